@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.22)
+project(llmdyno VERSION 0.1.0 LANGUAGES C)
+
+option(LLMDYNO_WERROR "Treat warnings as errors" OFF)
+option(LLMDYNO_TESTS "Build the tests" OFF)
+set(LLMDYNO_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE LLMDYNO_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-format-nonliteral
+                    -Wstrict-prototypes -Wmissing-prototypes -Wvla)
+if(LLMDYNO_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(LLMDYNO_SANITIZE)
+  add_compile_options(-fsanitize=${LLMDYNO_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${LLMDYNO_SANITIZE})
+else()
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libuv jansson libssl libcrypto)
+find_library(HTTP_PARSER http_parser REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "/src/cli/main.c$")
+add_library(core STATIC ${sources})
+target_include_directories(core PUBLIC src)
+target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${HTTP_PARSER} Threads::Threads m)
+
+add_executable(llmdyno src/cli/main.c)
+target_link_libraries(llmdyno PRIVATE core)
+install(TARGETS llmdyno)
+
+if(LLMDYNO_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

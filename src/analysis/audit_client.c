@@ -1,0 +1,88 @@
+/* Whether our own delays can have moved a headline figure. */
+#include <math.h>
+
+#include "analysis/audit.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+static const double least_share = 0.05, least_ms = 1;
+/* Under a millisecond a request cannot make a point invalid, but it can still be the limit. */
+static const double warning_idle_share = 0.2;
+/* With fewer, p99 is little more than the maximum, which one hiccup moves. */
+enum { FEWEST_FOR_P99 = 100 };
+
+#define REMEDY "Give llmdyno a core of its own (taskset), or a machine of its own."
+
+/* A figure as it would be if every doubt went the client's way. */
+static double without_our_delay(const struct request_record *request, int figure) {
+    struct request_record best = *request;
+    if (request->start_ns < request->sent_ns) /* timed from when it was due */
+        best.start_ns += request->lag_ns;
+    if (figure == FIGURE_TPOT) {
+        /* A late first stamp shortens it and a late last one lengthens it: take both at once. */
+        best.last_ns -= request->first_blur_ns + request->last_blur_ns;
+    } else {
+        best.first_ns -= request->first_blur_ns;
+        best.last_ns -= request->last_blur_ns;
+    }
+    return figure_of((enum figure)figure, &best);
+}
+
+static bool moved(double measured_ms, double best_ms) {
+    return measured_ms - best_ms > fmax(least_ms, least_share * measured_ms);
+}
+
+static bool check_latency(struct summary *summary, const struct point_recording *point,
+                          enum figure figure, const char *name) {
+    const struct stats *seen = &summary->figures[figure];
+    if (!seen->count)
+        return false;
+    struct stats best = figure_stats_by(point, without_our_delay, (int)figure);
+    const struct {
+        const char *name;
+        double seen_ms, best_ms;
+    } headlines[] = {{"mean", seen->mean, best.mean},
+                     {"p50", seen->p50, best.p50},
+                     {"p99", seen->p99, best.p99}};
+    for (size_t i = 0; i < COUNT_OF(headlines) - (seen->count < FEWEST_FOR_P99); i++) {
+        if (!moved(headlines[i].seen_ms, headlines[i].best_ms))
+            continue;
+        audit_add(
+            summary, "client-overloaded", INVALID,
+            "llmdyno fell behind, by up to %s ms, so as much as %s ms of the %s %s of %s ms may "
+            "be its own delay. " REMEDY,
+            text_figure(summary->client.max_lateness_ms).text,
+            text_figure(headlines[i].seen_ms - headlines[i].best_ms).text, headlines[i].name, name,
+            text_figure(headlines[i].seen_ms).text);
+        return true;
+    }
+    return false;
+}
+
+/* In a closed loop, time between a reply and the next request is load that the server never got. */
+static bool check_idle_streams(struct summary *summary, const struct point_recording *point) {
+    double idle_ms = 0;
+    for (size_t i = 0; i < point->request_count; i++) {
+        const struct request_record *request = &point->requests[i];
+        if (request->start_ns <= point->window_end_ns)
+            idle_ms +=
+                ns_to_ms(clamp_i64(request->start_ns - point->window_start_ns, 0, request->lag_ns));
+    }
+    double share = ratio(idle_ms, point->spec.load * summary->work.seconds * 1e3);
+    double each_ms = ratio(idle_ms, (double)summary->measured.sent);
+    bool invalid = share > least_share && each_ms > least_ms;
+    if (invalid || (share > warning_idle_share && !summary->measured.failed))
+        audit_add(
+            summary, "client-overloaded", invalid ? INVALID : WARNING,
+            "Streams spent %s%% of the window waiting for llmdyno to send (%s ms a request), so "
+            "the server got less load than asked and its throughput may be higher. " REMEDY,
+            text_figure(100 * share).text, text_figure(each_ms).text);
+    return invalid;
+}
+
+bool audit_client(struct summary *summary, const struct point_recording *point) {
+    return check_latency(summary, point, FIGURE_TTFT, "TTFT") ||
+           check_latency(summary, point, FIGURE_TPOT, "TPOT") ||
+           check_latency(summary, point, FIGURE_E2E, "E2E") ||
+           (point->spec.kind != LOAD_RATE && check_idle_streams(summary, point));
+}

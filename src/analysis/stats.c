@@ -1,0 +1,61 @@
+#include "analysis/stats.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const struct stats unknown = {0, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+
+static int ascending(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+void stats_sort(double *values, size_t count) {
+    for (size_t i = 1; i < count; i++) {
+        if (values[i] < values[i - 1]) { /* many columns hold one value throughout */
+            qsort(values, count, sizeof *values, ascending);
+            return;
+        }
+    }
+}
+
+static double quantile_of(const double *sorted, size_t count, double quantile) {
+    double rank = quantile * (double)(count - 1);
+    size_t below = (size_t)rank, above = below + 1 < count ? below + 1 : below;
+    return sorted[below] + (sorted[above] - sorted[below]) * (rank - (double)below);
+}
+
+struct stats stats_of(double *values, size_t count) {
+    if (!count)
+        return unknown;
+    stats_sort(values, count);
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += values[i];
+    return (struct stats){.count = (int64_t)count,
+                          .mean = sum / (double)count,
+                          .min = values[0],
+                          .p50 = quantile_of(values, count, 0.5),
+                          .p90 = quantile_of(values, count, 0.9),
+                          .p95 = quantile_of(values, count, 0.95),
+                          .p99 = quantile_of(values, count, 0.99),
+                          .max = values[count - 1]};
+}
+
+struct stats stats_of_histogram_ms(const struct histogram *histogram) {
+    const struct tally *tally = &histogram->tally;
+    if (!tally->count)
+        return unknown;
+    return (struct stats){.count = tally->count,
+                          .mean = ns_to_ms(tally->sum_ns) / (double)tally->count,
+                          .min = ns_to_ms(tally->min_ns),
+                          .p50 = histogram_quantile_ns(histogram, 0.5) / 1e6,
+                          .p90 = histogram_quantile_ns(histogram, 0.9) / 1e6,
+                          .p95 = histogram_quantile_ns(histogram, 0.95) / 1e6,
+                          .p99 = histogram_quantile_ns(histogram, 0.99) / 1e6,
+                          .max = ns_to_ms(tally->max_ns)};
+}
+
+double ratio(double numerator, double denominator) {
+    return denominator > 0 ? numerator / denominator : NAN;
+}

@@ -1,0 +1,18 @@
+/* Distributions. Throughout analysis/, NaN means unknown. */
+#pragma once
+
+#include <stddef.h>
+
+#include "recording/histogram.h"
+
+struct stats {
+    int64_t count; /* with 0, the rest are NaN */
+    double mean, min, p50, p90, p95, p99, max;
+};
+
+/* Sorts `values`. Percentiles interpolate between ranks, as NumPy's do by default. */
+struct stats stats_of(double *values, size_t count);
+struct stats stats_of_histogram_ms(const struct histogram *histogram);
+void stats_sort(double *values, size_t count);
+/* NaN unless `denominator` is above 0. */
+double ratio(double numerator, double denominator);

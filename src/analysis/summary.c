@@ -1,0 +1,118 @@
+#include "analysis/summary.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "analysis/audit.h"
+#include "base/memory.h"
+
+static void count_requests(struct summary *summary, const struct point_recording *point) {
+    double events = 0, tokens = 0;
+    for (size_t i = 0; i < point->request_count; i++) {
+        const struct request_record *request = &point->requests[i];
+        struct request_counts *counts =
+            request->stage == STAGE_MEASURE ? &summary->measured : &summary->unmeasured;
+        counts->sent++;
+        counts->ok += request->outcome == OUTCOME_OK;
+        counts->cancelled += request->outcome == OUTCOME_CANCELLED;
+        counts->failed += outcome_is_failure(request->outcome);
+        counts->resent += request->resent;
+        counts->estimated += request->outcome == OUTCOME_OK && request->estimated;
+        summary->failures[request->outcome].count += outcome_is_failure(request->outcome);
+        if (record_is_measured_ok(request) && request->decode_tokens && !request->estimated) {
+            events += request->events - 1;
+            tokens += request->decode_tokens;
+        }
+    }
+    summary->tokens_per_event = ratio(tokens, events);
+}
+
+static char *commonest_message(const struct point_recording *point, enum outcome outcome) {
+    size_t *uses = alloc_zeroed(point->message_count + 1, sizeof *uses), best = 0;
+    for (size_t i = 0; i < point->request_count; i++) {
+        uint16_t message = point->requests[i].message;
+        if (point->requests[i].outcome == outcome && message && ++uses[message] > uses[best])
+            best = message;
+    }
+    free(uses);
+    return best ? copy_text(point->messages[best - 1]) : NULL;
+}
+
+/* In every stage, since most connections are opened before the measured requests. */
+static struct stats connect_stats_ms(const struct point_recording *point) {
+    double *values = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < point->request_count; i++)
+        if (point->requests[i].connect_ns)
+            APPEND(values, count) = ns_to_ms(point->requests[i].connect_ns);
+    struct stats stats = stats_of(values, count);
+    free(values);
+    return stats;
+}
+
+/* An overload too mild, or a point too short, for the load to have been ended early. */
+static bool backlog_grew(const struct summary *summary) {
+    double arrived = (double)summary->rates.arrived;
+    double chance = fmax(2 * sqrt(arrived / summary->spec.arrival_shape), 0.03 * arrived);
+    return (double)summary->rates.backlog_growth > fmax(5, chance) &&
+           trend_keeps_rising(&summary->trend);
+}
+
+static void describe_client(struct summary *summary, const struct point_recording *point) {
+    const struct tally *lateness = &point->lateness;
+    summary->client.cpu_share =
+        ratio((double)point->cpu_ns, (double)(point->end_ns - point->start_ns));
+    summary->client.cpu_us_per_token =
+        ratio((double)point->cpu_ns / 1e3, summary->all_work.output_tokens);
+    summary->client.mean_lateness_ms = ratio(ns_to_ms(lateness->sum_ns), (double)lateness->count);
+    summary->client.max_lateness_ms = lateness->count ? ns_to_ms(lateness->max_ns) : NAN;
+    summary->client.stamped_share = ratio((double)point->stamped_reads, (double)point->reads);
+}
+
+void summary_init(struct summary *summary, const struct point_recording *point,
+                  const struct audit_limits *limits) {
+    *summary = (struct summary){.spec = point->spec,
+                                .ending = point->ending,
+                                .window_start_ns = point->window_start_ns,
+                                .window_end_ns = point->window_end_ns};
+    count_requests(summary, point);
+    for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+        if (summary->failures[outcome].count)
+            summary->failures[outcome].message = commonest_message(point, outcome);
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        summary->figures[figure] = figure_stats(point, figure);
+    summary->itl_ms = stats_of_histogram_ms(&point->itl);
+    summary->connect_ms = connect_stats_ms(point);
+    summary->trend = trend_of(point);
+    if (point->spec.kind == LOAD_RATE) {
+        summary->rates = arrival_rates_of(point);
+        summary->overloaded = point->ending == ENDING_OVERLOADED || backlog_grew(summary);
+    }
+    summary->work = work_in_window(point, summary->overloaded);
+    summary->all_work = work_in_all_stages(point);
+    /* Buckets do not line up with the window, but some second of it was at least the mean. */
+    double peak = peak_output_tokens_per_s(point), mean = summary_output_tokens_per_s(summary);
+    summary->peak_output_tokens_per_s = isnan(peak) || isnan(mean) ? NAN : fmax(peak, mean);
+    summary->concurrency = concurrency_in_window(point);
+    describe_client(summary, point);
+    audit(summary, point, limits);
+}
+
+double summary_output_tokens_per_s(const struct summary *summary) {
+    return ratio(summary->work.output_tokens, summary->work.seconds);
+}
+
+bool summary_is_invalid(const struct summary *summary) {
+    for (size_t i = 0; i < summary->finding_count; i++)
+        if (summary->findings[i].invalid)
+            return true;
+    return false;
+}
+
+void summary_fini(struct summary *summary) {
+    for (size_t i = 0; i < summary->finding_count; i++)
+        free(summary->findings[i].message);
+    for (size_t i = 0; i < OUTCOME_COUNT; i++)
+        free(summary->failures[i].message);
+    free(summary->findings);
+}

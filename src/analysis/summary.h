@@ -1,0 +1,51 @@
+/* A point's figures and findings: a pure function of its recording. */
+#pragma once
+
+#include "analysis/figures.h"
+#include "analysis/throughput.h"
+#include "analysis/trend.h"
+
+struct finding {
+    const char *check;
+    bool invalid;
+    char *message;
+};
+
+struct request_counts {
+    int64_t sent, ok, failed, cancelled, resent, estimated;
+};
+
+struct failure {
+    int64_t count;
+    char *message; /* the commonest, or NULL */
+};
+
+struct summary {
+    struct point_spec spec;
+    enum ending ending;
+    int64_t window_start_ns, window_end_ns;
+    struct request_counts measured, unmeasured;
+    struct failure failures[OUTCOME_COUNT]; /* in any stage */
+    bool overloaded;
+    struct work work, all_work;
+    double peak_output_tokens_per_s, tokens_per_event;
+    struct concurrency concurrency;
+    struct arrival_rates rates; /* at a rate only */
+    struct trend trend;
+    struct stats figures[FIGURE_COUNT], itl_ms, connect_ms;
+    struct {
+        double cpu_share, cpu_us_per_token, mean_lateness_ms, max_lateness_ms, stamped_share;
+    } client;
+    struct finding *findings;
+    size_t finding_count;
+};
+
+struct audit_limits {
+    double max_error_rate;
+};
+
+void summary_init(struct summary *summary, const struct point_recording *point,
+                  const struct audit_limits *limits);
+bool summary_is_invalid(const struct summary *summary);
+double summary_output_tokens_per_s(const struct summary *summary);
+void summary_fini(struct summary *summary);

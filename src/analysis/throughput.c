@@ -1,0 +1,130 @@
+#include "analysis/throughput.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "analysis/figures.h"
+#include "base/memory.h"
+
+static int64_t overlap_ns(const struct point_recording *point, int64_t from_ns, int64_t to_ns) {
+    return max_i64(0,
+                   min_i64(to_ns, point->window_end_ns) - max_i64(from_ns, point->window_start_ns));
+}
+
+static bool is_in_window(const struct point_recording *point, int64_t at_ns) {
+    return at_ns >= point->window_start_ns && at_ns <= point->window_end_ns;
+}
+
+static void add_share(struct work *work, const struct request_record *request, double share) {
+    if (share <= 0)
+        return;
+    work->requests += share;
+    work->input_tokens += share * figure_of(FIGURE_INPUT_TOKENS, request);
+    if (!request->events)
+        work->output_tokens += share * figure_of(FIGURE_OUTPUT_TOKENS, request);
+}
+
+/* Where nothing succeeded, nothing was measured: that is not a speed of zero. */
+static struct work unknown_if_none(struct work work) {
+    if (work.requests == 0 && work.output_tokens == 0)
+        work.requests = work.input_tokens = work.output_tokens = NAN;
+    return work;
+}
+
+struct work work_in_window(const struct point_recording *point, bool overloaded) {
+    struct work work = {.seconds = ns_to_s(point->window_end_ns - point->window_start_ns)};
+    for (size_t i = 0; i < point->request_count; i++) {
+        const struct request_record *request = &point->requests[i];
+        if (outcome_is_failure(request->outcome))
+            continue;
+        work.output_tokens += request->window_tokens;
+        if (request->outcome != OUTCOME_OK)
+            continue;
+        int64_t life_ns = request->done_ns - request->start_ns;
+        add_share(&work, request,
+                  overloaded || !life_ns
+                      ? is_in_window(point, request->done_ns)
+                      : (double)overlap_ns(point, request->start_ns, request->done_ns) /
+                            (double)life_ns);
+    }
+    return unknown_if_none(work);
+}
+
+struct work work_in_all_stages(const struct point_recording *point) {
+    struct work work = {0};
+    int64_t first_ns = NEVER_NS;
+    for (size_t i = 0; i < point->request_count; i++) {
+        const struct request_record *request = &point->requests[i];
+        first_ns = min_i64(first_ns, request->start_ns);
+        add_share(&work, request, request->outcome == OUTCOME_OK);
+        if (request->events && !outcome_is_failure(request->outcome))
+            work.output_tokens += request->output_tokens;
+    }
+    work.seconds = point->request_count ? ns_to_s(point->end_ns - first_ns) : 0;
+    return unknown_if_none(work);
+}
+
+double peak_output_tokens_per_s(const struct point_recording *point) {
+    const struct timeline *timeline = &point->timeline;
+    if (!timeline->used || !point->window_start_ns)
+        return NAN;
+    int64_t width_ns = timeline->bucket_ns, span = (NS_PER_S + width_ns - 1) / width_ns;
+    int64_t first = (point->window_start_ns - timeline->start_ns + width_ns - 1) / width_ns;
+    int64_t end = min_i64((point->window_end_ns - timeline->start_ns) / width_ns, TIMELINE_BUCKETS);
+    double peak = 0;
+    for (int64_t from = first; from + span <= end; from++) {
+        double tokens = 0;
+        for (int64_t i = from; i < from + span; i++)
+            tokens += timeline->tokens[i];
+        peak = fmax(peak, tokens / ns_to_s(span * width_ns));
+    }
+    return peak;
+}
+
+struct concurrency concurrency_in_window(const struct point_recording *point) {
+    double *starts = resize(NULL, point->request_count, sizeof *starts);
+    double *ends = resize(NULL, point->request_count, sizeof *ends);
+    size_t count = 0, peak = 0;
+    double busy_ns = 0;
+    for (size_t i = 0; i < point->request_count; i++) {
+        const struct request_record *request = &point->requests[i];
+        int64_t inside_ns = overlap_ns(point, request->sent_ns, request->done_ns);
+        if (!request->sent_ns || !inside_ns)
+            continue;
+        busy_ns += (double)inside_ns;
+        starts[count] = (double)max_i64(request->sent_ns - point->window_start_ns, 0);
+        ends[count] = starts[count] + (double)inside_ns;
+        count++;
+    }
+    stats_sort(starts, count);
+    stats_sort(ends, count);
+    for (size_t started = 0, ended = 0; started < count; started++) {
+        while (ended < started && ends[ended] <= starts[started])
+            ended++;
+        peak = started + 1 - ended > peak ? started + 1 - ended : peak;
+    }
+    free(starts);
+    free(ends);
+    double mean = ratio(busy_ns, (double)(point->window_end_ns - point->window_start_ns));
+    return (struct concurrency){mean, isnan(mean) ? NAN : (double)peak};
+}
+
+struct arrival_rates arrival_rates_of(const struct point_recording *point) {
+    struct arrival_rates rates = {0};
+    int64_t first_ns = point->window_start_ns, last_ns = first_ns, succeeded = 0;
+    for (size_t i = 0; i < point->request_count; i++) {
+        if (point->requests[i].stage == STAGE_MEASURE) {
+            rates.arrived++;
+            last_ns = max_i64(last_ns, point->requests[i].start_ns);
+        }
+    }
+    rates.backlog_growth = rates.arrived - 1;
+    for (size_t i = 0; i < point->request_count; i++) {
+        const struct request_record *request = &point->requests[i];
+        rates.backlog_growth -= request->done_ns > first_ns && request->done_ns <= last_ns;
+        succeeded += request->outcome == OUTCOME_OK && is_in_window(point, request->done_ns);
+    }
+    rates.offered_per_s = ratio((double)(rates.arrived - 1), ns_to_s(last_ns - first_ns));
+    rates.achieved_per_s = ratio((double)succeeded, ns_to_s(point->window_end_ns - first_ns));
+    return rates;
+}

@@ -1,0 +1,29 @@
+/* The work done inside a point's window, by any request that did not fail. */
+#pragma once
+
+#include "recording/records.h"
+
+struct work {
+    double seconds, requests, input_tokens, output_tokens;
+};
+
+/* With `overloaded`, a request counts when it ends: its life is mostly a wait, not work. */
+struct work work_in_window(const struct point_recording *point, bool overloaded);
+/* From the point's first request to its last reply, ramp and drain included. */
+struct work work_in_all_stages(const struct point_recording *point);
+/* Over the busiest second of the window; NaN if nothing was streamed. */
+double peak_output_tokens_per_s(const struct point_recording *point);
+
+struct concurrency {
+    double mean, peak;
+};
+
+/* Requests sent and not yet finished, within the window. */
+struct concurrency concurrency_in_window(const struct point_recording *point);
+
+struct arrival_rates {
+    double offered_per_s, achieved_per_s;
+    int64_t arrived, backlog_growth; /* from the first measured due time to the last */
+};
+
+struct arrival_rates arrival_rates_of(const struct point_recording *point);

@@ -1,0 +1,73 @@
+#include "base/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+bool files_write_all(int fd, struct span bytes) {
+    while (bytes.len) {
+        ssize_t written = write(fd, bytes.at, bytes.len);
+        if (written < 0 && errno != EINTR)
+            return false;
+        bytes = span_after(bytes, written < 0 ? 0 : (size_t)written);
+    }
+    return true;
+}
+
+bool files_replace(const char *path, struct span contents, struct error *err) {
+    char *draft = format_text("%s.%d.tmp", path, getpid());
+    int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    bool ok = fd >= 0 && files_write_all(fd, contents) && !fsync(fd) && !rename(draft, path);
+    if (!ok) {
+        error_set(err, ERROR_RUN, "cannot write %s: %s", path, strerror(errno));
+        unlink(draft);
+    }
+    if (fd >= 0)
+        close(fd);
+    free(draft);
+    return ok;
+}
+
+bool files_make_folders(const char *path, struct error *err) {
+    char *folder = format_text("%s/", path);
+    bool ok = true;
+    for (char *slash = folder; ok && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(folder, 0777) && errno != EEXIST)
+            ok = fail(err, "cannot create the folder %s: %s", folder, strerror(errno));
+        *slash = '/';
+    }
+    free(folder);
+    return ok;
+}
+
+bool files_read(const char *path, int64_t offset, size_t max_bytes, struct buf *out) {
+    enum { STEP_BYTES = 16384 };
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return false;
+    if (offset)
+        fseeko(file, offset, SEEK_SET);
+    while (max_bytes && !feof(file) && !ferror(file)) {
+        size_t wanted = max_bytes < STEP_BYTES ? max_bytes : STEP_BYTES;
+        size_t got = fread(buf_reserve(out, wanted), 1, wanted, file);
+        out->len += got;
+        max_bytes -= got;
+    }
+    bool ok = !ferror(file);
+    fclose(file);
+    return ok;
+}
+
+int64_t files_raise_limit(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    struct rlimit raised = {limit.rlim_max, limit.rlim_max};
+    return (int64_t)(setrlimit(RLIMIT_NOFILE, &raised) ? limit.rlim_cur : raised.rlim_cur);
+}

@@ -1,0 +1,48 @@
+#include "base/json.h"
+
+#include <math.h>
+
+#include "base/text.h"
+
+json_t *text_to_json(const char *text) {
+    if (!text)
+        return json_null();
+    struct buf clean = {0};
+    text_add_clean(&clean, span_of(text), SIZE_MAX);
+    json_t *string = json_string(buf_text(&clean));
+    buf_fini(&clean);
+    return string;
+}
+
+json_t *json_cleaned(const json_t *value) {
+    if (json_is_string(value))
+        return text_to_json(json_string_value(value));
+    json_t *copy = json_copy((json_t *)value), *member;
+    const char *key;
+    size_t index;
+    json_object_foreach (copy, key, member)
+        json_object_set_new(copy, key, json_cleaned(member));
+    json_array_foreach (copy, index, member)
+        json_array_set_new(copy, index, json_cleaned(member));
+    return copy;
+}
+
+json_t *number_to_json(double value) { return isfinite(value) ? json_real(value) : json_null(); }
+
+json_t *json_of_members(const struct json_member *members, size_t count) {
+    json_t *object = json_object();
+    for (size_t i = 0; i < count; i++)
+        json_object_set_new(object, members[i].key, members[i].value);
+    return object;
+}
+
+static int add_to_buf(const char *bytes, size_t len, void *out) {
+    buf_add(out, (struct span){bytes, len});
+    return 0;
+}
+
+void json_add_text(struct buf *out, json_t *value, size_t flags) {
+    /* Any decimal of 15 digits comes back from a double as it went in. */
+    json_dump_callback(value, add_to_buf, out, flags | JSON_REAL_PRECISION(15));
+    json_decref(value);
+}

@@ -1,0 +1,35 @@
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void *must(void *allocated) {
+    if (!allocated) {
+        fputs("llmdyno: out of memory\n", stderr);
+        abort();
+    }
+    return allocated;
+}
+
+void *alloc_zeroed(size_t count, size_t size) { return must(calloc(count ? count : 1, size)); }
+
+void *resize(void *items, size_t count, size_t size) {
+    return must(reallocarray(items, count ? count : 1, size));
+}
+
+void *make_room(void *items, size_t count, size_t size) {
+    return count & (count - 1) ? items : resize(items, 2 * count, size);
+}
+
+char *copy_text(const char *text) { return must(strdup(text)); }
+
+char *format_text(const char *format, ...) {
+    char *text = NULL;
+    va_list args;
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    return must(length < 0 ? NULL : text);
+}

@@ -1,0 +1,18 @@
+/* Allocation that cannot fail: without memory no figure could be trusted, so we abort. */
+#pragma once
+
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+__attribute__((returns_nonnull)) void *must(void *allocated);
+__attribute__((returns_nonnull)) void *alloc_zeroed(size_t count, size_t size);
+__attribute__((returns_nonnull)) void *resize(void *items, size_t count, size_t size);
+/* Returns `items` with room for one more than `count`. It doubles at each power of two. */
+__attribute__((returns_nonnull)) void *make_room(void *items, size_t count, size_t size);
+__attribute__((returns_nonnull)) char *copy_text(const char *text);
+__attribute__((returns_nonnull, format(printf, 1, 2))) char *format_text(const char *format, ...);
+
+/* Adds a slot to a heap array and stands for it: APPEND(items, count) = value. */
+#define APPEND(items, count) \
+    (*((items) = make_room((items), (count), sizeof *(items)), &(items)[(count)++]))

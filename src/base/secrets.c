@@ -1,0 +1,116 @@
+#include "base/secrets.h"
+
+#include <ctype.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+/* Masking every "x" in a log would hide the log, not the key. */
+enum { SHORTEST_SECRET = 4, SHORTEST_GUESSED_SECRET = 8 };
+
+static const char **secrets;
+static size_t secret_count;
+static bool starts_a_secret[256];
+
+void secrets_add(struct span value) {
+    value = span_trim(value);
+    if (value.len < SHORTEST_SECRET)
+        return;
+    secrets = resize(secrets, secret_count + 2, sizeof *secrets);
+    secrets[secret_count++] = span_copy(value);
+    secrets[secret_count] = NULL;
+    starts_a_secret[(unsigned char)value.at[0]] = true;
+}
+
+const char *const *secrets_list(void) {
+    static const char *const none[] = {NULL};
+    return secrets ? secrets : none;
+}
+
+/* Only the end counts: HF_TOKEN is a secret; --max-tokens and --api-key-file are not. */
+bool secrets_name_is_secret(struct span name) {
+    static const char *const endings[] = {"key",    "token",       "secret",     "password",
+                                          "passwd", "auth",        "cookie",     "authorization",
+                                          "sig",    "credentials", "credential", "signature"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        size_t len = strlen(endings[i]);
+        if (name.len >= len && !strncasecmp(name.at + name.len - len, endings[i], len))
+            return true;
+    }
+    return false;
+}
+
+static void add_each(struct span values) {
+    for (struct span value; span_split(&values, ",", &value);)
+        secrets_add(value);
+}
+
+/* The password of each scheme://user:password@host. */
+static void find_url_passwords(struct span text) {
+    for (const char *mark; (mark = memmem(text.at, text.len, "://", 3));) {
+        text = span_after(text, (size_t)(mark - text.at) + 3);
+        struct span rest = text, authority;
+        span_split(&rest, "/ \"'", &authority);
+        const char *colon = memchr(authority.at, ':', authority.len);
+        const char *sign = memrchr(authority.at, '@', authority.len);
+        if (colon && sign > colon)
+            secrets_add((struct span){colon + 1, (size_t)(sign - colon - 1)});
+    }
+}
+
+void secrets_find_in(struct span text) {
+    find_url_passwords(text);
+    bool value_is_next = false;
+    for (struct span word; span_split(&text, " \t\n\"'&?;{}", &word);) {
+        if (!word.len || span_is(word, ":") || span_is(word, "Bearer") || span_is(word, "Basic"))
+            continue;
+        if (value_is_next && !span_starts(word, "--"))
+            add_each(word);
+        value_is_next = false;
+        for (struct span name; word.at && span_split(&word, "=:", &name);) {
+            if (!secrets_name_is_secret(name))
+                continue;
+            value_is_next = !word.len;
+            add_each(word);
+            break;
+        }
+    }
+}
+
+void secrets_find_in_environment(void) {
+    for (char **entry = environ; *entry; entry++) {
+        struct span value = span_of(*entry), name;
+        span_split(&value, "=", &name);
+        if (value.len < SHORTEST_GUESSED_SECRET)
+            continue;
+        find_url_passwords(value);
+        if (secrets_name_is_secret(name))
+            secrets_add(value);
+    }
+}
+
+size_t secrets_mask(struct buf *out, struct span text, bool more_to_come) {
+    size_t copied = 0, at = 0;
+    for (bool undecided = false; at < text.len;) {
+        struct span rest = span_after(text, at);
+        size_t longest = 0;
+        for (size_t i = 0; starts_a_secret[(unsigned char)rest.at[0]] && i < secret_count; i++) {
+            size_t len = strlen(secrets[i]);
+            if (len > rest.len)
+                undecided |= more_to_come && !memcmp(rest.at, secrets[i], rest.len);
+            else if (len > longest && !memcmp(rest.at, secrets[i], len))
+                longest = len;
+        }
+        if (undecided)
+            break;
+        if (longest) {
+            buf_add(out, (struct span){text.at + copied, at - copied});
+            buf_add_text(out, SECRET_MASK);
+            copied = at + longest;
+        }
+        at += longest ? longest : 1;
+    }
+    buf_add(out, (struct span){text.at + copied, at - copied});
+    return at;
+}

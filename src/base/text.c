@@ -1,0 +1,62 @@
+#include "base/text.h"
+
+#include <math.h>
+#include <openssl/asn1.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/secrets.h"
+
+static bool is_control(unsigned long code) {
+    bool reorders_text = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || reorders_text;
+}
+
+void text_add_clean(struct buf *out, struct span text, size_t max_bytes) {
+    /* Mask first: a secret cut in two would no longer be recognised. */
+    struct buf masked = {0};
+    secrets_mask(&masked, text, false);
+    size_t start = out->len;
+    for (struct span rest = buf_span(&masked); rest.len;) {
+        if (out->len - start >= max_bytes) {
+            buf_add_text(out, "...");
+            break;
+        }
+        unsigned long code = 0;
+        int len =
+            UTF8_getc((const unsigned char *)rest.at, rest.len < 4 ? (int)rest.len : 4, &code);
+        size_t used = len > 0 ? (size_t)len : 1;
+        if (len <= 0 || code > 0x10ffff)
+            buf_add_text(out, "?");
+        else
+            buf_add(out, is_control(code) ? span_of(" ") : (struct span){rest.at, used});
+        rest = span_after(rest, used);
+    }
+    buf_fini(&masked);
+}
+
+struct short_text text_duration(int64_t duration_ns) {
+    struct short_text out;
+    long seconds = lround(ns_to_s(duration_ns));
+    if (duration_ns < NS_PER_S)
+        snprintf(out.text, sizeof out.text, "%.3g ms", fmin(ns_to_ms(duration_ns), 999));
+    else if (seconds < 100)
+        snprintf(out.text, sizeof out.text, "%.3g s", round(ns_to_s(duration_ns) * 10) / 10);
+    else if (seconds % 60)
+        snprintf(out.text, sizeof out.text, "%d min %d s", (int)(seconds / 60),
+                 (int)(seconds % 60));
+    else
+        snprintf(out.text, sizeof out.text, "%d min", (int)(seconds / 60));
+    return out;
+}
+
+struct short_text text_figure(double value) {
+    struct short_text out = {"-"};
+    double size = fabs(value);
+    int decimals = size >= 99.95 || size == 0 ? 0 : size >= 9.995 ? 1 : size >= 0.9995 ? 2 : 3;
+    if (size > 0 && size < 0.01)
+        decimals = 5;
+    if (isfinite(value))
+        snprintf(out.text, sizeof out.text, "%.*f", decimals, value);
+    return out;
+}

@@ -1,0 +1,18 @@
+/* Text from users and servers, made fit to show and to save. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buf.h"
+
+/* Appends one line of valid UTF-8 with no control characters and no secrets, cut at `max_bytes`. */
+void text_add_clean(struct buf *out, struct span text, size_t max_bytes);
+
+struct short_text {
+    char text[32];
+};
+
+/* "850 ms", "12.5 s", "3 min 20 s". */
+struct short_text text_duration(int64_t duration_ns);
+/* Three or more significant digits, with no exponent; "-" for NaN. */
+struct short_text text_figure(double value);

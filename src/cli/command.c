@@ -1,0 +1,88 @@
+#include "cli/command.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "report/console.h"
+#include "report/table.h"
+
+enum { HELP_COLUMN = 28 };
+
+int command_fail(const struct error *err, int signal) {
+    console_say("llmdyno: %s", err->message);
+    if (signal)
+        return EXIT_SIGNAL_BASE + signal;
+    return err->kind == ERROR_INPUT ? EXIT_BAD_INPUT : EXIT_NO_MEASUREMENT;
+}
+
+int command_print(struct buf *text, int status) {
+    /* A reader that has had enough, such as head, is no failure. */
+    if (!files_write_all(STDOUT_FILENO, buf_span(text)) && errno != EPIPE) {
+        console_say("llmdyno: cannot write to standard output: %s", strerror(errno));
+        status = status ? status : EXIT_NO_MEASUREMENT;
+    }
+    buf_fini(text);
+    return status;
+}
+
+int command_print_json(json_t *json, int status) {
+    struct buf text = {0};
+    json_add_text(&text, json, JSON_INDENT(2));
+    buf_add_text(&text, "\n");
+    return command_print(&text, status);
+}
+
+static void add_option(const struct option *option, bool as_markdown, struct buf *out) {
+    char *flag = format_text("--%s%s%s", option->name, option->value ? " " : "",
+                             option->value ? option->value : "");
+    char *help = option->fallback ? format_text("%s Default: %s.", option->help, option->fallback)
+                                  : copy_text(option->help);
+    if (as_markdown) {
+        buf_printf(out, "- `%s`: %s\n", flag, help);
+    } else {
+        char *lead = format_text("  %-*s", HELP_COLUMN - 2, flag);
+        write_paragraph(out, lead, HELP_COLUMN, help);
+        free(lead);
+    }
+    free(flag);
+    free(help);
+}
+
+static void add_options(const struct option_table *table, bool as_markdown, struct buf *out) {
+    for (const struct option *row = table->rows; row < table->rows + table->count; row++) {
+        if (!options_has(table, row))
+            continue;
+        if (row->name)
+            add_option(row, as_markdown, out);
+        else
+            buf_printf(out, as_markdown ? "\n### %s\n\n" : "\n%s:\n", row->help);
+    }
+}
+
+int command_print_help(const struct command *command) {
+    struct buf help = {0};
+    buf_printf(&help, "%s\n\nUsage: llmdyno %s %s\n\nExamples:\n%s", command->summary,
+               command->options->command, command->usage, command->examples);
+    add_options(command->options, false, &help);
+    return command_print(&help, EXIT_GOOD);
+}
+
+void command_add_reference(const struct command *command, struct buf *markdown) {
+    const char *name = command->options->command;
+    buf_printf(markdown, "\n## llmdyno %s\n\n`llmdyno %s %s`\n\n%s\n", name, name, command->usage,
+               command->summary);
+    add_options(command->options, true, markdown);
+}
+
+int command_with_plan(const struct command *command, char *const *words,
+                      int (*execute)(const struct plan *plan)) {
+    struct plan plan;
+    struct error err;
+    int status = !plan_read(&plan, command->options, words, &err) ? command_fail(&err, 0)
+                 : plan.arguments.wants_help                      ? command_print_help(command)
+                                                                  : execute(&plan);
+    plan_fini(&plan);
+    return status;
+}

@@ -1,0 +1,31 @@
+/* The commands. This folder is the only place that decides an exit status. */
+#pragma once
+
+#include "base/buf.h"
+#include "plan/plan.h"
+
+enum exit_status {
+    EXIT_GOOD = 0,
+    EXIT_BAD_INPUT = 2,
+    EXIT_NO_MEASUREMENT = 3,
+    EXIT_SIGNAL_BASE = 128
+};
+
+struct command {
+    const struct option_table *options;
+    const char *usage, *summary, *examples;
+    int (*main)(char *const *words);
+};
+
+extern const struct command run_command, wait_command, sim_command;
+
+/* Reads a plan and hands it to `execute`, unless it is bad or only help is wanted. */
+int command_with_plan(const struct command *command, char *const *words,
+                      int (*execute)(const struct plan *plan));
+/* Prints the error, and returns the exit status for it, or for `signal` if that is not 0. */
+int command_fail(const struct error *err, int signal);
+/* Writes and frees `text`. Returns `status`, unless the results could not be written. */
+int command_print(struct buf *text, int status);
+int command_print_json(json_t *json, int status);
+int command_print_help(const struct command *command);
+void command_add_reference(const struct command *command, struct buf *markdown);

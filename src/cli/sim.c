@@ -1,0 +1,71 @@
+#include "sim/sim.h"
+#include "base/memory.h"
+#include "cli/command.h"
+#include "report/console.h"
+
+#define AT(field) offsetof(struct sim_settings, field)
+
+static const struct option rows[] = {
+    {.help = "Address"},
+    {"host", "ADDRESS", parse_text, AT(host), .fallback = "127.0.0.1",
+     .help = "The IP address to listen on."},
+    {"port", "N", parse_port, AT(port), .fallback = "8000", .help = "0 picks a free one."},
+
+    {.help = "Cost model"},
+    {"load-time", "TIME", parse_cost, AT(load_time_ns), .fallback = "1s",
+     .help = "How long it answers 503 at the start."},
+    {"overhead", "TIME", parse_cost, AT(costs.overhead_ns), .fallback = "5ms",
+     .help = "Before a request joins the queue."},
+    {"prefill-cost", "TIME", parse_cost, AT(costs.prefill_ns_per_token), .fallback = "40us",
+     .help = "For each prompt token that is not cached."},
+    {"step-cost", "TIME", parse_cost, AT(costs.step_ns), .fallback = "5ms",
+     .help = "For a step that decodes one request."},
+    {"batch-cost", "TIME", parse_cost, AT(costs.batch_ns_per_request), .fallback = "100us",
+     .help = "For each further request in the step."},
+    {"noise", "SHARE", parse_share, AT(costs.noise), .fallback = "2%",
+     .help = "The standard deviation of a step's cost."},
+    {"seed", "N", parse_whole_number, AT(costs.seed), .fallback = "0", .help = "Fixes the noise."},
+
+    {.help = "Capacity"},
+    {"slots", "N", parse_count, AT(costs.slots), .fallback = "32",
+     .help = "Requests that run at once. The rest queue."},
+    {"prefill-chunk", "N", parse_count, AT(costs.prefill_tokens_per_step), .fallback = "2048",
+     .help = "The most prompt tokens in one step."},
+    {"context-tokens", "N", parse_count, AT(context_tokens), .fallback = "131072",
+     .help = "The limit on prompt and reply together."},
+    {"cache-tokens", "N", parse_whole_number, AT(cache_tokens), .fallback = "1000000",
+     .help = "The size of the prefix cache; 0 for none."},
+};
+
+static const struct option_table options = {"sim", 0, rows, COUNT_OF(rows)};
+
+static int serve(const struct sim_settings *settings) {
+    struct error err;
+    struct sim *sim = sim_new(settings, &err);
+    if (!sim)
+        return command_fail(&err, 0);
+    console_say("simulated engine at %s; nothing it reports comes from a model", sim_url(sim));
+    int signal = sim_serve(sim);
+    sim_free(sim);
+    return EXIT_SIGNAL_BASE + signal;
+}
+
+static int sim_main(char *const *words) {
+    struct sim_settings settings = {0};
+    struct arguments arguments;
+    struct error err;
+    bool ok = options_parse(&options, words, &settings, &arguments, &err) &&
+              (!arguments.rest || fail(&err, "sim runs no command; leave out what follows --"));
+    json_decref(arguments.given);
+    if (!ok)
+        return command_fail(&err, 0);
+    return arguments.wants_help ? command_print_help(&sim_command) : serve(&settings);
+}
+
+const struct command sim_command = {
+    &options,
+    "[flags]",
+    "Serve a simulated engine, for trying things without a GPU.",
+    "  llmdyno run --url http://127.0.0.1:8000 -- llmdyno sim --slots 16 --step-cost 10ms\n",
+    sim_main,
+};

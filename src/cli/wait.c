@@ -1,0 +1,31 @@
+#include "base/json.h"
+#include "cli/command.h"
+#include "run/target.h"
+
+static int execute(const struct plan *plan) {
+    struct target target;
+    struct error err;
+    int status = EXIT_GOOD;
+    if (!target_init(&target, plan, &err) || !target_wait(&target, &err)) {
+        status = command_fail(&err, target.waiter.signal);
+    } else if (plan->json) {
+        json_t *server = target_to_json(&target);
+        json_object_set_new(server, "simulated", json_boolean(target.server.simulated));
+        status = command_print_json(json_cleaned(server), status);
+        json_decref(server);
+    }
+    target_fini(&target);
+    return status;
+}
+
+static int wait_main(char *const *words) {
+    return command_with_plan(&wait_command, words, execute);
+}
+
+const struct command wait_command = {
+    &wait_options,
+    "--url URL [flags]",
+    "Block until a server really generates.",
+    "  llmdyno wait --url http://127.0.0.1:8000 --ready-timeout 20m && ./my_client\n",
+    wait_main,
+};

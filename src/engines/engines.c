@@ -1,0 +1,100 @@
+#include "engines/engines.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+
+enum { EVERY_FIELD = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS | FIELD_CONTINUOUS_USAGE };
+
+const struct engine engines[] = {
+    {
+        .name = "vllm",
+        .owned_by = "vllm",
+        .health_route = "/health",
+        .version = {{"/version", "version"}},
+        .context_remedy = "--max-model-len",
+        .tokenize_field = "prompt",
+        .fields = EVERY_FIELD,
+    },
+    {
+        .name = "sglang",
+        .owned_by = "sglang",
+        .health_route = "/health",
+        .version = {{"/server_info", "version"}, {"/get_server_info", "version"}},
+        .context_remedy = "--context-length",
+        .tokenize_field = "prompt",
+        .fields = EVERY_FIELD,
+    },
+    {
+        .name = "llama.cpp",
+        .owned_by = "llamacpp",
+        .health_route = "/health",
+        .version = {{"/props", "build_info"}},
+        .context_tokens = {"/props", "default_generation_settings.n_ctx"},
+        .context_remedy = "-c, which is shared out among the -np slots",
+        .tokenize_field = "content",
+        .fields = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS,
+    },
+    {
+        .name = "tensorrt-llm",
+        .owned_by = "tensorrt_llm",
+        .health_route = "/health",
+        .version = {{"/version", "version"}},
+        .context_remedy = "--max_seq_len",
+        .fields = EVERY_FIELD,
+    },
+    {
+        .name = "triton",
+        .owned_by = "Triton Inference Server",
+        .health_route = "/health/ready",
+        .fields = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS,
+    },
+    {
+        .name = "megatron",
+        .mark = {"/v1/health", "service"},
+        .mark_value = "Megatron Inference Server",
+        .health_route = "/v1/health",
+        .fields = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS,
+    },
+    {
+        .name = "ollama",
+        .mark = {"/api/version", "version"},
+        .version = {{"/api/version", "version"}},
+        .context_remedy = "OLLAMA_CONTEXT_LENGTH",
+        .fields = FIELD_INCLUDE_USAGE,
+    },
+    {
+        .name = "tgi",
+        .mark = {"/info", "router"},
+        .mark_value = "text-generation-router",
+        .health_route = "/health",
+        .version = {{"/info", "version"}},
+        .context_tokens = {"/info", "max_total_tokens"},
+        .context_remedy = "--max-total-tokens",
+        .tokenize_field = "inputs",
+        .fields = FIELD_INCLUDE_USAGE,
+    },
+    {
+        .name = "sim",
+        .owned_by = "llmdyno-sim",
+        .health_route = "/health",
+        .version = {{"/version", "version"}},
+        .context_remedy = "--context-tokens",
+        .fields = EVERY_FIELD,
+        .simulated = true,
+    },
+    {
+        .name = "openai",
+        .fields = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS,
+    },
+};
+
+const size_t engine_count = COUNT_OF(engines);
+const struct engine *const engine_unknown = &engines[COUNT_OF(engines) - 1];
+
+const struct engine *engine_named(const char *name) {
+    for (size_t i = 0; name && i < engine_count; i++)
+        if (!strcmp(engines[i].name, name))
+            return &engines[i];
+    return NULL;
+}

@@ -1,0 +1,38 @@
+/* What each engine accepts and where it says what. Data only; docs/engines.md has the sources. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Request fields beyond the plain OpenAI ones, the most wanted highest. */
+enum engine_field {
+    FIELD_CONTINUOUS_USAGE = 1,
+    FIELD_IGNORE_EOS = 2,
+    FIELD_INCLUDE_USAGE = 4,
+};
+
+/* A value on one of the engine's JSON pages. Dots in the key go down into objects. */
+struct engine_fact {
+    const char *route, *key;
+};
+
+struct engine {
+    const char *name;
+    const char *owned_by;     /* in /v1/models */
+    struct engine_fact mark;  /* for an engine that /v1/models does not give away */
+    const char *mark_value;   /* NULL if any will do */
+    const char *health_route; /* NULL if it has none */
+    struct engine_fact version[2];
+    struct engine_fact context_tokens; /* besides max_model_len in /v1/models */
+    const char *context_remedy;
+    const char *tokenize_field; /* of POST /tokenize; NULL if it has none */
+    unsigned fields;
+    bool simulated;
+};
+
+extern const struct engine engines[];
+extern const size_t engine_count;
+/* Stands for any server that is not recognised. */
+extern const struct engine *const engine_unknown;
+
+const struct engine *engine_named(const char *name);

@@ -1,0 +1,18 @@
+/* When the requests of an open loop are due. A copy replays the same times. */
+#pragma once
+
+#include "base/random.h"
+
+struct arrivals {
+    int64_t due_ns; /* of arrival `number` */
+    int64_t number;
+    int64_t origin_ns;
+    double gaps; /* so far, in mean gaps: summing rounded times would drift */
+    double rate_per_s, shape;
+    struct random random;
+};
+
+/* The first is due at `origin_ns`. An infinite `shape` gives constant gaps. */
+void arrivals_init(struct arrivals *arrivals, double rate_per_s, double shape, uint64_t seed,
+                   int64_t origin_ns);
+void arrivals_advance(struct arrivals *arrivals);

@@ -1,0 +1,27 @@
+/* Requests that arrive on a schedule, whatever the server does, and are timed from when due. */
+#pragma once
+
+#include "load/arrivals.h"
+#include "load/backlog.h"
+#include "recording/records.h"
+
+struct worker;
+
+struct open_loop {
+    /* Two readers of one schedule. The requests between them are waiting, and take no memory. */
+    struct arrivals arriving, sending;
+    int64_t stage_ends[STAGE_COOLDOWN]; /* the arrival numbers at which warm-up and measure end */
+    bool connecting, running;
+    int64_t last_measured_due_ns;
+    int64_t unblocked_ns; /* when the cap last let a waiting request go */
+    int64_t next_refill_ns;
+    struct backlog backlog;
+};
+
+/* Sends what is due, and returns when to call again at the latest. */
+int64_t open_loop_step(struct worker *worker, int64_t now_ns);
+/* Gives every arrival up to `at_ns` its stage, and sends nothing. */
+void open_loop_catch_up(struct worker *worker, int64_t at_ns);
+void open_loop_note_finished(struct worker *worker, const struct request_record *request);
+/* Records the requests that are due and not yet sent as cancelled. */
+void open_loop_cancel_waiting(struct worker *worker);

@@ -1,0 +1,39 @@
+/* One request at a time on one connection: sends it, times its output and leaves its record. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "recording/records.h"
+#include "wire/client.h"
+#include "wire/reply.h"
+
+struct worker;
+
+struct stream {
+    struct worker *worker;
+    struct client client;
+    struct reply reply;
+    /* How much of the reply has been accounted for. */
+    int64_t seen_events, seen_weight, seen_last_ns, seen_read_ns;
+    int64_t window_weight;
+    /* Held back until the request succeeds, since a failure's gaps must stay out of the ITL. */
+    uint16_t *gap_buckets;
+    size_t gap_room;
+    struct tally gaps;
+    struct request_record record;
+    uint64_t prompt_number;
+    int64_t begun_ns, end_marker_ns;
+    bool timed_from_due;
+    /* The pool's. */
+    int64_t free_since_ns;
+    enum client_link idle_link;
+    TAILQ_ENTRY(stream) place;
+};
+
+struct stream *stream_new(struct worker *worker);
+/* `request` has its stage, lengths and lag. With a start time, latencies count from that. */
+void stream_send(struct stream *stream, const struct request_record *request, int64_t now_ns);
+void stream_check_timeouts(struct stream *stream, int64_t now_ns);
+/* Ends a request in flight, if there is one. */
+void stream_give_up(struct stream *stream, enum outcome outcome, const char *reason);
+void stream_free(struct stream *stream);

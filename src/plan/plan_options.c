@@ -1,0 +1,125 @@
+/* The options of `run` and `wait`. */
+#include "base/memory.h"
+#include "plan/plan.h"
+
+enum { RUN = 1, WAIT = 2 };
+
+static bool parse_one_of(const char *text, const char *one, const char *other, void *field,
+                         struct error *err) {
+    *(const char **)field = text;
+    return !strcmp(text, one) || !strcmp(text, other) || fail(err, "give %s or %s", one, other);
+}
+
+static bool parse_api(const char *text, void *field, struct error *err) {
+    return parse_one_of(text, "completions", "chat", field, err);
+}
+
+static bool parse_window(const char *text, void *field, struct error *err) {
+    return parse_one_of(text, "steady", "whole", field, err);
+}
+
+static bool parse_length_field(const char *text, void *field, struct error *err) {
+    return parse_one_of(text, "max_tokens", "max_completion_tokens", field, err);
+}
+
+static bool parse_engine(const char *text, void *field, struct error *err) {
+    const struct engine **engine = field;
+    *engine = engine_named(text);
+    if (*engine)
+        return true;
+    struct buf names = {0};
+    for (size_t i = 0; i < engine_count; i++)
+        buf_printf(&names, "%s%s", i ? ", " : "", engines[i].name);
+    error_set(err, ERROR_INPUT, "give one of %s", buf_text(&names));
+    buf_fini(&names);
+    return false;
+}
+
+#define AT(field) offsetof(struct plan, field)
+
+static const struct option rows[] = {
+    {.help = "Server"},
+    {"url", "URL", parse_text, AT(url),
+     .help = "Where the server listens, with or without /v1. Required."},
+    {"model", "NAME", parse_text, AT(model),
+     .help = "The model to ask for. Default: the only one listed."},
+    {"api", "API", parse_api, AT(api),
+     .help = "completions or chat. Default: completions if it generates, else chat."},
+    {"engine", "NAME", parse_engine, AT(engine),
+     .help = "The engine, if it is not to be recognised. openai sends the fewest extensions."},
+    {"no-stream", NULL, parse_switch, AT(no_stream),
+     .help = "Ask for whole replies. There is then no TTFT, TPOT or ITL."},
+    {"header", "'K: V'", parse_texts, AT(headers),
+     .help = "Add a request header; may be repeated. OPENAI_API_KEY is sent if set."},
+    {"extra-body", "JSON", parse_json_object, AT(extra_body),
+     .help = "Add fields to every request. A null removes one of ours."},
+    {"length-field", "NAME", parse_length_field, AT(length_field),
+     .help = "max_tokens or max_completion_tokens. Default: the first that works."},
+    {"ca-file", "FILE", parse_text, AT(ca_file),
+     .help = "Trust these PEM certificates, not the system's."},
+
+    {.help = "Its life"},
+    {"ready-timeout", "TIME", parse_duration, AT(ready_timeout_ns),
+     .help = "How long to wait for a first generation. Default: 60m if launched, else 10m."},
+    {"stop-timeout", "TIME", parse_duration, AT(stop_timeout_ns), "20s", "From TERM to KILL.", RUN},
+    {"stop-command", "SHELL", parse_text, AT(stop_command), NULL,
+     "Run this first, to stop a container or a Slurm step.", RUN},
+    {"keep-server", NULL, parse_switch, AT(keep_server), NULL,
+     "Leave the launched server running after a run that ends by itself.", RUN},
+
+    {.help = "Load (a comma list sweeps)", .only_for = RUN},
+    {"concurrency", "N,...", parse_stream_list, AT(concurrency), NULL,
+     "Streams that each send again at once. Default: 1, 2, 4 ... until throughput stops growing, "
+     "256 at most.",
+     RUN},
+    {"batch", "N,...", parse_stream_list, AT(batch), NULL,
+     "Requests sent together, in lock-step rounds.", RUN},
+    {"rate", "N,...", parse_rate_list, AT(rate), NULL,
+     "Requests a second, whatever the server does.", RUN},
+    {"arrivals", "KIND", parse_arrivals, AT(arrival_shape), "poisson",
+     "At a rate: poisson, constant or gamma:K.", RUN},
+    {"max-concurrency", "N", parse_count, AT(max_concurrency), NULL,
+     "At a rate: the most in flight. Waiting for a turn counts as latency.", RUN},
+
+    {.help = "Length of each point", .only_for = RUN},
+    {"requests", "N", parse_requests, AT(requests), NULL,
+     "Requests to measure; 10x is ten a stream. Default: at least 10 s and 5x.", RUN},
+    {"duration", "TIME", parse_duration, AT(duration_ns), NULL,
+     "Measure the requests that start within this time.", RUN},
+    {"rounds", "N", parse_count, AT(rounds), NULL, "Rounds of a batch to measure.", RUN},
+    {"warmup", "N|TIME", parse_warmup, AT(warmup), NULL,
+     "Requests (rounds of a batch) or time before measuring. Default: 2x.", RUN},
+    {"window", "KIND", parse_window, AT(window), NULL,
+     "steady keeps the load on around the window; whole includes ramp and drain. Default: steady; "
+     "whole for a batch.",
+     RUN},
+    {"repeats", "N", parse_count, AT(repeats), "1", "Times to run the whole sweep.", RUN},
+
+    {.help = "Work", .only_for = RUN},
+    {"input-tokens", "N,...", parse_range_list, AT(input_tokens), "512",
+     "Prompt length by the server's count, or a range such as 800-1024.", RUN},
+    {"output-tokens", "N,...", parse_range_list, AT(output_tokens), "128",
+     "Reply length, or a range.", RUN},
+    {"lengths", "IN:OUT,...", parse_lengths_list, AT(lengths), NULL,
+     "Pairs of lengths, in place of every input with every output.", RUN},
+    {"seed", "N", parse_whole_number, AT(seed), "0", "Fixes lengths and arrival times.", RUN},
+    {"salt", "TEXT", parse_text, AT(salt), NULL,
+     "Fixes the prompts' text. Default: a new one, so that caches are cold.", RUN},
+
+    {.help = "Limits"},
+    {"connect-timeout", "TIME", parse_duration, AT(connect_timeout_ns), .fallback = "30s",
+     .help = "For opening a connection."},
+    {"timeout", "TIME", parse_duration, AT(timeout_ns), "1h", "For a whole request.", RUN},
+    {"idle-timeout", "TIME", parse_duration, AT(idle_timeout_ns), "2m",
+     "For silence after a reply's first output.", RUN},
+    {"max-error-rate", "SHARE", parse_share, AT(max_error_rate), "0",
+     "The share of failures above which a point is invalid.", RUN},
+
+    {.help = "Output"},
+    {"out", "DIR", parse_text, AT(out), NULL,
+     "The run folder. Default: a new dated one under runs/.", RUN},
+    {"json", NULL, parse_switch, AT(json), .help = "Print the result as JSON."},
+};
+
+const struct option_table run_options = {"run", RUN, rows, COUNT_OF(rows)};
+const struct option_table wait_options = {"wait", WAIT, rows, COUNT_OF(rows)};

@@ -1,0 +1,56 @@
+/* The kinds of value that options take. Each parser fills one field, or says what it wanted. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/range.h"
+
+enum { MAX_STREAMS = 1000000, MAX_LENGTH_TOKENS = 16 * 1000 * 1000, MAX_RATE_PER_S = 1000000 };
+
+struct text_list {
+    char **items;
+    size_t count;
+};
+
+struct number_list {
+    double *items;
+    size_t count;
+};
+
+struct range_list {
+    struct range *items;
+    size_t count;
+};
+
+struct lengths_list {
+    struct lengths *items;
+    size_t count;
+};
+
+/* "200", "10x" (for each stream) or "30s". */
+struct amount {
+    bool given, per_stream;
+    int64_t count, duration_ns;
+};
+
+typedef bool value_parser(const char *text, void *field, struct error *err);
+
+/* The comment gives the field's type. */
+value_parser parse_switch;       /* bool */
+value_parser parse_text;         /* const char *, borrowed */
+value_parser parse_texts;        /* struct text_list, added to */
+value_parser parse_count;        /* int64_t, 1 or more */
+value_parser parse_whole_number; /* int64_t, 0 or more */
+value_parser parse_port;         /* int64_t */
+value_parser parse_share;        /* double, from "0.01" or "1%" */
+value_parser parse_duration;     /* int64_t ns, above 0; a bare number is seconds */
+value_parser parse_cost;         /* int64_t ns, 0 or more; it needs a unit */
+value_parser parse_requests;     /* struct amount, no duration */
+value_parser parse_warmup;       /* struct amount */
+value_parser parse_stream_list;  /* struct number_list */
+value_parser parse_rate_list;    /* struct number_list */
+value_parser parse_range_list;   /* struct range_list */
+value_parser parse_lengths_list; /* struct lengths_list */
+value_parser parse_arrivals;     /* double, the shape of a gamma distribution */
+value_parser parse_json_object;  /* json_t * */

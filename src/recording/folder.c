@@ -1,0 +1,96 @@
+#include "recording/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/memory.h"
+
+char *folder_file(const struct folder *folder, const char *name) {
+    return format_text("%s/%s", folder->path, name);
+}
+
+static bool make_dated_folder(struct folder *folder, struct error *err) {
+    char date[32];
+    struct tm local;
+    time_t now = time(NULL);
+    strftime(date, sizeof date, "%Y-%m-%d_%H-%M-%S", localtime_r(&now, &local));
+    if (!files_make_folders("runs", err))
+        return false;
+    folder->path = format_text("runs/%s", date);
+    for (int attempt = 2; mkdir(folder->path, 0777); attempt++) {
+        if (errno != EEXIST)
+            return fail(err, "cannot create %s: %s", folder->path, strerror(errno));
+        free(folder->path);
+        folder->path = format_text("runs/%s_%d", date, attempt);
+    }
+    folder->created = true;
+    return true;
+}
+
+static bool claim(struct folder *folder, struct error *err) {
+    folder->lock_fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder->lock_fd < 0 || access(folder->path, W_OK))
+        return fail(err, "cannot write in %s: %s", folder->path, strerror(errno));
+    /* Some network file systems have no locks, which is no reason to stop. */
+    if (flock(folder->lock_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+        return fail(err, "another run is writing to %s", folder->path);
+    static const char *const run_files[] = {"result.json", "points.jsonl", "requests.jsonl"};
+    for (size_t i = 0; i < COUNT_OF(run_files); i++)
+        if (!faccessat(folder->lock_fd, run_files[i], F_OK, 0))
+            return fail(err, "%s already holds a run", folder->path);
+    return true;
+}
+
+bool folder_open(struct folder *folder, const char *path, int64_t origin_ns, struct error *err) {
+    *folder = (struct folder){.lock_fd = -1, .origin_ns = origin_ns};
+    if (path) {
+        folder->path = copy_text(path);
+        folder->created = access(path, F_OK) != 0;
+    }
+    if ((path ? files_make_folders(path, err) : make_dated_folder(folder, err)) &&
+        claim(folder, err))
+        return true;
+    struct error cause = *err;
+    folder->created = false;
+    return fail(err, "%s; choose another folder with --out", cause.message);
+}
+
+bool folder_append(const struct folder *folder, const char *name, struct span text,
+                   struct error *err) {
+    int fd = openat(folder->lock_fd, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
+    bool ok = fd >= 0 && files_write_all(fd, text);
+    if (!ok) {
+        int cause = errno;
+        bool torn = fd >= 0 && ftruncate(fd, size);
+        error_set(err, ERROR_RUN, "cannot write %s/%s: %s%s", folder->path, name, strerror(cause),
+                  torn ? "; its last line is cut short" : "");
+    }
+    if (fd >= 0)
+        close(fd);
+    return ok;
+}
+
+bool folder_replace(const struct folder *folder, const char *name, struct span text,
+                    struct error *err) {
+    char *path = folder_file(folder, name);
+    bool ok = files_replace(path, text, err);
+    free(path);
+    return ok;
+}
+
+void folder_close(struct folder *folder) {
+    if (!folder->path)
+        return;
+    if (folder->created)
+        rmdir(folder->path);
+    if (folder->lock_fd >= 0)
+        close(folder->lock_fd);
+    free(folder->path);
+    folder->path = NULL;
+}

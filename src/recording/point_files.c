@@ -1,0 +1,187 @@
+#include "recording/point_files.h"
+
+#include <math.h>
+
+#include "base/json.h"
+#include "base/text.h"
+
+enum { FLUSH_BYTES = 1 << 20 };
+
+static void add_key(struct buf *line, const char *key) {
+    buf_add_text(line, ",\"");
+    buf_add_text(line, key);
+    buf_add_text(line, "\":");
+}
+
+/* value / 10^decimals, exactly. printf would take most of the time of saving a million lines. */
+static void add_decimal(struct buf *line, const char *key, bool known, int64_t value,
+                        int decimals) {
+    char digits[32], *at = digits + sizeof digits;
+    uint64_t rest = (uint64_t)llabs(value);
+    for (int place = 0; rest || place <= (value ? decimals : 0); place++, rest /= 10) {
+        if (place && place == decimals)
+            *--at = '.';
+        *--at = (char)('0' + rest % 10);
+    }
+    if (value < 0)
+        *--at = '-';
+    add_key(line, key);
+    buf_add(line,
+            known ? (struct span){at, (size_t)(digits + sizeof digits - at)} : span_of("null"));
+}
+
+static void add_count(struct buf *line, const char *key, int64_t count) {
+    add_decimal(line, key, count >= 0, count, 0);
+}
+
+static void add_ms(struct buf *line, const char *key, bool known, int64_t ns) {
+    add_decimal(line, key, known, ns, 6);
+}
+
+static void add_raw(struct buf *line, const char *key, const char *json) {
+    add_key(line, key);
+    buf_add_text(line, json);
+}
+
+static void add_name(struct buf *line, const char *key, const char *name) {
+    add_raw(line, key, "\"");
+    buf_add_text(line, name);
+    buf_add_text(line, "\"");
+}
+
+static void add_request(struct buf *line, const struct request_record *request, int64_t origin_ns) {
+    int64_t start_ns = request->start_ns;
+    add_name(line, "stage", stage_name(request->stage));
+    add_name(line, "outcome", outcome_name(request->outcome));
+    add_count(line, "status", request->status ? request->status : -1);
+    add_decimal(line, "start_s", true, start_ns - origin_ns, 9);
+    add_ms(line, "sent_ms", request->sent_ns, request->sent_ns - start_ns);
+    add_ms(line, "first_byte_ms", request->first_byte_ns, request->first_byte_ns - start_ns);
+    add_ms(line, "ttft_ms", request->first_ns, request->first_ns - start_ns);
+    add_ms(line, "first_answer_ms", request->first_answer_ns, request->first_answer_ns - start_ns);
+    add_ms(line, "e2e_ms", request->last_ns, request->last_ns - start_ns);
+    add_ms(line, "done_ms", true, request->done_ns - start_ns);
+    add_ms(line, "longest_gap_ms", request->events > 1, request->longest_gap_ns);
+    add_ms(line, "connect_ms", request->connect_ns, request->connect_ns);
+    add_ms(line, "lag_ms", true, request->lag_ns);
+    add_ms(line, "first_blur_ms", true, request->first_blur_ns);
+    add_ms(line, "last_blur_ms", true, request->last_blur_ns);
+    add_count(line, "asked_input_tokens", request->asked_input_tokens);
+    add_count(line, "asked_output_tokens", request->asked_output_tokens);
+    add_count(line, "input_tokens", request->input_tokens);
+    add_count(line, "cached_tokens", request->cached_tokens);
+    add_count(line, "output_tokens", request->output_tokens);
+    add_count(line, "decode_tokens", request->decode_tokens);
+    add_count(line, "hidden_tokens", request->hidden_tokens);
+    add_count(line, "first_event_tokens", request->first_event_tokens);
+    add_count(line, "events", request->events);
+    add_decimal(line, "window_tokens", request->events, llround(request->window_tokens * 1e6), 6);
+    add_raw(line, "estimated", request->estimated ? "true" : "false");
+    add_raw(line, "resent", request->resent ? "true" : "false");
+}
+
+static bool append_requests(const struct folder *folder, size_t index,
+                            const struct point_recording *point, struct error *err) {
+    struct buf opening = {0}, lines = {0};
+    buf_printf(&opening, "{\"point\":%zu", index);
+    bool ok = true;
+    for (size_t i = 0; ok && i < point->request_count; i++) {
+        buf_add(&lines, buf_span(&opening));
+        add_request(&lines, &point->requests[i], folder->origin_ns);
+        const char *message = point_recording_message(point, &point->requests[i]);
+        if (message) {
+            add_key(&lines, "message");
+            json_add_text(&lines, text_to_json(message), JSON_ENCODE_ANY);
+        }
+        buf_add_text(&lines, "}\n");
+        if (lines.len >= FLUSH_BYTES || i + 1 == point->request_count) {
+            ok = folder_append(folder, "requests.jsonl", buf_span(&lines), err);
+            lines.len = 0;
+        }
+    }
+    buf_fini(&opening);
+    buf_fini(&lines);
+    return ok;
+}
+
+static json_t *range_to_json(struct range range) {
+    return json_pack("{s:i,s:i}", "min", range.min, "max", range.max);
+}
+
+json_t *point_spec_to_json(const struct point_spec *spec) {
+    bool is_rate = spec->kind == LOAD_RATE;
+    json_t *load = json_pack("{s:s,s:o}", "kind", load_kind_name(spec->kind), "value",
+                             is_rate ? json_real(spec->load) : json_integer(llround(spec->load)));
+    if (is_rate) {
+        json_object_set_new(load, "arrival_shape", number_to_json(spec->arrival_shape));
+        json_object_set_new(load, "max_concurrency",
+                            spec->max_concurrency ? json_integer(spec->max_concurrency)
+                                                  : json_null());
+    }
+    return json_pack("{s:s,s:i,s:o,s:{s:o,s:o}}", "label", spec->label, "repeat", spec->repeat,
+                     "load", load, "workload", "input_tokens", range_to_json(spec->lengths.input),
+                     "output_tokens", range_to_json(spec->lengths.output));
+}
+
+static json_t *tally_to_json(struct tally tally) {
+    return json_pack("{s:I,s:I,s:I,s:I}", "count", (json_int_t)tally.count, "sum_ns",
+                     (json_int_t)tally.sum_ns, "min_ns", (json_int_t)tally.min_ns, "max_ns",
+                     (json_int_t)tally.max_ns);
+}
+
+static json_t *histogram_to_json(const struct histogram *histogram) {
+    json_t *json = tally_to_json(histogram->tally), *buckets = json_array();
+    for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+        if (histogram->buckets[i])
+            json_array_append_new(buckets, json_pack("[II]", (json_int_t)histogram_bucket_ns(i),
+                                                     (json_int_t)histogram->buckets[i]));
+    json_object_set_new(json, "buckets", buckets);
+    return json;
+}
+
+static json_t *timeline_to_json(const struct timeline *timeline) {
+    json_t *tokens = json_array();
+    for (int i = 0; i < timeline->used; i++)
+        json_array_append_new(tokens, json_real(timeline->tokens[i]));
+    return json_pack("{s:f,s:o}", "bucket_s", ns_to_s(timeline->bucket_ns), "output_tokens",
+                     tokens);
+}
+
+static json_t *time_to_json(const struct folder *folder, int64_t at_ns) {
+    return at_ns ? json_real(ns_to_s(at_ns - folder->origin_ns)) : json_null();
+}
+
+static json_t *point_to_json(const struct folder *folder, size_t index,
+                             const struct point_recording *point) {
+    json_t *json = json_pack("{s:I}", "point", (json_int_t)index);
+    json_object_update_new(json, point_spec_to_json(&point->spec));
+    json_object_update_new(
+        json, OBJECT_OF({"window", json_string(window_kind_name(point->spec.window))},
+                        {"ending", json_string(ending_name(point->ending))},
+                        {"start_s", time_to_json(folder, point->start_ns)},
+                        {"window_start_s", time_to_json(folder, point->window_start_ns)},
+                        {"window_end_s", time_to_json(folder, point->window_end_ns)},
+                        {"end_s", time_to_json(folder, point->end_ns)},
+                        {"requests", json_integer((json_int_t)point->request_count)},
+                        {"shared_prompt_tokens", json_integer(point->shared_prompt_tokens)},
+                        {"reads", json_integer(point->reads)},
+                        {"stamped_reads", json_integer(point->stamped_reads)},
+                        {"cpu_s", json_real(ns_to_s(point->cpu_ns))},
+                        {"lateness", tally_to_json(point->lateness)},
+                        {"timeline", timeline_to_json(&point->timeline)},
+                        {"itl", histogram_to_json(&point->itl)}));
+    return json;
+}
+
+bool point_files_append(const struct folder *folder, size_t index,
+                        const struct point_recording *point, struct error *err) {
+    /* The point's own line goes last: it vouches that all of its requests are there. */
+    if (!append_requests(folder, index, point, err))
+        return false;
+    struct buf line = {0};
+    json_add_text(&line, point_to_json(folder, index, point), JSON_COMPACT);
+    buf_add_text(&line, "\n");
+    bool ok = folder_append(folder, "points.jsonl", buf_span(&line), err);
+    buf_fini(&line);
+    return ok;
+}

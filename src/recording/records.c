@@ -1,0 +1,55 @@
+#include "recording/records.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+/* Messages often carry a request id, and would then grow without bound. */
+enum { MAX_MESSAGES = 256 };
+
+const char *stage_name(enum stage stage) {
+    return (const char *[]){"startup", "warmup", "measure", "cooldown"}[stage];
+}
+
+const char *load_kind_name(enum load_kind kind) {
+    return (const char *[]){"concurrency", "batch", "rate"}[kind];
+}
+
+const char *window_kind_name(enum window_kind kind) {
+    return (const char *[]){"steady", "whole"}[kind];
+}
+
+const char *ending_name(enum ending ending) {
+    return (const char *[]){"complete", "overloaded", "server-lost"}[ending];
+}
+
+struct point_recording *point_recording_new(const struct point_spec *spec) {
+    struct point_recording *point = alloc_zeroed(1, sizeof *point);
+    point->spec = *spec;
+    return point;
+}
+
+uint16_t point_recording_keep_message(struct point_recording *point, const char *message) {
+    for (size_t i = 0; i < point->message_count; i++)
+        if (!strcmp(point->messages[i], message))
+            return (uint16_t)(i + 1);
+    if (point->message_count == MAX_MESSAGES)
+        return 0;
+    APPEND(point->messages, point->message_count) = copy_text(message);
+    return (uint16_t)point->message_count;
+}
+
+const char *point_recording_message(const struct point_recording *point,
+                                    const struct request_record *request) {
+    return request->message ? point->messages[request->message - 1] : NULL;
+}
+
+void point_recording_free(struct point_recording *point) {
+    if (!point)
+        return;
+    for (size_t i = 0; i < point->message_count; i++)
+        free(point->messages[i]);
+    free(point->messages);
+    free(point->requests);
+    free(point);
+}

@@ -1,0 +1,83 @@
+/* What a run records. Every figure is computed from these and nothing else. */
+#pragma once
+
+#include "base/outcome.h"
+#include "base/range.h"
+#include "recording/histogram.h"
+#include "recording/timeline.h"
+
+enum { RECORDING_FORMAT = 1 };
+
+enum stage { STAGE_STARTUP, STAGE_WARMUP, STAGE_MEASURE, STAGE_COOLDOWN };
+enum load_kind { LOAD_CONCURRENCY, LOAD_BATCH, LOAD_RATE };
+enum window_kind { WINDOW_STEADY, WINDOW_WHOLE };
+enum ending { ENDING_COMPLETE, ENDING_OVERLOADED, ENDING_SERVER_LOST };
+
+const char *stage_name(enum stage stage);
+const char *load_kind_name(enum load_kind kind);
+const char *window_kind_name(enum window_kind kind);
+const char *ending_name(enum ending ending);
+
+/* A stage lasts until all three are reached. */
+struct extent {
+    int64_t requests, duration_ns;
+    double request_times; /* in units of a typical request's latency */
+};
+
+/* One load on one workload. */
+struct point_spec {
+    char label[96];
+    int repeat; /* from 1 */
+    enum load_kind kind;
+    double load;             /* streams, or requests a second */
+    double arrival_shape;    /* of the gamma distribution: 1 is Poisson, infinity is constant */
+    int32_t max_concurrency; /* at a rate; 0 for none */
+    struct lengths lengths;
+    enum window_kind window;
+    struct extent warmup, measure;
+};
+
+/* A time of 0 never came. A count below 0 is unknown. */
+struct request_record {
+    int64_t start_ns, sent_ns, first_byte_ns;
+    int64_t first_ns, first_answer_ns, last_ns; /* output events; a whole reply has only last_ns */
+    int64_t done_ns;
+    int64_t longest_gap_ns;
+    int64_t connect_ns; /* 0 if an earlier request's connection served */
+    /* Our own delays: in starting the request, and at most in timing its first and last output. */
+    int64_t lag_ns, first_blur_ns, last_blur_ns;
+    double window_tokens; /* streamed output that arrived inside the window */
+    int32_t asked_input_tokens, asked_output_tokens;
+    int32_t input_tokens, cached_tokens, output_tokens, decode_tokens, hidden_tokens;
+    int32_t events, first_event_tokens;
+    uint16_t status;
+    uint16_t message; /* 1 + its index in the point's messages, or 0 */
+    uint8_t stage, outcome;
+    bool estimated, resent;
+};
+
+struct point_recording {
+    struct point_spec spec;
+    enum ending ending;
+    int64_t start_ns, window_start_ns, window_end_ns, end_ns;
+    int32_t shared_prompt_tokens; /* what a cold prompt may still find in a cache */
+    struct request_record *requests;
+    size_t request_count;
+    char **messages;
+    size_t message_count;
+    struct histogram itl; /* of measured requests that succeeded */
+    struct timeline timeline;
+    struct tally lateness; /* how long the loop left its sockets unwatched, each turn */
+    int64_t reads, stamped_reads, cpu_ns;
+};
+
+struct point_recording *point_recording_new(const struct point_spec *spec);
+/* Keeps each distinct message once, up to a limit. Returns the record's `message`. */
+uint16_t point_recording_keep_message(struct point_recording *point, const char *message);
+const char *point_recording_message(const struct point_recording *point,
+                                    const struct request_record *request);
+void point_recording_free(struct point_recording *point);
+
+static inline bool record_is_measured_ok(const struct request_record *request) {
+    return request->stage == STAGE_MEASURE && request->outcome == OUTCOME_OK;
+}

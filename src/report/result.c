@@ -1,0 +1,141 @@
+#include "report/result.h"
+
+#include <math.h>
+
+#include "base/json.h"
+#include "recording/point_files.h"
+
+static json_t *stats_to_json(const struct stats *stats) {
+    if (!stats->count)
+        return json_null();
+    return OBJECT_OF({"count", json_integer(stats->count)}, {"mean", number_to_json(stats->mean)},
+                     {"min", number_to_json(stats->min)}, {"p50", number_to_json(stats->p50)},
+                     {"p90", number_to_json(stats->p90)}, {"p95", number_to_json(stats->p95)},
+                     {"p99", number_to_json(stats->p99)}, {"max", number_to_json(stats->max)});
+}
+
+static json_t *unix_time_to_json(const struct result *result, int64_t at_ns) {
+    return at_ns ? json_real(result->origin_unix_s + ns_to_s(at_ns - result->origin_ns))
+                 : json_null();
+}
+
+static json_t *window_to_json(const struct result *result, const struct summary *point) {
+    return OBJECT_OF(
+        {"kind", json_string(window_kind_name(point->spec.window))},
+        {"start_unix_s", unix_time_to_json(result, point->window_start_ns)},
+        {"end_unix_s", unix_time_to_json(result, point->window_end_ns)},
+        {"duration_s", number_to_json(point->window_start_ns ? point->work.seconds : NAN)});
+}
+
+static json_t *counts_to_json(const struct request_counts *counts) {
+    return OBJECT_OF(
+        {"sent", json_integer(counts->sent)}, {"ok", json_integer(counts->ok)},
+        {"failed", json_integer(counts->failed)}, {"cancelled", json_integer(counts->cancelled)},
+        {"resent", json_integer(counts->resent)}, {"estimated", json_integer(counts->estimated)});
+}
+
+static json_t *throughput_to_json(const struct work *work) {
+    return OBJECT_OF(
+        {"requests_per_s", number_to_json(ratio(work->requests, work->seconds))},
+        {"input_tokens_per_s", number_to_json(ratio(work->input_tokens, work->seconds))},
+        {"output_tokens_per_s", number_to_json(ratio(work->output_tokens, work->seconds))});
+}
+
+static json_t *failures_to_json(const struct summary *point) {
+    json_t *failures = json_array();
+    for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
+        const struct failure *failure = &point->failures[outcome];
+        if (failure->count)
+            json_array_append_new(failures, OBJECT_OF({"class", json_string(outcome_name(outcome))},
+                                                      {"count", json_integer(failure->count)},
+                                                      {"message", text_to_json(failure->message)}));
+    }
+    return failures;
+}
+
+static json_t *findings_to_json(const struct summary *point) {
+    json_t *findings = json_array();
+    for (size_t i = 0; i < point->finding_count; i++) {
+        const struct finding *finding = &point->findings[i];
+        json_array_append_new(
+            findings, OBJECT_OF({"check", json_string(finding->check)},
+                                {"level", json_string(finding->invalid ? "invalid" : "warning")},
+                                {"message", text_to_json(finding->message)}));
+    }
+    return findings;
+}
+
+static json_t *client_to_json(const struct summary *point) {
+    double stamped = point->client.stamped_share;
+    const char *source = isnan(stamped) ? NULL : stamped > 0.5 ? "kernel" : "clock";
+    return OBJECT_OF({"timestamps", text_to_json(source)},
+                     {"stamped_share", number_to_json(stamped)},
+                     {"cpu_share", number_to_json(point->client.cpu_share)},
+                     {"cpu_us_per_token", number_to_json(point->client.cpu_us_per_token)},
+                     {"mean_lateness_ms", number_to_json(point->client.mean_lateness_ms)},
+                     {"max_lateness_ms", number_to_json(point->client.max_lateness_ms)});
+}
+
+static json_t *rates_to_json(const struct summary *point) {
+    if (point->spec.kind != LOAD_RATE)
+        return json_null();
+    return OBJECT_OF({"offered_per_s", number_to_json(point->rates.offered_per_s)},
+                     {"achieved_per_s", number_to_json(point->rates.achieved_per_s)});
+}
+
+static json_t *point_to_json(const struct result *result, const struct summary *point) {
+    json_t *json = point_spec_to_json(&point->spec);
+    json_object_update_new(json,
+                           OBJECT_OF({"ending", json_string(ending_name(point->ending))},
+                                     {"window", window_to_json(result, point)},
+                                     {"requests", counts_to_json(&point->measured)},
+                                     {"unmeasured_requests", counts_to_json(&point->unmeasured)},
+                                     {"failures", failures_to_json(point)}));
+    json_object_update_new(json, throughput_to_json(&point->work));
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        json_object_set_new(json, figure_name(figure), stats_to_json(&point->figures[figure]));
+    json_object_update_new(
+        json,
+        OBJECT_OF({"itl_ms", stats_to_json(&point->itl_ms)},
+                  {"tokens_per_event", number_to_json(point->tokens_per_event)},
+                  {"connect_ms", stats_to_json(&point->connect_ms)},
+                  {"peak_output_tokens_per_s", number_to_json(point->peak_output_tokens_per_s)},
+                  {"mean_concurrency", number_to_json(point->concurrency.mean)},
+                  {"peak_concurrency", number_to_json(point->concurrency.peak)},
+                  {"rate", rates_to_json(point)},
+                  {"all_stages", throughput_to_json(&point->all_work)},
+                  {"client", client_to_json(point)}, {"energy", json_null()},
+                  {"server_side", json_null()}, {"findings", findings_to_json(point)}));
+    return json;
+}
+
+json_t *result_to_json(const struct result *result) {
+    static const char *const statuses[] = {"running", "complete", "interrupted", "failed"};
+    json_t *points = json_array();
+    for (size_t i = 0; i < result->point_count; i++)
+        json_array_append_new(points, point_to_json(result, &result->points[i]));
+    return OBJECT_OF(
+        {"format", json_integer(RECORDING_FORMAT)}, {"llmdyno", json_string(LLMDYNO_VERSION)},
+        {"status", json_string(statuses[result->status])}, {"error", text_to_json(result->error)},
+        {"simulated", json_boolean(result->simulated)},
+        {"start_unix_s", json_real(result->origin_unix_s)}, {"plan", json_cleaned(result->plan)},
+        {"host", json_cleaned(result->host)}, {"server", json_cleaned(result->server)},
+        {"points", points});
+}
+
+bool result_is_invalid(const struct result *result) {
+    for (size_t i = 0; i < result->point_count; i++)
+        if (summary_is_invalid(&result->points[i]))
+            return true;
+    return false;
+}
+
+void result_fini(struct result *result) {
+    for (size_t i = 0; i < result->point_count; i++)
+        summary_fini(&result->points[i]);
+    free(result->points);
+    free(result->error);
+    json_decref(result->plan);
+    json_decref(result->host);
+    json_decref(result->server);
+}

@@ -1,0 +1,23 @@
+/* Everything that a run reports, and its form in result.json. */
+#pragma once
+
+#include <jansson.h>
+
+#include "analysis/summary.h"
+
+enum run_status { RUN_RUNNING, RUN_COMPLETE, RUN_INTERRUPTED, RUN_FAILED };
+
+struct result {
+    enum run_status status;
+    char *error;
+    json_t *plan, *host, *server;
+    bool simulated;
+    int64_t origin_ns; /* the run's start, on the recording's clock */
+    double origin_unix_s;
+    struct summary *points;
+    size_t point_count;
+};
+
+json_t *result_to_json(const struct result *result);
+bool result_is_invalid(const struct result *result);
+void result_fini(struct result *result);

@@ -1,0 +1,21 @@
+/* Plain-text layout: aligned columns and wrapped paragraphs. */
+#pragma once
+
+#include "base/buf.h"
+
+enum { TABLE_MAX_COLUMNS = 24, TEXT_COLUMNS = 100 };
+
+/* Zeroed, it is empty. The first column is set to the left and the rest to the right. */
+struct table {
+    struct buf cells; /* a tab after each, and a newline after each row */
+    size_t column, widths[TABLE_MAX_COLUMNS];
+};
+
+__attribute__((format(printf, 2, 3))) void table_cell(struct table *table, const char *format, ...);
+void table_end_row(struct table *table);
+/* Also frees the table. */
+void table_write(struct table *table, struct buf *out);
+
+/* Appends `lead` and then `text`, cleaned and wrapped at TEXT_COLUMNS, with later lines indented.
+ */
+void write_paragraph(struct buf *out, const char *lead, size_t indent, const char *text);

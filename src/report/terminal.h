@@ -1,0 +1,8 @@
+/* A result as one compact table with its findings beneath, in plain text. */
+#pragma once
+
+#include "report/result.h"
+
+void terminal_write_result(const struct result *result, struct buf *out);
+/* "vllm 0.11.0, model NAME", from the "server" object of a result. */
+void terminal_add_server(struct buf *out, const json_t *server, bool simulated);

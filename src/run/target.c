@@ -1,0 +1,190 @@
+#include "run/target.h"
+
+#include <math.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "report/console.h"
+#include "report/terminal.h"
+#include "server/ready.h"
+
+/* A server closes its sockets a moment before its exit can be seen, and a container's port a
+ * moment after its stop command returns. */
+#define DEATH_NOTICE_NS (500 * NS_PER_MS)
+#define PORT_CLOSING_NS (2 * NS_PER_S)
+
+bool target_init(struct target *target, const struct plan *plan, struct error *err) {
+    *target = (struct target){.plan = plan};
+    const char *reserved = api_reserved_field(plan->extra_body);
+    if (reserved)
+        return fail(err,
+                    "--extra-body cannot set \"%s\"; use --model, --no-stream, --input-tokens "
+                    "or --output-tokens",
+                    reserved);
+    if (!waiter_init(&target->waiter, err))
+        return false;
+    target->initialised = true;
+    waiter_catch_signals(&target->waiter);
+    target->waiter.tick = progress_show;
+    target->waiter.tick_context = &target->progress;
+    struct server_settings settings = {
+        .endpoint = {plan->url, plan->ca_file, getenv("OPENAI_API_KEY"),
+                     (const char *const *)plan->headers.items, plan->headers.count},
+        .engine = plan->engine,
+        .api = api_named(plan->api),
+        .model = plan->model,
+        .length_field = plan->length_field,
+        .stream = !plan->no_stream,
+        .extra_body = plan->extra_body,
+        .connect_timeout_ns = plan->connect_timeout_ns,
+        .request_timeout_ns = plan->timeout_ns,
+    };
+    if (!server_init(&target->server, &target->waiter, &settings, err))
+        return false;
+    const struct endpoint *endpoint = &target->server.endpoint;
+    if (plan->command && server_answers(&target->server))
+        return fail(
+            err,
+            "something already answers at %s, and would be measured in place of the new "
+            "server; stop it, choose another port, or leave out the command to attach to it",
+            endpoint->url.authority);
+    if (endpoint->proxy.host)
+        console_say("going through the proxy %s, which will be part of every figure",
+                    endpoint->proxy.authority);
+    return true;
+}
+
+bool target_launch(struct target *target, const char *log_path, struct error *err) {
+    const struct plan *plan = target->plan;
+    if (!plan->command)
+        return true;
+    if (target->waiter.halted)
+        return fail_run(err, "stopped before the launch");
+    struct launch_settings settings = {plan->command, plan->stop_command, plan->stop_timeout_ns,
+                                       log_path};
+    if (!launch_start(&target->launch, &target->waiter, &settings, err))
+        return false;
+    console_say("launched %s as process %d; its output goes to %s", plan->command[0],
+                target->launch.pid, log_path);
+    return true;
+}
+
+static void announce(struct target *target) {
+    struct server *server = &target->server;
+    const struct api_choices *choices = &server->template.choices;
+    struct buf name = {0};
+    json_t *json = target_to_json(target);
+    terminal_add_server(&name, json, server->simulated);
+    console_say("ready after %s: %s",
+                text_duration(server->ready_ns - target->waiting_since_ns).text, buf_text(&name));
+    json_decref(json);
+    buf_fini(&name);
+    unsigned dropped = server->engine->fields & ~choices->fields;
+    if (dropped & FIELD_IGNORE_EOS)
+        console_say("the server refuses ignore_eos (%s), so replies may end early",
+                    buf_text(&server->refusal));
+    else if (dropped && choices->stream)
+        console_say("the server refuses a stream option (%s), so it is left out",
+                    buf_text(&server->refusal));
+}
+
+bool target_wait(struct target *target, struct error *err) {
+    target->waiting_since_ns = target->plan->command ? target->launch.started_ns : clock_now_ns();
+    progress_await(&target->progress, &target->server);
+    bool ready = server_wait_until_ready(&target->server, target->plan->ready_timeout_ns, err);
+    progress_activity(&target->progress, NULL);
+    if (ready)
+        announce(target);
+    return ready;
+}
+
+static json_t *request_to_json(const struct api_template *template) {
+    if (!template->path)
+        return json_null();
+    return OBJECT_OF({"path", text_to_json(template->path)},
+                     {"length_field", json_string(template->choices.length_field)},
+                     {"fields", json_incref(template->fixed_fields)});
+}
+
+json_t *target_to_json(const struct target *target) {
+    const struct server *server = &target->server;
+    const struct api *api = server->template.choices.api;
+    double waited_s = server->ready_ns ? ns_to_s(server->ready_ns - target->waiting_since_ns) : NAN;
+    return OBJECT_OF({"engine", text_to_json(server->engine ? server->engine->name : NULL)},
+                     {"version", text_to_json(server->version)},
+                     {"model", text_to_json(server->model)},
+                     {"api", text_to_json(api ? api->name : NULL)},
+                     {"context_tokens",
+                      server->context_tokens ? json_integer(server->context_tokens) : json_null()},
+                     {"startup_s", number_to_json(target->plan->command ? waited_s : NAN)},
+                     {"waited_s", number_to_json(waited_s)},
+                     {"proxy", text_to_json(server->endpoint.proxy.authority)},
+                     {"request", request_to_json(&server->template)});
+}
+
+static void show_log_tail(const struct launch *launch) {
+    struct buf tail = {0};
+    launch_add_log_tail(launch, &tail);
+    console_say(tail.len ? "the end of %s:" : "%s is empty", launch->log_path);
+    for (struct span rest = buf_span(&tail), line; span_split(&rest, "\n", &line) && line.len;)
+        console_say("  | %.*s", (int)line.len, line.at);
+    buf_fini(&tail);
+}
+
+void target_explain(struct target *target, struct error *err) {
+    struct launch *launch = &target->launch;
+    progress_activity(&target->progress, NULL);
+    if (launch->running && err->kind == ERROR_RUN)
+        waiter_wait(&target->waiter, &launch->died, clock_now_ns() + DEATH_NOTICE_NS);
+    if (target->waiter.signal) {
+        error_set(err, ERROR_RUN, "interrupted by signal %d", target->waiter.signal);
+        return;
+    }
+    if (launch->died)
+        error_set(err, ERROR_RUN, "%s %s; see %s", launch->death,
+                  target->server.ready_ns ? "during the run" : "before it was ready",
+                  launch->log_path);
+    if (launch->died || (launch->running && err->kind == ERROR_RUN && !target->server.ready_ns))
+        show_log_tail(launch);
+}
+
+static bool port_stays_open(struct target *target) {
+    int64_t deadline_ns = clock_now_ns() + PORT_CLOSING_NS;
+    target->waiter.halted = false;
+    while (server_answers(&target->server))
+        if (clock_now_ns() > deadline_ns ||
+            !waiter_sleep_until(&target->waiter, clock_now_ns() + NS_PER_S / 10))
+            return true;
+    return false;
+}
+
+void target_release(struct target *target) {
+    struct launch *launch = &target->launch;
+    server_disconnect(&target->server);
+    if (!launch->running)
+        return;
+    if (target->plan->keep_server && target->server.ready_ns && !target->waiter.halted) {
+        launch_let_run(launch);
+        console_say("the server is left running; stop it with: kill %d", launch->pid);
+        return;
+    }
+    struct error problem;
+    progress_activity(&target->progress, "stopping the server");
+    bool stopped = launch_stop(launch, &problem);
+    progress_activity(&target->progress, NULL);
+    if (!stopped)
+        console_say("warning: %s", problem.message);
+    if (port_stays_open(target))
+        console_say("warning: %s still answers, so the server may be running on. If it is in a "
+                    "container or a Slurm step, stop it with --stop-command.",
+                    target->server.endpoint.url.authority);
+}
+
+void target_fini(struct target *target) {
+    if (!target->initialised)
+        return;
+    server_fini(&target->server);
+    waiter_fini(&target->waiter);
+    launch_fini(&target->launch);
+    connection_release_thread();
+}

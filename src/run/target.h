@@ -1,0 +1,30 @@
+/* The server under test, from launch or attachment through readiness to its stop. */
+#pragma once
+
+#include "plan/plan.h"
+#include "run/progress.h"
+#include "server/launch.h"
+
+/* Must not move once it is initialised. */
+struct target {
+    const struct plan *plan;
+    struct waiter waiter;
+    struct progress progress;
+    struct server server;
+    struct launch launch;
+    int64_t waiting_since_ns;
+    bool initialised;
+};
+
+/* Checks the address and everything else that can be checked before a launch. */
+bool target_init(struct target *target, const struct plan *plan, struct error *err);
+/* Launches the plan's command, if it has one. */
+bool target_launch(struct target *target, const char *log_path, struct error *err);
+bool target_wait(struct target *target, struct error *err);
+/* The "server" object of a result. */
+json_t *target_to_json(const struct target *target);
+/* Replaces `err` where a signal or the server's death is the real cause of a failure. */
+void target_explain(struct target *target, struct error *err);
+/* Stops a launched server, unless it is to be kept. Says so if anything of it is left. */
+void target_release(struct target *target);
+void target_fini(struct target *target);

@@ -1,0 +1,117 @@
+#include "server/identify.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define DETAIL_TIMEOUT_NS (5 * NS_PER_S)
+
+enum { MOST_MODELS_LISTED = 12 };
+
+/* The caller owns the result, which is NULL if the server has no such fact. */
+static json_t *read_fact(struct server *server, struct engine_fact fact) {
+    if (!fact.route || !server_fetch(server, fact.route, NULL, clock_now_ns() + DETAIL_TIMEOUT_NS))
+        return NULL;
+    json_t *page = fetch_json(&server->fetcher), *value = page;
+    for (struct span rest = span_of(fact.key), key; span_split(&rest, ".", &key);) {
+        char *name = span_copy(key);
+        value = json_object_get(value, name);
+        free(name);
+    }
+    json_incref(value);
+    json_decref(page);
+    return value;
+}
+
+static bool text_is(const json_t *value, const char *text) {
+    return text && json_is_string(value) && !strcmp(json_string_value(value), text);
+}
+
+static const struct engine *engine_that_owns(const json_t *model) {
+    for (size_t i = 0; i < engine_count; i++)
+        if (text_is(json_object_get(model, "owned_by"), engines[i].owned_by))
+            return &engines[i];
+    return NULL;
+}
+
+static const struct engine *engine_by_mark(struct server *server) {
+    for (size_t i = 0; i < engine_count; i++) {
+        json_t *mark = read_fact(server, engines[i].mark);
+        bool matches =
+            engines[i].mark_value ? text_is(mark, engines[i].mark_value) : json_is_string(mark);
+        json_decref(mark);
+        if (matches)
+            return &engines[i];
+    }
+    return engine_unknown;
+}
+
+static enum readiness refuse_to_guess(const json_t *models, struct error *err) {
+    struct buf names = {0};
+    for (size_t i = 0; i < json_array_size(models) && i < MOST_MODELS_LISTED; i++) {
+        const char *name = json_string_value(json_object_get(json_array_get(models, i), "id"));
+        buf_add_text(&names, i ? ", " : "");
+        text_add_clean(&names, span_of(name ? name : "?"), 120);
+    }
+    error_set(err, ERROR_INPUT, "the server has %zu models (%s%s); choose one with --model",
+              json_array_size(models), buf_text(&names),
+              json_array_size(models) > MOST_MODELS_LISTED ? ", ..." : "");
+    buf_fini(&names);
+    return NEVER_READY;
+}
+
+static int32_t to_token_count(const json_t *value) {
+    double count = json_number_value(value);
+    return count >= 1 && count <= INT32_MAX ? (int32_t)count : 0;
+}
+
+/* `models` is NULL for a server that lists none. */
+static enum readiness choose_model(struct server *server, const json_t *models, struct error *err) {
+    const char *name = server->settings.model;
+    if (!name && json_array_size(models) > 1)
+        return refuse_to_guess(models, err);
+    if (!name && models && !json_array_size(models))
+        return server_await(server, "a model", "/v1/models lists none");
+    if (!name)
+        name = json_string_value(json_object_get(json_array_get(models, 0), "id"));
+    free(server->model);
+    server->model = name ? copy_text(name) : NULL;
+    size_t index;
+    const json_t *model;
+    json_array_foreach (models, index, model)
+        if (text_is(json_object_get(model, "id"), name))
+            server->context_tokens = to_token_count(json_object_get(model, "max_model_len"));
+    const struct engine *owner = engine_that_owns(json_array_get(models, 0));
+    server->engine = server->settings.engine ? server->settings.engine
+                     : owner                 ? owner
+                                             : engine_by_mark(server);
+    server->simulated = server->engine->simulated || (owner && owner->simulated);
+    return READY;
+}
+
+enum readiness server_identify(struct server *server, int64_t deadline_ns, struct error *err) {
+    char *path = format_text("%s/models", server->paths.base);
+    bool listed = fetch(&server->fetcher, path, NULL, deadline_ns);
+    free(path);
+    enum readiness state = listed ? READY : server_judge_failure(server, "the list of models", err);
+    if (state != READY)
+        return state;
+    json_t *page = listed ? fetch_json(&server->fetcher) : NULL;
+    state = choose_model(server, json_object_get(page, "data"), err);
+    json_decref(page);
+    return state;
+}
+
+void server_read_details(struct server *server) {
+    const struct engine *engine = server->engine;
+    for (size_t i = 0; !server->version && i < COUNT_OF(engine->version); i++) {
+        json_t *version = read_fact(server, engine->version[i]);
+        if (json_is_string(version))
+            server->version = copy_text(json_string_value(version));
+        json_decref(version);
+    }
+    json_t *context = read_fact(server, engine->context_tokens);
+    if (to_token_count(context))
+        server->context_tokens = to_token_count(context);
+    json_decref(context);
+}

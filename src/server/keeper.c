@@ -1,0 +1,197 @@
+#include "server/keeper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/secrets.h"
+#include "server/process_tree.h"
+
+enum { PAUSE_MS = 10, OUTPUT_BYTES = 65536 };
+
+struct keeper {
+    int64_t stop_timeout_ns;
+    char *text, *stop_command, **command;
+    int line, signals, output[2];
+    struct buf unmasked, masked;
+    pid_t server, stopper;
+    int server_status, stopper_status;
+    bool childless, stop, hurry, let_run;
+};
+
+static void tell(const struct keeper *keeper, enum keeper_news_kind kind, int value) {
+    struct keeper_news news = {(int32_t)kind, value};
+    send(keeper->line, &news, sizeof news, MSG_NOSIGNAL);
+}
+
+static bool read_brief(struct keeper *keeper) {
+    struct keeper_brief brief;
+    if (recv(keeper->line, &brief, sizeof brief, MSG_WAITALL) != sizeof brief)
+        return false;
+    keeper->stop_timeout_ns = brief.stop_timeout_ns;
+    keeper->text = keeper->stop_command = alloc_zeroed(brief.text_bytes + 1, 1);
+    if (recv(keeper->line, keeper->text, brief.text_bytes, MSG_WAITALL) !=
+        (ssize_t)brief.text_bytes)
+        return false;
+    size_t words = 0;
+    for (char *at = keeper->text; (at += strlen(at) + 1) < keeper->text + brief.text_bytes;) {
+        if (brief.secret_count) {
+            secrets_add(span_of(at));
+            brief.secret_count--;
+        } else {
+            APPEND(keeper->command, words) = at;
+        }
+    }
+    APPEND(keeper->command, words) = NULL;
+    return words > 1;
+}
+
+/* Returns an errno, or 0. */
+static int start(const struct keeper *keeper, char *const *command, pid_t *pid) {
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, keeper->output[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, keeper->output[1], STDERR_FILENO);
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    /* Its own group, so that a script's `kill 0` does not reach us. */
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+    int code = posix_spawnp(pid, command[0], &files, &attributes, command, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    return code;
+}
+
+/* A full disk must not block or kill the server, so what cannot be written is dropped. */
+static void copy_output(struct keeper *keeper, bool more_to_come) {
+    ssize_t count =
+        read(keeper->output[0], buf_reserve(&keeper->unmasked, OUTPUT_BYTES), OUTPUT_BYTES);
+    keeper->unmasked.len += count > 0 ? (size_t)count : 0;
+    keeper->masked.len = 0;
+    buf_drop_front(&keeper->unmasked,
+                   secrets_mask(&keeper->masked, buf_span(&keeper->unmasked), more_to_come));
+    files_write_all(STDOUT_FILENO, buf_span(&keeper->masked));
+}
+
+static void read_order(struct keeper *keeper) {
+    char order = 0;
+    if (read(keeper->line, &order, 1) != 1) {
+        close(keeper->line);
+        keeper->line = -1;
+        keeper->stop |= !keeper->let_run;
+    }
+    keeper->let_run |= order == KEEPER_LET_RUN;
+    keeper->hurry |= order == KEEPER_KILL;
+    keeper->stop |= order == KEEPER_STOP || order == KEEPER_KILL;
+}
+
+static void reap(struct keeper *keeper) {
+    pid_t pid;
+    for (int status; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid == keeper->server) {
+            keeper->server = 0;
+            keeper->server_status = status;
+        } else if (pid == keeper->stopper) {
+            keeper->stopper = 0;
+            keeper->stopper_status = status;
+        }
+    }
+    keeper->childless = pid < 0;
+}
+
+static void serve(struct keeper *keeper, int timeout_ms) {
+    struct pollfd watched[] = {
+        {keeper->output[0], POLLIN, 0}, {keeper->line, POLLIN, 0}, {keeper->signals, POLLIN, 0}};
+    poll(watched, COUNT_OF(watched), timeout_ms);
+    if (watched[0].revents)
+        copy_output(keeper, true);
+    if (watched[1].revents)
+        read_order(keeper);
+    struct signalfd_siginfo signal;
+    if (watched[2].revents && read(keeper->signals, &signal, sizeof signal) > 0) {
+        keeper->stop |= signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT;
+        reap(keeper);
+    }
+}
+
+static bool pause_and_serve(void *context) {
+    struct keeper *keeper = context;
+    serve(keeper, PAUSE_MS);
+    return !keeper->hurry;
+}
+
+/* A launcher that ends well may have left the server in the background, or in a container. */
+static bool server_has_ended(const struct keeper *keeper) {
+    return !keeper->server &&
+           (keeper->server_status || (keeper->childless && !*keeper->stop_command));
+}
+
+static void run_stop_command(struct keeper *keeper) {
+    char *command[] = {"/bin/sh", "-c", keeper->stop_command, NULL};
+    int64_t deadline_ns = clock_now_ns() + keeper->stop_timeout_ns;
+    keeper->stopper_status = -1;
+    start(keeper, command, &keeper->stopper);
+    while (keeper->stopper && clock_now_ns() < deadline_ns && pause_and_serve(keeper)) {
+    }
+    if (keeper->stopper_status)
+        tell(keeper, KEEPER_STOP_COMMAND_FAILED, keeper->stopper_status);
+}
+
+static bool prepare(struct keeper *keeper) {
+    sigset_t handled;
+    sigemptyset(&handled);
+    static const int signals[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGPIPE, SIGXFSZ};
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        sigaddset(&handled, signals[i]);
+    sigprocmask(SIG_BLOCK, &handled, NULL);
+    prctl(PR_SET_NAME, KEEPER_NAME);
+    keeper->signals = signalfd(-1, &handled, SFD_CLOEXEC);
+    return keeper->signals >= 0 && !prctl(PR_SET_CHILD_SUBREAPER, 1) &&
+           !fcntl(keeper->line, F_SETFD, FD_CLOEXEC) && !pipe2(keeper->output, O_CLOEXEC) &&
+           !fcntl(keeper->output[0], F_SETFL, O_NONBLOCK) && read_brief(keeper);
+}
+
+static void keep(struct keeper *keeper) {
+    tell(keeper, KEEPER_STARTED, keeper->server);
+    while (!keeper->stop && !server_has_ended(keeper) && !(keeper->let_run && keeper->childless))
+        serve(keeper, -1);
+    if (!keeper->stop && !server_has_ended(keeper))
+        return; /* let run, with nothing of ours left to look after */
+    if (!keeper->stop) {
+        copy_output(keeper, true);
+        tell(keeper, KEEPER_SERVER_ENDED, keeper->server_status);
+    }
+    if (*keeper->stop_command)
+        run_stop_command(keeper);
+    if (!process_tree_stop(keeper->stop_timeout_ns, pause_and_serve, keeper))
+        tell(keeper, KEEPER_LEFT_SURVIVORS, 0);
+    copy_output(keeper, false);
+}
+
+int keeper_main(void) {
+    struct keeper keeper = {.line = KEEPER_LINE_FD};
+    int code = prepare(&keeper) ? start(&keeper, keeper.command, &keeper.server) : EPROTO;
+    if (code)
+        tell(&keeper, KEEPER_CANNOT_START, code);
+    else
+        keep(&keeper);
+    free(keeper.text);
+    free(keeper.command);
+    buf_fini(&keeper.unmasked);
+    buf_fini(&keeper.masked);
+    return code != 0;
+}

@@ -1,0 +1,35 @@
+/* The keeper: this program again, in its own session, as the parent of a launched server. It masks
+ * secrets in the server's output, and stops the whole tree when its line to us closes, so that
+ * not even `kill -9` leaves a GPU held. */
+#pragma once
+
+#include <stdint.h>
+
+/* Its argv[0] and process name. Not ours, so that `pkill -9 llmdyno` leaves it to clean up. */
+#define KEEPER_NAME "dyno-keeper"
+
+enum { KEEPER_LINE_FD = 3 }; /* a socket; standard output is the log */
+
+/* The line opens with this, and then with NUL-terminated strings: the stop command (or an empty
+ * one), the secrets, and the words of the server's command. */
+struct keeper_brief {
+    int64_t stop_timeout_ns;
+    uint64_t secret_count, text_bytes;
+};
+
+/* Then each order is one byte. */
+enum keeper_order { KEEPER_STOP = 's', KEEPER_KILL = 'k', KEEPER_LET_RUN = 'l' };
+
+enum keeper_news_kind {
+    KEEPER_STARTED,             /* value: the process id */
+    KEEPER_CANNOT_START,        /* errno */
+    KEEPER_SERVER_ENDED,        /* a wait status */
+    KEEPER_STOP_COMMAND_FAILED, /* a wait status, or -1 if it ran out of time */
+    KEEPER_LEFT_SURVIVORS,
+};
+
+struct keeper_news {
+    int32_t kind, value;
+};
+
+int keeper_main(void);

@@ -1,0 +1,13 @@
+/* Generations of a few tokens, which prove readiness and find out what a server takes. */
+#pragma once
+
+#include "server/server.h"
+
+/* Finds the best request that generates, and keeps it as the server's template. */
+enum readiness probe_requests(struct server *server, int64_t deadline_ns, struct error *err);
+/* Waits for one generation, which queues behind whatever the server is still working on. */
+void probe_until_drained(struct server *server);
+
+/* The two halves of a token_counter; `server` is a struct server. */
+bool probe_count_prompt(void *server, struct span text, int32_t *tokens, struct error *err);
+bool probe_count_text(void *server, struct span text, int32_t *tokens, struct error *err);

@@ -1,0 +1,12 @@
+/* A process's descendants. A child subreaper keeps even those that call setsid or are orphaned. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* The caller frees the list. */
+pid_t *process_tree_list(pid_t root, size_t *count);
+/* Stops all our descendants: TERM, then KILL after `grace_ns`. `pause` waits a moment, and returns
+ * false to cut the grace short. False if some outlive even that. */
+bool process_tree_stop(int64_t grace_ns, bool (*pause)(void *context), void *context);

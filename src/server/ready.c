@@ -1,0 +1,77 @@
+#include "server/ready.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "server/identify.h"
+#include "server/probe.h"
+
+#define POLL_EVERY_NS (100 * NS_PER_MS)
+/* SGLang's health route generates, and allows itself 20 s. */
+#define LOOK_TIMEOUT_NS (30 * NS_PER_S)
+
+static bool is_first_with_route(size_t engine) {
+    for (size_t i = 0; i < engine; i++)
+        if (engines[i].health_route &&
+            !strcmp(engines[i].health_route, engines[engine].health_route))
+            return false;
+    return true;
+}
+
+/* A gateway may guard or redirect every route but the API's. A bad key then shows in the probe. */
+static bool means_no_such_route(int status) {
+    return status / 100 == 3 || status == 401 || status == 403 || status == 404 || status == 405 ||
+           status == 501;
+}
+
+/* An engine cannot be recognised while it loads, so unless it is named, every route is tried. */
+static enum readiness check_health(struct server *server, int64_t deadline_ns, struct error *err) {
+    const struct engine *named = server->settings.engine;
+    for (size_t i = 0; i < engine_count; i++) {
+        const char *route = engines[i].health_route;
+        if (!route ||
+            (named && named != engine_unknown ? named != &engines[i] : !is_first_with_route(i)))
+            continue;
+        if (server_fetch(server, route, NULL, deadline_ns))
+            return READY;
+        enum readiness state = server_judge_failure(server, route, err);
+        if (state != READY)
+            return state;
+        if (!means_no_such_route(server->fetcher.status))
+            return server_await(server, route, fetch_problem(&server->fetcher));
+    }
+    return READY;
+}
+
+static enum readiness check_once(struct server *server, int64_t deadline_ns, struct error *err) {
+    int64_t look_deadline_ns = min_i64(deadline_ns, clock_now_ns() + LOOK_TIMEOUT_NS);
+    enum readiness state = check_health(server, look_deadline_ns, err);
+    if (state == READY)
+        state = server_identify(server, look_deadline_ns, err);
+    if (state != READY)
+        return state;
+    if (!span_starts(buf_span(&server->awaited), "a first generation"))
+        server_await(server, "a first generation", NULL);
+    /* It may compile kernels for minutes, so it gets all the time there is. */
+    return probe_requests(server, deadline_ns, err);
+}
+
+bool server_wait_until_ready(struct server *server, int64_t timeout_ns, struct error *err) {
+    int64_t deadline_ns = clock_now_ns() + timeout_ns;
+    server_await(server, "an answer", NULL);
+    for (enum readiness state; (state = check_once(server, deadline_ns, err)) != READY;) {
+        if (state == NEVER_READY)
+            return false;
+        if (!waiter_sleep_until(server->fetcher.waiter,
+                                min_i64(deadline_ns, clock_now_ns() + POLL_EVERY_NS)))
+            return fail_run(err, "stopped while waiting for %s", buf_text(&server->awaited));
+        if (clock_now_ns() >= deadline_ns)
+            return fail_run(err,
+                            "%s was not ready after %s, still waiting for %s; check --url and the "
+                            "server's log, or raise --ready-timeout",
+                            server->endpoint.url.authority, text_duration(timeout_ns).text,
+                            buf_text(&server->awaited));
+    }
+    server->ready_ns = clock_now_ns();
+    server_read_details(server);
+    return true;
+}

@@ -1,0 +1,85 @@
+#include "server/server.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+bool server_init(struct server *server, struct waiter *waiter,
+                 const struct server_settings *settings, struct error *err) {
+    *server = (struct server){.settings = *settings};
+    fetcher_init(&server->fetcher, waiter, &server->endpoint, settings->connect_timeout_ns);
+    if (!endpoint_init(&server->endpoint, &settings->endpoint, err))
+        return false;
+    api_paths_init(&server->paths, server->endpoint.url.path);
+    const struct api *named = server->paths.named;
+    if (named && settings->api && named != settings->api)
+        return fail(err, "the URL ends in %s, but --api is %s; leave one of them out", named->route,
+                    settings->api->name);
+    if (named)
+        server->settings.api = named;
+    return true;
+}
+
+bool server_fetch(struct server *server, const char *route, const struct span *body,
+                  int64_t deadline_ns) {
+    char *path = format_text("%s%s", server->paths.root, route);
+    bool ok = fetch(&server->fetcher, path, body, deadline_ns);
+    free(path);
+    return ok;
+}
+
+static bool is_gateway_failure(int status) { return status >= 502 && status <= 504; }
+
+bool server_answers(struct server *server) {
+    const struct fetcher *fetcher = &server->fetcher;
+    server_fetch(server, "/health", NULL, clock_now_ns() + 2 * NS_PER_S);
+    server_disconnect(server);
+    if (fetcher->status)
+        return !(server->endpoint.proxy.host && is_gateway_failure(fetcher->status));
+    /* A forwarded port with nothing behind it accepts, and hangs up without a word. */
+    return fetcher->outcome == OUTCOME_TLS ||
+           (fetcher->client.sent_ns && fetcher->outcome != OUTCOME_RESET);
+}
+
+enum readiness server_await(struct server *server, const char *awaited, const char *seen) {
+    server->awaited.len = 0;
+    buf_printf(&server->awaited, seen ? "%s (%s)" : "%s", awaited, seen);
+    return NOT_YET;
+}
+
+enum readiness server_judge_failure(struct server *server, const char *awaited, struct error *err) {
+    struct fetcher *fetcher = &server->fetcher;
+    const char *problem = fetch_problem(fetcher);
+    if (fetcher->outcome == OUTCOME_TLS) {
+        error_set(err, ERROR_INPUT, "%s: %s", server->endpoint.url.authority, problem);
+        return NEVER_READY;
+    }
+    if (fetcher->status == 407 || fetcher->client.tunnel_status / 100 == 4) {
+        error_set(err, ERROR_INPUT,
+                  "the proxy %s refused us (%s); check its credentials, or add %s to NO_PROXY",
+                  server->endpoint.proxy.authority, problem, server->endpoint.url.host);
+        return NEVER_READY;
+    }
+    bool busy =
+        is_gateway_failure(fetcher->status) || fetcher->status == 429 || fetcher->status == 408;
+    if (fetcher->status && !busy && fetcher->outcome != OUTCOME_TIMEOUT)
+        return READY;
+    /* When time runs out in mid-request, what the server said before is the better clue. */
+    if (fetcher->outcome == OUTCOME_TIMEOUT && server->awaited.len &&
+        clock_now_ns() - fetcher->client.sent_ns < NS_PER_S / 10)
+        return NOT_YET;
+    bool reached = fetcher->outcome != OUTCOME_CONNECT && fetcher->outcome != OUTCOME_CLIENT;
+    return server_await(server, reached ? awaited : "the port to open", problem);
+}
+
+void server_disconnect(struct server *server) { client_close(&server->fetcher.client); }
+
+void server_fini(struct server *server) {
+    fetcher_fini(&server->fetcher);
+    endpoint_fini(&server->endpoint);
+    api_paths_fini(&server->paths);
+    api_template_fini(&server->template);
+    buf_fini(&server->awaited);
+    buf_fini(&server->refusal);
+    free(server->model);
+    free(server->version);
+}

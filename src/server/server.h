@@ -1,0 +1,53 @@
+/* A server as seen over HTTP: whether it is ready, what it is, and which requests it takes. */
+#pragma once
+
+#include "engines/engines.h"
+#include "wire/api.h"
+#include "wire/fetch.h"
+
+/* What the user said. Whatever is NULL is found out. */
+struct server_settings {
+    struct endpoint_settings endpoint;
+    const struct engine *engine;
+    const struct api *api;
+    const char *model, *length_field;
+    bool stream;
+    const json_t *extra_body;
+    int64_t connect_timeout_ns, request_timeout_ns;
+};
+
+struct server {
+    struct server_settings settings;
+    struct endpoint endpoint;
+    struct api_paths paths;
+    struct fetcher fetcher;
+    struct buf awaited; /* what readiness is waiting for, and what it last saw */
+    /* Known once it is ready. */
+    const struct engine *engine;
+    char *model, *version;  /* NULL if it does not say */
+    int32_t context_tokens; /* 0 if it does not say */
+    bool simulated;
+    struct api_template template;
+    struct buf refusal; /* why the request that we would have liked best was turned down */
+    int64_t ready_ns;
+};
+
+/* Touches no network but for a name lookup. */
+bool server_init(struct server *server, struct waiter *waiter,
+                 const struct server_settings *settings, struct error *err);
+/* Whether anything at all is serving at the URL. */
+bool server_answers(struct server *server);
+/* Hangs up, since some servers spend a thread on each open connection. */
+void server_disconnect(struct server *server);
+void server_fini(struct server *server);
+
+/* For the files of server/. */
+enum readiness { READY, NOT_YET, NEVER_READY };
+
+/* A GET, or a POST of `body`, on a route outside /v1. */
+bool server_fetch(struct server *server, const char *route, const struct span *body,
+                  int64_t deadline_ns);
+/* Sorts the fetcher's latest failure. READY means that the server did answer, with a refusal. */
+enum readiness server_judge_failure(struct server *server, const char *awaited, struct error *err);
+/* Sets `awaited`; `seen` may be NULL. */
+enum readiness server_await(struct server *server, const char *awaited, const char *seen);

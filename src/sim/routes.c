@@ -1,0 +1,173 @@
+/* What the simulated engine answers on each route. */
+#include <inttypes.h>
+#include <jansson.h>
+
+#include "base/clock.h"
+#include "sim/peer.h"
+
+#define TOKEN_TEXT " simulated"
+
+enum { DEFAULT_OUTPUT_TOKENS = 16, CHAT_TEMPLATE_TOKENS = 8 };
+
+static void send_scratch(struct peer *peer) {
+    connection_write(peer->connection, buf_span(&peer->sim->out));
+    peer->sim->out.len = 0;
+}
+
+/* The body is in the scratch text. */
+static void send_document(struct peer *peer, int status) {
+    struct sim *sim = peer->sim;
+    buf_printf(&sim->out,
+               "HTTP/1.1 %d %s\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n",
+               status, http_reason(status), sim->text.len);
+    buf_add(&sim->out, buf_span(&sim->text));
+    sim->text.len = 0;
+    send_scratch(peer);
+}
+
+static void send_error(struct peer *peer, int status, const char *message) {
+    buf_printf(&peer->sim->text, "{\"error\":{\"code\":%d,\"message\":\"%s\"}}", status, message);
+    send_document(peer, status);
+}
+
+static void begin_object(const struct peer *peer, struct buf *text) {
+    const char *kind = !peer->chat    ? "text_completion"
+                       : peer->stream ? "chat.completion.chunk"
+                                      : "chat.completion";
+    buf_printf(text,
+               "%s{\"id\":\"sim-%" PRId64 "\",\"object\":\"%s\",\"model\":\"" SIM_MODEL
+               "\",\"choices\":[",
+               peer->stream ? "data: " : "", peer->id, kind);
+}
+
+static void add_choice(const struct peer *peer, int32_t tokens, struct buf *text) {
+    const struct job *job = &peer->job;
+    if (peer->chat)
+        buf_printf(text, "{\"index\":0,\"%s\":{%s\"content\":\"",
+                   peer->stream ? "delta" : "message",
+                   job->generated == tokens ? "\"role\":\"assistant\"," : "");
+    else
+        buf_add_text(text, "{\"index\":0,\"text\":\"");
+    for (int32_t i = 0; i < tokens; i++)
+        buf_add_text(text, TOKEN_TEXT);
+    buf_printf(text, "\"%s,\"finish_reason\":%s}", peer->chat ? "}" : "",
+               job->generated == job->output_tokens ? "\"length\"" : "null");
+}
+
+static void end_object(const struct peer *peer, bool with_usage, struct buf *text) {
+    const struct job *job = &peer->job;
+    buf_add_text(text, "]");
+    if (with_usage)
+        buf_printf(text,
+                   ",\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":%d,\"total_tokens\":%d,"
+                   "\"prompt_tokens_details\":{\"cached_tokens\":%d}}",
+                   job->input_tokens, job->generated, job->input_tokens + job->generated,
+                   job->cached_tokens);
+    buf_add_text(text, peer->stream ? "}\n\n" : "}");
+}
+
+void routes_send_token(struct job *job, int64_t at_ns) {
+    (void)at_ns;
+    struct peer *peer = job->owner;
+    struct buf *text = &peer->sim->text, *out = &peer->sim->out;
+    peer->generating = job->generated < job->output_tokens;
+    if (!peer->stream && peer->generating)
+        return;
+    begin_object(peer, text);
+    add_choice(peer, peer->stream ? 1 : job->generated, text);
+    end_object(peer, !peer->stream || peer->running_usage, text);
+    if (!peer->stream) {
+        send_document(peer, 200);
+        return;
+    }
+    if (!peer->generating && peer->usage) {
+        begin_object(peer, text);
+        end_object(peer, true, text);
+    }
+    buf_add_text(text, peer->generating ? "" : "data: [DONE]\n\n");
+    buf_printf(out, "%zx\r\n%s\r\n%s", text->len, buf_text(text),
+               peer->generating ? "" : "0\r\n\r\n");
+    text->len = 0;
+    send_scratch(peer);
+}
+
+/* Strings, token ids, messages and content parts all become words. */
+static void add_words(const json_t *value, struct buf *words) {
+    size_t index;
+    const json_t *element;
+    if (json_is_string(value))
+        buf_printf(words, "%s ", json_string_value(value));
+    else if (json_is_integer(value))
+        buf_printf(words, "%lld ", json_integer_value(value));
+    else if (json_is_object(value))
+        add_words(json_object_get(value, json_object_get(value, "text") ? "text" : "content"),
+                  words);
+    json_array_foreach (value, index, element)
+        add_words(element, words);
+}
+
+static void start_generation(struct peer *peer, const json_t *request, struct span prompt) {
+    struct sim *sim = peer->sim;
+    const json_t *length = json_object_get(request, "max_completion_tokens");
+    const json_t *options = json_object_get(request, "stream_options");
+    if (!json_is_integer(length))
+        length = json_object_get(request, "max_tokens");
+    int64_t output = json_is_integer(length) ? json_integer_value(length) : DEFAULT_OUTPUT_TOKENS;
+    int32_t words = sim_count_tokens(prompt),
+            input = words + (peer->chat ? CHAT_TEMPLATE_TOKENS : 0);
+    if (!words || output < 1) {
+        send_error(peer, 400, "a request needs a prompt, and max_tokens of 1 or more");
+        return;
+    }
+    if (output > sim->settings.context_tokens - input) {
+        send_error(peer, 400, "the prompt and the reply are over the simulated context limit");
+        return;
+    }
+    peer->stream = json_is_true(json_object_get(request, "stream"));
+    peer->usage = json_is_true(json_object_get(options, "include_usage"));
+    peer->running_usage =
+        peer->usage && json_is_true(json_object_get(options, "continuous_usage_stats"));
+    peer->id = ++sim->requests;
+    peer->generating = true;
+    peer->job = (struct job){.input_tokens = input,
+                             .cached_tokens = prefix_cache_use(&sim->cache, prompt),
+                             .output_tokens = (int32_t)output,
+                             .owner = peer};
+    scheduler_add(&sim->scheduler, &peer->job, peer->arrived_ns);
+    if (peer->stream)
+        connection_write(peer->connection,
+                         span_of("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
+                                 "Transfer-Encoding: chunked\r\n\r\n"));
+}
+
+static void serve_generation(struct peer *peer, bool chat) {
+    json_t *request = json_loadb(buf_span(&peer->body).at, peer->body.len, 0, NULL);
+    struct buf prompt = {0};
+    peer->chat = chat;
+    add_words(json_object_get(request, chat ? "messages" : "prompt"), &prompt);
+    start_generation(peer, request, buf_span(&prompt));
+    buf_fini(&prompt);
+    json_decref(request);
+}
+
+void routes_serve(struct peer *peer) {
+    struct sim *sim = peer->sim;
+    struct span query = buf_span(&peer->target), path;
+    span_split(&query, "?", &path);
+    if (clock_now_ns() < sim->ready_ns) {
+        send_error(peer, 503, "Loading simulated model");
+    } else if (span_is(path, "/v1/completions") || span_is(path, "/v1/chat/completions")) {
+        serve_generation(peer, span_starts(path, "/v1/chat/"));
+    } else if (span_is(path, "/v1/models")) {
+        buf_printf(&sim->text,
+                   "{\"object\":\"list\",\"data\":[{\"id\":\"" SIM_MODEL "\",\"object\":\"model\","
+                   "\"owned_by\":\"llmdyno-sim\",\"max_model_len\":%" PRId64 "}]}",
+                   sim->settings.context_tokens);
+        send_document(peer, 200);
+    } else if (span_is(path, "/health") || span_is(path, "/version")) {
+        buf_add_text(&sim->text, "{\"simulated\":true,\"version\":\"" LLMDYNO_VERSION "\"}");
+        send_document(peer, 200);
+    } else {
+        send_error(peer, 404, "the simulated engine has no such route");
+    }
+}

@@ -1,0 +1,91 @@
+#include "sim/scheduler.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+
+void scheduler_init(struct scheduler *scheduler, const struct cost_model *costs,
+                    void (*on_token)(struct job *job, int64_t at_ns)) {
+    *scheduler = (struct scheduler){
+        .costs = *costs, .on_token = on_token, .random = random_stream((uint64_t)costs->seed, 0)};
+    TAILQ_INIT(&scheduler->waiting);
+    TAILQ_INIT(&scheduler->running);
+}
+
+void scheduler_add(struct scheduler *scheduler, struct job *job, int64_t now_ns) {
+    /* Even a prompt that is cached whole needs its last token computed. */
+    job->cached_tokens = (int32_t)clamp_i64(job->cached_tokens, 0, job->input_tokens - 1);
+    job->prefill_left = (int32_t)max_i64(job->input_tokens - job->cached_tokens, 1);
+    job->generated = 0;
+    job->scheduled_ns = 0;
+    job->queued_ns = now_ns + scheduler->costs.overhead_ns;
+    TAILQ_INSERT_TAIL(&scheduler->waiting, job, place);
+    scheduler->waiting_count++;
+}
+
+void scheduler_remove(struct scheduler *scheduler, struct job *job) {
+    struct job_queue *queue = job->scheduled_ns ? &scheduler->running : &scheduler->waiting;
+    TAILQ_REMOVE(queue, job, place);
+    --*(job->scheduled_ns ? &scheduler->running_count : &scheduler->waiting_count);
+}
+
+static void admit(struct scheduler *scheduler, int64_t at_ns) {
+    for (struct job *job; (job = TAILQ_FIRST(&scheduler->waiting)) && job->queued_ns <= at_ns &&
+                          scheduler->running_count < scheduler->costs.slots;) {
+        scheduler_remove(scheduler, job);
+        job->scheduled_ns = at_ns;
+        TAILQ_INSERT_TAIL(&scheduler->running, job, place);
+        scheduler->running_count++;
+    }
+}
+
+static void begin_step(struct scheduler *scheduler, int64_t at_ns) {
+    const struct cost_model *costs = &scheduler->costs;
+    admit(scheduler, at_ns);
+    int64_t prefilled = 0, decoding = 0;
+    struct job *job;
+    TAILQ_FOREACH (job, &scheduler->running, place) {
+        int64_t chunk = min_i64(job->prefill_left, costs->prefill_tokens_per_step - prefilled);
+        decoding += !job->prefill_left;
+        prefilled += chunk;
+        job->prefill_left -= (int32_t)chunk;
+        job->yields = !job->prefill_left;
+    }
+    double cost_ns = (double)prefilled * (double)costs->prefill_ns_per_token;
+    if (decoding)
+        cost_ns +=
+            (double)costs->step_ns + (double)(decoding - 1) * (double)costs->batch_ns_per_request;
+    cost_ns *= fmax(0, 1 + costs->noise * random_normal(&scheduler->random));
+    scheduler->step_end_ns = at_ns + llround(fmin(cost_ns, 1e17));
+    scheduler->stepping = true;
+}
+
+static void end_step(struct scheduler *scheduler) {
+    for (struct job *job = TAILQ_FIRST(&scheduler->running), *next; job; job = next) {
+        next = TAILQ_NEXT(job, place);
+        if (!job->yields)
+            continue;
+        if (++job->generated == job->output_tokens)
+            scheduler_remove(scheduler, job);
+        scheduler->on_token(job, scheduler->step_end_ns);
+    }
+    scheduler->stepping = false;
+}
+
+int64_t scheduler_advance(struct scheduler *scheduler, int64_t now_ns) {
+    if (scheduler->stepping && now_ns >= scheduler->step_end_ns)
+        end_step(scheduler);
+    if (scheduler->stepping)
+        return scheduler->step_end_ns;
+    /* Steps follow each other on paper, so that our own lateness does not slow the model. */
+    int64_t start_ns = scheduler->step_end_ns;
+    if (!scheduler->running_count) {
+        if (TAILQ_EMPTY(&scheduler->waiting))
+            return NEVER_NS;
+        start_ns = max_i64(start_ns, TAILQ_FIRST(&scheduler->waiting)->queued_ns);
+    }
+    if (start_ns > now_ns)
+        return start_ns;
+    begin_step(scheduler, start_ns);
+    return scheduler->step_end_ns;
+}

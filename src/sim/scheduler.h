@@ -1,0 +1,44 @@
+/* Continuous batching on a cost model. It has no clock and no sockets: the caller gives the time.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/random.h"
+
+struct cost_model {
+    int64_t overhead_ns, prefill_ns_per_token, step_ns, batch_ns_per_request;
+    int64_t slots, prefill_tokens_per_step;
+    double noise;
+    int64_t seed;
+};
+
+struct job {
+    int32_t input_tokens, cached_tokens, output_tokens;
+    void *owner;
+    /* The scheduler's. */
+    int32_t prefill_left, generated;
+    int64_t queued_ns, scheduled_ns; /* scheduled_ns is 0 while it waits */
+    bool yields;                     /* a token, at the end of this step */
+    TAILQ_ENTRY(job) place;
+};
+
+TAILQ_HEAD(job_queue, job);
+
+struct scheduler {
+    struct cost_model costs;
+    /* After its last token the job is the owner's again. */
+    void (*on_token)(struct job *job, int64_t at_ns);
+    struct job_queue waiting, running;
+    int64_t waiting_count, running_count;
+    int64_t step_end_ns; /* of the step under way, or of the last one */
+    bool stepping;
+    struct random random;
+};
+
+void scheduler_init(struct scheduler *scheduler, const struct cost_model *costs,
+                    void (*on_token)(struct job *job, int64_t at_ns));
+void scheduler_add(struct scheduler *scheduler, struct job *job, int64_t now_ns);
+void scheduler_remove(struct scheduler *scheduler, struct job *job);
+/* Does what is due by `now_ns`, a step at most, and returns when to call again. */
+int64_t scheduler_advance(struct scheduler *scheduler, int64_t now_ns);

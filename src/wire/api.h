@@ -1,0 +1,54 @@
+/* The API dialects, and the request that each one takes. */
+#pragma once
+
+#include <jansson.h>
+
+#include "wire/endpoint.h"
+
+struct api {
+    const char *name;
+    const char *route;
+    const char *before_prompt, *after_prompt;
+};
+
+enum { API_COUNT = 2 };
+/* In the order in which they are tried. */
+extern const struct api apis[API_COUNT];
+
+const struct api *api_named(const char *name);
+
+/* Where a URL puts the routes. It may end in /v1, or in a whole route, which names the API. */
+struct api_paths {
+    char *root; /* of /health and other engine routes */
+    char *base; /* of /models and /completions */
+    const struct api *named;
+};
+
+void api_paths_init(struct api_paths *paths, const char *url_path);
+void api_paths_fini(struct api_paths *paths);
+
+struct api_choices {
+    const struct api *api;
+    const char *model; /* NULL sends none */
+    const char *length_field;
+    unsigned fields; /* of enum engine_field */
+    bool stream;
+    const json_t *extra_body; /* its members replace ours, and a null removes one */
+};
+
+/* A request with everything but the prompt and the length filled in. */
+struct api_template {
+    struct api_choices choices;
+    char *path;
+    json_t *fixed_fields;
+    struct buf before_prompt, before_length;
+};
+
+/* The first member of `extra_body` that would change what is measured, or NULL. */
+const char *api_reserved_field(const json_t *extra_body);
+void api_template_init(struct api_template *template, const struct api_paths *paths,
+                       const struct api_choices *choices);
+void api_template_fini(struct api_template *template);
+/* The prompt, escaped for JSON, goes between these two. */
+void api_begin_body(const struct api_template *template, struct buf *body);
+void api_end_body(const struct api_template *template, int32_t output_tokens, struct buf *body);

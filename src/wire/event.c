@@ -1,0 +1,152 @@
+#include "wire/event.h"
+
+#include <jansson.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "wire/json_scan.h"
+
+enum { MAX_MESSAGE_BYTES = 300 };
+
+static void read_count(struct json_scan *scan, int32_t *count) {
+    double value;
+    if (json_scan_number(scan, &value) && value >= 0 && value <= INT32_MAX)
+        *count = (int32_t)value;
+}
+
+static void read_count_within(struct json_scan *scan, const char *name, int32_t *count) {
+    if (!json_scan_enter(scan, '{'))
+        return;
+    for (struct span key; json_scan_member(scan, &key);) {
+        if (span_is(key, name))
+            read_count(scan, count);
+        else
+            json_scan_skip(scan);
+    }
+}
+
+static void read_usage(struct json_scan *scan, struct usage *usage) {
+    if (!json_scan_enter(scan, '{'))
+        return;
+    for (struct span key; json_scan_member(scan, &key);) {
+        if (span_is(key, "prompt_tokens"))
+            read_count(scan, &usage->input_tokens);
+        else if (span_is(key, "completion_tokens"))
+            read_count(scan, &usage->output_tokens);
+        else if (span_is(key, "reasoning_tokens"))
+            read_count(scan, &usage->reasoning_tokens);
+        else if (span_is(key, "prompt_tokens_details"))
+            read_count_within(scan, "cached_tokens", &usage->cached_tokens);
+        else if (span_is(key, "completion_tokens_details"))
+            read_count_within(scan, "reasoning_tokens", &usage->reasoning_tokens);
+        else
+            json_scan_skip(scan);
+    }
+}
+
+/* Whether a value holds any output: a string, or content parts or tool calls that hold one.
+ * Their "type" is only a label. */
+static bool holds_text(struct json_scan *scan) {
+    struct span text;
+    bool found = false;
+    switch (json_scan_peek(scan)) {
+    case '[':
+        for (json_scan_enter(scan, '['); json_scan_element(scan);)
+            found |= holds_text(scan);
+        return found;
+    case '{':
+        for (json_scan_enter(scan, '{'); json_scan_member(scan, &text);) {
+            bool is_label = span_is(text, "type");
+            found |= holds_text(scan) && !is_label;
+        }
+        return found;
+    default:
+        return json_scan_string(scan, &text) && text.len;
+    }
+}
+
+static void read_message(struct json_scan *scan, struct event *event) {
+    if (!json_scan_enter(scan, '{'))
+        return;
+    for (struct span key; json_scan_member(scan, &key);) {
+        if (span_is(key, "content") || span_is(key, "tool_calls") ||
+            span_is(key, "function_call") || span_is(key, "refusal"))
+            event->has_answer |= holds_text(scan);
+        else if (span_is(key, "reasoning") || span_is(key, "reasoning_content"))
+            event->has_reasoning |= holds_text(scan);
+        else
+            json_scan_skip(scan);
+    }
+}
+
+static void read_finish(struct json_scan *scan, struct event *event) {
+    struct span reason;
+    if (!json_scan_string(scan, &reason) || !reason.len || event->finish == FINISH_ABORT)
+        return;
+    if (span_starts(reason, "abort") || span_is(reason, "error") || span_starts(reason, "cancel"))
+        event->finish = FINISH_ABORT;
+    else
+        event->finish = span_is(reason, "length") ? FINISH_LENGTH : FINISH_STOP;
+}
+
+static void read_error(struct json_scan *scan, struct event *event) {
+    char first = json_scan_peek(scan);
+    event->is_error |= holds_text(scan) || first == '{' || first == 't';
+}
+
+static void read_choice(struct json_scan *scan, struct event *event) {
+    if (!json_scan_enter(scan, '{'))
+        return;
+    for (struct span key; json_scan_member(scan, &key);) {
+        if (span_is(key, "text"))
+            event->has_answer |= holds_text(scan);
+        else if (span_is(key, "delta") || span_is(key, "message"))
+            read_message(scan, event);
+        else if (span_is(key, "finish_reason"))
+            read_finish(scan, event);
+        else if (span_is(key, "error"))
+            read_error(scan, event);
+        else
+            json_scan_skip(scan);
+    }
+}
+
+bool event_scan(struct span json, struct event *event) {
+    *event = (struct event){.usage = NO_USAGE};
+    struct json_scan scan = json_scan_of(json);
+    if (!json_scan_enter(&scan, '{'))
+        return false;
+    for (struct span key, text; json_scan_member(&scan, &key);) {
+        if (span_is(key, "choices")) {
+            if (json_scan_enter(&scan, '['))
+                while (json_scan_element(&scan))
+                    read_choice(&scan, event);
+        } else if (span_is(key, "usage")) {
+            read_usage(&scan, &event->usage);
+        } else if (span_is(key, "object")) {
+            event->is_error |= json_scan_string(&scan, &text) && span_is(text, "error");
+        } else if (span_is(key, "error")) {
+            read_error(&scan, event);
+        } else if (span_is(key, "timings")) {
+            read_count_within(&scan, "cache_n", &event->usage.cached_tokens);
+        } else {
+            json_scan_skip(&scan);
+        }
+    }
+    return json_scan_finished(&scan);
+}
+
+void event_add_error_message(struct buf *out, struct span body) {
+    json_t *root = json_loadb(body.at, body.len, 0, NULL);
+    json_t *error = json_object_get(root, "error");
+    const json_t *places[] = {json_object_get(error, "message"), json_object_get(root, "message"),
+                              error, json_object_get(root, "detail")};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (json_string_length(places[i])) {
+            body = span_of(json_string_value(places[i]));
+            break;
+        }
+    }
+    text_add_clean(out, span_trim(body), MAX_MESSAGE_BYTES);
+    json_decref(root);
+}

@@ -1,0 +1,99 @@
+#include "wire/fetch.h"
+
+#include "base/clock.h"
+
+#define CHECK_EVERY_NS (100 * NS_PER_MS)
+
+static struct span on_request(void *owner) { return buf_span(&((struct fetcher *)owner)->request); }
+
+static void on_body(void *owner, struct span bytes) {
+    struct fetcher *fetcher = owner;
+    int status = fetcher->client.reader.status;
+    if (fetcher->generating || status != 200)
+        reply_feed(&fetcher->reply, status, bytes, fetcher->client.arrival.at_ns);
+    else
+        buf_add(&fetcher->body, bytes);
+}
+
+static void on_done(void *owner, enum outcome outcome, const char *reason) {
+    struct fetcher *fetcher = owner;
+    fetcher->done = true;
+    fetcher->status = fetcher->client.reader.status;
+    fetcher->outcome = outcome;
+    if (fetcher->generating || outcome != OUTCOME_OK || fetcher->status != 200) {
+        reply_end(&fetcher->reply, fetcher->status, outcome, reason, fetcher->client.arrival.at_ns);
+        fetcher->outcome = fetcher->reply.outcome;
+    }
+}
+
+static void break_off(struct fetcher *fetcher, enum outcome outcome, const char *reason) {
+    client_close(&fetcher->client);
+    on_done(fetcher, outcome, reason);
+}
+
+static void on_read(void *owner, const struct arrival *arrival) {
+    (void)arrival;
+    struct fetcher *fetcher = owner;
+    const struct reply *reply = &fetcher->reply;
+    if (fetcher->body.len > FETCH_MAX_BODY_BYTES)
+        break_off(fetcher, OUTCOME_TOO_LARGE, "the reply is over the limit of 64 MiB");
+    else if (fetcher->client.reader.complete)
+        return;
+    else if (reply->outcome != OUTCOME_OK || reply->events > fetcher->most_events)
+        break_off(fetcher, OUTCOME_CANCELLED, "the reply ran past the length asked for");
+}
+
+static const struct client_hooks hooks = {on_request, on_body, on_read, on_done, NULL};
+
+void fetcher_init(struct fetcher *fetcher, struct waiter *waiter, struct endpoint *endpoint,
+                  int64_t connect_timeout_ns) {
+    *fetcher = (struct fetcher){.waiter = waiter, .connect_timeout_ns = connect_timeout_ns};
+    client_init(&fetcher->client, &waiter->loop, endpoint, &hooks, fetcher);
+}
+
+static void exchange(struct fetcher *fetcher, const char *path, const struct span *body,
+                     int64_t deadline_ns) {
+    fetcher->request.len = fetcher->body.len = 0;
+    fetcher->done = false;
+    reply_begin(&fetcher->reply);
+    endpoint_write_request(fetcher->client.endpoint, path, body, &fetcher->request);
+    client_send(&fetcher->client);
+    for (int64_t now_ns = clock_now_ns(); !fetcher->done; now_ns = clock_now_ns()) {
+        /* A server may leave the body open after [DONE]. */
+        if (now_ns >= deadline_ns || fetcher->waiter->halted || fetcher->reply.has_end_marker) {
+            break_off(fetcher, OUTCOME_TIMEOUT, "no answer in time");
+        } else {
+            client_check_connect_time(&fetcher->client, now_ns, fetcher->connect_timeout_ns);
+            waiter_wait(fetcher->waiter, &fetcher->done,
+                        min_i64(deadline_ns, now_ns + CHECK_EVERY_NS));
+        }
+    }
+}
+
+bool fetch(struct fetcher *fetcher, const char *path, const struct span *body,
+           int64_t deadline_ns) {
+    fetcher->generating = false;
+    exchange(fetcher, path, body, deadline_ns);
+    return fetcher->outcome == OUTCOME_OK;
+}
+
+json_t *fetch_json(const struct fetcher *fetcher) {
+    struct span body = buf_span(&fetcher->body);
+    return json_loadb(body.at, body.len, JSON_DECODE_INT_AS_REAL, NULL);
+}
+
+void fetch_generation(struct fetcher *fetcher, const char *path, struct span body,
+                      int64_t most_events, int64_t deadline_ns) {
+    fetcher->generating = true;
+    fetcher->most_events = most_events;
+    exchange(fetcher, path, &body, deadline_ns);
+}
+
+const char *fetch_problem(struct fetcher *fetcher) { return buf_text(&fetcher->reply.message); }
+
+void fetcher_fini(struct fetcher *fetcher) {
+    client_close(&fetcher->client);
+    buf_fini(&fetcher->request);
+    buf_fini(&fetcher->body);
+    reply_fini(&fetcher->reply);
+}

@@ -1,0 +1,38 @@
+/* Requests that the caller waits for: health checks, probes and scrapes. Never the measured load.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/waiter.h"
+#include "wire/client.h"
+#include "wire/reply.h"
+
+enum { FETCH_MAX_BODY_BYTES = 64 * 1024 * 1024 };
+
+struct fetcher {
+    struct waiter *waiter;
+    struct client client;
+    int64_t connect_timeout_ns;
+    struct buf request;
+    bool done, generating;
+    int64_t most_events;
+    /* The result of the latest call. */
+    int status;           /* 0 if the server gave none */
+    enum outcome outcome; /* OUTCOME_HTTP for any status but 200 */
+    struct buf body;      /* fetch only */
+    struct reply reply;   /* its message says why either call failed */
+};
+
+void fetcher_init(struct fetcher *fetcher, struct waiter *waiter, struct endpoint *endpoint,
+                  int64_t connect_timeout_ns);
+/* A GET, or a POST if there is a body. True for a whole reply with status 200. */
+bool fetch(struct fetcher *fetcher, const char *path, const struct span *body, int64_t deadline_ns);
+/* The latest body as JSON, or NULL. The caller owns it. */
+json_t *fetch_json(const struct fetcher *fetcher);
+/* Reads the answer into `reply`. It cancels a stream that goes past `most_events`. */
+void fetch_generation(struct fetcher *fetcher, const char *path, struct span body,
+                      int64_t most_events, int64_t deadline_ns);
+/* Why the latest call failed, as clean text. */
+const char *fetch_problem(struct fetcher *fetcher);
+void fetcher_fini(struct fetcher *fetcher);

@@ -1,0 +1,40 @@
+/* HTTP/1.1 framing and URL syntax. Only http.c knows which parser library does the work. */
+#pragma once
+
+#include <stdalign.h>
+
+#include "base/buf.h"
+
+enum http_role {
+    HTTP_READS_REPLY,
+    HTTP_READS_TUNNEL_REPLY, /* to CONNECT: it has no body */
+    HTTP_READS_REQUEST,
+};
+
+enum http_progress { HTTP_INCOMPLETE, HTTP_COMPLETE, HTTP_BROKEN };
+
+struct http_reader {
+    alignas(8) char parser[32];
+    enum http_role role;
+    void (*on_body)(void *owner, struct span bytes);
+    void *owner;
+    struct buf *target; /* receives a request's target */
+    int status;         /* 0 until the final headers are in */
+    bool complete, keep_alive;
+};
+
+/* Gets ready for one message. `on_body`, `owner` and `target` are left as they are. */
+void http_begin(struct http_reader *reader, enum http_role role);
+/* Uses `bytes` up to the end of the message. */
+enum http_progress http_feed(struct http_reader *reader, struct span *bytes);
+/* The peer closed the connection, which ends a body that has no other framing. */
+enum http_progress http_feed_end(struct http_reader *reader);
+const char *http_fault(const struct http_reader *reader);
+const char *http_reason(int status);
+
+struct url_parts {
+    struct span scheme, credentials, host, path, query;
+    int port; /* 0 if not given */
+};
+
+bool http_split_url(const char *url, struct url_parts *parts);

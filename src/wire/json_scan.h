@@ -1,0 +1,38 @@
+/* Walks JSON in place, with no allocation. It checks the grammar but not the UTF-8, and it takes
+ * NaN and Infinity, which Python servers write. After a fault every call does nothing. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buf.h"
+
+enum { JSON_SCAN_MAX_DEPTH = 128 };
+
+struct json_scan {
+    const char *at, *end;
+    int depth;
+    bool broken;
+    bool just_entered;
+    char key[32]; /* holds a key that had escapes */
+};
+
+static inline struct json_scan json_scan_of(struct span text) {
+    return (struct json_scan){.at = text.at, .end = text.at + text.len};
+}
+
+/* The first character of the next value, or 0. */
+char json_scan_peek(struct json_scan *scan);
+
+/* Each of these uses up one value. If it is of another type, it is skipped and false is returned.
+ */
+bool json_scan_enter(struct json_scan *scan, char bracket);
+bool json_scan_string(struct json_scan *scan, struct span *escaped);
+bool json_scan_number(struct json_scan *scan, double *value);
+void json_scan_skip(struct json_scan *scan);
+
+/* After json_scan_enter: true while a value follows, which the caller must use up. */
+bool json_scan_member(struct json_scan *scan, struct span *key);
+bool json_scan_element(struct json_scan *scan);
+
+/* Whether the text was one well-formed value. */
+bool json_scan_finished(struct json_scan *scan);

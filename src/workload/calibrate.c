@@ -1,0 +1,174 @@
+#include "workload/calibrate.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+
+enum {
+    SHORT_WORDS = 8,
+    FEWEST_WORDS = 48, /* to the fourth power, five million distinct prompts */
+    WORDS_BY_TOKENIZE = 128,
+    REPEATS = 20, /* of a word in its probe, which shows costs as fine as 1/20 */
+};
+
+typedef bool count_function(void *server, struct span text, int32_t *tokens, struct error *err);
+
+struct session {
+    struct prompts *prompts;
+    struct calibration *costs;
+    const struct token_counter *counter;
+    struct random random;
+    struct buf text;
+    struct error *err;
+};
+
+static bool count(struct session *session, count_function *by, int32_t *tokens) {
+    bool ok = by(session->counter->server, buf_span(&session->text), tokens, session->err);
+    session->text.len = 0;
+    return ok;
+}
+
+/* Shuffled, so that even probes find the prefix cache cold. */
+static bool count_words(struct session *session, uint32_t first, uint32_t amount, int32_t *tokens) {
+    uint32_t order[WORD_COUNT] = {0};
+    for (uint32_t i = 0; i < amount; i++) {
+        uint32_t place = random_below(&session->random, i + 1);
+        order[i] = order[place];
+        order[place] = first + i;
+    }
+    for (uint32_t i = 0; i < amount; i++)
+        buf_add_text(&session->text, common_words[order[i]]);
+    return count(session, session->counter->count_prompt, tokens);
+}
+
+/* A gateway may estimate its counts by the word, at a rate other than one. */
+static bool words_cost_alike(struct session *session) {
+    int32_t first = 0, tokens = 0;
+    for (uint32_t sample = 0; sample < 4; sample++) {
+        if (!count_words(session, sample * FEWEST_WORDS, FEWEST_WORDS, sample ? &tokens : &first) ||
+            (sample && tokens != first))
+            return false;
+    }
+    return true;
+}
+
+/* The cost of REPEATS words, each followed by `suffix`, after a word that stays the same. */
+static bool count_repeated(struct session *session, count_function *by, const char *word,
+                           const char *suffix, int32_t *tokens) {
+    buf_add_text(&session->text, common_words[WORD_COUNT - 1]);
+    for (int i = 0; word && i < REPEATS; i++)
+        buf_printf(&session->text, "%s%s", word, suffix);
+    buf_add_text(&session->text, common_words[WORD_COUNT - 2]);
+    return count(session, by, tokens);
+}
+
+static bool learn_each_word(struct session *session) {
+    struct calibration *costs = session->costs;
+    count_function *by = session->counter->count_text;
+    int32_t base, tokens;
+    costs->word_count = WORDS_BY_TOKENIZE;
+    if (!count_repeated(session, by, NULL, "", &base))
+        return false;
+    if (base < 0) {
+        by = session->counter->count_prompt;
+        costs->word_count = FEWEST_WORDS;
+        if (!count_repeated(session, by, NULL, "", &base))
+            return false;
+    }
+    for (uint32_t i = 0; i < costs->word_count; i++) {
+        if (!count_repeated(session, by, common_words[i], "", &tokens))
+            return false;
+        costs->word_tokens[i] = (double)(tokens - base) / REPEATS;
+        if (costs->word_tokens[i] <= 0) {
+            /* The count does not follow the prompt, so there is nothing to learn from it. */
+            *costs = (struct calibration){.one_token_each = true, .word_count = WORD_COUNT};
+            return true;
+        }
+    }
+    if (!count_repeated(session, by, common_words[0], PROMPT_PAD, &tokens))
+        return false;
+    costs->pad_tokens = fmax(0, (double)(tokens - base) / REPEATS - costs->word_tokens[0]);
+    return true;
+}
+
+static bool learn_costs(struct session *session, int32_t longest_tokens) {
+    struct calibration *costs = session->costs;
+    int32_t short_tokens, long_tokens;
+    if (!count_words(session, 0, SHORT_WORDS, &short_tokens))
+        return false;
+    if (short_tokens <= 0)
+        return true;
+    /* No longer than the run's own prompts, which have to fit anyway. */
+    uint32_t long_words = (uint32_t)clamp_i64(longest_tokens - short_tokens + SHORT_WORDS,
+                                              FEWEST_WORDS, WORD_COUNT - SHORT_WORDS);
+    /* It can still be too long where words are dear, and then each word is learnt anyway. */
+    double mean_cost = 0;
+    if (count_words(session, SHORT_WORDS, long_words, &long_tokens)) {
+        if (long_tokens == short_tokens)
+            return true;
+        mean_cost = (double)(long_tokens - short_tokens) / (long_words - SHORT_WORDS);
+    }
+    costs->counted = true;
+    costs->one_token_each = mean_cost == 1;
+    costs->word_count = SHORT_WORDS + long_words;
+    for (uint32_t i = 0; i < WORD_COUNT; i++)
+        costs->word_tokens[i] = mean_cost;
+    bool alike = costs->one_token_each ||
+                 (mean_cost > 0 && fabs(mean_cost - 1) > 0.05 && words_cost_alike(session));
+    if (!alike && !learn_each_word(session))
+        return false;
+    double overhead = short_tokens;
+    for (uint32_t i = 0; i < SHORT_WORDS; i++)
+        overhead -= costs->word_tokens[i];
+    costs->overhead_tokens = costs->counted ? fmax(0, overhead) : 0;
+    return true;
+}
+
+static bool costs_are_whole(const struct calibration *costs) {
+    for (uint32_t i = 0; i < costs->word_count; i++)
+        if (costs->word_tokens[i] != round(costs->word_tokens[i]))
+            return false;
+    return true;
+}
+
+/* Sends the longest prompt, which shows whether it fits and corrects fractional costs. */
+static bool try_longest(struct session *session, int32_t asked) {
+    struct calibration *costs = session->costs;
+    bool exact = costs_are_whole(costs);
+    for (int attempt = 0; attempt < 3; attempt++) {
+        int32_t tokens;
+        prompts_write(session->prompts, session->prompts->next_number++, asked, &session->text);
+        if (!count(session, session->counter->count_prompt, &tokens))
+            return fail_within(session->err, "a prompt of %d tokens failed", asked);
+        if (!costs->counted || tokens <= 0 || tokens == asked)
+            break;
+        if (tokens + 4 < asked * (exact ? 0.98 : 0.9))
+            return fail(session->err,
+                        "the server cut a prompt of %d tokens to %d, its context limit; lower "
+                        "--input-tokens or give the server a longer context",
+                        asked, tokens);
+        double scale = (tokens - costs->overhead_tokens) / (asked - costs->overhead_tokens);
+        if (exact || scale < 0.5)
+            break;
+        for (uint32_t i = 0; i < costs->word_count; i++)
+            costs->word_tokens[i] *= scale;
+    }
+    return true;
+}
+
+bool prompts_calibrate(struct prompts *prompts, const struct token_counter *counter,
+                       struct range input, struct error *err) {
+    struct session session = {prompts, &prompts->calibration,
+                              counter, random_stream(prompts->salt, UINT64_MAX),
+                              {0},     err};
+    bool ok = learn_costs(&session, input.max);
+    double overhead = prompts->calibration.overhead_tokens;
+    if (ok && input.min < overhead + 1)
+        ok = fail(err,
+                  "the server adds %.0f tokens to every prompt, so it cannot have %d; raise "
+                  "--input-tokens to %.0f or more",
+                  overhead, input.min, ceil(overhead) + PROMPT_UNIQUE_WORDS);
+    ok = ok && try_longest(&session, input.max);
+    buf_fini(&session.text);
+    return ok;
+}

@@ -1,0 +1,19 @@
+/* Learns what words cost from the server's own counts, so that no tokenizer is needed. */
+#pragma once
+
+#include "base/error.h"
+#include "base/range.h"
+#include "workload/prompts.h"
+
+/* Each sets `*tokens` below 0 if the server does not say. */
+struct token_counter {
+    /* By a short generation, so the chat template is included. */
+    bool (*count_prompt)(void *server, struct span text, int32_t *tokens, struct error *err);
+    /* By the tokenize route, which is quicker. */
+    bool (*count_text)(void *server, struct span text, int32_t *tokens, struct error *err);
+    void *server;
+};
+
+/* `input` spans every length that the run asks for. It fails if the server cannot take one. */
+bool prompts_calibrate(struct prompts *prompts, const struct token_counter *counter,
+                       struct range input, struct error *err);
