@@ -42,6 +42,8 @@ add_executable(llmdyno src/cli/main.c)
 target_link_libraries(llmdyno PRIVATE core)
 install(TARGETS llmdyno)
 
+add_executable(referee EXCLUDE_FROM_ALL bench/referee.c)
+
 if(LLMDYNO_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -16,12 +16,26 @@ static bool is_in_window(const struct point_recording *point, int64_t at_ns) {
 }
 
 static void add_share(struct work *work, const struct request_record *request, double share) {
-    if (share <= 0)
+    if (share <= 0 || outcome_is_failure(request->outcome))
         return;
-    work->requests += share;
-    work->input_tokens += share * figure_of(FIGURE_INPUT_TOKENS, request);
-    if (!request->events)
-        work->output_tokens += share * figure_of(FIGURE_OUTPUT_TOKENS, request);
+    work->output_tokens += share * figure_of(FIGURE_OUTPUT_TOKENS, request);
+    if (request->outcome == OUTCOME_OK) {
+        work->requests += share;
+        work->input_tokens += share * figure_of(FIGURE_INPUT_TOKENS, request);
+    }
+}
+
+/* A request's life may be mostly a wait in a queue, so its output says best when it was served. */
+static double share_in_window(const struct point_recording *point,
+                              const struct request_record *request, bool overloaded) {
+    int64_t life_ns = request->done_ns - request->start_ns;
+    if (request->events)
+        return request->window_tokens / request->output_tokens;
+    if (request->outcome != OUTCOME_OK)
+        return 0;
+    if (overloaded || !life_ns)
+        return is_in_window(point, request->done_ns);
+    return (double)overlap_ns(point, request->start_ns, request->done_ns) / (double)life_ns;
 }
 
 /* Where nothing succeeded, nothing was measured: that is not a speed of zero. */
@@ -33,20 +47,9 @@ static struct work unknown_if_none(struct work work) {
 
 struct work work_in_window(const struct point_recording *point, bool overloaded) {
     struct work work = {.seconds = ns_to_s(point->window_end_ns - point->window_start_ns)};
-    for (size_t i = 0; i < point->request_count; i++) {
-        const struct request_record *request = &point->requests[i];
-        if (outcome_is_failure(request->outcome))
-            continue;
-        work.output_tokens += request->window_tokens;
-        if (request->outcome != OUTCOME_OK)
-            continue;
-        int64_t life_ns = request->done_ns - request->start_ns;
-        add_share(&work, request,
-                  overloaded || !life_ns
-                      ? is_in_window(point, request->done_ns)
-                      : (double)overlap_ns(point, request->start_ns, request->done_ns) /
-                            (double)life_ns);
-    }
+    for (size_t i = 0; i < point->request_count; i++)
+        add_share(&work, &point->requests[i],
+                  share_in_window(point, &point->requests[i], overloaded));
     return unknown_if_none(work);
 }
 
@@ -56,9 +59,7 @@ struct work work_in_all_stages(const struct point_recording *point) {
     for (size_t i = 0; i < point->request_count; i++) {
         const struct request_record *request = &point->requests[i];
         first_ns = min_i64(first_ns, request->start_ns);
-        add_share(&work, request, request->outcome == OUTCOME_OK);
-        if (request->events && !outcome_is_failure(request->outcome))
-            work.output_tokens += request->output_tokens;
+        add_share(&work, request, request->outcome == OUTCOME_OK || request->events);
     }
     work.seconds = point->request_count ? ns_to_s(point->end_ns - first_ns) : 0;
     return unknown_if_none(work);

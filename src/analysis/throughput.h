@@ -7,7 +7,7 @@ struct work {
     double seconds, requests, input_tokens, output_tokens;
 };
 
-/* With `overloaded`, a request counts when it ends: its life is mostly a wait, not work. */
+/* With `overloaded`, a whole reply counts when it ends, not by the share of its life inside. */
 struct work work_in_window(const struct point_recording *point, bool overloaded);
 /* From the point's first request to its last reply, ramp and drain included. */
 struct work work_in_all_stages(const struct point_recording *point);

@@ -1,35 +1,62 @@
 #include "load/backlog.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/clock.h"
 
-void backlog_note_life(struct backlog *backlog, int64_t life_ns) {
-    double weight = backlog->recent_life_ns > 0 ? 0.125 : 1;
-    backlog->recent_life_ns += ((double)life_ns - backlog->recent_life_ns) * weight;
+enum { FEWEST_MARKS = 8, LEAST_GROWTH = 10 };
+
+static bool add_mark(struct backlog *backlog, struct backlog_mark now) {
+    if (!backlog->spacing_ns)
+        backlog->spacing_ns = NS_PER_S / 2;
+    if (backlog->count &&
+        now.at_ns - backlog->marks[backlog->count - 1].at_ns < backlog->spacing_ns)
+        return false;
+    if (backlog->count == BACKLOG_MARKS) {
+        backlog->count = 0;
+        for (int i = 0; i < BACKLOG_MARKS; i += 2)
+            backlog->marks[backlog->count++] = backlog->marks[i];
+        backlog->spacing_ns *= 2;
+    }
+    backlog->marks[backlog->count++] = now;
+    return true;
 }
 
-static double growth_per_ns(const struct backlog_mark *from) {
-    return (double)(from[1].open - from[0].open) / (double)(from[1].at_ns - from[0].at_ns);
+static struct backlog_mark change(struct backlog_mark from, struct backlog_mark to) {
+    return (struct backlog_mark){to.at_ns - from.at_ns, to.arrived - from.arrived,
+                                 to.finished - from.finished};
+}
+
+/* At capacity the backlog is a random walk; even constant arrivals meet uneven service. */
+static bool grew_beyond_chance(struct backlog_mark span, double arrival_shape) {
+    double variance = (double)max_i64(span.finished, 1) * fmax(1 / arrival_shape, 0.5);
+    return (double)(span.arrived - span.finished) > fmax(LEAST_GROWTH, 3 * sqrt(variance));
+}
+
+static bool looks_overloaded(const struct backlog *backlog, double arrival_shape) {
+    /* Any backlog grows at first, so only the last two quarters of the time are compared. */
+    const struct backlog_mark *marks = backlog->marks;
+    int quarter = backlog->count / 4, last = backlog->count - 1;
+    struct backlog_mark earlier = change(marks[last - 2 * quarter], marks[last - quarter]);
+    struct backlog_mark later = change(marks[last - quarter], marks[last]);
+    if (!marks[last - 2 * quarter].finished || !grew_beyond_chance(earlier, arrival_shape) ||
+        !grew_beyond_chance(later, arrival_shape))
+        return false;
+    /* A batching server finishes more as it fills. One that is overloaded has stopped gaining. */
+    double offered =
+        (double)(earlier.arrived + later.arrived) / (double)(earlier.at_ns + later.at_ns);
+    double before = (double)earlier.finished / (double)earlier.at_ns;
+    double after = (double)later.finished / (double)later.at_ns;
+    return after - before < 0.05 * (offered - before);
 }
 
 bool backlog_keeps_growing(struct backlog *backlog, struct backlog_mark now, double arrival_shape) {
-    struct backlog_mark *first = backlog->marks, *last = &backlog->marks[BACKLOG_MARKS - 1];
-    /* Any backlog grows for one request's life, so marks are at least that far apart. */
-    int64_t spacing_ns = max_i64(NS_PER_S, llround(backlog->recent_life_ns));
-    if (backlog->recent_life_ns <= 0 || (backlog->count && now.at_ns - last->at_ns < spacing_ns))
+    if (!add_mark(backlog, now) || backlog->count < FEWEST_MARKS ||
+        !looks_overloaded(backlog, arrival_shape))
         return false;
-    memmove(first, first + 1, (BACKLOG_MARKS - 1) * sizeof *first);
-    *last = now;
-    if (++backlog->count < BACKLOG_MARKS)
-        return false;
-    for (const struct backlog_mark *mark = first; mark < last; mark++)
-        if (growth_per_ns(mark) <= 0)
-            return false;
-    /* A batching server slows as it fills, so its backlog climbs, ever more gently, to a level. */
-    bool settling = growth_per_ns(last - 1) < 0.75 * growth_per_ns(first);
-    /* At capacity the backlog is a random walk; even constant arrivals meet uneven service. */
-    double variance = (double)(last->arrived - first->arrived) * fmax(1 / arrival_shape, 0.25);
-    return !settling && (double)(last->open - first->open) > fmax(10, 4 * sqrt(variance));
+    /* Ending a sound point is the worse mistake, so it must look so again, after twice as long. */
+    int64_t elapsed_ns = now.at_ns - backlog->marks[0].at_ns;
+    if (!backlog->suspected_after_ns)
+        backlog->suspected_after_ns = elapsed_ns;
+    return elapsed_ns >= backlog->suspected_after_ns * 2;
 }

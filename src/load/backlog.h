@@ -4,19 +4,18 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { BACKLOG_MARKS = 4 };
+enum { BACKLOG_MARKS = 128 };
 
 struct backlog_mark {
-    int64_t at_ns, arrived, open;
+    int64_t at_ns, arrived, finished;
 };
 
 /* Zeroed, it is ready. */
 struct backlog {
-    struct backlog_mark marks[BACKLOG_MARKS]; /* the newest last */
+    struct backlog_mark marks[BACKLOG_MARKS]; /* evenly spaced, and thinned out when full */
     int count;
-    double recent_life_ns;
+    int64_t spacing_ns, suspected_after_ns;
 };
 
-void backlog_note_life(struct backlog *backlog, int64_t life_ns);
 /* Call it often. `arrival_shape` says how much of the growth chance could explain. */
 bool backlog_keeps_growing(struct backlog *backlog, struct backlog_mark now, double arrival_shape);

@@ -16,11 +16,29 @@ static bool release_together(struct worker *worker, int64_t streams) {
     return true;
 }
 
+/* A batching server keeps its streams in clusters, all prefilling and then all decoding, so a
+ * window with part of a cycle in it is off by several percent. This one opens when as many requests
+ * have finished as warmed up, and shuts a whole number of requests a stream later. Its edges are
+ * now and not a reply's stamp, since later output of other streams may be counted already. */
+static void move_window(struct worker *worker, int64_t now_ns) {
+    struct point_recording *point = worker->point;
+    const int64_t *admitted = worker->drawn;
+    int64_t streams = (int64_t)point->spec.load;
+    int64_t cycles = (admitted[STAGE_MEASURE] + streams - 1) / streams;
+    int64_t finished = worker->course.finished - admitted[STAGE_WARMUP];
+    if (!point->window_start_ns && worker->course.stage != STAGE_WARMUP && finished >= 0)
+        point->window_start_ns = now_ns;
+    else if (!point->window_end_ns && worker->course.stage == STAGE_COOLDOWN &&
+             finished >= cycles * streams)
+        point->window_end_ns = now_ns;
+}
+
 static bool may_send(struct worker *worker, int64_t now_ns) {
     struct closed_loop *loop = &worker->closed;
     struct course *course = &worker->course;
-    int64_t streams = (int64_t)worker->point->spec.load;
-    bool is_batch = worker->point->spec.kind == LOAD_BATCH;
+    const struct point_recording *point = worker->point;
+    int64_t streams = (int64_t)point->spec.load;
+    bool is_batch = point->spec.kind == LOAD_BATCH;
     if (is_batch && loop->round_left)
         return true;
     if (is_batch ? course->open > 0 : course->open == streams)
@@ -28,19 +46,22 @@ static bool may_send(struct worker *worker, int64_t now_ns) {
     course_advance(course, now_ns);
     if (is_batch || course->draining)
         loop->released = false;
-    return course_wants_more(course) && (loop->released || release_together(worker, streams));
+    if (!course_wants_more(course) && point->spec.window == WINDOW_WHOLE)
+        return false;
+    if (!loop->released && !release_together(worker, streams))
+        return false;
+    move_window(worker, now_ns);
+    return course_wants_more(course) || !point->window_end_ns;
 }
 
 static void send_one(struct worker *worker, int64_t now_ns) {
+    struct closed_loop *loop = &worker->closed;
     struct course *course = &worker->course;
-    if (course->stage == STAGE_MEASURE && !course->admitted)
-        worker->point->window_start_ns = now_ns;
     course_admit(course, now_ns);
-    worker->closed.round_left--;
+    loop->round_left--;
     struct stream *stream = pool_take(&worker->pool);
     struct request_record request = worker_draw_request(worker, course->stage);
-    request.lag_ns =
-        max_i64(0, now_ns - max_i64(stream->free_since_ns, worker->closed.released_ns));
+    request.lag_ns = max_i64(0, now_ns - max_i64(stream->free_since_ns, loop->released_ns));
     stream_send(stream, &request, now_ns);
 }
 
@@ -50,11 +71,6 @@ int64_t closed_loop_step(struct worker *worker, int64_t now_ns) {
             return now_ns;
         send_one(worker, now_ns);
     }
-    if (course_measured_all(&worker->course)) {
-        /* Now, not the reply's stamp: later output of other streams may be counted already. */
-        if (!worker->point->window_end_ns)
-            worker->point->window_end_ns = now_ns;
-        worker->finished = !worker->course.open;
-    }
+    worker->finished = course_measured_all(&worker->course) && !worker->course.open;
     return NEVER_NS;
 }

@@ -56,11 +56,8 @@ void open_loop_catch_up(struct worker *worker, int64_t at_ns) {
 }
 
 void open_loop_note_finished(struct worker *worker, const struct request_record *request) {
-    struct open_loop *loop = &worker->open;
-    if (request->outcome == OUTCOME_OK)
-        backlog_note_life(&loop->backlog, request->done_ns - request->start_ns);
     if (room_under_cap(worker) == 0)
-        loop->unblocked_ns = request->done_ns;
+        worker->open.unblocked_ns = request->done_ns;
 }
 
 static bool take_waiting(struct worker *worker, struct request_record *request) {
@@ -102,7 +99,8 @@ static void start_schedule(struct worker *worker) {
 
 static bool is_overloaded(struct worker *worker, int64_t now_ns) {
     struct open_loop *loop = &worker->open;
-    struct backlog_mark mark = {now_ns, loop->arriving.number, worker->course.open};
+    struct backlog_mark mark = {now_ns, loop->arriving.number,
+                                loop->arriving.number - worker->course.open};
     return backlog_keeps_growing(&loop->backlog, mark, worker->point->spec.arrival_shape) &&
            worker->course.stage == STAGE_MEASURE && worker->course.measured_finished;
 }

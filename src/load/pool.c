@@ -41,7 +41,7 @@ static struct stream *first_unconnected(struct pool *pool) {
     if (!TAILQ_EMPTY(&pool->unconnected))
         return TAILQ_FIRST(&pool->unconnected);
     struct stream *stream = stream_new(pool->worker);
-    APPEND(pool->all, pool->count) = stream;
+    APPEND(pool->all, pool->count) = stream; /* NOLINT(bugprone-sizeof-expression) */
     shelve(pool, stream);
     return stream;
 }

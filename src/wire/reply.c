@@ -56,7 +56,8 @@ static void count_output(struct reply *reply, const struct event *event, int64_t
     int32_t count = event->usage.output_tokens, before = reply->running_count;
     if (has_text && count == 0)
         count = UNKNOWN_COUNT; /* a placeholder: text is never zero tokens */
-    bool rose = before != UNKNOWN_COUNT && count > before;
+    /* After a count that stood still while text came, a larger one is only the total. */
+    bool rose = before != UNKNOWN_COUNT && count > before && (has_text || !reply->count_is_stale);
     if (!has_text && !rose) {
         if (count != UNKNOWN_COUNT)
             reply->count_is_stale = false;

@@ -1,0 +1,20 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+find_program(PYTEST pytest REQUIRED)
+
+file(GLOB units CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source IN LISTS units)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE core PkgConfig::CMOCKA)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+add_dependencies(llmdyno referee)
+# These tests mostly sleep, so several run at once. The real server gets the cores to itself.
+add_test(NAME end_to_end COMMAND ${PYTEST} -q -n 4 --ignore tests/e2e/test_llama_server.py
+         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_test(NAME llama_server COMMAND ${PYTEST} -q tests/e2e/test_llama_server.py
+         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(end_to_end llama_server PROPERTIES
+                     ENVIRONMENT LLMDYNO=$<TARGET_FILE:llmdyno> RUN_SERIAL ON)
+set_tests_properties(llama_server PROPERTIES SKIP_REGULAR_EXPRESSION "LLAMA_SERVER is not set")

@@ -1,0 +1,133 @@
+"""Address families, TLS, proxies and connections."""
+
+import base64
+import contextlib
+import socket
+import ssl
+import subprocess
+import threading
+
+import pytest
+from pytest import approx
+
+from support.harness import SMALL, on_the_clock
+from support.replies import document
+
+QUICK = f"--concurrency 2 --requests 4 {SMALL}"
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tls")
+    request = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 "
+        "-subj /CN=test -addext subjectAltName=DNS:localhost,DNS:model.test -keyout key -out pem"
+    )
+    subprocess.run(request.split(), cwd=folder, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "pem", folder / "key")
+    return context, folder / "pem"
+
+
+class Tunnel:
+    """A CONNECT proxy that leads to one loopback port, whatever it is asked for."""
+
+    def __init__(self, port, answer=b"200 Connection established"):
+        self.port, self.answer, self.heads = port, answer, []
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        while True:
+            near, _ = self.listener.accept()
+            self.heads.append(near.recv(4096).decode())
+            near.sendall(b"HTTP/1.1 %s\r\n\r\n" % self.answer)
+            far = socket.create_connection(("127.0.0.1", self.port))
+            for ends in (near, far), (far, near):
+                threading.Thread(target=self._pump, args=ends, daemon=True).start()
+
+    def _pump(self, source, sink):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+
+@pytest.mark.parametrize(
+    ("listens_on", "name"), [("127.0.0.1", "localhost"), ("::1", "localhost"), ("::1", "[::1]")]
+)
+def test_both_families(dyno, mock, listens_on, name):
+    try:
+        server = mock(host=listens_on)
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+    assert dyno.run(f"http://{name}:{server.port}", QUICK).succeeded().point["requests"]["ok"] == 4
+
+
+@on_the_clock
+def test_https_is_timed_like_http(dyno, mock, certificate):
+    server = mock(lambda request: request.plain(100, 10), tls=certificate[0])
+    flags = f"{QUICK} --ca-file {certificate[1]} --input-tokens 200000"
+    point = dyno.run(f"https://localhost:{server.port}", flags).succeeded().point
+    assert point["input_tokens"]["min"] == 200000
+    assert point["ttft_ms"]["p50"] == approx(100, abs=30)
+    assert point["tpot_ms"]["p50"] == approx(10, abs=2)
+    assert point["connect_ms"]["count"] == 2
+
+
+def test_the_chain_and_the_name_are_checked(dyno, mock, certificate):
+    server = mock(tls=certificate[0])
+    dyno(f"wait --url https://localhost:{server.port}").refused("not trusted", "--ca-file")
+    dyno(f"wait --url https://127.0.0.1:{server.port} --ca-file {certificate[1]}").refused(
+        "another host"
+    )
+    assert not server.requests
+
+
+def test_https_to_a_plain_server_says_so(dyno):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        waiting = dyno.start(f"wait --url https://127.0.0.1:{listener.getsockname()[1]}")
+        with listener.accept()[0] as peer:
+            peer.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+            waiting.finish().refused("use http://")
+
+
+def test_https_through_a_proxy(dyno, mock, certificate):
+    server = mock(tls=certificate[0])
+    tunnel = Tunnel(server.port)
+    env = {"HTTPS_PROXY": f"http://me:pa%24%24word@{tunnel.address}", "OPENAI_API_KEY": "sk-origin"}
+    run = dyno.run("https://model.test", f"{QUICK} --ca-file {certificate[1]}", env=env).succeeded()
+    assert run.result["server"]["proxy"] == tunnel.address
+    assert tunnel.heads[0].startswith("CONNECT model.test:443 ")
+    assert base64.b64encode(b"me:pa$$word").decode() in tunnel.heads[0]
+    assert "sk-origin" not in "".join(tunnel.heads)
+    assert "proxy-authorization" not in server.loaded[0].headers
+    assert server.loaded[0].headers["host"] == "model.test"
+
+
+def test_a_proxy_that_refuses_ends_the_wait(dyno, mock):
+    env = {"https_proxy": Tunnel(mock().port, b"407 Who Are You").address}
+    dyno("wait --url https://model.test", env=env).refused("407", "NO_PROXY")
+
+
+def test_http_through_a_proxy_but_never_loopback(dyno, mock):
+    proxy, direct = mock(everything=lambda r: r.body is None and document({})), mock()
+    dyno.run("http://model.test:81", QUICK, env={"http_proxy": proxy.url}).succeeded()
+    assert proxy.loaded[0].path == "http://model.test:81/v1/completions"
+    dyno.run(direct.url, QUICK, env={"http_proxy": proxy.url}).succeeded()
+    assert direct.loaded
+
+
+@on_the_clock
+def test_a_server_with_nagle_on_is_not_slowed_by_our_acknowledgements(dyno, mock):
+    server = mock(lambda request: request.plain(5, 0), nagle=True)
+    point = dyno.run(server.url, f"--concurrency 1 --requests 40 {SMALL}").point
+    assert point["ttft_ms"]["p50"] < 30
+    assert point["connect_ms"]["count"] == 1
+
+
+def test_connections_that_the_server_idles_out_lose_nothing(dyno, mock):
+    flags = f"--rate 10 --arrivals constant --max-concurrency 1 --requests 25 --warmup 0 {SMALL}"
+    run = dyno.run(mock(lambda request: request.plain(0, 0), idle_close_s=0.098).url, flags)
+    assert (run.point["requests"]["ok"], run.point["requests"]["failed"]) == (25, 0)

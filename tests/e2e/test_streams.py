@@ -1,0 +1,159 @@
+"""What a reply's bytes mean, through the real program."""
+
+from dataclasses import replace
+
+import pytest
+from pytest import approx
+
+from support.harness import SMALL, on_the_clock
+from support.replies import DONE, Case, counts, ending, event, refusal, sse, tokens
+from support.stream_cases import CASES, CHAT, TEXT
+
+THREE = f"--concurrency 1 --requests 3 --warmup 0 {SMALL} --idle-timeout 1s"
+BY_NAME = {case.name: case for case in CASES}
+
+
+def play(dyno, mock, case, flags=""):
+    return dyno.run(mock(lambda _: case).url, f"--api {case.api} {THREE} {flags}")
+
+
+@pytest.mark.parametrize("name", [case.name for case in CASES if case.expect])
+@on_the_clock
+def test_good_reply(dyno, mock, name):
+    case = BY_NAME[name]
+    point = play(dyno, mock, case).succeeded().point
+    assert point["requests"]["ok"] == 3
+    assert point["output_tokens"]["p50"] == case.expect["tokens"]
+    if case.expect["ttft"] is None:
+        assert point["ttft_ms"] is point["tpot_ms"] is point["itl_ms"] is None
+    else:
+        assert point["ttft_ms"]["p50"] == approx(case.expect["ttft"], abs=30)
+        assert point["tpot_ms"]["p50"] == approx(case.expect["tpot"], abs=2)
+
+
+FAILURE_CLASSES = {
+    "error-inside-a-200": "server-error",
+    "cut-short": "truncated",
+    "no-output": "empty",
+    "only-pings-after-one-token": "stalled",
+    "overloaded": "http",
+    "reset-in-mid-stream": "reset",
+    "aborted": "server-error",
+    "error-as-a-string": "server-error",
+    "headers-and-nothing-else": "empty",
+    "endless-line": "too-large",
+}
+
+
+@pytest.mark.parametrize("name", [case.name for case in CASES if not case.expect])
+def test_broken_reply(dyno, mock, name):
+    run = play(dyno, mock, BY_NAME[name])
+    assert run.status == 3
+    assert (run.point["requests"]["ok"], run.point["requests"]["failed"]) == (0, 3)
+    assert [failure["class"] for failure in run.point["failures"]] == [FAILURE_CLASSES[name]]
+    assert run.point["e2e_ms"] is run.point["itl_ms"] is run.point["output_tokens_per_s"] is None
+    assert run.finding("requests-failed")["level"] == "invalid"
+
+
+@pytest.mark.parametrize(
+    ("name", "checks"),
+    [
+        ("plain-chat", set()),
+        ("four-tokens-an-event", set()),
+        ("reasoning-counted-but-never-streamed", {"hidden-tokens", "short-outputs"}),
+        ("first-event-holds-eleven-tokens", {"hidden-tokens"}),
+        ("stops-early-without-usage", {"tokens-estimated", "short-outputs"}),
+    ],
+)
+def test_findings(dyno, mock, name, checks):
+    assert play(dyno, mock, BY_NAME[name]).checks == checks
+
+
+@on_the_clock
+def test_first_byte_first_output_and_first_answer_are_apart(dyno, mock):
+    steps = [(100, event(CHAT, delta={"reasoning": "hm"})), *tokens(CHAT, 20, start=400, gap=1)]
+    point = play(dyno, mock, Case("", CHAT, steps + ending(at=700))).point
+    assert point["first_byte_ms"]["p50"] < 50
+    assert point["ttft_ms"]["p50"] == approx(100, abs=40)
+    assert point["first_answer_ms"]["p50"] == approx(400, abs=40)
+    assert point["e2e_ms"]["p50"] == approx(419, abs=40)
+
+
+@on_the_clock
+def test_gaps_are_between_events_and_add_up(dyno, mock):
+    point = play(dyno, mock, BY_NAME["four-tokens-an-event"]).point
+    assert point["itl_ms"]["count"] == 3 * 5
+    assert point["itl_ms"]["p50"] == approx(40, abs=5)
+    assert point["itl_ms"]["max"] < 150
+    assert point["tokens_per_event"] == 4
+    assert point["itl_ms"]["mean"] * 5 == approx(point["e2e_ms"]["mean"] - point["ttft_ms"]["mean"])
+    assert point["peak_concurrency"] == 1
+    assert point["peak_output_tokens_per_s"] >= point["output_tokens_per_s"]
+
+
+def test_a_stream_flushed_at_its_end_is_called_buffered(dyno, mock):
+    whole = b"".join(data for _, data in tokens(TEXT) + ending())
+    assert play(dyno, mock, Case("", TEXT, [(100, whole)])).checks == {"stream-buffered"}
+
+
+def test_one_token_has_no_tpot(dyno, mock):
+    run = dyno.run(mock().url, "--concurrency 1 --requests 3 --input-tokens 32 --output-tokens 1")
+    assert run.point["tpot_ms"] is run.point["itl_ms"] is None
+    assert run.point["ttft_ms"]["count"] == 3
+
+
+def test_the_gaps_of_a_failed_request_stay_out(dyno, mock):
+    broken = Case("", TEXT, tokens(TEXT, 3, finish=None, start=0) + [(30, sse({"error": "no"}))])
+    run = dyno.run(mock(lambda request: broken if request.number == 1 else None).url, THREE)
+    assert run.point["itl_ms"]["count"] == 2 * 20
+    assert run.point["failures"] == [{"class": "server-error", "count": 1, "message": "no"}]
+
+
+@pytest.mark.parametrize(
+    ("allowed", "level"), [("0", "invalid"), ("49%", "invalid"), ("0.5", "warning")]
+)
+def test_shed_load_is_counted_and_never_retried(dyno, mock, allowed, level):
+    server = mock(lambda r: refusal("busy", "503 Service Unavailable") if r.number % 2 else None)
+    run = dyno.run(
+        server.url, f"--concurrency 1 --requests 20 --warmup 0 {SMALL} --max-error-rate {allowed}"
+    )
+    assert len(server.loaded) == run.point["requests"]["sent"] == 20
+    assert run.point["requests"]["failed"] == 10
+    assert run.finding("requests-failed")["level"] == level
+    assert "busy" in run.stdout
+
+
+def test_one_stalled_stream_does_not_hold_up_the_rest(dyno, mock):
+    stalled = BY_NAME["only-pings-after-one-token"]
+    server = mock(lambda request: stalled if request.number == 0 else None)
+    run = dyno.run(server.url, f"--batch 3 --rounds 1 --warmup 0 {SMALL} --idle-timeout 2s")
+    assert (run.point["requests"]["ok"], run.point["requests"]["failed"]) == (2, 1)
+
+
+def test_a_request_that_never_starts_times_out(dyno, mock):
+    run = play(dyno, mock, Case("", TEXT, [], then="hang"), "--requests 1 --timeout 1s")
+    assert run.point["failures"][0]["class"] == "timeout"
+
+
+def test_a_whole_reply_without_usage_has_no_token_figures(dyno, mock):
+    whole = [(0, b'{"choices":[{"text":"a b c","finish_reason":"length"}]}')]
+    run = play(dyno, mock, Case("", TEXT, whole), "--no-stream").succeeded()
+    assert run.point["output_tokens"] is run.point["output_tokens_per_s"] is None
+    assert run.point["requests_per_s"] > 0
+    assert run.checks == {"tokens-estimated"}
+
+
+def test_reported_cache_hits_and_wrong_input_lengths_are_findings(dyno, mock):
+    usage = counts(21, prompt=64) | {"prompt_tokens_details": {"cached_tokens": 32}}
+    case = Case("", TEXT, tokens(TEXT, start=0, gap=1) + [(30, sse({"usage": usage})), (30, DONE)])
+    run = play(dyno, mock, case)
+    assert run.checks == {"cache-hits", "input-length-off"}
+    assert run.point["input_tokens"]["mean"] == 64
+
+
+def test_a_connection_closed_after_each_reply_loses_nothing(dyno, mock):
+    server = mock(lambda request: replace(request.plain(1, 0), then="close"))
+    run = dyno.run(server.url, f"--concurrency 4 --requests 200 {SMALL}").succeeded()
+    assert run.point["requests"]["ok"] == 200
+    assert run.point["requests"]["resent"] > 0
+    assert len(server.loaded) == len(run.lines("requests.jsonl"))

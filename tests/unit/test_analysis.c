@@ -1,0 +1,166 @@
+/* Figures and findings from recordings made up here, so that every answer is exact. */
+#include "analysis/summary.h"
+
+#include "unit.h"
+
+#define MS(ms) (NS_PER_S + llround((ms)*1e6))
+
+static struct point_recording *point_of(enum load_kind kind, double load, double from_ms,
+                                        double to_ms) {
+    struct point_recording *point =
+        point_recording_new(&(struct point_spec){.kind = kind, .load = load, .arrival_shape = 1});
+    point->window_start_ns = MS(from_ms);
+    point->window_end_ns = point->end_ns = MS(to_ms);
+    return point;
+}
+
+/* 100 tokens in and 11 out, the first of them half-way. */
+static struct request_record *add(struct point_recording *point, double start_ms, double life_ms) {
+    struct request_record *request = &APPEND(point->requests, point->request_count);
+    *request = (struct request_record){.start_ns = MS(start_ms),
+                                       .sent_ns = MS(start_ms),
+                                       .first_ns = MS(start_ms + life_ms / 2),
+                                       .last_ns = MS(start_ms + life_ms),
+                                       .done_ns = MS(start_ms + life_ms),
+                                       .window_tokens = 11,
+                                       .asked_input_tokens = 100,
+                                       .asked_output_tokens = 11,
+                                       .input_tokens = 100,
+                                       .output_tokens = 11,
+                                       .decode_tokens = 10,
+                                       .events = 11,
+                                       .first_event_tokens = 1,
+                                       .stage = STAGE_MEASURE};
+    return request;
+}
+
+static struct summary summarise(struct point_recording *point) {
+    struct summary summary;
+    summary_init(&summary, point, &(struct audit_limits){0});
+    point_recording_free(point);
+    return summary;
+}
+
+static bool finds(struct point_recording *point, const char *check) {
+    struct summary summary = summarise(point);
+    bool found = false;
+    for (size_t i = 0; i < summary.finding_count; i++)
+        found |= !strcmp(summary.findings[i].check, check);
+    summary_fini(&summary);
+    return found;
+}
+
+TEST(percentiles_are_numpys) {
+    struct stats stats = stats_of((double[]){10, 1, 4, 2}, 4);
+    assert_near(stats.mean, 4.25, 0);
+    assert_near(stats.p50, 3, 1e-12);
+    assert_near(stats.p90, 8.2, 1e-12);
+    assert_near(stats.p99, 9.82, 1e-12);
+    assert_true(isnan(stats_of(NULL, 0).mean));
+}
+
+TEST(the_histogram_is_within_a_thousandth) {
+    struct random random = {4};
+    for (size_t count = 1; count < 100000; count *= 7) {
+        struct histogram *histogram = alloc_zeroed(1, sizeof *histogram);
+        double *values_ms = alloc_zeroed(count, sizeof *values_ms);
+        for (size_t i = 0; i < count; i++) {
+            int64_t ns = llround(exp(14 + 3 * random_normal(&random)));
+            values_ms[i] = ns_to_ms(ns);
+            histogram->buckets[histogram_bucket_of(ns)]++;
+            tally_add(&histogram->tally, ns);
+        }
+        struct stats exact = stats_of(values_ms, count), rough = stats_of_histogram_ms(histogram);
+        assert_near(rough.p50, exact.p50, exact.p50 / 1000);
+        assert_near(rough.p99, exact.p99, exact.p99 / 1000);
+        assert_near(rough.mean, exact.mean, exact.mean / 1e9);
+        free(histogram);
+        free(values_ms);
+    }
+}
+
+TEST(a_timeline_loses_nothing_as_it_widens) {
+    struct timeline timeline;
+    timeline_init(&timeline, 0);
+    for (int64_t second = 0; second < 86400; second++)
+        timeline_add(&timeline, second * NS_PER_S, 2);
+    double tokens = 0;
+    for (int i = 0; i < timeline.used; i++)
+        tokens += timeline.tokens[i];
+    assert_near(tokens, 2 * 86400, 0);
+    assert_near(timeline.tokens[7], 2 * ns_to_s(timeline.bucket_ns), 0);
+}
+
+TEST(requests_back_to_back_are_one_stream) {
+    struct point_recording *point = point_of(LOAD_CONCURRENCY, 1, 0, 300);
+    for (int i = 0; i < 3; i++)
+        add(point, 100 * i, 100);
+    struct summary summary = summarise(point);
+    assert_near(summary.concurrency.peak, 1, 0);
+    assert_near(summary_output_tokens_per_s(&summary), 110, 1e-9);
+    assert_near(summary.figures[FIGURE_TTFT].p50, 50, 1e-9);
+    assert_near(summary.figures[FIGURE_TPOT].p50, 5, 1e-9);
+    assert_int_equal(summary.finding_count, 0);
+    summary_fini(&summary);
+}
+
+TEST(the_window_takes_its_share_of_whatever_did_not_fail) {
+    struct point_recording *point = point_of(LOAD_CONCURRENCY, 3, 0, 1000);
+    struct request_record *straddler = add(point, -500, 1000);
+    straddler->stage = STAGE_WARMUP;
+    straddler->window_tokens = 5.5;
+    struct request_record *whole = add(point, 750, 1000);
+    whole->events = whole->decode_tokens = 0;
+    whole->first_ns = 0;
+    add(point, 0, 10)->outcome = OUTCOME_SERVER_ERROR;
+    struct summary summary = summarise(point);
+    assert_near(summary.work.requests, 0.75, 1e-12);
+    assert_near(summary.work.input_tokens, 75, 1e-9);
+    assert_near(summary.work.output_tokens, 8.25, 1e-9);
+    assert_int_equal(summary.figures[FIGURE_E2E].count, 1);
+    assert_int_equal(summary.figures[FIGURE_TTFT].count, 0);
+    assert_true(summary_is_invalid(&summary));
+    summary_fini(&summary);
+}
+
+static struct point_recording *blurred(double life_ms, double blur_ms) {
+    struct point_recording *point = point_of(LOAD_CONCURRENCY, 1, 0, life_ms);
+    add(point, 0, life_ms)->first_blur_ns = llround(blur_ms * 1e6);
+    return point;
+}
+
+TEST(our_own_delay_counts_only_above_both_limits) {
+    assert_true(finds(blurred(200, 6), "client-overloaded"));
+    assert_false(finds(blurred(200, 4), "client-overloaded"));
+    assert_false(finds(blurred(4, 0.9), "client-overloaded"));
+}
+
+/* Latency wanders round 100 ms, each request like the last, and is `start` times that at first. */
+static struct point_recording *wandering(struct random *random, int count, double memory,
+                                         double spread, double start) {
+    struct point_recording *point = point_of(LOAD_BATCH, 1, 0, 100.0 * count);
+    double level = random_normal(random);
+    for (int i = 0; i < count; i++) {
+        level = memory * level + sqrt(1 - memory * memory) * random_normal(random);
+        add(point, 100.0 * i, 100 * exp(spread * level) * (i < count / 5 ? start : 1));
+    }
+    return point;
+}
+
+TEST(drift_is_found_and_noise_is_not) {
+    struct random random = {5};
+    int alarms = 0;
+    for (int trial = 0; trial < 300; trial++) {
+        alarms += finds(wandering(&random, 5, 0, 0.05, 1), "drift");
+        alarms += finds(wandering(&random, 100, 0, 0.5, 1), "drift");
+        alarms += finds(wandering(&random, 200, 0.9, 0.15, 1), "drift");
+        assert_true(finds(wandering(&random, 5, 0, 0.03, 2.5), "drift"));
+        assert_true(finds(wandering(&random, 200, 0, 0.05, 1.4), "drift"));
+    }
+    assert_in_range(alarms, 0, 9); /* 1% */
+}
+
+RUN_TESTS(CASE(percentiles_are_numpys), CASE(the_histogram_is_within_a_thousandth),
+          CASE(a_timeline_loses_nothing_as_it_widens), CASE(requests_back_to_back_are_one_stream),
+          CASE(the_window_takes_its_share_of_whatever_did_not_fail),
+          CASE(our_own_delay_counts_only_above_both_limits), CASE(drift_is_found_and_noise_is_not))

@@ -1,0 +1,115 @@
+#include "wire/reply.h"
+
+#include "unit.h"
+
+#define TEXT "data: {\"choices\":[{\"text\":\"語\"}]}\n\n"
+#define THOUGHT "data: {\"choices\":[{\"delta\":{\"reasoning\":\"a\"}}]}\n\n"
+#define COUNTED(text, n) \
+    "data: {\"choices\":[{\"text\":\"" text "\"}],\"usage\":{\"completion_tokens\":" #n "}}\n\n"
+#define USAGE(n, reasoning) \
+    "data: {\"usage\":{\"completion_tokens\":" #n ",\"reasoning_tokens\":" #reasoning "}}\n\n"
+#define FINISH(why) "data: {\"choices\":[{\"text\":\"\",\"finish_reason\":\"" why "\"}]}\n\n"
+#define DONE "data: [DONE]\n\n"
+
+struct reading {
+    const char *body;
+    enum outcome transport, outcome;
+    int events, output_tokens, decode_tokens, hidden_tokens;
+    bool estimated;
+};
+
+static const struct reading readings[] = {
+    {TEXT TEXT TEXT USAGE(5, 0) DONE, OUTCOME_OK, OUTCOME_OK, 3, 5, 4, 0, false},
+    {TEXT TEXT DONE, OUTCOME_OK, OUTCOME_OK, 2, 2, 1, 0, true},
+    {TEXT TEXT DONE USAGE(4, 0), OUTCOME_OK, OUTCOME_OK, 2, 4, 3, 0, false},
+    {TEXT TEXT USAGE(0, 0) DONE, OUTCOME_OK, OUTCOME_OK, 2, 2, 1, 0, true},
+    {TEXT TEXT "data: [DONE]", OUTCOME_OK, OUTCOME_OK, 2, 2, 1, 0, true},
+    {TEXT "event: ping\ndata: hi\n\ndata:\n\n" DONE, OUTCOME_OK, OUTCOME_OK, 1, 1, 0, 0, true},
+    /* One event has no gap, however many tokens it holds. */
+    {TEXT USAGE(9, 0) DONE, OUTCOME_OK, OUTCOME_OK, 1, 9, 0, 0, false},
+    /* Running counts */
+    {COUNTED("a", 17) COUNTED("a", 18) COUNTED("a", 22) DONE, OUTCOME_OK, OUTCOME_OK, 3, 22, 5, 0,
+     false},
+    {COUNTED("", 0) COUNTED("", 1) COUNTED("", 2) COUNTED("a", 3) DONE, OUTCOME_OK, OUTCOME_OK, 3,
+     3, 2, 0, false},
+    {COUNTED("a", 1) COUNTED("a", 2) COUNTED("a", 2) DONE, OUTCOME_OK, OUTCOME_OK, 3, 2, 1, 0,
+     false},
+    {TEXT TEXT COUNTED("a", 8) DONE, OUTCOME_OK, OUTCOME_OK, 3, 8, 7, 0, false},
+    /* Counts that only look as if they ran */
+    {COUNTED("a", 0) COUNTED("a", 0) USAGE(2, 0) DONE, OUTCOME_OK, OUTCOME_OK, 2, 2, 1, 0, false},
+    {COUNTED("", 0) TEXT TEXT USAGE(2, 0) DONE, OUTCOME_OK, OUTCOME_OK, 2, 2, 1, 0, false},
+    {COUNTED("a", 1) COUNTED("a", 1) COUNTED("a", 1) DONE, OUTCOME_OK, OUTCOME_OK, 3, 3, 2, 0,
+     true},
+    {COUNTED("a", 1) COUNTED("a", 1) COUNTED("a", 1) USAGE(3, 0) DONE, OUTCOME_OK, OUTCOME_OK, 3, 3,
+     2, 0, false},
+    {COUNTED("a", 1) TEXT TEXT DONE, OUTCOME_OK, OUTCOME_OK, 3, 3, 2, 0, true},
+    /* Reasoning: hidden, streamed apart, and streamed as plain text */
+    {TEXT TEXT USAGE(102, 100) DONE, OUTCOME_OK, OUTCOME_OK, 2, 102, 1, 100, false},
+    {THOUGHT TEXT USAGE(2, 1) DONE, OUTCOME_OK, OUTCOME_OK, 2, 2, 1, 0, false},
+    {TEXT TEXT TEXT USAGE(3, 2) DONE, OUTCOME_OK, OUTCOME_OK, 3, 3, 2, 0, false},
+    /* Endings */
+    {TEXT FINISH("stop"), OUTCOME_RESET, OUTCOME_OK, 1, 1, 0, 0, true},
+    {TEXT, OUTCOME_RESET, OUTCOME_RESET, 1, 1, 0, 0, true},
+    {TEXT "data: {\"cho", OUTCOME_OK, OUTCOME_TRUNCATED, 1, 1, 0, 0, true},
+    {TEXT FINISH("abort") DONE, OUTCOME_OK, OUTCOME_SERVER_ERROR, 1, 1, 0, 0, true},
+    {TEXT FINISH("stop") "event: error\ndata: no\n\n", OUTCOME_OK, OUTCOME_SERVER_ERROR, 1, 1, 0, 0,
+     true},
+    {TEXT "data: nonsense\n\n" DONE, OUTCOME_OK, OUTCOME_MALFORMED, 1, 1, 0, 0, true},
+    {FINISH("stop") DONE, OUTCOME_OK, OUTCOME_EMPTY, 0, 0, 0, 0, true},
+    /* Whole replies */
+    {"\n{\"choices\":[{\"text\":\"a\"}],\"usage\":{\"completion_tokens\":7}}", OUTCOME_OK,
+     OUTCOME_OK, 0, 7, 0, 0, false},
+    {"{\"choices\":[{\"message\":{\"content\":\"a\"}}]}", OUTCOME_OK, OUTCOME_OK, 0, UNKNOWN_COUNT,
+     0, 0, true},
+    {"{\"error\":\"no\"}", OUTCOME_OK, OUTCOME_SERVER_ERROR, 0, UNKNOWN_COUNT, 0, 0, true},
+    {"<html>", OUTCOME_OK, OUTCOME_MALFORMED, 0, UNKNOWN_COUNT, 0, 0, true},
+    {"", OUTCOME_OK, OUTCOME_EMPTY, 0, UNKNOWN_COUNT, 0, 0, true},
+};
+
+TEST(each_reply_reads_the_same_wherever_it_is_cut) {
+    struct reply reply = {0};
+    for (const struct reading *want = readings; want < readings + COUNT_OF(readings); want++) {
+        struct span body = span_of(want->body);
+        for (size_t cut = 0; cut <= body.len; cut++) {
+            reply_begin(&reply);
+            reply_feed(&reply, 200, (struct span){body.at, cut}, 1);
+            reply_feed(&reply, 200, span_after(body, cut), 2);
+            reply_end(&reply, 200, want->transport, "reset", 3);
+            struct reply_counts got = reply_counts(&reply);
+            if (reply.outcome != want->outcome || reply.events != want->events ||
+                got.output_tokens != want->output_tokens ||
+                got.decode_tokens != want->decode_tokens ||
+                got.hidden_tokens != want->hidden_tokens || got.estimated != want->estimated)
+                fail_msg("%s\nread as %s: %d events, %d tokens, %d decoded", want->body,
+                         outcome_name(reply.outcome), (int)reply.events, got.output_tokens,
+                         got.decode_tokens);
+        }
+    }
+    reply_fini(&reply);
+}
+
+TEST(only_output_moves_the_clocks) {
+    static const char *const steps[] = {": hi\n\n", FINISH(""),     THOUGHT,     TEXT,
+                                        TEXT,       FINISH("stop"), USAGE(3, 1), DONE};
+    struct reply reply = {0};
+    reply_begin(&reply);
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        reply_feed(&reply, 200, span_of(steps[i]), (int64_t)i);
+    assert_int_equal(reply.first_ns, 2);
+    assert_int_equal(reply.first_answer_ns, 3);
+    assert_int_equal(reply.last_ns, 4);
+    reply_fini(&reply);
+}
+
+TEST(a_refusal_keeps_the_servers_words_as_plain_text) {
+    struct reply reply = {0};
+    reply_begin(&reply);
+    reply_feed(&reply, 429, span_of("{\"error\":{\"message\":\"slow\\u001b[31m\\ndown\"}}"), 1);
+    reply_end(&reply, 429, OUTCOME_OK, NULL, 1);
+    assert_int_equal(reply.outcome, OUTCOME_HTTP);
+    assert_string_equal(buf_text(&reply.message), "HTTP 429 Too Many Requests: slow [31m down");
+    reply_fini(&reply);
+}
+
+RUN_TESTS(CASE(each_reply_reads_the_same_wherever_it_is_cut), CASE(only_output_moves_the_clocks),
+          CASE(a_refusal_keeps_the_servers_words_as_plain_text))
