@@ -61,7 +61,9 @@ def accuracy(build: Path) -> bool:
         for _ in range(RUNS):
             with serving(f"{build}/referee {{port}} 100 10") as url:
                 # The truth takes in the few probes too, which do not move a mean of thousands.
-                point, cpu_s = run(build, url, f"--concurrency {streams} --requests 5x --warmup 0 --window whole")
+                point, cpu_s = run(
+                    build, url, f"--concurrency {streams} --requests 5x --warmup 0 --window whole"
+                )
                 truth = json.load(DIRECT.open(f"{url}/truth"))
             if point["requests"]["failed"] or truth["peak_in_flight"] != streams:
                 sys.exit(f"the run did not hold {streams} streams: {point['findings']}")
@@ -69,9 +71,13 @@ def accuracy(build: Path) -> bool:
             errors_ms = [abs(point[name][stat] - truth[name][stat]) for name, stat in figures]
             rows.append([*errors_ms, cpu_s / truth["tokens"] * 1e6])
         mean_ms, p99_ms, tpot_ms, cpu_us = map(statistics.median, zip(*rows, strict=True))
-        print(f"{streams:7}  {mean_ms:12.4f} ms  {p99_ms:11.4f} ms  {tpot_ms:12.4f} ms  {cpu_us:8.2f} us")
+        print(
+            f"{streams:7}  {mean_ms:12.4f} ms  {p99_ms:11.4f} ms  {tpot_ms:12.4f} ms  {cpu_us:8.2f} us"
+        )
     exact, cheap = mean_ms <= TTFT_ERROR_TARGET_MS, cpu_us <= CPU_TARGET_US
-    print(f"At 1,024 streams: within {TTFT_ERROR_TARGET_MS} ms {verdict(exact)}; at most {CPU_TARGET_US} us {verdict(cheap)}\n")
+    print(
+        f"At 1,024 streams: within {TTFT_ERROR_TARGET_MS} ms {verdict(exact)}; at most {CPU_TARGET_US} us {verdict(cheap)}\n"
+    )
     return exact and cheap
 
 
