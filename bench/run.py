@@ -39,7 +39,7 @@ def serving(command: str) -> Iterator[str]:
 
 
 def run(build: Path, url: str, flags: str) -> tuple[dict[str, Any], float]:
-    """The run's one point, and the CPU seconds of the whole process, start-up and saving included."""
+    """The run's one point, and the CPU seconds of the whole process."""
     with tempfile.TemporaryDirectory() as folder:
         command = pinned(CLIENT_CORE, f"{build}/llmdyno run --url {url} --out {folder} {flags}")
         quiet = subprocess.DEVNULL
@@ -72,11 +72,12 @@ def accuracy(build: Path) -> bool:
             rows.append([*errors_ms, cpu_s / truth["tokens"] * 1e6])
         mean_ms, p99_ms, tpot_ms, cpu_us = map(statistics.median, zip(*rows, strict=True))
         print(
-            f"{streams:7}  {mean_ms:12.4f} ms  {p99_ms:11.4f} ms  {tpot_ms:12.4f} ms  {cpu_us:8.2f} us"
+            f"{streams:7} {mean_ms:13.4f} ms {p99_ms:12.4f} ms {tpot_ms:13.4f} ms {cpu_us:9.2f} us"
         )
     exact, cheap = mean_ms <= TTFT_ERROR_TARGET_MS, cpu_us <= CPU_TARGET_US
     print(
-        f"At 1,024 streams: within {TTFT_ERROR_TARGET_MS} ms {verdict(exact)}; at most {CPU_TARGET_US} us {verdict(cheap)}\n"
+        f"At 1,024 streams: within {TTFT_ERROR_TARGET_MS} ms {verdict(exact)}; "
+        f"at most {CPU_TARGET_US} us {verdict(cheap)}\n"
     )
     return exact and cheap
 

@@ -70,7 +70,8 @@ def test_flags_shape_the_request(dyno, mock):
     extra = """--extra-body '{"top_p": 0.5, "ignore_eos": null}' --header 'X-Team:  a b '"""
     dyno.run(
         f"{server.url}/v1/",
-        f"{QUICK} --engine openai --api chat --no-stream --model other --length-field max_completion_tokens {extra}",
+        f"{QUICK} --engine openai --api chat --no-stream --model other "
+        f"--length-field max_completion_tokens {extra}",
     ).succeeded()
     request = server.loaded[0]
     assert (request.path, request.headers["x-team"]) == ("/v1/chat/completions", "a b")
