@@ -95,8 +95,9 @@ def window(build: Path) -> bool:
         "in lock-step": (f"{build}/referee {{port}} 500 0", 32 * 32 / 0.5),
         "staggered": (f"{bare} --step-cost 0 --prefill-chunk 256", 32 / (256 * 40e-6)),
         "queued": (f"{bare} --prefill-cost 0 --step-cost 10ms --slots 8", 8 / 0.010),
-        # No formula gives this one, so the truth is a run so long that its edges cannot matter.
+        # No formula gives these, so the truth is a run so long that its edges cannot matter.
         "in clusters": (sim, speed(sim, "100x")),
+        "25 slots": (f"{sim} --slots 25", speed(f"{sim} --slots 25", "100x")),
     }
     print("Steady throughput of 32 streams on servers of known speed (simulated)")
     print("streams are   true tok/s  error at 2x  error at 10x")

@@ -9,7 +9,7 @@
 static const double length_tolerance = 0.02, cached_tolerance = 0.01;
 /* No model decodes this fast after thinking for twenty times as long. */
 static const double burst_gap_ms = 0.1, burst_share_of_e2e = 0.05;
-enum { FEWEST_EVENTS_FOR_BURST = 8 };
+enum { FEWEST_TOKENS_FOR_BURST = 8 };
 
 struct length_sums {
     double requests, asked, got, off;
@@ -40,8 +40,8 @@ static void add_stream(struct sums *sums, const struct request_record *request) 
     sums->hidden += request->hidden_tokens;
     if (request->first_event_tokens > 3 * later_per_event + 1)
         sums->held_back += request->first_event_tokens - 1;
-    sums->in_one_burst += request->events >= FEWEST_EVENTS_FOR_BURST &&
-                          decode_ms < burst_gap_ms * request->events &&
+    int32_t shown = request->output_tokens - request->hidden_tokens;
+    sums->in_one_burst += shown >= FEWEST_TOKENS_FOR_BURST && decode_ms < burst_gap_ms * shown &&
                           decode_ms < burst_share_of_e2e * figure_of(FIGURE_E2E, request);
 }
 

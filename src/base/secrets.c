@@ -13,14 +13,27 @@ static const char **secrets;
 static size_t secret_count;
 static bool starts_a_secret[256];
 
-void secrets_add(struct span value) {
-    value = span_trim(value);
-    if (value.len < SHORTEST_SECRET)
-        return;
+static void remember(struct span value) {
+    for (size_t i = 0; i < secret_count; i++)
+        if (span_is(value, secrets[i]))
+            return;
     secrets = resize(secrets, secret_count + 2, sizeof *secrets);
     secrets[secret_count++] = span_copy(value);
     secrets[secret_count] = NULL;
     starts_a_secret[(unsigned char)value.at[0]] = true;
+}
+
+void secrets_add(struct span value) {
+    value = span_trim(value);
+    if (value.len < SHORTEST_SECRET)
+        return;
+    remember(value);
+    /* As a server would echo it inside JSON. */
+    struct buf escaped = {0};
+    for (size_t i = 0; i < value.len; i++)
+        buf_printf(&escaped, strchr("\"\\/", value.at[i]) ? "\\%c" : "%c", value.at[i]);
+    remember(buf_span(&escaped));
+    buf_fini(&escaped);
 }
 
 const char *const *secrets_list(void) {
@@ -30,9 +43,9 @@ const char *const *secrets_list(void) {
 
 /* Only the end counts: HF_TOKEN is a secret; --max-tokens and --api-key-file are not. */
 bool secrets_name_is_secret(struct span name) {
-    static const char *const endings[] = {"key",    "token",       "secret",     "password",
-                                          "passwd", "auth",        "cookie",     "authorization",
-                                          "sig",    "credentials", "credential", "signature"};
+    static const char *const endings[] = {
+        "key",    "keys",          "token", "secret",      "password",   "passwd",   "auth",
+        "cookie", "authorization", "sig",   "credentials", "credential", "signature"};
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         size_t len = strlen(endings[i]);
         if (name.len >= len && !strncasecmp(name.at + name.len - len, endings[i], len))
@@ -75,6 +88,23 @@ void secrets_find_in(struct span text) {
             add_each(word);
             break;
         }
+    }
+}
+
+void secrets_find_in_words(char *const *words) {
+    bool in_values = false;
+    for (; *words; words++) {
+        struct span word = span_of(*words), value = word, name;
+        secrets_find_in(word);
+        span_split(&value, "=", &name);
+        bool is_flag = span_starts(word, "--") || (span_starts(word, "-") && word.len == 2);
+        if (in_values && !is_flag)
+            value = word; /* vLLM's --api-key takes several */
+        else if (!secrets_name_is_secret(name) || memchr(name.at, ' ', name.len))
+            value = span_of("");
+        in_values = is_flag ? !value.at : in_values;
+        secrets_add(value);
+        add_each(value);
     }
 }
 

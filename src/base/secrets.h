@@ -10,6 +10,8 @@ void secrets_add(struct span value);
 bool secrets_name_is_secret(struct span name);
 /* Adds what follows secret-looking names in a command line, a query or JSON text. */
 void secrets_find_in(struct span text);
+/* The same for the words of a command, where a value is a whole word whatever it holds. */
+void secrets_find_in_words(char *const *words);
 void secrets_find_in_environment(void);
 /* Ends with NULL. */
 const char *const *secrets_list(void);

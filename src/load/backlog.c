@@ -51,8 +51,12 @@ static bool looks_overloaded(const struct backlog *backlog, double arrival_shape
 }
 
 bool backlog_keeps_growing(struct backlog *backlog, struct backlog_mark now, double arrival_shape) {
-    if (!add_mark(backlog, now) || backlog->count < FEWEST_MARKS ||
-        !looks_overloaded(backlog, arrival_shape))
+    if (!add_mark(backlog, now) || backlog->count < FEWEST_MARKS)
+        return false;
+    bool overloaded = looks_overloaded(backlog, arrival_shape);
+    struct backlog_mark lately = change(backlog->marks[backlog->count / 2], now);
+    backlog->is_swamped = overloaded && lately.finished < lately.arrived / 2;
+    if (!overloaded)
         return false;
     /* Ending a sound point is the worse mistake, so it must look so again, after twice as long. */
     int64_t elapsed_ns = now.at_ns - backlog->marks[0].at_ns;

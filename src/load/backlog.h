@@ -15,6 +15,7 @@ struct backlog {
     struct backlog_mark marks[BACKLOG_MARKS]; /* evenly spaced, and thinned out when full */
     int count;
     int64_t spacing_ns, suspected_after_ns;
+    bool is_swamped; /* at the last look, it was growing and under half of the arrivals finished */
 };
 
 /* Call it often. `arrival_shape` says how much of the growth chance could explain. */

@@ -2,6 +2,8 @@
 
 #include "load/worker.h"
 
+#include "load/cycle.h"
+
 /* Streams that start together wait for each other's connections. */
 static bool release_together(struct worker *worker, int64_t streams) {
     struct closed_loop *loop = &worker->closed;
@@ -16,21 +18,32 @@ static bool release_together(struct worker *worker, int64_t streams) {
     return true;
 }
 
+static int64_t round_up(int64_t count, int64_t step) { return (count + step - 1) / step * step; }
+
 /* A batching server keeps its streams in clusters, all prefilling and then all decoding, so a
- * window with part of a cycle in it is off by several percent. This one opens when as many requests
- * have finished as warmed up, and shuts a whole number of requests a stream later. Its edges are
- * now and not a reply's stamp, since later output of other streams may be counted already. */
+ * window with part of a cycle in it is off by several percent. Its edges are now and not a reply's
+ * stamp, since later output of other streams may be counted already. */
 static void move_window(struct worker *worker, int64_t now_ns) {
     struct point_recording *point = worker->point;
-    const int64_t *admitted = worker->drawn;
+    struct closed_loop *loop = &worker->closed;
+    const struct course *course = &worker->course;
     int64_t streams = (int64_t)point->spec.load;
-    int64_t cycles = (admitted[STAGE_MEASURE] + streams - 1) / streams;
-    int64_t finished = worker->course.finished - admitted[STAGE_WARMUP];
-    if (!point->window_start_ns && worker->course.stage != STAGE_WARMUP && finished >= 0)
+    int64_t opens_at = round_up(worker->drawn[STAGE_WARMUP], streams);
+    int64_t finished = course->finished - opens_at,
+            measured = round_up(worker->drawn[STAGE_MEASURE], streams);
+    if (!point->window_start_ns && course->stage != STAGE_WARMUP && finished >= 0) {
         point->window_start_ns = now_ns;
-    else if (!point->window_end_ns && worker->course.stage == STAGE_COOLDOWN &&
-             finished >= cycles * streams)
-        point->window_end_ns = now_ns;
+        return;
+    }
+    if (point->window_end_ns || course->stage != STAGE_COOLDOWN || finished < measured)
+        return;
+    if (!loop->cycle)
+        loop->cycle = cycle_length(point, streams);
+    if (finished < round_up(measured, loop->cycle))
+        return;
+    point->window_end_ns = now_ns;
+    /* A whole reply counts by the share of its life in the window, which a drain would cut. */
+    loop->holds_until_finished = worker->weight ? 0 : course->finished + course->open;
 }
 
 static bool may_send(struct worker *worker, int64_t now_ns) {
@@ -51,7 +64,8 @@ static bool may_send(struct worker *worker, int64_t now_ns) {
     if (!loop->released && !release_together(worker, streams))
         return false;
     move_window(worker, now_ns);
-    return course_wants_more(course) || !point->window_end_ns;
+    return course_wants_more(course) || !point->window_end_ns ||
+           course->finished < loop->holds_until_finished;
 }
 
 static void send_one(struct worker *worker, int64_t now_ns) {

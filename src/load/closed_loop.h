@@ -11,6 +11,7 @@ struct closed_loop {
     bool connecting, released;
     int64_t released_ns; /* when the streams, all idle and connected, could first have gone */
     int64_t round_left;  /* requests of this round still to send */
+    int64_t cycle, holds_until_finished;
 };
 
 /* Sends what may be sent now, and returns when to call again at the latest. */

@@ -23,8 +23,7 @@ static bool accepts_arrivals(const struct worker *worker) {
     const struct course *course = &worker->course;
     if (!loop->running || !course_wants_more(course))
         return false;
-    return course->stage != STAGE_COOLDOWN ||
-           loop->arriving.due_ns - loop->last_measured_due_ns <= course_typical_life_ns(course);
+    return course->stage != STAGE_COOLDOWN || loop->arriving.due_ns <= loop->cooldown_end_ns;
 }
 
 void open_loop_catch_up(struct worker *worker, int64_t at_ns) {
@@ -47,7 +46,8 @@ void open_loop_catch_up(struct worker *worker, int64_t at_ns) {
             continue;
         if (!point->window_start_ns)
             point->window_start_ns = due_ns;
-        loop->last_measured_due_ns = due_ns;
+        int64_t life_ns = course_typical_life_ns(course);
+        loop->cooldown_end_ns = life_ns ? due_ns + life_ns : NEVER_NS;
         /* Look one ahead, so that the window is shut before any later output is counted. */
         course_advance(course, loop->arriving.due_ns);
         if (course->stage == STAGE_COOLDOWN && point->spec.window == WINDOW_STEADY)
@@ -56,6 +56,8 @@ void open_loop_catch_up(struct worker *worker, int64_t at_ns) {
 }
 
 void open_loop_note_finished(struct worker *worker, const struct request_record *request) {
+    if (worker->open.cooldown_end_ns == NEVER_NS)
+        worker->open.cooldown_end_ns = request->done_ns;
     if (room_under_cap(worker) == 0)
         worker->open.unblocked_ns = request->done_ns;
 }
@@ -101,8 +103,11 @@ static bool is_overloaded(struct worker *worker, int64_t now_ns) {
     struct open_loop *loop = &worker->open;
     struct backlog_mark mark = {now_ns, loop->arriving.number,
                                 loop->arriving.number - worker->course.open};
-    return backlog_keeps_growing(&loop->backlog, mark, worker->point->spec.arrival_shape) &&
-           worker->course.stage == STAGE_MEASURE && worker->course.measured_finished;
+    bool grows = backlog_keeps_growing(&loop->backlog, mark, worker->point->spec.arrival_shape);
+    /* Once the window has shut, working off a swamped queue could take many times as long again. */
+    if (worker->course.stage == STAGE_COOLDOWN)
+        return grows || loop->backlog.is_swamped;
+    return grows && worker->course.measured_finished;
 }
 
 int64_t open_loop_step(struct worker *worker, int64_t now_ns) {

@@ -12,8 +12,8 @@ struct open_loop {
     struct arrivals arriving, sending;
     int64_t stage_ends[STAGE_COOLDOWN]; /* the arrival numbers at which warm-up and measure end */
     bool connecting, running;
-    int64_t last_measured_due_ns;
-    int64_t unblocked_ns; /* when the cap last let a waiting request go */
+    int64_t cooldown_end_ns; /* a typical request's time after the last measured one is due */
+    int64_t unblocked_ns;    /* when the cap last let a waiting request go */
     int64_t next_refill_ns;
     struct backlog backlog;
 };

@@ -6,8 +6,9 @@
 #include "base/memory.h"
 #include "load/worker.h"
 
-/* How long the end of the body may trail [DONE] before we take it that it will never come. */
-#define END_OF_BODY_GRACE_NS (500 * NS_PER_MS)
+/* How long the end of the body may trail a settled reply before we take it that it will never come.
+ */
+#define END_OF_BODY_GRACE_NS NS_PER_S
 
 static struct span on_request(void *owner) {
     struct stream *stream = owner;
@@ -81,7 +82,7 @@ static void complete_record(struct stream *stream, int64_t done_ns) {
     record->last_ns = reply->last_ns;
     record->done_ns = max_i64(done_ns, record->start_ns);
     record->longest_gap_ns = stream->gaps.max_ns;
-    record->connect_ns = client->sent_ns ? client->connect_ns : 0;
+    record->connect_ns = client->sent_ns && client->exchanges == 1 ? client->connect_ns : 0;
     record->input_tokens =
         reply->usage.input_tokens > 0 ? reply->usage.input_tokens : UNKNOWN_COUNT;
     record->cached_tokens = reply->usage.cached_tokens;
@@ -110,8 +111,6 @@ static void finish(struct stream *stream, enum outcome transport, const char *re
     if (reply->events > stream->seen_events)
         account_for_output(stream, 0);
     complete_record(stream, done_ns);
-    if (stream->client.sent_ns)
-        stream->client.connect_ns = 0; /* a connection's cost goes to its first request */
     if (reply->outcome != OUTCOME_OK)
         stream->record.message = point_recording_keep_message(point, buf_text(&reply->message));
     if (record_is_measured_ok(&stream->record)) {
@@ -149,9 +148,9 @@ static void on_read(void *owner, const struct arrival *arrival) {
     stream->seen_read_ns = arrival->at_ns;
     if (stream->client.reader.complete)
         return;
-    if (reply->has_end_marker && !stream->end_marker_ns)
-        stream->end_marker_ns = arrival->at_ns;
-    if (reply->outcome != OUTCOME_OK || (reply->has_end_marker && worker->bodies_stay_open))
+    if (reply_is_settled(reply) && !stream->settled_ns)
+        stream->settled_ns = arrival->at_ns;
+    if (reply->outcome != OUTCOME_OK || (reply_is_settled(reply) && worker->bodies_stay_open))
         break_off(stream, OUTCOME_OK, NULL, arrival->at_ns);
 }
 
@@ -174,7 +173,7 @@ void stream_send(struct stream *stream, const struct request_record *request, in
     stream->timed_from_due = request->start_ns;
     stream->prompt_number = stream->worker->job->prompts->next_number++;
     stream->begun_ns = now_ns;
-    stream->seen_events = stream->seen_weight = stream->window_weight = stream->end_marker_ns = 0;
+    stream->seen_events = stream->seen_weight = stream->window_weight = stream->settled_ns = 0;
     stream->gaps = (struct tally){0};
     if (stream->worker->job->template->choices.stream)
         reserve_gaps(stream, (size_t)request->asked_output_tokens);
@@ -192,7 +191,7 @@ void stream_check_timeouts(struct stream *stream, int64_t now_ns) {
     client_check_connect_time(&stream->client, now_ns, job->connect_timeout_ns);
     if (!stream->client.busy)
         return;
-    if (stream->end_marker_ns && now_ns - stream->end_marker_ns > END_OF_BODY_GRACE_NS) {
+    if (stream->settled_ns && now_ns - stream->settled_ns > END_OF_BODY_GRACE_NS) {
         stream->worker->bodies_stay_open = true;
         break_off(stream, OUTCOME_OK, NULL, now_ns);
     } else if (now_ns - stream->begun_ns > job->request_timeout_ns) {

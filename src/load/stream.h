@@ -22,7 +22,7 @@ struct stream {
     struct tally gaps;
     struct request_record record;
     uint64_t prompt_number;
-    int64_t begun_ns, end_marker_ns;
+    int64_t begun_ns, settled_ns;
     bool timed_from_due;
     /* The pool's. */
     int64_t free_since_ns;

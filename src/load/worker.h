@@ -28,7 +28,7 @@ struct worker {
     int64_t recent_gap_ns, recent_ttft_ns;
     int64_t unreachable_in_a_row;
     int64_t drawn[STAGE_COOLDOWN + 1]; /* requests, by stage */
-    bool bodies_stay_open; /* this server sends [DONE] and then nothing, not even the end */
+    bool bodies_stay_open;             /* this server finishes a reply and never ends its body */
     bool finished;
     struct buf body, request; /* scratch for the request being written */
     uv_loop_t loop;

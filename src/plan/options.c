@@ -88,15 +88,6 @@ static void remember(struct arguments *arguments, const struct option *option, c
     json_array_append_new(json_object_get(arguments->given, option->name), value);
 }
 
-/* Before any word can appear in a message. */
-static void find_secrets(char *const *words) {
-    struct buf line = {0};
-    for (; *words; words++)
-        buf_printf(&line, "%s ", *words);
-    secrets_find_in(buf_span(&line));
-    buf_fini(&line);
-}
-
 static bool parse_flag(const struct option_table *table, char *const **words, void *target,
                        struct arguments *arguments, struct error *err) {
     struct span attached = span_after(span_of(**words), 2), name;
@@ -114,7 +105,7 @@ static bool parse_flag(const struct option_table *table, char *const **words, vo
 bool options_parse(const struct option_table *table, char *const *words, void *target,
                    struct arguments *arguments, struct error *err) {
     *arguments = (struct arguments){.given = json_object()};
-    find_secrets(words);
+    secrets_find_in_words(words); /* before any can appear in a message */
     for (const struct option *row = table->rows; row < table->rows + table->count; row++)
         if (row->fallback && !apply(row, row->fallback, target, err))
             return false;

@@ -55,8 +55,7 @@ static void describe_point(struct progress *progress, struct buf *topic, struct 
         buf_printf(detail, ", %lld failed", (long long)load->failed);
 }
 
-void progress_show(void *context) {
-    struct progress *progress = context;
+void progress_show(struct progress *progress) {
     struct buf topic = {0}, detail = {0};
     int64_t elapsed_ns = clock_now_ns() - progress->since_ns;
     if (progress->awaited_server) {

@@ -25,5 +25,4 @@ void progress_activity(struct progress *progress, const char *activity);
 /* `count` is 0 if it is not known. */
 void progress_point(struct progress *progress, const struct point_spec *spec, size_t number,
                     size_t count);
-/* A waiter's tick. */
-void progress_show(void *progress);
+void progress_show(struct progress *progress);

@@ -13,6 +13,16 @@
 #define DEATH_NOTICE_NS (500 * NS_PER_MS)
 #define PORT_CLOSING_NS (2 * NS_PER_S)
 
+static void on_tick(void *context) {
+    struct target *target = context;
+    struct launch *launch = &target->launch;
+    if (launch->launcher_exited && !launch->died && !target->server.ready_ns)
+        console_say("%s exited with status 0; waiting for a server that it may have left running",
+                    target->plan->command[0]);
+    launch->launcher_exited = false;
+    progress_show(&target->progress);
+}
+
 bool target_init(struct target *target, const struct plan *plan, struct error *err) {
     *target = (struct target){.plan = plan};
     const char *reserved = api_reserved_field(plan->extra_body);
@@ -25,8 +35,8 @@ bool target_init(struct target *target, const struct plan *plan, struct error *e
         return false;
     target->initialised = true;
     waiter_catch_signals(&target->waiter);
-    target->waiter.tick = progress_show;
-    target->waiter.tick_context = &target->progress;
+    target->waiter.tick = on_tick;
+    target->waiter.tick_context = target;
     struct server_settings settings = {
         .endpoint = {plan->url, plan->ca_file, getenv("OPENAI_API_KEY"),
                      (const char *const *)plan->headers.items, plan->headers.count},

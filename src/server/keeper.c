@@ -105,6 +105,8 @@ static void reap(struct keeper *keeper) {
         if (pid == keeper->server) {
             keeper->server = 0;
             keeper->server_status = status;
+            if (!status && !keeper->stop)
+                tell(keeper, KEEPER_LAUNCHER_EXITED, 0);
         } else if (pid == keeper->stopper) {
             keeper->stopper = 0;
             keeper->stopper_status = status;

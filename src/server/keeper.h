@@ -24,6 +24,7 @@ enum keeper_news_kind {
     KEEPER_STARTED,             /* value: the process id */
     KEEPER_CANNOT_START,        /* errno */
     KEEPER_SERVER_ENDED,        /* a wait status */
+    KEEPER_LAUNCHER_EXITED,     /* with status 0, which may have left a server behind */
     KEEPER_STOP_COMMAND_FAILED, /* a wait status, or -1 if it ran out of time */
     KEEPER_LEFT_SURVIVORS,
 };

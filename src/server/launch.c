@@ -42,6 +42,8 @@ static void hear(struct launch *launch, struct keeper_news news) {
         launch->start_errno = news.value;
     else if (news.kind == KEEPER_SERVER_ENDED)
         note_death(launch, "the server", news.value);
+    else if (news.kind == KEEPER_LAUNCHER_EXITED)
+        launch->launcher_exited = true;
     else if (news.kind == KEEPER_STOP_COMMAND_FAILED)
         describe_status(launch->stop_problem, sizeof launch->stop_problem, "--stop-command",
                         news.value);

@@ -77,12 +77,8 @@ static bool try_request(struct search *search, const struct api_choices *choices
     if (generated)
         return true;
     search->state = server_judge_failure(server, "a first generation", search->err);
-    if (server->fetcher.status == 401 || server->fetcher.status == 403) {
-        error_set(search->err, ERROR_INPUT,
-                  "the server refused us (%s); set OPENAI_API_KEY, or send its key with --header",
-                  fetch_problem(&server->fetcher));
-        search->state = NEVER_READY;
-    }
+    if (server->fetcher.status == 502)
+        search->state = READY; /* a gateway says this of a route that it lacks, too */
     if (search->state == READY)
         note_refusal(search);
     return false;
@@ -90,6 +86,10 @@ static bool try_request(struct search *search, const struct api_choices *choices
 
 static bool is_over(const struct search *search) {
     return search->state != READY || (search->found && !search->overran);
+}
+
+static bool refuses_the_route(int status) {
+    return status == 401 || status == 403 || status == 404 || status == 405 || status == 502;
 }
 
 static void search_api(struct search *search, const struct api *api) {
@@ -106,7 +106,7 @@ static void search_api(struct search *search, const struct api *api) {
                 continue;
             choices.fields = fields;
             bool generated = try_request(search, &choices);
-            if (is_over(search) || server->fetcher.status == 404 || server->fetcher.status == 405)
+            if (is_over(search) || refuses_the_route(server->fetcher.status))
                 return;
             if (generated)
                 break;
@@ -127,6 +127,8 @@ static struct search search_all(struct server *server, int64_t deadline_ns, stru
 static const char *remedy_for(const struct server *server, int status) {
     if (status / 100 == 3)
         return "redirects are not followed, so give the final address as --url";
+    if (status == 401 || status == 403)
+        return "set OPENAI_API_KEY, or send its key with --header";
     if (status == 404)
         return "check --url, --api and --model";
     return server->model ? "check --model, --api, --no-stream and --extra-body"
@@ -137,11 +139,11 @@ enum readiness probe_requests(struct server *server, int64_t deadline_ns, struct
     struct search search = search_all(server, deadline_ns, err);
     /* The server may have come up between two tries, and the first was not refused for its fields.
      */
-    if (search.found && search.saw_fault)
+    if (search.found && search.refusal_status)
         search = search_all(server, deadline_ns, err);
     if (search.found || search.state != READY)
         return search.found ? READY : search.state;
-    if (search.saw_fault)
+    if (search.saw_fault && search.refusal_status != 401 && search.refusal_status != 403)
         return server_await(server, "a first generation", buf_text(&server->refusal));
     error_set(err, ERROR_INPUT, "the server refused to generate (%s); %s",
               buf_text(&server->refusal), remedy_for(server, search.refusal_status));

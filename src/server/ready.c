@@ -28,8 +28,7 @@ static enum readiness check_health(struct server *server, int64_t deadline_ns, s
     const struct engine *named = server->settings.engine;
     for (size_t i = 0; i < engine_count; i++) {
         const char *route = engines[i].health_route;
-        if (!route ||
-            (named && named != engine_unknown ? named != &engines[i] : !is_first_with_route(i)))
+        if (!route || (named ? named != &engines[i] : !is_first_with_route(i)))
             continue;
         if (server_fetch(server, route, NULL, deadline_ns))
             return READY;

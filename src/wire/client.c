@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 
+#define CROSSING_NS (250 * NS_PER_MS)
+
 static const struct connection_hooks connection_hooks;
 
 void client_init(struct client *client, uv_loop_t *loop, struct endpoint *endpoint,
@@ -71,6 +73,7 @@ void client_open(struct client *client) {
 static void write_request(struct client *client) {
     struct span request = client->hooks->request(client->owner);
     http_begin(&client->reader, HTTP_READS_REPLY);
+    client->exchanges++;
     client->sent_ns = clock_now_ns();
     connection_write(client->connection, request);
 }
@@ -112,6 +115,7 @@ static void on_opened(void *owner) {
         connection_start_tls(client->connection, endpoint->trust, endpoint->url.host);
     } else {
         client->link = LINK_OPEN;
+        client->exchanges = 0;
         client->connect_ns = clock_now_ns() - client->opening_ns;
         if (client->busy)
             write_request(client);
@@ -166,6 +170,13 @@ static void on_received(void *owner, struct span bytes, const struct arrival *ar
         break_off(client, OUTCOME_MALFORMED, "the server spoke out of turn");
 }
 
+/* A close that crossed our request comes at once. A later one dropped a request that it had read.
+ */
+static bool close_was_under_way(const struct client *client) {
+    return client->reused && !client->first_byte_ns &&
+           clock_now_ns() - client->sent_ns < CROSSING_NS + 2 * client->connect_ns;
+}
+
 static void on_ended(void *owner, enum outcome why, const char *reason) {
     struct client *client = owner;
     const char *said = reason ? reason : "the server closed the connection";
@@ -173,8 +184,7 @@ static void on_ended(void *owner, enum outcome why, const char *reason) {
         connect_next(client, why, said);
     } else if (client->link != LINK_OPEN || !client->busy) {
         break_off(client, why == OUTCOME_TLS ? why : OUTCOME_CONNECT, said);
-    } else if (!client->first_byte_ns && client->reused) {
-        /* The server was already closing this connection, so it never saw the request. */
+    } else if (close_was_under_way(client)) {
         client->reused = false;
         client->resent = true;
         client->sent_ns = 0;

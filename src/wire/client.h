@@ -32,6 +32,7 @@ struct client {
     int64_t sent_ns, first_byte_ns;
     int64_t opening_ns; /* when the connection was begun */
     int64_t connect_ns; /* how long it took to open, with tunnel and handshake */
+    int64_t exchanges;  /* on this connection, the current one included */
     struct connection *connection;
     uv_loop_t *loop;
     struct endpoint *endpoint;

@@ -59,8 +59,8 @@ static void exchange(struct fetcher *fetcher, const char *path, const struct spa
     endpoint_write_request(fetcher->client.endpoint, path, body, &fetcher->request);
     client_send(&fetcher->client);
     for (int64_t now_ns = clock_now_ns(); !fetcher->done; now_ns = clock_now_ns()) {
-        /* A server may leave the body open after [DONE]. */
-        if (now_ns >= deadline_ns || fetcher->waiter->halted || fetcher->reply.has_end_marker) {
+        /* A server may leave the body open. */
+        if (now_ns >= deadline_ns || fetcher->waiter->halted || reply_is_settled(&fetcher->reply)) {
             break_off(fetcher, OUTCOME_TIMEOUT, "no answer in time");
         } else {
             client_check_connect_time(&fetcher->client, now_ns, fetcher->connect_timeout_ns);

@@ -36,6 +36,12 @@ void reply_end(struct reply *reply, int status, enum outcome transport, const ch
                int64_t at_ns);
 void reply_fini(struct reply *reply);
 
+/* Whether all that matters has come, although the body may not have ended. */
+static inline bool reply_is_settled(const struct reply *reply) {
+    return reply->has_end_marker ||
+           (reply->finish != FINISH_NONE && reply->usage.output_tokens > 0);
+}
+
 struct reply_counts {
     int32_t output_tokens; /* UNKNOWN_COUNT for a whole reply without usage */
     int32_t decode_tokens; /* those that came after the first output event */

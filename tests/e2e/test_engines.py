@@ -205,3 +205,16 @@ def test_wait_blocks_until_the_port_opens_and_a_generation_ends(dyno, mock):
     done = waiting.finish()
     assert (done.status, strict_json(done.stdout)["model"]) == (0, "mock")
     assert [asked_tokens(r.body) for r in server.requests if r.generates] == [4]
+
+
+@pytest.mark.parametrize("status", ["403 Forbidden", "502 Bad Gateway"])
+def test_a_gateway_that_passes_only_chat(dyno, mock, status):
+    server = mock(everything=lambda r: r.path == "/v1/completions" and refusal("no", status))
+    assert dyno.run(server.url, QUICK).succeeded().result["server"]["api"] == "chat"
+
+
+def test_a_passing_refusal_costs_no_field(dyno, mock):
+    refusals = [refusal("still loading")]
+    server = mock(everything=lambda r: r.generates and refusals and refusals.pop())
+    dyno.run(server.url, QUICK).succeeded()
+    assert server.loaded[0].body["ignore_eos"]

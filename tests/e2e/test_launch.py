@@ -139,7 +139,8 @@ def test_an_attached_server_that_goes_away_stops_the_sweep(dyno, mock, load):
 
 
 def test_a_launcher_may_leave_its_server_in_the_background(launcher):
-    launcher.start(QUICK, command=f"sh -c '{launcher.command} slow &'").finish().succeeded()
+    run = launcher.start(QUICK, command=f"sh -c '{launcher.command} slow &'").finish().succeeded()
+    assert "sh exited with status 0; waiting" in run.stderr
     assert launcher.pids() and not launcher.survivors()
 
 
@@ -166,7 +167,13 @@ def test_no_secret_reaches_a_file_or_the_screen(launcher):
         f"""{QUICK} --header 'X-Api-Key: SECRET-3' --extra-body '{{"auth": "SECRET-4"}}' --json"""
     )
     env = {"OPENAI_API_KEY": "SECRET-5", "HF_TOKEN": "SECRET-6"}
-    run = launcher.start(flags, "indiscreet --api-key SECRET-7", env=env).finish().succeeded()
+    run = (
+        launcher.start(
+            flags, "indiscreet --api-key SECRET-7 SECRET-8 --password='x SECRET-9'", env=env
+        )
+        .finish()
+        .succeeded()
+    )
     everything = (
         run.stdout + run.stderr + "".join(file.read_text() for file in run.folder.iterdir())
     )

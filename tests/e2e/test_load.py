@@ -250,3 +250,21 @@ def test_the_simulated_engine_follows_its_cost_model(dyno):
     assert one["tpot_ms"]["p50"] == approx(10, abs=0.5)
     assert six["itl_ms"]["p50"] == approx(20, abs=1)
     assert run.result["simulated"] and "SIMULATED" in run.stdout
+
+
+@pytest.mark.parametrize("flags", ["", "--no-stream", "--warmup 25"])
+@on_the_clock
+def test_more_streams_than_slots_still_gives_whole_cycles(dyno, flags):
+    # Each request holds one of the 8 slots for its prefill, which stalls the rest, and 10 steps.
+    url = dyno.sim("--overhead 0 --prefill-cost 1ms --step-cost 20ms --batch-cost 0 --slots 8")
+    flags = f"--concurrency 11 --lengths 32:10 {flags}"
+    short, long = (dyno.run(url, f"{flags} --requests {n}").point for n in ("2x", "12x"))
+    assert short["output_tokens_per_s"] == approx(long["output_tokens_per_s"], rel=0.015)
+
+
+@on_the_clock
+def test_a_swamped_server_is_not_waited_for(dyno):
+    url = dyno.sim(f"{FIXED_SPEED} --slots 2")
+    run = dyno.run(url, "--rate 200 --duration 5s --lengths 32:20")
+    assert run.point["ending"] == "overloaded"
+    assert run.point["output_tokens_per_s"] == approx(200, rel=0.1)

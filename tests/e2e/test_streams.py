@@ -1,5 +1,6 @@
 """What a reply's bytes mean, through the real program."""
 
+import time
 from dataclasses import replace
 
 import pytest
@@ -91,8 +92,9 @@ def test_gaps_are_between_events_and_add_up(dyno, mock):
     assert point["peak_output_tokens_per_s"] >= point["output_tokens_per_s"]
 
 
-def test_a_stream_flushed_at_its_end_is_called_buffered(dyno, mock):
-    whole = b"".join(data for _, data in tokens(TEXT) + ending())
+@pytest.mark.parametrize("events", [21, 3, 1])
+def test_a_stream_flushed_at_its_end_is_called_buffered(dyno, mock, events):
+    whole = b"".join(data for _, data in tokens(TEXT, events) + ending())
     assert play(dyno, mock, Case("", TEXT, [(100, whole)])).checks == {"stream-buffered"}
 
 
@@ -157,3 +159,24 @@ def test_a_connection_closed_after_each_reply_loses_nothing(dyno, mock):
     assert run.point["requests"]["ok"] == 200
     assert run.point["requests"]["resent"] > 0
     assert len(server.loaded) == len(run.lines("requests.jsonl"))
+
+
+def test_a_request_that_was_read_and_then_dropped_is_a_failure(dyno, mock):
+    def drop_the_second(request):
+        if request.number == 1:
+            time.sleep(1)
+            raise ConnectionAbortedError
+
+    server = mock(drop_the_second)
+    assert dyno.run(server.url, THREE).point["failures"][0]["class"] == "reset"
+    assert len(server.loaded) == 3
+
+
+def test_a_body_left_open_after_the_finish_is_not_waited_for(dyno, mock):
+    def answer(request):
+        return request.generates and replace(
+            request.plain(), steps=request.plain().steps[:-1], then="hang"
+        )
+
+    run = dyno.run(mock(everything=answer).url, f"--concurrency 1 --requests 200 {SMALL}")
+    assert run.succeeded().point["requests"]["ok"] == 200
