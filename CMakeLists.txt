@@ -29,20 +29,22 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libuv jansson libssl libcrypto)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libuv jansson libssl libcrypto zlib)
+find_library(CSV csv REQUIRED)
 find_library(HTTP_PARSER http_parser REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/cli/main.c$")
 add_library(core STATIC ${sources})
 target_include_directories(core PUBLIC src)
-target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${HTTP_PARSER} Threads::Threads m)
+target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${HTTP_PARSER} ${CSV} Threads::Threads m)
 
 add_executable(llmdyno src/cli/main.c)
 target_link_libraries(llmdyno PRIVATE core)
 install(TARGETS llmdyno)
 
 add_executable(referee EXCLUDE_FROM_ALL bench/referee.c)
+add_subdirectory(tests/gpus)
 
 if(LLMDYNO_TESTS)
   enable_testing()

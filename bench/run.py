@@ -1,4 +1,4 @@
-"""Measures llmdyno's own error and cost. usage: run.py BUILD_FOLDER [accuracy|window]"""
+"""Measures llmdyno's own error and cost. usage: run.py BUILD_FOLDER [accuracy|window|sampling|logs]..."""
 
 import json
 import os
@@ -9,13 +9,15 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 RUNS = 5
 TTFT_ERROR_TARGET_MS, CPU_TARGET_US, THROUGHPUT_ERROR_TARGET = 0.05, 5.0, 0.01
+SAMPLING_SHARE_TARGET, DAY_LOG_TARGET_S = 0.01, 2
 SERVER_CORE, CLIENT_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -38,25 +40,33 @@ def serving(command: str) -> Iterator[str]:
             server.kill()
 
 
+def cost(words: list[str]) -> tuple[float, float]:
+    """The wall and CPU seconds of a whole process."""
+    began = time.monotonic()
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"this failed: {' '.join(words)}")
+    return time.monotonic() - began, usage.ru_utime + usage.ru_stime
+
+
 def run(build: Path, url: str, flags: str) -> tuple[dict[str, Any], float]:
-    """The run's one point, and the CPU seconds of the whole process."""
+    """The run's one point, and its CPU seconds."""
     with tempfile.TemporaryDirectory() as folder:
-        command = pinned(CLIENT_CORE, f"{build}/llmdyno run --url {url} --out {folder} {flags}")
-        quiet = subprocess.DEVNULL
-        client = subprocess.Popen(command, stdout=quiet, stderr=quiet)
-        usage = os.wait4(client.pid, 0)[2]
-        point = json.loads(Path(folder, "result.json").read_text())["points"][0]
-    return point, usage.ru_utime + usage.ru_stime
+        _, cpu_s = cost(
+            pinned(CLIENT_CORE, f"{build}/llmdyno run --url {url} --out {folder} {flags}")
+        )
+        return json.loads(Path(folder, "result.json").read_text())["points"][0], cpu_s
 
 
 def verdict(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
-def accuracy(build: Path) -> bool:
+def accuracy(build: Path, stream_counts: tuple[int, ...] = (64, 1024)) -> bool:
     print(f"Against the referee, first token after 100 ms, then one every 10 ms; medians of {RUNS}")
     print("streams  mean TTFT error  p99 TTFT error  mean TPOT error  CPU a token")
-    for streams in 64, 1024:
+    for streams in stream_counts:
         rows = []
         for _ in range(RUNS):
             with serving(f"{build}/referee {{port}} 100 10") as url:
@@ -86,9 +96,11 @@ def window(build: Path) -> bool:
     sim = f"{build}/llmdyno sim --port {{port}} --load-time 0 --noise 0"
     bare = f"{sim} --overhead 0 --batch-cost 0"
 
+    flags = "--concurrency 32 --lengths 256:32 --power none --requests "
+
     def speed(server: str, requests: str) -> float:
         with serving(server) as url:
-            point, _ = run(build, url, f"--concurrency 32 --requests {requests} --lengths 256:32")
+            point, _ = run(build, url, flags + requests)
         return float(point["output_tokens_per_s"])
 
     cases = {
@@ -111,7 +123,47 @@ def window(build: Path) -> bool:
     return met
 
 
-BENCHMARKS = {"accuracy": accuracy, "window": window}
+def sampling(build: Path) -> bool:
+    print("Sampling 8 stand-in GPUs through NVML; a real driver's own cost comes on top")
+    stand_in = {"LD_LIBRARY_PATH": f"{build}/stand-in/nvidia-ml", "STAND_IN_GPUS": "8"}
+    with patch.dict(os.environ, stand_in), tempfile.TemporaryDirectory() as folder:
+        wall_s, cpu_s = cost(
+            f"{build}/llmdyno monitor --power nvml --out {folder} -- sleep 20".split()
+        )
+        cheap = cpu_s / wall_s < SAMPLING_SHARE_TARGET
+        print(f"{cpu_s / wall_s:.2%} of a core; under {SAMPLING_SHARE_TARGET:.0%} {verdict(cheap)}")
+        return accuracy(build, (1024,)) and cheap
+
+
+def logs(build: Path) -> bool:
+    print("Reading a log of 8 GPUs at one row a second each, in nvidia-smi's shape")
+    header = "timestamp, index, power.draw [W], temperature.gpu, clocks.current.sm [MHz], "
+    header += "clocks.current.memory [MHz], utilization.gpu [%], utilization.memory [%]\n"
+    with tempfile.NamedTemporaryFile("w") as log:
+        log.write(header)
+        for second in range(86400):
+            at = time.strftime("%Y/%m/%d %H:%M:%S", time.localtime(1.8e9 + second))
+            for gpu in range(8):
+                watts = 400 + (second * 7 + gpu) % 30000 / 100
+                log.write(
+                    f"{at}.10{gpu}, {gpu}, {watts:.2f} W, 61, 1965 MHz, 2619 MHz, 98 %, 54 %\n"
+                )
+        log.flush()
+        wall_s = statistics.median(
+            cost([f"{build}/llmdyno", "energy", log.name])[0] for _ in range(RUNS)
+        )
+    print(
+        f"A day takes {wall_s:.2f} s; under {DAY_LOG_TARGET_S} s {verdict(wall_s < DAY_LOG_TARGET_S)}\n"
+    )
+    return wall_s < DAY_LOG_TARGET_S
+
+
+BENCHMARKS: dict[str, Callable[[Path], bool]] = {
+    "accuracy": accuracy,
+    "window": window,
+    "sampling": sampling,
+    "logs": logs,
+}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(BENCHMARKS):

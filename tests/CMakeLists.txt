@@ -9,7 +9,12 @@ foreach(source IN LISTS units)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
-add_dependencies(llmdyno referee)
+add_test(NAME nvml_api COMMAND sh -c
+         "test -n \"$NVML_INCLUDE\" || exit 77; \"$0\" -fsyntax-only -Wno-deprecated-declarations -Isrc -I\"$NVML_INCLUDE\" $1"
+         ${CMAKE_C_COMPILER} tests/gpus/check_nvml_api.c WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(nvml_api PROPERTIES SKIP_RETURN_CODE 77)
+
+add_dependencies(llmdyno referee nvidia-ml rocm_smi64)
 # These tests mostly sleep, so several run at once. The real server gets the cores to itself.
 add_test(NAME end_to_end COMMAND ${PYTEST} -q -n 4 --ignore tests/e2e/test_llama_server.py
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

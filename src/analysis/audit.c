@@ -2,22 +2,11 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
+
 #include <stdio.h>
 
 #include "base/memory.h"
 #include "base/text.h"
-
-void audit_add(struct summary *summary, const char *check, enum level level, const char *format,
-               ...) {
-    char message[1536];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
-    va_end(args);
-    APPEND(summary->findings, summary->finding_count) =
-        (struct finding){check, level == INVALID, copy_text(message)};
-}
 
 static const char *remedy_for(enum outcome outcome) {
     switch (outcome) {
@@ -34,10 +23,10 @@ static const char *remedy_for(enum outcome outcome) {
 static void check_failures(struct summary *summary, const struct audit_limits *limits) {
     const struct request_counts *measured = &summary->measured, *others = &summary->unmeasured;
     if (summary->ending == ENDING_SERVER_LOST) {
-        audit_add(summary, "requests-failed", INVALID,
-                  "The server was lost during this point, and %" PRId64 " of %" PRId64
-                  " requests failed, so its figures are partial. Look at the server's log.",
-                  measured->failed + others->failed, measured->sent + others->sent);
+        findings_add(&summary->findings, "requests-failed", INVALID,
+                     "The server was lost during this point, and %" PRId64 " of %" PRId64
+                     " requests failed, so its figures are partial. Look at the server's log.",
+                     measured->failed + others->failed, measured->sent + others->sent);
         return;
     }
     if (!measured->failed && !others->failed)
@@ -50,12 +39,13 @@ static void check_failures(struct summary *summary, const struct audit_limits *l
     const struct request_counts *counts = measured->failed ? measured : others;
     double rate = (double)counts->failed / (double)counts->sent;
     bool invalid = measured->failed && (rate > limits->max_error_rate || !measured->ok);
-    audit_add(summary, "requests-failed", invalid ? INVALID : WARNING,
-              "%" PRId64 " of %" PRId64 " %s requests failed (%s%%), most often as %s: \"%s\". "
-              "Failures are left out of latency and throughput. %s",
-              counts->failed, counts->sent, measured->failed ? "measured" : "warm-up and cool-down",
-              text_figure(100 * rate).text, outcome_name(commonest), message ? message : "",
-              remedy_for(commonest));
+    findings_add(&summary->findings, "requests-failed", invalid ? INVALID : WARNING,
+                 "%" PRId64 " of %" PRId64 " %s requests failed (%s%%), most often as %s: \"%s\". "
+                 "Failures are left out of latency and throughput. %s",
+                 counts->failed, counts->sent,
+                 measured->failed ? "measured" : "warm-up and cool-down",
+                 text_figure(100 * rate).text, outcome_name(commonest), message ? message : "",
+                 remedy_for(commonest));
 }
 
 static void check_overload(struct summary *summary) {
@@ -67,20 +57,21 @@ static void check_overload(struct summary *summary) {
                  summary->measured.cancelled + summary->unmeasured.cancelled);
     bool capped =
         summary->spec.max_concurrency && summary->concurrency.peak >= summary->spec.max_concurrency;
-    audit_add(summary, "server-overloaded", WARNING,
-              "%s requests a second were offered and %s finished, so the backlog kept growing. %s. "
-              "Lower --rate%s.",
-              text_figure(summary->rates.offered_per_s).text,
-              text_figure(summary->rates.achieved_per_s).text, consequence,
-              capped ? ", or raise --max-concurrency, which was reached" : "");
+    findings_add(
+        &summary->findings, "server-overloaded", WARNING,
+        "%s requests a second were offered and %s finished, so the backlog kept growing. %s. "
+        "Lower --rate%s.",
+        text_figure(summary->rates.offered_per_s).text,
+        text_figure(summary->rates.achieved_per_s).text, consequence,
+        capped ? ", or raise --max-concurrency, which was reached" : "");
 }
 
 static void check_drift(struct summary *summary) {
     double from_ms, to_ms;
     if (!trend_drifts(&summary->trend, &from_ms, &to_ms))
         return;
-    audit_add(
-        summary, "drift", WARNING,
+    findings_add(
+        &summary->findings, "drift", WARNING,
         "Mean E2E went from %s ms to %s ms within the window, so the figures mix two states. %s",
         text_figure(from_ms).text, text_figure(to_ms).text,
         to_ms < from_ms ? "The server was still warming up: raise --warmup."

@@ -47,8 +47,8 @@ static bool check_latency(struct summary *summary, const struct point_recording 
     for (size_t i = 0; i < COUNT_OF(headlines) - (seen->count < FEWEST_FOR_P99); i++) {
         if (!moved(headlines[i].seen_ms, headlines[i].best_ms))
             continue;
-        audit_add(
-            summary, "client-overloaded", INVALID,
+        findings_add(
+            &summary->findings, "client-overloaded", INVALID,
             "llmdyno fell behind, by up to %s ms, so as much as %s ms of the %s %s of %s ms may "
             "be its own delay. " REMEDY,
             text_figure(summary->client.max_lateness_ms).text,
@@ -72,8 +72,8 @@ static bool check_idle_streams(struct summary *summary, const struct point_recor
     double each_ms = ratio(idle_ms, (double)summary->measured.sent);
     bool invalid = share > least_share && each_ms > least_ms;
     if (invalid || (share > warning_idle_share && !summary->measured.failed))
-        audit_add(
-            summary, "client-overloaded", invalid ? INVALID : WARNING,
+        findings_add(
+            &summary->findings, "client-overloaded", invalid ? INVALID : WARNING,
             "Streams spent %s%% of the window waiting for llmdyno to send (%s ms a request), so "
             "the server got less load than asked and its throughput may be higher. " REMEDY,
             text_figure(100 * share).text, text_figure(each_ms).text);

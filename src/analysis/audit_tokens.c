@@ -64,26 +64,27 @@ static struct sums sum_up(const struct point_recording *point) {
 static void check_lengths(struct summary *summary, const struct sums *sums) {
     const struct length_sums *input = &sums->input, *output = &sums->output;
     if (is_off(output))
-        audit_add(summary, "short-outputs", WARNING,
-                  "Replies averaged %s %s where %s were asked for, so this is not the workload you "
-                  "named. %s",
-                  text_figure(output->got / output->requests).text,
-                  summary->measured.estimated ? "events" : "tokens",
-                  text_figure(output->asked / output->requests).text,
-                  output->got > output->asked
-                      ? "The server ignores the length field: try another with --length-field."
-                      : "The server may not honour ignore_eos, or has reached its context limit: "
-                        "check both, or lower --output-tokens.");
+        findings_add(
+            &summary->findings, "short-outputs", WARNING,
+            "Replies averaged %s %s where %s were asked for, so this is not the workload you "
+            "named. %s",
+            text_figure(output->got / output->requests).text,
+            summary->measured.estimated ? "events" : "tokens",
+            text_figure(output->asked / output->requests).text,
+            output->got > output->asked
+                ? "The server ignores the length field: try another with --length-field."
+                : "The server may not honour ignore_eos, or has reached its context limit: "
+                  "check both, or lower --output-tokens.");
     if (is_off(input))
-        audit_add(summary, "input-length-off", WARNING,
-                  "The server counted %s tokens a prompt where %s were asked for, off by %s on "
-                  "average. Figures use its count; compare them only with runs of that length.",
-                  text_figure(input->got / input->requests).text,
-                  text_figure(input->asked / input->requests).text,
-                  text_figure(input->off / input->requests).text);
+        findings_add(&summary->findings, "input-length-off", WARNING,
+                     "The server counted %s tokens a prompt where %s were asked for, off by %s on "
+                     "average. Figures use its count; compare them only with runs of that length.",
+                     text_figure(input->got / input->requests).text,
+                     text_figure(input->asked / input->requests).text,
+                     text_figure(input->off / input->requests).text);
     if (summary->measured.estimated)
-        audit_add(
-            summary, "tokens-estimated", WARNING,
+        findings_add(
+            &summary->findings, "tokens-estimated", WARNING,
             "%" PRId64 " of %" PRId64 " replies had no token count, so %s. Have the server, or a "
             "proxy before it, send usage.",
             summary->measured.estimated, summary->measured.ok,
@@ -94,22 +95,22 @@ static void check_lengths(struct summary *summary, const struct sums *sums) {
 
 static void check_delivery(struct summary *summary, const struct sums *sums) {
     if (sums->hidden > 0)
-        audit_add(
-            summary, "hidden-tokens", WARNING,
+        findings_add(
+            &summary->findings, "hidden-tokens", WARNING,
             "The server counted %s reasoning tokens a reply that it never streamed. TTFT "
             "includes the time they took, and TPOT leaves them out. Turn reasoning off, or have "
             "it streamed.",
             text_figure(sums->hidden / sums->streamed).text);
     else if (sums->held_back > sums->streamed)
-        audit_add(
-            summary, "hidden-tokens", WARNING,
+        findings_add(
+            &summary->findings, "hidden-tokens", WARNING,
             "The server held back %s tokens a reply until its first event. TTFT includes the "
             "time they took, and TPOT leaves them out. Turn its reasoning or tool parser off, "
             "or use --api completions.",
             text_figure(sums->held_back / sums->streamed).text);
     if (sums->in_one_burst > sums->streamed / 2)
-        audit_add(
-            summary, "stream-buffered", WARNING,
+        findings_add(
+            &summary->findings, "stream-buffered", WARNING,
             "%.0f of %.0f replies came all at once at their end, so TTFT, TPOT and ITL describe "
             "a buffer, not the model. Turn buffering off in the server or in a proxy before it.",
             sums->in_one_burst, sums->streamed);
@@ -120,8 +121,8 @@ void audit_tokens(struct summary *summary, const struct point_recording *point) 
     check_lengths(summary, &sums);
     check_delivery(summary, &sums);
     if (sums.input.got > 0 && sums.cached_beyond_template > cached_tolerance * sums.input.got)
-        audit_add(
-            summary, "cache-hits", WARNING,
+        findings_add(
+            &summary->findings, "cache-hits", WARNING,
             "%s%% of the prompt tokens came from the server's prefix cache, so prefill looks "
             "faster than it is. If this --salt was used before, leave it out; otherwise turn the "
             "cache off.",

@@ -102,17 +102,26 @@ double summary_output_tokens_per_s(const struct summary *summary) {
     return ratio(summary->work.output_tokens, summary->work.seconds);
 }
 
+void summary_add_energy(struct summary *summary, const struct energy energies[DEVICE_KINDS],
+                        int64_t gpu_count, double gpu_hour_price) {
+    for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++) {
+        summary->energies[kind] = energies[kind];
+        if (summary->work.seconds > 0)
+            energy_audit(&energies[kind], &summary->findings);
+    }
+    gpu_count = gpu_count ? gpu_count : (int64_t)energies[GPUS].device_count;
+    summary->gpu_count = gpu_count ? (double)gpu_count : NAN;
+    summary->cost = gpu_hour_price * summary->gpu_count * summary->work.seconds / 3600;
+}
+
 bool summary_is_invalid(const struct summary *summary) {
-    for (size_t i = 0; i < summary->finding_count; i++)
-        if (summary->findings[i].invalid)
-            return true;
-    return false;
+    return findings_invalidate(&summary->findings);
 }
 
 void summary_fini(struct summary *summary) {
-    for (size_t i = 0; i < summary->finding_count; i++)
-        free(summary->findings[i].message);
+    findings_fini(&summary->findings);
+    for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
+        energy_fini(&summary->energies[kind]);
     for (size_t i = 0; i < OUTCOME_COUNT; i++)
         free(summary->failures[i].message);
-    free(summary->findings);
 }

@@ -1,15 +1,10 @@
 /* A point's figures and findings: a pure function of its recording. */
 #pragma once
 
+#include "analysis/energy.h"
 #include "analysis/figures.h"
 #include "analysis/throughput.h"
 #include "analysis/trend.h"
-
-struct finding {
-    const char *check;
-    bool invalid;
-    char *message;
-};
 
 struct request_counts {
     int64_t sent, ok, failed, cancelled, resent, estimated;
@@ -36,8 +31,9 @@ struct summary {
     struct {
         double cpu_share, cpu_us_per_token, mean_lateness_ms, max_lateness_ms, stamped_share;
     } client;
-    struct finding *findings;
-    size_t finding_count;
+    struct energy energies[DEVICE_KINDS];
+    double gpu_count, cost; /* of the window, at --gpu-hour-price */
+    struct findings findings;
 };
 
 struct audit_limits {
@@ -46,6 +42,10 @@ struct audit_limits {
 
 void summary_init(struct summary *summary, const struct point_recording *point,
                   const struct audit_limits *limits);
+/* Takes over the window's energies. `gpu_count` is 0 for as many as they have; the price may be
+ * NaN. */
+void summary_add_energy(struct summary *summary, const struct energy energies[DEVICE_KINDS],
+                        int64_t gpu_count, double gpu_hour_price);
 bool summary_is_invalid(const struct summary *summary);
 double summary_output_tokens_per_s(const struct summary *summary);
 void summary_fini(struct summary *summary);

@@ -19,6 +19,10 @@ bool span_split(struct span *rest, const char *separators, struct span *part) {
     if (!rest->at)
         return false;
     size_t len = 0;
+    if (!separators[1]) {
+        const char *found = memchr(rest->at, separators[0], rest->len);
+        len = found ? (size_t)(found - rest->at) : rest->len;
+    }
     while (len < rest->len && !(rest->at[len] && strchr(separators, rest->at[len])))
         len++;
     *part = (struct span){rest->at, len};

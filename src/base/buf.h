@@ -30,6 +30,10 @@ static inline struct span span_after(struct span span, size_t skipped) {
     return (struct span){span.at + skipped, span.len - skipped};
 }
 
+static inline struct span span_without_bom(struct span text) {
+    return span_starts(text, "\xef\xbb\xbf") ? span_after(text, 3) : text;
+}
+
 struct span span_trim(struct span span);
 /* Takes the text up to the next separator off `rest`. False once all of it has been taken. */
 bool span_split(struct span *rest, const char *separators, struct span *part);

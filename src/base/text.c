@@ -35,6 +35,33 @@ void text_add_clean(struct buf *out, struct span text, size_t max_bytes) {
     buf_fini(&masked);
 }
 
+void text_add_csv_cell(struct buf *out, const char *text) {
+    struct buf clean = {0};
+    text_add_clean(&clean, span_of(text), SIZE_MAX);
+    struct span rest = span_trim(span_of(buf_text(&clean)));
+    const char *quote = strpbrk(clean.at, ",;\"") ? "\"" : "";
+    buf_add_text(out, quote);
+    buf_add_text(out, rest.len && strchr("=+-@", rest.at[0]) ? "'" : "");
+    for (struct span part; span_split(&rest, "\"", &part);) {
+        buf_add(out, part);
+        buf_add_text(out, rest.at ? "\"\"" : quote);
+    }
+    buf_fini(&clean);
+}
+
+void text_add_decimal(struct buf *out, int64_t value, int decimals) {
+    char digits[32], *at = digits + sizeof digits;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    for (int place = 0; rest || place <= (value ? decimals : 0); place++, rest /= 10) {
+        if (place && place == decimals)
+            *--at = '.';
+        *--at = (char)('0' + rest % 10);
+    }
+    if (value < 0)
+        *--at = '-';
+    buf_add(out, (struct span){at, (size_t)(digits + sizeof digits - at)});
+}
+
 struct short_text text_duration(int64_t duration_ns) {
     struct short_text out;
     long seconds = lround(ns_to_s(duration_ns));

@@ -8,6 +8,11 @@
 /* Appends one line of valid UTF-8 with no control characters and no secrets, cut at `max_bytes`. */
 void text_add_clean(struct buf *out, struct span text, size_t max_bytes);
 
+/* A clean cell that a spreadsheet takes for text, never for a formula. */
+void text_add_csv_cell(struct buf *out, const char *text);
+/* value / 10^decimals, exactly, and many times faster than printf. */
+void text_add_decimal(struct buf *out, int64_t value, int decimals);
+
 struct short_text {
     char text[32];
 };

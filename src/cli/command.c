@@ -86,3 +86,17 @@ int command_with_plan(const struct command *command, char *const *words,
     plan_fini(&plan);
     return status;
 }
+
+int command_with_settings(const struct command *command, char *const *words, void *settings,
+                          int (*execute)(const void *settings, const char *operand)) {
+    struct arguments arguments;
+    struct error err;
+    bool ok = options_parse(command->options, words, settings, &arguments, &err) &&
+              (!arguments.rest || fail(&err, "%s runs no command; leave out what follows --",
+                                       command->options->command));
+    json_decref(arguments.given);
+    if (!ok)
+        return command_fail(&err, 0);
+    return arguments.wants_help ? command_print_help(command)
+                                : execute(settings, arguments.operand);
+}

@@ -26,6 +26,11 @@ static const struct option rows[] = {
      .help = "The standard deviation of a step's cost."},
     {"seed", "N", parse_whole_number, AT(costs.seed), .fallback = "0", .help = "Fixes the noise."},
 
+    {.help = "Power meter, at /dcgm/metrics"},
+    {"idle-watts", "N", parse_count, AT(idle_w), "100", .help = "While loading or idle."},
+    {"peak-watts", "N", parse_count, AT(peak_w), "700",
+     .help = "In prefill, or decoding with every slot full."},
+
     {.help = "Capacity"},
     {"slots", "N", parse_count, AT(costs.slots), .fallback = "32",
      .help = "Requests that run at once. The rest queue."},
@@ -37,9 +42,10 @@ static const struct option rows[] = {
      .help = "The size of the prefix cache; 0 for none."},
 };
 
-static const struct option_table options = {"sim", 0, rows, COUNT_OF(rows)};
+static const struct option_table options = {"sim", 0, rows, COUNT_OF(rows), NULL};
 
-static int serve(const struct sim_settings *settings) {
+static int serve(const void *settings, const char *operand) {
+    (void)operand;
     struct error err;
     struct sim *sim = sim_new(settings, &err);
     if (!sim)
@@ -51,15 +57,7 @@ static int serve(const struct sim_settings *settings) {
 }
 
 static int sim_main(char *const *words) {
-    struct sim_settings settings = {0};
-    struct arguments arguments;
-    struct error err;
-    bool ok = options_parse(&options, words, &settings, &arguments, &err) &&
-              (!arguments.rest || fail(&err, "sim runs no command; leave out what follows --"));
-    json_decref(arguments.given);
-    if (!ok)
-        return command_fail(&err, 0);
-    return arguments.wants_help ? command_print_help(&sim_command) : serve(&settings);
+    return command_with_settings(&sim_command, words, &(struct sim_settings){0}, serve);
 }
 
 const struct command sim_command = {

@@ -28,7 +28,8 @@ static void move_window(struct worker *worker, int64_t now_ns) {
     struct closed_loop *loop = &worker->closed;
     const struct course *course = &worker->course;
     int64_t streams = (int64_t)point->spec.load;
-    int64_t opens_at = round_up(worker->drawn[STAGE_WARMUP], streams);
+    int64_t opens_at =
+        round_up(worker->drawn[STAGE_WARMUP], point->spec.window == WINDOW_WHOLE ? 1 : streams);
     int64_t finished = course->finished - opens_at,
             measured = round_up(worker->drawn[STAGE_MEASURE], streams);
     if (!point->window_start_ns && course->stage != STAGE_WARMUP && finished >= 0) {

@@ -41,6 +41,8 @@ const char *options_nearest(struct span wrong, const char *const *names, size_t 
 }
 
 bool options_has(const struct option_table *table, const struct option *option) {
+    for (bool inherits = !option->only_for; inherits && option->name;)
+        option--;
     return !option->only_for || option->only_for & table->command_bit;
 }
 
@@ -114,6 +116,8 @@ bool options_parse(const struct option_table *table, char *const *words, void *t
             arguments->rest = words + 1;
         else if (!strcmp(*words, "--help") || !strcmp(*words, "-h"))
             arguments->wants_help = true;
+        else if (!span_starts(span_of(*words), "--") && table->operand && !arguments->operand)
+            arguments->operand = *words;
         else if (!span_starts(span_of(*words), "--"))
             return fail(err,
                         "unexpected '%s'; flags start with --, and a command goes after a lone --",
@@ -121,5 +125,7 @@ bool options_parse(const struct option_table *table, char *const *words, void *t
         else if (!parse_flag(table, &words, target, arguments, err))
             return false;
     }
-    return true;
+    return !table->operand || arguments->operand || arguments->wants_help ||
+           fail(err, "%s needs %s; see llmdyno %s --help", table->command, table->operand,
+                table->command);
 }

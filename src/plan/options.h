@@ -11,7 +11,7 @@ struct option {
     size_t offset;        /* of its field */
     const char *fallback; /* parsed like a given value, or NULL */
     const char *help;
-    unsigned only_for; /* a mask of the commands that take it; 0 for all that share its table */
+    unsigned only_for; /* a mask of the commands that take it; 0 for those of its heading, or all */
 };
 
 struct option_table {
@@ -19,10 +19,12 @@ struct option_table {
     unsigned command_bit;
     const struct option *rows;
     size_t count;
+    const char *operand; /* describes the one word that is no flag, if the command needs one */
 };
 
 struct arguments {
-    json_t *given;     /* by option name: its text, or a list of texts */
+    json_t *given; /* by option name: its text, or a list of texts */
+    const char *operand;
     char *const *rest; /* the words after "--", or NULL */
     bool wants_help;
 };

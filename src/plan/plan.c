@@ -61,7 +61,7 @@ static void pair_lengths(struct plan *plan) {
 
 bool plan_read(struct plan *plan, const struct option_table *table, char *const *words,
                struct error *err) {
-    *plan = (struct plan){0};
+    *plan = (struct plan){.table = table, .gpu_hour_price = NAN};
     if (!options_parse(table, words, plan, &plan->arguments, err))
         return false;
     if (plan->arguments.wants_help)
@@ -70,7 +70,13 @@ bool plan_read(struct plan *plan, const struct option_table *table, char *const 
     if (plan->command && table == &wait_options)
         return fail(err, "wait launches nothing; to launch a server, use llmdyno run");
     if (plan->command && !*plan->command)
-        return fail(err, "nothing follows --; put the server's command there, or leave it out");
+        return fail(err, "nothing follows --; put a command there");
+    if (plan->power_interval_ns < 10 * NS_PER_MS || plan->power_interval_ns > 2 * NS_PER_S)
+        return fail(
+            err,
+            "--power-interval must be from 10ms to 2s, since gaps of over 3 s are not bridged");
+    if (table == &monitor_options)
+        return plan->command || fail(err, "there is nothing to monitor; put your command after --");
     if (!plan->url)
         return fail(
             err,
@@ -88,31 +94,34 @@ bool plan_read(struct plan *plan, const struct option_table *table, char *const 
     return check_combinations(plan, err) && check_load(plan, err);
 }
 
+static json_t *setting_to_json(const struct plan *plan, const struct option *row) {
+    const void *field = (const char *)plan + row->offset;
+    const json_t *given = json_object_get(plan->arguments.given, row->name);
+    if (row->parse == parse_switch)
+        return json_boolean(*(const bool *)field);
+    if (field == &plan->window || field == &plan->salt)
+        return text_to_json(*(const char *const *)field);
+    if ((field == &plan->input_tokens || field == &plan->output_tokens) &&
+        options_given(&plan->arguments, "lengths"))
+        return json_null();
+    return given ? json_cleaned(given) : text_to_json(row->fallback);
+}
+
 json_t *plan_to_json(const struct plan *plan) {
-    json_t *json = json_object();
-    for (const struct option *row = run_options.rows; row < run_options.rows + run_options.count;
-         row++) {
-        json_t *given = row->name ? json_object_get(plan->arguments.given, row->name) : NULL;
-        if (row->parse == parse_switch)
-            json_object_set_new(json, row->name, json_boolean(*((const char *)plan + row->offset)));
-        else if (row->name)
-            json_object_set_new(json, row->name,
-                                given ? json_incref(given) : text_to_json(row->fallback));
-    }
-    json_t *command = plan->command ? json_array() : json_null();
+    const struct option_table *table = plan->table;
+    json_t *json = json_object(), *command = plan->command ? json_array() : json_null();
+    for (const struct option *row = table->rows; row < table->rows + table->count; row++)
+        if (row->name && options_has(table, row))
+            json_object_set_new(json, row->name, setting_to_json(plan, row));
     for (char *const *word = plan->command; word && *word; word++)
         json_array_append_new(command, text_to_json(*word));
-    json_object_update_new(json,
-                           OBJECT_OF({"window", json_string(plan->window)},
-                                     {"salt", text_to_json(plan->salt)}, {"command", command}));
-    if (options_given(&plan->arguments, "lengths"))
-        json_object_update_new(
-            json, OBJECT_OF({"input-tokens", json_null()}, {"output-tokens", json_null()}));
+    json_object_set_new(json, "command", command);
     return json;
 }
 
 void plan_fini(struct plan *plan) {
     free(plan->headers.items);
+    power_requests_fini(&plan->power);
     json_decref(plan->extra_body);
     free(plan->concurrency.items);
     free(plan->batch.items);

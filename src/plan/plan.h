@@ -30,16 +30,22 @@ struct plan {
     int64_t seed;
     const char *salt;
     char fresh_salt[17];
+    /* Energy */
+    struct power_requests power;
+    const char *gpus;
+    int64_t power_interval_ns, gpu_count;
+    double gpu_hour_price; /* NaN if not given */
     /* Limits */
     int64_t connect_timeout_ns, timeout_ns, idle_timeout_ns;
     double max_error_rate;
     /* Output */
     const char *out;
     bool json;
+    const struct option_table *table;
     struct arguments arguments;
 };
 
-extern const struct option_table run_options, wait_options;
+extern const struct option_table run_options, wait_options, monitor_options;
 
 /* The plan borrows `words`, and must not move afterwards. */
 bool plan_read(struct plan *plan, const struct option_table *table, char *const *words,

@@ -1,8 +1,8 @@
-/* The options of `run` and `wait`. */
+/* The options of `run`, `wait` and `monitor`. */
 #include "base/memory.h"
 #include "plan/plan.h"
 
-enum { RUN = 1, WAIT = 2 };
+enum { RUN = 1, WAIT = 2, MONITOR = 4 };
 
 static bool parse_one_of(const char *text, const char *one, const char *other, void *field,
                          struct error *err) {
@@ -38,7 +38,7 @@ static bool parse_engine(const char *text, void *field, struct error *err) {
 #define AT(field) offsetof(struct plan, field)
 
 static const struct option rows[] = {
-    {.help = "Server"},
+    {.help = "Server", .only_for = RUN | WAIT},
     {"url", "URL", parse_text, AT(url),
      .help = "Where the server listens, with or without /v1. Required."},
     {"model", "NAME", parse_text, AT(model),
@@ -58,7 +58,7 @@ static const struct option rows[] = {
     {"ca-file", "FILE", parse_text, AT(ca_file),
      .help = "Trust these PEM certificates, not the system's."},
 
-    {.help = "Its life"},
+    {.help = "Its life", .only_for = RUN | WAIT},
     {"ready-timeout", "TIME", parse_duration, AT(ready_timeout_ns),
      .help = "How long to wait for a first generation. Default: 60m if launched, else 10m."},
     {"stop-timeout", "TIME", parse_duration, AT(stop_timeout_ns), "20s", "From TERM to KILL.", RUN},
@@ -106,7 +106,19 @@ static const struct option rows[] = {
     {"salt", "TEXT", parse_text, AT(salt), NULL,
      "Fixes the prompts' text. Default: a new one, so that caches are cold.", RUN},
 
-    {.help = "Limits"},
+    {.help = "Energy", .only_for = RUN | MONITOR},
+    {"power", "SOURCES", parse_power, AT(power), "auto",
+     .help = "none, or a list of auto (local GPUs), nvml, amd, rapl and dcgm=URL."},
+    {"gpus", "LIST", parse_text, AT(gpus),
+     .help = "The GPUs to charge: indices, UUIDs, HOST:INDEX or all. Default: those in use."},
+    {"power-interval", "TIME", parse_duration, AT(power_interval_ns), "100ms",
+     .help = "Between samples, from 10ms to 2s."},
+    {"gpu-hour-price", "PRICE", parse_price, AT(gpu_hour_price), NULL,
+     "Gives the cost of a million tokens.", RUN},
+    {"gpu-count", "N", parse_count, AT(gpu_count), NULL,
+     "For cost and figures per GPU. Default: as many as are charged.", RUN},
+
+    {.help = "Limits", .only_for = RUN | WAIT},
     {"connect-timeout", "TIME", parse_duration, AT(connect_timeout_ns), .fallback = "30s",
      .help = "For opening a connection."},
     {"timeout", "TIME", parse_duration, AT(timeout_ns), "1h", "For a whole request.", RUN},
@@ -117,9 +129,10 @@ static const struct option rows[] = {
 
     {.help = "Output"},
     {"out", "DIR", parse_text, AT(out), NULL,
-     "The run folder. Default: a new dated one under runs/.", RUN},
+     "The run folder. Default: a new dated one under runs/.", RUN | MONITOR},
     {"json", NULL, parse_switch, AT(json), .help = "Print the result as JSON."},
 };
 
-const struct option_table run_options = {"run", RUN, rows, COUNT_OF(rows)};
-const struct option_table wait_options = {"wait", WAIT, rows, COUNT_OF(rows)};
+const struct option_table run_options = {"run", RUN, rows, COUNT_OF(rows), NULL};
+const struct option_table wait_options = {"wait", WAIT, rows, COUNT_OF(rows), NULL};
+const struct option_table monitor_options = {"monitor", MONITOR, rows, COUNT_OF(rows), NULL};

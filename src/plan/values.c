@@ -214,3 +214,39 @@ bool parse_json_object(const char *text, void *field, struct error *err) {
                     fault.position);
     return json_is_object(*object) || fail(err, "give a JSON object, like '{\"top_p\": 0.9}'");
 }
+
+bool parse_price(const char *text, void *field, struct error *err) {
+    return read_number(span_of(text), 0, 1e9, field) ||
+           fail(err, "give a plain number, such as 2.50");
+}
+
+void power_requests_fini(struct power_requests *requests) {
+    for (size_t i = 0; i < requests->count; i++)
+        free(requests->items[i].address);
+    free(requests->items);
+    *requests = (struct power_requests){0};
+}
+
+bool parse_power(const char *text, void *field, struct error *err) {
+    static const char *const local_sources[] = {"nvml", "amd", "rapl"};
+    struct power_requests *requests = field;
+    power_requests_fini(requests);
+    for (struct span rest = span_of(text), part;
+         strcmp(text, "none") != 0 && span_split(&rest, ",", &part);) {
+        struct power_request request = {0};
+        for (size_t i = 0; i < COUNT_OF(local_sources); i++)
+            request.source = span_is(part, local_sources[i]) ? local_sources[i] : request.source;
+        bool has_prefix = span_starts(part, "dcgm=");
+        if (has_prefix || (span_starts(part, "http") && requests->count))
+            request = (struct power_request){
+                "dcgm", span_copy(span_after(part, has_prefix ? strlen("dcgm=") : 0))};
+        if (request.source)
+            APPEND(requests->items, requests->count) = request;
+        else if (span_is(part, "auto"))
+            requests->is_auto = true;
+        else
+            return fail(
+                err, "give none, or any of auto, nvml, amd, rapl and dcgm=URL with commas between");
+    }
+    return true;
+}

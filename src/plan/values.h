@@ -34,6 +34,19 @@ struct amount {
     int64_t count, duration_ns;
 };
 
+struct power_request {
+    const char *source;
+    char *address; /* owned, or NULL */
+};
+
+struct power_requests {
+    bool is_auto;
+    struct power_request *items;
+    size_t count;
+};
+
+void power_requests_fini(struct power_requests *requests);
+
 typedef bool value_parser(const char *text, void *field, struct error *err);
 
 /* The comment gives the field's type. */
@@ -54,3 +67,5 @@ value_parser parse_range_list;   /* struct range_list */
 value_parser parse_lengths_list; /* struct lengths_list */
 value_parser parse_arrivals;     /* double, the shape of a gamma distribution */
 value_parser parse_json_object;  /* json_t * */
+value_parser parse_price;        /* double */
+value_parser parse_power;        /* struct power_requests */

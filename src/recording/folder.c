@@ -39,15 +39,19 @@ static bool claim(struct folder *folder, struct error *err) {
     /* Some network file systems have no locks, which is no reason to stop. */
     if (flock(folder->lock_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
         return fail(err, "another run is writing to %s", folder->path);
-    static const char *const run_files[] = {"result.json", "points.jsonl", "requests.jsonl"};
+    static const char *const run_files[] = {"result.json", "points.jsonl", "requests.jsonl",
+                                            "telemetry.csv", "marks.txt"};
     for (size_t i = 0; i < COUNT_OF(run_files); i++)
-        if (!faccessat(folder->lock_fd, run_files[i], F_OK, 0))
+        if (folder_has(folder, run_files[i]))
             return fail(err, "%s already holds a run", folder->path);
     return true;
 }
 
-bool folder_open(struct folder *folder, const char *path, int64_t origin_ns, struct error *err) {
-    *folder = (struct folder){.lock_fd = -1, .origin_ns = origin_ns};
+bool folder_open(struct folder *folder, const char *path, struct error *err) {
+    int64_t now_ns = clock_now_ns();
+    *folder = (struct folder){.lock_fd = -1,
+                              .origin_ns = now_ns,
+                              .origin_unix_ns = now_ns + clock_unix_offset_ns(now_ns)};
     if (path) {
         folder->path = copy_text(path);
         folder->created = access(path, F_OK) != 0;
@@ -76,12 +80,23 @@ bool folder_append(const struct folder *folder, const char *name, struct span te
     return ok;
 }
 
-bool folder_replace(const struct folder *folder, const char *name, struct span text,
-                    struct error *err) {
-    char *path = folder_file(folder, name);
-    bool ok = files_replace(path, text, err);
+bool folder_save_result(const struct folder *folder, json_t *result, struct error *err) {
+    char *path = folder_file(folder, "result.json");
+    struct buf text = {0};
+    json_add_text(&text, result, JSON_INDENT(2));
+    buf_add_text(&text, "\n");
+    bool ok = files_replace(path, buf_span(&text), err);
+    buf_fini(&text);
     free(path);
     return ok;
+}
+
+bool folder_has(const struct folder *folder, const char *name) {
+    return !faccessat(folder->lock_fd, name, F_OK, 0);
+}
+
+int64_t folder_unix_ns(const struct folder *folder, int64_t at_ns) {
+    return folder->origin_unix_ns + at_ns - folder->origin_ns;
 }
 
 void folder_close(struct folder *folder) {

@@ -4,23 +4,30 @@
 
 #include "base/buf.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "recording/records.h"
+
+/* A good size for one append. */
+enum { FOLDER_APPEND_BYTES = 1 << 20 };
 
 struct folder {
     char *path;
     int lock_fd;
     bool created;
-    int64_t origin_ns; /* saved times count from here */
+    int64_t origin_ns, origin_unix_ns; /* saved times count from here */
 };
 
 /* Takes `path`, or a new dated folder under runs/ if it is NULL. Refuses one that holds a run. */
-bool folder_open(struct folder *folder, const char *path, int64_t origin_ns, struct error *err);
+bool folder_open(struct folder *folder, const char *path, struct error *err);
 /* The caller frees it. */
 char *folder_file(const struct folder *folder, const char *name);
 /* Adds all of the text, or none of it. */
 bool folder_append(const struct folder *folder, const char *name, struct span text,
                    struct error *err);
-bool folder_replace(const struct folder *folder, const char *name, struct span text,
-                    struct error *err);
+/* Replaces result.json, and releases `result`. */
+bool folder_save_result(const struct folder *folder, json_t *result, struct error *err);
+bool folder_has(const struct folder *folder, const char *name);
+/* By the system clock as it stood at the start, so a later step of it bends no duration. */
+int64_t folder_unix_ns(const struct folder *folder, int64_t at_ns);
 /* Removes a folder that we created and left empty. */
 void folder_close(struct folder *folder);

@@ -5,29 +5,19 @@
 #include "base/json.h"
 #include "base/text.h"
 
-enum { FLUSH_BYTES = 1 << 20 };
-
 static void add_key(struct buf *line, const char *key) {
     buf_add_text(line, ",\"");
     buf_add_text(line, key);
     buf_add_text(line, "\":");
 }
 
-/* value / 10^decimals, exactly. printf would take most of the time of saving a million lines. */
 static void add_decimal(struct buf *line, const char *key, bool known, int64_t value,
                         int decimals) {
-    char digits[32], *at = digits + sizeof digits;
-    uint64_t rest = (uint64_t)llabs(value);
-    for (int place = 0; rest || place <= (value ? decimals : 0); place++, rest /= 10) {
-        if (place && place == decimals)
-            *--at = '.';
-        *--at = (char)('0' + rest % 10);
-    }
-    if (value < 0)
-        *--at = '-';
     add_key(line, key);
-    buf_add(line,
-            known ? (struct span){at, (size_t)(digits + sizeof digits - at)} : span_of("null"));
+    if (known)
+        text_add_decimal(line, value, decimals);
+    else
+        buf_add_text(line, "null");
 }
 
 static void add_count(struct buf *line, const char *key, int64_t count) {
@@ -94,7 +84,7 @@ static bool append_requests(const struct folder *folder, size_t index,
             json_add_text(&lines, text_to_json(message), JSON_ENCODE_ANY);
         }
         buf_add_text(&lines, "}\n");
-        if (lines.len >= FLUSH_BYTES || i + 1 == point->request_count) {
+        if (lines.len >= FOLDER_APPEND_BYTES || i + 1 == point->request_count) {
             ok = folder_append(folder, "requests.jsonl", buf_span(&lines), err);
             lines.len = 0;
         }

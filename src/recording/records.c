@@ -8,7 +8,7 @@
 enum { MAX_MESSAGES = 256 };
 
 const char *stage_name(enum stage stage) {
-    return (const char *[]){"startup", "warmup", "measure", "cooldown"}[stage];
+    return (const char *[]){"startup", "warmup", "measure", "cooldown", "idle", "shutdown"}[stage];
 }
 
 const char *load_kind_name(enum load_kind kind) {

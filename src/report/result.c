@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "recording/point_files.h"
+#include "report/energy_json.h"
 
 static json_t *stats_to_json(const struct stats *stats) {
     if (!stats->count)
@@ -53,16 +54,27 @@ static json_t *failures_to_json(const struct summary *point) {
     return failures;
 }
 
-static json_t *findings_to_json(const struct summary *point) {
-    json_t *findings = json_array();
-    for (size_t i = 0; i < point->finding_count; i++) {
-        const struct finding *finding = &point->findings[i];
-        json_array_append_new(
-            findings, OBJECT_OF({"check", json_string(finding->check)},
-                                {"level", json_string(finding->invalid ? "invalid" : "warning")},
-                                {"message", text_to_json(finding->message)}));
-    }
-    return findings;
+static json_t *per_gpu_to_json(const struct summary *point) {
+    const struct work *work = &point->work;
+    double gpu_seconds = point->gpu_count * work->seconds;
+    if (isnan(point->gpu_count))
+        return json_null();
+    return OBJECT_OF(
+        {"gpus", json_integer(llround(point->gpu_count))},
+        {"output_tokens_per_s", number_to_json(ratio(work->output_tokens, gpu_seconds))},
+        {"total_tokens_per_s",
+         number_to_json(ratio(work->input_tokens + work->output_tokens, gpu_seconds))});
+}
+
+static json_t *cost_to_json(const struct summary *point) {
+    const struct work *work = &point->work;
+    if (isnan(point->cost))
+        return json_null();
+    return OBJECT_OF(
+        {"per_million_output_tokens",
+         number_to_json(ratio(point->cost * 1e6, work->output_tokens))},
+        {"per_million_total_tokens",
+         number_to_json(ratio(point->cost * 1e6, work->input_tokens + work->output_tokens))});
 }
 
 static json_t *client_to_json(const struct summary *point) {
@@ -104,8 +116,10 @@ static json_t *point_to_json(const struct result *result, const struct summary *
                   {"peak_concurrency", number_to_json(point->concurrency.peak)},
                   {"rate", rates_to_json(point)},
                   {"all_stages", throughput_to_json(&point->all_work)},
-                  {"client", client_to_json(point)}, {"energy", json_null()},
-                  {"server_side", json_null()}, {"findings", findings_to_json(point)}));
+                  {"client", client_to_json(point)}, {"per_gpu", per_gpu_to_json(point)},
+                  {"cost", cost_to_json(point)}, {"server_side", json_null()}));
+    json_object_update_new(json, energies_to_json(point->energies, &point->work));
+    json_object_set_new(json, "findings", findings_to_json(&point->findings));
     return json;
 }
 
@@ -120,7 +134,8 @@ json_t *result_to_json(const struct result *result) {
         {"simulated", json_boolean(result->simulated)},
         {"start_unix_s", json_real(result->origin_unix_s)}, {"plan", json_cleaned(result->plan)},
         {"host", json_cleaned(result->host)}, {"server", json_cleaned(result->server)},
-        {"points", points});
+        {"power", json_cleaned(result->power)},
+        {"startup", energies_to_json(result->startup, NULL)}, {"points", points});
 }
 
 bool result_is_invalid(const struct result *result) {
@@ -138,4 +153,7 @@ void result_fini(struct result *result) {
     json_decref(result->plan);
     json_decref(result->host);
     json_decref(result->server);
+    json_decref(result->power);
+    for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
+        energy_fini(&result->startup[kind]);
 }

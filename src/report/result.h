@@ -10,7 +10,8 @@ enum run_status { RUN_RUNNING, RUN_COMPLETE, RUN_INTERRUPTED, RUN_FAILED };
 struct result {
     enum run_status status;
     char *error;
-    json_t *plan, *host, *server;
+    json_t *plan, *host, *server, *power;
+    struct energy startup[DEVICE_KINDS];
     bool simulated;
     int64_t origin_ns; /* the run's start, on the recording's clock */
     double origin_unix_s;

@@ -1,6 +1,7 @@
 #include "report/table.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -20,6 +21,14 @@ void table_cell(struct table *table, const char *format, ...) {
     if (table->cells.len - start > *width)
         *width = table->cells.len - start;
     buf_add_text(&table->cells, "\t");
+}
+
+void table_figure(struct table *table, double value) {
+    table_cell(table, "%s", text_figure(value).text);
+}
+
+void table_count(struct table *table, double value) {
+    table_cell(table, isfinite(value) ? "%.0f" : "-", value);
 }
 
 void table_end_row(struct table *table) {

@@ -12,6 +12,9 @@ struct table {
 };
 
 __attribute__((format(printf, 2, 3))) void table_cell(struct table *table, const char *format, ...);
+/* Both show "-" for NaN. */
+void table_figure(struct table *table, double value);
+void table_count(struct table *table, double value);
 void table_end_row(struct table *table);
 /* Also frees the table. */
 void table_write(struct table *table, struct buf *out);

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "report/table.h"
+#include "report/energy_text.h"
 
 struct column {
     const char *name, *detail;
@@ -67,29 +67,37 @@ static bool is_shown(const struct result *result, const struct column *column) {
     return !column->optional;
 }
 
-static void add_row(struct table *table, const struct result *result, const struct summary *point) {
+static void add_load_heading(struct table *table, const struct result *result) {
+    static const char *const load_names[] = {"streams", "batch", "rate"};
+    table_cell(table, "%s", load_names[result->points[0].spec.kind]);
+}
+
+static void add_load(struct table *table, const struct result *result,
+                     const struct summary *point) {
     char repeat[16] = "";
     if (has_repeats(result))
         snprintf(repeat, sizeof repeat, " #%d", point->spec.repeat);
-    const char *mark = summary_is_invalid(point) ? " !" : point->finding_count ? " *" : "";
+    const char *mark = summary_is_invalid(point) ? " !" : point->findings.count ? " *" : "";
     table_cell(table, "%.10g%s%s", point->spec.load, repeat, mark);
+}
+
+static void add_row(struct table *table, const struct result *result, const struct summary *point) {
+    add_load(table, result, point);
     for (const struct column *column = columns; column < columns + COUNT_OF(columns); column++) {
         if (!is_shown(result, column))
             continue;
-        double value = column->value(point);
-        if (column->is_count && !isnan(value))
-            table_cell(table, "%.0f", value);
-        else
-            table_cell(table, "%s", text_figure(value).text);
+        (column->is_count ? table_count : table_figure)(table, column->value(point));
     }
     table_end_row(table);
 }
 
 static void write_table(const struct result *result, struct buf *out) {
-    static const char *const load_names[] = {"streams", "batch", "rate"};
     struct table table = {0};
     for (int line = 0; line < 2; line++) {
-        table_cell(&table, "%s", line ? load_names[result->points[0].spec.kind] : "");
+        if (line)
+            add_load_heading(&table, result);
+        else
+            table_cell(&table, "%s", "");
         for (size_t i = 0; i < COUNT_OF(columns); i++)
             if (is_shown(result, &columns[i]))
                 table_cell(&table, "%s", line ? columns[i].detail : columns[i].name);
@@ -100,20 +108,89 @@ static void write_table(const struct result *result, struct buf *out) {
     table_write(&table, out);
 }
 
-static void write_findings(const struct result *result, struct buf *out) {
-    bool any = false;
+/* The point with the most devices of the kind, or NULL if no point has any. */
+static const struct energy *widest_energy(const struct result *result, enum device_kind kind) {
+    const struct energy *widest = NULL;
+    for (size_t i = 0; i < result->point_count; i++)
+        if (result->points[i].energies[kind].device_count > (widest ? widest->device_count : 0))
+            widest = &result->points[i].energies[kind];
+    return widest;
+}
+
+static void write_energy(const struct result *result, enum device_kind kind, struct buf *out) {
+    const struct energy *widest = widest_energy(result, kind), *startup = &result->startup[kind];
+    if (!widest)
+        return;
+    buf_add_text(out, "\nEnergy of ");
+    energy_text_add_subject(widest, out);
+    if (!isnan(widest->idle_w))
+        buf_printf(out, ", idle %s W", text_figure(widest->idle_w).text);
+    if (energy_is_known(startup))
+        buf_printf(out, ", start-up %s%s J", startup->doubt ? "about " : "",
+                   text_figure(startup->joules).text);
+    buf_add_text(out, "\n\n");
+    struct table table = {0};
+    add_load_heading(&table, result);
+    energy_text_add_headings(&table);
+    table_cell(&table, "J/out tok");
+    table_cell(&table, "above idle");
+    table_cell(&table, "J/request");
+    if (kind == GPUS)
+        table_cell(&table, "tok/s/GPU");
+    table_end_row(&table);
     for (const struct summary *point = result->points; point < result->points + result->point_count;
          point++) {
-        for (size_t i = 0; i < point->finding_count; i++, any = true) {
-            const struct finding *finding = &point->findings[i];
-            buf_printf(out, "%s: %s, at %s", finding->invalid ? "! invalid" : "* warning",
-                       finding->check, point->spec.label);
-            if (has_repeats(result))
-                buf_printf(out, " #%d", point->spec.repeat);
-            write_paragraph(out, "\n  ", 2, finding->message);
-        }
+        const struct energy *energy = &point->energies[kind];
+        add_load(&table, result, point);
+        energy_text_add_cells(&table, energy);
+        table_figure(&table, ratio(energy->joules, point->work.output_tokens));
+        table_figure(&table, ratio(energy_above_idle_j(energy), point->work.output_tokens));
+        table_figure(&table, ratio(energy->joules, point->work.requests));
+        if (kind == GPUS)
+            table_figure(&table, summary_output_tokens_per_s(point) / point->gpu_count);
+        table_end_row(&table);
     }
-    if (!any)
+    table_write(&table, out);
+}
+
+static void write_cost(const struct result *result, struct buf *out) {
+    struct table table = {0};
+    bool priced = false;
+    add_load_heading(&table, result);
+    table_cell(&table, "output");
+    table_cell(&table, "input and output");
+    table_end_row(&table);
+    for (const struct summary *point = result->points; point < result->points + result->point_count;
+         point++) {
+        priced |= !isnan(point->cost);
+        add_load(&table, result, point);
+        table_figure(&table, ratio(point->cost * 1e6, point->work.output_tokens));
+        table_figure(
+            &table, ratio(point->cost * 1e6, point->work.input_tokens + point->work.output_tokens));
+        table_end_row(&table);
+    }
+    if (priced) {
+        buf_add_text(out, "\nCost of a million tokens\n\n");
+        table_write(&table, out);
+    }
+    buf_fini(&table.cells);
+}
+
+static void write_all_findings(const struct result *result, struct buf *out) {
+    const struct energy *last = &result->points[result->point_count - 1].energies[GPUS];
+    size_t count = 0;
+    buf_add_text(out, "\n");
+    if (last->is_wanted && !last->device_count)
+        write_paragraph(out, "No energy: ", 2, last->doubt);
+    for (const struct summary *point = result->points; point < result->points + result->point_count;
+         point++) {
+        char where[128];
+        snprintf(where, sizeof where, has_repeats(result) ? "%s #%d" : "%s", point->spec.label,
+                 point->spec.repeat);
+        write_findings(&point->findings, where, out);
+        count += point->findings.count;
+    }
+    if (!count)
         buf_add_text(out, "No findings.\n");
 }
 
@@ -131,5 +208,8 @@ void terminal_write_result(const struct result *result, struct buf *out) {
     buf_printf(out, "\nLatencies in ms, %s window.%s\n",
                window_kind_name(result->points[0].spec.window),
                result->status == RUN_COMPLETE ? "" : " The run is incomplete.");
-    write_findings(result, out);
+    for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
+        write_energy(result, kind, out);
+    write_cost(result, out);
+    write_all_findings(result, out);
 }

@@ -3,6 +3,7 @@
 
 #include "recording/folder.h"
 #include "report/result.h"
+#include "run/power.h"
 #include "run/sweep.h"
 #include "run/target.h"
 
@@ -12,6 +13,8 @@ struct run {
     struct sweep sweep;
     struct target target;
     struct folder folder;
+    struct power power;
+    struct stage_marks marks;
     struct prompts prompts;
     struct result result;
     bool saved; /* result.json exists */

@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "report/console.h"
 #include "report/terminal.h"
+#include "server/listener.h"
+#include "server/process_tree.h"
 #include "server/ready.h"
 
 /* A server closes its sockets a moment before its exit can be seen, and a container's port a
@@ -106,6 +108,14 @@ bool target_wait(struct target *target, struct error *err) {
     if (ready)
         announce(target);
     return ready;
+}
+
+pid_t *target_processes(const struct target *target, size_t *count) {
+    const struct url *url = &target->server.endpoint.url;
+    *count = 0;
+    if (target->plan->command)
+        return process_tree_list(target->launch.keeper.pid, count);
+    return url_is_loopback(url) ? listener_processes(url->port, count) : NULL;
 }
 
 static json_t *request_to_json(const struct api_template *template) {

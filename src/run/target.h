@@ -21,6 +21,8 @@ bool target_init(struct target *target, const struct plan *plan, struct error *e
 /* Launches the plan's command, if it has one. */
 bool target_launch(struct target *target, const char *log_path, struct error *err);
 bool target_wait(struct target *target, struct error *err);
+/* The local processes that may be the server's. The caller frees them. */
+pid_t *target_processes(const struct target *target, size_t *count);
 /* The "server" object of a result. */
 json_t *target_to_json(const struct target *target);
 /* Replaces `err` where a signal or the server's death is the real cause of a failure. */

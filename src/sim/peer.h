@@ -3,6 +3,7 @@
 
 #include "base/alarm.h"
 #include "base/waiter.h"
+#include "sim/power_meter.h"
 #include "sim/prefix_cache.h"
 #include "sim/sim.h"
 #include "wire/connection.h"
@@ -33,6 +34,7 @@ struct sim {
     int64_t ready_ns, requests;
     struct scheduler scheduler;
     struct prefix_cache cache;
+    struct power_meter meter;
     LIST_HEAD(, peer) peers;
     struct buf text, out; /* scratch */
 };

@@ -15,14 +15,17 @@ static void send_scratch(struct peer *peer) {
 }
 
 /* The body is in the scratch text. */
-static void send_document(struct peer *peer, int status) {
+static void send_text(struct peer *peer, int status, const char *type) {
     struct sim *sim = peer->sim;
-    buf_printf(&sim->out,
-               "HTTP/1.1 %d %s\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n",
-               status, http_reason(status), sim->text.len);
+    buf_printf(&sim->out, "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n\r\n",
+               status, http_reason(status), type, sim->text.len);
     buf_add(&sim->out, buf_span(&sim->text));
     sim->text.len = 0;
     send_scratch(peer);
+}
+
+static void send_document(struct peer *peer, int status) {
+    send_text(peer, status, "application/json");
 }
 
 static void send_error(struct peer *peer, int status, const char *message) {
@@ -154,7 +157,10 @@ void routes_serve(struct peer *peer) {
     struct sim *sim = peer->sim;
     struct span query = buf_span(&peer->target), path;
     span_split(&query, "?", &path);
-    if (clock_now_ns() < sim->ready_ns) {
+    if (span_is(path, "/dcgm/metrics")) {
+        power_meter_write_page(&sim->meter, &sim->scheduler, clock_now_ns(), &sim->text);
+        send_text(peer, 200, "text/plain");
+    } else if (clock_now_ns() < sim->ready_ns) {
         send_error(peer, 503, "Loading simulated model");
     } else if (span_is(path, "/v1/completions") || span_is(path, "/v1/chat/completions")) {
         serve_generation(peer, span_starts(path, "/v1/chat/"));

@@ -51,12 +51,16 @@ static void begin_step(struct scheduler *scheduler, int64_t at_ns) {
         job->prefill_left -= (int32_t)chunk;
         job->yields = !job->prefill_left;
     }
-    double cost_ns = (double)prefilled * (double)costs->prefill_ns_per_token;
+    double prefill_s = (double)prefilled * ns_to_s(costs->prefill_ns_per_token), decode_s = 0;
     if (decoding)
-        cost_ns +=
-            (double)costs->step_ns + (double)(decoding - 1) * (double)costs->batch_ns_per_request;
-    cost_ns *= fmax(0, 1 + costs->noise * random_normal(&scheduler->random));
-    scheduler->step_end_ns = at_ns + llround(fmin(cost_ns, 1e17));
+        decode_s =
+            ns_to_s(costs->step_ns) + (double)(decoding - 1) * ns_to_s(costs->batch_ns_per_request);
+    double luck = fmax(0, 1 + costs->noise * random_normal(&scheduler->random));
+    double decode_load =
+        costs->slots > 1 ? 0.5 + 0.5 * (double)(decoding - 1) / (double)(costs->slots - 1) : 1;
+    scheduler->step_effort = (struct engine_effort){luck * (prefill_s + decode_s),
+                                                    luck * (prefill_s + decode_load * decode_s)};
+    scheduler->step_end_ns = at_ns + llround(fmin(scheduler->step_effort.busy_s * 1e9, 1e17));
     scheduler->stepping = true;
 }
 
@@ -69,7 +73,17 @@ static void end_step(struct scheduler *scheduler) {
             scheduler_remove(scheduler, job);
         scheduler->on_token(job, scheduler->step_end_ns);
     }
+    scheduler->effort = scheduler_effort(scheduler, scheduler->step_end_ns);
     scheduler->stepping = false;
+}
+
+struct engine_effort scheduler_effort(const struct scheduler *scheduler, int64_t now_ns) {
+    struct engine_effort step = scheduler->step_effort, done = scheduler->effort;
+    if (!scheduler->stepping || step.busy_s <= 0)
+        return done;
+    double share = 1 - ns_to_s(max_i64(scheduler->step_end_ns - now_ns, 0)) / step.busy_s;
+    return (struct engine_effort){done.busy_s + share * step.busy_s,
+                                  done.full_load_s + share * step.full_load_s};
 }
 
 int64_t scheduler_advance(struct scheduler *scheduler, int64_t now_ns) {

@@ -25,6 +25,10 @@ struct job {
 
 TAILQ_HEAD(job_queue, job);
 
+struct engine_effort {
+    double busy_s, full_load_s;
+};
+
 struct scheduler {
     struct cost_model costs;
     /* After its last token the job is the owner's again. */
@@ -33,6 +37,7 @@ struct scheduler {
     int64_t waiting_count, running_count;
     int64_t step_end_ns; /* of the step under way, or of the last one */
     bool stepping;
+    struct engine_effort effort, step_effort; /* of finished steps, and of the one under way */
     struct random random;
 };
 
@@ -42,3 +47,6 @@ void scheduler_add(struct scheduler *scheduler, struct job *job, int64_t now_ns)
 void scheduler_remove(struct scheduler *scheduler, struct job *job);
 /* Does what is due by `now_ns`, a step at most, and returns when to call again. */
 int64_t scheduler_advance(struct scheduler *scheduler, int64_t now_ns);
+/* Up to `now_ns`. Decoding one request is half of full load, and decoding in every slot all of it.
+ */
+struct engine_effort scheduler_effort(const struct scheduler *scheduler, int64_t now_ns);

@@ -96,6 +96,8 @@ struct sim *sim_new(const struct sim_settings *settings, struct error *err) {
     sim->settings = *settings;
     sim->listener_fd = -1;
     sim->ready_ns = clock_now_ns() + settings->load_time_ns;
+    sim->meter =
+        (struct power_meter){settings->idle_w, settings->peak_w, .started_ns = clock_now_ns()};
     scheduler_init(&sim->scheduler, &settings->costs, routes_send_token);
     prefix_cache_init(&sim->cache, settings->cache_tokens);
     if (start_listening(sim, err))

@@ -78,8 +78,8 @@ enum sse_step sse_next(struct sse *sse, struct span *input, struct sse_event *ev
             line = buf_span(&sse->line);
             sse->line.len = 0;
         }
-        if (!sse->past_first_line && span_starts(line, "\xef\xbb\xbf"))
-            line = span_after(line, 3);
+        if (!sse->past_first_line)
+            line = span_without_bom(line);
         sse->past_first_line = true;
         if (line.len) {
             read_field(sse, line, lies_in_input);

@@ -55,6 +55,13 @@ URL = "--url http://127.0.0.1:1"
         ("run --url localhost:8000", "like http://"),
         ("run --url ftp://127.0.0.1", "like http://"),
         ("run --url http://127.0.0.1:99999", "like http://"),
+        (f"run {URL} --power-interval 5s", "10ms to 2s"),
+        ("monitor", "after --"),
+        ("monitor --out here -- no-such-script", "No such file"),
+        ("mark load", "llmdyno monitor"),
+        ("energy", "needs a log file"),
+        ("energy nowhere.csv", "No such file"),
+        ("energy log --from noon", "Unix seconds"),
         ("sim --step-cost 10", "with its unit"),
     ],
 )

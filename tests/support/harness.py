@@ -24,10 +24,16 @@ def strict_json(text):
     return json.loads(text, parse_constant=refuse)
 
 
+def stand_in(library):
+    return str(Path(PROGRAM).parent / "stand-in" / library)
+
+
 def clean_environment(extra=None):
     unwanted = ("_PROXY", "OPENAI_API_KEY")
     kept = {k: v for k, v in os.environ.items() if not k.upper().endswith(unwanted)}
-    return kept | (extra or {})
+    # Whatever GPUs this machine has, the tests see only their own.
+    no_gpus = {"LD_LIBRARY_PATH": stand_in("nvidia-ml"), "LLMDYNO_SYSFS": "/nonexistent"}
+    return kept | no_gpus | (extra or {})
 
 
 def free_port():
@@ -136,7 +142,7 @@ class Running:
 
 class Dyno:
     def __init__(self, scratch):
-        self.scratch, self.started = scratch, []
+        self.scratch, self.started, self.simulated = scratch, [], []
 
     def start(self, line, with_out=False, **options):
         folder = self.scratch / f"run{len(self.started)}"
@@ -145,7 +151,9 @@ class Dyno:
         self.started.append(Running([command, *out, *words], folder, **options))
         return self.started[-1]
 
-    def start_run(self, url, flags, **options):
+    def start_run(self, url, flags, with_power=False, **options):
+        if url in self.simulated and not with_power:
+            flags = f"--power none {flags}"  # saves the idle stage
         return self.start(f"run --url {url} {flags}", with_out=True, **options)
 
     def __call__(self, line, **options):
@@ -156,7 +164,8 @@ class Dyno:
 
     def sim(self, flags=""):
         process = self.start(f"sim --port 0 --load-time 0 --noise 0 {flags}").process
-        return process.stderr.readline().split()[3].rstrip(";")
+        self.simulated.append(process.stderr.readline().split()[3].rstrip(";"))
+        return self.simulated[-1]
 
     def close(self):
         for running in self.started:

@@ -44,8 +44,8 @@ static struct summary summarise(struct point_recording *point) {
 static bool finds(struct point_recording *point, const char *check) {
     struct summary summary = summarise(point);
     bool found = false;
-    for (size_t i = 0; i < summary.finding_count; i++)
-        found |= !strcmp(summary.findings[i].check, check);
+    for (size_t i = 0; i < summary.findings.count; i++)
+        found |= !strcmp(summary.findings.items[i].check, check);
     summary_fini(&summary);
     return found;
 }
@@ -100,7 +100,7 @@ TEST(requests_back_to_back_are_one_stream) {
     assert_near(summary_output_tokens_per_s(&summary), 110, 1e-9);
     assert_near(summary.figures[FIGURE_TTFT].p50, 50, 1e-9);
     assert_near(summary.figures[FIGURE_TPOT].p50, 5, 1e-9);
-    assert_int_equal(summary.finding_count, 0);
+    assert_int_equal(summary.findings.count, 0);
     summary_fini(&summary);
 }
 

@@ -10,6 +10,7 @@
 
 #undef fail /* ours; these tests use neither it nor cmocka's */
 #include <cmocka.h>
+#include <stdio.h>
 
 #include "base/memory.h"
 

@@ -1,0 +1,113 @@
+#include "analysis/energy.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+/* A counter moves about every 100 ms, and a power reading can trail by a second. */
+#define SHORTEST_SOUND_NS (4900 * NS_PER_MS)
+
+static bool counts(const struct device *device, enum device_kind kind) {
+    return device_kind_of(device) == kind && (device->charged || kind == CPUS);
+}
+
+/* Of all devices at once, at the moments when the first was read. */
+static double peak_w(const struct devices *devices, enum device_kind kind, struct period period) {
+    const struct device *first = devices->items, *end = devices->items + devices->count;
+    while (!counts(first, kind))
+        first++;
+    double peak = NAN;
+    for (size_t i = device_sample_from(first, period.from_ns);
+         i < first->sample_count && first->samples[i].at_ns <= period.to_ns; i++) {
+        double total_w = 0;
+        for (const struct device *device = first; device < end; device++)
+            total_w += counts(device, kind) ? device_power_at(device, first->samples[i].at_ns) : 0;
+        peak = fmax(peak, total_w);
+    }
+    return peak;
+}
+
+static char *describe_doubt(const struct energy *energy, struct period period) {
+    const struct device_share *worst = NULL;
+    size_t doubted = 0;
+    for (size_t i = 0; i < energy->device_count; i++) {
+        const struct device_share *share = &energy->devices[i];
+        doubted += *share->energy.doubt ? 1 : 0;
+        if (*share->energy.doubt && (!worst || isnan(share->energy.joules)))
+            worst = share;
+    }
+    if (doubted > 1)
+        return format_text("%s, one of %zu in doubt: %s.", worst->label.text, doubted,
+                           worst->energy.doubt);
+    if (worst)
+        return format_text("%s: %s.", worst->label.text, worst->energy.doubt);
+    if (period.to_ns - period.from_ns < SHORTEST_SOUND_NS && !energy->simulated)
+        return format_text("%s is too short for a power meter, which may be a tenth of a second or "
+                           "more behind. Measure for 5 s or longer.",
+                           text_duration(period.to_ns - period.from_ns).text);
+    return NULL;
+}
+
+void energy_init(struct energy *energy, const struct devices *devices, enum device_kind kind,
+                 struct period period) {
+    *energy = (struct energy){
+        .seconds = ns_to_s(period.to_ns - period.from_ns), .peak_w = NAN, .kind = kind};
+    for (size_t i = 0; i < devices->count; i++) {
+        const struct device *device = &devices->items[i];
+        if (!counts(device, kind))
+            continue;
+        struct device_share share = {device_name_of(device), device_label(device),
+                                     device_energy_in(device, period)};
+        energy->joules += share.energy.joules;
+        energy->idle_w += device->idle_w;
+        energy->is_wanted = true;
+        energy->simulated |= device_is_from(device, SOURCE_SIMULATED);
+        APPEND(energy->devices, energy->device_count) = share;
+    }
+    if (!energy->device_count) {
+        energy->joules = NAN;
+        return;
+    }
+    /* Readings can miss the top, but it was not below the mean. */
+    energy->peak_w = fmax(peak_w(devices, kind, period), energy->joules / energy->seconds);
+    energy->doubt = describe_doubt(energy, period);
+}
+
+static void check_slowdowns(const struct energy *energy, struct findings *findings) {
+    const struct device_share *worst = NULL;
+    size_t slowed = 0;
+    for (size_t i = 0; i < energy->device_count; i++) {
+        const struct device_share *share = &energy->devices[i];
+        slowed += share->energy.slowdowns ? 1 : 0;
+        if (share->energy.slowdowns &&
+            (!worst || share->energy.slowed_share > worst->energy.slowed_share))
+            worst = share;
+    }
+    if (!worst)
+        return;
+    unsigned bits = worst->energy.slowdowns;
+    const char *cause = bits & THROTTLE_POWER_BRAKE ? "the power brake"
+                        : bits & (THROTTLE_SOFTWARE_THERMAL | THROTTLE_HARDWARE_THERMAL)
+                            ? "heat"
+                            : "its hardware";
+    findings_add(
+        findings, "gpu-throttled", WARNING,
+        "%s was slowed by %s for %s%% of the time (%zu of %zu GPUs were slowed), so it was "
+        "below its real speed. Check its cooling and power supply, and measure again.",
+        worst->label.text, cause, text_figure(100 * worst->energy.slowed_share).text, slowed,
+        energy->device_count);
+}
+
+void energy_audit(const struct energy *energy, struct findings *findings) {
+    bool too_brief_to_matter = energy->simulated && energy->seconds < 1;
+    if (energy->doubt && energy->device_count && !too_brief_to_matter)
+        findings_add(findings, "energy-uncertain", WARNING, "%s", energy->doubt);
+    check_slowdowns(energy, findings);
+}
+
+void energy_fini(struct energy *energy) {
+    free(energy->devices);
+    free(energy->doubt);
+    *energy = (struct energy){0};
+}

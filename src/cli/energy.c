@@ -1,0 +1,144 @@
+#include "analysis/device_choice.h"
+#include "analysis/stats.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "logs/client_result.h"
+#include "logs/power_log.h"
+#include "logs/timestamp.h"
+#include "report/console.h"
+#include "report/energy_json.h"
+#include "report/energy_text.h"
+
+struct settings {
+    int64_t from_ns, to_ns;
+    const char *result, *gpus;
+    bool json;
+};
+
+static bool parse_moment(const char *text, void *field, struct error *err) {
+    enum timestamp_form form =
+        timestamp_read(&(struct timestamp_reader){0}, span_of(text), field, err);
+    if (form == TIMESTAMP_NONE)
+        return fail(err, "give Unix seconds, or a date and time such as '2027-01-31 14:05:00'");
+    return form == TIMESTAMP_READ;
+}
+
+#define AT(field) offsetof(struct settings, field)
+
+static const struct option rows[] = {
+    {.help = "Window (default: the whole log)"},
+    {"from", "WHEN", parse_moment, AT(from_ns),
+     .help = "Unix seconds, or a date and time; local unless it has a zone."},
+    {"to", "WHEN", parse_moment, AT(to_ns), .help = "The same."},
+    {"result", "FILE", parse_text, AT(result),
+     .help = "Take the window and the token counts from an InferenceX result."},
+    {.help = "Devices and output"},
+    {"gpus", "LIST", parse_text, AT(gpus), "all", .help = "Indices or UUIDs."},
+    {"json", NULL, parse_switch, AT(json), .help = "Print the energy object as JSON."},
+};
+
+static const struct option_table options = {"energy", 0, rows, COUNT_OF(rows), "a log file"};
+
+static bool read_window(const struct settings *settings, struct period *window, struct work *work,
+                        struct error *err) {
+    struct client_result result = {settings->from_ns, settings->to_ns, NAN, NAN, NAN};
+    if (settings->result && (settings->from_ns || settings->to_ns))
+        return fail(err, "--result has its own window; leave out --from and --to");
+    if (settings->to_ns && settings->to_ns <= settings->from_ns)
+        return fail(err, "--to is not after --from; swap them");
+    if (settings->result && !client_result_read(&result, settings->result, err))
+        return false;
+    *window = (struct period){result.start_unix_ns, result.end_unix_ns};
+    *work = (struct work){0, result.requests, result.input_tokens, result.output_tokens};
+    return true;
+}
+
+static bool fit_window(const struct power_log *log, struct period *window, struct error *err) {
+    window->from_ns = window->from_ns ? window->from_ns : log->first_ns;
+    window->to_ns = window->to_ns ? window->to_ns : log->last_ns;
+    if (log->first_ns == log->last_ns)
+        return fail(err, "the log has readings from one moment only; log for longer");
+    if (window->from_ns >= log->first_ns && window->to_ns <= log->last_ns &&
+        window->from_ns < window->to_ns)
+        return true;
+    return fail(err, "the log runs from %s to %s, and does not cover the window from %s to %s; %s",
+                timestamp_text(log->first_ns).text, timestamp_text(log->last_ns).text,
+                timestamp_text(window->from_ns).text, timestamp_text(window->to_ns).text,
+                log->in_local_time
+                    ? "its times have no zone, so set TZ to the one where it was written"
+                    : "check that they are from the same run");
+}
+
+static void write_energy(const struct energy *energy, const struct work *work, struct buf *out) {
+    buf_printf(out, "%s J for ", text_figure(energy->joules).text);
+    energy_text_add_subject(energy, out);
+    buf_printf(out, ": %s W on average, %s W at the peak\n",
+               text_figure(energy->joules / energy->seconds).text,
+               text_figure(energy->peak_w).text);
+    if (work->output_tokens > 0)
+        buf_printf(
+            out, "%s J an output token, %s J a token in or out, %s J a request\n",
+            text_figure(energy->joules / work->output_tokens).text,
+            text_figure(ratio(energy->joules, work->input_tokens + work->output_tokens)).text,
+            text_figure(ratio(energy->joules, work->requests)).text);
+    buf_add_text(out, "\n");
+    energy_text_write_devices(energy, out);
+}
+
+static int report(const struct settings *settings, const struct energy *energies,
+                  struct period window, const struct work *work) {
+    const struct energy *main = &energies[energies[GPUS].device_count ? GPUS : CPUS];
+    struct findings findings = {0};
+    struct buf text = {0};
+    buf_printf(&text, "From %s to %s\n", timestamp_text(window.from_ns).text,
+               timestamp_text(window.to_ns).text);
+    for (const struct energy *energy = energies; energy < energies + DEVICE_KINDS; energy++) {
+        energy_audit(energy, &findings);
+        if (energy_is_known(energy))
+            write_energy(energy, work, &text);
+    }
+    write_findings(&findings, NULL, &text);
+    if (settings->json) {
+        text.len = 0;
+        json_add_text(&text, energy_to_json(main, work), JSON_INDENT(2) | JSON_ENCODE_ANY);
+        buf_add_text(&text, "\n");
+        for (size_t i = 0; i < findings.count; i++)
+            console_say("warning: %s: %s", findings.items[i].check, findings.items[i].message);
+    }
+    findings_fini(&findings);
+    return command_print(&text, energy_is_known(main) ? EXIT_GOOD : EXIT_NO_MEASUREMENT);
+}
+
+static int execute(const void *context, const char *path) {
+    const struct settings *settings = context;
+    struct error err;
+    struct period window;
+    struct work work;
+    struct power_log log = {0};
+    bool ok = read_window(settings, &window, &work, &err) && power_log_read(&log, path, &err) &&
+              fit_window(&log, &window, &err);
+    if (ok && (count_gpus(&log.devices, false) || strcmp(settings->gpus, "all") != 0))
+        ok = charge_named(&log.devices, settings->gpus, &err);
+    struct energy energies[DEVICE_KINDS] = {0};
+    for (enum device_kind kind = 0; ok && kind < DEVICE_KINDS; kind++)
+        energy_init(&energies[kind], &log.devices, kind, window);
+    int status = ok ? report(settings, energies, window, &work) : command_fail(&err, 0);
+    for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
+        energy_fini(&energies[kind]);
+    devices_fini(&log.devices);
+    return status;
+}
+
+static int energy_main(char *const *words) {
+    return command_with_settings(&energy_command, words, &(struct settings){0}, execute);
+}
+
+const struct command energy_command = {
+    &options,
+    "LOG [flags]",
+    "Work out energy from an nvidia-smi, amd-smi or llmdyno CSV log.",
+    "  llmdyno energy gpu_metrics.csv --result result.json\n"
+    "  TZ=Asia/Tokyo llmdyno energy gpu.csv --from '2027-01-31 14:05' --to '2027-01-31 14:15'\n",
+    energy_main,
+};

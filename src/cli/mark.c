@@ -1,0 +1,22 @@
+#include "cli/command.h"
+#include "run/marks_file.h"
+
+static const struct option_table options = {"mark", .operand = "a stage's name"};
+
+static int execute(const void *settings, const char *stage) {
+    (void)settings;
+    struct error err;
+    return marks_file_append(stage, &err) ? EXIT_GOOD : command_fail(&err, 0);
+}
+
+static int mark_main(char *const *words) {
+    return command_with_settings(&mark_command, words, NULL, execute);
+}
+
+const struct command mark_command = {
+    &options,
+    "STAGE",
+    "Inside a monitored command, label what follows.",
+    "  llmdyno mark startup; ./start_server.sh; llmdyno mark benchmark; ./client.py\n",
+    mark_main,
+};

@@ -1,0 +1,32 @@
+#include "run/monitor.h"
+#include "cli/command.h"
+#include "report/console.h"
+
+static int execute(const struct plan *plan) {
+    struct monitor monitor;
+    struct error err;
+    int status = monitor_execute(&monitor, plan, &err) ? EXIT_GOOD : command_fail(&err, 0);
+    if (monitor.ran) {
+        status = monitor.exit_status ? monitor.exit_status : status;
+        console_say("the samples are in %s", monitor.folder.path);
+        struct buf text = {0};
+        if (!plan->json)
+            stage_report_write(&monitor.report, &text);
+        status = plan->json ? command_print_json(json_incref(monitor.result), status)
+                            : command_print(&text, status);
+    }
+    monitor_fini(&monitor);
+    return status;
+}
+
+static int monitor_main(char *const *words) {
+    return command_with_plan(&monitor_command, words, execute);
+}
+
+const struct command monitor_command = {
+    &monitor_options,
+    "[flags] -- COMMAND",
+    "Measure energy while your own command runs, and pass its exit status on.",
+    "  llmdyno monitor --out energy -- ./benchmark.sh\n",
+    monitor_main,
+};

@@ -1,0 +1,13 @@
+/* A power log from nvidia-smi, amd-smi or llmdyno itself. Its samples are in Unix time. */
+#pragma once
+
+#include "base/error.h"
+#include "recording/devices.h"
+
+struct power_log {
+    struct devices devices;
+    int64_t first_ns, last_ns;
+    bool in_local_time;
+};
+
+bool power_log_read(struct power_log *log, const char *path, struct error *err);

@@ -1,0 +1,103 @@
+#include "recording/devices.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+const char *reading_name(enum reading reading) {
+#define READING_NAME(code, name) name,
+    static const char *const names[] = {READINGS(READING_NAME)};
+#undef READING_NAME
+    return names[reading];
+}
+
+struct sample sample_with_nothing(int64_t at_ns) {
+    struct sample sample = {.at_ns = at_ns};
+    for (int i = 0; i < READING_COUNT; i++)
+        sample.values[i] = NAN;
+    return sample;
+}
+
+static char *copy_if_any(const char *text) { return text && *text ? copy_text(text) : NULL; }
+
+struct device *devices_get(struct devices *devices, const struct device_name *name) {
+    for (size_t i = 0; i < devices->count; i++)
+        if (!strcmp(devices->items[i].uuid, name->uuid))
+            return &devices->items[i];
+    APPEND(devices->items, devices->count) = (struct device){.uuid = copy_text(name->uuid),
+                                                             .source = copy_text(name->source),
+                                                             .model = copy_if_any(name->model),
+                                                             .host = copy_if_any(name->host),
+                                                             .index = name->index,
+                                                             .idle_w = NAN,
+                                                             .idle_percent = NAN};
+    return &devices->items[devices->count - 1];
+}
+
+void device_add_sample(struct device *device, const struct sample *sample) {
+    if (device->sample_count == device->sample_room) {
+        device->sample_room = 2 * device->sample_room + 64;
+        device->samples = resize(device->samples, device->sample_room, sizeof *sample);
+    }
+    device->samples[device->sample_count++] = *sample;
+}
+
+size_t device_sample_from(const struct device *device, int64_t at_ns) {
+    size_t low = 0, high = device->sample_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (device->samples[middle].at_ns < at_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct device_name device_name_of(const struct device *device) {
+    return (struct device_name){device->uuid, device->source, device->model, device->host,
+                                device->index};
+}
+
+bool device_is_from(const struct device *device, const char *source) {
+    return !strcmp(device->source, source);
+}
+
+struct device_label device_label(const struct device *device) {
+    struct device_label label;
+    if (device->index < 0)
+        snprintf(label.text, sizeof label.text, "%s", device->uuid);
+    else
+        snprintf(label.text, sizeof label.text, "GPU %d%s%s", device->index,
+                 device->host ? " on " : "", device->host ? device->host : "");
+    return label;
+}
+
+void devices_forget(struct devices *devices, int64_t before_ns) {
+    for (struct device *device = devices->items; device < devices->items + devices->count;
+         device++) {
+        size_t old = device_sample_from(device, before_ns);
+        old = old < device->saved_count ? old : device->saved_count;
+        if (!old)
+            continue;
+        device->sample_count -= old;
+        device->saved_count -= old;
+        memmove(device->samples, device->samples + old,
+                device->sample_count * sizeof(struct sample));
+    }
+}
+
+void devices_fini(struct devices *devices) {
+    for (size_t i = 0; i < devices->count; i++) {
+        struct device *device = &devices->items[i];
+        free(device->uuid);
+        free(device->source);
+        free(device->model);
+        free(device->host);
+        free(device->samples);
+    }
+    free(devices->items);
+    *devices = (struct devices){0};
+}

@@ -1,0 +1,25 @@
+/* Samples the power meters round somebody else's command, which keeps our terminal. */
+#pragma once
+
+#include "report/stage_report.h"
+#include "run/power.h"
+
+/* Must not move once it is in use. */
+struct monitor {
+    const struct plan *plan;
+    struct waiter waiter;
+    struct folder folder;
+    struct power power;
+    struct stage_marks marks;
+    int64_t marks_offset, ended_ns;
+    uv_process_t child;
+    bool has_waiter, ran, ended;
+    int exit_status;        /* the command's, as a shell would give it */
+    struct error lost_rows; /* set if some samples could not be saved */
+    struct stage_report report;
+    json_t *result;
+};
+
+/* Once `ran` is set, a failure is only one of saving. */
+bool monitor_execute(struct monitor *monitor, const struct plan *plan, struct error *err);
+void monitor_fini(struct monitor *monitor);

@@ -1,0 +1,229 @@
+#include "run/power.h"
+
+#include "analysis/device_choice.h"
+#include "base/json.h"
+#include "recording/telemetry_file.h"
+#include "report/console.h"
+#include "report/energy_json.h"
+
+static const struct power_source *const sources[] = {&nvml_source, &amd_source, &rapl_source,
+                                                     &dcgm_source};
+
+static struct devices *lock(struct power *power) {
+    uv_mutex_lock(&power->sampler.lock);
+    return &power->sampler.devices;
+}
+
+static void unlock(struct power *power) { uv_mutex_unlock(&power->sampler.lock); }
+
+static void set_reason(struct power *power, const char *reason) {
+    power->reason.len = 0;
+    buf_add_text(&power->reason, reason);
+}
+
+static void add_local_gpus(struct power *power) {
+    const struct power_source *const local[] = {&nvml_source, &amd_source};
+    for (size_t i = 0; i < COUNT_OF(local); i++) {
+        struct error why;
+        if (!sampler_add(&power->sampler, local[i], NULL, false, &why))
+            buf_printf(&power->reason, "%s%s",
+                       power->reason.len ? "; " : "no power source: ", why.message);
+    }
+}
+
+static bool is_at(const char *address, const struct url *server) {
+    struct url url = {0};
+    bool same =
+        address && url_parse(&url, address, &(struct error){0}) && server &&
+        url.port == server->port &&
+        (!strcmp(url.host, server->host) || (url_is_loopback(&url) && url_is_loopback(server)));
+    url_fini(&url);
+    return same;
+}
+
+static bool add_asked(struct power *power, const struct power_request *asked,
+                      const struct url *launched, struct error *err) {
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        if (strcmp(sources[i]->name, asked->source) != 0)
+            continue;
+        if (!sampler_add(&power->sampler, sources[i], asked->address,
+                         is_at(asked->address, launched), err))
+            return fail_within(err, "--power %s failed; mend it, or use --power none",
+                               asked->source);
+    }
+    return true;
+}
+
+static void announce(struct power *power, const struct devices *devices) {
+    size_t charged = count_gpus(devices, true);
+    if (charged == power->announced_gpus)
+        return;
+    power->announced_gpus = charged;
+    struct buf names = {0};
+    for (size_t i = 0; i < devices->count; i++)
+        if (devices->items[i].charged && device_kind_of(&devices->items[i]) == GPUS)
+            buf_printf(&names, "%s%s", names.len ? ", " : "",
+                       device_label(&devices->items[i]).text);
+    console_say("energy is that of %s (%zu of %zu): %s", buf_text(&names), charged,
+                count_gpus(devices, false), power->chosen_by);
+    buf_fini(&names);
+}
+
+static bool apply_named(struct power *power, struct error *err) {
+    if (!power->plan->gpus)
+        return true;
+    struct devices *devices = lock(power);
+    bool ok = charge_named(devices, power->plan->gpus, err);
+    power->chosen_by = "named by --gpus";
+    power->choice_is_final = true;
+    if (ok)
+        announce(power, devices);
+    unlock(power);
+    return ok;
+}
+
+bool power_start(struct power *power, const struct plan *plan, const struct url *launched,
+                 struct error *err) {
+    *power = (struct power){.plan = plan};
+    sampler_init(&power->sampler, plan->power_interval_ns);
+    bool all_up = true;
+    /* Parsing a URL can add a secret, which must not happen while a meter's thread reads them. */
+    for (size_t i = 0; i < plan->power.count; i++)
+        all_up &= !is_at(plan->power.items[i].address, launched);
+    for (size_t i = 0; i < plan->power.count; i++)
+        if (!add_asked(power, &plan->power.items[i], launched, err))
+            return false;
+    if (plan->power.is_auto)
+        add_local_gpus(power);
+    else
+        set_reason(power, plan->power.count ? "no GPU source was asked for" : "--power none");
+    return !all_up || apply_named(power, err);
+}
+
+void power_add_simulated(struct power *power, const char *server_url) {
+    if (!power->plan->power.is_auto || power->choice_is_final)
+        return;
+    sampler_add(&power->sampler, &dcgm_source, server_url, false, &(struct error){0});
+    struct devices *devices = lock(power);
+    for (size_t i = 0; i < devices->count; i++)
+        devices->items[i].charged = device_is_from(&devices->items[i], SOURCE_SIMULATED);
+    power->chosen_by = "the simulated engine's own";
+    power->choice_is_final = true;
+    announce(power, devices);
+    unlock(power);
+}
+
+bool power_check(struct power *power, struct waiter *waiter, struct error *err) {
+    if (!sampler_check(&power->sampler, waiter, err))
+        return fail_within(err, "--power failed; mend it, or use --power none");
+    struct devices *devices = lock(power);
+
+    if (!power->plan->gpus && !power->plan->power.is_auto && count_gpus(devices, false) == 1) {
+        charge_all(devices);
+        power->chosen_by = "the only one that --power names";
+        power->choice_is_final = true;
+        announce(power, devices);
+    }
+    unlock(power);
+    return apply_named(power, err);
+}
+
+bool power_has_meters(const struct power *power) { return power->sampler.meters; }
+
+bool power_wants_processes(const struct power *power) {
+    return sampler_sees_processes(&power->sampler) &&
+           (!power->choice_is_final || power->by_processes);
+}
+
+void power_choose_by_processes(struct power *power, const pid_t *pids, size_t count) {
+    if (!sampler_charge_processes(&power->sampler, pids, count))
+        return;
+    power->chosen_by = "its processes are there";
+    power->choice_is_final = power->by_processes = true;
+    announce(power, lock(power));
+    unlock(power);
+}
+
+void power_choose_by_load(struct power *power, struct period loaded) {
+    struct devices *devices = lock(power);
+    if (!power->choice_is_final && count_gpus(devices, false)) {
+        enum rise rise = charge_risen(devices, loaded);
+        power->is_unclear = rise != RISE_CLEAR;
+        if (rise == RISE_CLEAR) {
+            power->chosen_by = "got busier under the load";
+            announce(power, devices);
+        }
+        set_reason(
+            power,
+            rise == RISE_UNCLEAR
+                ? "it is unclear which GPUs the load made busier; name the server's with --gpus"
+            : rise == RISE_NONE
+                ? "no GPU got busier under the load; if the server is on one, name it with --gpus"
+                : "the source does not show which GPUs got busier; name the server's with --gpus");
+    }
+    unlock(power);
+}
+
+void power_choose_all_if_none(struct power *power) {
+    struct devices *devices = lock(power);
+    if (!count_gpus(devices, true) || power->is_unclear) {
+        charge_all(devices);
+        power->chosen_by = "all of them, since nothing shows which were used; --gpus picks";
+        power->is_unclear = false;
+        announce(power, devices);
+    }
+    unlock(power);
+}
+
+void power_note_idle(struct power *power, struct period idle) {
+    struct devices *devices = lock(power);
+    for (size_t i = 0; i < devices->count; i++)
+        note_idle(&devices->items[i], idle);
+    unlock(power);
+}
+
+void power_measure(struct power *power, enum device_kind kind, struct period period,
+                   struct energy *energy) {
+    const struct devices *devices = lock(power);
+    bool unclear = kind == GPUS && power->is_unclear;
+    energy_init(energy, unclear ? &(struct devices){0} : devices, kind, period);
+    if (!energy->device_count && kind == GPUS) {
+        energy->doubt = copy_text(buf_text(&power->reason));
+        energy->is_wanted = count_gpus(devices, false) > 0;
+    }
+    unlock(power);
+}
+
+json_t *power_to_json(struct power *power) {
+    const struct devices *devices = lock(power);
+    json_t *list = json_array();
+    for (const struct device *device = devices->items; device < devices->items + devices->count;
+         device++) {
+        json_t *json = device_name_to_json(device_name_of(device));
+        json_object_update_new(
+            json,
+            OBJECT_OF({"charged", json_boolean(device->charged || device_kind_of(device) == CPUS)},
+                      {"idle_w", number_to_json(device->idle_w)}));
+        json_array_append_new(list, json);
+    }
+    unlock(power);
+    return OBJECT_OF({"devices", list}, {"chosen_by", text_to_json(power->chosen_by)});
+}
+
+bool power_save(struct power *power, const struct folder *folder, const struct stage_marks *marks,
+                int64_t until_ns, struct error *err) {
+    bool ok = telemetry_file_append(folder, lock(power), marks, until_ns, err);
+    unlock(power);
+    return ok;
+}
+
+void power_forget(struct power *power, int64_t before_ns) {
+    devices_forget(lock(power), before_ns);
+    unlock(power);
+}
+
+void power_fini(struct power *power) {
+    if (power->plan)
+        sampler_fini(&power->sampler);
+    buf_fini(&power->reason);
+}
