@@ -91,4 +91,5 @@ void audit(struct summary *summary, const struct point_recording *point,
     else if (!ours)
         check_drift(summary);
     audit_tokens(summary, point);
+    audit_server(summary);
 }

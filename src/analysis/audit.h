@@ -11,3 +11,4 @@ void audit(struct summary *summary, const struct point_recording *point,
 /* Returns whether the client spoilt the point. */
 bool audit_client(struct summary *summary, const struct point_recording *point);
 void audit_tokens(struct summary *summary, const struct point_recording *point);
+void audit_server(struct summary *summary);

@@ -120,6 +120,10 @@ void audit_tokens(struct summary *summary, const struct point_recording *point) 
     struct sums sums = sum_up(point);
     check_lengths(summary, &sums);
     check_delivery(summary, &sums);
+    /* Where the replies do not say, the server's metrics may. */
+    if (!summary->figures[FIGURE_CACHED_TOKENS].count)
+        sums.cached_beyond_template = summary->server_side.cache_hit_share * sums.input.got -
+                                      sums.input.requests * point->shared_prompt_tokens;
     if (sums.input.got > 0 && sums.cached_beyond_template > cached_tolerance * sums.input.got)
         findings_add(
             &summary->findings, "cache-hits", WARNING,

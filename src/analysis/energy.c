@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/stats.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -104,6 +105,20 @@ void energy_audit(const struct energy *energy, struct findings *findings) {
     if (energy->doubt && energy->device_count && !too_brief_to_matter)
         findings_add(findings, "energy-uncertain", WARNING, "%s", energy->doubt);
     check_slowdowns(energy, findings);
+}
+
+double energy_busy_percent(const struct energy *energy) {
+    double total = 0;
+    for (size_t i = 0; i < energy->device_count; i++)
+        total += energy->devices[i].energy.utilization_percent;
+    return ratio(total, (double)energy->device_count);
+}
+
+double energy_capped_percent(const struct energy *energy) {
+    double total = 0;
+    for (size_t i = 0; i < energy->device_count; i++)
+        total += energy->devices[i].energy.power_capped_share;
+    return ratio(100 * total, (double)energy->device_count);
 }
 
 void energy_fini(struct energy *energy) {

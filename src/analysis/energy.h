@@ -27,6 +27,9 @@ void energy_init(struct energy *energy, const struct devices *devices, enum devi
                  struct period period);
 /* Adds energy-uncertain and gpu-throttled where they apply. */
 void energy_audit(const struct energy *energy, struct findings *findings);
+/* Means over the devices. */
+double energy_busy_percent(const struct energy *energy);
+double energy_capped_percent(const struct energy *energy);
 void energy_fini(struct energy *energy);
 
 static inline bool energy_is_known(const struct energy *energy) {

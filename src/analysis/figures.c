@@ -34,6 +34,10 @@ double figure_of(enum figure figure, const struct request_record *request) {
         return request->events > 1 ? ns_to_ms(request->longest_gap_ns) : NAN;
     case FIGURE_SEND_LAG:
         return since_start_ms(request, request->sent_ns);
+    case FIGURE_SERVER_PREFILL:
+        return request->timings.values[TIMING_PREFILL_MS];
+    case FIGURE_SERVER_DECODE:
+        return request->timings.values[TIMING_DECODE_MS];
     case FIGURE_INPUT_TOKENS:
         return known_count(request->input_tokens);
     case FIGURE_OUTPUT_TOKENS:

@@ -4,16 +4,18 @@
 #include "analysis/stats.h"
 #include "recording/records.h"
 
-#define FIGURES(X)                   \
-    X(TTFT, ttft_ms)                 \
-    X(TPOT, tpot_ms)                 \
-    X(E2E, e2e_ms)                   \
-    X(FIRST_ANSWER, first_answer_ms) \
-    X(FIRST_BYTE, first_byte_ms)     \
-    X(LONGEST_GAP, longest_gap_ms)   \
-    X(SEND_LAG, send_lag_ms)         \
-    X(INPUT_TOKENS, input_tokens)    \
-    X(OUTPUT_TOKENS, output_tokens)  \
+#define FIGURES(X)                       \
+    X(TTFT, ttft_ms)                     \
+    X(TPOT, tpot_ms)                     \
+    X(E2E, e2e_ms)                       \
+    X(FIRST_ANSWER, first_answer_ms)     \
+    X(FIRST_BYTE, first_byte_ms)         \
+    X(LONGEST_GAP, longest_gap_ms)       \
+    X(SEND_LAG, send_lag_ms)             \
+    X(SERVER_PREFILL, server_prefill_ms) \
+    X(SERVER_DECODE, server_decode_ms)   \
+    X(INPUT_TOKENS, input_tokens)        \
+    X(OUTPUT_TOKENS, output_tokens)      \
     X(CACHED_TOKENS, cached_tokens)
 
 #define FIGURE_CODE(code, name) FIGURE_##code,

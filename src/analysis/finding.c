@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 
@@ -14,6 +15,13 @@ void findings_add(struct findings *findings, const char *check, enum level level
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
     APPEND(findings->items, findings->count) = (struct finding){check, level, copy_text(message)};
+}
+
+bool findings_has(const struct findings *findings, const char *check) {
+    for (size_t i = 0; i < findings->count; i++)
+        if (!strcmp(findings->items[i].check, check))
+            return true;
+    return false;
 }
 
 bool findings_invalidate(const struct findings *findings) {

@@ -20,6 +20,7 @@ struct findings {
 __attribute__((format(printf, 4, 5))) void findings_add(struct findings *findings,
                                                         const char *check, enum level level,
                                                         const char *format, ...);
+bool findings_has(const struct findings *findings, const char *check);
 bool findings_invalidate(const struct findings *findings);
 const char *level_name(enum level level);
 void findings_fini(struct findings *findings);

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const struct stats unknown = {0, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+static const struct stats unknown = {0, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
 
 static int ascending(const void *left, const void *right) {
     double a = *(const double *)left, b = *(const double *)right;
@@ -32,8 +32,13 @@ struct stats stats_of(double *values, size_t count) {
     double sum = 0;
     for (size_t i = 0; i < count; i++)
         sum += values[i];
+    double mean = sum / (double)count, squares = 0;
+    for (size_t i = 0; i < count; i++)
+        squares += (values[i] - mean) * (values[i] - mean);
     return (struct stats){.count = (int64_t)count,
-                          .mean = sum / (double)count,
+                          .margin = student_t((int64_t)count - 1) *
+                                    sqrt(ratio(squares, (double)count * (double)(count - 1))),
+                          .mean = mean,
                           .min = values[0],
                           .p50 = quantile_of(values, count, 0.5),
                           .p90 = quantile_of(values, count, 0.9),
@@ -47,6 +52,7 @@ struct stats stats_of_histogram_ms(const struct histogram *histogram) {
     if (!tally->count)
         return unknown;
     return (struct stats){.count = tally->count,
+                          .margin = NAN,
                           .mean = ns_to_ms(tally->sum_ns) / (double)tally->count,
                           .min = ns_to_ms(tally->min_ns),
                           .p50 = histogram_quantile_ns(histogram, 0.5) / 1e6,
@@ -58,4 +64,12 @@ struct stats stats_of_histogram_ms(const struct histogram *histogram) {
 
 double ratio(double numerator, double denominator) {
     return denominator > 0 ? numerator / denominator : NAN;
+}
+
+double student_t(int64_t degrees) {
+    static const double exact[] = {NAN, 12.706, 4.303, 3.182, 2.776, 2.571};
+    if (degrees < 6)
+        return exact[max_i64(degrees, 0)];
+    /* Fisher's expansion about the normal point, good to 0.01 from here on. */
+    return 1.96 + 2.372 / (double)degrees + 3.2 / ((double)degrees * (double)degrees);
 }

@@ -8,6 +8,7 @@
 struct stats {
     int64_t count; /* with 0, the rest are NaN */
     double mean, min, p50, p90, p95, p99, max;
+    double margin; /* half the 95% interval of the mean, if the values are independent */
 };
 
 /* Sorts `values`. Percentiles interpolate between ranks, as NumPy's do by default. */
@@ -16,3 +17,5 @@ struct stats stats_of_histogram_ms(const struct histogram *histogram);
 void stats_sort(double *values, size_t count);
 /* NaN unless `denominator` is above 0. */
 double ratio(double numerator, double denominator);
+/* The two-sided 95% point of Student's t; NaN for no degrees of freedom. */
+double student_t(int64_t degrees);

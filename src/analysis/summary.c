@@ -84,6 +84,9 @@ void summary_init(struct summary *summary, const struct point_recording *point,
     summary->itl_ms = stats_of_histogram_ms(&point->itl);
     summary->connect_ms = connect_stats_ms(point);
     summary->trend = trend_of(point);
+    summary->server_side = server_side_of(point);
+    if (point->spec.kind == LOAD_BATCH)
+        summary->rounds = rounds_of(point);
     if (point->spec.kind == LOAD_RATE) {
         summary->rates = arrival_rates_of(point);
         summary->overloaded = point->ending == ENDING_OVERLOADED || backlog_grew(summary);
@@ -100,6 +103,15 @@ void summary_init(struct summary *summary, const struct point_recording *point,
 
 double summary_output_tokens_per_s(const struct summary *summary) {
     return ratio(summary->work.output_tokens, summary->work.seconds);
+}
+
+double summary_prefill_tokens_per_s(const struct summary *summary) {
+    return ratio(1e3 * summary->figures[FIGURE_INPUT_TOKENS].mean,
+                 summary->figures[FIGURE_TTFT].mean);
+}
+
+double summary_decode_tokens_per_s(const struct summary *summary) {
+    return ratio(1e3, summary->figures[FIGURE_TPOT].mean);
 }
 
 void summary_add_energy(struct summary *summary, const struct energy energies[DEVICE_KINDS],

@@ -3,6 +3,8 @@
 
 #include "analysis/energy.h"
 #include "analysis/figures.h"
+#include "analysis/rounds.h"
+#include "analysis/server_side.h"
 #include "analysis/throughput.h"
 #include "analysis/trend.h"
 
@@ -27,6 +29,8 @@ struct summary {
     struct concurrency concurrency;
     struct arrival_rates rates; /* at a rate only */
     struct trend trend;
+    struct rounds rounds; /* of a batch only */
+    struct server_side server_side;
     struct stats figures[FIGURE_COUNT], itl_ms, connect_ms;
     struct {
         double cpu_share, cpu_us_per_token, mean_lateness_ms, max_lateness_ms, stamped_share;
@@ -48,4 +52,7 @@ void summary_add_energy(struct summary *summary, const struct energy energies[DE
                         int64_t gpu_count, double gpu_hour_price);
 bool summary_is_invalid(const struct summary *summary);
 double summary_output_tokens_per_s(const struct summary *summary);
+/* The simple split, for one request. Its prefill includes any queueing, as TTFT does. */
+double summary_prefill_tokens_per_s(const struct summary *summary);
+double summary_decode_tokens_per_s(const struct summary *summary);
 void summary_fini(struct summary *summary);

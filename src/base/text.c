@@ -81,7 +81,7 @@ struct short_text text_figure(double value) {
     struct short_text out = {"-"};
     double size = fabs(value);
     int decimals = size >= 99.95 || size == 0 ? 0 : size >= 9.995 ? 1 : size >= 0.9995 ? 2 : 3;
-    if (size > 0 && size < 0.01)
+    if (size > 0 && size < 0.01 && fabs(size * 1e3 - round(size * 1e3)) > 1e-9)
         decimals = 5;
     if (isfinite(value))
         snprintf(out.text, sizeof out.text, "%.*f", decimals, value);

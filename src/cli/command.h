@@ -17,8 +17,8 @@ struct command {
     int (*main)(char *const *words);
 };
 
-extern const struct command run_command, wait_command, monitor_command, mark_command,
-    energy_command, sim_command;
+extern const struct command run_command, phases_command, wait_command, monitor_command,
+    mark_command, energy_command, sim_command;
 
 /* Reads a plan and hands it to `execute`, unless it is bad or only help is wanted. */
 int command_with_plan(const struct command *command, char *const *words,
@@ -26,6 +26,8 @@ int command_with_plan(const struct command *command, char *const *words,
 /* The same for a command that has settings of its own, and runs no other. */
 int command_with_settings(const struct command *command, char *const *words, void *settings,
                           int (*execute)(const void *settings, const char *operand));
+struct run_program;
+int command_run_program(const struct plan *plan, const struct run_program *program);
 /* Prints the error, and returns the exit status for it, or for `signal` if that is not 0. */
 int command_fail(const struct error *err, int signal);
 /* Writes and frees `text`. Returns `status`, unless the results could not be written. */

@@ -5,8 +5,9 @@
 #include "cli/command.h"
 #include "server/keeper.h"
 
-static const struct command *const commands[] = {&run_command,  &wait_command,   &monitor_command,
-                                                 &mark_command, &energy_command, &sim_command};
+static const struct command *const commands[] = {&run_command,     &phases_command, &wait_command,
+                                                 &monitor_command, &mark_command,   &energy_command,
+                                                 &sim_command};
 
 static int print_overview(int status) {
     struct buf text = {0};

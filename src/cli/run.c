@@ -1,7 +1,7 @@
-#include "run/run.h"
 #include "cli/command.h"
 #include "report/console.h"
 #include "report/terminal.h"
+#include "run/sweep.h"
 
 static int report(const struct run *run, int status) {
     if (run->saved)
@@ -16,16 +16,18 @@ static int report(const struct run *run, int status) {
     return command_print(&text, status);
 }
 
-static int execute(const struct plan *plan) {
+int command_run_program(const struct plan *plan, const struct run_program *program) {
     struct run run;
     struct error err;
-    bool ok = run_execute(&run, plan, &err);
+    bool ok = run_execute(&run, plan, program, &err);
     int status = report(&run, result_is_invalid(&run.result) ? EXIT_NO_MEASUREMENT : EXIT_GOOD);
     if (!ok)
         status = command_fail(&err, run.target.waiter.signal);
     run_fini(&run);
     return status;
 }
+
+static int execute(const struct plan *plan) { return command_run_program(plan, &sweep_program); }
 
 static int run_main(char *const *words) { return command_with_plan(&run_command, words, execute); }
 

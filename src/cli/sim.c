@@ -26,6 +26,10 @@ static const struct option rows[] = {
      .help = "The standard deviation of a step's cost."},
     {"seed", "N", parse_whole_number, AT(costs.seed), .fallback = "0", .help = "Fixes the noise."},
 
+    {.help = "Metrics, at /metrics"},
+    {"triton-metrics", NULL, parse_switch, AT(triton_metrics),
+     .help = "Show Triton's, which time only the hand-off, in place of vLLM's."},
+
     {.help = "Power meter, at /dcgm/metrics"},
     {"idle-watts", "N", parse_count, AT(idle_w), "100", .help = "While loading or idle."},
     {"peak-watts", "N", parse_count, AT(peak_w), "700",

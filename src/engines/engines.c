@@ -31,6 +31,7 @@ const struct engine engines[] = {
         .health_route = "/health",
         .version = {{"/props", "build_info"}},
         .context_tokens = {"/props", "default_generation_settings.n_ctx"},
+        .slots = {"/props", "total_slots"},
         .context_remedy = "-c, which is shared out among the -np slots",
         .tokenize_field = "content",
         .fields = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS,
@@ -40,6 +41,7 @@ const struct engine engines[] = {
         .owned_by = "tensorrt_llm",
         .health_route = "/health",
         .version = {{"/version", "version"}},
+        .metrics_route = "/prometheus/metrics", /* its /metrics is JSON */
         .context_remedy = "--max_seq_len",
         .fields = EVERY_FIELD,
     },
@@ -48,6 +50,16 @@ const struct engine engines[] = {
         .owned_by = "Triton Inference Server",
         .health_route = "/health/ready",
         .fields = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS,
+    },
+    {
+        .name = "triton",
+        .mark = {"/v2", "name"},
+        .mark_value = "triton",
+        .health_route = "/v2/health/ready",
+        .version = {{"/v2", "version"}},
+        .fields = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS,
+        .metrics_on_own_port = true,
+        .speaks_triton = true,
     },
     {
         .name = "megatron",
@@ -97,4 +109,11 @@ const struct engine *engine_named(const char *name) {
         if (!strcmp(engines[i].name, name))
             return &engines[i];
     return NULL;
+}
+
+const struct engine *engine_that_speaks_triton(void) {
+    const struct engine *engine = engines;
+    while (!engine->speaks_triton)
+        engine++;
+    return engine;
 }

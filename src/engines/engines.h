@@ -24,10 +24,13 @@ struct engine {
     const char *health_route; /* NULL if it has none */
     struct engine_fact version[2];
     struct engine_fact context_tokens; /* besides max_model_len in /v1/models */
+    struct engine_fact slots;          /* how many requests it serves at once */
+    const char *metrics_route;         /* if it is not /metrics */
     const char *context_remedy;
     const char *tokenize_field; /* of POST /tokenize; NULL if it has none */
     unsigned fields;
-    bool simulated;
+    bool simulated, metrics_on_own_port;
+    bool speaks_triton; /* its own API, and no OpenAI one */
 };
 
 extern const struct engine engines[];
@@ -35,4 +38,6 @@ extern const size_t engine_count;
 /* Stands for any server that is not recognised. */
 extern const struct engine *const engine_unknown;
 
+/* Triton has two rows, one for each of its front ends. This gives the OpenAI one. */
 const struct engine *engine_named(const char *name);
+const struct engine *engine_that_speaks_triton(void);

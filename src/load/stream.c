@@ -57,6 +57,8 @@ static void account_for_output(struct stream *stream, int64_t unwatched_ns) {
         stream->window_weight += weight;
     if (!stream->seen_events)
         stream->record.first_blur_ns = blur_ns(stream, reply->bytes_to_first, unwatched_ns);
+    if (!stream->seen_events && stream->record.round)
+        closed_loop_note_first_output(stream->worker, stream);
     stream->record.last_blur_ns = blur_ns(stream, reply->bytes_to_last, unwatched_ns);
     reserve_gaps(stream, (size_t)reply->events);
     for (; stream->gaps.count < reply->events - 1; gap_ns = 0) {
@@ -99,6 +101,7 @@ static void complete_record(struct stream *stream, int64_t done_ns) {
     }
     record->status = (uint16_t)client->reader.status;
     record->outcome = (uint8_t)reply->outcome;
+    record->timings = reply->timings;
     record->resent = client->resent;
 }
 
@@ -111,6 +114,8 @@ static void finish(struct stream *stream, enum outcome transport, const char *re
     if (reply->events > stream->seen_events)
         account_for_output(stream, 0);
     complete_record(stream, done_ns);
+    if (stream->record.round)
+        closed_loop_note_end(worker, stream);
     if (reply->outcome != OUTCOME_OK)
         stream->record.message = point_recording_keep_message(point, buf_text(&reply->message));
     if (record_is_measured_ok(&stream->record)) {

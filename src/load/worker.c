@@ -9,7 +9,8 @@ struct request_record worker_draw_request(struct worker *worker, enum stage stag
     struct request_record request = {.stage = (uint8_t)stage,
                                      .input_tokens = UNKNOWN_COUNT,
                                      .cached_tokens = UNKNOWN_COUNT,
-                                     .output_tokens = UNKNOWN_COUNT};
+                                     .output_tokens = UNKNOWN_COUNT,
+                                     .timings = NO_TIMINGS};
     request.asked_input_tokens = range_draw(worker->point->spec.lengths.input, &random);
     request.asked_output_tokens = range_draw(worker->point->spec.lengths.output, &random);
     return request;

@@ -109,7 +109,7 @@ bool options_parse(const struct option_table *table, char *const *words, void *t
     *arguments = (struct arguments){.given = json_object()};
     secrets_find_in_words(words); /* before any can appear in a message */
     for (const struct option *row = table->rows; row < table->rows + table->count; row++)
-        if (row->fallback && !apply(row, row->fallback, target, err))
+        if (row->fallback && options_has(table, row) && !apply(row, row->fallback, target, err))
             return false;
     for (; *words && !arguments->rest && !arguments->wants_help; words++) {
         if (!strcmp(*words, "--"))

@@ -20,7 +20,8 @@ static bool check_combinations(const struct plan *plan, struct error *err) {
             return fail(err, "--%s and --%s cannot go together; leave one out", rivals[i][0],
                         rivals[i][1]);
     for (size_t i = 0; i < COUNT_OF(needs); i++)
-        if (options_given(given, needs[i][0]) && !options_given(given, needs[i][1]))
+        if (plan->table == &run_options && options_given(given, needs[i][0]) &&
+            !options_given(given, needs[i][1]))
             return fail(err, "--%s applies only with --%s; add that, or leave it out", needs[i][0],
                         needs[i][1]);
     for (size_t i = 0; i < COUNT_OF(for_launches); i++)
@@ -71,7 +72,8 @@ bool plan_read(struct plan *plan, const struct option_table *table, char *const 
         return fail(err, "wait launches nothing; to launch a server, use llmdyno run");
     if (plan->command && !*plan->command)
         return fail(err, "nothing follows --; put a command there");
-    if (plan->power_interval_ns < 10 * NS_PER_MS || plan->power_interval_ns > 2 * NS_PER_S)
+    if (table != &wait_options &&
+        (plan->power_interval_ns < 10 * NS_PER_MS || plan->power_interval_ns > 2 * NS_PER_S))
         return fail(
             err,
             "--power-interval must be from 10ms to 2s, since gaps of over 3 s are not bridged");
@@ -121,6 +123,7 @@ json_t *plan_to_json(const struct plan *plan) {
 
 void plan_fini(struct plan *plan) {
     free(plan->headers.items);
+    free(plan->metrics_urls.items);
     power_requests_fini(&plan->power);
     json_decref(plan->extra_body);
     free(plan->concurrency.items);

@@ -9,7 +9,7 @@ struct plan {
     const char *url, *model, *api, *length_field, *ca_file;
     const struct engine *engine;
     bool no_stream;
-    struct text_list headers;
+    struct text_list headers, metrics_urls;
     json_t *extra_body;
     /* Its life */
     char *const *command; /* NULL to attach */
@@ -45,7 +45,7 @@ struct plan {
     struct arguments arguments;
 };
 
-extern const struct option_table run_options, wait_options, monitor_options;
+extern const struct option_table run_options, phases_options, wait_options, monitor_options;
 
 /* The plan borrows `words`, and must not move afterwards. */
 bool plan_read(struct plan *plan, const struct option_table *table, char *const *words,

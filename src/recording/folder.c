@@ -39,8 +39,8 @@ static bool claim(struct folder *folder, struct error *err) {
     /* Some network file systems have no locks, which is no reason to stop. */
     if (flock(folder->lock_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
         return fail(err, "another run is writing to %s", folder->path);
-    static const char *const run_files[] = {"result.json", "points.jsonl", "requests.jsonl",
-                                            "telemetry.csv", "marks.txt"};
+    static const char *const run_files[] = {"result.json",   "points.jsonl",       "requests.jsonl",
+                                            "telemetry.csv", "server_metrics.csv", "marks.txt"};
     for (size_t i = 0; i < COUNT_OF(run_files); i++)
         if (folder_has(folder, run_files[i]))
             return fail(err, "%s already holds a run", folder->path);

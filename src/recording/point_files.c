@@ -39,6 +39,23 @@ static void add_name(struct buf *line, const char *key, const char *name) {
     buf_add_text(line, "\"");
 }
 
+/* These apply to few requests, and are left out of the rest. */
+static void add_extras(struct buf *line, const struct request_record *request) {
+    static const char *const timing_keys[TIMING_KINDS] = {"server_queue_ms", "server_prefill_ms",
+                                                          "server_decode_ms", "drafted_tokens",
+                                                          "accepted_tokens"};
+    for (enum timing timing = 0; timing < TIMING_KINDS; timing++)
+        if (!isnan(request->timings.values[timing]))
+            buf_printf(line, ",\"%s\":%.9g", timing_keys[timing], request->timings.values[timing]);
+    if (request->round) {
+        add_count(line, "round", request->round);
+        add_count(line, "together_gaps", request->together_gaps);
+        add_ms(line, "together_ms", true, request->together_ns);
+    }
+    if (request->intrudes)
+        add_raw(line, "intrudes", "true");
+}
+
 static void add_request(struct buf *line, const struct request_record *request, int64_t origin_ns) {
     int64_t start_ns = request->start_ns;
     add_name(line, "stage", stage_name(request->stage));
@@ -68,6 +85,7 @@ static void add_request(struct buf *line, const struct request_record *request, 
     add_decimal(line, "window_tokens", request->events, llround(request->window_tokens * 1e6), 6);
     add_raw(line, "estimated", request->estimated ? "true" : "false");
     add_raw(line, "resent", request->resent ? "true" : "false");
+    add_extras(line, request);
 }
 
 static bool append_requests(const struct folder *folder, size_t index,
@@ -108,9 +126,18 @@ json_t *point_spec_to_json(const struct point_spec *spec) {
                             spec->max_concurrency ? json_integer(spec->max_concurrency)
                                                   : json_null());
     }
-    return json_pack("{s:s,s:i,s:o,s:{s:o,s:o}}", "label", spec->label, "repeat", spec->repeat,
-                     "load", load, "workload", "input_tokens", range_to_json(spec->lengths.input),
-                     "output_tokens", range_to_json(spec->lengths.output));
+    json_t *workload = OBJECT_OF({"kind", json_string("synthetic")},
+                                 {"input_tokens", range_to_json(spec->lengths.input)},
+                                 {"output_tokens", range_to_json(spec->lengths.output)});
+    json_t *json =
+        OBJECT_OF({"label", json_string(spec->label)}, {"repeat", json_integer(spec->repeat)},
+                  {"load", load}, {"workload", workload});
+    if (spec->role)
+        json_object_set_new(json, "phase",
+                            OBJECT_OF({"role", json_string(role_name(spec->role))},
+                                      {"whole_replies", json_boolean(spec->whole_replies)},
+                                      {"intruder_tokens", json_integer(spec->intruder_tokens)}));
+    return json;
 }
 
 static json_t *tally_to_json(struct tally tally) {
@@ -137,6 +164,15 @@ static json_t *timeline_to_json(const struct timeline *timeline) {
                      tokens);
 }
 
+static json_t *metric_names_to_json(const struct scrapes *scrapes) {
+    json_t *names = json_object();
+    for (enum metric metric = 0; metric < METRIC_KINDS; metric++)
+        if (scrapes->names[metric])
+            json_object_set_new(names, metric_specs[metric].column,
+                                json_string(scrapes->names[metric]));
+    return names;
+}
+
 static json_t *time_to_json(const struct folder *folder, int64_t at_ns) {
     return at_ns ? json_real(ns_to_s(at_ns - folder->origin_ns)) : json_null();
 }
@@ -157,6 +193,7 @@ static json_t *point_to_json(const struct folder *folder, size_t index,
                         {"reads", json_integer(point->reads)},
                         {"stamped_reads", json_integer(point->stamped_reads)},
                         {"cpu_s", json_real(ns_to_s(point->cpu_ns))},
+                        {"metric_names", metric_names_to_json(&point->scrapes)},
                         {"lateness", tally_to_json(point->lateness)},
                         {"timeline", timeline_to_json(&point->timeline)},
                         {"itl", histogram_to_json(&point->itl)}));

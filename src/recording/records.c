@@ -1,5 +1,6 @@
 #include "recording/records.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -21,6 +22,28 @@ const char *window_kind_name(enum window_kind kind) {
 
 const char *ending_name(enum ending ending) {
     return (const char *[]){"complete", "overloaded", "server-lost"}[ending];
+}
+
+const char *role_name(enum role role) {
+    return (const char *[]){NULL, "prefill", "decode", "interference"}[role];
+}
+
+static void add_range(struct buf *label, const char *name, struct range range) {
+    buf_printf(label, " %s=%d", name, range.min);
+    if (range.max > range.min)
+        buf_printf(label, "-%d", range.max);
+}
+
+void point_spec_set_label(struct point_spec *spec) {
+    struct buf label = {0};
+    if (spec->role)
+        buf_printf(&label, "%s ", role_name(spec->role));
+    buf_printf(&label, "%s=%.10g", load_kind_name(spec->kind), spec->load);
+    add_range(&label, "in", spec->lengths.input);
+    add_range(&label, "out", spec->lengths.output);
+    snprintf(spec->label, sizeof spec->label, "%s%s", buf_text(&label),
+             spec->whole_replies ? " unstreamed" : "");
+    buf_fini(&label);
 }
 
 struct point_recording *point_recording_new(const struct point_spec *spec) {
@@ -51,5 +74,6 @@ void point_recording_free(struct point_recording *point) {
         free(point->messages[i]);
     free(point->messages);
     free(point->requests);
+    free(point->scrapes.items);
     free(point);
 }

@@ -3,7 +3,9 @@
 
 #include "base/outcome.h"
 #include "base/range.h"
+#include "base/timings.h"
 #include "recording/histogram.h"
+#include "recording/scrapes.h"
 #include "recording/timeline.h"
 
 enum { RECORDING_FORMAT = 1 };
@@ -18,11 +20,15 @@ enum stage {
 };
 enum load_kind { LOAD_CONCURRENCY, LOAD_BATCH, LOAD_RATE };
 enum window_kind { WINDOW_STEADY, WINDOW_WHOLE };
+/* What a point of `llmdyno phases` is for. */
+enum role { ROLE_NONE, ROLE_PREFILL, ROLE_DECODE, ROLE_INTERFERENCE };
 enum ending { ENDING_COMPLETE, ENDING_OVERLOADED, ENDING_SERVER_LOST };
 
 const char *stage_name(enum stage stage);
 const char *load_kind_name(enum load_kind kind);
 const char *window_kind_name(enum window_kind kind);
+/* NULL for ROLE_NONE. */
+const char *role_name(enum role role);
 const char *ending_name(enum ending ending);
 
 /* A stage lasts until all three are reached. */
@@ -42,7 +48,12 @@ struct point_spec {
     struct lengths lengths;
     enum window_kind window;
     struct extent warmup, measure;
+    enum role role;
+    bool whole_replies;      /* although the run streams */
+    int32_t intruder_tokens; /* a prompt sent into each round of a batch once it is decoding */
 };
+
+void point_spec_set_label(struct point_spec *spec);
 
 /* A time of 0 never came. A count below 0 is unknown. */
 struct request_record {
@@ -57,10 +68,15 @@ struct request_record {
     int32_t asked_input_tokens, asked_output_tokens;
     int32_t input_tokens, cached_tokens, output_tokens, decode_tokens, hidden_tokens;
     int32_t events, first_event_tokens;
+    /* In a batch: its round, from 1, and its gaps while every request of that round was decoding.
+     */
+    int32_t round, together_gaps;
+    int64_t together_ns;
+    struct timings timings;
     uint16_t status;
     uint16_t message; /* 1 + its index in the point's messages, or 0 */
     uint8_t stage, outcome;
-    bool estimated, resent;
+    bool estimated, resent, intrudes;
 };
 
 struct point_recording {
@@ -73,6 +89,7 @@ struct point_recording {
     char **messages;
     size_t message_count;
     struct histogram itl; /* of measured requests that succeeded */
+    struct scrapes scrapes;
     struct timeline timeline;
     struct tally lateness; /* how long the loop left its sockets unwatched, each turn */
     int64_t reads, stamped_reads, cpu_ns;

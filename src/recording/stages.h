@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "recording/records.h"
+#include "recording/folder.h"
 
 enum { NO_POINT = -1, MAX_STAGE_NAME_BYTES = 64 };
 
@@ -18,8 +18,10 @@ struct stage_marks {
 };
 
 void stage_marks_add(struct stage_marks *marks, int64_t at_ns, int point, const char *stage);
-/* Marks a point's warm-up, window and cool-down. */
-void stage_marks_add_point(struct stage_marks *marks, int index,
-                           const struct point_recording *point);
-/* Appends the "point,stage" cells of a CSV row. There must be a mark. */
-void stage_marks_add_cells(const struct stage_marks *marks, int64_t at_ns, struct buf *row);
+/* Marks a point's window, and its cool-down after it. */
+void stage_marks_add_window(struct stage_marks *marks, int index,
+                            const struct point_recording *point);
+#define STAGE_COLUMNS "timestamp,point,stage"
+/* Appends those cells of a CSV row. There must be a mark. */
+void stage_marks_add_cells(const struct stage_marks *marks, const struct folder *folder,
+                           int64_t at_ns, struct buf *row);

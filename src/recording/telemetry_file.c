@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 static void add_header(struct buf *rows) {
-    buf_add_text(rows, "timestamp,point,stage,source,uuid,index");
+    buf_add_text(rows, STAGE_COLUMNS ",source,uuid,index");
     for (enum reading reading = 0; reading < READING_COUNT; reading++)
         buf_printf(rows, ",%s", reading_name(reading));
     buf_add_text(rows, "\n");
@@ -11,9 +11,7 @@ static void add_header(struct buf *rows) {
 
 static void add_row(struct buf *rows, const struct folder *folder, const struct stage_marks *marks,
                     const struct device *device, const struct sample *sample) {
-    text_add_decimal(rows, folder_unix_ns(folder, sample->at_ns) / NS_PER_US, 6);
-    buf_add_text(rows, ",");
-    stage_marks_add_cells(marks, sample->at_ns, rows);
+    stage_marks_add_cells(marks, folder, sample->at_ns, rows);
     buf_printf(rows, ",%s,", device->source);
     text_add_csv_cell(rows, device->uuid);
     buf_add_text(rows, ",");

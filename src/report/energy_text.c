@@ -11,17 +11,12 @@ void energy_text_add_headings(struct table *table) {
 }
 
 void energy_text_add_cells(struct table *table, const struct energy *energy) {
-    double busy = 0, capped = 0, count = (double)energy->device_count;
-    for (size_t i = 0; i < energy->device_count; i++) {
-        busy += energy->devices[i].energy.utilization_percent;
-        capped += 100 * energy->devices[i].energy.power_capped_share;
-    }
     table_figure(table, energy->seconds);
     table_figure(table, energy->joules);
     table_figure(table, energy->joules / energy->seconds);
     table_figure(table, energy->peak_w);
-    table_count(table, busy / count);
-    table_count(table, capped / count);
+    table_count(table, energy_busy_percent(energy));
+    table_count(table, energy_capped_percent(energy));
 }
 
 void energy_text_write_devices(const struct energy *energy, struct buf *out) {

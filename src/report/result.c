@@ -5,6 +5,8 @@
 #include "base/json.h"
 #include "recording/point_files.h"
 #include "report/energy_json.h"
+#include "report/phases_report.h"
+#include "report/server_json.h"
 
 static json_t *stats_to_json(const struct stats *stats) {
     if (!stats->count)
@@ -95,6 +97,11 @@ static json_t *rates_to_json(const struct summary *point) {
                      {"achieved_per_s", number_to_json(point->rates.achieved_per_s)});
 }
 
+static json_t *split_to_json(const struct summary *point) {
+    return OBJECT_OF({"prefill_tokens_per_s", number_to_json(summary_prefill_tokens_per_s(point))},
+                     {"decode_tokens_per_s", number_to_json(summary_decode_tokens_per_s(point))});
+}
+
 static json_t *point_to_json(const struct result *result, const struct summary *point) {
     json_t *json = point_spec_to_json(&point->spec);
     json_object_update_new(json,
@@ -117,7 +124,8 @@ static json_t *point_to_json(const struct result *result, const struct summary *
                   {"rate", rates_to_json(point)},
                   {"all_stages", throughput_to_json(&point->all_work)},
                   {"client", client_to_json(point)}, {"per_gpu", per_gpu_to_json(point)},
-                  {"cost", cost_to_json(point)}, {"server_side", json_null()}));
+                  {"cost", cost_to_json(point)}, {"split", split_to_json(point)},
+                  {"server_side", server_side_to_json(&point->server_side)}));
     json_object_update_new(json, energies_to_json(point->energies, &point->work));
     json_object_set_new(json, "findings", findings_to_json(&point->findings));
     return json;
@@ -128,7 +136,7 @@ json_t *result_to_json(const struct result *result) {
     json_t *points = json_array();
     for (size_t i = 0; i < result->point_count; i++)
         json_array_append_new(points, point_to_json(result, &result->points[i]));
-    return OBJECT_OF(
+    json_t *json = OBJECT_OF(
         {"format", json_integer(RECORDING_FORMAT)}, {"llmdyno", json_string(LLMDYNO_VERSION)},
         {"status", json_string(statuses[result->status])}, {"error", text_to_json(result->error)},
         {"simulated", json_boolean(result->simulated)},
@@ -136,6 +144,17 @@ json_t *result_to_json(const struct result *result) {
         {"host", json_cleaned(result->host)}, {"server", json_cleaned(result->server)},
         {"power", json_cleaned(result->power)},
         {"startup", energies_to_json(result->startup, NULL)}, {"points", points});
+    if (result->profiles_phases) {
+        struct phases phases;
+        phases_init(&phases, result->points, result->point_count);
+        json_object_set_new(json, "phases", phases_to_json(&phases));
+        phases_fini(&phases);
+    }
+    return json;
+}
+
+bool result_has_repeats(const struct result *result) {
+    return result->point_count && result->points[result->point_count - 1].spec.repeat > 1;
 }
 
 bool result_is_invalid(const struct result *result) {

@@ -12,7 +12,7 @@ struct result {
     char *error;
     json_t *plan, *host, *server, *power;
     struct energy startup[DEVICE_KINDS];
-    bool simulated;
+    bool simulated, profiles_phases;
     int64_t origin_ns; /* the run's start, on the recording's clock */
     double origin_unix_s;
     struct summary *points;
@@ -20,5 +20,6 @@ struct result {
 };
 
 json_t *result_to_json(const struct result *result);
+bool result_has_repeats(const struct result *result);
 bool result_is_invalid(const struct result *result);
 void result_fini(struct result *result);

@@ -16,6 +16,7 @@ void table_cell(struct table *table, const char *format, ...) {
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     assert(table->column < TABLE_MAX_COLUMNS);
+    table->has_value[table->column] |= strcmp(text, "-") != 0;
     size_t start = table->cells.len, *width = &table->widths[table->column++];
     text_add_clean(&table->cells, span_of(text), MAX_CELL_BYTES);
     if (table->cells.len - start > *width)
@@ -36,10 +37,29 @@ void table_end_row(struct table *table) {
     table->column = 0;
 }
 
+void table_end_headings(struct table *table) {
+    table_end_row(table);
+    memset(table->has_value, 0, sizeof table->has_value);
+}
+
+void table_headings(struct table *table, const char *const *headings) {
+    for (; *headings; headings++)
+        table_cell(table, "%s", *headings);
+    table_end_headings(table);
+}
+
+bool table_has_values(const struct table *table) {
+    return memchr(table->has_value + 1, true, sizeof table->has_value - 1);
+}
+
+static bool is_shown(const struct table *table, size_t column) {
+    return !table->drops_unknown_columns || table->has_value[column];
+}
+
 static int gap_that_fits(const struct table *table) {
     size_t roomy = 0;
     for (size_t i = 0; i < TABLE_MAX_COLUMNS && table->widths[i]; i++)
-        roomy += table->widths[i] + (i ? 2 : 0);
+        roomy += is_shown(table, i) ? table->widths[i] + (i ? 2 : 0) : 0;
     return roomy > TEXT_COLUMNS ? 1 : 2;
 }
 
@@ -50,7 +70,8 @@ void table_write(struct table *table, struct buf *out) {
         size_t column = 0;
         for (struct span cell; span_split(&row, "\t", &cell) && row.at; column++) {
             int width = (int)table->widths[column];
-            buf_printf(out, "%*.*s", column ? width + gap : -width, (int)cell.len, cell.at);
+            if (is_shown(table, column))
+                buf_printf(out, "%*.*s", column ? width + gap : -width, (int)cell.len, cell.at);
         }
         while (out->len && out->at[out->len - 1] == ' ')
             out->len--;

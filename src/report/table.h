@@ -9,6 +9,7 @@ enum { TABLE_MAX_COLUMNS = 24, TEXT_COLUMNS = 100 };
 struct table {
     struct buf cells; /* a tab after each, and a newline after each row */
     size_t column, widths[TABLE_MAX_COLUMNS];
+    bool drops_unknown_columns, has_value[TABLE_MAX_COLUMNS];
 };
 
 __attribute__((format(printf, 2, 3))) void table_cell(struct table *table, const char *format, ...);
@@ -16,6 +17,12 @@ __attribute__((format(printf, 2, 3))) void table_cell(struct table *table, const
 void table_figure(struct table *table, double value);
 void table_count(struct table *table, double value);
 void table_end_row(struct table *table);
+/* Ends the last row of headings. */
+void table_end_headings(struct table *table);
+/* A whole row of them; the list ends with NULL. */
+void table_headings(struct table *table, const char *const *headings);
+/* Whether any column but the first has a value. */
+bool table_has_values(const struct table *table);
 /* Also frees the table. */
 void table_write(struct table *table, struct buf *out);
 

@@ -4,13 +4,14 @@
 #include "recording/folder.h"
 #include "report/result.h"
 #include "run/power.h"
-#include "run/sweep.h"
+
 #include "run/target.h"
+#include "telemetry/scraper.h"
 
 /* Must not move once it is in use. */
 struct run {
     const struct plan *plan;
-    struct sweep sweep;
+    struct scraper scraper;
     struct target target;
     struct folder folder;
     struct power power;
@@ -20,6 +21,21 @@ struct run {
     bool saved; /* result.json exists */
 };
 
+/* Which points to run. */
+struct run_program {
+    int64_t (*most_streams)(const struct plan *plan);
+    /* Called once the server is ready. It calls run_prepare, and then run_point for each point. */
+    bool (*measure)(struct run *run, struct error *err);
+};
+
 /* Whatever it returns, `result` holds the points that finished, and the server has been stopped. */
-bool run_execute(struct run *run, const struct plan *plan, struct error *err);
+bool run_execute(struct run *run, const struct plan *plan, const struct run_program *program,
+                 struct error *err);
 void run_fini(struct run *run);
+
+/* For programs and points. */
+bool run_check_context(const struct run *run, int32_t tokens, struct error *err);
+/* Measures idle power, calibrates prompts of these lengths, and finds the metrics page. */
+bool run_prepare(struct run *run, struct range input, struct error *err);
+bool run_prompt_fits(struct run *run, int32_t tokens);
+bool run_save(struct run *run, struct error *err);

@@ -1,14 +1,14 @@
 #include "run/sweep.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 #include "base/memory.h"
+#include "run/point.h"
 
 #define DEFAULT_DURATION_NS (10 * NS_PER_S)
 
 enum {
-    OWN_FILES = 32,
+
     OPEN_SWEEP_STEPS = 9, /* 1 to 256 */
     WARMUP_PER_STREAM = 2,
     MEASURED_PER_STREAM = 5,
@@ -25,24 +25,12 @@ static const struct number_list *loads_of(const struct plan *plan) {
                                           &plan->rate}[kind_of(plan)];
 }
 
-bool sweep_init(struct sweep *sweep, const struct plan *plan, int64_t file_limit,
-                struct error *err) {
+static int64_t most_streams(const struct plan *plan) {
     const struct number_list *loads = loads_of(plan);
-    *sweep = (struct sweep){.plan = plan, .repeat = 1};
-    sweep->steps = alloc_zeroed(plan->lengths.count, sizeof *sweep->steps);
-    for (size_t i = 0; i < plan->lengths.count; i++)
-        sweep->steps[i] = loads->count ? loads->count : OPEN_SWEEP_STEPS;
-    int64_t streams = max_i64(plan->max_concurrency, 1);
+    int64_t streams = loads->count ? plan->max_concurrency : 1 << (OPEN_SWEEP_STEPS - 1);
     for (size_t i = 0; kind_of(plan) != LOAD_RATE && i < loads->count; i++)
         streams = max_i64(streams, llround(loads->items[i]));
-    if (!loads->count)
-        streams = 1 << (OPEN_SWEEP_STEPS - 1);
-    if (streams + OWN_FILES > file_limit)
-        return fail(err,
-                    "%" PRId64 " streams need %" PRId64 " open files, but the limit is %" PRId64
-                    "; raise the hard limit (ulimit -Hn), or ask for fewer streams",
-                    streams, streams + OWN_FILES, file_limit);
-    return true;
+    return streams;
 }
 
 static struct extent extent_of(const struct amount *amount, int64_t streams, bool counts_rounds) {
@@ -68,63 +56,64 @@ static void set_extents(const struct plan *plan, struct point_spec *spec) {
         spec->measure = (struct extent){MEASURED_PER_STREAM * streams, DEFAULT_DURATION_NS, 0};
 }
 
-static void add_range(struct buf *label, const char *name, struct range range) {
-    buf_printf(label, " %s=%d", name, range.min);
-    if (range.max > range.min)
-        buf_printf(label, "-%d", range.max);
-}
-
-static void describe(const struct sweep *sweep, struct point_spec *spec) {
-    const struct plan *plan = sweep->plan;
+static struct point_spec spec_of(const struct plan *plan, int repeat, size_t pair, size_t step) {
     const struct number_list *loads = loads_of(plan);
-    *spec =
-        (struct point_spec){.repeat = sweep->repeat,
-                            .kind = kind_of(plan),
-                            .load = loads->count ? loads->items[sweep->step] : 1 << sweep->step,
-                            .arrival_shape = plan->arrival_shape,
-                            .max_concurrency = (int32_t)plan->max_concurrency,
-                            .lengths = plan->lengths.items[sweep->pair],
-                            .window = strcmp(plan->window, "whole") ? WINDOW_STEADY : WINDOW_WHOLE};
-    set_extents(plan, spec);
-    struct buf label = {0};
-    buf_printf(&label, "%s=%.10g", load_kind_name(spec->kind), spec->load);
-    add_range(&label, "in", spec->lengths.input);
-    add_range(&label, "out", spec->lengths.output);
-    snprintf(spec->label, sizeof spec->label, "%s", buf_text(&label));
-    buf_fini(&label);
+    struct point_spec spec = {.repeat = repeat,
+                              .kind = kind_of(plan),
+                              .load = loads->count ? loads->items[step] : 1 << step,
+                              .arrival_shape = plan->arrival_shape,
+                              .max_concurrency = (int32_t)plan->max_concurrency,
+                              .lengths = plan->lengths.items[pair],
+                              .window =
+                                  strcmp(plan->window, "whole") ? WINDOW_STEADY : WINDOW_WHOLE};
+    set_extents(plan, &spec);
+    point_spec_set_label(&spec);
+    return spec;
 }
 
-static void end_open_sweep_at_plateau(struct sweep *sweep, const struct summary *previous) {
-    /* Without counts, requests stand in for tokens. */
-    double speed = summary_output_tokens_per_s(previous);
-    if (isnan(speed))
-        speed = ratio(previous->work.requests, previous->work.seconds);
-    if (speed > (sweep->step ? sweep->best_speed * least_growth : 0))
-        sweep->best_speed = speed;
-    else
-        sweep->steps[sweep->pair] = sweep->step + 1;
+/* Without counts, requests stand in for tokens. */
+static double speed_of(const struct summary *point) {
+    double speed = summary_output_tokens_per_s(point);
+    return isnan(speed) ? ratio(point->work.requests, point->work.seconds) : speed;
 }
 
-bool sweep_next(struct sweep *sweep, const struct summary *previous, struct point_spec *spec) {
-    const struct plan *plan = sweep->plan;
-    if (previous && !loads_of(plan)->count && sweep->repeat == 1)
-        end_open_sweep_at_plateau(sweep, previous);
-    if (previous && ++sweep->step == sweep->steps[sweep->pair]) {
-        sweep->step = 0;
-        sweep->pair = (sweep->pair + 1) % plan->lengths.count;
-        sweep->repeat += !sweep->pair;
+/* An open sweep finds out its number of `steps` in its first repeat. */
+static bool sweep_loads(struct run *run, int repeat, size_t pair, size_t *steps,
+                        struct error *err) {
+    const struct plan *plan = run->plan;
+    size_t listed = loads_of(plan)->count,
+           point_count = listed * plan->lengths.count * (size_t)plan->repeats;
+    if (repeat == 1)
+        *steps = listed ? listed : OPEN_SWEEP_STEPS;
+    double best_speed = 0;
+    for (size_t step = 0; step < *steps; step++) {
+        struct point_spec spec = spec_of(plan, repeat, pair, step);
+        if (!run_point(run, &spec, point_count, err))
+            return false;
+        double speed = speed_of(&run->result.points[run->result.point_count - 1]);
+        if (!listed && repeat == 1 && !(speed > best_speed * least_growth))
+            *steps = step + 1;
+        best_speed = speed;
     }
-    if (sweep->repeat > plan->repeats)
-        return false;
-    describe(sweep, spec);
     return true;
 }
 
-size_t sweep_point_count(const struct sweep *sweep) {
-    size_t count = 0;
-    for (size_t i = 0; i < sweep->plan->lengths.count; i++)
-        count += sweep->steps[i] * (size_t)sweep->plan->repeats;
-    return loads_of(sweep->plan)->count || sweep->repeat > 1 ? count : 0;
+static bool sweep(struct run *run, struct error *err) {
+    const struct lengths_list *pairs = &run->plan->lengths;
+    struct range input = pairs->items[0].input;
+    for (const struct lengths *pair = pairs->items; pair < pairs->items + pairs->count; pair++) {
+        if (!run_check_context(run, pair->input.max + pair->output.max, err))
+            return false;
+        input.min = (int32_t)min_i64(input.min, pair->input.min);
+        input.max = (int32_t)max_i64(input.max, pair->input.max);
+    }
+    size_t *steps = alloc_zeroed(pairs->count, sizeof *steps);
+    bool ok = run_prepare(run, input, err);
+    for (int repeat = 1; ok && repeat <= run->plan->repeats; repeat++)
+        for (size_t pair = 0; ok && pair < pairs->count; pair++)
+            ok = sweep_loads(run, repeat, pair, &steps[pair], err);
+    free(steps);
+    return ok;
 }
 
-void sweep_fini(struct sweep *sweep) { free(sweep->steps); }
+const struct run_program sweep_program = {most_streams, sweep};

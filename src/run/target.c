@@ -41,12 +41,13 @@ bool target_init(struct target *target, const struct plan *plan, struct error *e
     target->waiter.tick_context = target;
     struct server_settings settings = {
         .endpoint = {plan->url, plan->ca_file, getenv("OPENAI_API_KEY"),
-                     (const char *const *)plan->headers.items, plan->headers.count},
+                     (const char *const *)plan->headers.items, plan->headers.count, NULL},
         .engine = plan->engine,
         .api = api_named(plan->api),
         .model = plan->model,
         .length_field = plan->length_field,
         .stream = !plan->no_stream,
+        .can_do_without_stream = plan->table == &phases_options,
         .extra_body = plan->extra_body,
         .connect_timeout_ns = plan->connect_timeout_ns,
         .request_timeout_ns = plan->timeout_ns,
@@ -123,7 +124,10 @@ static json_t *request_to_json(const struct api_template *template) {
         return json_null();
     return OBJECT_OF({"path", text_to_json(template->path)},
                      {"length_field", json_string(template->choices.length_field)},
-                     {"fields", json_incref(template->fixed_fields)});
+                     {"fields", json_incref(template->fixed_fields)},
+                     {"nested_fields", template->nested_fields
+                                           ? json_incref(template->nested_fields)
+                                           : json_null()});
 }
 
 json_t *target_to_json(const struct target *target) {

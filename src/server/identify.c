@@ -60,7 +60,7 @@ static enum readiness refuse_to_guess(const json_t *models, struct error *err) {
     return NEVER_READY;
 }
 
-static int32_t to_token_count(const json_t *value) {
+static int32_t to_count(const json_t *value) {
     double count = json_number_value(value);
     return count >= 1 && count <= INT32_MAX ? (int32_t)count : 0;
 }
@@ -71,7 +71,7 @@ static enum readiness choose_model(struct server *server, const json_t *models, 
     if (!name && json_array_size(models) > 1)
         return refuse_to_guess(models, err);
     if (!name && models && !json_array_size(models))
-        return server_await(server, "a model", "/v1/models lists none");
+        return server_await(server, "a model", "the server lists none");
     if (!name)
         name = json_string_value(json_object_get(json_array_get(models, 0), "id"));
     free(server->model);
@@ -80,16 +80,50 @@ static enum readiness choose_model(struct server *server, const json_t *models, 
     const json_t *model;
     json_array_foreach (models, index, model)
         if (text_is(json_object_get(model, "id"), name))
-            server->context_tokens = to_token_count(json_object_get(model, "max_model_len"));
-    const struct engine *owner = engine_that_owns(json_array_get(models, 0));
-    server->engine = server->settings.engine ? server->settings.engine
-                     : owner                 ? owner
-                                             : engine_by_mark(server);
-    server->simulated = server->engine->simulated || (owner && owner->simulated);
+            server->context_tokens = to_count(json_object_get(model, "max_model_len"));
     return READY;
 }
 
-enum readiness server_identify(struct server *server, int64_t deadline_ns, struct error *err) {
+/* Its repository's index, in the shape of /v1/models. */
+static json_t *triton_models(struct server *server, int64_t deadline_ns) {
+    struct span body = span_of("{\"ready\":true}");
+    if (!server_fetch(server, "/v2/repository/index", &body, deadline_ns))
+        return NULL;
+    json_t *index = fetch_json(&server->fetcher), *models = json_array(), *entry;
+    size_t i;
+    json_array_foreach (index, i, entry) {
+        json_t *name = json_object_get(entry, "name");
+        bool is_another_version =
+            i && json_equal(name, json_object_get(json_array_get(index, i - 1), "name"));
+        if (!is_another_version)
+            json_array_append_new(models, json_pack("{s:O*}", "id", name));
+    }
+    json_decref(index);
+    return models;
+}
+
+static enum readiness identify_triton(struct server *server, int64_t deadline_ns,
+                                      struct error *err) {
+    json_t *models = server->settings.model ? NULL : triton_models(server, deadline_ns);
+    enum readiness state = choose_model(server, models, err);
+    json_decref(models);
+    if (state != READY)
+        return state;
+    const char *model = server->model;
+    if (!model || strpbrk(model, " \t\r\n?#")) {
+        error_set(err, ERROR_INPUT,
+                  "Triton's routes name the model; give its folder's name with --model");
+        return NEVER_READY;
+    }
+    char *route = format_text("%s%s/ready", apis[API_TRITON].route, model);
+    if (!server_fetch(server, route, NULL, deadline_ns) && server->fetcher.status != 404)
+        state = server_await(server, route, fetch_problem(&server->fetcher));
+    free(route);
+    return state;
+}
+
+static enum readiness identify_openai(struct server *server, int64_t deadline_ns,
+                                      struct error *err) {
     char *path = format_text("%s/models", server->paths.base);
     bool listed = fetch(&server->fetcher, path, NULL, deadline_ns);
     free(path);
@@ -97,9 +131,35 @@ enum readiness server_identify(struct server *server, int64_t deadline_ns, struc
     if (state != READY)
         return state;
     json_t *page = listed ? fetch_json(&server->fetcher) : NULL;
-    state = choose_model(server, json_object_get(page, "data"), err);
+    const json_t *models = json_object_get(page, "data");
+    const struct engine *owner = engine_that_owns(json_array_get(models, 0)),
+                        *named = server->settings.engine;
+    /* "triton" names either front end. */
+    bool is_settled = named && strcmp(named->name, engine_that_speaks_triton()->name) != 0;
+    server->engine = is_settled ? named : owner ? owner : engine_by_mark(server);
+    if (named && !server->engine->speaks_triton)
+        server->engine = named;
+    server->simulated = server->engine->simulated || (owner && owner->simulated);
+    state = server->engine->speaks_triton ? READY : choose_model(server, models, err);
     json_decref(page);
     return state;
+}
+
+enum readiness server_identify(struct server *server, int64_t deadline_ns, struct error *err) {
+    server->engine = server->settings.engine;
+    enum readiness state = server->engine && server->engine->speaks_triton
+                               ? READY
+                               : identify_openai(server, deadline_ns, err);
+    return state == READY && server->engine->speaks_triton
+               ? identify_triton(server, deadline_ns, err)
+               : state;
+}
+
+static void read_count(struct server *server, struct engine_fact fact, int32_t *count) {
+    json_t *value = read_fact(server, fact);
+    if (to_count(value))
+        *count = to_count(value);
+    json_decref(value);
 }
 
 void server_read_details(struct server *server) {
@@ -110,8 +170,6 @@ void server_read_details(struct server *server) {
             server->version = copy_text(json_string_value(version));
         json_decref(version);
     }
-    json_t *context = read_fact(server, engine->context_tokens);
-    if (to_token_count(context))
-        server->context_tokens = to_token_count(context);
-    json_decref(context);
+    read_count(server, engine->context_tokens, &server->context_tokens);
+    read_count(server, engine->slots, &server->slots);
 }

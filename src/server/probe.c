@@ -9,8 +9,6 @@
 /* A reply far past the length asked for shows that the server ignores that field. */
 enum { PROBE_TOKENS = 4, OVERRUN_TOKENS = 2 * PROBE_TOKENS };
 
-static const char *const length_fields[] = {"max_tokens", "max_completion_tokens"};
-
 /* True if the server generated. So few tokens may well show no text, which is no fault here. */
 static bool generate(struct server *server, const struct api_template *template, struct span prompt,
                      int32_t tokens, int64_t deadline_ns) {
@@ -97,9 +95,11 @@ static void search_api(struct search *search, const struct api *api) {
     const struct server_settings *settings = &server->settings;
     struct api_choices choices = {api, server->model,    NULL,
                                   0,   settings->stream, settings->extra_body};
-    unsigned offered = server->engine->fields & (settings->stream ? ~0U : FIELD_IGNORE_EOS);
-    for (size_t i = 0; i < (settings->length_field ? 1 : COUNT_OF(length_fields)); i++) {
-        choices.length_field = settings->length_field ? settings->length_field : length_fields[i];
+    unsigned offered = server->engine->fields &
+                       (settings->stream || api == &apis[API_TRITON] ? ~0U : FIELD_IGNORE_EOS);
+    for (size_t i = 0; i < (settings->length_field ? 1 : COUNT_OF(api->length_fields)); i++) {
+        choices.length_field =
+            settings->length_field ? settings->length_field : api->length_fields[i];
         for (unsigned fields = offered + 1; fields--;) {
             bool is_senseless = fields & FIELD_CONTINUOUS_USAGE && !(fields & FIELD_INCLUDE_USAGE);
             if (fields & ~offered || is_senseless)
@@ -119,7 +119,8 @@ static struct search search_all(struct server *server, int64_t deadline_ns, stru
         .server = server, .deadline_ns = deadline_ns, .state = READY, .err = err};
     server->refusal.len = 0;
     for (size_t i = 0; i < API_COUNT && search.state == READY && !search.found; i++)
-        if (!server->settings.api || server->settings.api == &apis[i])
+        if (server->settings.api ? server->settings.api == &apis[i]
+                                 : server->engine->speaks_triton == (i == API_TRITON))
             search_api(&search, &apis[i]);
     return search;
 }
@@ -141,6 +142,12 @@ enum readiness probe_requests(struct server *server, int64_t deadline_ns, struct
      */
     if (search.found && search.refusal_status)
         search = search_all(server, deadline_ns, err);
+    if (!search.found && search.state == READY && server->settings.stream &&
+        server->settings.can_do_without_stream) {
+        server->settings.stream = false;
+        search = search_all(server, deadline_ns, err);
+        server->settings.stream = true;
+    }
     if (search.found || search.state != READY)
         return search.found ? READY : search.state;
     if (search.saw_fault && search.refusal_status != 401 && search.refusal_status != 403)

@@ -26,19 +26,23 @@ static bool means_no_such_route(int status) {
 /* An engine cannot be recognised while it loads, so unless it is named, every route is tried. */
 static enum readiness check_health(struct server *server, int64_t deadline_ns, struct error *err) {
     const struct engine *named = server->settings.engine;
+    enum readiness verdict = READY;
     for (size_t i = 0; i < engine_count; i++) {
         const char *route = engines[i].health_route;
-        if (!route || (named ? named != &engines[i] : !is_first_with_route(i)))
+        if (!route || (named ? strcmp(named->name, engines[i].name) != 0 : !is_first_with_route(i)))
             continue;
         if (server_fetch(server, route, NULL, deadline_ns))
             return READY;
         enum readiness state = server_judge_failure(server, route, err);
         if (state != READY)
             return state;
+        /* Triton says 400 both of a route that it lacks and when it is not ready. */
         if (!means_no_such_route(server->fetcher.status))
-            return server_await(server, route, fetch_problem(&server->fetcher));
+            verdict = server_await(server, route, fetch_problem(&server->fetcher));
+        if (verdict != READY && server->fetcher.status != 400)
+            break;
     }
-    return READY;
+    return verdict;
 }
 
 static enum readiness check_once(struct server *server, int64_t deadline_ns, struct error *err) {

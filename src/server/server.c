@@ -12,11 +12,21 @@ bool server_init(struct server *server, struct waiter *waiter,
     api_paths_init(&server->paths, server->endpoint.url.path);
     const struct api *named = server->paths.named;
     if (named && settings->api && named != settings->api)
-        return fail(err, "the URL ends in %s, but --api is %s; leave one of them out", named->route,
-                    settings->api->name);
+        return fail(err, "the URL has the route %s, but --api is %s; leave one of them out",
+                    named->route, settings->api->name);
     if (named)
         server->settings.api = named;
+    if (!settings->model)
+        server->settings.model = server->paths.model;
+    if (server->settings.api == &apis[API_TRITON])
+        server->settings.engine = engine_that_speaks_triton();
     return true;
+}
+
+char *server_url_of(const struct server *server, const char *route) {
+    const struct url *url = &server->endpoint.url;
+    return format_text("http%s://%s%s%s%s", url->tls ? "s" : "", url->authority, server->paths.root,
+                       route, url->query);
 }
 
 bool server_fetch(struct server *server, const char *route, const struct span *body,

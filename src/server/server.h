@@ -11,7 +11,7 @@ struct server_settings {
     const struct engine *engine;
     const struct api *api;
     const char *model, *length_field;
-    bool stream;
+    bool stream, can_do_without_stream;
     const json_t *extra_body;
     int64_t connect_timeout_ns, request_timeout_ns;
 };
@@ -24,8 +24,8 @@ struct server {
     struct buf awaited; /* what readiness is waiting for, and what it last saw */
     /* Known once it is ready. */
     const struct engine *engine;
-    char *model, *version;  /* NULL if it does not say */
-    int32_t context_tokens; /* 0 if it does not say */
+    char *model, *version;         /* NULL if it does not say */
+    int32_t context_tokens, slots; /* 0 if it does not say */
     bool simulated;
     struct api_template template;
     struct buf refusal; /* why the request that we would have liked best was turned down */
@@ -37,6 +37,8 @@ bool server_init(struct server *server, struct waiter *waiter,
                  const struct server_settings *settings, struct error *err);
 /* Whether anything at all is serving at the URL. */
 bool server_answers(struct server *server);
+/* The address of a route outside /v1, without credentials. The caller frees it. */
+char *server_url_of(const struct server *server, const char *route);
 /* Hangs up, since some servers spend a thread on each open connection. */
 void server_disconnect(struct server *server);
 void server_fini(struct server *server);

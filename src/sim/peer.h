@@ -3,6 +3,7 @@
 
 #include "base/alarm.h"
 #include "base/waiter.h"
+#include "sim/metrics.h"
 #include "sim/power_meter.h"
 #include "sim/prefix_cache.h"
 #include "sim/sim.h"
@@ -35,6 +36,7 @@ struct sim {
     struct scheduler scheduler;
     struct prefix_cache cache;
     struct power_meter meter;
+    struct sim_metrics metrics;
     LIST_HEAD(, peer) peers;
     struct buf text, out; /* scratch */
 };

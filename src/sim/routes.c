@@ -70,8 +70,8 @@ static void end_object(const struct peer *peer, bool with_usage, struct buf *tex
 }
 
 void routes_send_token(struct job *job, int64_t at_ns) {
-    (void)at_ns;
     struct peer *peer = job->owner;
+    sim_metrics_count(&peer->sim->metrics, job, at_ns);
     struct buf *text = &peer->sim->text, *out = &peer->sim->out;
     peer->generating = job->generated < job->output_tokens;
     if (!peer->stream && peer->generating)
@@ -164,6 +164,13 @@ void routes_serve(struct peer *peer) {
         send_error(peer, 503, "Loading simulated model");
     } else if (span_is(path, "/v1/completions") || span_is(path, "/v1/chat/completions")) {
         serve_generation(peer, span_starts(path, "/v1/chat/"));
+    } else if (span_is(path, "/metrics")) {
+        if (sim->settings.triton_metrics)
+            sim_metrics_write_triton(&sim->metrics, &sim->text);
+        else
+            sim_metrics_write_vllm(&sim->metrics, &sim->scheduler, sim->settings.context_tokens,
+                                   &sim->text);
+        send_text(peer, 200, "text/plain");
     } else if (span_is(path, "/v1/models")) {
         buf_printf(&sim->text,
                    "{\"object\":\"list\",\"data\":[{\"id\":\"" SIM_MODEL "\",\"object\":\"model\","

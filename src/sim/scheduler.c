@@ -18,6 +18,7 @@ void scheduler_add(struct scheduler *scheduler, struct job *job, int64_t now_ns)
     job->prefill_left = (int32_t)max_i64(job->input_tokens - job->cached_tokens, 1);
     job->generated = 0;
     job->scheduled_ns = 0;
+    job->arrived_ns = now_ns;
     job->queued_ns = now_ns + scheduler->costs.overhead_ns;
     TAILQ_INSERT_TAIL(&scheduler->waiting, job, place);
     scheduler->waiting_count++;
@@ -69,6 +70,8 @@ static void end_step(struct scheduler *scheduler) {
         next = TAILQ_NEXT(job, place);
         if (!job->yields)
             continue;
+        if (!job->generated)
+            job->first_token_ns = scheduler->step_end_ns;
         if (++job->generated == job->output_tokens)
             scheduler_remove(scheduler, job);
         scheduler->on_token(job, scheduler->step_end_ns);

@@ -18,6 +18,7 @@ struct job {
     void *owner;
     /* The scheduler's. */
     int32_t prefill_left, generated;
+    int64_t arrived_ns, first_token_ns;
     int64_t queued_ns, scheduled_ns; /* scheduled_ns is 0 while it waits */
     bool yields;                     /* a token, at the end of this step */
     TAILQ_ENTRY(job) place;

@@ -7,6 +7,7 @@
 struct sim_settings {
     const char *host;
     int64_t port, load_time_ns, context_tokens, cache_tokens, idle_w, peak_w;
+    bool triton_metrics;
     struct cost_model costs;
 };
 

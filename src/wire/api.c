@@ -1,11 +1,30 @@
 #include "wire/api.h"
 
-#include "base/memory.h"
+#include "base/json.h"
 #include "engines/engines.h"
 
+static void shape_openai(struct api_template *template, const struct api_paths *paths);
+static void shape_triton(struct api_template *template, const struct api_paths *paths);
+
 const struct api apis[API_COUNT] = {
-    {"completions", "/completions", "\"prompt\":\"", "\""},
-    {"chat", "/chat/completions", "\"messages\":[{\"role\":\"user\",\"content\":\"", "\"}]"},
+    {"completions",
+     "/completions",
+     "\"prompt\":\"",
+     "\"",
+     {"max_tokens", "max_completion_tokens"},
+     shape_openai},
+    {"chat",
+     "/chat/completions",
+     "\"messages\":[{\"role\":\"user\",\"content\":\"",
+     "\"}]",
+     {"max_tokens", "max_completion_tokens"},
+     shape_openai},
+    {"triton",
+     "/v2/models/",
+     "\"text_input\":\"",
+     "\"",
+     {"sampling_parameters", "max_tokens"},
+     shape_triton},
 };
 
 const struct api *api_named(const char *name) {
@@ -25,8 +44,15 @@ static bool cut_suffix(struct span *path, const char *suffix) {
 
 void api_paths_init(struct api_paths *paths, const char *url_path) {
     struct span path = span_of(url_path);
-    paths->named = NULL;
-    for (size_t i = API_COUNT; i-- && !paths->named;) /* the longer route first */
+    const char *triton_route = strstr(url_path, apis[API_TRITON].route);
+    *paths = (struct api_paths){0};
+    if (triton_route) {
+        const char *model = triton_route + strlen(apis[API_TRITON].route);
+        paths->model = span_copy((struct span){model, strcspn(model, "/")});
+        paths->named = &apis[API_TRITON];
+        path.len = (size_t)(triton_route - url_path);
+    }
+    for (size_t i = API_CHAT + 1; i-- && !paths->named;) /* the longer route first */
         if (cut_suffix(&path, apis[i].route))
             paths->named = &apis[i];
     bool versioned = cut_suffix(&path, "/v1") || !paths->named;
@@ -37,26 +63,22 @@ void api_paths_init(struct api_paths *paths, const char *url_path) {
 void api_paths_fini(struct api_paths *paths) {
     free(paths->root);
     free(paths->base);
+    free(paths->model);
     *paths = (struct api_paths){0};
 }
 
 const char *api_reserved_field(const json_t *extra_body) {
-    static const char *const reserved[] = {"prompt", "messages",   "model",
-                                           "stream", "max_tokens", "max_completion_tokens"};
+    static const char *const reserved[] = {"prompt",     "messages",
+                                           "model",      "stream",
+                                           "max_tokens", "max_completion_tokens",
+                                           "text_input", "sampling_parameters"};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         if (json_object_get(extra_body, reserved[i]))
             return reserved[i];
     return NULL;
 }
 
-static json_t *fixed_fields(const struct api_choices *choices) {
-    json_t *fields = json_pack("{s:s*,s:b}", "model", choices->model, "stream", choices->stream);
-    if (choices->stream && choices->fields & FIELD_INCLUDE_USAGE) {
-        json_t *running = choices->fields & FIELD_CONTINUOUS_USAGE ? json_true() : NULL;
-        json_object_set_new(
-            fields, "stream_options",
-            json_pack("{s:b,s:o*}", "include_usage", true, "continuous_usage_stats", running));
-    }
+static void add_generation_fields(json_t *fields, const struct api_choices *choices) {
     if (choices->fields & FIELD_IGNORE_EOS)
         json_object_set_new(fields, "ignore_eos", json_true());
     const char *key;
@@ -67,24 +89,72 @@ static json_t *fixed_fields(const struct api_choices *choices) {
         else
             json_object_set(fields, key, value);
     }
-    return fields;
+}
+
+/* An object's members without its braces. The caller frees them. */
+static char *members_of(const json_t *object) {
+    return must(json_dumps(object, JSON_COMPACT | JSON_EMBED));
+}
+
+static void shape_openai(struct api_template *template, const struct api_paths *paths) {
+    const struct api_choices *choices = &template->choices;
+    json_t *fields = json_pack("{s:s*,s:b}", "model", choices->model, "stream", choices->stream);
+    if (choices->stream && choices->fields & FIELD_INCLUDE_USAGE) {
+        json_t *running = choices->fields & FIELD_CONTINUOUS_USAGE ? json_true() : NULL;
+        json_object_set_new(
+            fields, "stream_options",
+            json_pack("{s:b,s:o*}", "include_usage", true, "continuous_usage_stats", running));
+    }
+    add_generation_fields(fields, choices);
+    template->fixed_fields = fields;
+    template->path = format_text("%s%s", paths->base, choices->api->route);
+    buf_printf(&template->before_length, "\"%s\":", choices->length_field);
+}
+
+/* Without "stream", generate_stream sends one event at the end. Without "exclude_input_in_output",
+ * a whole reply starts with the prompt. */
+static void shape_triton(struct api_template *template, const struct api_paths *paths) {
+    const struct api_choices *choices = &template->choices;
+    json_t *fields =
+        json_pack("{s:b,s:b}", "stream", choices->stream, "exclude_input_in_output", true);
+    if (choices->fields & FIELD_INCLUDE_USAGE)
+        json_object_update_new(fields, json_pack("{s:b,s:b,s:b}", "return_finish_reason", true,
+                                                 "return_num_input_tokens", true,
+                                                 "return_num_output_tokens", true));
+    template->fixed_fields = fields;
+    template->path = format_text("%s%s%s/generate%s", paths->root, choices->api->route,
+                                 choices->model, choices->stream ? "_stream" : "");
+    if (strcmp(choices->length_field, "sampling_parameters") != 0) {
+        add_generation_fields(fields, choices);
+        buf_printf(&template->before_length, "\"%s\":", choices->length_field);
+        return;
+    }
+    /* The vLLM back end reads its fields from JSON inside a string, and then from nowhere else. */
+    template->nested_fields = json_object();
+    add_generation_fields(template->nested_fields, choices);
+    char *members = members_of(template->nested_fields);
+    json_t *opening = json_sprintf("{%s%s\"max_tokens\":", members, *members ? "," : "");
+    buf_add_text(&template->before_length, "\"sampling_parameters\":");
+    json_add_text(&template->before_length, opening, JSON_ENCODE_ANY);
+    template->before_length.len--; /* the string goes on */
+    template->after_length = "}\"";
+    free(members);
 }
 
 void api_template_init(struct api_template *template, const struct api_paths *paths,
                        const struct api_choices *choices) {
-    *template = (struct api_template){.choices = *choices,
-                                      .path = format_text("%s%s", paths->base, choices->api->route),
-                                      .fixed_fields = fixed_fields(choices)};
-    char *object = must(json_dumps(template->fixed_fields, JSON_COMPACT | JSON_EMBED));
-    buf_printf(&template->before_prompt, "{%s,%s", object, choices->api->before_prompt);
-    buf_printf(&template->before_length, "%s,\"%s\":", choices->api->after_prompt,
-               choices->length_field);
-    free(object);
+    *template = (struct api_template){.choices = *choices, .after_length = ""};
+    buf_printf(&template->before_length, "%s,", choices->api->after_prompt);
+    choices->api->shape(template, paths);
+    char *members = members_of(template->fixed_fields);
+    buf_printf(&template->before_prompt, "{%s,%s", members, choices->api->before_prompt);
+    free(members);
 }
 
 void api_template_fini(struct api_template *template) {
     free(template->path);
     json_decref(template->fixed_fields);
+    json_decref(template->nested_fields);
     buf_fini(&template->before_prompt);
     buf_fini(&template->before_length);
     *template = (struct api_template){0};
@@ -97,5 +167,5 @@ void api_begin_body(const struct api_template *template, struct buf *body) {
 
 void api_end_body(const struct api_template *template, int32_t output_tokens, struct buf *body) {
     buf_add(body, buf_span(&template->before_length));
-    buf_printf(body, "%d}", output_tokens);
+    buf_printf(body, "%d%s}", output_tokens, template->after_length);
 }

@@ -5,14 +5,19 @@
 
 #include "wire/endpoint.h"
 
+struct api_template;
+struct api_paths;
+
 struct api {
     const char *name;
     const char *route;
     const char *before_prompt, *after_prompt;
+    const char *length_fields[2]; /* the likelier first */
+    /* Fills in a template from its choices. */
+    void (*shape)(struct api_template *template, const struct api_paths *paths);
 };
 
-enum { API_COUNT = 2 };
-/* In the order in which they are tried. */
+enum { API_COMPLETIONS, API_CHAT, API_TRITON, API_COUNT };
 extern const struct api apis[API_COUNT];
 
 const struct api *api_named(const char *name);
@@ -22,6 +27,7 @@ struct api_paths {
     char *root; /* of /health and other engine routes */
     char *base; /* of /models and /completions */
     const struct api *named;
+    char *model; /* that a Triton route names, or NULL */
 };
 
 void api_paths_init(struct api_paths *paths, const char *url_path);
@@ -41,7 +47,9 @@ struct api_template {
     struct api_choices choices;
     char *path;
     json_t *fixed_fields;
+    json_t *nested_fields; /* inside the length field, or NULL */
     struct buf before_prompt, before_length;
+    const char *after_length;
 };
 
 /* The first member of `extra_body` that would change what is measured, or NULL. */

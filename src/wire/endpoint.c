@@ -99,8 +99,9 @@ static bool add_headers(struct endpoint *endpoint, const struct endpoint_setting
     add_default(endpoint, "Accept", "", span_of("*/*"));
     add_default(endpoint, "Accept-Encoding", "", span_of("identity"));
     add_default(endpoint, "Content-Type", "", span_of("application/json"));
-    if (url->basic_auth)
-        add_default(endpoint, "Authorization", "Basic ", span_of(url->basic_auth));
+    const char *basic_auth = url->basic_auth ? url->basic_auth : settings->basic_auth;
+    if (basic_auth)
+        add_default(endpoint, "Authorization", "Basic ", span_of(basic_auth));
     if (key.len)
         add_default(endpoint, "Authorization", "Bearer ", key);
     if (endpoint->proxy.basic_auth && !url->tls)

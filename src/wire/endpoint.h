@@ -33,6 +33,7 @@ struct endpoint_settings {
     const char *api_key;
     const char *const *headers; /* "Name: value" */
     size_t header_count;
+    const char *basic_auth; /* in Base64, for a URL without credentials of its own */
 };
 
 bool endpoint_init(struct endpoint *endpoint, const struct endpoint_settings *settings,

@@ -81,7 +81,8 @@ static void read_message(struct json_scan *scan, struct event *event) {
 
 static void read_finish(struct json_scan *scan, struct event *event) {
     struct span reason;
-    if (!json_scan_string(scan, &reason) || !reason.len || event->finish == FINISH_ABORT)
+    if (!json_scan_string(scan, &reason) || !reason.len || span_is(reason, "None") ||
+        event->finish == FINISH_ABORT)
         return;
     if (span_starts(reason, "abort") || span_is(reason, "error") || span_starts(reason, "cancel"))
         event->finish = FINISH_ABORT;
@@ -111,8 +112,52 @@ static void read_choice(struct json_scan *scan, struct event *event) {
     }
 }
 
+/* llama.cpp's "timings" and vLLM's "metrics". vLLM's first-token time starts at scheduling. */
+static void read_timings(struct json_scan *scan, struct event *event) {
+    static const struct {
+        const char *key;
+        enum timing timing;
+    } keys[] = {{"prompt_ms", TIMING_PREFILL_MS},
+                {"time_to_first_token_ms", TIMING_PREFILL_MS},
+                {"predicted_ms", TIMING_DECODE_MS},
+                {"generation_time_ms", TIMING_DECODE_MS},
+                {"queue_time_ms", TIMING_QUEUE_MS},
+                {"draft_n", TIMING_DRAFTED_TOKENS},
+                {"draft_n_accepted", TIMING_ACCEPTED_TOKENS}};
+    if (!json_scan_enter(scan, '{'))
+        return;
+    event->has_timings = true;
+    for (struct span key; json_scan_member(scan, &key);) {
+        double value;
+        if (!json_scan_number(scan, &value) || value < 0 || value > INT32_MAX)
+            continue;
+        if (span_is(key, "cache_n"))
+            event->usage.cached_tokens = (int32_t)value;
+        for (size_t i = 0; i < COUNT_OF(keys); i++)
+            if (span_is(key, keys[i].key))
+                event->timings.values[keys[i].timing] = (float)value;
+    }
+}
+
+static void read_triton_member(struct json_scan *scan, struct span key, struct event *event) {
+    if (span_is(key, "text_output")) {
+        event->has_text_output = true;
+        event->has_answer |= holds_text(scan);
+    } else if (span_is(key, "finish_reason")) {
+        event->has_finish_field = true;
+        read_finish(scan, event);
+    } else if (span_is(key, "num_output_tokens")) {
+        read_count(scan, &event->added_tokens);
+    } else if (span_is(key, "num_input_tokens")) {
+        read_count(scan, &event->usage.input_tokens);
+    } else {
+        json_scan_skip(scan);
+    }
+}
+
 bool event_scan(struct span json, struct event *event) {
-    *event = (struct event){.usage = NO_USAGE};
+    *event =
+        (struct event){.usage = NO_USAGE, .added_tokens = UNKNOWN_COUNT, .timings = NO_TIMINGS};
     struct json_scan scan = json_scan_of(json);
     if (!json_scan_enter(&scan, '{'))
         return false;
@@ -127,10 +172,10 @@ bool event_scan(struct span json, struct event *event) {
             event->is_error |= json_scan_string(&scan, &text) && span_is(text, "error");
         } else if (span_is(key, "error")) {
             read_error(&scan, event);
-        } else if (span_is(key, "timings")) {
-            read_count_within(&scan, "cache_n", &event->usage.cached_tokens);
+        } else if (span_is(key, "timings") || span_is(key, "metrics")) {
+            read_timings(&scan, event);
         } else {
-            json_scan_skip(&scan);
+            read_triton_member(&scan, key, event);
         }
     }
     return json_scan_finished(&scan);

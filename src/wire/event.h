@@ -1,9 +1,10 @@
-/* What one OpenAI-style event, or one whole reply, says about the generation. */
+/* What one event of any dialect, or one whole reply, says about the generation. */
 #pragma once
 
 #include <stdint.h>
 
 #include "base/buf.h"
+#include "base/timings.h"
 
 enum { UNKNOWN_COUNT = -1 };
 
@@ -22,6 +23,12 @@ struct event {
     bool is_error;
     enum finish finish;
     struct usage usage;
+    /* Triton's own API counts each event's tokens apart, and gives a finish reason only if asked.
+     */
+    int32_t added_tokens;
+    bool has_text_output, has_finish_field;
+    bool has_timings;
+    struct timings timings;
 };
 
 /* False if `json` is not one JSON object. It allocates nothing. */

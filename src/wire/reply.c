@@ -11,7 +11,10 @@ void reply_begin(struct reply *reply) {
     sse_reset(&reply->sse);
     buf_fini(&reply->document);
     buf_fini(&reply->message);
-    *reply = (struct reply){.usage = NO_USAGE, .running_count = UNKNOWN_COUNT, .sse = reply->sse};
+    *reply = (struct reply){.usage = NO_USAGE,
+                            .timings = NO_TIMINGS,
+                            .running_count = UNKNOWN_COUNT,
+                            .sse = reply->sse};
 }
 
 void reply_fini(struct reply *reply) {
@@ -37,7 +40,16 @@ static void take_known(int32_t *kept, int32_t given) {
 }
 
 /* Keeps what any event may say. False if it reports a failure. */
-static bool absorb(struct reply *reply, const struct event *event, struct span json) {
+static bool absorb(struct reply *reply, struct event *event, struct span json) {
+    if (event->added_tokens != UNKNOWN_COUNT) {
+        reply->running_count = (int32_t)max_i64(reply->usage.output_tokens, 0);
+        event->usage.output_tokens =
+            (int32_t)min_i64((int64_t)reply->running_count + event->added_tokens, INT32_MAX);
+    }
+    if (event->has_text_output)
+        reply->ends_with_body = !event->has_finish_field;
+    if (event->has_timings)
+        reply->timings = event->timings;
     if (event->is_error)
         set_fault(reply, OUTCOME_SERVER_ERROR, "", json);
     else if (event->finish == FINISH_ABORT)
@@ -58,7 +70,9 @@ static void count_output(struct reply *reply, const struct event *event, int64_t
         count = UNKNOWN_COUNT; /* a placeholder: text is never zero tokens */
     /* After a count that stood still while text came, a larger one is only the total. */
     bool rose = before != UNKNOWN_COUNT && count > before && (has_text || !reply->count_is_stale);
-    if (!has_text && !rose) {
+    /* The only token of a reply may be part of a character, and show no text. */
+    bool is_lone_token = !reply->events && count == 1 && event->finish == FINISH_LENGTH;
+    if (!has_text && !rose && !is_lone_token) {
         if (count != UNKNOWN_COUNT)
             reply->count_is_stale = false;
         if (count != UNKNOWN_COUNT && !reply->events)
@@ -161,7 +175,8 @@ void reply_end(struct reply *reply, int status, enum outcome transport, const ch
         read_document(reply, at_ns);
     else if (reply->shape == REPLY_STREAM) /* some servers leave the last blank line out */
         feed_stream(reply, span_of("\n\n"), at_ns, true);
-    bool finished = reply->finish != FINISH_NONE || reply->has_end_marker;
+    bool finished = reply->finish != FINISH_NONE || reply->has_end_marker ||
+                    (reply->ends_with_body && transport == OUTCOME_OK);
     /* Once the generation has finished, only broken framing can spoil it. */
     if (transport != OUTCOME_OK && (!finished || transport == OUTCOME_MALFORMED))
         set_fault(reply, transport, reason, span_of(""));

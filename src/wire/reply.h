@@ -14,6 +14,7 @@ struct reply {
     enum reply_shape shape;
     enum outcome outcome; /* OUTCOME_OK until something goes wrong */
     enum finish finish;
+    bool ends_with_body; /* the dialect has no other end marker */
     bool has_end_marker, has_output, streamed_reasoning;
     int64_t first_ns, first_answer_ns, last_ns; /* of output events */
     int64_t events;                             /* output events */
@@ -21,6 +22,7 @@ struct reply {
     int64_t weight, first_weight;
     int64_t bytes, bytes_to_first, bytes_to_last; /* how far into the body those events ended */
     struct usage usage;
+    struct timings timings;
     int32_t running_count; /* as of the last output event, if that carried one */
     bool count_runs, count_is_stale;
     struct sse sse;

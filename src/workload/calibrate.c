@@ -168,7 +168,14 @@ bool prompts_calibrate(struct prompts *prompts, const struct token_counter *coun
                   "the server adds %.0f tokens to every prompt, so it cannot have %d; raise "
                   "--input-tokens to %.0f or more",
                   overhead, input.min, ceil(overhead) + PROMPT_UNIQUE_WORDS);
-    ok = ok && try_longest(&session, input.max);
+    buf_fini(&session.text);
+    return ok && prompts_try_length(prompts, counter, input.max, err);
+}
+
+bool prompts_try_length(struct prompts *prompts, const struct token_counter *counter,
+                        int32_t tokens, struct error *err) {
+    struct session session = {prompts, &prompts->calibration, counter, .err = err};
+    bool ok = try_longest(&session, tokens);
     buf_fini(&session.text);
     return ok;
 }

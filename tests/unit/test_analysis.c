@@ -30,6 +30,7 @@ static struct request_record *add(struct point_recording *point, double start_ms
                                        .decode_tokens = 10,
                                        .events = 11,
                                        .first_event_tokens = 1,
+                                       .timings = NO_TIMINGS,
                                        .stage = STAGE_MEASURE};
     return request;
 }
@@ -43,9 +44,7 @@ static struct summary summarise(struct point_recording *point) {
 
 static bool finds(struct point_recording *point, const char *check) {
     struct summary summary = summarise(point);
-    bool found = false;
-    for (size_t i = 0; i < summary.findings.count; i++)
-        found |= !strcmp(summary.findings.items[i].check, check);
+    bool found = findings_has(&summary.findings, check);
     summary_fini(&summary);
     return found;
 }

@@ -1,0 +1,119 @@
+/* Whether the server's own figures agree with the wire. */
+#include <math.h>
+#include <stdio.h>
+
+#include "analysis/audit.h"
+#include "base/text.h"
+
+static const double foreign_share = 0.01;
+/* A probe or a health check may be counted a moment late. */
+static const double foreign_least_tokens = 8;
+/* What a network and a front end may add, beyond three round trips. */
+static const double e2e_overhead_ms = 25, ttft_overhead_ms = 50, least_overhead_ms = 5;
+static const double tokens_per_event_of_speculation = 1.5;
+
+static bool disagrees(const struct summary *summary, double server_ms, double wire_ms,
+                      double overhead_ms) {
+    double missing_ms = wire_ms - server_ms - 3 * fmax(summary->connect_ms.p50, 0);
+    return server_ms > 1.2 * wire_ms + least_overhead_ms ||
+           (server_ms < wire_ms / 2 && missing_ms > overhead_ms) ||
+           (server_ms < wire_ms / 100 && missing_ms > least_overhead_ms);
+}
+
+static const char *likely_cause(double server_ms, double wire_ms) {
+    double thousands = fabs(log10(wire_ms / server_ms)) / 3;
+    if (thousands > 0.5 && fabs(thousands - round(thousands)) < 0.05)
+        return "That is a factor of a thousand or a million, so it is probably not in the unit "
+               "that "
+               "its name says. Rescale it before you chart it.";
+    if (server_ms > wire_ms)
+        return "It cannot take longer than the wire shows, so it also times something after the "
+               "reply, or the "
+               "page is another server's. Check --metrics-url.";
+    return "The rest is spent where that metric does not look: in a proxy, a router or the "
+           "server's "
+           "front end. Users wait for the wire's figure.";
+}
+
+static void report_mismatch(struct summary *summary, const char *name, double server_ms,
+                            double wire_ms, const char *cause) {
+    struct span shown = span_of(name);
+    if (span_is(span_after(shown, shown.len - strlen("_sum")), "_sum"))
+        shown.len -= strlen("_sum");
+    findings_add(&summary->findings, "server-latency-mismatch", WARNING,
+                 "The server's %.*s says %s ms for requests that took %s ms on the wire. %s",
+                 (int)shown.len, shown.at, text_figure(server_ms).text, text_figure(wire_ms).text,
+                 cause ? cause : likely_cause(server_ms, wire_ms));
+}
+
+static void check_latencies(struct summary *summary) {
+    const struct server_side *side = &summary->server_side;
+    double e2e_ms = side->mean_ms[SERVER_E2E], ttft_ms = side->mean_ms[SERVER_TTFT];
+    if (disagrees(summary, side->triton_request_ms, side->wire.e2e_ms, e2e_overhead_ms))
+        report_mismatch(summary, side->triton_name, side->triton_request_ms, side->wire.e2e_ms,
+                        side->triton_request_ms > side->wire.e2e_ms
+                            ? NULL
+                            : "With a decoupled back end such as vLLM's, that metric times only "
+                              "the hand-off to "
+                              "the engine; its unit is right. Chart "
+                              "vllm:e2e_request_latency_seconds instead, which "
+                              "needs the model parameter REPORT_CUSTOM_METRICS set to \"true\".");
+    if (side->e2e_name && disagrees(summary, e2e_ms, side->wire.e2e_ms, e2e_overhead_ms))
+        report_mismatch(summary, side->e2e_name, e2e_ms, side->wire.e2e_ms, NULL);
+    else if (disagrees(summary, ttft_ms, side->wire.ttft_ms, ttft_overhead_ms))
+        report_mismatch(summary, side->ttft_name, ttft_ms, side->wire.ttft_ms, NULL);
+}
+
+static bool check_foreign(struct summary *summary, const char *kind, double theirs, double ours) {
+    if (!(theirs - ours > fmax(foreign_share * theirs, foreign_least_tokens)))
+        return false;
+    findings_add(
+        &summary->findings, "foreign-traffic", WARNING,
+        "The server counted %.0f %s tokens during this point, and %s%% of them were not llmdyno's. "
+        "Other load shared it, so it looks slower than it is. Measure it when it is otherwise "
+        "idle.",
+        theirs, kind, text_figure(100 * (theirs - ours) / theirs).text);
+    return true;
+}
+
+static void check_speculation(struct summary *summary) {
+    const struct server_side *side = &summary->server_side;
+    char seen[160];
+    if (!isnan(side->acceptance_rate) || side->acceptance_length > 1)
+        snprintf(seen, sizeof seen, "The server decoded speculatively, %s tokens a step",
+                 text_figure(side->acceptance_length).text);
+    else if (!side->would_show_speculation &&
+             summary->tokens_per_event >= tokens_per_event_of_speculation)
+        snprintf(seen, sizeof seen,
+                 "Events held %s tokens each, as they do when a server decodes speculatively",
+                 text_figure(summary->tokens_per_event).text);
+    else
+        return;
+    findings_add(
+        &summary->findings, "synthetic-speculation", WARNING,
+        "%s. How many drafts are accepted depends on the text, and these prompts are synthetic, so "
+        "decode speed on real ones will differ. Compare servers with speculation off.",
+        seen);
+}
+
+void audit_server(struct summary *summary) {
+    const struct server_side *side = &summary->server_side;
+    const struct wire_side *wire = &side->wire;
+    if (side->setbacks == 1)
+        findings_add(
+            &summary->findings, "server-restarted", INVALID,
+            "The server's counters went backwards, so it restarted during this point and the "
+            "figures mix two lives. Look at its log, and measure again.");
+    else if (side->setbacks)
+        findings_add(
+            &summary->findings, "server-restarted", WARNING,
+            "The server's counters went backwards %d times and were not used. Replicas probably "
+            "take turns at that address: give each one's page with --metrics-url.",
+            side->setbacks);
+    bool shared = check_foreign(summary, "output", side->output_tokens, wire->most_output_tokens) ||
+                  check_foreign(summary, "input", side->input_tokens, wire->most_input_tokens);
+    /* Means can be compared only over the same requests. */
+    if (!shared && wire->troubled <= 0.02 * wire->requests)
+        check_latencies(summary);
+    check_speculation(summary);
+}

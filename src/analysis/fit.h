@@ -1,0 +1,24 @@
+/* Least-squares fits of a time against a size. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { FIT_MOST_TERMS = 3 };
+
+struct fit_point {
+    double size, ms;
+};
+
+struct fit {
+    int terms; /* 2 for a line, 3 with a square; 0 if there are too few sizes */
+    double coefficients[FIT_MOST_TERMS];
+    double margins[FIT_MOST_TERMS]; /* half the 95% interval; NaN with no point to spare */
+    double worst_miss;              /* as a share of the measured time */
+    bool poor;
+};
+
+/* Errors count relative to each time, or the longest would decide the intercept. */
+struct fit fit_polynomial(const struct fit_point *points, size_t count, int terms);
+/* A line, unless a square explains most of what the line misses. */
+struct fit fit_line_or_curve(const struct fit_point *points, size_t count);

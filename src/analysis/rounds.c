@@ -1,0 +1,87 @@
+#include "analysis/rounds.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "analysis/figures.h"
+#include "base/memory.h"
+
+enum { DURATION, TOGETHER, SPREAD, LONGEST_GAP, DECODE, INTRUDER_TTFT, SERIES_COUNT };
+
+struct round {
+    double members, values[SERIES_COUNT];
+    int64_t start_ns, first_end_ns, last_end_ns, together_ns, intruder_first_ns;
+    double together_tokens, quickest_ms, slowest_ms, gaps;
+    bool spoilt;
+};
+
+static const struct round new_round = {.start_ns = NEVER_NS,
+                                       .first_end_ns = NEVER_NS,
+                                       .quickest_ms = INFINITY,
+                                       .values = {[INTRUDER_TTFT] = NAN}};
+
+static void add_request(struct round *round, const struct request_record *request) {
+    round->spoilt |= request->outcome != OUTCOME_OK;
+    if (request->intrudes) {
+        round->values[INTRUDER_TTFT] = figure_of(FIGURE_TTFT, request);
+        round->intruder_first_ns = request->first_ns;
+        return;
+    }
+    round->members++;
+    round->start_ns = min_i64(round->start_ns, request->start_ns);
+    round->first_end_ns = min_i64(round->first_end_ns, request->last_ns);
+    round->last_end_ns = max_i64(round->last_end_ns, request->last_ns);
+    round->quickest_ms = fmin(round->quickest_ms, figure_of(FIGURE_E2E, request));
+    round->slowest_ms = fmax(round->slowest_ms, figure_of(FIGURE_E2E, request));
+    round->together_ns += request->together_ns;
+    if (request->together_gaps)
+        round->together_tokens +=
+            (double)request->together_gaps * request->decode_tokens / (request->events - 1);
+    round->gaps += request->events - 1;
+    round->values[LONGEST_GAP] += figure_of(FIGURE_LONGEST_GAP, request);
+    round->values[DECODE] += ns_to_ms(request->last_ns - request->first_ns);
+}
+
+static void finish_round(struct round *round) {
+    enum { FEWEST_TOKENS_TOGETHER = 3 };
+    double *values = round->values;
+    values[DURATION] = ns_to_ms(round->last_end_ns - round->start_ns);
+    values[TOGETHER] = round->together_tokens >= FEWEST_TOKENS_TOGETHER * round->members
+                           ? ns_to_ms(round->together_ns) / round->together_tokens
+                           : NAN;
+    values[SPREAD] = round->slowest_ms / round->quickest_ms;
+    values[LONGEST_GAP] /= round->members;
+    values[DECODE] /= round->members;
+}
+
+struct rounds rounds_of(const struct point_recording *point) {
+    double *series[SERIES_COUNT] = {0}, waits = 0, gaps = 0, members = 0;
+    size_t counts[SERIES_COUNT] = {0};
+    /* A round ends before the next begins, so its records are next to each other. */
+    for (size_t first = 0, end = 0; first < point->request_count; first = end) {
+        struct round round = new_round;
+        while (end < point->request_count &&
+               point->requests[end].round == point->requests[first].round) {
+            round.spoilt |= point->requests[end].stage == STAGE_WARMUP;
+            add_request(&round, &point->requests[end++]);
+        }
+        if (round.spoilt)
+            continue;
+        finish_round(&round);
+        waits += round.intruder_first_ns > round.first_end_ns;
+        gaps += round.gaps;
+        members += round.members;
+        for (int i = 0; i < SERIES_COUNT; i++)
+            if (!isnan(round.values[i]))
+                APPEND(series[i], counts[i]) = round.values[i];
+    }
+    struct stats stats[SERIES_COUNT];
+    for (int i = 0; i < SERIES_COUNT; i++) {
+        stats[i] = stats_of(series[i], counts[i]);
+        free(series[i]);
+    }
+    return (struct rounds){stats[DURATION],      stats[TOGETHER],
+                           stats[SPREAD],        stats[LONGEST_GAP],
+                           stats[DECODE],        stats[INTRUDER_TTFT],
+                           ratio(gaps, members), waits > (double)counts[DURATION] / 2};
+}

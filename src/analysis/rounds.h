@@ -1,0 +1,17 @@
+/* What the rounds of a lock-step batch show. Each distribution has a value a round. */
+#pragma once
+
+#include "analysis/stats.h"
+#include "recording/records.h"
+
+struct rounds {
+    struct stats duration_ms;           /* first start to last output */
+    struct stats together_ms_per_token; /* while every request was decoding */
+    struct stats spread;                /* the slowest request's E2E over the quickest's */
+    /* With an intruder: */
+    struct stats longest_gap_ms, decode_ms, intruder_ttft_ms;
+    double gaps;          /* of one request, on average */
+    bool intruder_waited; /* for the others to end */
+};
+
+struct rounds rounds_of(const struct point_recording *point);

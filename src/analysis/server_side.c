@@ -1,0 +1,160 @@
+#include "analysis/server_side.h"
+
+#include <math.h>
+
+#include "analysis/stats.h"
+
+const char *server_time_name(enum server_time time) {
+    return (const char *[]){
+        "e2e_ms", "ttft_ms", "queue_ms", "prefill_ms", "decode_ms", "itl_ms"}[time];
+}
+
+struct wire_side wire_side_of(const struct point_recording *point) {
+    struct wire_side wire = {0};
+    double streamed = 0;
+    for (size_t i = 0; i < point->request_count; i++) {
+        const struct request_record *request = &point->requests[i];
+        bool ok = request->outcome == OUTCOME_OK;
+        wire.troubled += !ok;
+        wire.most_input_tokens += fmax(request->input_tokens, request->asked_input_tokens);
+        wire.most_output_tokens += ok && !request->estimated
+                                       ? request->output_tokens
+                                       : fmax(request->output_tokens, request->asked_output_tokens);
+        if (!ok)
+            continue;
+        wire.requests++;
+        wire.input_tokens += fmax(request->input_tokens, 0);
+        wire.output_tokens += fmax(request->output_tokens, 0);
+        wire.e2e_ms += ns_to_ms(request->last_ns - request->sent_ns);
+        /* Where tokens were held back, the server's first token is not the first that we saw. */
+        streamed +=
+            request->first_ns && !request->hidden_tokens && request->first_event_tokens == 1;
+        wire.ttft_ms += ns_to_ms(request->first_ns - request->sent_ns);
+    }
+    wire.e2e_ms = ratio(wire.e2e_ms, wire.requests);
+    wire.ttft_ms = streamed == wire.requests ? ratio(wire.ttft_ms, streamed) : NAN;
+    return wire;
+}
+
+/* A labelled series may appear only once it has something to count. */
+static double change_in(const struct scrapes *scrapes, enum metric metric) {
+    if (!scrapes->has_before || !scrapes->has_after)
+        return NAN;
+    return scrapes->items[scrapes->count - 1].values[metric] -
+           fmax(scrapes->items[0].values[metric], 0);
+}
+
+static double timer_mean_ms(const struct scrapes *scrapes, enum metric sum) {
+    return ratio(1e3 * change_in(scrapes, sum), change_in(scrapes, sum + 1));
+}
+
+static struct level_range level_of(const struct point_recording *point, enum metric metric) {
+    double total = 0, count = 0, max = NAN;
+    for (size_t i = 0; i < point->scrapes.count; i++) {
+        const struct scrape *scrape = &point->scrapes.items[i];
+        if (scrape->at_ns < point->window_start_ns || scrape->at_ns > point->window_end_ns ||
+            isnan(scrape->values[metric]))
+            continue;
+        total += scrape->values[metric];
+        count++;
+        max = fmax(max, scrape->values[metric]);
+    }
+    return (struct level_range){ratio(total, count), max};
+}
+
+/* NaN unless every request that succeeded came with the figure. */
+static double total_reported(const struct point_recording *point, enum timing timing) {
+    double total = 0;
+    for (size_t i = 0; i < point->request_count; i++)
+        total += point->requests[i].outcome == OUTCOME_OK
+                     ? point->requests[i].timings.values[timing]
+                     : 0;
+    return total;
+}
+
+/* Replies that drafted nothing leave these out. */
+static double total_drafted(const struct point_recording *point, enum timing timing) {
+    double total = 0;
+    for (size_t i = 0; i < point->request_count; i++)
+        total += point->requests[i].outcome == OUTCOME_OK
+                     ? fmaxf(point->requests[i].timings.values[timing], 0)
+                     : 0;
+    return total;
+}
+
+static double first_known(double preferred, double otherwise) {
+    return isnan(preferred) ? otherwise : preferred;
+}
+
+static void take_times(struct server_side *side, const struct point_recording *point,
+                       const struct scrapes *scrapes) {
+    static const enum metric timers[SERVER_TIMES] = {METRIC_E2E_S,    METRIC_TTFT_S,
+                                                     METRIC_QUEUE_S,  METRIC_PREFILL_S,
+                                                     METRIC_DECODE_S, METRIC_GAP_S};
+    double *mean_ms = side->mean_ms;
+    for (enum server_time time = 0; time < SERVER_TIMES; time++)
+        mean_ms[time] = timer_mean_ms(scrapes, timers[time]);
+    /* llama.cpp's page has sums but no count of requests, and ours serves if all the work was ours.
+     */
+    bool all_ours =
+        fabs(side->output_tokens - side->wire.output_tokens) <= 0.01 * side->output_tokens;
+    for (enum timing timing = TIMING_QUEUE_MS; timing <= TIMING_DECODE_MS; timing++) {
+        enum server_time time = SERVER_QUEUE + timing - TIMING_QUEUE_MS;
+        double total_ms = first_known(total_reported(point, timing),
+                                      all_ours ? 1e3 * change_in(scrapes, timers[time]) : NAN);
+        mean_ms[time] = first_known(mean_ms[time], ratio(total_ms, side->wire.requests));
+    }
+    side->triton_request_ms = timer_mean_ms(scrapes, METRIC_TRITON_REQUEST_S);
+    mean_ms[SERVER_E2E] = first_known(mean_ms[SERVER_E2E], side->triton_request_ms);
+    /* Triton's queue is the real one only if its timer sees the whole request. */
+    if (side->triton_request_ms > side->wire.e2e_ms / 2)
+        mean_ms[SERVER_QUEUE] =
+            first_known(mean_ms[SERVER_QUEUE], timer_mean_ms(scrapes, METRIC_TRITON_QUEUE_S));
+}
+
+static void take_speculation(struct server_side *side, const struct point_recording *point,
+                             const struct scrapes *scrapes) {
+    double accepted = change_in(scrapes, METRIC_ACCEPTED_TOKENS);
+    side->acceptance_rate = ratio(accepted, change_in(scrapes, METRIC_DRAFTED_TOKENS));
+    side->acceptance_length = 1 + ratio(accepted, change_in(scrapes, METRIC_DRAFTS));
+    double gauge_length = level_of(point, METRIC_ACCEPTANCE_LENGTH).mean;
+    if (gauge_length >= 1) {
+        side->acceptance_length = gauge_length;
+        side->acceptance_rate = level_of(point, METRIC_ACCEPTANCE_RATE).mean;
+    }
+    double drafted = total_drafted(point, TIMING_DRAFTED_TOKENS);
+    if (drafted > 0 && isnan(side->acceptance_rate)) {
+        accepted = total_drafted(point, TIMING_ACCEPTED_TOKENS);
+        side->acceptance_rate = accepted / drafted;
+        side->acceptance_length =
+            ratio(side->wire.output_tokens, side->wire.output_tokens - accepted);
+    }
+    /* The engines that give a prefill time are the ones that also count their drafts. */
+    side->would_show_speculation = !isnan(side->mean_ms[SERVER_PREFILL]) || !isnan(gauge_length);
+}
+
+struct server_side server_side_of(const struct point_recording *point) {
+    struct scrapes scrapes = point->scrapes;
+    struct server_side side = {.wire = wire_side_of(point),
+                               .running = level_of(point, METRIC_RUNNING),
+                               .waiting = level_of(point, METRIC_WAITING),
+                               .kv_use = level_of(point, METRIC_KV_USE),
+                               .e2e_name = scrapes.names[METRIC_E2E_S],
+                               .ttft_name = scrapes.names[METRIC_TTFT_S],
+                               .triton_name = scrapes.names[METRIC_TRITON_REQUEST_S]};
+    for (size_t i = scrapes.has_before; i < scrapes.count; i++)
+        side.setbacks += scrapes.items[i].went_back;
+    scrapes.has_after &= !side.setbacks;
+    side.requests = first_known(change_in(&scrapes, METRIC_E2E_COUNT),
+                                change_in(&scrapes, METRIC_TRITON_REQUEST_COUNT));
+    side.input_tokens = change_in(&scrapes, METRIC_INPUT_TOKENS);
+    side.output_tokens = change_in(&scrapes, METRIC_OUTPUT_TOKENS);
+    side.preemptions = change_in(&scrapes, METRIC_PREEMPTIONS);
+    side.cache_hit_share =
+        ratio(change_in(&scrapes, METRIC_CACHED_TOKENS),
+              first_known(change_in(&scrapes, METRIC_CACHE_QUERIES), side.input_tokens));
+    take_times(&side, point, &scrapes);
+    take_speculation(&side, point, &scrapes);
+    side.known = (scrapes.has_before && scrapes.has_after) || !isnan(side.mean_ms[SERVER_PREFILL]);
+    return side;
+}

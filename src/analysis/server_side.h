@@ -1,0 +1,45 @@
+/* What the server says of a point, beside what we saw of the same requests: those of every stage.
+ */
+#pragma once
+
+#include "analysis/finding.h"
+#include "recording/records.h"
+
+enum server_time {
+    SERVER_E2E,
+    SERVER_TTFT,
+    SERVER_QUEUE,
+    SERVER_PREFILL,
+    SERVER_DECODE,
+    SERVER_GAP,
+    SERVER_TIMES
+};
+
+struct level_range {
+    double mean, max; /* over the scrapes inside the window */
+};
+
+/* Our own side. Times count from the sending, since the server cannot see a wait in the client. */
+struct wire_side {
+    double requests, troubled; /* that succeeded, and that did not */
+    double e2e_ms, ttft_ms;
+    double input_tokens, output_tokens;
+    double most_input_tokens, most_output_tokens; /* allowing for requests whose counts we lack */
+};
+
+struct server_side {
+    bool known;
+    int setbacks; /* times that a counter went backwards */
+    double mean_ms[SERVER_TIMES], triton_request_ms;
+    double requests, input_tokens, output_tokens, preemptions, cache_hit_share;
+    double acceptance_rate, acceptance_length;
+    bool would_show_speculation;
+    struct level_range running, waiting, kv_use;
+    struct wire_side wire;
+    const char *e2e_name, *ttft_name, *triton_name;
+};
+
+struct wire_side wire_side_of(const struct point_recording *point);
+struct server_side server_side_of(const struct point_recording *point);
+/* The key of each in result.json. */
+const char *server_time_name(enum server_time time);

@@ -1,0 +1,20 @@
+#include "cli/command.h"
+#include "run/phase_grid.h"
+
+static int execute(const struct plan *plan) {
+    return command_run_program(plan, &phase_grid_program);
+}
+
+static int phases_main(char *const *words) {
+    return command_with_plan(&phases_command, words, execute);
+}
+
+const struct command phases_command = {
+    &phases_options,
+    "--url URL [flags] [-- SERVER COMMAND]",
+    "Profile prefill and decode apart, with no queueing.",
+    "  llmdyno phases --url http://127.0.0.1:8000\n"
+    "  llmdyno phases --url http://127.0.0.1:8000 --input-tokens 512,2048,8192,32768 --batch "
+    "1,8,32\n",
+    phases_main,
+};

@@ -1,0 +1,81 @@
+#include "run/metrics.h"
+
+#include "base/memory.h"
+#include "report/console.h"
+
+enum { TRITON_HTTP_PORT = 8000, TRITON_METRICS_PORT = 8002 };
+
+/* The key and the headers are for the server's own origin alone. */
+static bool add_page(struct scraper *scraper, const struct server *server, const char *address,
+                     struct error *err) {
+    const struct url *own = &server->endpoint.url;
+    struct url url = {0};
+    bool same_origin = url_parse(&url, address, err) && url.tls == own->tls &&
+                       !strcmp(url.authority, own->authority);
+    url_fini(&url);
+    struct endpoint_settings settings = server->settings.endpoint;
+    if (!same_origin)
+        settings = (struct endpoint_settings){.ca_file = settings.ca_file};
+    settings.url = address;
+    settings.basic_auth = same_origin ? own->basic_auth : NULL;
+    return scraper_add_page(scraper, &settings, err);
+}
+
+bool metrics_open(struct scraper *scraper, const struct plan *plan, const struct server *server,
+                  struct error *err) {
+    bool ok = true;
+    for (size_t i = 0; i < plan->metrics_urls.count; i++) {
+        for (struct span rest = span_of(plan->metrics_urls.items[i]), part;
+             ok && span_split(&rest, ",", &part);) {
+            char *address = span_copy(part);
+            ok = span_is(part, "none") || add_page(scraper, server, address, err);
+            free(address);
+        }
+    }
+    return ok || fail_within(err, "--metrics-url");
+}
+
+/* Frees `address`. */
+static bool look_at(struct scraper *scraper, const struct server *server, char *address,
+                    bool guessed) {
+    struct error ignored;
+    bool found =
+        add_page(scraper, server, address, &ignored) && scraper_try(scraper, guessed, &ignored);
+    if (!found)
+        scraper_drop_pages(scraper);
+    free(address);
+    return found;
+}
+
+static bool look_at_port(struct scraper *scraper, const struct server *server, int port) {
+    const char *authority = server->endpoint.url.authority;
+    return look_at(scraper, server,
+                   format_text("http://%.*s:%d/metrics", (int)(strrchr(authority, ':') - authority),
+                               authority, port),
+                   true);
+}
+
+void metrics_find(struct scraper *scraper, const struct plan *plan, const struct server *server) {
+    const struct engine *engine = server->engine;
+    const struct url *url = &server->endpoint.url;
+    struct error why;
+    scraper->model = server->model;
+    if (plan->metrics_urls.count) {
+        if (!scraper_try(scraper, false, &why))
+            console_say(
+                "warning: --metrics-url: %s; the run goes on without the server's own figures",
+                why.message);
+        return;
+    }
+    const char *route = engine->metrics_route ? engine->metrics_route : "/metrics";
+    if (look_at(scraper, server, server_url_of(server, route), false) ||
+        !engine->metrics_on_own_port)
+        return;
+    /* Those who move Triton's ports tend to move all three alike. */
+    int moved_port = url->port + TRITON_METRICS_PORT - TRITON_HTTP_PORT;
+    if (!look_at_port(scraper, server, moved_port) && moved_port != TRITON_METRICS_PORT &&
+        !look_at_port(scraper, server, TRITON_METRICS_PORT))
+        console_say(
+            "Triton's metrics are at neither port %d nor %d; name their page with --metrics-url",
+            moved_port, TRITON_METRICS_PORT);
+}

@@ -1,0 +1,13 @@
+/* Finds the server's metrics page. */
+#pragma once
+
+#include "plan/plan.h"
+#include "server/server.h"
+#include "telemetry/scraper.h"
+
+/* Checks the addresses in --metrics-url. */
+bool metrics_open(struct scraper *scraper, const struct plan *plan, const struct server *server,
+                  struct error *err);
+/* Once the server is ready: says so if a page that was asked for is absent, or looks for the
+ * engine's. */
+void metrics_find(struct scraper *scraper, const struct plan *plan, const struct server *server);

@@ -1,0 +1,96 @@
+#include "run/point.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "recording/point_files.h"
+#include "recording/scrape_file.h"
+#include "report/console.h"
+#include "run/run_energy.h"
+#include "server/probe.h"
+
+/* Enough to date the counter of the slowest exporter. */
+#define KEPT_SAMPLES_NS (120 * NS_PER_S)
+
+static void announce_point(const struct run *run, const char *name, const struct summary *point) {
+    const struct stats *ttft = &point->figures[FIGURE_TTFT], *e2e = &point->figures[FIGURE_E2E];
+    console_say("%s: %s tok/s, %s p50 %s ms, %" PRId64 " ok, %" PRId64 " failed%s%s", name,
+                text_figure(summary_output_tokens_per_s(point)).text, ttft->count ? "TTFT" : "E2E",
+                text_figure(ttft->count ? ttft->p50 : e2e->p50).text, point->measured.ok,
+                point->measured.failed, summary_is_invalid(point) ? ", invalid" : "",
+                run->result.simulated ? " (simulated)" : "");
+}
+
+static bool keep_point(struct run *run, const struct point_recording *point, struct error *err) {
+    struct result *result = &run->result;
+    size_t index = result->point_count;
+    struct summary *summary = &APPEND(result->points, result->point_count);
+    summary_init(summary, point, &(struct audit_limits){run->plan->max_error_rate});
+    run_energy_add(run, point, summary);
+    announce_point(run, run->target.progress.point, summary);
+    progress_activity(&run->target.progress, NULL);
+    /* The summary is the smaller, so it is saved even if the disk has no room for the rest. */
+    bool kept = point_files_append(&run->folder, index, point, err) &&
+                scrape_file_append(&run->folder, &point->scrapes, &run->marks, err);
+    if (run->power.announced_gpus)
+        power_forget(&run->power, point->end_ns - KEPT_SAMPLES_NS);
+    return run_save(run, err) && kept;
+}
+
+static bool lost_contact(const struct point_recording *point) {
+    const struct request_record *last = &point->requests[point->request_count - 1];
+    return last->outcome == OUTCOME_CONNECT || last->outcome == OUTCOME_RESET ||
+           last->outcome == OUTCOME_TRUNCATED;
+}
+
+static bool left_work_behind(const struct summary *point) {
+    return point->ending == ENDING_OVERLOADED || point->failures[OUTCOME_TIMEOUT].count ||
+           point->failures[OUTCOME_STALLED].count;
+}
+
+static bool apply_load(struct run *run, struct point_recording *point, struct error *err) {
+    const struct plan *plan = run->plan;
+    struct server *server = &run->target.server;
+    struct api_choices choices = server->template.choices;
+    struct api_template template;
+    choices.stream &= !point->spec.whole_replies;
+    api_template_init(&template, &server->paths, &choices);
+    struct load_job job = {
+        &server->endpoint,        &template,        &run->prompts,        (uint64_t)plan->seed,
+        plan->connect_timeout_ns, plan->timeout_ns, plan->idle_timeout_ns};
+    stage_marks_add(&run->marks, clock_now_ns(), (int)run->result.point_count,
+                    stage_name(STAGE_WARMUP));
+    scraper_begin(&run->scraper, &point->scrapes);
+    bool ok = load_run(&job, &run->target.waiter, &run->target.progress.load, point, err);
+    struct wire_side done = wire_side_of(point);
+    scraper_end(&run->scraper, done.requests, done.output_tokens);
+    stage_marks_add_window(&run->marks, (int)run->result.point_count, point);
+    api_template_fini(&template);
+    return ok;
+}
+
+bool run_point(struct run *run, const struct point_spec *spec, size_t point_count,
+               struct error *err) {
+    struct target *target = &run->target;
+    size_t index = run->result.point_count;
+    if (index && left_work_behind(&run->result.points[index - 1])) {
+        progress_activity(&target->progress, "waiting for the server to work off its backlog");
+        probe_until_drained(&target->server);
+    }
+    if (target->waiter.halted)
+        return fail_run(err, "stopped between points");
+    struct point_recording *point = point_recording_new(spec);
+    progress_point(&target->progress, spec, index + 1, point_count);
+    bool ok = apply_load(run, point, err);
+    if (ok && point->ending != ENDING_SERVER_LOST && lost_contact(point) &&
+        !server_answers(&target->server) && !target->waiter.signal)
+        point->ending = ENDING_SERVER_LOST;
+    bool lost = point->ending == ENDING_SERVER_LOST;
+    if (ok && !(lost && target->waiter.signal))
+        ok = keep_point(run, point, err);
+    point_recording_free(point);
+    if (ok && lost)
+        return fail_run(err, "the server at %s stopped answering during the run; see its log",
+                        target->server.endpoint.url.authority);
+    return ok;
+}

@@ -1,0 +1,69 @@
+#include "telemetry/metrics_text.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "telemetry/prometheus.h"
+
+struct sum {
+    double total, series;
+};
+
+struct row_sums {
+    struct sum all, our_model;
+};
+
+/* Some collectors write a colon as an underscore. */
+static bool is_named(struct span found, const char *name) {
+    for (size_t i = 0; i < found.len; i++)
+        if (!name[i] || (found.at[i] != name[i] && (found.at[i] != '_' || name[i] != ':')))
+            return false;
+    return !name[found.len];
+}
+
+/* The ranks of one replica can each report the same scheduler. */
+static bool repeats_another_rank(const struct series *series) {
+    char rank[8];
+    return (prometheus_label(series, "tp_rank", rank, sizeof rank) && strcmp(rank, "0") != 0 &&
+            !prometheus_label(series, "dp_rank", rank, sizeof rank)) ||
+           (prometheus_label(series, "pp_rank", rank, sizeof rank) && strcmp(rank, "0") != 0);
+}
+
+static void add_to(struct sum *sum, double value) {
+    sum->total += value;
+    sum->series++;
+}
+
+void metrics_text_read(struct span page, const char *model, struct page_metrics *metrics) {
+    struct row_sums *rows = alloc_zeroed(metric_name_count, sizeof *rows);
+    bool names_models = false, names_ours = false;
+    for (struct series series; prometheus_next(&page, &series);) {
+        for (size_t i = 0; isfinite(series.value) && i < metric_name_count; i++) {
+            if (!is_named(series.name, metric_names[i].name) || repeats_another_rank(&series))
+                continue;
+            add_to(&rows[i].all, series.value);
+            /* Triton counts each step of an ensemble as a request to a model of its own. */
+            char label[256];
+            names_models |= prometheus_label(&series, "model", label, sizeof label);
+            if (model && !strcmp(label, model)) {
+                names_ours = true;
+                add_to(&rows[i].our_model, series.value);
+            }
+        }
+    }
+    *metrics = (struct page_metrics){.is_for_other_models = names_models && !names_ours};
+    for (enum metric metric = 0; metric < METRIC_KINDS; metric++)
+        metrics->values[metric] = NAN;
+    for (size_t i = 0; i < metric_name_count; i++) {
+        const struct metric_name *row = &metric_names[i];
+        struct sum sum = rows[i].our_model.series > 0 ? rows[i].our_model : rows[i].all;
+        if (sum.series == 0 || metrics->names[row->metric])
+            continue;
+        bool averaged = metric_specs[row->metric].kind == AVERAGED_GAUGE;
+        metrics->values[row->metric] = sum.total * row->scale / (averaged ? sum.series : 1);
+        metrics->names[row->metric] = row->name;
+        metrics->has_any = true;
+    }
+    free(rows);
+}

@@ -1,0 +1,128 @@
+#include "telemetry/scraper.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "telemetry/metrics_text.h"
+
+#define CATCH_UP_STEP_NS (50 * NS_PER_MS)
+
+enum { CATCH_UP_STEPS = 6 };
+
+struct replica {
+    struct replica *next;
+    struct page page;
+    struct page_metrics latest;
+    double last_known[METRIC_KINDS];
+    bool went_back; /* since the last scrape that was kept */
+};
+
+bool scraper_add_page(struct scraper *scraper, const struct endpoint_settings *settings,
+                      struct error *err) {
+    struct replica **last = &scraper->replicas;
+    while (*last)
+        last = &(*last)->next;
+    *last = alloc_zeroed(1, sizeof **last);
+    return page_open(&(*last)->page, settings, err);
+}
+
+static bool read_replica(struct replica *replica, const char *model, struct error *err) {
+    struct span text;
+    if (!page_fetch(&replica->page, &text, &(int64_t){0}, err))
+        return false;
+    metrics_text_read(text, model, &replica->latest);
+    for (enum metric metric = 0; metric < METRIC_KINDS; metric++) {
+        double value = replica->latest.values[metric];
+        if (metric_specs[metric].kind != COUNTER || isnan(value))
+            continue;
+        /* Summing series in another order can move the last digits. */
+        replica->went_back |= value < replica->last_known[metric] * (1 - 1e-9);
+        replica->last_known[metric] = value;
+    }
+    return replica->latest.has_any ||
+           fail(err, "%s has none of the metrics that llmdyno knows", replica->page.shown_url);
+}
+
+bool scraper_try(struct scraper *scraper, bool guessed, struct error *err) {
+    for (struct replica *replica = scraper->replicas; replica; replica = replica->next)
+        if (!read_replica(replica, scraper->model, err) ||
+            (guessed && replica->latest.is_for_other_models))
+            return false;
+    return true;
+}
+
+json_t *scraper_addresses(const struct scraper *scraper) {
+    json_t *addresses = json_array();
+    for (const struct replica *replica = scraper->replicas; replica; replica = replica->next)
+        json_array_append_new(addresses, text_to_json(replica->page.shown_url));
+    return addresses;
+}
+
+static double combine(const struct scraper *scraper, enum metric metric) {
+    double total = 0, count = 0;
+    for (const struct replica *replica = scraper->replicas; replica; replica = replica->next) {
+        if (!replica->latest.names[metric])
+            continue;
+        scraper->scrapes->names[metric] = replica->latest.names[metric];
+        total += replica->latest.values[metric];
+        count++;
+    }
+    return count == 0 ? NAN : metric_specs[metric].kind == AVERAGED_GAUGE ? total / count : total;
+}
+
+/* A sum that lacks a replica would look like a fall, so a scrape is all of them or nothing. */
+static void scrape(void *context) {
+    struct scraper *scraper = context;
+    struct scrape scrape = {.at_ns = clock_now_ns()};
+    scraper->latest_worked = scraper_try(scraper, false, &(struct error){0});
+    if (!scraper->latest_worked)
+        return;
+    for (enum metric metric = 0; metric < METRIC_KINDS; metric++)
+        scrape.values[metric] = combine(scraper, metric);
+    for (struct replica *replica = scraper->replicas; replica; replica = replica->next) {
+        scrape.went_back |= replica->went_back;
+        replica->went_back = false;
+    }
+    APPEND(scraper->scrapes->items, scraper->scrapes->count) = scrape;
+}
+
+void scraper_begin(struct scraper *scraper, struct scrapes *scrapes) {
+    if (!scraper->replicas)
+        return;
+    scraper->scrapes = scrapes;
+    scrape(scraper);
+    scrapes->has_before = scraper->latest_worked;
+    scraper->ticker =
+        (struct ticker){NS_PER_S, scrape, connection_release_thread, scraper, .running = false};
+    ticker_start(&scraper->ticker, &(struct error){0});
+}
+
+static bool is_behind(const struct scrapes *scrapes, enum metric metric, double expected) {
+    return scrapes->items[scrapes->count - 1].values[metric] -
+               fmax(scrapes->items[0].values[metric], 0) <
+           expected;
+}
+
+void scraper_end(struct scraper *scraper, double requests, double output_tokens) {
+    struct scrapes *scrapes = scraper->scrapes;
+    if (!scraper->ticker.running)
+        return;
+    ticker_stop(&scraper->ticker);
+    for (int step = 0; step < CATCH_UP_STEPS && scraper->latest_worked &&
+                       (is_behind(scrapes, METRIC_E2E_COUNT, requests) ||
+                        is_behind(scrapes, METRIC_OUTPUT_TOKENS, output_tokens));
+         step++) {
+        clock_sleep_ns(CATCH_UP_STEP_NS);
+        scrape(scraper);
+    }
+    scrapes->has_after = scraper->latest_worked;
+}
+
+void scraper_drop_pages(struct scraper *scraper) {
+    for (struct replica *replica; (replica = scraper->replicas);) {
+        scraper->replicas = replica->next;
+        page_close(&replica->page);
+        free(replica);
+    }
+}

@@ -1,0 +1,29 @@
+/* Scrapes the server's metrics before, during and after a point, off the measuring path. The pages
+ * of several replicas are summed. Nothing here can fail a run. */
+#pragma once
+
+#include "base/ticker.h"
+#include "recording/scrapes.h"
+#include "telemetry/page.h"
+
+/* Zeroed, it has no pages and does nothing. */
+struct scraper {
+    struct replica *replicas;
+    const char *model;
+    struct ticker ticker;
+    struct scrapes *scrapes;
+    bool latest_worked;
+};
+
+/* Checks the address, and fetches nothing. */
+bool scraper_add_page(struct scraper *scraper, const struct endpoint_settings *settings,
+                      struct error *err);
+/* Whether every page answers with metrics that we know. A `guessed` one must not be another
+ * model's. */
+bool scraper_try(struct scraper *scraper, bool guessed, struct error *err);
+json_t *scraper_addresses(const struct scraper *scraper);
+/* Scrapes now, and about once a second until scraper_end. `scrapes` is its own until then. */
+void scraper_begin(struct scraper *scraper, struct scrapes *scrapes);
+/* Scrapes once more, and gives a server a moment to count what we know that it did. */
+void scraper_end(struct scraper *scraper, double requests, double output_tokens);
+void scraper_drop_pages(struct scraper *scraper);
