@@ -83,6 +83,7 @@ static void check_speculation(struct summary *summary) {
         snprintf(seen, sizeof seen, "The server decoded speculatively, %s tokens a step",
                  text_figure(side->acceptance_length).text);
     else if (!side->would_show_speculation &&
+             !findings_has(&summary->findings, "stream-buffered") &&
              summary->tokens_per_event >= tokens_per_event_of_speculation)
         snprintf(seen, sizeof seen,
                  "Events held %s tokens each, as they do when a server decodes speculatively",
@@ -110,8 +111,10 @@ void audit_server(struct summary *summary) {
             "The server's counters went backwards %d times and were not used. Replicas probably "
             "take turns at that address: give each one's page with --metrics-url.",
             side->setbacks);
-    bool shared = check_foreign(summary, "output", side->output_tokens, wire->most_output_tokens) ||
-                  check_foreign(summary, "input", side->input_tokens, wire->most_input_tokens);
+    bool shared = check_foreign(summary, "output", side->output_tokens,
+                                wire->most_output_tokens + side->output_rounding) ||
+                  check_foreign(summary, "input", side->input_tokens,
+                                wire->most_input_tokens + side->input_rounding);
     /* Means can be compared only over the same requests. */
     if (!shared && wire->troubled <= 0.02 * wire->requests)
         check_latencies(summary);

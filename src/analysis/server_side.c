@@ -44,6 +44,13 @@ static double change_in(const struct scrapes *scrapes, enum metric metric) {
            fmax(scrapes->items[0].values[metric], 0);
 }
 
+/* llama.cpp writes six digits, so a counter in the millions moves in steps. */
+static double rounding_in(const struct scrapes *scrapes, enum metric metric) {
+    bool is_rounded = scrapes->count && scrapes->names[metric] &&
+                      span_starts(span_of(scrapes->names[metric]), "llamacpp");
+    return is_rounded ? 1e-5 * scrapes->items[scrapes->count - 1].values[metric] : 0;
+}
+
 static double timer_mean_ms(const struct scrapes *scrapes, enum metric sum) {
     return ratio(1e3 * change_in(scrapes, sum), change_in(scrapes, sum + 1));
 }
@@ -149,6 +156,8 @@ struct server_side server_side_of(const struct point_recording *point) {
                                 change_in(&scrapes, METRIC_TRITON_REQUEST_COUNT));
     side.input_tokens = change_in(&scrapes, METRIC_INPUT_TOKENS);
     side.output_tokens = change_in(&scrapes, METRIC_OUTPUT_TOKENS);
+    side.input_rounding = rounding_in(&scrapes, METRIC_INPUT_TOKENS);
+    side.output_rounding = rounding_in(&scrapes, METRIC_OUTPUT_TOKENS);
     side.preemptions = change_in(&scrapes, METRIC_PREEMPTIONS);
     side.cache_hit_share =
         ratio(change_in(&scrapes, METRIC_CACHED_TOKENS),

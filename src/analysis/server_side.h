@@ -32,6 +32,7 @@ struct server_side {
     int setbacks; /* times that a counter went backwards */
     double mean_ms[SERVER_TIMES], triton_request_ms;
     double requests, input_tokens, output_tokens, preemptions, cache_hit_share;
+    double input_rounding, output_rounding; /* how far the page's own rounding can move those */
     double acceptance_rate, acceptance_length;
     bool would_show_speculation;
     struct level_range running, waiting, kv_use;

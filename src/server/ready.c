@@ -36,7 +36,7 @@ static enum readiness check_health(struct server *server, int64_t deadline_ns, s
         enum readiness state = server_judge_failure(server, route, err);
         if (state != READY)
             return state;
-        /* Triton says 400 both of a route that it lacks and when it is not ready. */
+        /* A 400 is how Triton says "not ready", and how some servers say "no such route". */
         if (!means_no_such_route(server->fetcher.status))
             verdict = server_await(server, route, fetch_problem(&server->fetcher));
         if (verdict != READY && server->fetcher.status != 400)

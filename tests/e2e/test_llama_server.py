@@ -7,7 +7,7 @@ import urllib.request
 import pytest
 
 from support import tiny_model
-from support.harness import free_port
+from support.harness import free_port, on_the_clock
 
 LLAMA_SERVER = os.environ.get("LLAMA_SERVER")
 pytestmark = pytest.mark.skipif(not LLAMA_SERVER, reason="LLAMA_SERVER is not set")
@@ -24,9 +24,9 @@ def model(tmp_path_factory):
 def launch(dyno, model):
     port = free_port()
 
-    def launch(flags, server_flags="-c 16384"):
+    def launch(flags, server_flags="-c 16384", job="run"):
         command = f"{LLAMA_SERVER} -m {model} --port {port} -np 16 -t 1 --metrics {server_flags}"
-        return dyno.run(launch.url, f"{flags} -- {command}")
+        return dyno.start(f"{job} --url {launch.url} {flags} -- {command}", with_out=True).finish()
 
     launch.url = f"http://127.0.0.1:{port}"
     return launch
@@ -49,6 +49,8 @@ def test_a_sweep_loses_nothing_and_lengths_are_exact(launch, api):
     assert run.result["server"]["engine"] == "llama.cpp"
     assert [point["requests"]["ok"] for point in run.points] == [3, 12, 48]
     assert run.checks == set()
+    for side in (point["server_side"] for point in run.points):
+        assert side["output_tokens"] == side["wire"]["output_tokens"]
     requests = run.lines("requests.jsonl")
     assert {(r["outcome"], r["input_tokens"], r["output_tokens"]) for r in requests} == {
         ("ok", 512, 128)
@@ -77,3 +79,15 @@ def test_its_own_counter_agrees(dyno, launch, load):
 
 def test_a_slot_too_small_is_refused(launch):
     launch("--input-tokens 512", "-c 4096").refused("context limit of 256", "-np")
+
+
+@on_the_clock
+def test_phases_agree_with_its_own_timings(launch):
+    run = launch("--input-tokens 500,2000 --batch 4", "-c 65536", job="phases").succeeded()
+    prefill, decode = run.result["phases"]["prefill"]["lengths"][-1], run.result["phases"]["decode"]
+    # So small a model spends a visible share of its time on HTTP.
+    assert prefill["latency_ms"] == pytest.approx(prefill["server_ms"], rel=0.15)
+    assert decode["ms_per_token"] == pytest.approx(decode["server_ms_per_token"], rel=0.15)
+    assert all(cell["ms_per_token"] for cell in decode["grid"])
+    assert run.result["phases"]["interference"]["lost_ms"] > prefill["latency_ms"] / 2
+    assert run.checks == set()

@@ -60,7 +60,7 @@ def test_broken_reply(dyno, mock, name):
     ("name", "checks"),
     [
         ("plain-chat", set()),
-        ("four-tokens-an-event", set()),
+        ("four-tokens-an-event", {"synthetic-speculation"}),
         ("reasoning-counted-but-never-streamed", {"hidden-tokens", "short-outputs"}),
         ("first-event-holds-eleven-tokens", {"hidden-tokens"}),
         ("stops-early-without-usage", {"tokens-estimated", "short-outputs"}),

@@ -36,14 +36,18 @@ def clean_environment(extra=None):
     return kept | no_gpus | (extra or {})
 
 
-def free_port():
+def is_listening(port):
+    with socket.socket() as probe:
+        return not probe.connect_ex(("127.0.0.1", port))
+
+
+def free_port(and_next=0):
     """Below the ephemeral range, and apart from those of tests that run beside this one."""
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw15")[2:])
     while True:
-        port = 12000 + worker * 1000 + int.from_bytes(os.urandom(2), "big") % 1000
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)):
-                return port
+        port = 12000 + worker * 1000 + int.from_bytes(os.urandom(2), "big") % 990
+        if not any(map(is_listening, range(port, port + and_next + 1))):
+            return port
 
 
 def wait_for(condition, seconds=30):
