@@ -5,7 +5,7 @@
 #include "analysis/audit.h"
 #include "base/text.h"
 
-static const double foreign_share = 0.01;
+static const double foreign_share = 0.01, least_share_counted = 0.8;
 /* A probe or a health check may be counted a moment late. */
 static const double foreign_least_tokens = 8;
 /* What a network and a front end may add, beyond three round trips. */
@@ -111,6 +111,12 @@ void audit_server(struct summary *summary) {
             "The server's counters went backwards %d times and were not used. Replicas probably "
             "take turns at that address: give each one's page with --metrics-url.",
             side->setbacks);
+    if (side->share_counted < least_share_counted)
+        findings_add(&summary->findings, "metrics-incomplete", WARNING,
+                     "The metrics page counted %.0f%% of llmdyno's requests, so it is another "
+                     "server's or one "
+                     "replica's of several. Give each replica's page with --metrics-url.",
+                     100 * side->share_counted);
     bool shared = check_foreign(summary, "output", side->output_tokens,
                                 wire->most_output_tokens + side->output_rounding) ||
                   check_foreign(summary, "input", side->input_tokens,

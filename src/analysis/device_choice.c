@@ -85,30 +85,47 @@ static enum rise judge(double rise, double clear, double none) {
     return rise >= clear ? RISE_CLEAR : rise <= none ? RISE_NONE : RISE_UNCLEAR;
 }
 
+/* Whether it was that much busier in most samples, and not just in a burst. */
+static bool stayed_above(const struct device *device, struct period loaded, double percent) {
+    int64_t balance = 0;
+    for (size_t i = device_sample_from(device, loaded.from_ns);
+         i < device->sample_count && device->samples[i].at_ns <= loaded.to_ns; i++)
+        balance += device->samples[i].values[READING_UTILIZATION_PERCENT] > percent ? 1 : -1;
+    return balance >= 0;
+}
+
 static enum rise rise_of(const struct device *device, struct period loaded) {
-    double before = device->idle_percent;
-    double rise = device_level_in(device, READING_UTILIZATION_PERCENT, loaded) - before;
-    if (before >= busy_percent)
-        return judge(rise, busy_clear_rise_percent, clear_rise_percent);
-    if (!isnan(rise))
-        return judge(rise, clear_rise_percent, no_rise_percent);
     double loaded_w =
         device_energy_in(device, loaded).joules / ns_to_s(loaded.to_ns - loaded.from_ns);
+    double before = device->idle_percent;
+    double rise = device_level_in(device, READING_UTILIZATION_PERCENT, loaded) - before;
+    if (isnan(loaded_w))
+        return RISE_UNREAD; /* what it last said may be from before the load */
+    if (before >= busy_percent)
+        return judge(rise, busy_clear_rise_percent, clear_rise_percent);
+    if (rise >= clear_rise_percent && !stayed_above(device, loaded, before + no_rise_percent))
+        return RISE_IN_BURSTS;
+    if (!isnan(rise))
+        return judge(rise, clear_rise_percent, no_rise_percent);
     enum rise by_power = judge(loaded_w / device->idle_w - 1, clear_rise_share, no_rise_share);
     return by_power == RISE_NONE ? RISE_NOT_MEASURABLE : by_power;
 }
 
-enum rise charge_risen(struct devices *devices, struct period loaded) {
-    size_t votes[RISE_NOT_MEASURABLE + 1] = {0};
-    for (size_t i = 0; i < devices->count; i++)
-        if (device_kind_of(&devices->items[i]) == GPUS)
-            votes[devices->items[i].charged ? RISE_CLEAR : rise_of(&devices->items[i], loaded)]++;
-    if (votes[RISE_UNCLEAR])
+enum rise charge_risen(struct devices *devices, struct period loaded, bool keeps_charged) {
+    size_t votes[RISE_KINDS] = {0};
+    for (const struct device *gpu = devices->items; gpu < devices->items + devices->count; gpu++)
+        if (device_kind_of(gpu) == GPUS)
+            votes[rise_of(gpu, loaded)]++;
+    if (votes[RISE_UNREAD])
+        return RISE_UNREAD;
+    /* A light load comes in bursts too, but then it does so on all of its GPUs. */
+    if (votes[RISE_UNCLEAR] || (votes[RISE_CLEAR] && votes[RISE_IN_BURSTS]))
         return RISE_UNCLEAR;
-    if (!votes[RISE_CLEAR])
+    if (!votes[RISE_CLEAR] && !votes[RISE_IN_BURSTS])
         return votes[RISE_NONE] ? RISE_NONE : RISE_NOT_MEASURABLE;
-    for (size_t i = 0; i < devices->count; i++)
-        devices->items[i].charged |= device_kind_of(&devices->items[i]) == GPUS &&
-                                     rise_of(&devices->items[i], loaded) == RISE_CLEAR;
+    for (struct device *gpu = devices->items; gpu < devices->items + devices->count; gpu++)
+        if (device_kind_of(gpu) == GPUS)
+            gpu->charged =
+                (keeps_charged && gpu->charged) || rise_of(gpu, loaded) <= RISE_IN_BURSTS;
     return RISE_CLEAR;
 }

@@ -10,8 +10,6 @@ static const double least_coverage = 0.5;
 static const double agreement = 0.05;
 /* A power reading can be the mean of the second before it. */
 static const double power_lag_s = 1;
-/* No device draws this, so a counter that says so has jumped. */
-static const double impossible_w = 20000;
 
 enum {
     SLOWDOWNS = THROTTLE_HARDWARE | THROTTLE_SOFTWARE_THERMAL | THROTTLE_HARDWARE_THERMAL |
@@ -43,7 +41,7 @@ static void add_step(struct integral *sum, enum reading reading, struct knot a, 
         return;
     bool is_counter = reading == READING_ENERGY_J;
     if (is_counter &&
-        (b.value < a.value || b.value - a.value > impossible_w * fmax(ns_to_s(step_ns), 1))) {
+        (b.value < a.value || b.value - a.value > IMPOSSIBLE_W * fmax(ns_to_s(step_ns), 1))) {
         sum->jumped = true;
         return;
     }
@@ -89,7 +87,7 @@ static double coverage_of(const struct integral *sum, struct period period) {
 
 static double total_joules(const struct integral *sum, struct period period) {
     double coverage = coverage_of(sum, period);
-    return coverage >= least_coverage ? sum->joules / coverage : NAN;
+    return coverage >= least_coverage && sum->joules > 0 ? sum->joules / coverage : NAN;
 }
 
 struct spread {
@@ -184,12 +182,16 @@ static void describe_doubt(struct device_energy *energy, const struct device *de
                  isnan(energy->joules)  ? "its energy is unknown"
                  : energy->from_counter ? "that stretch was estimated"
                                         : "power readings were used");
+    else if (power.covered_ns && power.joules == 0 && !energy->from_counter)
+        snprintf(doubt, size, "it reads 0 W throughout, so it has no working meter");
     else if (!is_whole(energy->from_counter ? &counter : &power, period))
         snprintf(doubt, size, "fresh readings cover only %.0f%% of the time, so %s. %s",
                  floor(100 * fmax(energy->coverage, 0)),
                  isnan(energy->joules) ? "its energy is unknown"
                                        : "the rest was estimated from them",
-                 relayed ? FASTER_EXPORTER : "Gaps of over 3 s are not bridged: check the source");
+                 relayed ? FASTER_EXPORTER
+                         : "A device needs a value at least every 3 s: look for gaps, N/A cells or "
+                           "slow sampling");
     else if (energy->from_counter && is_whole(&power, period) &&
              methods_disagree(energy, device, period))
         snprintf(doubt, size,

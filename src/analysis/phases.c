@@ -7,8 +7,7 @@
 #include "base/text.h"
 
 static const double methods_agree_share = 0.1, methods_agree_ms = 0.1;
-/* Whole replies that were served together end together. */
-static const double queued_spread = 1.5;
+static const double queued_share = 0.25;
 
 struct points {
     const struct summary *first, *end;
@@ -19,10 +18,14 @@ bool point_streamed(const struct summary *point) {
     return point->figures[FIGURE_TTFT].count && !findings_has(&point->findings, "stream-buffered");
 }
 
-bool point_ran_together(const struct summary *point) {
+bool point_ran_together(const struct summary *point, const struct summary *brief) {
+    const struct rounds *longer = &point->rounds;
     if (point_streamed(point))
-        return point->rounds.together_ms_per_token.count > point->rounds.duration_ms.count / 2;
-    return point->rounds.spread.p50 < queued_spread;
+        return longer->together_ms_per_token.count > longer->duration_ms.count / 2;
+    /* Longer replies end later together, unless some wait for others: then they end further apart.
+     */
+    return brief && longer->spread_ms.p50 - brief->rounds.spread_ms.p50 <=
+                        queued_share * (longer->duration_ms.p50 - brief->rounds.duration_ms.p50);
 }
 
 /* The point of the same batch and prompts as `like`, with this role. */
@@ -69,9 +72,9 @@ static struct decode_cell decode_cell_of(struct points points, const struct summ
                                NAN,
                                NAN,
                                NAN};
-    if (!point_ran_together(point))
-        return cell;
     const struct summary *few = sibling(points, point, ROLE_PREFILL, false);
+    if (!point_ran_together(point, few))
+        return cell;
     if (few)
         cell.joules_per_token =
             ratio(joules_per_request(points, point) - joules_per_request(points, few),

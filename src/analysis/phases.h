@@ -41,5 +41,6 @@ void phases_fini(struct phases *phases);
 
 /* Whether the point's tokens came one by one, so that their times mean something. */
 bool point_streamed(const struct summary *point);
-/* Whether all requests of its batch were served at once. */
-bool point_ran_together(const struct summary *point);
+/* Whether all requests of its batch were served at once. Whole replies show that only beside
+ * `brief`, the same batch with short ones. */
+bool point_ran_together(const struct summary *point, const struct summary *brief);

@@ -49,7 +49,7 @@ static void finish_round(struct round *round) {
     values[TOGETHER] = round->together_tokens >= FEWEST_TOKENS_TOGETHER * round->members
                            ? ns_to_ms(round->together_ns) / round->together_tokens
                            : NAN;
-    values[SPREAD] = round->slowest_ms / round->quickest_ms;
+    values[SPREAD] = round->slowest_ms - round->quickest_ms;
     values[LONGEST_GAP] /= round->members;
     values[DECODE] /= round->members;
 }

@@ -7,7 +7,7 @@
 struct rounds {
     struct stats duration_ms;           /* first start to last output */
     struct stats together_ms_per_token; /* while every request was decoding */
-    struct stats spread;                /* the slowest request's E2E over the quickest's */
+    struct stats spread_ms;             /* the slowest request's E2E less the quickest's */
     /* With an intruder: */
     struct stats longest_gap_ms, decode_ms, intruder_ttft_ms;
     double gaps;          /* of one request, on average */

@@ -16,7 +16,9 @@ struct wire_side wire_side_of(const struct point_recording *point) {
         const struct request_record *request = &point->requests[i];
         bool ok = request->outcome == OUTCOME_OK;
         wire.troubled += !ok;
-        wire.most_input_tokens += fmax(request->input_tokens, request->asked_input_tokens);
+        wire.most_input_tokens += ok && request->input_tokens < 0
+                                      ? NAN
+                                      : fmax(request->input_tokens, request->asked_input_tokens);
         wire.most_output_tokens += ok && !request->estimated
                                        ? request->output_tokens
                                        : fmax(request->output_tokens, request->asked_output_tokens);
@@ -55,10 +57,11 @@ static double timer_mean_ms(const struct scrapes *scrapes, enum metric sum) {
     return ratio(1e3 * change_in(scrapes, sum), change_in(scrapes, sum + 1));
 }
 
-static struct level_range level_of(const struct point_recording *point, enum metric metric) {
+static struct level_range level_of(const struct point_recording *point,
+                                   const struct scrapes *scrapes, enum metric metric) {
     double total = 0, count = 0, max = NAN;
-    for (size_t i = 0; i < point->scrapes.count; i++) {
-        const struct scrape *scrape = &point->scrapes.items[i];
+    for (size_t i = 0; i < scrapes->count; i++) {
+        const struct scrape *scrape = &scrapes->items[i];
         if (scrape->at_ns < point->window_start_ns || scrape->at_ns > point->window_end_ns ||
             isnan(scrape->values[metric]))
             continue;
@@ -124,10 +127,10 @@ static void take_speculation(struct server_side *side, const struct point_record
     double accepted = change_in(scrapes, METRIC_ACCEPTED_TOKENS);
     side->acceptance_rate = ratio(accepted, change_in(scrapes, METRIC_DRAFTED_TOKENS));
     side->acceptance_length = 1 + ratio(accepted, change_in(scrapes, METRIC_DRAFTS));
-    double gauge_length = level_of(point, METRIC_ACCEPTANCE_LENGTH).mean;
+    double gauge_length = level_of(point, scrapes, METRIC_ACCEPTANCE_LENGTH).mean;
     if (gauge_length >= 1) {
         side->acceptance_length = gauge_length;
-        side->acceptance_rate = level_of(point, METRIC_ACCEPTANCE_RATE).mean;
+        side->acceptance_rate = level_of(point, scrapes, METRIC_ACCEPTANCE_RATE).mean;
     }
     double drafted = total_drafted(point, TIMING_DRAFTED_TOKENS);
     if (drafted > 0 && isnan(side->acceptance_rate)) {
@@ -140,18 +143,30 @@ static void take_speculation(struct server_side *side, const struct point_record
     side->would_show_speculation = !isnan(side->mean_ms[SERVER_PREFILL]) || !isnan(gauge_length);
 }
 
+/* Of our work, by whichever counter saw more. */
+static double share_counted(const struct scrapes *scrapes, const struct wire_side *wire) {
+    double requests =
+        fmax(change_in(scrapes, METRIC_E2E_COUNT), change_in(scrapes, METRIC_TRITON_REQUEST_COUNT));
+    double tokens =
+        change_in(scrapes, METRIC_OUTPUT_TOKENS) + rounding_in(scrapes, METRIC_OUTPUT_TOKENS);
+    return fmax(ratio(requests, wire->requests), ratio(tokens, wire->output_tokens));
+}
+
 struct server_side server_side_of(const struct point_recording *point) {
     struct scrapes scrapes = point->scrapes;
     struct server_side side = {.wire = wire_side_of(point),
-                               .running = level_of(point, METRIC_RUNNING),
-                               .waiting = level_of(point, METRIC_WAITING),
-                               .kv_use = level_of(point, METRIC_KV_USE),
                                .e2e_name = scrapes.names[METRIC_E2E_S],
                                .ttft_name = scrapes.names[METRIC_TTFT_S],
                                .triton_name = scrapes.names[METRIC_TRITON_REQUEST_S]};
     for (size_t i = scrapes.has_before; i < scrapes.count; i++)
         side.setbacks += scrapes.items[i].went_back;
     scrapes.has_after &= !side.setbacks;
+    side.share_counted = share_counted(&scrapes, &side.wire);
+    if (side.share_counted < 0.01)
+        scrapes = (struct scrapes){0}; /* they are some other server's */
+    side.running = level_of(point, &scrapes, METRIC_RUNNING);
+    side.waiting = level_of(point, &scrapes, METRIC_WAITING);
+    side.kv_use = level_of(point, &scrapes, METRIC_KV_USE);
     side.requests = first_known(change_in(&scrapes, METRIC_E2E_COUNT),
                                 change_in(&scrapes, METRIC_TRITON_REQUEST_COUNT));
     side.input_tokens = change_in(&scrapes, METRIC_INPUT_TOKENS);

@@ -29,7 +29,8 @@ struct wire_side {
 
 struct server_side {
     bool known;
-    int setbacks; /* times that a counter went backwards */
+    int setbacks;         /* times that a counter went backwards */
+    double share_counted; /* of our work */
     double mean_ms[SERVER_TIMES], triton_request_ms;
     double requests, input_tokens, output_tokens, preemptions, cache_hit_share;
     double input_rounding, output_rounding; /* how far the page's own rounding can move those */

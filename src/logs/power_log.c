@@ -9,7 +9,7 @@
 #include "logs/csv.h"
 #include "logs/timestamp.h"
 
-enum { TIME = READING_COUNT, UUID, INDEX, MODEL, HOST, SOURCE, ROLE_COUNT };
+enum { TIME = READING_COUNT, UUID, BUS, INDEX, MODEL, HOST, SOURCE, ROLE_COUNT };
 enum { NO_COLUMN = -1, NAME_BYTES = 96, MOST_DEVICES = 4096 };
 
 /* Headers in lower case, without punctuation or unit; the best first. */
@@ -24,7 +24,8 @@ static const char *const header_names[ROLE_COUNT] = {
     [READING_TEMPERATURE_C] = "temperaturec temperaturegpu hotspot edge",
     [READING_THROTTLE_BITS] =
         "throttlereasons clockseventreasonsactive clocksthrottlereasonsactive",
-    [UUID] = "uuid gpuuuid pcibusid gpubusid serial",
+    [UUID] = "uuid gpuuuid",
+    [BUS] = "pcibusid gpubusid",
     [INDEX] = "index gpu",
     [MODEL] = "name gpuname",
     [HOST] = "hostname host node",
@@ -143,7 +144,8 @@ static bool read_value(const struct reading_state *state, struct span cell, enum
 }
 
 static struct device *device_of(struct reading_state *state, const struct csv_row *row) {
-    char uuid[2 * NAME_BYTES], model[NAME_BYTES], host[NAME_BYTES], source[NAME_BYTES];
+    char uuid[3 * NAME_BYTES], bus[NAME_BYTES], model[NAME_BYTES], host[NAME_BYTES],
+        source[NAME_BYTES];
     double number;
     bool indexed =
         csv_number(cell_of(state, row, INDEX), &number, &(struct span){0}) == NUMBER_READ;
@@ -152,8 +154,10 @@ static struct device *device_of(struct reading_state *state, const struct csv_ro
     copy_cell(model, cell_of(state, row, MODEL));
     copy_cell(host, cell_of(state, row, HOST));
     copy_cell(source, cell_of(state, row, SOURCE));
+    copy_cell(bus, cell_of(state, row, indexed ? INDEX : BUS));
+    /* Only a UUID is unique across hosts. */
     if (!*uuid || *uuid == '[' || !strcmp(uuid, "N/A"))
-        snprintf(uuid, sizeof uuid, "%s%s%d", host, *host ? ":" : "", index < 0 ? 0 : index);
+        snprintf(uuid, sizeof uuid, "%s%s%s", host, *host ? ":" : "", *bus ? bus : "0");
     return devices_get(&state->log->devices,
                        &(struct device_name){uuid, *source ? source : "log", model, host, index});
 }
@@ -230,6 +234,28 @@ static bool comes_in_bunches(const struct device *device) {
     return close * 3 > count;
 }
 
+/* Whether, in a file that is mostly in order, a long stretch goes over times already covered. */
+static bool covers_times_twice(const struct device *device) {
+    enum { LONG_STRETCH = 8 };
+    int64_t earliest_ns = NEVER_NS, latest_ns = 0;
+    size_t stretch = 0, steps_back = 0, longest = 0;
+    for (size_t i = 0; i < device->sample_count; i++) {
+        int64_t at_ns = device->samples[i].at_ns;
+        steps_back += i && at_ns < device->samples[i - 1].at_ns ? 1 : 0;
+        stretch = at_ns > earliest_ns && at_ns < latest_ns ? stretch + 1 : 0;
+        longest = stretch > longest ? stretch : longest;
+        if (i + 1 < device->sample_count && device->samples[i + 1].at_ns >= at_ns)
+            continue;
+        /* An ascending run ends here, and later ones are held against it. */
+        size_t first = i;
+        while (first && device->samples[first - 1].at_ns <= device->samples[first].at_ns)
+            first--;
+        earliest_ns = min_i64(earliest_ns, device->samples[first].at_ns);
+        latest_ns = max_i64(latest_ns, at_ns);
+    }
+    return longest >= LONG_STRETCH && steps_back < device->sample_count / LONG_STRETCH;
+}
+
 static bool check_rows(const struct reading_state *state, const char *path, struct error *err) {
     if (state->rows_without_time > state->rows / 100)
         return fail(
@@ -240,7 +266,7 @@ static bool check_rows(const struct reading_state *state, const char *path, stru
     if (!state->rows)
         return fail(err, "%s has a header but no whole row with a time", path);
     if (state->columns[UUID] == NO_COLUMN && state->columns[INDEX] == NO_COLUMN &&
-        comes_in_bunches(&state->log->devices.items[0]))
+        state->columns[BUS] == NO_COLUMN && comes_in_bunches(&state->log->devices.items[0]))
         return fail(
             err, "%s seems to hold several GPUs, and no column tells them apart; log the index too",
             path);
@@ -259,6 +285,12 @@ bool power_log_read(struct power_log *log, const char *path, struct error *err) 
         return false;
     for (size_t i = 0; i < log->devices.count; i++) {
         struct device *device = &log->devices.items[i];
+        if (covers_times_twice(device))
+            return fail(
+                err,
+                "%s covers the same times twice for %s, as if two hosts' logs were joined; read "
+                "them apart, or log the uuid too",
+                path, device_label(device).text);
         put_in_order(device);
         log->first_ns = min_i64(log->first_ns, device->samples[0].at_ns);
         log->last_ns = max_i64(log->last_ns, device->samples[device->sample_count - 1].at_ns);

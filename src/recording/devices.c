@@ -41,7 +41,10 @@ void device_add_sample(struct device *device, const struct sample *sample) {
         device->sample_room = 2 * device->sample_room + 64;
         device->samples = resize(device->samples, device->sample_room, sizeof *sample);
     }
-    device->samples[device->sample_count++] = *sample;
+    struct sample *kept = &device->samples[device->sample_count++];
+    *kept = *sample;
+    if (kept->values[READING_POWER_W] > IMPOSSIBLE_W)
+        kept->values[READING_POWER_W] = NAN;
 }
 
 size_t device_sample_from(const struct device *device, int64_t at_ns) {

@@ -29,6 +29,9 @@ enum throttle_bit {
     THROTTLE_POWER_BRAKE = 0x80,
 };
 
+/* No device draws this. A reading above it marks a missing value, and a counter has jumped. */
+#define IMPOSSIBLE_W 20000
+
 struct sample {
     int64_t at_ns;
     double values[READING_COUNT]; /* NaN if missing */

@@ -85,8 +85,8 @@ static void write_decode(const struct phases *phases, struct buf *out) {
     if (queued)
         write_paragraph(
             out, "", 0,
-            "A row without figures never had its whole batch decoding at once. The server "
-            "has fewer slots or less cache than that, or needs more --output-tokens.");
+            "A row without figures never had its whole batch decoding at once for long. The server "
+            "has fewer slots or less cache than that, or its replies were too short.");
     write_fit("By batch: ", &phases->by_batch,
               (const char *[]){" alone", " for each further request", ""}, (double[]){1, 1, 1},
               out);

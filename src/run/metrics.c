@@ -55,27 +55,36 @@ static bool look_at_port(struct scraper *scraper, const struct server *server, i
                    true);
 }
 
-void metrics_find(struct scraper *scraper, const struct plan *plan, const struct server *server) {
+static bool find(struct scraper *scraper, const struct plan *plan, const struct server *server) {
     const struct engine *engine = server->engine;
-    const struct url *url = &server->endpoint.url;
     struct error why;
     scraper->model = server->model;
     if (plan->metrics_urls.count) {
-        if (!scraper_try(scraper, false, &why))
-            console_say(
-                "warning: --metrics-url: %s; the run goes on without the server's own figures",
-                why.message);
-        return;
+        if (scraper_try(scraper, false, &why))
+            return true;
+        console_say("warning: --metrics-url: %s; the run goes on without the server's own figures",
+                    why.message);
+        return false;
     }
-    const char *route = engine->metrics_route ? engine->metrics_route : "/metrics";
-    if (look_at(scraper, server, server_url_of(server, route), false) ||
-        !engine->metrics_on_own_port)
-        return;
+    if (look_at(scraper, server,
+                server_url_of(server, engine->metrics_route ? engine->metrics_route : "/metrics"),
+                false))
+        return true;
+    if (!engine->metrics_on_own_port)
+        return false;
     /* Those who move Triton's ports tend to move all three alike. */
-    int moved_port = url->port + TRITON_METRICS_PORT - TRITON_HTTP_PORT;
-    if (!look_at_port(scraper, server, moved_port) && moved_port != TRITON_METRICS_PORT &&
-        !look_at_port(scraper, server, TRITON_METRICS_PORT))
-        console_say(
-            "Triton's metrics are at neither port %d nor %d; name their page with --metrics-url",
-            moved_port, TRITON_METRICS_PORT);
+    int moved_port = server->endpoint.url.port + TRITON_METRICS_PORT - TRITON_HTTP_PORT;
+    if (look_at_port(scraper, server, moved_port) ||
+        (moved_port != TRITON_METRICS_PORT && look_at_port(scraper, server, TRITON_METRICS_PORT)))
+        return true;
+    console_say("Triton's metrics were not found; name their page with --metrics-url");
+    return false;
+}
+
+void metrics_find(struct scraper *scraper, const struct plan *plan, const struct server *server) {
+    if (!find(scraper, plan, server) || !scraper_sees_turns(scraper))
+        return;
+    console_say("replicas take turns at the metrics page, so it is not used; give each one's with "
+                "--metrics-url");
+    scraper_drop_pages(scraper);
 }

@@ -102,7 +102,7 @@ static void summarise(struct monitor *monitor) {
     size_t stages = monitor->marks.count;
     stage_marks_add(&monitor->marks, monitor->ended_ns, NO_POINT, "exit");
     for (size_t i = 0; i < stages; i++)
-        power_choose_by_load(&monitor->power, period_of(monitor, i));
+        power_choose_by_load(&monitor->power, period_of(monitor, i), true);
     power_choose_all_if_none(&monitor->power);
     /* A script that opens with a mark has no stage before it. */
     struct period opening = period_of(monitor, 0);

@@ -152,39 +152,48 @@ static bool measure_decode(struct grid *grid, struct length *length, int64_t bat
     const struct summary *point = measure(grid, spec);
     if (!point)
         return false;
-    *together = point_ran_together(point);
+    size_t index = grid->run->result.point_count - 1;
+    *together = batch == 1 || point_ran_together(point, NULL);
     bool is_first = length == grid->lengths && batch == 1;
     if (is_first)
         grid->streams = point_streamed(point);
     if (batch == 1)
         length->decode_ms_per_token = point->figures[FIGURE_TPOT].p50;
-    if (length == grid->lengths && *together)
-        grid->largest_batch = max_i64(grid->largest_batch, batch);
+
     if (is_first && grid->streams)
         return measure_by_difference(grid, spec);
     /* Prefill's share of the time, or of the energy, is taken off by a batch of short replies. They
      * last until all are decoding, or the steps that overlap a prefill would count as decode. */
-    if (batch == 1 || !*together || (grid->streams && !power_has_meters(&grid->run->power)))
+    if (batch == 1 || (grid->streams && !(*together && power_has_meters(&grid->run->power))))
         return true;
     int32_t brief = (int32_t)min_i64(1 + overlap_tokens(batch, length->tokens),
                                      spec.lengths.output.min * 3 / 4);
-    return measure(grid, spec_of(grid, ROLE_PREFILL, batch, length->tokens, brief));
+    point = measure(grid, spec_of(grid, ROLE_PREFILL, batch, length->tokens, brief));
+    *together = point && point_ran_together(&grid->run->result.points[index], point);
+    return point;
+}
+
+static bool try_batch(struct grid *grid, struct length *length, int64_t batch, bool *together) {
+    if (!measure_decode(grid, length, batch, together))
+        return false;
+    if (length == grid->lengths && *together)
+        grid->largest_batch = max_i64(grid->largest_batch, batch);
+    return true;
 }
 
 static bool profile_decode_at(struct grid *grid, struct length *length) {
     const struct number_list *given = &grid->run->plan->batch;
     int32_t slots = grid->run->target.server.slots;
-    bool together = true, ok = measure_decode(grid, length, 1, &together);
+    bool together = true, ok = try_batch(grid, length, 1, &together);
     for (size_t i = 0; ok && i < given->count; i++)
-        ok = given->items[i] == 1 ||
-             measure_decode(grid, length, llround(given->items[i]), &together);
+        ok = given->items[i] == 1 || try_batch(grid, length, llround(given->items[i]), &together);
     for (size_t i = 1, last = 1; ok && together && !given->count && i < COUNT_OF(default_batches);
          i++) {
         size_t batch = (size_t)(slots ? fmin(default_batches[i], slots) : default_batches[i]);
         if (batch == last || (double)batch * length->prefill_ms > slowest_round_ms ||
             (length != grid->lengths && (int64_t)batch > grid->largest_batch))
             break;
-        ok = measure_decode(grid, length, (int64_t)batch, &together);
+        ok = try_batch(grid, length, (int64_t)batch, &together);
         last = batch;
     }
     return ok;

@@ -64,6 +64,9 @@ static bool apply_load(struct run *run, struct point_recording *point, struct er
     bool ok = load_run(&job, &run->target.waiter, &run->target.progress.load, point, err);
     struct wire_side done = wire_side_of(point);
     scraper_end(&run->scraper, done.requests, done.output_tokens);
+    if (point->scrapes.count && !point->scrapes.has_after && point->ending != ENDING_SERVER_LOST)
+        console_say("warning: the server's own figures are missing for this point: %s",
+                    run->scraper.problem.message);
     stage_marks_add_window(&run->marks, (int)run->result.point_count, point);
     api_template_fini(&template);
     return ok;

@@ -144,32 +144,38 @@ void power_choose_by_processes(struct power *power, const pid_t *pids, size_t co
     unlock(power);
 }
 
-void power_choose_by_load(struct power *power, struct period loaded) {
+void power_choose_by_load(struct power *power, struct period loaded, bool keeps_charged) {
+    static const char *const reasons[RISE_KINDS] = {
+        [RISE_NONE] =
+            "no GPU got busier under the load; if the server is on one, name it with --gpus",
+        [RISE_UNCLEAR] =
+            "it is unclear which GPUs the load made busier; name the server's with --gpus",
+        [RISE_UNREAD] =
+            "a GPU had too few fresh readings to tell whether the server uses it; name the "
+            "server's with --gpus, and start any dcgm-exporter with -c 100",
+        [RISE_NOT_MEASURABLE] =
+            "the source does not show which GPUs got busier; name the server's with --gpus"};
     struct devices *devices = lock(power);
     if (!power->choice_is_final && count_gpus(devices, false)) {
-        enum rise rise = charge_risen(devices, loaded);
-        power->is_unclear = rise != RISE_CLEAR;
+        enum rise rise = charge_risen(devices, loaded, keeps_charged);
+        /* A load too light to show anywhere leaves an earlier choice standing. */
+        power->is_unclear = rise != RISE_CLEAR && rise != RISE_NONE;
         if (rise == RISE_CLEAR) {
             power->chosen_by = "got busier under the load";
             announce(power, devices);
+        } else {
+            set_reason(power, reasons[rise]);
         }
-        set_reason(
-            power,
-            rise == RISE_UNCLEAR
-                ? "it is unclear which GPUs the load made busier; name the server's with --gpus"
-            : rise == RISE_NONE
-                ? "no GPU got busier under the load; if the server is on one, name it with --gpus"
-                : "the source does not show which GPUs got busier; name the server's with --gpus");
     }
     unlock(power);
 }
 
 void power_choose_all_if_none(struct power *power) {
     struct devices *devices = lock(power);
-    if (!count_gpus(devices, true) || power->is_unclear) {
+    power->is_unclear = false;
+    if (!count_gpus(devices, true) && count_gpus(devices, false)) {
         charge_all(devices);
         power->chosen_by = "all of them, since nothing shows which were used; --gpus picks";
-        power->is_unclear = false;
         announce(power, devices);
     }
     unlock(power);

@@ -29,8 +29,8 @@ void power_note_idle(struct power *power, struct period idle);
 /* Whether power_choose_by_processes could still tell us anything. */
 bool power_wants_processes(const struct power *power);
 void power_choose_by_processes(struct power *power, const pid_t *pids, size_t count);
-/* Unless processes or --gpus have settled it, adds the GPUs that got busier during `loaded`. */
-void power_choose_by_load(struct power *power, struct period loaded);
+/* Unless processes or --gpus have settled it, charges the GPUs that got busier during `loaded`. */
+void power_choose_by_load(struct power *power, struct period loaded, bool keeps_charged);
 /* For when every GPU is the right answer to an unclear case. */
 void power_choose_all_if_none(struct power *power);
 /* Gives the reason in `doubt` if no device of the kind is charged. */

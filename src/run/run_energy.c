@@ -56,7 +56,7 @@ void run_energy_add(struct run *run, const struct point_recording *point, struct
     size_t gpus_before = power->announced_gpus;
     sampler_catch_up(&power->sampler, &run->target.waiter, window.to_ns);
     choose_gpus_by_processes(run);
-    power_choose_by_load(power, window);
+    power_choose_by_load(power, window, false);
     if (power->announced_gpus != gpus_before && !gpus_before)
         measure_startup(run);
     struct energy energies[DEVICE_KINDS];

@@ -105,7 +105,11 @@ static json_t *triton_models(struct server *server, int64_t deadline_ns) {
 static enum readiness identify_triton(struct server *server, int64_t deadline_ns,
                                       struct error *err) {
     json_t *models = server->settings.model ? NULL : triton_models(server, deadline_ns);
-    enum readiness state = choose_model(server, models, err);
+    enum readiness state = models || server->settings.model
+                               ? READY
+                               : server_judge_failure(server, "the list of models", err);
+    if (state == READY)
+        state = choose_model(server, models, err);
     json_decref(models);
     if (state != READY)
         return state;

@@ -11,7 +11,7 @@ struct sum {
 };
 
 struct row_sums {
-    struct sum all, our_model;
+    struct sum all, ours; /* the second leaves out series that name another model */
 };
 
 /* Some collectors write a colon as an underscore. */
@@ -45,11 +45,12 @@ void metrics_text_read(struct span page, const char *model, struct page_metrics 
             add_to(&rows[i].all, series.value);
             /* Triton counts each step of an ensemble as a request to a model of its own. */
             char label[256];
-            names_models |= prometheus_label(&series, "model", label, sizeof label);
-            if (model && !strcmp(label, model)) {
-                names_ours = true;
-                add_to(&rows[i].our_model, series.value);
-            }
+            bool has_model = prometheus_label(&series, "model", label, sizeof label);
+            bool is_ours = model && !strcmp(label, model);
+            names_models |= has_model;
+            names_ours |= is_ours;
+            if (is_ours || !has_model)
+                add_to(&rows[i].ours, series.value);
         }
     }
     *metrics = (struct page_metrics){.is_for_other_models = names_models && !names_ours};
@@ -57,7 +58,7 @@ void metrics_text_read(struct span page, const char *model, struct page_metrics 
         metrics->values[metric] = NAN;
     for (size_t i = 0; i < metric_name_count; i++) {
         const struct metric_name *row = &metric_names[i];
-        struct sum sum = rows[i].our_model.series > 0 ? rows[i].our_model : rows[i].all;
+        struct sum sum = names_ours ? rows[i].ours : rows[i].all;
         if (sum.series == 0 || metrics->names[row->metric])
             continue;
         bool averaged = metric_specs[row->metric].kind == AVERAGED_GAUGE;

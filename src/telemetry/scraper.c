@@ -52,6 +52,15 @@ bool scraper_try(struct scraper *scraper, bool guessed, struct error *err) {
     return true;
 }
 
+bool scraper_sees_turns(struct scraper *scraper) {
+    enum { LOOKS = 5 };
+    for (int look = 0; look < LOOKS && scraper_try(scraper, false, &scraper->problem); look++)
+        for (const struct replica *replica = scraper->replicas; replica; replica = replica->next)
+            if (replica->went_back)
+                return true;
+    return false;
+}
+
 json_t *scraper_addresses(const struct scraper *scraper) {
     json_t *addresses = json_array();
     for (const struct replica *replica = scraper->replicas; replica; replica = replica->next)
@@ -75,7 +84,7 @@ static double combine(const struct scraper *scraper, enum metric metric) {
 static void scrape(void *context) {
     struct scraper *scraper = context;
     struct scrape scrape = {.at_ns = clock_now_ns()};
-    scraper->latest_worked = scraper_try(scraper, false, &(struct error){0});
+    scraper->latest_worked = scraper_try(scraper, false, &scraper->problem);
     if (!scraper->latest_worked)
         return;
     for (enum metric metric = 0; metric < METRIC_KINDS; metric++)

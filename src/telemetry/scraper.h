@@ -13,6 +13,7 @@ struct scraper {
     struct ticker ticker;
     struct scrapes *scrapes;
     bool latest_worked;
+    struct error problem; /* of the latest scrape that failed */
 };
 
 /* Checks the address, and fetches nothing. */
@@ -21,6 +22,8 @@ bool scraper_add_page(struct scraper *scraper, const struct endpoint_settings *s
 /* Whether every page answers with metrics that we know. A `guessed` one must not be another
  * model's. */
 bool scraper_try(struct scraper *scraper, bool guessed, struct error *err);
+/* Whether counters fall between quick scrapes, as when replicas take turns at one address. */
+bool scraper_sees_turns(struct scraper *scraper);
 json_t *scraper_addresses(const struct scraper *scraper);
 /* Scrapes now, and about once a second until scraper_end. `scrapes` is its own until then. */
 void scraper_begin(struct scraper *scraper, struct scrapes *scrapes);

@@ -105,6 +105,16 @@ def test_an_exporter_that_collects_slowly_gives_no_figure(dyno, mock, new_gpus):
     assert "-c 100" in run.finding("energy-uncertain")["message"]
 
 
+def test_a_slow_node_is_not_taken_for_an_idle_one(dyno, mock, new_gpus):
+    gpus = new_gpus()
+    quick, slow = (
+        mock(everything=gpus.exporter([1])),
+        mock(everything=gpus.exporter([0], period_s=300)),
+    )
+    run = dyno.run(mock(gpus.answer).url, f"{SHORT} --power dcgm={quick.url},{slow.url}")
+    assert run.point["energy"] is None and "-c 100" in run.point["energy_reason"]
+
+
 def test_a_launched_server_is_found_by_its_processes_and_start_up_is_apart(
     dyno, new_gpus, tmp_path
 ):

@@ -71,6 +71,10 @@ VARIANTS = {
     "header-again": lambda log: log.replace(
         "2027/01/31 22:05:20.000", HEADER + "\n2027/01/31 22:05:20.000"
     ),
+    "sentinel": lambda log: log.replace("20.001, 1, 700.25", "20.001, 1, 65535"),
+    "later-half-first": lambda log: (
+        "\n".join([HEADER, *log.splitlines()[41:], *log.splitlines()[1:41]]) + "\n"
+    ),
     "not-available": lambda log: log.replace(
         "20.001, 1, 700.25 W, 55", "20.001, 1, [N/A], [Unknown Error]"
     ),
@@ -157,9 +161,17 @@ def test_a_window_that_is_not_covered_shows_both_ranges(energy):
         (lambda log: log.replace("100.00 W", '"1,000"'), "decimals or thousands"),
         (lambda log: log.replace("100.00 W", "100,00 W"), "more cells than the header"),
         (lambda log: re.sub(r", (index|0|1),", ",", log), "no column tells them apart"),
+        (lambda log: log + log, "same times twice"),
         (lambda log: log + "x" * (2 << 20), "limit of 1 MiB"),
     ],
     ids=itertools.count(),
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(energy, change, phrase):
     energy(change(nvidia_log())).refused("log.csv", phrase)
+
+
+def test_hosts_with_the_same_bus_id_are_apart_and_zero_is_no_reading(energy):
+    rows = "".join(f"{START + s},{host},00:1a,700\n" for s in range(40) for host in "ab")
+    log = f"timestamp,host,pci.bus_id,power.draw\n{rows}"
+    assert joules(energy(log, f"{WINDOW} --json")) == approx(20 * 1400)
+    assert energy(log.replace(",700\n", ",0\n")).status == 3

@@ -153,3 +153,14 @@ def test_joules_of_each_phase(dyno):
     assert [cell["joules_per_token"] for cell in phases["decode"]["grid"]] == approx(
         [4, 3.5], rel=0.03
     )
+
+
+@on_the_clock
+def test_a_queue_shows_in_whole_replies_behind_a_long_fixed_delay(dyno):
+    url = dyno.sim("--overhead 600ms --slots 2 --step-cost 4ms")
+    run = profile(dyno, url, "--no-stream --input-tokens 64 --batch 2,4 --rounds 1")
+    assert [cell["ms_per_token"] is None for cell in run.result["phases"]["decode"]["grid"]] == [
+        False,
+        False,
+        True,
+    ]

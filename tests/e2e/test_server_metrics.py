@@ -113,7 +113,7 @@ def test_each_engines_names_come_to_one_vocabulary(dyno, mock, name):
     )
     run = dyno.run(Engine(mock, counters, **where).url, FLAGS).succeeded()
     side = run.point["server_side"]
-    assert {key: side[key] and side[key]["mean"] for key in expected} == approx(expected, rel=1e-4)
+    assert {key: side[key] and round(side[key]["mean"], 1) for key in expected} == expected
     assert run.checks == set()
     if side["e2e_ms"]:
         assert side["overhead_ms"]["mean"] == approx(side["wire"]["e2e_ms"]["mean"] - 390, abs=0.01)
@@ -243,11 +243,24 @@ def test_a_restart_of_one_replica_spoils_the_point(dyno, mock):
     assert (run.status, run.checks, run.point["server_side"]) == (3, {"server-restarted"}, None)
 
 
-def test_replicas_that_take_turns_at_one_address_spoil_nothing(dyno, mock):
+@pytest.mark.parametrize("from_the_start", [True, False])
+def test_replicas_that_take_turns_at_one_address_spoil_nothing(dyno, mock, from_the_start):
     pages = (document(f"vllm:generation_tokens_total {900 * (turn % 2)}\n") for turn in range(999))
-    server = mock(everything=lambda r: r.path == "/metrics" and next(pages))
+    server = mock(
+        everything=lambda r: (
+            r.path == "/metrics"
+            and (
+                next(pages)
+                if server.loaded or from_the_start
+                else document("vllm:generation_tokens_total 0")
+            )
+        )
+    )
     run = dyno.run(server.url, f"--concurrency 1 --duration 4s {SMALL}").succeeded()
-    assert "--metrics-url" in run.finding("server-restarted")["message"]
+    assert "--metrics-url" in (
+        run.stderr if from_the_start else run.finding("server-restarted")["message"]
+    )
+    assert run.point["server_side"] is None
 
 
 def test_replicas_are_summed_and_only_the_origin_gets_the_key(dyno, mock):
@@ -285,6 +298,7 @@ def test_a_page_that_dies_stops_nothing(dyno, mock, death):
     )
     run = dyno.run(engine.url, FLAGS).succeeded()
     assert run.point["server_side"] is None and run.checks == set()
+    assert "figures are missing for this point" in run.stderr
 
 
 @on_the_clock
@@ -304,3 +318,14 @@ def test_a_counter_rounded_to_six_digits_is_not_other_traffic(dyno, mock):
 
     server = mock(everything=page)
     assert dyno.run(server.url, FLAGS).checks == set()
+
+
+def test_a_page_that_saw_none_of_our_requests_is_not_ours(dyno, mock):
+    run = dyno.run(mock().url, f"{FLAGS} --metrics-url {Engine(mock, VLLM).url}")
+    assert (run.checks, run.point["server_side"]) == ({"metrics-incomplete"}, None)
+
+
+def test_a_template_that_we_cannot_see_is_not_other_traffic(dyno, mock):
+    engine = Engine(mock, VLLM | {"vllm:prompt_tokens_total": 52})
+    engine.server.load = lambda _: Case("", "", tokens("completions"))
+    assert dyno.run(engine.url, FLAGS).checks == {"tokens-estimated"}

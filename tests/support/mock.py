@@ -125,7 +125,7 @@ class Mock:
                 return False
             request.writes.append(time.monotonic())
             chunk = b"%x%s\r\n%s\r\n" % (len(data), case.chunk_extension, data)
-            peer.sendall(chunk if chunked else data)
+            peer.sendall(chunk if chunked and data else data)
         request.ended = time.monotonic()
         if case.then == "reset":
             peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

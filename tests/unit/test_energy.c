@@ -112,6 +112,24 @@ TEST(one_unknown_gpu_makes_the_total_unknown) {
     devices_fini(&devices);
 }
 
+static void set_busy(struct device *gpu, double from_s, double to_s) {
+    for (size_t i = 0; i < gpu->sample_count; i++)
+        gpu->samples[i].values[READING_UTILIZATION_PERCENT] =
+            gpu->samples[i].at_ns > AT(from_s) && gpu->samples[i].at_ns < AT(to_s) ? 95 : 0;
+    note_idle(gpu, (struct period){AT(-4), AT(-2)});
+}
+
+TEST(a_neighbours_work_is_not_charged) {
+    struct devices devices = {0};
+    set_busy(add_gpu(&devices, "ours", (struct meter){0}), 0, 60);
+    set_busy(add_gpu(&devices, "theirs", (struct meter){0}), 9, 30);
+    assert_int_equal(charge_risen(&devices, (struct period){AT(1), AT(11)}, false), RISE_UNCLEAR);
+    assert_int_equal(charge_risen(&devices, (struct period){AT(12), AT(22)}, false), RISE_CLEAR);
+    assert_int_equal(charge_risen(&devices, (struct period){AT(40), AT(50)}, false), RISE_CLEAR);
+    assert_true(devices.items[0].charged && !devices.items[1].charged);
+    devices_fini(&devices);
+}
+
 TEST(prometheus_text_is_read_by_its_grammar) {
     struct span page = span_of("# HELP a b 1\r\n\r\na{x=\"},y=\\\"1\\\\\", y=\"2\\n\",} 1.5e3 "
                                "17\r\nbroken{x=\"1 2\nb\t+Inf\nc{} x\nd 4");
@@ -185,6 +203,6 @@ RUN_TESTS(CASE(only_the_window_is_charged), CASE(a_lagging_power_reading_does_no
           CASE(a_faulty_counter_is_never_trusted_quietly),
           CASE(gaps_are_bridged_up_to_three_seconds),
           CASE(a_slow_exporter_gives_a_doubt_or_nothing),
-          CASE(one_unknown_gpu_makes_the_total_unknown),
+          CASE(one_unknown_gpu_makes_the_total_unknown), CASE(a_neighbours_work_is_not_charged),
           CASE(prometheus_text_is_read_by_its_grammar), CASE(numbers_are_read_as_people_write_them),
           CASE(times_are_read_as_people_write_them), CASE(the_hour_that_comes_twice_is_told_apart))
