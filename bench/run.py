@@ -1,4 +1,7 @@
-"""Measures llmdyno's own error and cost. usage: run.py BUILD_FOLDER [accuracy|window|sampling|logs]..."""
+"""Measures llmdyno's own error and cost.
+
+usage: run.py BUILD_FOLDER [accuracy|window|sampling|logs]...
+"""
 
 import json
 import os

@@ -15,8 +15,8 @@ enum { NO_COLUMN = -1, NAME_BYTES = 96, MOST_DEVICES = 4096 };
 /* Headers in lower case, without punctuation or unit; the best first. */
 static const char *const header_names[ROLE_COUNT] = {
     [TIME] = "timestamp time datetime",
-    [READING_POWER_W] = "powerw powerdraw powerdrawinstant powerdrawaverage socketpower "
-                        "currentsocketpower averagesocketpower power",
+    [READING_POWER_W] = ("powerw powerdraw powerdrawinstant powerdrawaverage socketpower "
+                         "currentsocketpower averagesocketpower power"),
     [READING_ENERGY_J] = "energyj totalenergyconsumption",
     [READING_UTILIZATION_PERCENT] = "utilizationpercent utilizationgpu gfxactivity",
     [READING_MEMORY_MIB] = "memoryusedmib memoryused usedvram",

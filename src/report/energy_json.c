@@ -54,7 +54,7 @@ json_t *energy_to_json(const struct energy *energy, const struct work *work) {
         {"devices", devices});
 }
 
-json_t *energies_to_json(const struct energy energies[DEVICE_KINDS], const struct work *work) {
+json_t *energies_to_json(const struct energy *energies, const struct work *work) {
     const struct energy *gpus = &energies[GPUS];
     return OBJECT_OF({"energy", energy_to_json(gpus, work)},
                      {"energy_reason", text_to_json(energy_is_known(gpus) ? NULL : gpus->doubt)},

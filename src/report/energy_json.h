@@ -9,6 +9,6 @@
 json_t *device_name_to_json(struct device_name name);
 /* null if the energy is unknown. `work` may be NULL. */
 json_t *energy_to_json(const struct energy *energy, const struct work *work);
-/* The members "energy", "energy_reason" and "cpu_energy". */
-json_t *energies_to_json(const struct energy energies[DEVICE_KINDS], const struct work *work);
+/* The members "energy", "energy_reason" and "cpu_energy", from an energy of each kind. */
+json_t *energies_to_json(const struct energy *energies, const struct work *work);
 json_t *findings_to_json(const struct findings *findings);

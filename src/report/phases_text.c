@@ -11,7 +11,7 @@ static void write_fit(const char *lead, const struct fit *fit,
                       const char *const units[FIT_MOST_TERMS], const double scales[FIT_MOST_TERMS],
                       struct buf *out) {
     struct buf text = {0};
-    for (int term = 0; term < fit->terms; term++) {
+    for (int term = 0; term < fit->terms && term < FIT_MOST_TERMS; term++) {
         double value = fit->coefficients[term] * scales[term];
         buf_printf(&text, "%s%s",
                    !term       ? ""

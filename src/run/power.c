@@ -151,8 +151,8 @@ void power_choose_by_load(struct power *power, struct period loaded, bool keeps_
         [RISE_UNCLEAR] =
             "it is unclear which GPUs the load made busier; name the server's with --gpus",
         [RISE_UNREAD] =
-            "a GPU had too few fresh readings to tell whether the server uses it; name the "
-            "server's with --gpus, and start any dcgm-exporter with -c 100",
+            ("a GPU had too few fresh readings to tell whether the server uses it; name the "
+             "server's with --gpus, and start any dcgm-exporter with -c 100"),
         [RISE_NOT_MEASURABLE] =
             "the source does not show which GPUs got busier; name the server's with --gpus"};
     struct devices *devices = lock(power);

@@ -55,9 +55,9 @@ bool sampler_add(struct sampler *sampler, const struct power_source *source, con
     if (!state)
         return false;
     struct meter *meter = alloc_zeroed(1, sizeof *meter);
-    *meter = (struct meter){
-        sampler->meters, sampler, source, state,
-        .ticker = {sampler->interval_ns, take_reading, connection_release_thread, meter}};
+    *meter = (struct meter){sampler->meters, sampler, source, state,
+                            .ticker = {sampler->interval_ns, take_reading,
+                                       connection_release_thread, .context = meter}};
     take_reading(meter);
     *err = meter->problem;
     if ((meter->has_worked || may_come_later) && ticker_start(&meter->ticker, err)) {

@@ -147,7 +147,8 @@ def test_a_launched_server_is_found_by_its_processes_and_start_up_is_apart(
         if abs(off_centre_s - window["duration_s"] / 2) > 1e-4:
             assert (row["stage"] == "measure") == (off_centre_s < window["duration_s"] / 2)
     again = dyno(
-        f"energy {run.folder}/telemetry.csv --gpus 0,2 --json --from {window['start_unix_s']} --to {window['end_unix_s']}"
+        f"energy {run.folder}/telemetry.csv --gpus 0,2 --json "
+        f"--from {window['start_unix_s']} --to {window['end_unix_s']}"
     )
     assert strict_json(again.stdout)["joules"] == approx(
         run.points[0]["energy"]["joules"], rel=0.001
@@ -220,10 +221,14 @@ def test_the_simulated_engine_has_a_simulated_meter(dyno):
     assert energy["simulated"] and "1 SIMULATED GPU" in run.stdout and run.checks == set()
 
 
+@on_the_clock
 def test_monitor_gives_each_stage_and_passes_the_status_on(dyno, new_gpus):
     gpus = new_gpus()
     switch = f'{sys.executable} -c "import time; print(time.monotonic())" > {gpus.folder}/switch'
-    script = f'cd /; {PROGRAM} mark load; sleep 1; {PROGRAM} mark ramp; sleep 0.3; {switch}; sleep 0.5; {PROGRAM} mark "=a,b"; sleep 1; echo hello; exit 7'
+    script = (
+        f"cd /; {PROGRAM} mark load; sleep 1; {PROGRAM} mark ramp; sleep 0.3; {switch}; "
+        f'sleep 0.5; {PROGRAM} mark "=a,b"; sleep 1; echo hello; exit 7'
+    )
     run = dyno.start(f"monitor -- sh -c '{script}'", with_out=True, env=gpus.nvml()).finish()
     assert run.status == run.result["exit_status"] == 7
     assert run.stdout.startswith("hello\nEnergy of 1 GPU\n")

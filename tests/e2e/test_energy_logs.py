@@ -14,7 +14,7 @@ from support.harness import strict_json
 START = 1801400700  # 2027-01-31 22:05:00 in Tokyo
 TOKYO = {"TZ": "JST-9"}
 WINDOW = f"--from {START + 11.5} --to {START + 31.5}"
-HEADER = "timestamp, index, power.draw [W], temperature.gpu, clocks.current.sm [MHz], utilization.gpu [%]"
+HEADER = "timestamp, index, power.draw [W], temperature.gpu, clocks.sm [MHz], utilization.gpu [%]"
 
 
 def watts(second, gpu):
@@ -27,7 +27,8 @@ def nvidia_log(seconds=range(40)):
         for gpu in 0, 1:
             at = datetime.fromtimestamp(START + second, timezone(timedelta(hours=9)))
             lines.append(
-                f"{at:%Y/%m/%d %H:%M:%S}.00{gpu}, {gpu}, {watts(second, gpu):.2f} W, 55, 1965 MHz, 98 %"
+                f"{at:%Y/%m/%d %H:%M:%S}.00{gpu}, {gpu}, {watts(second, gpu):.2f} W, "
+                "55, 1965 MHz, 98 %"
             )
     return "\n".join(lines) + "\n"
 

@@ -18,7 +18,7 @@ def timer(name, mean):
 
 
 class Engine:
-    """Serves `counters`, which grow by their values for each request, from a million, under two labels."""
+    """`counters` start at a million under each of two labels, and grow with each request."""
 
     def __init__(self, mock, counters, gauges=None, route="/metrics", owner="someone"):
         self.counters, self.gauges, self.route, self.others, self.start = (

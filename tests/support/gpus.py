@@ -3,7 +3,6 @@
 import threading
 import time
 
-
 from support.harness import stand_in
 from support.replies import document
 
