@@ -92,7 +92,7 @@ def accuracy(build: Path, stream_counts: tuple[int, ...] = (64, 1024)) -> bool:
         f"At 1,024 streams: within {TTFT_ERROR_TARGET_MS} ms {verdict(exact)}; "
         f"at most {CPU_TARGET_US} us {verdict(cheap)}\n"
     )
-    return exact and cheap
+    return bool(exact and cheap)
 
 
 def window(build: Path) -> bool:
@@ -155,10 +155,9 @@ def logs(build: Path) -> bool:
         wall_s = statistics.median(
             cost([f"{build}/llmdyno", "energy", log.name])[0] for _ in range(RUNS)
         )
-    print(
-        f"A day takes {wall_s:.2f} s; under {DAY_LOG_TARGET_S} s {verdict(wall_s < DAY_LOG_TARGET_S)}\n"
-    )
-    return wall_s < DAY_LOG_TARGET_S
+    quick = wall_s < DAY_LOG_TARGET_S
+    print(f"A day takes {wall_s:.2f} s; under {DAY_LOG_TARGET_S} s {verdict(quick)}\n")
+    return quick
 
 
 BENCHMARKS: dict[str, Callable[[Path], bool]] = {

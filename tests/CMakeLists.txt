@@ -16,7 +16,7 @@ set_tests_properties(nvml_api PROPERTIES SKIP_RETURN_CODE 77)
 
 add_dependencies(llmdyno referee nvidia-ml rocm_smi64)
 # These tests mostly sleep, so several run at once. The real server gets the cores to itself.
-add_test(NAME end_to_end COMMAND ${PYTEST} -q -n 4 --ignore tests/e2e/test_llama_server.py
+add_test(NAME end_to_end COMMAND ${PYTEST} -q -n 6 --ignore tests/e2e/test_llama_server.py
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 add_test(NAME llama_server COMMAND ${PYTEST} -q tests/e2e/test_llama_server.py
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -182,7 +182,7 @@ def test_a_sweep_covers_every_load_length_and_repeat(dyno, mock):
 @on_the_clock
 def test_with_no_load_named_concurrency_doubles_up_to_the_knee(dyno):
     run = dyno.run(
-        dyno.sim(f"{FIXED_SPEED} --slots 4"), "--requests 3x --lengths 32:20"
+        dyno.sim(f"{FIXED_SPEED} --slots 4 --step-cost 5ms"), "--requests 2x --lengths 32:80"
     ).succeeded()
     assert [point["load"]["value"] for point in run.points] == [1, 2, 4, 8]
 
@@ -255,9 +255,9 @@ def test_the_simulated_engine_follows_its_cost_model(dyno):
 @pytest.mark.parametrize("flags", ["", "--no-stream", "--warmup 25"])
 @on_the_clock
 def test_more_streams_than_slots_still_gives_whole_cycles(dyno, flags):
-    # Each request holds one of the 8 slots for its prefill, which stalls the rest, and 10 steps.
-    url = dyno.sim("--overhead 0 --prefill-cost 1ms --step-cost 20ms --batch-cost 0 --slots 8")
-    flags = f"--concurrency 11 --lengths 32:10 {flags}"
+    # Each request holds one of the 8 slots for its prefill, which stalls the rest, and 20 steps.
+    url = dyno.sim("--overhead 0 --prefill-cost 1ms --step-cost 10ms --batch-cost 0 --slots 8")
+    flags = f"--concurrency 11 --lengths 32:20 {flags}"
     short, long = (dyno.run(url, f"{flags} --requests {n}").point for n in ("2x", "12x"))
     assert short["output_tokens_per_s"] == approx(long["output_tokens_per_s"], rel=0.015)
 

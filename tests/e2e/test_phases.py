@@ -77,7 +77,7 @@ def test_decode_leaves_out_other_prefills_and_queues(dyno, flags):
     assert run.result["phases"]["decode"]["by_batch"]["ms_per_further_request"] == approx(
         1, rel=0.1
     )
-    assert "fewer slots" in run.stdout
+    assert "A row without figures" in run.stdout
 
 
 @pytest.mark.parametrize(("chunk", "longest_gap_ms"), [(4000, 310), (500, 60)])
