@@ -1,8 +1,7 @@
 #include "load/closed_loop.h"
 
-#include "load/worker.h"
-
 #include "load/cycle.h"
+#include "load/worker.h"
 
 /* Streams that start together wait for each other's connections. */
 static bool release_together(struct worker *worker, int64_t streams) {
@@ -15,10 +14,8 @@ static bool release_together(struct worker *worker, int64_t streams) {
     loop->released = true;
     loop->released_ns = worker->pool.changed_ns;
     loop->round_left = streams;
-    loop->round += worker->point->spec.kind == LOAD_BATCH;
-    loop->decoding = loop->all_decoding_ns = loop->first_end_ns = 0;
-    loop->round_start_weight = worker->weight;
-    loop->intruder_is_due = worker->point->spec.intruder_tokens;
+    if (worker->point->spec.kind == LOAD_BATCH)
+        round_begin(worker);
     return true;
 }
 
@@ -34,8 +31,8 @@ static void move_window(struct worker *worker, int64_t now_ns) {
     int64_t streams = (int64_t)point->spec.load;
     int64_t opens_at =
         round_up(worker->drawn[STAGE_WARMUP], point->spec.window == WINDOW_WHOLE ? 1 : streams);
-    int64_t finished = course->finished - opens_at,
-            measured = round_up(worker->drawn[STAGE_MEASURE], streams);
+    int64_t finished = course->finished - opens_at;
+    int64_t measured = round_up(worker->drawn[STAGE_MEASURE], streams);
     if (!point->window_start_ns && course->stage != STAGE_WARMUP && finished >= 0) {
         point->window_start_ns = now_ns;
         return;
@@ -81,54 +78,8 @@ static void send_one(struct worker *worker, int64_t now_ns) {
     struct stream *stream = pool_take(&worker->pool);
     struct request_record request = worker_draw_request(worker, course->stage);
     request.lag_ns = max_i64(0, now_ns - max_i64(stream->free_since_ns, loop->released_ns));
-    request.round = loop->round;
+    request.round = worker->round.number;
     stream_send(stream, &request, now_ns);
-}
-
-static void intrude_if_due(struct worker *worker, int64_t now_ns) {
-    enum { TOKENS_BEFORE_INTRUDER = 8 };
-    struct closed_loop *loop = &worker->closed;
-    if (!loop->intruder_is_due || !loop->all_decoding_ns || loop->first_end_ns ||
-        worker->weight - loop->round_start_weight < TOKENS_BEFORE_INTRUDER * loop->decoding)
-        return;
-    loop->intruder_is_due = false;
-    /* It is not one of the measured requests, whose figures show what it did to them. */
-    struct request_record request = worker_draw_request(worker, STAGE_COOLDOWN);
-    request.asked_input_tokens = worker->point->spec.intruder_tokens;
-    request.asked_output_tokens = 1;
-    request.round = loop->round;
-    request.intrudes = true;
-    worker->course.open++;
-    stream_send(pool_take(&worker->pool), &request, now_ns);
-}
-
-void closed_loop_note_first_output(struct worker *worker, const struct stream *stream) {
-    struct closed_loop *loop = &worker->closed;
-    if (stream->record.intrudes)
-        return;
-    loop->latest_first_ns = max_i64(loop->latest_first_ns, stream->reply.first_ns);
-    if (++loop->decoding == (int64_t)worker->point->spec.load && !loop->first_end_ns)
-        loop->all_decoding_ns = loop->latest_first_ns;
-}
-
-void closed_loop_note_end(struct worker *worker, struct stream *stream) {
-    struct closed_loop *loop = &worker->closed;
-    struct request_record *record = &stream->record;
-    if (record->intrudes)
-        return;
-    if (!loop->first_end_ns)
-        loop->first_end_ns = record->last_ns ? record->last_ns : record->done_ns;
-    /* Gaps are kept to within 0.05%, so the last one is allowed to end that much late. */
-    int64_t until_ns = loop->first_end_ns + (loop->first_end_ns - record->first_ns) / 2000,
-            at_ns = record->first_ns;
-    for (int64_t i = 0; loop->all_decoding_ns && i < stream->gaps.count; i++) {
-        int64_t gap_ns = histogram_bucket_ns(stream->gap_buckets[i]);
-        if (at_ns >= loop->all_decoding_ns && at_ns + gap_ns <= until_ns) {
-            record->together_ns += gap_ns;
-            record->together_gaps++;
-        }
-        at_ns += gap_ns;
-    }
 }
 
 int64_t closed_loop_step(struct worker *worker, int64_t now_ns) {
@@ -137,7 +88,7 @@ int64_t closed_loop_step(struct worker *worker, int64_t now_ns) {
             return now_ns;
         send_one(worker, now_ns);
     }
-    intrude_if_due(worker, now_ns);
+    round_intrude_if_due(worker, now_ns);
     worker->finished = course_measured_all(&worker->course) && !worker->course.open;
     return NEVER_NS;
 }

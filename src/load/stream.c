@@ -58,7 +58,7 @@ static void account_for_output(struct stream *stream, int64_t unwatched_ns) {
     if (!stream->seen_events)
         stream->record.first_blur_ns = blur_ns(stream, reply->bytes_to_first, unwatched_ns);
     if (!stream->seen_events && stream->record.round)
-        closed_loop_note_first_output(stream->worker, stream);
+        round_note_first_output(stream->worker, stream);
     stream->record.last_blur_ns = blur_ns(stream, reply->bytes_to_last, unwatched_ns);
     reserve_gaps(stream, (size_t)reply->events);
     for (; stream->gaps.count < reply->events - 1; gap_ns = 0) {
@@ -115,7 +115,7 @@ static void finish(struct stream *stream, enum outcome transport, const char *re
         account_for_output(stream, 0);
     complete_record(stream, done_ns);
     if (stream->record.round)
-        closed_loop_note_end(worker, stream);
+        round_note_end(worker, stream);
     if (reply->outcome != OUTCOME_OK)
         stream->record.message = point_recording_keep_message(point, buf_text(&reply->message));
     if (record_is_measured_ok(&stream->record)) {

@@ -8,6 +8,7 @@
 #include "load/load.h"
 #include "load/open_loop.h"
 #include "load/pool.h"
+#include "load/round.h"
 
 /* Sockets are read again after this many requests are written, however many more are due. */
 enum { SENDS_PER_TURN = 32 };
@@ -22,6 +23,7 @@ struct worker {
         struct open_loop open;
     };
     struct pool pool;
+    struct round round;
     int64_t weight;                           /* of all output so far */
     int64_t finished_weight, finished_tokens; /* their ratio turns weights into tokens */
     int64_t whole_reply_tokens, failed;

@@ -112,9 +112,9 @@ static bool profile_given_lengths(struct grid *grid) {
 
 static bool profile_default_lengths(struct grid *grid) {
     struct run *run = grid->run;
-    int32_t output = (int32_t)min_i64(decode_tokens_for(grid, 1, 0), room_for_output(grid, 0) / 4);
-    if (run->plan->output_tokens.count)
-        output = decode_tokens_for(grid, 1, 0);
+    int32_t output = decode_tokens_for(grid, 1, 0);
+    if (!run->plan->output_tokens.count)
+        output = (int32_t)min_i64(output, room_for_output(grid, 0) / 4);
     int32_t longest = (int32_t)min_i64(LONGEST_DEFAULT_TOKENS, room_for_output(grid, output));
     int32_t calibrated = (int32_t)min_i64(longest, CALIBRATION_TOKENS);
     if (!run_check_context(run, output + CALIBRATION_TOKENS / 16, grid->err) ||

@@ -1,0 +1,55 @@
+#include "load/round.h"
+
+#include "load/worker.h"
+
+void round_begin(struct worker *worker) {
+    worker->round = (struct round){.number = worker->round.number + 1,
+                                   .start_weight = worker->weight,
+                                   .intruder_is_due = worker->point->spec.intruder_tokens > 0};
+}
+
+void round_intrude_if_due(struct worker *worker, int64_t now_ns) {
+    enum { TOKENS_BEFORE_INTRUDER = 8 };
+    struct round *round = &worker->round;
+    if (!round->intruder_is_due || !round->all_decoding_ns || round->first_end_ns ||
+        worker->weight - round->start_weight < TOKENS_BEFORE_INTRUDER * round->decoding)
+        return;
+    round->intruder_is_due = false;
+    /* It is not one of the measured requests, whose figures show what it did to them. */
+    struct request_record request = worker_draw_request(worker, STAGE_COOLDOWN);
+    request.asked_input_tokens = worker->point->spec.intruder_tokens;
+    request.asked_output_tokens = 1;
+    request.round = round->number;
+    request.intrudes = true;
+    worker->course.open++;
+    stream_send(pool_take(&worker->pool), &request, now_ns);
+}
+
+void round_note_first_output(struct worker *worker, const struct stream *stream) {
+    struct round *round = &worker->round;
+    if (stream->record.intrudes)
+        return;
+    round->latest_first_ns = max_i64(round->latest_first_ns, stream->reply.first_ns);
+    if (++round->decoding == (int64_t)worker->point->spec.load && !round->first_end_ns)
+        round->all_decoding_ns = round->latest_first_ns;
+}
+
+void round_note_end(struct worker *worker, struct stream *stream) {
+    struct round *round = &worker->round;
+    struct request_record *record = &stream->record;
+    if (record->intrudes)
+        return;
+    if (!round->first_end_ns)
+        round->first_end_ns = record->last_ns ? record->last_ns : record->done_ns;
+    /* Gaps are kept to within 0.05%, so the last one is allowed to end that much late. */
+    int64_t until_ns = round->first_end_ns + (round->first_end_ns - record->first_ns) / 2000,
+            at_ns = record->first_ns;
+    for (int64_t i = 0; round->all_decoding_ns && i < stream->gaps.count; i++) {
+        int64_t gap_ns = histogram_bucket_ns(stream->gap_buckets[i]);
+        if (at_ns >= round->all_decoding_ns && at_ns + gap_ns <= until_ns) {
+            record->together_ns += gap_ns;
+            record->together_gaps++;
+        }
+        at_ns += gap_ns;
+    }
+}

@@ -1,0 +1,23 @@
+/* One round of a lock-step batch: when all of it was decoding, and the long prompt sent into it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct worker;
+struct stream;
+
+struct round {
+    int32_t number;   /* from 1; 0 if the load is no batch */
+    int64_t decoding; /* requests that have had their first output */
+    int64_t latest_first_ns;
+    int64_t all_decoding_ns, first_end_ns; /* between these, every request was decoding */
+    int64_t start_weight;
+    bool intruder_is_due;
+};
+
+void round_begin(struct worker *worker);
+void round_note_first_output(struct worker *worker, const struct stream *stream);
+/* Also fills in the gaps of the stream's record that fell while all were decoding. */
+void round_note_end(struct worker *worker, struct stream *stream);
+void round_intrude_if_due(struct worker *worker, int64_t now_ns);
