@@ -88,7 +88,8 @@ void audit(struct summary *summary, const struct point_recording *point,
     /* A client that falls behind looks just like a server that does. */
     if (summary->overloaded && !ours)
         check_overload(summary);
-    else if (!ours)
+    else if (!ours && summary->spec.kind != LOAD_TRACE &&
+             summary->spec.turns <= 1) /* those vary on purpose */
         check_drift(summary);
     audit_tokens(summary, point);
     audit_server(summary);

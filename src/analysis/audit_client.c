@@ -84,5 +84,5 @@ bool audit_client(struct summary *summary, const struct point_recording *point) 
     return check_latency(summary, point, FIGURE_TTFT, "TTFT") ||
            check_latency(summary, point, FIGURE_TPOT, "TPOT") ||
            check_latency(summary, point, FIGURE_E2E, "E2E") ||
-           (point->spec.kind != LOAD_RATE && check_idle_streams(summary, point));
+           (!load_is_open(point->spec.kind) && check_idle_streams(summary, point));
 }

@@ -93,7 +93,7 @@ static void check_speculation(struct summary *summary) {
     findings_add(
         &summary->findings, "synthetic-speculation", WARNING,
         "%s. How many drafts are accepted depends on the text, and these prompts are synthetic, so "
-        "decode speed on real ones will differ. Compare servers with speculation off.",
+        "decode speed on real ones will differ. Use real ones, with --dataset.",
         seen);
 }
 
@@ -124,5 +124,6 @@ void audit_server(struct summary *summary) {
     /* Means can be compared only over the same requests. */
     if (!shared && wire->troubled <= 0.02 * wire->requests)
         check_latencies(summary);
-    check_speculation(summary);
+    if (summary->spec.source != SOURCE_DATASET)
+        check_speculation(summary);
 }

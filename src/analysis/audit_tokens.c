@@ -17,11 +17,12 @@ struct length_sums {
 
 struct sums {
     struct length_sums input, output;
-    double cached_beyond_template, hidden, held_back, streamed, in_one_burst;
+    double prompt_tokens, may_be_cached, cached_beyond_template, hidden, held_back, streamed,
+        in_one_burst;
 };
 
 static void add_length(struct length_sums *sums, int32_t asked, int32_t got) {
-    if (got < 0)
+    if (got < 0 || asked < 0)
         return;
     sums->requests++;
     sums->asked += asked;
@@ -53,8 +54,10 @@ static struct sums sum_up(const struct point_recording *point) {
             continue;
         add_length(&sums.input, request->asked_input_tokens, request->input_tokens);
         add_length(&sums.output, request->asked_output_tokens, request->output_tokens);
-        sums.cached_beyond_template +=
-            fmax(0, (double)request->cached_tokens - point->shared_prompt_tokens);
+        double may_be_cached = point->shared_prompt_tokens + sharing_allowed_tokens(request);
+        sums.prompt_tokens += fmax(0, request->input_tokens);
+        sums.may_be_cached += may_be_cached;
+        sums.cached_beyond_template += fmax(0, request->cached_tokens - may_be_cached);
         if (request->events)
             add_stream(&sums, request);
     }
@@ -122,13 +125,15 @@ void audit_tokens(struct summary *summary, const struct point_recording *point) 
     check_delivery(summary, &sums);
     /* Where the replies do not say, the server's metrics may. */
     if (!summary->figures[FIGURE_CACHED_TOKENS].count)
-        sums.cached_beyond_template = summary->server_side.cache_hit_share * sums.input.got -
-                                      sums.input.requests * point->shared_prompt_tokens;
-    if (sums.input.got > 0 && sums.cached_beyond_template > cached_tolerance * sums.input.got)
-        findings_add(
-            &summary->findings, "cache-hits", WARNING,
-            "%s%% of the prompt tokens came from the server's prefix cache, so prefill looks "
-            "faster than it is. If this --salt was used before, leave it out; otherwise turn the "
-            "cache off.",
-            text_figure(100 * sums.cached_beyond_template / sums.input.got).text);
+        sums.cached_beyond_template =
+            summary->server_side.cache_hit_share * sums.prompt_tokens - sums.may_be_cached;
+    if (sums.prompt_tokens > 0 &&
+        sums.cached_beyond_template > cached_tolerance * sums.prompt_tokens)
+        findings_add(&summary->findings, "cache-hits", WARNING,
+                     "%s%% of the prompt tokens came from the server's prefix cache, beyond what "
+                     "the workload "
+                     "shares, so prefill looks faster than it is. Leave out --no-salt, or a --salt "
+                     "that was used before; otherwise turn the "
+                     "cache off.",
+                     text_figure(100 * sums.cached_beyond_template / sums.prompt_tokens).text);
 }

@@ -1,9 +1,10 @@
 #include "analysis/stats.h"
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdlib.h>
 
-static const struct stats unknown = {0, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+static const struct stats unknown = {0, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
 
 static int ascending(const void *left, const void *right) {
     double a = *(const double *)left, b = *(const double *)right;
@@ -44,7 +45,9 @@ struct stats stats_of(double *values, size_t count) {
                           .p90 = quantile_of(values, count, 0.9),
                           .p95 = quantile_of(values, count, 0.95),
                           .p99 = quantile_of(values, count, 0.99),
-                          .max = values[count - 1]};
+                          .max = values[count - 1],
+                          .ranked_p50 = values[count / 2],
+                          .ranked_p99 = values[(size_t)((double)count * 0.99)]};
 }
 
 struct stats stats_of_histogram_ms(const struct histogram *histogram) {
@@ -66,10 +69,25 @@ double ratio(double numerator, double denominator) {
     return denominator > 0 ? numerator / denominator : NAN;
 }
 
-double student_t(int64_t degrees) {
-    static const double exact[] = {NAN, 12.706, 4.303, 3.182, 2.776, 2.571};
-    if (degrees < 6)
-        return exact[max_i64(degrees, 0)];
-    /* Fisher's expansion about the normal point, good to 0.01 from here on. */
-    return 1.96 + 2.372 / (double)degrees + 3.2 / ((double)degrees * (double)degrees);
+/* P(|t| < sqrt(degrees) tan(angle)), by the finite series for whole degrees of freedom. */
+static double student_within(int64_t degrees, double angle) {
+    bool odd = degrees % 2;
+    double cosine = cos(angle), term = odd ? cosine : 1, sum = 0;
+    for (int64_t power = odd; power < degrees - 1; power += 2) {
+        sum += term;
+        term *= cosine * cosine * (double)(power + 1) / (double)(power + 2);
+    }
+    return odd ? (angle + sin(angle) * sum) / M_PI_2 : sin(angle) * sum;
 }
+
+double student_t_above(int64_t degrees, double chance) {
+    enum { ALL_BUT_NORMAL = 200, HALVINGS = 40 };
+    degrees = min_i64(degrees, ALL_BUT_NORMAL);
+    double low = 0, high = M_PI_2;
+    for (int i = 0; i < HALVINGS; i++)
+        *(student_within(degrees, (low + high) / 2) < 1 - 2 * chance ? &low : &high) =
+            (low + high) / 2;
+    return degrees > 0 ? sqrt((double)degrees) * tan(low) : NAN;
+}
+
+double student_t(int64_t degrees) { return student_t_above(degrees, 0.025); }

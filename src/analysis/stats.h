@@ -8,6 +8,7 @@
 struct stats {
     int64_t count; /* with 0, the rest are NaN */
     double mean, min, p50, p90, p95, p99, max;
+    double ranked_p50, ranked_p99; /* the value at rank floor(count x share) */
     double margin; /* half the 95% interval of the mean, if the values are independent */
 };
 
@@ -17,5 +18,7 @@ struct stats stats_of_histogram_ms(const struct histogram *histogram);
 void stats_sort(double *values, size_t count);
 /* NaN unless `denominator` is above 0. */
 double ratio(double numerator, double denominator);
+/* The point that Student's t exceeds with this chance. */
+double student_t_above(int64_t degrees, double chance);
 /* The two-sided 95% point of Student's t; NaN for no degrees of freedom. */
 double student_t(int64_t degrees);

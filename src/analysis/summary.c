@@ -74,7 +74,9 @@ void summary_init(struct summary *summary, const struct point_recording *point,
     *summary = (struct summary){.spec = point->spec,
                                 .ending = point->ending,
                                 .window_start_ns = point->window_start_ns,
-                                .window_end_ns = point->window_end_ns};
+                                .window_end_ns = point->window_end_ns,
+                                .prompts_available = point->prompts_available,
+                                .prompts_used = point->prompts_used};
     count_requests(summary, point);
     for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
         if (summary->failures[outcome].count)
@@ -87,10 +89,13 @@ void summary_init(struct summary *summary, const struct point_recording *point,
     summary->server_side = server_side_of(point);
     if (point->spec.kind == LOAD_BATCH)
         summary->rounds = rounds_of(point);
-    if (point->spec.kind == LOAD_RATE) {
+    if (load_is_open(point->spec.kind))
         summary->rates = arrival_rates_of(point);
+    if (point->spec.kind == LOAD_RATE)
         summary->overloaded = point->ending == ENDING_OVERLOADED || backlog_grew(summary);
-    }
+    if (slo_is_set(&limits->slo))
+        summary->goodput = goodput_of(point, &limits->slo, summary->overloaded);
+    summary->sharing = sharing_of(point, summary->server_side.cache_hit_share);
     summary->work = work_in_window(point, summary->overloaded);
     summary->all_work = work_in_all_stages(point);
     /* Buckets do not line up with the window, but some second of it was at least the mean. */
@@ -126,12 +131,17 @@ void summary_add_energy(struct summary *summary, const struct energy energies[DE
     summary->cost = gpu_hour_price * summary->gpu_count * summary->work.seconds / 3600;
 }
 
+bool summary_cycled(const struct summary *summary) {
+    return summary->prompts_available && summary->prompts_used > summary->prompts_available;
+}
+
 bool summary_is_invalid(const struct summary *summary) {
     return findings_invalidate(&summary->findings);
 }
 
 void summary_fini(struct summary *summary) {
     findings_fini(&summary->findings);
+    free(summary->sharing.turns);
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
         energy_fini(&summary->energies[kind]);
     for (size_t i = 0; i < OUTCOME_COUNT; i++)

@@ -3,8 +3,10 @@
 
 #include "analysis/energy.h"
 #include "analysis/figures.h"
+#include "analysis/goodput.h"
 #include "analysis/rounds.h"
 #include "analysis/server_side.h"
+#include "analysis/sharing.h"
 #include "analysis/throughput.h"
 #include "analysis/trend.h"
 
@@ -29,7 +31,10 @@ struct summary {
     struct concurrency concurrency;
     struct arrival_rates rates; /* at a rate only */
     struct trend trend;
-    struct rounds rounds; /* of a batch only */
+    struct rounds rounds;   /* of a batch only */
+    struct goodput goodput; /* with an SLO only */
+    struct sharing sharing;
+    int64_t prompts_available, prompts_used;
     struct server_side server_side;
     struct stats figures[FIGURE_COUNT], itl_ms, connect_ms;
     struct {
@@ -42,6 +47,7 @@ struct summary {
 
 struct audit_limits {
     double max_error_rate;
+    struct slo slo;
 };
 
 void summary_init(struct summary *summary, const struct point_recording *point,
@@ -50,6 +56,8 @@ void summary_init(struct summary *summary, const struct point_recording *point,
  * NaN. */
 void summary_add_energy(struct summary *summary, const struct energy energies[DEVICE_KINDS],
                         int64_t gpu_count, double gpu_hour_price);
+/* Whether the measured requests needed more prompts than the file has. */
+bool summary_cycled(const struct summary *summary);
 bool summary_is_invalid(const struct summary *summary);
 double summary_output_tokens_per_s(const struct summary *summary);
 /* The simple split, for one request. Its prefill includes any queueing, as TTFT does. */

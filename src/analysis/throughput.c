@@ -45,12 +45,18 @@ static struct work unknown_if_none(struct work work) {
     return work;
 }
 
-struct work work_in_window(const struct point_recording *point, bool overloaded) {
+struct work work_in_window_of(const struct point_recording *point, bool overloaded,
+                              request_filter *counts, const void *context) {
     struct work work = {.seconds = ns_to_s(point->window_end_ns - point->window_start_ns)};
     for (size_t i = 0; i < point->request_count; i++)
-        add_share(&work, &point->requests[i],
-                  share_in_window(point, &point->requests[i], overloaded));
-    return unknown_if_none(work);
+        if (!counts || counts(&point->requests[i], context))
+            add_share(&work, &point->requests[i],
+                      share_in_window(point, &point->requests[i], overloaded));
+    return work;
+}
+
+struct work work_in_window(const struct point_recording *point, bool overloaded) {
+    return unknown_if_none(work_in_window_of(point, overloaded, NULL, NULL));
 }
 
 struct work work_in_all_stages(const struct point_recording *point) {

@@ -9,6 +9,10 @@ struct work {
 
 /* With `overloaded`, a whole reply counts when it ends, not by the share of its life inside. */
 struct work work_in_window(const struct point_recording *point, bool overloaded);
+typedef bool request_filter(const struct request_record *request, const void *context);
+/* The same for some of the requests, where none is 0. */
+struct work work_in_window_of(const struct point_recording *point, bool overloaded,
+                              request_filter *counts, const void *context);
 /* From the point's first request to its last reply, ramp and drain included. */
 struct work work_in_all_stages(const struct point_recording *point);
 /* Over the busiest second of the window; NaN if nothing was streamed. */

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
+#include <strings.h>
 
 struct span {
     const char *at;
@@ -24,6 +25,11 @@ static inline bool span_starts(struct span span, const char *prefix) {
 
 static inline bool span_is(struct span span, const char *text) {
     return span.len == strlen(text) && span_starts(span, text);
+}
+
+/* The same, whatever the letter case. */
+static inline bool span_is_like(struct span span, const char *text) {
+    return span.len == strlen(text) && !strncasecmp(span.at, text, span.len);
 }
 
 static inline struct span span_after(struct span span, size_t skipped) {

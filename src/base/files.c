@@ -21,9 +21,19 @@ bool files_write_all(int fd, struct span bytes) {
 }
 
 bool files_replace(const char *path, struct span contents, struct error *err) {
-    char *draft = format_text("%s.%d.tmp", path, getpid());
-    int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    bool ok = fd >= 0 && files_write_all(fd, contents) && !fsync(fd) && !rename(draft, path);
+    /* A link stays a link, and a file keeps its permissions. */
+    struct stat old;
+    char *linked = realpath(path, NULL);
+    const char *target = linked ? linked : path;
+    bool exists = !stat(target, &old);
+    char *draft = format_text("%s.%d.tmp", target, getpid());
+    errno = EINVAL;
+    int fd = exists && !S_ISREG(old.st_mode)
+                 ? -1
+                 : open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (fd >= 0 && exists)
+        fchmod(fd, old.st_mode);
+    bool ok = fd >= 0 && files_write_all(fd, contents) && !fsync(fd) && !rename(draft, target);
     if (!ok) {
         error_set(err, ERROR_RUN, "cannot write %s: %s", path, strerror(errno));
         unlink(draft);
@@ -31,7 +41,13 @@ bool files_replace(const char *path, struct span contents, struct error *err) {
     if (fd >= 0)
         close(fd);
     free(draft);
+    free(linked);
     return ok;
+}
+
+bool files_is_folder(const char *path) {
+    struct stat status;
+    return !stat(path, &status) && S_ISDIR(status.st_mode);
 }
 
 bool files_make_folders(const char *path, struct error *err) {

@@ -10,6 +10,7 @@
 bool files_write_all(int fd, struct span bytes);
 /* Readers see the old contents or the new, never a part. */
 bool files_replace(const char *path, struct span contents, struct error *err);
+bool files_is_folder(const char *path);
 bool files_make_folders(const char *path, struct error *err);
 /* Appends at most `max_bytes` from `offset` on. Sets errno when it returns false. */
 bool files_read(const char *path, int64_t offset, size_t max_bytes, struct buf *out);

@@ -29,6 +29,30 @@ json_t *json_cleaned(const json_t *value) {
 
 json_t *number_to_json(double value) { return isfinite(value) ? json_real(value) : json_null(); }
 
+const json_t *json_at(const json_t *object, const char *path) {
+    for (struct span rest = span_of(path), key; span_split(&rest, ".", &key);)
+        object = json_object_getn(object, key.at, key.len);
+    return object;
+}
+
+const char *json_text_at(const json_t *object, const char *path) {
+    return json_string_value(json_at(object, path));
+}
+
+const char *json_text_or(const json_t *object, const char *path, const char *fallback) {
+    const char *text = json_text_at(object, path);
+    return text ? text : fallback;
+}
+
+bool json_is_text(const json_t *value, const char *text) {
+    return json_is_string(value) && !strcmp(json_string_value(value), text);
+}
+
+double json_number_at(const json_t *object, const char *path) {
+    const json_t *value = json_at(object, path);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
 json_t *json_of_members(const struct json_member *members, size_t count) {
     json_t *object = json_object();
     for (size_t i = 0; i < count; i++)

@@ -13,9 +13,17 @@ json_t *json_cleaned(const json_t *value);
 /* null for NaN and the infinities. */
 json_t *number_to_json(double value);
 
+/* A member or NULL, its text or NULL, and its number or NaN. Dots go down into objects. */
+const json_t *json_at(const json_t *object, const char *path);
+const char *json_text_at(const json_t *object, const char *path);
+const char *json_text_or(const json_t *object, const char *path, const char *fallback);
+double json_number_at(const json_t *object, const char *path);
+
+bool json_is_text(const json_t *value, const char *text);
+
 struct json_member {
     const char *key;
-    json_t *value; /* the object takes it over */
+    json_t *value; /* the object takes it over; NULL leaves the member out */
 };
 
 json_t *json_of_members(const struct json_member *members, size_t count);

@@ -33,3 +33,13 @@ char *format_text(const char *format, ...) {
     va_end(args);
     return must(length < 0 ? NULL : text);
 }
+
+char *text_store_keep(struct text_store *store, char *text) {
+    return APPEND(store->items, store->count) = text;
+}
+
+void text_store_fini(struct text_store *store) {
+    for (size_t i = 0; i < store->count; i++)
+        free(store->items[i]);
+    free(store->items);
+}

@@ -13,6 +13,16 @@ __attribute__((returns_nonnull)) void *make_room(void *items, size_t count, size
 __attribute__((returns_nonnull)) char *copy_text(const char *text);
 __attribute__((returns_nonnull, format(printf, 1, 2))) char *format_text(const char *format, ...);
 
+/* Texts that are freed together. Zeroed, it is empty. */
+struct text_store {
+    char **items;
+    size_t count;
+};
+
+/* Takes over `text`, and returns it. */
+char *text_store_keep(struct text_store *store, char *text);
+void text_store_fini(struct text_store *store);
+
 /* Adds a slot to a heap array and stands for it: APPEND(items, count) = value. */
 #define APPEND(items, count) \
     (*((items) = make_room((items), (count), sizeof *(items)), &(items)[(count)++]))

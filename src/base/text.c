@@ -6,10 +6,12 @@
 
 #include "base/clock.h"
 #include "base/secrets.h"
+#include <ctype.h>
 
 static bool is_control(unsigned long code) {
     bool reorders_text = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    return code < 0x20 || (code >= 0x7f && code < 0xa0) || reorders_text;
+    bool is_barred_from_xml = (code >= 0xd800 && code < 0xe000) || code == 0xfffe || code == 0xffff;
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || reorders_text || is_barred_from_xml;
 }
 
 void text_add_clean(struct buf *out, struct span text, size_t max_bytes) {
@@ -47,6 +49,45 @@ void text_add_csv_cell(struct buf *out, const char *text) {
         buf_add_text(out, rest.at ? "\"\"" : quote);
     }
     buf_fini(&clean);
+}
+
+void text_add_xml(struct buf *out, const char *text) {
+    struct buf clean = {0};
+    text_add_clean(&clean, span_of(text), SIZE_MAX);
+    for (const char *at = buf_text(&clean); *at; at++)
+        buf_printf(out, strchr("<>&\"'", *at) ? "&#%d;" : "%c", *at);
+    buf_fini(&clean);
+}
+
+void text_add_markdown(struct buf *out, struct span text) {
+    struct buf clean = {0};
+    text_add_clean(&clean, text, SIZE_MAX);
+    for (const char *at = buf_text(&clean); *at; at++) {
+        bool within_word =
+            at > clean.at && isalnum((unsigned char)at[-1]) && isalnum((unsigned char)at[1]);
+        /* An "@" would call a person, and "://" make a link. */
+        if (strchr("<>&@", *at) || span_starts(span_of(at), "://"))
+            buf_printf(out, *at == '@' || *at == ':' ? "&#%d;&#8203;" : "&#%d;", *at);
+        else
+            buf_printf(out,
+                       strchr("\\`*[]|~#$!", *at) || (*at == '_' && !within_word) ? "\\%c" : "%c",
+                       *at);
+    }
+    buf_fini(&clean);
+}
+
+void text_add_shell_word(struct buf *out, const char *word) {
+    struct buf masked = {0};
+    secrets_mask(&masked, span_of(word), false); /* quoting could disguise one */
+    bool is_plain = masked.len;
+    for (const char *at = buf_text(&masked); *at; at++)
+        is_plain &= isalnum((unsigned char)*at) || strchr("_-+=:,./@%", *at);
+    buf_add_text(out, is_plain ? "" : "'");
+    for (struct span rest = buf_span(&masked), part; span_split(&rest, "'", &part);) {
+        buf_add(out, part);
+        buf_add_text(out, rest.at ? "'\\''" : is_plain ? "" : "'");
+    }
+    buf_fini(&masked);
 }
 
 void text_add_decimal(struct buf *out, int64_t value, int decimals) {

@@ -10,6 +10,13 @@ void text_add_clean(struct buf *out, struct span text, size_t max_bytes);
 
 /* A clean cell that a spreadsheet takes for text, never for a formula. */
 void text_add_csv_cell(struct buf *out, const char *text);
+/* Clean text that stays text in XML or HTML, and in Markdown. */
+void text_add_xml(struct buf *out, const char *text);
+void text_add_markdown(struct buf *out, struct span text);
+
+/* A word that a shell would take as it is. It is not yet clean. */
+void text_add_shell_word(struct buf *out, const char *word);
+
 /* value / 10^decimals, exactly, and many times faster than printf. */
 void text_add_decimal(struct buf *out, int64_t value, int decimals);
 

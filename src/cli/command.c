@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/json.h"
+#include "gate/comparison.h"
 #include "report/console.h"
 #include "report/table.h"
 
@@ -15,6 +16,20 @@ int command_fail(const struct error *err, int signal) {
     if (signal)
         return EXIT_SIGNAL_BASE + signal;
     return err->kind == ERROR_INPUT ? EXIT_BAD_INPUT : EXIT_NO_MEASUREMENT;
+}
+
+int command_explain_gate(const json_t *comparison) {
+    const json_t *errors = json_at(comparison, "errors");
+    for (size_t i = 0; i < json_array_size(errors); i++) {
+        const char *name = json_text_at(json_array_get(errors, i), "case");
+        console_say("llmdyno: %s%s%s", name ? name : "", name ? ": " : "",
+                    json_text_at(json_array_get(errors, i), "message"));
+    }
+    static const int statuses[] = {[VERDICT_INCONCLUSIVE] = EXIT_INCONCLUSIVE,
+                                   [VERDICT_REGRESSED] = EXIT_REGRESSION,
+                                   [VERDICT_INVALID] = EXIT_NO_MEASUREMENT,
+                                   [VERDICT_REFUSED] = EXIT_BAD_INPUT};
+    return statuses[verdict_of(comparison)];
 }
 
 int command_print(struct buf *text, int status) {
@@ -76,27 +91,29 @@ void command_add_reference(const struct command *command, struct buf *markdown) 
     add_options(command->options, true, markdown);
 }
 
-int command_with_plan(const struct command *command, char *const *words,
-                      int (*execute)(const struct plan *plan)) {
-    struct plan plan;
+int command_with_plans(const struct command *command, char *const *words,
+                       int (*execute)(struct plans *plans)) {
+    struct plans plans;
     struct error err;
-    int status = !plan_read(&plan, command->options, words, &err) ? command_fail(&err, 0)
-                 : plan.arguments.wants_help                      ? command_print_help(command)
-                                                                  : execute(&plan);
-    plan_fini(&plan);
+    int status = !plans_read(&plans, command->options, words, &err) ? command_fail(&err, 0)
+                 : plans.arguments.wants_help                       ? command_print_help(command)
+                                                                    : execute(&plans);
+    plans_fini(&plans);
     return status;
 }
 
 int command_with_settings(const struct command *command, char *const *words, void *settings,
                           int (*execute)(const void *settings, const char *operand)) {
+    const struct option_table *table = command->options;
     struct arguments arguments;
     struct error err;
-    bool ok = options_parse(command->options, words, settings, &arguments, &err) &&
-              (!arguments.rest || fail(&err, "%s runs no command; leave out what follows --",
-                                       command->options->command));
-    json_decref(arguments.given);
+    bool ok = options_scan(table, words, &arguments, &err) &&
+              options_apply(table, &arguments.settings, settings, &err) &&
+              (!arguments.rest ||
+               fail(&err, "%s runs no command; leave out what follows --", table->command));
+    const char *operand = arguments.operands.count ? arguments.operands.items[0] : NULL;
+    arguments_fini(&arguments);
     if (!ok)
         return command_fail(&err, 0);
-    return arguments.wants_help ? command_print_help(command)
-                                : execute(settings, arguments.operand);
+    return arguments.wants_help ? command_print_help(command) : execute(settings, operand);
 }

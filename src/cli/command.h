@@ -2,12 +2,14 @@
 #pragma once
 
 #include "base/buf.h"
-#include "plan/plan.h"
+#include "plan/plans.h"
 
 enum exit_status {
     EXIT_GOOD = 0,
+    EXIT_REGRESSION = 1,
     EXIT_BAD_INPUT = 2,
     EXIT_NO_MEASUREMENT = 3,
+    EXIT_INCONCLUSIVE = 4,
     EXIT_SIGNAL_BASE = 128
 };
 
@@ -17,17 +19,21 @@ struct command {
     int (*main)(char *const *words);
 };
 
-extern const struct command run_command, phases_command, wait_command, monitor_command,
-    mark_command, energy_command, sim_command;
+extern const struct command run_command, phases_command, baseline_command, compare_command,
+    wait_command, monitor_command, mark_command, energy_command, sim_command;
 
-/* Reads a plan and hands it to `execute`, unless it is bad or only help is wanted. */
-int command_with_plan(const struct command *command, char *const *words,
-                      int (*execute)(const struct plan *plan));
+/* Reads the plans and hands them to `execute`, unless one is bad or only help is wanted. Only `run`
+ * can have more than one. */
+int command_with_plans(const struct command *command, char *const *words,
+                       int (*execute)(struct plans *plans));
 /* The same for a command that has settings of its own, and runs no other. */
 int command_with_settings(const struct command *command, char *const *words, void *settings,
                           int (*execute)(const void *settings, const char *operand));
-struct run_program;
-int command_run_program(const struct plan *plan, const struct run_program *program);
+/* For `run` and `phases`. */
+int command_run_plans(struct plans *plans);
+
+/* Prints a comparison's errors, and returns its exit status. */
+int command_explain_gate(const json_t *comparison);
 /* Prints the error, and returns the exit status for it, or for `signal` if that is not 0. */
 int command_fail(const struct error *err, int signal);
 /* Writes and frees `text`. Returns `status`, unless the results could not be written. */

@@ -10,7 +10,7 @@
 #include "report/energy_json.h"
 #include "report/energy_text.h"
 
-struct settings {
+struct energy_settings {
     int64_t from_ns, to_ns;
     const char *result, *gpus;
     bool json;
@@ -24,7 +24,7 @@ static bool parse_moment(const char *text, void *field, struct error *err) {
     return form == TIMESTAMP_READ;
 }
 
-#define AT(field) offsetof(struct settings, field)
+#define AT(field) offsetof(struct energy_settings, field)
 
 static const struct option rows[] = {
     {.help = "Window (default: the whole log)"},
@@ -38,10 +38,10 @@ static const struct option rows[] = {
     {"json", NULL, parse_switch, AT(json), .help = "Print the energy object as JSON."},
 };
 
-static const struct option_table options = {"energy", 0, rows, COUNT_OF(rows), "a log file"};
+static const struct option_table options = {"energy", 0, rows, COUNT_OF(rows), "a log file", 1, 1};
 
-static bool read_window(const struct settings *settings, struct period *window, struct work *work,
-                        struct error *err) {
+static bool read_window(const struct energy_settings *settings, struct period *window,
+                        struct work *work, struct error *err) {
     struct client_result result = {settings->from_ns, settings->to_ns, NAN, NAN, NAN};
     if (settings->result && (settings->from_ns || settings->to_ns))
         return fail(err, "--result has its own window; leave out --from and --to");
@@ -86,7 +86,7 @@ static void write_energy(const struct energy *energy, const struct work *work, s
     energy_text_write_devices(energy, out);
 }
 
-static int report(const struct settings *settings, const struct energy *energies,
+static int report(const struct energy_settings *settings, const struct energy *energies,
                   struct period window, const struct work *work) {
     const struct energy *main = &energies[energies[GPUS].device_count ? GPUS : CPUS];
     struct findings findings = {0};
@@ -111,7 +111,7 @@ static int report(const struct settings *settings, const struct energy *energies
 }
 
 static int execute(const void *context, const char *path) {
-    const struct settings *settings = context;
+    const struct energy_settings *settings = context;
     struct error err;
     struct period window;
     struct work work;
@@ -131,7 +131,7 @@ static int execute(const void *context, const char *path) {
 }
 
 static int energy_main(char *const *words) {
-    return command_with_settings(&energy_command, words, &(struct settings){0}, execute);
+    return command_with_settings(&energy_command, words, &(struct energy_settings){0}, execute);
 }
 
 const struct command energy_command = {

@@ -2,12 +2,13 @@
 
 #include "base/memory.h"
 #include "base/secrets.h"
+#include "base/spelling.h"
 #include "cli/command.h"
 #include "server/keeper.h"
 
-static const struct command *const commands[] = {&run_command,     &phases_command, &wait_command,
-                                                 &monitor_command, &mark_command,   &energy_command,
-                                                 &sim_command};
+static const struct command *const commands[] = {
+    &run_command,     &phases_command, &baseline_command, &compare_command, &wait_command,
+    &monitor_command, &mark_command,   &energy_command,   &sim_command};
 
 static int print_overview(int status) {
     struct buf text = {0};
@@ -38,7 +39,7 @@ static int dispatch(const char *name, char *const *words) {
             return commands[i]->main(words);
     }
     struct error err;
-    const char *nearest = options_nearest(span_of(name), names, COUNT_OF(names));
+    const char *nearest = spelling_nearest(span_of(name), names, COUNT_OF(names));
     int shown = (int)strcspn(name, "="); /* a misplaced flag's value could be a secret */
     if (nearest)
         error_set(&err, ERROR_INPUT, "unknown command '%.*s'; did you mean %s?", shown, name,

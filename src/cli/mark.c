@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "run/marks_file.h"
 
-static const struct option_table options = {"mark", .operand = "a stage's name"};
+static const struct option_table options = {"mark", .operands = "a stage's name", 1, 1};
 
 static int execute(const void *settings, const char *stage) {
     (void)settings;

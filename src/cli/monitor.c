@@ -2,7 +2,8 @@
 #include "cli/command.h"
 #include "report/console.h"
 
-static int execute(const struct plan *plan) {
+static int execute(struct plans *plans) {
+    const struct plan *plan = plans->items;
     struct monitor monitor;
     struct error err;
     int status = monitor_execute(&monitor, plan, &err) ? EXIT_GOOD : command_fail(&err, 0);
@@ -20,7 +21,7 @@ static int execute(const struct plan *plan) {
 }
 
 static int monitor_main(char *const *words) {
-    return command_with_plan(&monitor_command, words, execute);
+    return command_with_plans(&monitor_command, words, execute);
 }
 
 const struct command monitor_command = {

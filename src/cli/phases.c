@@ -1,12 +1,7 @@
 #include "cli/command.h"
-#include "run/phase_grid.h"
-
-static int execute(const struct plan *plan) {
-    return command_run_program(plan, &phase_grid_program);
-}
 
 static int phases_main(char *const *words) {
-    return command_with_plan(&phases_command, words, execute);
+    return command_with_plans(&phases_command, words, command_run_plans);
 }
 
 const struct command phases_command = {

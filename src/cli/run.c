@@ -1,42 +1,165 @@
+#include <ctype.h>
+
+#include "base/json.h"
 #include "cli/command.h"
+#include "cli/dry_run.h"
+#include "logs/run_results.h"
 #include "report/console.h"
+#include "report/gate_text.h"
+#include "report/overview.h"
 #include "report/terminal.h"
+#include "run/phase_grid.h"
+#include "run/search.h"
 #include "run/sweep.h"
 
-static int report(const struct run *run, int status) {
-    if (run->saved)
-        console_say("the run is in %s", run->folder.path);
-    if (run->plan->json && run->result.server)
-        return command_print_json(result_to_json(&run->result), status);
-    struct buf text = {0};
-    if (run->result.point_count) {
-        console_say("%s", "");
-        terminal_write_result(&run->result, &text);
-    }
-    return command_print(&text, status);
+/* What the runs of one command have come to so far. */
+struct tally_of_runs {
+    json_t *results, *comparison;
+    bool is_gated;
+    int status;
+};
+
+static const struct run_program *program_of(const struct plan *plan) {
+    return plan->table == &phases_options ? &phase_grid_program
+           : plan->find_max               ? &search_program
+                                          : &sweep_program;
 }
 
-int command_run_program(const struct plan *plan, const struct run_program *program) {
-    struct run run;
-    struct error err;
-    bool ok = run_execute(&run, plan, program, &err);
-    int status = report(&run, result_is_invalid(&run.result) ? EXIT_NO_MEASUREMENT : EXIT_GOOD);
-    if (!ok)
-        status = command_fail(&err, run.target.waiter.signal);
-    run_fini(&run);
+static int graver(int status, int other) {
+    static const int order[] = {EXIT_GOOD, EXIT_INCONCLUSIVE, EXIT_REGRESSION, EXIT_NO_MEASUREMENT,
+                                EXIT_BAD_INPUT};
+    for (size_t i = 0; i < COUNT_OF(order); i++)
+        if (status == order[i] || other == order[i])
+            return status == order[i] ? other : status;
     return status;
 }
 
-static int execute(const struct plan *plan) { return command_run_program(plan, &sweep_program); }
+static void print_tables(const struct run *run, struct tally_of_runs *tally) {
+    const struct plan *plan = run->plan;
+    struct buf text = {0};
+    if (run->result.point_count && !plan->json && !plan->format) {
+        console_say("%s", "");
+        terminal_write_result(&run->result, STYLE_PLAIN, &text);
+        buf_add_text(&text, plan->baseline || json_array_size(plan->all_names) > 1 ? "\n" : "");
+    }
+    tally->status = command_print(&text, tally->status);
+}
 
-static int run_main(char *const *words) { return command_with_plan(&run_command, words, execute); }
+static void execute_one(const struct plan *plan, struct tally_of_runs *tally) {
+    struct run run;
+    struct error err;
+    bool ok = run_execute(&run, plan, program_of(plan), &err);
+    if (run.saved)
+        console_say("the run is in %s", run.folder.path);
+    print_tables(&run, tally);
+    if (run.saved)
+        json_array_append_new(tally->results, result_to_json(&run.result));
+    tally->is_gated |= plan->baseline != NULL;
+    if (run.result.gate)
+        comparison_merge(tally->comparison, run.result.gate);
+    else if (plan->baseline && !ok)
+        comparison_add_error(tally->comparison, plan->name, &err);
+    if (!ok && plan->name)
+        error_prefix(&err, "%s", plan->name);
+    tally->status = graver(tally->status, !ok ? command_fail(&err, run.target.waiter.signal)
+                                          : run.result.gate ? command_explain_gate(run.result.gate)
+                                          : result_is_invalid(&run.result) ? EXIT_NO_MEASUREMENT
+                                                                           : EXIT_GOOD);
+    run_fini(&run);
+}
+
+static int print_outcome(const struct plans *plans, const struct tally_of_runs *tally) {
+    const struct plan *plan = plans->items;
+    struct buf text = {0};
+    if (plan->json && json_array_size(tally->results))
+        return command_print_json(
+            json_incref(plans->count > 1 ? tally->results : json_array_get(tally->results, 0)),
+            tally->status);
+    if (plans->count > 1 && !plan->format)
+        overview_write(tally->results, STYLE_PLAIN, &text);
+    if (tally->is_gated && (plan->format || json_array_size(json_at(tally->comparison, "rows"))))
+        gate_text_write(tally->comparison, plan->format ? plan->format : "table", &text);
+    return command_print(&text, tally->status);
+}
+
+/* A later case must not turn out to be bad after the first has run for an hour. */
+static bool rehearse(const struct plans *plans, struct buf *out, struct error *err) {
+    for (const struct plan *plan = plans->items; plan < plans->items + plans->count; plan++) {
+        struct run run;
+        bool ok = run_rehearse(&run, plan, program_of(plan), err);
+        if (ok)
+            dry_run_write(&run, out);
+        run_fini(&run);
+        if (!ok)
+            return plan->name && fail_within(err, "%s", plan->name);
+    }
+    return true;
+}
+
+static char *subfolder_of(const struct plans *plans, size_t index, const char *parent) {
+    char *name = copy_text(json_string_value(json_array_get(plans->names, index)));
+    for (char *at = name; *at; at++)
+        *at = (char)(isalnum((unsigned char)*at) || strchr("._=-", *at) ? *at : '_');
+    char *path = format_text("%s/%.120s", parent, name);
+    for (size_t i = 0; i < index; i++) {
+        if (!strcmp(path, plans->items[i].out)) {
+            free(path);
+            path = format_text("%s/%.120s+%zu", parent, name, index + 1);
+        }
+    }
+    free(name);
+    return path;
+}
+
+static bool make_subfolders(struct plans *plans, struct folder *parent, struct error *err) {
+    if (!folder_open(parent, plans->items->out, err))
+        return false;
+    if (run_results_exist(parent->path))
+        return fail(err, "%s already holds runs; choose another folder with --out", parent->path);
+    for (size_t i = 0; i < plans->count; i++)
+        plans->items[i].out =
+            text_store_keep(&plans->items[i].texts, subfolder_of(plans, i, parent->path));
+    return true;
+}
+
+int command_run_plans(struct plans *plans) {
+    struct error err;
+    struct buf text = {0};
+    struct folder parent = {0};
+    bool is_dry = plans->items->dry_run, are_several = plans->count > 1;
+    bool ok = (!is_dry && !are_several) || rehearse(plans, &text, &err);
+    if (ok && is_dry)
+        return command_print(&text, EXIT_GOOD);
+    buf_fini(&text);
+    ok = ok && (!are_several || make_subfolders(plans, &parent, &err));
+    struct tally_of_runs tally = {json_array(), comparison_new(),
+                                  .status = ok ? EXIT_GOOD : command_fail(&err, 0)};
+    for (size_t i = 0; ok && i < plans->count && tally.status < EXIT_SIGNAL_BASE; i++) {
+        if (are_several)
+            console_say("run %zu of %zu: %s", i + 1, plans->count, plans->items[i].name);
+        execute_one(&plans->items[i], &tally);
+    }
+    if (are_several && json_array_size(tally.results))
+        console_say("the runs are in %s", parent.path);
+    int status = print_outcome(plans, &tally);
+    json_decref(tally.results);
+    json_decref(tally.comparison);
+    folder_close(&parent);
+    return status;
+}
+
+static int run_main(char *const *words) {
+    return command_with_plans(&run_command, words, command_run_plans);
+}
 
 const struct command run_command = {
     &run_options,
-    "--url URL [flags] [-- SERVER COMMAND]",
+    "[PLAN.yaml] [flags] [-- SERVER COMMAND]",
     "Measure a server, launching and stopping it if a command is given.",
     "  llmdyno run --url http://127.0.0.1:8000\n"
     "  llmdyno run --url http://127.0.0.1:8000 --rate 5,10 --duration 60s --lengths 1024:256\n"
+    "  llmdyno run --url http://127.0.0.1:8000 --find-max --slo ttft=500ms,tpot=50ms\n"
+    "  llmdyno run plan.yaml --baseline baseline.json\n"
     "  llmdyno run --url http://127.0.0.1:8080 --concurrency 1,4,16 \\\n"
     "      -- llama-server -m model.gguf -np 16 -c 16384\n",
     run_main,

@@ -46,7 +46,7 @@ static const struct option rows[] = {
      .help = "The size of the prefix cache; 0 for none."},
 };
 
-static const struct option_table options = {"sim", 0, rows, COUNT_OF(rows), NULL};
+static const struct option_table options = {"sim", .rows = rows, .count = COUNT_OF(rows)};
 
 static int serve(const void *settings, const char *operand) {
     (void)operand;

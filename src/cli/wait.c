@@ -2,11 +2,12 @@
 #include "cli/command.h"
 #include "run/target.h"
 
-static int execute(const struct plan *plan) {
+static int execute(struct plans *plans) {
+    const struct plan *plan = plans->items;
     struct target target;
     struct error err;
     int status = EXIT_GOOD;
-    if (!target_init(&target, plan, &err) || !target_wait(&target, &err)) {
+    if (!target_init(&target, plan, NULL, &err) || !target_wait(&target, &err)) {
         status = command_fail(&err, target.waiter.signal);
     } else if (plan->json) {
         json_t *server = target_to_json(&target);
@@ -19,7 +20,7 @@ static int execute(const struct plan *plan) {
 }
 
 static int wait_main(char *const *words) {
-    return command_with_plan(&wait_command, words, execute);
+    return command_with_plans(&wait_command, words, execute);
 }
 
 const struct command wait_command = {

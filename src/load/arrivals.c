@@ -13,6 +13,10 @@ void arrivals_init(struct arrivals *arrivals, double rate_per_s, double shape, u
 
 void arrivals_advance(struct arrivals *arrivals) {
     arrivals->number++;
-    arrivals->gaps += isinf(arrivals->shape) ? 1 : random_gamma(&arrivals->random, arrivals->shape);
+    if (arrivals->trace)
+        arrivals->gaps = (double)trace_due_ns(arrivals->trace, arrivals->number) / 1e9;
+    else
+        arrivals->gaps +=
+            isinf(arrivals->shape) ? 1 : random_gamma(&arrivals->random, arrivals->shape);
     arrivals->due_ns = arrivals->origin_ns + llround(arrivals->gaps * 1e9 / arrivals->rate_per_s);
 }

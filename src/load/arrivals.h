@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/random.h"
+#include "workload/trace.h"
 
 struct arrivals {
     int64_t due_ns; /* of arrival `number` */
@@ -10,6 +11,7 @@ struct arrivals {
     double gaps; /* so far, in mean gaps: summing rounded times would drift */
     double rate_per_s, shape;
     struct random random;
+    const struct trace *trace; /* if set, it gives the times, and the rate is its speed */
 };
 
 /* The first is due at `origin_ns`. An infinite `shape` gives constant gaps. */

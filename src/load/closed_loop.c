@@ -13,6 +13,8 @@ static bool release_together(struct worker *worker, int64_t streams) {
         return false;
     loop->released = true;
     loop->released_ns = worker->pool.changed_ns;
+    if (!loop->first_released_ns)
+        loop->first_released_ns = loop->released_ns;
     loop->round_left = streams;
     if (worker->point->spec.kind == LOAD_BATCH)
         round_begin(worker);
@@ -48,6 +50,20 @@ static void move_window(struct worker *worker, int64_t now_ns) {
     loop->holds_until_finished = worker->weight ? 0 : course->finished + course->open;
 }
 
+/* When a user is next ready to send. Their first requests are spread over one think time, or they
+ * would come in bursts ever after. */
+static int64_t user_ready_ns(const struct worker *worker) {
+    const struct point_spec *spec = &worker->point->spec;
+    const struct users *users = &worker->feed.users;
+    if (!spec->think_ns)
+        return 0;
+    double share = (double)users->count / spec->load;
+    return min_i64(users_next_ready_ns(users), share < 1
+                                                   ? worker->closed.first_released_ns +
+                                                         (int64_t)(share * (double)spec->think_ns)
+                                                   : NEVER_NS);
+}
+
 static bool may_send(struct worker *worker, int64_t now_ns) {
     struct closed_loop *loop = &worker->closed;
     struct course *course = &worker->course;
@@ -56,13 +72,15 @@ static bool may_send(struct worker *worker, int64_t now_ns) {
     bool is_batch = point->spec.kind == LOAD_BATCH;
     if (is_batch && loop->round_left)
         return true;
-    if (is_batch ? course->open > 0 : course->open == streams)
+    if (is_batch ? course->open > 0 : course->open == streams || user_ready_ns(worker) > now_ns)
         return false;
     course_advance(course, now_ns);
     if (is_batch || course->draining)
         loop->released = false;
     if (!course_wants_more(course) && point->spec.window == WINDOW_WHOLE)
         return false;
+    if (is_batch && course->stage == STAGE_WARMUP)
+        streams = max_i64(streams, point->spec.warmup_batch);
     if (!loop->released && !release_together(worker, streams))
         return false;
     move_window(worker, now_ns);
@@ -77,7 +95,8 @@ static void send_one(struct worker *worker, int64_t now_ns) {
     loop->round_left--;
     struct stream *stream = pool_take(&worker->pool);
     struct request_record request = worker_draw_request(worker, course->stage);
-    request.lag_ns = max_i64(0, now_ns - max_i64(stream->free_since_ns, loop->released_ns));
+    request.lag_ns = max_i64(0, now_ns - max_i64(max_i64(stream->free_since_ns, loop->released_ns),
+                                                 user_ready_ns(worker)));
     request.round = worker->round.number;
     stream_send(stream, &request, now_ns);
 }
@@ -89,6 +108,11 @@ int64_t closed_loop_step(struct worker *worker, int64_t now_ns) {
         send_one(worker, now_ns);
     }
     round_intrude_if_due(worker, now_ns);
-    worker->finished = course_measured_all(&worker->course) && !worker->course.open;
-    return NEVER_NS;
+    const struct point_recording *point = worker->point;
+    int64_t ready_ns = user_ready_ns(worker);
+    /* While users think, nothing may be in flight although the window is still open. */
+    worker->finished =
+        course_measured_all(&worker->course) && !worker->course.open &&
+        (ready_ns <= now_ns || point->window_end_ns || point->spec.window == WINDOW_WHOLE);
+    return ready_ns > now_ns ? ready_ns : NEVER_NS;
 }

@@ -10,8 +10,9 @@ struct worker;
 struct closed_loop {
     bool connecting, released;
     int64_t released_ns; /* when the streams, all idle and connected, could first have gone */
-    int64_t round_left;  /* requests of this round still to send */
-    int64_t cycle;       /* see cycle_length; 0 until it is needed */
+    int64_t first_released_ns;
+    int64_t round_left;           /* requests of this round still to send */
+    int64_t cycle;                /* see cycle_length; 0 until it is needed */
     int64_t holds_until_finished; /* the load goes on until this many have */
 };
 

@@ -31,7 +31,9 @@ static bool has_had_enough(const struct course *course, int64_t at_ns) {
     const struct extent *extent = extent_of(course);
     if (course->stage == STAGE_WARMUP && extent->request_times > 0 && !course->finished)
         return false;
-    return course->admitted >= extent->requests && time_left_ns(course, at_ns) <= 0;
+    return course->admitted >= extent->requests &&
+           (!extent->step || course->admitted % extent->step == 0) &&
+           time_left_ns(course, at_ns) <= 0;
 }
 
 static void enter(struct course *course, enum stage stage) {
@@ -84,7 +86,7 @@ bool course_measured_all(const struct course *course) {
 int64_t course_stage_left_ns(const struct course *course, int64_t now_ns) {
     const struct point_spec *spec = course->spec;
     double life_ns = (double)course_typical_life_ns(course);
-    if (!course->finished)
+    if (!course->finished || spec->kind == LOAD_TRACE)
         return -1;
     if (course->stage == STAGE_COOLDOWN)
         return llround(life_ns);

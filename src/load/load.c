@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "load/request.h"
 #include "load/worker.h"
 
 #define CHORES_EVERY_NS (50 * NS_PER_MS)
@@ -82,7 +83,7 @@ static bool server_is_lost(const struct load *load) {
 
 static void drive(struct load *load) {
     struct worker *worker = &load->worker;
-    bool is_open = worker->point->spec.kind == LOAD_RATE;
+    bool is_open = load_is_open(worker->point->spec.kind);
     for (int64_t now_ns = clock_now_ns(), chores_ns = 0;;) {
         if (now_ns >= chores_ns) {
             do_chores(load, now_ns);
@@ -161,7 +162,12 @@ bool load_run(const struct load_job *job, struct waiter *waiter, struct load_pro
     load->progress = progress;
     worker->job = job;
     worker->point = point;
-    point->shared_prompt_tokens = prompts_shared_tokens(job->prompts);
+    point->shared_prompt_tokens =
+        job->workload->settings.inputs * prompts_shared_tokens(&job->workload->prompts);
+    feed_init(&worker->feed, job->workload, point->spec.lengths.input,
+              request_joints(job->template->choices.api));
+    worker->feed.warms_up_in_order = point->spec.kind == LOAD_BATCH;
+    point->prompts_available = (int64_t)feed_item_count(&worker->feed);
     course_init(&worker->course, &point->spec);
     pool_init(&worker->pool, worker);
     uv_async_init(&waiter->loop, &load->ended, on_ended);
@@ -175,6 +181,7 @@ bool load_run(const struct load_job *job, struct waiter *waiter, struct load_pro
         pool_fini(&worker->pool);
         loop_fini(&worker->loop);
     }
+    feed_fini(&worker->feed);
     buf_fini(&worker->body);
     buf_fini(&worker->request);
     uv_close((uv_handle_t *)&load->ended, on_closed);

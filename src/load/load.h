@@ -6,12 +6,12 @@
 #include "base/waiter.h"
 #include "recording/records.h"
 #include "wire/api.h"
-#include "workload/prompts.h"
+#include "workload/workload.h"
 
 struct load_job {
     struct endpoint *endpoint;
     const struct api_template *template;
-    struct prompts *prompts;
+    struct workload *workload;
     uint64_t seed;
     int64_t connect_timeout_ns, request_timeout_ns, idle_timeout_ns;
 };

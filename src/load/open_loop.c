@@ -6,6 +6,8 @@
 
 #define REFILL_EVERY_NS (250 * NS_PER_MS)
 
+enum { MOST_SPARES = 512 };
+
 static int64_t room_under_cap(const struct worker *worker) {
     int32_t cap = worker->point->spec.max_concurrency;
     return cap ? cap - worker->pool.busy : INT64_MAX;
@@ -14,7 +16,11 @@ static int64_t room_under_cap(const struct worker *worker) {
 /* Enough for the arrivals that come while their replacements are being opened. */
 static void want_spare_connections(struct worker *worker) {
     double opening_s = ns_to_s(min_i64(worker->pool.connect_ns, NS_PER_S / 4) + NS_PER_MS);
-    int64_t spares = 2 + llround(fmin(3 * worker->point->spec.load * opening_s, 512));
+    const struct point_spec *spec = &worker->point->spec;
+    int64_t spares = 2 + llround(fmin(3 * spec->load * opening_s, MOST_SPARES));
+    if (spec->kind == LOAD_TRACE)
+        spares = 2 + trace_due_within(&worker->job->workload->trace, worker->open.arriving.number,
+                                      llround(3e9 * spec->load * opening_s), MOST_SPARES);
     pool_want_open(&worker->pool, min_i64(spares, room_under_cap(worker)));
 }
 
@@ -95,6 +101,7 @@ static void start_schedule(struct worker *worker) {
     *loop = (struct open_loop){.running = true};
     arrivals_init(&loop->arriving, spec->load, spec->arrival_shape, worker->job->seed,
                   clock_now_ns());
+    loop->arriving.trace = spec->kind == LOAD_TRACE ? &worker->job->workload->trace : NULL;
     loop->sending = loop->arriving;
     course_advance(&worker->course, loop->arriving.due_ns);
 }
@@ -123,7 +130,8 @@ int64_t open_loop_step(struct worker *worker, int64_t now_ns) {
         request.lag_ns = max_i64(0, now_ns - max_i64(request.start_ns, loop->unblocked_ns));
         stream_send(pool_take(&worker->pool), &request, now_ns);
     }
-    if (is_overloaded(worker, now_ns)) {
+    /* A trace's bursts are what it is replayed for. */
+    if (worker->point->spec.kind == LOAD_RATE && is_overloaded(worker, now_ns)) {
         worker_end_early(worker, ENDING_OVERLOADED, OUTCOME_CANCELLED, "the server was overloaded");
         return NEVER_NS;
     }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "load/request.h"
 #include "load/worker.h"
 
 /* How long the end of the body may trail a settled reply before we take it that it will never come.
@@ -14,10 +15,7 @@ static struct span on_request(void *owner) {
     struct stream *stream = owner;
     struct worker *worker = stream->worker;
     const struct load_job *job = worker->job;
-    api_begin_body(job->template, &worker->body);
-    prompts_write(job->prompts, stream->prompt_number, stream->record.asked_input_tokens,
-                  &worker->body);
-    api_end_body(job->template, stream->record.asked_output_tokens, &worker->body);
+    request_write_body(job->template, &worker->feed, &stream->order, &worker->body);
     struct span body = buf_span(&worker->body);
     worker->request.len = 0;
     endpoint_write_request(job->endpoint, job->template->path, &body, &worker->request);
@@ -123,7 +121,12 @@ static void finish(struct stream *stream, enum outcome transport, const char *re
             point->itl.buckets[stream->gap_buckets[i]]++;
         tally_merge(&point->itl.tally, stream->gaps);
     }
-    worker_keep(worker, &stream->record, reply->weight);
+    const struct request_record *record = &stream->record;
+    int64_t tokens = max_i64(record->input_tokens, 0) + max_i64(record->output_tokens, 0);
+    feed_finish(&worker->feed, &stream->order,
+                reply->outcome == OUTCOME_OK ? (int32_t)min_i64(tokens, INT32_MAX) : -1,
+                record->done_ns);
+    worker_keep(worker, record, reply->weight);
     pool_return(&worker->pool, stream, stream->record.done_ns);
 }
 
@@ -173,16 +176,35 @@ struct stream *stream_new(struct worker *worker) {
     return stream;
 }
 
+static void take_order(struct stream *stream, int64_t now_ns) {
+    struct worker *worker = stream->worker;
+    struct request_record *record = &stream->record;
+    struct order *order = &stream->order;
+    *order = feed_next(&worker->feed, record->stage == STAGE_WARMUP, record->asked_input_tokens,
+                       record->asked_output_tokens, now_ns);
+    record->asked_input_tokens =
+        order->input_tokens < 0
+            ? UNKNOWN_COUNT
+            : (int32_t)min_i64(
+                  (int64_t)order->input_tokens * worker->job->workload->settings.inputs, INT32_MAX);
+    record->asked_output_tokens = order->output_tokens;
+    record->shared_tokens = order->shared_tokens;
+    record->turn = (uint16_t)(order->user ? order->user->turn : 0);
+    if (record->stage == STAGE_MEASURE)
+        worker->point->prompts_used = (int64_t)worker->feed.items;
+}
+
 void stream_send(struct stream *stream, const struct request_record *request, int64_t now_ns) {
     stream->record = *request;
     stream->timed_from_due = request->start_ns;
-    stream->prompt_number = stream->worker->job->prompts->next_number++;
+    take_order(stream, now_ns);
     stream->begun_ns = now_ns;
     stream->seen_events = stream->seen_weight = stream->window_weight = stream->settled_ns = 0;
     stream->gaps = (struct tally){0};
     if (stream->worker->job->template->choices.stream)
-        reserve_gaps(stream, (size_t)request->asked_output_tokens);
+        reserve_gaps(stream, (size_t)max_i64(stream->record.asked_output_tokens, 0));
     reply_begin(&stream->reply);
+    stream->reply.transcript = stream->record.turn ? &stream->order.user->history : NULL;
     client_send(&stream->client);
 }
 

@@ -6,6 +6,7 @@
 #include "recording/records.h"
 #include "wire/client.h"
 #include "wire/reply.h"
+#include "workload/feed.h"
 
 struct worker;
 
@@ -21,7 +22,7 @@ struct stream {
     size_t gap_room;
     struct tally gaps;
     struct request_record record;
-    uint64_t prompt_number;
+    struct order order;
     int64_t begun_ns, settled_ns;
     bool timed_from_due;
     /* The pool's. */

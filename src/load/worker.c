@@ -22,7 +22,7 @@ static void follow(int64_t *recent, int64_t latest) {
 
 bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t weight, int64_t gap_ns) {
     struct point_recording *point = worker->point;
-    if (point->spec.kind == LOAD_RATE)
+    if (load_is_open(point->spec.kind))
         open_loop_catch_up(worker, at_ns); /* the window's edges are due times */
     worker->weight += weight;
     timeline_add(&point->timeline, at_ns, (double)weight);
@@ -36,7 +36,7 @@ void worker_keep(struct worker *worker, const struct request_record *request, in
     struct point_recording *point = worker->point;
     APPEND(point->requests, point->request_count) = *request;
     course_finish(&worker->course, request);
-    if (point->spec.kind == LOAD_RATE)
+    if (load_is_open(point->spec.kind))
         open_loop_note_finished(worker, request);
     worker->failed += outcome_is_failure(request->outcome);
     worker->unreachable_in_a_row = request->sent_ns ? 0 : worker->unreachable_in_a_row + 1;
@@ -56,7 +56,7 @@ void worker_end_early(struct worker *worker, enum ending ending, enum outcome ou
         point->window_end_ns = clock_now_ns();
     for (size_t i = 0; i < worker->pool.count; i++)
         stream_give_up(worker->pool.all[i], outcome, reason);
-    if (point->spec.kind == LOAD_RATE)
+    if (load_is_open(point->spec.kind))
         open_loop_cancel_waiting(worker);
     point->ending = ending;
     worker->finished = true;

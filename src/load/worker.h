@@ -22,6 +22,7 @@ struct worker {
         struct closed_loop closed;
         struct open_loop open;
     };
+    struct feed feed;
     struct pool pool;
     struct round round;
     int64_t weight;                           /* of all output so far */

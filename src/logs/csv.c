@@ -2,20 +2,20 @@
 
 #include <csv.h>
 #include <ctype.h>
-#include <errno.h>
-#include <inttypes.h>
 #include <math.h>
-#include <zlib.h>
 
 #include "base/memory.h"
+#include "logs/input.h"
 
-enum { BLOCK_BYTES = 1 << 18, MOST_CELLS = 4096, MOST_LINES_ABOVE_HEADER = 1000 };
+enum { MOST_CELLS = 4096, MOST_LINES_ABOVE_HEADER = 1000 };
 
 struct table {
     const struct csv_reader *reader;
     struct csv_parser parser;
-    bool has_header;
-    struct buf text; /* of the cells; it has room for the whole line, so it does not move */
+    bool has_header, is_done;
+    struct buf text;     /* of the cells; it has room for the whole row, so it does not move */
+    struct buf open_row; /* the lines so far of a row whose quoted cell goes on */
+    int64_t open_line;
     struct span cells[MOST_CELLS];
     struct csv_row row;
 };
@@ -28,82 +28,116 @@ static void on_cell(void *bytes, size_t len, void *context) {
         table->cells[table->row.count++] = span_trim(cell);
 }
 
-static void split(struct table *table, struct span line) {
+static void split(struct table *table, struct span text) {
     table->text.len = table->row.count = 0;
-    buf_reserve(&table->text, line.len + 1);
-    csv_parse(&table->parser, line.at, line.len, on_cell, NULL, table);
+    table->row.text = text;
+    buf_reserve(&table->text, text.len + 1);
+    csv_parse(&table->parser, text.at, text.len, on_cell, NULL, table);
     csv_fini(&table->parser, on_cell, NULL, table);
 }
 
-static bool take_line(struct table *table, struct span line, struct error *err) {
+static void offer_header(struct table *table, struct span line) {
     const struct csv_reader *reader = table->reader;
-    line = span_without_bom(line);
-    if (table->has_header) {
-        split(table, line);
-        return !span_trim(buf_span(&table->text)).len ||
-               reader->take_row(reader->context, &table->row, err);
-    }
     for (const char *separator = ",;\t|"; *separator && !table->has_header; separator++) {
         csv_set_delim(&table->parser, (unsigned char)*separator);
         split(table, line);
         table->has_header =
             !memchr(line.at, 0, line.len) && reader->take_header(reader->context, &table->row);
     }
-    return true;
+}
+
+/* Whether a line ends inside a quoted cell, given whether it begins in one. */
+static bool ends_quoted(struct span line, bool quoted, char separator) {
+    bool may_open = !quoted;
+    for (size_t i = 0; i < line.len; i++) {
+        char next = line.at[i];
+        bool toggles = next == '"' && (quoted || may_open);
+        quoted ^= toggles;
+        may_open = !quoted && (toggles || next == separator || (next == ' ' && may_open));
+    }
+    return quoted;
+}
+
+static bool take_line(void *context, const struct line *line, struct error *err) {
+    struct table *table = context;
+    const struct csv_reader *reader = table->reader;
+    struct buf *open_row = &table->open_row;
+    table->row.line = line->number;
+    table->row.unterminated = line->unterminated;
+    if (!table->has_header) {
+        offer_header(table, line->text);
+        table->is_done = !table->has_header && line->number >= MOST_LINES_ABOVE_HEADER;
+        return true;
+    }
+    bool goes_on = reader->most_row_bytes &&
+                   ends_quoted(line->text, open_row->len, (char)csv_get_delim(&table->parser));
+    if (goes_on || open_row->len) {
+        table->open_line = open_row->len ? table->open_line : line->number;
+        buf_add(open_row, line->text);
+        buf_add_text(open_row, goes_on ? "\n" : "");
+    }
+    if (goes_on) {
+        table->is_done = open_row->len > reader->most_row_bytes;
+        return true;
+    }
+    split(table, open_row->len ? buf_span(open_row) : line->text);
+    open_row->len = 0;
+    bool ok = !span_trim(buf_span(&table->text)).len ||
+              reader->take_row(reader->context, &table->row, err);
+    table->is_done = reader->has_enough && *reader->has_enough;
+    return ok;
 }
 
 static int is_space(unsigned char byte) { return byte == ' '; }
 
-/* Uses the whole lines of `pending`, and with `at_end` the rest too. */
-static bool take_lines(struct table *table, struct buf *pending, bool at_end, struct error *err) {
-    struct span rest = buf_span(pending), line;
-    bool ok = true;
-    const char *ending = memchr(rest.at, '\n', rest.len) ? "\n" : "\r";
-    while (ok && span_split(&rest, ending, &line) && (rest.at || (at_end && line.len))) {
-        table->row.line++;
-        table->row.unterminated = !rest.at;
-        ok = take_line(table, line, err);
-    }
-    buf_drop_front(pending, at_end || !ok ? pending->len : pending->len - line.len);
-    if (ok && pending->len > CSV_MAX_LINE_BYTES) {
-        table->row.line++;
-        return fail(err, "the line is over the limit of 1 MiB; is this a CSV file?");
-    }
-    return ok;
-}
-
-static bool read_table(struct table *table, gzFile file, const char *path, struct error *err) {
-    struct buf pending = {0};
-    bool ok = true;
-    for (int count = 1;
-         ok && count && (table->has_header || table->row.line < MOST_LINES_ABOVE_HEADER);) {
-        count = gzread(file, buf_reserve(&pending, BLOCK_BYTES), BLOCK_BYTES);
-        pending.len += count > 0 ? (size_t)count : 0;
-        if (count < 0)
-            ok = fail(err, "cannot read %s", gzerror(file, &(int){0}));
-        else if (!take_lines(table, &pending, !count, err))
-            ok = fail_within(err, "%s, line %" PRId64, path, table->row.line);
-    }
-    buf_fini(&pending);
-    return ok && (table->has_header ||
-                  fail(err, "%s has no header with %s", path, table->reader->wanted_header));
-}
-
-bool csv_read(const char *path, const struct csv_reader *reader, struct error *err) {
-    gzFile file = gzopen(path, "rbe");
-    if (!file)
-        return fail(err, "cannot read %s: %s", path, strerror(errno));
+static struct table *table_new(const struct csv_reader *reader) {
     struct table *table = alloc_zeroed(1, sizeof *table);
     table->reader = reader;
     table->row.cells = table->cells;
     csv_init(&table->parser, 0);
     csv_set_space_func(&table->parser, is_space);
-    bool ok = read_table(table, file, path, err);
+    csv_set_blk_size(&table->parser, 1 << 16);
+    return table;
+}
+
+static void table_free(struct table *table) {
     csv_free(&table->parser);
     buf_fini(&table->text);
+    buf_fini(&table->open_row);
     free(table);
-    gzclose(file);
+}
+
+bool csv_read(const char *path, const struct csv_reader *reader, struct error *err) {
+    struct table *table = table_new(reader);
+    struct line_reader lines = {
+        take_line, table, reader->most_row_bytes ? reader->most_row_bytes : CSV_MAX_LINE_BYTES,
+        &table->is_done};
+    bool ok =
+        input_read_lines(path, &lines, err) &&
+        (table->has_header || fail(err, "%s has no header with %s", path, reader->wanted_header)) &&
+        (!table->open_row.len ||
+         fail(err, "%s, line %lld: a quote opens here and is not closed; close or double it", path,
+              (long long)table->open_line));
+    table_free(table);
     return ok;
+}
+
+bool csv_has_header(struct span start, const struct csv_reader *reader, int most_lines) {
+    struct table *table = table_new(reader);
+    for (struct span line; !table->has_header && most_lines && span_split(&start, "\r\n", &line);) {
+        most_lines -= line.len > 0;
+        offer_header(table, line);
+    }
+    bool found = table->has_header;
+    table_free(table);
+    return found;
+}
+
+bool csv_name_is(struct span cell, const char *name) {
+    for (size_t i = 0; i < cell.len; i++)
+        if (!strchr(" _-", cell.at[i]) && tolower((unsigned char)cell.at[i]) != *name++)
+            return false;
+    return !*name;
 }
 
 /* A number's digits, and where its marks fell among them. */
@@ -174,4 +208,18 @@ enum number_form csv_number(struct span cell, double *value, struct span *unit) 
         return NUMBER_MISSING;
     bool may_be_grouped = decimals == 3 && numeral.count <= 6 && !leading_zero;
     return numeral.commas == 1 && !numeral.dots && may_be_grouped ? NUMBER_AMBIGUOUS : NUMBER_READ;
+}
+
+bool csv_whole_number(struct span cell, double *value, struct error *err) {
+    struct span unit;
+    enum number_form form = csv_number(cell, value, &unit);
+    /* A whole number has no decimals, so this comma groups thousands; 1,000 and 1.000 may be 1. */
+    if (form == NUMBER_AMBIGUOUS && *value != floor(*value))
+        *value = round(*value * 1000);
+    else if (form == NUMBER_AMBIGUOUS ||
+             (cell.len > 4 && cell.len < 8 && span_is(span_after(cell, cell.len - 4), ".000")))
+        *value = memchr(cell.at, ',', cell.len) ? *value * 1000 : NAN;
+    return (form != NUMBER_MISSING && !unit.len && *value == floor(*value)) ||
+           fail(err, "'%.*s' is not plainly a whole number; save it as digits alone",
+                cell.len < 40 ? (int)cell.len : 40, cell.at);
 }

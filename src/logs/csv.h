@@ -12,6 +12,7 @@ enum { CSV_MAX_LINE_BYTES = 1 << 20 };
 struct csv_row {
     const struct span *cells; /* trimmed */
     size_t count;
+    struct span text; /* before it was split */
     int64_t line;
     bool unterminated; /* the file ends within it, so it may be torn */
 };
@@ -23,13 +24,21 @@ struct csv_reader {
     bool (*take_row)(void *context, const struct csv_row *row, struct error *err);
     const char *wanted_header; /* for the message when there is none */
     void *context;
+    /* If this is set, a quoted cell may span lines. Otherwise a row is a line, and a stray quote
+     * spoils one row and not the rest of the file. */
+    size_t most_row_bytes;
+    const bool *has_enough; /* optional: stops the reading */
 };
 
-/* A row is a line: a stray quote then spoils one row, not the rest of the file. */
 bool csv_read(const char *path, const struct csv_reader *reader, struct error *err);
+/* Whether the reader takes one of the first lines of a file for its header. */
+bool csv_has_header(struct span start, const struct csv_reader *reader, int most_lines);
+/* Whatever the cell's letter case, spaces, hyphens and underscores; `name` has none. */
+bool csv_name_is(struct span cell, const char *name);
 
 enum number_form { NUMBER_MISSING, NUMBER_READ, NUMBER_AMBIGUOUS };
 
 /* Reads "187.80 W", "187,8" or "1,965.0", and leaves what follows the number in `unit`.
  * "1,234" is ambiguous. */
 enum number_form csv_number(struct span cell, double *value, struct span *unit);
+bool csv_whole_number(struct span cell, double *value, struct error *err);

@@ -280,7 +280,7 @@ bool power_log_read(struct power_log *log, const char *path, struct error *err) 
         take_header, take_row,
         "a timestamp and a power column; it should be UTF-8 text from nvidia-smi "
         "--query-gpu=timestamp,index,power.draw --format=csv, or amd-smi metric -p -w 1 --csv",
-        &state};
+        .context = &state};
     if (!csv_read(path, &reader, err) || !check_rows(&state, path, err))
         return false;
     for (size_t i = 0; i < log->devices.count; i++) {

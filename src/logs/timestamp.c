@@ -179,7 +179,7 @@ enum timestamp_form timestamp_read(struct timestamp_reader *reader, struct span 
                                    int64_t *unix_ns, struct error *err) {
     struct cursor cursor = {span_trim(text), 0};
     struct tm time;
-    int east_s;
+    int east_s = 0;
     enum timestamp_form form = take_date(reader, &cursor, &time);
     if (form == TIMESTAMP_NONE || !take_time_of_day(&cursor, &time, unix_ns)) {
         form = from_number(text, unix_ns) ? TIMESTAMP_READ : TIMESTAMP_NONE;
@@ -187,8 +187,8 @@ enum timestamp_form timestamp_read(struct timestamp_reader *reader, struct span 
         error_set(err, ERROR_INPUT,
                   "'%.*s' may have its day or its month first; write dates as YYYY-MM-DD",
                   (int)text.len, text.at);
-    } else if (cursor.rest.len) {
-        form = take_zone(&cursor, &east_s) ? TIMESTAMP_READ : TIMESTAMP_NONE;
+    } else if (cursor.rest.len || reader->is_utc) {
+        form = !cursor.rest.len || take_zone(&cursor, &east_s) ? TIMESTAMP_READ : TIMESTAMP_NONE;
         *unix_ns += form == TIMESTAMP_READ ? (timegm(&time) - east_s) * NS_PER_S : 0;
     } else if ((form = from_local(reader, &time, unix_ns)) == TIMESTAMP_AMBIGUOUS) {
         error_set(err, ERROR_INPUT,

@@ -14,6 +14,7 @@ struct timestamp_reader {
     int64_t minute, earlier_s, later_s; /* the last local minute, and what it can mean */
     enum { ORDER_UNKNOWN, DAY_FIRST, MONTH_FIRST } order;
     bool saw_local;
+    bool is_utc; /* set it where a time without a zone is not this machine's */
 };
 
 enum timestamp_form { TIMESTAMP_NONE, TIMESTAMP_READ, TIMESTAMP_AMBIGUOUS };

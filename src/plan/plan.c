@@ -5,35 +5,40 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "plan/combinations.h"
 
-static bool check_combinations(const struct plan *plan, struct error *err) {
-    static const char *const rivals[][2] = {
-        {"concurrency", "batch"},    {"concurrency", "rate"},     {"batch", "rate"},
-        {"requests", "duration"},    {"rounds", "duration"},      {"rounds", "requests"},
-        {"lengths", "input-tokens"}, {"lengths", "output-tokens"}};
-    static const char *const needs[][2] = {
-        {"arrivals", "rate"}, {"max-concurrency", "rate"}, {"rounds", "batch"}};
-    static const char *const for_launches[] = {"stop-command", "stop-timeout", "keep-server"};
-    const struct arguments *given = &plan->arguments;
-    for (size_t i = 0; i < COUNT_OF(rivals); i++)
-        if (options_given(given, rivals[i][0]) && options_given(given, rivals[i][1]))
-            return fail(err, "--%s and --%s cannot go together; leave one out", rivals[i][0],
-                        rivals[i][1]);
-    for (size_t i = 0; i < COUNT_OF(needs); i++)
-        if (plan->table == &run_options && options_given(given, needs[i][0]) &&
-            !options_given(given, needs[i][1]))
-            return fail(err, "--%s applies only with --%s; add that, or leave it out", needs[i][0],
-                        needs[i][1]);
-    for (size_t i = 0; i < COUNT_OF(for_launches); i++)
-        if (options_given(given, for_launches[i]) && !plan->command)
-            return fail(err, "--%s applies only to a launched server; put its command after --",
-                        for_launches[i]);
+bool plan_has(const struct plan *plan, const char *option) {
+    return settings_find(&plan->settings, option);
+}
+
+bool plan_blame(const struct plan *plan, const char *option, struct error *err) {
+    const struct setting *setting = settings_find(&plan->settings, option);
+    return setting && setting_blame(setting, err);
+}
+
+const struct number_list *plan_loads(const struct plan *plan) {
+    return (const struct number_list *[]){&plan->concurrency, &plan->batch, &plan->rate,
+                                          &plan->speed}[plan->load_kind];
+}
+
+static bool check_launch(const struct plan *plan, struct error *err) {
+    const char *stray = plan->keep_server                ? "keep-server"
+                        : plan->relaunch                 ? "relaunch"
+                        : plan->stop_command             ? "stop-command"
+                        : plan_has(plan, "stop-timeout") ? "stop-timeout"
+                        : plan->environment.count        ? "env"
+                                                         : NULL;
+    if (stray && !plan->command)
+        return fail(err, "--%s applies only to a launched server; put its command after --", stray);
     return true;
 }
 
 static bool check_load(const struct plan *plan, struct error *err) {
     const struct amount *requests = &plan->requests;
     bool steady = !strcmp(plan->window, "steady");
+    if (plan->trace && steady)
+        return fail(err,
+                    "a trace is replayed as it is, so it has no steady window; leave out --window");
     if (plan->batch.count && steady)
         return fail(err,
                     "a batch pauses between rounds, so it has no steady window; use --concurrency");
@@ -43,70 +48,146 @@ static bool check_load(const struct plan *plan, struct error *err) {
                         "--requests %" PRId64
                         " is not a whole number of batches of %.0f; use --rounds",
                         requests->count, plan->batch.items[i]);
-    if (plan->rate.count && !plan->max_concurrency &&
+    if (plan->load_kind >= PLAN_RATE && !plan->max_concurrency &&
         (requests->per_stream || plan->warmup.per_stream))
         return fail(err,
                     "a rate has no streams to count by; give a plain number, or --max-concurrency");
+    if (plan->load_kind < PLAN_RATE && (plan->max_concurrency || plan_has(plan, "arrivals")))
+        return fail(err, "--%s applies only with --rate; add that, or leave it out",
+                    plan->max_concurrency ? "max-concurrency" : "arrivals");
     if (plan->max_concurrency > MAX_STREAMS)
         return fail(err, "--max-concurrency can be %d at most; leave it out for no cap",
                     MAX_STREAMS);
     return true;
 }
 
-static void pair_lengths(struct plan *plan) {
+static bool check_search(const struct plan *plan, struct error *err) {
+    if (!plan->find_max)
+        return true;
+    const struct number_list *bounds = plan_loads(plan);
+    if (!slo_is_set(&plan->slo))
+        return fail(err, "--find-max needs a target; add one, such as --slo ttft=500ms,tpot=50ms");
+    if (plan->rate.count && !strcmp(plan->find_max, "concurrency"))
+        return fail(err, "--find-max concurrency and --rate cannot go together; leave one out");
+    if (plan->concurrency.count && plan->load_kind == PLAN_RATE)
+        return fail(err, "--find-max rate and --concurrency cannot go together; leave one out");
+    if (bounds->count > 2 || (bounds->count == 2 && bounds->items[0] > bounds->items[1]))
+        return fail(err, "with --find-max, give the lowest load, or the lowest and the highest");
+    return (plan->lengths.count == 1 && plan->repeats == 1) ||
+           fail(err, "--find-max searches once, at one pair of lengths; for several, use --vary");
+}
+
+static bool check_work(const struct plan *plan, struct error *err) {
+    if (plan->no_stream && slo_needs_streaming(&plan->slo))
+        return fail(err, "a whole reply has only an E2E; give --slo e2e=TIME, or stream");
+    if (plan->think_ns && plan->load_kind != PLAN_CONCURRENCY &&
+        (plan->load_kind != PLAN_RATE || plan->turns == 1))
+        return fail(err, "--think-time applies only with --concurrency, or --rate and --turns");
+    bool embeds = plan->api && !strcmp(plan->api, "embeddings");
+    if (plan->inputs > 1 && !embeds)
+        return fail(err, "--inputs applies only with --api embeddings; add that, or leave it out");
+    if (embeds && (plan->turns > 1 || plan->trace || plan_has(plan, "output-tokens") ||
+                   plan_has(plan, "lengths") || plan->table == &phases_options))
+        return fail(err, "embeddings generate nothing, so they take no output length, turns, trace "
+                         "or phases; use llmdyno run with --input-tokens");
+    if (plan->trace_to_ns && plan->trace_to_ns <= plan->trace_from_ns)
+        return fail(err, "--trace-to must be later than --trace-from");
+    for (size_t i = 0; i < plan->lengths.count; i++) {
+        int32_t least = plan->lengths.items[i].input.min;
+        if (least && plan->shared_prefix_tokens >= least)
+            return fail(err,
+                        "--shared-prefix is part of the prompt, so --input-tokens must be "
+                        "above it; it is %d",
+                        least);
+    }
+    return true;
+}
+
+/* A data set or a trace has lengths of its own. */
+static void pair_lengths(struct plan *plan, bool embeds) {
+    bool has_own = plan->dataset || plan->trace;
+    if (has_own && !plan_has(plan, "input-tokens"))
+        plan->input_tokens.items[0] = (struct range){0};
+    if (embeds || (has_own && !plan_has(plan, "output-tokens")))
+        plan->output_tokens.items[0] = (struct range){0};
     for (size_t i = 0; i < plan->input_tokens.count; i++)
         for (size_t j = 0; j < plan->output_tokens.count; j++)
             APPEND(plan->lengths.items, plan->lengths.count) =
                 (struct lengths){plan->input_tokens.items[i], plan->output_tokens.items[j]};
 }
 
-bool plan_read(struct plan *plan, const struct option_table *table, char *const *words,
-               struct error *err) {
-    *plan = (struct plan){.table = table, .gpu_hour_price = NAN};
-    if (!options_parse(table, words, plan, &plan->arguments, err))
+static void fill_in_defaults(struct plan *plan) {
+    bool seeks_rate = plan->find_max && !strcmp(plan->find_max, "rate");
+    plan->load_kind = plan->trace                      ? PLAN_TRACE
+                      : plan->rate.count || seeks_rate ? PLAN_RATE
+                      : plan->batch.count              ? PLAN_BATCH
+                                                       : PLAN_CONCURRENCY;
+    if (plan->find_max)
+        plan->find_max = !strcmp(plan->find_max, "true") && plan->rate.count ? "rate"
+                         : seeks_rate                                        ? "rate"
+                                                                             : "concurrency";
+    if (!plan->api && plan->url && strstr(plan->url, "/embeddings"))
+        plan->api = "embeddings";
+    bool embeds = plan->api && !strcmp(plan->api, "embeddings");
+    plan->no_stream |= embeds;
+    if (!plan->ready_timeout_ns)
+        plan->ready_timeout_ns = (plan->command ? 3600 : 600) * NS_PER_S;
+    if (!plan->window)
+        plan->window = plan->batch.count || plan->trace ? "whole" : "steady";
+    if (!plan->lengths.count)
+        pair_lengths(plan, embeds && plan->table == &run_options);
+    if (!plan->salt)
+        plan->salt = text_store_keep(&plan->texts, format_text("%016" PRIx64, random_fresh_seed()));
+}
+
+bool plan_complete(struct plan *plan, struct error *err) {
+    const struct option_table *table = plan->table;
+    plan->gpu_hour_price = NAN;
+    if (!options_apply(table, &plan->settings, plan, err))
         return false;
-    if (plan->arguments.wants_help)
-        return true;
-    plan->command = plan->arguments.rest;
-    if (plan->command && table == &wait_options)
-        return fail(err, "wait launches nothing; to launch a server, use llmdyno run");
+    bool launches = options_find(table, span_of("power"), NULL);
+    if (plan->command && !launches)
+        return fail(err, "%s launches nothing; to launch a server, use llmdyno run",
+                    table->command);
     if (plan->command && !*plan->command)
         return fail(err, "nothing follows --; put a command there");
-    if (table != &wait_options &&
+    if (launches &&
         (plan->power_interval_ns < 10 * NS_PER_MS || plan->power_interval_ns > 2 * NS_PER_S))
         return fail(
             err,
             "--power-interval must be from 10ms to 2s, since gaps of over 3 s are not bridged");
     if (table == &monitor_options)
         return plan->command || fail(err, "there is nothing to monitor; put your command after --");
+    if (!options_find(table, span_of("url"), NULL))
+        return true;
     if (!plan->url)
         return fail(
             err,
             "--url is missing; say where the server listens, like --url http://127.0.0.1:8000");
-    if (!plan->ready_timeout_ns)
-        plan->ready_timeout_ns = (plan->command ? 3600 : 600) * NS_PER_S;
-    if (!plan->window)
-        plan->window = plan->batch.count ? "whole" : "steady";
-    if (!plan->lengths.count)
-        pair_lengths(plan);
-    if (!plan->salt) {
-        snprintf(plan->fresh_salt, sizeof plan->fresh_salt, "%016" PRIx64, random_fresh_seed());
-        plan->salt = plan->fresh_salt;
-    }
-    return check_combinations(plan, err) && check_load(plan, err);
+    if (table == &run_options && !combinations_check(&plan->settings, err))
+        return false;
+    fill_in_defaults(plan);
+    return check_launch(plan, err) && check_load(plan, err) && check_search(plan, err) &&
+           check_work(plan, err);
 }
 
 static json_t *setting_to_json(const struct plan *plan, const struct option *row) {
     const void *field = (const char *)plan + row->offset;
-    const json_t *given = json_object_get(plan->arguments.given, row->name);
+    const struct setting *given = settings_find(&plan->settings, row->name);
     if (row->parse == parse_switch)
         return json_boolean(*(const bool *)field);
-    if (field == &plan->window || field == &plan->salt)
+    if (field == &plan->window || field == &plan->salt || field == &plan->find_max)
         return text_to_json(*(const char *const *)field);
-    if ((field == &plan->input_tokens || field == &plan->output_tokens) &&
-        options_given(&plan->arguments, "lengths"))
+    if (!given && (field == &plan->input_tokens || field == &plan->output_tokens) &&
+        (plan_has(plan, "lengths") || plan->dataset || plan->trace))
         return json_null();
-    return given ? json_cleaned(given) : text_to_json(row->fallback);
+    if (!given || !option_repeats(row))
+        return text_to_json(given ? given->text : row->fallback);
+    const struct text_list *list = field == &plan->variations ? &plan->varied : field;
+    json_t *texts = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(texts, text_to_json(list->items[i]));
+    return texts;
 }
 
 json_t *plan_to_json(const struct plan *plan) {
@@ -132,5 +213,12 @@ void plan_fini(struct plan *plan) {
     free(plan->input_tokens.items);
     free(plan->output_tokens.items);
     free(plan->lengths.items);
-    json_decref(plan->arguments.given);
+    free(plan->speed.items);
+    free(plan->environment.items);
+    free(plan->varied.items);
+    free(plan->variations.items);
+    free(plan->picked_cases.items);
+    free(plan->command);
+    free(plan->settings.items);
+    text_store_fini(&plan->texts);
 }

@@ -1,35 +1,64 @@
 /* What the user asked for, checked before anything is launched. */
 #pragma once
 
+#include "base/memory.h"
 #include "engines/engines.h"
 #include "plan/options.h"
 
+#define UNNAMED_CASE "default"
+
+enum plan_load { PLAN_CONCURRENCY, PLAN_BATCH, PLAN_RATE, PLAN_TRACE };
+
 struct plan {
+    const char *name;        /* the case and the varied values, or NULL */
+    const json_t *all_names; /* of the plans that run with it */
+    struct text_list varied; /* each NAME=VALUE */
+    struct text_list picked_cases, variations;
+    bool dry_run;
+
     /* The server */
     const char *url, *model, *api, *length_field, *ca_file;
     const struct engine *engine;
+    int64_t context_tokens;
     bool no_stream;
     struct text_list headers, metrics_urls;
     json_t *extra_body;
     /* Its life */
-    char *const *command; /* NULL to attach */
+    char **command; /* NULL to attach */
+    struct text_list environment;
     int64_t ready_timeout_ns, stop_timeout_ns;
     const char *stop_command;
-    bool keep_server;
-    /* Load; with none of the three lists, concurrency doubles until throughput stops growing. */
-    struct number_list concurrency, batch, rate;
+    bool keep_server, relaunch;
+    /* Load; with no list, concurrency doubles until throughput stops growing. */
+    enum plan_load load_kind;
+    struct number_list concurrency, batch, rate, speed;
+    const char *trace;
+    int64_t trace_from_ns, trace_to_ns, block_tokens;
     double arrival_shape;
     int64_t max_concurrency;
     /* Length */
     struct amount requests, warmup;
-    int64_t rounds, duration_ns, repeats;
+    int64_t rounds, duration_ns, repeats, warmup_batch;
     const char *window;
     /* Work */
     struct range_list input_tokens, output_tokens;
-    struct lengths_list lengths; /* once checked, every pair to be run */
+    struct lengths_list lengths; /* once checked, every pair to be run; 0 for the data's own */
     int64_t seed;
     const char *salt;
-    char fresh_salt[17];
+    const char *dataset, *repeat_word;
+    bool no_salt, shuffle;
+    int64_t dataset_mib, shared_prefix_tokens, prefix_groups, turns, think_ns, inputs;
+
+    /* Targets */
+    struct slo slo;
+    double attainment;
+    const char *find_max; /* "concurrency", "rate" or NULL */
+
+    /* The gate */
+    const char *baseline, *platform, *megatron_config;
+    const char *gated, *tolerance, *max_gain, *allow_different;
+    int64_t max_repeats;
+    bool force, has_own_baseline; /* not that of every plan of the command */
     /* Energy */
     struct power_requests power;
     const char *gpus;
@@ -39,17 +68,26 @@ struct plan {
     int64_t connect_timeout_ns, timeout_ns, idle_timeout_ns;
     double max_error_rate;
     /* Output */
-    const char *out;
+    const char *out, *format;
     bool json;
     const struct option_table *table;
-    struct arguments arguments;
+    struct settings settings;
+    struct text_list operands; /* borrowed */
+    struct text_store texts;
 };
 
-extern const struct option_table run_options, phases_options, wait_options, monitor_options;
+extern const struct option_table run_options, phases_options, wait_options, monitor_options,
+    baseline_options, compare_options, report_options;
 
-/* The plan borrows `words`, and must not move afterwards. */
-bool plan_read(struct plan *plan, const struct option_table *table, char *const *words,
-               struct error *err);
+/* Given its table, settings and command: parses them, fills in defaults and checks the whole. */
+bool plan_complete(struct plan *plan, struct error *err);
+bool plan_has(const struct plan *plan, const char *option);
+/* Puts where the option was set before the message. Returns false. */
+bool plan_blame(const struct plan *plan, const char *option, struct error *err);
+/* The list that the plan sweeps, which may be empty. */
+const struct number_list *plan_loads(const struct plan *plan);
+/* What two runs must share to be compared. It leaves out the URL, the salt and the server. */
+json_t *plan_fingerprint(const struct plan *plan);
 /* Every setting, defaults included, under its flag's name. */
 json_t *plan_to_json(const struct plan *plan);
 void plan_fini(struct plan *plan);

@@ -1,27 +1,58 @@
-/* The options of `run`, `phases`, `wait` and `monitor`. */
+/* The options of every command that works from a plan. */
 #include "base/memory.h"
 #include "plan/plan.h"
 
-enum { SWEEP = 1, PHASES = 2, RUN = SWEEP | PHASES, WAIT = 4, MONITOR = 8 };
+enum {
+    SWEEP = 1,
+    PHASES = 2,
+    RUN = SWEEP | PHASES,
+    WAIT = 4,
+    MONITOR = 8,
+    BASELINE = 16,
+    COMPARE = 32,
+    REPORT = 64,
+    GATE = SWEEP | COMPARE,
+};
 
-static bool parse_one_of(const char *text, const char *one, const char *other, void *field,
-                         struct error *err) {
+/* `choices` reads "a, b or c". */
+static bool parse_one_of(const char *text, const char *choices, void *field, struct error *err) {
     *(const char **)field = text;
-    return !strcmp(text, one) || !strcmp(text, other) || fail(err, "give %s or %s", one, other);
+    for (struct span rest = span_of(choices), choice; span_split(&rest, ", ", &choice);)
+        if (choice.len > 2 && span_is(choice, text))
+            return true;
+    return fail(err, "give %s", choices);
 }
 
-static bool parse_api(const char *text, void *field, struct error *err) {
+#define CHOICE_PARSER(name, choices)                                     \
+    static bool name(const char *text, void *field, struct error *err) { \
+        return parse_one_of(text, choices, field, err);                  \
+    }
+
+CHOICE_PARSER(parse_api, "completions, chat, embeddings or triton")
+CHOICE_PARSER(parse_window, "steady or whole")
+CHOICE_PARSER(parse_length_field, "max_tokens or max_completion_tokens")
+CHOICE_PARSER(parse_gate_format, "table, markdown, junit or json")
+CHOICE_PARSER(parse_report_format, "table, json, csv, markdown, html, vllm or megatron")
+
+static bool parse_find_max(const char *text, void *field, struct error *err) {
     *(const char **)field = text;
-    return !strcmp(text, "completions") || !strcmp(text, "chat") || !strcmp(text, "triton") ||
-           fail(err, "give completions, chat or triton");
+    return !strcmp(text, "true") || parse_one_of(text, "concurrency or rate", field, err);
 }
 
-static bool parse_window(const char *text, void *field, struct error *err) {
-    return parse_one_of(text, "steady", "whole", field, err);
+static bool parse_word(const char *text, void *field, struct error *err) {
+    *(const char **)field = text;
+    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyz");
+    return (length && length < 32 && !text[length]) || fail(err, "give one word, in lower case");
 }
 
-static bool parse_length_field(const char *text, void *field, struct error *err) {
-    return parse_one_of(text, "max_tokens", "max_completion_tokens", field, err);
+static bool parse_at_most_1000(const char *text, void *field, struct error *err) {
+    return (parse_count(text, field, err) && *(int64_t *)field <= 1000) ||
+           fail(err, "give a whole number from 1 to 1000");
+}
+
+static bool parse_small_count(const char *text, void *field, struct error *err) {
+    return (parse_count(text, field, err) && *(int64_t *)field <= MAX_STREAMS) ||
+           fail(err, "give a whole number from 1 to %d", MAX_STREAMS);
 }
 
 static bool parse_engine(const char *text, void *field, struct error *err) {
@@ -52,13 +83,20 @@ static bool parse_decode_length(const char *text, void *field, struct error *err
 #define AT(field) offsetof(struct plan, field)
 
 static const struct option rows[] = {
+    {.help = "Plan", .only_for = SWEEP},
+    {"case", "NAME,...", parse_texts, AT(picked_cases),
+     .help = "The cases of the plan file to run. Default: all, in turn."},
+    {"vary", "NAME=A,B", parse_assignments, AT(variations),
+     .help = "Run again with each value for ${NAME}; may be repeated."},
+    {"dry-run", NULL, parse_switch, AT(dry_run), .help = "Check everything and print the points."},
+
     {.help = "Server", .only_for = RUN | WAIT},
     {"url", "URL", parse_text, AT(url),
      .help = "Where the server listens, with or without /v1. Required."},
     {"model", "NAME", parse_text, AT(model),
      .help = "The model to ask for. Default: the only one listed."},
     {"api", "API", parse_api, AT(api),
-     .help = "completions, chat or triton. Default: the first that generates."},
+     .help = "completions, chat, embeddings or triton. Default: the first that generates."},
     {"engine", "NAME", parse_engine, AT(engine),
      .help = "The engine, if it is not to be recognised. openai sends the fewest extensions."},
     {"no-stream", NULL, parse_switch, AT(no_stream),
@@ -69,14 +107,20 @@ static const struct option rows[] = {
      .help = "Add fields to every request. A null removes one of ours."},
     {"length-field", "NAME", parse_length_field, AT(length_field),
      .help = "max_tokens or max_completion_tokens. Default: the first that works."},
+    {"context-tokens", "N", parse_count, AT(context_tokens), NULL,
+     "The context limit, for a server that does not say.", RUN},
     {"metrics-url", "URL,...", parse_texts, AT(metrics_urls), NULL,
      "The Prometheus page, or one a replica, or none. Default: the engine's own.", RUN},
-    {"ca-file", "FILE", parse_text, AT(ca_file),
+    {"ca-file", "FILE", parse_path, AT(ca_file),
      .help = "Trust these PEM certificates, not the system's."},
 
     {.help = "Its life", .only_for = RUN | WAIT},
     {"ready-timeout", "TIME", parse_duration, AT(ready_timeout_ns),
      .help = "How long to wait for a first generation. Default: 60m if launched, else 10m."},
+    {"env", "NAME=VALUE", parse_assignments, AT(environment), NULL,
+     "Add to the launched server's environment; may be repeated.", RUN},
+    {"relaunch", NULL, parse_switch, AT(relaunch), NULL, "Start the server afresh for each repeat.",
+     SWEEP},
     {"stop-timeout", "TIME", parse_duration, AT(stop_timeout_ns), "20s", "From TERM to KILL.", RUN},
     {"stop-command", "SHELL", parse_text, AT(stop_command), NULL,
      "Run this first, to stop a container or a Slurm step.", RUN},
@@ -96,6 +140,16 @@ static const struct option rows[] = {
      "At a rate: poisson, constant or gamma:K.", SWEEP},
     {"max-concurrency", "N", parse_count, AT(max_concurrency), NULL,
      "At a rate: the most in flight. Waiting for a turn counts as latency.", SWEEP},
+    {"trace", "FILE", parse_path, AT(trace),
+     .help = "Replay a Mooncake, Azure or BurstGPT trace at its times and lengths."},
+    {"speed", "N,...", parse_speed_list, AT(speed), "1",
+     .help = "Replay it this many times as fast."},
+    {"trace-from", "TIME", parse_offset, AT(trace_from_ns),
+     .help = "Leave out the rows before this, counted from the first."},
+    {"trace-to", "TIME", parse_duration, AT(trace_to_ns),
+     .help = "Leave out the rows from this on."},
+    {"block-tokens", "N", parse_small_count, AT(block_tokens), "512",
+     .help = "The tokens that each of its hash_ids stands for."},
 
     {.help = "Length of each point", .only_for = SWEEP},
     {"requests", "N", parse_requests, AT(requests), NULL,
@@ -105,9 +159,11 @@ static const struct option rows[] = {
     {"rounds", "N", parse_count, AT(rounds), NULL, "Rounds of a batch to measure.", SWEEP},
     {"warmup", "N|TIME", parse_warmup, AT(warmup), NULL,
      "Requests (rounds of a batch) or time before measuring. Default: 2x.", SWEEP},
+    {"warmup-batch", "N", parse_small_count, AT(warmup_batch),
+     .help = "The least size of a warm-up batch, so that it reaches every replica."},
     {"window", "KIND", parse_window, AT(window), NULL,
      "steady keeps the load on around the window; whole includes ramp and drain. Default: steady; "
-     "whole for a batch.",
+     "whole for a batch or a trace.",
      SWEEP},
     {"repeats", "N", parse_count, AT(repeats), "1", "Times to run the whole sweep.", SWEEP},
 
@@ -127,9 +183,64 @@ static const struct option rows[] = {
      PHASES},
     {"rounds", "N", parse_count, AT(rounds), NULL,
      "The fewest rounds of each point. Default: 5 for prefill and 3 for decode.", PHASES},
+    {"dataset", "FILE", parse_path, AT(dataset), NULL,
+     "Real prompts: JSONL, ShareGPT, an OpenAI batch file, CSV or a prompt a line. They keep their "
+     "own lengths unless those are given.",
+     SWEEP},
+    {"no-salt", NULL, parse_switch, AT(no_salt), NULL,
+     "Send them untouched, although a cache may then hold them.", SWEEP},
+    {"shuffle", NULL, parse_switch, AT(shuffle), NULL, "Send them in an order that --seed fixes.",
+     SWEEP},
+    {"dataset-mib", "N", parse_small_count, AT(dataset_mib), "128",
+     "Stop reading once the prompts take this much memory.", SWEEP},
+    {"repeat-word", "WORD", parse_word, AT(repeat_word), NULL,
+     "Make every prompt this word, --input-tokens times, as Megatron-LM's test does.", SWEEP},
+    {"shared-prefix", "N", parse_small_count, AT(shared_prefix_tokens), NULL,
+     "The first N tokens of a prompt are those of its group.", SWEEP},
+    {"prefix-groups", "N", parse_small_count, AT(prefix_groups), "1",
+     "Different prefixes, used in turn.", SWEEP},
+    {"turns", "N", parse_at_most_1000, AT(turns), "1",
+     "Requests in a conversation, which carries the server's replies forward.", SWEEP},
+    {"think-time", "TIME", parse_cost, AT(think_ns), NULL,
+     "From a reply to that user's next request.", SWEEP},
+    {"inputs", "N", parse_at_most_1000, AT(inputs), "1", "Texts in each request for embeddings.",
+     SWEEP},
     {"seed", "N", parse_whole_number, AT(seed), "0", "Fixes lengths and arrival times.", RUN},
     {"salt", "TEXT", parse_text, AT(salt), NULL,
      "Fixes the prompts' text. Default: a new one, so that caches are cold.", RUN},
+
+    {.help = "Targets", .only_for = SWEEP | REPORT},
+    {"slo", "LIMITS", parse_slo, AT(slo),
+     .help = "Gives attainment and goodput: any of ttft, tpot, gap and e2e, such as "
+             "ttft=500ms,tpot=50ms."},
+    {"find-max", "[concurrency|rate]", parse_find_max, AT(find_max), NULL,
+     "Search for the highest load that meets the SLO. --concurrency or --rate LOW,HIGH bounds it.",
+     SWEEP},
+    {"attainment", "SHARE", parse_share, AT(attainment), "95%",
+     .help = "The share of requests that must meet it."},
+
+    {.help = "Gate", .only_for = GATE | BASELINE},
+    {"baseline", "FILE", parse_path, AT(baseline), NULL,
+     "Compare with this baseline or run, and measure doubtful points again.", SWEEP},
+    {"platform", "NAME", parse_text, AT(platform),
+     .help = "Which of a baseline's platforms. Default: from the hardware, such as h100."},
+    {"gate", "METRIC,...", parse_text, AT(gated), NULL,
+     "What to gate. Default: throughput,e2e,ttft,tpot,energy, where the baseline has them.", GATE},
+    {"tolerance", "SHARES", parse_text, AT(tolerance), NULL,
+     "How much worse passes, such as 5% or 5%,ttft=20%. Default: 10%.", GATE},
+    {"max-gain", "SHARE", parse_text, AT(max_gain), NULL,
+     "Fail an improvement above this, so that the baseline is kept fresh.", GATE},
+    {"allow-different", "FIELD,...", parse_text, AT(allow_different), NULL,
+     "Compare although these differ, such as model, hardware or points.", GATE},
+    {"max-repeats", "N", parse_at_most_1000, AT(max_repeats), NULL,
+     "The most for a doubtful point. Default: four times --repeats.", SWEEP},
+    {"case", "NAME,...", parse_texts, AT(picked_cases), NULL, "Compare only these cases.", COMPARE},
+    {"config", "FILE", parse_path, AT(megatron_config), NULL,
+     "Megatron's model_config.yaml, for its metrics and tolerances. Default: the one beside its "
+     "baseline.",
+     COMPARE},
+    {"force", NULL, parse_switch, AT(force), NULL, "Record a run of fewer than three repeats.",
+     BASELINE},
 
     {.help = "Energy", .only_for = RUN | MONITOR},
     {"power", "SOURCES", parse_power, AT(power), "auto",
@@ -152,13 +263,24 @@ static const struct option rows[] = {
     {"max-error-rate", "SHARE", parse_share, AT(max_error_rate), "0",
      "The share of failures above which a point is invalid.", RUN},
 
-    {.help = "Output"},
+    {.help = "Output", .only_for = RUN | WAIT | MONITOR | COMPARE | REPORT},
     {"out", "DIR", parse_text, AT(out), NULL,
      "The run folder. Default: a new dated one under runs/.", RUN | MONITOR},
+    {"format", "KIND", parse_gate_format, AT(format), NULL,
+     "Print the comparison alone, as table, markdown, junit or json.", GATE},
+    {"format", "KIND", parse_report_format, AT(format), NULL,
+     "table, json, csv, markdown, html, vllm or megatron. Default: table.", REPORT},
     {"json", NULL, parse_switch, AT(json), .help = "Print the result as JSON."},
 };
 
-const struct option_table run_options = {"run", SWEEP, rows, COUNT_OF(rows), NULL};
-const struct option_table phases_options = {"phases", PHASES, rows, COUNT_OF(rows), NULL};
-const struct option_table wait_options = {"wait", WAIT, rows, COUNT_OF(rows), NULL};
-const struct option_table monitor_options = {"monitor", MONITOR, rows, COUNT_OF(rows), NULL};
+#define TABLE(name, bit) name, bit, .rows = rows, .count = COUNT_OF(rows)
+
+const struct option_table run_options = {TABLE("run", SWEEP), "a plan file", 0, 1};
+const struct option_table phases_options = {TABLE("phases", PHASES)};
+const struct option_table wait_options = {TABLE("wait", WAIT)};
+const struct option_table monitor_options = {TABLE("monitor", MONITOR)};
+const struct option_table baseline_options = {TABLE("baseline", BASELINE), "a run and a file", 2,
+                                              2};
+const struct option_table compare_options = {TABLE("compare", COMPARE), "a baseline and a run", 2,
+                                             2};
+const struct option_table report_options = {TABLE("report", REPORT), "a run folder", 1, 64};

@@ -53,8 +53,14 @@ static bool read_duration(struct span text, double bare_unit_ns, int64_t *durati
 }
 
 bool parse_switch(const char *text, void *field, struct error *err) {
-    *(bool *)field = !strcasecmp(text, "true");
-    return *(bool *)field || !strcasecmp(text, "false") || fail(err, "it takes no value");
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (!strcasecmp(text, words[i])) {
+            *(bool *)field = i % 2;
+            return true;
+        }
+    }
+    return fail(err, "it takes no value, or true or false");
 }
 
 bool parse_text(const char *text, void *field, struct error *err) {
@@ -69,6 +75,16 @@ bool parse_texts(const char *text, void *field, struct error *err) {
     struct text_list *list = field;
     APPEND(list->items, list->count) = (char *)text;
     return true;
+}
+
+bool parse_path(const char *text, void *field, struct error *err) {
+    *(const char **)field = text;
+    return *text || fail(err, "give a file");
+}
+
+bool parse_assignments(const char *text, void *field, struct error *err) {
+    return (strchr(text, '=') && *text != '=') ? parse_texts(text, field, err)
+                                               : fail(err, "give NAME=VALUE");
 }
 
 bool parse_count(const char *text, void *field, struct error *err) {
@@ -213,6 +229,38 @@ bool parse_json_object(const char *text, void *field, struct error *err) {
         return fail(err, "this is not JSON, from character %d on; write it like '{\"top_p\": 0.9}'",
                     fault.position);
     return json_is_object(*object) || fail(err, "give a JSON object, like '{\"top_p\": 0.9}'");
+}
+
+bool parse_speed_list(const char *text, void *field, struct error *err) {
+    return READ_LIST(struct number_list, read_rate, "factors above 0, such as 2 or 0.5,1,2");
+}
+
+bool parse_offset(const char *text, void *field, struct error *err) {
+    return read_duration(span_of(text), 1e9, field) ||
+           fail(err, "give a time from the trace's first row, such as 90s or 10m");
+}
+
+static enum slo_term slo_term_named(struct span name) {
+    static const char *const other_names[SLO_TERMS] = {"ttft", "tpot", "itl", "e2el"};
+    enum slo_term term = 0;
+    for (; term < SLO_TERMS; term++)
+        if (span_is_like(name, slo_term_name(term)) || span_is_like(name, other_names[term]))
+            break;
+    return term;
+}
+
+bool parse_slo(const char *text, void *field, struct error *err) {
+    struct slo *slo = field;
+    *slo = (struct slo){0};
+    for (struct span rest = span_of(text), limit, name; span_split(&rest, ",", &limit);) {
+        span_split(&limit, "=:", &name);
+        enum slo_term term = slo_term_named(span_trim(name));
+        if (term == SLO_TERMS || !limit.at || slo->limits_ns[term] ||
+            !read_duration(limit, 0, &slo->limits_ns[term]) || !slo->limits_ns[term])
+            return fail(err, "give any of ttft, tpot, gap and e2e once each, with a time and its "
+                             "unit, such as ttft=500ms,tpot=50ms");
+    }
+    return true;
 }
 
 bool parse_price(const char *text, void *field, struct error *err) {

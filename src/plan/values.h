@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/range.h"
+#include "base/slo.h"
 
 enum { MAX_STREAMS = 1000000, MAX_LENGTH_TOKENS = 16 * 1000 * 1000, MAX_RATE_PER_S = 1000000 };
 
@@ -52,7 +53,9 @@ typedef bool value_parser(const char *text, void *field, struct error *err);
 /* The comment gives the field's type. */
 value_parser parse_switch;       /* bool */
 value_parser parse_text;         /* const char *, borrowed */
+value_parser parse_path;         /* the same; in a plan file, relative to that file */
 value_parser parse_texts;        /* struct text_list, added to */
+value_parser parse_assignments;  /* struct text_list of NAME=VALUE, added to */
 value_parser parse_count;        /* int64_t, 1 or more */
 value_parser parse_whole_number; /* int64_t, 0 or more */
 value_parser parse_port;         /* int64_t */
@@ -69,3 +72,6 @@ value_parser parse_arrivals;     /* double, the shape of a gamma distribution */
 value_parser parse_json_object;  /* json_t * */
 value_parser parse_price;        /* double */
 value_parser parse_power;        /* struct power_requests */
+value_parser parse_speed_list;   /* struct number_list */
+value_parser parse_offset;       /* int64_t ns, 0 or more */
+value_parser parse_slo;          /* struct slo */

@@ -52,6 +52,10 @@ static void add_extras(struct buf *line, const struct request_record *request) {
         add_count(line, "together_gaps", request->together_gaps);
         add_ms(line, "together_ms", true, request->together_ns);
     }
+    if (request->turn)
+        add_count(line, "turn", request->turn);
+    if (request->shared_tokens)
+        add_count(line, "shared_tokens", request->shared_tokens);
     if (request->intrudes)
         add_raw(line, "intrudes", "true");
 }
@@ -113,22 +117,25 @@ static bool append_requests(const struct folder *folder, size_t index,
 }
 
 static json_t *range_to_json(struct range range) {
-    return json_pack("{s:i,s:i}", "min", range.min, "max", range.max);
+    return range.max ? json_pack("{s:i,s:i}", "min", range.min, "max", range.max) : json_null();
 }
 
 json_t *point_spec_to_json(const struct point_spec *spec) {
-    bool is_rate = spec->kind == LOAD_RATE;
+    bool is_rate = load_is_open(spec->kind);
     json_t *load = json_pack("{s:s,s:o}", "kind", load_kind_name(spec->kind), "value",
                              is_rate ? json_real(spec->load) : json_integer(llround(spec->load)));
     if (is_rate) {
-        json_object_set_new(load, "arrival_shape", number_to_json(spec->arrival_shape));
+        json_object_set_new(load, "arrival_shape",
+                            number_to_json(spec->kind == LOAD_RATE ? spec->arrival_shape : NAN));
         json_object_set_new(load, "max_concurrency",
                             spec->max_concurrency ? json_integer(spec->max_concurrency)
                                                   : json_null());
     }
-    json_t *workload = OBJECT_OF({"kind", json_string("synthetic")},
+    json_t *workload = OBJECT_OF({"kind", json_string(prompt_source_name(spec->source))},
                                  {"input_tokens", range_to_json(spec->lengths.input)},
-                                 {"output_tokens", range_to_json(spec->lengths.output)});
+                                 {"output_tokens", range_to_json(spec->lengths.output)},
+                                 {"turns", json_integer(max_i64(spec->turns, 1))},
+                                 {"think_s", json_real(ns_to_s(spec->think_ns))});
     json_t *json =
         OBJECT_OF({"label", json_string(spec->label)}, {"repeat", json_integer(spec->repeat)},
                   {"load", load}, {"workload", workload});
@@ -190,6 +197,8 @@ static json_t *point_to_json(const struct folder *folder, size_t index,
                         {"end_s", time_to_json(folder, point->end_ns)},
                         {"requests", json_integer((json_int_t)point->request_count)},
                         {"shared_prompt_tokens", json_integer(point->shared_prompt_tokens)},
+                        {"prompts_available", json_integer(point->prompts_available)},
+                        {"prompts_used", json_integer(point->prompts_used)},
                         {"reads", json_integer(point->reads)},
                         {"stamped_reads", json_integer(point->stamped_reads)},
                         {"cpu_s", json_real(ns_to_s(point->cpu_ns))},

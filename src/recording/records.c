@@ -13,7 +13,11 @@ const char *stage_name(enum stage stage) {
 }
 
 const char *load_kind_name(enum load_kind kind) {
-    return (const char *[]){"concurrency", "batch", "rate"}[kind];
+    return (const char *[]){"concurrency", "batch", "rate", "trace"}[kind];
+}
+
+const char *prompt_source_name(enum prompt_source source) {
+    return (const char *[]){"synthetic", "dataset", "trace"}[source];
 }
 
 const char *window_kind_name(enum window_kind kind) {
@@ -29,7 +33,8 @@ const char *role_name(enum role role) {
 }
 
 static void add_range(struct buf *label, const char *name, struct range range) {
-    buf_printf(label, " %s=%d", name, range.min);
+    if (range.max)
+        buf_printf(label, " %s=%d", name, range.min);
     if (range.max > range.min)
         buf_printf(label, "-%d", range.max);
 }
@@ -38,7 +43,8 @@ void point_spec_set_label(struct point_spec *spec) {
     struct buf label = {0};
     if (spec->role)
         buf_printf(&label, "%s ", role_name(spec->role));
-    buf_printf(&label, "%s=%.10g", load_kind_name(spec->kind), spec->load);
+    buf_printf(&label, "%s=%.10g",
+               spec->kind == LOAD_TRACE ? "trace speed" : load_kind_name(spec->kind), spec->load);
     add_range(&label, "in", spec->lengths.input);
     add_range(&label, "out", spec->lengths.output);
     snprintf(spec->label, sizeof spec->label, "%s%s", buf_text(&label),

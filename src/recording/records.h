@@ -18,7 +18,8 @@ enum stage {
     STAGE_IDLE,
     STAGE_SHUTDOWN
 };
-enum load_kind { LOAD_CONCURRENCY, LOAD_BATCH, LOAD_RATE };
+enum load_kind { LOAD_CONCURRENCY, LOAD_BATCH, LOAD_RATE, LOAD_TRACE };
+enum prompt_source { SOURCE_SYNTHETIC, SOURCE_DATASET, SOURCE_TRACE };
 enum window_kind { WINDOW_STEADY, WINDOW_WHOLE };
 /* What a point of `llmdyno phases` is for. */
 enum role { ROLE_NONE, ROLE_PREFILL, ROLE_DECODE, ROLE_INTERFERENCE };
@@ -26,15 +27,22 @@ enum ending { ENDING_COMPLETE, ENDING_OVERLOADED, ENDING_SERVER_LOST };
 
 const char *stage_name(enum stage stage);
 const char *load_kind_name(enum load_kind kind);
+const char *prompt_source_name(enum prompt_source source);
 const char *window_kind_name(enum window_kind kind);
 /* NULL for ROLE_NONE. */
 const char *role_name(enum role role);
 const char *ending_name(enum ending ending);
 
-/* A stage lasts until all three are reached. */
+/* Whether requests come on a schedule, whatever the server does. */
+static inline bool load_is_open(enum load_kind kind) {
+    return kind == LOAD_RATE || kind == LOAD_TRACE;
+}
+
+/* A stage lasts until all of these are reached. */
 struct extent {
     int64_t requests, duration_ns;
     double request_times; /* in units of a typical request's latency */
+    int64_t step;         /* if set, the requests are a multiple of it */
 };
 
 /* One load on one workload. */
@@ -42,10 +50,14 @@ struct point_spec {
     char label[96];
     int repeat; /* from 1 */
     enum load_kind kind;
-    double load;             /* streams, or requests a second */
+    double load;             /* streams, requests a second, or a trace's speed */
     double arrival_shape;    /* of the gamma distribution: 1 is Poisson, infinity is constant */
     int32_t max_concurrency; /* at a rate; 0 for none */
-    struct lengths lengths;
+    int32_t warmup_batch;
+    enum prompt_source source;
+    struct lengths lengths; /* 0 for the data's own */
+    int32_t turns;
+    int64_t think_ns;
     enum window_kind window;
     struct extent warmup, measure;
     enum role role;
@@ -68,13 +80,14 @@ struct request_record {
     int32_t asked_input_tokens, asked_output_tokens;
     int32_t input_tokens, cached_tokens, output_tokens, decode_tokens, hidden_tokens;
     int32_t events, first_event_tokens;
+    int32_t shared_tokens; /* of its prompt, that the workload had sent before on purpose */
     /* In a batch: its round, from 1, and its gaps while every request of that round was decoding.
      */
     int32_t round, together_gaps;
     int64_t together_ns;
     struct timings timings;
-    uint16_t status;
-    uint16_t message; /* 1 + its index in the point's messages, or 0 */
+    uint16_t status, turn; /* from 1, in a conversation */
+    uint16_t message;      /* 1 + its index in the point's messages, or 0 */
     uint8_t stage, outcome;
     bool estimated, resent, intrudes;
 };
@@ -83,7 +96,8 @@ struct point_recording {
     struct point_spec spec;
     enum ending ending;
     int64_t start_ns, window_start_ns, window_end_ns, end_ns;
-    int32_t shared_prompt_tokens; /* what a cold prompt may still find in a cache */
+    int32_t shared_prompt_tokens;            /* what a cold prompt may still find in a cache */
+    int64_t prompts_available, prompts_used; /* of a file, and by the measured requests */
     struct request_record *requests;
     size_t request_count;
     char **messages;

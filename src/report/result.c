@@ -7,8 +7,9 @@
 #include "report/energy_json.h"
 #include "report/phases_report.h"
 #include "report/server_json.h"
+#include "report/workload_json.h"
 
-static json_t *stats_to_json(const struct stats *stats) {
+json_t *stats_to_json(const struct stats *stats) {
     if (!stats->count)
         return json_null();
     return OBJECT_OF({"count", json_integer(stats->count)}, {"mean", number_to_json(stats->mean)},
@@ -91,7 +92,7 @@ static json_t *client_to_json(const struct summary *point) {
 }
 
 static json_t *rates_to_json(const struct summary *point) {
-    if (point->spec.kind != LOAD_RATE)
+    if (!load_is_open(point->spec.kind))
         return json_null();
     return OBJECT_OF({"offered_per_s", number_to_json(point->rates.offered_per_s)},
                      {"achieved_per_s", number_to_json(point->rates.achieved_per_s)});
@@ -126,6 +127,7 @@ static json_t *point_to_json(const struct result *result, const struct summary *
                   {"client", client_to_json(point)}, {"per_gpu", per_gpu_to_json(point)},
                   {"cost", cost_to_json(point)}, {"split", split_to_json(point)},
                   {"server_side", server_side_to_json(&point->server_side)}));
+    json_object_update_new(json, workload_figures_to_json(point));
     json_object_update_new(json, energies_to_json(point->energies, &point->work));
     json_object_set_new(json, "findings", findings_to_json(&point->findings));
     return json;
@@ -143,7 +145,11 @@ json_t *result_to_json(const struct result *result) {
         {"start_unix_s", json_real(result->origin_unix_s)}, {"plan", json_cleaned(result->plan)},
         {"host", json_cleaned(result->host)}, {"server", json_cleaned(result->server)},
         {"power", json_cleaned(result->power)},
-        {"startup", energies_to_json(result->startup, NULL)}, {"points", points});
+        {"startup", energies_to_json(result->startup, NULL)});
+    json_object_update_new(json, json_cleaned(result->about));
+    json_object_update_new(
+        json, OBJECT_OF({"points", points}, {"gate", json_cleaned(result->gate)},
+                        {"max_load", result_is_search(result) ? max_load_to_json(result) : NULL}));
     if (result->profiles_phases) {
         struct phases phases;
         phases_init(&phases, result->points, result->point_count);
@@ -153,12 +159,25 @@ json_t *result_to_json(const struct result *result) {
     return json;
 }
 
-bool result_has_repeats(const struct result *result) {
-    return result->point_count && result->points[result->point_count - 1].spec.repeat > 1;
+int result_next_repeat(const struct result *result, const char *label) {
+    int repeat = 1;
+    for (size_t i = 0; i < result->point_count; i++)
+        repeat += !strcmp(result->points[i].spec.label, label);
+    return repeat;
 }
 
-bool result_is_invalid(const struct result *result) {
+bool result_is_search(const struct result *result) { return result->search.highest > 0; }
+
+bool result_has_repeats(const struct result *result) {
     for (size_t i = 0; i < result->point_count; i++)
+        if (result->points[i].spec.repeat > 1)
+            return true;
+    return false;
+}
+
+/* A search goes past what the server can take on purpose. */
+bool result_is_invalid(const struct result *result) {
+    for (size_t i = 0; i < result->point_count && !result_is_search(result); i++)
         if (summary_is_invalid(&result->points[i]))
             return true;
     return false;
@@ -173,6 +192,8 @@ void result_fini(struct result *result) {
     json_decref(result->host);
     json_decref(result->server);
     json_decref(result->power);
+    json_decref(result->about);
+    json_decref(result->gate);
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
         energy_fini(&result->startup[kind]);
 }

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "analysis/max_load.h"
 #include "analysis/summary.h"
 
 enum run_status { RUN_RUNNING, RUN_COMPLETE, RUN_INTERRUPTED, RUN_FAILED };
@@ -11,6 +12,9 @@ struct result {
     enum run_status status;
     char *error;
     json_t *plan, *host, *server, *power;
+    json_t *about;               /* case, cases, platform, workload and data */
+    json_t *gate;                /* the comparison, or NULL */
+    struct search_limits search; /* zeroed, unless it is a search */
     struct energy startup[DEVICE_KINDS];
     bool simulated, profiles_phases;
     int64_t origin_ns; /* the run's start, on the recording's clock */
@@ -20,6 +24,9 @@ struct result {
 };
 
 json_t *result_to_json(const struct result *result);
+json_t *stats_to_json(const struct stats *stats);
+int result_next_repeat(const struct result *result, const char *label);
+bool result_is_search(const struct result *result);
 bool result_has_repeats(const struct result *result);
 bool result_is_invalid(const struct result *result);
 void result_fini(struct result *result);

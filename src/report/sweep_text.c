@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "report/energy_text.h"
+#include "report/workload_text.h"
 
 /* One cell of a row, with the two lines of its column's heading. */
 struct cell {
@@ -30,6 +31,10 @@ static struct row speed_row(const struct summary *point) {
         COUNT("", "ok", point->measured.ok),
         COUNT("", "fail", point->measured.failed),
         FIGURE("", "req/s", ratio(point->work.requests, point->work.seconds)),
+        FIGURE("input", "tok/s",
+               point->spec.lengths.output.max || figures[FIGURE_OUTPUT_TOKENS].count
+                   ? NAN
+                   : ratio(point->work.input_tokens, point->work.seconds)),
         FIGURE("output", "tok/s", summary_output_tokens_per_s(point)),
         FIGURE("TTFT", "p50", figures[FIGURE_TTFT].p50),
         FIGURE("TTFT", "p99", figures[FIGURE_TTFT].p99),
@@ -39,6 +44,27 @@ static struct row speed_row(const struct summary *point) {
         FIGURE("E2E", "p50", figures[FIGURE_E2E].p50),
         FIGURE("E2E", "p99", figures[FIGURE_E2E].p99),
     }};
+}
+
+static struct row goodput_row(const struct summary *point) {
+    const struct goodput *goodput = &point->goodput;
+    const struct work *work = &goodput->work;
+    struct row row = {{
+        FIGURE("met", "%", floor(1000 * goodput->attainment) / 10),
+        FIGURE("good", "req/s", ratio(work->requests, work->seconds)),
+        FIGURE("good", "tok/s", ratio(work->output_tokens, work->seconds)),
+    }};
+    for (enum slo_term term = 0; term < SLO_TERMS; term++)
+        row.cells[3 + term] =
+            (struct cell)COUNT("missed", slo_term_name(term),
+                               goodput->slo.limits_ns[term] ? (double)goodput->missed[term] : NAN);
+    return row;
+}
+
+static struct row cache_row(const struct summary *point) {
+    const struct cache_shares *cache = &point->sharing.cache;
+    return (struct row){{FIGURE("workload", "allows", 100 * cache->allowed),
+                         FIGURE("server", "achieved", 100 * cache->achieved)}};
 }
 
 static struct row split_row(const struct summary *point) {
@@ -94,7 +120,7 @@ static struct row cost_row(const struct summary *point) {
 }
 
 static void add_headings(struct table *table, const struct result *result, const struct row *row) {
-    static const char *const load_names[] = {"streams", "batch", "rate"};
+    static const char *const load_names[] = {"streams", "batch", "rate", "speed"};
     for (int line = 0; line < 2; line++) {
         table_cell(table, "%s", line ? load_names[result->points[0].spec.kind] : "");
         for (const struct cell *cell = row->cells; cell->name; cell++)
@@ -105,8 +131,8 @@ static void add_headings(struct table *table, const struct result *result, const
 
 /* Writes nothing if the table would have no figures. */
 static void write_table(const struct result *result, row_function *row_of, const char *title,
-                        struct buf *out) {
-    struct table table = {.drops_unknown_columns = true};
+                        enum text_style style, struct buf *out) {
+    struct table table = {.style = style, .drops_unknown_columns = true};
     for (const struct summary *point = result->points; point < result->points + result->point_count;
          point++) {
         struct row row = row_of(point);
@@ -121,16 +147,11 @@ static void write_table(const struct result *result, row_function *row_of, const
             (cell->is_count ? table_count : table_figure)(&table, cell->value);
         table_end_row(&table);
     }
-    if (table_has_values(&table)) {
-        write_paragraph(out, "", 0, title);
-        buf_add_text(out, "\n");
-        table_write(&table, out);
-        buf_add_text(out, "\n");
-    }
-    buf_fini(&table.cells);
+    table_write_titled(&table, title, out);
 }
 
-static void write_energy(const struct result *result, enum device_kind kind, struct buf *out) {
+static void write_energy(const struct result *result, enum device_kind kind, enum text_style style,
+                         struct buf *out) {
     const struct energy *widest = &result->points[0].energies[kind],
                         *startup = &result->startup[kind];
     for (size_t i = 0; i < result->point_count; i++)
@@ -144,26 +165,36 @@ static void write_energy(const struct result *result, enum device_kind kind, str
     if (energy_is_known(startup))
         buf_printf(&title, ", start-up %s%s J", startup->doubt ? "about " : "",
                    text_figure(startup->joules).text);
-    write_table(result, kind == GPUS ? gpu_row : cpu_row, buf_text(&title), out);
+    write_table(result, kind == GPUS ? gpu_row : cpu_row, buf_text(&title), style, out);
     buf_fini(&title);
 }
 
-void sweep_text_write(const struct result *result, struct buf *out) {
-    bool server_speaks = false;
-    for (size_t i = 0; i < result->point_count; i++)
+void sweep_text_write(const struct result *result, enum text_style style, struct buf *out) {
+    bool server_speaks = false, shares = false;
+    for (size_t i = 0; i < result->point_count; i++) {
         server_speaks |= result->points[i].server_side.known;
+        shares |= result->points[i].sharing.cache.allowed > 0;
+    }
     struct buf title = {0};
     buf_printf(&title, "Over a %s window, with latencies in ms",
                window_kind_name(result->points[0].spec.window));
-    write_table(result, speed_row, buf_text(&title), out);
+    write_table(result, speed_row, buf_text(&title), style, out);
+    title.len = 0;
+    buf_add_text(&title, "Against the SLO of ");
+    workload_text_add_slo(&result->points[0].goodput.slo, &title);
+    if (slo_is_set(&result->points[0].goodput.slo))
+        write_table(result, goodput_row, buf_text(&title), style, out);
+    if (shares)
+        write_table(result, cache_row, "Prefix cache hits, in % of the prompt tokens", style, out);
+    workload_text_write_turns(result, style, out);
     title.len = 0;
     buf_printf(&title,
                "The speed of one request%s. Prefill is by TTFT, which includes queueing; llmdyno "
                "phases leaves that out.",
                server_speaks ? ", and then the server's own figures" : "");
-    write_table(result, split_row, buf_text(&title), out);
+    write_table(result, split_row, buf_text(&title), style, out);
     buf_fini(&title);
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
-        write_energy(result, kind, out);
-    write_table(result, cost_row, "Cost of a million tokens", out);
+        write_energy(result, kind, style, out);
+    write_table(result, cost_row, "Cost of a million tokens", style, out);
 }

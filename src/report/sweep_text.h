@@ -2,5 +2,6 @@
 #pragma once
 
 #include "report/result.h"
+#include "report/table.h"
 
-void sweep_text_write(const struct result *result, struct buf *out);
+void sweep_text_write(const struct result *result, enum text_style style, struct buf *out);

@@ -39,6 +39,7 @@ void table_end_row(struct table *table) {
 
 void table_end_headings(struct table *table) {
     table_end_row(table);
+    table->heading_rows++;
     memset(table->has_value, 0, sizeof table->has_value);
 }
 
@@ -63,7 +64,36 @@ static int gap_that_fits(const struct table *table) {
     return roomy > TEXT_COLUMNS ? 1 : 2;
 }
 
-void table_write(struct table *table, struct buf *out) {
+/* Markdown has one row of headings, so ours are joined. */
+static void add_markdown_row(const struct table *table, struct span *rows, size_t count,
+                             struct buf *out) {
+    struct span lines[2] = {0}, cell;
+    for (size_t i = 0; i < count; i++)
+        span_split(rows, "\n", &lines[i]);
+    for (size_t column = 0; lines[0].len; column++) {
+        buf_add_text(out, is_shown(table, column) ? "|" : "");
+        for (size_t i = 0; i < count; i++) {
+            if (span_split(&lines[i], "\t", &cell) && cell.len && is_shown(table, column)) {
+                buf_add_text(out, " ");
+                text_add_markdown(out, cell);
+            }
+        }
+        buf_add_text(out, is_shown(table, column) ? " " : "");
+    }
+    buf_add_text(out, "|\n");
+}
+
+static void write_markdown(const struct table *table, struct buf *out) {
+    struct span rows = buf_span(&table->cells);
+    add_markdown_row(table, &rows, table->heading_rows, out);
+    for (size_t column = 0; column < TABLE_MAX_COLUMNS && table->widths[column]; column++)
+        buf_add_text(out, !is_shown(table, column) ? "" : column ? "|---:" : "|---");
+    buf_add_text(out, "|\n");
+    while (rows.len)
+        add_markdown_row(table, &rows, 1, out);
+}
+
+static void write_plain(const struct table *table, struct buf *out) {
     int gap = gap_that_fits(table);
     for (struct span rows = buf_span(&table->cells), row;
          span_split(&rows, "\n", &row) && rows.at;) {
@@ -77,7 +107,30 @@ void table_write(struct table *table, struct buf *out) {
             out->len--;
         buf_add_text(out, "\n");
     }
+}
+
+void table_write(struct table *table, struct buf *out) {
+    (table->style == STYLE_MARKDOWN ? write_markdown : write_plain)(table, out);
     buf_fini(&table->cells);
+}
+
+void table_write_titled(struct table *table, const char *title, struct buf *out) {
+    if (table_has_values(table)) {
+        write_text(out, table->style, title);
+        buf_add_text(out, table->style == STYLE_PLAIN ? "\n" : "");
+        table_write(table, out);
+        buf_add_text(out, "\n");
+    }
+    buf_fini(&table->cells);
+}
+
+void write_text(struct buf *out, enum text_style style, const char *text) {
+    if (style == STYLE_PLAIN) {
+        write_paragraph(out, "", 0, text);
+        return;
+    }
+    text_add_markdown(out, span_of(text));
+    buf_add_text(out, "\n\n");
 }
 
 void write_paragraph(struct buf *out, const char *lead, size_t indent, const char *text) {

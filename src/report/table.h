@@ -5,10 +5,13 @@
 
 enum { TABLE_MAX_COLUMNS = 24, TEXT_COLUMNS = 100 };
 
+enum text_style { STYLE_PLAIN, STYLE_MARKDOWN };
+
 /* Zeroed, it is empty. The first column is set to the left and the rest to the right. */
 struct table {
     struct buf cells; /* a tab after each, and a newline after each row */
-    size_t column, widths[TABLE_MAX_COLUMNS];
+    enum text_style style;
+    size_t heading_rows, column, widths[TABLE_MAX_COLUMNS];
     bool drops_unknown_columns, has_value[TABLE_MAX_COLUMNS];
 };
 
@@ -25,6 +28,10 @@ void table_headings(struct table *table, const char *const *headings);
 bool table_has_values(const struct table *table);
 /* Also frees the table. */
 void table_write(struct table *table, struct buf *out);
+/* The same under a title and above an empty line, unless it has no values. */
+void table_write_titled(struct table *table, const char *title, struct buf *out);
+/* A paragraph that stays text in either style. */
+void write_text(struct buf *out, enum text_style style, const char *text);
 
 /* Appends `lead` and then `text`, cleaned and wrapped at TEXT_COLUMNS, with later lines indented.
  */

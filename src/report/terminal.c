@@ -1,9 +1,11 @@
 #include "report/terminal.h"
 
+#include "base/json.h"
 #include "base/text.h"
 #include "report/energy_text.h"
 #include "report/phases_report.h"
 #include "report/sweep_text.h"
+#include "report/workload_text.h"
 
 void terminal_add_server(struct buf *out, const json_t *server, bool simulated) {
     const char *engine = json_string_value(json_object_get(server, "engine"));
@@ -40,8 +42,10 @@ static size_t write_phases(const struct result *result, struct buf *out) {
     return count;
 }
 
-void terminal_write_result(const struct result *result, struct buf *out) {
+void terminal_write_result(const struct result *result, enum text_style style, struct buf *out) {
     struct buf heading = {0};
+    if (json_text_at(result->about, "case"))
+        buf_printf(&heading, "%s: ", json_text_at(result->about, "case"));
     terminal_add_server(&heading, result->server, result->simulated);
     const json_t *startup_s = json_object_get(result->server, "startup_s");
     if (json_is_number(startup_s))
@@ -54,7 +58,7 @@ void terminal_write_result(const struct result *result, struct buf *out) {
     if (result->profiles_phases)
         findings = write_phases(result, out);
     else
-        sweep_text_write(result, out);
+        sweep_text_write(result, style, out);
     const struct energy *last = &result->points[result->point_count - 1].energies[GPUS];
     if (last->is_wanted && !last->device_count)
         write_paragraph(out, "No energy: ", 2, last->doubt);
@@ -62,4 +66,5 @@ void terminal_write_result(const struct result *result, struct buf *out) {
         buf_add_text(out, "The run is incomplete.\n");
     if (findings + write_point_findings(result, out) == 0)
         buf_add_text(out, "No findings.\n");
+    workload_text_write_notes(result, style, out);
 }

@@ -122,7 +122,7 @@ static bool profile_default_lengths(struct grid *grid) {
         return false;
     for (int halvings = DEFAULT_LENGTHS - 1; halvings >= 0; halvings--) {
         int32_t tokens = longest >> halvings;
-        if (halvings && tokens < 2 * prompts_shared_tokens(&run->prompts))
+        if (halvings && tokens < 2 * prompts_shared_tokens(&run->workload.prompts))
             continue;
         /* A server that does not say its limit shows it by refusing. */
         if (grid->length_count && !run->target.server.context_tokens &&
@@ -235,4 +235,4 @@ static int64_t most_streams(const struct plan *plan) {
     return most;
 }
 
-const struct run_program phase_grid_program = {most_streams, profile};
+const struct run_program phase_grid_program = {most_streams, .measure = profile};

@@ -14,10 +14,18 @@
 
 static void announce_point(const struct run *run, const char *name, const struct summary *point) {
     const struct stats *ttft = &point->figures[FIGURE_TTFT], *e2e = &point->figures[FIGURE_E2E];
-    console_say("%s: %s tok/s, %s p50 %s ms, %" PRId64 " ok, %" PRId64 " failed%s%s", name,
-                text_figure(summary_output_tokens_per_s(point)).text, ttft->count ? "TTFT" : "E2E",
+    char attainment[32] = "";
+    if (slo_is_set(&point->goodput.slo))
+        snprintf(attainment, sizeof attainment, ", %.1f%% within the SLO",
+                 floor(1000 * point->goodput.attainment) / 10);
+    bool embeds = run->workload.settings.embeds;
+    console_say("%s: %s %stok/s, %s p50 %s ms, %" PRId64 " ok, %" PRId64 " failed%s%s%s", name,
+                text_figure(embeds ? ratio(point->work.input_tokens, point->work.seconds)
+                                   : summary_output_tokens_per_s(point))
+                    .text,
+                embeds ? "input " : "", ttft->count ? "TTFT" : "E2E",
                 text_figure(ttft->count ? ttft->p50 : e2e->p50).text, point->measured.ok,
-                point->measured.failed, summary_is_invalid(point) ? ", invalid" : "",
+                point->measured.failed, attainment, summary_is_invalid(point) ? ", invalid" : "",
                 run->result.simulated ? " (simulated)" : "");
 }
 
@@ -25,7 +33,7 @@ static bool keep_point(struct run *run, const struct point_recording *point, str
     struct result *result = &run->result;
     size_t index = result->point_count;
     struct summary *summary = &APPEND(result->points, result->point_count);
-    summary_init(summary, point, &(struct audit_limits){run->plan->max_error_rate});
+    summary_init(summary, point, &(struct audit_limits){run->plan->max_error_rate, run->plan->slo});
     run_energy_add(run, point, summary);
     announce_point(run, run->target.progress.point, summary);
     progress_activity(&run->target.progress, NULL);
@@ -51,12 +59,18 @@ static bool left_work_behind(const struct summary *point) {
 static bool apply_load(struct run *run, struct point_recording *point, struct error *err) {
     const struct plan *plan = run->plan;
     struct server *server = &run->target.server;
+    const struct point_spec *spec = &point->spec;
     struct api_choices choices = server->template.choices;
     struct api_template template;
     choices.stream &= !point->spec.whole_replies;
+    /* A batch file's bodies have their own model, and end where the model ends them. */
+    if (run->workload.dataset.row_count && run->workload.dataset.rows->form == FORM_BODY) {
+        choices.model = plan->model;
+        choices.fields &= spec->lengths.output.max ? ~0U : ~(unsigned)FIELD_IGNORE_EOS;
+    }
     api_template_init(&template, &server->paths, &choices);
     struct load_job job = {
-        &server->endpoint,        &template,        &run->prompts,        (uint64_t)plan->seed,
+        &server->endpoint,        &template,        &run->workload,       (uint64_t)plan->seed,
         plan->connect_timeout_ns, plan->timeout_ns, plan->idle_timeout_ns};
     stage_marks_add(&run->marks, clock_now_ns(), (int)run->result.point_count,
                     stage_name(STAGE_WARMUP));
@@ -82,6 +96,8 @@ bool run_point(struct run *run, const struct point_spec *spec, size_t point_coun
     }
     if (target->waiter.halted)
         return fail_run(err, "stopped between points");
+    if (!run->saved && !run_save(run, err))
+        return false;
     struct point_recording *point = point_recording_new(spec);
     progress_point(&target->progress, spec, index + 1, point_count);
     bool ok = apply_load(run, point, err);

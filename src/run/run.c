@@ -7,6 +7,8 @@
 #include "run/host.h"
 #include "run/metrics.h"
 #include "run/run_energy.h"
+#include "run/run_gate.h"
+#include "run/run_workload.h"
 #include "server/probe.h"
 #include "workload/calibrate.h"
 
@@ -16,19 +18,45 @@ static bool save_telemetry(struct run *run, struct error *err) {
     return power_save(&run->power, &run->folder, &run->marks, clock_now_ns(), err);
 }
 
-static bool save_result(struct run *run, struct error *err) {
+static json_t *about_to_json(const struct run *run) {
+    const struct plan *plan = run->plan;
+    const struct url *url = &run->target.server.endpoint.url;
+    json_t *workload = run_workload_fingerprint(run), *platform = text_to_json(plan->platform);
+    if (run->power.plan) {
+        struct hardware hardware =
+            hardware_of(&run->result, plan->command || url_is_loopback(url), plan->power.count);
+        json_object_set_new(workload, "hardware", text_to_json(hardware.name));
+        if (!plan->platform)
+            platform = text_to_json(hardware.platform);
+    }
+    return OBJECT_OF({"case", text_to_json(plan->name)}, {"cases", json_deep_copy(plan->all_names)},
+                     {"platform", platform}, {"workload", workload},
+                     {"data", run_workload_data_to_json(run)});
+}
+
+static void replace(json_t **kept, json_t *fresh) {
+    json_decref(*kept);
+    *kept = fresh;
+}
+
+json_t *run_to_json(struct run *run) {
     struct result *result = &run->result;
-    const struct calibration *calibration = &run->prompts.calibration;
-    json_decref(result->server);
-    result->server = target_to_json(&run->target);
-    json_object_set_new(result->server, "template_tokens",
-                        calibration->counted ? json_real(calibration->overhead_tokens)
-                                             : json_null());
-    json_object_set_new(result->server, "metrics_urls", scraper_addresses(&run->scraper));
-    result->simulated = run->target.server.simulated;
-    json_decref(result->power);
-    result->power = power_to_json(&run->power);
-    bool ok = folder_save_result(&run->folder, result_to_json(result), err);
+    const struct calibration *calibration = &run->workload.prompts.calibration;
+    if (run->power.plan) {
+        replace(&result->server, target_to_json(&run->target));
+        json_object_set_new(result->server, "template_tokens",
+                            calibration->counted ? json_real(calibration->overhead_tokens)
+                                                 : json_null());
+        json_object_set_new(result->server, "metrics_urls", scraper_addresses(&run->scraper));
+        result->simulated = run->target.server.simulated;
+        replace(&result->power, power_to_json(&run->power));
+    }
+    replace(&result->about, about_to_json(run));
+    return result_to_json(result);
+}
+
+static bool save_result(struct run *run, struct error *err) {
+    bool ok = folder_save_result(&run->folder, run_to_json(run), err);
     run->saved |= ok;
     return ok;
 }
@@ -37,49 +65,65 @@ bool run_save(struct run *run, struct error *err) {
     return save_result(run, err) && save_telemetry(run, err);
 }
 
-bool run_check_context(const struct run *run, int32_t tokens, struct error *err) {
+bool run_check_context(const struct run *run, int64_t tokens, struct error *err) {
     const struct server *server = &run->target.server;
     const char *setting = server->engine->context_remedy;
     return !server->context_tokens || tokens <= server->context_tokens ||
            fail(err,
-                "a prompt and its reply come to %d tokens, over the server's context limit of %d; "
+                "a prompt and its reply come to %" PRId64
+                " tokens, over the server's context limit of %d; "
                 "lower --input-tokens or --output-tokens, or raise the server's %s",
                 tokens, server->context_tokens, setting ? setting : "limit");
 }
 
-static struct token_counter counter_of(struct run *run) {
+struct token_counter run_token_counter(struct run *run) {
     return (struct token_counter){probe_count_prompt, probe_count_text, &run->target.server};
 }
 
 bool run_prepare(struct run *run, struct range input, struct error *err) {
     struct server *server = &run->target.server;
-    struct token_counter counter = counter_of(run);
+    struct token_counter counter = run_token_counter(run);
     if (!run_energy_prepare(run, err))
         return false;
     stage_marks_add(&run->marks, clock_now_ns(), 0, stage_name(STAGE_WARMUP));
     progress_activity(&run->target.progress, "learning how the server counts tokens");
-    if (!prompts_calibrate(&run->prompts, &counter, input, err))
+    if (!prompts_calibrate(&run->workload.prompts, &counter, input, err))
         return false;
     server_disconnect(server);
     metrics_find(&run->scraper, run->plan, server);
-    return run_save(run, err);
+    return true;
 }
 
 bool run_prompt_fits(struct run *run, int32_t tokens) {
-    struct token_counter counter = counter_of(run);
-    bool fits = prompts_try_length(&run->prompts, &counter, tokens, &(struct error){0});
+    struct token_counter counter = run_token_counter(run);
+    bool fits = prompts_try_length(&run->workload.prompts, &counter, tokens, &(struct error){0});
     server_disconnect(&run->target.server);
     return fits;
 }
 
-static bool measure(struct run *run, const struct run_program *program, struct error *err) {
+static bool bring_up(struct run *run, struct error *err) {
     char *log_path = folder_file(&run->folder, "server.log");
     bool launched = target_launch(&run->target, log_path, err);
     free(log_path);
     if (!launched || !target_wait(&run->target, err))
         return false;
     stage_marks_add(&run->marks, run->target.server.ready_ns, NO_POINT, stage_name(STAGE_IDLE));
-    return program->measure(run, err);
+    return true;
+}
+
+bool run_relaunch(struct run *run, struct error *err) {
+    stage_marks_add(&run->marks, clock_now_ns(), NO_POINT, stage_name(STAGE_SHUTDOWN));
+    if (!target_stop_for_relaunch(&run->target, err))
+        return false;
+    stage_marks_add(&run->marks, clock_now_ns(), NO_POINT, stage_name(STAGE_STARTUP));
+    bool ok = bring_up(run, err);
+    run->scraper.model = run->target.server.model;
+    server_disconnect(&run->target.server);
+    if (ok)
+        run_energy_measure_startup(run);
+    else
+        err->kind = ERROR_RUN; /* the same input has worked once */
+    return ok;
 }
 
 static bool check_file_limit(int64_t streams, struct error *err) {
@@ -91,28 +135,39 @@ static bool check_file_limit(int64_t streams, struct error *err) {
                 streams, streams + OWN_FILES, limit);
 }
 
-static bool begin(struct run *run, const struct plan *plan, const struct run_program *program,
+bool run_rehearse(struct run *run, const struct plan *plan, const struct run_program *program,
                   struct error *err) {
     *run = (struct run){.plan = plan};
-    if (!check_file_limit(program->most_streams(plan), err) ||
-        !target_init(&run->target, plan, err) ||
+    struct url url = {0};
+    bool ok = url_parse(&url, plan->url, err);
+    url_fini(&url);
+    if (!ok || !check_file_limit(program->most_streams(plan), err) || !run_gate_open(run, err) ||
+        !run_workload_open(run, err))
+        return false;
+    run->result = (struct result){.plan = plan_to_json(plan),
+                                  .host = host_to_json(),
+                                  .profiles_phases = plan->table == &phases_options};
+    char *shown_url = url_without_credentials(plan->url);
+    json_object_set_new(run->result.plan, "url", text_to_json(shown_url));
+    free(shown_url);
+    run->result.about = about_to_json(run);
+    return !program->check || program->check(run, err);
+}
+
+static bool begin(struct run *run, const struct plan *plan, const struct run_program *program,
+                  struct error *err) {
+    if (!run_rehearse(run, plan, program, err) ||
+        !target_init(&run->target, plan, run->workload.dataset.api, err) ||
         !metrics_open(&run->scraper, plan, &run->target.server, err) ||
         !folder_open(&run->folder, plan->out, err))
         return false;
     stage_marks_add(&run->marks, run->folder.origin_ns, NO_POINT, stage_name(STAGE_STARTUP));
-    if (!power_start(&run->power, plan, plan->command ? &run->target.server.endpoint.url : NULL,
-                     err))
-        return false;
-    prompts_init(&run->prompts, plan->salt);
-    run->result = (struct result){.plan = plan_to_json(plan),
-                                  .host = host_to_json(),
-                                  .profiles_phases = plan->table == &phases_options,
-                                  .origin_ns = run->folder.origin_ns,
-                                  .origin_unix_s = ns_to_s(run->folder.origin_unix_ns)};
-    char *url = url_without_credentials(plan->url);
-    json_object_set_new(run->result.plan, "url", text_to_json(url));
-    free(url);
-    return true;
+    run->result.origin_ns = run->folder.origin_ns;
+    run->result.origin_unix_s = ns_to_s(run->folder.origin_unix_ns);
+    /* With the meters open, the platform is known too. */
+    return power_start(&run->power, plan, plan->command ? &run->target.server.endpoint.url : NULL,
+                       err) &&
+           (!program->check || program->check(run, err));
 }
 
 bool run_execute(struct run *run, const struct plan *plan, const struct run_program *program,
@@ -120,7 +175,7 @@ bool run_execute(struct run *run, const struct plan *plan, const struct run_prog
     if (!begin(run, plan, program, err))
         return false;
     struct result *result = &run->result;
-    bool ok = measure(run, program, err);
+    bool ok = bring_up(run, err) && program->measure(run, err);
     if (!ok) {
         target_explain(&run->target, err);
         result->error = copy_text(err->message);
@@ -144,4 +199,7 @@ void run_fini(struct run *run) {
     target_fini(&run->target);
     folder_close(&run->folder);
     result_fini(&run->result);
+    workload_fini(&run->workload);
+    side_fini(&run->baseline);
+    text_store_fini(&run->texts);
 }

@@ -5,6 +5,7 @@
 #include "report/result.h"
 #include "run/power.h"
 
+#include "gate/gate.h"
 #include "run/target.h"
 #include "telemetry/scraper.h"
 
@@ -16,7 +17,10 @@ struct run {
     struct folder folder;
     struct power power;
     struct stage_marks marks;
-    struct prompts prompts;
+    struct workload workload;
+    struct side baseline;
+    struct gate gate;
+    struct text_store texts;
     struct result result;
     bool saved; /* result.json exists */
 };
@@ -26,16 +30,25 @@ struct run_program {
     int64_t (*most_streams)(const struct plan *plan);
     /* Called once the server is ready. It calls run_prepare, and then run_point for each point. */
     bool (*measure)(struct run *run, struct error *err);
+    /* Optional: whatever it can refuse before a launch. */
+    bool (*check)(struct run *run, struct error *err);
 };
 
 /* Whatever it returns, `result` holds the points that finished, and the server has been stopped. */
 bool run_execute(struct run *run, const struct plan *plan, const struct run_program *program,
                  struct error *err);
+/* Only reads and checks what the plan names. */
+bool run_rehearse(struct run *run, const struct plan *plan, const struct run_program *program,
+                  struct error *err);
 void run_fini(struct run *run);
 
 /* For programs and points. */
-bool run_check_context(const struct run *run, int32_t tokens, struct error *err);
+bool run_check_context(const struct run *run, int64_t tokens, struct error *err);
 /* Measures idle power, calibrates prompts of these lengths, and finds the metrics page. */
 bool run_prepare(struct run *run, struct range input, struct error *err);
 bool run_prompt_fits(struct run *run, int32_t tokens);
 bool run_save(struct run *run, struct error *err);
+/* The result as it stands. */
+json_t *run_to_json(struct run *run);
+struct token_counter run_token_counter(struct run *run);
+bool run_relaunch(struct run *run, struct error *err);

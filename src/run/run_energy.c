@@ -12,7 +12,7 @@ static void choose_gpus_by_processes(struct run *run) {
 }
 
 /* Start-up is charged to the same GPUs as the load, which may be known only after a point. */
-static void measure_startup(struct run *run) {
+void run_energy_measure_startup(struct run *run) {
     const struct target *target = &run->target;
     struct period startup = {target->launch.started_ns, target->server.ready_ns};
     for (enum device_kind kind = 0; run->plan->command && kind < DEVICE_KINDS; kind++) {
@@ -46,7 +46,7 @@ bool run_energy_prepare(struct run *run, struct error *err) {
     if (!waiter_sleep_until(&target->waiter, from_ns + IDLE_NS))
         return fail_run(err, "stopped while idle");
     power_note_idle(power, (struct period){from_ns, clock_now_ns() - power->sampler.interval_ns});
-    measure_startup(run);
+    run_energy_measure_startup(run);
     return true;
 }
 
@@ -58,7 +58,7 @@ void run_energy_add(struct run *run, const struct point_recording *point, struct
     choose_gpus_by_processes(run);
     power_choose_by_load(power, window, false);
     if (power->announced_gpus != gpus_before && !gpus_before)
-        measure_startup(run);
+        run_energy_measure_startup(run);
     struct energy energies[DEVICE_KINDS];
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
         power_measure(power, kind, window, &energies[kind]);

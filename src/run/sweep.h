@@ -4,3 +4,11 @@
 #include "run/run.h"
 
 extern const struct run_program sweep_program;
+
+struct point_specs {
+    struct point_spec *items;
+    size_t count;
+};
+
+/* One repeat's points, or all that an open sweep could reach. The caller frees the items. */
+struct point_specs sweep_specs(const struct run *run);

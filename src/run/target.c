@@ -25,9 +25,10 @@ static void on_tick(void *context) {
     progress_show(&target->progress);
 }
 
-bool target_init(struct target *target, const struct plan *plan, struct error *err) {
+bool target_init(struct target *target, const struct plan *plan, const char *needed_api,
+                 struct error *err) {
     *target = (struct target){.plan = plan};
-    const char *reserved = api_reserved_field(plan->extra_body);
+    const char *reserved = api_reserved_field(plan->extra_body, !plan->no_stream);
     if (reserved)
         return fail(err,
                     "--extra-body cannot set \"%s\"; use --model, --no-stream, --input-tokens "
@@ -43,7 +44,9 @@ bool target_init(struct target *target, const struct plan *plan, struct error *e
         .endpoint = {plan->url, plan->ca_file, getenv("OPENAI_API_KEY"),
                      (const char *const *)plan->headers.items, plan->headers.count, NULL},
         .engine = plan->engine,
-        .api = api_named(plan->api),
+        .api = api_named(plan->api ? plan->api : needed_api),
+        .prefers_chat = plan->turns > 1,
+        .context_tokens = (int32_t)plan->context_tokens,
         .model = plan->model,
         .length_field = plan->length_field,
         .stream = !plan->no_stream,
@@ -73,9 +76,17 @@ bool target_launch(struct target *target, const char *log_path, struct error *er
         return true;
     if (target->waiter.halted)
         return fail_run(err, "stopped before the launch");
+    struct text_list environment = {0};
+    for (const struct text_list *const *list =
+             (const struct text_list *[]){&plan->environment, &plan->varied, NULL};
+         *list; list++)
+        for (size_t i = 0; i < (*list)->count; i++)
+            APPEND(environment.items, environment.count) = (*list)->items[i];
     struct launch_settings settings = {plan->command, plan->stop_command, plan->stop_timeout_ns,
-                                       log_path};
-    if (!launch_start(&target->launch, &target->waiter, &settings, err))
+                                       log_path,      environment.items,  environment.count};
+    bool started = launch_start(&target->launch, &target->waiter, &settings, err);
+    free(environment.items);
+    if (!started)
         return false;
     console_say("launched %s as process %d; its output goes to %s", plan->command[0],
                 target->launch.pid, log_path);
@@ -93,6 +104,8 @@ static void announce(struct target *target) {
     json_decref(json);
     buf_fini(&name);
     unsigned dropped = server->engine->fields & ~choices->fields;
+    if (choices->api->between_inputs)
+        return;
     if (dropped & FIELD_IGNORE_EOS)
         console_say("the server refuses ignore_eos (%s), so replies may end early",
                     buf_text(&server->refusal));
@@ -123,7 +136,7 @@ static json_t *request_to_json(const struct api_template *template) {
     if (!template->path)
         return json_null();
     return OBJECT_OF({"path", text_to_json(template->path)},
-                     {"length_field", json_string(template->choices.length_field)},
+                     {"length_field", text_to_json(template->choices.length_field)},
                      {"fields", json_incref(template->fixed_fields)},
                      {"nested_fields", template->nested_fields
                                            ? json_incref(template->nested_fields)
@@ -182,6 +195,30 @@ static bool port_stays_open(struct target *target) {
     return false;
 }
 
+/* Returns whether its port has closed. */
+static bool stop(struct target *target) {
+    struct error problem;
+    progress_activity(&target->progress, "stopping the server");
+    bool stopped = launch_stop(&target->launch, &problem);
+    progress_activity(&target->progress, NULL);
+    if (!stopped)
+        console_say("warning: %s", problem.message);
+    return !port_stays_open(target);
+}
+
+#define STILL_ANSWERS                                                                              \
+    "%s still answers, so the server may be running on. If it is in a container or a Slurm step, " \
+    "stop it with --stop-command."
+
+bool target_stop_for_relaunch(struct target *target, struct error *err) {
+    server_disconnect(&target->server);
+    bool closed = stop(target);
+    launch_reset(&target->launch);
+    target->server.ready_ns = 0;
+    target->waiter.halted = target->waiter.signal;
+    return closed || fail_run(err, STILL_ANSWERS, target->server.endpoint.url.authority);
+}
+
 void target_release(struct target *target) {
     struct launch *launch = &target->launch;
     server_disconnect(&target->server);
@@ -190,18 +227,9 @@ void target_release(struct target *target) {
     if (target->plan->keep_server && target->server.ready_ns && !target->waiter.halted) {
         launch_let_run(launch);
         console_say("the server is left running; stop it with: kill %d", launch->pid);
-        return;
+    } else if (!stop(target)) {
+        console_say("warning: " STILL_ANSWERS, target->server.endpoint.url.authority);
     }
-    struct error problem;
-    progress_activity(&target->progress, "stopping the server");
-    bool stopped = launch_stop(launch, &problem);
-    progress_activity(&target->progress, NULL);
-    if (!stopped)
-        console_say("warning: %s", problem.message);
-    if (port_stays_open(target))
-        console_say("warning: %s still answers, so the server may be running on. If it is in a "
-                    "container or a Slurm step, stop it with --stop-command.",
-                    target->server.endpoint.url.authority);
 }
 
 void target_fini(struct target *target) {

@@ -16,8 +16,10 @@ struct target {
     bool initialised;
 };
 
-/* Checks the address and everything else that can be checked before a launch. */
-bool target_init(struct target *target, const struct plan *plan, struct error *err);
+/* Checks the address and everything else that can be checked before a launch. `needed_api` is that
+ * of a data set, or NULL. */
+bool target_init(struct target *target, const struct plan *plan, const char *needed_api,
+                 struct error *err);
 /* Launches the plan's command, if it has one. */
 bool target_launch(struct target *target, const char *log_path, struct error *err);
 bool target_wait(struct target *target, struct error *err);
@@ -27,6 +29,7 @@ pid_t *target_processes(const struct target *target, size_t *count);
 json_t *target_to_json(const struct target *target);
 /* Replaces `err` where a signal or the server's death is the real cause of a failure. */
 void target_explain(struct target *target, struct error *err);
+bool target_stop_for_relaunch(struct target *target, struct error *err);
 /* Stops a launched server, unless it is to be kept. Says so if anything of it is left. */
 void target_release(struct target *target);
 void target_fini(struct target *target);

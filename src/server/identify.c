@@ -1,6 +1,7 @@
 #include "server/identify.h"
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -12,19 +13,14 @@ enum { MOST_MODELS_LISTED = 12 };
 static json_t *read_fact(struct server *server, struct engine_fact fact) {
     if (!fact.route || !server_fetch(server, fact.route, NULL, clock_now_ns() + DETAIL_TIMEOUT_NS))
         return NULL;
-    json_t *page = fetch_json(&server->fetcher), *value = page;
-    for (struct span rest = span_of(fact.key), key; span_split(&rest, ".", &key);) {
-        char *name = span_copy(key);
-        value = json_object_get(value, name);
-        free(name);
-    }
-    json_incref(value);
+    json_t *page = fetch_json(&server->fetcher);
+    json_t *value = json_incref((json_t *)json_at(page, fact.key));
     json_decref(page);
     return value;
 }
 
 static bool text_is(const json_t *value, const char *text) {
-    return text && json_is_string(value) && !strcmp(json_string_value(value), text);
+    return text && json_is_text(value, text);
 }
 
 static const struct engine *engine_that_owns(const json_t *model) {
@@ -175,5 +171,7 @@ void server_read_details(struct server *server) {
         json_decref(version);
     }
     read_count(server, engine->context_tokens, &server->context_tokens);
+    if (server->settings.context_tokens)
+        server->context_tokens = server->settings.context_tokens;
     read_count(server, engine->slots, &server->slots);
 }

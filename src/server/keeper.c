@@ -49,6 +49,12 @@ static bool read_brief(struct keeper *keeper) {
         if (brief.secret_count) {
             secrets_add(span_of(at));
             brief.secret_count--;
+        } else if (brief.environment_count) {
+            char *value = strchr(at, '=');
+            *value = '\0';
+            setenv(at, value + 1, true);
+            *value = '=';
+            brief.environment_count--;
         } else {
             APPEND(keeper->command, words) = at;
         }

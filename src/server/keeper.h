@@ -11,10 +11,10 @@
 enum { KEEPER_LINE_FD = 3 }; /* a socket; standard output is the log */
 
 /* The line opens with this, and then with NUL-terminated strings: the stop command (or an empty
- * one), the secrets, and the words of the server's command. */
+ * one), the secrets, the variables to set, and the words of the server's command. */
 struct keeper_brief {
     int64_t stop_timeout_ns;
-    uint64_t secret_count, text_bytes;
+    uint64_t secret_count, environment_count, text_bytes;
 };
 
 /* Then each order is one byte. */

@@ -72,11 +72,14 @@ static void on_keeper_exit(uv_process_t *keeper, int64_t exit_status, int signal
 }
 
 static void send_brief(const struct launch *launch, const struct launch_settings *settings) {
-    struct keeper_brief brief = {.stop_timeout_ns = settings->stop_timeout_ns};
+    struct keeper_brief brief = {.stop_timeout_ns = settings->stop_timeout_ns,
+                                 .environment_count = settings->environment_count};
     struct buf text = {0};
     buf_printf(&text, "%s%c", settings->stop_command ? settings->stop_command : "", 0);
     for (const char *const *secret = secrets_list(); *secret; secret++, brief.secret_count++)
         buf_printf(&text, "%s%c", *secret, 0);
+    for (size_t i = 0; i < settings->environment_count; i++)
+        buf_printf(&text, "%s%c", settings->environment[i], 0);
     for (char *const *word = settings->command; *word; word++)
         buf_printf(&text, "%s%c", *word, 0);
     brief.text_bytes = text.len;
@@ -184,6 +187,14 @@ bool launch_stop(struct launch *launch, struct error *err) {
 void launch_let_run(struct launch *launch) {
     order(launch, KEEPER_LET_RUN);
     launch->running = false;
+}
+
+void launch_reset(struct launch *launch) {
+    uv_close((uv_handle_t *)&launch->keeper, NULL);
+    uv_close((uv_handle_t *)&launch->poll, NULL);
+    uv_run(&launch->waiter->loop, UV_RUN_NOWAIT);
+    launch_fini(launch);
+    *launch = (struct launch){0};
 }
 
 void launch_fini(struct launch *launch) {

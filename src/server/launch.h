@@ -9,6 +9,8 @@ struct launch_settings {
     const char *stop_command; /* or NULL */
     int64_t stop_timeout_ns;
     const char *log_path;
+    char *const *environment; /* each NAME=VALUE, on top of ours */
+    size_t environment_count;
 };
 
 /* Zeroed, it stands for a server that we did not launch. It must outlive the waiter. */
@@ -36,4 +38,6 @@ void launch_add_log_tail(const struct launch *launch, struct buf *out);
 bool launch_stop(struct launch *launch, struct error *err);
 /* Leaves the server to outlive us. */
 void launch_let_run(struct launch *launch);
+/* After a stop, makes it fit to start again. */
+void launch_reset(struct launch *launch);
 void launch_fini(struct launch *launch);

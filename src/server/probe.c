@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/memory.h"
 #include "base/random.h"
 
@@ -13,9 +14,9 @@ enum { PROBE_TOKENS = 4, OVERRUN_TOKENS = 2 * PROBE_TOKENS };
 static bool generate(struct server *server, const struct api_template *template, struct span prompt,
                      int32_t tokens, int64_t deadline_ns) {
     struct buf body = {0};
-    api_begin_body(template, &body);
+    api_begin_body(template, true, &body);
     buf_add(&body, prompt);
-    api_end_body(template, tokens, &body);
+    api_end_body(template, true, tokens, &body);
     fetch_generation(&server->fetcher, template->path, buf_span(&body), 256, deadline_ns);
     buf_fini(&body);
     const struct reply *reply = &server->fetcher.reply;
@@ -97,7 +98,9 @@ static void search_api(struct search *search, const struct api *api) {
                                   0,   settings->stream, settings->extra_body};
     unsigned offered = server->engine->fields &
                        (settings->stream || api == &apis[API_TRITON] ? ~0U : FIELD_IGNORE_EOS);
-    for (size_t i = 0; i < (settings->length_field ? 1 : COUNT_OF(api->length_fields)); i++) {
+    for (size_t i = 0;
+         i < (settings->length_field || api->between_inputs ? 1 : COUNT_OF(api->length_fields));
+         i++) {
         choices.length_field =
             settings->length_field ? settings->length_field : api->length_fields[i];
         for (unsigned fields = offered + 1; fields--;) {
@@ -118,10 +121,13 @@ static struct search search_all(struct server *server, int64_t deadline_ns, stru
     struct search search = {
         .server = server, .deadline_ns = deadline_ns, .state = READY, .err = err};
     server->refusal.len = 0;
-    for (size_t i = 0; i < API_COUNT && search.state == READY && !search.found; i++)
-        if (server->settings.api ? server->settings.api == &apis[i]
-                                 : server->engine->speaks_triton == (i == API_TRITON))
-            search_api(&search, &apis[i]);
+    const struct server_settings *settings = &server->settings;
+    size_t first = settings->prefers_chat ? API_CHAT : API_COMPLETIONS;
+    if (settings->api || server->engine->speaks_triton)
+        search_api(&search, settings->api ? settings->api : &apis[API_TRITON]);
+    else
+        for (size_t i = 0; i < 2 && search.state == READY && !search.found; i++)
+            search_api(&search, &apis[i ? API_CHAT + API_COMPLETIONS - first : first]);
     return search;
 }
 
@@ -190,10 +196,14 @@ bool probe_count_text(void *context, struct span text, int32_t *tokens, struct e
     *tokens = UNKNOWN_COUNT;
     if (!server->engine->tokenize_field)
         return true;
-    json_t *request = json_pack("{s:s*,s:s%}", "model", server->model,
-                                server->engine->tokenize_field, text.at, text.len);
-    char *body = must(json_dumps(request, JSON_COMPACT));
-    struct span body_bytes = span_of(body);
+    struct buf body = {0};
+    json_add_text(
+        &body, json_pack("{s:s*,s:s}", "model", server->model, server->engine->tokenize_field, ""),
+        JSON_COMPACT);
+    body.len -= strlen("\"}");
+    buf_add(&body, text);
+    buf_add_text(&body, "\"}");
+    struct span body_bytes = buf_span(&body);
     if (server_fetch(server, "/tokenize", &body_bytes, clock_now_ns() + 30 * NS_PER_S)) {
         json_t *page = fetch_json(&server->fetcher);
         const json_t *ids = json_is_array(page) ? page : json_object_get(page, "tokens");
@@ -201,7 +211,6 @@ bool probe_count_text(void *context, struct span text, int32_t *tokens, struct e
             *tokens = (int32_t)json_array_size(ids);
         json_decref(page);
     }
-    free(body);
-    json_decref(request);
+    buf_fini(&body);
     return true;
 }

@@ -11,7 +11,8 @@ struct server_settings {
     const struct engine *engine;
     const struct api *api;
     const char *model, *length_field;
-    bool stream, can_do_without_stream;
+    bool stream, can_do_without_stream, prefers_chat;
+    int32_t context_tokens;
     const json_t *extra_body;
     int64_t connect_timeout_ns, request_timeout_ns;
 };

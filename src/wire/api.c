@@ -1,9 +1,11 @@
 #include "wire/api.h"
 
 #include "base/json.h"
+#include "base/text.h"
 #include "engines/engines.h"
 
 static void shape_openai(struct api_template *template, const struct api_paths *paths);
+static void shape_embeddings(struct api_template *template, const struct api_paths *paths);
 static void shape_triton(struct api_template *template, const struct api_paths *paths);
 
 const struct api apis[API_COUNT] = {
@@ -12,19 +14,32 @@ const struct api apis[API_COUNT] = {
      "\"prompt\":\"",
      "\"",
      {"max_tokens", "max_completion_tokens"},
-     shape_openai},
+     shape_openai,
+     .before_reply = "",
+     .after_reply = "\\n"},
     {"chat",
      "/chat/completions",
      "\"messages\":[{\"role\":\"user\",\"content\":\"",
      "\"}]",
      {"max_tokens", "max_completion_tokens"},
-     shape_openai},
+     shape_openai,
+     .before_reply = "\"},{\"role\":\"assistant\",\"content\":\"",
+     .after_reply = "\"},{\"role\":\"user\",\"content\":\""},
+    {"embeddings",
+     "/embeddings",
+     "\"input\":[\"",
+     "\"]",
+     {NULL},
+     shape_embeddings,
+     .between_inputs = "\",\""},
     {"triton",
      "/v2/models/",
      "\"text_input\":\"",
      "\"",
      {"sampling_parameters", "max_tokens"},
-     shape_triton},
+     shape_triton,
+     .before_reply = "",
+     .after_reply = "\\n"},
 };
 
 const struct api *api_named(const char *name) {
@@ -52,7 +67,7 @@ void api_paths_init(struct api_paths *paths, const char *url_path) {
         paths->named = &apis[API_TRITON];
         path.len = (size_t)(triton_route - url_path);
     }
-    for (size_t i = API_CHAT + 1; i-- && !paths->named;) /* the longer route first */
+    for (size_t i = API_TRITON; i-- && !paths->named;) /* the longer route first */
         if (cut_suffix(&path, apis[i].route))
             paths->named = &apis[i];
     bool versioned = cut_suffix(&path, "/v1") || !paths->named;
@@ -67,13 +82,16 @@ void api_paths_fini(struct api_paths *paths) {
     *paths = (struct api_paths){0};
 }
 
-const char *api_reserved_field(const json_t *extra_body) {
+const char *api_reserved_field(const json_t *extra_body, bool streams) {
     static const char *const reserved[] = {"prompt",     "messages",
                                            "model",      "stream",
                                            "max_tokens", "max_completion_tokens",
-                                           "text_input", "sampling_parameters"};
+                                           "text_input", "sampling_parameters",
+                                           "input"};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
-        if (json_object_get(extra_body, reserved[i]))
+        if (json_object_get(extra_body, reserved[i]) &&
+            (streams || strcmp(reserved[i], "stream") != 0 ||
+             !json_is_null(json_object_get(extra_body, "stream"))))
             return reserved[i];
     return NULL;
 }
@@ -111,6 +129,14 @@ static void shape_openai(struct api_template *template, const struct api_paths *
     buf_printf(&template->before_length, "\"%s\":", choices->length_field);
 }
 
+static void shape_embeddings(struct api_template *template, const struct api_paths *paths) {
+    struct api_choices *choices = &template->choices;
+    choices->fields = 0;
+    template->fixed_fields = json_pack("{s:s*}", "model", choices->model);
+    add_generation_fields(template->fixed_fields, choices);
+    template->path = format_text("%s%s", paths->base, choices->api->route);
+}
+
 /* Without "stream", generate_stream sends one event at the end. Without "exclude_input_in_output",
  * a whole reply starts with the prompt. */
 static void shape_triton(struct api_template *template, const struct api_paths *paths) {
@@ -144,10 +170,9 @@ static void shape_triton(struct api_template *template, const struct api_paths *
 void api_template_init(struct api_template *template, const struct api_paths *paths,
                        const struct api_choices *choices) {
     *template = (struct api_template){.choices = *choices, .after_length = ""};
-    buf_printf(&template->before_length, "%s,", choices->api->after_prompt);
     choices->api->shape(template, paths);
     char *members = members_of(template->fixed_fields);
-    buf_printf(&template->before_prompt, "{%s,%s", members, choices->api->before_prompt);
+    buf_printf(&template->before_prompt, "{%s%s", members, *members ? "," : "");
     free(members);
 }
 
@@ -160,12 +185,20 @@ void api_template_fini(struct api_template *template) {
     *template = (struct api_template){0};
 }
 
-void api_begin_body(const struct api_template *template, struct buf *body) {
+void api_begin_body(const struct api_template *template, bool is_text, struct buf *body) {
     body->len = 0;
     buf_add(body, buf_span(&template->before_prompt));
+    buf_add_text(body, is_text ? template->choices.api->before_prompt : "");
 }
 
-void api_end_body(const struct api_template *template, int32_t output_tokens, struct buf *body) {
-    buf_add(body, buf_span(&template->before_length));
-    buf_printf(body, "%d%s}", output_tokens, template->after_length);
+void api_end_body(const struct api_template *template, bool is_text, int32_t output_tokens,
+                  struct buf *body) {
+    buf_add_text(body, is_text ? template->choices.api->after_prompt : "");
+    if (output_tokens > 0 && template->before_length.len) {
+        buf_add_text(body, ",");
+        buf_add(body, buf_span(&template->before_length));
+        text_add_decimal(body, output_tokens, 0);
+        buf_add_text(body, template->after_length);
+    }
+    buf_add_text(body, "}");
 }

@@ -15,9 +15,11 @@ struct api {
     const char *length_fields[2]; /* the likelier first */
     /* Fills in a template from its choices. */
     void (*shape)(struct api_template *template, const struct api_paths *paths);
+    const char *before_reply, *after_reply; /* around a reply that a conversation carries forward */
+    const char *between_inputs;             /* only where nothing is generated */
 };
 
-enum { API_COMPLETIONS, API_CHAT, API_TRITON, API_COUNT };
+enum { API_COMPLETIONS, API_CHAT, API_EMBEDDINGS, API_TRITON, API_COUNT };
 extern const struct api apis[API_COUNT];
 
 const struct api *api_named(const char *name);
@@ -53,10 +55,12 @@ struct api_template {
 };
 
 /* The first member of `extra_body` that would change what is measured, or NULL. */
-const char *api_reserved_field(const json_t *extra_body);
+const char *api_reserved_field(const json_t *extra_body, bool streams);
 void api_template_init(struct api_template *template, const struct api_paths *paths,
                        const struct api_choices *choices);
 void api_template_fini(struct api_template *template);
-/* The prompt, escaped for JSON, goes between these two. */
-void api_begin_body(const struct api_template *template, struct buf *body);
-void api_end_body(const struct api_template *template, int32_t output_tokens, struct buf *body);
+/* Between these two goes the prompt, escaped for JSON, or if it is not text, whole members. A
+ * length below 1 is left out. */
+void api_begin_body(const struct api_template *template, bool is_text, struct buf *body);
+void api_end_body(const struct api_template *template, bool is_text, int32_t output_tokens,
+                  struct buf *body);

@@ -2,9 +2,9 @@
 
 #include <jansson.h>
 
+#include "base/json_scan.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "wire/json_scan.h"
 
 enum { MAX_MESSAGE_BYTES = 300 };
 
@@ -65,12 +65,29 @@ static bool holds_text(struct json_scan *scan) {
     }
 }
 
+static void read_answer(struct json_scan *scan, struct event *event) {
+    event->has_answer |= json_scan_peek(scan) == '"'
+                             ? json_scan_string(scan, &event->text) && event->text.len
+                             : holds_text(scan);
+}
+
+static void read_embeddings(struct json_scan *scan, struct event *event) {
+    struct span key;
+    for (bool entered = json_scan_enter(scan, '['); entered && json_scan_element(scan);)
+        for (bool is_object = json_scan_enter(scan, '{');
+             is_object && json_scan_member(scan, &key);)
+            event->has_embeddings |=
+                json_scan_raw(scan).len > strlen("null") && span_is(key, "embedding");
+}
+
 static void read_message(struct json_scan *scan, struct event *event) {
     if (!json_scan_enter(scan, '{'))
         return;
     for (struct span key; json_scan_member(scan, &key);) {
-        if (span_is(key, "content") || span_is(key, "tool_calls") ||
-            span_is(key, "function_call") || span_is(key, "refusal"))
+        if (span_is(key, "content"))
+            read_answer(scan, event);
+        else if (span_is(key, "tool_calls") || span_is(key, "function_call") ||
+                 span_is(key, "refusal"))
             event->has_answer |= holds_text(scan);
         else if (span_is(key, "reasoning") || span_is(key, "reasoning_content"))
             event->has_reasoning |= holds_text(scan);
@@ -100,7 +117,7 @@ static void read_choice(struct json_scan *scan, struct event *event) {
         return;
     for (struct span key; json_scan_member(scan, &key);) {
         if (span_is(key, "text"))
-            event->has_answer |= holds_text(scan);
+            read_answer(scan, event);
         else if (span_is(key, "delta") || span_is(key, "message"))
             read_message(scan, event);
         else if (span_is(key, "finish_reason"))
@@ -142,7 +159,7 @@ static void read_timings(struct json_scan *scan, struct event *event) {
 static void read_triton_member(struct json_scan *scan, struct span key, struct event *event) {
     if (span_is(key, "text_output")) {
         event->has_text_output = true;
-        event->has_answer |= holds_text(scan);
+        read_answer(scan, event);
     } else if (span_is(key, "finish_reason")) {
         event->has_finish_field = true;
         read_finish(scan, event);
@@ -162,7 +179,9 @@ bool event_scan(struct span json, struct event *event) {
     if (!json_scan_enter(&scan, '{'))
         return false;
     for (struct span key, text; json_scan_member(&scan, &key);) {
-        if (span_is(key, "choices")) {
+        if (span_is(key, "data")) {
+            read_embeddings(&scan, event);
+        } else if (span_is(key, "choices")) {
             if (json_scan_enter(&scan, '['))
                 while (json_scan_element(&scan))
                     read_choice(&scan, event);

@@ -20,7 +20,8 @@ enum finish { FINISH_NONE, FINISH_LENGTH, FINISH_STOP, FINISH_ABORT };
 struct event {
     bool has_answer; /* text or a tool call */
     bool has_reasoning;
-    bool is_error;
+    bool is_error, has_embeddings;
+    struct span text; /* of the answer, still escaped, if it is one string */
     enum finish finish;
     struct usage usage;
     /* Triton's own API counts each event's tokens apart, and gives a finish reason only if asked.

@@ -48,6 +48,8 @@ static bool absorb(struct reply *reply, struct event *event, struct span json) {
     }
     if (event->has_text_output)
         reply->ends_with_body = !event->has_finish_field;
+    if (reply->transcript)
+        buf_add(reply->transcript, event->text);
     if (event->has_timings)
         reply->timings = event->timings;
     if (event->is_error)
@@ -161,8 +163,9 @@ static void read_document(struct reply *reply, int64_t at_ns) {
         set_fault(reply, OUTCOME_MALFORMED, "the reply is neither events nor a JSON object", json);
     } else if (absorb(reply, &event, json)) {
         reply->has_end_marker = true;
-        reply->has_output =
-            event.has_answer || event.has_reasoning || event.usage.output_tokens > 0;
+        reply->has_embeddings = event.has_embeddings;
+        reply->has_output = event.has_embeddings || event.has_answer || event.has_reasoning ||
+                            event.usage.output_tokens > 0;
         reply->last_ns = at_ns;
     }
 }
@@ -189,6 +192,8 @@ void reply_end(struct reply *reply, int status, enum outcome transport, const ch
 }
 
 struct reply_counts reply_counts(const struct reply *reply) {
+    if (reply->has_embeddings)
+        return (struct reply_counts){.output_tokens = UNKNOWN_COUNT};
     int64_t tokens = reply->usage.output_tokens;
     /* A count that stopped rising while output went on is not the total. */
     bool counted = tokens > 0 && !(reply->count_is_stale && tokens < reply->weight);

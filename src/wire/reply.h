@@ -15,7 +15,7 @@ struct reply {
     enum outcome outcome; /* OUTCOME_OK until something goes wrong */
     enum finish finish;
     bool ends_with_body; /* the dialect has no other end marker */
-    bool has_end_marker, has_output, streamed_reasoning;
+    bool has_end_marker, has_output, has_embeddings, streamed_reasoning;
     int64_t first_ns, first_answer_ns, last_ns; /* of output events */
     int64_t events;                             /* output events */
     /* An event weighs the tokens that a running count gives it, or else 1. */
@@ -27,7 +27,8 @@ struct reply {
     bool count_runs, count_is_stale;
     struct sse sse;
     struct buf document;
-    struct buf message; /* why it failed, as clean text */
+    struct buf *transcript; /* if set after reply_begin, gets the answer's text, still escaped */
+    struct buf message;     /* why it failed, as clean text */
 };
 
 /* Gets a zeroed or used reply ready. */

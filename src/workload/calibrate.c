@@ -179,3 +179,34 @@ bool prompts_try_length(struct prompts *prompts, const struct token_counter *cou
     buf_fini(&session.text);
     return ok;
 }
+
+bool text_counter_init(struct text_counter *text_counter, const struct token_counter *counter,
+                       struct prompts *prompts, struct error *err) {
+    *text_counter = (struct text_counter){counter, .prompts = prompts};
+    bool ok = counter->count_text(counter->server, span_of(common_words[0]),
+                                  &text_counter->lead_tokens, err);
+    text_counter->is_quick = text_counter->lead_tokens > 0;
+    return ok;
+}
+
+bool text_counter_count(struct text_counter *text_counter, struct span text, int32_t *tokens,
+                        struct error *err) {
+    const struct token_counter *counter = text_counter->counter;
+    struct prompts *prompts = text_counter->prompts;
+    struct buf prompt = {0};
+    double lead_tokens = text_counter->lead_tokens;
+    /* A generation must not leave the text in the server's cache. */
+    if (text_counter->is_quick)
+        buf_add_text(&prompt, common_words[0]);
+    else
+        lead_tokens = prompts->calibration.overhead_tokens +
+                      prompts_write_salt(prompts, prompts->next_number++, &prompt);
+    buf_add(&prompt, text);
+    *tokens = 0;
+    bool ok = (!text_counter->is_quick && !prompts->calibration.counted) ||
+              (text_counter->is_quick ? counter->count_text : counter->count_prompt)(
+                  counter->server, buf_span(&prompt), tokens, err);
+    *tokens -= (int32_t)lround(lead_tokens);
+    buf_fini(&prompt);
+    return ok;
+}

@@ -5,7 +5,7 @@
 #include "base/range.h"
 #include "workload/prompts.h"
 
-/* Each sets `*tokens` below 0 if the server does not say. */
+/* Each takes the inside of a JSON string, and sets `*tokens` below 0 if the server does not say. */
 struct token_counter {
     /* By a short generation, so the chat template is included. */
     bool (*count_prompt)(void *server, struct span text, int32_t *tokens, struct error *err);
@@ -20,3 +20,17 @@ bool prompts_calibrate(struct prompts *prompts, const struct token_counter *coun
 /* After that: whether the server takes a prompt of this length whole. */
 bool prompts_try_length(struct prompts *prompts, const struct token_counter *counter,
                         int32_t tokens, struct error *err);
+
+/* Counts what a text adds to a prompt, by the quickest way that the server has. */
+struct text_counter {
+    const struct token_counter *counter;
+    struct prompts *prompts;
+    bool is_quick;
+    int32_t lead_tokens; /* what the tokenize route counts before the text */
+};
+
+bool text_counter_init(struct text_counter *text_counter, const struct token_counter *counter,
+                       struct prompts *prompts, struct error *err);
+/* `*tokens` is 0 or less if the server does not say. */
+bool text_counter_count(struct text_counter *text_counter, struct span text, int32_t *tokens,
+                        struct error *err);

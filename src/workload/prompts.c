@@ -42,8 +42,7 @@ struct layout {
 };
 
 static struct layout lay_out(const struct calibration *costs, struct word_source source,
-                             int32_t tokens) {
-    double left = tokens - costs->overhead_tokens;
+                             double left) {
     if (costs->one_token_each)
         return (struct layout){left < 1 ? 1 : llround(left), 0};
     struct layout layout = {0};
@@ -61,6 +60,22 @@ static struct layout lay_out(const struct calibration *costs, struct word_source
 
 void prompts_write(const struct prompts *prompts, uint64_t number, int32_t tokens,
                    struct buf *out) {
+    prompts_write_words(prompts, number, tokens - prompts->calibration.overhead_tokens, out);
+}
+
+double prompts_write_salt(const struct prompts *prompts, uint64_t number, struct buf *out) {
+    struct word_source source = word_source_of(prompts, number);
+    double tokens = 0;
+    for (int i = 0; i < PROMPT_UNIQUE_WORDS; i++) {
+        uint32_t word = next_word(&source);
+        buf_add_text(out, common_words[word]);
+        tokens += prompts->calibration.one_token_each ? 1 : prompts->calibration.word_tokens[word];
+    }
+    return tokens;
+}
+
+void prompts_write_words(const struct prompts *prompts, uint64_t number, double tokens,
+                         struct buf *out) {
     struct word_source source = word_source_of(prompts, number);
     struct layout layout = lay_out(&prompts->calibration, source, tokens);
     char *start = buf_reserve(out, (size_t)(layout.words * WORD_BYTES + layout.pads)), *at = start;

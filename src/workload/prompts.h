@@ -29,5 +29,10 @@ struct prompts {
 void prompts_init(struct prompts *prompts, const char *salt);
 /* Appends prompt `number`, which needs no escaping. The same arguments give the same text. */
 void prompts_write(const struct prompts *prompts, uint64_t number, int32_t tokens, struct buf *out);
+/* The same for a part of a prompt: no template is counted in. */
+void prompts_write_words(const struct prompts *prompts, uint64_t number, double tokens,
+                         struct buf *out);
+/* Only the words that set it apart from any other. Returns what they cost. */
+double prompts_write_salt(const struct prompts *prompts, uint64_t number, struct buf *out);
 /* How many leading tokens two different prompts can have in common. */
 int32_t prompts_shared_tokens(const struct prompts *prompts);

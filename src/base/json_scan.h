@@ -29,6 +29,8 @@ bool json_scan_enter(struct json_scan *scan, char bracket);
 bool json_scan_string(struct json_scan *scan, struct span *escaped);
 bool json_scan_number(struct json_scan *scan, double *value);
 void json_scan_skip(struct json_scan *scan);
+/* Skips a value of any type, and returns its text. */
+struct span json_scan_raw(struct json_scan *scan);
 
 /* After json_scan_enter: true while a value follows, which the caller must use up. */
 bool json_scan_member(struct json_scan *scan, struct span *key);

@@ -1,4 +1,4 @@
-#include "wire/json_scan.h"
+#include "base/json_scan.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -163,6 +163,13 @@ void json_scan_skip(struct json_scan *scan) {
         if (!take_word(scan, "null") && !take_word(scan, "true") && !take_word(scan, "false"))
             skip_number(scan);
     }
+}
+
+struct span json_scan_raw(struct json_scan *scan) {
+    peek(scan);
+    const char *start = scan->at;
+    json_scan_skip(scan);
+    return (struct span){start, (size_t)(scan->at - start)};
 }
 
 static bool skip_other(struct json_scan *scan) {

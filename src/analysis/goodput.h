@@ -1,0 +1,16 @@
+/* How much of a point's work kept to an SLO. */
+#pragma once
+
+#include "analysis/throughput.h"
+#include "base/slo.h"
+
+struct goodput {
+    struct slo slo;
+    int64_t good;              /* measured requests that succeeded within every limit */
+    int64_t missed[SLO_TERMS]; /* measured requests that succeeded over that limit */
+    double attainment;         /* of all measured requests, failed and cancelled ones too */
+    struct work work;
+};
+
+struct goodput goodput_of(const struct point_recording *point, const struct slo *slo,
+                          bool overloaded);

@@ -1,0 +1,38 @@
+#include "gate/baseline.h"
+#include "cli/command.h"
+#include "report/console.h"
+
+static int execute(struct plans *plans) {
+    const struct plan *plan = plans->items;
+    const char *run_path = plan->operands.items[0], *path = plan->operands.items[1];
+    struct side run;
+    struct error err;
+    bool ok =
+        side_read(&run, run_path, &err) &&
+        (run.figures ||
+         fail(&err, "%s is a baseline already; the order is: llmdyno baseline RUN FILE", run_path));
+    const char *platform = !ok              ? NULL
+                           : plan->platform ? plan->platform
+                                            : figures_platform(run.figures);
+    ok = ok &&
+         (platform || fail(&err, "%s does not say what hardware it ran on; name it with --platform",
+                           run_path)) &&
+         baseline_record(path, platform, run.figures, plan->force, &err);
+    if (ok)
+        console_say("recorded %s in %s, as the platform %s", run_path, path, platform);
+    side_fini(&run);
+    return ok ? EXIT_GOOD : command_fail(&err, 0);
+}
+
+static int baseline_main(char *const *words) {
+    return command_with_plans(&baseline_command, words, execute);
+}
+
+const struct command baseline_command = {
+    &baseline_options,
+    "RUN FILE [flags]",
+    "Record a run's figures for later runs to be held against.",
+    "  llmdyno run plan.yaml --repeats 5 --out runs/main && llmdyno baseline runs/main "
+    "baseline.json\n",
+    baseline_main,
+};

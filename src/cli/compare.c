@@ -1,0 +1,114 @@
+#include <unistd.h>
+
+#include "base/json.h"
+#include "cli/command.h"
+#include "gate/gate.h"
+#include "report/console.h"
+#include "report/gate_text.h"
+
+struct inputs {
+    struct side baseline, run;
+    struct plan_file config;
+    struct text_store texts;
+};
+
+static const char *or_configured(const char *text, const struct plan_file *config,
+                                 const char *option) {
+    const struct setting *setting =
+        config->case_count ? settings_find(&config->cases->settings, option) : NULL;
+    return text || !setting ? text : setting->text;
+}
+
+/* Megatron keeps a case's metrics and tolerances beside its baseline. A run of ours has its own. */
+static bool read_config(struct inputs *inputs, const struct plan *plan, struct error *err) {
+    const char *path = plan->megatron_config, *beside = inputs->baseline.path,
+               *slash = strrchr(beside, '/');
+    const json_t *first_case =
+        json_object_iter_value(json_object_iter(json_object_get(inputs->run.figures, "cases")));
+    if (!path && inputs->baseline.is_megatrons && !json_text_at(first_case, "plan.tolerance")) {
+        path = text_store_keep(
+            &inputs->texts,
+            format_text("%.*smodel_config.yaml", slash ? (int)(slash + 1 - beside) : 0, beside));
+        if (access(path, F_OK))
+            return true;
+        console_say("the metrics and tolerances are those of %s", path);
+    }
+    return !path || (plan_file_read(&inputs->config, path, &run_options, err) &&
+                     (inputs->config.is_megatron ||
+                      fail(err,
+                           "%s is not a model_config.yaml of Megatron's; a run of "
+                           "ours keeps its plan's rules",
+                           path)));
+}
+
+static bool check_rules(const struct plan *plan, const struct plan_file *config,
+                        const struct rule_texts *texts, struct error *err) {
+    const char *faulty;
+    if (rules_parse(&(struct rules){0}, texts, &faulty, err))
+        return true;
+    return plan_has(plan, faulty)
+               ? plan_blame(plan, faulty, err)
+               : setting_blame(settings_find(&config->cases->settings, faulty), err);
+}
+
+static json_t *compare(struct inputs *inputs, const struct plan *plan, struct error *err) {
+    if (!side_read(&inputs->baseline, plan->operands.items[0], err) ||
+        !side_read(&inputs->run, plan->operands.items[1], err) || !read_config(inputs, plan, err))
+        return NULL;
+    const struct plan_file *config = &inputs->config;
+    struct rule_texts texts = {or_configured(plan->gated, config, "gate"),
+                               or_configured(plan->tolerance, config, "tolerance"),
+                               or_configured(plan->max_gain, config, "max-gain"),
+                               plan->allow_different};
+    const json_t *figures = check_rules(plan, config, &texts, err)
+                                ? side_pick(&inputs->run, plan->platform, err)
+                                : NULL;
+    if (!figures)
+        return NULL;
+    const char *platform = plan->platform ? plan->platform : figures_platform(figures);
+    const json_t *baseline = side_pick(&inputs->baseline, platform, err);
+    if (!baseline)
+        return NULL;
+    struct gate gate = gate_for(&inputs->baseline, baseline, platform, texts);
+    struct buf cases = {0};
+    for (size_t i = 0; i < plan->picked_cases.count; i++)
+        buf_printf(&cases, "%s%s", i ? "," : "", plan->picked_cases.items[i]);
+    gate.only_cases = cases.len ? buf_text(&cases) : NULL;
+    json_t *comparison = gate_compare(&gate, figures, true);
+    buf_fini(&cases);
+    return comparison;
+}
+
+static int execute(struct plans *plans) {
+    const struct plan *plan = plans->items;
+    const char *format = plan->format ? plan->format : plan->json ? "json" : "table";
+    struct inputs inputs = {0};
+    struct error err;
+    json_t *comparison = compare(&inputs, plan, &err);
+    if (!comparison)
+        comparison_add_error(comparison = comparison_new(), NULL, &err);
+    struct buf text = {0};
+    if (strcmp(format, "table") != 0 || json_array_size(json_at(comparison, "rows")))
+        gate_text_write(comparison, format, &text);
+    int written = command_print(&text, EXIT_GOOD), status = command_explain_gate(comparison);
+    json_decref(comparison);
+    side_fini(&inputs.baseline);
+    side_fini(&inputs.run);
+    plan_file_fini(&inputs.config);
+    text_store_fini(&inputs.texts);
+    return status ? status : written;
+}
+
+static int compare_main(char *const *words) {
+    return command_with_plans(&compare_command, words, execute);
+}
+
+const struct command compare_command = {
+    &compare_options,
+    "BASELINE RUN [flags]",
+    "Gate a run against a baseline or another run.",
+    "  llmdyno compare baseline.json runs/new\n"
+    "  llmdyno compare runs/old runs/new --tolerance 5%,ttft=20% --format markdown\n"
+    "  llmdyno compare baseline_values.json results.json --platform h100\n",
+    compare_main,
+};

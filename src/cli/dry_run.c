@@ -1,0 +1,70 @@
+#include "cli/dry_run.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "report/workload_text.h"
+#include "run/run_gate.h"
+#include "run/sweep.h"
+
+static void add_line(struct buf *out, const char *lead, struct buf *text) {
+    if (text->len) {
+        buf_add_text(out, lead);
+        text_add_clean(out, buf_span(text), SIZE_MAX);
+        buf_add_text(out, "\n");
+    }
+    text->len = 0;
+}
+
+static void add_points(const struct run *run, struct buf *text, struct buf *out) {
+    const struct plan *plan = run->plan;
+    const json_t *baseline = run_gate_case(run);
+    struct point_specs specs = sweep_specs(run);
+    for (size_t i = 0; i < specs.count && !plan->find_max; i++) {
+        buf_add_text(text, specs.items[i].label);
+        add_line(out, "  ", text);
+    }
+    free(specs.items);
+    if (plan->find_max)
+        buf_printf(
+            text,
+            "a search for the highest %s that meets the SLO, whose steps depend on what it finds",
+            plan->find_max);
+    else if (!plan_loads(plan)->count)
+        buf_add_text(text, plan->baseline ? "as far as the baseline went"
+                                          : "until throughput stops growing");
+    add_line(out, "  ", text);
+    if (plan->baseline && !baseline && !plan_has(plan, "repeats"))
+        buf_add_text(text, "as many as the baseline has");
+    else
+        buf_printf(text, "%zu",
+                   baseline && !plan_has(plan, "repeats") ? case_repeats(baseline)
+                                                          : (size_t)plan->repeats);
+    buf_add_text(text, plan->relaunch ? ", each with a fresh launch" : "");
+    add_line(out, "repeats: ", text);
+}
+
+void dry_run_write(const struct run *run, struct buf *out) {
+    const struct plan *plan = run->plan;
+    struct buf text = {0};
+    buf_add_text(out, out->len ? "\n" : "");
+    buf_add_text(&text, plan->name ? plan->name : "");
+    add_line(out, "run: ", &text);
+    for (size_t i = 0; i < plan->environment.count; i++) {
+        text_add_shell_word(&text, plan->environment.items[i]);
+        buf_add_text(&text, " ");
+    }
+    for (char *const *word = plan->command; word && *word; word++) {
+        text_add_shell_word(&text, *word);
+        buf_add_text(&text, word[1] ? " " : "");
+    }
+    add_line(out, "launch: ", &text);
+    buf_add_text(&text, json_text_at(run->result.plan, "url"));
+    add_line(out, "url: ", &text);
+    workload_text_add_data(json_at(run->result.about, "data"), &text);
+    add_line(out, "data: ", &text);
+    buf_add_text(&text, plan->baseline ? plan->baseline : "");
+    add_line(out, "baseline: ", &text);
+    buf_add_text(out, "points:\n");
+    add_points(run, &text, out);
+    buf_fini(&text);
+}

@@ -1,0 +1,100 @@
+#include "gate/alike.h"
+
+#include <math.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "gate/change.h"
+#include "gate/side.h"
+
+static const double length_tolerance = 0.05;
+
+static bool comes_from_server(const char *field) {
+    static const char *const fields[] = {"model",    "api",          "request",
+                                         "hardware", "token_counts", "rows_over_context"};
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (!strcmp(field, fields[i]))
+            return true;
+    return false;
+}
+
+/* The caller frees it. */
+static char *text_of(const json_t *value) {
+    struct buf text = {0};
+    if (!value || json_is_null(value))
+        buf_add_text(&text, "not set");
+    else if (json_is_string(value))
+        buf_add_text(&text, json_string_value(value));
+    else if (json_is_number(value))
+        buf_printf(&text, "%.15g", json_number_value(value));
+    else
+        json_add_text(&text, json_incref((json_t *)value), JSON_ENCODE_ANY | JSON_SORT_KEYS);
+    return buf_text(&text);
+}
+
+static bool refuse(const char *field, const char *where, const char *before, const char *now,
+                   struct error *err) {
+    return fail(err,
+                "not comparable: %s%s%s is %.300s in the baseline and %.300s in the run; run the "
+                "same workload, record a new baseline, or add --allow-different %s",
+                field, *where ? " at " : "", where, before, now, field);
+}
+
+bool alike_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,
+                     bool planned, struct error *err) {
+    json_t *before = json_object_get(baseline, "workload"), *now = json_object_get(run, "workload");
+    json_t *fields = json_copy(before), *unused;
+    json_object_update(fields, now);
+    const char *field;
+    bool ok = true;
+    json_object_foreach (fields, field, unused) {
+        if (!ok || rules_allow(rules, field) || (planned && comes_from_server(field)))
+            continue;
+        char *texts[] = {text_of(json_object_get(before, field)),
+                         text_of(json_object_get(now, field))};
+        ok = !strcmp(texts[0], texts[1]) || refuse(field, "", texts[0], texts[1], err);
+        free(texts[0]);
+        free(texts[1]);
+    }
+    json_decref(fields);
+    return ok;
+}
+
+static const char *label_missing_from(const json_t *one, const json_t *other) {
+    const char *label;
+    json_t *point;
+    json_object_foreach (json_object_get(other, "points"), label, point)
+        if (!json_object_get(json_at(one, "points"), label))
+            return label;
+    return NULL;
+}
+
+bool alike_labels(const json_t *baseline, const json_t *run, const struct rules *rules,
+                  bool takes_extra, struct error *err) {
+    const char *missing = label_missing_from(run, baseline);
+    const char *extra = takes_extra ? NULL : label_missing_from(baseline, run);
+    return (!missing && !extra) || rules_allow(rules, "points") ||
+           fail(err,
+                "not comparable: the point %.100s is missing from the %s; run the same loads, "
+                "record "
+                "a new baseline, or add --allow-different points",
+                missing ? missing : extra, missing ? "run" : "baseline");
+}
+
+bool alike_lengths(const char *label, const json_t *baseline, const json_t *run,
+                   const struct rules *rules, struct error *err) {
+    static const char *const fields[] = {POINT_INPUT, POINT_OUTPUT};
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        const json_t *before = json_object_get(baseline, fields[i]),
+                     *now = json_object_get(run, fields[i]);
+        if (!before || !now || rules_allow(rules, fields[i]))
+            continue;
+        struct change change = change_of(before, now, 1);
+        /* A start token more or less is no other workload. */
+        if (fabs(change.share) > length_tolerance &&
+            fabs(change.measured - change.baseline) > 1.5 && change_is_beyond_noise(&change))
+            return refuse(fields[i], label, text_figure(change.baseline).text,
+                          text_figure(change.measured).text, err);
+    }
+    return true;
+}

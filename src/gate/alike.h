@@ -1,0 +1,14 @@
+/* Whether two cases measured the same thing. Each check names what differs. */
+#pragma once
+
+#include "gate/rules.h"
+
+/* With `planned`, the run has not begun, and what only a server can say is not looked at. */
+bool alike_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,
+                     bool planned, struct error *err);
+/* With `takes_extra`, the run may have points that the baseline lacks. */
+bool alike_labels(const json_t *baseline, const json_t *run, const struct rules *rules,
+                  bool takes_extra, struct error *err);
+/* The lengths that the server really counted, in two points. */
+bool alike_lengths(const char *label, const json_t *baseline, const json_t *run,
+                   const struct rules *rules, struct error *err);

@@ -1,0 +1,228 @@
+#include "gate/baseline.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "base/spelling.h"
+#include "gate/megatron.h"
+
+static bool check_values(const struct json_file *file, const json_t *point, const char *figure,
+                         const json_t *values, struct error *err) {
+    const char *names[GATE_METRIC_COUNT + 3] = {POINT_REQUESTS, POINT_INPUT, POINT_OUTPUT};
+    for (size_t i = 0; i < GATE_METRIC_COUNT; i++)
+        names[3 + i] = gate_metrics[i].name;
+    const json_t *place = json_is_null(values) || json_is_boolean(values) ? point : values;
+    bool is_known = false;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        is_known |= !strcmp(names[i], figure);
+    const char *nearest =
+        is_known ? NULL : spelling_nearest(span_of(figure), names, COUNT_OF(names));
+    if (!is_known)
+        return fail_in(file, place, err, "unknown metric '%.60s'; %s%s%s", figure,
+                       nearest ? "did you mean " : "remove it", nearest ? nearest : "",
+                       nearest ? "?" : "");
+    bool ok = json_array_size(values);
+    for (size_t i = 0; i < json_array_size(values); i++)
+        ok &= json_is_number(json_array_get(values, i)) &&
+              json_number_value(json_array_get(values, i)) >= 0;
+    return ok || fail_in(file, place, err, "%s must be a list of numbers, 0 or more, one a repeat",
+                         figure);
+}
+
+/* NULL unless it is an object with members. */
+static json_t *filled_member(const struct json_file *file, const json_t *parent, const char *key,
+                             struct error *err) {
+    json_t *member = json_object_get(parent, key);
+    if (json_object_size(member))
+        return member;
+    error_set(err, ERROR_INPUT,
+              "\"%.100s\" must be an object with members; restore the file, or record it again",
+              key);
+    json_file_blame(
+        file, member && !json_is_null(member) && !json_is_boolean(member) ? member : parent, err);
+    return NULL;
+}
+
+static bool check_case(const struct json_file *file, const json_t *one_case, struct error *err) {
+    json_t *points = filled_member(file, one_case, "points", err), *point, *values;
+    if (!points || !filled_member(file, one_case, "workload", err))
+        return false;
+    const char *label, *figure;
+    json_object_foreach (points, label, point) {
+        if (!filled_member(file, points, label, err))
+            return false;
+        json_object_foreach (point, figure, values)
+            if (!check_values(file, point, figure, values, err))
+                return false;
+    }
+    return true;
+}
+
+static bool check_platform(const struct json_file *file, const json_t *figures, struct error *err) {
+    const json_t *definitions = json_at(figures, "definitions");
+    if (!json_is_text(definitions, definitions_name(BY_LLMDYNO)) &&
+        !json_is_text(definitions, definitions_name(BY_VLLM)) &&
+        !json_is_text(definitions, definitions_name(BY_MEGATRON)))
+        return fail_in(file, figures, err, "\"definitions\" must be llmdyno, vllm or megatron");
+    json_t *cases = filled_member(file, figures, "cases", err), *one_case;
+    const char *name;
+    json_object_foreach (cases, name, one_case)
+        if (!filled_member(file, cases, name, err) || !check_case(file, one_case, err))
+            return false;
+    return cases;
+}
+
+bool baseline_take(struct side *side, const struct json_file *file, struct error *err) {
+    const json_t *root = json_array_get(file->documents, 0);
+    double format = json_number_at(root, "format");
+    if (format != BASELINE_FORMAT)
+        return fail_in(file, isnan(format) ? root : json_at(root, "format"), err,
+                       "this llmdyno reads \"format\": %d; %s", BASELINE_FORMAT,
+                       format > BASELINE_FORMAT ? "upgrade it" : "restore the file");
+    json_t *figures;
+    const char *name;
+    side->platforms = json_incref(filled_member(file, root, "platforms", err));
+    json_object_foreach (side->platforms, name, figures)
+        if (!filled_member(file, side->platforms, name, err) || !check_platform(file, figures, err))
+            return false;
+    return side->platforms;
+}
+
+/* The fewest digits that read back the same, so that untouched lines stay as they are. */
+static void add_real(struct buf *out, double value) {
+    char text[32];
+    int digits = 15;
+    do
+        snprintf(text, sizeof text, "%.*g", digits++, value);
+    while (strtod(text, NULL) != value);
+    buf_printf(out, strpbrk(text, ".e") ? "%s" : "%s.0", text);
+}
+
+/* A member a line, and a list on one line. */
+static void add_json(struct buf *out, json_t *value, int indent) {
+    const char *key;
+    size_t index = 0;
+    json_t *member;
+    if (json_object_size(value)) {
+        json_object_foreach (value, key, member) {
+            buf_printf(out, "%s\n%*s", index++ ? "," : "{", indent + 2, "");
+            json_add_text(out, json_string(key), JSON_ENCODE_ANY);
+            buf_add_text(out, ": ");
+            add_json(out, member, indent + 2);
+        }
+        buf_printf(out, "\n%*s}", indent, "");
+    } else if (json_array_size(value)) {
+        json_array_foreach (value, index, member) {
+            buf_add_text(out, index ? ", " : "[");
+            add_json(out, member, indent);
+        }
+        buf_add_text(out, "]");
+    } else if (json_is_real(value)) {
+        add_real(out, json_real_value(value));
+    } else {
+        json_add_text(out, json_incref(value), JSON_ENCODE_ANY);
+    }
+}
+
+static json_t *rounded(double value) {
+    char text[32];
+    snprintf(text, sizeof text, "%.6g", value);
+    value = strtod(text, NULL);
+    return value == floor(value) && value < 1e15 ? json_integer(llround(value)) : json_real(value);
+}
+
+static json_t *stored_case(const json_t *one_case) {
+    json_t *points = json_deep_copy(json_at(one_case, "points")), *point, *values, *value;
+    const char *label, *figure;
+    size_t index;
+    json_object_foreach (points, label, point)
+        json_object_foreach (point, figure, values)
+            json_array_foreach (values, index, value)
+                json_array_set_new(values, index, rounded(json_number_value(value)));
+    return OBJECT_OF({"server", json_deep_copy(json_at(one_case, "server"))},
+                     {"workload", json_deep_copy(json_at(one_case, "workload"))},
+                     {"points", points});
+}
+
+static bool check_run(const json_t *figures, bool force, struct error *err) {
+    const char *name;
+    json_t *one_case;
+    json_object_foreach (json_object_get(figures, "cases"), name, one_case) {
+        const char *subject = strcmp(name, UNNAMED_SIDE_CASE) ? name : "the run";
+        if (json_at(one_case, "invalid") || !case_repeats(one_case))
+            return fail_run(err, "%s cannot be a baseline: %s; mend that, and run it again",
+                            subject, json_text_or(one_case, "invalid", "it has no figures"));
+        if (case_repeats(one_case) < BASELINE_FEWEST_REPEATS && !force)
+            return fail(err,
+                        "%s has %zu repeat%s, too few to show its noise; run it with --repeats 5, "
+                        "or record it anyway with --force",
+                        subject, case_repeats(one_case), case_repeats(one_case) == 1 ? "" : "s");
+    }
+    return true;
+}
+
+static void put_ours(json_t *root, const char *platform, const json_t *figures) {
+    json_t *platforms = json_object_get(root, "platforms"), *one_case;
+    json_t *old = json_object_get(platforms, platform),
+           *entry = figures_new(figures_definitions(figures));
+    json_t *cases = json_object_get(entry, "cases");
+    const char *name;
+    json_object_foreach (json_object_get(figures, "cases"), name, one_case) {
+        bool is_a_part = json_array_size(json_at(one_case, "plan.case")) ||
+                         json_is_true(json_at(one_case, "is_a_part"));
+        if (is_a_part && old && figures_definitions(old) == figures_definitions(figures))
+            json_object_update_missing(cases, json_object_get(old, "cases"));
+        json_object_set_new(cases, name, stored_case(one_case));
+    }
+    json_object_set_new(platforms, platform, entry);
+}
+
+static bool put_megatrons(json_t *root, const char *platform, const json_t *figures,
+                          struct error *err) {
+    json_t *cases = json_object_get(figures, "cases");
+    if (json_object_size(cases) > 1 || figures_definitions(figures) != BY_LLMDYNO)
+        return fail(err,
+                    "Megatron's baseline takes one case of a run folder; name that case's folder");
+    return !json_object_set_new(
+        root, platform, megatron_results_of(json_object_iter_value(json_object_iter(cases)), err));
+}
+
+static bool save(const char *path, json_t *root, struct error *err) {
+    struct buf text = {0};
+    add_json(&text, root, 0);
+    buf_add_text(&text, "\n");
+    bool ok = files_replace(path, buf_span(&text), err);
+    buf_fini(&text);
+    return ok;
+}
+
+bool baseline_record(const char *path, const char *platform, const json_t *figures, bool force,
+                     struct error *err) {
+    if (!check_run(figures, force, err))
+        return false;
+    struct side old = {0};
+    struct json_file file = {0};
+    struct stat status;
+    bool exists = !stat(path, &status) && status.st_size;
+    bool ok = !exists || (side_read(&old, path, err) &&
+                          (old.platforms || fail(err,
+                                                 "%s holds results, not a baseline, and is left as "
+                                                 "it is; name another file",
+                                                 path)) &&
+                          json_file_read(&file, path, err));
+    json_t *root =
+        exists ? json_incref(json_array_get(file.documents, 0))
+               : OBJECT_OF({"format", json_integer(BASELINE_FORMAT)}, {"platforms", json_object()});
+    if (ok && old.is_megatrons)
+        ok = put_megatrons(root, platform, figures, err);
+    else if (ok)
+        put_ours(root, platform, figures);
+    ok = ok && save(path, root, err);
+    json_decref(root);
+    json_file_fini(&file);
+    side_fini(&old);
+    return ok;
+}

@@ -1,0 +1,195 @@
+#include "gate/gate.h"
+
+#include "base/json.h"
+#include "gate/alike.h"
+#include "gate/judge.h"
+#include "gate/megatron.h"
+
+/* Two cases, in the terms of the baseline's definitions. */
+struct pairing {
+    struct judge judge;
+    const json_t *baseline;
+    json_t *run;
+};
+
+struct gate gate_for(const struct side *side, const json_t *baseline, const char *platform,
+                     struct rule_texts texts) {
+    bool has_cases =
+        side->platforms ? !side->is_megatrons : json_object_size(json_at(baseline, "cases")) > 1;
+    return (struct gate){baseline, side->platforms ? platform : NULL, has_cases, texts, NULL};
+}
+
+const json_t *gate_case(const struct gate *gate, const char *name, struct error *err) {
+    json_t *cases = json_object_get(gate->baseline, "cases");
+    const json_t *found = gate->matches_by_name ? json_object_get(cases, name)
+                                                : json_object_iter_value(json_object_iter(cases));
+    if (!found)
+        error_set(err, ERROR_INPUT,
+                  "not comparable: the case %s is missing from the baseline, which has %s%s; "
+                  "record it, or pick with --case",
+                  name, json_object_iter_key(json_object_iter(cases)),
+                  json_object_size(cases) > 1 ? " and more" : "");
+    return found;
+}
+
+static bool check_definitions(enum definitions baseline, enum definitions run, struct error *err) {
+    if (baseline == run || (baseline == BY_MEGATRON && run == BY_LLMDYNO))
+        return true;
+    enum definitions foreign = baseline == BY_LLMDYNO ? run : baseline;
+    return fail(err,
+                "not comparable: the baseline's figures follow the definitions of %s and the run's "
+                "those of %s, which differ in their window and in what they time%s%s",
+                definitions_name(baseline), definitions_name(run),
+                baseline && run ? "" : "; convert ours with llmdyno report RUN --format ",
+                baseline && run ? "" : definitions_name(foreign));
+}
+
+static bool check_valid(const json_t *one_case, const char *which, struct error *err) {
+    return !json_at(one_case, "invalid") ||
+           fail_run(err, "the %s cannot be compared: %s", which,
+                    json_text_or(one_case, "invalid", "it is invalid"));
+}
+
+/* The caller releases `pairing->run`, whatever this returns. */
+static bool pair_up(struct pairing *pairing, const struct gate *gate, const json_t *figures,
+                    const char *name, bool planned, struct error *err) {
+    json_t *run = json_object_get(json_at(figures, "cases"), name), *other;
+    struct judge *judge = &pairing->judge;
+    *pairing = (struct pairing){.judge.definitions = figures_definitions(gate->baseline)};
+    struct rule_texts texts = rule_texts_or_saved(gate->texts, json_at(run, "plan"));
+    const char *key;
+    if (!rules_parse(&judge->rules, &texts, &key, err) ||
+        !check_definitions(judge->definitions, figures_definitions(figures), err) ||
+        !check_valid(run, "run", err) || !(pairing->baseline = gate_case(gate, name, err)) ||
+        !check_valid(pairing->baseline, "baseline", err))
+        return false;
+    json_object_foreach (json_object_get(gate->baseline, "cases"), key, other)
+        judge->comparisons += judge_count(judge, other);
+    pairing->run = judge->definitions == figures_definitions(figures) ? json_incref(run)
+                                                                      : megatron_view_of(run, err);
+    return pairing->run &&
+           alike_workloads(pairing->baseline, pairing->run, &judge->rules, planned, err) &&
+           judge_can_gate(judge, pairing->baseline, err);
+}
+
+static bool is_picked(const struct gate *gate, const char *name) {
+    for (struct span rest = span_of(gate->only_cases ? gate->only_cases : name), picked;
+         span_split(&rest, ",", &picked);)
+        if (span_is(picked, name) ||
+            (!strncmp(name, picked.at, picked.len) && name[picked.len] == ' '))
+            return true;
+    return !gate->only_cases;
+}
+
+static bool check_cases(const struct gate *gate, const json_t *names, struct error *err) {
+    const char *name;
+    json_t *unused;
+    json_object_foreach (json_object_get(gate->baseline, "cases"), name, unused) {
+        bool is_there = !gate->matches_by_name || !is_picked(gate, name);
+        for (size_t i = 0; i < json_array_size(names); i++)
+            is_there |= json_is_text(json_array_get(names, i), name);
+        if (!is_there)
+            return fail(err,
+                        "not comparable: the case %s is missing from the run; run it too, record "
+                        "a new baseline, or pick with --case",
+                        name);
+    }
+    return true;
+}
+
+bool gate_admits(const struct gate *gate, const json_t *figures, const json_t *names, bool planned,
+                 struct error *err) {
+    struct pairing pairing;
+    const char *name = json_object_iter_key(json_object_iter(json_object_get(figures, "cases")));
+    bool ok = pair_up(&pairing, gate, figures, name, planned, err) &&
+              (!names || check_cases(gate, names, err));
+    /* An open sweep takes its loads from the baseline. */
+    if (ok && json_object_size(json_at(pairing.run, "points")))
+        ok = alike_labels(pairing.baseline, pairing.run, &pairing.judge.rules,
+                          pairing.judge.definitions == BY_MEGATRON, err);
+    json_decref(pairing.run);
+    return ok;
+}
+
+static void compare_case(const struct gate *gate, const json_t *figures, const char *name,
+                         json_t *comparison) {
+    struct pairing pairing;
+    struct error err;
+    const char *shown = strcmp(name, UNNAMED_SIDE_CASE) ? name : NULL;
+    json_t *own = comparison_new();
+    bool ok = pair_up(&pairing, gate, figures, name, false, &err);
+    /* Megatron's script fails a missing batch as it does a slow one, and passes over an extra one.
+     */
+    bool is_megatrons = pairing.judge.definitions == BY_MEGATRON;
+    if (ok && is_megatrons)
+        comparison_add_note(own,
+                            "By Megatron's definitions and rule: the tolerance alone decides, and "
+                            "a large gain in throughput fails too.");
+    if (ok && pairing.judge.rules.allow_different)
+        comparison_add_note(own, "Allowed to differ: %s.", pairing.judge.rules.allow_different);
+    if (ok && json_is_text(json_at(pairing.run, "workload.hardware"), "simulated"))
+        comparison_add_note(own, "The figures are simulated.");
+    if (ok &&
+        (is_megatrons ||
+         alike_labels(pairing.baseline, pairing.run, &pairing.judge.rules, false, &err)) &&
+        judge_case(&pairing.judge, shown, pairing.baseline, pairing.run, own, &err))
+        comparison_merge(comparison, own);
+    else
+        comparison_add_error(comparison, shown, &err);
+    json_decref(own);
+    json_decref(pairing.run);
+}
+
+json_t *gate_compare(const struct gate *gate, const json_t *figures, bool whole) {
+    json_t *comparison = comparison_new(), *names = json_array(), *one_case;
+    json_object_set_new(comparison, "platform", text_to_json(gate->platform));
+    const char *name;
+    json_object_foreach (json_object_get(figures, "cases"), name, one_case) {
+        if (!is_picked(gate, name))
+            continue;
+        json_array_append_new(names, json_string(name));
+        whole &= !json_array_size(json_at(one_case, "plan.case"));
+        compare_case(gate, figures, name, comparison);
+    }
+    struct error err;
+    if ((!json_array_size(names) &&
+         !fail(&err, "the run has no case %s; check --case", gate->only_cases)) ||
+        (whole && !json_array_size(json_at(comparison, "errors")) &&
+         !check_cases(gate, names, &err)))
+        comparison_add_error(comparison, NULL, &err);
+    json_decref(names);
+    return comparison;
+}
+
+/* Those with an inconclusive figure and none that has failed already. */
+static json_t *doubtful_labels(const json_t *comparison) {
+    json_t *labels = json_object(), *row;
+    size_t index;
+    json_array_foreach (json_at(comparison, "rows"), index, row)
+        if (verdict_of(row) == VERDICT_INCONCLUSIVE)
+            json_object_set(labels, json_text_at(row, "point"), json_true());
+    json_array_foreach (json_at(comparison, "rows"), index, row)
+        if (verdict_of(row) > VERDICT_INCONCLUSIVE)
+            json_object_del(labels, json_text_at(row, "point"));
+    return labels;
+}
+
+/* A look after every single repeat would give luck as many chances to end the matter. */
+json_t *gate_settle(const struct gate *gate, const struct gate_runner *runner, size_t repeats,
+                    size_t most, struct error *err) {
+    for (size_t done = repeats;;) {
+        json_t *figures = runner->figures(runner->context);
+        json_t *comparison = gate_compare(gate, figures, false),
+               *labels = doubtful_labels(comparison);
+        json_decref(figures);
+        bool is_settled = !json_object_size(labels) || done >= most, ok = true;
+        for (size_t i = 0; ok && !is_settled && i < repeats && done < most; i++, done++)
+            ok = runner->repeat(runner->context, labels, err);
+        json_decref(labels);
+        if (is_settled)
+            return comparison;
+        json_decref(comparison);
+        if (!ok)
+            return NULL;
+    }
+}

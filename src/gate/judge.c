@@ -1,0 +1,183 @@
+#include "gate/judge.h"
+
+#include <math.h>
+
+#include "base/json.h"
+#include "gate/alike.h"
+#include "gate/change.h"
+#include "gate/side.h"
+
+static const double megatron_max_gain = 0.2;
+
+enum choice { NOT_WANTED, NOT_IN_BASELINE, TOO_FEW_SAMPLES, GATED };
+
+static enum choice choose(const struct judge *judge, const json_t *point, size_t index) {
+    const struct gate_metric *metric = &gate_metrics[index];
+    enum match match = judge->rules.picked[index];
+    bool is_there = json_object_get(point, metric->name);
+    if (match == MATCH_EXACT)
+        return is_there ? GATED : NOT_IN_BASELINE;
+    /* Embeddings have no output, so their throughput is that of their input. */
+    bool stands_in = !strcmp(metric->name, "input_tokens_per_s") &&
+                     !json_object_get(point, "output_tokens_per_s");
+    bool has_no_defaults = !strcmp(metric->group, "itl") || !strcmp(metric->group, "goodput");
+    if ((judge->rules.picks && !match) ||
+        !(metric->is_default || stands_in || (match && has_no_defaults)) ||
+        metric_is_megatrons(metric) != (judge->definitions == BY_MEGATRON))
+        return NOT_WANTED;
+    if (!is_there)
+        return NOT_IN_BASELINE;
+    const json_t *requests = json_object_get(point, POINT_REQUESTS);
+    return (requests ? change_mean_of(requests) : 0) < metric_fewest_samples(metric)
+               ? TOO_FEW_SAMPLES
+               : GATED;
+}
+
+size_t judge_count(const struct judge *judge, const json_t *baseline) {
+    size_t count = 0;
+    const char *label;
+    json_t *point;
+    json_object_foreach (json_object_get(baseline, "points"), label, point)
+        for (size_t i = 0; i < GATE_METRIC_COUNT; i++)
+            count += choose(judge, point, i) == GATED;
+    return count;
+}
+
+static bool gates_some_of(const struct judge *judge, const json_t *point, const char *group) {
+    for (size_t i = 0; i < GATE_METRIC_COUNT; i++)
+        if ((!group || !strcmp(gate_metrics[i].group, group)) && choose(judge, point, i) == GATED)
+            return true;
+    return false;
+}
+
+bool judge_can_gate(const struct judge *judge, const json_t *baseline, struct error *err) {
+    const char *label;
+    json_t *point;
+    json_object_foreach (json_object_get(baseline, "points"), label, point) {
+        for (size_t i = 0; i < GATE_METRIC_COUNT; i++) {
+            enum match match = judge->rules.picked[i];
+            const char *group = gate_metrics[i].group;
+            if (match == MATCH_EXACT ? choose(judge, point, i) != GATED
+                                     : match && !gates_some_of(judge, point, group))
+                return fail(
+                    err,
+                    "the gated metric %s is missing from the baseline at %.100s; record one "
+                    "that has it, or leave it out of --gate",
+                    match == MATCH_EXACT ? gate_metrics[i].name : group, label);
+        }
+        if (!gates_some_of(judge, point, NULL))
+            return fail(err, "the baseline has nothing to gate at %.100s; record it again", label);
+    }
+    return true;
+}
+
+static enum verdict verdict_on(const struct judge *judge, size_t index,
+                               const struct change *change) {
+    const struct gate_metric *metric = &gate_metrics[index];
+    int better = metric_rises_when_better(metric) ? 1 : -1;
+    double max_gain = judge->rules.max_gain, tolerance = judge->rules.tolerances[index];
+    bool is_megatrons = judge->definitions == BY_MEGATRON;
+    if (is_megatrons)
+        max_gain = better < 0 ? NAN : isnan(max_gain) ? megatron_max_gain : max_gain;
+    bool is_sure = is_megatrons || change_is_beyond_noise(change);
+    if (fabs(change->measured - change->baseline) <= metric->floor)
+        return VERDICT_PASS;
+    if (change_exceeds(change, -better, tolerance))
+        return is_sure ? VERDICT_REGRESSED : VERDICT_INCONCLUSIVE;
+    if (change_exceeds(change, better, max_gain))
+        return is_sure ? VERDICT_TOO_FAST : VERDICT_INCONCLUSIVE;
+    return is_sure && change_exceeds(change, better, tolerance) ? VERDICT_IMPROVED : VERDICT_PASS;
+}
+
+static json_t *row_of(const char *name, const char *label, const char *metric,
+                      const struct change *change, double tolerance) {
+    return OBJECT_OF(
+        {"case", text_to_json(name)}, {"point", text_to_json(label)},
+        {"metric", text_to_json(metric)}, {"baseline", number_to_json(change->baseline)},
+        {"measured", number_to_json(change->measured)}, {"change", number_to_json(change->share)},
+        {"interval", isnan(change->low) ? json_null()
+                                        : json_pack("[oo]", number_to_json(change->low),
+                                                    number_to_json(change->high))},
+        {"tolerance", number_to_json(tolerance)},
+        {"baseline_repeats", json_integer((json_int_t)change->baseline_repeats)},
+        {"repeats", json_integer((json_int_t)change->repeats)});
+}
+
+static void note_left_out(const struct judge *judge, const json_t *point, json_t *comparison) {
+    struct buf absent = {0};
+    const char *last_group = "";
+    for (size_t i = 0; i < GATE_METRIC_COUNT; i++) {
+        enum choice choice = choose(judge, point, i);
+        const struct gate_metric *metric = &gate_metrics[i];
+        bool lacks_group = !gates_some_of(judge, point, metric->group);
+        if (choice == TOO_FEW_SAMPLES)
+            comparison_add_note(comparison,
+                                "Left out: p99, at points with fewer than %d requests a repeat.",
+                                metric_fewest_samples(metric));
+        if (choice != NOT_IN_BASELINE || !strcmp(metric->group, last_group) ||
+            (!lacks_group && !strcmp(metric->group, "energy")))
+            continue;
+        buf_printf(&absent, "%s%s", absent.len ? ", " : "",
+                   lacks_group ? metric->group : metric->name);
+        last_group = lacks_group ? metric->group : "";
+    }
+    if (absent.len)
+        comparison_add_note(comparison, "Left out, since the baseline has no such figures: %s.",
+                            buf_text(&absent));
+    buf_fini(&absent);
+}
+
+static bool judge_point(const struct judge *judge, const char *name, const char *label,
+                        const json_t *before, const json_t *now, json_t *comparison,
+                        struct error *err) {
+    for (size_t i = 0; i < GATE_METRIC_COUNT; i++) {
+        const char *metric = gate_metrics[i].name;
+        if (choose(judge, before, i) != GATED)
+            continue;
+        if (!json_object_get(now, metric))
+            return fail(err,
+                        "not comparable: the gated metric %s is missing from the run at %.100s; "
+                        "measure it, or name the others with --gate",
+                        metric, label);
+        struct change change = change_of(json_object_get(before, metric),
+                                         json_object_get(now, metric), judge->comparisons);
+        enum verdict verdict = verdict_on(judge, i, &change);
+        comparison_add_row(
+            comparison, row_of(name, label, metric, &change, judge->rules.tolerances[i]), verdict);
+        if (verdict == VERDICT_IMPROVED || verdict == VERDICT_TOO_FAST)
+            comparison_add_note(
+                comparison,
+                "Some figures improved; record a new baseline, so that the gain is guarded.");
+        if (isnan(change.low) && judge->definitions != BY_MEGATRON)
+            comparison_add_note(
+                comparison,
+                "With one repeat a side the noise is unknown, so the tolerance alone decides.");
+    }
+    note_left_out(judge, before, comparison);
+    return true;
+}
+
+bool judge_case(const struct judge *judge, const char *name, const json_t *baseline,
+                const json_t *run, json_t *comparison, struct error *err) {
+    const char *label;
+    json_t *before;
+    size_t shared = 0;
+    json_object_foreach (json_object_get(baseline, "points"), label, before) {
+        const json_t *now = json_object_get(json_at(run, "points"), label);
+        shared += now != NULL;
+        if (!now && rules_allow(&judge->rules, "points"))
+            comparison_add_note(comparison, "Left out, since the run lacks it: %s.", label);
+        else if (!now)
+            comparison_add_row(
+                comparison,
+                row_of(name, label, NULL, &(struct change){NAN, NAN, 0, 0, NAN, NAN, NAN}, NAN),
+                VERDICT_MISSING);
+        else if (!alike_lengths(label, before, now, &judge->rules, err) ||
+                 !judge_point(judge, name, label, before, now, comparison, err))
+            return false;
+    }
+    json_object_foreach (json_object_get(run, "points"), label, before)
+        if (!json_object_get(json_at(baseline, "points"), label))
+            comparison_add_note(comparison, "Left out, since the baseline lacks it: %s.", label);
+    return shared || fail(err, "not comparable: the run and the baseline have no point in common");
+}

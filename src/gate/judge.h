@@ -1,0 +1,18 @@
+/* The verdict on each figure of two cases that are alike. */
+#pragma once
+
+#include "gate/comparison.h"
+#include "gate/rules.h"
+
+struct judge {
+    struct rules rules;
+    enum definitions definitions;
+    size_t comparisons; /* in the whole gate, since each is a chance of a false alarm */
+};
+
+/* How many figures of the baseline's case are gated. */
+size_t judge_count(const struct judge *judge, const json_t *baseline);
+/* Whether the baseline's case has what the rules pick, and anything at all to gate. */
+bool judge_can_gate(const struct judge *judge, const json_t *baseline, struct error *err);
+bool judge_case(const struct judge *judge, const char *name, const json_t *baseline,
+                const json_t *run, json_t *comparison, struct error *err);

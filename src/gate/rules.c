@@ -1,0 +1,108 @@
+#include "gate/rules.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "base/spelling.h"
+
+static const double default_tolerance = 0.1;
+
+static bool check_selector(struct span selector, struct error *err) {
+    const char *names[2 * GATE_METRIC_COUNT];
+    for (size_t i = 0; i < GATE_METRIC_COUNT; i++) {
+        if (metric_match(&gate_metrics[i], selector))
+            return true;
+        names[i] = gate_metrics[i].group;
+        names[GATE_METRIC_COUNT + i] = gate_metrics[i].name;
+    }
+    const char *nearest = spelling_nearest(selector, names, COUNT_OF(names));
+    if (nearest)
+        return fail(err, "unknown metric '%.*s'; did you mean %s?", (int)selector.len, selector.at,
+                    nearest);
+    return fail(
+        err,
+        "unknown metric '%.*s'; give throughput, goodput, e2e, ttft, tpot, itl or energy, or "
+        "one figure, such as ttft_ms.p99",
+        (int)selector.len, selector.at);
+}
+
+/* A bare 10 could be 10% or ten times. */
+static bool read_share(struct span text, double *share, struct error *err) {
+    char digits[32], *end;
+    text = span_trim(text);
+    snprintf(digits, sizeof digits, "%.*s", (int)text.len, text.at);
+    *share = strtod(digits, &end);
+    bool is_percent = span_is(span_trim(span_of(end)), "%");
+    *share /= is_percent ? 100 : 1;
+    return (end > digits && *share >= 0 && (is_percent ? *share <= 100 : !*end && *share < 1)) ||
+           fail(err, "'%s' is no share; write it like 10%% or 0.1", digits);
+}
+
+static bool pick(struct rules *rules, const char *text, struct error *err) {
+    for (struct span rest = span_of(text), selector; span_split(&rest, ",", &selector);) {
+        if (!check_selector(selector = span_trim(selector), err))
+            return false;
+        for (size_t i = 0; i < GATE_METRIC_COUNT; i++) {
+            enum match match = metric_match(&gate_metrics[i], selector);
+            rules->picked[i] = match > rules->picked[i] ? match : rules->picked[i];
+        }
+    }
+    return true;
+}
+
+/* One figure's tolerance wins over its group's, and that over the general one. */
+static bool set_tolerances(struct rules *rules, const char *text, struct error *err) {
+    enum match set_by[GATE_METRIC_COUNT] = {0};
+    for (struct span rest = span_of(text), value, selector; span_split(&rest, ",", &value);) {
+        span_split(&value, "=:", &selector);
+        selector = span_trim(selector);
+        bool is_general = !value.at || span_is_like(selector, "default");
+        double share;
+        if ((!is_general && !check_selector(selector, err)) ||
+            !read_share(value.at ? value : selector, &share, err))
+            return false;
+        for (size_t i = 0; i < GATE_METRIC_COUNT; i++) {
+            enum match match = metric_match(&gate_metrics[i], selector);
+            if ((match || is_general) && match >= set_by[i]) {
+                rules->tolerances[i] = share;
+                set_by[i] = match;
+            }
+        }
+    }
+    return true;
+}
+
+bool rules_parse(struct rules *rules, const struct rule_texts *texts, const char **faulty,
+                 struct error *err) {
+    *rules = (struct rules){
+        .picks = texts->gate, .max_gain = NAN, .allow_different = texts->allow_different};
+    for (size_t i = 0; i < GATE_METRIC_COUNT; i++)
+        rules->tolerances[i] = default_tolerance;
+    *faulty = texts->gate && !pick(rules, texts->gate, err)                       ? "gate"
+              : texts->tolerance && !set_tolerances(rules, texts->tolerance, err) ? "tolerance"
+              : texts->max_gain && !read_share(span_of(texts->max_gain), &rules->max_gain, err)
+                  ? "max-gain"
+                  : NULL;
+    return !*faulty;
+}
+
+static const char *or_saved(const char *text, const json_t *plan, const char *option) {
+    return text ? text : json_text_at(plan, option);
+}
+
+struct rule_texts rule_texts_or_saved(struct rule_texts texts, const json_t *plan) {
+    return (struct rule_texts){or_saved(texts.gate, plan, "gate"),
+                               or_saved(texts.tolerance, plan, "tolerance"),
+                               or_saved(texts.max_gain, plan, "max-gain"),
+                               or_saved(texts.allow_different, plan, "allow-different")};
+}
+
+bool rules_allow(const struct rules *rules, const char *field) {
+    for (struct span rest = span_of(rules->allow_different ? rules->allow_different : ""), name;
+         span_split(&rest, ",", &name);)
+        if (span_is(span_trim(name), field))
+            return true;
+    return false;
+}

@@ -1,0 +1,27 @@
+/* Which figures are gated, and how tightly. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "gate/metrics.h"
+
+/* As the options of these names give them. Any may be NULL. */
+struct rule_texts {
+    const char *gate, *tolerance, *max_gain, *allow_different;
+};
+
+struct rules {
+    bool picks; /* otherwise the defaults are gated */
+    enum match picked[GATE_METRIC_COUNT];
+    double tolerances[GATE_METRIC_COUNT];
+    double max_gain; /* NaN if not given */
+    const char *allow_different;
+};
+
+/* On failure, `faulty` is the option at fault. */
+bool rules_parse(struct rules *rules, const struct rule_texts *texts, const char **faulty,
+                 struct error *err);
+/* Fills what `texts` lacks from the "plan" of a result. */
+struct rule_texts rule_texts_or_saved(struct rule_texts texts, const json_t *plan);
+bool rules_allow(const struct rules *rules, const char *field);

@@ -1,0 +1,202 @@
+#include "gate/side.h"
+
+#include <math.h>
+#include <stdarg.h>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "gate/baseline.h"
+#include "gate/megatron.h"
+#include "gate/vllm.h"
+#include "logs/run_results.h"
+
+json_t *figures_new(enum definitions definitions) {
+    return OBJECT_OF({"definitions", json_string(definitions_name(definitions))},
+                     {"cases", json_object()});
+}
+
+enum definitions figures_definitions(const json_t *figures) {
+    enum definitions definitions = BY_VLLM;
+    while (definitions &&
+           strcmp(json_text_at(figures, "definitions"), definitions_name(definitions)) != 0)
+        definitions--;
+    return definitions;
+}
+
+const char *figures_platform(const json_t *figures) {
+    const char *name;
+    json_t *one_case;
+    json_object_foreach (json_object_get(figures, "cases"), name, one_case)
+        if (json_text_at(one_case, "platform"))
+            return json_text_at(one_case, "platform");
+    return NULL;
+}
+
+json_t *figures_add_case(json_t *figures, const char *name, json_t *workload) {
+    json_t *one_case = OBJECT_OF({"workload", workload}, {"points", json_object()});
+    json_object_set_new(json_object_get(figures, "cases"), name, one_case);
+    return one_case;
+}
+
+void case_add_value(json_t *one_case, const char *label, const char *figure, double value) {
+    json_t *points = json_object_get(one_case, "points");
+    if (!json_object_get(points, label))
+        json_object_set_new(points, label, json_object());
+    json_t *point = json_object_get(points, label);
+    if (!isfinite(value))
+        return;
+    if (!json_object_get(point, figure))
+        json_object_set_new(point, figure, json_array());
+    json_array_append_new(json_object_get(point, figure), json_real(value));
+}
+
+void case_set_invalid(json_t *one_case, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    if (!json_object_get(one_case, "invalid"))
+        json_object_set_new(one_case, "invalid", json_vsprintf(format, args));
+    va_end(args);
+}
+
+size_t case_repeats(const json_t *one_case) {
+    size_t fewest = SIZE_MAX;
+    const char *label, *figure;
+    json_t *point, *values;
+    json_object_foreach (json_object_get(one_case, "points"), label, point) {
+        size_t most = 0;
+        json_object_foreach (point, figure, values)
+            most = json_array_size(values) > most ? json_array_size(values) : most;
+        fewest = most < fewest ? most : fewest;
+    }
+    return fewest == SIZE_MAX ? 0 : fewest;
+}
+
+static void add_point(json_t *one_case, const json_t *point) {
+    const char *label = json_text_at(point, "label");
+    size_t index;
+    json_t *finding;
+    json_array_foreach (json_object_get(point, "findings"), index, finding)
+        if (json_is_text(json_at(finding, "level"), "invalid"))
+            case_set_invalid(one_case, "%s is invalid (%s)", label,
+                             json_text_or(finding, "check", "?"));
+    case_add_value(one_case, label, POINT_REQUESTS, json_number_at(point, "requests.ok"));
+    case_add_value(one_case, label, POINT_INPUT, json_number_at(point, "input_tokens.mean"));
+    case_add_value(one_case, label, POINT_OUTPUT, json_number_at(point, "output_tokens.mean"));
+    for (const struct gate_metric *metric = gate_metrics; metric < gate_metrics + GATE_METRIC_COUNT;
+         metric++)
+        case_add_value(
+            one_case, label, metric->name,
+            json_number_at(point, metric->result_path ? metric->result_path : metric->name));
+    if (json_number_at(point, "requests.estimated") > 0)
+        json_object_set_new(json_object_get(one_case, "workload"), "token_counts",
+                            json_string("estimated"));
+}
+
+void figures_add_result(json_t *figures, const json_t *result) {
+    json_t *workload = json_deep_copy(json_at(result, "workload"));
+    json_t *one_case = figures_add_case(figures, json_text_or(result, "case", UNNAMED_SIDE_CASE),
+                                        workload ? workload : json_object());
+    const char *version = json_text_at(result, "server.version");
+    json_object_update_new(
+        one_case,
+        OBJECT_OF(
+            {"server", json_sprintf("%s%s%s", json_text_or(result, "server.engine", "unknown"),
+                                    version ? " " : "", version ? version : "")},
+            {"plan", json_incref(json_object_get(result, "plan"))},
+            {"platform", json_incref(json_object_get(result, "platform"))}));
+    size_t index;
+    json_t *point;
+    json_array_foreach (json_object_get(result, "points"), index, point)
+        add_point(one_case, point);
+    if (!json_is_text(json_at(result, "status"), "complete"))
+        case_set_invalid(one_case, "it did not finish (%s)",
+                         json_text_or(result, "error", json_text_or(result, "status", "?")));
+}
+
+static bool take_results(struct side *side, const json_t *results, struct error *err) {
+    side->figures = figures_new(BY_LLMDYNO);
+    size_t index;
+    json_t *result, *name;
+    json_array_foreach (results, index, result) {
+        if (json_at(result, "phases") || json_at(result, "max_load") ||
+            !json_at(result, "workload"))
+            return fail(err,
+                        "%s chose its own points, as phases, monitor and --find-max do, so it "
+                        "cannot be gated; use llmdyno run with a fixed load",
+                        side->path);
+        figures_add_result(side->figures, result);
+    }
+    /* A case that was refused before it measured anything leaves no folder. */
+    bool is_whole_set = run_results_are_nested(side->path);
+    result = json_array_get(results, 0);
+    if (!is_whole_set && json_array_size(json_at(result, "cases")) > 1)
+        json_object_set(
+            json_object_iter_value(json_object_iter(json_object_get(side->figures, "cases"))),
+            "is_a_part", json_true());
+    json_array_foreach (is_whole_set ? json_at(result, "cases") : NULL, index, name)
+        if (json_is_string(name) &&
+            !json_object_get(json_at(side->figures, "cases"), json_string_value(name)))
+            case_set_invalid(
+                figures_add_case(side->figures, json_string_value(name), json_object()),
+                "it has no result");
+    return true;
+}
+
+static bool take_file(struct side *side, const struct json_file *file, struct error *err) {
+    const json_t *root = json_array_get(file->documents, 0);
+    if (vllm_result_is(root))
+        return vllm_results_take(side, file, err);
+    if (json_array_size(file->documents) > 1)
+        return fail_in(file, json_array_get(file->documents, 1), err,
+                       "a second JSON value begins; remove it, or restore the file");
+    if (json_at(root, "points"))
+        return run_result_check(file, err) && take_results(side, file->documents, err);
+    if (json_at(root, "platforms") || json_at(root, "format"))
+        return baseline_take(side, file, err);
+    if (megatron_file_is(root))
+        return megatron_file_take(side, file, err);
+    return fail_in(file, root, err,
+                   "this is no baseline or result of llmdyno, Megatron, vLLM or InferenceX");
+}
+
+bool side_read(struct side *side, const char *path, struct error *err) {
+    *side = (struct side){.path = path};
+    if (files_is_folder(path)) {
+        json_t *results = run_results_read(path, err);
+        bool ok = results && take_results(side, results, err);
+        json_decref(results);
+        return ok;
+    }
+    struct json_file file;
+    bool ok = json_file_read(&file, path, err) && take_file(side, &file, err);
+    json_file_fini(&file);
+    return ok;
+}
+
+const json_t *side_pick(const struct side *side, const char *platform, struct error *err) {
+    if (!side->platforms)
+        return side->figures;
+    struct buf names = {0};
+    const char *name;
+    json_t *figures, *found = NULL;
+    json_object_foreach (side->platforms, name, figures) {
+        buf_printf(&names, "%s%.100s", names.len ? ", " : "", name);
+        if (platform ? !strcmp(name, platform) : json_object_size(side->platforms) == 1)
+            found = figures;
+    }
+    if (!found && platform)
+        error_set(err, ERROR_INPUT,
+                  "%s has no platform %s, only %s; record one with llmdyno baseline, or pick with "
+                  "--platform",
+                  side->path, platform, names.len ? buf_text(&names) : "none");
+    else if (!found)
+        error_set(err, ERROR_INPUT, "%s has the platforms %s; pick one with --platform", side->path,
+                  buf_text(&names));
+    buf_fini(&names);
+    return found;
+}
+
+void side_fini(struct side *side) {
+    json_decref(side->platforms);
+    json_decref(side->figures);
+}

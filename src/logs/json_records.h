@@ -1,0 +1,22 @@
+/* The records of a JSON list or of JSON lines, one at a time, however large the file. gzip too. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json_scan.h"
+
+enum { JSON_RECORD_MAX_BYTES = 64 << 20 };
+
+struct json_records_reader {
+    /* Walks one record and notes what it needs. It may be cut short, and then comes again. */
+    void (*scan)(void *context, struct json_scan *scan);
+    /* Follows once the record was whole. The spans that `scan` noted are still good. */
+    bool (*keep)(void *context, struct error *err);
+    void *context;
+    const bool *has_enough; /* optional: stops the reading */
+};
+
+bool json_records_read(const char *path, const struct json_records_reader *reader,
+                       struct error *err);
+
+/* Whether a file that starts so holds such records. */
+bool text_starts_json_records(struct span start);

@@ -1,0 +1,74 @@
+/* The part of a plan that shapes its figures, in one spelling however it was written. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "plan/plan.h"
+
+static json_t *lengths_to_json(const struct lengths_list *pairs, bool of_input) {
+    struct buf text = {0};
+    for (size_t i = 0; i < pairs->count; i++) {
+        struct range range = of_input ? pairs->items[i].input : pairs->items[i].output;
+        if (range.max)
+            buf_printf(&text, range.max > range.min ? "%s%d-%d" : "%s%d", i ? "," : "", range.min,
+                       range.max);
+    }
+    json_t *json = text.len ? json_string(buf_text(&text)) : NULL;
+    buf_fini(&text);
+    return json;
+}
+
+static json_t *time_to_json(int64_t duration_ns) {
+    return duration_ns ? json_sprintf("%.10gs", ns_to_s(duration_ns)) : NULL;
+}
+
+static json_t *amount_to_json(struct amount amount) {
+    if (!amount.given || amount.duration_ns)
+        return time_to_json(amount.duration_ns);
+    return json_sprintf("%" PRId64 "%s", amount.count,
+                        amount.per_stream && amount.count ? "x" : "");
+}
+
+static json_t *count_to_json(int64_t count) { return count ? json_integer(count) : NULL; }
+
+static json_t *arrivals_to_json(const struct plan *plan) {
+    if (plan->load_kind != PLAN_RATE)
+        return NULL;
+    return isinf(plan->arrival_shape) ? json_string("constant")
+           : plan->arrival_shape == 1 ? json_string("poisson")
+                                      : json_sprintf("gamma:%.10g", plan->arrival_shape);
+}
+
+static json_t *prompts_to_json(const struct plan *plan) {
+    if (plan->repeat_word)
+        return json_sprintf("%s, repeated", plan->repeat_word);
+    return json_string(!plan->dataset  ? "synthetic"
+                       : plan->no_salt ? "data set"
+                                       : "data set, salted");
+}
+
+json_t *plan_fingerprint(const struct plan *plan) {
+    static const char *const loads[] = {"concurrency", "batch", "rate", "trace"};
+    struct amount length = plan->rounds        ? (struct amount){true, true, plan->rounds, 0}
+                           : plan->duration_ns ? (struct amount){.duration_ns = plan->duration_ns}
+                                               : plan->requests;
+    struct amount warmup = plan->warmup;
+    warmup.per_stream |= plan->load_kind == PLAN_BATCH;
+    /* What does not apply is left out, so that a new option leaves old fingerprints as they are. */
+    return OBJECT_OF(
+        {"load", json_string(loads[plan->load_kind])}, {"arrivals", arrivals_to_json(plan)},
+        {"max_concurrency", count_to_json(plan->max_concurrency)},
+        {"stream", json_boolean(!plan->no_stream)}, {"prompts", prompts_to_json(plan)},
+        {"input_tokens", lengths_to_json(&plan->lengths, true)},
+        {"output_tokens", lengths_to_json(&plan->lengths, false)},
+        {"shuffle", plan->shuffle ? json_true() : NULL},
+        {"shared_prefix", count_to_json(plan->shared_prefix_tokens)},
+        {"prefix_groups", count_to_json(plan->shared_prefix_tokens ? plan->prefix_groups : 0)},
+        {"turns", count_to_json(plan->turns > 1 ? plan->turns : 0)},
+        {"think_time", time_to_json(plan->think_ns)},
+        {"inputs", count_to_json(plan->inputs > 1 ? plan->inputs : 0)},
+        {"window", json_string(plan->window)}, {"warmup", amount_to_json(warmup)},
+        {"warmup_batch", count_to_json(plan->warmup_batch > 1 ? plan->warmup_batch : 0)},
+        {"length", amount_to_json(length)}, {"seed", json_integer(plan->seed)});
+}

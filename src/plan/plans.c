@@ -1,0 +1,238 @@
+#include "plan/plans.h"
+
+#include "base/json.h"
+#include "base/secrets.h"
+#include "plan/combinations.h"
+#include "plan/variables.h"
+
+enum { MAX_PLANS = 1000, MAX_VARIED = 16 };
+
+/* One case, on its way to becoming a plan for each combination of the varied values. */
+struct expansion {
+    struct plans *plans;
+    const struct option_table *table;
+    const struct plan_case *source;
+    struct settings settings;
+    const struct setting *varied[MAX_VARIED];
+    struct span values[MAX_VARIED]; /* the current one of each */
+    size_t varied_count;
+    struct error *err;
+};
+
+static bool is_named(const struct setting *setting, const char *name) {
+    return !strcmp(setting->option->name, name);
+}
+
+static bool fill_setting(struct variables *variables, struct setting *setting, struct error *err) {
+    /* The shell that runs a stop command fills in its variables itself, as text. */
+    if (is_named(setting, "stop-command"))
+        return true;
+    variables->only_varied = !setting->file;
+    char *text = setting->mapping ? variables_fill_json(variables, setting->mapping, err)
+                                  : variables_fill(variables, setting->text, err);
+    if (!text) {
+        setting->text = NULL;
+        return setting_blame(setting, err);
+    }
+    secrets_find_in_words((char *[]){text, NULL});
+    const char *slash = setting->file ? strrchr(setting->file, '/') : NULL;
+    if (slash && setting->option->parse == parse_path && *text && *text != '/')
+        text =
+            text_store_keep(variables->texts, format_text("%.*s/%s", (int)(slash - setting->file),
+                                                          setting->file, text));
+    setting->text = text;
+    return true;
+}
+
+static bool fill_command(const struct expansion *expansion, struct variables *variables,
+                         struct plan *plan) {
+    const struct plans *plans = expansion->plans;
+    const struct yaml_node *written = expansion->source->command;
+    struct text_list words = {0};
+    bool ok = true;
+    variables->only_varied = plans->arguments.rest;
+    for (char *const *word = plans->arguments.rest; word && *word; word++)
+        APPEND(words.items, words.count) = variables_fill(variables, *word, expansion->err);
+    if (!plans->arguments.rest) {
+        if (!written || yaml_is_null(written))
+            return true;
+        ok = variables_fill_command(variables, written, &words, expansion->err) ||
+             fail_within(expansion->err, "%s, line %d: command", plans->file.path,
+                         written->key->line);
+    }
+    APPEND(words.items, words.count) = NULL;
+    plan->command = words.items;
+    if (ok)
+        secrets_find_in_words(plan->command);
+    return ok;
+}
+
+/* The server's environment comes first, so that everything else can use it. */
+static bool fill_all(const struct expansion *expansion, struct variables *variables,
+                     struct plan *plan) {
+    struct text_list environment = {0};
+    bool ok = true;
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; ok && i < plan->settings.count; i++) {
+            struct setting *setting = &plan->settings.items[i];
+            if (is_named(setting, "env") != (pass == 0))
+                continue;
+            ok = fill_setting(variables, setting, expansion->err);
+            if (ok && !pass)
+                APPEND(environment.items, environment.count) = (char *)setting->text;
+        }
+        variables->environment = environment;
+    }
+    ok = ok && fill_command(expansion, variables, plan);
+    free(environment.items);
+    for (size_t i = 0; ok && i < expansion->varied_count; i++) {
+        const char *name = expansion->varied[i]->text;
+        if (!(variables->varied_used >> i & 1))
+            ok = fail(expansion->err,
+                      "nothing uses ${%.*s}, so every value would measure the same; "
+                      "use it in the command (in single quotes, from a shell) or under env",
+                      (int)variable_name_length(name), name) ||
+                 setting_blame(expansion->varied[i], expansion->err);
+    }
+    return ok;
+}
+
+static bool add_plan(struct expansion *expansion) {
+    struct plans *plans = expansion->plans;
+    if (plans->count == MAX_PLANS)
+        return fail(expansion->err, "the cases and --vary come to over %d runs; ask for fewer",
+                    MAX_PLANS);
+    struct plan *plan = &APPEND(plans->items, plans->count);
+    *plan =
+        (struct plan){.table = expansion->table,
+                      .settings = settings_overlaid(&expansion->settings, &(struct settings){0}),
+                      .operands = plans->arguments.operands,
+                      .all_names = plans->names};
+    struct buf name = {0};
+    buf_add_text(&name, expansion->source->name ? expansion->source->name : "");
+    for (size_t i = 0; i < expansion->varied_count; i++) {
+        const char *text = expansion->varied[i]->text;
+        struct span value = expansion->values[i];
+        char *entry = format_text("%.*s=%.*s", (int)variable_name_length(text), text,
+                                  (int)value.len, value.at);
+        APPEND(plan->varied.items, plan->varied.count) = text_store_keep(&plan->texts, entry);
+        secrets_find_in_words((char *[]){entry, NULL});
+        buf_printf(&name, "%s%s", name.len ? " " : "", entry);
+    }
+    text_store_keep(&plan->texts, buf_text(&name));
+    plan->name = name.len ? name.at : NULL;
+    for (size_t i = 0; i + 1 < plans->count; i++)
+        if (plan->name && !strcmp(plans->items[i].name, plan->name))
+            return fail(expansion->err,
+                        "--vary has a value twice; to measure it again, use --repeats");
+    json_array_append_new(plans->names, text_to_json(plan->name ? plan->name : UNNAMED_CASE));
+    struct variables variables = {plan->varied, .texts = &plan->texts};
+    return fill_all(expansion, &variables, plan) && plan_complete(plan, expansion->err);
+}
+
+static bool expand(struct expansion *expansion, size_t depth) {
+    if (depth == expansion->varied_count)
+        return add_plan(expansion);
+    struct setting varied = *expansion->varied[depth];
+    struct variables variables = {.texts = &expansion->plans->file.texts};
+    if (!fill_setting(&variables, &varied, expansion->err))
+        return false;
+    size_t length = variable_name_length(varied.text);
+    if (!length || varied.text[length] != '=' || !varied.text[length + 1])
+        return fail(expansion->err, "give a name and its values, such as NP=4,8,16") ||
+               setting_blame(&varied, expansion->err);
+    for (struct span rest = span_of(varied.text + length + 1), value;
+         span_split(&rest, ",", &value);) {
+        expansion->values[depth] = span_trim(value);
+        if (!expand(expansion, depth + 1))
+            return false;
+    }
+    return true;
+}
+
+static bool add_case(struct plans *plans, const struct option_table *table,
+                     const struct plan_case *source, struct error *err) {
+    struct expansion expansion = {plans, table, source,
+                                  settings_overlaid(&source->settings, &plans->arguments.settings),
+                                  .err = err};
+    bool ok = true;
+    for (size_t i = 0; ok && i < expansion.settings.count; i++) {
+        if (!is_named(&expansion.settings.items[i], "vary"))
+            continue;
+        if ((ok = expansion.varied_count < MAX_VARIED ||
+                  fail(err, "--vary takes %d names at most", MAX_VARIED)))
+            expansion.varied[expansion.varied_count++] = &expansion.settings.items[i];
+    }
+    ok = ok && expand(&expansion, 0);
+    free(expansion.settings.items);
+    return ok || (source->name && fail_within(err, "case %s", source->name));
+}
+
+static bool add_named_case(struct plans *plans, struct span name, struct error *err) {
+    const struct plan_file *file = &plans->file;
+    struct buf names = {0};
+    for (size_t i = 0; i < file->case_count && file->cases[i].name; i++) {
+        if (span_is(name, file->cases[i].name)) {
+            buf_fini(&names);
+            return add_case(plans, file->table, &file->cases[i], err);
+        }
+        buf_printf(&names, "%s%s", i ? ", " : "", file->cases[i].name);
+    }
+    error_set(err, ERROR_INPUT, "%s has no case %.*s; %s%s", file->path, (int)name.len, name.at,
+              names.len ? "its cases are " : "leave out --case", buf_text(&names));
+    buf_fini(&names);
+    return false;
+}
+
+static bool add_file(struct plans *plans, const struct option_table *table, struct error *err) {
+    struct plan_file *file = &plans->file;
+    const struct settings *flags = &plans->arguments.settings;
+    if (!plan_file_read(file, plans->arguments.operands.items[0], table, err))
+        return false;
+    if (file->dataset_wanted && !settings_find(flags, "dataset"))
+        return fail(
+            err,
+            "%s has DATASET: %.60s; give its prompts with --dataset FILE (Megatron-LM keeps "
+            "them in tests/performance_tests/client/data)",
+            file->path, file->dataset_wanted);
+    bool ok = true, picks = settings_find(flags, "case");
+    for (size_t i = 0; ok && !picks && i < file->case_count; i++)
+        ok = add_case(plans, table, &file->cases[i], err);
+    for (size_t i = 0; i < flags->count; i++)
+        for (struct span rest = span_of(flags->items[i].text), name;
+             ok && is_named(&flags->items[i], "case") && span_split(&rest, ",", &name);)
+            ok = add_named_case(plans, span_trim(name), err);
+    return ok;
+}
+
+static bool note_own_baselines(struct plans *plans) {
+    for (struct plan *plan = plans->items; plan < plans->items + plans->count; plan++)
+        for (const struct plan *other = plans->items;
+             plan->baseline && other < plans->items + plans->count; other++)
+            plan->has_own_baseline |=
+                !other->baseline || strcmp(other->baseline, plan->baseline) != 0;
+    return true;
+}
+
+bool plans_read(struct plans *plans, const struct option_table *table, char *const *words,
+                struct error *err) {
+    *plans = (struct plans){.names = json_array()};
+    if (!options_scan(table, words, &plans->arguments, err))
+        return false;
+    if (plans->arguments.wants_help)
+        return true;
+    if (table == &run_options && plans->arguments.operands.count)
+        return add_file(plans, table, err) && note_own_baselines(plans);
+    if (table == &run_options && settings_find(&plans->arguments.settings, "case"))
+        return fail(err, "--case picks from a plan file; name one, as in llmdyno run plan.yaml");
+    return add_case(plans, table, &(struct plan_case){0}, err);
+}
+
+void plans_fini(struct plans *plans) {
+    for (size_t i = 0; i < plans->count; i++)
+        plan_fini(&plans->items[i]);
+    free(plans->items);
+    json_decref(plans->names);
+    plan_file_fini(&plans->file);
+    arguments_fini(&plans->arguments);
+}

@@ -1,0 +1,73 @@
+#include "report/overview.h"
+
+#include "base/json.h"
+
+static const struct {
+    const char *heading, *path;
+} columns[] = {
+    {"output tok/s", "output_tokens_per_s"},
+    {"TTFT p50", "ttft_ms.p50"},
+    {"TPOT p50", "tpot_ms.p50"},
+    {"E2E p99", "e2e_ms.p99"},
+    {"good req/s", "slo.good_requests_per_s"},
+    {"J/token", "energy.joules_per_output_token"},
+};
+
+/* Over the repeats of a point; NaN if one lacks the figure. */
+static double mean_of(const json_t *points, const json_t *label, const char *path) {
+    double sum = 0, count = 0;
+    for (size_t i = 0; i < json_array_size(points); i++) {
+        if (json_equal(json_at(json_array_get(points, i), "label"), label)) {
+            sum += json_number_at(json_array_get(points, i), path);
+            count++;
+        }
+    }
+    return sum / count;
+}
+
+static const char *mark_of(const json_t *points, const json_t *label) {
+    const char *mark = "";
+    for (size_t i = 0; i < json_array_size(points); i++) {
+        const json_t *point = json_array_get(points, i), *findings = json_at(point, "findings");
+        for (size_t j = 0;
+             json_equal(json_at(point, "label"), label) && j < json_array_size(findings); j++)
+            mark = json_is_text(json_at(json_array_get(findings, j), "level"), "invalid") ? " !"
+                   : *mark                                                                ? mark
+                                                                                          : " *";
+    }
+    return mark;
+}
+
+static void add_rows(struct table *table, const json_t *result) {
+    const json_t *points = json_at(result, "points");
+    for (size_t i = 0; i < json_array_size(points); i++) {
+        const json_t *point = json_array_get(points, i), *label = json_at(point, "label");
+        if (json_at(result, "max_load") ? json_number_at(result, "max_load.point") != (double)i
+                                        : json_number_at(point, "repeat") != 1)
+            continue;
+        table_cell(table, "%s", json_text_or(result, "case", "-"));
+        table_cell(table, "%s%s", json_string_value(label), mark_of(points, label));
+        for (size_t column = 0; column < COUNT_OF(columns); column++)
+            table_figure(table, mean_of(points, label, columns[column].path));
+        table_end_row(table);
+    }
+}
+
+void overview_write(const json_t *results, enum text_style style, struct buf *out) {
+    struct table table = {.style = style, .drops_unknown_columns = true};
+    table_cell(&table, "run");
+    table_cell(&table, "point");
+    for (size_t column = 0; column < COUNT_OF(columns); column++)
+        table_cell(&table, "%s", columns[column].heading);
+    table_end_headings(&table);
+    bool simulated = false;
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        add_rows(&table, json_array_get(results, i));
+        simulated |= json_is_true(json_at(json_array_get(results, i), "simulated"));
+    }
+    char *title = format_text("%sSide by side: means of the repeats, and of a search its highest "
+                              "load. Latencies are in ms.",
+                              simulated ? "SIMULATED: " : "");
+    table_write_titled(&table, title, out);
+    free(title);
+}

@@ -1,0 +1,164 @@
+#include "run/run_workload.h"
+
+#include <inttypes.h>
+
+#include "base/json.h"
+#include "report/console.h"
+#include "report/workload_text.h"
+
+enum { CALIBRATION_TOKENS = 256 };
+
+static bool read_dataset(struct run *run, struct error *err) {
+    const struct plan *plan = run->plan;
+    json_t *replaced = json_pack("{s:n,s:n}", "stream", "stream_options");
+    json_object_update(replaced, plan->extra_body);
+    if (plan->model)
+        json_object_set(replaced, "model", json_null());
+    if (plan->lengths.items->output.max)
+        json_object_update_new(replaced,
+                               json_pack("{s:n,s:n}", "max_tokens", "max_completion_tokens"));
+    struct dataset_settings settings = {
+        (size_t)plan->dataset_mib << 20, (int)plan->turns,
+        plan->lengths.items->input.max || plan->turns > 1 || plan->inputs > 1, replaced};
+    struct dataset *dataset = &run->workload.dataset;
+    bool ok = dataset_read(dataset, plan->dataset, &settings, err);
+    json_decref(replaced);
+    if (ok && plan->shuffle)
+        dataset_shuffle(dataset, (uint64_t)plan->seed);
+    if (ok && dataset->api &&
+        (plan->api ? strcmp(plan->api, dataset->api) != 0 : !strcmp(dataset->api, "embeddings")))
+        return fail(err, "%s holds requests for the %s API; use --api %s", plan->dataset,
+                    dataset->api, dataset->api);
+    return ok;
+}
+
+bool run_workload_open(struct run *run, struct error *err) {
+    const struct plan *plan = run->plan;
+    struct workload *workload = &run->workload;
+    workload->settings = (struct workload_settings){plan->repeat_word,
+                                                    !plan->no_salt,
+                                                    (int32_t)plan->shared_prefix_tokens,
+                                                    (int32_t)max_i64(plan->prefix_groups, 1),
+                                                    (int32_t)max_i64(plan->turns, 1),
+                                                    (int32_t)max_i64(plan->inputs, 1),
+                                                    plan->think_ns,
+                                                    api_named(plan->api) == &apis[API_EMBEDDINGS]};
+    prompts_init(&workload->prompts, plan->salt);
+    if (plan->trace)
+        return trace_read(&workload->trace, plan->trace,
+                          &(struct trace_settings){plan->trace_from_ns, plan->trace_to_ns,
+                                                   (int32_t)plan->block_tokens},
+                          err);
+    return !plan->dataset || read_dataset(run, err);
+}
+
+static bool prepare_trace(struct run *run, struct error *err) {
+    struct workload *workload = &run->workload;
+    int32_t longest =
+        trace_fit(&workload->trace, workload->context_tokens, run->plan->lengths.items->output.max);
+    if (!longest)
+        return fail(err,
+                    "no row of the trace fits the server's context limit of %d; raise it, or lower "
+                    "--output-tokens",
+                    workload->context_tokens);
+    return run_prepare(run, (struct range){MAX_LENGTH_TOKENS, longest}, err) ||
+           (err->kind == ERROR_INPUT && !workload->context_tokens &&
+            fail_within(
+                err,
+                "give the server's limit as --context-tokens, and longer rows will be left out"));
+}
+
+static bool prepare_prompts(struct run *run, struct error *err) {
+    const struct plan *plan = run->plan;
+    const struct lengths_list *pairs = &plan->lengths;
+    struct workload *workload = &run->workload;
+    struct range input = pairs->items[0].input;
+    for (const struct lengths *pair = pairs->items; pair < pairs->items + pairs->count; pair++) {
+        int64_t turns = pair->input.max ? plan->turns : 1;
+        if (!run_check_context(run, turns * (pair->input.max + pair->output.max), err))
+            return turns > 1 && fail_within(err, "by the last of %" PRId64 " turns", turns);
+        input.min = (int32_t)min_i64(input.min, pair->input.min - plan->shared_prefix_tokens);
+        input.max = (int32_t)max_i64(input.max, pair->input.max);
+    }
+    /* Prompts that keep their own length have none that the template could rule out. */
+    if (!input.max || plan->repeat_word)
+        input = (struct range){
+            MAX_LENGTH_TOKENS,
+            (int32_t)min_i64(CALIBRATION_TOKENS,
+                             workload->context_tokens ? workload->context_tokens / 2 : INT32_MAX)};
+    if (!run_prepare(run, input, err))
+        return false;
+    struct token_counter counter = run_token_counter(run);
+    progress_activity(&run->target.progress, "having the server count the data set's text");
+    bool ok =
+        !plan->dataset || workload_fit_dataset(workload, &counter, pairs->items, pairs->count, err);
+    server_disconnect(&run->target.server);
+    return ok;
+}
+
+bool run_workload_prepare(struct run *run, struct error *err) {
+    const struct server *server = &run->target.server;
+    const char *api = run->workload.dataset.api;
+    run->workload.context_tokens = server->context_tokens;
+    if (api && server->template.choices.api != api_named(api))
+        return fail(err,
+                    "%s holds requests for the %s API, but the URL names %s; leave its route out",
+                    run->plan->dataset, api, server->template.choices.api->name);
+    if (!(run->plan->trace ? prepare_trace : prepare_prompts)(run, err))
+        return false;
+    json_t *data = run_workload_data_to_json(run);
+    struct buf text = {0};
+    workload_text_add_data(data, &text);
+    if (text.len)
+        console_say("%s", buf_text(&text));
+    buf_fini(&text);
+    json_decref(data);
+    return true;
+}
+
+json_t *run_workload_data_to_json(const struct run *run) {
+    const struct dataset *dataset = &run->workload.dataset;
+    const struct trace *trace = &run->workload.trace;
+    if (!trace->kind && !dataset->kind)
+        return json_null();
+    return OBJECT_OF({"file", text_to_json(trace->kind ? run->plan->trace : run->plan->dataset)},
+                     {"kind", json_string(trace->kind ? trace->kind : dataset->kind)},
+                     {"rows", json_integer((json_int_t)(trace->row_count + dataset->row_count))},
+                     {"empty_rows", json_integer(trace->empty_rows + dataset->empty_rows)},
+                     {"rows_over_context", json_integer(trace->long_rows + dataset->long_rows)},
+                     {"read_whole", json_boolean(!dataset->is_cut)});
+}
+
+/* A path differs between machines, where the model does not. */
+static json_t *model_to_json(const char *model) {
+    const char *slash = model && strchr("/.~", model[0]) ? strrchr(model, '/') : NULL;
+    return model ? text_to_json(slash && slash[1] ? slash + 1 : model) : NULL;
+}
+
+static json_t *request_to_json(const struct api_template *template) {
+    json_t *fields =
+        json_cleaned(template->nested_fields ? template->nested_fields : template->fixed_fields);
+    static const char *const elsewhere[] = {"model", "stream", "stream_options"};
+    for (size_t i = 0; i < COUNT_OF(elsewhere); i++)
+        json_object_del(fields, elsewhere[i]);
+    return fields;
+}
+
+json_t *run_workload_fingerprint(const struct run *run) {
+    const struct server *server = &run->target.server;
+    const struct workload *workload = &run->workload;
+    json_t *json = server->template.path
+                       ? OBJECT_OF({"model", model_to_json(server->model)},
+                                   {"api", json_string(server->template.choices.api->name)},
+                                   {"request", request_to_json(&server->template)})
+                       : json_object();
+    json_object_update_new(json, plan_fingerprint(run->plan));
+    if (workload->dataset.kind || workload->trace.kind)
+        json_object_set_new(
+            json, "data",
+            json_sprintf("%016" PRIx64, workload->dataset.digest + workload->trace.digest));
+    int64_t left_out = workload->dataset.long_rows + workload->trace.long_rows;
+    if (left_out)
+        json_object_set_new(json, "rows_over_context", json_integer(left_out));
+    return json;
+}

@@ -1,0 +1,70 @@
+#include "run/specs.h"
+
+#include <math.h>
+
+#define DEFAULT_DURATION_NS (10 * NS_PER_S)
+
+enum { WARMUP_PER_STREAM = 2, MEASURED_PER_STREAM = 5, FEWEST_AT_A_RATE = 10 };
+
+static struct extent extent_of(const struct amount *amount, int64_t streams, bool counts_rounds) {
+    return (struct extent){.requests =
+                               amount->count * (amount->per_stream || counts_rounds ? streams : 1),
+                           amount->duration_ns};
+}
+
+static struct extent warmup_of(const struct plan *plan, const struct point_spec *spec,
+                               int64_t streams) {
+    if (plan->warmup.given)
+        return extent_of(&plan->warmup, streams, spec->kind == LOAD_BATCH);
+    if (spec->kind == LOAD_TRACE)
+        return (struct extent){0};
+    /* A conversation at a rate takes this long to reach its last turn. */
+    if (spec->kind == LOAD_RATE)
+        return (struct extent){.duration_ns = (spec->turns - 1) * spec->think_ns,
+                               .request_times = fmax(WARMUP_PER_STREAM, spec->turns)};
+    return (struct extent){.requests = max_i64(WARMUP_PER_STREAM, spec->turns) * streams};
+}
+
+static struct extent measure_of(const struct run *run, const struct point_spec *spec,
+                                int64_t streams) {
+    const struct plan *plan = run->plan;
+    struct extent asked = extent_of(&plan->requests, streams, false);
+    int64_t rows = (int64_t)run->workload.trace.row_count;
+    if (spec->kind == LOAD_TRACE)
+        return (struct extent){.requests =
+                                   plan->requests.given ? min_i64(rows, asked.requests) : rows};
+    if (plan->requests.given)
+        return asked;
+    if (plan->rounds || plan->duration_ns)
+        return (struct extent){.requests = plan->rounds * streams, plan->duration_ns};
+    if (spec->kind == LOAD_RATE)
+        return (struct extent){FEWEST_AT_A_RATE, DEFAULT_DURATION_NS,
+                               .request_times = MEASURED_PER_STREAM};
+    /* Later turns are longer, so each must have its fair share of the window. */
+    return (struct extent){MEASURED_PER_STREAM * streams, DEFAULT_DURATION_NS,
+                           .step = spec->turns > 1 ? spec->turns * streams : 0};
+}
+
+struct point_spec spec_for(const struct run *run, struct lengths lengths, double load, int repeat) {
+    const struct plan *plan = run->plan;
+    struct point_spec spec = {
+        .repeat = repeat,
+        .kind = (const enum load_kind[]){LOAD_CONCURRENCY, LOAD_BATCH, LOAD_RATE,
+                                         LOAD_TRACE}[plan->load_kind],
+        .load = load,
+        .arrival_shape = plan->arrival_shape,
+        .max_concurrency = (int32_t)plan->max_concurrency,
+        .source = plan->trace     ? SOURCE_TRACE
+                  : plan->dataset ? SOURCE_DATASET
+                                  : SOURCE_SYNTHETIC,
+        .lengths = lengths,
+        .turns = (int32_t)plan->turns,
+        .think_ns = plan->think_ns,
+        .window = strcmp(plan->window, "whole") ? WINDOW_STEADY : WINDOW_WHOLE};
+    int64_t streams = load_is_open(spec.kind) ? plan->max_concurrency : llround(load);
+    spec.warmup_batch = (int32_t)max_i64(plan->warmup_batch, spec.kind == LOAD_BATCH ? streams : 0);
+    spec.warmup = warmup_of(plan, &spec, max_i64(streams, spec.warmup_batch));
+    spec.measure = measure_of(run, &spec, streams);
+    point_spec_set_label(&spec);
+    return spec;
+}

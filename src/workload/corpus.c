@@ -1,0 +1,97 @@
+#include "workload/corpus.h"
+
+#include <math.h>
+
+#include "base/memory.h"
+
+/* Each piece costs a request before the run: a quick one where the server has a tokenize route. */
+enum { PIECES_BY_TOKENIZE = 2048, PIECES_BY_PROBE = 192, SPACE_REACH_BYTES = 6 };
+
+static size_t character_bytes(struct span text) {
+    size_t bytes = 1;
+    if (span_starts(text, "\\u"))
+        bytes = text.len >= 12 && (text.at[2] | ' ') == 'd' && text.at[3] >= '8' &&
+                        text.at[6] == '\\' && text.at[7] == 'u'
+                    ? 12
+                    : 6;
+    else if (text.at[0] == '\\')
+        bytes = 2;
+    while (bytes < text.len && (text.at[bytes] & 0xc0) == 0x80)
+        bytes++;
+    return bytes;
+}
+
+size_t escaped_cut(struct span text, size_t bytes) {
+    size_t at = 0, nearest = 0;
+    for (; at < text.len && at < bytes + 2 * (size_t)SPACE_REACH_BYTES;
+         at += character_bytes(span_after(text, at))) {
+        if (text.at[at] == ' ' && at + SPACE_REACH_BYTES / 2 >= bytes && at &&
+            text.at[at - 1] != ' ')
+            return at;
+        nearest = at <= bytes ? at : nearest;
+    }
+    return at >= text.len ? text.len : nearest ? nearest : character_bytes(text);
+}
+
+/* Tokenizers split before a space, so pieces that begin with one add up. */
+static void add_text(const struct piece *piece, size_t bytes, struct buf *out) {
+    buf_add_text(out, piece->starts_row ? " " : "");
+    buf_add(out, (struct span){piece->text.at, bytes});
+}
+
+static bool add_piece(struct corpus *corpus, struct piece piece, struct text_counter *counter,
+                      double bytes_per_token, struct error *err) {
+    struct buf text = {0};
+    add_text(&piece, piece.text.len, &text);
+    bool ok = text_counter_count(counter, buf_span(&text), &piece.tokens, err);
+    if (piece.tokens <= 0)
+        piece.tokens = (int32_t)ceil((double)text.len / bytes_per_token);
+    APPEND(corpus->pieces, corpus->count) = piece;
+    buf_fini(&text);
+    return ok;
+}
+
+bool corpus_init(struct corpus *corpus, const struct dataset *dataset, struct text_counter *counter,
+                 double bytes_per_token, int32_t tokens, struct error *err) {
+    *corpus = (struct corpus){0};
+    /* Only a prompt's last piece is cut by guess, so smaller pieces give truer lengths. */
+    size_t piece_bytes = (size_t)(bytes_per_token * fmax(3, tokens / (tokens < 256 ? 16.0 : 8.0)));
+    size_t most = counter->is_quick ? PIECES_BY_TOKENIZE : PIECES_BY_PROBE;
+    int32_t gathered = tokens;
+    for (size_t row = 0; row < dataset->row_count && corpus->count < most; row++) {
+        if (gathered >= tokens) {
+            APPEND(corpus->starts, corpus->start_count) = corpus->count;
+            gathered = 0;
+        }
+        struct span text =
+            span_trim(dataset_text(dataset, &dataset->turns[dataset->rows[row].first_turn]));
+        for (bool is_first = true; text.len && gathered < tokens; is_first = false) {
+            size_t bytes = escaped_cut(text, piece_bytes);
+            if (!add_piece(corpus, (struct piece){{text.at, bytes}, 0, is_first}, counter,
+                           bytes_per_token, err))
+                return false;
+            gathered += corpus->pieces[corpus->count - 1].tokens;
+            text = span_after(text, bytes);
+        }
+    }
+    return true;
+}
+
+void corpus_write(const struct corpus *corpus, size_t prompt, double tokens, struct buf *out) {
+    size_t start = out->len;
+    for (size_t i = corpus->starts[prompt % corpus->start_count];
+         tokens >= 0.5 || out->len == start; i++) {
+        const struct piece *piece = &corpus->pieces[i % corpus->count];
+        size_t bytes = piece->text.len;
+        if (piece->tokens > tokens)
+            bytes =
+                escaped_cut(piece->text, (size_t)(fmax(tokens, 1) / piece->tokens * (double)bytes));
+        add_text(piece, bytes, out);
+        tokens -= piece->tokens;
+    }
+}
+
+void corpus_fini(struct corpus *corpus) {
+    free(corpus->pieces);
+    free(corpus->starts);
+}

@@ -1,0 +1,29 @@
+/* A data set's text in pieces that the server has counted, so that a prompt of any length can be
+ * put together from real text with no tokenizer. */
+#pragma once
+
+#include "workload/calibrate.h"
+#include "workload/dataset.h"
+
+struct piece {
+    struct span text;
+    int32_t tokens;
+    bool starts_row;
+};
+
+struct corpus {
+    struct piece *pieces;
+    size_t count;
+    size_t *starts; /* the piece at which each different prompt begins */
+    size_t start_count;
+};
+
+/* For prompts of about `tokens`. Call corpus_fini whatever it returns. */
+bool corpus_init(struct corpus *corpus, const struct dataset *dataset, struct text_counter *counter,
+                 double bytes_per_token, int32_t tokens, struct error *err);
+void corpus_write(const struct corpus *corpus, size_t prompt, double tokens, struct buf *out);
+void corpus_fini(struct corpus *corpus);
+
+/* How much of the inside of a JSON string to take so as to have about `bytes`: it ends before a
+ * space if one is near, and never within a character. */
+size_t escaped_cut(struct span text, size_t bytes);

@@ -1,0 +1,107 @@
+#include "workload/dataset.h"
+
+#include <math.h>
+#include <openssl/asn1.h>
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "logs/csv.h"
+#include "logs/input.h"
+#include "logs/json_records.h"
+
+int dataset_prompt_rank(struct span name) {
+    static const char *const names[] = {"prompt", "prompts",   "problem",     "question",
+                                        "text",   "textinput", "instruction", "input"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (csv_name_is(name, names[i]))
+            return (int)i;
+    return -1;
+}
+
+bool dataset_names_length(struct span name) {
+    static const char *const names[] = {
+        "outputtokens", "outputlength",        "outputlen",    "outputtokenscount",
+        "maxtokens",    "maxcompletiontokens", "maxnewtokens", "expectedoutputlen"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (csv_name_is(name, names[i]))
+            return true;
+    return false;
+}
+
+bool dataset_take_length(double value, int32_t *tokens, struct error *err) {
+    if (!(value >= 1 && value <= 16e6 && value == floor(value)))
+        return fail(err, "the output length must be a whole number from 1 to 16000000; mend it, or "
+                         "leave it out");
+    *tokens = (int32_t)value;
+    return true;
+}
+
+/* A server would refuse these, in the middle of a run. */
+static bool check_text(struct span text, bool is_string, struct error *err) {
+    for (const unsigned char *at = (const unsigned char *)text.at, *end = at + text.len;
+         at < end;) {
+        int len =
+            *at < 0x80 ? 1 : UTF8_getc(at, end - at < 4 ? (int)(end - at) : 4, &(unsigned long){0});
+        if (len <= 0)
+            return fail(err, "the text is not UTF-8; save the file as UTF-8");
+        if (*at < ' ' && is_string)
+            return fail(err, "a string holds a bare line break or tab; JSON needs \\n or \\t");
+        at += len;
+    }
+    return true;
+}
+
+bool dataset_end_turn(struct dataset_builder *builder, struct dataset_turn turn,
+                      struct error *err) {
+    struct dataset *dataset = builder->dataset;
+    turn.at = builder->turn_start;
+    turn.len = (uint32_t)(dataset->text.len - turn.at);
+    builder->turn_start = dataset->text.len;
+    APPEND(dataset->turns, dataset->turn_count) = turn;
+    struct span text = dataset_text(dataset, &turn);
+    dataset->digest =
+        random_hash(dataset->digest + (uint64_t)turn.output_tokens + turn.reply_bytes, text);
+    return check_text(text, !turn.salt_at, err);
+}
+
+void dataset_end_row(struct dataset_builder *builder, enum prompt_form form) {
+    struct dataset *dataset = builder->dataset;
+    size_t turns = dataset->turn_count - builder->row_first_turn;
+    if (turns)
+        APPEND(dataset->rows, dataset->row_count) =
+            (struct dataset_row){(uint32_t)builder->row_first_turn, (uint16_t)turns, (uint8_t)form};
+    dataset->empty_rows += !turns;
+    builder->row_first_turn = dataset->turn_count;
+    dataset->is_cut = dataset->text.len + dataset->turn_count * sizeof *dataset->turns +
+                          dataset->row_count * sizeof *dataset->rows >=
+                      builder->settings->most_bytes;
+}
+
+bool dataset_read(struct dataset *dataset, const char *path,
+                  const struct dataset_settings *settings, struct error *err) {
+    *dataset = (struct dataset){0};
+    struct dataset_builder builder = {dataset, .settings = settings};
+    struct buf start = {0};
+    bool ok = input_peek(path, &start, err) &&
+              (text_starts_json_records(buf_span(&start))
+                   ? dataset_read_json(&builder, path, err)
+                   : dataset_read_text(&builder, path, buf_span(&start), err));
+    buf_fini(&start);
+    return ok && (dataset->row_count || fail(err, "%s holds no prompts", path));
+}
+
+void dataset_shuffle(struct dataset *dataset, uint64_t seed) {
+    struct random random = random_stream(seed, UINT64_MAX - 1);
+    for (size_t i = dataset->row_count; i > 1; i--) {
+        struct dataset_row *other = &dataset->rows[random_below(&random, (uint32_t)i)],
+                           last = dataset->rows[i - 1];
+        dataset->rows[i - 1] = *other;
+        *other = last;
+    }
+}
+
+void dataset_fini(struct dataset *dataset) {
+    buf_fini(&dataset->text);
+    free(dataset->turns);
+    free(dataset->rows);
+}

@@ -1,0 +1,252 @@
+#include "workload/feed.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+void feed_init(struct feed *feed, struct workload *workload, struct range input,
+               struct joints joints) {
+    *feed = (struct feed){
+        .workload = workload, .joints = joints, .key = workload->prompts.next_number++};
+    users_init(&feed->users);
+    for (size_t i = 0; i < workload->corpus_count; i++)
+        if (!memcmp(&workload->corpora[i].input, &input, sizeof input))
+            feed->corpus = &workload->corpora[i].corpus;
+    if (!workload->trace.block_count)
+        return;
+    /* Made at its full size, since growing would stall the load. Unused pages cost nothing. */
+    size_t room = 2;
+    while (room < workload->trace.block_count + workload->trace.block_count / 4)
+        room *= 2;
+    feed->seen_blocks = alloc_zeroed(room, sizeof *feed->seen_blocks);
+    feed->seen_mask = room - 1;
+}
+
+size_t feed_item_count(const struct feed *feed) {
+    const struct workload *workload = feed->workload;
+    return feed->corpus ? feed->corpus->start_count
+                        : workload->dataset.row_count + workload->trace.row_count;
+}
+
+static bool uses_rows(const struct feed *feed) {
+    return feed->workload->dataset.row_count && !feed->corpus;
+}
+
+static const struct dataset_row *row_of(const struct feed *feed, size_t item) {
+    const struct dataset *dataset = &feed->workload->dataset;
+    return &dataset->rows[item % dataset->row_count];
+}
+
+static const struct dataset_turn *turn_of(const struct feed *feed, size_t item, int32_t turn) {
+    return &feed->workload->dataset.turns[row_of(feed, item)->first_turn + (uint32_t)turn];
+}
+
+/* The warm-up takes a data set's last rows, so that the measured ones are always its first. */
+static size_t next_item(struct feed *feed, bool is_warmup) {
+    size_t count = feed_item_count(feed), step = (size_t)feed->workload->settings.inputs;
+    size_t *taken = is_warmup ? &feed->warmup_items : &feed->items, item = *taken;
+    *taken += step;
+    if (feed->warms_up_in_order)
+        return is_warmup ? item : feed->warmup_items + item;
+    return is_warmup && count && !feed->workload->trace.row_count
+               ? count - 1 - (item + step - 1) % count
+               : item;
+}
+
+/* Returns whether it was there already. */
+static bool note_block(struct feed *feed, uint64_t block) {
+    size_t slot = block & feed->seen_mask;
+    block |= !block;
+    while (feed->seen_blocks[slot] && feed->seen_blocks[slot] != block)
+        slot = (slot + 1) & feed->seen_mask;
+    bool was_there = feed->seen_blocks[slot];
+    feed->seen_blocks[slot] = block;
+    return was_there;
+}
+
+static void order_trace_row(struct feed *feed, struct order *order) {
+    const struct trace *trace = &feed->workload->trace;
+    const struct trace_row *row = &trace->rows[order->item % trace->row_count];
+    order->input_tokens = row->input_tokens;
+    order->output_tokens = order->output_tokens ? order->output_tokens : row->output_tokens;
+    bool is_unbroken = true;
+    for (uint32_t i = 0; i < row->block_count && !order->is_warmup; i++) {
+        is_unbroken &= note_block(feed, trace->blocks[row->first_block + i]);
+        order->shared_tokens += is_unbroken ? trace->block_tokens : 0;
+    }
+}
+
+static void order_dataset_row(const struct feed *feed, struct order *order, int32_t turn) {
+    order->form = row_of(feed, order->item)->form;
+    order->input_tokens = UNKNOWN_LENGTH;
+    if (!order->output_tokens && order->form != FORM_BODY)
+        order->output_tokens =
+            workload_output_tokens(feed->workload, turn_of(feed, order->item, turn));
+}
+
+static uint64_t shared_number(const struct feed *feed, uint64_t name) {
+    return random_next(&(struct random){random_stream(feed->key, name).state});
+}
+
+static void write_blocks(const struct feed *feed, const struct order *order, struct buf *out) {
+    const struct trace *trace = &feed->workload->trace;
+    const struct prompts *prompts = &feed->workload->prompts;
+    const struct trace_row *row = &trace->rows[order->item % trace->row_count];
+    /* The template comes before the first block, and counts as part of it. */
+    double template_tokens = prompts->calibration.overhead_tokens;
+    int32_t left = row->input_tokens;
+    for (uint32_t i = 0; left > 0; i++, template_tokens = 0) {
+        bool has_id = i < row->block_count;
+        int32_t tokens = has_id && left > trace->block_tokens ? trace->block_tokens : left;
+        uint64_t number =
+            has_id ? shared_number(feed, trace->blocks[row->first_block + i] + order->is_warmup)
+                   : order->number;
+        prompts_write_words(prompts, number, tokens - template_tokens, out);
+        left -= tokens;
+    }
+}
+
+/* One text of a request. Only that which opens a prompt has its prefix and its salt. */
+static void write_text(const struct feed *feed, const struct order *order, uint32_t input,
+                       int32_t turn, struct buf *out) {
+    const struct workload *workload = feed->workload;
+    const struct prompts *prompts = &workload->prompts;
+    size_t item = order->item + input;
+    struct span text = span_of("");
+    if (uses_rows(feed)) {
+        const struct dataset_turn *source = turn_of(feed, item, turn);
+        text = dataset_text(&workload->dataset, source);
+        size_t lead = source->salt_at == NO_SALT_PLACE ? text.len : source->salt_at;
+        buf_add(out, (struct span){text.at, lead});
+        if (source->salt_at == NO_SALT_PLACE)
+            return;
+        text = span_after(text, lead);
+    }
+    double tokens = order->input_tokens - prompts->calibration.overhead_tokens;
+    if (!turn && workload->settings.prefix_tokens) {
+        prompts_write_words(prompts, shared_number(feed, order->group),
+                            workload->settings.prefix_tokens, out);
+        tokens -= workload->settings.prefix_tokens;
+    }
+    if (!workload->dataset.row_count) {
+        prompts_write_words(prompts, order->number + input, tokens, out);
+        return;
+    }
+    if (!turn && workload->settings.salts)
+        tokens -= prompts_write_salt(prompts, order->number + input, out);
+    if (feed->corpus) {
+        corpus_write(feed->corpus, item + (size_t)turn, tokens, out);
+        return;
+    }
+    buf_add_text(out, !turn && (workload->settings.salts || workload->settings.prefix_tokens) ? " "
+                                                                                              : "");
+    buf_add(out, text);
+}
+
+void feed_write(const struct feed *feed, const struct order *order, struct buf *out) {
+    const struct workload *workload = feed->workload;
+    const char *word = workload->settings.repeat_word;
+    if (order->user && workload->settings.turns > 1) {
+        buf_add(out, (struct span){order->user->history.at, order->user->prompt_bytes});
+        return;
+    }
+    for (int32_t input = 0; input < workload->settings.inputs; input++) {
+        buf_add_text(out, input ? feed->joints.between_inputs : "");
+        for (int32_t i = 0; word && i < order->input_tokens; i++) {
+            buf_add_text(out, i ? " " : "");
+            buf_add_text(out, word);
+        }
+        if (workload->trace.row_count)
+            write_blocks(feed, order, out);
+        else if (!word)
+            write_text(feed, order, (uint32_t)input, 0, out);
+    }
+}
+
+/* A data set's conversation also ends where its next turn might not fit. */
+static bool goes_on(const struct feed *feed, const struct user *user, int32_t output_tokens) {
+    const struct workload *workload = feed->workload;
+    if (!user->turn || user->turn >= (uses_rows(feed) ? row_of(feed, user->item)->turn_count
+                                                      : workload->settings.turns))
+        return false;
+    if (!uses_rows(feed) || !workload->context_tokens)
+        return true;
+    const struct dataset_turn *next = turn_of(feed, user->item, user->turn);
+    return user->tokens + workload_most_tokens(workload, next->len) +
+               prompts_shared_tokens(&workload->prompts) +
+               (output_tokens ? output_tokens : workload_output_tokens(workload, next)) <=
+           workload->context_tokens;
+}
+
+static void begin_prompt(struct feed *feed, struct order *order) {
+    const struct workload_settings *settings = &feed->workload->settings;
+    size_t earlier = (feed->warmup_items + feed->items) / (size_t)settings->inputs;
+    order->item = next_item(feed, order->is_warmup);
+    order->item *= feed->corpus ? (size_t)settings->turns : 1;
+    order->group = (uint32_t)(earlier % (size_t)settings->prefix_groups);
+    if (earlier >= (size_t)settings->prefix_groups)
+        order->shared_tokens = settings->inputs * (settings->repeat_word ? order->input_tokens
+                                                                         : settings->prefix_tokens);
+}
+
+static void add_turn(const struct feed *feed, struct order *order) {
+    struct user *user = order->user;
+    if (user->turn)
+        buf_add_text(&user->history, feed->joints.after_reply);
+    else
+        user->history.len = 0;
+    write_text(feed, order, 0, user->turn, &user->history);
+    user->prompt_bytes = user->history.len;
+    user->item = order->item;
+    buf_add_text(&user->history, feed->joints.before_reply);
+    if (user->turn++)
+        order->input_tokens = UNKNOWN_LENGTH;
+}
+
+struct order feed_next(struct feed *feed, bool is_warmup, int32_t input_tokens,
+                       int32_t output_tokens, int64_t now_ns) {
+    struct workload *workload = feed->workload;
+    const struct workload_settings *settings = &workload->settings;
+    struct order order = {.number = workload->prompts.next_number,
+                          .input_tokens = input_tokens,
+                          .output_tokens = output_tokens,
+                          .is_warmup = is_warmup};
+    workload->prompts.next_number += (uint64_t)settings->inputs;
+    struct user *user = order.user =
+        settings->turns > 1 || settings->think_ns ? users_take(&feed->users, now_ns) : NULL;
+    if (user && !goes_on(feed, user, output_tokens))
+        user->turn = 0;
+    int32_t turn = user ? user->turn : 0;
+    if (turn) {
+        order.item = user->item;
+        order.shared_tokens = user->tokens;
+    } else {
+        begin_prompt(feed, &order);
+    }
+    if (workload->trace.row_count)
+        order_trace_row(feed, &order);
+    else if (uses_rows(feed))
+        order_dataset_row(feed, &order, turn);
+    if (!order.output_tokens && feed->corpus)
+        order.output_tokens = DEFAULT_OUTPUT_TOKENS;
+    if (!order.output_tokens || settings->embeds)
+        order.output_tokens = UNKNOWN_LENGTH;
+    if (settings->turns > 1)
+        add_turn(feed, &order);
+    return order;
+}
+
+void feed_finish(struct feed *feed, const struct order *order, int32_t total_tokens,
+                 int64_t at_ns) {
+    struct user *user = order->user;
+    if (!user)
+        return;
+    user->tokens = total_tokens;
+    if (total_tokens < 0)
+        user->turn = 0;
+    users_return(&feed->users, user, at_ns + feed->workload->settings.think_ns);
+}
+
+void feed_fini(struct feed *feed) {
+    free(feed->seen_blocks);
+    users_fini(&feed->users);
+}

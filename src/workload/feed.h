@@ -1,0 +1,49 @@
+/* The requests of one point, in turn: which prompt each has, how long it is, and what it shares. */
+#pragma once
+
+#include "workload/users.h"
+#include "workload/workload.h"
+
+enum { UNKNOWN_LENGTH = -1 };
+
+/* What goes between the texts of a request, in its API. */
+struct joints {
+    const char *before_reply, *after_reply, *between_inputs;
+};
+
+/* One request. It writes the same text each time. */
+struct order {
+    uint64_t number;
+    size_t item; /* a row, or a prompt of the corpus */
+    enum prompt_form form;
+    int32_t input_tokens, output_tokens; /* of one text; either may be UNKNOWN_LENGTH */
+    int32_t shared_tokens;               /* that earlier requests had too */
+    uint32_t group;
+    bool is_warmup;
+    struct user *user; /* or NULL */
+};
+
+struct feed {
+    struct workload *workload;
+    const struct corpus *corpus; /* or NULL */
+    struct joints joints;
+    uint64_t key;           /* sets this point's shared text apart from any other's */
+    bool warms_up_in_order; /* the measured rows follow those of the warm-up, as Megatron's do */
+    size_t warmup_items, items;
+    uint64_t *seen_blocks; /* a hash set */
+    size_t seen_mask;
+    struct users users;
+};
+
+void feed_init(struct feed *feed, struct workload *workload, struct range input,
+               struct joints joints);
+/* A length of 0 asks for the data's own. */
+struct order feed_next(struct feed *feed, bool is_warmup, int32_t input_tokens,
+                       int32_t output_tokens, int64_t now_ns);
+/* Appends the prompt, in the order's form. */
+void feed_write(const struct feed *feed, const struct order *order, struct buf *out);
+/* `total_tokens` is the prompt's and the reply's, or below 0 after a failure. */
+void feed_finish(struct feed *feed, const struct order *order, int32_t total_tokens, int64_t at_ns);
+/* How many different prompts there are; 0 if there is no end of them. */
+size_t feed_item_count(const struct feed *feed);
+void feed_fini(struct feed *feed);

@@ -1,0 +1,184 @@
+#include "workload/trace.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "logs/input.h"
+#include "logs/json_records.h"
+
+static bool is_length(double tokens) {
+    return tokens >= 0 && tokens <= 16e6 && tokens == floor(tokens);
+}
+
+bool trace_add_row(struct trace *trace, int64_t at_ns, double input_tokens, double output_tokens,
+                   size_t block_count, struct error *err) {
+    if (!is_length(input_tokens) || !is_length(output_tokens))
+        return fail(err, "each length must be a whole number from 0 to 16000000");
+    double blocks = input_tokens / trace->block_tokens;
+    /* Some traces leave a last, partial block without an id. */
+    if (block_count && ((double)block_count > ceil(blocks) + (blocks == floor(blocks)) ||
+                        (double)block_count < floor(blocks)))
+        return fail(
+            err,
+            "%.0f tokens have %zu hash_ids, which does not fit blocks of %d; set --block-tokens",
+            input_tokens, block_count, trace->block_tokens);
+    if (trace->block_count > UINT32_MAX)
+        return fail(err, "there are over 4 billion hash_ids; split the file");
+    APPEND(trace->rows, trace->row_count) =
+        (struct trace_row){at_ns, (int32_t)input_tokens, (int32_t)output_tokens,
+                           (uint32_t)(trace->block_count - block_count), (uint32_t)block_count};
+    return true;
+}
+
+struct mooncake {
+    struct trace *trace;
+    double at_ms, input_tokens, output_tokens;
+    struct buf blocks; /* of uint64_t */
+};
+
+static void scan_blocks(struct mooncake *row, struct json_scan *scan) {
+    for (bool entered = json_scan_enter(scan, '['); entered && json_scan_element(scan);) {
+        /* By its digits, since a double would merge large ids. */
+        uint64_t block = random_hash(0, json_scan_raw(scan));
+        buf_add(&row->blocks, (struct span){(const char *)&block, sizeof block});
+    }
+}
+
+static void scan_row(void *context, struct json_scan *scan) {
+    struct mooncake *row = context;
+    row->at_ms = row->input_tokens = row->output_tokens = NAN;
+    row->blocks.len = 0;
+    struct span key;
+    for (bool entered = json_scan_enter(scan, '{'); entered && json_scan_member(scan, &key);) {
+        if (span_is_like(key, "hash_ids"))
+            scan_blocks(row, scan);
+        else
+            json_scan_number(scan, span_is_like(key, "timestamp")       ? &row->at_ms
+                                   : span_is_like(key, "input_length")  ? &row->input_tokens
+                                   : span_is_like(key, "output_length") ? &row->output_tokens
+                                                                        : &(double){0});
+    }
+}
+
+static bool keep_row(void *context, struct error *err) {
+    const struct mooncake *row = context;
+    struct trace *trace = row->trace;
+    if (!(row->at_ms >= 0 && row->at_ms < 7e12) || isnan(row->input_tokens + row->output_tokens))
+        return fail(err, "a Mooncake row needs the numbers timestamp (in ms), input_length and "
+                         "output_length; for prompts, use --dataset");
+    for (size_t at = 0; at < row->blocks.len; at += sizeof(uint64_t))
+        memcpy(&APPEND(trace->blocks, trace->block_count), row->blocks.at + at, sizeof(uint64_t));
+    return trace_add_row(trace, llround(row->at_ms * 1e3) * 1000, row->input_tokens,
+                         row->output_tokens, row->blocks.len / sizeof(uint64_t), err);
+}
+
+static bool read_mooncake(struct trace *trace, const char *path, struct error *err) {
+    struct mooncake row = {.trace = trace};
+    trace->kind = "mooncake";
+    bool ok = json_records_read(
+        path, &(struct json_records_reader){scan_row, keep_row, .context = &row}, err);
+    buf_fini(&row.blocks);
+    return ok;
+}
+
+/* Rows of one instant keep an order that does not depend on the sort. */
+static int by_time(const void *left, const void *right) {
+    const struct trace_row *a = left, *b = right;
+    if (a->at_ns != b->at_ns)
+        return a->at_ns < b->at_ns ? -1 : 1;
+    return a->first_block != b->first_block     ? (a->first_block < b->first_block ? -1 : 1)
+           : a->input_tokens != b->input_tokens ? a->input_tokens - b->input_tokens
+                                                : a->output_tokens - b->output_tokens;
+}
+
+static void sort(struct trace *trace) {
+    for (size_t i = 1; i < trace->row_count; i++) {
+        if (trace->rows[i].at_ns < trace->rows[i - 1].at_ns) {
+            qsort(trace->rows, trace->row_count, sizeof *trace->rows, by_time);
+            return;
+        }
+    }
+}
+
+static bool select_rows(struct trace *trace, const char *path,
+                        const struct trace_settings *settings, struct error *err) {
+    if (!trace->row_count)
+        return fail(err, "%s has no rows", path);
+    int64_t first_ns = trace->rows[0].at_ns,
+            span_ns = trace->rows[trace->row_count - 1].at_ns - first_ns;
+    size_t kept = 0;
+    for (size_t i = 0; i < trace->row_count; i++) {
+        struct trace_row row = trace->rows[i];
+        row.at_ns -= first_ns;
+        if (row.at_ns < settings->from_ns || (settings->to_ns && row.at_ns >= settings->to_ns))
+            continue;
+        trace->empty_rows += !row.input_tokens || !row.output_tokens;
+        if (!row.input_tokens || !row.output_tokens)
+            continue;
+        trace->rows[kept++] = row;
+        trace->digest =
+            random_stream(trace->digest + (uint64_t)row.at_ns,
+                          (uint64_t)row.input_tokens << 32 | (uint64_t)row.output_tokens)
+                .state;
+        for (uint32_t block = 0; block < row.block_count; block++)
+            trace->digest = trace->digest * 31 + trace->blocks[row.first_block + block];
+    }
+    trace->row_count = kept;
+    return kept ||
+           (trace->empty_rows
+                ? fail(err, "no row of %s in that time has both input and output", path)
+                : fail(err, "%s lasts %s, and has no row between --trace-from and --trace-to", path,
+                       text_duration(span_ns).text));
+}
+
+bool trace_read(struct trace *trace, const char *path, const struct trace_settings *settings,
+                struct error *err) {
+    *trace = (struct trace){.block_tokens = settings->block_tokens};
+    struct buf start = {0};
+    bool ok = input_peek(path, &start, err) &&
+              (text_starts_json_records(buf_span(&start)) ? read_mooncake
+                                                          : trace_read_csv)(trace, path, err);
+    buf_fini(&start);
+    sort(trace);
+    return ok && select_rows(trace, path, settings, err);
+}
+
+int32_t trace_fit(struct trace *trace, int32_t context_tokens, int32_t fixed_output_tokens) {
+    size_t kept = 0;
+    int32_t longest = 0;
+    for (size_t i = 0; i < trace->row_count; i++) {
+        struct trace_row row = trace->rows[i];
+        if (context_tokens &&
+            row.input_tokens + (fixed_output_tokens ? fixed_output_tokens : row.output_tokens) >
+                context_tokens)
+            continue;
+        trace->rows[kept++] = row;
+        longest = row.input_tokens > longest ? row.input_tokens : longest;
+    }
+    trace->long_rows += (int64_t)(trace->row_count - kept);
+    trace->row_count = kept;
+    return longest;
+}
+
+int64_t trace_due_ns(const struct trace *trace, int64_t number) {
+    int64_t count = (int64_t)trace->row_count, first_ns = trace->rows[0].at_ns;
+    int64_t span_ns = trace->rows[count - 1].at_ns - first_ns;
+    int64_t period_ns = span_ns + (span_ns ? span_ns / count : NS_PER_S);
+    return number / count * period_ns + trace->rows[number % count].at_ns - first_ns;
+}
+
+int64_t trace_due_within(const struct trace *trace, int64_t number, int64_t span_ns, int64_t most) {
+    int64_t until_ns = trace_due_ns(trace, number) + span_ns, count = 1;
+    while (count < most && trace_due_ns(trace, number + count) <= until_ns)
+        count += 1 + count / 4;
+    return min_i64(count, most);
+}
+
+void trace_fini(struct trace *trace) {
+    free(trace->rows);
+    free(trace->blocks);
+}

@@ -1,0 +1,48 @@
+/* A record of real traffic: when each request came, how long it was, and what it shared. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buf.h"
+#include "base/error.h"
+
+struct trace_row {
+    int64_t at_ns; /* from the first row that is replayed */
+    int32_t input_tokens, output_tokens;
+    uint32_t first_block, block_count;
+};
+
+struct trace_settings {
+    int64_t from_ns, to_ns; /* 0 for the start and the end */
+    int32_t block_tokens;
+};
+
+struct trace {
+    const char *kind;       /* "mooncake", "azure" or "burstgpt" */
+    struct trace_row *rows; /* in time order */
+    uint64_t *blocks;       /* a hash of each id */
+    size_t row_count, block_count;
+    int32_t block_tokens;
+    int64_t empty_rows, long_rows; /* that were left out */
+    uint64_t digest;
+};
+
+/* It is recognised by its content. Call trace_fini whatever it returns. */
+bool trace_read(struct trace *trace, const char *path, const struct trace_settings *settings,
+                struct error *err);
+/* Leaves out the rows that are over a context limit. Returns the longest prompt that stays. */
+int32_t trace_fit(struct trace *trace, int32_t context_tokens, int32_t fixed_output_tokens);
+/* When request `number` is due at its own speed. Past the end, the trace begins again. */
+int64_t trace_due_ns(const struct trace *trace, int64_t number);
+/* How many requests from `number` on are due within this time of it, up to `most`. */
+int64_t trace_due_within(const struct trace *trace, int64_t number, int64_t span_ns, int64_t most);
+void trace_fini(struct trace *trace);
+
+/* For the readers. */
+
+struct csv_row;
+bool trace_is_header(const struct csv_row *row);
+bool trace_read_csv(struct trace *trace, const char *path, struct error *err);
+/* The row's blocks are those added since the row before. */
+bool trace_add_row(struct trace *trace, int64_t at_ns, double input_tokens, double output_tokens,
+                   size_t block_count, struct error *err);

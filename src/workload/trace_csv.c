@@ -1,0 +1,101 @@
+/* The Azure and BurstGPT traces. Their columns are found by name, since layouts differ. */
+#include <math.h>
+
+#include "base/memory.h"
+#include "logs/csv.h"
+#include "logs/timestamp.h"
+#include "workload/trace.h"
+
+enum { TIME, INPUT, OUTPUT, COLUMNS };
+
+static const struct layout {
+    const char *kind, *names[COLUMNS];
+} layouts[] = {
+    {"azure", {"timestamp", "contexttokens", "generatedtokens"}},
+    {"burstgpt", {"timestamp", "requesttokens", "responsetokens"}},
+};
+
+struct table {
+    struct trace *trace;
+    size_t columns[COLUMNS];
+    struct timestamp_reader clock;
+    bool has_dates, has_seconds;
+};
+
+static const struct layout *layout_of(const struct csv_row *row, size_t columns[COLUMNS]) {
+    for (const struct layout *layout = layouts; layout < layouts + COUNT_OF(layouts); layout++) {
+        unsigned found = 0;
+        for (size_t i = 0; i < row->count; i++) {
+            for (int column = 0; column < COLUMNS; column++) {
+                if (csv_name_is(row->cells[i], layout->names[column])) {
+                    columns[column] = i;
+                    found |= 1U << column;
+                }
+            }
+        }
+        if (found == (1U << COLUMNS) - 1)
+            return layout;
+    }
+    return NULL;
+}
+
+bool trace_is_header(const struct csv_row *row) { return layout_of(row, (size_t[COLUMNS]){0}); }
+
+static bool take_header(void *context, const struct csv_row *row) {
+    struct table *table = context;
+    const struct layout *layout = layout_of(row, table->columns);
+    table->trace->kind = layout ? layout->kind : NULL;
+    return layout;
+}
+
+static bool read_time(struct table *table, struct span cell, int64_t *at_ns, struct error *err) {
+    double seconds;
+    struct span unit = cell;
+    bool is_plain = !memchr(cell.at, ':', cell.len) && !memchr(cell.at, '/', cell.len) &&
+                    !memchr(cell.at, '-', cell.len);
+    enum number_form form = is_plain ? csv_number(cell, &seconds, &unit) : NUMBER_MISSING;
+    if (form == NUMBER_AMBIGUOUS)
+        return fail(
+            err,
+            "the time '%.*s' could have a decimal comma or a thousands mark; save it with a "
+            "decimal point",
+            (int)cell.len, cell.at);
+    if (form == NUMBER_READ && !unit.len && seconds < 1e9) {
+        table->has_seconds = true;
+        *at_ns = llround(seconds * 1e9);
+    } else {
+        enum timestamp_form read = timestamp_read(&table->clock, cell, at_ns, err);
+        table->has_dates = true;
+        if (read != TIMESTAMP_READ)
+            return read == TIMESTAMP_NONE && fail(err,
+                                                  "'%.*s' is no time; give seconds, or a date and "
+                                                  "time such as 2023-11-16 18:15:46.680",
+                                                  cell.len < 60 ? (int)cell.len : 60, cell.at);
+    }
+    return !table->has_dates || !table->has_seconds ||
+           fail(err, "dates and plain seconds are mixed; use one");
+}
+
+static bool take_row(void *context, const struct csv_row *row, struct error *err) {
+    struct table *table = context;
+    for (int column = 0; column < COLUMNS; column++)
+        if (table->columns[column] >= row->count || !row->cells[table->columns[column]].len)
+            return fail(err, "the row lacks its time or a length; mend or remove it");
+    int64_t at_ns;
+    double input_tokens, output_tokens;
+    return read_time(table, row->cells[table->columns[TIME]], &at_ns, err) &&
+           csv_whole_number(row->cells[table->columns[INPUT]], &input_tokens, err) &&
+           csv_whole_number(row->cells[table->columns[OUTPUT]], &output_tokens, err) &&
+           trace_add_row(table->trace, at_ns, input_tokens, output_tokens, 0, err);
+}
+
+bool trace_read_csv(struct trace *trace, const char *path, struct error *err) {
+    struct table table = {.trace = trace, .clock.is_utc = true};
+    return csv_read(
+        path,
+        &(struct csv_reader){take_header, take_row,
+                             "Timestamp and either ContextTokens and GeneratedTokens (Azure) or "
+                             "Request tokens and Response tokens (BurstGPT)",
+                             .context = &table},
+        err);
+}
