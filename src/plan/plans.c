@@ -4,6 +4,7 @@
 #include "base/secrets.h"
 #include "plan/combinations.h"
 #include "plan/variables.h"
+#include <unistd.h>
 
 enum { MAX_PLANS = 1000, MAX_VARIED = 16 };
 
@@ -187,7 +188,13 @@ static bool add_named_case(struct plans *plans, struct span name, struct error *
 static bool add_file(struct plans *plans, const struct option_table *table, struct error *err) {
     struct plan_file *file = &plans->file;
     const struct settings *flags = &plans->arguments.settings;
-    if (!plan_file_read(file, plans->arguments.operands.items[0], table, err))
+    const char *path = plans->arguments.operands.items[0];
+    if (access(path, F_OK))
+        return fail(
+            err,
+            "there is no plan file %s; flags start with --, and a command goes after a lone --",
+            path);
+    if (!plan_file_read(file, path, table, err))
         return false;
     if (file->dataset_wanted && !settings_find(flags, "dataset"))
         return fail(

@@ -7,7 +7,7 @@ import urllib.request
 import pytest
 
 from support import tiny_model
-from support.harness import free_port, on_the_clock
+from support.harness import ROOT, free_port, on_the_clock
 
 LLAMA_SERVER = os.environ.get("LLAMA_SERVER")
 pytestmark = pytest.mark.skipif(not LLAMA_SERVER, reason="LLAMA_SERVER is not set")
@@ -91,3 +91,50 @@ def test_phases_agree_with_its_own_timings(launch):
     assert all(cell["ms_per_token"] for cell in decode["grid"])
     assert run.result["phases"]["interference"]["lost_ms"] > prefill["latency_ms"] / 2
     assert run.checks == set()
+
+
+@on_the_clock
+def test_the_gate_passes_the_same_server_and_fails_a_slower_one(dyno, model):
+    def run(flags, slots):
+        env = {"MODEL": str(model), "PORT": str(free_port()), "NP": slots}
+        shorter = "--lengths 64:64 --requests 6x --relaunch=false --gate throughput,e2e"
+        line = f"run {ROOT}/examples/llama-cpp.yaml {shorter} --tolerance 40% {flags}"
+        return dyno.start(line, with_out=True, env=env | {"LLAMA_ARG_THREADS": "1"}).finish()
+
+    assert dyno(f"baseline {run('', '4').folder} b.json").status == 0
+    assert run("--baseline b.json", "4").status == 0
+    slower = run("--baseline b.json --env LLAMA_ARG_UBATCH=1", "4")
+    assert slower.status == 1
+    assert re.search(r"REGRESSED: at concurrency=\d in=64 out=64, \w+", slower.stdout)
+
+
+@pytest.mark.parametrize("api", ["completions", "chat"])
+def test_its_cached_tokens_confirm_what_is_shared(launch, tmp_path, api):
+    (tmp_path / "prompts.txt").write_text(
+        "".join(f"Why is the sky {i} shades of blue?\n" for i in range(3))
+    )
+    each = f"--api {api} --concurrency 2 --requests 12 --output-tokens 16"
+    cold = launch(f"{each} --dataset prompts.txt").succeeded()
+    assert cold.point["cached_tokens"]["max"] <= cold.result["server"]["template_tokens"] + 8
+    shared = launch(f"{each} --input-tokens 400 --shared-prefix 300").succeeded()
+    assert shared.point["cache"]["achieved_share"] == pytest.approx(0.75, abs=0.05)
+    talks = launch(f"{each} --input-tokens 200 --turns 3").succeeded()
+    assert talks.point["turns"][0]["cache"]["achieved_share"] < 0.1
+    for turn in talks.point["turns"][1:]:
+        # A random model's bytes are not text, so its replies come back as other tokens.
+        assert turn["cache"]["achieved_share"] == pytest.approx(
+            turn["cache"]["allowed_share"], abs=0.06
+        )
+    assert cold.checks | shared.checks | talks.checks == set()
+
+
+def test_real_text_has_the_length_asked_for(launch):
+    run = launch(f"--dataset {ROOT}/docs/metrics.md --lengths 256:8 --concurrency 1 --requests 20")
+    assert run.succeeded().checks == set()
+    assert run.point["input_tokens"]["mean"] == pytest.approx(256, rel=0.01)
+
+
+def test_embeddings(launch):
+    flags = "--api embeddings --inputs 3 --input-tokens 60 --concurrency 2 --requests 10"
+    run = launch(flags, "-c 16384 --embeddings --pooling mean").succeeded()
+    assert run.checks == set() and run.point["input_tokens"]["mean"] == 180

@@ -1,0 +1,262 @@
+"""Baselines, verdicts and their formats."""
+
+import itertools
+import json
+import resource
+from xml.etree import ElementTree
+
+import pytest
+
+from support.harness import SMALL, on_the_clock, strict_json
+from support.results import write_run
+
+SLOWER = (1.3, 1.31, 1.29)
+INVALID = [{"check": "requests-failed", "level": "invalid", "message": "some failed"}]
+
+
+@pytest.fixture
+def made(tmp_path):
+    numbers = itertools.count()
+    return lambda *args, **kwargs: write_run(tmp_path / f"made{next(numbers)}", *args, **kwargs)
+
+
+@pytest.fixture
+def baseline(dyno, made, tmp_path):
+    assert dyno(f"baseline {made()} base.json").status == 0
+    return tmp_path / "base.json"
+
+
+def verdicts(run):
+    return {(r["point"][:13], r["metric"]): r["verdict"] for r in strict_json(run.stdout)["rows"]}
+
+
+@pytest.mark.parametrize(
+    "slowness, flags, status, phrase",
+    [
+        ((1.02, 1, 1.01), "", 0, "PASS"),
+        ((1.09, 1.091, 1.089), "", 0, "PASS"),
+        (SLOWER, "", 1, "at concurrency=8 in=512 out=128, output_tokens_per_s -23.1%"),
+        (SLOWER, "--tolerance 35%", 0, "PASS"),
+        (SLOWER, "--tolerance ttft.p50=5%,0.35,ttft=40%", 1, "out=128, ttft_ms.p50 +30.0%."),
+        ((0.9, 1.5, 1.2), "", 4, "INCONCLUSIVE"),
+        ((0.6, 0.61, 0.59), "", 0, "record a new baseline"),
+        ((0.6, 0.61, 0.59), "--max-gain 20%", 1, "above the most gain"),
+    ],
+)
+def test_verdicts(dyno, baseline, made, slowness, flags, status, phrase):
+    run = dyno(f"compare {baseline} {made(slowness)} {flags}")
+    assert run.status == status and phrase in " ".join(run.stdout.split())
+
+
+def test_with_one_repeat_a_side_the_tolerance_decides(dyno, made):
+    statuses = [dyno(f"compare {made([1])} {made([x])}").status for x in (1.1, 1.101)]
+    assert statuses == [0, 1]
+
+
+def test_a_tiny_time_fails_nobody(dyno, made):
+    assert dyno(f"compare {made(ttft_ms=0.2)} {made(ttft_ms=0.3)}").status == 0
+    assert dyno(f"compare {made(ttft_ms=20)} {made(ttft_ms=30)}").status == 1
+
+
+def test_what_is_left_out_is_said(dyno, made):
+    few = dyno(f"compare {made(energy=None)} {made()}").stdout
+    assert "Left out: p99" in few and "no such figures: energy" in few and ".p99" not in few
+    many = dyno(f"compare {made(requests=400)} {made(requests=400)} --json")
+    assert ("concurrency=8", "ttft_ms.p99") in verdicts(many)
+    picked = dyno(f"compare {made()} {made()} --json --gate tpot,E2E_p99")
+    assert {m for _, m in verdicts(picked)} == {"tpot_ms.mean", "tpot_ms.p50", "e2e_ms.p99"}
+
+
+@pytest.mark.parametrize(
+    "changes, flags, phrases",
+    [
+        ({"workload": {"hardware": "NVIDIA A100"}}, "", ["hardware is NVIDIA H100", "A100"]),
+        ({"workload": {"input_tokens": "1024"}}, "", ["input_tokens is 512", "1024"]),
+        ({"workload": {"turns": 3}}, "", ["turns is not set"]),
+        ({"output_tokens": {"mean": 60}}, "", ["output_tokens at concurrency=1", "60"]),
+        ({"loads": [1]}, "", ["concurrency=8", "missing from the run"]),
+        ({"loads": [1, 8, 16]}, "", ["concurrency=16", "missing from the baseline"]),
+        ({"energy": None}, "", ["joules_per_output_token is missing from the run"]),
+        ({}, "--gate itl", ["itl is missing from the baseline"]),
+        ({}, "--gate tpto", ["did you mean tpot?"]),
+        ({}, "--tolerance ttfr=5%", ["did you mean ttft?"]),
+        ({"top": {"platform": "b200"}}, "", ["no platform b200, only h100"]),
+    ],
+)
+def test_unlike_runs_are_refused(dyno, baseline, made, changes, flags, phrases):
+    dyno(f"compare {baseline} {made(**changes)} {flags}").refused(*phrases)
+
+
+def test_a_difference_can_be_allowed_by_name(dyno, baseline, made):
+    other = made(SLOWER, workload={"model": "other"})
+    assert dyno(f"compare {baseline} {other} --allow-different model").status == 1
+
+
+@pytest.mark.parametrize("changes", [{"findings": INVALID}, {"top": {"status": "interrupted"}}])
+def test_an_invalid_run_neither_passes_nor_is_recorded(dyno, baseline, made, changes):
+    run, before = made(**changes), baseline.read_text()
+    assert dyno(f"compare {baseline} {run}").status == 3
+    assert dyno(f"compare {run} {made()}").status == 3
+    assert dyno(f"baseline {run} {baseline} --force").status == 3
+    assert baseline.read_text() == before
+
+
+def test_few_repeats_need_force(dyno, made):
+    dyno(f"baseline {made([1, 1])} b.json").refused("2 repeats", "--force")
+    assert dyno(f"baseline {made([1, 1])} b.json --force").status == 0
+
+
+def test_one_platform_changes_and_the_others_keep_their_lines(dyno, baseline, made):
+    first = baseline.read_text()
+    dyno(f"baseline {made(SLOWER)} {baseline} --platform b200")
+    assert baseline.read_text().startswith(first[: first.rindex("}\n  }")])
+    assert dyno(f"compare {baseline} {made(SLOWER)} --platform b200").status == 0
+    both = baseline.read_text()
+    dyno(f"baseline {made()} {baseline}")
+    assert baseline.read_text() == both and '"tpot_ms.p50": [10, 10.1, 9.9]' in both
+
+
+def test_a_failed_write_leaves_the_old_baseline(dyno, baseline, made, tmp_path):
+    before, run = baseline.read_text(), made(SLOWER)
+    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))  # noqa: E731
+    assert dyno(f"baseline {run} {baseline}", preexec_fn=limit).status == 3
+    assert baseline.read_text() == before and not list(tmp_path.glob("*.tmp"))
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        ("[10, 10.1, 9.9]", "[10, 10.1 9.9]"),
+        ("[10, 10.1, 9.9]", '[10, "10.1"]'),
+        ("[10, 10.1, 9.9]", "[]"),
+        ('"tpot_ms.p50": [10, 10.1', '"tpot_ms.p5": [10, 10.1'),
+        ('"format": 1', '"format": 2'),
+        ('"definitions"', '<<<<<<< HEAD "definitions"'),
+    ],
+)
+def test_a_damaged_baseline_is_named_with_its_line_and_kept(dyno, baseline, made, old, new):
+    text = baseline.read_text()
+    line = text[: text.index(old)].count("\n") + 1
+    baseline.write_text(damaged := text.replace(old, new, 1))
+    dyno(f"compare {baseline} {made()}").refused(f"base.json, line {line}:")
+    dyno(f"baseline {made()} {baseline}").refused(f"base.json, line {line}:")
+    assert baseline.read_text() == damaged
+
+
+def test_a_set_of_cases(dyno, tmp_path):
+    def cases(name, slowness, present=("a", "b")):
+        for case in present:
+            top = {"case": case, "cases": ["a", "b"]}
+            write_run(tmp_path / name / case, slowness if case == "b" else (1, 1, 1), top=top)
+        return name
+
+    assert dyno(f"baseline {cases('old', (1, 1.01, 1))} b.json").status == 0
+    run = dyno(f"compare b.json {cases('new', SLOWER)}")
+    assert run.status == 1 and "REGRESSED: at b: concurrency=8" in run.stdout
+    assert dyno("compare b.json new --case a").status == 0
+    assert dyno(f"compare b.json {cases('part', SLOWER, ['a'])}").status == 3
+    dyno("compare b.json new/a").refused("case b is missing from the run")
+    dyno("baseline new/b b.json")
+    assert dyno("compare b.json new").status == 0
+
+
+def test_formats_keep_text_as_text(dyno, made):
+    label = "<b>|x|</b> @all [a](http://x) ]]> \x1b[2J"
+    old, new = (made(x, loads=[1], label=label) for x in ((1, 1.01, 1), SLOWER))
+    suite = ElementTree.fromstring(dyno(f"compare {old} {new} --format junit").stdout)[0]
+    assert suite.get("failures") == suite.get("tests") == str(len(suite.findall("*/failure")))
+    assert suite[0].get("classname").startswith("<b>|x|</b>")
+    markdown = dyno(f"compare {old} {new} --format markdown").stdout
+    assert markdown.startswith("### REGRESSED") and "| tpot_ms.p50 | 10.0 | 13.0 |" in markdown
+    assert not any(text in markdown for text in ("<b>", "|x|", "@all", "[a](", "\x1b"))
+    refusal = dyno(f"compare {old} absent --format junit")
+    assert refusal.status == 2 and ElementTree.fromstring(refusal.stdout)[0].get("errors") == "1"
+
+
+def vllm_result(path, slowness=1.0, **changes):
+    result = {
+        "model_id": "m",
+        "backend": "vllm",
+        "num_prompts": 100,
+        "request_rate": "inf",
+        "max_concurrency": 8,
+        "completed": 100,
+        "total_input_tokens": 51200,
+        "total_output_tokens": 12800,
+        "request_throughput": 6 / slowness,
+        "output_throughput": 800 / slowness,
+        "mean_ttft_ms": 50 * slowness,
+        "median_tpot_ms": 10 * slowness,
+        "std_itl_ms": float("nan"),
+    }
+    with path.open("a") as file:
+        print(json.dumps(result | changes), file=file)
+    return path
+
+
+def test_vllms_and_inferencexs_results(dyno, made, tmp_path):
+    old = vllm_result(tmp_path / "old.json")
+    assert dyno(f"compare {old} {vllm_result(tmp_path / 'a', 1.05)}").status == 0
+    assert dyno(f"compare {old} {vllm_result(tmp_path / 'b', 1.2)}").status == 1
+    assert dyno(f"compare {old} {vllm_result(tmp_path / 'c', completed=90)}").status == 3
+    longer = vllm_result(tmp_path / "d", total_input_tokens=99000)
+    dyno(f"compare {old} {longer}").refused("input_tokens")
+    dyno(f"compare {old} {vllm_result(tmp_path / 'e', best_of=1)}").refused("InferenceX")
+    dyno(f"compare {old} {made()}").refused("definitions")
+    for slowness in (0.9, 1.6, 1.2):
+        appended = vllm_result(tmp_path / "appended.jsonl", slowness)
+    assert dyno(f"compare {old} {appended}").status == 4
+
+
+FLAGS = f"--concurrency 1,2 --requests 2 --warmup 0 --window whole {SMALL} --gate ttft"
+
+
+def record(dyno, server):
+    run = dyno.run(server.url, f"{FLAGS} --repeats 3")
+    assert dyno(f"baseline {run.folder} b.json").status == 0
+
+
+@on_the_clock
+def test_run_repeats_as_the_baseline_did_on_another_url_and_salt(dyno, mock):
+    record(dyno, mock(lambda request: request.plain(60)))
+    same = dyno.run(mock(lambda request: request.plain(60)).url, f"{FLAGS} --baseline b.json")
+    assert same.status == 0 and [p["repeat"] for p in same.points] == [1, 1, 2, 2, 3, 3]
+    slow = dyno.run(mock(lambda request: request.plain(120)).url, f"{FLAGS} --baseline b.json")
+    assert slow.status == 1 and slow.result["gate"]["verdict"] == "regressed"
+    assert dyno(f"compare b.json {slow.folder} --json").stdout.count('"metric"') == 4
+
+
+@on_the_clock
+def test_only_doubtful_points_are_measured_again(dyno, mock):
+    record(dyno, mock(lambda request: request.plain(60)))
+    hiccup = mock(lambda request: request.plain(90 if request.number < 2 else 60))
+    run = dyno.run(hiccup.url, f"{FLAGS} --baseline b.json")
+    assert run.status == 0
+    assert [p["load"]["value"] for p in run.points] == [1, 2] * 3 + [1] * 3
+    wild = mock(lambda request: request.plain(200 if request.number // 4 % 2 else 40))
+    run = dyno.run(wild.url, f"{FLAGS} --baseline b.json --max-repeats 4")
+    assert run.status == 4 and len(run.points) == 8
+
+
+@on_the_clock
+def test_an_unlike_run_is_refused_before_the_launch(dyno, mock, tmp_path):
+    record(dyno, mock())
+    for change, phrase in [("--input-tokens 64", "input_tokens"), ("--concurrency 1", "missing")]:
+        flags = f"{FLAGS} {change} --baseline b.json -- touch launched"
+        dyno.run("http://127.0.0.1:1", flags).refused(phrase)
+    assert not (tmp_path / "launched").exists()
+
+
+@on_the_clock
+def test_a_cold_start_at_each_load_is_warmed_away_or_seen(dyno, mock):
+    """The first three batches of each size are 2.5 times as slow."""
+
+    def cold(request):
+        place, size = (request.number, 1) if request.number < 13 else (request.number - 13, 4)
+        return request.plain(100 if place < 3 * size else 40, 0)
+
+    flags = f"--batch 1,4 --no-stream {SMALL}"
+    warmed = dyno.run(mock(cold).url, f"{flags} --warmup 3 --rounds 10")
+    assert all(point["e2e_ms"]["p99"] < 60 for point in warmed.points)
+    unwarmed = dyno.run(mock(cold).url, f"{flags} --warmup 1 --rounds 10 --batch 1")
+    assert "warming up" in unwarmed.finding("drift")["message"]

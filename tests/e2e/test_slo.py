@@ -1,0 +1,84 @@
+"""Goodput and --find-max."""
+
+import pytest
+from pytest import approx
+
+from support.harness import SMALL, on_the_clock
+from support.replies import refusal
+
+WHOLE = f"--concurrency 2 --requests 8 --warmup 0 --window whole {SMALL}"
+# A step takes 4 ms and 1 ms for each further stream, so a TPOT of 26.5 ms allows 23 of them.
+KNOWN = "--step-cost 4ms --batch-cost 1ms --prefill-cost 0 --overhead 0 --slots 256"
+STEP = "--lengths 8:8 --requests 2x --warmup 1x"
+
+
+@on_the_clock
+def test_attainment_and_goodput(dyno, mock):
+    def answer(request):
+        kinds = [request.plain(5), request.plain(150), request.plain(5, 12), refusal("no")]
+        return kinds[request.number % 4]
+
+    run = dyno.run(mock(answer).url, f"{WHOLE} --slo ttft=100ms,tpot=8ms --max-error-rate 50%")
+    slo, seconds = run.point["slo"], run.point["window"]["duration_s"]
+    assert (slo["attainment"], slo["missed"]) == (0.25, {"ttft": 2, "tpot": 2})
+    assert slo["good_requests_per_s"] == approx(2 / seconds)
+    assert slo["good_output_tokens_per_s"] == approx(42 / seconds)
+    assert "Against the SLO of ttft 100 ms, tpot 8 ms" in run.stdout
+
+
+@on_the_clock
+def test_the_longest_gap_and_e2e(dyno, mock):
+    server = mock(lambda request: request.plain(1, 60 if request.number % 2 else 1, n=3))
+    run = dyno.run(server.url, f"{WHOLE} --slo gap=40ms,e2e=1s")
+    assert run.point["slo"]["missed"] == {"gap": 4, "e2e": 0}
+
+
+@pytest.mark.parametrize(
+    "flags, phrase",
+    [
+        ("--slo ttft=500", "its unit"),
+        ("--slo tttf=5ms", "ttft, tpot"),
+        ("--slo ttft=5ms --no-stream", "only an E2E"),
+        ("--find-max", "--slo"),
+        ("--find-max --slo e2e=1s --batch 4", "cannot go together"),
+        ("--find-max --slo e2e=1s --concurrency 1,2,4", "lowest"),
+    ],
+)
+def test_a_bad_target_is_refused(dyno, flags, phrase):
+    dyno.run("http://127.0.0.1:1", flags).refused(phrase)
+
+
+@on_the_clock
+def test_the_search_finds_a_known_capacity(dyno):
+    run = dyno.run(dyno.sim(KNOWN), f"--find-max --slo tpot=26.5ms {STEP}")
+    assert run.status == 0 and len(run.points) <= 12
+    found = run.result["max_load"]
+    assert found["value"] == approx(23, rel=0.05) and found["confirmed"]
+    assert run.points[found["point"]]["slo"]["attainment"] >= 0.95
+
+
+@on_the_clock
+def test_the_search_for_a_rate(dyno):
+    """One slot serves a request in 20 ms, so evenly spaced ones queue from 50 a second on."""
+    url = dyno.sim("--slots 1 --step-cost 10ms --prefill-cost 0 --overhead 0")
+    flags = "--rate 20,200 --arrivals constant --lengths 8:3 --requests 60 --slo e2e=45ms"
+    run = dyno.run(url, f"--find-max rate {flags}")
+    assert run.status == 0 and run.result["max_load"]["value"] == approx(50, rel=0.05)
+
+
+@on_the_clock
+def test_failures_bound_the_search_and_leave_the_status_alone(dyno, mock):
+    def answer(request):
+        busy = sum(other.ended is None for other in server.loaded)
+        return refusal("busy", "429 Too Many") if busy > 5 else request.plain(60, 0)
+
+    server = mock(answer)
+    run = dyno.run(server.url, f"--find-max --slo e2e=10s --attainment 10% {STEP}")
+    assert run.status == 0
+    assert run.result["max_load"].items() >= {"value": 5, "limit": "failures"}.items()
+
+
+def test_it_says_so_if_the_lowest_load_fails(dyno, mock):
+    run = dyno.run(mock(lambda request: request.plain(80)).url, f"--find-max --slo ttft=5ms {STEP}")
+    assert run.status == 0 and run.result["max_load"]["value"] is None
+    assert "Even the lowest load failed" in run.stdout
