@@ -1,69 +1,23 @@
 """Measures llmdyno's own error and cost.
 
-usage: run.py BUILD_FOLDER [accuracy|window|sampling|logs]...
+usage: run.py BUILD_FOLDER [accuracy|window|sampling|logs|files]...
 """
 
 import json
 import os
-import socket
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
-RUNS = 5
+from files import files
+from harness import DIRECT, RUNS, cost, run, serving, verdict
+
 TTFT_ERROR_TARGET_MS, CPU_TARGET_US, THROUGHPUT_ERROR_TARGET = 0.05, 5.0, 0.01
 SAMPLING_SHARE_TARGET, DAY_LOG_TARGET_S = 0.01, 2
-SERVER_CORE, CLIENT_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def pinned(core: int, command: str) -> list[str]:
-    return ["taskset", "-c", str(core), *command.split()]
-
-
-@contextmanager
-def serving(command: str) -> Iterator[str]:
-    """`command` has {port} in it."""
-    with socket.create_server(("127.0.0.1", 0)) as placeholder:
-        port = placeholder.getsockname()[1]
-    words = pinned(SERVER_CORE, command.format(port=port))
-    with subprocess.Popen(words, stderr=subprocess.DEVNULL) as server:
-        try:
-            time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.kill()
-
-
-def cost(words: list[str]) -> tuple[float, float]:
-    """The wall and CPU seconds of a whole process."""
-    began = time.monotonic()
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"this failed: {' '.join(words)}")
-    return time.monotonic() - began, usage.ru_utime + usage.ru_stime
-
-
-def run(build: Path, url: str, flags: str) -> tuple[dict[str, Any], float]:
-    """The run's one point, and its CPU seconds."""
-    with tempfile.TemporaryDirectory() as folder:
-        _, cpu_s = cost(
-            pinned(CLIENT_CORE, f"{build}/llmdyno run --url {url} --out {folder} {flags}")
-        )
-        return json.loads(Path(folder, "result.json").read_text())["points"][0], cpu_s
-
-
-def verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
 
 
 def accuracy(build: Path, stream_counts: tuple[int, ...] = (64, 1024)) -> bool:
@@ -74,10 +28,11 @@ def accuracy(build: Path, stream_counts: tuple[int, ...] = (64, 1024)) -> bool:
         for _ in range(RUNS):
             with serving(f"{build}/referee {{port}} 100 10") as url:
                 # The truth takes in the few probes too, which do not move a mean of thousands.
-                point, cpu_s = run(
+                done = run(
                     build, url, f"--concurrency {streams} --requests 5x --warmup 0 --window whole"
                 )
                 truth = json.load(DIRECT.open(f"{url}/truth"))
+            point, cpu_s = done.point, done.cost.cpu_s
             if point["requests"]["failed"] or truth["peak_in_flight"] != streams:
                 sys.exit(f"the run did not hold {streams} streams: {point['findings']}")
             figures = ("ttft_ms", "mean"), ("ttft_ms", "p99"), ("tpot_ms", "mean")
@@ -103,7 +58,7 @@ def window(build: Path) -> bool:
 
     def speed(server: str, requests: str) -> float:
         with serving(server) as url:
-            point, _ = run(build, url, flags + requests)
+            point = run(build, url, flags + requests).point
         return float(point["output_tokens_per_s"])
 
     cases = {
@@ -130,9 +85,8 @@ def sampling(build: Path) -> bool:
     print("Sampling 8 stand-in GPUs through NVML; a real driver's own cost comes on top")
     stand_in = {"LD_LIBRARY_PATH": f"{build}/stand-in/nvidia-ml", "STAND_IN_GPUS": "8"}
     with patch.dict(os.environ, stand_in), tempfile.TemporaryDirectory() as folder:
-        wall_s, cpu_s = cost(
-            f"{build}/llmdyno monitor --power nvml --out {folder} -- sleep 20".split()
-        )
+        spent = cost(f"{build}/llmdyno monitor --power nvml --out {folder} -- sleep 20".split())
+        wall_s, cpu_s = spent.wall_s, spent.cpu_s
         cheap = cpu_s / wall_s < SAMPLING_SHARE_TARGET
         print(f"{cpu_s / wall_s:.2%} of a core; under {SAMPLING_SHARE_TARGET:.0%} {verdict(cheap)}")
         return accuracy(build, (1024,)) and cheap
@@ -153,7 +107,7 @@ def logs(build: Path) -> bool:
                 )
         log.flush()
         wall_s = statistics.median(
-            cost([f"{build}/llmdyno", "energy", log.name])[0] for _ in range(RUNS)
+            cost([f"{build}/llmdyno", "energy", log.name]).wall_s for _ in range(RUNS)
         )
     quick = wall_s < DAY_LOG_TARGET_S
     print(f"A day takes {wall_s:.2f} s; under {DAY_LOG_TARGET_S} s {verdict(quick)}\n")
@@ -165,6 +119,7 @@ BENCHMARKS: dict[str, Callable[[Path], bool]] = {
     "window": window,
     "sampling": sampling,
     "logs": logs,
+    "files": files,
 }
 
 if __name__ == "__main__":

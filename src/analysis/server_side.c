@@ -16,11 +16,15 @@ struct wire_side wire_side_of(const struct point_recording *point) {
         const struct request_record *request = &point->requests[i];
         bool ok = request->outcome == OUTCOME_OK;
         wire.troubled += !ok;
-        wire.most_input_tokens += ok && request->input_tokens < 0
-                                      ? NAN
-                                      : fmax(request->input_tokens, request->asked_input_tokens);
-        wire.most_output_tokens += ok && !request->estimated
-                                       ? request->output_tokens
+        /* A request that was cut short may have had all that it asked for, where that is known. */
+        bool is_counted = ok && !request->estimated;
+        wire.most_input_tokens +=
+            request->input_tokens < 0 && (ok || request->asked_input_tokens < 0)
+                ? NAN
+                : fmax(request->input_tokens, request->asked_input_tokens);
+        wire.most_output_tokens += is_counted ? fmax(request->output_tokens, 0)
+                                   : request->asked_output_tokens < 0
+                                       ? NAN
                                        : fmax(request->output_tokens, request->asked_output_tokens);
         if (!ok)
             continue;
@@ -161,6 +165,9 @@ struct server_side server_side_of(const struct point_recording *point) {
     for (size_t i = scrapes.has_before; i < scrapes.count; i++)
         side.setbacks += scrapes.items[i].went_back;
     scrapes.has_after &= !side.setbacks;
+    /* llama.cpp counts nothing of a request for embeddings. */
+    scrapes.has_after &=
+        side.wire.output_tokens > 0 || change_in(&scrapes, METRIC_INPUT_TOKENS) != 0;
     side.share_counted = share_counted(&scrapes, &side.wire);
     if (side.share_counted < 0.01)
         scrapes = (struct scrapes){0}; /* they are some other server's */

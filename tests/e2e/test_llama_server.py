@@ -94,18 +94,20 @@ def test_phases_agree_with_its_own_timings(launch):
 
 
 @on_the_clock
-def test_the_gate_passes_the_same_server_and_fails_a_slower_one(dyno, model):
-    def run(flags, slots):
-        env = {"MODEL": str(model), "PORT": str(free_port()), "NP": slots}
-        shorter = "--lengths 64:64 --requests 6x --relaunch=false --gate throughput,e2e"
+def test_the_gate_passes_the_same_server_and_fails_a_slower_one(dyno, model, tmp_path, monkeypatch):
+    def run(flags, model):
+        env = {"MODEL": str(model), "PORT": str(free_port()), "LLAMA_ARG_THREADS": "1"}
+        shorter = "--lengths 64:32 --requests 5x --relaunch=false --gate throughput,e2e"
         line = f"run {ROOT}/examples/llama-cpp.yaml {shorter} --tolerance 40% {flags}"
-        return dyno.start(line, with_out=True, env=env | {"LLAMA_ARG_THREADS": "1"}).finish()
+        return dyno.start(line, with_out=True, env=env).finish()
 
-    assert dyno(f"baseline {run('', '4').folder} b.json").status == 0
-    assert run("--baseline b.json", "4").status == 0
-    slower = run("--baseline b.json --env LLAMA_ARG_UBATCH=1", "4")
+    assert dyno(f"baseline {run('', model).folder} b.json").status == 0
+    assert run("--baseline b.json", model).status == 0
+    monkeypatch.setattr(tiny_model, "LAYERS", 10)
+    tiny_model.main(str(tmp_path / model.name))
+    slower = run("--baseline b.json", tmp_path / model.name)
     assert slower.status == 1
-    assert re.search(r"REGRESSED: at concurrency=\d in=64 out=64, \w+", slower.stdout)
+    assert re.search(r"REGRESSED: at concurrency=\d in=64 out=32, \w+", slower.stdout)
 
 
 @pytest.mark.parametrize("api", ["completions", "chat"])
