@@ -213,7 +213,9 @@ enum number_form csv_number(struct span cell, double *value, struct span *unit) 
 bool csv_whole_number(struct span cell, double *value, struct error *err) {
     struct span unit;
     enum number_form form = csv_number(cell, value, &unit);
-    /* A whole number has no decimals, so this comma groups thousands; 1,000 and 1.000 may be 1. */
+    if (form == NUMBER_READ && fabs(*value - round(*value)) < 1e-9) /* 2.22E+02 */
+        *value = round(*value);
+    /* A whole number has no decimals, so this comma groups thousands; "1.000" may be 1 or 1000. */
     if (form == NUMBER_AMBIGUOUS && *value != floor(*value))
         *value = round(*value * 1000);
     else if (form == NUMBER_AMBIGUOUS ||

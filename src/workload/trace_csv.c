@@ -96,6 +96,6 @@ bool trace_read_csv(struct trace *trace, const char *path, struct error *err) {
         &(struct csv_reader){take_header, take_row,
                              "Timestamp and either ContextTokens and GeneratedTokens (Azure) or "
                              "Request tokens and Response tokens (BurstGPT)",
-                             .context = &table},
+                             .context = &table, CSV_MAX_LINE_BYTES},
         err);
 }
