@@ -35,7 +35,8 @@ find_library(HTTP_PARSER http_parser REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/cli/main.c$")
-add_library(core STATIC ${sources})
+include(cmake/Page.cmake)
+add_library(core STATIC ${sources} ${page_source})
 target_include_directories(core PUBLIC src)
 target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${HTTP_PARSER} ${CSV} Threads::Threads m)
 

@@ -20,7 +20,7 @@ static const char *remedy_for(enum outcome outcome) {
     }
 }
 
-static void check_failures(struct summary *summary, const struct audit_limits *limits) {
+static void check_failures(struct summary *summary, const struct point_rules *limits) {
     const struct request_counts *measured = &summary->measured, *others = &summary->unmeasured;
     if (summary->ending == ENDING_SERVER_LOST) {
         findings_add(&summary->findings, "requests-failed", INVALID,
@@ -80,7 +80,7 @@ static void check_drift(struct summary *summary) {
 }
 
 void audit(struct summary *summary, const struct point_recording *point,
-           const struct audit_limits *limits) {
+           const struct point_rules *limits) {
     check_failures(summary, limits);
     if (summary->ending == ENDING_SERVER_LOST)
         return;

@@ -5,7 +5,7 @@
 #include "analysis/summary.h"
 
 void audit(struct summary *summary, const struct point_recording *point,
-           const struct audit_limits *limits);
+           const struct point_rules *limits);
 
 /* For the audit_*.c files. */
 /* Returns whether the client spoilt the point. */

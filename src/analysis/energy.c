@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/stats.h"
+#include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -73,6 +74,16 @@ void energy_init(struct energy *energy, const struct devices *devices, enum devi
     /* Readings can miss the top, but it was not below the mean. */
     energy->peak_w = fmax(peak_w(devices, kind, period), energy->joules / energy->seconds);
     energy->doubt = describe_doubt(energy, period);
+}
+
+void energy_init_metered(struct energy *energy, const struct devices *devices,
+                         enum device_kind kind, struct period period, const json_t *metering) {
+    bool has_none = kind == GPUS && !json_array_size(json_at(metering, "charged"));
+    energy_init(energy, has_none ? &(struct devices){0} : devices, kind, period);
+    if (!energy->device_count && kind == GPUS) {
+        energy->doubt = copy_text(json_text_or(metering, "reason", "its samples are missing"));
+        energy->is_wanted = json_is_true(json_at(metering, "had_gpus"));
+    }
 }
 
 static void check_slowdowns(const struct energy *energy, struct findings *findings) {

@@ -3,6 +3,7 @@
 
 #include "analysis/device_energy.h"
 #include "analysis/finding.h"
+#include <jansson.h>
 
 enum device_kind { GPUS, CPUS, DEVICE_KINDS };
 
@@ -25,6 +26,9 @@ struct energy {
 
 void energy_init(struct energy *energy, const struct devices *devices, enum device_kind kind,
                  struct period period);
+/* The same, given a point's `metering`: where no GPU is charged, `doubt` is the reason. */
+void energy_init_metered(struct energy *energy, const struct devices *devices,
+                         enum device_kind kind, struct period period, const json_t *metering);
 /* Adds energy-uncertain and gpu-throttled where they apply. */
 void energy_audit(const struct energy *energy, struct findings *findings);
 /* Means over the devices. */

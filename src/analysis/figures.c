@@ -49,15 +49,24 @@ double figure_of(enum figure figure, const struct request_record *request) {
     }
 }
 
-struct stats figure_stats_by(const struct point_recording *point, request_value *value, int which) {
-    double *values = resize(NULL, point->request_count, sizeof *values);
-    size_t count = 0;
+double *figure_values_by(const struct point_recording *point, request_value *value, int which,
+                         size_t stride, size_t *count) {
+    double *values = resize(NULL, point->request_count / stride + 1, sizeof *values);
+    size_t seen = 0;
+    *count = 0;
     for (size_t i = 0; i < point->request_count; i++) {
-        if (!record_is_measured_ok(&point->requests[i]))
+        const struct request_record *request = &point->requests[i];
+        if (!record_is_measured_ok(request) || seen++ % stride)
             continue;
-        values[count] = value(&point->requests[i], which);
-        count += isnan(values[count]) ? 0 : 1;
+        values[*count] = value(request, which);
+        *count += isnan(values[*count]) ? 0 : 1;
     }
+    return values;
+}
+
+struct stats figure_stats_by(const struct point_recording *point, request_value *value, int which) {
+    size_t count;
+    double *values = figure_values_by(point, value, which, 1, &count);
     struct stats stats = stats_of(values, count);
     free(values);
     return stats;
@@ -69,4 +78,9 @@ static double plain_figure(const struct request_record *request, int figure) {
 
 struct stats figure_stats(const struct point_recording *point, enum figure figure) {
     return figure_stats_by(point, plain_figure, (int)figure);
+}
+
+double *figure_values(const struct point_recording *point, enum figure figure, size_t stride,
+                      size_t *count) {
+    return figure_values_by(point, plain_figure, (int)figure, stride, count);
 }

@@ -30,3 +30,8 @@ typedef double request_value(const struct request_record *request, int which);
 /* Over the measured requests that succeeded and have a value. */
 struct stats figure_stats_by(const struct point_recording *point, request_value *value, int which);
 struct stats figure_stats(const struct point_recording *point, enum figure figure);
+/* The values themselves, of every `stride`th such request. The caller frees them. */
+double *figure_values_by(const struct point_recording *point, request_value *value, int which,
+                         size_t stride, size_t *count);
+double *figure_values(const struct point_recording *point, enum figure figure, size_t stride,
+                      size_t *count);

@@ -11,7 +11,7 @@ static bool misses(const struct request_record *request, const struct slo *slo,
     return slo->limits_ns[term] && figure_of(figure, request) > ns_to_ms(slo->limits_ns[term]);
 }
 
-static bool is_good(const struct request_record *request, const void *slo) {
+bool goodput_is_good(const struct request_record *request, const void *slo) {
     bool good = request->outcome == OUTCOME_OK;
     for (enum slo_term term = 0; term < SLO_TERMS; term++)
         good &= !misses(request, slo, term);
@@ -20,14 +20,15 @@ static bool is_good(const struct request_record *request, const void *slo) {
 
 struct goodput goodput_of(const struct point_recording *point, const struct slo *slo,
                           bool overloaded) {
-    struct goodput goodput = {*slo, .work = work_in_window_of(point, overloaded, is_good, slo)};
+    struct goodput goodput = {*slo,
+                              .work = work_in_window_of(point, overloaded, goodput_is_good, slo)};
     double measured = 0;
     for (size_t i = 0; i < point->request_count; i++) {
         const struct request_record *request = &point->requests[i];
         measured += request->stage == STAGE_MEASURE;
         if (!record_is_measured_ok(request))
             continue;
-        goodput.good += is_good(request, slo);
+        goodput.good += goodput_is_good(request, slo);
         for (enum slo_term term = 0; term < SLO_TERMS; term++)
             goodput.missed[term] += misses(request, slo, term);
     }

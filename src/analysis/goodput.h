@@ -14,3 +14,5 @@ struct goodput {
 
 struct goodput goodput_of(const struct point_recording *point, const struct slo *slo,
                           bool overloaded);
+/* A request_filter, whose context is the SLO. */
+bool goodput_is_good(const struct request_record *request, const void *slo);

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-static const struct stats unknown = {0, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+static const struct stats unknown = {0, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
 
 static int ascending(const void *left, const void *right) {
     double a = *(const double *)left, b = *(const double *)right;
@@ -20,7 +20,7 @@ void stats_sort(double *values, size_t count) {
     }
 }
 
-static double quantile_of(const double *sorted, size_t count, double quantile) {
+double stats_quantile(const double *sorted, size_t count, double quantile) {
     double rank = quantile * (double)(count - 1);
     size_t below = (size_t)rank, above = below + 1 < count ? below + 1 : below;
     return sorted[below] + (sorted[above] - sorted[below]) * (rank - (double)below);
@@ -40,11 +40,12 @@ struct stats stats_of(double *values, size_t count) {
                           .margin = student_t((int64_t)count - 1) *
                                     sqrt(ratio(squares, (double)count * (double)(count - 1))),
                           .mean = mean,
+                          .deviation = sqrt(squares / (double)count),
                           .min = values[0],
-                          .p50 = quantile_of(values, count, 0.5),
-                          .p90 = quantile_of(values, count, 0.9),
-                          .p95 = quantile_of(values, count, 0.95),
-                          .p99 = quantile_of(values, count, 0.99),
+                          .p50 = stats_quantile(values, count, 0.5),
+                          .p90 = stats_quantile(values, count, 0.9),
+                          .p95 = stats_quantile(values, count, 0.95),
+                          .p99 = stats_quantile(values, count, 0.99),
                           .max = values[count - 1],
                           .ranked_p50 = values[count / 2],
                           .ranked_p99 = values[(size_t)((double)count * 0.99)]};
@@ -54,9 +55,15 @@ struct stats stats_of_histogram_ms(const struct histogram *histogram) {
     const struct tally *tally = &histogram->tally;
     if (!tally->count)
         return unknown;
+    double mean_ms = ns_to_ms(tally->sum_ns) / (double)tally->count, squares = 0;
+    for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+        if (histogram->buckets[i])
+            squares +=
+                (double)histogram->buckets[i] * pow(ns_to_ms(histogram_bucket_ns(i)) - mean_ms, 2);
     return (struct stats){.count = tally->count,
+                          .deviation = sqrt(squares / (double)tally->count),
                           .margin = NAN,
-                          .mean = ns_to_ms(tally->sum_ns) / (double)tally->count,
+                          .mean = mean_ms,
                           .min = ns_to_ms(tally->min_ns),
                           .p50 = histogram_quantile_ns(histogram, 0.5) / 1e6,
                           .p90 = histogram_quantile_ns(histogram, 0.9) / 1e6,

@@ -8,6 +8,7 @@
 struct stats {
     int64_t count; /* with 0, the rest are NaN */
     double mean, min, p50, p90, p95, p99, max;
+    double deviation;
     double ranked_p50, ranked_p99; /* the value at rank floor(count x share) */
     double margin; /* half the 95% interval of the mean, if the values are independent */
 };
@@ -15,6 +16,7 @@ struct stats {
 /* Sorts `values`. Percentiles interpolate between ranks, as NumPy's do by default. */
 struct stats stats_of(double *values, size_t count);
 struct stats stats_of_histogram_ms(const struct histogram *histogram);
+double stats_quantile(const double *sorted, size_t count, double quantile);
 void stats_sort(double *values, size_t count);
 /* NaN unless `denominator` is above 0. */
 double ratio(double numerator, double denominator);

@@ -70,7 +70,7 @@ static void describe_client(struct summary *summary, const struct point_recordin
 }
 
 void summary_init(struct summary *summary, const struct point_recording *point,
-                  const struct audit_limits *limits) {
+                  const struct point_rules *limits) {
     *summary = (struct summary){.spec = point->spec,
                                 .ending = point->ending,
                                 .window_start_ns = point->window_start_ns,
@@ -119,16 +119,19 @@ double summary_decode_tokens_per_s(const struct summary *summary) {
     return ratio(1e3, summary->figures[FIGURE_TPOT].mean);
 }
 
-void summary_add_energy(struct summary *summary, const struct energy energies[DEVICE_KINDS],
-                        int64_t gpu_count, double gpu_hour_price) {
+void summary_add_energy(struct summary *summary, const struct point_recording *point,
+                        const struct devices *devices, const struct point_rules *rules) {
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++) {
-        summary->energies[kind] = energies[kind];
+        energy_init_metered(&summary->energies[kind], devices, kind,
+                            (struct period){point->window_start_ns, point->window_end_ns},
+                            point->metering);
         if (summary->work.seconds > 0)
-            energy_audit(&energies[kind], &summary->findings);
+            energy_audit(&summary->energies[kind], &summary->findings);
     }
-    gpu_count = gpu_count ? gpu_count : (int64_t)energies[GPUS].device_count;
+    int64_t gpu_count =
+        rules->gpu_count ? rules->gpu_count : (int64_t)summary->energies[GPUS].device_count;
     summary->gpu_count = gpu_count ? (double)gpu_count : NAN;
-    summary->cost = gpu_hour_price * summary->gpu_count * summary->work.seconds / 3600;
+    summary->cost = rules->gpu_hour_price * summary->gpu_count * summary->work.seconds / 3600;
 }
 
 bool summary_cycled(const struct summary *summary) {

@@ -45,17 +45,19 @@ struct summary {
     struct findings findings;
 };
 
-struct audit_limits {
+/* What the user says about how points are to be judged and priced. */
+struct point_rules {
     double max_error_rate;
     struct slo slo;
+    int64_t gpu_count;     /* 0 for as many as are charged */
+    double gpu_hour_price; /* may be NaN */
 };
 
 void summary_init(struct summary *summary, const struct point_recording *point,
-                  const struct audit_limits *limits);
-/* Takes over the window's energies. `gpu_count` is 0 for as many as they have; the price may be
- * NaN. */
-void summary_add_energy(struct summary *summary, const struct energy energies[DEVICE_KINDS],
-                        int64_t gpu_count, double gpu_hour_price);
+                  const struct point_rules *limits);
+/* Adds the window's energy, from the devices that are charged. */
+void summary_add_energy(struct summary *summary, const struct point_recording *point,
+                        const struct devices *devices, const struct point_rules *rules);
 /* Whether the measured requests needed more prompts than the file has. */
 bool summary_cycled(const struct summary *summary);
 bool summary_is_invalid(const struct summary *summary);

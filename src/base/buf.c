@@ -7,6 +7,13 @@
 
 #include "base/memory.h"
 
+unsigned span_index_by(struct span name, const char *(*name_of)(unsigned value), unsigned count) {
+    unsigned value = 0;
+    while (value < count && !(name_of(value) && span_is(name, name_of(value))))
+        value++;
+    return value;
+}
+
 struct span span_trim(struct span span) {
     while (span.len && isspace((unsigned char)span.at[0]))
         span = span_after(span, 1);

@@ -40,6 +40,9 @@ static inline struct span span_without_bom(struct span text) {
     return span_starts(text, "\xef\xbb\xbf") ? span_after(text, 3) : text;
 }
 
+/* The value below `count` that `name_of` gives this name, or else `count`. */
+unsigned span_index_by(struct span name, const char *(*name_of)(unsigned value), unsigned count);
+
 struct span span_trim(struct span span);
 /* Takes the text up to the next separator off `rest`. False once all of it has been taken. */
 bool span_split(struct span *rest, const char *separators, struct span *part);

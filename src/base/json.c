@@ -44,6 +44,10 @@ const char *json_text_or(const json_t *object, const char *path, const char *fal
     return text ? text : fallback;
 }
 
+json_t *json_first(const json_t *object) {
+    return json_object_iter_value(json_object_iter((json_t *)object));
+}
+
 bool json_is_text(const json_t *value, const char *text) {
     return json_is_string(value) && !strcmp(json_string_value(value), text);
 }

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "gate/comparison.h"
 #include "report/console.h"
+#include "report/result.h"
 #include "report/table.h"
 
 enum { HELP_COLUMN = 28 };
@@ -23,13 +24,37 @@ int command_explain_gate(const json_t *comparison) {
     for (size_t i = 0; i < json_array_size(errors); i++) {
         const char *name = json_text_at(json_array_get(errors, i), "case");
         console_say("llmdyno: %s%s%s", name ? name : "", name ? ": " : "",
-                    json_text_at(json_array_get(errors, i), "message"));
+                    json_text_or(json_array_get(errors, i), "message", ""));
     }
     static const int statuses[] = {[VERDICT_INCONCLUSIVE] = EXIT_INCONCLUSIVE,
                                    [VERDICT_REGRESSED] = EXIT_REGRESSION,
                                    [VERDICT_INVALID] = EXIT_NO_MEASUREMENT,
                                    [VERDICT_REFUSED] = EXIT_BAD_INPUT};
     return statuses[verdict_of(comparison)];
+}
+
+int command_graver(int status, int other) {
+    static const int order[] = {EXIT_GOOD, EXIT_INCONCLUSIVE, EXIT_REGRESSION, EXIT_NO_MEASUREMENT,
+                                EXIT_BAD_INPUT};
+    for (size_t i = 0; i < COUNT_OF(order); i++)
+        if (status == order[i] || other == order[i])
+            return status == order[i] ? other : status;
+    return status;
+}
+
+int command_status_of(const struct result *result) {
+    return result->gate                ? command_explain_gate(result->gate)
+           : result_is_invalid(result) ? EXIT_NO_MEASUREMENT
+                                       : EXIT_GOOD;
+}
+
+void command_add_results(const json_t *runs, bool as_list, struct buf *out) {
+    json_t *results = json_array();
+    for (size_t i = 0; i < json_array_size(runs); i++)
+        json_array_append(results, json_object_get(json_array_get(runs, i), "result"));
+    json_add_text(out, json_incref(as_list ? results : json_array_get(results, 0)), JSON_INDENT(2));
+    buf_add_text(out, "\n");
+    json_decref(results);
 }
 
 int command_print(struct buf *text, int status) {

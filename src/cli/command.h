@@ -20,7 +20,8 @@ struct command {
 };
 
 extern const struct command run_command, phases_command, baseline_command, compare_command,
-    wait_command, monitor_command, mark_command, energy_command, sim_command;
+    report_command, bench_serve_command, wait_command, monitor_command, mark_command,
+    energy_command, sim_command;
 
 /* Reads the plans and hands them to `execute`, unless one is bad or only help is wanted. Only `run`
  * can have more than one. */
@@ -32,6 +33,12 @@ int command_with_settings(const struct command *command, char *const *words, voi
 /* For `run` and `phases`. */
 int command_run_plans(struct plans *plans);
 
+/* The exit status of a run that finished. It prints any errors of its gate. */
+struct result;
+int command_status_of(const struct result *result);
+int command_graver(int status, int other);
+/* The result.json of runs that are as the page takes them: a list, or the only one. */
+void command_add_results(const json_t *runs, bool as_list, struct buf *out);
 /* Prints a comparison's errors, and returns its exit status. */
 int command_explain_gate(const json_t *comparison);
 /* Prints the error, and returns the exit status for it, or for `signal` if that is not 0. */

@@ -23,8 +23,7 @@ static const char *or_configured(const char *text, const struct plan_file *confi
 static bool read_config(struct inputs *inputs, const struct plan *plan, struct error *err) {
     const char *path = plan->megatron_config, *beside = inputs->baseline.path,
                *slash = strrchr(beside, '/');
-    const json_t *first_case =
-        json_object_iter_value(json_object_iter(json_object_get(inputs->run.figures, "cases")));
+    const json_t *first_case = json_first(json_object_get(inputs->run.figures, "cases"));
     if (!path && inputs->baseline.is_megatrons && !json_text_at(first_case, "plan.tolerance")) {
         path = text_store_keep(
             &inputs->texts,

@@ -98,7 +98,7 @@ static int report(const struct energy_settings *settings, const struct energy *e
         if (energy_is_known(energy))
             write_energy(energy, work, &text);
     }
-    write_findings(&findings, NULL, &text);
+    write_findings(&findings, NULL, STYLE_PLAIN, &text);
     if (settings->json) {
         text.len = 0;
         json_add_text(&text, energy_to_json(main, work), JSON_INDENT(2) | JSON_ENCODE_ANY);

@@ -7,8 +7,9 @@
 #include "server/keeper.h"
 
 static const struct command *const commands[] = {
-    &run_command,     &phases_command, &baseline_command, &compare_command, &wait_command,
-    &monitor_command, &mark_command,   &energy_command,   &sim_command};
+    &run_command,    &phases_command,      &baseline_command, &compare_command,
+    &report_command, &bench_serve_command, &wait_command,     &monitor_command,
+    &mark_command,   &energy_command,      &sim_command};
 
 static int print_overview(int status) {
     struct buf text = {0};
@@ -67,5 +68,7 @@ int main(int argc, char **argv) {
         buf_add_text(&text, "llmdyno " LLMDYNO_VERSION "\n");
         return command_print(&text, EXIT_GOOD);
     }
+    if (!strcmp(argv[1], "bench") && argc > 2 && !strcmp(argv[2], "serve"))
+        return dispatch("bench serve", argv + 3);
     return dispatch(argv[1], argv + 2);
 }

@@ -7,6 +7,7 @@
 #include "report/console.h"
 #include "report/gate_text.h"
 #include "report/overview.h"
+#include "report/page.h"
 #include "report/terminal.h"
 #include "run/phase_grid.h"
 #include "run/search.h"
@@ -14,7 +15,7 @@
 
 /* What the runs of one command have come to so far. */
 struct tally_of_runs {
-    json_t *results, *comparison;
+    json_t *runs, *comparison;
     bool is_gated;
     int status;
 };
@@ -23,15 +24,6 @@ static const struct run_program *program_of(const struct plan *plan) {
     return plan->table == &phases_options ? &phase_grid_program
            : plan->find_max               ? &search_program
                                           : &sweep_program;
-}
-
-static int graver(int status, int other) {
-    static const int order[] = {EXIT_GOOD, EXIT_INCONCLUSIVE, EXIT_REGRESSION, EXIT_NO_MEASUREMENT,
-                                EXIT_BAD_INPUT};
-    for (size_t i = 0; i < COUNT_OF(order); i++)
-        if (status == order[i] || other == order[i])
-            return status == order[i] ? other : status;
-    return status;
 }
 
 static void print_tables(const struct run *run, struct tally_of_runs *tally) {
@@ -50,10 +42,11 @@ static void execute_one(const struct plan *plan, struct tally_of_runs *tally) {
     struct error err;
     bool ok = run_execute(&run, plan, program_of(plan), &err);
     if (run.saved)
-        console_say("the run is in %s", run.folder.path);
+        console_say("the run and its report.html are in %s", run.folder.path);
     print_tables(&run, tally);
     if (run.saved)
-        json_array_append_new(tally->results, result_to_json(&run.result));
+        json_array_append_new(
+            tally->runs, page_run_to_json(&run.result, plan->name ? plan->name : run.folder.path));
     tally->is_gated |= plan->baseline != NULL;
     if (run.result.gate)
         comparison_merge(tally->comparison, run.result.gate);
@@ -61,22 +54,21 @@ static void execute_one(const struct plan *plan, struct tally_of_runs *tally) {
         comparison_add_error(tally->comparison, plan->name, &err);
     if (!ok && plan->name)
         error_prefix(&err, "%s", plan->name);
-    tally->status = graver(tally->status, !ok ? command_fail(&err, run.target.waiter.signal)
-                                          : run.result.gate ? command_explain_gate(run.result.gate)
-                                          : result_is_invalid(&run.result) ? EXIT_NO_MEASUREMENT
-                                                                           : EXIT_GOOD);
+    tally->status =
+        command_graver(tally->status, ok ? command_status_of(&run.result)
+                                         : command_fail(&err, run.target.waiter.signal));
     run_fini(&run);
 }
 
 static int print_outcome(const struct plans *plans, const struct tally_of_runs *tally) {
     const struct plan *plan = plans->items;
     struct buf text = {0};
-    if (plan->json && json_array_size(tally->results))
-        return command_print_json(
-            json_incref(plans->count > 1 ? tally->results : json_array_get(tally->results, 0)),
-            tally->status);
+    if (plan->json && json_array_size(tally->runs)) {
+        command_add_results(tally->runs, plans->count > 1, &text);
+        return command_print(&text, tally->status);
+    }
     if (plans->count > 1 && !plan->format)
-        overview_write(tally->results, STYLE_PLAIN, &text);
+        overview_write(tally->runs, STYLE_PLAIN, &text);
     if (tally->is_gated && (plan->format || json_array_size(json_at(tally->comparison, "rows"))))
         gate_text_write(tally->comparison, plan->format ? plan->format : "table", &text);
     return command_print(&text, tally->status);
@@ -139,10 +131,15 @@ int command_run_plans(struct plans *plans) {
             console_say("run %zu of %zu: %s", i + 1, plans->count, plans->items[i].name);
         execute_one(&plans->items[i], &tally);
     }
-    if (are_several && json_array_size(tally.results))
-        console_say("the runs are in %s", parent.path);
+    if (are_several && json_array_size(tally.runs)) {
+        page_write(tally.runs, &text);
+        if (folder_replace(&parent, "report.html", &text, &err))
+            console_say("the runs are in %s, and its report.html overlays them", parent.path);
+        else
+            tally.status = command_graver(tally.status, command_fail(&err, 0));
+    }
     int status = print_outcome(plans, &tally);
-    json_decref(tally.results);
+    json_decref(tally.runs);
     json_decref(tally.comparison);
     folder_close(&parent);
     return status;

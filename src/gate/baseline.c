@@ -186,8 +186,7 @@ static bool put_megatrons(json_t *root, const char *platform, const json_t *figu
     if (json_object_size(cases) > 1 || figures_definitions(figures) != BY_LLMDYNO)
         return fail(err,
                     "Megatron's baseline takes one case of a run folder; name that case's folder");
-    return !json_object_set_new(
-        root, platform, megatron_results_of(json_object_iter_value(json_object_iter(cases)), err));
+    return !json_object_set_new(root, platform, megatron_results_of(json_first(cases), err));
 }
 
 static bool save(const char *path, json_t *root, struct error *err) {

@@ -21,8 +21,7 @@ struct gate gate_for(const struct side *side, const json_t *baseline, const char
 
 const json_t *gate_case(const struct gate *gate, const char *name, struct error *err) {
     json_t *cases = json_object_get(gate->baseline, "cases");
-    const json_t *found = gate->matches_by_name ? json_object_get(cases, name)
-                                                : json_object_iter_value(json_object_iter(cases));
+    const json_t *found = gate->matches_by_name ? json_object_get(cases, name) : json_first(cases);
     if (!found)
         error_set(err, ERROR_INPUT,
                   "not comparable: the case %s is missing from the baseline, which has %s%s; "

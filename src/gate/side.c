@@ -130,9 +130,8 @@ static bool take_results(struct side *side, const json_t *results, struct error 
     bool is_whole_set = run_results_are_nested(side->path);
     result = json_array_get(results, 0);
     if (!is_whole_set && json_array_size(json_at(result, "cases")) > 1)
-        json_object_set(
-            json_object_iter_value(json_object_iter(json_object_get(side->figures, "cases"))),
-            "is_a_part", json_true());
+        json_object_set(json_first(json_object_get(side->figures, "cases")), "is_a_part",
+                        json_true());
     json_array_foreach (is_whole_set ? json_at(result, "cases") : NULL, index, name)
         if (json_is_string(name) &&
             !json_object_get(json_at(side->figures, "cases"), json_string_value(name)))

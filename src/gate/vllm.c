@@ -40,6 +40,8 @@ static bool add_result(json_t *one_case, const struct json_file *file, const jso
     if (completed < json_number_at(result, "num_prompts") || json_number_at(result, "failed") > 0)
         case_set_invalid(one_case, "only %.0f of its %.0f requests completed", completed,
                          json_number_at(result, "num_prompts"));
+    if (json_is_true(json_at(result, "invalid")))
+        case_set_invalid(one_case, "llmdyno found it invalid");
     /* A client that cannot read a server's stream reports this, and succeeds. */
     if (json_number_at(result, "total_output_tokens") == 0)
         case_set_invalid(one_case, "it counted no output tokens");

@@ -20,3 +20,11 @@ void arrivals_advance(struct arrivals *arrivals) {
             isinf(arrivals->shape) ? 1 : random_gamma(&arrivals->random, arrivals->shape);
     arrivals->due_ns = arrivals->origin_ns + llround(arrivals->gaps * 1e9 / arrivals->rate_per_s);
 }
+
+void arrivals_fit(struct arrivals *arrivals, int64_t count) {
+    struct arrivals ahead = *arrivals;
+    for (int64_t i = 1; i < count; i++)
+        arrivals_advance(&ahead);
+    if (ahead.gaps > 0)
+        arrivals->rate_per_s *= ahead.gaps / (double)count;
+}

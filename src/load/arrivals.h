@@ -18,3 +18,5 @@ struct arrivals {
 void arrivals_init(struct arrivals *arrivals, double rate_per_s, double shape, uint64_t seed,
                    int64_t origin_ns);
 void arrivals_advance(struct arrivals *arrivals);
+/* Scales the gaps so that the next `count` arrivals span just `count` mean gaps. */
+void arrivals_fit(struct arrivals *arrivals, int64_t count);

@@ -102,6 +102,11 @@ static void start_schedule(struct worker *worker) {
     arrivals_init(&loop->arriving, spec->load, spec->arrival_shape, worker->job->seed,
                   clock_now_ns());
     loop->arriving.trace = spec->kind == LOAD_TRACE ? &worker->job->workload->trace : NULL;
+    if (spec->exact_rate) {
+        arrivals_fit(&loop->arriving, spec->measure.requests);
+        int64_t now_ns = clock_now_ns(); /* that may have taken a while */
+        loop->arriving.origin_ns = loop->arriving.due_ns = now_ns;
+    }
     loop->sending = loop->arriving;
     course_advance(&worker->course, loop->arriving.due_ns);
 }
@@ -130,8 +135,8 @@ int64_t open_loop_step(struct worker *worker, int64_t now_ns) {
         request.lag_ns = max_i64(0, now_ns - max_i64(request.start_ns, loop->unblocked_ns));
         stream_send(pool_take(&worker->pool), &request, now_ns);
     }
-    /* A trace's bursts are what it is replayed for. */
-    if (worker->point->spec.kind == LOAD_RATE && is_overloaded(worker, now_ns)) {
+    /* A whole window sends exactly its requests, whatever the backlog. */
+    if (worker->point->spec.window == WINDOW_STEADY && is_overloaded(worker, now_ns)) {
         worker_end_early(worker, ENDING_OVERLOADED, OUTCOME_CANCELLED, "the server was overloaded");
         return NEVER_NS;
     }

@@ -6,11 +6,7 @@ struct request_record worker_draw_request(struct worker *worker, enum stage stag
     /* By stage and place, so that the measured lengths do not depend on how warm-up went. */
     uint64_t place = (uint64_t)worker->drawn[stage]++ * COUNT_OF(worker->drawn) + stage;
     struct random random = random_stream(worker->job->seed, place);
-    struct request_record request = {.stage = (uint8_t)stage,
-                                     .input_tokens = UNKNOWN_COUNT,
-                                     .cached_tokens = UNKNOWN_COUNT,
-                                     .output_tokens = UNKNOWN_COUNT,
-                                     .timings = NO_TIMINGS};
+    struct request_record request = request_record_new(stage);
     request.asked_input_tokens = range_draw(worker->point->spec.lengths.input, &random);
     request.asked_output_tokens = range_draw(worker->point->spec.lengths.output, &random);
     return request;
@@ -34,7 +30,7 @@ bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t weight, i
 
 void worker_keep(struct worker *worker, const struct request_record *request, int64_t weight) {
     struct point_recording *point = worker->point;
-    APPEND(point->requests, point->request_count) = *request;
+    point_recording_add(point, request);
     course_finish(&worker->course, request);
     if (load_is_open(point->spec.kind))
         open_loop_note_finished(worker, request);

@@ -56,7 +56,7 @@ bool run_result_check(const struct json_file *file, struct error *err) {
     return true;
 }
 
-static json_t *read_result(const char *folder, struct error *err) {
+json_t *run_result_read(const char *folder, struct error *err) {
     char *path = format_text("%s/result.json", folder);
     struct json_file file;
     bool ok = json_file_read(&file, path, err) && run_result_check(&file, err);
@@ -68,7 +68,7 @@ static json_t *read_result(const char *folder, struct error *err) {
 
 /* Keeps both lists in the order of starting. */
 static bool add_run(json_t *folders, json_t *results, const char *folder, struct error *err) {
-    json_t *result = read_result(folder, err);
+    json_t *result = run_result_read(folder, err);
     if (!result)
         return false;
     size_t place = 0;

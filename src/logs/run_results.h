@@ -5,7 +5,9 @@
 
 /* The run folders that `path` stands for, in the order in which they ran. NULL if there is none. */
 json_t *run_folders_find(const char *path, struct error *err);
-/* Their results, or NULL. */
+/* One folder's result, or NULL. */
+json_t *run_result_read(const char *folder, struct error *err);
+/* The results of those folders, or NULL. */
 json_t *run_results_read(const char *path, struct error *err);
 /* Whether any folder within `path` holds a run. */
 bool run_results_exist(const char *path);

@@ -22,12 +22,11 @@ static const char *const rivals[][5] = {
 };
 
 static const char *const needs[][2] = {
-    {"rounds", "batch"},        {"warmup-batch", "batch"},
-    {"speed", "trace"},         {"trace-from", "trace"},
-    {"trace-to", "trace"},      {"block-tokens", "trace"},
-    {"no-salt", "dataset"},     {"shuffle", "dataset"},
-    {"dataset-mib", "dataset"}, {"prefix-groups", "shared-prefix"},
-    {"attainment", "slo"},      {"format", "baseline"},
+    {"rounds", "batch"},     {"warmup-batch", "batch"},  {"speed", "trace"},
+    {"trace-from", "trace"}, {"trace-to", "trace"},      {"block-tokens", "trace"},
+    {"no-salt", "dataset"},  {"longest-row", "dataset"}, {"exact-rate", "requests"},
+    {"shuffle", "dataset"},  {"dataset-mib", "dataset"}, {"prefix-groups", "shared-prefix"},
+    {"attainment", "slo"},   {"format", "baseline"},
 };
 
 static bool is_in(const char *const *group, const char *name) {

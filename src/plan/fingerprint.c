@@ -62,6 +62,8 @@ json_t *plan_fingerprint(const struct plan *plan) {
         {"stream", json_boolean(!plan->no_stream)}, {"prompts", prompts_to_json(plan)},
         {"input_tokens", lengths_to_json(&plan->lengths, true)},
         {"output_tokens", lengths_to_json(&plan->lengths, false)},
+        {"exact_rate", plan->exact_rate ? json_true() : NULL},
+        {"template_on_top", plan->template_on_top ? json_true() : NULL},
         {"shuffle", plan->shuffle ? json_true() : NULL},
         {"shared_prefix", count_to_json(plan->shared_prefix_tokens)},
         {"prefix_groups", count_to_json(plan->shared_prefix_tokens ? plan->prefix_groups : 0)},

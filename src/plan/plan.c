@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "plan/combinations.h"
 
 bool plan_has(const struct plan *plan, const char *option) {
@@ -202,6 +203,29 @@ json_t *plan_to_json(const struct plan *plan) {
     return json;
 }
 
+void plan_add_command_line(const struct plan *plan, const char *url, struct buf *out) {
+    static const char *const left_out[] = {"out",  "salt",   "case",  "vary",
+                                           "json", "format", "resume"};
+    buf_printf(out, "llmdyno %s", plan->table->command);
+    for (const struct setting *setting = plan->settings.items;
+         setting < plan->settings.items + plan->settings.count; setting++) {
+        const struct option *option = setting->option;
+        bool is_shown = option->value || *((const bool *)plan + option->offset);
+        for (size_t i = 0; i < COUNT_OF(left_out); i++)
+            is_shown &= strcmp(option->name, left_out[i]) != 0;
+        if (!is_shown)
+            continue;
+        bool has_value = option->value && strcmp(setting->text, "true") != 0;
+        buf_printf(out, " --%s%s", option->name, has_value ? " " : "");
+        if (has_value)
+            text_add_shell_word(out, strcmp(option->name, "url") ? setting->text : url);
+    }
+    for (char *const *word = plan->command; word && *word; word++) {
+        buf_add_text(out, word == plan->command ? " -- " : " ");
+        text_add_shell_word(out, *word);
+    }
+}
+
 void plan_fini(struct plan *plan) {
     free(plan->headers.items);
     free(plan->metrics_urls.items);
@@ -214,6 +238,7 @@ void plan_fini(struct plan *plan) {
     free(plan->output_tokens.items);
     free(plan->lengths.items);
     free(plan->speed.items);
+    free(plan->longest_row.items);
     free(plan->environment.items);
     free(plan->varied.items);
     free(plan->variations.items);

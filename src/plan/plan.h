@@ -35,6 +35,7 @@ struct plan {
     const char *trace;
     int64_t trace_from_ns, trace_to_ns, block_tokens;
     double arrival_shape;
+    bool exact_rate;
     int64_t max_concurrency;
     /* Length */
     struct amount requests, warmup;
@@ -46,7 +47,8 @@ struct plan {
     int64_t seed;
     const char *salt;
     const char *dataset, *repeat_word;
-    bool no_salt, shuffle;
+    bool no_salt, shuffle, template_on_top;
+    struct lengths_list longest_row;
     int64_t dataset_mib, shared_prefix_tokens, prefix_groups, turns, think_ns, inputs;
 
     /* Targets */
@@ -90,4 +92,6 @@ const struct number_list *plan_loads(const struct plan *plan);
 json_t *plan_fingerprint(const struct plan *plan);
 /* Every setting, defaults included, under its flag's name. */
 json_t *plan_to_json(const struct plan *plan);
+/* The command that repeats the run, with a new salt and folder. `url` has no credentials. */
+void plan_add_command_line(const struct plan *plan, const char *url, struct buf *out);
 void plan_fini(struct plan *plan);

@@ -235,6 +235,14 @@ bool parse_speed_list(const char *text, void *field, struct error *err) {
     return READ_LIST(struct number_list, read_rate, "factors above 0, such as 2 or 0.5,1,2");
 }
 
+static bool read_percentile(struct span text, void *item) {
+    return read_number(text, 0, 100, item);
+}
+
+bool parse_percentile_list(const char *text, void *field, struct error *err) {
+    return READ_LIST(struct number_list, read_percentile, "numbers from 0 to 100, such as 50,99.9");
+}
+
 bool parse_offset(const char *text, void *field, struct error *err) {
     return read_duration(span_of(text), 1e9, field) ||
            fail(err, "give a time from the trace's first row, such as 90s or 10m");

@@ -104,3 +104,12 @@ void devices_fini(struct devices *devices) {
     free(devices->items);
     *devices = (struct devices){0};
 }
+
+struct sample sample_as_saved(struct sample sample) {
+    sample.at_ns -= sample.at_ns % 1000;
+    for (enum reading reading = 0; reading < READING_COUNT; reading++) {
+        double scale = reading_decimals(reading) ? 1e3 : 1;
+        sample.values[reading] = round(sample.values[reading] * scale) / scale;
+    }
+    return sample;
+}

@@ -66,6 +66,13 @@ struct devices {
 const char *reading_name(enum reading reading);
 struct sample sample_with_nothing(int64_t at_ns);
 
+/* How many decimals telemetry.csv keeps of a reading. */
+static inline int reading_decimals(enum reading reading) {
+    return reading == READING_POWER_W || reading == READING_ENERGY_J ? 3 : 0;
+}
+/* As it will be saved, so that a saved run gives the same figures. */
+struct sample sample_as_saved(struct sample sample);
+
 static inline bool sample_has_meter(const struct sample *sample) {
     return !isnan(sample->values[READING_POWER_W]) || !isnan(sample->values[READING_ENERGY_J]);
 }

@@ -48,10 +48,11 @@ static bool claim(struct folder *folder, struct error *err) {
 }
 
 bool folder_open(struct folder *folder, const char *path, struct error *err) {
-    int64_t now_ns = clock_now_ns();
+    int64_t now_ns = clock_now_ns() / NS_PER_US * NS_PER_US,
+            unix_ns = now_ns + clock_unix_offset_ns(now_ns);
     *folder = (struct folder){.lock_fd = -1,
                               .origin_ns = now_ns,
-                              .origin_unix_ns = now_ns + clock_unix_offset_ns(now_ns)};
+                              .origin_unix_ns = unix_ns / ORIGIN_STEP_NS * ORIGIN_STEP_NS};
     if (path) {
         folder->path = copy_text(path);
         folder->created = access(path, F_OK) != 0;
@@ -80,15 +81,20 @@ bool folder_append(const struct folder *folder, const char *name, struct span te
     return ok;
 }
 
+bool folder_replace(const struct folder *folder, const char *name, struct buf *text,
+                    struct error *err) {
+    char *path = folder_file(folder, name);
+    bool ok = files_replace(path, buf_span(text), err);
+    buf_fini(text);
+    free(path);
+    return ok;
+}
+
 bool folder_save_result(const struct folder *folder, json_t *result, struct error *err) {
-    char *path = folder_file(folder, "result.json");
     struct buf text = {0};
     json_add_text(&text, result, JSON_INDENT(2));
     buf_add_text(&text, "\n");
-    bool ok = files_replace(path, buf_span(&text), err);
-    buf_fini(&text);
-    free(path);
-    return ok;
+    return folder_replace(folder, "result.json", &text, err);
 }
 
 bool folder_has(const struct folder *folder, const char *name) {

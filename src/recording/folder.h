@@ -24,6 +24,9 @@ char *folder_file(const struct folder *folder, const char *name);
 /* Adds all of the text, or none of it. */
 bool folder_append(const struct folder *folder, const char *name, struct span text,
                    struct error *err);
+/* Frees `text`. */
+bool folder_replace(const struct folder *folder, const char *name, struct buf *text,
+                    struct error *err);
 /* Replaces result.json, and releases `result`. */
 bool folder_save_result(const struct folder *folder, json_t *result, struct error *err);
 bool folder_has(const struct folder *folder, const char *name);

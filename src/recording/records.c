@@ -58,6 +58,20 @@ struct point_recording *point_recording_new(const struct point_spec *spec) {
     return point;
 }
 
+struct request_record request_record_new(enum stage stage) {
+    return (struct request_record){.stage = (uint8_t)stage,
+                                   .asked_input_tokens = -1,
+                                   .asked_output_tokens = -1,
+                                   .input_tokens = -1,
+                                   .cached_tokens = -1,
+                                   .output_tokens = -1,
+                                   .timings = NO_TIMINGS};
+}
+
+void point_recording_add(struct point_recording *point, const struct request_record *request) {
+    APPEND(point->requests, point->request_count) = *request;
+}
+
 uint16_t point_recording_keep_message(struct point_recording *point, const char *message) {
     for (size_t i = 0; i < point->message_count; i++)
         if (!strcmp(point->messages[i], message))
@@ -80,6 +94,7 @@ void point_recording_free(struct point_recording *point) {
         free(point->messages[i]);
     free(point->messages);
     free(point->requests);
+    json_decref(point->metering);
     free(point->scrapes.items);
     free(point);
 }

@@ -7,8 +7,11 @@
 #include "recording/histogram.h"
 #include "recording/scrapes.h"
 #include "recording/timeline.h"
+#include <jansson.h>
 
 enum { RECORDING_FORMAT = 1 };
+/* A run starts on a whole one of these, in Unix time, so that its saved start is exact. */
+#define ORIGIN_STEP_NS INT64_C(10000)
 
 enum stage {
     STAGE_STARTUP,
@@ -53,6 +56,7 @@ struct point_spec {
     double load;             /* streams, requests a second, or a trace's speed */
     double arrival_shape;    /* of the gamma distribution: 1 is Poisson, infinity is constant */
     int32_t max_concurrency; /* at a rate; 0 for none */
+    bool exact_rate;
     int32_t warmup_batch;
     enum prompt_source source;
     struct lengths lengths; /* 0 for the data's own */
@@ -104,12 +108,19 @@ struct point_recording {
     size_t message_count;
     struct histogram itl; /* of measured requests that succeeded */
     struct scrapes scrapes;
+    /* The GPUs that were "charged", by UUID; if none was, the "reason", and whether it "had_gpus".
+     */
+    json_t *metering;
     struct timeline timeline;
     struct tally lateness; /* how long the loop left its sockets unwatched, each turn */
     int64_t reads, stamped_reads, cpu_ns;
 };
 
+/* With nothing known yet. */
+struct request_record request_record_new(enum stage stage);
+
 struct point_recording *point_recording_new(const struct point_spec *spec);
+void point_recording_add(struct point_recording *point, const struct request_record *request);
 /* Keeps each distinct message once, up to a limit. Returns the record's `message`. */
 uint16_t point_recording_keep_message(struct point_recording *point, const char *message);
 const char *point_recording_message(const struct point_recording *point,

@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 void stage_marks_add(struct stage_marks *marks, int64_t at_ns, int point, const char *stage) {
+    at_ns -= at_ns % NS_PER_US; /* as the samples that it labels are */
     if (marks->count)
         at_ns = max_i64(at_ns, marks->items[marks->count - 1].at_ns);
     struct stage_mark mark = {at_ns, point, ""};

@@ -24,7 +24,7 @@ static void add_row(struct buf *rows, const struct folder *folder, const struct 
             continue;
         if (reading == READING_THROTTLE_BITS)
             buf_printf(rows, "0x%llx", llround(value));
-        else if (reading == READING_POWER_W || reading == READING_ENERGY_J)
+        else if (reading_decimals(reading))
             text_add_decimal(rows, llround(value * 1e3), 3);
         else
             text_add_decimal(rows, llround(value), 0);

@@ -49,9 +49,18 @@ void energy_text_add_subject(const struct energy *energy, struct buf *out) {
                    energy->device_count == 1 ? "" : "s");
 }
 
-void write_findings(const struct findings *findings, const char *where, struct buf *out) {
+void write_findings(const struct findings *findings, const char *where, enum text_style style,
+                    struct buf *out) {
     for (const struct finding *finding = findings->items;
          finding < findings->items + findings->count; finding++) {
+        if (style == STYLE_MARKDOWN) {
+            char *text =
+                format_text("%s%s: %s", where ? ", at " : "", where ? where : "", finding->message);
+            buf_printf(out, "- **%s** `%s`", level_name(finding->level), finding->check);
+            write_text(out, style, text);
+            free(text);
+            continue;
+        }
         buf_printf(out, "%s %s: %s", finding->level == INVALID ? "!" : "*",
                    level_name(finding->level), finding->check);
         if (where) {

@@ -38,14 +38,15 @@ static const char *mark_of(const json_t *points, const json_t *label) {
     return mark;
 }
 
-static void add_rows(struct table *table, const json_t *result) {
+static void add_rows(struct table *table, const json_t *run) {
+    const json_t *result = json_at(run, "result");
     const json_t *points = json_at(result, "points");
     for (size_t i = 0; i < json_array_size(points); i++) {
         const json_t *point = json_array_get(points, i), *label = json_at(point, "label");
         if (json_at(result, "max_load") ? json_number_at(result, "max_load.point") != (double)i
                                         : json_number_at(point, "repeat") != 1)
             continue;
-        table_cell(table, "%s", json_text_or(result, "case", "-"));
+        table_cell(table, "%s", json_text_at(run, "name"));
         table_cell(table, "%s%s", json_string_value(label), mark_of(points, label));
         for (size_t column = 0; column < COUNT_OF(columns); column++)
             table_figure(table, mean_of(points, label, columns[column].path));
@@ -53,7 +54,7 @@ static void add_rows(struct table *table, const json_t *result) {
     }
 }
 
-void overview_write(const json_t *results, enum text_style style, struct buf *out) {
+void overview_write(const json_t *runs, enum text_style style, struct buf *out) {
     struct table table = {.style = style, .drops_unknown_columns = true};
     table_cell(&table, "run");
     table_cell(&table, "point");
@@ -61,13 +62,14 @@ void overview_write(const json_t *results, enum text_style style, struct buf *ou
         table_cell(&table, "%s", columns[column].heading);
     table_end_headings(&table);
     bool simulated = false;
-    for (size_t i = 0; i < json_array_size(results); i++) {
-        add_rows(&table, json_array_get(results, i));
-        simulated |= json_is_true(json_at(json_array_get(results, i), "simulated"));
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        add_rows(&table, json_array_get(runs, i));
+        simulated |= json_is_true(json_at(json_array_get(runs, i), "result.simulated"));
     }
-    char *title = format_text("%sSide by side: means of the repeats, and of a search its highest "
-                              "load. Latencies are in ms.",
-                              simulated ? "SIMULATED: " : "");
+    buf_add_text(out, out->len ? "\n" : "");
+    char *title =
+        format_text("%sSide by side: means of the repeats, or a search's highest load; times in ms",
+                    simulated ? "SIMULATED: " : "");
     table_write_titled(&table, title, out);
     free(title);
 }

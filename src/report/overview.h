@@ -5,4 +5,5 @@
 
 #include "report/table.h"
 
-void overview_write(const json_t *results, enum text_style style, struct buf *out);
+/* `runs` are as page_run_to_json gives them. */
+void overview_write(const json_t *runs, enum text_style style, struct buf *out);

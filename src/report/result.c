@@ -3,7 +3,8 @@
 #include <math.h>
 
 #include "base/json.h"
-#include "recording/point_files.h"
+#include "recording/point_line.h"
+#include "report/charts.h"
 #include "report/energy_json.h"
 #include "report/phases_report.h"
 #include "report/server_json.h"
@@ -18,7 +19,7 @@ json_t *stats_to_json(const struct stats *stats) {
                      {"p99", number_to_json(stats->p99)}, {"max", number_to_json(stats->max)});
 }
 
-static json_t *unix_time_to_json(const struct result *result, int64_t at_ns) {
+json_t *result_unix_time(const struct result *result, int64_t at_ns) {
     return at_ns ? json_real(result->origin_unix_s + ns_to_s(at_ns - result->origin_ns))
                  : json_null();
 }
@@ -26,8 +27,8 @@ static json_t *unix_time_to_json(const struct result *result, int64_t at_ns) {
 static json_t *window_to_json(const struct result *result, const struct summary *point) {
     return OBJECT_OF(
         {"kind", json_string(window_kind_name(point->spec.window))},
-        {"start_unix_s", unix_time_to_json(result, point->window_start_ns)},
-        {"end_unix_s", unix_time_to_json(result, point->window_end_ns)},
+        {"start_unix_s", result_unix_time(result, point->window_start_ns)},
+        {"end_unix_s", result_unix_time(result, point->window_end_ns)},
         {"duration_s", number_to_json(point->window_start_ns ? point->work.seconds : NAN)});
 }
 
@@ -133,18 +134,68 @@ static json_t *point_to_json(const struct result *result, const struct summary *
     return json;
 }
 
+const char *const result_about_keys[] = {"case",     "cases",    "command_line", "launches",
+                                         "platform", "workload", "data",         NULL};
+
+const char *run_status_name(enum run_status status) {
+    return (const char *[]){"running", "complete", "interrupted", "failed"}[status];
+}
+
+/* That of the last launch before the point. It is charged to the same GPUs, which may be known only
+ * now. */
+static void measure_startup(struct result *result, const struct point_recording *point,
+                            const struct devices *devices) {
+    const json_t *launches = json_at(result->about, "launches");
+    for (size_t i = 0; i < json_array_size(launches); i++) {
+        double start_s = json_number_at(json_array_get(launches, i), "start_s"),
+               ready_s = json_number_at(json_array_get(launches, i), "ready_s");
+        if (!(start_s >= 0 && ready_s > start_s &&
+              ready_s <= ns_to_s(point->start_ns - result->origin_ns)))
+            continue;
+        struct period period = {result->origin_ns + llround(start_s * 1e9),
+                                result->origin_ns + llround(ready_s * 1e9)};
+        if (period.from_ns < result->last_end_ns && result->startup[GPUS].device_count)
+            continue;
+        for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++) {
+            energy_fini(&result->startup[kind]);
+            energy_init_metered(&result->startup[kind], devices, kind, period, point->metering);
+        }
+    }
+}
+
+void result_add_point(struct result *result, const struct point_recording *point,
+                      const struct devices *devices) {
+    struct summary *summary = &APPEND(result->points, result->point_count);
+    summary_init(summary, point, &result->rules);
+    summary_add_energy(summary, point, devices, &result->rules);
+    measure_startup(result, point, devices);
+    if (!result->charts)
+        result->charts = json_array();
+    json_array_append_new(result->charts,
+                          charts_of_point(point, devices,
+                                          max_i64(result->origin_ns, result->last_end_ns),
+                                          result->origin_ns));
+    result->last_end_ns = point->end_ns;
+}
+
+static json_t *rules_to_json(const struct point_rules *rules) {
+    return OBJECT_OF({"max_error_rate", number_to_json(rules->max_error_rate)},
+                     {"slo_ms", slo_to_json(&rules->slo)},
+                     {"gpu_count", rules->gpu_count ? json_integer(rules->gpu_count) : json_null()},
+                     {"gpu_hour_price", number_to_json(rules->gpu_hour_price)});
+}
+
 json_t *result_to_json(const struct result *result) {
-    static const char *const statuses[] = {"running", "complete", "interrupted", "failed"};
     json_t *points = json_array();
     for (size_t i = 0; i < result->point_count; i++)
         json_array_append_new(points, point_to_json(result, &result->points[i]));
     json_t *json = OBJECT_OF(
         {"format", json_integer(RECORDING_FORMAT)}, {"llmdyno", json_string(LLMDYNO_VERSION)},
-        {"status", json_string(statuses[result->status])}, {"error", text_to_json(result->error)},
-        {"simulated", json_boolean(result->simulated)},
+        {"status", json_string(run_status_name(result->status))},
+        {"error", text_to_json(result->error)}, {"simulated", json_boolean(result->simulated)},
         {"start_unix_s", json_real(result->origin_unix_s)}, {"plan", json_cleaned(result->plan)},
         {"host", json_cleaned(result->host)}, {"server", json_cleaned(result->server)},
-        {"power", json_cleaned(result->power)},
+        {"power", json_cleaned(result->power)}, {"rules", rules_to_json(&result->rules)},
         {"startup", energies_to_json(result->startup, NULL)});
     json_object_update_new(json, json_cleaned(result->about));
     json_object_update_new(
@@ -194,6 +245,7 @@ void result_fini(struct result *result) {
     json_decref(result->power);
     json_decref(result->about);
     json_decref(result->gate);
+    json_decref(result->charts);
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
         energy_fini(&result->startup[kind]);
 }

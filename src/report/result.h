@@ -12,7 +12,10 @@ struct result {
     enum run_status status;
     char *error;
     json_t *plan, *host, *server, *power;
-    json_t *about;               /* case, cases, platform, workload and data */
+    json_t *about;  /* the members named in result_about_keys */
+    json_t *charts; /* of each point, for the page */
+    struct point_rules rules;
+    int64_t last_end_ns;
     json_t *gate;                /* the comparison, or NULL */
     struct search_limits search; /* zeroed, unless it is a search */
     struct energy startup[DEVICE_KINDS];
@@ -23,6 +26,13 @@ struct result {
     size_t point_count;
 };
 
+extern const char *const result_about_keys[]; /* ends with NULL */
+
+const char *run_status_name(enum run_status status);
+/* All that is made of a point's recording, live or saved. */
+void result_add_point(struct result *result, const struct point_recording *point,
+                      const struct devices *devices);
+json_t *result_unix_time(const struct result *result, int64_t at_ns);
 json_t *result_to_json(const struct result *result);
 json_t *stats_to_json(const struct stats *stats);
 int result_next_repeat(const struct result *result, const char *label);

@@ -46,7 +46,7 @@ void stage_report_write(const struct stage_report *report, struct buf *out) {
     if (!totals[GPUS].device_count && !totals[CPUS].device_count)
         write_paragraph(out, "No energy: ", 2, totals[GPUS].doubt);
     for (size_t i = 0; i < report->count; i++)
-        write_findings(&report->stages[i].findings, report->stages[i].name, out);
+        write_findings(&report->stages[i].findings, report->stages[i].name, STYLE_PLAIN, out);
 }
 
 static void stage_fini(struct stage_energy *stage) {

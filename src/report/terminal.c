@@ -8,35 +8,40 @@
 #include "report/workload_text.h"
 
 void terminal_add_server(struct buf *out, const json_t *server, bool simulated) {
-    const char *engine = json_string_value(json_object_get(server, "engine"));
-    const char *version = json_string_value(json_object_get(server, "version"));
-    const char *model = json_string_value(json_object_get(server, "model"));
-    buf_printf(out, "%s%s%s%.60s, %.200s, %s API", simulated ? "SIMULATED: " : "", engine,
-               version ? " " : "", version ? version : "", model ? model : "no model name",
-               json_string_value(json_object_get(server, "api")));
+    const char *version = json_text_at(server, "version");
+    buf_printf(out, "%s%s%s%.60s, %.200s, %s API", simulated ? "SIMULATED: " : "",
+               json_text_or(server, "engine", "an unknown engine"), version ? " " : "",
+               version ? version : "", json_text_or(server, "model", "no model name"),
+               json_text_or(server, "api", "no"));
 }
 
 /* Returns how many there are. */
-static size_t write_point_findings(const struct result *result, struct buf *out) {
+static size_t write_point_findings(const struct result *result, enum text_style style,
+                                   struct buf *out) {
     size_t count = 0;
     for (const struct summary *point = result->points; point < result->points + result->point_count;
          point++) {
         char where[128];
         snprintf(where, sizeof where, result_has_repeats(result) ? "%s #%d" : "%s",
                  point->spec.label, point->spec.repeat);
-        write_findings(&point->findings, where, out);
+        write_findings(&point->findings, where, style, out);
         count += point->findings.count;
     }
     return count;
 }
 
 /* Returns how many findings it has of its own. */
-static size_t write_phases(const struct result *result, struct buf *out) {
+static size_t write_phases(const struct result *result, enum text_style style, struct buf *out) {
     struct phases phases;
     phases_init(&phases, result->points, result->point_count);
-    phases_write(&phases, out);
+    struct buf text = {0};
+    phases_write(&phases, &text);
+    /* In Markdown, an indented block keeps both its columns and its text as they are. */
+    for (struct span rest = buf_span(&text), line; span_split(&rest, "\n", &line) && rest.at;)
+        buf_printf(out, "%s%.*s\n", style == STYLE_MARKDOWN ? "    " : "", (int)line.len, line.at);
+    buf_fini(&text);
     buf_add_text(out, "\n");
-    write_findings(&phases.findings, NULL, out);
+    write_findings(&phases.findings, NULL, style, out);
     size_t count = phases.findings.count;
     phases_fini(&phases);
     return count;
@@ -47,24 +52,31 @@ void terminal_write_result(const struct result *result, enum text_style style, s
     if (json_text_at(result->about, "case"))
         buf_printf(&heading, "%s: ", json_text_at(result->about, "case"));
     terminal_add_server(&heading, result->server, result->simulated);
-    const json_t *startup_s = json_object_get(result->server, "startup_s");
-    if (json_is_number(startup_s))
-        buf_printf(&heading, ", start-up %s",
-                   text_duration(llround(json_number_value(startup_s) * 1e9)).text);
-    write_paragraph(out, "", 2, buf_text(&heading));
-    buf_fini(&heading);
-    buf_add_text(out, "\n");
+    double startup_s = json_number_at(result->server, "startup_s");
+    if (startup_s >= 0 && startup_s < 1e9)
+        buf_printf(&heading, ", start-up %s", text_duration(llround(startup_s * 1e9)).text);
+    buf_add_text(out, style == STYLE_MARKDOWN ? "### " : "");
+    write_text(out, style, buf_text(&heading));
+    buf_add_text(out, style == STYLE_PLAIN ? "\n" : "");
+    if (!result->point_count) {
+        write_text(out, style, "The run is incomplete, and no point finished.");
+        buf_fini(&heading);
+        return;
+    }
     size_t findings = 0;
     if (result->profiles_phases)
-        findings = write_phases(result, out);
+        findings = write_phases(result, style, out);
     else
         sweep_text_write(result, style, out);
     const struct energy *last = &result->points[result->point_count - 1].energies[GPUS];
+    heading.len = 0;
+    buf_printf(&heading, "No energy: %s", last->doubt ? last->doubt : "");
     if (last->is_wanted && !last->device_count)
-        write_paragraph(out, "No energy: ", 2, last->doubt);
+        write_text(out, style, buf_text(&heading));
+    buf_fini(&heading);
     if (result->status != RUN_COMPLETE)
-        buf_add_text(out, "The run is incomplete.\n");
-    if (findings + write_point_findings(result, out) == 0)
-        buf_add_text(out, "No findings.\n");
+        write_text(out, style, "The run is incomplete.");
+    if (findings + write_point_findings(result, style, out) == 0)
+        write_text(out, style, "No findings.");
     workload_text_write_notes(result, style, out);
 }

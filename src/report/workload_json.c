@@ -3,20 +3,26 @@
 #include "base/json.h"
 #include "report/workload_text.h"
 
+json_t *slo_to_json(const struct slo *slo) {
+    json_t *limits = slo_is_set(slo) ? json_object() : json_null();
+    for (enum slo_term term = 0; term < SLO_TERMS; term++)
+        if (slo->limits_ns[term])
+            json_object_set_new(limits, slo_term_name(term),
+                                json_real(ns_to_ms(slo->limits_ns[term])));
+    return limits;
+}
+
 static json_t *goodput_to_json(const struct goodput *goodput) {
     if (!slo_is_set(&goodput->slo))
         return json_null();
     const struct work *work = &goodput->work;
-    json_t *limits = json_object(), *missed = json_object();
-    for (enum slo_term term = 0; term < SLO_TERMS; term++) {
-        if (!goodput->slo.limits_ns[term])
-            continue;
-        json_object_set_new(limits, slo_term_name(term),
-                            json_real(ns_to_ms(goodput->slo.limits_ns[term])));
-        json_object_set_new(missed, slo_term_name(term), json_integer(goodput->missed[term]));
-    }
+    json_t *missed = json_object();
+    for (enum slo_term term = 0; term < SLO_TERMS; term++)
+        if (goodput->slo.limits_ns[term])
+            json_object_set_new(missed, slo_term_name(term), json_integer(goodput->missed[term]));
     return OBJECT_OF(
-        {"limits_ms", limits}, {"attainment", number_to_json(goodput->attainment)},
+        {"limits_ms", slo_to_json(&goodput->slo)},
+        {"attainment", number_to_json(goodput->attainment)},
         {"good_requests", json_integer(goodput->good)}, {"missed", missed},
         {"good_requests_per_s", number_to_json(ratio(work->requests, work->seconds))},
         {"good_output_tokens_per_s", number_to_json(ratio(work->output_tokens, work->seconds))});

@@ -29,17 +29,21 @@ static void announce_point(const struct run *run, const char *name, const struct
                 run->result.simulated ? " (simulated)" : "");
 }
 
-static bool keep_point(struct run *run, const struct point_recording *point, struct error *err) {
+static bool keep_point(struct run *run, struct point_recording *point, struct error *err) {
     struct result *result = &run->result;
     size_t index = result->point_count;
-    struct summary *summary = &APPEND(result->points, result->point_count);
-    summary_init(summary, point, &(struct audit_limits){run->plan->max_error_rate, run->plan->slo});
-    run_energy_add(run, point, summary);
-    announce_point(run, run->target.progress.point, summary);
+    run_energy_choose(run, point);
+    result_add_point(result, point, power_lock(&run->power));
+    power_unlock(&run->power);
+    if (run->program->on_point)
+        run->program->on_point(run->program->context, result, point);
+    announce_point(run, run->target.progress.point, &result->points[index]);
     progress_activity(&run->target.progress, NULL);
-    /* The summary is the smaller, so it is saved even if the disk has no room for the rest. */
-    bool kept = point_files_append(&run->folder, index, point, err) &&
-                scrape_file_append(&run->folder, &point->scrapes, &run->marks, err);
+    /* The point's own line goes last, since it vouches for the rest. The summary is the smallest,
+     * so it is saved even if the disk has no room for them. */
+    bool kept = run_save_telemetry(run, err) &&
+                scrape_file_append(&run->folder, &point->scrapes, &run->marks, err) &&
+                point_files_append(&run->folder, index, point, err);
     if (run->power.announced_gpus)
         power_forget(&run->power, point->end_ns - KEPT_SAMPLES_NS);
     return run_save(run, err) && kept;
@@ -105,7 +109,7 @@ bool run_point(struct run *run, const struct point_spec *spec, size_t point_coun
         !server_answers(&target->server) && !target->waiter.signal)
         point->ending = ENDING_SERVER_LOST;
     bool lost = point->ending == ENDING_SERVER_LOST;
-    if (ok && !(lost && target->waiter.signal))
+    if (ok && point->request_count && !(lost && target->waiter.signal))
         ok = keep_point(run, point, err);
     point_recording_free(point);
     if (ok && lost)

@@ -9,12 +9,12 @@
 static const struct power_source *const sources[] = {&nvml_source, &amd_source, &rapl_source,
                                                      &dcgm_source};
 
-static struct devices *lock(struct power *power) {
+struct devices *power_lock(struct power *power) {
     uv_mutex_lock(&power->sampler.lock);
     return &power->sampler.devices;
 }
 
-static void unlock(struct power *power) { uv_mutex_unlock(&power->sampler.lock); }
+void power_unlock(struct power *power) { uv_mutex_unlock(&power->sampler.lock); }
 
 static void set_reason(struct power *power, const char *reason) {
     power->reason.len = 0;
@@ -72,13 +72,13 @@ static void announce(struct power *power, const struct devices *devices) {
 static bool apply_named(struct power *power, struct error *err) {
     if (!power->plan->gpus)
         return true;
-    struct devices *devices = lock(power);
+    struct devices *devices = power_lock(power);
     bool ok = charge_named(devices, power->plan->gpus, err);
     power->chosen_by = "named by --gpus";
     power->choice_is_final = true;
     if (ok)
         announce(power, devices);
-    unlock(power);
+    power_unlock(power);
     return ok;
 }
 
@@ -104,19 +104,19 @@ void power_add_simulated(struct power *power, const char *server_url) {
     if (!power->plan->power.is_auto || power->choice_is_final)
         return;
     sampler_add(&power->sampler, &dcgm_source, server_url, false, &(struct error){0});
-    struct devices *devices = lock(power);
+    struct devices *devices = power_lock(power);
     for (size_t i = 0; i < devices->count; i++)
         devices->items[i].charged = device_is_from(&devices->items[i], SOURCE_SIMULATED);
     power->chosen_by = "the simulated engine's own";
     power->choice_is_final = true;
     announce(power, devices);
-    unlock(power);
+    power_unlock(power);
 }
 
 bool power_check(struct power *power, struct waiter *waiter, struct error *err) {
     if (!sampler_check(&power->sampler, waiter, err))
         return fail_within(err, "--power failed; mend it, or use --power none");
-    struct devices *devices = lock(power);
+    struct devices *devices = power_lock(power);
 
     if (!power->plan->gpus && !power->plan->power.is_auto && count_gpus(devices, false) == 1) {
         charge_all(devices);
@@ -124,7 +124,7 @@ bool power_check(struct power *power, struct waiter *waiter, struct error *err) 
         power->choice_is_final = true;
         announce(power, devices);
     }
-    unlock(power);
+    power_unlock(power);
     return apply_named(power, err);
 }
 
@@ -140,8 +140,8 @@ void power_choose_by_processes(struct power *power, const pid_t *pids, size_t co
         return;
     power->chosen_by = "its processes are there";
     power->choice_is_final = power->by_processes = true;
-    announce(power, lock(power));
-    unlock(power);
+    announce(power, power_lock(power));
+    power_unlock(power);
 }
 
 void power_choose_by_load(struct power *power, struct period loaded, bool keeps_charged) {
@@ -155,7 +155,7 @@ void power_choose_by_load(struct power *power, struct period loaded, bool keeps_
              "server's with --gpus, and start any dcgm-exporter with -c 100"),
         [RISE_NOT_MEASURABLE] =
             "the source does not show which GPUs got busier; name the server's with --gpus"};
-    struct devices *devices = lock(power);
+    struct devices *devices = power_lock(power);
     if (!power->choice_is_final && count_gpus(devices, false)) {
         enum rise rise = charge_risen(devices, loaded, keeps_charged);
         /* A load too light to show anywhere leaves an earlier choice standing. */
@@ -167,41 +167,51 @@ void power_choose_by_load(struct power *power, struct period loaded, bool keeps_
             set_reason(power, reasons[rise]);
         }
     }
-    unlock(power);
+    power_unlock(power);
 }
 
 void power_choose_all_if_none(struct power *power) {
-    struct devices *devices = lock(power);
+    struct devices *devices = power_lock(power);
     power->is_unclear = false;
     if (!count_gpus(devices, true) && count_gpus(devices, false)) {
         charge_all(devices);
         power->chosen_by = "all of them, since nothing shows which were used; --gpus picks";
         announce(power, devices);
     }
-    unlock(power);
+    power_unlock(power);
 }
 
 void power_note_idle(struct power *power, struct period idle) {
-    struct devices *devices = lock(power);
+    struct devices *devices = power_lock(power);
     for (size_t i = 0; i < devices->count; i++)
         note_idle(&devices->items[i], idle);
-    unlock(power);
+    power_unlock(power);
+}
+
+json_t *power_metering(struct power *power) {
+    const struct devices *devices = power_lock(power);
+    json_t *charged = json_array();
+    for (size_t i = 0; i < devices->count && !power->is_unclear; i++)
+        if (devices->items[i].charged && device_kind_of(&devices->items[i]) == GPUS)
+            json_array_append_new(charged, text_to_json(devices->items[i].uuid));
+    bool had_gpus = count_gpus(devices, false);
+    power_unlock(power);
+    return OBJECT_OF(
+        {"charged", charged},
+        {"reason", json_array_size(charged) ? NULL : text_to_json(buf_text(&power->reason))},
+        {"had_gpus", json_boolean(had_gpus)});
 }
 
 void power_measure(struct power *power, enum device_kind kind, struct period period,
                    struct energy *energy) {
-    const struct devices *devices = lock(power);
-    bool unclear = kind == GPUS && power->is_unclear;
-    energy_init(energy, unclear ? &(struct devices){0} : devices, kind, period);
-    if (!energy->device_count && kind == GPUS) {
-        energy->doubt = copy_text(buf_text(&power->reason));
-        energy->is_wanted = count_gpus(devices, false) > 0;
-    }
-    unlock(power);
+    json_t *metering = power_metering(power);
+    energy_init_metered(energy, power_lock(power), kind, period, metering);
+    power_unlock(power);
+    json_decref(metering);
 }
 
 json_t *power_to_json(struct power *power) {
-    const struct devices *devices = lock(power);
+    const struct devices *devices = power_lock(power);
     json_t *list = json_array();
     for (const struct device *device = devices->items; device < devices->items + devices->count;
          device++) {
@@ -212,20 +222,20 @@ json_t *power_to_json(struct power *power) {
                       {"idle_w", number_to_json(device->idle_w)}));
         json_array_append_new(list, json);
     }
-    unlock(power);
+    power_unlock(power);
     return OBJECT_OF({"devices", list}, {"chosen_by", text_to_json(power->chosen_by)});
 }
 
 bool power_save(struct power *power, const struct folder *folder, const struct stage_marks *marks,
                 int64_t until_ns, struct error *err) {
-    bool ok = telemetry_file_append(folder, lock(power), marks, until_ns, err);
-    unlock(power);
+    bool ok = telemetry_file_append(folder, power_lock(power), marks, until_ns, err);
+    power_unlock(power);
     return ok;
 }
 
 void power_forget(struct power *power, int64_t before_ns) {
-    devices_forget(lock(power), before_ns);
-    unlock(power);
+    devices_forget(power_lock(power), before_ns);
+    power_unlock(power);
 }
 
 void power_fini(struct power *power) {

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/json.h"
+#include "report/page.h"
 #include "run/host.h"
 #include "run/metrics.h"
 #include "run/run_energy.h"
@@ -14,8 +15,16 @@
 
 enum { OWN_FILES = 48 };
 
-static bool save_telemetry(struct run *run, struct error *err) {
+bool run_save_telemetry(struct run *run, struct error *err) {
     return power_save(&run->power, &run->folder, &run->marks, clock_now_ns(), err);
+}
+
+static json_t *command_line_to_json(const struct run *run) {
+    struct buf line = {0};
+    plan_add_command_line(run->plan, json_text_at(run->result.plan, "url"), &line);
+    json_t *json = text_to_json(buf_text(&line));
+    buf_fini(&line);
+    return json;
 }
 
 static json_t *about_to_json(const struct run *run) {
@@ -30,8 +39,9 @@ static json_t *about_to_json(const struct run *run) {
             platform = text_to_json(hardware.platform);
     }
     return OBJECT_OF({"case", text_to_json(plan->name)}, {"cases", json_deep_copy(plan->all_names)},
-                     {"platform", platform}, {"workload", workload},
-                     {"data", run_workload_data_to_json(run)});
+                     {"command_line", command_line_to_json(run)},
+                     {"launches", json_incref(run->launches)}, {"platform", platform},
+                     {"workload", workload}, {"data", run_workload_data_to_json(run)});
 }
 
 static void replace(json_t **kept, json_t *fresh) {
@@ -62,7 +72,7 @@ static bool save_result(struct run *run, struct error *err) {
 }
 
 bool run_save(struct run *run, struct error *err) {
-    return save_result(run, err) && save_telemetry(run, err);
+    return save_result(run, err) && run_save_telemetry(run, err);
 }
 
 bool run_check_context(const struct run *run, int64_t tokens, struct error *err) {
@@ -105,7 +115,16 @@ static bool bring_up(struct run *run, struct error *err) {
     char *log_path = folder_file(&run->folder, "server.log");
     bool launched = target_launch(&run->target, log_path, err);
     free(log_path);
-    if (!launched || !target_wait(&run->target, err))
+    bool ready = launched && target_wait(&run->target, err);
+    if (launched && run->plan->command)
+        json_array_append_new(
+            run->launches,
+            OBJECT_OF({"start_s",
+                       json_real(ns_to_s(run->target.launch.started_ns - run->folder.origin_ns))},
+                      {"ready_s", ready ? json_real(ns_to_s(run->target.server.ready_ns -
+                                                            run->folder.origin_ns))
+                                        : json_null()}));
+    if (!ready)
         return false;
     stage_marks_add(&run->marks, run->target.server.ready_ns, NO_POINT, stage_name(STAGE_IDLE));
     return true;
@@ -119,9 +138,7 @@ bool run_relaunch(struct run *run, struct error *err) {
     bool ok = bring_up(run, err);
     run->scraper.model = run->target.server.model;
     server_disconnect(&run->target.server);
-    if (ok)
-        run_energy_measure_startup(run);
-    else
+    if (!ok)
         err->kind = ERROR_RUN; /* the same input has worked once */
     return ok;
 }
@@ -137,16 +154,18 @@ static bool check_file_limit(int64_t streams, struct error *err) {
 
 bool run_rehearse(struct run *run, const struct plan *plan, const struct run_program *program,
                   struct error *err) {
-    *run = (struct run){.plan = plan};
+    *run = (struct run){.plan = plan, .program = program, .launches = json_array()};
     struct url url = {0};
     bool ok = url_parse(&url, plan->url, err);
     url_fini(&url);
     if (!ok || !check_file_limit(program->most_streams(plan), err) || !run_gate_open(run, err) ||
         !run_workload_open(run, err))
         return false;
-    run->result = (struct result){.plan = plan_to_json(plan),
-                                  .host = host_to_json(),
-                                  .profiles_phases = plan->table == &phases_options};
+    run->result = (struct result){
+        .plan = plan_to_json(plan),
+        .host = host_to_json(),
+        .rules = {plan->max_error_rate, plan->slo, plan->gpu_count, plan->gpu_hour_price},
+        .profiles_phases = plan->table == &phases_options};
     char *shown_url = url_without_credentials(plan->url);
     json_object_set_new(run->result.plan, "url", text_to_json(shown_url));
     free(shown_url);
@@ -170,6 +189,16 @@ static bool begin(struct run *run, const struct plan *plan, const struct run_pro
            (!program->check || program->check(run, err));
 }
 
+static bool save_page(const struct run *run, struct error *err) {
+    json_t *runs = json_pack(
+        "[o]", page_run_to_json(&run->result,
+                                run->plan->name ? run->plan->name : basename(run->folder.path)));
+    struct buf page = {0};
+    page_write(runs, &page);
+    json_decref(runs);
+    return folder_replace(&run->folder, "report.html", &page, err);
+}
+
 bool run_execute(struct run *run, const struct plan *plan, const struct run_program *program,
                  struct error *err) {
     if (!begin(run, plan, program, err))
@@ -189,7 +218,9 @@ bool run_execute(struct run *run, const struct plan *plan, const struct run_prog
     stage_marks_add(&run->marks, clock_now_ns(), NO_POINT, stage_name(STAGE_SHUTDOWN));
     target_release(&run->target);
     sampler_stop(&run->power.sampler);
-    return (!run->saved || save_telemetry(run, ok ? err : &(struct error){0})) && ok;
+    struct error *first_error = ok ? err : &(struct error){0};
+    return (!run->saved || (run_save_telemetry(run, first_error) && save_page(run, first_error))) &&
+           ok;
 }
 
 void run_fini(struct run *run) {
@@ -201,5 +232,6 @@ void run_fini(struct run *run) {
     result_fini(&run->result);
     workload_fini(&run->workload);
     side_fini(&run->baseline);
+    json_decref(run->launches);
     text_store_fini(&run->texts);
 }

@@ -12,6 +12,8 @@
 /* Must not move once it is in use. */
 struct run {
     const struct plan *plan;
+    const struct run_program *program;
+    json_t *launches;
     struct scraper scraper;
     struct target target;
     struct folder folder;
@@ -32,6 +34,10 @@ struct run_program {
     bool (*measure)(struct run *run, struct error *err);
     /* Optional: whatever it can refuse before a launch. */
     bool (*check)(struct run *run, struct error *err);
+    /* Optional: sees each point while its requests are at hand. */
+    void (*on_point)(void *context, const struct result *result,
+                     const struct point_recording *point);
+    void *context;
 };
 
 /* Whatever it returns, `result` holds the points that finished, and the server has been stopped. */
@@ -47,6 +53,7 @@ bool run_check_context(const struct run *run, int64_t tokens, struct error *err)
 /* Measures idle power, calibrates prompts of these lengths, and finds the metrics page. */
 bool run_prepare(struct run *run, struct range input, struct error *err);
 bool run_prompt_fits(struct run *run, int32_t tokens);
+bool run_save_telemetry(struct run *run, struct error *err);
 bool run_save(struct run *run, struct error *err);
 /* The result as it stands. */
 json_t *run_to_json(struct run *run);

@@ -11,16 +11,6 @@ static void choose_gpus_by_processes(struct run *run) {
     free(pids);
 }
 
-/* Start-up is charged to the same GPUs as the load, which may be known only after a point. */
-void run_energy_measure_startup(struct run *run) {
-    const struct target *target = &run->target;
-    struct period startup = {target->launch.started_ns, target->server.ready_ns};
-    for (enum device_kind kind = 0; run->plan->command && kind < DEVICE_KINDS; kind++) {
-        energy_fini(&run->result.startup[kind]);
-        power_measure(&run->power, kind, startup, &run->result.startup[kind]);
-    }
-}
-
 static bool check_price(const struct run *run, struct error *err) {
     const struct plan *plan = run->plan;
     return isnan(plan->gpu_hour_price) || plan->gpu_count || power_has_meters(&run->power) ||
@@ -46,21 +36,14 @@ bool run_energy_prepare(struct run *run, struct error *err) {
     if (!waiter_sleep_until(&target->waiter, from_ns + IDLE_NS))
         return fail_run(err, "stopped while idle");
     power_note_idle(power, (struct period){from_ns, clock_now_ns() - power->sampler.interval_ns});
-    run_energy_measure_startup(run);
     return true;
 }
 
-void run_energy_add(struct run *run, const struct point_recording *point, struct summary *summary) {
+void run_energy_choose(struct run *run, struct point_recording *point) {
     struct power *power = &run->power;
     struct period window = {point->window_start_ns, point->window_end_ns};
-    size_t gpus_before = power->announced_gpus;
     sampler_catch_up(&power->sampler, &run->target.waiter, window.to_ns);
     choose_gpus_by_processes(run);
     power_choose_by_load(power, window, false);
-    if (power->announced_gpus != gpus_before && !gpus_before)
-        run_energy_measure_startup(run);
-    struct energy energies[DEVICE_KINDS];
-    for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
-        power_measure(power, kind, window, &energies[kind]);
-    summary_add_energy(summary, energies, run->plan->gpu_count, run->plan->gpu_hour_price);
+    point->metering = power_metering(power);
 }

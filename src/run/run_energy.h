@@ -6,6 +6,5 @@
 
 /* Once the server is ready. */
 bool run_energy_prepare(struct run *run, struct error *err);
-void run_energy_add(struct run *run, const struct point_recording *point, struct summary *summary);
-/* That of the latest launch. */
-void run_energy_measure_startup(struct run *run);
+/* Settles which GPUs the point is charged with. */
+void run_energy_choose(struct run *run, struct point_recording *point);

@@ -44,7 +44,7 @@ bool run_gate_admits(struct run *run, const json_t *labels, struct error *err) {
     if (!plan->baseline)
         return true;
     json_t *figures = figures_of(run);
-    json_t *one_case = json_object_iter_value(json_object_iter(json_object_get(figures, "cases")));
+    json_t *one_case = json_first(json_object_get(figures, "cases"));
     json_object_set(one_case, "points", (json_t *)labels);
     const char *platform = platform_so_far(run, run->result.about);
     bool ok = true;

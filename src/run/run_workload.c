@@ -35,14 +35,18 @@ static bool read_dataset(struct run *run, struct error *err) {
 bool run_workload_open(struct run *run, struct error *err) {
     const struct plan *plan = run->plan;
     struct workload *workload = &run->workload;
-    workload->settings = (struct workload_settings){plan->repeat_word,
-                                                    !plan->no_salt,
-                                                    (int32_t)plan->shared_prefix_tokens,
-                                                    (int32_t)max_i64(plan->prefix_groups, 1),
-                                                    (int32_t)max_i64(plan->turns, 1),
-                                                    (int32_t)max_i64(plan->inputs, 1),
-                                                    plan->think_ns,
-                                                    api_named(plan->api) == &apis[API_EMBEDDINGS]};
+    workload->settings = (struct workload_settings){
+        plan->repeat_word,
+        !plan->no_salt,
+        (int32_t)plan->shared_prefix_tokens,
+        (int32_t)max_i64(plan->prefix_groups, 1),
+        (int32_t)max_i64(plan->turns, 1),
+        (int32_t)max_i64(plan->inputs, 1),
+        plan->think_ns,
+        api_named(plan->api) == &apis[API_EMBEDDINGS],
+        plan->template_on_top,
+        plan->longest_row.count ? plan->longest_row.items->input.max : 0,
+        plan->longest_row.count ? plan->longest_row.items->output.max : 0};
     prompts_init(&workload->prompts, plan->salt);
     if (plan->trace)
         return trace_read(&workload->trace, plan->trace,
@@ -80,6 +84,7 @@ static bool prepare_prompts(struct run *run, struct error *err) {
         input.min = (int32_t)min_i64(input.min, pair->input.min - plan->shared_prefix_tokens);
         input.max = (int32_t)max_i64(input.max, pair->input.max);
     }
+    input.min = plan->template_on_top ? MAX_LENGTH_TOKENS : input.min;
     /* Prompts that keep their own length have none that the template could rule out. */
     if (!input.max || plan->repeat_word)
         input = (struct range){

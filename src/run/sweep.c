@@ -119,4 +119,4 @@ static bool sweep(struct run *run, struct error *err) {
     return ok && run_gate_settle(run, repeats, measure_doubtful, err);
 }
 
-const struct run_program sweep_program = {most_streams, sweep, check};
+const struct run_program sweep_program = {most_streams, sweep, .check = check};

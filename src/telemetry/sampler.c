@@ -32,8 +32,9 @@ void meter_record(struct meter *meter, const struct device_name *name,
     struct device *device = devices_get(&sampler->devices, name);
     if (!device->meter)
         device->meter = meter;
+    struct sample saved = sample_as_saved(*sample);
     if (device->meter == meter)
-        device_add_sample(device, sample);
+        device_add_sample(device, &saved);
     uv_mutex_unlock(&sampler->lock);
 }
 

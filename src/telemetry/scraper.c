@@ -83,7 +83,7 @@ static double combine(const struct scraper *scraper, enum metric metric) {
 /* A sum that lacks a replica would look like a fall, so a scrape is all of them or nothing. */
 static void scrape(void *context) {
     struct scraper *scraper = context;
-    struct scrape scrape = {.at_ns = clock_now_ns()};
+    struct scrape scrape = {.at_ns = clock_now_ns() / NS_PER_US * NS_PER_US /* as it is saved */};
     scraper->latest_worked = scraper_try(scraper, false, &scraper->problem);
     if (!scraper->latest_worked)
         return;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include <math.h>
 
 void feed_init(struct feed *feed, struct workload *workload, struct range input,
                struct joints joints) {
@@ -210,6 +211,8 @@ struct order feed_next(struct feed *feed, bool is_warmup, int32_t input_tokens,
                           .input_tokens = input_tokens,
                           .output_tokens = output_tokens,
                           .is_warmup = is_warmup};
+    if (settings->template_on_top && input_tokens)
+        order.input_tokens += (int32_t)lround(workload->prompts.calibration.overhead_tokens);
     workload->prompts.next_number += (uint64_t)settings->inputs;
     struct user *user = order.user =
         settings->turns > 1 || settings->think_ns ? users_take(&feed->users, now_ns) : NULL;

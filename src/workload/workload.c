@@ -64,11 +64,17 @@ static bool learn_density(struct workload *workload, struct text_counter *counte
 static bool row_fits(const struct workload *workload, const struct dataset_row *row,
                      int32_t output_tokens, struct text_counter *counter, int *counted) {
     const struct dataset_turn *turn = &workload->dataset.turns[row->first_turn];
-    double room = workload->context_tokens - prompts_shared_tokens(&workload->prompts) -
-                  workload->settings.prefix_tokens -
-                  (output_tokens               ? output_tokens
-                   : workload->settings.embeds ? 0
-                                               : workload_output_tokens(workload, turn));
+    const struct workload_settings *settings = &workload->settings;
+    double reply = output_tokens      ? output_tokens
+                   : settings->embeds ? 0
+                                      : workload_output_tokens(workload, turn),
+           room = INFINITY;
+    if (workload->context_tokens)
+        room = workload->context_tokens - prompts_shared_tokens(&workload->prompts) -
+               settings->prefix_tokens - reply;
+    if (settings->longest_row_tokens)
+        room =
+            fmin(room, fmin(settings->longest_prompt_tokens, settings->longest_row_tokens - reply));
     if (row->form == FORM_BODY)
         return true;
     if (row->form == FORM_MESSAGES)
@@ -117,8 +123,7 @@ bool workload_fit_dataset(struct workload *workload, const struct token_counter 
                 (pair->input.min + pair->input.max) / 2 - workload->settings.prefix_tokens, err))
             return false;
     }
-    return pairs->input.max || !workload->context_tokens ||
-           drop_long_rows(workload, &text_counter, longest_output, err);
+    return pairs->input.max || drop_long_rows(workload, &text_counter, longest_output, err);
 }
 
 void workload_fini(struct workload *workload) {

@@ -12,7 +12,8 @@ struct workload_settings {
     int32_t prefix_tokens, prefix_groups;
     int32_t turns, inputs;
     int64_t think_ns;
-    bool embeds;
+    bool embeds, template_on_top;
+    int32_t longest_prompt_tokens, longest_row_tokens; /* 0 for no limit but the context */
 };
 
 struct fitted_corpus {

@@ -37,7 +37,7 @@ static struct request_record *add(struct point_recording *point, double start_ms
 
 static struct summary summarise(struct point_recording *point) {
     struct summary summary;
-    summary_init(&summary, point, &(struct audit_limits){0});
+    summary_init(&summary, point, &(struct point_rules){0});
     point_recording_free(point);
     return summary;
 }

@@ -1,0 +1,160 @@
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "cli/command.h"
+#include "plan/vllm_flags.h"
+#include "report/console.h"
+#include "report/energy_text.h"
+#include "report/vllm_export.h"
+#include "run/sweep.h"
+
+struct bench {
+    struct vllm_flags flags;
+    json_t *exported;
+};
+
+static void export(void *context, const struct result *result,
+                   const struct point_recording *point) {
+    struct bench *bench = context;
+    const struct vllm_flags *flags = &bench->flags;
+    bool is_inferencex = vllm_flags_follow_inferencex(flags);
+    json_t *json = bench->exported = vllm_export(
+        result, point,
+        &(struct vllm_choices){flags->metrics, flags->percentiles.items, flags->percentiles.count,
+                               flags->detailed || is_inferencex});
+    const char *model = flags->model ? flags->model : json_text_at(result->server, "model");
+    json_object_update_new(
+        json,
+        OBJECT_OF({"endpoint_type", text_to_json(flags->backend)},
+                  {"backend", text_to_json(flags->backend)}, {"label", text_to_json(flags->label)},
+                  {"model_id", text_to_json(model)},
+                  {"tokenizer_id", text_to_json(flags->tokenizer ? flags->tokenizer : model)},
+                  {"max_concurrency",
+                   flags->max_concurrency ? json_integer(flags->max_concurrency) : json_null()}));
+    if (is_inferencex) /* the colon is theirs */
+        json_object_update_new(json, OBJECT_OF({"best_of", json_integer(1)},
+                                               {"request_goodput:",
+                                                json_deep_copy(json_at(json, "request_goodput"))}));
+}
+
+/* A key of the user's cannot replace a figure. */
+static void add_metadata(json_t *json, const struct text_list *pairs) {
+    for (size_t i = 0; i < pairs->count; i++) {
+        struct span value = span_of(pairs->items[i]), key;
+        span_split(&value, "=", &key);
+        key = span_trim(key);
+        char *text = span_copy(span_trim(value));
+        if (!json_is_number(json_object_getn(json, key.at, key.len)))
+            json_object_setn_new(json, key.at, key.len, text_to_json(text));
+        free(text);
+    }
+}
+
+/* The caller frees it. */
+static char *result_path(const struct vllm_flags *flags, const json_t *exported) {
+    struct buf path = {0};
+    if (flags->result_dir && !(flags->result_name && flags->result_name[0] == '/'))
+        buf_printf(&path, "%s/", flags->result_dir);
+    if (flags->result_name) {
+        buf_add_text(&path, flags->result_name);
+        return buf_text(&path);
+    }
+    double rate = json_number_at(exported, "request_rate");
+    buf_printf(&path,
+               isnan(rate)           ? "%s-infqps"
+               : rate == floor(rate) ? "%s-%.1fqps"
+                                     : "%s-%.15gqps",
+               flags->label ? flags->label : flags->backend, rate);
+    if (flags->max_concurrency)
+        buf_printf(&path, "-concurrency%lld", (long long)flags->max_concurrency);
+    buf_printf(&path, "-%.100s-%s.json", basename(json_text_or(exported, "model_id", "model")),
+               json_text_or(exported, "date", ""));
+    return buf_text(&path);
+}
+
+static bool save(const struct vllm_flags *flags, json_t *exported, struct error *err) {
+    char *path = result_path(flags, exported);
+    struct buf text = {0};
+    bool ok = !flags->appends || files_read(path, 0, SIZE_MAX, &text) || errno == ENOENT ||
+              fail_run(err, "cannot read %s: %s", path, strerror(errno));
+    buf_add_text(&text, text.len && text.at[text.len - 1] != '\n' ? "\n" : "");
+    add_metadata(exported, &flags->metadata);
+    json_add_text(&text, json_incref(exported), 0);
+    buf_add_text(&text, "\n");
+    if ((ok = ok && files_replace(path, buf_span(&text), err)))
+        console_say("the result is in %s", path);
+    buf_fini(&text);
+    free(path);
+    return ok;
+}
+
+static bool check_result_folder(const struct vllm_flags *flags, struct error *err) {
+    if (flags->result_dir && !files_make_folders(flags->result_dir, err))
+        return false;
+    char *path = result_path(flags, NULL), *slash = strrchr(path, '/');
+    if (slash)
+        slash[1] = '\0';
+    bool ok = !access(slash ? path : ".", W_OK) ||
+              fail(err, "cannot write the result in %s: %s; check --result-dir", slash ? path : ".",
+                   strerror(errno));
+    free(path);
+    return ok;
+}
+
+static int measure(struct bench *bench, const struct plan *plan) {
+    const struct vllm_flags *flags = &bench->flags;
+    struct run run;
+    struct error err;
+    struct run_program program = sweep_program;
+    program.on_point = export;
+    program.context = bench;
+    if (flags->lengths_note)
+        console_say("%s", flags->lengths_note);
+    int status = run_execute(&run, plan, &program, &err)
+                     ? command_status_of(&run.result)
+                     : command_fail(&err, run.target.waiter.signal);
+    if (run.saved)
+        console_say("the run and its report.html are in %s", run.folder.path);
+    struct buf text = {0};
+    if (bench->exported && run.result.status == RUN_COMPLETE) {
+        if ((flags->saves || flags->appends) && !save(flags, bench->exported, &err))
+            status = command_fail(&err, 0);
+        vllm_write_summary(bench->exported, &text);
+        write_findings(&run.result.points->findings, NULL, STYLE_PLAIN, &text);
+    }
+    json_decref(bench->exported);
+    run_fini(&run);
+    return command_print(&text, status);
+}
+
+static int bench_serve_main(char *const *words) {
+    struct bench bench = {0};
+    struct vllm_flags *flags = &bench.flags;
+    struct plans plans = {0};
+    struct error err;
+    int status;
+    if (!vllm_flags_read(flags, words, &err))
+        status = command_fail(&err, 0);
+    else if (flags->arguments.wants_help)
+        status = command_print_help(&bench_serve_command);
+    else if (!(plans_read(&plans, &run_options, flags->run_words.items, &err) ||
+               fail_within(&err, "as a flag of llmdyno run")) ||
+             ((flags->saves || flags->appends) && !check_result_folder(flags, &err)))
+        status = command_fail(&err, 0);
+    else
+        status = measure(&bench, plans.items);
+    plans_fini(&plans);
+    vllm_flags_fini(flags);
+    return status;
+}
+
+const struct command bench_serve_command = {
+    &vllm_options,
+    "[vLLM's flags]",
+    "Stand in for vllm bench serve, with its flags, summary and result file.",
+    "  llmdyno bench serve --port 8000 --num-prompts 200 --max-concurrency 16 --save-result\n"
+    "  llmdyno bench serve --dialect inferencex --random-range-ratio 0.8 --max-concurrency 64\n",
+    bench_serve_main,
+};
