@@ -159,6 +159,6 @@ def test_a_terminal_gets_a_live_line(dyno):
 def test_help_fits_and_the_reference_is_current(dyno):
     reference = dyno("--reference").stdout
     assert reference == (ROOT / "docs" / "flags.md").read_text(), "run ./dev format"
-    for command in re.findall(r"^## llmdyno (\w+)", reference, re.M):
+    for command in re.findall(r"^## llmdyno (.+)", reference, re.M):
         shown = dyno(f"{command} --help")
         assert shown.status == 0 and max(map(len, shown.stdout.splitlines())) <= 100

@@ -10,6 +10,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.schema import validator
+
 ROOT = Path(__file__).parents[2]
 PROGRAM = os.environ.get("LLMDYNO", str(ROOT / "build" / "llmdyno"))
 SMALL = "--input-tokens 32 --output-tokens 21"
@@ -83,7 +85,10 @@ class Finished:
     @functools.cached_property
     def result(self):
         assert (self.folder / "result.json").exists(), self.stderr
-        return strict_json((self.folder / "result.json").read_text())
+        result = strict_json((self.folder / "result.json").read_text())
+        if "points" in result:
+            validator().validate(result)
+        return result
 
     @property
     def points(self):

@@ -1,0 +1,165 @@
+"""llmdyno bench serve, with vLLM's and InferenceX's command lines."""
+
+import json
+import re
+import statistics
+
+import pytest
+from pytest import approx
+
+from support.harness import on_the_clock
+from support.replies import refusal
+
+FEW = "--num-prompts 6 --random-input-len 40 --random-output-len 10"
+
+
+@pytest.fixture
+def bench(dyno, mock, tmp_path):
+    def bench(flags, answer=None):
+        bench.server = mock(answer)
+        run = dyno(
+            f"bench serve --port {bench.server.port} --save-result --result-filename r.json {flags}"
+        )
+        bench.bodies = [request.body for request in bench.server.loaded]
+        path = tmp_path / "r.json"
+        return run, json.loads(path.read_text().splitlines()[-1]) if path.exists() else None
+
+    return bench
+
+
+def lengths(bodies):
+    return [len(body["prompt"].split()) for body in bodies], [body["max_tokens"] for body in bodies]
+
+
+def test_its_defaults_summary_and_result(bench):
+    run, result = bench(
+        "--num_prompts 5 --tokenizer t --trust-remote-code --metadata tp=8 hw=x",
+        lambda r: r.plain(300, 0),
+    )
+    assert lengths(bench.bodies) == ([1024] * 5, [128] * 5) and bench.bodies[0]["ignore_eos"]
+    assert "temperature" not in bench.bodies[0]
+    expected = {
+        "completed": 5,
+        "total_input_tokens": 5120,
+        "total_output_tokens": 640,
+        "request_rate": "inf",
+    }
+    expected |= {
+        "max_concurrency": None,
+        "max_concurrent_requests": 5,
+        "model_id": "mock",
+        "tp": "8",
+        "hw": "x",
+    }
+    assert result.items() >= expected.items()
+    assert result["output_throughput"] == approx(640 / result["duration"])
+    span_s = result["benchmark_end_time_unix"] - result["benchmark_start_time_unix"]
+    assert span_s == approx(result["duration"], abs=1e-4)
+    assert {k for k in result if k.endswith("ttft_ms")} == {
+        f"{s}_ttft_ms" for s in ("mean", "median", "std", "p99")
+    }
+    assert "mean_e2el_ms" not in result and "ttfts" not in result
+    assert run.stdout.startswith("============ Serving Benchmark Result ============\n")
+    assert re.search(rf"^Mean TTFT \(ms\): {{26}}{result['mean_ttft_ms']:.2f}", run.stdout, re.M)
+
+
+def test_inferencexs_command_line(bench):
+    flags = (
+        "--model org/m --backend vllm --dataset-name random --random-input-len 100 --random-output-len 20 "
+        "--random-range-ratio 0.8 --num-prompts 40 --max-concurrency 4 --request-rate inf --ignore-eos "
+        "--num-warmups 8 --percentile-metrics ttft,tpot,itl,e2el"
+    )
+    run, result = bench(f"{flags} --dialect inferencex")
+    inputs, outputs = lengths(bench.bodies)
+    assert (
+        len(inputs) == 48
+        and 80 <= min(inputs) < max(inputs) <= 100
+        and 16 <= min(outputs) < max(outputs) <= 20
+    )
+    assert bench.bodies[0].items() >= {"model": "org/m", "temperature": 0}.items()
+    assert {"p99.9_e2el_ms", "p90_itl_ms", "best_of", "request_goodput:"} <= set(result)
+    assert sum(result["input_lens"]) == result["total_input_tokens"] and "80 to 100" in run.stderr
+    run, _ = bench(flags)
+    assert max(lengths(bench.bodies)[0]) > 100
+    assert re.search("(19|20) to 180 tokens.*--dialect inferencex", run.stderr)
+
+
+@on_the_clock
+def test_a_wait_for_a_turn_is_not_latency_as_it_is_not_for_vllm(bench):
+    flags = (
+        f"{FEW} --request-rate 1000 --max-concurrency 1 --save-detailed --goodput ttft:100 e2el:900"
+    )
+    _, result = bench(flags, lambda request: request.plain(50))
+    assert result["mean_ttft_ms"] == approx(50, abs=10) and max(result["queue_times"]) > 0.25
+    assert result["std_ttft_ms"] == approx(1e3 * statistics.pstdev(result["ttfts"]))
+    assert result["request_goodput"] == result["request_throughput"]
+
+
+def test_arrivals_take_just_the_time_that_the_rate_gives_them(bench):
+    _, result = bench(f"{FEW} --request-rate 20 --burstiness 0.5 --save-detailed")
+    due = [
+        start - wait
+        for start, wait in zip(result["start_times"], result["queue_times"], strict=True)
+    ]
+    assert max(due) - min(due) == approx(6 / 20)
+
+
+def test_chat_fields_headers_and_a_prefix(bench):
+    flags = "--backend openai-chat --endpoint /v1/chat/completions --random-prefix-len 8 --top-k 5 --temperature 0.7"
+    bench(f"{FEW} {flags} --header a=b c=d=e --served-model-name s --model m")
+    assert bench.bodies[0].items() >= {"top_k": 5, "temperature": 0.7, "model": "s"}.items()
+    assert bench.server.loaded[0].headers.items() >= {"a": "b", "c": "d=e"}.items()
+    prompts = [body["messages"][0]["content"].split() for body in bench.bodies]
+    assert {len(p) for p in prompts} == {48} and len({tuple(p[:8]) for p in prompts}) == 1
+
+
+def test_sharegpt_is_filtered_and_sent_untouched(bench, tmp_path):
+    rows = [
+        {"conversations": [{"from": "human", "value": "abc " * n}, {"from": "gpt", "value": "x"}]}
+        for n in (30, 1500)
+    ]
+    (tmp_path / "s.json").write_text(json.dumps(rows))
+    bench("--num-prompts 3 --dataset-name sharegpt --dataset-path s.json --sharegpt-output-len 9")
+    assert [(b["prompt"], b["max_tokens"], "ignore_eos" in b) for b in bench.bodies] == [
+        ("abc " * 30, 9, False)
+    ] * 3
+
+
+def test_results_append_and_failures_show_in_the_status(bench, dyno, tmp_path):
+    bench(FEW)
+    run, result = bench(
+        f"{FEW} --append-result", lambda r: refusal("no") if r.number == 2 else None
+    )
+    assert (run.status, result["completed"], result["failed"]) == (
+        3,
+        5,
+        1,
+    ) and "requests-failed" in run.stdout
+    assert len((tmp_path / "r.json").read_text().splitlines()) == 2
+
+
+def test_the_default_file_name(dyno, mock, tmp_path):
+    dyno(
+        f"bench serve --base-url {mock().url} {FEW} --max-concurrency 2 --model a/b --save-result --result-dir out"
+    )
+    [path] = (tmp_path / "out").iterdir()
+    assert re.fullmatch(r"openai-infqps-concurrency2-b-\d{8}-\d{6}\.json", path.name)
+
+
+@pytest.mark.parametrize(
+    "flags, phrase",
+    [
+        ("--lora-modules a b", "--lora-modules is not supported"),
+        ("--ramp-up-strategy linear", "--ramp-up-strategy is not supported"),
+        ("--profile", "--profile is not supported"),
+        ("--some-new-flag 1", "--some-new-flag"),
+        ("--dataset-name hf", "--dataset-name hf is not supported"),
+        ("--backend tgi", "--backend tgi"),
+        ("--random-range-ratio 1.0", "--dialect inferencex"),
+        ("--percentile-metrics ttft,foo", "foo"),
+        ("--result-filename no/such/r.json", "cannot write"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(bench, flags, phrase):
+    bench(flags)[0].refused(phrase)
+    assert not bench.server.requests
