@@ -3,7 +3,7 @@
 #include <math.h>
 
 enum { MOST_STEPS = 24 };
-static const double precision = 1.05, lowest_rate_per_s = 1.0 / 16;
+static const double precision = 1.05, least_shortfall = 0.02, lowest_rate_per_s = 1.0 / 16;
 
 const char *load_limit_name(enum load_limit limit) {
     return (const char *[]){"slo", "failures", "overload", "client", "range", NULL}[limit];
@@ -17,10 +17,14 @@ enum load_limit step_limit(const struct summary *step, double attainment) {
         return LIMIT_FAILURES;
     if (is_invalid && findings_has(&step->findings, "client-overloaded"))
         return LIMIT_CLIENT;
-    return step->overloaded ? LIMIT_OVERLOAD
-           : misses         ? LIMIT_SLO
-           : is_invalid     ? LIMIT_FAILURES
-                            : LIMIT_NONE;
+    /* A loose SLO can hold for one step on a queue that would grow without end. */
+    bool falls_behind =
+        step->wait_slope > least_shortfall &&
+        step->rates.achieved_per_s < (1 - least_shortfall) * step->rates.offered_per_s;
+    return step->overloaded || falls_behind ? LIMIT_OVERLOAD
+           : misses                         ? LIMIT_SLO
+           : is_invalid                     ? LIMIT_FAILURES
+                                            : LIMIT_NONE;
 }
 
 /* One stall of this machine says nothing about the server, so that step is tried again. */

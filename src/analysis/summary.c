@@ -55,7 +55,7 @@ static bool backlog_grew(const struct summary *summary) {
     double arrived = (double)summary->rates.arrived;
     double chance = fmax(2 * sqrt(arrived / summary->spec.arrival_shape), 0.03 * arrived);
     return (double)summary->rates.backlog_growth > fmax(5, chance) &&
-           trend_keeps_rising(&summary->trend);
+           (trend_keeps_rising(&summary->trend) || summary->wait_slope > 0.1);
 }
 
 static void describe_client(struct summary *summary, const struct point_recording *point) {
@@ -85,14 +85,18 @@ void summary_init(struct summary *summary, const struct point_recording *point,
         summary->figures[figure] = figure_stats(point, figure);
     summary->itl_ms = stats_of_histogram_ms(&point->itl);
     summary->connect_ms = connect_stats_ms(point);
-    summary->trend = trend_of(point);
+    summary->trend = trend_of(point, FIGURE_E2E);
     summary->server_side = server_side_of(point);
     if (point->spec.kind == LOAD_BATCH)
         summary->rounds = rounds_of(point);
     if (load_is_open(point->spec.kind))
         summary->rates = arrival_rates_of(point);
-    if (point->spec.kind == LOAD_RATE)
+    if (point->spec.kind == LOAD_RATE) {
+        struct trend waits =
+            summary->figures[FIGURE_TTFT].count ? trend_of(point, FIGURE_TTFT) : summary->trend;
+        summary->wait_slope = trend_slope(&waits);
         summary->overloaded = point->ending == ENDING_OVERLOADED || backlog_grew(summary);
+    }
     if (slo_is_set(&limits->slo))
         summary->goodput = goodput_of(point, &limits->slo, summary->overloaded);
     summary->sharing = sharing_of(point, summary->server_side.cache_hit_share);

@@ -30,6 +30,7 @@ struct summary {
     double peak_output_tokens_per_s, tokens_per_event;
     struct concurrency concurrency;
     struct arrival_rates rates; /* at a rate only */
+    double wait_slope;          /* at a rate: see trend_slope */
     struct trend trend;
     struct rounds rounds;   /* of a batch only */
     struct goodput goodput; /* with an SLO only */

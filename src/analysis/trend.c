@@ -12,7 +12,7 @@ static const double least_t = 10, least_z = 5, least_change = 0.2, least_change_
 
 struct timed {
     int64_t start_ns;
-    double e2e_ms;
+    double value_ms;
 };
 
 static int by_start(const void *left, const void *right) {
@@ -26,23 +26,24 @@ static struct trend trend_of_sorted(const struct timed *requests, size_t count) 
     for (size_t block = 0; block < TREND_BLOCKS; block++) {
         size_t from = count * block / TREND_BLOCKS, to = count * (block + 1) / TREND_BLOCKS;
         for (size_t i = from; i < to; i++)
-            trend.mean_ms[block] += requests[i].e2e_ms / (double)(to - from);
+            trend.mean_ms[block] += requests[i].value_ms / (double)(to - from);
         for (size_t i = from; i < to; i++)
-            squares += pow(requests[i].e2e_ms - trend.mean_ms[block], 2);
+            squares += pow(requests[i].value_ms - trend.mean_ms[block], 2);
     }
+    trend.span_ms = ns_to_ms(requests[count - 1].start_ns - requests[0].start_ns);
     if (count > TREND_BLOCKS)
         trend.noise_ms =
             sqrt(squares / (double)(count - TREND_BLOCKS) * TREND_BLOCKS / (double)count);
     return trend;
 }
 
-struct trend trend_of(const struct point_recording *point) {
+struct trend trend_of(const struct point_recording *point, enum figure figure) {
     struct timed *requests = resize(NULL, point->request_count, sizeof *requests);
     size_t count = 0;
     for (size_t i = 0; i < point->request_count; i++) {
         const struct request_record *request = &point->requests[i];
-        if (record_is_measured_ok(request))
-            requests[count++] = (struct timed){request->start_ns, figure_of(FIGURE_E2E, request)};
+        if (record_is_measured_ok(request) && !isnan(figure_of(figure, request)))
+            requests[count++] = (struct timed){request->start_ns, figure_of(figure, request)};
     }
     qsort(requests, count, sizeof *requests, by_start);
     /* A whole window is meant to hold its opening burst and its drain. */
@@ -93,4 +94,11 @@ bool trend_keeps_rising(const struct trend *trend) {
         if (trend->mean_ms[i] <= trend->mean_ms[i - 1])
             return false;
     return trend->mean_ms[TREND_BLOCKS - 1] > 1.5 * trend->mean_ms[0];
+}
+
+double trend_slope(const struct trend *trend) {
+    double rise_ms = trend->mean_ms[TREND_BLOCKS - 1] - trend->mean_ms[0];
+    return trend->known && rise_ms > least_z * trend->noise_ms
+               ? rise_ms / (trend->span_ms * (TREND_BLOCKS - 1) / TREND_BLOCKS)
+               : 0;
 }

@@ -40,6 +40,9 @@ static void print_tables(const struct run *run, struct tally_of_runs *tally) {
 static void execute_one(const struct plan *plan, struct tally_of_runs *tally) {
     struct run run;
     struct error err;
+    if (!plan->baseline && (plan->gated || plan->tolerance))
+        console_say(
+            "there is no --baseline, so nothing is gated; the rules are saved for llmdyno compare");
     bool ok = run_execute(&run, plan, program_of(plan), &err);
     if (run.saved)
         console_say("the run and its report.html are in %s", run.folder.path);
@@ -63,7 +66,7 @@ static void execute_one(const struct plan *plan, struct tally_of_runs *tally) {
 static int print_outcome(const struct plans *plans, const struct tally_of_runs *tally) {
     const struct plan *plan = plans->items;
     struct buf text = {0};
-    if (plan->json && json_array_size(tally->runs)) {
+    if (plan->json && !plan->format && json_array_size(tally->runs)) {
         command_add_results(tally->runs, plans->count > 1, &text);
         return command_print(&text, tally->status);
     }
@@ -126,6 +129,8 @@ int command_run_plans(struct plans *plans) {
     ok = ok && (!are_several || make_subfolders(plans, &parent, &err));
     struct tally_of_runs tally = {json_array(), comparison_new(),
                                   .status = ok ? EXIT_GOOD : command_fail(&err, 0)};
+    if (!ok && (tally.is_gated = plans->items->baseline))
+        comparison_add_error(tally.comparison, NULL, &err);
     for (size_t i = 0; ok && i < plans->count && tally.status < EXIT_SIGNAL_BASE; i++) {
         if (are_several)
             console_say("run %zu of %zu: %s", i + 1, plans->count, plans->items[i].name);

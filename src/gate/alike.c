@@ -8,10 +8,13 @@
 #include "gate/side.h"
 
 static const double length_tolerance = 0.05;
+/* Megatron's mean is of a few rows, and follows its number of rounds. */
+static const double sample_tolerance = 0.25;
 
 static bool comes_from_server(const char *field) {
-    static const char *const fields[] = {"model",    "api",          "request",
-                                         "hardware", "token_counts", "rows_over_context"};
+    static const char *const fields[] = {
+        "model",        "api",           "request",          "hardware",
+        "token_counts", "short_outputs", "rows_over_context"};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         if (!strcmp(field, fields[i]))
             return true;
@@ -48,7 +51,9 @@ bool alike_workloads(const json_t *baseline, const json_t *run, const struct rul
     const char *field;
     bool ok = true;
     json_object_foreach (fields, field, unused) {
-        if (!ok || rules_allow(rules, field) || (planned && comes_from_server(field)))
+        bool is_moot = !strcmp(field, "slo") &&
+                       !rules->picked[metric_named("good_requests_per_s") - gate_metrics];
+        if (!ok || is_moot || rules_allow(rules, field) || (planned && comes_from_server(field)))
             continue;
         char *texts[] = {text_of(json_object_get(before, field)),
                          text_of(json_object_get(now, field))};
@@ -81,18 +86,31 @@ bool alike_labels(const json_t *baseline, const json_t *run, const struct rules 
                 missing ? missing : extra, missing ? "run" : "baseline");
 }
 
+/* Where lengths vary, a slower server gets through fewer of them, and so has another mean. */
+static bool have_the_same_requests(const json_t *baseline, const json_t *run,
+                                   const json_t *workload, const char *field) {
+    const json_t *before = json_object_get(baseline, POINT_REQUESTS),
+                 *now = json_object_get(run, POINT_REQUESTS);
+    const char *asked = json_text_at(workload, field);
+    bool vary = asked ? strchr(asked, '-') || json_at(workload, "turns")
+                      : json_at(workload, "data") != NULL;
+    return !vary || !before || !now || change_mean_of(before) == change_mean_of(now);
+}
+
 bool alike_lengths(const char *label, const json_t *baseline, const json_t *run,
-                   const struct rules *rules, struct error *err) {
+                   const json_t *workload, const struct rules *rules, struct error *err) {
     static const char *const fields[] = {POINT_INPUT, POINT_OUTPUT};
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         const json_t *before = json_object_get(baseline, fields[i]),
                      *now = json_object_get(run, fields[i]);
-        if (!before || !now || rules_allow(rules, fields[i]))
+        if (!before || !now || rules_allow(rules, fields[i]) ||
+            !have_the_same_requests(baseline, run, workload, fields[i]))
             continue;
         struct change change = change_of(before, now, 1);
+        double tolerance = !i && json_at(workload, "dataset") ? sample_tolerance : length_tolerance;
         /* A start token more or less is no other workload. */
-        if (fabs(change.share) > length_tolerance &&
-            fabs(change.measured - change.baseline) > 1.5 && change_is_beyond_noise(&change))
+        if (fabs(change.share) > tolerance && fabs(change.measured - change.baseline) > 1.5 &&
+            change_is_beyond_noise(&change))
             return refuse(fields[i], label, text_figure(change.baseline).text,
                           text_figure(change.measured).text, err);
     }

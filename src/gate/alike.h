@@ -11,4 +11,4 @@ bool alike_labels(const json_t *baseline, const json_t *run, const struct rules 
                   bool takes_extra, struct error *err);
 /* The lengths that the server really counted, in two points. */
 bool alike_lengths(const char *label, const json_t *baseline, const json_t *run,
-                   const struct rules *rules, struct error *err);
+                   const json_t *workload, const struct rules *rules, struct error *err);

@@ -66,18 +66,38 @@ static bool pair_up(struct pairing *pairing, const struct gate *gate, const json
         judge->comparisons += judge_count(judge, other);
     pairing->run = judge->definitions == figures_definitions(figures) ? json_incref(run)
                                                                       : megatron_view_of(run, err);
+    /* A file's name need not be Megatron's name for it, so there the lengths decide. */
+    if (pairing->run && pairing->run != run && json_at(run, "workload.data"))
+        json_object_set(json_object_get(pairing->run, "workload"), "dataset",
+                        json_object_get(json_at(pairing->baseline, "workload"), "dataset"));
     return pairing->run &&
            alike_workloads(pairing->baseline, pairing->run, &judge->rules, planned, err) &&
            judge_can_gate(judge, pairing->baseline, err);
 }
 
+/* A case's name also picks each of its varied runs. */
+static bool picks(struct span picked, const char *name) {
+    return !strncmp(name, picked.at, picked.len) && (!name[picked.len] || name[picked.len] == ' ');
+}
+
 static bool is_picked(const struct gate *gate, const char *name) {
-    for (struct span rest = span_of(gate->only_cases ? gate->only_cases : name), picked;
+    for (struct span rest = span_of(gate->only_cases ? gate->only_cases : ""), picked;
          span_split(&rest, ",", &picked);)
-        if (span_is(picked, name) ||
-            (!strncmp(name, picked.at, picked.len) && name[picked.len] == ' '))
+        if (picks(picked, name))
             return true;
     return !gate->only_cases;
+}
+
+static bool check_picks(const struct gate *gate, const json_t *names, struct error *err) {
+    for (struct span rest = span_of(gate->only_cases ? gate->only_cases : ""), picked;
+         gate->only_cases && span_split(&rest, ",", &picked);) {
+        bool is_there = false;
+        for (size_t i = 0; i < json_array_size(names); i++)
+            is_there |= picks(picked, json_string_value(json_array_get(names, i)));
+        if (!is_there)
+            return fail(err, "the run has no case %.*s; check --case", (int)picked.len, picked.at);
+    }
+    return true;
 }
 
 static bool check_cases(const struct gate *gate, const json_t *names, struct error *err) {
@@ -124,6 +144,10 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
         comparison_add_note(own,
                             "By Megatron's definitions and rule: the tolerance alone decides, and "
                             "a large gain in throughput fails too.");
+    if (ok && json_at(pairing.run, "has_failures"))
+        comparison_add_note(
+            own,
+            "Some of the run's requests failed, within --max-error-rate, and are in no figure.");
     if (ok && pairing.judge.rules.allow_different)
         comparison_add_note(own, "Allowed to differ: %s.", pairing.judge.rules.allow_different);
     if (ok && json_is_text(json_at(pairing.run, "workload.hardware"), "simulated"))
@@ -141,6 +165,7 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
 
 json_t *gate_compare(const struct gate *gate, const json_t *figures, bool whole) {
     json_t *comparison = comparison_new(), *names = json_array(), *one_case;
+    bool notes_cases = whole;
     json_object_set_new(comparison, "platform", text_to_json(gate->platform));
     const char *name;
     json_object_foreach (json_object_get(figures, "cases"), name, one_case) {
@@ -151,8 +176,13 @@ json_t *gate_compare(const struct gate *gate, const json_t *figures, bool whole)
         compare_case(gate, figures, name, comparison);
     }
     struct error err;
-    if ((!json_array_size(names) &&
-         !fail(&err, "the run has no case %s; check --case", gate->only_cases)) ||
+    json_object_foreach (
+        gate->matches_by_name &&notes_cases ? json_object_get(gate->baseline, "cases") : NULL, name,
+        one_case)
+        if (!is_picked(gate, name) || !json_object_get(json_at(figures, "cases"), name))
+            comparison_add_note(comparison, "Left out, since it was not picked: the case %s.",
+                                name);
+    if (!check_picks(gate, names, &err) ||
         (whole && !json_array_size(json_at(comparison, "errors")) &&
          !check_cases(gate, names, &err)))
         comparison_add_error(comparison, NULL, &err);

@@ -172,7 +172,8 @@ bool judge_case(const struct judge *judge, const char *name, const json_t *basel
                 comparison,
                 row_of(name, label, NULL, &(struct change){NAN, NAN, 0, 0, NAN, NAN, NAN}, NAN),
                 VERDICT_MISSING);
-        else if (!alike_lengths(label, before, now, &judge->rules, err) ||
+        else if (!alike_lengths(label, before, now, json_at(baseline, "workload"), &judge->rules,
+                                err) ||
                  !judge_point(judge, name, label, before, now, comparison, err))
             return false;
     }

@@ -10,6 +10,7 @@
 /* The "dataset" of our own synthetic prompts, which no cache serves. Its "synthetic" is this: */
 #define RANDOM_WORDS "random-words"
 #define HELLO "hello, repeated"
+#define SALTED ", salted"
 
 static bool holds_batches(const json_t *object) {
     const char *key = json_object_iter_key(json_object_iter((json_t *)object));
@@ -35,11 +36,13 @@ static json_t *workload_of(const json_t *entry) {
     const char *dataset = json_text_or(entry, "dataset", "synthetic");
     const char *prompts = !strcmp(dataset, "synthetic")    ? HELLO
                           : !strcmp(dataset, RANDOM_WORDS) ? "synthetic"
+                          : strstr(dataset, SALTED)        ? "data set" SALTED
                                                            : "data set";
     double output_tokens = json_number_at(entry, "num_output_tokens");
     return OBJECT_OF(
         {"stream", json_boolean(json_is_true(json_at(entry, "stream")))},
         {"prompts", json_string(prompts)},
+        {"dataset", span_starts(span_of(prompts), "data set") ? json_string(dataset) : NULL},
         {"output_tokens", isnan(output_tokens) ? NULL : json_sprintf("%.0f", output_tokens)});
 }
 
@@ -47,14 +50,13 @@ static bool add_entry(json_t *one_case, const struct json_file *file, const char
                       const json_t *entry, struct error *err) {
     json_t *workload = workload_of(entry);
     bool is_alike = json_equal(workload, json_at(one_case, "workload"));
-    bool is_synthetic = !json_is_text(json_at(workload, "prompts"), "data set");
     json_decref(workload);
     if (!json_is_object(entry) || !span_starts(span_of(label), BATCH_PREFIX))
         return fail_in(file, entry, err, "give each batch as \"batch_N\": {...}");
     if (!is_alike)
         return fail_in(file, entry, err,
                        "%s has another dataset or num_output_tokens than the first batch", label);
-    case_add_value(one_case, label, POINT_INPUT, is_synthetic ? input_tokens_of(entry) : NAN);
+    case_add_value(one_case, label, POINT_INPUT, input_tokens_of(entry));
     case_add_value(one_case, label, POINT_OUTPUT, json_number_at(entry, "num_output_tokens"));
     for (const struct gate_metric *metric = gate_metrics; metric < gate_metrics + GATE_METRIC_COUNT;
          metric++) {
@@ -142,12 +144,13 @@ static double mean_at(const json_t *point, const char *figure) {
     return values ? change_mean_of(values) : NAN;
 }
 
-static const char *dataset_of(const json_t *one_case) {
-    const char *path = json_text_at(one_case, "plan.dataset");
+static json_t *dataset_of(const json_t *one_case) {
+    const char *path = json_text_at(one_case, "plan.dataset"),
+               *prompts = json_text_or(one_case, "workload.prompts", "");
     if (!path)
-        return json_is_text(json_at(one_case, "workload.prompts"), HELLO) ? "synthetic"
-                                                                          : RANDOM_WORDS;
-    return strcasestr(path, "gsm8k") ? "gsm8k" : basename(path);
+        return json_string(strcmp(prompts, HELLO) ? RANDOM_WORDS : "synthetic");
+    return json_sprintf("%s%s", strcasestr(path, "gsm8k") ? "gsm8k" : basename(path),
+                        strstr(prompts, SALTED) ? SALTED : "");
 }
 
 json_t *megatron_results_of(const json_t *one_case, struct error *err) {
@@ -160,7 +163,7 @@ json_t *megatron_results_of(const json_t *one_case, struct error *err) {
         long size = batch_size_of(label);
         double output_tokens = mean_at(point, POINT_OUTPUT);
         json_t *entry = OBJECT_OF(
-            {"batch_size", json_integer(size)}, {"dataset", json_string(dataset_of(one_case))},
+            {"batch_size", json_integer(size)}, {"dataset", dataset_of(one_case)},
             {"stream", json_is_true(json_at(view, "workload.stream")) ? json_true() : NULL},
             {"num_input_tokens_avg", number_to_json(mean_at(point, POINT_INPUT))},
             {"num_output_tokens",

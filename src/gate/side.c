@@ -75,10 +75,15 @@ static void add_point(json_t *one_case, const json_t *point) {
     const char *label = json_text_at(point, "label");
     size_t index;
     json_t *finding;
-    json_array_foreach (json_object_get(point, "findings"), index, finding)
+    json_array_foreach (json_object_get(point, "findings"), index, finding) {
         if (json_is_text(json_at(finding, "level"), "invalid"))
             case_set_invalid(one_case, "%s is invalid (%s)", label,
                              json_text_or(finding, "check", "?"));
+        if (json_is_text(json_at(finding, "check"), "short-outputs"))
+            json_object_set(json_object_get(one_case, "workload"), "short_outputs", json_true());
+    }
+    if (json_number_at(point, "requests.failed") > 0)
+        json_object_set(one_case, "has_failures", json_true());
     case_add_value(one_case, label, POINT_REQUESTS, json_number_at(point, "requests.ok"));
     case_add_value(one_case, label, POINT_INPUT, json_number_at(point, "input_tokens.mean"));
     case_add_value(one_case, label, POINT_OUTPUT, json_number_at(point, "output_tokens.mean"));

@@ -8,7 +8,26 @@ void arrivals_init(struct arrivals *arrivals, double rate_per_s, double shape, u
                                   .origin_ns = origin_ns,
                                   .rate_per_s = rate_per_s,
                                   .shape = shape,
+                                  .scale = 1,
                                   .random = random_stream(seed, UINT64_MAX)};
+}
+
+static double draw_gap(struct random *random, double shape) {
+    return isinf(shape) ? 1 : random_gamma(random, shape);
+}
+
+static void rescale(struct arrivals *arrivals) {
+    struct random ahead = arrivals->random;
+    double sum = 0;
+    for (int64_t i = 0; i < arrivals->fitted_count; i++)
+        sum += draw_gap(&ahead, arrivals->shape);
+    arrivals->scale = sum > 0 ? arrivals->fitted_span / sum : 1;
+}
+
+void arrivals_fit(struct arrivals *arrivals, int64_t count, double span) {
+    arrivals->fitted_count = count;
+    arrivals->fitted_span = span;
+    rescale(arrivals);
 }
 
 void arrivals_advance(struct arrivals *arrivals) {
@@ -16,15 +35,8 @@ void arrivals_advance(struct arrivals *arrivals) {
     if (arrivals->trace)
         arrivals->gaps = (double)trace_due_ns(arrivals->trace, arrivals->number) / 1e9;
     else
-        arrivals->gaps +=
-            isinf(arrivals->shape) ? 1 : random_gamma(&arrivals->random, arrivals->shape);
+        arrivals->gaps += arrivals->scale * draw_gap(&arrivals->random, arrivals->shape);
+    if (arrivals->fitted_count && arrivals->number % arrivals->fitted_count == 0)
+        rescale(arrivals);
     arrivals->due_ns = arrivals->origin_ns + llround(arrivals->gaps * 1e9 / arrivals->rate_per_s);
-}
-
-void arrivals_fit(struct arrivals *arrivals, int64_t count) {
-    struct arrivals ahead = *arrivals;
-    for (int64_t i = 1; i < count; i++)
-        arrivals_advance(&ahead);
-    if (ahead.gaps > 0)
-        arrivals->rate_per_s *= ahead.gaps / (double)count;
 }

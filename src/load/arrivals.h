@@ -11,6 +11,8 @@ struct arrivals {
     double gaps; /* so far, in mean gaps: summing rounded times would drift */
     double rate_per_s, shape;
     struct random random;
+    int64_t fitted_count; /* see arrivals_fit; 0 for none */
+    double fitted_span, scale;
     const struct trace *trace; /* if set, it gives the times, and the rate is its speed */
 };
 
@@ -18,5 +20,5 @@ struct arrivals {
 void arrivals_init(struct arrivals *arrivals, double rate_per_s, double shape, uint64_t seed,
                    int64_t origin_ns);
 void arrivals_advance(struct arrivals *arrivals);
-/* Scales the gaps so that the next `count` arrivals span just `count` mean gaps. */
-void arrivals_fit(struct arrivals *arrivals, int64_t count);
+/* Scales each run of `count` gaps so that it lasts just `span` mean gaps. */
+void arrivals_fit(struct arrivals *arrivals, int64_t count, double span);

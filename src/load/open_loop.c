@@ -6,7 +6,7 @@
 
 #define REFILL_EVERY_NS (250 * NS_PER_MS)
 
-enum { MOST_SPARES = 512 };
+enum { MOST_SPARES = 512, MOST_FITTED = 4000 /* more would stall the loop, and change little */ };
 
 static int64_t room_under_cap(const struct worker *worker) {
     int32_t cap = worker->point->spec.max_concurrency;
@@ -103,9 +103,13 @@ static void start_schedule(struct worker *worker) {
                   clock_now_ns());
     loop->arriving.trace = spec->kind == LOAD_TRACE ? &worker->job->workload->trace : NULL;
     if (spec->exact_rate) {
-        arrivals_fit(&loop->arriving, spec->measure.requests);
-        int64_t now_ns = clock_now_ns(); /* that may have taken a while */
-        loop->arriving.origin_ns = loop->arriving.due_ns = now_ns;
+        double expected =
+            fmax((double)spec->measure.requests, spec->load * ns_to_s(spec->measure.duration_ns));
+        int64_t count = llround(fmin(expected, MOST_FITTED));
+        /* As vLLM has it, a whole window's first request waits a gap too. */
+        arrivals_fit(&loop->arriving,
+                     count - (spec->window == WINDOW_WHOLE && expected <= MOST_FITTED),
+                     (double)count);
     }
     loop->sending = loop->arriving;
     course_advance(&worker->course, loop->arriving.due_ns);

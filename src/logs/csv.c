@@ -122,15 +122,13 @@ bool csv_read(const char *path, const struct csv_reader *reader, struct error *e
     return ok;
 }
 
-bool csv_has_header(struct span start, const struct csv_reader *reader, int most_lines) {
+void csv_offer_headers(struct span start, const struct csv_reader *reader, int most_lines) {
     struct table *table = table_new(reader);
     for (struct span line; !table->has_header && most_lines && span_split(&start, "\r\n", &line);) {
         most_lines -= line.len > 0;
         offer_header(table, line);
     }
-    bool found = table->has_header;
     table_free(table);
-    return found;
 }
 
 bool csv_name_is(struct span cell, const char *name) {

@@ -31,8 +31,8 @@ struct csv_reader {
 };
 
 bool csv_read(const char *path, const struct csv_reader *reader, struct error *err);
-/* Whether the reader takes one of the first lines of a file for its header. */
-bool csv_has_header(struct span start, const struct csv_reader *reader, int most_lines);
+/* Only offers the reader the first lines of a file that are not empty. */
+void csv_offer_headers(struct span start, const struct csv_reader *reader, int most_lines);
 /* Whatever the cell's letter case, spaces, hyphens and underscores; `name` has none. */
 bool csv_name_is(struct span cell, const char *name);
 

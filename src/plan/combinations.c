@@ -24,7 +24,7 @@ static const char *const rivals[][5] = {
 static const char *const needs[][2] = {
     {"rounds", "batch"},     {"warmup-batch", "batch"},  {"speed", "trace"},
     {"trace-from", "trace"}, {"trace-to", "trace"},      {"block-tokens", "trace"},
-    {"no-salt", "dataset"},  {"longest-row", "dataset"}, {"exact-rate", "requests"},
+    {"no-salt", "dataset"},  {"longest-row", "dataset"}, {"exact-rate", "rate"},
     {"shuffle", "dataset"},  {"dataset-mib", "dataset"}, {"prefix-groups", "shared-prefix"},
     {"attainment", "slo"},   {"format", "baseline"},
 };
@@ -81,6 +81,9 @@ static bool displaces(const struct setting *upper, const struct setting *lower) 
     if (!strcmp(lower_name, "arrivals") || !strcmp(lower_name, "max-concurrency"))
         if (!strcmp(name, "concurrency") || !strcmp(name, "batch"))
             return true;
+    if (!strcmp(lower_name, "baseline") &&
+        !strcmp(name, "find-max")) /* no gate is dropped in silence */
+        return false;
     if (upper->option != lower->option)
         return are_rivals(name, lower_name) ||
                (need_of(lower_name) && are_rivals(name, need_of(lower_name)));

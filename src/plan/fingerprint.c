@@ -48,6 +48,17 @@ static json_t *prompts_to_json(const struct plan *plan) {
                                        : "data set, salted");
 }
 
+static json_t *slo_to_text(const struct slo *slo) {
+    struct buf text = {0};
+    for (enum slo_term term = 0; term < SLO_TERMS; term++)
+        if (slo->limits_ns[term])
+            buf_printf(&text, "%s%s=%.10gms", text.len ? "," : "", slo_term_name(term),
+                       ns_to_ms(slo->limits_ns[term]));
+    json_t *json = text.len ? json_string(buf_text(&text)) : NULL;
+    buf_fini(&text);
+    return json;
+}
+
 json_t *plan_fingerprint(const struct plan *plan) {
     static const char *const loads[] = {"concurrency", "batch", "rate", "trace"};
     struct amount length = plan->rounds        ? (struct amount){true, true, plan->rounds, 0}
@@ -72,5 +83,6 @@ json_t *plan_fingerprint(const struct plan *plan) {
         {"inputs", count_to_json(plan->inputs > 1 ? plan->inputs : 0)},
         {"window", json_string(plan->window)}, {"warmup", amount_to_json(warmup)},
         {"warmup_batch", count_to_json(plan->warmup_batch > 1 ? plan->warmup_batch : 0)},
-        {"length", amount_to_json(length)}, {"seed", json_integer(plan->seed)});
+        {"length", amount_to_json(length)}, {"slo", slo_to_text(&plan->slo)},
+        {"seed", json_integer(plan->seed)});
 }

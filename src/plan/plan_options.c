@@ -139,7 +139,7 @@ static const struct option rows[] = {
     {"arrivals", "KIND", parse_arrivals, AT(arrival_shape), "poisson",
      "At a rate: poisson, constant or gamma:K.", SWEEP},
     {"exact-rate", NULL, parse_switch, AT(exact_rate),
-     .help = "Stretch the gaps so that --requests take just the time that the rate gives them."},
+     .help = "Scale the gaps so that chance does not move the rate that is offered."},
     {"max-concurrency", "N", parse_count, AT(max_concurrency), NULL,
      "At a rate: the most in flight. Waiting for a turn counts as latency.", SWEEP},
     {"trace", "FILE", parse_path, AT(trace),

@@ -98,6 +98,24 @@ static bool fill_all(const struct expansion *expansion, struct variables *variab
     return ok;
 }
 
+/* Once its secrets are known, since the name is also a folder's. */
+static bool set_name(struct plans *plans, struct plan *plan, const char *raw, struct error *err) {
+    json_t *name = text_to_json(*raw ? raw : UNNAMED_CASE);
+    bool is_taken = false;
+    for (size_t i = 0; i < json_array_size(plans->names); i++)
+        is_taken |= json_equal(name, json_array_get(plans->names, i));
+    if (is_taken && strstr(json_string_value(name), SECRET_MASK)) {
+        json_t *numbered = json_sprintf("%s %zu", json_string_value(name), plans->count);
+        json_decref(name);
+        name = numbered;
+        is_taken = false;
+    }
+    json_array_append_new(plans->names, name);
+    plan->name = *raw ? json_string_value(name) : NULL;
+    return !is_taken || fail(err, "%s is asked for twice; to measure it again, use --repeats",
+                             json_string_value(name));
+}
+
 static bool add_plan(struct expansion *expansion) {
     struct plans *plans = expansion->plans;
     if (plans->count == MAX_PLANS)
@@ -120,15 +138,11 @@ static bool add_plan(struct expansion *expansion) {
         secrets_find_in_words((char *[]){entry, NULL});
         buf_printf(&name, "%s%s", name.len ? " " : "", entry);
     }
-    text_store_keep(&plan->texts, buf_text(&name));
-    plan->name = name.len ? name.at : NULL;
-    for (size_t i = 0; i + 1 < plans->count; i++)
-        if (plan->name && !strcmp(plans->items[i].name, plan->name))
-            return fail(expansion->err,
-                        "--vary has a value twice; to measure it again, use --repeats");
-    json_array_append_new(plans->names, text_to_json(plan->name ? plan->name : UNNAMED_CASE));
     struct variables variables = {plan->varied, .texts = &plan->texts};
-    return fill_all(expansion, &variables, plan) && plan_complete(plan, expansion->err);
+    bool ok = fill_all(expansion, &variables, plan) &&
+              set_name(plans, plan, buf_text(&name), expansion->err);
+    buf_fini(&name);
+    return ok && plan_complete(plan, expansion->err);
 }
 
 static bool expand(struct expansion *expansion, size_t depth) {

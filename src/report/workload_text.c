@@ -90,6 +90,8 @@ static void add_reason(const struct max_load *max, struct buf *out) {
             "llmdyno itself fell behind or ran out of sockets, so the client is the limit and the "
             "server may take more: give it more cores, a higher ulimit -n, or a machine of its "
             "own.");
+    } else if (failed->ending == ENDING_SERVER_LOST) {
+        buf_add_text(out, "the server died.");
     } else if (max->limit == LIMIT_FAILURES) {
         buf_printf(out, "%lld of %lld requests failed.", (long long)failed->measured.failed,
                    (long long)failed->measured.sent);

@@ -15,7 +15,7 @@
 static void announce_point(const struct run *run, const char *name, const struct summary *point) {
     const struct stats *ttft = &point->figures[FIGURE_TTFT], *e2e = &point->figures[FIGURE_E2E];
     char attainment[32] = "";
-    if (slo_is_set(&point->goodput.slo))
+    if (slo_is_set(&point->goodput.slo) && point->measured.sent)
         snprintf(attainment, sizeof attainment, ", %.1f%% within the SLO",
                  floor(1000 * point->goodput.attainment) / 10);
     bool embeds = run->workload.settings.embeds;

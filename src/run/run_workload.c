@@ -6,7 +6,7 @@
 #include "report/console.h"
 #include "report/workload_text.h"
 
-enum { CALIBRATION_TOKENS = 256 };
+enum { CALIBRATION_TOKENS = 256, JOINT_TOKENS = 8 /* that a template puts after a reply */ };
 
 static bool read_dataset(struct run *run, struct error *err) {
     const struct plan *plan = run->plan;
@@ -23,6 +23,12 @@ static bool read_dataset(struct run *run, struct error *err) {
     struct dataset *dataset = &run->workload.dataset;
     bool ok = dataset_read(dataset, plan->dataset, &settings, err);
     json_decref(replaced);
+    if (ok && plan->turns > 1 && !plan->lengths.items->input.max &&
+        dataset->turn_count == dataset->row_count)
+        return fail(err,
+                    "no row of %s has a second turn; use conversations, or add --input-tokens to "
+                    "make turns of its text",
+                    plan->dataset);
     if (ok && plan->shuffle)
         dataset_shuffle(dataset, (uint64_t)plan->seed);
     if (ok && dataset->api &&
@@ -79,7 +85,9 @@ static bool prepare_prompts(struct run *run, struct error *err) {
     struct range input = pairs->items[0].input;
     for (const struct lengths *pair = pairs->items; pair < pairs->items + pairs->count; pair++) {
         int64_t turns = pair->input.max ? plan->turns : 1;
-        if (!run_check_context(run, turns * (pair->input.max + pair->output.max), err))
+        if (!run_check_context(
+                run, turns * (pair->input.max + pair->output.max) + (turns - 1) * JOINT_TOKENS,
+                err))
             return turns > 1 && fail_within(err, "by the last of %" PRId64 " turns", turns);
         input.min = (int32_t)min_i64(input.min, pair->input.min - plan->shared_prefix_tokens);
         input.max = (int32_t)max_i64(input.max, pair->input.max);

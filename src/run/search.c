@@ -29,8 +29,13 @@ static bool search(struct run *run, struct error *err) {
          (load = max_load_of(result->points, result->point_count, &result->search).next) > 0;) {
         struct point_spec spec = spec_for(run, plan->lengths.items[0], load, 1);
         spec.repeat = result_next_repeat(result, spec.label);
-        if ((plan->relaunch && result->point_count && !run_relaunch(run, err)) ||
-            !run_point(run, &spec, 0, err))
+        size_t count = result->point_count;
+        if (plan->relaunch && count && !run_relaunch(run, err))
+            return false;
+        /* A server that this load killed can be had again only by a fresh launch. */
+        if (!run_point(run, &spec, 0, err) &&
+            !(plan->relaunch && result->point_count > count &&
+              result->points[count].ending == ENDING_SERVER_LOST && !run->target.waiter.signal))
             return false;
     }
     return true;

@@ -53,7 +53,8 @@ struct point_spec spec_for(const struct run *run, struct lengths lengths, double
                                          LOAD_TRACE}[plan->load_kind],
         .load = load,
         .arrival_shape = plan->arrival_shape,
-        .exact_rate = plan->exact_rate,
+        .exact_rate = plan->exact_rate ||
+                      plan->find_max, /* or luck in the gaps would be part of its answer */
         .max_concurrency = (int32_t)plan->max_concurrency,
         .source = plan->trace     ? SOURCE_TRACE
                   : plan->dataset ? SOURCE_DATASET

@@ -21,16 +21,39 @@ static int64_t most_streams(const struct plan *plan) {
     return streams;
 }
 
-/* With `whole_ladder`, an open sweep has every step that it could take, and otherwise none. */
+/* An open sweep takes the baseline's loads. Without one, it has every step that it could take if
+ * `whole_ladder`, and otherwise none. The caller frees the items. */
+static struct number_list loads_of(const struct run *run, bool whole_ladder) {
+    const struct number_list *listed = plan_loads(run->plan);
+    struct number_list loads = {0};
+    for (size_t i = 0; i < listed->count; i++)
+        APPEND(loads.items, loads.count) = listed->items[i];
+    const char *label;
+    json_t *point;
+    json_object_foreach (listed->count ? NULL : json_object_get(run_gate_case(run), "points"),
+                         label, point) {
+        double load = strtod(label + strcspn(label, "0123456789"), NULL);
+        bool is_new = load >= 1 && load <= MAX_STREAMS;
+        for (size_t i = 0; i < loads.count; i++)
+            is_new &= loads.items[i] != round(load);
+        if (is_new)
+            APPEND(loads.items, loads.count) = round(load);
+    }
+    for (int step = 0, steps = whole_ladder && !loads.count ? OPEN_SWEEP_STEPS : 0; step < steps;
+         step++)
+        APPEND(loads.items, loads.count) = 1 << step;
+    return loads;
+}
+
 static struct point_specs specs_of(const struct run *run, bool whole_ladder) {
-    const struct plan *plan = run->plan;
-    const struct number_list *loads = plan_loads(plan);
-    size_t steps = loads->count ? loads->count : whole_ladder ? OPEN_SWEEP_STEPS : 0;
+    const struct lengths_list *pairs = &run->plan->lengths;
+    struct number_list loads = loads_of(run, whole_ladder);
     struct point_specs specs = {0};
-    for (size_t pair = 0; pair < plan->lengths.count; pair++)
-        for (size_t step = 0; step < steps; step++)
-            APPEND(specs.items, specs.count) = spec_for(
-                run, plan->lengths.items[pair], loads->count ? loads->items[step] : 1 << step, 1);
+    for (size_t pair = 0; pair < pairs->count; pair++)
+        for (size_t step = 0; step < loads.count; step++)
+            APPEND(specs.items, specs.count) =
+                spec_for(run, pairs->items[pair], loads.items[step], 1);
+    free(loads.items);
     return specs;
 }
 
@@ -47,7 +70,7 @@ static json_t *labels_of(struct point_specs specs) {
 }
 
 static bool check(struct run *run, struct error *err) {
-    json_t *labels = labels_of(specs_of(run, false));
+    json_t *labels = plan_loads(run->plan)->count ? labels_of(specs_of(run, false)) : json_object();
     bool ok = run_gate_admits(run, labels, err);
     json_decref(labels);
     return ok;
@@ -105,8 +128,9 @@ static bool sweep(struct run *run, struct error *err) {
            done = 0;
     json_t *labels = labels_of(specs_of(run, false));
     bool ok = true;
-    if (!json_object_size(labels) && baseline) {
-        json_object_update(labels, json_object_get(baseline, "points"));
+    if (!plan_loads(plan)->count && baseline) {
+        json_decref(labels);
+        labels = json_copy(json_object_get(baseline, "points"));
     } else if (!json_object_size(labels)) {
         ok = climb(run, err);
         done = 1;

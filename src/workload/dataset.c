@@ -30,7 +30,8 @@ bool dataset_names_length(struct span name) {
 
 bool dataset_take_length(double value, int32_t *tokens, struct error *err) {
     if (!(value >= 1 && value <= 16e6 && value == floor(value)))
-        return fail(err, "the output length must be a whole number from 1 to 16000000; mend it, or "
+        return fail(err, "the output length must be a whole number from 1 to 16000000, with no "
+                         "quotes; mend it, or "
                          "leave it out");
     *tokens = (int32_t)value;
     return true;

@@ -3,17 +3,21 @@
 #include "logs/json_records.h"
 #include "workload/dataset.h"
 
+/* As much text as costs what a chat template adds. */
+enum { TEMPLATE_BYTES_A_MESSAGE = 40 };
+
 enum speaker { SPEAKER_OTHER, SPEAKER_SYSTEM, SPEAKER_USER, SPEAKER_MODEL };
 
 struct message {
     enum speaker speaker;
     struct span whole, text; /* the first text of its content */
     size_t text_bytes;
+    bool has_parts; /* besides that text */
 };
 
 /* What one record holds, as spans of it. */
 struct record {
-    struct span prompt, url, body, tools, tool_choice;
+    struct span prompt, input, url, body, tools, tool_choice;
     int prompt_rank;
     double output_tokens;
     bool has_length, has_messages, is_sharegpt, is_trace;
@@ -43,8 +47,10 @@ static void scan_content(struct json_scan *scan, struct message *message) {
     struct span text;
     char first = json_scan_peek(scan);
     if (first == '[') {
-        for (json_scan_enter(scan, '['); json_scan_element(scan);)
+        int parts = 0;
+        for (json_scan_enter(scan, '['); json_scan_element(scan); parts++)
             scan_content(scan, message);
+        message->has_parts = parts > (message->text.at != NULL);
     } else if (first == '{') {
         for (json_scan_enter(scan, '{'); json_scan_member(scan, &text);)
             span_is(text, "text") ? scan_content(scan, message) : json_scan_skip(scan);
@@ -91,6 +97,8 @@ static void scan_member(struct reader *reader, struct json_scan *scan, struct sp
         scan_messages(reader, scan);
     } else if (span_is_like(key, "messages") || (!rank && first == '[')) {
         scan_messages(reader, scan);
+    } else if (span_is(key, "input") && first == '"') {
+        json_scan_string(scan, &record->input);
     } else if (rank >= 0 && (record->prompt_rank < 0 || rank < record->prompt_rank) &&
                (first == '"' || first == 'n')) {
         record->prompt_rank = rank;
@@ -146,13 +154,24 @@ static uint32_t reply_bytes_after(const struct reader *reader, size_t index) {
     return has_reply ? (uint32_t)reader->messages[index + 1].text_bytes : 0;
 }
 
-/* What the user said, a turn each. */
+/* What the user said, a turn each. A system message opens the first. */
 static bool add_user_turns(struct reader *reader, struct dataset_turn turn, struct error *err) {
-    int left = reader->builder->settings->turns;
+    const struct dataset_settings *settings = reader->builder->settings;
+    struct span system = {0};
+    int left = settings->turns;
     for (size_t i = 0; left && i < reader->message_count; i++) {
         const struct message *message = &reader->messages[i];
+        if (message->has_parts || reader->record.tools.at)
+            return fail(
+                err, "tools, images and several parts cannot be cut or carried forward; leave out "
+                     "--input-tokens and --turns, or use rows of plain text");
+        if (message->speaker == SPEAKER_SYSTEM && left == settings->turns && settings->wants_text)
+            system = message->text;
         if (message->speaker != SPEAKER_USER || !span_trim(message->text).len)
             continue;
+        buf_add(&reader->builder->dataset->text, system);
+        buf_add_text(&reader->builder->dataset->text, system.len ? "\\n\\n" : "");
+        system.len = 0;
         turn.reply_bytes = reply_bytes_after(reader, i);
         if (!add_text(reader, message->text, turn, err))
             return false;
@@ -192,7 +211,7 @@ static bool add_messages(struct reader *reader, struct dataset_turn turn, struct
             return fail(err, "each message must be an object with a role and a content");
         buf_add_text(out, i ? "," : "\"messages\":[");
         add_raw(builder, message->whole, message->text, &turn);
-        turn.text_bytes += (uint32_t)message->text_bytes;
+        turn.text_bytes += (uint32_t)message->text_bytes + TEMPLATE_BYTES_A_MESSAGE;
     }
     if (count) {
         buf_add_text(out, "]");
@@ -205,16 +224,25 @@ static bool add_messages(struct reader *reader, struct dataset_turn turn, struct
     return ok && set_api(builder->dataset, "chat", err);
 }
 
-static struct span first_text_of(struct reader *reader, struct span key, struct span value) {
+/* Notes how long a member of a body makes the request, and returns its first text. */
+static struct span size_up(struct reader *reader, struct span key, struct span value,
+                           struct dataset_turn *turn) {
     struct json_scan scan = json_scan_of(value);
     struct message content = {0};
-    if (span_is(key, "prompt") || span_is(key, "input"))
+    double length;
+    if (dataset_names_length(key) && json_scan_number(&scan, &length))
+        dataset_take_length(length, &turn->output_tokens, &(struct error){0});
+    if (span_is(key, "prompt") || span_is(key, "input")) {
         scan_content(&scan, &content);
+        turn->text_bytes = (uint32_t)content.text.len;
+    }
     if (!span_is(key, "messages"))
         return content.text;
     scan_messages(reader, &scan);
-    for (size_t i = 0; i < reader->message_count && !content.text.at; i++)
-        content = reader->messages[i];
+    for (size_t i = reader->message_count; i--;) {
+        turn->text_bytes += (uint32_t)reader->messages[i].text_bytes + TEMPLATE_BYTES_A_MESSAGE;
+        content = reader->messages[i].text.at ? reader->messages[i] : content;
+    }
     return content.text;
 }
 
@@ -239,7 +267,8 @@ static bool add_body(struct reader *reader, struct error *err) {
             continue;
         buf_printf(out, "%s\"%.*s\":", out->len > builder->turn_start ? "," : "", (int)key.len,
                    key.at);
-        add_raw(builder, value, first_text_of(reader, key, value), &turn);
+        struct span text = size_up(reader, key, value, &turn);
+        add_raw(builder, value, text, &turn);
     }
     bool ok = out->len == builder->turn_start || dataset_end_turn(builder, turn, err);
     dataset_end_row(builder, FORM_BODY);
@@ -257,7 +286,7 @@ static bool keep_record(void *context, struct error *err) {
         dataset->kind = is_batch ? "batch" : record->is_sharegpt ? "sharegpt" : "jsonl";
     if (is_batch)
         return add_body(reader, err);
-    if (record->prompt_rank < 0 && !record->has_messages)
+    if (record->prompt_rank < 0 && !record->input.at && !record->has_messages)
         return record->is_trace
                    ? fail(err, "this is a trace, with lengths and no prompts; give it as --trace")
                    : fail(err, "the record has no prompt, question or text as a string, and no "
@@ -269,7 +298,15 @@ static bool keep_record(void *context, struct error *err) {
         return record->is_sharegpt || reader->builder->settings->wants_text
                    ? add_user_turns(reader, turn, err)
                    : add_messages(reader, turn, err);
-    bool ok = !span_trim(record->prompt).len || add_text(reader, record->prompt, turn, err);
+    /* An instruction comes with the input that it is about. */
+    struct span last = record->prompt;
+    if (record->input.len && (record->prompt_rank < 0 ||
+                              record->prompt_rank == dataset_prompt_rank(span_of("instruction")))) {
+        buf_add(&dataset->text, record->prompt);
+        buf_add_text(&dataset->text, record->prompt.len ? "\\n\\n" : "");
+        last = record->input;
+    }
+    bool ok = !span_trim(last).len || add_text(reader, last, turn, err);
     dataset_end_row(reader->builder, FORM_TEXT);
     return ok;
 }

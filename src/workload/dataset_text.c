@@ -12,7 +12,8 @@ enum { MOST_LINES_TO_HEADER = 5, LONGEST_NAME_BYTES = 40 };
 struct table {
     struct dataset_builder *builder;
     size_t columns, prompt_column, length_column; /* the last is `columns` if there is none */
-    bool is_trace;
+    int best_score;
+    bool is_trace, may_be_prose;
 };
 
 static bool add_prompt(struct dataset_builder *builder, struct span prompt, int32_t output_tokens,
@@ -34,22 +35,46 @@ static bool add_prompt(struct dataset_builder *builder, struct span prompt, int3
     return ok;
 }
 
-static bool take_header(void *context, const struct csv_row *row) {
-    struct table *table = context;
-    int best = -1;
+static bool is_name(struct span cell) {
+    size_t spaces = 0;
+    for (size_t i = 0; i < cell.len; i++) {
+        spaces += cell.at[i] == ' ';
+        if (strchr(":?!,;", cell.at[i]))
+            return false;
+    }
+    return cell.len <= LONGEST_NAME_BYTES && spaces <= 2;
+}
+
+/* A title may be a column's name too, so the line with the most names is the header. 0 for none. */
+static int score_header(struct table *table, const struct csv_row *row) {
+    int best = -1, names = 0;
     table->columns = table->length_column = row->count;
     table->is_trace |= trace_is_header(row);
     for (size_t i = 0; i < row->count; i++) {
         int rank = dataset_prompt_rank(row->cells[i]);
-        if (row->cells[i].len > LONGEST_NAME_BYTES)
-            return false;
+        if (table->may_be_prose && !is_name(row->cells[i]))
+            return 0;
+        names += row->cells[i].len > 0;
         if (rank >= 0 && (best < 0 || rank < best)) {
             best = rank;
             table->prompt_column = i;
         }
         table->length_column = dataset_names_length(row->cells[i]) ? i : table->length_column;
     }
-    return best >= 0;
+    return best < 0 ? 0 : 100 * names - best;
+}
+
+static bool note_header(void *context, const struct csv_row *row) {
+    struct table *table = context;
+    int score = score_header(table, row);
+    table->best_score = score > table->best_score ? score : table->best_score;
+    return false;
+}
+
+static bool take_header(void *context, const struct csv_row *row) {
+    struct table *table = context;
+    int score = score_header(table, row);
+    return score && score >= table->best_score;
 }
 
 static bool take_row(void *context, const struct csv_row *row, struct error *err) {
@@ -87,18 +112,20 @@ static bool is_named_as(const char *path, const char *extension) {
 bool dataset_read_text(struct dataset_builder *builder, const char *path, struct span start,
                        struct error *err) {
     struct dataset *dataset = builder->dataset;
-    struct table table = {.builder = builder};
+    bool is_named_csv = is_named_as(path, ".csv") || is_named_as(path, ".tsv");
+    struct table table = {.builder = builder, .may_be_prose = !is_named_csv};
     struct csv_reader reader = {take_header,
                                 take_row,
                                 "a column named prompt, question or text",
                                 &table,
                                 .most_row_bytes = JSON_RECORD_MAX_BYTES,
                                 &dataset->is_cut};
-    bool has_header = csv_has_header(start, &reader, MOST_LINES_TO_HEADER);
+    csv_offer_headers(start, &(struct csv_reader){note_header, .context = &table},
+                      is_named_as(path, ".txt") ? 1 : MOST_LINES_TO_HEADER);
     if (table.is_trace)
         return fail(err, "%s is a trace, with lengths and no prompts; give it as --trace", path);
     /* Such a file's rows would pass for prompts, separators and all. */
-    if (has_header || is_named_as(path, ".csv") || is_named_as(path, ".tsv")) {
+    if (table.best_score || is_named_csv) {
         dataset->kind = "csv";
         return csv_read(path, &reader, err);
     }

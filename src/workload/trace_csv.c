@@ -61,6 +61,11 @@ static bool read_time(struct table *table, struct span cell, int64_t *at_ns, str
             "decimal point",
             (int)cell.len, cell.at);
     if (form == NUMBER_READ && !unit.len && seconds < 1e9) {
+        if (!strcmp(table->trace->kind, "azure"))
+            return fail(err,
+                        "the time '%.*s' could be seconds or a spreadsheet's days; save it as a "
+                        "date and time",
+                        (int)cell.len, cell.at);
         table->has_seconds = true;
         *at_ns = llround(seconds * 1e9);
     } else {

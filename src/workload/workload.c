@@ -9,7 +9,6 @@ enum {
     SAMPLE_BYTES = 800,
     MOST_ROWS_COUNTED = 500,
     USUAL_BYTES_PER_TOKEN = 4,
-    TEMPLATE_TOKENS_A_MESSAGE = 32,
 };
 
 int32_t workload_output_tokens(const struct workload *workload, const struct dataset_turn *turn) {
@@ -75,10 +74,8 @@ static bool row_fits(const struct workload *workload, const struct dataset_row *
     if (settings->longest_row_tokens)
         room =
             fmin(room, fmin(settings->longest_prompt_tokens, settings->longest_row_tokens - reply));
-    if (row->form == FORM_BODY)
-        return true;
-    if (row->form == FORM_MESSAGES)
-        return workload_most_tokens(workload, turn->text_bytes) + TEMPLATE_TOKENS_A_MESSAGE <= room;
+    if (row->form != FORM_TEXT)
+        return workload_most_tokens(workload, turn->text_bytes) <= room;
     int32_t tokens = 0;
     if (turn->len > room && turn->len < 4 * workload->bytes_per_token * room && counter->is_quick &&
         (*counted)++ < MOST_ROWS_COUNTED)

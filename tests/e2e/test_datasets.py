@@ -209,3 +209,23 @@ def test_embeddings(dyno, mock):
     assert run.checks == set() and run.point["input_tokens"]["mean"] == 80
     assert run.point["output_tokens_per_s"] is None and run.point["input_tokens_per_s"] > 0
     dyno.run(server.url, f"{flags} --output-tokens 5").refused("generate nothing")
+
+
+def test_a_title_is_no_header_and_prose_is_no_table(send):
+    _, bodies = send("Prompts,,\n" + table())
+    assert [b["prompt"] for b in bodies] == PROMPTS
+    lines = ["What is love", "Sort these words: audio, text, video", "Write a poem, then a song"]
+    assert [b["prompt"] for b in send("\n".join(lines))[1]] == lines
+
+
+def test_no_part_of_a_row_is_dropped(send):
+    _, bodies = send(jsonl([{"instruction": "Sum up.", "input": "An article."}]))
+    assert bodies[0]["prompt"] == "Sum up.\n\nAn article."
+    messages = [{"role": role, "content": role} for role in ("system", "user", "assistant", "user")]
+    flags = f"{ONCE} --no-salt --turns 2 --output-tokens 8"
+    assert (
+        send(jsonl([{"messages": messages}]), flags)[1][0]["messages"][0]["content"]
+        == "system\n\nuser"
+    )
+    send(jsonl([{"messages": messages, "tools": [{}]}]), flags)[0].refused("line 1", "tools")
+    send("one\ntwo", flags)[0].refused("second turn")

@@ -153,7 +153,8 @@ def test_a_set_of_cases(dyno, tmp_path):
     assert dyno(f"baseline {cases('old', (1, 1.01, 1))} b.json").status == 0
     run = dyno(f"compare b.json {cases('new', SLOWER)}")
     assert run.status == 1 and "REGRESSED: at b: concurrency=8" in run.stdout
-    assert dyno("compare b.json new --case a").status == 0
+    assert "not picked: the case b" in dyno("compare b.json new --case a").stdout
+    dyno("compare b.json new --case a,bb").refused("no case bb")
     assert dyno(f"compare b.json {cases('part', SLOWER, ['a'])}").status == 3
     dyno("compare b.json new/a").refused("case b is missing from the run")
     dyno("baseline new/b b.json")
@@ -260,3 +261,26 @@ def test_a_cold_start_at_each_load_is_warmed_away_or_seen(dyno, mock):
     assert all(point["e2e_ms"]["p99"] < 60 for point in warmed.points)
     unwarmed = dyno.run(mock(cold).url, f"{flags} --warmup 1 --rounds 10 --batch 1")
     assert "warming up" in unwarmed.finding("drift")["message"]
+
+
+def test_goodput_under_another_slo_is_another_figure(dyno, made):
+    strict, loose = (
+        made(workload={"slo": slo}, slo={"good_requests_per_s": 5})
+        for slo in ("ttft=30ms", "ttft=300ms")
+    )
+    assert dyno(f"compare {strict} {loose}").status == 0
+    dyno(f"compare {strict} {loose} --gate goodput").refused("slo is ttft=30ms")
+
+
+def test_a_slower_server_that_got_through_fewer_rows_has_regressed(dyno, made):
+    data = {"data": "digest", "input_tokens": None}
+    slower = made(SLOWER, workload=data, requests=30, input_tokens={"mean": 400})
+    assert dyno(f"compare {made(workload=data)} {slower}").status == 1
+
+
+@on_the_clock
+def test_an_open_sweep_takes_the_baselines_loads(dyno, mock):
+    flags = f"--requests 3 {SMALL} --tolerance 1000%"
+    dyno(f"baseline {dyno.run(mock().url, f'{flags} --concurrency 1,3').folder} b.json --force")
+    run = dyno.run(mock().url, f"{flags} --baseline b.json")
+    assert run.status == 0 and [p["load"]["value"] for p in run.points] == [1, 3]

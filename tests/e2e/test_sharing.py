@@ -90,5 +90,5 @@ def test_users_think_and_the_time_is_not_latency(dyno, mock):
 
 def test_a_conversation_must_fit_the_context(dyno, mock):
     dyno.run(mock().url, "--turns 4 --lengths 100:50 --context-tokens 500").refused(
-        "4 turns", "600"
+        "4 turns", "624"
     )

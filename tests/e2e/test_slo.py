@@ -82,3 +82,11 @@ def test_it_says_so_if_the_lowest_load_fails(dyno, mock):
     run = dyno.run(mock(lambda request: request.plain(80)).url, f"--find-max --slo ttft=5ms {STEP}")
     assert run.status == 0 and run.result["max_load"]["value"] is None
     assert "Even the lowest load failed" in run.stdout
+
+
+@on_the_clock
+def test_a_growing_queue_does_not_hold_however_loose_the_slo(dyno):
+    url = dyno.sim("--slots 1 --step-cost 10ms --prefill-cost 0 --overhead 0")
+    flags = "--rate 20,200 --arrivals constant --lengths 8:3 --requests 50 --slo e2e=1h"
+    found = dyno.run(url, f"--find-max rate {flags}").result["max_load"]
+    assert found["value"] == approx(50, rel=0.05) and found["limit"] == "overload"
