@@ -9,7 +9,7 @@
 #include "report/console.h"
 #include "report/table.h"
 
-enum { HELP_COLUMN = 28 };
+enum { HELP_COLUMN = 28, MOST_FLAGS_IN_FULL = 20 };
 
 int command_fail(const struct error *err, int signal) {
     console_say("llmdyno: %s", err->message);
@@ -49,26 +49,31 @@ int command_print_json(json_t *json, int status) {
     return command_print(&text, status);
 }
 
+char *command_describe_option(const struct option *option) {
+    return option->fallback ? format_text("%s Default: %s.", option->help, option->fallback)
+                            : copy_text(option->help);
+}
+
+static void add_two_columns(const char *left, const char *right, struct buf *out) {
+    char *lead = format_text("%-*s  ", HELP_COLUMN - 2, left);
+    write_paragraph(out, lead, HELP_COLUMN, right);
+    free(lead);
+}
+
 static void add_option(const struct option *option, bool as_markdown, struct buf *out) {
-    char *flag = format_text("--%s%s%s", option->name, option->value ? " " : "",
-                             option->value ? option->value : "");
-    char *help = option->fallback ? format_text("%s Default: %s.", option->help, option->fallback)
-                                  : copy_text(option->help);
-    if (as_markdown) {
+    char *flag = format_text("%s--%s%s%s", as_markdown ? "" : "  ", option->name,
+                             option->value ? " " : "", option->value ? option->value : "");
+    char *help = command_describe_option(option);
+    if (as_markdown)
         buf_printf(out, "- `%s`: %s\n", flag, help);
-    } else {
-        char *lead = format_text("  %-*s", HELP_COLUMN - 2, flag);
-        write_paragraph(out, lead, HELP_COLUMN, help);
-        free(lead);
-    }
+    else
+        add_two_columns(flag, help, out);
     free(flag);
     free(help);
 }
 
 static void add_options(const struct option_table *table, bool as_markdown, struct buf *out) {
-    for (const struct option *row = table->rows; row < table->rows + table->count; row++) {
-        if (!options_has(table, row))
-            continue;
+    for (const struct option *row = NULL; (row = options_next(table, row));) {
         if (row->name)
             add_option(row, as_markdown, out);
         else
@@ -76,11 +81,37 @@ static void add_options(const struct option_table *table, bool as_markdown, stru
     }
 }
 
-int command_print_help(const struct command *command) {
+static size_t count_flags(const struct option_table *table) {
+    size_t count = 0;
+    for (const struct option *row = NULL; (row = options_next(table, row));)
+        count += row->name != NULL;
+    return count;
+}
+
+static void add_names_by_group(const struct option_table *table, struct buf *out) {
+    buf_add_text(out, "\n");
+    for (const struct option *row = options_next(table, NULL); row;) {
+        const char *heading = row->name ? "Flags" : row->help;
+        struct buf names = {0};
+        for (row = row->name ? row : options_next(table, row); row && row->name;
+             row = options_next(table, row))
+            buf_printf(&names, "%s--%s", names.len ? " " : "", row->name);
+        add_two_columns(heading, buf_text(&names), out);
+        buf_fini(&names);
+    }
+    buf_printf(out, "\nllmdyno %s --help-all explains every flag.\n", table->command);
+}
+
+int command_print_help(const struct command *command, const struct arguments *arguments) {
+    const struct option_table *table = command->options;
     struct buf help = {0};
-    buf_printf(&help, "%s\n\nUsage: llmdyno %s %s\n\nExamples:\n%s", command->summary,
-               command->options->command, command->usage, command->examples);
-    add_options(command->options, false, &help);
+    buf_printf(&help, "Examples:\n%s\nUsage: llmdyno %s %s\n", command->examples, table->command,
+               command->usage);
+    write_paragraph(&help, "", 0, command->summary);
+    if (arguments->wants_all_help || count_flags(table) <= MOST_FLAGS_IN_FULL)
+        add_options(table, false, &help);
+    else
+        add_names_by_group(table, &help);
     return command_print(&help, EXIT_GOOD);
 }
 
@@ -96,8 +127,8 @@ int command_with_plans(const struct command *command, char *const *words,
     struct plans plans;
     struct error err;
     int status = !plans_read(&plans, command->options, words, &err) ? command_fail(&err, 0)
-                 : plans.arguments.wants_help                       ? command_print_help(command)
-                                                                    : execute(&plans);
+                 : plans.arguments.wants_help ? command_print_help(command, &plans.arguments)
+                                              : execute(&plans);
     plans_fini(&plans);
     return status;
 }
@@ -115,5 +146,6 @@ int command_with_settings(const struct command *command, char *const *words, voi
     arguments_fini(&arguments);
     if (!ok)
         return command_fail(&err, 0);
-    return arguments.wants_help ? command_print_help(command) : execute(settings, operand);
+    return arguments.wants_help ? command_print_help(command, &arguments)
+                                : execute(settings, operand);
 }

@@ -39,5 +39,7 @@ int command_fail(const struct error *err, int signal);
 /* Writes and frees `text`. Returns `status`, unless the results could not be written. */
 int command_print(struct buf *text, int status);
 int command_print_json(json_t *json, int status);
-int command_print_help(const struct command *command);
+int command_print_help(const struct command *command, const struct arguments *arguments);
+/* An option's help and its default, for the caller to free. */
+char *command_describe_option(const struct option *option);
 void command_add_reference(const struct command *command, struct buf *markdown);

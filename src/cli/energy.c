@@ -38,7 +38,8 @@ static const struct option rows[] = {
     {"json", NULL, parse_switch, AT(json), .help = "Print the energy object as JSON."},
 };
 
-static const struct option_table options = {"energy", 0, rows, COUNT_OF(rows), "a log file", 1, 1};
+static const struct option_table options = {"energy", .rows = rows, COUNT_OF(rows), "a log file", 1,
+                                            1};
 
 static bool read_window(const struct energy_settings *settings, struct period *window,
                         struct work *work, struct error *err) {

@@ -1,23 +1,44 @@
 #include <signal.h>
+#include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/secrets.h"
 #include "base/spelling.h"
 #include "cli/command.h"
+#include "cli/completion.h"
+#include "cli/manual.h"
+#include "report/table.h"
 #include "server/keeper.h"
+#include "wire/tls.h"
 
 static const struct command *const commands[] = {
     &run_command,     &phases_command, &baseline_command, &compare_command, &wait_command,
     &monitor_command, &mark_command,   &energy_command,   &sim_command};
 
+/* In the overview, a group runs from its first command to the next group's. */
+static const struct {
+    const struct command *first;
+    const char *heading;
+} groups[] = {{&run_command, "Measure"},
+              {&baseline_command, "Use the results"},
+              {&wait_command, "Work with your own client"},
+              {&sim_command, "Try it out"}};
+
 static int print_overview(int status) {
     struct buf text = {0};
-    buf_add_text(&text, "llmdyno measures LLM inference servers.\n\n"
-                        "Usage: llmdyno COMMAND [flags]\n\n");
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        buf_printf(&text, "  %-9s %s\n", commands[i]->options->command, commands[i]->summary);
-    buf_printf(&text, "\nExamples:\n%s\nllmdyno COMMAND --help lists a command's flags.\n",
+    buf_printf(&text,
+               "Examples:\n%s\nUsage: llmdyno COMMAND [flags]\n"
+               "Measure LLM inference servers.\n",
                run_command.examples);
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        for (size_t group = 0; group < COUNT_OF(groups); group++)
+            if (groups[group].first == commands[i])
+                buf_printf(&text, "\n%s:\n", groups[group].heading);
+        char *lead = format_text("  %-12s ", commands[i]->options->command);
+        write_paragraph(&text, lead, strlen(lead), commands[i]->summary);
+        free(lead);
+    }
+    buf_add_text(&text, "\nllmdyno COMMAND --help lists a command's flags.\n");
     return command_print(&text, status);
 }
 
@@ -28,6 +49,12 @@ static int print_reference(void) {
                  "`ms`, `s`, `m` or `h`.\n");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         command_add_reference(commands[i], &text);
+    return command_print(&text, EXIT_GOOD);
+}
+
+static int print_generated(void (*generate)(const struct command *const *, size_t, struct buf *)) {
+    struct buf text = {0};
+    generate(commands, COUNT_OF(commands), &text);
     return command_print(&text, EXIT_GOOD);
 }
 
@@ -56,12 +83,19 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     secrets_find_in_environment();
+#ifdef LLMDYNO_PORTABLE
+    tls_ignore_host_configuration();
+#endif
     if (argc < 2)
         return print_overview(EXIT_BAD_INPUT);
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
         return argc > 2 ? dispatch(argv[2], (char *[]){"--help", NULL}) : print_overview(EXIT_GOOD);
     if (!strcmp(argv[1], "--reference"))
         return print_reference();
+    if (!strcmp(argv[1], "--man"))
+        return print_generated(manual_write);
+    if (!strcmp(argv[1], "--completion"))
+        return print_generated(completion_write);
     if (!strcmp(argv[1], "--version")) {
         struct buf text = {0};
         buf_add_text(&text, "llmdyno " LLMDYNO_VERSION "\n");

@@ -1,7 +1,8 @@
 #include "cli/command.h"
 #include "run/marks_file.h"
 
-static const struct option_table options = {"mark", .operands = "a stage's name", 1, 1};
+static const struct option_table options = {"mark", .operands = "a stage's name", 1, 1,
+                                            .operands_are_names = true};
 
 static int execute(const void *settings, const char *stage) {
     (void)settings;

@@ -12,13 +12,20 @@ bool options_has(const struct option_table *table, const struct option *option) 
     return !option->only_for || option->only_for & table->command_bit;
 }
 
+const struct option *options_next(const struct option_table *table, const struct option *row) {
+    for (size_t i = row ? (size_t)(row - table->rows) + 1 : 0; i < table->count; i++)
+        if (options_has(table, &table->rows[i]))
+            return &table->rows[i];
+    return NULL;
+}
+
 const struct option *options_find(const struct option_table *table, struct span name,
                                   const char **nearest) {
     const char **names = alloc_zeroed(table->count, sizeof *names);
     const struct option *found = NULL;
     size_t count = 0;
-    for (const struct option *row = table->rows; row < table->rows + table->count; row++) {
-        if (!row->name || !options_has(table, row))
+    for (const struct option *row = NULL; (row = options_next(table, row));) {
+        if (!row->name)
             continue;
         names[count++] = row->name;
         found = span_is(name, row->name) ? row : found;
@@ -82,6 +89,8 @@ bool options_scan(const struct option_table *table, char *const *words, struct a
             arguments->rest = words + 1;
         else if (!strcmp(*words, "--help") || !strcmp(*words, "-h"))
             arguments->wants_help = true;
+        else if (!strcmp(*words, "--help-all"))
+            arguments->wants_help = arguments->wants_all_help = true;
         else if (!is_flag && operands->count < table->most_operands)
             APPEND(operands->items, operands->count) = *words;
         else if (!is_flag)
@@ -103,9 +112,8 @@ static bool apply(const struct setting *setting, void *target, struct error *err
 
 bool options_apply(const struct option_table *table, const struct settings *settings, void *target,
                    struct error *err) {
-    for (const struct option *row = table->rows; row < table->rows + table->count; row++)
-        if (row->fallback && options_has(table, row) &&
-            !apply(&(struct setting){row, .text = row->fallback}, target, err))
+    for (const struct option *row = NULL; (row = options_next(table, row));)
+        if (row->fallback && !apply(&(struct setting){row, .text = row->fallback}, target, err))
             return false;
     for (size_t i = 0; i < settings->count; i++)
         if (!apply(&settings->items[i], target, err))

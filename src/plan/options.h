@@ -21,6 +21,7 @@ struct option_table {
     size_t count;
     const char *operands; /* describes the words that are no flags */
     size_t fewest_operands, most_operands;
+    bool operands_are_names; /* and not files, for completion */
 };
 
 /* One value for one option, not yet parsed. */
@@ -41,7 +42,7 @@ struct arguments {
     struct settings settings;
     struct text_list operands;
     char *const *rest; /* the words after "--", or NULL */
-    bool wants_help;
+    bool wants_help, wants_all_help;
 };
 
 /* Sorts a command line's words. The arguments borrow them. */
@@ -53,6 +54,8 @@ bool options_apply(const struct option_table *table, const struct settings *sett
 void arguments_fini(struct arguments *arguments);
 
 bool options_has(const struct option_table *table, const struct option *option);
+/* The command's next row, heading or option. NULL asks for the first, and follows the last. */
+const struct option *options_next(const struct option_table *table, const struct option *row);
 /* NULL if there is none, and then `nearest` is the best name for a misspelt one, or NULL. */
 const struct option *options_find(const struct option_table *table, struct span name,
                                   const char **nearest);

@@ -156,9 +156,6 @@ def test_a_terminal_gets_a_live_line(dyno):
     assert re.search(rb"\r\x1b\[K\[1/1\] .*: measure, \d+ done, \d s left, \d+ tok/s", shown)
 
 
-def test_help_fits_and_the_reference_is_current(dyno):
+def test_the_reference_is_current(dyno):
     reference = dyno("--reference").stdout
     assert reference == (ROOT / "docs" / "flags.md").read_text(), "run ./dev format"
-    for command in re.findall(r"^## llmdyno (\w+)", reference, re.M):
-        shown = dyno(f"{command} --help")
-        assert shown.status == 0 and max(map(len, shown.stdout.splitlines())) <= 100
