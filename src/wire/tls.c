@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 
@@ -41,9 +42,34 @@ static long bio_control(BIO *bio, int command, long number, void *pointer) {
     return command == BIO_CTRL_FLUSH;
 }
 
+void tls_ignore_host_configuration(void) { OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL); }
+
+/* OpenSSL looks where the system that built it keeps certificates, and this may be another. */
+static void trust_the_system(SSL_CTX *context) {
+    static const char *const bundles[] = {
+        "/etc/ssl/certs/ca-certificates.crt",                /* Debian, Ubuntu */
+        "/etc/pki/tls/certs/ca-bundle.crt",                  /* RHEL 9 */
+        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* Fedora */
+        "/etc/ssl/ca-bundle.pem",                            /* SUSE */
+    };
+    SSL_CTX_set_default_verify_paths(context);
+    if (getenv(X509_get_default_cert_file_env()) || getenv(X509_get_default_cert_dir_env()) ||
+        !access(X509_get_default_cert_file(), R_OK))
+        return;
+    for (size_t i = 0; i < COUNT_OF(bundles); i++)
+        if (SSL_CTX_load_verify_file(context, bundles[i]))
+            return;
+}
+
 struct tls_trust *tls_trust_new(const char *ca_file, struct error *err) {
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    if (!context) {
+        error_set(err, ERROR_INPUT,
+                  "OpenSSL cannot start; check openssl.cnf, or set OPENSSL_CONF=/dev/null");
+        return NULL;
+    }
     struct tls_trust *trust = alloc_zeroed(1, sizeof *trust);
-    trust->context = must(SSL_CTX_new(TLS_client_method()));
+    trust->context = context;
     trust->method = must(BIO_meth_new(BIO_TYPE_SOURCE_SINK, "llmdyno"));
     BIO_meth_set_read_ex(trust->method, bio_read);
     BIO_meth_set_write_ex(trust->method, bio_write);
@@ -51,7 +77,7 @@ struct tls_trust *tls_trust_new(const char *ca_file, struct error *err) {
     SSL_CTX_set_min_proto_version(trust->context, TLS1_2_VERSION);
     SSL_CTX_set_verify(trust->context, SSL_VERIFY_PEER, NULL);
     if (!ca_file) {
-        SSL_CTX_set_default_verify_paths(trust->context);
+        trust_the_system(trust->context);
     } else if (!SSL_CTX_load_verify_file(trust->context, ca_file)) {
         error_set(err, ERROR_INPUT, "--ca-file: cannot read certificates from %s; name a PEM file",
                   ca_file);

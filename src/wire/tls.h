@@ -8,6 +8,10 @@
 struct tls_trust;
 struct tls;
 
+/* For a program with its own OpenSSL, which the host's openssl.cnf was not written for: that may
+ * name providers and policies that ours lacks. Call it before any other use of OpenSSL. */
+void tls_ignore_host_configuration(void);
+
 /* Trusts the certificates in `ca_file`, or the system's if it is NULL. */
 struct tls_trust *tls_trust_new(const char *ca_file, struct error *err);
 void tls_trust_free(struct tls_trust *trust);
