@@ -41,7 +41,7 @@ target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${HTTP_PARSER} ${CSV} Thr
 
 add_executable(llmdyno src/cli/main.c)
 target_link_libraries(llmdyno PRIVATE core)
-install(TARGETS llmdyno)
+include(cmake/Packaging.cmake)
 
 add_executable(referee EXCLUDE_FROM_ALL bench/referee.c)
 add_subdirectory(tests/gpus)

@@ -3,8 +3,6 @@
 import base64
 import contextlib
 import socket
-import ssl
-import subprocess
 import threading
 
 import pytest
@@ -14,19 +12,6 @@ from support.harness import SMALL, on_the_clock
 from support.replies import document
 
 QUICK = f"--concurrency 2 --requests 4 {SMALL}"
-
-
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tls")
-    request = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 "
-        "-subj /CN=test -addext subjectAltName=DNS:localhost,DNS:model.test -keyout key -out pem"
-    )
-    subprocess.run(request.split(), cwd=folder, check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(folder / "pem", folder / "key")
-    return context, folder / "pem"
 
 
 class Tunnel:
