@@ -29,9 +29,17 @@ json_t *json_cleaned(const json_t *value) {
 
 json_t *number_to_json(double value) { return isfinite(value) ? json_real(value) : json_null(); }
 
+/* Jansson has this from 2.14 on, and Ubuntu 22.04 has 2.13. */
+json_t *json_member_named(const json_t *object, struct span key) {
+    char *name = span_copy(key);
+    json_t *member = json_object_get(object, name);
+    free(name);
+    return member;
+}
+
 const json_t *json_at(const json_t *object, const char *path) {
     for (struct span rest = span_of(path), key; span_split(&rest, ".", &key);)
-        object = json_object_getn(object, key.at, key.len);
+        object = json_member_named(object, key);
     return object;
 }
 

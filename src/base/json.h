@@ -13,6 +13,7 @@ json_t *json_cleaned(const json_t *value);
 /* null for NaN and the infinities. */
 json_t *number_to_json(double value);
 
+json_t *json_member_named(const json_t *object, struct span key);
 /* A member or NULL, its text or NULL, and its number or NaN. Dots go down into objects. */
 const json_t *json_at(const json_t *object, const char *path);
 const char *json_text_at(const json_t *object, const char *path);

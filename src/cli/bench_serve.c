@@ -44,10 +44,10 @@ static void add_metadata(json_t *json, const struct text_list *pairs) {
     for (size_t i = 0; i < pairs->count; i++) {
         struct span value = span_of(pairs->items[i]), key;
         span_split(&value, "=", &key);
-        key = span_trim(key);
-        char *text = span_copy(span_trim(value));
-        if (!json_is_number(json_object_getn(json, key.at, key.len)))
-            json_object_setn_new(json, key.at, key.len, text_to_json(text));
+        char *name = span_copy(span_trim(key)), *text = span_copy(span_trim(value));
+        if (!json_is_number(json_object_get(json, name)))
+            json_object_set_new(json, name, text_to_json(text));
+        free(name);
         free(text);
     }
 }
@@ -138,7 +138,7 @@ static int bench_serve_main(char *const *words) {
     if (!vllm_flags_read(flags, words, &err))
         status = command_fail(&err, 0);
     else if (flags->arguments.wants_help)
-        status = command_print_help(&bench_serve_command);
+        status = command_print_help(&bench_serve_command, &flags->arguments);
     else if (!(plans_read(&plans, &run_options, flags->run_words.items, &err) ||
                fail_within(&err, "as a flag of llmdyno run")) ||
              ((flags->saves || flags->appends) && !check_result_folder(flags, &err)))

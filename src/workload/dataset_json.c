@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "logs/json_records.h"
 #include "workload/dataset.h"
+#include "base/json.h"
 
 /* As much text as costs what a chat template adds. */
 enum { TEMPLATE_BYTES_A_MESSAGE = 40 };
@@ -263,7 +264,7 @@ static bool add_body(struct reader *reader, struct error *err) {
     struct json_scan scan = json_scan_of(reader->record.body);
     for (json_scan_enter(&scan, '{'); json_scan_member(&scan, &key);) {
         struct span value = json_scan_raw(&scan);
-        if (json_object_getn(builder->settings->replaced_fields, key.at, key.len))
+        if (json_member_named(builder->settings->replaced_fields, key))
             continue;
         buf_printf(out, "%s\"%.*s\":", out->len > builder->turn_start ? "," : "", (int)key.len,
                    key.at);
