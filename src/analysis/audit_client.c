@@ -11,7 +11,8 @@ static const double warning_idle_share = 0.2;
 /* With fewer, p99 is little more than the maximum, which one hiccup moves. */
 enum { FEWEST_FOR_P99 = 100 };
 
-#define REMEDY "Give llmdyno a core of its own (taskset), or a machine of its own."
+#define REMEDY \
+    "Give llmdyno cores of its own (taskset) and more --workers, or a machine of its own."
 
 /* A figure as it would be if every doubt went the client's way. */
 static double without_our_delay(const struct request_record *request, int figure) {
@@ -62,8 +63,7 @@ static bool check_latency(struct summary *summary, const struct point_recording 
 /* In a closed loop, time between a reply and the next request is load that the server never got. */
 static bool check_idle_streams(struct summary *summary, const struct point_recording *point) {
     double idle_ms = 0;
-    for (size_t i = 0; i < point->request_count; i++) {
-        const struct request_record *request = &point->requests[i];
+    FOR_EACH_REQUEST (request, point) {
         if (request->start_ns <= point->window_end_ns)
             idle_ms +=
                 ns_to_ms(clamp_i64(request->start_ns - point->window_start_ns, 0, request->lag_ns));

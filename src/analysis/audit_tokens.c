@@ -48,8 +48,7 @@ static void add_stream(struct sums *sums, const struct request_record *request) 
 
 static struct sums sum_up(const struct point_recording *point) {
     struct sums sums = {0};
-    for (size_t i = 0; i < point->request_count; i++) {
-        const struct request_record *request = &point->requests[i];
+    FOR_EACH_REQUEST (request, point) {
         if (!record_is_measured_ok(request))
             continue;
         add_length(&sums.input, request->asked_input_tokens, request->input_tokens);

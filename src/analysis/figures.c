@@ -51,11 +51,10 @@ double figure_of(enum figure figure, const struct request_record *request) {
 
 double *figure_values_by(const struct point_recording *point, request_value *value, int which,
                          size_t stride, size_t *count) {
-    double *values = resize(NULL, point->request_count / stride + 1, sizeof *values);
+    double *values = resize(NULL, point->requests.count / stride + 1, sizeof *values);
     size_t seen = 0;
     *count = 0;
-    for (size_t i = 0; i < point->request_count; i++) {
-        const struct request_record *request = &point->requests[i];
+    FOR_EACH_REQUEST (request, point) {
         if (!record_is_measured_ok(request) || seen++ % stride)
             continue;
         values[*count] = value(request, which);

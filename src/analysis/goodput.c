@@ -23,8 +23,7 @@ struct goodput goodput_of(const struct point_recording *point, const struct slo 
     struct goodput goodput = {*slo,
                               .work = work_in_window_of(point, overloaded, goodput_is_good, slo)};
     double measured = 0;
-    for (size_t i = 0; i < point->request_count; i++) {
-        const struct request_record *request = &point->requests[i];
+    FOR_EACH_REQUEST (request, point) {
         measured += request->stage == STAGE_MEASURE;
         if (!record_is_measured_ok(request))
             continue;

@@ -57,13 +57,15 @@ static void finish_round(struct round *round) {
 struct rounds rounds_of(const struct point_recording *point) {
     double *series[SERIES_COUNT] = {0}, waits = 0, gaps = 0, members = 0;
     size_t counts[SERIES_COUNT] = {0};
+    struct request_cursor cursor;
     /* A round ends before the next begins, so its records are next to each other. */
-    for (size_t first = 0, end = 0; first < point->request_count; first = end) {
+    for (const struct request_record *request = request_log_first(&point->requests, &cursor);
+         request;) {
         struct round round = new_round;
-        while (end < point->request_count &&
-               point->requests[end].round == point->requests[first].round) {
-            round.spoilt |= point->requests[end].stage == STAGE_WARMUP;
-            add_request(&round, &point->requests[end++]);
+        for (int32_t number = request->round; request && request->round == number;
+             request = request_log_next(request)) {
+            round.spoilt |= request->stage == STAGE_WARMUP;
+            add_request(&round, request);
         }
         if (round.spoilt)
             continue;

@@ -12,8 +12,7 @@ const char *server_time_name(enum server_time time) {
 struct wire_side wire_side_of(const struct point_recording *point) {
     struct wire_side wire = {0};
     double streamed = 0;
-    for (size_t i = 0; i < point->request_count; i++) {
-        const struct request_record *request = &point->requests[i];
+    FOR_EACH_REQUEST (request, point) {
         bool ok = request->outcome == OUTCOME_OK;
         wire.troubled += !ok;
         /* A request that was cut short may have had all that it asked for, where that is known. */
@@ -79,20 +78,16 @@ static struct level_range level_of(const struct point_recording *point,
 /* NaN unless every request that succeeded came with the figure. */
 static double total_reported(const struct point_recording *point, enum timing timing) {
     double total = 0;
-    for (size_t i = 0; i < point->request_count; i++)
-        total += point->requests[i].outcome == OUTCOME_OK
-                     ? point->requests[i].timings.values[timing]
-                     : 0;
+    FOR_EACH_REQUEST (request, point)
+        total += request->outcome == OUTCOME_OK ? request->timings.values[timing] : 0;
     return total;
 }
 
 /* Replies that drafted nothing leave these out. */
 static double total_drafted(const struct point_recording *point, enum timing timing) {
     double total = 0;
-    for (size_t i = 0; i < point->request_count; i++)
-        total += point->requests[i].outcome == OUTCOME_OK
-                     ? fmaxf(point->requests[i].timings.values[timing], 0)
-                     : 0;
+    FOR_EACH_REQUEST (request, point)
+        total += request->outcome == OUTCOME_OK ? fmaxf(request->timings.values[timing], 0) : 0;
     return total;
 }
 

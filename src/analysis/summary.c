@@ -8,8 +8,7 @@
 
 static void count_requests(struct summary *summary, const struct point_recording *point) {
     double events = 0, tokens = 0;
-    for (size_t i = 0; i < point->request_count; i++) {
-        const struct request_record *request = &point->requests[i];
+    FOR_EACH_REQUEST (request, point) {
         struct request_counts *counts =
             request->stage == STAGE_MEASURE ? &summary->measured : &summary->unmeasured;
         counts->sent++;
@@ -29,9 +28,9 @@ static void count_requests(struct summary *summary, const struct point_recording
 
 static char *commonest_message(const struct point_recording *point, enum outcome outcome) {
     size_t *uses = alloc_zeroed(point->message_count + 1, sizeof *uses), best = 0;
-    for (size_t i = 0; i < point->request_count; i++) {
-        uint16_t message = point->requests[i].message;
-        if (point->requests[i].outcome == outcome && message && ++uses[message] > uses[best])
+    FOR_EACH_REQUEST (request, point) {
+        uint16_t message = request->message;
+        if (request->outcome == outcome && message && ++uses[message] > uses[best])
             best = message;
     }
     free(uses);
@@ -42,9 +41,9 @@ static char *commonest_message(const struct point_recording *point, enum outcome
 static struct stats connect_stats_ms(const struct point_recording *point) {
     double *values = NULL;
     size_t count = 0;
-    for (size_t i = 0; i < point->request_count; i++)
-        if (point->requests[i].connect_ns)
-            APPEND(values, count) = ns_to_ms(point->requests[i].connect_ns);
+    FOR_EACH_REQUEST (request, point)
+        if (request->connect_ns)
+            APPEND(values, count) = ns_to_ms(request->connect_ns);
     struct stats stats = stats_of(values, count);
     free(values);
     return stats;
@@ -61,7 +60,8 @@ static bool backlog_grew(const struct summary *summary) {
 static void describe_client(struct summary *summary, const struct point_recording *point) {
     const struct tally *lateness = &point->lateness;
     summary->client.cpu_share =
-        ratio((double)point->cpu_ns, (double)(point->end_ns - point->start_ns));
+        ratio((double)point->cpu_ns, (double)(point->end_ns - point->start_ns) * point->workers);
+    summary->client.workers = point->workers;
     summary->client.cpu_us_per_token =
         ratio((double)point->cpu_ns / 1e3, summary->all_work.output_tokens);
     summary->client.mean_lateness_ms = ratio(ns_to_ms(lateness->sum_ns), (double)lateness->count);
@@ -101,6 +101,7 @@ void summary_init(struct summary *summary, const struct point_recording *point,
         summary->goodput = goodput_of(point, &limits->slo, summary->overloaded);
     summary->sharing = sharing_of(point, summary->server_side.cache_hit_share);
     summary->work = work_in_window(point, summary->overloaded);
+    summary->replicas = replicas_of(point, summary->overloaded);
     summary->all_work = work_in_all_stages(point);
     /* Buckets do not line up with the window, but some second of it was at least the mean. */
     double peak = peak_output_tokens_per_s(point), mean = summary_output_tokens_per_s(summary);
@@ -149,6 +150,7 @@ bool summary_is_invalid(const struct summary *summary) {
 void summary_fini(struct summary *summary) {
     findings_fini(&summary->findings);
     free(summary->sharing.turns);
+    free(summary->replicas.items);
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
         energy_fini(&summary->energies[kind]);
     for (size_t i = 0; i < OUTCOME_COUNT; i++)

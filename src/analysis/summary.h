@@ -4,6 +4,7 @@
 #include "analysis/energy.h"
 #include "analysis/figures.h"
 #include "analysis/goodput.h"
+#include "analysis/replicas.h"
 #include "analysis/rounds.h"
 #include "analysis/server_side.h"
 #include "analysis/sharing.h"
@@ -35,11 +36,13 @@ struct summary {
     struct rounds rounds;   /* of a batch only */
     struct goodput goodput; /* with an SLO only */
     struct sharing sharing;
+    struct replicas replicas;
     int64_t prompts_available, prompts_used;
     struct server_side server_side;
     struct stats figures[FIGURE_COUNT], itl_ms, connect_ms;
     struct {
         double cpu_share, cpu_us_per_token, mean_lateness_ms, max_lateness_ms, stamped_share;
+        int workers;
     } client;
     struct energy energies[DEVICE_KINDS];
     double gpu_count, cost; /* of the window, at --gpu-hour-price */

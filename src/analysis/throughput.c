@@ -48,10 +48,9 @@ static struct work unknown_if_none(struct work work) {
 struct work work_in_window_of(const struct point_recording *point, bool overloaded,
                               request_filter *counts, const void *context) {
     struct work work = {.seconds = ns_to_s(point->window_end_ns - point->window_start_ns)};
-    for (size_t i = 0; i < point->request_count; i++)
-        if (!counts || counts(&point->requests[i], context))
-            add_share(&work, &point->requests[i],
-                      share_in_window(point, &point->requests[i], overloaded));
+    FOR_EACH_REQUEST (request, point)
+        if (!counts || counts(request, context))
+            add_share(&work, request, share_in_window(point, request, overloaded));
     return work;
 }
 
@@ -62,12 +61,11 @@ struct work work_in_window(const struct point_recording *point, bool overloaded)
 struct work work_in_all_stages(const struct point_recording *point) {
     struct work work = {0};
     int64_t first_ns = NEVER_NS;
-    for (size_t i = 0; i < point->request_count; i++) {
-        const struct request_record *request = &point->requests[i];
+    FOR_EACH_REQUEST (request, point) {
         first_ns = min_i64(first_ns, request->start_ns);
         add_share(&work, request, request->outcome == OUTCOME_OK || request->events);
     }
-    work.seconds = point->request_count ? ns_to_s(point->end_ns - first_ns) : 0;
+    work.seconds = point->requests.count ? ns_to_s(point->end_ns - first_ns) : 0;
     return unknown_if_none(work);
 }
 
@@ -89,12 +87,11 @@ double peak_output_tokens_per_s(const struct point_recording *point) {
 }
 
 struct concurrency concurrency_in_window(const struct point_recording *point) {
-    double *starts = resize(NULL, point->request_count, sizeof *starts);
-    double *ends = resize(NULL, point->request_count, sizeof *ends);
+    double *starts = resize(NULL, point->requests.count, sizeof *starts);
+    double *ends = resize(NULL, point->requests.count, sizeof *ends);
     size_t count = 0, peak = 0;
     double busy_ns = 0;
-    for (size_t i = 0; i < point->request_count; i++) {
-        const struct request_record *request = &point->requests[i];
+    FOR_EACH_REQUEST (request, point) {
         int64_t inside_ns = overlap_ns(point, request->sent_ns, request->done_ns);
         if (!request->sent_ns || !inside_ns)
             continue;
@@ -119,15 +116,14 @@ struct concurrency concurrency_in_window(const struct point_recording *point) {
 struct arrival_rates arrival_rates_of(const struct point_recording *point) {
     struct arrival_rates rates = {0};
     int64_t first_ns = point->window_start_ns, last_ns = first_ns, succeeded = 0;
-    for (size_t i = 0; i < point->request_count; i++) {
-        if (point->requests[i].stage == STAGE_MEASURE) {
+    FOR_EACH_REQUEST (request, point) {
+        if (request->stage == STAGE_MEASURE) {
             rates.arrived++;
-            last_ns = max_i64(last_ns, point->requests[i].start_ns);
+            last_ns = max_i64(last_ns, request->start_ns);
         }
     }
     rates.backlog_growth = rates.arrived - 1;
-    for (size_t i = 0; i < point->request_count; i++) {
-        const struct request_record *request = &point->requests[i];
+    FOR_EACH_REQUEST (request, point) {
         rates.backlog_growth -= request->done_ns > first_ns && request->done_ns <= last_ns;
         succeeded += request->outcome == OUTCOME_OK && is_in_window(point, request->done_ns);
     }

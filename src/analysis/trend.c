@@ -38,10 +38,9 @@ static struct trend trend_of_sorted(const struct timed *requests, size_t count) 
 }
 
 struct trend trend_of(const struct point_recording *point, enum figure figure) {
-    struct timed *requests = resize(NULL, point->request_count, sizeof *requests);
+    struct timed *requests = resize(NULL, point->requests.count, sizeof *requests);
     size_t count = 0;
-    for (size_t i = 0; i < point->request_count; i++) {
-        const struct request_record *request = &point->requests[i];
+    FOR_EACH_REQUEST (request, point) {
         if (record_is_measured_ok(request) && !isnan(figure_of(figure, request)))
             requests[count++] = (struct timed){request->start_ns, figure_of(figure, request)};
     }

@@ -112,7 +112,7 @@ static int measure(struct bench *bench, const struct plan *plan) {
     program.context = bench;
     if (flags->lengths_note)
         console_say("%s", flags->lengths_note);
-    int status = run_execute(&run, plan, &program, &err)
+    int status = run_execute(&run, plan, &program, &(struct cluster){.size = 1}, &err)
                      ? command_status_of(&run.result)
                      : command_fail(&err, run.target.waiter.signal);
     if (run.saved)

@@ -10,13 +10,14 @@
 #include "report/page.h"
 #include "report/terminal.h"
 #include "run/phase_grid.h"
+#include "run/ranks.h"
 #include "run/search.h"
 #include "run/sweep.h"
 
 /* What the runs of one command have come to so far. */
 struct tally_of_runs {
     json_t *runs, *comparison;
-    bool is_gated;
+    bool is_gated, has_failed;
     int status;
 };
 
@@ -37,13 +38,16 @@ static void print_tables(const struct run *run, struct tally_of_runs *tally) {
     tally->status = command_print(&text, tally->status);
 }
 
-static void execute_one(const struct plan *plan, struct tally_of_runs *tally) {
+static void execute_one(const struct plan *plan, const struct cluster *cluster,
+                        struct tally_of_runs *tally) {
     struct run run;
     struct error err;
     if (!plan->baseline && (plan->gated || plan->tolerance))
         console_say(
             "there is no --baseline, so nothing is gated; the rules are saved for llmdyno compare");
-    bool ok = run_execute(&run, plan, program_of(plan), &err);
+    bool ok = run_execute(&run, plan, program_of(plan), cluster, &err);
+    tally->has_failed |= !ok;
+    console_set_mute(cluster->rank && (ok || run.target.waiter.signal));
     if (run.saved)
         console_say("the run and its report.html are in %s", run.folder.path);
     print_tables(&run, tally);
@@ -126,6 +130,9 @@ int command_run_plans(struct plans *plans) {
     if (ok && is_dry)
         return command_print(&text, EXIT_GOOD);
     buf_fini(&text);
+    struct cluster cluster = {.size = 1};
+    ok = ok && ranks_join(&cluster, plans->items, plans->count, &err);
+    console_set_mute(cluster.rank);
     ok = ok && (!are_several || make_subfolders(plans, &parent, &err));
     struct tally_of_runs tally = {json_array(), comparison_new(),
                                   .status = ok ? EXIT_GOOD : command_fail(&err, 0)};
@@ -134,7 +141,7 @@ int command_run_plans(struct plans *plans) {
     for (size_t i = 0; ok && i < plans->count && tally.status < EXIT_SIGNAL_BASE; i++) {
         if (are_several)
             console_say("run %zu of %zu: %s", i + 1, plans->count, plans->items[i].name);
-        execute_one(&plans->items[i], &tally);
+        execute_one(&plans->items[i], &cluster, &tally);
     }
     if (are_several && json_array_size(tally.runs)) {
         page_write(tally.runs, &text);
@@ -147,6 +154,10 @@ int command_run_plans(struct plans *plans) {
     json_decref(tally.runs);
     json_decref(tally.comparison);
     folder_close(&parent);
+    if (ok && cluster.size > 1 && tally.has_failed)
+        cluster_abort(status);
+    else if (ok && cluster.size > 1)
+        cluster_leave();
     return status;
 }
 

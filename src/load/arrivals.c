@@ -9,6 +9,7 @@ void arrivals_init(struct arrivals *arrivals, double rate_per_s, double shape, u
                                   .rate_per_s = rate_per_s,
                                   .shape = shape,
                                   .scale = 1,
+                                  .stride = 1,
                                   .random = random_stream(seed, UINT64_MAX)};
 }
 
@@ -30,13 +31,25 @@ void arrivals_fit(struct arrivals *arrivals, int64_t count, double span) {
     rescale(arrivals);
 }
 
-void arrivals_advance(struct arrivals *arrivals) {
-    arrivals->number++;
+static void step(struct arrivals *arrivals) {
+    arrivals->place++;
     if (arrivals->trace)
-        arrivals->gaps = (double)trace_due_ns(arrivals->trace, arrivals->number) / 1e9;
+        arrivals->gaps = (double)trace_due_ns(arrivals->trace, arrivals->place) / 1e9;
     else
         arrivals->gaps += arrivals->scale * draw_gap(&arrivals->random, arrivals->shape);
-    if (arrivals->fitted_count && arrivals->number % arrivals->fitted_count == 0)
+    if (arrivals->fitted_count && arrivals->place % arrivals->fitted_count == 0)
         rescale(arrivals);
     arrivals->due_ns = arrivals->origin_ns + llround(arrivals->gaps * 1e9 / arrivals->rate_per_s);
+}
+
+void arrivals_advance(struct arrivals *arrivals) {
+    arrivals->number++;
+    for (int64_t i = 0; i < arrivals->stride; i++)
+        step(arrivals);
+}
+
+void arrivals_take_shard(struct arrivals *arrivals, int64_t index, int64_t count) {
+    arrivals->stride = count;
+    while (arrivals->place < index)
+        step(arrivals);
 }

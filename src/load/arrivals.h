@@ -7,6 +7,7 @@
 struct arrivals {
     int64_t due_ns; /* of arrival `number` */
     int64_t number;
+    int64_t place, stride; /* in the whole schedule */
     int64_t origin_ns;
     double gaps; /* so far, in mean gaps: summing rounded times would drift */
     double rate_per_s, shape;
@@ -22,3 +23,5 @@ void arrivals_init(struct arrivals *arrivals, double rate_per_s, double shape, u
 void arrivals_advance(struct arrivals *arrivals);
 /* Scales each run of `count` gaps so that it lasts just `span` mean gaps. */
 void arrivals_fit(struct arrivals *arrivals, int64_t count, double span);
+/* Keeps every `count`th arrival, from the `index`th on, and numbers those from 0. */
+void arrivals_take_shard(struct arrivals *arrivals, int64_t index, int64_t count);

@@ -1,23 +1,52 @@
 #include "load/closed_loop.h"
 
+#include "base/memory.h"
 #include "load/cycle.h"
 #include "load/worker.h"
 
-/* Streams that start together wait for each other's connections. */
-static bool release_together(struct worker *worker, int64_t streams) {
-    struct closed_loop *loop = &worker->closed;
-    if (!loop->connecting)
-        pool_want_open(&worker->pool, streams + (worker->point->spec.intruder_tokens > 0));
-    loop->connecting = !pool_open_some(&worker->pool);
-    if (loop->connecting)
+static bool is_batch(const struct conductor *conductor) {
+    return conductor->point->spec.kind == LOAD_BATCH;
+}
+
+void closed_loop_note_finished(struct conductor *conductor, const struct request_record *request) {
+    struct closed_loop *loop = &conductor->closed;
+    int64_t room = cycle_ring_size(conductor->streams);
+    if (!loop->finishes_ns)
+        loop->finishes_ns = alloc_zeroed((size_t)room, sizeof *loop->finishes_ns);
+    loop->finishes_ns[(conductor->course.finished - 1) % room] = request->done_ns;
+}
+
+void closed_share_note_freed(struct closed_share *share, int64_t at_ns) {
+    if (!share->freed_ns)
+        share->freed_ns = alloc_zeroed((size_t)share->streams, sizeof *share->freed_ns);
+    share->freed_ns[share->freed_count++ % share->streams] = at_ns;
+}
+
+/* The streams that have never sent go first, and they have been free for ever. */
+static int64_t take_freed_ns(struct closed_share *share) {
+    int64_t place = share->taken_count++ - share->streams;
+    return place >= 0 && share->freed_ns ? share->freed_ns[place % share->streams] : 0;
+}
+
+static bool release_together(struct conductor *conductor, struct worker *worker, int64_t now_ns) {
+    struct closed_loop *loop = &conductor->closed;
+    const struct point_spec *spec = &conductor->point->spec;
+    int64_t size = max_i64(conductor->streams,
+                           conductor->course.stage == STAGE_WARMUP ? spec->warmup_batch : 0);
+    if (!conductor_meet_at_gate(conductor, worker,
+                                share_of(size, worker->index, conductor->job->workers) +
+                                    (spec->intruder_tokens > 0)))
         return false;
     loop->released = true;
-    loop->released_ns = worker->pool.changed_ns;
+    conductor->gate.opened_ns = max_i64(conductor->gate.opened_ns, conductor->job->shard.start_ns);
     if (!loop->first_released_ns)
-        loop->first_released_ns = loop->released_ns;
-    loop->round_left = streams;
-    if (worker->point->spec.kind == LOAD_BATCH)
-        round_begin(worker);
+        loop->first_released_ns = conductor->gate.opened_ns ? conductor->gate.opened_ns : now_ns;
+    if (is_batch(conductor)) {
+        /* The stage may have moved on while the connections opened. */
+        loop->round_unsent = loop->round_size =
+            conductor->course.stage == STAGE_WARMUP ? size : conductor->streams;
+        round_begin(conductor, worker);
+    }
     return true;
 }
 
@@ -26,93 +55,105 @@ static int64_t round_up(int64_t count, int64_t step) { return (count + step - 1)
 /* A batching server keeps its streams in clusters, all prefilling and then all decoding, so a
  * window with part of a cycle in it is off by several percent. Its edges are now and not a reply's
  * stamp, since later output of other streams may be counted already. */
-static void move_window(struct worker *worker, int64_t now_ns) {
-    struct point_recording *point = worker->point;
-    struct closed_loop *loop = &worker->closed;
-    const struct course *course = &worker->course;
-    int64_t streams = (int64_t)point->spec.load;
-    int64_t opens_at =
-        round_up(worker->drawn[STAGE_WARMUP], point->spec.window == WINDOW_WHOLE ? 1 : streams);
+static void move_window(struct conductor *conductor) {
+    struct closed_loop *loop = &conductor->closed;
+    const struct course *course = &conductor->course;
+    int64_t streams = conductor->streams;
+    int64_t opens_at = round_up(conductor->drawn[STAGE_WARMUP],
+                                course->spec->window == WINDOW_WHOLE ? 1 : streams);
     int64_t finished = course->finished - opens_at;
-    int64_t measured = round_up(worker->drawn[STAGE_MEASURE], streams);
-    if (!point->window_start_ns && course->stage != STAGE_WARMUP && finished >= 0) {
-        point->window_start_ns = now_ns;
+    int64_t measured = round_up(conductor->drawn[STAGE_MEASURE], streams);
+    if (!conductor->window_start_ns && course->stage != STAGE_WARMUP && finished >= 0) {
+        conductor->window_start_ns = clock_now_ns();
         return;
     }
-    if (point->window_end_ns || course->stage != STAGE_COOLDOWN || finished < measured)
+    if (conductor->window_end_ns || course->stage != STAGE_COOLDOWN || finished < measured)
         return;
     if (!loop->cycle)
-        loop->cycle = cycle_length(point, streams);
+        loop->cycle = cycle_length(loop->finishes_ns, course->finished, streams);
     if (finished < round_up(measured, loop->cycle))
         return;
-    point->window_end_ns = now_ns;
+    conductor->window_end_ns = clock_now_ns();
     /* A whole reply counts by the share of its life in the window, which a drain would cut. */
-    loop->holds_until_finished = worker->weight ? 0 : course->finished + course->open;
+    loop->holds_until_finished = conductor->has_streamed ? 0 : course->finished + course->open;
 }
 
 /* When a user is next ready to send. Their first requests are spread over one think time, or they
  * would come in bursts ever after. */
-static int64_t user_ready_ns(const struct worker *worker) {
-    const struct point_spec *spec = &worker->point->spec;
-    const struct users *users = &worker->feed.users;
-    if (!spec->think_ns)
+static int64_t user_ready_ns(const struct conductor *conductor) {
+    const struct users *users = &conductor->feed.users;
+    int64_t think_ns = conductor->point->spec.think_ns;
+    if (!conductor->closed.first_released_ns)
         return 0;
-    double share = (double)users->count / spec->load;
-    return min_i64(users_next_ready_ns(users), share < 1
-                                                   ? worker->closed.first_released_ns +
-                                                         (int64_t)(share * (double)spec->think_ns)
-                                                   : NEVER_NS);
+    if (!think_ns)
+        return conductor->job->shard.start_ns;
+    double share = (double)users->count / (double)conductor->streams;
+    return min_i64(users_next_ready_ns(users), share < 1 ? conductor->closed.first_released_ns +
+                                                               (int64_t)(share * (double)think_ns)
+                                                         : NEVER_NS);
 }
 
-static bool may_send(struct worker *worker, int64_t now_ns) {
-    struct closed_loop *loop = &worker->closed;
-    struct course *course = &worker->course;
-    const struct point_recording *point = worker->point;
-    int64_t streams = (int64_t)point->spec.load;
-    bool is_batch = point->spec.kind == LOAD_BATCH;
-    if (is_batch && loop->round_left)
-        return true;
-    if (is_batch ? course->open > 0 : course->open == streams || user_ready_ns(worker) > now_ns)
+static bool has_round_left(const struct conductor *conductor, struct worker *worker) {
+    if (worker->seen_passes != conductor->gate.passes)
+        worker->closed.round_left =
+            share_of(conductor->closed.round_size, worker->index, conductor->job->workers);
+    worker->seen_passes = conductor->gate.passes;
+    return worker->closed.round_left;
+}
+
+static bool may_send(struct conductor *conductor, struct worker *worker, int64_t now_ns) {
+    struct closed_loop *loop = &conductor->closed;
+    struct course *course = &conductor->course;
+    if (conductor->finished || has_round_left(conductor, worker))
+        return !conductor->finished;
+    if (is_batch(conductor)
+            ? course->open || loop->round_unsent
+            : worker->busy == worker->closed.streams || user_ready_ns(conductor) > now_ns)
         return false;
     course_advance(course, now_ns);
-    if (is_batch || course->draining)
+    if (is_batch(conductor) || course->draining)
         loop->released = false;
-    if (!course_wants_more(course) && point->spec.window == WINDOW_WHOLE)
+    if (!course_wants_more(course) && course->spec->window == WINDOW_WHOLE)
         return false;
-    if (is_batch && course->stage == STAGE_WARMUP)
-        streams = max_i64(streams, point->spec.warmup_batch);
-    if (!loop->released && !release_together(worker, streams))
+    if (!loop->released && !release_together(conductor, worker, now_ns))
         return false;
-    move_window(worker, now_ns);
-    return course_wants_more(course) || !point->window_end_ns ||
-           course->finished < loop->holds_until_finished;
+    move_window(conductor);
+    if (is_batch(conductor))
+        return has_round_left(conductor, worker);
+    return user_ready_ns(conductor) <= clock_now_ns() &&
+           (course_wants_more(course) || !conductor->window_end_ns ||
+            course->finished < loop->holds_until_finished);
 }
 
-static void send_one(struct worker *worker, int64_t now_ns) {
-    struct closed_loop *loop = &worker->closed;
-    struct course *course = &worker->course;
-    course_admit(course, now_ns);
-    loop->round_left--;
-    struct stream *stream = pool_take(&worker->pool);
-    struct request_record request = worker_draw_request(worker, course->stage);
-    request.lag_ns = max_i64(0, now_ns - max_i64(max_i64(stream->free_since_ns, loop->released_ns),
-                                                 user_ready_ns(worker)));
-    request.round = worker->round.number;
-    stream_send(stream, &request, now_ns);
+static void send_one(struct conductor *conductor, struct worker *worker, int64_t now_ns) {
+    course_admit(&conductor->course, now_ns);
+    int64_t ready_ns = max_i64(conductor->gate.opened_ns, user_ready_ns(conductor));
+    if (is_batch(conductor)) {
+        worker->closed.round_left--;
+        conductor->closed.round_unsent--;
+    } else {
+        ready_ns = max_i64(ready_ns, take_freed_ns(&worker->closed));
+    }
+    struct request_record request = conductor_draw(conductor, conductor->course.stage);
+    request.lag_ns = max_i64(0, now_ns - ready_ns);
+    request.round = conductor->round.number;
+    worker_send(worker, &request, now_ns);
 }
 
-int64_t closed_loop_step(struct worker *worker, int64_t now_ns) {
-    for (int sent = 0; may_send(worker, now_ns); now_ns = clock_now_ns()) {
+int64_t closed_loop_step(struct conductor *conductor, struct worker *worker, int64_t now_ns) {
+    const struct course *course = &conductor->course;
+    worker->closed.streams = share_of(conductor->streams, worker->index, conductor->job->workers);
+    for (int sent = 0; may_send(conductor, worker, now_ns);) {
+        now_ns = clock_now_ns();
         if (sent++ == SENDS_PER_TURN)
             return now_ns;
-        send_one(worker, now_ns);
+        send_one(conductor, worker, now_ns);
     }
-    round_intrude_if_due(worker, now_ns);
-    const struct point_recording *point = worker->point;
-    int64_t ready_ns = user_ready_ns(worker);
+    round_intrude_if_due(conductor, worker, now_ns);
+    int64_t ready_ns = user_ready_ns(conductor);
     /* While users think, nothing may be in flight although the window is still open. */
-    worker->finished =
-        course_measured_all(&worker->course) && !worker->course.open &&
-        (ready_ns <= now_ns || point->window_end_ns || point->spec.window == WINDOW_WHOLE);
-    return ready_ns > now_ns ? ready_ns : NEVER_NS;
+    if (!conductor->finished && course_measured_all(course) && !course->open &&
+        (conductor->window_end_ns || course->spec->window == WINDOW_WHOLE))
+        conductor_end(conductor, worker, ENDING_COMPLETE);
+    return ready_ns > now_ns && worker->busy < worker->closed.streams ? ready_ns : NEVER_NS;
 }

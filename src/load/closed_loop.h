@@ -2,19 +2,28 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "recording/records.h"
 
+struct conductor;
 struct worker;
 
 struct closed_loop {
-    bool connecting, released;
-    int64_t released_ns; /* when the streams, all idle and connected, could first have gone */
+    bool released;
     int64_t first_released_ns;
-    int64_t round_left;           /* requests of this round still to send */
-    int64_t cycle;                /* see cycle_length; 0 until it is needed */
+    int64_t round_size, round_unsent;
+    int64_t *finishes_ns;         /* a ring of the latest, for cycle_length */
+    int64_t cycle;                /* 0 until it is needed */
     int64_t holds_until_finished; /* the load goes on until this many have */
 };
 
+/* A worker's part of it. */
+struct closed_share {
+    int64_t streams, round_left;
+    int64_t *freed_ns; /* a ring of when each idle stream became so */
+    int64_t freed_count, taken_count;
+};
+
 /* Sends what may be sent now, and returns when to call again at the latest. */
-int64_t closed_loop_step(struct worker *worker, int64_t now_ns);
+int64_t closed_loop_step(struct conductor *conductor, struct worker *worker, int64_t now_ns);
+void closed_loop_note_finished(struct conductor *conductor, const struct request_record *request);
+void closed_share_note_freed(struct closed_share *share, int64_t at_ns);

@@ -2,8 +2,9 @@
 
 #include <math.h>
 
-void course_init(struct course *course, const struct point_spec *spec) {
-    *course = (struct course){.spec = spec, .stage = STAGE_WARMUP};
+void course_init(struct course *course, const struct point_spec *spec, int64_t fixed_start_ns) {
+    *course =
+        (struct course){.spec = spec, .fixed_start_ns = fixed_start_ns, .stage = STAGE_WARMUP};
 }
 
 int64_t course_typical_life_ns(const struct course *course) {
@@ -19,6 +20,9 @@ static const struct extent *extent_of(const struct course *course) {
 
 static int64_t time_left_ns(const struct course *course, int64_t at_ns) {
     const struct extent *extent = extent_of(course);
+    if (course->fixed_start_ns)
+        return course->fixed_start_ns + course->spec->warmup.duration_ns +
+               (course->stage == STAGE_WARMUP ? 0 : extent->duration_ns) - at_ns;
     /* Under overload the mean keeps growing, and a window that chased it would never end. */
     int64_t life_ns =
         course->stage == STAGE_WARMUP ? course_typical_life_ns(course) : course->warm_life_ns;
@@ -49,7 +53,8 @@ void course_advance(struct course *course, int64_t at_ns) {
         if (!course->draining)
             enter(course, STAGE_MEASURE);
     }
-    if (course->stage == STAGE_MEASURE && course->admitted && has_had_enough(course, at_ns))
+    if (course->stage == STAGE_MEASURE && (course->admitted || course->fixed_start_ns) &&
+        has_had_enough(course, at_ns))
         enter(course, STAGE_COOLDOWN);
 }
 

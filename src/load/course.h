@@ -5,6 +5,7 @@
 
 struct course {
     const struct point_spec *spec;
+    int64_t fixed_start_ns; /* if set, the stages follow the clock alone, from then on */
     enum stage stage;
     bool draining;               /* a whole window waits for the warm-up to finish */
     int64_t stage_start_ns;      /* of the stage's first request */
@@ -15,7 +16,7 @@ struct course {
     int64_t warm_life_ns; /* the typical life when the warm-up ended */
 };
 
-void course_init(struct course *course, const struct point_spec *spec);
+void course_init(struct course *course, const struct point_spec *spec, int64_t fixed_start_ns);
 /* Moves on to the stage of a request that would start at `at_ns`. */
 void course_advance(struct course *course, int64_t at_ns);
 /* Whether that stage wants another request. */

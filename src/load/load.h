@@ -1,4 +1,4 @@
-/* Puts one point's load on a server and records it, on a thread that does nothing else. */
+/* Puts one point's load on a server and records it, on threads that do nothing else. */
 #pragma once
 
 #include <stdatomic.h>
@@ -8,14 +8,6 @@
 #include "wire/api.h"
 #include "workload/workload.h"
 
-struct load_job {
-    struct endpoint *endpoint;
-    const struct api_template *template;
-    struct workload *workload;
-    uint64_t seed;
-    int64_t connect_timeout_ns, request_timeout_ns, idle_timeout_ns;
-};
-
 /* For the live line. Another thread may read it while the load runs. */
 struct load_progress {
     atomic_int stage;
@@ -23,7 +15,34 @@ struct load_progress {
     atomic_llong stage_left_ns; /* below 0 while there is no telling */
 };
 
+enum { MAX_WORKERS = 256 };
+
+/* One replica. */
+struct load_target {
+    struct endpoint *endpoint;
+    const struct api_template *template;
+};
+
+/* This machine's part of the load. */
+struct shard {
+    int64_t index, count;
+    int64_t start_ns; /* with several: when the warm-up begins, which fixes every stage */
+};
+
+struct load_job {
+    const struct load_target *replicas;
+    size_t replica_count;
+    struct workload *workload;
+    uint64_t seed, serial; /* the point's place in its run */
+    int64_t connect_timeout_ns, request_timeout_ns, idle_timeout_ns;
+    int workers; /* no more than a closed loop has streams */
+    struct shard shard;
+    struct load_progress *progress;
+};
+
+/* On each of `machines`, as far as the point's spec tells. */
+int load_workers_needed(const struct point_spec *spec, int64_t machines);
 /* Returns when the point has ended. If the waiter halts, requests in flight are given up and the
  * point ends as ENDING_SERVER_LOST. */
-bool load_run(const struct load_job *job, struct waiter *waiter, struct load_progress *progress,
-              struct point_recording *point, struct error *err);
+bool load_run(const struct load_job *job, struct waiter *waiter, struct point_recording *point,
+              struct error *err);

@@ -3,12 +3,13 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "load/worker.h"
 
 /* More at once would overflow a small listen queue, and each lost SYN costs a second. */
 enum { MOST_OPENING = 64 };
 
-void pool_init(struct pool *pool, struct worker *worker) {
-    *pool = (struct pool){.worker = worker};
+void pool_init(struct pool *pool, struct worker *worker, const struct load_target *target) {
+    *pool = (struct pool){.worker = worker, .target = target};
     TAILQ_INIT(&pool->connected);
     TAILQ_INIT(&pool->unconnected);
 }
@@ -40,7 +41,7 @@ static void unshelve(struct pool *pool, struct stream *stream) {
 static struct stream *first_unconnected(struct pool *pool) {
     if (!TAILQ_EMPTY(&pool->unconnected))
         return TAILQ_FIRST(&pool->unconnected);
-    struct stream *stream = stream_new(pool->worker);
+    struct stream *stream = stream_new(pool);
     APPEND(pool->all, pool->count) = stream; /* NOLINT(bugprone-sizeof-expression) */
     shelve(pool, stream);
     return stream;
@@ -48,9 +49,9 @@ static struct stream *first_unconnected(struct pool *pool) {
 
 void pool_note_link(struct pool *pool, struct stream *stream) {
     if (stream->idle_link != LINK_OPEN)
-        pool->changed_ns = clock_now_ns();
+        pool->worker->changed_ns = clock_now_ns();
     if (stream->client.link == LINK_OPEN)
-        pool->connect_ns = stream->client.connect_ns;
+        pool->worker->connect_ns = stream->client.connect_ns;
     unshelve(pool, stream);
     shelve(pool, stream);
 }
@@ -72,16 +73,10 @@ struct stream *pool_take(struct pool *pool) {
     struct stream *stream =
         TAILQ_EMPTY(&pool->connected) ? first_unconnected(pool) : TAILQ_FIRST(&pool->connected);
     unshelve(pool, stream);
-    pool->busy++;
     return stream;
 }
 
-void pool_return(struct pool *pool, struct stream *stream, int64_t at_ns) {
-    pool->busy--;
-    stream->free_since_ns = at_ns;
-    pool->changed_ns = max_i64(pool->changed_ns, at_ns);
-    shelve(pool, stream);
-}
+void pool_return(struct pool *pool, struct stream *stream) { shelve(pool, stream); }
 
 void pool_fini(struct pool *pool) {
     for (size_t i = 0; i < pool->count; i++)

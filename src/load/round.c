@@ -2,40 +2,42 @@
 
 #include "load/worker.h"
 
-void round_begin(struct worker *worker) {
-    worker->round = (struct round){.number = worker->round.number + 1,
-                                   .start_weight = worker->weight,
-                                   .intruder_is_due = worker->point->spec.intruder_tokens > 0};
+void round_begin(struct conductor *conductor, const struct worker *worker) {
+    conductor->round =
+        (struct round){.number = conductor->round.number + 1,
+                       .start_weight = worker->weight,
+                       .intruder_is_due = conductor->point->spec.intruder_tokens > 0};
 }
 
-void round_intrude_if_due(struct worker *worker, int64_t now_ns) {
+void round_intrude_if_due(struct conductor *conductor, struct worker *worker, int64_t now_ns) {
     enum { TOKENS_BEFORE_INTRUDER = 8 };
-    struct round *round = &worker->round;
+    struct round *round = &conductor->round;
     if (!round->intruder_is_due || !round->all_decoding_ns || round->first_end_ns ||
         worker->weight - round->start_weight < TOKENS_BEFORE_INTRUDER * round->decoding)
         return;
     round->intruder_is_due = false;
     /* It is not one of the measured requests, whose figures show what it did to them. */
-    struct request_record request = worker_draw_request(worker, STAGE_COOLDOWN);
-    request.asked_input_tokens = worker->point->spec.intruder_tokens;
+    struct request_record request = conductor_draw(conductor, STAGE_COOLDOWN);
+    request.asked_input_tokens = conductor->point->spec.intruder_tokens;
     request.asked_output_tokens = 1;
     request.round = round->number;
     request.intrudes = true;
-    worker->course.open++;
-    stream_send(pool_take(&worker->pool), &request, now_ns);
+    conductor->course.open++;
+    worker_send(worker, &request, now_ns);
 }
 
-void round_note_first_output(struct worker *worker, const struct stream *stream) {
-    struct round *round = &worker->round;
+void round_note_first_output(struct conductor *conductor, const struct stream *stream) {
+    struct round *round = &conductor->round;
     if (stream->record.intrudes)
         return;
+    uv_mutex_lock(&conductor->lock);
     round->latest_first_ns = max_i64(round->latest_first_ns, stream->reply.first_ns);
-    if (++round->decoding == (int64_t)worker->point->spec.load && !round->first_end_ns)
+    if (++round->decoding == conductor->streams && !round->first_end_ns)
         round->all_decoding_ns = round->latest_first_ns;
+    uv_mutex_unlock(&conductor->lock);
 }
 
-void round_note_end(struct worker *worker, struct stream *stream) {
-    struct round *round = &worker->round;
+void round_note_end(struct round *round, struct stream *stream) {
     struct request_record *record = &stream->record;
     if (record->intrudes)
         return;

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+struct conductor;
 struct worker;
 struct stream;
 
@@ -16,8 +17,10 @@ struct round {
     bool intruder_is_due;
 };
 
-void round_begin(struct worker *worker);
-void round_note_first_output(struct worker *worker, const struct stream *stream);
+/* An intruder needs the whole round on one worker. */
+void round_begin(struct conductor *conductor, const struct worker *worker);
+void round_intrude_if_due(struct conductor *conductor, struct worker *worker, int64_t now_ns);
+/* Only this takes the conductor's lock itself. */
+void round_note_first_output(struct conductor *conductor, const struct stream *stream);
 /* Also fills in the gaps of the stream's record that fell while all were decoding. */
-void round_note_end(struct worker *worker, struct stream *stream);
-void round_intrude_if_due(struct worker *worker, int64_t now_ns);
+void round_note_end(struct round *round, struct stream *stream);

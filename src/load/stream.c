@@ -14,11 +14,11 @@
 static struct span on_request(void *owner) {
     struct stream *stream = owner;
     struct worker *worker = stream->worker;
-    const struct load_job *job = worker->job;
-    request_write_body(job->template, &worker->feed, &stream->order, &worker->body);
+    const struct load_target *target = stream->pool->target;
+    request_write_body(target->template, &worker->conductor->feed, &stream->order, &worker->body);
     struct span body = buf_span(&worker->body);
     worker->request.len = 0;
-    endpoint_write_request(job->endpoint, job->template->path, &body, &worker->request);
+    endpoint_write_request(target->endpoint, target->template->path, &body, &worker->request);
     return buf_span(&worker->request);
 }
 
@@ -56,7 +56,7 @@ static void account_for_output(struct stream *stream, int64_t unwatched_ns) {
     if (!stream->seen_events)
         stream->record.first_blur_ns = blur_ns(stream, reply->bytes_to_first, unwatched_ns);
     if (!stream->seen_events && stream->record.round)
-        round_note_first_output(stream->worker, stream);
+        round_note_first_output(stream->worker->conductor, stream);
     stream->record.last_blur_ns = blur_ns(stream, reply->bytes_to_last, unwatched_ns);
     reserve_gaps(stream, (size_t)reply->events);
     for (; stream->gaps.count < reply->events - 1; gap_ns = 0) {
@@ -106,28 +106,19 @@ static void complete_record(struct stream *stream, int64_t done_ns) {
 static void finish(struct stream *stream, enum outcome transport, const char *reason,
                    int64_t done_ns) {
     struct worker *worker = stream->worker;
-    struct point_recording *point = worker->point;
+    struct point_recording *point = worker->part;
     struct reply *reply = &stream->reply;
     reply_end(reply, stream->client.reader.status, transport, reason, done_ns);
     if (reply->events > stream->seen_events)
         account_for_output(stream, 0);
     complete_record(stream, done_ns);
-    if (stream->record.round)
-        round_note_end(worker, stream);
-    if (reply->outcome != OUTCOME_OK)
-        stream->record.message = point_recording_keep_message(point, buf_text(&reply->message));
     if (record_is_measured_ok(&stream->record)) {
         for (int64_t i = 0; i < stream->gaps.count; i++)
             point->itl.buckets[stream->gap_buckets[i]]++;
         tally_merge(&point->itl.tally, stream->gaps);
     }
-    const struct request_record *record = &stream->record;
-    int64_t tokens = max_i64(record->input_tokens, 0) + max_i64(record->output_tokens, 0);
-    feed_finish(&worker->feed, &stream->order,
-                reply->outcome == OUTCOME_OK ? (int32_t)min_i64(tokens, INT32_MAX) : -1,
-                record->done_ns);
-    worker_keep(worker, record, reply->weight);
-    pool_return(&worker->pool, stream, stream->record.done_ns);
+    worker_finish(worker, stream);
+    pool_return(stream->pool, stream);
 }
 
 static void break_off(struct stream *stream, enum outcome transport, const char *reason,
@@ -147,8 +138,8 @@ static void on_read(void *owner, const struct arrival *arrival) {
     struct worker *worker = stream->worker;
     const struct reply *reply = &stream->reply;
     int64_t unwatched_ns = lateness_at(&worker->lateness, arrival->read_ns);
-    worker->point->reads++;
-    worker->point->stamped_reads += arrival->stamped;
+    worker->part->reads++;
+    worker->part->stamped_reads += arrival->stamped;
     if (reply->events > stream->seen_events)
         account_for_output(stream, unwatched_ns);
     else if (reply->shape == REPLY_DOCUMENT && !arrival->stamped)
@@ -164,53 +155,38 @@ static void on_read(void *owner, const struct arrival *arrival) {
 
 static void on_idle_changed(void *owner) {
     struct stream *stream = owner;
-    pool_note_link(&stream->worker->pool, stream);
+    pool_note_link(stream->pool, stream);
 }
 
 static const struct client_hooks hooks = {on_request, on_body, on_read, on_done, on_idle_changed};
 
-struct stream *stream_new(struct worker *worker) {
+struct stream *stream_new(struct pool *pool) {
     struct stream *stream = alloc_zeroed(1, sizeof *stream);
-    stream->worker = worker;
-    client_init(&stream->client, &worker->loop, worker->job->endpoint, &hooks, stream);
+    stream->pool = pool;
+    stream->worker = pool->worker;
+    client_init(&stream->client, &pool->worker->loop, pool->target->endpoint, &hooks, stream);
     return stream;
 }
 
-static void take_order(struct stream *stream, int64_t now_ns) {
-    struct worker *worker = stream->worker;
-    struct request_record *record = &stream->record;
-    struct order *order = &stream->order;
-    *order = feed_next(&worker->feed, record->stage == STAGE_WARMUP, record->asked_input_tokens,
-                       record->asked_output_tokens, now_ns);
-    record->asked_input_tokens =
-        order->input_tokens < 0
-            ? UNKNOWN_COUNT
-            : (int32_t)min_i64(
-                  (int64_t)order->input_tokens * worker->job->workload->settings.inputs, INT32_MAX);
-    record->asked_output_tokens = order->output_tokens;
-    record->shared_tokens = order->shared_tokens;
-    record->turn = (uint16_t)(order->user ? order->user->turn : 0);
-    if (record->stage == STAGE_MEASURE)
-        worker->point->prompts_used = (int64_t)worker->feed.items;
-}
-
-void stream_send(struct stream *stream, const struct request_record *request, int64_t now_ns) {
+void stream_send(struct stream *stream, const struct request_record *request,
+                 const struct order *order, int64_t now_ns) {
     stream->record = *request;
+    stream->order = *order;
     stream->timed_from_due = request->start_ns;
-    take_order(stream, now_ns);
     stream->begun_ns = now_ns;
     stream->seen_events = stream->seen_weight = stream->window_weight = stream->settled_ns = 0;
     stream->gaps = (struct tally){0};
-    if (stream->worker->job->template->choices.stream)
+    if (stream->pool->target->template->choices.stream)
         reserve_gaps(stream, (size_t)max_i64(stream->record.asked_output_tokens, 0));
     reply_begin(&stream->reply);
     stream->reply.transcript = stream->record.turn ? &stream->order.user->history : NULL;
     client_send(&stream->client);
 }
 
-void stream_give_up(struct stream *stream, enum outcome outcome, const char *reason) {
+void stream_give_up(struct stream *stream, enum outcome outcome, const char *reason,
+                    int64_t now_ns) {
     if (stream->client.busy)
-        break_off(stream, outcome, reason, clock_now_ns());
+        break_off(stream, outcome, reason, now_ns);
 }
 
 void stream_check_timeouts(struct stream *stream, int64_t now_ns) {
@@ -222,9 +198,9 @@ void stream_check_timeouts(struct stream *stream, int64_t now_ns) {
         stream->worker->bodies_stay_open = true;
         break_off(stream, OUTCOME_OK, NULL, now_ns);
     } else if (now_ns - stream->begun_ns > job->request_timeout_ns) {
-        stream_give_up(stream, OUTCOME_TIMEOUT, "not finished within --timeout");
+        break_off(stream, OUTCOME_TIMEOUT, "not finished within --timeout", now_ns);
     } else if (stream->seen_events && now_ns - stream->seen_last_ns > job->idle_timeout_ns) {
-        stream_give_up(stream, OUTCOME_STALLED, "no further output within --idle-timeout");
+        break_off(stream, OUTCOME_STALLED, "no further output within --idle-timeout", now_ns);
     }
 }
 

@@ -8,10 +8,12 @@
 #include "wire/reply.h"
 #include "workload/feed.h"
 
+struct pool;
 struct worker;
 
 struct stream {
     struct worker *worker;
+    struct pool *pool;
     struct client client;
     struct reply reply;
     /* How much of the reply has been accounted for. */
@@ -26,15 +28,15 @@ struct stream {
     int64_t begun_ns, settled_ns;
     bool timed_from_due;
     /* The pool's. */
-    int64_t free_since_ns;
     enum client_link idle_link;
     TAILQ_ENTRY(stream) place;
 };
 
-struct stream *stream_new(struct worker *worker);
-/* `request` has its stage, lengths and lag. With a start time, latencies count from that. */
-void stream_send(struct stream *stream, const struct request_record *request, int64_t now_ns);
+struct stream *stream_new(struct pool *pool);
+void stream_send(struct stream *stream, const struct request_record *request,
+                 const struct order *order, int64_t now_ns);
 void stream_check_timeouts(struct stream *stream, int64_t now_ns);
 /* Ends a request in flight, if there is one. */
-void stream_give_up(struct stream *stream, enum outcome outcome, const char *reason);
+void stream_give_up(struct stream *stream, enum outcome outcome, const char *reason,
+                    int64_t now_ns);
 void stream_free(struct stream *stream);

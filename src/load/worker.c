@@ -1,15 +1,75 @@
 #include "load/worker.h"
 
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "base/memory.h"
 
-struct request_record worker_draw_request(struct worker *worker, enum stage stage) {
-    /* By stage and place, so that the measured lengths do not depend on how warm-up went. */
-    uint64_t place = (uint64_t)worker->drawn[stage]++ * COUNT_OF(worker->drawn) + stage;
-    struct random random = random_stream(worker->job->seed, place);
-    struct request_record request = request_record_new(stage);
-    request.asked_input_tokens = range_draw(worker->point->spec.lengths.input, &random);
-    request.asked_output_tokens = range_draw(worker->point->spec.lengths.output, &random);
-    return request;
+#define CHORES_EVERY_NS (50 * NS_PER_MS)
+#define LONGEST_PAUSE_NS (200 * NS_PER_US)
+#define SHORTEST_PAUSE_NS (50 * NS_PER_US)
+
+/* So many requests in a row that reached nobody mean that nobody is there. */
+enum { UNREACHABLE_LIMIT = 64 };
+
+bool worker_init(struct worker *worker, struct conductor *conductor, int64_t index,
+                 struct error *err) {
+    const struct load_job *job = conductor->job;
+    *worker = (struct worker){job, conductor, .index = index};
+    if (!loop_init(&worker->loop, err))
+        return false;
+    if (!alarm_init(&worker->alarm, &worker->loop, err)) {
+        loop_fini(&worker->loop);
+        return false;
+    }
+    uv_async_init(&worker->loop, &worker->woken, NULL);
+    worker->part = point_recording_new(&conductor->point->spec);
+    worker->part->workers = 1;
+    timeline_init(&worker->part->timeline, conductor->point->start_ns);
+    worker->pools = alloc_zeroed(job->replica_count, sizeof *worker->pools);
+    for (size_t i = 0; i < job->replica_count; i++)
+        pool_init(&worker->pools[i], worker, &job->replicas[i]);
+    return true;
+}
+
+void worker_fini(struct worker *worker) {
+    alarm_fini(&worker->alarm);
+    for (size_t i = 0; i < worker->job->replica_count; i++)
+        pool_fini(&worker->pools[i]);
+    free(worker->pools);
+    if (!load_is_open(worker->conductor->point->spec.kind))
+        free(worker->closed.freed_ns);
+    loop_fini(&worker->loop);
+    buf_fini(&worker->body);
+    buf_fini(&worker->request);
+}
+
+void worker_send(struct worker *worker, struct request_record *request, int64_t now_ns) {
+    struct conductor *conductor = worker->conductor;
+    struct order order;
+    size_t replica = conductor_place(conductor, request, &order, now_ns);
+    worker->busy++;
+    uv_mutex_unlock(&conductor->lock);
+    stream_send(pool_take(&worker->pools[replica]), request, &order, now_ns);
+    uv_mutex_lock(&conductor->lock);
+}
+
+void worker_want_open(struct worker *worker, int64_t connections) {
+    size_t count = worker->job->replica_count;
+    for (size_t i = 0; i < count; i++)
+        pool_want_open(&worker->pools[(i + (size_t)worker->index) % count],
+                       share_of(connections, (int64_t)i, (int64_t)count));
+}
+
+bool worker_open_some(struct worker *worker) {
+    bool are_open = true;
+    uv_mutex_unlock(&worker->conductor->lock);
+    for (size_t i = 0; i < worker->job->replica_count; i++)
+        are_open &= pool_open_some(&worker->pools[i]);
+    uv_mutex_lock(&worker->conductor->lock);
+    return are_open;
 }
 
 static void follow(int64_t *recent, int64_t latest) {
@@ -17,43 +77,154 @@ static void follow(int64_t *recent, int64_t latest) {
 }
 
 bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t weight, int64_t gap_ns) {
-    struct point_recording *point = worker->point;
-    if (load_is_open(point->spec.kind))
-        open_loop_catch_up(worker, at_ns); /* the window's edges are due times */
+    struct conductor *conductor = worker->conductor;
+    if (at_ns >= conductor->next_due_ns) { /* the window's edges are due times */
+        uv_mutex_lock(&conductor->lock);
+        open_loop_catch_up(conductor, at_ns);
+        uv_mutex_unlock(&conductor->lock);
+    }
     worker->weight += weight;
-    timeline_add(&point->timeline, at_ns, (double)weight);
+    timeline_add(&worker->part->timeline, at_ns, (double)weight);
     if (gap_ns)
         follow(&worker->recent_gap_ns, gap_ns);
-    return point->window_start_ns && at_ns >= point->window_start_ns &&
-           (!point->window_end_ns || at_ns <= point->window_end_ns);
+    int64_t start_ns = conductor->window_start_ns, end_ns = conductor->window_end_ns;
+    return start_ns && at_ns >= start_ns && (!end_ns || at_ns <= end_ns);
 }
 
-void worker_keep(struct worker *worker, const struct request_record *request, int64_t weight) {
-    struct point_recording *point = worker->point;
-    point_recording_add(point, request);
-    course_finish(&worker->course, request);
-    if (load_is_open(point->spec.kind))
-        open_loop_note_finished(worker, request);
-    worker->failed += outcome_is_failure(request->outcome);
-    worker->unreachable_in_a_row = request->sent_ns ? 0 : worker->unreachable_in_a_row + 1;
+void worker_finish(struct worker *worker, struct stream *stream) {
+    struct conductor *conductor = worker->conductor;
+    struct request_record *request = &stream->record;
+    uv_mutex_lock(&conductor->lock);
+    if (request->round)
+        round_note_end(&conductor->round, stream);
+    if (request->outcome != OUTCOME_OK)
+        request->message =
+            point_recording_keep_message(conductor->point, buf_text(&stream->reply.message));
+    conductor_finish(conductor, request, &stream->order);
+    if (!conductor->course.open)
+        conductor_wake(conductor, worker);
+    uv_mutex_unlock(&conductor->lock);
+    request_log_add(&worker->part->requests, request);
+    worker->busy--;
+    worker->changed_ns = max_i64(worker->changed_ns, request->done_ns);
+    if (conductor->point->spec.kind == LOAD_CONCURRENCY)
+        closed_share_note_freed(&worker->closed, request->done_ns);
     if (request->outcome != OUTCOME_OK)
         return;
     follow(&worker->recent_ttft_ns,
            (request->first_ns ? request->first_ns : request->last_ns) - request->sent_ns);
-    worker->finished_weight += weight;
-    *(weight ? &worker->finished_tokens : &worker->whole_reply_tokens) +=
+    follow(&worker->recent_life_ns, request->done_ns - request->sent_ns);
+    worker->finished_weight += stream->reply.weight;
+    *(stream->reply.weight ? &worker->finished_tokens : &worker->whole_reply_tokens) +=
         max_i64(request->output_tokens, 0);
 }
 
-void worker_end_early(struct worker *worker, enum ending ending, enum outcome outcome,
-                      const char *reason) {
-    struct point_recording *point = worker->point;
-    if (point->window_start_ns && !point->window_end_ns)
-        point->window_end_ns = clock_now_ns();
-    for (size_t i = 0; i < worker->pool.count; i++)
-        stream_give_up(worker->pool.all[i], outcome, reason);
-    if (load_is_open(point->spec.kind))
-        open_loop_cancel_waiting(worker);
-    point->ending = ending;
-    worker->finished = true;
+/* A short time slice lets us in as soon as we wake, when a local server keeps every core busy.
+ * It takes no privilege and no larger share. Kernels before 6.12 ignore it. */
+static void ask_for_prompt_wakeups(void) {
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } attributes = {.size = sizeof attributes,
+                    .nice = getpriority(PRIO_PROCESS, 0),
+                    .slice_ns = 100 * NS_PER_US};
+    if (sched_getscheduler(0) == SCHED_OTHER)
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+    prctl(PR_SET_TIMERSLACK, 1000);
+}
+
+/* The kernel stamps arrivals, so many sockets can be drained on one wake-up. The pause stays far
+ * below the gap between tokens and the life of a request, and never delays an arrival. */
+static void pause_to_gather_reads(const struct worker *worker, int64_t free_ns) {
+    const struct point_recording *point = worker->part;
+    int64_t life_ns = worker->recent_life_ns;
+    int64_t pause_ns = min_i64(min_i64(LONGEST_PAUSE_NS, free_ns / 2), worker->recent_gap_ns / 20);
+    if (life_ns)
+        pause_ns = min_i64(pause_ns, life_ns / 1000);
+    bool gathers_several = worker->busy * pause_ns >= 2 * worker->recent_gap_ns;
+    bool stamps_work = point->stamped_reads > point->reads / 2;
+    if (pause_ns >= SHORTEST_PAUSE_NS && gathers_several && stamps_work)
+        clock_sleep_ns(pause_ns);
+}
+
+/* A stall shorter than this can go unseen, so it is half of what could make a point invalid. */
+static int64_t heartbeat_ns(const struct worker *worker) {
+    return clamp_i64(worker->recent_ttft_ns / 40, NS_PER_MS, 20 * NS_PER_MS);
+}
+
+static void for_each_stream(struct worker *worker,
+                            void (*visit)(struct stream *stream, int64_t now_ns), int64_t now_ns) {
+    for (struct pool *pool = worker->pools; pool < worker->pools + worker->job->replica_count;
+         pool++)
+        for (size_t i = 0; i < pool->count; i++)
+            visit(pool->all[i], now_ns);
+}
+
+static void show_progress(struct worker *worker, int64_t now_ns) {
+    const struct conductor *conductor = worker->conductor;
+    const struct course *course = &conductor->course;
+    struct load_progress *progress = worker->job->progress;
+    bool measuring = course->stage == STAGE_COOLDOWN && !conductor->window_end_ns;
+    progress->stage = (int)(measuring ? STAGE_MEASURE : course->stage);
+    progress->tokens += worker->weight + worker->whole_reply_tokens - worker->shown_tokens;
+    worker->shown_tokens = worker->weight + worker->whole_reply_tokens;
+    progress->in_flight = course->open;
+    progress->finished = course->measured_finished;
+    progress->failed = conductor->failed;
+    progress->stage_left_ns = course_stage_left_ns(course, now_ns);
+}
+
+/* Sends what is to be sent. Returns when to come again at the latest, or 0 once the point is over.
+ */
+static int64_t step(struct worker *worker, int64_t now_ns, bool shows_progress) {
+    struct conductor *conductor = worker->conductor;
+    int64_t next_ns = 0;
+    uv_mutex_lock(&conductor->lock);
+    if (shows_progress)
+        show_progress(worker, now_ns);
+    if (!conductor->finished &&
+        (conductor->stop ||
+         (conductor->unreachable_in_a_row >= UNREACHABLE_LIMIT && !worker->busy)))
+        conductor_end(conductor, worker, ENDING_SERVER_LOST);
+    if (!conductor->finished)
+        next_ns = (load_is_open(conductor->point->spec.kind) ? open_loop_step : closed_loop_step)(
+            conductor, worker, now_ns);
+    next_ns = conductor->finished ? 0 : next_ns;
+    uv_mutex_unlock(&conductor->lock);
+    return next_ns;
+}
+
+static void give_up(struct stream *stream, int64_t now_ns) {
+    bool overloaded = stream->worker->conductor->point->ending == ENDING_OVERLOADED;
+    stream_give_up(stream, overloaded ? OUTCOME_CANCELLED : OUTCOME_RESET,
+                   overloaded ? "the server was overloaded" : "the server died", now_ns);
+}
+
+void worker_run(struct worker *worker) {
+    ask_for_prompt_wakeups();
+    for (int64_t now_ns = clock_now_ns(), chores_ns = 0;;) {
+        bool does_chores = now_ns >= chores_ns;
+        if (does_chores) {
+            for_each_stream(worker, stream_check_timeouts, now_ns);
+            chores_ns = now_ns + CHORES_EVERY_NS;
+        }
+        int64_t next_ns = step(worker, now_ns, does_chores);
+        if (!next_ns)
+            break;
+        pause_to_gather_reads(worker, next_ns - clock_now_ns());
+        now_ns = clock_now_ns();
+        if (next_ns > now_ns)
+            alarm_ring_by(&worker->alarm, min_i64(next_ns, now_ns + heartbeat_ns(worker)));
+        lateness_begin_wait(&worker->lateness, now_ns, min_i64(next_ns, worker->alarm.deadline_ns));
+        uv_run(&worker->loop, next_ns > now_ns ? UV_RUN_ONCE : UV_RUN_NOWAIT);
+        now_ns = clock_now_ns();
+        tally_add(&worker->part->lateness, lateness_at(&worker->lateness, now_ns));
+    }
+    for_each_stream(worker, give_up, clock_now_ns());
+    worker->part->end_ns = clock_now_ns();
+    worker->part->cpu_ns = clock_thread_cpu_ns();
+    connection_release_thread();
 }

@@ -1,48 +1,59 @@
-/* The state of the measuring thread, shared by the files of load/ and by nothing else. */
+/* One measuring thread, with a loop, connections and records of its own. */
 #pragma once
 
 #include "base/alarm.h"
-#include "load/closed_loop.h"
-#include "load/course.h"
+#include "load/conductor.h"
 #include "load/lateness.h"
-#include "load/load.h"
-#include "load/open_loop.h"
 #include "load/pool.h"
-#include "load/round.h"
 
 /* Sockets are read again after this many requests are written, however many more are due. */
 enum { SENDS_PER_TURN = 32 };
 
 struct worker {
     const struct load_job *job;
-    struct point_recording *point;
+    struct conductor *conductor;
+    int64_t index;
+    struct point_recording *part; /* what it has recorded */
     struct lateness lateness;
-    struct course course;
     union {
-        struct closed_loop closed;
-        struct open_loop open;
+        struct closed_share closed;
+        struct open_share open;
     };
-    struct feed feed;
-    struct pool pool;
-    struct round round;
+    struct pool *pools; /* one a replica */
+    int64_t busy;
+    int64_t changed_ns; /* when a stream last finished a request or finished opening */
+    int64_t connect_ns; /* how long the latest connection took */
+    int64_t waits_for_pass, seen_passes; /* at the conductor's gate */
+    bool is_connecting;
+
     int64_t weight;                           /* of all output so far */
     int64_t finished_weight, finished_tokens; /* their ratio turns weights into tokens */
-    int64_t whole_reply_tokens, failed;
-    int64_t recent_gap_ns, recent_ttft_ns;
-    int64_t unreachable_in_a_row;
-    int64_t drawn[STAGE_COOLDOWN + 1]; /* requests, by stage */
-    bool bodies_stay_open;             /* this server finishes a reply and never ends its body */
-    bool finished;
+    int64_t whole_reply_tokens, shown_tokens;
+    int64_t recent_gap_ns, recent_ttft_ns, recent_life_ns;
+    bool bodies_stay_open; /* this server finishes a reply and never ends its body */
+
     struct buf body, request; /* scratch for the request being written */
+    uv_thread_t thread;
     uv_loop_t loop;
+    uv_async_t woken;
     struct alarm alarm;
 };
 
-/* The next request of a stage, with its lengths drawn. */
-struct request_record worker_draw_request(struct worker *worker, enum stage stage);
+/* Call worker_fini if this succeeds. */
+bool worker_init(struct worker *worker, struct conductor *conductor, int64_t index,
+                 struct error *err);
+/* Returns when the point has ended. */
+void worker_run(struct worker *worker);
+void worker_fini(struct worker *worker);
+
+/* For the files of load/. */
+
+/* These three are called with the conductor's lock, and let go of it for their system calls. */
+/* `request` has its stage, lengths and lag. With a start time, latencies count from that. */
+void worker_send(struct worker *worker, struct request_record *request, int64_t now_ns);
+void worker_want_open(struct worker *worker, int64_t connections);
+bool worker_open_some(struct worker *worker);
+
 /* Returns whether the output arrived inside the window. `gap_ns` is 0 for a request's first. */
 bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t weight, int64_t gap_ns);
-void worker_keep(struct worker *worker, const struct request_record *request, int64_t weight);
-/* Ends the point now. Requests in flight get this outcome. */
-void worker_end_early(struct worker *worker, enum ending ending, enum outcome outcome,
-                      const char *reason);
+void worker_finish(struct worker *worker, struct stream *stream);

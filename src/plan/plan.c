@@ -161,6 +161,9 @@ bool plan_complete(struct plan *plan, struct error *err) {
         return plan->command || fail(err, "there is nothing to monitor; put your command after --");
     if (!options_find(table, span_of("url"), NULL))
         return true;
+    plan->url = plan->urls.count ? plan->urls.items[0] : NULL;
+    if (plan->urls.count > 1 && table == &phases_options)
+        return fail(err, "phases profiles one server; give one --url");
     if (!plan->url)
         return fail(
             err,
@@ -204,9 +207,10 @@ json_t *plan_to_json(const struct plan *plan) {
 }
 
 void plan_add_command_line(const struct plan *plan, const char *url, struct buf *out) {
-    static const char *const left_out[] = {"out",  "salt",   "case",  "vary",
-                                           "json", "format", "resume"};
-    buf_printf(out, "llmdyno %s", plan->table->command);
+    static const char *const left_out[] = {"url",  "out",  "salt",   "case",
+                                           "vary", "json", "format", "resume"};
+    buf_printf(out, "llmdyno %s --url ", plan->table->command);
+    text_add_shell_word(out, url);
     for (const struct setting *setting = plan->settings.items;
          setting < plan->settings.items + plan->settings.count; setting++) {
         const struct option *option = setting->option;
@@ -218,7 +222,7 @@ void plan_add_command_line(const struct plan *plan, const char *url, struct buf 
         bool has_value = option->value && strcmp(setting->text, "true") != 0;
         buf_printf(out, " --%s%s", option->name, has_value ? " " : "");
         if (has_value)
-            text_add_shell_word(out, strcmp(option->name, "url") ? setting->text : url);
+            text_add_shell_word(out, setting->text);
     }
     for (char *const *word = plan->command; word && *word; word++) {
         buf_add_text(out, word == plan->command ? " -- " : " ");
@@ -227,6 +231,7 @@ void plan_add_command_line(const struct plan *plan, const char *url, struct buf 
 }
 
 void plan_fini(struct plan *plan) {
+    text_store_fini(&(struct text_store){plan->urls.items, plan->urls.count});
     free(plan->headers.items);
     free(plan->metrics_urls.items);
     power_requests_fini(&plan->power);

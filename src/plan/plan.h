@@ -17,7 +17,9 @@ struct plan {
     bool dry_run;
 
     /* The server */
-    const char *url, *model, *api, *length_field, *ca_file;
+    const char *url; /* the first of `urls` */
+    struct text_list urls;
+    const char *model, *api, *length_field, *ca_file;
     const struct engine *engine;
     int64_t context_tokens;
     bool no_stream;
@@ -69,8 +71,12 @@ struct plan {
     /* Limits */
     int64_t connect_timeout_ns, timeout_ns, idle_timeout_ns;
     double max_error_rate;
+    /* The client */
+    int64_t workers, rank_timeout_ns;
+    bool alone;
+
     /* Output */
-    const char *out, *format;
+    const char *out, *resume, *format;
     bool json;
     const struct option_table *table;
     struct settings settings;
@@ -92,6 +98,7 @@ const struct number_list *plan_loads(const struct plan *plan);
 json_t *plan_fingerprint(const struct plan *plan);
 /* Every setting, defaults included, under its flag's name. */
 json_t *plan_to_json(const struct plan *plan);
-/* The command that repeats the run, with a new salt and folder. `url` has no credentials. */
+/* The command that repeats the run, with a new salt and folder. `url` is them all, without
+ * credentials. */
 void plan_add_command_line(const struct plan *plan, const char *url, struct buf *out);
 void plan_fini(struct plan *plan);

@@ -50,6 +50,25 @@ static bool parse_at_most_1000(const char *text, void *field, struct error *err)
            fail(err, "give a whole number from 1 to 1000");
 }
 
+static bool parse_workers(const char *text, void *field, struct error *err) {
+    return (parse_count(text, field, err) && *(int64_t *)field <= 256) ||
+           fail(err, "give a whole number from 1 to 256");
+}
+
+/* A comma may also be part of a query. */
+static bool parse_urls(const char *text, void *field, struct error *err) {
+    struct text_list *urls = field;
+    const char *checked;
+    if (!parse_text(text, &checked, err))
+        return false;
+    for (const char *next; text; text = next ? next + 1 : NULL) {
+        next = strcasestr(text, ",http");
+        APPEND(urls->items, urls->count) =
+            span_copy(span_trim(next ? (struct span){text, (size_t)(next - text)} : span_of(text)));
+    }
+    return urls->count <= 1000 || fail(err, "give 1000 at most");
+}
+
 static bool parse_small_count(const char *text, void *field, struct error *err) {
     return (parse_count(text, field, err) && *(int64_t *)field <= MAX_STREAMS) ||
            fail(err, "give a whole number from 1 to %d", MAX_STREAMS);
@@ -91,8 +110,9 @@ static const struct option rows[] = {
     {"dry-run", NULL, parse_switch, AT(dry_run), .help = "Check everything and print the points."},
 
     {.help = "Server", .only_for = RUN | WAIT},
-    {"url", "URL", parse_text, AT(url),
-     .help = "Where the server listens, with or without /v1. Required."},
+    {"url", "URL", parse_urls, AT(urls),
+     .help = "Where the server listens, with or without /v1. Required. Several share the load as "
+             "replicas."},
     {"model", "NAME", parse_text, AT(model),
      .help = "The model to ask for. Default: the only one listed."},
     {"api", "API", parse_api, AT(api),
@@ -259,6 +279,15 @@ static const struct option rows[] = {
      "Gives the cost of a million tokens.", SWEEP},
     {"gpu-count", "N", parse_count, AT(gpu_count), NULL,
      "For cost and figures per GPU. Default: as many as are charged.", SWEEP},
+
+    {.help = "Client", .only_for = RUN},
+    {"workers", "N", parse_workers, AT(workers), NULL,
+     "Measuring threads. Default: as many as the load needs, leaving room for a local server.",
+     SWEEP},
+    {"rank-timeout", "TIME", parse_duration, AT(rank_timeout_ns), "10m",
+     "Under MPI: how long rank 0 waits for another, such as one that is still draining.", SWEEP},
+    {"alone", NULL, parse_switch, AT(alone),
+     .help = "Under mpirun or srun: no other rank runs llmdyno."},
 
     {.help = "Limits", .only_for = RUN | WAIT},
     {"connect-timeout", "TIME", parse_duration, AT(connect_timeout_ns), .fallback = "30s",

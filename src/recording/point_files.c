@@ -7,10 +7,11 @@ static bool append_requests(const struct folder *folder, size_t index,
                             const struct point_recording *point, struct error *err) {
     struct buf lines = {0};
     bool ok = true;
-    for (size_t i = 0; ok && i < point->request_count; i++) {
-        request_line_write(&lines, index, point, &point->requests[i], folder->origin_ns);
-        if (lines.len >= FOLDER_APPEND_BYTES || i + 1 == point->request_count) {
-            ok = folder_append(folder, "requests.jsonl", buf_span(&lines), err);
+    size_t left = point->requests.count;
+    FOR_EACH_REQUEST (request, point) {
+        request_line_write(&lines, index, point, request, folder->origin_ns);
+        if (!--left || lines.len >= FOLDER_APPEND_BYTES) {
+            ok = ok && folder_append(folder, "requests.jsonl", buf_span(&lines), err);
             lines.len = 0;
         }
     }

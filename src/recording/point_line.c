@@ -83,10 +83,12 @@ json_t *point_line_write(size_t index, const struct point_recording *point, int6
                         {"window_start_s", time_to_json(origin_ns, point->window_start_ns)},
                         {"window_end_s", time_to_json(origin_ns, point->window_end_ns)},
                         {"end_s", time_to_json(origin_ns, point->end_ns)},
-                        {"requests", json_integer((json_int_t)point->request_count)},
+                        {"requests", json_integer((json_int_t)point->requests.count)},
                         {"shared_prompt_tokens", json_integer(point->shared_prompt_tokens)},
                         {"prompts_available", json_integer(point->prompts_available)},
                         {"prompts_used", json_integer(point->prompts_used)},
+                        {"workers", json_integer(point->workers)},
+                        {"replicas", json_integer(point->replicas)},
                         {"reads", json_integer(point->reads)},
                         {"stamped_reads", json_integer(point->stamped_reads)},
                         {"cpu_s", json_real(ns_to_s(point->cpu_ns))},
@@ -196,6 +198,8 @@ bool point_line_read(const json_t *line, int64_t origin_ns, struct point_recordi
     point->shared_prompt_tokens = count_at(line, "shared_prompt_tokens");
     point->prompts_available = whole_at(line, "prompts_available", 1, 1e15);
     point->prompts_used = whole_at(line, "prompts_used", 1, 1e15);
+    point->workers = count_at(line, "workers");
+    point->replicas = (int32_t)whole_at(line, "replicas", 1, UINT16_MAX);
     point->reads = whole_at(line, "reads", 1, 1e15);
     point->stamped_reads = whole_at(line, "stamped_reads", 1, 1e15);
     point->cpu_ns = span_ns_at(line, "cpu_s", 1e9);
@@ -208,7 +212,7 @@ bool point_line_read(const json_t *line, int64_t origin_ns, struct point_recordi
            point->start_ns && point->end_ns >= point->start_ns &&
            point->window_end_ns >= point->window_start_ns &&
            !point->window_start_ns == !point->window_end_ns &&
-           json_number_at(line, "requests") >= 1 &&
+           json_number_at(line, "requests") >= 0 &&
            read_histogram(json_at(line, "itl"), &point->itl) &&
            read_timeline(json_at(line, "timeline"), point->start_ns, &point->timeline);
 }

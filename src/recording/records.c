@@ -68,10 +68,6 @@ struct request_record request_record_new(enum stage stage) {
                                    .timings = NO_TIMINGS};
 }
 
-void point_recording_add(struct point_recording *point, const struct request_record *request) {
-    APPEND(point->requests, point->request_count) = *request;
-}
-
 uint16_t point_recording_keep_message(struct point_recording *point, const char *message) {
     for (size_t i = 0; i < point->message_count; i++)
         if (!strcmp(point->messages[i], message))
@@ -93,7 +89,7 @@ void point_recording_free(struct point_recording *point) {
     for (size_t i = 0; i < point->message_count; i++)
         free(point->messages[i]);
     free(point->messages);
-    free(point->requests);
+    request_log_fini(&point->requests);
     json_decref(point->metering);
     free(point->scrapes.items);
     free(point);

@@ -1,10 +1,9 @@
 /* What a run records. Every figure is computed from these and nothing else. */
 #pragma once
 
-#include "base/outcome.h"
 #include "base/range.h"
-#include "base/timings.h"
 #include "recording/histogram.h"
+#include "recording/request_log.h"
 #include "recording/scrapes.h"
 #include "recording/timeline.h"
 #include <jansson.h>
@@ -13,14 +12,6 @@ enum { RECORDING_FORMAT = 1 };
 /* A run starts on a whole one of these, in Unix time, so that its saved start is exact. */
 #define ORIGIN_STEP_NS INT64_C(10000)
 
-enum stage {
-    STAGE_STARTUP,
-    STAGE_WARMUP,
-    STAGE_MEASURE,
-    STAGE_COOLDOWN,
-    STAGE_IDLE,
-    STAGE_SHUTDOWN
-};
 enum load_kind { LOAD_CONCURRENCY, LOAD_BATCH, LOAD_RATE, LOAD_TRACE };
 enum prompt_source { SOURCE_SYNTHETIC, SOURCE_DATASET, SOURCE_TRACE };
 enum window_kind { WINDOW_STEADY, WINDOW_WHOLE };
@@ -71,39 +62,14 @@ struct point_spec {
 
 void point_spec_set_label(struct point_spec *spec);
 
-/* A time of 0 never came. A count below 0 is unknown. */
-struct request_record {
-    int64_t start_ns, sent_ns, first_byte_ns;
-    int64_t first_ns, first_answer_ns, last_ns; /* output events; a whole reply has only last_ns */
-    int64_t done_ns;
-    int64_t longest_gap_ns;
-    int64_t connect_ns; /* 0 if an earlier request's connection served */
-    /* Our own delays: in starting the request, and at most in timing its first and last output. */
-    int64_t lag_ns, first_blur_ns, last_blur_ns;
-    double window_tokens; /* streamed output that arrived inside the window */
-    int32_t asked_input_tokens, asked_output_tokens;
-    int32_t input_tokens, cached_tokens, output_tokens, decode_tokens, hidden_tokens;
-    int32_t events, first_event_tokens;
-    int32_t shared_tokens; /* of its prompt, that the workload had sent before on purpose */
-    /* In a batch: its round, from 1, and its gaps while every request of that round was decoding.
-     */
-    int32_t round, together_gaps;
-    int64_t together_ns;
-    struct timings timings;
-    uint16_t status, turn; /* from 1, in a conversation */
-    uint16_t message;      /* 1 + its index in the point's messages, or 0 */
-    uint8_t stage, outcome;
-    bool estimated, resent, intrudes;
-};
-
 struct point_recording {
     struct point_spec spec;
     enum ending ending;
     int64_t start_ns, window_start_ns, window_end_ns, end_ns;
     int32_t shared_prompt_tokens;            /* what a cold prompt may still find in a cache */
     int64_t prompts_available, prompts_used; /* of a file, and by the measured requests */
-    struct request_record *requests;
-    size_t request_count;
+    int32_t workers, replicas;
+    struct request_log requests; /* in the order of finishing */
     char **messages;
     size_t message_count;
     struct histogram itl; /* of measured requests that succeeded */
@@ -116,17 +82,9 @@ struct point_recording {
     int64_t reads, stamped_reads, cpu_ns;
 };
 
-/* With nothing known yet. */
-struct request_record request_record_new(enum stage stage);
-
 struct point_recording *point_recording_new(const struct point_spec *spec);
-void point_recording_add(struct point_recording *point, const struct request_record *request);
 /* Keeps each distinct message once, up to a limit. Returns the record's `message`. */
 uint16_t point_recording_keep_message(struct point_recording *point, const char *message);
 const char *point_recording_message(const struct point_recording *point,
                                     const struct request_record *request);
 void point_recording_free(struct point_recording *point);
-
-static inline bool record_is_measured_ok(const struct request_record *request) {
-    return request->stage == STAGE_MEASURE && request->outcome == OUTCOME_OK;
-}

@@ -56,6 +56,7 @@ static const struct field {
     FIELD("together_gaps", together_gaps, COUNT, true),
     FIELD("together_ms", together_ns, SPAN, true),
     FIELD("turn", turn, SMALL, true),
+    FIELD("replica", replica, SMALL, true),
     FIELD("shared_tokens", shared_tokens, COUNT, true),
     FIELD("intrudes", intrudes, FLAG, true),
 };

@@ -23,3 +23,11 @@ void timeline_add(struct timeline *timeline, int64_t at_ns, double tokens) {
     if (bucket >= timeline->used)
         timeline->used = bucket + 1;
 }
+
+void timeline_merge(struct timeline *into, const struct timeline *other) {
+    while (into->bucket_ns < other->bucket_ns)
+        widen(into);
+    for (int i = 0; i < other->used; i++)
+        timeline_add(into, other->start_ns + i * other->bucket_ns + other->bucket_ns / 2,
+                     other->tokens[i]);
+}

@@ -13,3 +13,4 @@ struct timeline {
 
 void timeline_init(struct timeline *timeline, int64_t start_ns);
 void timeline_add(struct timeline *timeline, int64_t at_ns, double tokens);
+void timeline_merge(struct timeline *into, const struct timeline *other);

@@ -96,7 +96,7 @@ static json_t *gauge_to_json(const struct point_recording *point, enum metric me
 
 static json_t *quantiles_to_json(const struct point_recording *point, enum figure figure) {
     size_t count;
-    double *values = figure_values(point, figure, 1 + point->request_count / MOST_SAMPLES, &count);
+    double *values = figure_values(point, figure, 1 + point->requests.count / MOST_SAMPLES, &count);
     json_t *json = count ? json_array() : json_null();
     stats_sort(values, count);
     for (size_t i = 0; count && i < COUNT_OF(levels); i++)
@@ -128,8 +128,7 @@ json_t *charts_of_point(const struct point_recording *point, const struct device
             timeline->tokens[i] /
                 ns_to_s(clamp_i64(point->end_ns - timeline->start_ns - i * timeline->bucket_ns, 1,
                                   timeline->bucket_ns)));
-    for (size_t i = 0; i < point->request_count; i++) {
-        const struct request_record *request = &point->requests[i];
+    FOR_EACH_REQUEST (request, point) {
         if (request->sent_ns)
             series_add_level(&in_flight, request->sent_ns, request->done_ns, 1);
         if (!request->events && request->outcome == OUTCOME_OK && request->output_tokens > 0)

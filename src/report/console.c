@@ -14,7 +14,9 @@
 #define REPEAT_IN_PIPE_NS (15 * NS_PER_S)
 #define ERASE_LINE "\r\033[K"
 
-static bool status_is_shown;
+static bool status_is_shown, is_mute;
+
+void console_set_mute(bool mute) { is_mute = mute; }
 
 /* 0 unless standard error is a terminal that can rewrite a line. */
 static size_t terminal_columns(void) {
@@ -26,6 +28,8 @@ static size_t terminal_columns(void) {
 }
 
 static void show(const char *text, size_t max_bytes, bool stays) {
+    if (is_mute)
+        return;
     struct buf line = {0};
     buf_add_text(&line, status_is_shown ? ERASE_LINE : "");
     text_add_clean(&line, span_of(text), max_bytes);

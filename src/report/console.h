@@ -9,3 +9,5 @@ __attribute__((format(printf, 1, 2))) void console_say(const char *format, ...);
  * then in between. */
 void console_status(const char *topic, const char *text);
 void console_clear_status(void);
+/* For the ranks that do not speak for a run. */
+void console_set_mute(bool mute);

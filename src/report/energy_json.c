@@ -10,6 +10,13 @@ json_t *device_name_to_json(struct device_name name) {
                      {"source", text_to_json(name.source)});
 }
 
+struct device_name device_name_from_json(const json_t *json) {
+    double index = json_number_at(json, "index");
+    return (struct device_name){json_text_or(json, "uuid", ""), json_text_or(json, "source", ""),
+                                json_text_at(json, "model"), json_text_at(json, "host"),
+                                index >= 0 && index < 1e6 ? (int)index : -1};
+}
+
 static json_t *share_to_json(const struct device_share *share, double seconds) {
     const struct device_energy *energy = &share->energy;
     json_t *json = device_name_to_json(share->name);

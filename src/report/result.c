@@ -85,6 +85,7 @@ static json_t *client_to_json(const struct summary *point) {
     double stamped = point->client.stamped_share;
     const char *source = isnan(stamped) ? NULL : stamped > 0.5 ? "kernel" : "clock";
     return OBJECT_OF({"timestamps", text_to_json(source)},
+                     {"workers", json_integer(point->client.workers)},
                      {"stamped_share", number_to_json(stamped)},
                      {"cpu_share", number_to_json(point->client.cpu_share)},
                      {"cpu_us_per_token", number_to_json(point->client.cpu_us_per_token)},
@@ -102,6 +103,27 @@ static json_t *rates_to_json(const struct summary *point) {
 static json_t *split_to_json(const struct summary *point) {
     return OBJECT_OF({"prefill_tokens_per_s", number_to_json(summary_prefill_tokens_per_s(point))},
                      {"decode_tokens_per_s", number_to_json(summary_decode_tokens_per_s(point))});
+}
+
+static json_t *replicas_to_json(const struct result *result, const struct replicas *replicas) {
+    json_t *list = replicas->count ? json_array() : json_null();
+    for (size_t i = 0; i < replicas->count; i++) {
+        const struct replica_figures *replica = &replicas->items[i];
+        json_t *json = OBJECT_OF({"url", text_to_json(result_replica_url(result, replica->index))},
+                                 {"requests", OBJECT_OF({"ok", json_integer(replica->ok)},
+                                                        {"failed", json_integer(replica->failed)})},
+                                 {"ttft_ms", stats_to_json(&replica->ttft_ms)},
+                                 {"tpot_ms", stats_to_json(&replica->tpot_ms)},
+                                 {"e2e_ms", stats_to_json(&replica->e2e_ms)});
+        json_object_update_new(json, throughput_to_json(&replica->work));
+        json_array_append_new(list, json);
+    }
+    return list;
+}
+
+const char *result_replica_url(const struct result *result, size_t index) {
+    const char *url = json_string_value(json_array_get(json_at(result->about, "urls"), index));
+    return url ? url : "";
 }
 
 static json_t *point_to_json(const struct result *result, const struct summary *point) {
@@ -125,8 +147,10 @@ static json_t *point_to_json(const struct result *result, const struct summary *
                   {"peak_concurrency", number_to_json(point->concurrency.peak)},
                   {"rate", rates_to_json(point)},
                   {"all_stages", throughput_to_json(&point->all_work)},
-                  {"client", client_to_json(point)}, {"per_gpu", per_gpu_to_json(point)},
-                  {"cost", cost_to_json(point)}, {"split", split_to_json(point)},
+                  {"client", client_to_json(point)},
+                  {"replicas", replicas_to_json(result, &point->replicas)},
+                  {"per_gpu", per_gpu_to_json(point)}, {"cost", cost_to_json(point)},
+                  {"split", split_to_json(point)},
                   {"server_side", server_side_to_json(&point->server_side)}));
     json_object_update_new(json, workload_figures_to_json(point));
     json_object_update_new(json, energies_to_json(point->energies, &point->work));
@@ -134,8 +158,8 @@ static json_t *point_to_json(const struct result *result, const struct summary *
     return json;
 }
 
-const char *const result_about_keys[] = {"case",     "cases",    "command_line", "launches",
-                                         "platform", "workload", "data",         NULL};
+const char *const result_about_keys[] = {"case",     "cases",    "command_line", "urls", "ranks",
+                                         "launches", "platform", "workload",     "data", NULL};
 
 const char *run_status_name(enum run_status status) {
     return (const char *[]){"running", "complete", "interrupted", "failed"}[status];

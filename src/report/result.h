@@ -35,6 +35,7 @@ void result_add_point(struct result *result, const struct point_recording *point
 json_t *result_unix_time(const struct result *result, int64_t at_ns);
 json_t *result_to_json(const struct result *result);
 json_t *stats_to_json(const struct stats *stats);
+const char *result_replica_url(const struct result *result, size_t index);
 int result_next_repeat(const struct result *result, const char *label);
 bool result_is_search(const struct result *result);
 bool result_has_repeats(const struct result *result);

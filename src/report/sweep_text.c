@@ -187,6 +187,7 @@ void sweep_text_write(const struct result *result, enum text_style style, struct
     if (shares)
         write_table(result, cache_row, "Prefix cache hits, in % of the prompt tokens", style, out);
     workload_text_write_turns(result, style, out);
+    workload_text_write_replicas(result, style, out);
     title.len = 0;
     buf_printf(&title,
                "The speed of one request%s. Prefill is by TTFT, which includes queueing; llmdyno "

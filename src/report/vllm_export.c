@@ -62,8 +62,7 @@ static void add_details(json_t *json, const struct point_recording *point) {
                                        "start_times", "queue_times", "errors"};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         json_object_set_new(json, keys[i], json_array());
-    for (size_t i = 0; i < point->request_count; i++) {
-        const struct request_record *request = &point->requests[i];
+    FOR_EACH_REQUEST (request, point) {
         if (request->stage != STAGE_MEASURE)
             continue;
         bool ok = request->outcome == OUTCOME_OK;

@@ -19,6 +19,14 @@ void workload_text_add_data(const json_t *data, struct buf *out) {
                           : ".");
 }
 
+static void write_for_point(struct table *table, const char *by, const struct result *result,
+                            const struct summary *point, struct buf *out) {
+    char *title = format_text(result_has_repeats(result) ? "By %s, at %s #%d" : "By %s, at %s", by,
+                              point->spec.label, point->spec.repeat);
+    table_write_titled(table, title, out);
+    free(title);
+}
+
 void workload_text_write_turns(const struct result *result, enum text_style style,
                                struct buf *out) {
     for (const struct summary *point = result->points; point < result->points + result->point_count;
@@ -40,11 +48,30 @@ void workload_text_write_turns(const struct result *result, enum text_style styl
             table_count(&table, 100 * turn->cache.achieved);
             table_end_row(&table);
         }
-        char *title =
-            format_text(result_has_repeats(result) ? "By turn, at %s #%d" : "By turn, at %s",
-                        point->spec.label, point->spec.repeat);
-        table_write_titled(&table, title, out);
-        free(title);
+        write_for_point(&table, "turn", result, point, out);
+    }
+}
+
+void workload_text_write_replicas(const struct result *result, enum text_style style,
+                                  struct buf *out) {
+    for (const struct summary *point = result->points; point < result->points + result->point_count;
+         point++) {
+        struct table table = {.style = style, .drops_unknown_columns = true};
+        table_headings(&table, (const char *[]){"replica", "ok", "fail", "output tok/s", "TTFT p50",
+                                                "TTFT p99", "TPOT p50", "E2E p50", NULL});
+        for (size_t i = 0; i < point->replicas.count; i++) {
+            const struct replica_figures *replica = &point->replicas.items[i];
+            table_cell(&table, "%s", result_replica_url(result, replica->index));
+            table_count(&table, (double)replica->ok);
+            table_count(&table, (double)replica->failed);
+            table_figure(&table, ratio(replica->work.output_tokens, replica->work.seconds));
+            table_figure(&table, replica->ttft_ms.p50);
+            table_figure(&table, replica->ttft_ms.p99);
+            table_figure(&table, replica->tpot_ms.p50);
+            table_figure(&table, replica->e2e_ms.p50);
+            table_end_row(&table);
+        }
+        write_for_point(&table, "replica", result, point, out);
     }
 }
 

@@ -7,6 +7,8 @@
 /* One sentence from the "data" object of a result; nothing if that is null. */
 void workload_text_add_data(const json_t *data, struct buf *out);
 void workload_text_write_turns(const struct result *result, enum text_style style, struct buf *out);
+void workload_text_write_replicas(const struct result *result, enum text_style style,
+                                  struct buf *out);
 void workload_text_write_notes(const struct result *result, enum text_style style, struct buf *out);
 /* "ttft 500 ms, tpot 50 ms". */
 void workload_text_add_slo(const struct slo *slo, struct buf *out);

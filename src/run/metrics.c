@@ -55,6 +55,11 @@ static bool look_at_port(struct scraper *scraper, const struct server *server, i
                    true);
 }
 
+static char *own_page_of(const struct server *server) {
+    return server_url_of(server, server->engine->metrics_route ? server->engine->metrics_route
+                                                               : "/metrics");
+}
+
 static bool find(struct scraper *scraper, const struct plan *plan, const struct server *server) {
     const struct engine *engine = server->engine;
     struct error why;
@@ -66,9 +71,7 @@ static bool find(struct scraper *scraper, const struct plan *plan, const struct 
                     why.message);
         return false;
     }
-    if (look_at(scraper, server,
-                server_url_of(server, engine->metrics_route ? engine->metrics_route : "/metrics"),
-                false))
+    if (look_at(scraper, server, own_page_of(server), false))
         return true;
     if (!engine->metrics_on_own_port)
         return false;
@@ -81,8 +84,18 @@ static bool find(struct scraper *scraper, const struct plan *plan, const struct 
     return false;
 }
 
-void metrics_find(struct scraper *scraper, const struct plan *plan, const struct server *server) {
-    if (!find(scraper, plan, server) || !scraper_sees_turns(scraper))
+/* A sum that lacked a replica would be wrong, so it is all of their pages or none. */
+static bool find_others(struct scraper *scraper, const struct target *target) {
+    const struct server *other = target->others;
+    for (size_t i = 0; i < target->other_count && !target->plan->metrics_urls.count; i++)
+        if (!look_at(scraper, &other[i], own_page_of(&other[i]), false))
+            return false;
+    return true;
+}
+
+void metrics_find(struct scraper *scraper, const struct target *target) {
+    if (!find(scraper, target->plan, &target->server) || !find_others(scraper, target) ||
+        !scraper_sees_turns(scraper))
         return;
     console_say("replicas take turns at the metrics page, so it is not used; give each one's with "
                 "--metrics-url");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "run/target.h"
 #include "server/server.h"
 #include "telemetry/scraper.h"
 
@@ -10,4 +11,4 @@ bool metrics_open(struct scraper *scraper, const struct plan *plan, const struct
                   struct error *err);
 /* Once the server is ready: says so if a page that was asked for is absent, or looks for the
  * engine's. */
-void metrics_find(struct scraper *scraper, const struct plan *plan, const struct server *server);
+void metrics_find(struct scraper *scraper, const struct target *target);

@@ -123,7 +123,7 @@ bool monitor_execute(struct monitor *monitor, const struct plan *plan, struct er
     struct power *power = &monitor->power;
     monitor->has_waiter = waiter_init(&monitor->waiter, err);
     if (!monitor->has_waiter || !folder_open(&monitor->folder, plan->out, err) ||
-        !power_start(power, plan, NULL, err) || !power_check(power, &monitor->waiter, err))
+        !power_start(power, plan, NULL, false, err) || !power_check(power, &monitor->waiter, err))
         return false;
     sampler_catch_up(&power->sampler, &monitor->waiter, clock_now_ns());
     power_note_idle(power, (struct period){clock_now_ns(), clock_now_ns()});

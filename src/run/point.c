@@ -6,6 +6,8 @@
 #include "recording/point_files.h"
 #include "recording/scrape_file.h"
 #include "report/console.h"
+#include "run/ranks.h"
+#include "run/replicas.h"
 #include "run/run_energy.h"
 #include "server/probe.h"
 
@@ -50,9 +52,11 @@ static bool keep_point(struct run *run, struct point_recording *point, struct er
 }
 
 static bool lost_contact(const struct point_recording *point) {
-    const struct request_record *last = &point->requests[point->request_count - 1];
-    return last->outcome == OUTCOME_CONNECT || last->outcome == OUTCOME_RESET ||
-           last->outcome == OUTCOME_TRUNCATED;
+    bool lost = false;
+    FOR_EACH_REQUEST (request, point)
+        lost |= request->outcome == OUTCOME_CONNECT || request->outcome == OUTCOME_RESET ||
+                request->outcome == OUTCOME_TRUNCATED;
+    return lost;
 }
 
 static bool left_work_behind(const struct summary *point) {
@@ -60,33 +64,95 @@ static bool left_work_behind(const struct summary *point) {
            point->failures[OUTCOME_STALLED].count;
 }
 
-static bool apply_load(struct run *run, struct point_recording *point, struct error *err) {
-    const struct plan *plan = run->plan;
-    struct server *server = &run->target.server;
-    const struct point_spec *spec = &point->spec;
+/* The point before shows what this server's load really costs us. */
+static int choose_workers(const struct run *run, const struct point_spec *spec, int64_t streams) {
+    int64_t wanted = run->plan->workers;
+    if (!wanted && !spec->role) {
+        const struct summary *before =
+            run->result.point_count ? &run->result.points[run->result.point_count - 1] : NULL;
+        cpu_set_t cores;
+        int64_t room = sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores);
+        room = run->plan->command || url_is_loopback(&run->target.server.endpoint.url) ? room / 2
+                                                                                       : room - 1;
+        wanted = load_workers_needed(spec, run->cluster->size);
+        double busy = before ? before->client.cpu_share * before->client.workers * spec->load /
+                                   before->spec.load / run->cluster->size
+                             : 0;
+        wanted = min_i64(
+            room, max_i64(wanted, busy > 0 ? llround(ceil(2 * fmin(busy, MAX_WORKERS))) : 0));
+    }
+    return (int)clamp_i64(wanted, 1,
+                          min_i64(load_is_open(spec->kind) ? MAX_WORKERS : streams, MAX_WORKERS));
+}
+
+static struct api_choices choices_for(const struct run *run, const struct server *server,
+                                      const struct point_spec *spec) {
     struct api_choices choices = server->template.choices;
-    struct api_template template;
-    choices.stream &= !point->spec.whole_replies;
+    choices.stream &= !spec->whole_replies;
     /* A batch file's bodies have their own model, and end where the model ends them. */
     if (run->workload.dataset.row_count && run->workload.dataset.rows->form == FORM_BODY) {
-        choices.model = plan->model;
+        choices.model = run->plan->model;
         choices.fields &= spec->lengths.output.max ? ~0U : ~(unsigned)FIELD_IGNORE_EOS;
     }
-    api_template_init(&template, &server->paths, &choices);
+    return choices;
+}
+
+static bool apply_load(struct run *run, struct point_recording *point, struct shard shard,
+                       struct error *err) {
+    const struct plan *plan = run->plan;
+    size_t count = run->target.other_count + 1;
+    struct api_template *templates = alloc_zeroed(count, sizeof *templates);
+    struct load_target *replicas = alloc_zeroed(count, sizeof *replicas);
+    for (size_t i = 0; i < count; i++) {
+        struct server *server = replica_server(&run->target, i);
+        struct api_choices choices = choices_for(run, server, &point->spec);
+        api_template_init(&templates[i], &server->paths, &choices);
+        replicas[i] = (struct load_target){&server->endpoint, &templates[i]};
+    }
     struct load_job job = {
-        &server->endpoint,        &template,        &run->workload,       (uint64_t)plan->seed,
-        plan->connect_timeout_ns, plan->timeout_ns, plan->idle_timeout_ns};
-    stage_marks_add(&run->marks, clock_now_ns(), (int)run->result.point_count,
-                    stage_name(STAGE_WARMUP));
+        replicas,
+        count,
+        &run->workload,
+        (uint64_t)plan->seed,
+        run->points_begun++,
+        plan->connect_timeout_ns,
+        plan->timeout_ns,
+        plan->idle_timeout_ns,
+        choose_workers(run, &point->spec, max_i64(1, (int64_t)point->spec.load / shard.count)),
+        shard,
+        &run->target.progress.load};
+    bool ok = load_run(&job, &run->target.waiter, point, err);
+    for (size_t i = 0; i < count; i++)
+        api_template_fini(&templates[i]);
+    free(templates);
+    free(replicas);
+    return ok;
+}
+
+static bool record(struct run *run, struct point_recording *point, size_t point_count,
+                   struct error *err) {
+    struct target *target = &run->target;
+    int index = (int)run->result.point_count;
+    struct shard shard;
+    /* Enough for every rank to hear of the start, and to open its connections. */
+    int64_t streams =
+        load_is_open(point->spec.kind) ? 0 : (int64_t)point->spec.load / run->cluster->size;
+    if (!ranks_meet(run, NS_PER_S / 4 + streams * NS_PER_MS / 2, &shard, err))
+        return false;
+    progress_point(&target->progress, &point->spec, (size_t)index + 1, point_count);
+    stage_marks_add(&run->marks, clock_now_ns(), index, stage_name(STAGE_WARMUP));
     scraper_begin(&run->scraper, &point->scrapes);
-    bool ok = load_run(&job, &run->target.waiter, &run->target.progress.load, point, err);
+    bool ok = apply_load(run, point, shard, err);
+    if (ok && point->ending != ENDING_SERVER_LOST && lost_contact(point) &&
+        replicas_find(target, false) && !target->waiter.signal)
+        point->ending = ENDING_SERVER_LOST;
+    ok = ok && (target->waiter.signal || ranks_gather(run, point, err));
     struct wire_side done = wire_side_of(point);
     scraper_end(&run->scraper, done.requests, done.output_tokens);
     if (point->scrapes.count && !point->scrapes.has_after && point->ending != ENDING_SERVER_LOST)
         console_say("warning: the server's own figures are missing for this point: %s",
                     run->scraper.problem.message);
-    stage_marks_add_window(&run->marks, (int)run->result.point_count, point);
-    api_template_fini(&template);
+    stage_marks_add_window(&run->marks, index, point);
     return ok;
 }
 
@@ -94,26 +160,24 @@ bool run_point(struct run *run, const struct point_spec *spec, size_t point_coun
                struct error *err) {
     struct target *target = &run->target;
     size_t index = run->result.point_count;
-    if (index && left_work_behind(&run->result.points[index - 1])) {
+    bool leads = !run->cluster->rank,
+         has_backlog = index && left_work_behind(&run->result.points[index - 1]);
+    for (size_t i = 0; has_backlog && i <= target->other_count; i++) {
         progress_activity(&target->progress, "waiting for the server to work off its backlog");
-        probe_until_drained(&target->server);
+        probe_until_drained(replica_server(target, i));
     }
     if (target->waiter.halted)
         return fail_run(err, "stopped between points");
-    if (!run->saved && !run_save(run, err))
+    if (leads && !run->saved && !run_save(run, err))
         return false;
     struct point_recording *point = point_recording_new(spec);
-    progress_point(&target->progress, spec, index + 1, point_count);
-    bool ok = apply_load(run, point, err);
-    if (ok && point->ending != ENDING_SERVER_LOST && lost_contact(point) &&
-        !server_answers(&target->server) && !target->waiter.signal)
-        point->ending = ENDING_SERVER_LOST;
-    bool lost = point->ending == ENDING_SERVER_LOST;
-    if (ok && point->request_count && !(lost && target->waiter.signal))
+    bool ok = record(run, point, point_count, err), lost = point->ending == ENDING_SERVER_LOST;
+    if (ok && leads && point->requests.count && !(lost && target->waiter.signal))
         ok = keep_point(run, point, err);
     point_recording_free(point);
-    if (ok && lost)
-        return fail_run(err, "the server at %s stopped answering during the run; see its log",
-                        target->server.endpoint.url.authority);
-    return ok;
+    if (!ok || !lost)
+        return ok;
+    const struct server *silent = target->other_count ? replicas_find(target, false) : NULL;
+    return fail_run(err, "the server at %s stopped answering during the run; see its log",
+                    (silent ? silent : &target->server)->endpoint.url.authority);
 }

@@ -83,10 +83,10 @@ static bool apply_named(struct power *power, struct error *err) {
 }
 
 bool power_start(struct power *power, const struct plan *plan, const struct url *launched,
-                 struct error *err) {
-    *power = (struct power){.plan = plan};
+                 bool has_other_nodes, struct error *err) {
+    *power = (struct power){.plan = plan, .has_other_nodes = has_other_nodes};
     sampler_init(&power->sampler, plan->power_interval_ns);
-    bool all_up = true;
+    bool all_up = !has_other_nodes;
     /* Parsing a URL can add a secret, which must not happen while a meter's thread reads them. */
     for (size_t i = 0; i < plan->power.count; i++)
         all_up &= !is_at(plan->power.items[i].address, launched);
@@ -98,6 +98,18 @@ bool power_start(struct power *power, const struct plan *plan, const struct url 
     else
         set_reason(power, plan->power.count ? "no GPU source was asked for" : "--power none");
     return !all_up || apply_named(power, err);
+}
+
+bool power_start_on_node(struct power *power, const struct plan *plan, bool meters_it,
+                         struct error *err) {
+    *power = (struct power){.plan = plan};
+    sampler_init(&power->sampler, plan->power_interval_ns);
+    for (size_t i = 0; meters_it && i < plan->power.count; i++)
+        if (!plan->power.items[i].address && !add_asked(power, &plan->power.items[i], NULL, err))
+            return false;
+    if (meters_it && plan->power.is_auto)
+        add_local_gpus(power);
+    return true;
 }
 
 void power_add_simulated(struct power *power, const char *server_url) {
@@ -128,10 +140,12 @@ bool power_check(struct power *power, struct waiter *waiter, struct error *err) 
     return apply_named(power, err);
 }
 
-bool power_has_meters(const struct power *power) { return power->sampler.meters; }
+bool power_has_meters(const struct power *power) {
+    return power->sampler.meters || power->sampler.devices.count;
+}
 
 bool power_wants_processes(const struct power *power) {
-    return sampler_sees_processes(&power->sampler) &&
+    return !power->has_other_nodes && sampler_sees_processes(&power->sampler) &&
            (!power->choice_is_final || power->by_processes);
 }
 

@@ -13,13 +13,17 @@ struct power {
     struct sampler sampler;
     const char *chosen_by; /* how the charged GPUs were picked, or NULL */
     bool choice_is_final, by_processes, is_unclear;
+    bool has_other_nodes; /* whose processes we cannot see */
     size_t announced_gpus;
     struct buf reason; /* why no GPU is charged */
 };
 
 /* Starts sampling. An exporter at the `launched` server's own address may come up later. */
 bool power_start(struct power *power, const struct plan *plan, const struct url *launched,
-                 struct error *err);
+                 bool has_other_nodes, struct error *err);
+/* For a rank other than 0: only its node's own sources, and only if it `meters_it`. */
+bool power_start_on_node(struct power *power, const struct plan *plan, bool meters_it,
+                         struct error *err);
 /* Under --power auto, reads the simulated engine's meter too, and charges only that. */
 void power_add_simulated(struct power *power, const char *server_url);
 /* Once every source should be up: fails if one is not, and applies --gpus. */

@@ -7,6 +7,7 @@
 #include "report/page.h"
 #include "run/host.h"
 #include "run/metrics.h"
+#include "run/ranks.h"
 #include "run/run_energy.h"
 #include "run/run_gate.h"
 #include "run/run_workload.h"
@@ -39,7 +40,8 @@ static json_t *about_to_json(const struct run *run) {
             platform = text_to_json(hardware.platform);
     }
     return OBJECT_OF({"case", text_to_json(plan->name)}, {"cases", json_deep_copy(plan->all_names)},
-                     {"command_line", command_line_to_json(run)},
+                     {"command_line", command_line_to_json(run)}, {"urls", json_incref(run->urls)},
+                     {"ranks", json_integer(run->cluster ? run->cluster->size : 1)},
                      {"launches", json_incref(run->launches)}, {"platform", platform},
                      {"workload", workload}, {"data", run_workload_data_to_json(run)});
 }
@@ -100,7 +102,8 @@ bool run_prepare(struct run *run, struct range input, struct error *err) {
     if (!prompts_calibrate(&run->workload.prompts, &counter, input, err))
         return false;
     server_disconnect(server);
-    metrics_find(&run->scraper, run->plan, server);
+    if (!run->cluster->rank)
+        metrics_find(&run->scraper, &run->target);
     return true;
 }
 
@@ -152,32 +155,62 @@ static bool check_file_limit(int64_t streams, struct error *err) {
                 streams, streams + OWN_FILES, limit);
 }
 
+static bool check_urls(struct run *run, struct error *err) {
+    const struct text_list *urls = &run->plan->urls;
+    bool ok = true;
+    for (size_t i = 0; ok && i < urls->count; i++) {
+        struct url url = {0};
+        ok = url_parse(&url, urls->items[i], err);
+        url_fini(&url);
+        char *shown = url_without_credentials(urls->items[i]);
+        json_array_append_new(run->urls, text_to_json(shown));
+        free(shown);
+        for (size_t j = 0; ok && j < i; j++)
+            ok = !json_equal(json_array_get(run->urls, i), json_array_get(run->urls, j)) ||
+                 fail(err, "--url has an address twice; give each replica once");
+    }
+    return ok;
+}
+
+static json_t *joined(const json_t *texts) {
+    struct buf text = {0};
+    for (size_t i = 0; i < json_array_size(texts); i++)
+        buf_printf(&text, "%s%s", i ? "," : "", json_string_value(json_array_get(texts, i)));
+    json_t *json = json_string(buf_text(&text));
+    buf_fini(&text);
+    return json;
+}
+
 bool run_rehearse(struct run *run, const struct plan *plan, const struct run_program *program,
                   struct error *err) {
-    *run = (struct run){.plan = plan, .program = program, .launches = json_array()};
-    struct url url = {0};
-    bool ok = url_parse(&url, plan->url, err);
-    url_fini(&url);
-    if (!ok || !check_file_limit(program->most_streams(plan), err) || !run_gate_open(run, err) ||
-        !run_workload_open(run, err))
+    *run = (struct run){
+        .plan = plan, .program = program, .launches = json_array(), .urls = json_array()};
+    if (!check_urls(run, err) ||
+        !check_file_limit(program->most_streams(plan) /
+                              (plan->alone ? 1 : max_i64(cluster_launched_size(), 1)),
+                          err) ||
+        !run_gate_open(run, err) || !run_workload_open(run, err))
         return false;
     run->result = (struct result){
         .plan = plan_to_json(plan),
         .host = host_to_json(),
         .rules = {plan->max_error_rate, plan->slo, plan->gpu_count, plan->gpu_hour_price},
         .profiles_phases = plan->table == &phases_options};
-    char *shown_url = url_without_credentials(plan->url);
-    json_object_set_new(run->result.plan, "url", text_to_json(shown_url));
-    free(shown_url);
+    json_object_set_new(run->result.plan, "url", joined(run->urls));
     run->result.about = about_to_json(run);
     return !program->check || program->check(run, err);
 }
 
 static bool begin(struct run *run, const struct plan *plan, const struct run_program *program,
-                  struct error *err) {
-    if (!run_rehearse(run, plan, program, err) ||
-        !target_init(&run->target, plan, run->workload.dataset.api, err) ||
-        !metrics_open(&run->scraper, plan, &run->target.server, err) ||
+                  const struct cluster *cluster, struct error *err) {
+    bool ok = run_rehearse(run, plan, program, err);
+    run->cluster = cluster;
+    if (!ok || !target_init(&run->target, plan, run->workload.dataset.api, err))
+        return false;
+    run->workload.prompts.next_number = (uint64_t)cluster->rank << 40;
+    if (cluster->rank)
+        return power_start_on_node(&run->power, plan, cluster->meters_its_node, err);
+    if (!metrics_open(&run->scraper, plan, &run->target.server, err) ||
         !folder_open(&run->folder, plan->out, err))
         return false;
     stage_marks_add(&run->marks, run->folder.origin_ns, NO_POINT, stage_name(STAGE_STARTUP));
@@ -185,7 +218,7 @@ static bool begin(struct run *run, const struct plan *plan, const struct run_pro
     run->result.origin_unix_s = ns_to_s(run->folder.origin_unix_ns);
     /* With the meters open, the platform is known too. */
     return power_start(&run->power, plan, plan->command ? &run->target.server.endpoint.url : NULL,
-                       err) &&
+                       cluster->size > 1, err) &&
            (!program->check || program->check(run, err));
 }
 
@@ -199,9 +232,20 @@ static bool save_page(const struct run *run, struct error *err) {
     return folder_replace(&run->folder, "report.html", &page, err);
 }
 
+/* The part of a rank other than 0. */
+static bool follow(struct run *run, bool has_begun, struct error *err) {
+    if (has_begun && target_wait(&run->target, err) && run->program->measure(run, err))
+        return true;
+    ranks_report_failure(run, err);
+    return false;
+}
+
 bool run_execute(struct run *run, const struct plan *plan, const struct run_program *program,
-                 struct error *err) {
-    if (!begin(run, plan, program, err))
+                 const struct cluster *cluster, struct error *err) {
+    bool has_begun = begin(run, plan, program, cluster, err);
+    if (cluster->rank)
+        return follow(run, has_begun, err);
+    if (!has_begun)
         return false;
     struct result *result = &run->result;
     bool ok = bring_up(run, err) && program->measure(run, err);
@@ -233,5 +277,8 @@ void run_fini(struct run *run) {
     workload_fini(&run->workload);
     side_fini(&run->baseline);
     json_decref(run->launches);
+    json_decref(run->urls);
+    free(run->clock_offsets_ns);
+    buf_fini(&run->message);
     text_store_fini(&run->texts);
 }

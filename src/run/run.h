@@ -5,6 +5,7 @@
 #include "report/result.h"
 #include "run/power.h"
 
+#include "cluster/cluster.h"
 #include "gate/gate.h"
 #include "run/target.h"
 #include "telemetry/scraper.h"
@@ -13,7 +14,11 @@
 struct run {
     const struct plan *plan;
     const struct run_program *program;
-    json_t *launches;
+    const struct cluster *cluster;
+    int64_t *clock_offsets_ns; /* each rank's clock less ours */
+    struct buf message;        /* to or from a rank */
+    uint64_t points_begun;
+    json_t *launches, *urls;
     struct scraper scraper;
     struct target target;
     struct folder folder;
@@ -42,7 +47,7 @@ struct run_program {
 
 /* Whatever it returns, `result` holds the points that finished, and the server has been stopped. */
 bool run_execute(struct run *run, const struct plan *plan, const struct run_program *program,
-                 struct error *err);
+                 const struct cluster *cluster, struct error *err);
 /* Only reads and checks what the plan names. */
 bool run_rehearse(struct run *run, const struct plan *plan, const struct run_program *program,
                   struct error *err);

@@ -1,4 +1,5 @@
 #include "run/run_energy.h"
+#include "run/ranks.h"
 
 #define IDLE_NS (2 * NS_PER_S)
 
@@ -21,7 +22,12 @@ static bool check_price(const struct run *run, struct error *err) {
 bool run_energy_prepare(struct run *run, struct error *err) {
     struct target *target = &run->target;
     struct power *power = &run->power;
-    if (target->server.simulated) {
+    struct shard unused;
+    if (!ranks_meet(run, 0, &unused, err))
+        return false;
+    if (run->cluster->rank)
+        return ranks_meet(run, 0, &unused, err);
+    if (target->server.simulated && !target->other_count) {
         char *url = server_url_of(&target->server, "/dcgm/metrics");
         power_add_simulated(power, url);
         free(url);
@@ -29,13 +35,13 @@ bool run_energy_prepare(struct run *run, struct error *err) {
     if (!power_check(power, &target->waiter, err) || !check_price(run, err))
         return false;
     choose_gpus_by_processes(run);
-    if (!power_has_meters(power))
-        return true;
-    int64_t from_ns = clock_now_ns();
+    int64_t from_ns = clock_now_ns(), to_ns = from_ns + (power_has_meters(power) ? IDLE_NS : 0);
     progress_activity(&target->progress, "measuring idle power");
-    if (!waiter_sleep_until(&target->waiter, from_ns + IDLE_NS))
+    if (!waiter_sleep_until(&target->waiter, to_ns))
         return fail_run(err, "stopped while idle");
-    power_note_idle(power, (struct period){from_ns, clock_now_ns() - power->sampler.interval_ns});
+    if (!ranks_meet(run, 0, &unused, err))
+        return false;
+    power_note_idle(power, (struct period){from_ns, to_ns - power->sampler.interval_ns});
     return true;
 }
 

@@ -66,6 +66,8 @@ struct point_spec spec_for(const struct run *run, struct lengths lengths, double
     int64_t streams = load_is_open(spec.kind) ? plan->max_concurrency : llround(load);
     spec.warmup_batch = (int32_t)max_i64(plan->warmup_batch, spec.kind == LOAD_BATCH ? streams : 0);
     spec.warmup = warmup_of(plan, &spec, max_i64(streams, spec.warmup_batch));
+    if (run->cluster && run->cluster->size > 1 && !plan->warmup.given)
+        spec.warmup = (struct extent){.duration_ns = plan->duration_ns / 4};
     spec.measure = measure_of(run, &spec, streams);
     point_spec_set_label(&spec);
     return spec;

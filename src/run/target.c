@@ -4,8 +4,10 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 #include "report/console.h"
 #include "report/terminal.h"
+#include "run/replicas.h"
 #include "server/listener.h"
 #include "server/process_tree.h"
 #include "server/ready.h"
@@ -55,15 +57,17 @@ bool target_init(struct target *target, const struct plan *plan, const char *nee
         .connect_timeout_ns = plan->connect_timeout_ns,
         .request_timeout_ns = plan->timeout_ns,
     };
-    if (!server_init(&target->server, &target->waiter, &settings, err))
+    if (!server_init(&target->server, &target->waiter, &settings, err) ||
+        !replicas_init(target, err))
         return false;
     const struct endpoint *endpoint = &target->server.endpoint;
-    if (plan->command && server_answers(&target->server))
+    const struct server *taken = plan->command ? replicas_find(target, true) : NULL;
+    if (taken)
         return fail(
             err,
             "something already answers at %s, and would be measured in place of the new "
             "server; stop it, choose another port, or leave out the command to attach to it",
-            endpoint->url.authority);
+            taken->endpoint.url.authority);
     if (endpoint->proxy.host)
         console_say("going through the proxy %s, which will be part of every figure",
                     endpoint->proxy.authority);
@@ -117,7 +121,8 @@ static void announce(struct target *target) {
 bool target_wait(struct target *target, struct error *err) {
     target->waiting_since_ns = target->plan->command ? target->launch.started_ns : clock_now_ns();
     progress_await(&target->progress, &target->server);
-    bool ready = server_wait_until_ready(&target->server, target->plan->ready_timeout_ns, err);
+    bool ready = server_wait_until_ready(&target->server, target->plan->ready_timeout_ns, err) &&
+                 replicas_wait(target, err);
     progress_activity(&target->progress, NULL);
     if (ready)
         announce(target);
@@ -125,11 +130,19 @@ bool target_wait(struct target *target, struct error *err) {
 }
 
 pid_t *target_processes(const struct target *target, size_t *count) {
-    const struct url *url = &target->server.endpoint.url;
     *count = 0;
     if (target->plan->command)
         return process_tree_list(target->launch.keeper.pid, count);
-    return url_is_loopback(url) ? listener_processes(url->port, count) : NULL;
+    pid_t *all = NULL;
+    for (size_t i = 0; i <= target->other_count; i++) {
+        const struct url *url = &replica_server((struct target *)target, i)->endpoint.url;
+        size_t found = 0;
+        pid_t *pids = url_is_loopback(url) ? listener_processes(url->port, &found) : NULL;
+        while (found)
+            APPEND(all, *count) = pids[--found];
+        free(pids);
+    }
+    return all;
 }
 
 static json_t *request_to_json(const struct api_template *template) {
@@ -174,7 +187,12 @@ void target_explain(struct target *target, struct error *err) {
     if (launch->running && err->kind == ERROR_RUN)
         waiter_wait(&target->waiter, &launch->died, clock_now_ns() + DEATH_NOTICE_NS);
     if (target->waiter.signal) {
-        error_set(err, ERROR_RUN, "interrupted by signal %d", target->waiter.signal);
+        bool may_be_mpi =
+            target->waiter.signal == SIGTERM && !target->plan->alone && cluster_launched_size() > 1;
+        error_set(err, ERROR_RUN, "interrupted by signal %d%s", target->waiter.signal,
+                  may_be_mpi
+                      ? ", as the launcher does when a rank is lost; its own message names the rank"
+                      : "");
         return;
     }
     if (launch->died)
@@ -188,7 +206,7 @@ void target_explain(struct target *target, struct error *err) {
 static bool port_stays_open(struct target *target) {
     int64_t deadline_ns = clock_now_ns() + PORT_CLOSING_NS;
     target->waiter.halted = false;
-    while (server_answers(&target->server))
+    while (replicas_find(target, true))
         if (clock_now_ns() > deadline_ns ||
             !waiter_sleep_until(&target->waiter, clock_now_ns() + NS_PER_S / 10))
             return true;
@@ -236,7 +254,9 @@ void target_fini(struct target *target) {
     if (!target->initialised)
         return;
     server_fini(&target->server);
+    replicas_fini(target);
     waiter_fini(&target->waiter);
+    free(target->others);
     launch_fini(&target->launch);
     connection_release_thread();
 }

@@ -11,6 +11,8 @@ struct target {
     struct waiter waiter;
     struct progress progress;
     struct server server;
+    struct server *others; /* replicas at further URLs */
+    size_t other_count;
     struct launch launch;
     int64_t waiting_since_ns;
     bool initialised;

@@ -42,7 +42,7 @@ static bool take_point_line(void *context, const struct line *line, struct error
         return true;
     struct point_recording *point = point_recording_new(&(struct point_spec){0});
     bool ok = json_number_at(json, "point") == (double)json_array_size(reader->lines) &&
-              point_line_read(json, ORIGIN_NS, point);
+              json_number_at(json, "requests") >= 1 && point_line_read(json, ORIGIN_NS, point);
     point_recording_free(point);
     json_array_append_new(reader->lines, json);
     return ok || fail(err, "the line is damaged; restore the file, or cut it off here to keep the "
@@ -94,8 +94,8 @@ static bool take_request_line(void *context, const struct line *line, struct err
         return fail(err,
                     "requests of point %zu are missing or extra before this line; restore the file",
                     expected);
-    point_recording_add(reader->point, &request);
-    if ((double)reader->point->request_count >=
+    request_log_add(&reader->point->requests, &request);
+    if ((double)reader->point->requests.count >=
         json_number_at(json_array_get(reader->lines, index), "requests"))
         finish_point(reader);
     return true;

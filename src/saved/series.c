@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "logs/csv.h"
+#include "report/energy_json.h"
 
 enum { MOST_COLUMNS = 64, MOST_POINTS = 1000000 };
 
@@ -81,12 +82,8 @@ bool series_read_devices(const char *path, const json_t *power, int64_t offset_n
     size_t index;
     json_t *json;
     json_array_foreach (json_at(power, "devices"), index, json) {
-        double number = json_number_at(json, "index");
-        struct device *device = devices_get(
-            devices,
-            &(struct device_name){json_text_or(json, "uuid", ""), json_text_or(json, "source", ""),
-                                  json_text_at(json, "model"), json_text_at(json, "host"),
-                                  number >= 0 && number < 1e6 ? (int)number : -1});
+        struct device_name name = device_name_from_json(json);
+        struct device *device = devices_get(devices, &name);
         device->idle_w = json_number_at(json, "idle_w");
     }
     struct table table = {{"timestamp", "uuid"}, 2, .take = take_sample, offset_ns, devices};

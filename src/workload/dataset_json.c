@@ -1,8 +1,8 @@
 /* Data sets in JSON: prompts, messages, ShareGPT and OpenAI batch files. */
+#include "base/json.h"
 #include "base/memory.h"
 #include "logs/json_records.h"
 #include "workload/dataset.h"
-#include "base/json.h"
 
 /* As much text as costs what a chat template adds. */
 enum { TEMPLATE_BYTES_A_MESSAGE = 40 };

@@ -5,9 +5,8 @@
 #include <math.h>
 
 void feed_init(struct feed *feed, struct workload *workload, struct range input,
-               struct joints joints) {
-    *feed = (struct feed){
-        .workload = workload, .joints = joints, .key = workload->prompts.next_number++};
+               struct joints joints, uint64_t key) {
+    *feed = (struct feed){.workload = workload, .joints = joints, .key = key, .shards = 1};
     users_init(&feed->users);
     for (size_t i = 0; i < workload->corpus_count; i++)
         if (!memcmp(&workload->corpora[i].input, &input, sizeof input))
@@ -44,7 +43,8 @@ static const struct dataset_turn *turn_of(const struct feed *feed, size_t item, 
 /* The warm-up takes a data set's last rows, so that the measured ones are always its first. */
 static size_t next_item(struct feed *feed, bool is_warmup) {
     size_t count = feed_item_count(feed), step = (size_t)feed->workload->settings.inputs;
-    size_t *taken = is_warmup ? &feed->warmup_items : &feed->items, item = *taken;
+    size_t *taken = is_warmup ? &feed->warmup_items : &feed->items,
+           item = *taken * feed->shards + feed->shard * step;
     *taken += step;
     if (feed->warms_up_in_order)
         return is_warmup ? item : feed->warmup_items + item;

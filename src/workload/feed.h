@@ -30,13 +30,14 @@ struct feed {
     uint64_t key;           /* sets this point's shared text apart from any other's */
     bool warms_up_in_order; /* the measured rows follow those of the warm-up, as Megatron's do */
     size_t warmup_items, items;
+    size_t shard, shards;  /* it takes every `shards`th item */
     uint64_t *seen_blocks; /* a hash set */
     size_t seen_mask;
     struct users users;
 };
 
 void feed_init(struct feed *feed, struct workload *workload, struct range input,
-               struct joints joints);
+               struct joints joints, uint64_t key);
 /* A length of 0 asks for the data's own. */
 struct order feed_next(struct feed *feed, bool is_warmup, int32_t input_tokens,
                        int32_t output_tokens, int64_t now_ns);

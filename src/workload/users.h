@@ -9,7 +9,7 @@
 struct user {
     struct buf history;  /* escaped for JSON, with the reply in progress at its end */
     size_t prompt_bytes; /* of the history, as far as the latest request goes */
-    size_t item;
+    size_t item, replica;
     int32_t turn;   /* requests so far; 0 before a new conversation */
     int32_t tokens; /* of the history, by the server's count */
     int64_t ready_ns;

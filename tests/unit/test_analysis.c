@@ -14,9 +14,20 @@ static struct point_recording *point_of(enum load_kind kind, double load, double
     return point;
 }
 
+/* The latest record, which a test may still change. */
+static struct request_record pending;
+
+static struct point_recording *flush(struct point_recording *point) {
+    if (pending.start_ns)
+        request_log_add(&point->requests, &pending);
+    pending.start_ns = 0;
+    return point;
+}
+
 /* 100 tokens in and 11 out, the first of them half-way. */
 static struct request_record *add(struct point_recording *point, double start_ms, double life_ms) {
-    struct request_record *request = &APPEND(point->requests, point->request_count);
+    flush(point);
+    struct request_record *request = &pending;
     *request = (struct request_record){.start_ns = MS(start_ms),
                                        .sent_ns = MS(start_ms),
                                        .first_ns = MS(start_ms + life_ms / 2),
@@ -37,7 +48,7 @@ static struct request_record *add(struct point_recording *point, double start_ms
 
 static struct summary summarise(struct point_recording *point) {
     struct summary summary;
-    summary_init(&summary, point, &(struct point_rules){0});
+    summary_init(&summary, flush(point), &(struct point_rules){0});
     point_recording_free(point);
     return summary;
 }

@@ -1,0 +1,61 @@
+#include "recording/parts.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+static void add_part(struct point_recording *point, const struct point_recording *part) {
+    tally_merge(&point->itl.tally, part->itl.tally);
+    for (int i = 0; part->itl.tally.count && i < HISTOGRAM_BUCKETS; i++)
+        if (part->itl.buckets[i])
+            point->itl.buckets[i] += part->itl.buckets[i];
+    timeline_merge(&point->timeline, &part->timeline);
+    tally_merge(&point->lateness, part->lateness);
+    point->reads += part->reads;
+    point->stamped_reads += part->stamped_reads;
+    point->cpu_ns += part->cpu_ns;
+    point->workers += part->workers;
+    point->prompts_used += part->prompts_used;
+    point->end_ns = max_i64(point->end_ns, part->end_ns);
+    point->ending = part->ending > point->ending ? part->ending : point->ending;
+}
+
+void recording_merge(struct point_recording *point, struct point_recording **parts, size_t count) {
+    struct request_log *logs = alloc_zeroed(count + 1, sizeof *logs);
+    size_t log_count = 0;
+    if (point->requests.count)
+        logs[log_count++] = point->requests;
+    point->requests = (struct request_log){0};
+    for (size_t i = 0; i < count; i++) {
+        add_part(point, parts[i]);
+        logs[log_count++] = parts[i]->requests;
+        parts[i]->requests = (struct request_log){0};
+        point_recording_free(parts[i]);
+    }
+    request_log_merge(&point->requests, logs, log_count);
+    free(logs);
+}
+
+void recording_visit_groups(const struct point_recording *point, size_t count,
+                            size_t (*group_of)(const struct request_record *request),
+                            void (*visit)(void *context, size_t group,
+                                          const struct point_recording *part),
+                            void *context) {
+    struct point_recording *part = point_recording_new(&point->spec);
+    part->window_start_ns = point->window_start_ns;
+    part->window_end_ns = point->window_end_ns;
+    /* A pass for each group, so that no second copy of them all is held. */
+    for (size_t group = 0, next; group < count; group = next) {
+        next = count;
+        FOR_EACH_REQUEST (request, point) {
+            size_t own = group_of(request);
+            if (own == group)
+                request_log_add(&part->requests, request);
+            next = own > group && own < next ? own : next;
+        }
+        if (part->requests.count)
+            visit(context, group, part);
+        request_log_fini(&part->requests);
+    }
+    point_recording_free(part);
+}

@@ -1,0 +1,52 @@
+/* What is kept of one request. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/outcome.h"
+#include "base/timings.h"
+
+enum stage {
+    STAGE_STARTUP,
+    STAGE_WARMUP,
+    STAGE_MEASURE,
+    STAGE_COOLDOWN,
+    STAGE_IDLE,
+    STAGE_SHUTDOWN
+};
+
+/* The times from sent_ns to done_ns. */
+enum { RECORD_MOMENTS = 6 };
+
+/* A time of 0 never came. A count below 0 is unknown. */
+struct request_record {
+    int64_t start_ns, sent_ns, first_byte_ns;
+    int64_t first_ns, first_answer_ns, last_ns; /* output events; a whole reply has only last_ns */
+    int64_t done_ns;
+    int64_t longest_gap_ns;
+    int64_t connect_ns; /* 0 if an earlier request's connection served */
+    /* Our own delays: in starting the request, and at most in timing its first and last output. */
+    int64_t lag_ns, first_blur_ns, last_blur_ns;
+    double window_tokens; /* streamed output that arrived inside the window */
+    int32_t asked_input_tokens, asked_output_tokens;
+    int32_t input_tokens, cached_tokens, output_tokens, decode_tokens, hidden_tokens;
+    int32_t events, first_event_tokens;
+    int32_t shared_tokens; /* of its prompt, that the workload had sent before on purpose */
+    /* In a batch: its round, from 1, and its gaps while every request of that round was decoding.
+     */
+    int32_t round, together_gaps;
+    int64_t together_ns;
+    struct timings timings;
+    uint16_t status, turn; /* from 1, in a conversation */
+    uint16_t replica;      /* from 1, with several URLs */
+    uint16_t message;      /* 1 + its index in the point's messages, or 0 */
+    uint8_t stage, outcome;
+    bool estimated, resent, intrudes;
+};
+
+/* With nothing known yet. */
+struct request_record request_record_new(enum stage stage);
+
+static inline bool record_is_measured_ok(const struct request_record *request) {
+    return request->stage == STAGE_MEASURE && request->outcome == OUTCOME_OK;
+}

@@ -1,0 +1,158 @@
+"""Several ranks, on this machine, under Open MPI."""
+
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+from support.harness import (
+    PROGRAM,
+    SMALL,
+    Finished,
+    clean_environment,
+    on_the_clock,
+    strict_json,
+    wait_for,
+)
+
+WITH_MPI = Path(PROGRAM).parent / "mpi" / "llmdyno"
+# A time namespace gives a rank a monotonic clock of its own, as another machine would have.
+SKEWED = "unshare --map-root-user --time --monotonic 7777 --fork"
+ON_LOOPBACK = "--mca btl self,tcp --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"
+
+
+def can_skew():
+    return not subprocess.run([*SKEWED.split(), "true"], capture_output=True).returncode
+
+
+class Ranks:
+    def __init__(self, folder, flags, prefixes, env=None):
+        self.folder = folder
+        each = [f"-n 1 {prefix} {WITH_MPI} run --out {folder} {flags}" for prefix in prefixes]
+        line = f"mpirun --allow-run-as-root --oversubscribe {ON_LOOPBACK} " + " : ".join(each)
+        # Open MPI's own start-up leaks.
+        env = clean_environment({"ASAN_OPTIONS": "detect_leaks=0"} | (env or {}))
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        self.process = subprocess.Popen(shlex.split(line), text=True, env=env, **pipes)
+
+    def finish(self):
+        stdout, stderr = self.process.communicate(timeout=120)
+        assert "Sanitizer" not in stderr and "runtime error" not in stderr, stderr
+        return Finished(self.process.returncode, stdout, stderr, self.folder)
+
+    def pid_of(self, rank):
+        children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text()
+        mark = f"OMPI_COMM_WORLD_RANK={rank}\0".encode()
+        return next(
+            int(p) for p in children.split() if mark in Path(f"/proc/{p}/environ").read_bytes()
+        )
+
+
+@pytest.fixture
+def ranks(tmp_path):
+    started = []
+
+    def start(flags, prefixes=("", "", ""), **options):
+        started.append(Ranks(tmp_path / f"ranks{len(started)}", flags, prefixes, **options))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.process.terminate()
+
+
+@pytest.mark.parametrize("skewed", [False, True])
+def test_the_ranks_send_one_schedule_and_leave_one_folder(dyno, mock, ranks, skewed):
+    if skewed and not can_skew():
+        pytest.skip("this user cannot make a time namespace")
+    server = mock()
+    flags = "--rate 100 --duration 1s --warmup 0 --lengths 20-90:6-12"
+    run = (
+        ranks(f"--url {server.url} {flags}", ["", SKEWED if skewed else "", "", ""])
+        .finish()
+        .succeeded()
+    )
+    prompts = [request.body["prompt"] for request in server.loaded]
+    assert (
+        len({tuple(prompt.split()[:4]) for prompt in prompts})
+        == len(prompts)
+        == len(run.lines("requests.jsonl"))
+    )
+
+    def schedule(run):
+        lines = sorted(
+            (r for r in run.lines("requests.jsonl") if r["stage"] == "measure"),
+            key=lambda r: r["start_s"],
+        )
+        return [r["start_s"] - lines[0]["start_s"] for r in lines], [
+            r["input_tokens"] for r in lines
+        ]
+
+    (times, lengths), (times_alone, lengths_alone) = (
+        schedule(run),
+        schedule(dyno.run(mock().url, flags)),
+    )
+    assert lengths == lengths_alone and times == approx(times_alone, abs=1e-6)
+    # When the server saw them shows whether the ranks' clocks were really lined up.
+    sent = sorted(r["start_s"] + r["sent_ms"] / 1e3 for r in run.lines("requests.jsonl"))
+    delays = sorted(
+        r.arrived - s
+        for r, s in zip(sorted(server.loaded, key=lambda r: r.arrived), sent, strict=True)
+    )
+    assert delays[len(delays) * 9 // 10] - delays[len(delays) // 10] < 0.05
+    assert run.result["ranks"] == 4 and run.stdout.count("Over a steady window") == 1
+    assert strict_json(dyno(f"report {run.folder} --json").stdout) == run.result
+
+
+@on_the_clock
+def test_streams_are_shared_out_and_give_one_machines_figures(dyno, ranks):
+    url = dyno.sim("--prefill-cost 0 --batch-cost 0")
+    flags = f"--concurrency 4,7 --duration 1s {SMALL} --power none"
+    together, alone = ranks(f"--url {url} {flags}").finish().succeeded(), dyno.run(url, flags)
+    assert [point["peak_concurrency"] for point in together.points] == [4, 7]
+    for ours, reference in zip(together.points, alone.points, strict=True):
+        assert ours["output_tokens_per_s"] == approx(reference["output_tokens_per_s"], rel=0.04)
+        assert ours["ttft_ms"]["p50"] == approx(reference["ttft_ms"]["p50"], abs=3)
+    assert together.checks == set()
+
+
+def test_each_node_samples_its_own_gpus(mock, ranks):
+    far = "env LLMDYNO_NODE=far STAND_IN_GPUS=2"
+    flags = f"--url {mock().url} --concurrency 3 --duration 1s {SMALL} --gpus far:1"
+    run = ranks(flags, ["", far, far]).finish().succeeded()
+    assert [(d["host"], d["charged"]) for d in run.result["power"]["devices"]] == [
+        ("far", False),
+        ("far", True),
+    ]
+    assert run.point["energy"]["mean_w"] == approx(run.point["energy"]["idle_w"], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "how, phrase", [(signal.SIGKILL, "rank"), (signal.SIGSTOP, "rank 2 was lost")]
+)
+def test_a_lost_rank_fails_the_run(mock, ranks, how, phrase):
+    server = mock()
+    started = ranks(f"--url {server.url} --concurrency 3 --duration 2s {SMALL} --rank-timeout 5s")
+    wait_for(lambda: server.loaded)
+    os.kill(started.pid_of(2), how)
+    run = started.finish()
+    assert run.status and not run.points and run.result["status"] != "complete"
+    assert phrase in run.stderr
+
+
+def test_a_rank_that_cannot_begin_says_why(mock, ranks):
+    flags = f"--url {mock().url} --concurrency 3 --duration 1s --power nvml"
+    run = ranks(flags, ["env STAND_IN_GPUS=1", "env LLMDYNO_NODE=far"]).finish()
+    assert run.status == 3 and "rank 1 failed: --power nvml" in run.stderr
+
+
+def test_what_cannot_be_fixed_ahead_is_refused(dyno, mock):
+    under_mpi = {"OMPI_COMM_WORLD_SIZE": "4"}
+    url = mock().url
+    dyno.run(url, "--concurrency 8", env=under_mpi).refused("--duration")
+    dyno.run(url, "--concurrency 8 --duration 1s", env=under_mpi).refused("no MPI", "--alone")
+    dyno.run(url, f"--concurrency 1 --requests 1 {SMALL} --alone", env=under_mpi).succeeded()
