@@ -1,0 +1,35 @@
+// The files of this folder are joined into one script, with this one last. The others only declare.
+
+const SECTIONS = [
+  verdictSection,
+  headlineSection,
+  sweepSection,
+  timelineSection,
+  distributionsSection,
+  sharingSection,
+  serverSection,
+  phasesSection,
+  energySection,
+  gateSection,
+  setupSection,
+  definitionsSection,
+];
+
+function showReport() {
+  const report = makeReport(JSON.parse(document.getElementById("data").textContent));
+  const sections = present(SECTIONS.map((build) => build(report)));
+  document.title = `${titleOf(report)} · llmdyno`;
+  document.querySelector("main").replaceChildren(pageHeader(report, sections), ...sections);
+  drawCharts();
+}
+
+// Half a page must not pass for a whole one.
+addEventListener("error", ({ error }) => {
+  if (!error) return;
+  const text = `This page could not be drawn in full (${error}). Go by result.json.`;
+  document.querySelector("main").prepend(element("p.card.verdict.bad", text));
+});
+
+showReport();
+prepareForPrinting();
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);

@@ -1,0 +1,51 @@
+// The findings of a run, a kind at a time, with the gravest first.
+
+function findingsOf({ points, search, result }) {
+  const hasRepeats = points.some((point) => point.repeat > 1);
+  const ofPoints = points.flatMap((point) =>
+    point.findings.map((finding) => ({
+      ...finding,
+      place: point.label + (hasRepeats ? ` #${point.repeat}` : ""),
+      isPastLimit:
+        isKnown(search?.value) && isKnown(search.failed_at) && point.load.value >= search.failed_at,
+    })),
+  );
+  return [...ofPoints, ...(result.phases?.findings ?? [])];
+}
+
+function findingItem([first, ...others]) {
+  const tone = first.isPastLimit ? "plain" : first.level === "invalid" ? "bad" : "warning";
+  return element(
+    "div.finding",
+    element(
+      "p",
+      tag(tone, first.level),
+      " ",
+      element("b", first.check),
+      first.place && element("span.note", ` at ${first.place}`),
+    ),
+    element("p", first.message),
+    folded(
+      `Also at ${plural(others.length, "other point")}`,
+      termList(others.map(({ place, message }) => [place, message])),
+    ),
+  );
+}
+
+function findingItems(findings) {
+  return groupBy(findings, ({ level, check }) => `${level} ${check}`)
+    .sort(([a], [b]) => (b.level === "invalid") - (a.level === "invalid"))
+    .map(findingItem);
+}
+
+function findingsCard(report, run) {
+  const findings = findingsOf(run);
+  return card(
+    ofRun(report, run, "Findings"),
+    findingItems(findings.filter((finding) => !finding.isPastLimit)),
+    folded(
+      "At steps beyond the limit, where a search goes on purpose",
+      findingItems(findings.filter((finding) => finding.isPastLimit)),
+    ),
+  );
+}

@@ -1,0 +1,133 @@
+// Arranges the results for showing. A cell is the repeats of one point, and a curve is the cells
+// of one run that differ only in their load.
+
+const SERIES_COLOURS = 8;
+const PARTLY_SIMULATED = "partly simulated";
+const LOAD_KINDS = {
+  concurrency: { axis: "Concurrent streams", describe: (load) => plural(load, "stream") },
+  batch: { axis: "Batch size", describe: (load) => `batch ${formatExact(load)}` },
+  rate: { axis: "Requests a second, asked for", describe: (load) => `${formatExact(load)} req/s` },
+  trace: { axis: "Speed of the trace", describe: (load) => `${formatExact(load)}× speed` },
+};
+
+function seriesColour(index) {
+  return `var(--series-${index % SERIES_COLOURS})`;
+}
+
+function isInvalid(point) {
+  return point.findings.some((finding) => finding.level === "invalid");
+}
+
+function isOverloaded(point) {
+  return (
+    point.ending === "overloaded" ||
+    point.findings.some((finding) => finding.check === "server-overloaded")
+  );
+}
+
+function describeLoad(point) {
+  return LOAD_KINDS[point.load.kind].describe(point.load.value);
+}
+
+function describeLengths(point) {
+  const describe = (range, side) =>
+    range && `${unique([range.min, range.max]).map(formatExact).join("–")} ${side}`;
+  return joined(
+    [describe(point.workload.input_tokens, "in"), describe(point.workload.output_tokens, "out")],
+    ", ",
+  );
+}
+
+function makeCell(run, points) {
+  const [first] = points;
+  const values = (path) => points.map((point) => valueAt(point, path));
+  return {
+    run,
+    points,
+    load: first.load.value,
+    name: describeLoad(first) + (run.search && first.repeat > 1 ? " (again)" : ""),
+    isInvalid: points.some(isInvalid),
+    isOverloaded: points.some(isOverloaded),
+    endedEarly: points.some((point) => point.ending === "overloaded"),
+    values,
+    mean: (path) => mean(values(path)),
+  };
+}
+
+function makeCurves(run, isOverlay) {
+  const groups = groupBy(run.points, describeLengths);
+  return groups.map((points) => {
+    // A search may pass a load once and fail it the next time, so its steps are not averaged.
+    const cells = groupBy(points, (point) => (run.search ? point.index : point.label))
+      .map((repeats) => makeCell(run, repeats))
+      .sort((a, b) => a.load - b.load);
+    const curve = {
+      run,
+      cells,
+      kind: points[0].load.kind,
+      name: joined([isOverlay && run.name, groups.length > 1 && describeLengths(points[0])]),
+      throughput:
+        run.result.server?.api === "embeddings" ? "input_tokens_per_s" : "output_tokens_per_s",
+    };
+    for (const cell of cells) cell.curve = curve;
+    return Object.assign(curve, chooseHeadline(curve));
+  });
+}
+
+/** A real server can be run beside the simulated engine's power meter. */
+function hasSimulatedMeter({ result }) {
+  return (result.power?.devices ?? []).some((device) => device.source === "simulated");
+}
+
+function makeRun({ name, result, charts }, index, all) {
+  const pretence = result.simulated
+    ? "(simulated)"
+    : hasSimulatedMeter({ result }) && "(simulated power)";
+  const isMixed = all.length > 1 && all.some((other) => !other.result.simulated);
+  const isNameShared = all.filter((other) => other.name === name).length > 1;
+  const run = {
+    index,
+    name: joined([name, isNameShared && `(${index + 1})`, isMixed && pretence], " "),
+    result,
+    points: result.points.map((point, place) => ({
+      ...point,
+      index: place,
+      charts: charts[place],
+    })),
+    search: result.max_load,
+    slo: result.rules?.slo_ms,
+  };
+  run.curves = result.phases ? [] : makeCurves(run, all.length > 1);
+  return run;
+}
+
+function simulatedLabel(runs, isSimulated) {
+  return runs.every(isSimulated) ? "simulated" : runs.some(isSimulated) ? PARTLY_SIMULATED : null;
+}
+
+function makeReport(data) {
+  const runs = data.runs.map(makeRun);
+  const curves = runs.flatMap((run) => run.curves);
+  curves.forEach((curve, index) => {
+    curve.colour = seriesColour(index);
+  });
+  const simulated = simulatedLabel(runs, (run) => run.result.simulated);
+  return {
+    runs,
+    curves,
+    cells: curves.flatMap((curve) => curve.cells),
+    isOverlay: runs.length > 1,
+    quantileLevels: data.quantile_levels,
+    simulated,
+    simulatedWithPower: simulated ?? (runs.some(hasSimulatedMeter) ? "simulated power" : null),
+  };
+}
+
+function describeCell(cell) {
+  return joined([cell.curve.name, cell.name]);
+}
+
+/** For a heading that belongs to one run of several. */
+function ofRun(report, run, title) {
+  return joined([report.isOverlay && run.name, title], ": ");
+}

@@ -1,0 +1,152 @@
+// How throughput and latency trade against each other as the load grows.
+
+const PERCENTILE_LOOKS = { p50: null, p90: "dashed", p99: "dotted" };
+
+function sloLimits(curves, term) {
+  return unique(curves.map((curve) => curve.run.slo?.[term])).filter(isKnown);
+}
+
+function frontierChart(curves) {
+  const lines = curves.map((curve) => ({
+    name: curve.name,
+    colour: curve.colour,
+    dots: curve.cells.map((cell) => ({
+      x: cell.mean("split.decode_tokens_per_s"),
+      y: cell.mean("output_tokens_per_s"),
+      cell,
+      label: formatExact(cell.load),
+      isBest: cell === curve.best,
+    })),
+  }));
+  return lineChart({
+    title: "Throughput against speed per user",
+    x: { title: "tok/s per user (labels give the load)" },
+    y: { title: "output tok/s" },
+    lines,
+    limits: sloLimits(curves, "tpot").map((ms) => ({
+      axis: "x",
+      value: 1000 / ms,
+      name: `SLO: TPOT ${formatExact(ms)} ms`,
+    })),
+  });
+}
+
+function throughputCharts(curves) {
+  return groupBy(curves, (curve) => curve.throughput).map((alike) => {
+    const path = alike[0].throughput;
+    const isOutput = path === "output_tokens_per_s";
+    const hasGoodput = isOutput && alike.some((curve) => curve.run.slo);
+    return loadCharts(alike, {
+      title: "Throughput against load",
+      y: { title: `${isOutput ? "output" : "input"} tok/s` },
+      traits: present([
+        { path, name: hasGoodput && "throughput", showsRepeats: true },
+        hasGoodput && { path: "slo.good_output_tokens_per_s", name: "goodput", look: "dashed" },
+      ]),
+    });
+  });
+}
+
+function latencyCharts(curves, term, title) {
+  const percentiles = curves.length > 1 ? ["p50", "p99"] : ["p50", "p90", "p99"];
+  return loadCharts(curves, {
+    title,
+    y: { title: "ms", logAbove: 25 },
+    traits: percentiles.map((name) => ({
+      name,
+      path: `${SLO_TERMS[term].latency}.${name}`,
+      look: PERCENTILE_LOOKS[name],
+    })),
+    limitsOf: (shown) =>
+      sloLimits(shown, term).map((ms) => ({
+        axis: "y",
+        value: ms,
+        name: `SLO: ${formatExact(ms)} ms`,
+      })),
+  });
+}
+
+function sweepCharts({ curves, cells }) {
+  if (cells.length < 2) return null;
+  const isLimited = (term) => sloLimits(curves, term).length > 0;
+  const isStreamed = (curve) => curve.cells.some((cell) => isKnown(cell.mean("ttft_ms.p50")));
+  return columns(
+    frontierChart(curves),
+    throughputCharts(curves),
+    latencyCharts(curves, "ttft", "Time to first token (TTFT)"),
+    latencyCharts(curves, "tpot", "Time per output token (TPOT)"),
+    isLimited("gap") && latencyCharts(curves, "gap", "Longest gap in a reply"),
+    (isLimited("e2e") || !curves.every(isStreamed)) &&
+      latencyCharts(curves, "e2e", "End-to-end latency (E2E)"),
+  );
+}
+
+function spread(values) {
+  return values.length > 1 && mean(values)
+    ? (Math.max(...values) - Math.min(...values)) / mean(values)
+    : null;
+}
+
+function pointsTable({ curves, cells }) {
+  const throughputs = unique(curves.map((curve) => curve.throughput));
+  const hasRepeats = cells.some((cell) => cell.points.length > 1);
+  const figures = present([
+    throughputs.map(throughputFigure),
+    hasRepeats && { ...figure(throughputs[0], "Spread", "%", formatPercent), combine: spread },
+    ["ttft_ms", "tpot_ms", "e2e_ms"].map((key) => [
+      latencyFigure(key, "p50"),
+      latencyFigure(key, "p99"),
+    ]),
+    figure("round_ms.mean", "Round", "ms"),
+    attainmentFigure(),
+    figure("rate.offered_per_s", "Offered", "req/s"),
+    figure("requests_per_s", "Served", "req/s"),
+    tally("requests.ok", "OK"),
+    tally("requests.failed", "Failed"),
+    cells.some((cell) => cell.mean("requests.cancelled") > 0) &&
+      tally("requests.cancelled", "Cancelled"),
+    figure("input_tokens.mean", "In", "tokens", formatCount),
+    figure("output_tokens.mean", "Out", "tokens", formatCount),
+  ]);
+  const repeats = unique(cells.map((cell) => cell.points.length)).sort((a, b) => a - b);
+  return tableCard(
+    cells.length > 1 ? "Every point" : "The point",
+    cellTable(cells, figures),
+    hasRepeats &&
+      `Figures are means of ${repeats.join(" or ")} repeats, and requests are totals. Spread is the range of the repeats' throughput over its mean.`,
+    cells.some((cell) => cell.endedEarly && isKnown(cell.mean("e2e_ms.p50"))) &&
+      "≥ marks a lower bound: the point was ended early, and its slowest requests were cancelled.",
+  );
+}
+
+function sloTable({ cells, runs }) {
+  const figures = [
+    attainmentFigure(),
+    figure("slo.good_requests_per_s", "Goodput", "req/s"),
+    figure("slo.good_output_tokens_per_s", "Goodput", "tok/s"),
+    ...Object.entries(SLO_TERMS).map(([term, { name }]) =>
+      tally(`slo.missed.${term}`, `Missed ${name}`, "requests"),
+    ),
+  ];
+  const slos = unique(runs.filter((run) => run.slo).map(describeSlo));
+  return tableCard(
+    "Against the SLO",
+    cellTable(cells, figures),
+    `The SLO is ${slos.join("; or ")}.`,
+  );
+}
+
+function sweepSection(report) {
+  const title =
+    report.cells.length < 2
+      ? "Figures"
+      : report.runs.every((run) => run.search)
+        ? "Search"
+        : "Sweep";
+  return section(
+    { id: "sweep", title, simulated: report.simulated },
+    sweepCharts(report),
+    pointsTable(report),
+    folded("Goodput, and which limits were missed", sloTable(report)),
+  );
+}

@@ -1,0 +1,231 @@
+// The whole run on one time axis: a lane for each quantity, over the shaded stages.
+
+const LANE_HEIGHT_PX = 96;
+const TIME_AXES_PX = 92;
+// More steps than this would show each burst of a batching server and hide the level.
+const MOST_STEPS = 200;
+const LEAST_STEP_PX = 5;
+const TICK_DIGIT_PX = 7.5;
+// A lane reaches this far above its top tick, which leaves room for its name.
+const LANE_HEADROOM = 1.42;
+
+const LANES = [
+  {
+    name: "GPU power",
+    unit: "W",
+    series: ["watts_before", "watts"],
+    mean: "energy.mean_w",
+    colour: 1,
+    isUnbroken: true,
+  },
+  {
+    name: "Output",
+    unit: "tok/s",
+    series: ["output_tokens_per_s"],
+    mean: "output_tokens_per_s",
+    colour: 0,
+  },
+  {
+    name: "In flight",
+    unit: "requests",
+    series: ["in_flight"],
+    mean: "mean_concurrency",
+    colour: 2,
+  },
+  {
+    name: "Server's queue",
+    unit: "requests",
+    series: ["waiting"],
+    mean: "server_side.waiting.mean",
+    colour: 3,
+  },
+  {
+    name: "KV cache use",
+    unit: "%",
+    series: ["kv_cache_use"],
+    mean: "server_side.kv_cache_use.mean",
+    colour: 4,
+    scale: 100,
+  },
+];
+
+const STAGES = {
+  startup: { name: "start-up", opacity: 0.12 },
+  warmup: { name: "warm-up", opacity: 0.12 },
+  window: { name: "measured window", opacity: 0.07 },
+  cooldown: { name: "cool-down", opacity: 0.15 },
+};
+
+function stagesOf({ result, points }) {
+  const launches = (result.launches ?? []).map((launch) => ({
+    kind: "startup",
+    from: launch.start_s,
+    to: launch.ready_s,
+  }));
+  const ofPoints = points.flatMap((point) => {
+    const { start_s, window_start_s, window_end_s, end_s } = point.charts;
+    return [
+      { kind: "warmup", from: start_s, to: window_start_s ?? end_s },
+      { kind: "window", from: window_start_s, to: window_end_s ?? end_s, point },
+      { kind: "cooldown", from: window_end_s, to: end_s },
+    ];
+  });
+  return [...launches, ...ofPoints].filter(
+    ({ from, to }) => isKnown(from) && isKnown(to) && to > from,
+  );
+}
+
+/** Joins neighbouring steps until they last about `leastS`. */
+function stepsOf({ start_s, step_s, values }, leastS, scale) {
+  const count = Math.max(1, Math.min(values.length, Math.round((values.length * step_s) / leastS)));
+  return Array.from({ length: count }, (_, place) => {
+    const [first, end] = [place, place + 1].map((edge) =>
+      Math.floor((edge * values.length) / count),
+    );
+    const value = mean(values.slice(first, end).filter(isKnown));
+    return {
+      from: start_s + first * step_s,
+      to: start_s + end * step_s,
+      value: isKnown(value) ? value * scale : null,
+    };
+  });
+}
+
+/** Each piece is the steps of one series. Nothing is drawn across the time between two. */
+function laneDots({ pieces, isUnbroken }) {
+  return pieces.flatMap((steps, place) => {
+    const [first, last] = [steps[0], steps.at(-1)];
+    const middles = steps.map(({ from, to, value }) => ({ x: (from + to) / 2, y: value }));
+    const joinsNext = isUnbroken && pieces[place + 1]?.[0].from - last.to < 0.01;
+    const dots = [{ x: first.from, y: first.value }, ...middles, { x: last.to, y: last.value }];
+    return joinsNext ? dots : [...dots, { x: last.to, y: null }];
+  });
+}
+
+function roundUp(value) {
+  const power = 10 ** Math.floor(Math.log10(value));
+  return (
+    power *
+    [1, 1.2, 1.6, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 10].find(
+      (step) => step * power >= value * (1 - 1e-9),
+    )
+  );
+}
+
+function lanesOf({ points }, spanS) {
+  return LANES.flatMap((lane) => {
+    const scale = lane.scale ?? 1;
+    const pieces = present(
+      points.map((point) => lane.series.map((key) => point.charts.series[key])),
+    ).map((series) =>
+      stepsOf(series, spanS / Math.min(MOST_STEPS, innerWidth / LEAST_STEP_PX), scale),
+    );
+    if (!pieces.length) return [];
+    const meanOf = (point) =>
+      isKnown(valueAt(point, lane.mean)) ? valueAt(point, lane.mean) * scale : null;
+    const peak = Math.max(0, ...pieces.flat().map((step) => step.value), ...points.map(meanOf));
+    return { ...lane, colour: seriesColour(lane.colour), pieces, meanOf, top: roundUp(peak || 1) };
+  });
+}
+
+function laneScale(lane, place, lanes) {
+  const digits = Math.max(...lanes.map(({ top }) => formatExact(top).length));
+  return {
+    type: "linear",
+    position: "left",
+    stack: "lanes",
+    weight: -place,
+    min: 0,
+    max: lane.top * LANE_HEADROOM,
+    afterBuildTicks: fixedTicks([0, lane.top]),
+    // Chart.js shares the width out among stacked axes, which on a phone cuts digits off.
+    afterFit(scale) {
+      scale.width = 10 + TICK_DIGIT_PX * digits;
+    },
+    grid: { drawBorder: false, drawTicks: false },
+    ticks: { autoSkip: false, padding: 6, callback: formatExact },
+  };
+}
+
+function timeScale(from, to) {
+  const [unit, seconds] = to > 4 * 3600 ? ["h", 3600] : to > 600 ? ["min", 60] : ["s", 1];
+  return {
+    type: "linear",
+    min: from,
+    max: to,
+    afterBuildTicks(scale) {
+      const rough = (to - from) / seconds / Math.max(4.5, scale.chart.width / 80);
+      const power = 10 ** Math.floor(Math.log10(rough));
+      const step = seconds * power * [1, 2, 5, 10].find((each) => each * power >= rough);
+      scale.ticks = [];
+      for (let place = Math.ceil(from / step); place * step <= to; place++)
+        scale.ticks.push({ value: place * step });
+    },
+    grid: { drawOnChartArea: false, drawBorder: false },
+    ticks: { maxRotation: 0, callback: (value) => `${formatExact(value / seconds)} ${unit}` },
+  };
+}
+
+function timelineCard(report, run) {
+  if (!run.points.length) return null;
+  const stages = stagesOf(run);
+  const hasPrelude = run.result.launches?.length || run.points[0].charts.series.watts_before;
+  const [from, to] = [
+    hasPrelude ? 0 : run.points[0].charts.start_s,
+    run.points.at(-1).charts.end_s,
+  ];
+  const lanes = lanesOf(run, to - from);
+  if (!lanes.length || !(to > from)) return null;
+  const datasetOfLane = (lane, place) => ({
+    label: lane.name,
+    data: laneDots(lane),
+    yAxisID: `y${place}`,
+    fill: "origin",
+    borderColor: paint(lane.colour),
+    backgroundColor: paint(lane.colour, 0.22),
+    borderWidth: 1.4,
+    borderJoinStyle: "round",
+    pointRadius: 0,
+    pointHoverRadius: 0,
+  });
+  const configure = () => ({
+    type: "line",
+    data: { datasets: lanes.map(datasetOfLane) },
+    options: {
+      layout: { padding: { top: 48, right: 2 } },
+      scales: {
+        x: timeScale(from, to),
+        ...Object.fromEntries(
+          lanes.map((lane, place) => [`y${place}`, laneScale(lane, place, lanes)]),
+        ),
+      },
+      plugins: { tooltip: { enabled: false } },
+    },
+    plugins: [timelineMarks(run, stages, lanes)],
+  });
+  const keys = Object.entries(STAGES)
+    .filter(([kind]) => stages.some((stage) => stage.kind === kind))
+    .map(([kind, { name }]) => ({ name, colour: `var(--${kind})`, look: "block" }));
+  if (run.points.some(isInvalid))
+    keys.push({ name: "invalid point", colour: "var(--bad)", look: "block" });
+  keys.push({ name: "mean in the window", colour: "var(--ink)" });
+  const title = report.isOverlay
+    ? run.name
+    : run.result.launches?.length
+      ? "From launch to the last reply"
+      : "From the start to the last reply";
+  return chartCard({
+    title,
+    keys,
+    configure,
+    heightPx: lanes.length * LANE_HEIGHT_PX + TIME_AXES_PX,
+  });
+}
+
+function timelineSection(report) {
+  const cards = report.runs.map((run) => timelineCard(report, run));
+  return section(
+    { id: "timeline", title: "Timeline", simulated: report.simulatedWithPower },
+    cards,
+  );
+}

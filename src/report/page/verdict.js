@@ -1,0 +1,98 @@
+// Whether a run can be trusted, in a line. Of several things to say, the gravest is the title.
+
+const TONES_BY_GRAVITY = ["bad", "warning", "good"];
+
+function statusVerdict({ result, points }) {
+  if (result.status === "complete") return null;
+  const text = points.length
+    ? `The figures below are of the ${plural(points.length, "point")} that it recorded.`
+    : "Nothing was measured.";
+  if (result.status === "interrupted")
+    return { tone: "warning", title: "The run was interrupted", text };
+  if (result.status === "running")
+    return { tone: "warning", title: "The run is unfinished: still going, or killed", text };
+  const neverReady = !points.length && !isKnown(result.server?.waited_s);
+  return {
+    tone: "bad",
+    title: neverReady ? "The run failed: the server never became ready" : "The run failed",
+    text,
+  };
+}
+
+function validityVerdict(run) {
+  const invalid = run.points.filter(isInvalid).length;
+  // A search goes past what the server can take on purpose.
+  if (!invalid || run.search) return null;
+  return {
+    tone: "bad",
+    title:
+      run.points.length > 1
+        ? `Invalid: ${invalid} of ${run.points.length} points cannot be trusted`
+        : "Invalid: the point cannot be trusted",
+    text: "The findings say why.",
+  };
+}
+
+function searchVerdict({ search, points }) {
+  if (!search || !points.length) return null;
+  if (!isKnown(search.value))
+    return { tone: "warning", title: "No load met the SLO", text: search.message };
+  const isSettled = search.confirmed && search.limit !== "client";
+  const isFloor = search.limit === "client" || !isKnown(search.failed_at);
+  return {
+    tone: isSettled ? "good" : "warning",
+    title: `Holds the SLO ${isFloor ? "to at least" : "up to"} ${LOAD_KINDS[search.kind].describe(search.value)}`,
+    text: search.message,
+  };
+}
+
+function sloVerdict(run) {
+  const missing = run.curves.filter(
+    (curve) => !curve.cells.some((cell) => !cell.isInvalid && meetsSlo(cell)),
+  );
+  if (!run.slo || run.search || !missing.length) return null;
+  const title =
+    missing.length < run.curves.length
+      ? "At some lengths, no valid point met the SLO"
+      : "No valid point met the SLO";
+  return { tone: "warning", title, text: `It asks for ${describeSlo(run)}.` };
+}
+
+function findingsVerdict(run) {
+  if (run.result.status !== "complete" || validityVerdict(run)) return null;
+  const warnings = findingsOf(run).length;
+  const count = (path) => formatCount(sum(run.points.map((point) => valueAt(point, path))));
+  const text = `${plural(run.points.length, run.search ? "step" : "point")}, with ${count("requests.ok")} measured requests that succeeded and ${count("requests.failed")} that failed.`;
+  if (run.search) return { tone: "good", text };
+  // Warnings leave a run valid, so they do not displace the gate's verdict.
+  if (warnings)
+    return {
+      tone: run.result.gate ? "good" : "warning",
+      title: `Valid, with ${plural(warnings, "warning")}`,
+      text,
+    };
+  return { tone: "good", title: "Valid, with no findings", text };
+}
+
+function verdictCard(report, run) {
+  const [first, ...others] = present([
+    statusVerdict(run),
+    validityVerdict(run),
+    gateVerdict(run.result.gate),
+    searchVerdict(run),
+    sloVerdict(run),
+    findingsVerdict(run),
+  ]).sort((a, b) => TONES_BY_GRAVITY.indexOf(a.tone) - TONES_BY_GRAVITY.indexOf(b.tone));
+  return element(
+    `div.card.verdict.${first.tone}`,
+    element("h3", ofRun(report, run, first.title)),
+    element("p", first.text),
+    others.map(({ title, text }) => element("p", title && element("b", `${title}. `), text)),
+    run.result.error && element("pre", run.result.error),
+  );
+}
+
+function verdictSection(report) {
+  const cards = report.runs.map((run) => [verdictCard(report, run), findingsCard(report, run)]);
+  return section({ id: "verdict", simulated: report.simulated }, cards);
+}

@@ -1,0 +1,370 @@
+"""report.html, in headless Chromium."""
+
+import json
+import os
+import re
+import shlex
+import signal
+import statistics
+
+import pytest
+from pytest import approx
+
+from support.browser import Browser, Tab
+from support.harness import PROGRAM, ROOT, SMALL, free_port, wait_for
+from support.replies import document, refusal
+
+pytestmark = pytest.mark.skipif(not os.environ.get("CHROMIUM"), reason="CHROMIUM is not set")
+
+QUICK = f"{SMALL} --requests 2x --warmup 1x"
+FAST = "--step-cost 1ms"
+PHONE = 340
+DASH = "–"
+HOSTILE = "</script><img src=x onerror=window.hacked=1><!--&amp;/*DATA*/"
+TOTALS = re.compile(
+    r"(^requests\.|\.missed\.|\.count$|\.requests$|side\.(wire\.)?output|preemptions)"
+)
+INK = """node.getContext("2d").getImageData(0, 0, node.width, node.height).data
+    .filter((byte, place) => place % 4 == 3 && byte).length"""
+DATASETS = "Chart.getChart(node).data.datasets.map(({label, data}) => ({label, data}))"
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    browser = Browser(os.environ["CHROMIUM"], tmp_path_factory.mktemp("profile"))
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def show(browser, dyno):
+    """Opens the page of a run, or an overlay of several, and checks what holds for every page."""
+    tabs = []
+
+    def open_page(*runs, **options):
+        path = runs[0].folder / "report.html"
+        if len(runs) > 1:
+            path = dyno.scratch / "overlay.html"
+            folders = " ".join(str(run.folder) for run in runs)
+            path.write_text(dyno(f"report {folders} --format html").stdout)
+        tabs.append(tab := Tab(browser, path, **options))
+        assert tab.complaints == []
+        assert tab.text("#verdict h3")
+        assert not re.search(r"\b(NaN|undefined|null|Infinity)\b|\[object", tab.text("main"))
+        assert all(ink > 1000 for ink in tab.each("canvas", INK))
+        check_figures(tab, [run.result for run in runs])
+        return tab
+
+    yield open_page
+    for tab in tabs:
+        assert (tab.complaints, tab.requests) == ([], [])
+        tab.close()
+
+
+def value_at(point, path):
+    for key in path.split("."):
+        point = point and (point[int(key)] if key.isdigit() else point.get(key))
+    return point
+
+
+def check_figures(tab, results):
+    """Each figure equals result.json's, to the digits that it shows."""
+    for source, text in tab.each("[data-figure]", "[{...node.dataset}, node.textContent]"):
+        points, path = results[int(source["run"])]["points"], source["figure"]
+        values = [value_at(points[int(index)], path) for index in source["points"].split(",")]
+        if None in values or (
+            source.get("as") == "spread" and (len(values) < 2 or not any(values))
+        ):
+            assert text == DASH, source
+            continue
+        expected = sum(values) if TOTALS.search(path) else statistics.mean(values)
+        if source.get("as") == "spread":
+            expected = 100 * (max(values) - min(values)) / expected
+        elif re.search(r"share$|attainment$|kv_cache_use|acceptance_rate", path):
+            expected *= 100
+        digits = text.removeprefix("≥ ").replace(",", "")
+        last_place = 10 ** -len(digits.partition(".")[2])
+        allowed = last_place * (1 if path == "slo.attainment" else 0.5001)
+        assert float(digits) == approx(expected, abs=allowed), source
+        assert (float(digits) == 0) == (expected == 0), source
+
+
+def sections(tab):
+    return tab.each("section", "node.id")
+
+
+def lines_of(tab, title):
+    (datasets,) = tab.each(f"canvas[aria-label^='{title}']", DATASETS)
+    return {dataset.get("label"): dataset["data"] for dataset in datasets}
+
+
+def fits_the_width(tab):
+    return tab.evaluate(
+        "document.documentElement.scrollWidth <= document.documentElement.clientWidth"
+    )
+
+
+def edited(run, change=lambda result: None):
+    """Takes the findings, which depend on the machine, out of the run's page, and changes it."""
+    page = run.folder / "report.html"
+    before, data, after = re.split(
+        r'(?<=id="data">)(.*?)(?=</script>)', page.read_text(), maxsplit=1
+    )
+    data = json.loads(data)
+    for point in run.result["points"]:
+        point["findings"] = []
+    change(run.result)
+    data["runs"][0]["result"] = run.result
+    page.write_text(before + json.dumps(data).replace("<", "\\u003c") + after)
+    return run
+
+
+def test_a_launched_sweep(dyno, show):
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    flags = f"--concurrency 1,2,4 {SMALL} --duration 1200ms --slo ttft=1m,tpot=10s"
+    flags += f" --power dcgm={url}/dcgm/metrics --gpu-hour-price 2"
+    run = dyno.run(url, f"{flags} -- {PROGRAM} sim --port {port} --load-time 200ms").succeeded()
+    tab = show(edited(run))
+    assert " ".join(sections(tab)) == (
+        "verdict headline sweep timeline distributions server phases energy setup definitions"
+    )
+    assert len(tab.each("[data-figure]")) > 100
+    assert tab.text("pre.command") == run.result["command_line"]
+
+    assert lines_of(tab, "Throughput against speed")[""] == [
+        {"x": point["split"]["decode_tokens_per_s"], "y": point["output_tokens_per_s"]}
+        for point in run.points
+    ]
+    assert lines_of(tab, "Time to first token")["p99"] == [
+        {"x": point["load"]["value"], "y": point["ttft_ms"]["p99"]} for point in run.points
+    ]
+    lanes = lines_of(tab, "From launch")
+    assert list(lanes) == ["GPU power", "Output", "In flight", "Server's queue", "KV cache use"]
+    assert 2 < max(dot["y"] or 0 for dot in lanes["In flight"]) <= 4
+
+    assert all(
+        tab.each("h1, section:not(#setup, #definitions) > h2", "!!node.querySelector('.simulated')")
+    )
+    assert all(tab.each("canvas", "!!node.closest('[data-simulated]')"))
+    assert "Released under the MIT License" in (run.folder / "report.html").read_text()
+    assert fits_the_width(show(run, width=PHONE))
+    tab.resize(PHONE)
+    wait_for(lambda: fits_the_width(tab))
+
+
+def test_dark_and_printed(dyno, show):
+    tab = show(dyno.run(dyno.sim(FAST), f"--concurrency 1,2 {QUICK}"), scheme="dark")
+    colours = "[getComputedStyle(document.body).color, Chart.defaults.color]"
+    dark = tab.evaluate(colours)
+    tab.evaluate(f"addEventListener('beforeprint', () => {{ window.printed = {colours} }})")
+    assert tab.print().startswith(b"%PDF")
+    wait_for(lambda: tab.evaluate(colours) == dark)
+    assert not tab.each("details[open]")
+    tab.prefer("light")
+    wait_for(lambda: tab.evaluate(colours) == tab.evaluate("printed"))
+    assert not set(dark) & set(tab.evaluate("printed"))
+
+
+def test_the_best_point(dyno, show):
+    run = dyno.run(dyno.sim(FAST), f"--concurrency 1,2,3,4 {QUICK} --slo e2e=1m")
+    invalid = [{"check": "requests-failed", "level": "invalid", "message": "Some failed."}]
+
+    def headline(throughputs, attainments=(1, 1, 1, 1), invalid_at=()):
+        def change(result):
+            for place, point in enumerate(result["points"]):
+                point["output_tokens_per_s"] = throughputs[place]
+                point["slo"]["attainment"] = attainments[place]
+                point["findings"] = invalid if place in invalid_at else []
+
+        tab = show(edited(run, change))
+        return tab.text("#headline"), set(tab.each("tr.best > th")), tab.text("#verdict h3")
+
+    assert headline([10, 20, 40, 30])[1] == {"3 streamsbest"}
+    text, best, _ = headline([10, 99, 100, 100])
+    assert "At 2 streams, the lowest load within 2% of" in text and best == {"2 streamsbest"}
+    assert headline([10, 20, 30, 40], (1, 1, 0.95, 0.9499))[1] == {"3 streamsbest"}
+    text, best, verdict = headline([10, 20, 30, 40], invalid_at=[3])
+    assert "of the valid points" in text and best == {"3 streamsbest"}
+    assert "Invalid: 1 of 4" in verdict
+    text, best, verdict = headline([10, 20, 30, 40], (0.5, 0.6, 0.1, 0))
+    assert "No valid point met the SLO" in text and "At 2 streams." in text and not best
+    assert "No valid point met the SLO" in verdict
+    text, best, _ = headline([10, 20, 30, 40], invalid_at=range(4))
+    assert "no headline figures" in text and "tok/s" not in text and not best
+
+
+def test_a_point_with_no_success_has_dashes(dyno, mock, show):
+    server = mock(lambda request: refusal("no") if len(request.body["prompt"]) > 600 else None)
+    run = dyno.run(server.url, "--lengths 16:8,400:8 --concurrency 1 --requests 3 --warmup 0")
+    tab = show(run)
+    assert "Invalid" in tab.text("#verdict h3")
+    assert tab.each("#sweep [data-points='1'][data-figure='ttft_ms.p50']") == [DASH]
+    assert not tab.each("#headline [data-points='1']")
+    assert "simulated" not in tab.text("main").lower()
+
+
+def test_repeats_lengths_and_the_gate(dyno, show):
+    flags = "--concurrency 1,2 --lengths 16:6,32:8 --requests 2x --warmup 1x --repeats 2"
+    baseline, run = (dyno.run(dyno.sim(f"--step-cost {ms}ms"), flags) for ms in (1, 10))
+    for side in baseline, run:  # the gate refuses points that a busy machine made invalid
+        (side.folder / "result.json").write_text(json.dumps(edited(side).result))
+    gate = json.loads(dyno(f"compare {baseline.folder} {run.folder} --format json").stdout)
+    assert gate["rows"]
+    tab = show(edited(run, lambda result: result.update(gate=gate)), width=PHONE)
+    assert len(tab.each("#sweep tbody tr")) == 4
+    assert "means of 2 repeats" in tab.text("#sweep")
+    rows = tab.each(
+        "#gate tbody tr", "[node.querySelector('.tag').textContent, node.cells[2].textContent]"
+    )
+    expected = sorted(gate["rows"], key=lambda row: row["verdict"] == "pass")
+    assert [verdict for verdict, _ in rows] == [row["verdict"] for row in expected]
+    assert [float(text.replace(",", "")) for _, text in rows] == approx(
+        [row["measured"] for row in expected], rel=0.01
+    )
+    assert ("Regressed" in tab.text("#verdict")) == (gate["verdict"] == "regressed")
+    assert fits_the_width(tab)
+
+
+@pytest.mark.parametrize(
+    "flags, present, absent",
+    [
+        (f"--concurrency 2 {QUICK}", ["The point", "Timeline"], ["against load", "Energy", "Gate"]),
+        (
+            f"--batch 1,2 --no-stream {SMALL} --rounds 2",
+            ["(E2E)", "Round"],
+            ["TTFT", "Decode speed"],
+        ),
+        (f"--turns 3 --concurrency 2 {SMALL} --requests 6", ["TTFT by turn", "hits achieved"], []),
+        (
+            f"--rate 20,40 --shared-prefix 16 {SMALL} --requests 8",
+            ["hits allowed", "Offered"],
+            ["turn"],
+        ),
+        ("--trace trace.jsonl --speed 1,2", ["2× speed"], []),
+    ],
+    ids=["single", "batch", "turns", "rate", "trace"],
+)
+def test_kinds_of_load(dyno, show, flags, present, absent):
+    rows = [{"timestamp": 20 * i, "input_length": 30 + i, "output_length": 6} for i in range(8)]
+    (dyno.scratch / "trace.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    tab = show(dyno.run(dyno.sim(FAST), flags).succeeded(), width=PHONE)
+    text = tab.text("section:not(#verdict, #server, #setup, #definitions)")
+    assert [phrase for phrase in present if phrase not in text] == []
+    assert [phrase for phrase in absent if phrase in text] == []
+    assert fits_the_width(tab)
+
+
+def test_embeddings(dyno, mock, show):
+    def answer(request):
+        if request.path.endswith("/embeddings"):
+            texts = request.body["input"]
+            texts = [texts] if isinstance(texts, str) else texts
+            tokens = sum(len(text.split()) for text in texts)
+            vectors = [{"index": index, "embedding": [0.5]} for index in range(len(texts))]
+            return document({"data": vectors, "usage": {"prompt_tokens": tokens}}, at=5)
+
+    flags = "--api embeddings --concurrency 1,2 --input-tokens 32 --requests 4x"
+    tab = show(edited(dyno.run(mock(everything=answer).url, flags).succeeded()))
+    assert tab.each("#headline .tile h3") == ["Input throughput", "E2E p50"]
+    assert list(lines_of(tab, "From the start")) == ["In flight"]
+
+
+def test_steps_that_fail_do_not_fail_a_search(dyno, show):
+    run = dyno.run(dyno.sim(FAST), f"--find-max --concurrency 1,8 --slo e2e=1m {QUICK}")
+
+    def fail_at_8(result):
+        for point in result["points"]:
+            if point["load"]["value"] > 1:
+                point["findings"] = [
+                    {"check": "requests-failed", "level": "invalid", "message": "."}
+                ]
+        result["max_load"] |= dict(value=1, point=0, failed_at=8, limit="failures", confirmed=True)
+
+    tab = show(edited(run, fail_at_8))
+    assert "Holds the SLO up to 1 stream" in tab.text(".verdict.good h3")
+    assert not tab.each("#verdict .bad")
+    assert set(tab.each("#headline [data-points]", "node.dataset.points")) == {"0"}
+
+
+def test_phases(dyno, show):
+    flags = "--input-tokens 32,64,128 --batch 2 --output-tokens 16 --rounds 2 --power none"
+    run = dyno.start(f"phases --url {dyno.sim(FAST)} {flags}", with_out=True).finish()
+    tab = show(run)
+    assert "sweep" not in sections(tab)
+    assert lines_of(tab, "Prefill: time")["measured"] == [
+        {"x": row["input_tokens"], "y": row["latency_ms"]}
+        for row in run.result["phases"]["prefill"]["lengths"]
+    ]
+
+
+def test_a_server_that_never_became_ready(dyno, show):
+    run = dyno.run(dyno.sim("--load-time 1h"), "--ready-timeout 300ms")
+    tab = show(run)
+    assert sections(tab) == ["verdict", "setup"]
+    assert "never became ready" in tab.text(".verdict.bad h3")
+    assert tab.text("#verdict pre") == run.result["error"]
+
+
+def test_an_interrupted_run(dyno, show):
+    running = dyno.start_run(dyno.sim(), "--concurrency 1 --lengths 8:8,8:50000 --requests 2")
+    wait_for(running.points_so_far)
+    running.process.send_signal(signal.SIGINT)
+    tab = show(running.finish())
+    assert "The run was interrupted" in tab.text("#verdict")
+    assert "did not finish" in tab.text("#headline")
+
+
+def test_an_overlay_says_which_run_is_simulated(dyno, mock, show):
+    simulated = dyno.run(dyno.sim(FAST), f"--concurrency 1,2 {QUICK}")
+    real = dyno.run(mock().url, f"--concurrency 1,4 {QUICK}")
+    by_rate = dyno.run(mock().url, f"--rate 20,40 {SMALL} --requests 4")
+    tab = show(simulated, real, by_rate, width=PHONE)
+    names = [f"{simulated.folder} (simulated)", str(real.folder), str(by_rate.folder)]
+    assert list(lines_of(tab, "Throughput against speed")) == names
+    assert tab.each("#timeline h3") == names
+    assert len(tab.each("canvas[aria-label='Throughput against load']")) == 2
+    assert "These runs differ in: model" in tab.text("#headline")
+    assert fits_the_width(tab)
+
+
+def test_hostile_text_stays_text(dyno, mock, show):
+    model, message = f"model{HOSTILE}{'x' * 120}", f"message{HOSTILE}"
+    pages = {"/health": {}, "/v1/models": {"object": "list", "data": [{"id": model}]}}
+    server = mock(lambda request: refusal(message) if request.number % 2 else None, pages=pages)
+    run = dyno.run(server.url, f"--concurrency 1,2 {QUICK} --salt {shlex.quote(HOSTILE)}")
+    # A plan file allows no such name for a case, but a run folder can come from anyone.
+    run.result.update(case=f"case{HOSTILE}", error=f"error{HOSTILE}", status="failed")
+    (run.folder / "result.json").write_text(json.dumps(run.result))
+    own, overlay = show(run, width=PHONE), show(run, run, width=PHONE)
+    assert own.text("h1") == model
+    assert f"case{HOSTILE}" in overlay.text("h1") and f"error{HOSTILE}" in overlay.text("#verdict")
+    for tab in own, overlay:
+        assert message in tab.text(".finding")
+        assert not tab.each("img") and len(tab.each("script")) == 3
+        assert tab.evaluate("window.hacked") is None
+        assert fits_the_width(tab)
+
+
+def test_the_policy_forbids_the_network_and_markup(dyno, mock, browser):
+    server = mock()
+    tab = Tab(browser, dyno.run(server.url, f"--concurrency 1 {QUICK}").folder / "report.html")
+    asked = len(server.requests)
+    assert tab.evaluate(f"fetch('{server.url}/health', {{mode: 'no-cors'}}).then(() => 0, () => 1)")
+    assert len(server.requests) == asked
+    assert (
+        tab.evaluate("try { document.body.innerHTML = '<b>' } catch (e) { e.name }") == "TypeError"
+    )
+    tab.close()
+    for script in (ROOT / "src/report/page").glob("*.js"):
+        assert not re.search(r"HTML\b|document\.write|</script|<!--", script.read_text()), script
+
+
+def test_the_size_does_not_grow_with_the_requests(dyno):
+    free = "--step-cost 0 --batch-cost 0 --prefill-cost 0 --overhead 0"
+    url, sizes = dyno.sim(free), []
+    for requests in 100, 10000:
+        run = dyno.run(url, f"--concurrency 16 --lengths 8:2 --requests {requests}")
+        assert run.point["requests"]["sent"] >= requests
+        sizes.append((run.folder / "report.html").stat().st_size)
+    assert sizes[1] < min(sizes[0] + 10_000, 500_000)
