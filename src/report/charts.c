@@ -120,7 +120,7 @@ json_t *charts_of_point(const struct point_recording *point, const struct device
                         int64_t since_ns, int64_t origin_ns) {
     const struct timeline *timeline = &point->timeline;
     struct series tokens = series_over(point->start_ns, point->end_ns, NS_PER_S / 10),
-                  in_flight = tokens;
+                  in_flight = tokens, embedded = tokens;
     for (int i = 0; i < timeline->used; i++)
         series_add_level(
             &tokens, timeline->start_ns + i * timeline->bucket_ns,
@@ -132,10 +132,16 @@ json_t *charts_of_point(const struct point_recording *point, const struct device
         const struct request_record *request = &point->requests[i];
         if (request->sent_ns)
             series_add_level(&in_flight, request->sent_ns, request->done_ns, 1);
-        if (!request->events && request->outcome == OUTCOME_OK && request->output_tokens > 0)
-            series_add_level(
-                &tokens, request->sent_ns, request->done_ns,
-                ratio(request->output_tokens, ns_to_s(request->done_ns - request->sent_ns)));
+        if (request->events || request->outcome != OUTCOME_OK)
+            continue;
+        /* The tokens of a whole reply are spread over its life. An embedding has only input. */
+        double life_s = ns_to_s(request->done_ns - request->sent_ns);
+        if (request->output_tokens > 0)
+            series_add_level(&tokens, request->sent_ns, request->done_ns,
+                             ratio(request->output_tokens, life_s));
+        else if (!point->spec.lengths.output.max && request->input_tokens > 0)
+            series_add_level(&embedded, request->sent_ns, request->done_ns,
+                             ratio(request->input_tokens, life_s));
     }
     return OBJECT_OF(
         {"start_s", time_to_json(point->start_ns, origin_ns)},
@@ -146,6 +152,7 @@ json_t *charts_of_point(const struct point_recording *point, const struct device
          OBJECT_OF({"watts_before", power_to_json(devices, since_ns, point->start_ns, origin_ns)},
                    {"watts", power_to_json(devices, point->start_ns, point->end_ns, origin_ns)},
                    {"output_tokens_per_s", series_to_json(&tokens, origin_ns, true)},
+                   {"embedded_tokens_per_s", series_to_json(&embedded, origin_ns, true)},
                    {"in_flight", series_to_json(&in_flight, origin_ns, true)},
                    {"waiting", gauge_to_json(point, METRIC_WAITING, origin_ns)},
                    {"kv_cache_use", gauge_to_json(point, METRIC_KV_USE, origin_ns)})},

@@ -148,6 +148,8 @@ def test_a_launched_sweep(dyno, show):
     )
     assert all(tab.each("canvas", "!!node.closest('[data-simulated]')"))
     assert "Released under the MIT License" in (run.folder / "report.html").read_text()
+    for number in range(len(tab.each("canvas"))):
+        tab.point_at(f"document.querySelectorAll('canvas')[{number}]")
     assert fits_the_width(show(run, width=PHONE))
     tab.resize(PHONE)
     wait_for(lambda: fits_the_width(tab))
@@ -267,7 +269,7 @@ def test_embeddings(dyno, mock, show):
     flags = "--api embeddings --concurrency 1,2 --input-tokens 32 --requests 4x"
     tab = show(edited(dyno.run(mock(everything=answer).url, flags).succeeded()))
     assert tab.each("#headline .tile h3") == ["Input throughput", "E2E p50"]
-    assert list(lines_of(tab, "From the start")) == ["In flight"]
+    assert list(lines_of(tab, "From the start")) == ["Input", "In flight"]
 
 
 def test_steps_that_fail_do_not_fail_a_search(dyno, show):
@@ -333,7 +335,7 @@ def test_hostile_text_stays_text(dyno, mock, show):
     pages = {"/health": {}, "/v1/models": {"object": "list", "data": [{"id": model}]}}
     server = mock(lambda request: refusal(message) if request.number % 2 else None, pages=pages)
     run = dyno.run(server.url, f"--concurrency 1,2 {QUICK} --salt {shlex.quote(HOSTILE)}")
-    # A plan file allows no such name for a case, but a run folder can come from anyone.
+    # A run folder can come from anyone.
     run.result.update(case=f"case{HOSTILE}", error=f"error{HOSTILE}", status="failed")
     (run.folder / "result.json").write_text(json.dumps(run.result))
     own, overlay = show(run, width=PHONE), show(run, run, width=PHONE)

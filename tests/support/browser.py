@@ -100,6 +100,13 @@ class Tab:
     def text(self, selector):
         return "\n".join(self.each(selector))
 
+    def point_at(self, node):
+        self.evaluate(f"{node}.scrollIntoView({{block: 'center'}})")
+        box = self.evaluate(f"{node}.getBoundingClientRect().toJSON()")
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
+        self.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+
     def resize(self, width):
         metrics = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **metrics)

@@ -13,7 +13,7 @@ function datasetOf({ name, colour, look, dots, hasMarkers = true }) {
     data: dots.map(({ x, y }) => ({ x, y })),
     showLine: !isScatter,
     borderColor: paint(colour),
-    backgroundColor: paint(colour, isScatter ? 0.35 : 1),
+    backgroundColor: paint(colour, isScatter ? 0.35 : look === "hollow" ? 0 : 1),
     borderWidth: look ? 1.5 : 2.25,
     borderDash: DASHES[look] ?? [],
     borderJoinStyle: "round",
@@ -22,10 +22,16 @@ function datasetOf({ name, colour, look, dots, hasMarkers = true }) {
       cell.isInvalid ? "crossRot" : cell.isOverloaded ? "triangle" : "circle",
     ),
     pointRadius: byDot((cell) =>
-      !hasMarkers ? 0 : cell.isInvalid || cell.isOverloaded ? 6 : look ? 2.5 : 3.5,
+      !hasMarkers
+        ? 0
+        : cell.isInvalid || cell.isOverloaded
+          ? 6
+          : DASHES[look] || isScatter
+            ? 2.5
+            : 3.5,
     ),
     pointBorderColor: byDot((cell) => paint(cell.isInvalid ? "var(--bad)" : colour)),
-    pointBorderWidth: byDot((cell) => (cell.isInvalid ? 2 : 0)),
+    pointBorderWidth: byDot((cell) => (cell.isInvalid ? 2 : look === "hollow" ? 1.5 : 0)),
     clip: 10,
   };
 }

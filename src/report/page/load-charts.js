@@ -25,10 +25,14 @@ function traitLines(curve, traits, xOf) {
 function loadChart(curves, { traits: wanted, limitsOf = () => [], ...chart }) {
   const cells = curves.flatMap((curve) => curve.cells);
   if (cells.length < 2) return null;
-  const traits = wanted.filter(({ path }) => cells.some((cell) => isKnown(cell.mean(path))));
+  const measured = wanted.filter(({ path }) => cells.some((cell) => isKnown(cell.mean(path))));
   const loads = unique(cells.map((cell) => cell.load));
   // With one load, what varies is the run or the lengths.
   const byName = loads.length === 1;
+  // A lone dot has no line to dash.
+  const traits = measured.map((trait) =>
+    byName ? { ...trait, look: trait.look ? "hollow" : "dot" } : trait,
+  );
   const x = byName
     ? {
         title: `At ${describeLoad(cells[0].points[0])}`,

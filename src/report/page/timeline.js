@@ -26,6 +26,13 @@ const LANES = [
     colour: 0,
   },
   {
+    name: "Input",
+    unit: "tok/s",
+    series: ["embedded_tokens_per_s"],
+    mean: "input_tokens_per_s",
+    colour: 0,
+  },
+  {
     name: "In flight",
     unit: "requests",
     series: ["in_flight"],
