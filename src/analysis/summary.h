@@ -55,6 +55,7 @@ struct point_rules {
     struct slo slo;
     int64_t gpu_count;     /* 0 for as many as are charged */
     double gpu_hour_price; /* may be NaN */
+    double attainment;     /* that meets the SLO */
 };
 
 void summary_init(struct summary *summary, const struct point_recording *point,

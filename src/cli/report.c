@@ -49,7 +49,8 @@ static bool add_run(struct report *report, const char *folder, struct error *err
     const struct plan *plan = report->plan;
     struct saved_options options = {plan_has(plan, "slo") ? &plan->slo : NULL,
                                     plan_has(plan, "attainment") ? plan->attainment : NAN,
-                                    is(report, "vllm") ? add_vllm_line : NULL, report};
+                                    is(report, "vllm") ? add_vllm_line : NULL, report,
+                                    .stops_at_lost_server = false};
     struct saved_run run;
     const struct result *result = &run.result;
     bool ok = saved_run_read(&run, folder, &options, err);

@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/dry_run.h"
 #include "logs/run_results.h"
+#include "plan/resumed.h"
 #include "report/console.h"
 #include "report/gate_text.h"
 #include "report/overview.h"
@@ -27,37 +28,56 @@ static const struct run_program *program_of(const struct plan *plan) {
                                           : &sweep_program;
 }
 
-static void print_tables(const struct run *run, struct tally_of_runs *tally) {
-    const struct plan *plan = run->plan;
+static void add_result(const struct plan *plan, const struct result *result, const char *folder,
+                       struct tally_of_runs *tally) {
     struct buf text = {0};
-    if (run->result.point_count && !plan->json && !plan->format) {
+    if (result->point_count && !plan->json && !plan->format) {
         console_say("%s", "");
-        terminal_write_result(&run->result, STYLE_PLAIN, &text);
+        terminal_write_result(result, STYLE_PLAIN, &text);
         buf_add_text(&text, plan->baseline || json_array_size(plan->all_names) > 1 ? "\n" : "");
     }
     tally->status = command_print(&text, tally->status);
+    json_array_append_new(tally->runs, page_run_to_json(result, plan->name ? plan->name : folder));
+    if (result->gate)
+        comparison_merge(tally->comparison, result->gate);
+}
+
+/* Returns whether the run is complete already, so that --resume has nothing to launch. */
+static bool add_if_complete(const struct plan *plan, struct tally_of_runs *tally) {
+    struct error ignored;
+    struct saved_run saved = {0};
+    json_t *result = plan->resume ? run_result_read(plan->out, &ignored) : NULL;
+    bool is_complete =
+        json_is_text(json_at(result, "status"), run_status_name(RUN_COMPLETE)) &&
+        saved_run_read(&saved, plan->out, &(struct saved_options){.attainment = NAN}, &ignored);
+    if (is_complete) {
+        console_say("%s is complete already", plan->out);
+        add_result(plan, &saved.result, plan->out, tally);
+        tally->status = command_graver(tally->status, command_status_of(&saved.result));
+    }
+    saved_run_fini(&saved);
+    json_decref(result);
+    return is_complete;
 }
 
 static void execute_one(const struct plan *plan, const struct cluster *cluster,
                         struct tally_of_runs *tally) {
     struct run run;
     struct error err;
+    tally->is_gated |= plan->baseline != NULL;
+    if (add_if_complete(plan, tally))
+        return;
     if (!plan->baseline && (plan->gated || plan->tolerance))
         console_say(
             "there is no --baseline, so nothing is gated; the rules are saved for llmdyno compare");
     bool ok = run_execute(&run, plan, program_of(plan), cluster, &err);
     tally->has_failed |= !ok;
     console_set_mute(cluster->rank && (ok || run.target.waiter.signal));
-    if (run.saved)
+    if (run.saved) {
         console_say("the run and its report.html are in %s", run.folder.path);
-    print_tables(&run, tally);
-    if (run.saved)
-        json_array_append_new(
-            tally->runs, page_run_to_json(&run.result, plan->name ? plan->name : run.folder.path));
-    tally->is_gated |= plan->baseline != NULL;
-    if (run.result.gate)
-        comparison_merge(tally->comparison, run.result.gate);
-    else if (plan->baseline && !ok)
+        add_result(plan, &run.result, run.folder.path, tally);
+    }
+    if (plan->baseline && !ok && !run.result.gate)
         comparison_add_error(tally->comparison, plan->name, &err);
     if (!ok && plan->name)
         error_prefix(&err, "%s", plan->name);
@@ -111,14 +131,17 @@ static char *subfolder_of(const struct plans *plans, size_t index, const char *p
 }
 
 static bool make_subfolders(struct plans *plans, struct folder *parent, struct error *err) {
-    if (!folder_open(parent, plans->items->out, err))
+    if (!folder_open(parent, plans->items->out, plans->items->resume, err))
         return false;
-    if (run_results_exist(parent->path))
+    if (!plans->items->resume && run_results_exist(parent->path))
         return fail(err, "%s already holds runs; choose another folder with --out", parent->path);
     for (size_t i = 0; i < plans->count; i++)
         plans->items[i].out =
             text_store_keep(&plans->items[i].texts, subfolder_of(plans, i, parent->path));
-    return true;
+    struct buf words = {0};
+    if (!plans->items->resume)
+        resumed_write_words(plans->words, &words);
+    return !words.len || folder_replace(parent, COMMAND_FILE, &words, err);
 }
 
 int command_run_plans(struct plans *plans) {
@@ -130,6 +153,9 @@ int command_run_plans(struct plans *plans) {
     if (ok && is_dry)
         return command_print(&text, EXIT_GOOD);
     buf_fini(&text);
+    plans->items->words = are_several || plans->items->resume || plans->items->table != &run_options
+                              ? NULL
+                              : plans->words;
     struct cluster cluster = {.size = 1};
     ok = ok && ranks_join(&cluster, plans->items, plans->count, &err);
     console_set_mute(cluster.rank);

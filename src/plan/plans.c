@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/secrets.h"
 #include "plan/combinations.h"
+#include "plan/resumed.h"
 #include "plan/variables.h"
 #include <unistd.h>
 
@@ -237,11 +238,14 @@ static bool note_own_baselines(struct plans *plans) {
 
 bool plans_read(struct plans *plans, const struct option_table *table, char *const *words,
                 struct error *err) {
-    *plans = (struct plans){.names = json_array()};
+    *plans = (struct plans){.words = words, .names = json_array()};
     if (!options_scan(table, words, &plans->arguments, err))
         return false;
     if (plans->arguments.wants_help)
         return true;
+    const struct setting *resume = settings_find(&plans->arguments.settings, "resume");
+    if (resume && !resumed_take(table, resume->text, &plans->arguments, &plans->resumed_words, err))
+        return false;
     if (table == &run_options && plans->arguments.operands.count)
         return add_file(plans, table, err) && note_own_baselines(plans);
     if (table == &run_options && settings_find(&plans->arguments.settings, "case"))
@@ -254,6 +258,7 @@ void plans_fini(struct plans *plans) {
         plan_fini(&plans->items[i]);
     free(plans->items);
     json_decref(plans->names);
+    text_store_fini(&plans->resumed_words);
     plan_file_fini(&plans->file);
     arguments_fini(&plans->arguments);
 }

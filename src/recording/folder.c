@@ -32,7 +32,7 @@ static bool make_dated_folder(struct folder *folder, struct error *err) {
     return true;
 }
 
-static bool claim(struct folder *folder, struct error *err) {
+static bool claim(struct folder *folder, bool resumes, struct error *err) {
     folder->lock_fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder->lock_fd < 0 || access(folder->path, W_OK))
         return fail(err, "cannot write in %s: %s", folder->path, strerror(errno));
@@ -41,13 +41,13 @@ static bool claim(struct folder *folder, struct error *err) {
         return fail(err, "another run is writing to %s", folder->path);
     static const char *const run_files[] = {"result.json",   "points.jsonl",       "requests.jsonl",
                                             "telemetry.csv", "server_metrics.csv", "marks.txt"};
-    for (size_t i = 0; i < COUNT_OF(run_files); i++)
+    for (size_t i = 0; !resumes && i < COUNT_OF(run_files); i++)
         if (folder_has(folder, run_files[i]))
             return fail(err, "%s already holds a run", folder->path);
     return true;
 }
 
-bool folder_open(struct folder *folder, const char *path, struct error *err) {
+bool folder_open(struct folder *folder, const char *path, bool resumes, struct error *err) {
     int64_t now_ns = clock_now_ns() / NS_PER_US * NS_PER_US,
             unix_ns = now_ns + clock_unix_offset_ns(now_ns);
     *folder = (struct folder){.lock_fd = -1,
@@ -58,11 +58,17 @@ bool folder_open(struct folder *folder, const char *path, struct error *err) {
         folder->created = access(path, F_OK) != 0;
     }
     if ((path ? files_make_folders(path, err) : make_dated_folder(folder, err)) &&
-        claim(folder, err))
+        claim(folder, resumes, err))
         return true;
     struct error cause = *err;
     folder->created = false;
-    return fail(err, "%s; choose another folder with --out", cause.message);
+    return !resumes && fail(err, "%s; choose another folder with --out", cause.message);
+}
+
+void folder_set_start(struct folder *folder, double start_unix_s) {
+    int64_t start_ns = origin_unix_ns_of(start_unix_s);
+    folder->origin_ns += start_ns - folder->origin_unix_ns;
+    folder->origin_unix_ns = start_ns;
 }
 
 bool folder_append(const struct folder *folder, const char *name, struct span text,

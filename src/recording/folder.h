@@ -17,8 +17,11 @@ struct folder {
     int64_t origin_ns, origin_unix_ns; /* saved times count from here */
 };
 
-/* Takes `path`, or a new dated folder under runs/ if it is NULL. Refuses one that holds a run. */
-bool folder_open(struct folder *folder, const char *path, struct error *err);
+/* Takes `path`, or a new dated folder under runs/ if it is NULL. Refuses one that holds a run,
+ * unless it `resumes`. */
+bool folder_open(struct folder *folder, const char *path, bool resumes, struct error *err);
+/* Has saved times count from an earlier start, that of a run which is resumed. */
+void folder_set_start(struct folder *folder, double start_unix_s);
 /* The caller frees it. */
 char *folder_file(const struct folder *folder, const char *name);
 /* Adds all of the text, or none of it. */

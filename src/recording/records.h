@@ -12,6 +12,10 @@ enum { RECORDING_FORMAT = 1 };
 /* A run starts on a whole one of these, in Unix time, so that its saved start is exact. */
 #define ORIGIN_STEP_NS INT64_C(10000)
 
+static inline int64_t origin_unix_ns_of(double start_unix_s) {
+    return llround(start_unix_s * 1e5) * ORIGIN_STEP_NS;
+}
+
 enum load_kind { LOAD_CONCURRENCY, LOAD_BATCH, LOAD_RATE, LOAD_TRACE };
 enum prompt_source { SOURCE_SYNTHETIC, SOURCE_DATASET, SOURCE_TRACE };
 enum window_kind { WINDOW_STEADY, WINDOW_WHOLE };
@@ -75,7 +79,7 @@ struct point_recording {
     struct histogram itl; /* of measured requests that succeeded */
     struct scrapes scrapes;
     /* The GPUs that were "charged", by UUID; if none was, the "reason", and whether it "had_gpus".
-     */
+     * Each device's "idle_w". */
     json_t *metering;
     struct timeline timeline;
     struct tally lateness; /* how long the loop left its sockets unwatched, each turn */

@@ -205,6 +205,7 @@ void result_add_point(struct result *result, const struct point_recording *point
 static json_t *rules_to_json(const struct point_rules *rules) {
     return OBJECT_OF({"max_error_rate", number_to_json(rules->max_error_rate)},
                      {"slo_ms", slo_to_json(&rules->slo)},
+                     {"attainment", number_to_json(rules->attainment)},
                      {"gpu_count", rules->gpu_count ? json_integer(rules->gpu_count) : json_null()},
                      {"gpu_hour_price", number_to_json(rules->gpu_hour_price)});
 }
@@ -232,6 +233,13 @@ json_t *result_to_json(const struct result *result) {
         phases_fini(&phases);
     }
     return json;
+}
+
+const struct summary *result_find(const struct result *result, const char *label) {
+    for (size_t i = 0; i < result->point_count; i++)
+        if (!strcmp(result->points[i].spec.label, label))
+            return &result->points[i];
+    return NULL;
 }
 
 int result_next_repeat(const struct result *result, const char *label) {

@@ -36,6 +36,8 @@ json_t *result_unix_time(const struct result *result, int64_t at_ns);
 json_t *result_to_json(const struct result *result);
 json_t *stats_to_json(const struct stats *stats);
 const char *result_replica_url(const struct result *result, size_t index);
+/* The first with this label, or NULL. */
+const struct summary *result_find(const struct result *result, const char *label);
 int result_next_repeat(const struct result *result, const char *label);
 bool result_is_search(const struct result *result);
 bool result_has_repeats(const struct result *result);

@@ -122,7 +122,7 @@ bool monitor_execute(struct monitor *monitor, const struct plan *plan, struct er
     *monitor = (struct monitor){.plan = plan};
     struct power *power = &monitor->power;
     monitor->has_waiter = waiter_init(&monitor->waiter, err);
-    if (!monitor->has_waiter || !folder_open(&monitor->folder, plan->out, err) ||
+    if (!monitor->has_waiter || !folder_open(&monitor->folder, plan->out, false, err) ||
         !power_start(power, plan, NULL, false, err) || !power_check(power, &monitor->waiter, err))
         return false;
     sampler_catch_up(&power->sampler, &monitor->waiter, clock_now_ns());

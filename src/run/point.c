@@ -168,7 +168,7 @@ bool run_point(struct run *run, const struct point_spec *spec, size_t point_coun
     }
     if (target->waiter.halted)
         return fail_run(err, "stopped between points");
-    if (leads && !run->saved && !run_save(run, err))
+    if (leads && !run_begin_saving(run, err))
         return false;
     struct point_recording *point = point_recording_new(spec);
     bool ok = record(run, point, point_count, err), lost = point->ending == ENDING_SERVER_LOST;

@@ -197,8 +197,11 @@ void power_choose_all_if_none(struct power *power) {
 
 void power_note_idle(struct power *power, struct period idle) {
     struct devices *devices = power_lock(power);
-    for (size_t i = 0; i < devices->count; i++)
-        note_idle(&devices->items[i], idle);
+    for (struct device *device = devices->items; device < devices->items + devices->count;
+         device++) {
+        note_idle(device, idle);
+        device->idle_w = round(device->idle_w * 1e3) / 1e3; /* so that it is saved whole */
+    }
     power_unlock(power);
 }
 
@@ -208,12 +211,16 @@ json_t *power_metering(struct power *power) {
     for (size_t i = 0; i < devices->count && !power->is_unclear; i++)
         if (devices->items[i].charged && device_kind_of(&devices->items[i]) == GPUS)
             json_array_append_new(charged, text_to_json(devices->items[i].uuid));
+    json_t *idle_w = json_object();
+    for (size_t i = 0; i < devices->count; i++)
+        json_object_set_new(idle_w, devices->items[i].uuid,
+                            number_to_json(devices->items[i].idle_w));
     bool had_gpus = count_gpus(devices, false);
     power_unlock(power);
     return OBJECT_OF(
         {"charged", charged},
         {"reason", json_array_size(charged) ? NULL : text_to_json(buf_text(&power->reason))},
-        {"had_gpus", json_boolean(had_gpus)});
+        {"idle_w", idle_w}, {"had_gpus", json_boolean(had_gpus)});
 }
 
 void power_measure(struct power *power, enum device_kind kind, struct period period,

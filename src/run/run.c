@@ -4,10 +4,12 @@
 
 #include "base/files.h"
 #include "base/json.h"
+#include "plan/resumed.h"
 #include "report/page.h"
 #include "run/host.h"
 #include "run/metrics.h"
 #include "run/ranks.h"
+#include "run/resume.h"
 #include "run/run_energy.h"
 #include "run/run_gate.h"
 #include "run/run_workload.h"
@@ -68,13 +70,21 @@ json_t *run_to_json(struct run *run) {
 }
 
 static bool save_result(struct run *run, struct error *err) {
-    bool ok = folder_save_result(&run->folder, run_to_json(run), err);
+    struct buf words = {0};
+    if (run->plan->words && !run->saved)
+        resumed_write_words(run->plan->words, &words);
+    bool ok = (!words.len || folder_replace(&run->folder, COMMAND_FILE, &words, err)) &&
+              folder_save_result(&run->folder, run_to_json(run), err);
     run->saved |= ok;
     return ok;
 }
 
 bool run_save(struct run *run, struct error *err) {
     return save_result(run, err) && run_save_telemetry(run, err);
+}
+
+bool run_begin_saving(struct run *run, struct error *err) {
+    return run->saved || ((run->may_write || resume_commit(run, err)) && run_save(run, err));
 }
 
 bool run_check_context(const struct run *run, int64_t tokens, struct error *err) {
@@ -191,11 +201,11 @@ bool run_rehearse(struct run *run, const struct plan *plan, const struct run_pro
                           err) ||
         !run_gate_open(run, err) || !run_workload_open(run, err))
         return false;
-    run->result = (struct result){
-        .plan = plan_to_json(plan),
-        .host = host_to_json(),
-        .rules = {plan->max_error_rate, plan->slo, plan->gpu_count, plan->gpu_hour_price},
-        .profiles_phases = plan->table == &phases_options};
+    run->result = (struct result){.plan = plan_to_json(plan),
+                                  .host = host_to_json(),
+                                  .rules = {plan->max_error_rate, plan->slo, plan->gpu_count,
+                                            plan->gpu_hour_price, plan->attainment},
+                                  .profiles_phases = plan->table == &phases_options};
     json_object_set_new(run->result.plan, "url", joined(run->urls));
     run->result.about = about_to_json(run);
     return !program->check || program->check(run, err);
@@ -211,7 +221,10 @@ static bool begin(struct run *run, const struct plan *plan, const struct run_pro
     if (cluster->rank)
         return power_start_on_node(&run->power, plan, cluster->meters_its_node, err);
     if (!metrics_open(&run->scraper, plan, &run->target.server, err) ||
-        !folder_open(&run->folder, plan->out, err))
+        !folder_open(&run->folder, plan->out, plan->resume, err))
+        return false;
+    run->may_write = !plan->resume || !folder_has(&run->folder, "result.json");
+    if (!run->may_write && !resume_read(run, err))
         return false;
     stage_marks_add(&run->marks, run->folder.origin_ns, NO_POINT, stage_name(STAGE_STARTUP));
     run->result.origin_ns = run->folder.origin_ns;
@@ -256,8 +269,8 @@ bool run_execute(struct run *run, const struct plan *plan, const struct run_prog
     result->status = ok ? RUN_COMPLETE : run->target.waiter.signal ? RUN_INTERRUPTED : RUN_FAILED;
     /* Bad input measured nothing, and leaves the folder free for the corrected command. */
     if (ok)
-        ok = save_result(run, err);
-    else if (err->kind == ERROR_RUN)
+        ok = run_begin_saving(run, err) && save_result(run, err);
+    else if (run->saved || (err->kind == ERROR_RUN && run->may_write))
         save_result(run, &(struct error){0});
     stage_marks_add(&run->marks, clock_now_ns(), NO_POINT, stage_name(STAGE_SHUTDOWN));
     target_release(&run->target);
@@ -275,6 +288,7 @@ void run_fini(struct run *run) {
     folder_close(&run->folder);
     result_fini(&run->result);
     workload_fini(&run->workload);
+    saved_run_fini(&run->earlier);
     side_fini(&run->baseline);
     json_decref(run->launches);
     json_decref(run->urls);

@@ -8,6 +8,7 @@
 #include "cluster/cluster.h"
 #include "gate/gate.h"
 #include "run/target.h"
+#include "saved/saved_run.h"
 #include "telemetry/scraper.h"
 
 /* Must not move once it is in use. */
@@ -29,7 +30,11 @@ struct run {
     struct gate gate;
     struct text_store texts;
     struct result result;
-    bool saved; /* result.json exists */
+    /* With --resume: what the folder held, and how many lines of its files belong to finished
+     * points. */
+    struct saved_run earlier;
+    size_t kept_requests, kept_scrapes;
+    bool may_write, saved; /* result.json is this run's */
 };
 
 /* Which points to run. */
@@ -59,6 +64,8 @@ bool run_check_context(const struct run *run, int64_t tokens, struct error *err)
 bool run_prepare(struct run *run, struct range input, struct error *err);
 bool run_prompt_fits(struct run *run, int32_t tokens);
 bool run_save_telemetry(struct run *run, struct error *err);
+/* Before the first point, and not earlier: bad input leaves the folder as it was. */
+bool run_begin_saving(struct run *run, struct error *err);
 bool run_save(struct run *run, struct error *err);
 /* The result as it stands. */
 json_t *run_to_json(struct run *run);

@@ -30,7 +30,7 @@ static bool search(struct run *run, struct error *err) {
         struct point_spec spec = spec_for(run, plan->lengths.items[0], load, 1);
         spec.repeat = result_next_repeat(result, spec.label);
         size_t count = result->point_count;
-        if (plan->relaunch && count && !run_relaunch(run, err))
+        if (plan->relaunch && run->saved && !run_relaunch(run, err))
             return false;
         /* A server that this load killed can be had again only by a fresh launch. */
         if (!run_point(run, &spec, 0, err) &&

@@ -90,9 +90,10 @@ static bool climb(struct run *run, struct error *err) {
     for (size_t i = 0; ok && i < specs.count; i++) {
         if (i % OPEN_SWEEP_STEPS && has_levelled)
             continue;
-        if (!(ok = run_point(run, &specs.items[i], 0, err)))
+        if (!result_find(&run->result, specs.items[i].label) &&
+            !(ok = run_point(run, &specs.items[i], 0, err)))
             break;
-        double speed = speed_of(&run->result.points[run->result.point_count - 1]);
+        double speed = speed_of(result_find(&run->result, specs.items[i].label));
         has_levelled = !(speed > (i % OPEN_SWEEP_STEPS ? best_speed : 0) * least_growth);
         best_speed = speed;
     }
@@ -100,13 +101,17 @@ static bool climb(struct run *run, struct error *err) {
     return ok;
 }
 
-static bool repeat_points(struct run *run, const json_t *labels, size_t point_count,
-                          struct error *err) {
+/* Leaves out the points that have had `most_repeats`, as they may have in a run that is resumed. */
+static bool repeat_points(struct run *run, const json_t *labels, size_t most_repeats,
+                          size_t point_count, struct error *err) {
     struct point_specs specs = sweep_specs(run);
-    bool ok = !run->plan->relaunch || !run->result.point_count || run_relaunch(run, err);
+    bool ok = true, is_fresh = !run->plan->relaunch || !run->saved;
     for (struct point_spec *spec = specs.items; ok && spec < specs.items + specs.count; spec++) {
         spec->repeat = result_next_repeat(&run->result, spec->label);
-        ok = !json_object_get(labels, spec->label) || run_point(run, spec, point_count, err);
+        if (!json_object_get(labels, spec->label) || (size_t)spec->repeat > most_repeats)
+            continue;
+        ok = (is_fresh || run_relaunch(run, err)) && run_point(run, spec, point_count, err);
+        is_fresh = true;
     }
     free(specs.items);
     return ok;
@@ -115,7 +120,7 @@ static bool repeat_points(struct run *run, const json_t *labels, size_t point_co
 static bool measure_doubtful(void *run, const json_t *labels, struct error *err) {
     console_say("measuring %zu doubtful point%s again", json_object_size(labels),
                 json_object_size(labels) > 1 ? "s" : "");
-    return repeat_points(run, labels, 0, err);
+    return repeat_points(run, labels, SIZE_MAX, 0, err);
 }
 
 static bool sweep(struct run *run, struct error *err) {
@@ -138,7 +143,7 @@ static bool sweep(struct run *run, struct error *err) {
             json_object_set_new(labels, run->result.points[i].spec.label, json_object());
     }
     for (; ok && done < repeats; done++)
-        ok = repeat_points(run, labels, repeats * json_object_size(labels), err);
+        ok = repeat_points(run, labels, done + 1, repeats * json_object_size(labels), err);
     json_decref(labels);
     return ok && run_gate_settle(run, repeats, measure_doubtful, err);
 }

@@ -64,9 +64,12 @@ static void begin_point(struct reader *reader) {
     point_line_read(json_array_get(reader->lines, index), ORIGIN_NS, point);
 }
 
-static void charge(struct devices *devices, const json_t *uuids) {
+static void take_metering(struct devices *devices, const json_t *metering) {
+    const json_t *uuids = json_at(metering, "charged");
     for (struct device *device = devices->items; device < devices->items + devices->count;
          device++) {
+        const json_t *idle_w = json_object_get(json_at(metering, "idle_w"), device->uuid);
+        device->idle_w = json_is_number(idle_w) ? json_number_value(idle_w) : NAN;
         device->charged = false;
         for (size_t i = 0; i < json_array_size(uuids); i++)
             device->charged |= json_is_text(json_array_get(uuids, i), device->uuid);
@@ -75,7 +78,7 @@ static void charge(struct devices *devices, const json_t *uuids) {
 
 static void finish_point(struct reader *reader) {
     struct saved_run *run = reader->run;
-    charge(&run->devices, json_at(reader->point->metering, "charged"));
+    take_metering(&run->devices, reader->point->metering);
     result_add_point(&run->result, reader->point, &run->devices);
     if (reader->options->on_point)
         reader->options->on_point(reader->options->context, &run->result, reader->point);
@@ -136,24 +139,22 @@ static void take_header(struct reader *reader) {
     for (const char *const *key = result_about_keys; *key; key++)
         json_object_set_new(result->about, *key, member_or_null(saved, *key));
     double gpu_count = json_number_at(saved, "rules.gpu_count");
-    result->rules = (struct point_rules){json_number_at(saved, "rules.max_error_rate"),
-                                         options->slo ? *options->slo
-                                                      : saved_slo(json_at(saved, "rules.slo_ms")),
-                                         gpu_count > 0 && gpu_count < 2e9 ? llround(gpu_count) : 0,
-                                         json_number_at(saved, "rules.gpu_hour_price")};
+    result->rules = (struct point_rules){
+        json_number_at(saved, "rules.max_error_rate"),
+        options->slo ? *options->slo : saved_slo(json_at(saved, "rules.slo_ms")),
+        gpu_count > 0 && gpu_count < 2e9 ? llround(gpu_count) : 0,
+        json_number_at(saved, "rules.gpu_hour_price"),
+        isnan(options->attainment) ? json_number_at(saved, "rules.attainment")
+                                   : options->attainment};
     if (max_load)
         result->search = (struct search_limits){
-            isnan(options->attainment) ? json_number_at(max_load, "attainment")
-                                       : options->attainment,
-            json_is_text(json_at(max_load, "kind"), "rate"), json_number_at(max_load, "lowest"),
-            json_number_at(max_load, "highest")};
+            result->rules.attainment, json_is_text(json_at(max_load, "kind"), "rate"),
+            json_number_at(max_load, "lowest"), json_number_at(max_load, "highest")};
 }
 
 static bool read_series(struct reader *reader, const char *folder, struct error *err) {
     struct saved_run *run = reader->run;
-    int64_t offset_ns =
-        ORIGIN_NS -
-        llround(run->result.origin_unix_s * (NS_PER_S / ORIGIN_STEP_NS)) * ORIGIN_STEP_NS;
+    int64_t offset_ns = ORIGIN_NS - origin_unix_ns_of(run->result.origin_unix_s);
     char *samples = format_text("%s/telemetry.csv", folder),
          *scrapes = format_text("%s/server_metrics.csv", folder);
     bool ok = series_read_devices(samples, run->result.power, offset_ns, &run->devices, err) &&
@@ -167,6 +168,11 @@ static bool read_points(struct reader *reader, const char *folder, struct error 
     if (!read_series(reader, folder, err) ||
         !read_lines(folder, "points.jsonl", reader, take_point_line, err))
         return false;
+    size_t count = json_array_size(reader->lines);
+    if (reader->options->stops_at_lost_server &&
+        json_is_text(json_at(json_array_get(reader->lines, count - 1), "ending"),
+                     ending_name(ENDING_SERVER_LOST)))
+        json_array_remove(reader->lines, count - 1);
     begin_point(reader);
     return read_lines(folder, "requests.jsonl", reader, take_request_line, err) &&
            (reader->is_done ||

@@ -11,6 +11,7 @@ struct saved_options {
     void (*on_point)(void *context, const struct result *result,
                      const struct point_recording *point);
     void *context;
+    bool stops_at_lost_server; /* a last point that ended so is left out */
 };
 
 struct saved_run {

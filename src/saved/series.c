@@ -83,8 +83,7 @@ bool series_read_devices(const char *path, const json_t *power, int64_t offset_n
     json_t *json;
     json_array_foreach (json_at(power, "devices"), index, json) {
         struct device_name name = device_name_from_json(json);
-        struct device *device = devices_get(devices, &name);
-        device->idle_w = json_number_at(json, "idle_w");
+        devices_get(devices, &name);
     }
     struct table table = {{"timestamp", "uuid"}, 2, .take = take_sample, offset_ns, devices};
     for (enum reading reading = 0; reading < READING_COUNT; reading++)

@@ -5,8 +5,7 @@ const PLATEAU_SHARE = 0.02;
 
 /** The share of requests that must meet the SLO. */
 function targetAttainment(run) {
-  const text = String(run.result.plan?.attainment ?? "95%");
-  return run.search?.attainment ?? Number.parseFloat(text) / (text.endsWith("%") ? 100 : 1);
+  return run.result.rules.attainment;
 }
 
 function describeSlo(run) {

@@ -1,0 +1,151 @@
+"""Nothing finished is lost, and --resume goes on from there."""
+
+import json
+import os
+import pty
+import random
+import resource
+import shutil
+import subprocess
+import time
+
+import pytest
+
+from support.harness import (
+    PROGRAM,
+    ROOT,
+    SMALL,
+    clean_environment,
+    free_port,
+    strict_json,
+    wait_for,
+)
+
+SWEEP = f"--concurrency 1,2,4 --requests 4x --repeats 2 {SMALL}"
+POINTS = [(load, repeat) for repeat in (1, 2) for load in (1, 2, 4)]
+
+
+def reported(dyno, folder):
+    run = dyno(f"report {folder} --json")
+    assert run.status in (0, 3), run.stderr
+    return strict_json(run.stdout)
+
+
+def resumed(dyno, folder, flags=""):
+    run = dyno(f"run --resume {folder} {flags}")
+    run.folder = folder
+    return run
+
+
+def assert_finishes(dyno, folder, flags=""):
+    before = reported(dyno, folder)
+    kept = [point for point in before["points"] if point["ending"] == "complete"]
+    run = resumed(dyno, folder, flags).succeeded()
+    assert [(p["load"]["value"], p["repeat"]) for p in run.points] == POINTS
+    assert run.points[: len(kept)] == kept and reported(dyno, folder) == run.result
+    assert "cache-hits" not in run.checks
+    return run
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_kill_at_any_moment(dyno, seed):
+    running = dyno.start_run(dyno.sim("--step-cost 1ms"), f"{SWEEP} --salt fixed")
+    wait_for((running.folder / "result.json").exists)
+    time.sleep(random.Random(seed).uniform(0, 0.9))
+    running.process.kill()
+    finished = running.finish().result["points"]
+    result = reported(dyno, running.folder)
+    assert result["points"][: len(finished)] == finished
+    assert len(result["points"]) == 6 or "incomplete" in dyno(f"report {running.folder}").stdout
+    assert_finishes(dyno, running.folder)
+
+
+@pytest.mark.parametrize(
+    "name", ["requests.jsonl", "points.jsonl", "server_metrics.csv", "telemetry.csv"]
+)
+def test_a_kill_in_the_middle_of_a_line(dyno, name):
+    running = dyno.start_run(dyno.sim("--step-cost 1ms"), SWEEP, with_power=True)
+    wait_for(lambda: running.points_so_far() >= 2)
+    running.process.kill()
+    running.finish()
+    with (running.folder / name).open("r+") as file:
+        file.write(file.read().splitlines()[-1][:30])
+    assert all(point["energy"] for point in assert_finishes(dyno, running.folder).points)
+
+
+def test_a_full_disk(dyno):
+    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (40000, 40000))  # noqa: E731
+    run = dyno.run(dyno.sim("--step-cost 1ms"), SWEEP, preexec_fn=limit)
+    assert run.status == 3 and reported(dyno, run.folder)["points"]
+    assert_finishes(dyno, run.folder)
+
+
+def test_a_closed_terminal(dyno, tmp_path):
+    ours, theirs = pty.openpty()
+    line = f"setsid --ctty {PROGRAM} run --url {dyno.sim()} --power none --out hup {SWEEP}"
+    terminal = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+    process = subprocess.Popen(line.split(), cwd=tmp_path, env=clean_environment(), **terminal)
+    os.close(theirs)
+    wait_for((tmp_path / "hup" / "points.jsonl").exists)
+    os.close(ours)
+    assert process.wait(60) == 129 and (tmp_path / "hup" / "report.html").exists()
+    assert reported(dyno, tmp_path / "hup")["status"] == "interrupted"
+    assert_finishes(dyno, tmp_path / "hup")
+
+
+def test_a_dead_server_is_launched_again_and_its_point_repeated(dyno, tmp_path):
+    port = free_port()
+    server = f"sh -c 'echo $$ >pid\nexec {PROGRAM} sim --port {port} --load-time 0'"
+    running = dyno.start_run(f"http://127.0.0.1:{port}", f"{SWEEP} --power none -- {server}")
+    wait_for(lambda: running.points_so_far() >= 2)
+    os.kill(int((tmp_path / "pid").read_text()), 9)
+    assert running.finish().status == 3
+    assert len(assert_finishes(dyno, running.folder).result["launches"]) == 2
+
+
+def test_another_workload_or_a_lost_secret_is_refused_and_nothing_changes(dyno, mock):
+    running = dyno.start_run(mock().url, f"{SWEEP} --repeats 50 --header 'X-Key: hush-hush'")
+    wait_for(running.points_so_far)
+    running.process.terminate()
+    folder = running.finish().folder
+    files = {file: file.read_bytes() for file in folder.iterdir()}
+    resumed(dyno, folder).refused("--header held a secret")
+    resumed(dyno, folder, "--header 'X-Key: hush-hush' --input-tokens 64").refused("input_tokens")
+    assert (
+        resumed(dyno, folder, "--header X-Key:x --url http://127.0.0.1:1 --ready-timeout 1s").status
+        == 3
+    )
+    assert {file: file.read_bytes() for file in folder.iterdir()} == files
+    resumed(dyno, folder.parent).refused("command.json")
+
+
+def test_cases_go_on_from_the_unfinished_one(dyno, mock, tmp_path):
+    server = mock(lambda request: request.plain(20))
+    (tmp_path / "p.yaml").write_text(f"url: {server.url}\ncases: {{a: {{}}, b: {{}}, c: {{}}}}\n")
+    running = dyno.start(f"run p.yaml --concurrency 1,2 --requests 8 {SMALL}", with_out=True)
+    wait_for((running.folder / "b" / "points.jsonl").exists)
+    running.process.kill()
+    running.finish()
+    first = (running.folder / "a" / "result.json").read_text()
+    assert resumed(dyno, running.folder).status in (0, 3)
+    assert (running.folder / "a" / "result.json").read_text() == first
+    assert [(r["status"], len(r["points"])) for r in reported(dyno, running.folder)] == [
+        ("complete", 2)
+    ] * 3
+
+
+def test_the_files_of_format_1_open_whole(dyno, tmp_path):
+    """Never change these two: they stand for what users have stored."""
+    stored = shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / "stored")
+
+    def holds(now, then):
+        if isinstance(then, dict):
+            return all(key == "llmdyno" or holds(now[key], then[key]) for key in then)
+        if isinstance(then, list):
+            return all(holds(*pair) for pair in zip(now, then, strict=True))
+        return now == pytest.approx(then, rel=1e-9) if isinstance(then, float) else now == then
+
+    assert holds(
+        reported(dyno, stored / "run"), json.loads((stored / "run" / "result.json").read_text())
+    )
+    assert "PASS: none of 8" in dyno(f"compare {stored}/baseline.json {stored}/run").stdout
