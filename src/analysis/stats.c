@@ -3,18 +3,41 @@
 #include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
 
 static const struct stats unknown = {0, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
 
-static int ascending(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
+/* A byte of the value's bits, turned so that they are in the order of the values. */
+static size_t sort_digit(double value, int shift) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (bits >> 63 ? ~bits : bits | UINT64_C(1) << 63) >> shift & 0xff;
+}
+
+/* On a million latencies, qsort would be a quarter of the whole analysis. */
+static void radix_sort(double *values, size_t count) {
+    double *spare = alloc_zeroed(count, sizeof *spare), *from = values, *to = spare;
+    for (int shift = 0; shift < 64; shift += 8) {
+        size_t places[257] = {0};
+        for (size_t i = 0; i < count; i++)
+            places[sort_digit(from[i], shift) + 1]++;
+        for (size_t digit = 1; digit < 256; digit++)
+            places[digit] += places[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            to[places[sort_digit(from[i], shift)]++] = from[i];
+        double *emptied = from;
+        from = to;
+        to = emptied;
+    }
+    free(spare);
 }
 
 void stats_sort(double *values, size_t count) {
     for (size_t i = 1; i < count; i++) {
         if (values[i] < values[i - 1]) { /* many columns hold one value throughout */
-            qsort(values, count, sizeof *values, ascending);
+            radix_sort(values, count);
             return;
         }
     }

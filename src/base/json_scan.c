@@ -191,12 +191,18 @@ bool json_scan_number(struct json_scan *scan, double *value) {
     const char *start = scan->at;
     if (first != '-' && (first < '0' || first > '9'))
         return skip_other(scan);
-    size_t len = skip_number(scan) ? (size_t)(scan->at - start) : sizeof text, digits = 0;
+    size_t len = skip_number(scan) ? (size_t)(scan->at - start) : sizeof text, read = 0;
     if (len >= sizeof text)
         return false;
-    for (*value = 0; digits < len && start[digits] >= '0' && start[digits] <= '9'; digits++)
-        *value = *value * 10 + (start[digits] - '0');
-    if (digits < len || len > EXACT_DIGITS) {
+    /* A short decimal is one exact number over another, which rounds as strtod would. */
+    double digits = 0, divisor = 0;
+    for (; read < len && (start[read] == '.' || (start[read] >= '0' && start[read] <= '9'));
+         read++) {
+        digits = start[read] == '.' ? digits : digits * 10 + (start[read] - '0');
+        divisor = start[read] == '.' ? 1 : divisor * 10;
+    }
+    *value = divisor ? digits / divisor : digits;
+    if (read < len || len > EXACT_DIGITS) {
         memcpy(text, start, len);
         text[len] = '\0';
         *value = strtod(text, NULL);

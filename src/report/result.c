@@ -20,7 +20,8 @@ json_t *stats_to_json(const struct stats *stats) {
 }
 
 json_t *result_unix_time(const struct result *result, int64_t at_ns) {
-    return at_ns ? json_real(ns_to_s(origin_unix_ns_of(result->origin_unix_s) + (at_ns - result->origin_ns)))
+    return at_ns ? json_real(ns_to_s(origin_unix_ns_of(result->origin_unix_s) +
+                                     (at_ns - result->origin_ns)))
                  : json_null();
 }
 
