@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 /* Masking every "x" in a log would hide the log, not the key. */
 enum { SHORTEST_SECRET = 4, SHORTEST_GUESSED_SECRET = 8 };
@@ -34,6 +35,12 @@ void secrets_add(struct span value) {
         buf_printf(&escaped, strchr("\"\\/", value.at[i]) ? "\\%c" : "%c", value.at[i]);
     remember(buf_span(&escaped));
     buf_fini(&escaped);
+    /* As a server would read it from a URL. */
+    struct buf decoded = {0};
+    text_add_percent_decoded(&decoded, value);
+    if (strlen(buf_text(&decoded)) >= SHORTEST_SECRET)
+        remember(span_of(decoded.at));
+    buf_fini(&decoded);
 }
 
 const char *const *secrets_list(void) {
@@ -44,8 +51,8 @@ const char *const *secrets_list(void) {
 /* Only the end counts: HF_TOKEN is a secret; --max-tokens and --api-key-file are not. */
 bool secrets_name_is_secret(struct span name) {
     static const char *const endings[] = {
-        "key",    "keys",          "token", "secret",      "password",   "passwd",   "auth",
-        "cookie", "authorization", "sig",   "credentials", "credential", "signature"};
+        "key",    "keys",          "token", "secret",      "password",   "passwd",    "auth",
+        "cookie", "authorization", "sig",   "credentials", "credential", "signature", "passphrase"};
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         size_t len = strlen(endings[i]);
         if (name.len >= len && !strncasecmp(name.at + name.len - len, endings[i], len))
@@ -59,9 +66,10 @@ static void add_each(struct span values) {
         secrets_add(value);
 }
 
-/* The password of each scheme://user:password@host. */
+/* The password of each scheme://user:password@host, and the token of https://token@host. */
 static void find_url_passwords(struct span text) {
     for (const char *mark; (mark = memmem(text.at, text.len, "://", 3));) {
+        bool is_https = mark - text.at >= 5 && !strncasecmp(mark - 5, "https", 5);
         text = span_after(text, (size_t)(mark - text.at) + 3);
         struct span rest = text, authority;
         span_split(&rest, "/ \"'", &authority);
@@ -69,17 +77,42 @@ static void find_url_passwords(struct span text) {
         const char *sign = memrchr(authority.at, '@', authority.len);
         if (colon && sign > colon)
             secrets_add((struct span){colon + 1, (size_t)(sign - colon - 1)});
+        else if (is_https && sign && sign - authority.at >= SHORTEST_GUESSED_SECRET)
+            secrets_add((struct span){authority.at, (size_t)(sign - authority.at)});
     }
 }
 
+/* A value in quotes may go on past its first word. */
+static void add_if_quoted(struct span word, struct span whole) {
+    char before = word.at[-1];
+    const char *end = memchr(word.at, before, whole.len - (size_t)(word.at - whole.at));
+    if (end && (before == '"' || before == '\''))
+        secrets_add((struct span){word.at, (size_t)(end - word.at)});
+}
+
+/* All of a header's value, and each part that a server may quote alone, such as one cookie. */
+static void find_in_header(struct span value) {
+    struct span name;
+    span_split(&value, ": ", &name);
+    if (!value.at || value.at[-1] != ':' || !secrets_name_is_secret(name))
+        return;
+    secrets_add(value);
+    for (struct span part; span_split(&value, " ;=", &part);)
+        if (part.len >= SHORTEST_GUESSED_SECRET)
+            secrets_add(part);
+}
+
 void secrets_find_in(struct span text) {
+    const struct span whole = text;
     find_url_passwords(text);
     bool value_is_next = false;
     for (struct span word; span_split(&text, " \t\n\"'&?;{}", &word);) {
         if (!word.len || span_is(word, ":") || span_is(word, "Bearer") || span_is(word, "Basic"))
             continue;
-        if (value_is_next && !span_starts(word, "--"))
+        if (value_is_next && !span_starts(word, "--")) {
             add_each(word);
+            add_if_quoted(word, whole);
+        }
         value_is_next = false;
         for (struct span name; word.at && span_split(&word, "=:", &name);) {
             if (!secrets_name_is_secret(name))
@@ -92,10 +125,14 @@ void secrets_find_in(struct span text) {
 }
 
 void secrets_find_in_words(char *const *words) {
-    bool in_values = false;
+    bool in_values = false, after_scheme = false;
     for (; *words; words++) {
         struct span word = span_of(*words), value = word, name;
         secrets_find_in(word);
+        find_in_header(word);
+        if (after_scheme) /* of a header that lost its quotes */
+            secrets_add(word);
+        after_scheme = span_is(word, "Bearer");
         span_split(&value, "=", &name);
         bool is_flag = span_starts(word, "--") || (span_starts(word, "-") && word.len == 2);
         if (in_values && !is_flag)

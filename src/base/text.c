@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <openssl/asn1.h>
+#include <openssl/crypto.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -88,6 +89,21 @@ void text_add_shell_word(struct buf *out, const char *word) {
         buf_add_text(out, rest.at ? "'\\''" : is_plain ? "" : "'");
     }
     buf_fini(&masked);
+}
+
+void text_add_percent_decoded(struct buf *out, struct span text) {
+    for (size_t i = 0; i < text.len; i++) {
+        char byte = text.at[i];
+        if (byte == '%' && i + 2 < text.len) {
+            int high = OPENSSL_hexchar2int((unsigned char)text.at[i + 1]);
+            int low = OPENSSL_hexchar2int((unsigned char)text.at[i + 2]);
+            if (high >= 0 && low >= 0) {
+                byte = (char)(high * 16 + low);
+                i += 2;
+            }
+        }
+        buf_add(out, (struct span){&byte, 1});
+    }
 }
 
 void text_add_decimal(struct buf *out, int64_t value, int decimals) {

@@ -16,6 +16,7 @@ void text_add_markdown(struct buf *out, struct span text);
 
 /* A word that a shell would take as it is. It is not yet clean. */
 void text_add_shell_word(struct buf *out, const char *word);
+void text_add_percent_decoded(struct buf *out, struct span text);
 
 /* value / 10^decimals, exactly, and many times faster than printf. */
 void text_add_decimal(struct buf *out, int64_t value, int decimals);

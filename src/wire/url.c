@@ -1,33 +1,18 @@
 #include "wire/url.h"
 
 #include <arpa/inet.h>
-#include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "base/memory.h"
 #include "base/secrets.h"
+#include "base/text.h"
 #include "wire/http.h"
-
-static void add_percent_decoded(struct buf *out, struct span text) {
-    for (size_t i = 0; i < text.len; i++) {
-        char byte = text.at[i];
-        if (byte == '%' && i + 2 < text.len) {
-            int high = OPENSSL_hexchar2int((unsigned char)text.at[i + 1]);
-            int low = OPENSSL_hexchar2int((unsigned char)text.at[i + 2]);
-            if (high >= 0 && low >= 0) {
-                byte = (char)(high * 16 + low);
-                i += 2;
-            }
-        }
-        buf_add(out, (struct span){&byte, 1});
-    }
-}
 
 static char *encode_credentials(struct span credentials) {
     struct buf plain = {0};
-    add_percent_decoded(&plain, credentials);
+    text_add_percent_decoded(&plain, credentials);
     struct span password = buf_span(&plain), user;
     span_split(&password, ":", &user);
     secrets_add(password.len ? password : user);
@@ -57,11 +42,14 @@ bool url_parse(struct url *url, const char *text, struct error *err) {
     struct url_parts parts;
     if (!http_split_url(text, &parts) ||
         !(scheme_is(parts.scheme, "http") || scheme_is(parts.scheme, "https"))) {
-        char *shown = url_without_credentials(text);
+        char *bare = url_without_credentials(text);
+        struct buf shown = {0};
+        text_add_clean(&shown, span_of(bare), 200);
         error_set(err, ERROR_INPUT,
-                  "'%.200s' is not an http or https URL; write it like http://127.0.0.1:8000",
-                  shown);
-        free(shown);
+                  "'%s' is not an http or https URL; write it like http://127.0.0.1:8000",
+                  buf_text(&shown));
+        buf_fini(&shown);
+        free(bare);
         return false;
     }
     while (parts.path.len && parts.path.at[parts.path.len - 1] == '/')

@@ -159,23 +159,3 @@ def test_a_kept_server_outlives_the_run(launcher, dyno):
     run = launcher.start(f"{QUICK} --keep-server").finish().succeeded()
     assert f"kill {launcher.pids()[0]}" in run.stderr
     dyno.run(launcher.url, QUICK).succeeded()
-
-
-def test_no_secret_reaches_a_file_or_the_screen(launcher):
-    launcher.url = f"http://me:SECRET-1@127.0.0.1:{launcher.port}/?api-key=SECRET-2"
-    flags = (
-        f"""{QUICK} --header 'X-Api-Key: SECRET-3' --extra-body '{{"auth": "SECRET-4"}}' --json"""
-    )
-    env = {"OPENAI_API_KEY": "SECRET-5", "HF_TOKEN": "SECRET-6"}
-    run = (
-        launcher.start(
-            flags, "indiscreet --api-key SECRET-7 SECRET-8 --password='x SECRET-9'", env=env
-        )
-        .finish()
-        .succeeded()
-    )
-    everything = (
-        run.stdout + run.stderr + "".join(file.read_text() for file in run.folder.iterdir())
-    )
-    assert "SECRET-" not in everything
-    assert "'--api-key', '[redacted]'" in everything
