@@ -27,11 +27,19 @@ static int64_t measure_unix_offset_ns(void) {
     return offset_ns;
 }
 
+static _Thread_local int64_t last_step_ns;
+
+int64_t clock_last_step_ns(void) { return last_step_ns; }
+
 int64_t clock_unix_offset_ns(int64_t now_ns) {
     /* NTP slews both clocks alike, so the offset changes only when the clock is stepped. */
     static _Thread_local int64_t offset_ns;
-    if (llabs(read_clock(CLOCK_REALTIME) - now_ns - offset_ns) > 5 * NS_PER_US)
+    if (llabs(read_clock(CLOCK_REALTIME) - now_ns - offset_ns) > 5 * NS_PER_US) {
+        int64_t old_ns = offset_ns;
         offset_ns = measure_unix_offset_ns();
+        if (old_ns && llabs(offset_ns - old_ns) > 50 * NS_PER_US)
+            last_step_ns = clock_now_ns();
+    }
     return offset_ns;
 }
 

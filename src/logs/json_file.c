@@ -1,6 +1,7 @@
 #include "logs/json_file.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "base/files.h"
 #include "base/json_scan.h"
@@ -33,9 +34,11 @@ static int line_at(const struct json_file *file, const char *place) {
 
 bool json_file_read(struct json_file *file, const char *path, struct error *err) {
     *file = (struct json_file){.path = path, .documents = json_array()};
-    if (!files_read(path, 0, MAX_FILE_BYTES + 1, &file->text))
+    struct stat status;
+    bool is_huge = !stat(path, &status) && status.st_size > MAX_FILE_BYTES;
+    if (!is_huge && !files_read(path, 0, MAX_FILE_BYTES + 1, &file->text))
         return fail(err, "cannot read %s: %s", path, strerror(errno));
-    if (file->text.len > MAX_FILE_BYTES)
+    if (is_huge || file->text.len > MAX_FILE_BYTES)
         return fail(err, "%s is over the limit of 1 GiB", path);
     blank_out_non_numbers(&file->text);
     for (struct span rest = span_without_bom(buf_span(&file->text));

@@ -52,6 +52,10 @@ static bool read_records(struct cursor *cursor, const struct json_records_reader
             if (!reader->keep(reader->context, err))
                 return false;
             cursor->used = (size_t)(scan.at - cursor->input.pending.at);
+        } else if (scan.depth > JSON_SCAN_MAX_DEPTH) {
+            return fail(err,
+                        "the nesting is over the limit of %d levels; mend or remove this record",
+                        JSON_SCAN_MAX_DEPTH);
         } else if (!may_be_record || cursor->input.ended) {
             return fail(
                 err, "the record that begins here is not a whole JSON object; mend or remove it");

@@ -141,8 +141,9 @@ static struct arrival arrival_of(struct connection *connection, struct msghdr *m
         struct timespec stamp;
         memcpy(&stamp, CMSG_DATA(control), sizeof stamp);
         int64_t at_ns = timespec_to_ns(stamp) - clock_unix_offset_ns(now_ns);
-        /* A stamp from before a step of the system clock falls outside what is possible. */
-        arrival.stamped = at_ns <= now_ns && at_ns >= connection->earliest_ns - NS_PER_MS;
+        /* A stamp from before a step of the system clock is off by that step. */
+        arrival.stamped = at_ns <= now_ns && at_ns >= connection->earliest_ns - NS_PER_MS &&
+                          at_ns >= clock_last_step_ns();
         if (arrival.stamped)
             arrival.at_ns = max_i64(at_ns, connection->earliest_ns);
     }

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-enum { MAX_MESSAGE_BYTES = 300 };
+enum { MAX_MESSAGE_BYTES = 300, MAX_PARSED_BYTES = 1 << 20 };
 
 static void read_count(struct json_scan *scan, int32_t *count) {
     double value;
@@ -201,7 +201,7 @@ bool event_scan(struct span json, struct event *event) {
 }
 
 void event_add_error_message(struct buf *out, struct span body) {
-    json_t *root = json_loadb(body.at, body.len, 0, NULL);
+    json_t *root = body.len <= MAX_PARSED_BYTES ? json_loadb(body.at, body.len, 0, NULL) : NULL;
     json_t *error = json_object_get(root, "error");
     const json_t *places[] = {json_object_get(error, "message"), json_object_get(root, "message"),
                               error, json_object_get(root, "detail")};

@@ -4,6 +4,9 @@
 
 #define CHECK_EVERY_NS (100 * NS_PER_MS)
 
+/* A tree can take fifty times the room of its text. */
+enum { MAX_JSON_BYTES = 8 << 20 };
+
 static struct span on_request(void *owner) { return buf_span(&((struct fetcher *)owner)->request); }
 
 static void on_body(void *owner, struct span bytes) {
@@ -79,6 +82,8 @@ bool fetch(struct fetcher *fetcher, const char *path, const struct span *body,
 
 json_t *fetch_json(const struct fetcher *fetcher) {
     struct span body = buf_span(&fetcher->body);
+    if (body.len > MAX_JSON_BYTES)
+        return NULL;
     return json_loadb(body.at, body.len, JSON_DECODE_INT_AS_REAL, NULL);
 }
 

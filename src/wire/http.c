@@ -75,6 +75,8 @@ enum http_progress http_feed_end(struct http_reader *reader) {
 }
 
 const char *http_fault(const struct http_reader *reader) {
+    if (HTTP_PARSER_ERRNO(parser_of(reader)) == HPE_HEADER_OVERFLOW)
+        return "its headers are over the limit of 80 KiB";
     return http_errno_description(HTTP_PARSER_ERRNO(parser_of(reader)));
 }
 

@@ -3,9 +3,10 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/json_scan.h"
 #include "wire/http.h"
 
-enum { MAX_ERROR_BODY_BYTES = 64 * 1024 };
+enum { MAX_ERROR_BODY_BYTES = 64 * 1024, MAX_STREAM_BYTES = 1 << 30 };
 
 void reply_begin(struct reply *reply) {
     sse_reset(&reply->sse);
@@ -32,6 +33,14 @@ static void set_fault(struct reply *reply, enum outcome outcome, const char *wha
     if (*what && span_trim(server_text).len)
         buf_add_text(&reply->message, ": ");
     event_add_error_message(&reply->message, server_text);
+}
+
+static void set_json_fault(struct reply *reply, const char *what, struct span text) {
+    if (json_scan_is_too_deep(text))
+        set_fault(reply, OUTCOME_TOO_LARGE, "the nesting is over the limit of 128 levels",
+                  span_of(""));
+    else
+        set_fault(reply, OUTCOME_MALFORMED, what, text);
 }
 
 static void take_known(int32_t *kept, int32_t given) {
@@ -113,12 +122,17 @@ static void read_event(struct reply *reply, struct sse_event raw, int64_t at_ns,
         reply->has_end_marker = true;
     } else if (raw.kind == SSE_MESSAGE && span_trim(raw.data).len && !cut_off &&
                !reply->has_end_marker) {
-        set_fault(reply, OUTCOME_MALFORMED, "an event is not a JSON object", raw.data);
+        set_json_fault(reply, "an event is not a JSON object", raw.data);
     }
 }
 
 static void feed_stream(struct reply *reply, struct span bytes, int64_t at_ns, bool cut_off) {
     int64_t total = reply->bytes + (int64_t)bytes.len;
+    if (total > MAX_STREAM_BYTES)
+        set_fault(reply, OUTCOME_TOO_LARGE, "the stream is over the limit of 1 GiB", span_of(""));
+    if (reply->transcript && reply->transcript->len > REPLY_MAX_DOCUMENT_BYTES)
+        set_fault(reply, OUTCOME_TOO_LARGE, "the conversation is over the limit of 64 MiB",
+                  span_of(""));
     while (bytes.len && reply->outcome == OUTCOME_OK) {
         struct sse_event raw;
         enum sse_step step = sse_next(&reply->sse, &bytes, &raw);
@@ -160,7 +174,7 @@ static void read_document(struct reply *reply, int64_t at_ns) {
     struct span json = buf_span(&reply->document);
     struct event event;
     if (!event_scan(json, &event)) {
-        set_fault(reply, OUTCOME_MALFORMED, "the reply is neither events nor a JSON object", json);
+        set_json_fault(reply, "the reply is neither events nor a JSON object", json);
     } else if (absorb(reply, &event, json)) {
         reply->has_end_marker = true;
         reply->has_embeddings = event.has_embeddings;

@@ -95,7 +95,7 @@ class Mock:
         while header := reader.readline().decode("latin-1").strip():
             name, _, value = header.partition(":")
             headers[name.lower()] = value.strip()
-        body = reader.read(int(headers.get("content-length", 0)))
+        body = self._read_body(reader, int(headers.get("content-length", 0)))
         request = Request(line[1], headers, json.loads(body) if body else None, arrived)
         with self.lock:
             self.requests.append(request)
@@ -103,6 +103,9 @@ class Mock:
                 request.number = len(self.loaded)
                 self.loaded.append(request)
         return request
+
+    def _read_body(self, reader, size):
+        return reader.read(size)
 
     def _answer(self, request):
         if self.everything and (reply := self.everything(request)):
