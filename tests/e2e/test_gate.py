@@ -87,6 +87,11 @@ def test_unlike_runs_are_refused(dyno, baseline, made, changes, flags, phrases):
     dyno(f"compare {baseline} {made(**changes)} {flags}").refused(*phrases)
 
 
+def test_a_figure_that_was_never_measured_does_not_pass(dyno, made):
+    one_token = made(tpot_ms=None)
+    dyno(f"compare {one_token} {one_token} --gate tpot").refused("tpot is missing")
+
+
 def test_a_difference_can_be_allowed_by_name(dyno, baseline, made):
     other = made(SLOWER, workload={"model": "other"})
     assert dyno(f"compare {baseline} {other} --allow-different model").status == 1

@@ -1,6 +1,7 @@
 """The server's own figures, held against the wire."""
 
 import csv
+import itertools
 import time
 
 import pytest
@@ -211,6 +212,26 @@ def test_several_tokens_an_event_suggest_speculation(dyno, mock):
     run = dyno.run(mock(lambda _: Case("", "", [*steps, (25, usage())])).url, FLAGS)
     assert run.checks == {"synthetic-speculation"}
     assert run.point["workload"]["kind"] == "synthetic"
+    (dyno.scratch / "prompts.txt").write_text("Add 2 and 2.\n")
+    flags = "--concurrency 1 --requests 3 --dataset prompts.txt --output-tokens 21"
+    real = dyno.run(mock(lambda _: Case("", "", [*steps, (25, usage())])).url, flags)
+    assert "synthetic-speculation" not in real.succeeded().checks
+
+
+def test_a_gauge_that_resets_on_each_scrape_is_neither_a_figure_nor_a_restart(dyno, mock):
+    counters, expected = PAGES["llama.cpp"]
+    engine, rates = Engine(mock, counters), itertools.cycle([999, 0])
+
+    def answer(request):
+        if request.path == "/metrics":
+            names = "llamacpp:prompt_tokens_seconds", "llamacpp:predicted_tokens_seconds"
+            engine.gauges = dict.fromkeys(names, next(rates))
+        return engine.answer(request)
+
+    engine.server.everything = answer
+    run = dyno.run(engine.url, FLAGS).succeeded()
+    assert round(run.point["server_side"]["decode_ms"]["mean"]) == expected["decode_ms"]
+    assert "server-restarted" not in run.checks
 
 
 def during_the_load(engine, change):

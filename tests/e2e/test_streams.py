@@ -180,3 +180,10 @@ def test_a_body_left_open_after_the_finish_is_not_waited_for(dyno, mock):
 
     run = dyno.run(mock(everything=answer).url, f"--concurrency 1 --requests 200 {SMALL}")
     assert run.succeeded().point["requests"]["ok"] == 200
+
+
+def test_no_text_of_a_reply_is_saved(dyno, mock):
+    steps = tokens(TEXT, text=" telltale" * 1000, start=0, gap=1) + ending(at=20)
+    run = play(dyno, mock, Case("", TEXT, steps))
+    assert run.point["requests"]["ok"] == 3
+    assert not any("telltale" in file.read_text() for file in run.folder.iterdir())
