@@ -49,8 +49,9 @@ static double next_load(const struct max_load *max, const struct search_limits *
            high = max->failed ? max->failed->spec.load : 0;
     if (!max->held) {
         /* A lower rate helps only if requests were getting in each other's way. */
-        bool may_descend = limits->is_rate && limits->lowest == 0 && high > lowest_rate_per_s &&
-                           max->failed->concurrency.peak > 1 && max->limit != LIMIT_CLIENT;
+        bool may_descend = max->failed && limits->is_rate && limits->lowest == 0 &&
+                           high > lowest_rate_per_s && max->failed->concurrency.peak > 1 &&
+                           max->limit != LIMIT_CLIENT;
         return may_descend ? high / 4 : 0;
     }
     if (!max->failed && low < limits->highest)

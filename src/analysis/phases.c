@@ -109,7 +109,7 @@ static struct decode_cell decode_cell_of(struct points points, const struct summ
 static struct interference interference_of(const struct summary *point) {
     const struct rounds *rounds = &point->rounds;
     double usual_ms = point->itl_ms.p50,
-           lost_ms = fmax(0, rounds->decode_ms.p50 - usual_ms * rounds->gaps);
+           lost_ms = fmax(0, rounds->disturbed_ms.p50 - usual_ms * rounds->gaps);
     /* A prompt that waited for a free slot stalled nobody, and says nothing about prefill. */
     bool queued = rounds->intruder_waited && lost_ms < 0.1 * rounds->intruder_ttft_ms.p50;
     return (struct interference){rounds->intruder_ttft_ms.count && !queued,

@@ -6,7 +6,7 @@
 #include "analysis/figures.h"
 #include "base/memory.h"
 
-enum { DURATION, TOGETHER, SPREAD, LONGEST_GAP, DECODE, INTRUDER_TTFT, SERIES_COUNT };
+enum { DURATION, TOGETHER, SPREAD, LONGEST_GAP, DISTURBED, INTRUDER_TTFT, SERIES_COUNT };
 
 struct round {
     double members, values[SERIES_COUNT];
@@ -37,9 +37,8 @@ static void add_request(struct round *round, const struct request_record *reques
     if (request->together_gaps)
         round->together_tokens +=
             (double)request->together_gaps * request->decode_tokens / (request->events - 1);
-    round->gaps += request->events - 1;
+    round->gaps += request->together_gaps;
     round->values[LONGEST_GAP] += figure_of(FIGURE_LONGEST_GAP, request);
-    round->values[DECODE] += ns_to_ms(request->last_ns - request->first_ns);
 }
 
 static void finish_round(struct round *round) {
@@ -51,7 +50,7 @@ static void finish_round(struct round *round) {
                            : NAN;
     values[SPREAD] = round->slowest_ms - round->quickest_ms;
     values[LONGEST_GAP] /= round->members;
-    values[DECODE] /= round->members;
+    values[DISTURBED] = ns_to_ms(round->together_ns) / round->members;
 }
 
 struct rounds rounds_of(const struct point_recording *point) {
@@ -84,6 +83,6 @@ struct rounds rounds_of(const struct point_recording *point) {
     }
     return (struct rounds){stats[DURATION],      stats[TOGETHER],
                            stats[SPREAD],        stats[LONGEST_GAP],
-                           stats[DECODE],        stats[INTRUDER_TTFT],
+                           stats[INTRUDER_TTFT], stats[DISTURBED],
                            ratio(gaps, members), waits > (double)counts[DURATION] / 2};
 }

@@ -135,11 +135,11 @@ static int bench_serve_main(char *const *words) {
     struct plans plans = {0};
     struct error err;
     int status;
-    if (!vllm_flags_read(flags, words, &err))
-        status = command_fail(&err, 0);
-    else if (flags->arguments.wants_help)
+    bool is_read = vllm_flags_read(flags, words, &err);
+    if (is_read && flags->arguments.wants_help)
         status = command_print_help(&bench_serve_command, &flags->arguments);
-    else if (!(plans_read(&plans, &run_options, flags->run_words.items, &err) ||
+    else if (!is_read ||
+             !(plans_read(&plans, &run_options, flags->run_words.items, &err) ||
                fail_within(&err, "as a flag of llmdyno run")) ||
              ((flags->saves || flags->appends) && !check_result_folder(flags, &err)))
         status = command_fail(&err, 0);

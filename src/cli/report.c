@@ -45,7 +45,8 @@ static void add_prose(struct report *report, const struct result *result) {
     }
 }
 
-static bool add_run(struct report *report, const char *folder, struct error *err) {
+static bool add_run(struct report *report, const char *folder, json_t *missing_cases,
+                    bool lists_cases, struct error *err) {
     const struct plan *plan = report->plan;
     struct saved_options options = {plan_has(plan, "slo") ? &plan->slo : NULL,
                                     plan_has(plan, "attainment") ? plan->attainment : NAN,
@@ -65,8 +66,15 @@ static bool add_run(struct report *report, const char *folder, struct error *err
             console_say(
                 "%zu more of its points have no raw files; their figures are in its result.json",
                 run.lost_points);
-        json_array_append_new(
-            report->runs, page_run_to_json(result, json_text_or(result->about, "case", folder)));
+        const json_t *cases = json_at(result->about, "cases");
+        for (size_t i = 0; lists_cases && i < json_array_size(cases); i++)
+            json_object_set(missing_cases, json_string_value(json_array_get(cases, i)),
+                            json_true());
+        const char *name = json_text_or(result->about, "case", folder);
+        json_object_del(missing_cases, name);
+        /* Two runs of one plan have the same cases. */
+        json_array_append_new(report->runs,
+                              page_run_to_json(result, plan->operands.count > 1 ? folder : name));
         if (is(report, "table") || is(report, "markdown"))
             add_prose(report, result);
         report->status = command_graver(report->status, result->status == RUN_COMPLETE
@@ -74,6 +82,22 @@ static bool add_run(struct report *report, const char *folder, struct error *err
                                                             : EXIT_NO_MEASUREMENT);
     }
     saved_run_fini(&run);
+    return ok;
+}
+
+static bool add_runs(struct report *report, const char *path, struct error *err) {
+    json_t *folders = run_folders_find(path, err), *missing_cases = json_object(), *unused;
+    bool ok = folders;
+    for (size_t i = 0; ok && i < json_array_size(folders); i++)
+        ok = add_run(report, json_string_value(json_array_get(folders, i)), missing_cases,
+                     !i && run_results_are_nested(path), err);
+    const char *name;
+    json_object_foreach (ok ? missing_cases : NULL, name, unused) {
+        console_say("%s is incomplete: %s has no result", path, name);
+        report->status = command_graver(report->status, EXIT_NO_MEASUREMENT);
+    }
+    json_decref(folders);
+    json_decref(missing_cases);
     return ok;
 }
 
@@ -116,13 +140,8 @@ static int execute(struct plans *plans) {
                             .runs = json_array()};
     struct error err;
     bool ok = true;
-    for (size_t i = 0; ok && i < plan->operands.count; i++) {
-        json_t *folders = run_folders_find(plan->operands.items[i], &err);
-        ok = folders;
-        for (size_t j = 0; ok && j < json_array_size(folders); j++)
-            ok = add_run(&report, json_string_value(json_array_get(folders, j)), &err);
-        json_decref(folders);
-    }
+    for (size_t i = 0; ok && i < plan->operands.count; i++)
+        ok = add_runs(&report, plan->operands.items[i], &err);
     ok = ok && finish(&report, &err);
     json_decref(report.runs);
     if (ok)

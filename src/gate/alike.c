@@ -43,11 +43,10 @@ static bool refuse(const char *field, const char *where, const char *before, con
                 field, *where ? " at " : "", where, before, now, field);
 }
 
-bool alike_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,
-                     bool planned, struct error *err) {
-    json_t *before = json_object_get(baseline, "workload"), *now = json_object_get(run, "workload");
-    json_t *fields = json_copy(before), *unused;
-    json_object_update(fields, now);
+bool alike_fields(const json_t *before, const json_t *now, const struct rules *rules, bool planned,
+                  struct difference *difference) {
+    json_t *fields = json_copy((json_t *)before), *unused;
+    json_object_update(fields, (json_t *)now);
     const char *field;
     bool ok = true;
     json_object_foreach (fields, field, unused) {
@@ -57,12 +56,23 @@ bool alike_workloads(const json_t *baseline, const json_t *run, const struct rul
             continue;
         char *texts[] = {text_of(json_object_get(before, field)),
                          text_of(json_object_get(now, field))};
-        ok = !strcmp(texts[0], texts[1]) || refuse(field, "", texts[0], texts[1], err);
+        ok = !strcmp(texts[0], texts[1]);
+        snprintf(difference->field, sizeof difference->field, "%s", field);
+        snprintf(difference->before, sizeof difference->before, "%s", texts[0]);
+        snprintf(difference->now, sizeof difference->now, "%s", texts[1]);
         free(texts[0]);
         free(texts[1]);
     }
     json_decref(fields);
     return ok;
+}
+
+bool alike_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,
+                     bool planned, struct error *err) {
+    struct difference found;
+    return alike_fields(json_object_get(baseline, "workload"), json_object_get(run, "workload"),
+                        rules, planned, &found) ||
+           refuse(found.field, "", found.before, found.now, err);
 }
 
 static const char *label_missing_from(const json_t *one, const json_t *other) {

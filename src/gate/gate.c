@@ -148,6 +148,8 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
         comparison_add_note(
             own,
             "Some of the run's requests failed, within --max-error-rate, and are in no figure.");
+    if (ok && json_at(pairing.run, "has_stalls"))
+        comparison_add_note(own, "Left out: repeats in which llmdyno itself was stalled.");
     if (ok && pairing.judge.rules.allow_different)
         comparison_add_note(own, "Allowed to differ: %s.", pairing.judge.rules.allow_different);
     if (ok && json_is_text(json_at(pairing.run, "workload.hardware"), "simulated"))

@@ -97,6 +97,29 @@ static void add_point(json_t *one_case, const json_t *point) {
                             json_string("estimated"));
 }
 
+static bool is_invalid_by(const json_t *point, bool client) {
+    size_t index;
+    json_t *finding;
+    json_array_foreach (json_object_get(point, "findings"), index, finding)
+        if (json_is_text(json_at(finding, "level"), "invalid") &&
+            json_is_text(json_at(finding, "check"), "client-overloaded") == client)
+            return true;
+    return false;
+}
+
+/* One stall of this machine says nothing about the server, if most repeats were free of it. */
+static bool is_stray_stall(const json_t *points, const json_t *point) {
+    enum { FEWEST_SOUND = 3 };
+    if (!is_invalid_by(point, true) || is_invalid_by(point, false))
+        return false;
+    size_t index, counts[2] = {0};
+    json_t *other;
+    json_array_foreach (points, index, other)
+        counts[is_invalid_by(other, true)] +=
+            json_equal(json_at(other, "label"), json_at(point, "label")) != 0;
+    return counts[0] >= FEWEST_SOUND * counts[1];
+}
+
 void figures_add_result(json_t *figures, const json_t *result) {
     json_t *workload = json_deep_copy(json_at(result, "workload"));
     json_t *one_case = figures_add_case(figures, json_text_or(result, "case", UNNAMED_SIDE_CASE),
@@ -111,8 +134,12 @@ void figures_add_result(json_t *figures, const json_t *result) {
             {"platform", json_incref(json_object_get(result, "platform"))}));
     size_t index;
     json_t *point;
-    json_array_foreach (json_object_get(result, "points"), index, point)
-        add_point(one_case, point);
+    json_array_foreach (json_object_get(result, "points"), index, point) {
+        if (is_stray_stall(json_at(result, "points"), point))
+            json_object_set(one_case, "has_stalls", json_true());
+        else
+            add_point(one_case, point);
+    }
     if (!json_is_text(json_at(result, "status"), "complete"))
         case_set_invalid(one_case, "it did not finish (%s)",
                          json_text_or(result, "error", json_text_or(result, "status", "?")));

@@ -3,8 +3,8 @@
  *   {"definitions", "cases": {NAME: {"server", "workload": {FIELD: value},
  *                                    "points": {LABEL: {FIGURE: [a value a repeat]}}}}}
  *
- * A run's cases also have "invalid" (the reason, if so), "plan", "platform", "has_failures" and
- * "is_a_part" (of a set of cases). */
+ * A run's cases also have "invalid" (the reason, if so), "plan", "platform", "has_failures",
+ * "has_stalls" and "is_a_part" (of a set of cases). */
 #pragma once
 
 #include "gate/metrics.h"

@@ -18,6 +18,8 @@ static double draw_gap(struct random *random, double shape) {
 }
 
 static void rescale(struct arrivals *arrivals) {
+    if (arrivals->repeats)
+        arrivals->random = arrivals->first_random;
     struct random ahead = arrivals->random;
     double sum = 0;
     for (int64_t i = 0; i < arrivals->fitted_count; i++)
@@ -25,7 +27,9 @@ static void rescale(struct arrivals *arrivals) {
     arrivals->scale = sum > 0 ? arrivals->fitted_span / sum : 1;
 }
 
-void arrivals_fit(struct arrivals *arrivals, int64_t count, double span) {
+void arrivals_fit(struct arrivals *arrivals, int64_t count, double span, bool repeats) {
+    arrivals->repeats = repeats;
+    arrivals->first_random = arrivals->random;
     arrivals->fitted_count = count;
     arrivals->fitted_span = span;
     rescale(arrivals);

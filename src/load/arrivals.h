@@ -11,7 +11,8 @@ struct arrivals {
     int64_t origin_ns;
     double gaps; /* so far, in mean gaps: summing rounded times would drift */
     double rate_per_s, shape;
-    struct random random;
+    struct random random, first_random;
+    bool repeats;
     int64_t fitted_count; /* see arrivals_fit; 0 for none */
     double fitted_span, scale;
     const struct trace *trace; /* if set, it gives the times, and the rate is its speed */
@@ -21,7 +22,8 @@ struct arrivals {
 void arrivals_init(struct arrivals *arrivals, double rate_per_s, double shape, uint64_t seed,
                    int64_t origin_ns);
 void arrivals_advance(struct arrivals *arrivals);
-/* Scales each run of `count` gaps so that it lasts just `span` mean gaps. */
-void arrivals_fit(struct arrivals *arrivals, int64_t count, double span);
+/* Scales each run of `count` gaps so that it lasts just `span` mean gaps. If the run `repeats`,
+ * that holds wherever one begins. */
+void arrivals_fit(struct arrivals *arrivals, int64_t count, double span, bool repeats);
 /* Keeps every `count`th arrival, from the `index`th on, and numbers those from 0. */
 void arrivals_take_shard(struct arrivals *arrivals, int64_t index, int64_t count);

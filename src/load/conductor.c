@@ -18,6 +18,8 @@ void conductor_init(struct conductor *conductor, const struct load_job *job,
         .next_due_ns = NEVER_NS,
         .in_flight_by_replica = alloc_zeroed(job->replica_count, sizeof(int64_t)),
         .next_replica = (size_t)shard->index};
+    if (conductor->streams)
+        conductor->next_replica = (size_t)(shard->index * conductor->streams);
     uv_mutex_init(&conductor->lock);
     course_init(&conductor->course, spec, shard->start_ns);
     if (shard->start_ns) {
@@ -101,7 +103,11 @@ void conductor_finish(struct conductor *conductor, const struct request_record *
     feed_finish(&conductor->feed, order,
                 request->outcome == OUTCOME_OK ? (int32_t)min_i64(tokens, INT32_MAX) : -1,
                 request->done_ns);
-    conductor->in_flight_by_replica[request->replica ? request->replica - 1 : 0]--;
+    size_t replica = request->replica ? request->replica - 1U : 0;
+    conductor->in_flight_by_replica[replica]--;
+    /* A rank cannot see the others' streams, so its own stay where they are. */
+    if (conductor->streams && conductor->job->shard.count > 1)
+        conductor->next_replica = replica;
     conductor->in_flight--;
     conductor->unreachable_in_a_row = request->sent_ns ? 0 : conductor->unreachable_in_a_row + 1;
     conductor->has_streamed |= request->events > 0;

@@ -113,7 +113,7 @@ static void start_schedule(struct conductor *conductor) {
         /* As vLLM has it, a whole window's first request waits a gap too. */
         arrivals_fit(&loop->arriving,
                      count - (spec->window == WINDOW_WHOLE && expected <= MOST_FITTED),
-                     (double)count);
+                     (double)count, expected <= MOST_FITTED);
     }
     arrivals_take_shard(&loop->arriving, job->shard.index, job->shard.count);
     loop->sending = loop->arriving;

@@ -16,6 +16,7 @@ void round_intrude_if_due(struct conductor *conductor, struct worker *worker, in
         worker->weight - round->start_weight < TOKENS_BEFORE_INTRUDER * round->decoding)
         return;
     round->intruder_is_due = false;
+    round->intruder_sent_ns = now_ns;
     /* It is not one of the measured requests, whose figures show what it did to them. */
     struct request_record request = conductor_draw(conductor, STAGE_COOLDOWN);
     request.asked_input_tokens = conductor->point->spec.intruder_tokens;
@@ -28,8 +29,10 @@ void round_intrude_if_due(struct conductor *conductor, struct worker *worker, in
 
 void round_note_first_output(struct conductor *conductor, const struct stream *stream) {
     struct round *round = &conductor->round;
-    if (stream->record.intrudes)
+    if (stream->record.intrudes) {
+        round->intruder_first_ns = stream->reply.first_ns;
         return;
+    }
     uv_mutex_lock(&conductor->lock);
     round->latest_first_ns = max_i64(round->latest_first_ns, stream->reply.first_ns);
     if (++round->decoding == conductor->streams && !round->first_end_ns)
@@ -48,7 +51,11 @@ void round_note_end(struct round *round, struct stream *stream) {
             at_ns = record->first_ns;
     for (int64_t i = 0; round->all_decoding_ns && i < stream->gaps.count; i++) {
         int64_t gap_ns = histogram_bucket_ns(stream->gap_buckets[i]);
-        if (at_ns >= round->all_decoding_ns && at_ns + gap_ns <= until_ns) {
+        bool met_intruder = at_ns + gap_ns > round->intruder_sent_ns &&
+                            (!round->intruder_first_ns || at_ns < round->intruder_first_ns);
+        if (round->intruder_sent_ns
+                ? met_intruder
+                : at_ns >= round->all_decoding_ns && at_ns + gap_ns <= until_ns) {
             record->together_ns += gap_ns;
             record->together_gaps++;
         }

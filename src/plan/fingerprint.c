@@ -68,7 +68,8 @@ json_t *plan_fingerprint(const struct plan *plan) {
     warmup.per_stream |= plan->load_kind == PLAN_BATCH;
     /* What does not apply is left out, so that a new option leaves old fingerprints as they are. */
     return OBJECT_OF(
-        {"load", json_string(loads[plan->load_kind])}, {"arrivals", arrivals_to_json(plan)},
+        {"load", json_string(plan->table == &phases_options ? "phases" : loads[plan->load_kind])},
+        {"arrivals", arrivals_to_json(plan)},
         {"max_concurrency", count_to_json(plan->max_concurrency)},
         {"stream", json_boolean(!plan->no_stream)}, {"prompts", prompts_to_json(plan)},
         {"input_tokens", lengths_to_json(&plan->lengths, true)},

@@ -57,19 +57,23 @@ static void add(struct plan_file *file, struct settings *settings, const char *o
                   format_text("%s%s", text, suffix ? suffix : ""), line);
 }
 
+/* NULL if the key is absent or empty. */
+static const struct yaml_node *value_of(const struct plan_file *file, const char *key) {
+    const struct yaml_node *value = yaml_get(&file->root, key);
+    return !value || yaml_is_null(value) || (value->kind == YAML_LIST && !value->count) ? NULL
+                                                                                        : value;
+}
+
 bool megatron_config_read(struct plan_file *file, struct settings *settings, struct error *err) {
     if (!check_keys(file, err))
         return false;
-    const struct yaml_node *dataset = yaml_get(&file->root, "DATASET");
-    if (dataset && dataset->text && !yaml_is_null(dataset) &&
-        strcmp(dataset->text, "synthetic") != 0)
+    const struct yaml_node *dataset = value_of(file, "DATASET");
+    if (dataset && dataset->text && strcmp(dataset->text, "synthetic") != 0)
         file->dataset_wanted = dataset->text;
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
         if (!key->option || (file->dataset_wanted && !strcmp(key->option, "input-tokens")))
             continue;
-        const struct yaml_node *value = yaml_get(&file->root, key->name);
-        if (value && (yaml_is_null(value) || (value->kind == YAML_LIST && !value->count)))
-            value = NULL;
+        const struct yaml_node *value = value_of(file, key->name);
         char *text = value ? plan_file_join(file, value, err) : NULL;
         if (value && !text)
             return false;

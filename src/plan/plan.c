@@ -117,7 +117,7 @@ static void pair_lengths(struct plan *plan, bool embeds) {
                 (struct lengths){plan->input_tokens.items[i], plan->output_tokens.items[j]};
 }
 
-static void fill_in_defaults(struct plan *plan) {
+static void choose_load(struct plan *plan) {
     bool seeks_rate = plan->find_max && !strcmp(plan->find_max, "rate");
     plan->load_kind = plan->trace                      ? PLAN_TRACE
                       : plan->rate.count || seeks_rate ? PLAN_RATE
@@ -127,6 +127,10 @@ static void fill_in_defaults(struct plan *plan) {
         plan->find_max = !strcmp(plan->find_max, "true") && plan->rate.count ? "rate"
                          : seeks_rate                                        ? "rate"
                                                                              : "concurrency";
+}
+
+static void fill_in_defaults(struct plan *plan) {
+    choose_load(plan);
     if (!plan->api && plan->url && strstr(plan->url, "/embeddings"))
         plan->api = "embeddings";
     bool embeds = plan->api && !strcmp(plan->api, "embeddings");

@@ -107,7 +107,8 @@ static const struct option rows[] = {
      .help = "The cases of the plan file to run. Default: all, in turn."},
     {"vary", "NAME=A,B", parse_assignments, AT(variations),
      .help = "Run again with each value for ${NAME}; may be repeated."},
-    {"dry-run", NULL, parse_switch, AT(dry_run), .help = "Check everything and print the points."},
+    {"dry-run", NULL, parse_switch, AT(dry_run),
+     .help = "Check what needs no server, and print the points."},
 
     {.help = "Server", .only_for = RUN | WAIT},
     {"url", "URL", parse_urls, AT(urls),

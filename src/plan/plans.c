@@ -153,7 +153,7 @@ static bool expand(struct expansion *expansion, size_t depth) {
     struct variables variables = {.texts = &expansion->plans->file.texts};
     if (!fill_setting(&variables, &varied, expansion->err))
         return false;
-    size_t length = variable_name_length(varied.text);
+    size_t length = varied.text ? variable_name_length(varied.text) : 0;
     if (!length || varied.text[length] != '=' || !varied.text[length + 1])
         return fail(expansion->err, "give a name and its values, such as NP=4,8,16") ||
                setting_blame(&varied, expansion->err);

@@ -26,10 +26,11 @@ static bool read_words(const char *folder, struct text_store *words, struct erro
     text_store_keep(words, NULL);
     json_decref(list);
     return ok ||
-           fail(err,
-                "%s has no sound " COMMAND_FILE
-                "; name the folder that llmdyno run wrote, and for several cases the outer one",
-                folder);
+           fail(
+               err,
+               "%s has no sound " COMMAND_FILE
+               "; only llmdyno run can be resumed, and for several cases it takes the outer folder",
+               folder);
 }
 
 static bool check_secrets(const struct arguments *arguments, struct error *err) {

@@ -5,10 +5,10 @@
 #define AT(field) offsetof(struct vllm_flags, field)
 #define SAMPLING(name) \
     { name, "N", parse_text, AT(passed_on), .help = "Sent with each request." }
-#define UNNEEDED(name, value)                                                                    \
-    {                                                                                            \
-        name, value, (value) ? parse_text : parse_switch, (value) ? AT(passed_on) : AT(ignored), \
-            .help = "Accepted, and not needed."                                                  \
+#define UNNEEDED(name, value)                                                                  \
+    {                                                                                          \
+        name, value, (value) != NULL ? parse_text : parse_switch,                              \
+            (value) != NULL ? AT(passed_on) : AT(ignored), .help = "Accepted, and not needed." \
     }
 
 static const struct option rows[] = {

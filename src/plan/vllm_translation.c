@@ -28,6 +28,8 @@ static bool add_server(struct vllm_flags *flags, struct error *err) {
                     "--backend %s is not supported; give openai, vllm, sglang, openai-chat or "
                     "openai-embeddings",
                     backend);
+    if (completes && endpoint && strstr(endpoint, "/chat/completions"))
+        return fail(err, "--endpoint is the chat API's; add --backend openai-chat");
     /* These would apply the template themselves, with a tokenizer. */
     bool needs_template = completes && (flags->use_chat_template ||
                                         (is_set(flags, "custom") && !flags->skip_chat_template));
@@ -81,15 +83,13 @@ static void add_load(struct vllm_flags *flags) {
 
 static bool read_ratios(const struct vllm_flags *flags, double ratios[2], struct error *err) {
     bool is_inferencex = vllm_flags_follow_inferencex(flags);
-    json_t *json = json_loads(flags->range_ratio ? flags->range_ratio
-                              : is_inferencex    ? "1"
-                                                 : "0",
-                              JSON_DECODE_ANY, NULL);
+    const char *text = flags->range_ratio ? flags->range_ratio : is_inferencex ? "1" : "0";
+    json_t *json = json_loads(text, JSON_DECODE_ANY, NULL);
     char *end = "";
     for (int i = 0; i < 2; i++)
         ratios[i] = json_is_object(json)   ? json_number_at(json, i ? "output" : "input")
                     : json_is_number(json) ? json_number_value(json)
-                                           : strtod(flags->range_ratio, &end);
+                                           : strtod(text, &end);
     json_decref(json);
     for (int i = 0; i < 2; i++)
         if (*end || !(ratios[i] >= 0 && (is_inferencex ? ratios[i] <= 1 : ratios[i] < 1)))

@@ -31,6 +31,6 @@ const struct request_record *request_log_first(const struct request_log *log,
 const struct request_record *request_log_next(const struct request_record *record);
 
 #define FOR_EACH_REQUEST(name, point)                                            \
-    for (const struct request_record *name =                                     \
+    for (const struct request_record *(name) =                                   \
              request_log_first(&(point)->requests, &(struct request_cursor){0}); \
-         name; name = request_log_next(name))
+         (name); (name) = request_log_next(name))

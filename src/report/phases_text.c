@@ -105,9 +105,8 @@ static void write_interference(const struct interference *seen, struct buf *out)
                    text_figure(seen->longest_gap_ms).text, text_figure(seen->usual_gap_ms).text,
                    text_figure(seen->ttft_ms).text);
     else
-        buf_add_text(
-            &text,
-            "not measured. It takes a server that streams, and serves two requests at once.");
+        buf_add_text(&text, "not measured. It comes last, and takes a server that streams and "
+                            "serves two requests at once.");
     buf_add_text(out, "\n");
     write_paragraph(out, "Interference: ", 2, buf_text(&text));
     buf_fini(&text);

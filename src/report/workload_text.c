@@ -140,7 +140,9 @@ void workload_text_add_max_load(const struct result *result, struct buf *out) {
         buf_printf(out, "The highest %s at which %.10g%% of requests met the SLO is %.10g%s%s.",
                    kind, 100 * result->search.attainment, max.held->spec.load,
                    result->search.is_rate ? " a second" : "",
-                   max.next > 0       ? " so far"
+                   max.next > 0       ? (result->status == RUN_COMPLETE
+                                             ? " or more, since the search was for another SLO"
+                                             : " so far")
                    : max.is_confirmed ? ""
                                       : " (not confirmed)");
     else

@@ -69,6 +69,7 @@ static bool find(struct scraper *scraper, const struct plan *plan, const struct 
             return true;
         console_say("warning: --metrics-url: %s; the run goes on without the server's own figures",
                     why.message);
+        scraper_drop_pages(scraper);
         return false;
     }
     if (look_at(scraper, server, own_page_of(server), false))

@@ -60,8 +60,8 @@ static struct point_spec spec_of(const struct grid *grid, enum role role, int64_
                                .load = (double)batch,
                                .lengths = {{input, input}, {output, output}},
                                .window = WINDOW_WHOLE,
-                               .warmup = {batch, 0, 0},
-                               .measure = {rounds * batch, least_ns, 0}};
+                               .warmup = {.requests = batch},
+                               .measure = {.requests = rounds * batch, least_ns}};
 }
 
 /* NULL if the run must stop. The summary moves at the next point. */

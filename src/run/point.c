@@ -20,12 +20,12 @@ static void announce_point(const struct run *run, const char *name, const struct
     if (slo_is_set(&point->goodput.slo) && point->measured.sent)
         snprintf(attainment, sizeof attainment, ", %.1f%% within the SLO",
                  floor(1000 * point->goodput.attainment) / 10);
-    bool embeds = run->workload.settings.embeds;
+    bool by_input = run->workload.settings.embeds || point->spec.role == ROLE_PREFILL;
     console_say("%s: %s %stok/s, %s p50 %s ms, %" PRId64 " ok, %" PRId64 " failed%s%s%s", name,
-                text_figure(embeds ? ratio(point->work.input_tokens, point->work.seconds)
-                                   : summary_output_tokens_per_s(point))
+                text_figure(by_input ? ratio(point->work.input_tokens, point->work.seconds)
+                                     : summary_output_tokens_per_s(point))
                     .text,
-                embeds ? "input " : "", ttft->count ? "TTFT" : "E2E",
+                by_input ? "input " : "", ttft->count ? "TTFT" : "E2E",
                 text_figure(ttft->count ? ttft->p50 : e2e->p50).text, point->measured.ok,
                 point->measured.failed, attainment, summary_is_invalid(point) ? ", invalid" : "",
                 run->result.simulated ? " (simulated)" : "");

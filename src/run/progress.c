@@ -5,7 +5,9 @@
 #include "report/console.h"
 
 void progress_activity(struct progress *progress, const char *activity) {
-    *progress = (struct progress){.activity = activity, .since_ns = clock_now_ns()};
+    struct progress fresh = {.activity = activity, .since_ns = clock_now_ns()};
+    memcpy(fresh.point, progress->point, sizeof fresh.point);
+    *progress = fresh;
     console_clear_status();
 }
 

@@ -137,10 +137,9 @@ static bool lead_meeting(struct run *run, int64_t lead_ns, struct shard *shard, 
     shard->start_ns = clock_now_ns() + lead_ns;
     for (int rank = 1; ok && rank < size; rank++)
         ok = send_json(run, rank, START,
-                       json_pack("[III]",
-                                 (json_int_t)(shard->start_ns + run->clock_offsets_ns[rank]),
+                       json_pack("[III]", (json_int_t)shard->start_ns + run->clock_offsets_ns[rank],
                                  (json_int_t)run->workload.prompts.salt,
-                                 (json_int_t)(run->folder.origin_ns + run->clock_offsets_ns[rank])),
+                                 (json_int_t)run->folder.origin_ns + run->clock_offsets_ns[rank]),
                        err);
     return ok;
 }

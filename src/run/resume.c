@@ -16,11 +16,38 @@ static void note_point(void *context, const struct result *result,
     run->kept_scrapes += point->scrapes.count;
 }
 
+/* What the points of one folder must have in common. */
+static json_t *constants_of(const json_t *result) {
+    static const char *const flags[] = {"command", "env", "concurrency", "batch", "rate", "speed"};
+    json_t *constants = json_copy(json_object_get(result, "workload"));
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        json_object_set(constants, flags[i], json_object_get(json_at(result, "plan"), flags[i]));
+    return constants;
+}
+
+static bool check_unchanged(struct run *run, bool planned, struct error *err) {
+    struct rules rules = {.allow_different = run->plan->allow_different};
+    rules.picked[metric_named("good_requests_per_s") - gate_metrics] = MATCH_EXACT;
+    json_t *result = run_to_json(run), *before = constants_of(run->earlier.saved),
+           *now = constants_of(result);
+    struct difference found;
+    bool ok = !run->kept_requests || alike_fields(before, now, &rules, planned, &found) ||
+              fail(err,
+                   "%s was %s and is now %s, so old and new points would be unlike; give the same "
+                   "flags and variables, or add --allow-different %s",
+                   found.field, found.before, found.now, found.field);
+    json_decref(result);
+    json_decref(before);
+    json_decref(now);
+    return ok;
+}
+
 bool resume_read(struct run *run, struct error *err) {
     struct saved_options options = {&run->plan->slo, run->plan->attainment, note_point, run,
                                     .stops_at_lost_server = true};
     struct result *old = &run->earlier.result, *result = &run->result;
-    if (!saved_run_read(&run->earlier, run->folder.path, &options, err))
+    if (!saved_run_read(&run->earlier, run->folder.path, &options, err) ||
+        !check_unchanged(run, true, err))
         return false;
     folder_set_start(&run->folder, old->origin_unix_s);
     int64_t shift_ns = run->folder.origin_ns - old->origin_ns;
@@ -67,13 +94,7 @@ static bool cut(const struct run *run, const char *name, size_t lines, struct er
 }
 
 bool resume_commit(struct run *run, struct error *err) {
-    json_t *now = run_to_json(run);
-    struct rules rules = {.allow_different = run->plan->allow_different};
-    rules.picked[metric_named("good_requests_per_s") - gate_metrics] = MATCH_EXACT;
-    bool ok = !run->result.point_count ||
-              alike_workloads(run->earlier.saved, now, &rules, false, err) ||
-              fail_within(err, "--resume takes the folder's run as the baseline");
-    json_decref(now);
+    bool ok = check_unchanged(run, false, err);
     run->may_write = ok;
     return ok && cut(run, "points.jsonl", run->result.point_count, err) &&
            cut(run, "requests.jsonl", run->kept_requests, err) &&

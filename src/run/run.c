@@ -182,6 +182,13 @@ static bool check_urls(struct run *run, struct error *err) {
     return ok;
 }
 
+static bool check_headers(const struct text_list *headers, struct error *err) {
+    for (size_t i = 0; i < headers->count; i++)
+        if (!endpoint_check_header(headers->items[i], err))
+            return false;
+    return true;
+}
+
 static json_t *joined(const json_t *texts) {
     struct buf text = {0};
     for (size_t i = 0; i < json_array_size(texts); i++)
@@ -195,7 +202,7 @@ bool run_rehearse(struct run *run, const struct plan *plan, const struct run_pro
                   struct error *err) {
     *run = (struct run){
         .plan = plan, .program = program, .launches = json_array(), .urls = json_array()};
-    if (!check_urls(run, err) ||
+    if (!check_urls(run, err) || !check_headers(&plan->headers, err) ||
         !check_file_limit(program->most_streams(plan) /
                               (plan->alone ? 1 : max_i64(cluster_launched_size(), 1)),
                           err) ||

@@ -42,7 +42,7 @@ static bool take_row(void *context, const struct csv_row *row, struct error *err
     struct table *table = context;
     if (row->unterminated) /* by a kill */
         return true;
-    struct span cells[MOST_COLUMNS];
+    struct span cells[MOST_COLUMNS] = {span_of("")};
     for (size_t name = 0; name < table->name_count; name++)
         cells[name] =
             table->places[name] < row->count ? row->cells[table->places[name]] : span_of("");

@@ -81,6 +81,13 @@ static void add_default(struct endpoint *endpoint, const char *name, const char 
         buf_printf(&endpoint->headers, "%s: %s%.*s\r\n", name, prefix, (int)value.len, value.at);
 }
 
+bool endpoint_check_header(const char *header, struct error *err) {
+    struct endpoint scratch = {0};
+    bool ok = add_user_header(&scratch, header, err);
+    buf_fini(&scratch.headers);
+    return ok;
+}
+
 static bool add_headers(struct endpoint *endpoint, const struct endpoint_settings *settings,
                         struct error *err) {
     for (size_t i = 0; i < settings->header_count; i++)

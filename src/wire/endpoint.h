@@ -43,3 +43,4 @@ void endpoint_write_request(const struct endpoint *endpoint, const char *path,
                             const struct span *body, struct buf *out);
 void endpoint_write_tunnel_request(const struct endpoint *endpoint, struct buf *out);
 void endpoint_fini(struct endpoint *endpoint);
+bool endpoint_check_header(const char *header, struct error *err);

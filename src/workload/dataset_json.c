@@ -89,6 +89,15 @@ static void scan_messages(struct reader *reader, struct json_scan *scan) {
         scan_message(reader, scan);
 }
 
+static void keep_raw(struct record *record, struct span key, struct span value, char first) {
+    if (span_is(key, "body") && first == '{')
+        record->body = value;
+    else if (span_is(key, "tools") && first == '[')
+        record->tools = value;
+    else if (span_is(key, "tool_choice"))
+        record->tool_choice = value;
+}
+
 static void scan_member(struct reader *reader, struct json_scan *scan, struct span key) {
     struct record *record = &reader->record;
     char first = json_scan_peek(scan);
@@ -111,11 +120,7 @@ static void scan_member(struct reader *reader, struct json_scan *scan, struct sp
         json_scan_string(scan, &record->url);
     } else {
         record->is_trace |= span_is(key, "input_length");
-        struct span *kept = span_is(key, "body") && first == '{'    ? &record->body
-                            : span_is(key, "tools") && first == '[' ? &record->tools
-                            : span_is(key, "tool_choice")           ? &record->tool_choice
-                                                                    : &(struct span){0};
-        *kept = json_scan_raw(scan);
+        keep_raw(record, key, json_scan_raw(scan), first);
     }
 }
 

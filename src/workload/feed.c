@@ -95,13 +95,13 @@ static void write_blocks(const struct feed *feed, const struct order *order, str
     /* The template comes before the first block, and counts as part of it. */
     double template_tokens = prompts->calibration.overhead_tokens;
     int32_t left = row->input_tokens;
-    for (uint32_t i = 0; left > 0; i++, template_tokens = 0) {
+    for (uint32_t i = 0; left > 0; i++) {
         bool has_id = i < row->block_count;
         int32_t tokens = has_id && left > trace->block_tokens ? trace->block_tokens : left;
         uint64_t number =
             has_id ? shared_number(feed, trace->blocks[row->first_block + i] + order->is_warmup)
                    : order->number;
-        prompts_write_words(prompts, number, tokens - template_tokens, out);
+        prompts_write_words(prompts, number, tokens - (i ? 0 : template_tokens), out);
         left -= tokens;
     }
 }

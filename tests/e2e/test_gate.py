@@ -289,3 +289,20 @@ def test_an_open_sweep_takes_the_baselines_loads(dyno, mock):
     dyno(f"baseline {dyno.run(mock().url, f'{flags} --concurrency 1,3').folder} b.json --force")
     run = dyno.run(mock().url, f"{flags} --baseline b.json")
     assert run.status == 0 and [p["load"]["value"] for p in run.points] == [1, 3]
+
+
+@pytest.mark.parametrize(
+    "stalled, check, status",
+    [(1, "client-overloaded", 0), (2, "client-overloaded", 3), (1, "requests-failed", 3)],
+)
+def test_one_stall_of_the_client_does_not_void_the_other_repeats(
+    dyno, baseline, made, stalled, check, status
+):
+    file = made((1, 1.01, 0.99, 1, 5)) / "result.json"
+    result = json.loads(file.read_text())
+    for point in result["points"]:
+        if point["repeat"] > 5 - stalled:
+            point["findings"] = [{"check": check, "level": "invalid", "message": "late"}]
+    file.write_text(json.dumps(result))
+    run = dyno(f"compare {baseline} {file.parent}")
+    assert run.status == status and ("itself was stalled" in run.stdout) == (status == 0)

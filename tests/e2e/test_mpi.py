@@ -156,3 +156,11 @@ def test_what_cannot_be_fixed_ahead_is_refused(dyno, mock):
     dyno.run(url, "--concurrency 8", env=under_mpi).refused("--duration")
     dyno.run(url, "--concurrency 8 --duration 1s", env=under_mpi).refused("no MPI", "--alone")
     dyno.run(url, f"--concurrency 1 --requests 1 {SMALL} --alone", env=under_mpi).succeeded()
+
+
+def test_a_stream_stays_on_its_replica_so_a_slow_one_holds_back_no_other(mock, ranks):
+    quick, slow = mock(lambda request: request.plain(1)), mock(lambda request: request.plain(40))
+    flags = f"--concurrency 2 --duration 1s {SMALL} --power none"
+    run = ranks(f"--url {quick.url} --url {slow.url} {flags}", ("", "")).finish()
+    first, second = (replica["requests"]["ok"] for replica in run.point["replicas"])
+    assert first > 2 * second > 0 and "\n: " not in run.stderr

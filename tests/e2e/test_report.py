@@ -123,3 +123,14 @@ def test_a_damaged_folder_gives_no_figures(dyno, mock, name, damage, phrase):
     path = dyno.run(mock().url, QUICK).folder / name
     path.write_text("".join(damage(path.read_text().splitlines(keepends=True))))
     assert not dyno(f"report {path.parent}").refused(phrase).stdout
+
+
+def test_a_missing_case_is_named_and_two_runs_of_a_plan_are_told_apart(dyno, mock, tmp_path):
+    (tmp_path / "p.yaml").write_text(f"url: {mock().url}\ncases: {{a: {{}}, b: {{}}}}\n")
+    old, new = (dyno.start(f"run p.yaml {QUICK}", with_out=True).finish().folder for _ in range(2))
+    rows = csv.DictReader(io.StringIO(dyno(f"report {old} {new} --format csv").stdout))
+    assert len({row["run"] for row in rows}) == 4
+    (old / "b" / "result.json").unlink()
+    assert "incomplete" not in dyno(f"report {old}/a").stderr
+    run = dyno(f"report {old}")
+    assert run.status == 3 and "b has no result" in run.stderr

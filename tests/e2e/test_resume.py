@@ -112,7 +112,11 @@ def test_another_workload_or_a_lost_secret_is_refused_and_nothing_changes(dyno, 
     resumed(dyno, folder).refused("--header held a secret")
     resumed(dyno, folder, "--header 'X-Key: hush-hush' --input-tokens 64").refused("input_tokens")
     assert (
-        resumed(dyno, folder, "--header X-Key:x --url http://127.0.0.1:1 --ready-timeout 1s").status
+        resumed(
+            dyno,
+            folder,
+            f"--header X-Key:x --url http://127.0.0.1:{free_port()} --ready-timeout 1s",
+        ).status
         == 3
     )
     assert {file: file.read_bytes() for file in folder.iterdir()} == files

@@ -51,8 +51,8 @@ TEST(a_load_that_fails_its_confirmation_is_given_up) {
 TEST(the_bounds_hold) {
     const struct search *search =
         search_for(1000, (struct search_limits){0.95, false, 4, 50}, ROOM);
-    assert_true(search->steps[0].spec.load == 4 && search->max.held->spec.load == 50 &&
-                search->max.limit == LIMIT_RANGE);
+    assert_true(search->steps[0].spec.load == 4 && search->max.held &&
+                search->max.held->spec.load == 50 && search->max.limit == LIMIT_RANGE);
     search = search_for(2, (struct search_limits){0.95, true, 4, 50}, ROOM);
     assert_true(search->count == 1 && !search->max.held);
 }
