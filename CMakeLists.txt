@@ -44,7 +44,11 @@ add_executable(llmdyno src/cli/main.c)
 target_link_libraries(llmdyno PRIVATE core)
 install(TARGETS llmdyno)
 
+pkg_check_modules(TLS REQUIRED IMPORTED_TARGET libssl libcrypto)
 add_executable(referee EXCLUDE_FROM_ALL bench/referee.c)
+target_link_libraries(referee PRIVATE PkgConfig::TLS)
+add_executable(floor EXCLUDE_FROM_ALL bench/floor.c)
+add_executable(meter EXCLUDE_FROM_ALL bench/meter.c)
 add_subdirectory(tests/gpus)
 
 if(LLMDYNO_TESTS)

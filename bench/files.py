@@ -94,9 +94,8 @@ def files(build: Path) -> bool:
             runs = [run(build, url, f"{flags} --requests 1 --warmup 0") for _ in range(3)]
             start_s = statistics.median(r.first_request_s for r in runs)
             peak_mb = statistics.median(r.cost.peak_mb for r in runs)
-            print(
-                f"{kind.__name__:9} {rows:9} {path.stat().st_size / 1e6:7.0f} {start_s:8.2f} {peak_mb:8.0f}"
-            )
+            size_mb = path.stat().st_size / 1e6
+            print(f"{kind.__name__:9} {rows:9} {size_mb:7.0f} {start_s:8.2f} {peak_mb:8.0f}")
             met &= (
                 start_s < DATASET_TARGET_S and peak_mb < DATASET_TARGET_MB
                 if kind is sharegpt
@@ -107,7 +106,6 @@ def files(build: Path) -> bool:
             run(build, url, f"--trace {path}", (0, 3)).point["send_lag_ms"]["p99"] for _ in range(3)
         )
     print(f"Starts: {verdict(met)}")
-    print(
-        f"At {RATE_PER_S} a second, p99 send lag is {lag_ms:.3f} ms: {verdict(lag_ms < LAG_TARGET_MS)}\n"
-    )
-    return bool(met and lag_ms < LAG_TARGET_MS)
+    punctual = lag_ms < LAG_TARGET_MS
+    print(f"At {RATE_PER_S} a second, p99 send lag is {lag_ms:.3f} ms: {verdict(punctual)}\n")
+    return bool(met and punctual)

@@ -24,38 +24,45 @@ def pinned(core: int, command: str) -> list[str]:
 
 
 @contextmanager
-def serving(command: str) -> Iterator[str]:
-    """`command` has {port} in it."""
+def server_process(command: str) -> Iterator[tuple[int, subprocess.Popen[bytes]]]:
+    """`command` has {port} in it. Gives the port and the process."""
     with socket.create_server(("127.0.0.1", 0)) as placeholder:
         port = placeholder.getsockname()[1]
     words = pinned(SERVER_CORE, command.format(port=port))
-    with subprocess.Popen(words, stderr=subprocess.DEVNULL) as server:
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
             time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}"
+            yield port, server
         finally:
             server.kill()
 
 
+@contextmanager
+def serving(command: str) -> Iterator[str]:
+    with server_process(command) as (port, _):
+        yield f"http://127.0.0.1:{port}"
+
+
 @dataclass
 class Cost:
+    """What meter.c reports of a command."""
+
+    status: int
     start_unix_s: float
     wall_s: float
-    cpu_s: float
-    peak_mb: float
+    cpu_s: float  # of all its processes
+    peak_mb: float  # of the largest
 
 
-def cost(words: list[str], statuses: tuple[int, ...] = (0,)) -> Cost:
-    """That of a whole process and its children."""
+def cost(build: Path, words: list[str], statuses: tuple[int, ...] = (0,)) -> Cost:
     with tempfile.TemporaryFile("w+") as output:
-        start_unix_s = time.time()
-        process = subprocess.Popen(words, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall_s = time.time() - start_unix_s
-        if os.waitstatus_to_exitcode(status) not in statuses:
+        command = ["taskset", "-c", str(CLIENT_CORE), f"{build}/meter", *words]
+        report = subprocess.run(command, stdout=subprocess.PIPE, stderr=output, check=True)
+        spent = Cost(**json.loads(report.stdout))
+        if spent.status not in statuses:
             output.seek(0)
             sys.exit(f"{output.read()[-2000:]}\nthis failed: {' '.join(words)}")
-    return Cost(start_unix_s, wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000)
+    return spent
 
 
 @dataclass
@@ -68,7 +75,7 @@ class Run:
 def run(build: Path, url: str, flags: str, statuses: tuple[int, ...] = (0,)) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         command = f"{build}/llmdyno run --url {url} --out {folder} {flags}"
-        spent = cost(pinned(CLIENT_CORE, command), statuses)
+        spent = cost(build, command.split(), statuses)
         result = json.loads(Path(folder, "result.json").read_text())
         with Path(folder, "requests.jsonl").open() as requests:
             first_unix_s = result["start_unix_s"] + json.loads(next(requests))["start_s"]

@@ -1,8 +1,6 @@
-"""Measures llmdyno's own error and cost.
+"""Measures llmdyno's own error and cost, and those of its peers."""
 
-usage: run.py BUILD_FOLDER [accuracy|window|sampling|logs|files]...
-"""
-
+import argparse
 import json
 import os
 import statistics
@@ -13,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from unittest.mock import patch
 
+import peers
 from files import files
 from harness import DIRECT, RUNS, cost, run, serving, verdict
 
@@ -85,7 +84,9 @@ def sampling(build: Path) -> bool:
     print("Sampling 8 stand-in GPUs through NVML; a real driver's own cost comes on top")
     stand_in = {"LD_LIBRARY_PATH": f"{build}/stand-in/nvidia-ml", "STAND_IN_GPUS": "8"}
     with patch.dict(os.environ, stand_in), tempfile.TemporaryDirectory() as folder:
-        spent = cost(f"{build}/llmdyno monitor --power nvml --out {folder} -- sleep 20".split())
+        spent = cost(
+            build, f"{build}/llmdyno monitor --power nvml --out {folder} -- sleep 20".split()
+        )
         wall_s, cpu_s = spent.wall_s, spent.cpu_s
         cheap = cpu_s / wall_s < SAMPLING_SHARE_TARGET
         print(f"{cpu_s / wall_s:.2%} of a core; under {SAMPLING_SHARE_TARGET:.0%} {verdict(cheap)}")
@@ -107,22 +108,34 @@ def logs(build: Path) -> bool:
                 )
         log.flush()
         wall_s = statistics.median(
-            cost([f"{build}/llmdyno", "energy", log.name]).wall_s for _ in range(RUNS)
+            cost(build, [f"{build}/llmdyno", "energy", log.name]).wall_s for _ in range(RUNS)
         )
     quick = wall_s < DAY_LOG_TARGET_S
     print(f"A day takes {wall_s:.2f} s; under {DAY_LOG_TARGET_S} s {verdict(quick)}\n")
     return quick
 
 
-BENCHMARKS: dict[str, Callable[[Path], bool]] = {
-    "accuracy": accuracy,
-    "window": window,
-    "sampling": sampling,
-    "logs": logs,
-    "files": files,
-}
+def main() -> bool:
+    benchmarks: dict[str, Callable[[Path], bool]] = {
+        "accuracy": accuracy,
+        "window": window,
+        "sampling": sampling,
+        "logs": logs,
+        "files": files,
+        "peers": lambda build: peers.compare(build, options),
+    }
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"{', '.join(benchmarks)}; default: all"
+    )
+    peers.add_options(parser)
+    options = parser.parse_intermixed_args()
+    if unknown := set(options.names) - set(benchmarks):
+        parser.error(f"there is no benchmark {min(unknown)}")
+    build = options.build.resolve()
+    return all([benchmarks[name](build) for name in options.names or benchmarks])
+
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(BENCHMARKS):
-        sys.exit(__doc__)
-    sys.exit(not all([BENCHMARKS[name](Path(sys.argv[1])) for name in sys.argv[2:] or BENCHMARKS]))
+    sys.exit(not main())
