@@ -63,7 +63,8 @@ class Client(ABC):
     def prepare(self) -> str:
         """Installs what is missing and returns the version, or raises install.Unavailable."""
 
-    def has_row(self, shape: Shape) -> bool:
+    @staticmethod
+    def has_row(shape: Shape) -> bool:
         return not shape.llmdyno_only
 
     def cannot(self, shape: Shape) -> str | None:
@@ -91,7 +92,8 @@ class Llmdyno(Client):
         commit = subprocess.getoutput("git describe --always --dirty 2>/dev/null")
         return f"{version.split()[-1]} {commit}".strip()
 
-    def has_row(self, shape: Shape) -> bool:
+    @staticmethod
+    def has_row(shape: Shape) -> bool:
         return True
 
     def command(self, job: Job) -> list[str]:
@@ -212,7 +214,8 @@ class VllmRustText(VllmRust):
 
     name, sends_ids = "vllm-rust-text", False
 
-    def has_row(self, shape: Shape) -> bool:
+    @staticmethod
+    def has_row(shape: Shape) -> bool:
         return shape.name == "long-prompts"
 
 

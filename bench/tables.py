@@ -8,12 +8,16 @@ from shapes import SHAPES, Shape
 
 LEGEND = """
 Each client has one core and the referee another. Figures are medians over the runs that succeeded.
-CPU is that of all of a client's processes, saving included; start-up ends at the load's first
-connection. An error is the distance from the referee's record of the same requests. "Later" leaves
-out each stream's first request, into whose TTFT most peers put connecting; where listing requests
-is an extra export, it comes from a second run whose cost is ignored. A core that is far from busy
-on a shape that is answered at once spent time waiting, and waking costs CPU. So the floor, which
-waits the most, is a guide and not a strict bound.
+
+- CPU is that of all of a client's processes, saving included. Start-up ends at the load's first
+  connection. Waking costs CPU, so the floor, which sleeps the most, is a guide and not a bound.
+- An error is the distance from the referee's record of the same requests.
+- "Later" leaves out each stream's first request, whose TTFT includes connecting in most peers.
+  Where listing requests is an extra export, it is from a second run, whose cost is ignored.
+- Streams are the most that the referee had at once.
+- Peak memory is the kernel's figure. For several processes, it is sampled each second, with shared
+  pages counted once.
+- The first request is the load's, so its time includes any probes, answered at the shape's pace.
 """
 
 
@@ -21,7 +25,7 @@ def number(value: float | None) -> str:
     """To three figures, and no finer than 0.0001."""
     if value is None:
         return "–"
-    if isinstance(value, int) or value == 0:
+    if value == int(value):
         return f"{value:,.0f}"
     return f"{value:,.{min(4, max(0, 2 - math.floor(math.log10(abs(value)))))}f}"
 

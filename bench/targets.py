@@ -35,13 +35,26 @@ def best_peer(results: Results, shape: str, *figures: str) -> tuple[float, str] 
     return min(values, default=None)
 
 
+def absent_peers(results: Results, shape: str) -> str:
+    """The best of some is not the best, so those with no figures are named."""
+    absent = [
+        name
+        for name, client in CLIENTS.items()
+        if client.is_peer
+        and client.has_row(SHAPES[shape])
+        and results.median(name, shape, "cpu_us") is None
+    ]
+    return f"; no figure from {', '.join(absent)}" if absent else ""
+
+
 def cpu_targets(results: Results) -> Iterator[Target]:
     for shape in ("64", "1024", "10000", "flood"):
         for figure, kind in (("cpu_us", "with"), ("load_cpu_us", "without")):
             what = f"{shape}: CPU a token {kind} start-up, µs"
             ours, best = results.median("llmdyno", shape, figure), best_peer(results, shape, figure)
             if best:
-                yield Target(what, ours, best[0] / 2, f"half of {best[1]}'s")
+                source = f"half of {best[1]}'s{absent_peers(results, shape)}"
+                yield Target(what, ours, best[0] / 2, source)
             else:
                 yield Target(what, ours, None)
     for shape, units, bound in (("flood", "events", 2e6), ("unstreamed", "requests", 5e4)):
@@ -58,6 +71,7 @@ def error_targets(results: Results) -> Iterator[Target]:
         yield Target(what, ours, bound_ms)
         if best := best_peer(results, shape, "mean_ttft_ms", "later_mean_ttft_ms"):
             source = f"a hundredth of {best[1]}'s {number(best[0])}, or 0.01"
+            source += absent_peers(results, shape)
             yield Target(what, ours, max(best[0] / 100, 0.01), source)
         else:
             yield Target(what, ours, None)
