@@ -56,6 +56,6 @@ SHAPES = {
         replace(SHORT, name="few-requests", requests=50_000, llmdyno_only=True),
         replace(SHORT, name="many-requests", requests=250_000, llmdyno_only=True),
         replace(AT_ONCE, name="few-tokens", requests=512, output_tokens=2000, llmdyno_only=True),
-        replace(AT_ONCE, name="many-tokens", requests=512, output_tokens=12_000, llmdyno_only=True),
+        replace(AT_ONCE, name="many-tokens", requests=5120, output_tokens=2000, llmdyno_only=True),
     )
 }

@@ -82,7 +82,7 @@ def bytes_each(results: Results, units: str) -> float | None:
     few_mb, many_mb = (results.median("llmdyno", shape.name, "peak_mb") for shape in (few, many))
     if few_mb is None or many_mb is None:
         return None
-    more = many.requests - few.requests or many.requests * (many.output_tokens - few.output_tokens)
+    more = (many.requests - few.requests) * (many.output_tokens if units == "tokens" else 1)
     return (many_mb - few_mb) * 1e6 / more
 
 

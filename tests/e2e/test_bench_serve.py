@@ -65,9 +65,9 @@ def test_its_defaults_summary_and_result(bench):
 
 def test_inferencexs_command_line(bench):
     flags = (
-        "--model org/m --backend vllm --dataset-name random --random-input-len 100 --random-output-len 20 "
-        "--random-range-ratio 0.8 --num-prompts 40 --max-concurrency 4 --request-rate inf --ignore-eos "
-        "--num-warmups 8 --percentile-metrics ttft,tpot,itl,e2el"
+        "--model org/m --backend vllm --dataset-name random --random-input-len 100 "
+        "--random-output-len 20 --random-range-ratio 0.8 --num-prompts 40 --max-concurrency 4 "
+        "--request-rate inf --ignore-eos --num-warmups 8 --percentile-metrics ttft,tpot,itl,e2el"
     )
     run, result = bench(f"{flags} --dialect inferencex")
     inputs, outputs = lengths(bench.bodies)
@@ -105,7 +105,8 @@ def test_arrivals_take_just_the_time_that_the_rate_gives_them(bench):
 
 
 def test_chat_fields_headers_and_a_prefix(bench):
-    flags = "--backend openai-chat --endpoint /v1/chat/completions --random-prefix-len 8 --top-k 5 --temperature 0.7"
+    flags = "--backend openai-chat --endpoint /v1/chat/completions --random-prefix-len 8"
+    flags += " --top-k 5 --temperature 0.7"
     bench(f"{FEW} {flags} --header a=b c=d=e --served-model-name s --model m")
     assert bench.bodies[0].items() >= {"top_k": 5, "temperature": 0.7, "model": "s"}.items()
     assert bench.server.loaded[0].headers.items() >= {"a": "b", "c": "d=e"}.items()
@@ -140,7 +141,8 @@ def test_results_append_and_failures_show_in_the_status(bench, dyno, tmp_path):
 
 def test_the_default_file_name(dyno, mock, tmp_path):
     dyno(
-        f"bench serve --base-url {mock().url} {FEW} --max-concurrency 2 --model a/b --save-result --result-dir out"
+        f"bench serve --base-url {mock().url} {FEW} --max-concurrency 2 --model a/b "
+        "--save-result --result-dir out"
     )
     [path] = (tmp_path / "out").iterdir()
     assert re.fullmatch(r"openai-infqps-concurrency2-b-\d{8}-\d{6}\.json", path.name)

@@ -273,6 +273,7 @@ def test_a_swamped_server_is_not_waited_for(dyno):
 @pytest.mark.parametrize("warmup", [3, 17, 31])
 def test_an_exact_rate_is_offered_wherever_the_window_begins(dyno, mock, warmup):
     run = dyno.run(mock().url, f"--rate 100 --exact-rate --requests 50 --warmup {warmup} {SMALL}")
-    starts = sorted(r["start_s"] for r in run.requests if r["stage"] != "warmup")
-    earlier = max(r["start_s"] for r in run.requests if r["stage"] == "warmup")
+    requests = run.lines("requests.jsonl")
+    starts = sorted(r["start_s"] for r in requests if r["stage"] != "warmup")
+    earlier = max(r["start_s"] for r in requests if r["stage"] == "warmup")
     assert starts[49] - earlier == pytest.approx(0.5, abs=1e-6)
