@@ -116,4 +116,4 @@ async def soak(program: str, minutes: float, folder: str) -> bool:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as out:
-        sys.exit(not asyncio.run(soak(sys.argv[1], float((sys.argv[2:] or [30])[0]), out)))
+        sys.exit(not asyncio.run(soak(sys.argv[1], float((sys.argv[2:] or ["30"])[0]), out)))
