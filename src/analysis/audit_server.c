@@ -37,7 +37,8 @@ static const char *likely_cause(double server_ms, double wire_ms) {
 
 static void report_mismatch(struct summary *summary, const char *name, double server_ms,
                             double wire_ms, const char *cause) {
-    struct span shown = span_of(name);
+    /* A saved run may give a name that this version does not know. */
+    struct span shown = span_of(name ? name : "latency metric");
     if (span_is(span_after(shown, shown.len - strlen("_sum")), "_sum"))
         shown.len -= strlen("_sum");
     findings_add(&summary->findings, "server-latency-mismatch", WARNING,

@@ -10,8 +10,8 @@ enum { DURATION, TOGETHER, SPREAD, LONGEST_GAP, DECODE, INTRUDER_TTFT, SERIES_CO
 
 struct round {
     double members, values[SERIES_COUNT];
-    int64_t start_ns, first_end_ns, last_end_ns, together_ns, intruder_first_ns;
-    double together_tokens, quickest_ms, slowest_ms, gaps;
+    int64_t start_ns, first_end_ns, last_end_ns, intruder_first_ns;
+    double together_ms, together_tokens, quickest_ms, slowest_ms, gaps;
     bool spoilt;
 };
 
@@ -33,7 +33,7 @@ static void add_request(struct round *round, const struct request_record *reques
     round->last_end_ns = max_i64(round->last_end_ns, request->last_ns);
     round->quickest_ms = fmin(round->quickest_ms, figure_of(FIGURE_E2E, request));
     round->slowest_ms = fmax(round->slowest_ms, figure_of(FIGURE_E2E, request));
-    round->together_ns += request->together_ns;
+    round->together_ms += ns_to_ms(request->together_ns);
     if (request->together_gaps)
         round->together_tokens +=
             (double)request->together_gaps * request->decode_tokens / (request->events - 1);
@@ -47,7 +47,7 @@ static void finish_round(struct round *round) {
     double *values = round->values;
     values[DURATION] = ns_to_ms(round->last_end_ns - round->start_ns);
     values[TOGETHER] = round->together_tokens >= FEWEST_TOKENS_TOGETHER * round->members
-                           ? ns_to_ms(round->together_ns) / round->together_tokens
+                           ? round->together_ms / round->together_tokens
                            : NAN;
     values[SPREAD] = round->slowest_ms - round->quickest_ms;
     values[LONGEST_GAP] /= round->members;

@@ -77,7 +77,7 @@ double peak_output_tokens_per_s(const struct point_recording *point) {
     int64_t first = (point->window_start_ns - timeline->start_ns + width_ns - 1) / width_ns;
     int64_t end = min_i64((point->window_end_ns - timeline->start_ns) / width_ns, TIMELINE_BUCKETS);
     double peak = 0;
-    for (int64_t from = first; from + span <= end; from++) {
+    for (int64_t from = max_i64(first, 0); from + span <= end; from++) {
         double tokens = 0;
         for (int64_t i = from; i < from + span; i++)
             tokens += timeline->tokens[i];

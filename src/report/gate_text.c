@@ -106,7 +106,7 @@ static void write_tables(const json_t *rows, enum text_style style, struct buf *
         struct table table = {.style = style, .drops_unknown_columns = true};
         table_headings(&table, (const char *[]){"metric", "baseline", "measured", "change",
                                                 "interval", "tolerance", "verdict", NULL});
-        for (; is_same_place(head, json_array_get(rows, end)); end++)
+        for (; end == first || is_same_place(head, json_array_get(rows, end)); end++)
             add_row(&table, json_array_get(rows, end));
         char *place = place_of(head);
         char *title =
@@ -134,11 +134,11 @@ static void write_prose(const json_t *comparison, enum text_style style, struct 
         free(line);
     }
     json_array_foreach (json_at(comparison, "notes"), index, item)
-        write_text(out, style, json_string_value(item));
+        write_text(out, style, json_is_string(item) ? json_string_value(item) : "");
     json_array_foreach (style == STYLE_MARKDOWN ? json_at(comparison, "errors") : NULL, index,
                         item) {
         char *place = place_of(item),
-             *line = format_text("%s%s", place, json_text_at(item, "message"));
+             *line = format_text("%s%s", place, json_text_or(item, "message", ""));
         write_text(out, style, line);
         free(place);
         free(line);
@@ -167,7 +167,7 @@ static void add_test_case(struct buf *out, const json_t *item) {
     }
     struct buf message = {0};
     if (verdict >= VERDICT_INVALID) {
-        buf_add_text(&message, json_text_at(item, "message"));
+        buf_add_text(&message, json_text_or(item, "message", ""));
     } else {
         add_description(&message, item, NULL);
         buf_printf(&message, ": baseline %s, measured %s, interval %s",

@@ -6,6 +6,9 @@
 #include "base/memory.h"
 #include "telemetry/prometheus.h"
 
+/* No engine counts this far, and below it no sum overflows. */
+static const double absurd_from = 1e18;
+
 struct sum {
     double total, series;
 };
@@ -39,7 +42,7 @@ void metrics_text_read(struct span page, const char *model, struct page_metrics 
     struct row_sums *rows = alloc_zeroed(metric_name_count, sizeof *rows);
     bool names_models = false, names_ours = false;
     for (struct series series; prometheus_next(&page, &series);) {
-        for (size_t i = 0; isfinite(series.value) && i < metric_name_count; i++) {
+        for (size_t i = 0; fabs(series.value) < absurd_from && i < metric_name_count; i++) {
             if (!is_named(series.name, metric_names[i].name) || repeats_another_rank(&series))
                 continue;
             add_to(&rows[i].all, series.value);

@@ -146,7 +146,7 @@ static void read_timings(struct json_scan *scan, struct event *event) {
     event->has_timings = true;
     for (struct span key; json_scan_member(scan, &key);) {
         double value;
-        if (!json_scan_number(scan, &value) || value < 0 || value > INT32_MAX)
+        if (!json_scan_number(scan, &value) || !(value >= 0 && value <= INT32_MAX))
             continue;
         if (span_is(key, "cache_n"))
             event->usage.cached_tokens = (int32_t)value;

@@ -145,6 +145,7 @@ void reply_feed(struct reply *reply, int status, struct span bytes, int64_t at_n
             return;
         bool whole = status != 200 || start.at[0] == '{' || start.at[0] == '<';
         reply->shape = whole ? REPLY_DOCUMENT : REPLY_STREAM;
+        bytes = span_after(bytes, (size_t)(start.at - bytes.at)); /* wherever the read ended */
     }
     if (reply->shape == REPLY_STREAM)
         feed_stream(reply, bytes, at_ns, false);

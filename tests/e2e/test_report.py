@@ -103,6 +103,15 @@ def test_other_tools_formats_can_be_compared(dyno, mock, tmp_path):
     dyno("compare theirs.json ours.json").refused("steady window")
 
 
+@pytest.mark.parametrize("style", ["table", "markdown"])
+def test_a_damaged_comparison_is_shown_as_far_as_it_goes(dyno, mock, style):
+    run = dyno.run(mock().url, QUICK)
+    gate = {"verdict": "pass", "rows": [{"metric": "lone"}], "notes": [0], "errors": [0]}
+    (run.folder / "result.json").write_text(json.dumps(run.result | {"gate": gate}))
+    shown = dyno(f"report {run.folder} --format {style}")
+    assert shown.status == 0 and "lone" in shown.stdout and "(null)" not in shown.stdout
+
+
 @pytest.mark.parametrize(
     "name, damage, phrase",
     [

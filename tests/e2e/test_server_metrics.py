@@ -153,6 +153,20 @@ def test_a_figure_that_the_wire_contradicts(dyno, mock, counters, phrases):
         assert phrase in run.finding("server-latency-mismatch")["message"]
 
 
+def test_a_saved_name_that_is_unknown_here_still_gives_the_finding(dyno, mock):
+    run = dyno.run(Engine(mock, timer("vllm:time_to_first_token_seconds", 400)).url, FLAGS)
+    path = run.folder / "points.jsonl"
+    path.write_text(path.read_text().replace("vllm:", "later:"))
+    assert "server-latency-mismatch" in dyno(f"report {run.folder}").stdout
+
+
+def test_an_absurd_value_is_passed_over(dyno, mock):
+    engine = Engine(mock, VLLM, {"vllm:num_requests_running": 1.7e308})
+    run = dyno.run(engine.url, FLAGS)
+    rows = csv.DictReader((run.folder / "server_metrics.csv").read_text().splitlines())
+    assert {row["running"] for row in rows} == {""}
+
+
 @on_the_clock
 def test_a_wait_in_the_client_is_not_held_against_the_server(dyno, mock):
     flags = f"--rate 20 --max-concurrency 1 --requests 5 --warmup 0 --window whole {SMALL}"

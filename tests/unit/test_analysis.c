@@ -170,7 +170,28 @@ TEST(drift_is_found_and_noise_is_not) {
     assert_in_range(alarms, 0, 9); /* 1% */
 }
 
+TEST(a_window_that_opens_before_the_timeline_reads_nothing_outside_it) {
+    struct point_recording *point = point_of(LOAD_CONCURRENCY, 1, 0, 1001000);
+    point->timeline = (struct timeline){MS(1000000), NS_PER_S, .used = 1, .tokens = {11}};
+    assert_near(peak_output_tokens_per_s(point), 11, 0);
+    point_recording_free(point);
+}
+
+TEST(the_longest_spans_that_a_saved_round_can_hold_add_up) {
+    struct point_recording *point = point_of(LOAD_BATCH, 400, 0, 10);
+    for (int i = 0; i < 400; i++) {
+        struct request_record *request = add(point, 0, 10);
+        request->together_ns = INT64_C(30000000000000000);
+        request->together_gaps = 10;
+    }
+    struct summary summary = summarise(point);
+    assert_near(summary.rounds.together_ms_per_token.p50, 3e9, 1);
+    summary_fini(&summary);
+}
+
 RUN_TESTS(CASE(percentiles_are_numpys), CASE(the_histogram_is_within_a_thousandth),
           CASE(a_timeline_loses_nothing_as_it_widens), CASE(requests_back_to_back_are_one_stream),
           CASE(the_window_takes_its_share_of_whatever_did_not_fail),
-          CASE(our_own_delay_counts_only_above_both_limits), CASE(drift_is_found_and_noise_is_not))
+          CASE(our_own_delay_counts_only_above_both_limits), CASE(drift_is_found_and_noise_is_not),
+          CASE(a_window_that_opens_before_the_timeline_reads_nothing_outside_it),
+          CASE(the_longest_spans_that_a_saved_round_can_hold_add_up))

@@ -146,6 +146,7 @@ TEST(it_knows_the_shapes_of_output) {
     assert_true(scan("{\"error\":\"no\"}").is_error);
     assert_int_equal(scan("{\"usage\":{\"prompt_tokens\":1.2e1}}").usage.input_tokens, 12);
     assert_int_equal(scan("{\"timings\":{\"cache_n\":7}}").usage.cached_tokens, 7);
+    assert_true(scan("{\"timings\":{\"cache_n\":-NaN}}").usage.cached_tokens == UNKNOWN_COUNT);
 }
 
 TEST(deep_nesting_is_refused_without_recursing_into_it) {

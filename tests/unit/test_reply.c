@@ -25,6 +25,7 @@ static const struct reading readings[] = {
     {TEXT TEXT USAGE(0, 0) DONE, OUTCOME_OK, OUTCOME_OK, 2, 2, 1, 0, true},
     {TEXT TEXT "data: [DONE]", OUTCOME_OK, OUTCOME_OK, 2, 2, 1, 0, true},
     {TEXT "event: ping\ndata: hi\n\ndata:\n\n" DONE, OUTCOME_OK, OUTCOME_OK, 1, 1, 0, 0, true},
+    {" " TEXT TEXT DONE, OUTCOME_OK, OUTCOME_OK, 2, 2, 1, 0, true},
     /* One event has no gap, however many tokens it holds. */
     {TEXT USAGE(9, 0) DONE, OUTCOME_OK, OUTCOME_OK, 1, 9, 0, 0, false},
     /* Running counts */
