@@ -1,0 +1,111 @@
+#!/usr/bin/env bash
+# seed.sh PROGRAM FOLDER: writes first inputs for each target, from the fixtures, the examples and
+# short runs against the simulated engine.
+set -euo pipefail
+program=$1 seeds=$2
+work=$(mktemp -d)
+sim=
+trap '[[ -z $sim ]] || kill "$sim"; rm -rf "$work"' EXIT
+mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders}
+
+# join FILE...: one input of them, as FUZZ_SEPARATOR divides it. An absent file is empty.
+join() {
+    cat "$1"
+    for file in "${@:2}"; do
+        printf '\034'
+        [[ ! -e $file ]] || cat "$file"
+    done
+}
+
+# text TARGET NAME LINE...
+text() { printf '%s\n' "${@:3}" >"$seeds/$1/$2"; }
+
+for file in tests/fixtures/*/*; do
+    name=${file//\//-}
+    case $file in
+    *-before.txt) join "$file" "${file/before/after}" >"$seeds/metrics/$name" ;;
+    *.json)
+        cp "$file" "$seeds/scanner/$name"
+        printf 'HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n' "$(wc -c <"$file")" |
+            cat - "$file" >"$seeds/events/$name"
+        ;;
+    *.sse)
+        sed -n 's/^data: {/{/p' "$file" | split -l 1 - "$seeds/scanner/$name-"
+        printf 'HTTP/1.1 200 OK\r\n\r\n' | cat - "$file" >"$seeds/events/$name"
+        ;;
+    esac
+done
+printf '%s\r\n' 'HTTP/1.1 100 Continue' '' 'HTTP/1.1 200 OK' 'Transfer-Encoding: chunked' '' \
+    1b 'data: {"text_output":"a"}'$'\n\n' 0 '' >"$seeds/events/chunked"
+text events refusal 'HTTP/1.1 429 No' '' '{"error":{"message":"slow down"}}'
+text events embeddings 'HTTP/1.1 200 OK' '' '{"data":[{"embedding":[0.5,1]}]}'
+
+for second in 1 2 3 4; do
+    printf '%s{gpu="0",UUID="GPU-1",modelName="H100",Hostname="a"} %d\n' \
+        DCGM_FI_DEV_POWER_USAGE "30$second" DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION "${second}00000" \
+        DCGM_FI_DEV_CLOCKS_EVENT_REASONS 4
+    printf '\034'
+done >"$seeds/metrics/dcgm"
+
+text logs nvidia 'timestamp, index, power.draw [W], clocks.sm [MHz], clocks_event_reasons.active' \
+    '2027/10/31 03:05:0'{1..5}'.001, '{0,1}', 700.25 W, 1965 MHz, 0x4'
+text logs spreadsheet 'Time;GPU;Power (kW);Energy_J' '31.01.2027 2:05:0'{1..3}' PM +01:00;0;"0,7";5'
+text logs amd timestamp,gpu,socket_power,gfx_activity 180140070{1..5},0,500,90 \
+    $'\034{"benchmark_start_time_unix":1801400702,"benchmark_end_time_unix":1801400704,' \
+    '"completed":2,"total_input_tokens":9,"total_output_tokens":9}'
+
+cp examples/*.yaml "$seeds/traces"
+text traces aliases 'cases:' '  a: &a {rate: [1, 2], duration: 2s, slo: {ttft: 1s}}' '  b: {<<: *a}'
+text traces mooncake '{"timestamp":'{0,9}',"input_length":600,"output_length":5,"hash_ids":[1,2]}'
+text traces azure TIMESTAMP,ContextTokens,GeneratedTokens '2023-11-16 18:15:4'{1,2}.68,374,44
+text traces burstgpt 'Timestamp,Model,Request tokens,Response tokens' {5,45},GPT-4,472,18
+text traces table prompt,output_tokens '"a ""b""",5'
+text traces prompts '{"prompt":"a\n\u00e9","max_tokens":5}' \
+    '{"messages":[{"role":"user","content":[{"type":"text","text":"a"}]}],"tools":[]}'
+text traces sharegpt '[{"conversations":[{"from":"human","value":"a"},{"from":"gpt","value":"b"},' \
+    '{"from":"human","value":"c"}]}]'
+text traces batch '{"custom_id":"1","url":"/v1/chat/completions","body":{"model":"m",'\
+'"messages":[{"role":"user","content":"a"}],"max_tokens":5}}'
+
+"$program" sim --port 0 --load-time 0s >"$work/sim.log" 2>&1 &
+sim=$!
+until url=$(grep -om1 'http://127.0.0.1:[0-9]*' "$work/sim.log"); do
+    kill -0 "$sim"
+    sleep 0.1
+done
+
+# record NAME COMMAND [FLAG...]. Any verdict will do, as long as the command is not refused.
+record() {
+    local run=$work/$1
+    "$program" "${@:2}" --url "$url" --power "dcgm=$url/dcgm/metrics" --out "$run" \
+        >"$run.log" 2>&1 || (($? != 2)) || { cat "$run.log" >&2 && false; }
+    # The figures are worked out again from the raw files, so changing the saved ones finds nothing.
+    sed '/^  "points": \[/,/^  \]/s/^    .*//
+        s/"launches": .*,$/"launches": [{"start_s": 0, "ready_s": 0.3}],/' "$run/result.json" |
+        tr -s ' \n' ' ' >"$run.json"
+    # Small inputs run fast: two measured requests a point will do.
+    sed -E 's/"requests":[0-9]+/"requests":2/; s/("output_tokens":\[([0-9.]+,){8})[^]]*/\10/
+        2,$s/"metric_names":\{[^}]*/"metric_names":{/' "$run/points.jsonl" >"$run.points"
+    awk -F , '/"stage":"measure"/ && seen[$1]++ < 2' "$run/requests.jsonl" >"$run.requests"
+    join "$run".{json,points,requests} "$run"/{telemetry,server_metrics}.csv \
+        >"$seeds/folders/$1"
+}
+
+record streams run --concurrency 2 --requests 4 --warmup 0 --lengths 32:30 --turns 2 --slo e2e=1s
+record rate run --rate 50 --requests 2 --warmup 0 --repeats 2 --lengths 16:4 --gpu-hour-price 2
+record batch run --batch 2 --rounds 1 --warmup 0 --no-stream --lengths 16:4
+record gated run --batch 2 --rounds 1 --warmup 0 --no-stream --lengths 16:4 --baseline "$work/batch"
+record search run --find-max --concurrency 1,2 --slo e2e=1s --requests 2x --lengths 16:4
+record phases phases --input-tokens 16,32 --batch 2 --rounds 2 --output-tokens 8
+cp "$work/streams/telemetry.csv" "$seeds/logs/ours"
+
+cd "$work"
+tr -s ' \n' ' ' <batch/result.json >ours
+"$program" report batch --format megatron >theirs || (($? == 3))
+"$program" report batch --format vllm >client || (($? == 3))
+printf '{"h100":%s}' "$(<theirs)" >megatron-baseline
+sed -i 's/"level": "invalid"/"level": "warning"/g' ours
+"$program" baseline ours baseline --platform simulated --force 2>/dev/null
+for pair in 'ours baseline' 'ours megatron-baseline' 'theirs megatron-baseline' 'client client'; do
+    join "${pair% *}" "${pair#* }" >"$seeds/folders/${pair/ /-}"
+done
