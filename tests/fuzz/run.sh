@@ -11,6 +11,7 @@ export TMPDIR TZ=CET-1CEST,M3.5.0,M10.5.0/3 UBSAN_OPTIONS=print_stacktrace=1
 export ASAN_OPTIONS=quarantine_size_mb=32:malloc_context_size=8
 
 if "$build/fuzz_$target" -max_total_time="$seconds" -timeout=20 -close_fd_mask=3 \
+    -entropic_scale_per_exec_time=1 \
     -dict=tests/fuzz/words.dict -artifact_prefix="$build/finds/$target-" \
     "$build/corpus/$target" "$build/seeds/$target" >"$log" 2>&1; then
     echo "$target: nothing found; $(grep '^#[0-9]*.DONE' "$log" | tr '\t' ' ')"
