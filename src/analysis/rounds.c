@@ -50,7 +50,7 @@ static void finish_round(struct round *round) {
                            : NAN;
     values[SPREAD] = round->slowest_ms - round->quickest_ms;
     values[LONGEST_GAP] /= round->members;
-    values[DISTURBED] = ns_to_ms(round->together_ns) / round->members;
+    values[DISTURBED] = round->together_ms / round->members;
 }
 
 struct rounds rounds_of(const struct point_recording *point) {
