@@ -201,7 +201,7 @@ bool json_scan_number(struct json_scan *scan, double *value) {
         digits = start[read] == '.' ? digits : digits * 10 + (start[read] - '0');
         divisor = start[read] == '.' ? 1 : divisor * 10;
     }
-    *value = divisor ? digits / divisor : digits;
+    *value = divisor > 0 ? digits / divisor : digits;
     if (read < len || len > EXACT_DIGITS) {
         memcpy(text, start, len);
         text[len] = '\0';

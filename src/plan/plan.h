@@ -9,8 +9,7 @@
 
 enum plan_load { PLAN_CONCURRENCY, PLAN_BATCH, PLAN_RATE, PLAN_TRACE };
 
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there are few, so it is laid out to be
- * read */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it is laid out to be read */
 struct plan {
     const char *name;        /* the case and the varied values, or NULL */
     const json_t *all_names; /* of the plans that run with it */

@@ -231,7 +231,7 @@ def test_a_server_that_never_reads_a_large_prompt(dyno):
 def clock_step(tmp_path_factory):
     library = tmp_path_factory.mktemp("clock") / "clock_step.so"
     source = ROOT / "tests" / "support" / "clock_step.c"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True)
     return {"LD_PRELOAD": str(library)} | with_asan_options("verify_asan_link_order=0")
 
 

@@ -1,6 +1,5 @@
 /* Preloaded, this steps the real-time clock of one process by CLOCK_STEP_NS, again and again, and
  * at the worst moment: after the kernel has stamped some bytes and before they are read. */
-#define _GNU_SOURCE
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
