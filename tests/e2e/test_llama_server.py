@@ -99,7 +99,10 @@ def test_the_gate_passes_the_same_server_and_fails_a_slower_one(dyno, model, tmp
         env = {"MODEL": str(model), "PORT": str(free_port()), "LLAMA_ARG_THREADS": "1"}
         shorter = "--lengths 64:32 --requests 5x --relaunch=false --gate throughput,e2e"
         line = f"run {ROOT}/examples/llama-cpp.yaml {shorter} --tolerance 40% {flags}"
-        return dyno.start(line, with_out=True, env=env).finish()
+        done = dyno.start(line, with_out=True, env=env).finish()
+        if done.status == 3 and "client-overloaded" in done.stdout:
+            pytest.skip("llmdyno found this machine too busy to time so small a model")
+        return done
 
     assert dyno(f"baseline {run('', model).folder} b.json").status == 0
     assert run("--baseline b.json", model).status == 0

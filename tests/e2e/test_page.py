@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import statistics
 
@@ -45,7 +46,7 @@ def show(browser, dyno):
         path = runs[0].folder / "report.html"
         if len(runs) > 1:
             path = dyno.scratch / "overlay.html"
-            folders = " ".join(str(run.folder) for run in runs)
+            folders = shlex.join(str(run.folder) for run in runs)
             path.write_text(dyno(f"report {folders} --format html").stdout)
         tabs.append(tab := Tab(browser, path, **options))
         assert tab.complaints == []
@@ -338,6 +339,7 @@ def test_hostile_text_stays_text(dyno, mock, show):
     # A run folder can come from anyone.
     run.result.update(case=f"case{HOSTILE}", error=f"error{HOSTILE}", status="failed")
     (run.folder / "result.json").write_text(json.dumps(run.result))
+    run.folder = shutil.copytree(run.folder, dyno.scratch / f"case{HOSTILE}folder")
     own, overlay = show(run, width=PHONE), show(run, run, width=PHONE)
     assert own.text("h1") == model
     assert f"case{HOSTILE}" in overlay.text("h1") and f"error{HOSTILE}" in overlay.text("#verdict")
