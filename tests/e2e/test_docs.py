@@ -82,6 +82,15 @@ def write_inputs(folder):
     (folder / "benchmark.sh").chmod(0o755)
 
 
+def record_valid(dyno, flags, name):
+    """One stall of a busy machine makes so short a run invalid."""
+    for _ in range(100):
+        if (run := dyno(f"run {flags} --out {name}")).status != 3:
+            break
+        shutil.rmtree(dyno.scratch / name)
+    assert run.status == 0, run.stdout + run.stderr
+
+
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):
     """A running engine, and a folder with the files and runs that the docs take for granted."""
@@ -90,9 +99,9 @@ def stage(tmp_path_factory):
     try:
         write_inputs(folder)
         (folder / "plan.yaml").write_text(GATED_PLAN.format(url))
-        dyno("run plan.yaml --out earlier")
+        record_valid(dyno, "plan.yaml", "earlier")
         dyno("baseline earlier baseline.json --force")
-        dyno(f"run model_config.yaml --url {url} --power none --out RUN")
+        record_valid(dyno, f"model_config.yaml --url {url} --power none", "RUN")
         results = dyno("report RUN --format megatron").stdout
         (folder / "results.json").write_text(results)
         (folder / "baseline_values.json").write_text(f'{{"h100": {results}}}')
