@@ -91,6 +91,7 @@ def test_interference_shows_the_stall_and_what_chunking_does_to_it(dyno, chunk, 
     )
 
 
+@on_the_clock
 def test_one_slot_has_no_interference_and_the_defaults_fit_the_context(dyno):
     run = profile(dyno, dyno.sim("--slots 1 --context-tokens 300 --step-cost 2ms"), "--rounds 1")
     assert max(p["input_tokens"]["max"] + p["output_tokens"]["max"] for p in run.points) == 300
@@ -98,6 +99,7 @@ def test_one_slot_has_no_interference_and_the_defaults_fit_the_context(dyno):
     assert run.result["phases"]["interference"] is None
 
 
+@on_the_clock
 def test_the_defaults_stop_at_a_limit_that_is_not_announced(dyno, mock):
     server = mock(
         everything=lambda r: r.generates and prompt_length(r.body) > 1500 and refusal("too long")

@@ -95,7 +95,14 @@ def test_gaps_are_between_events_and_add_up(dyno, mock):
 @pytest.mark.parametrize("events", [21, 3, 1])
 def test_a_stream_flushed_at_its_end_is_called_buffered(dyno, mock, events):
     whole = b"".join(data for _, data in tokens(TEXT, events) + ending())
-    assert play(dyno, mock, Case("", TEXT, [(100, whole)])).checks == {"stream-buffered"}
+    run = play(dyno, mock, Case("", TEXT, [(100, whole)]))
+    assert run.finding("stream-buffered") and run.checks == set()
+
+
+def test_a_paced_stream_is_not_called_buffered(dyno, mock):
+    server = mock(lambda request: request.plain(10, 20))
+    run = dyno.run(server.url, "--concurrency 1 --requests 5 --warmup 0 --lengths 16:16")
+    assert "stream-buffered" not in run.succeeded().stdout
 
 
 def test_one_token_has_no_tpot(dyno, mock):

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 PROGRAM = os.environ.get("LLMDYNO", str(ROOT / "build" / "llmdyno"))
 SMALL = "--input-tokens 32 --output-tokens 21"
 # A busy machine raises these, and rightly.
-MACHINE_CHECKS = {"client-overloaded", "drift"}
+MACHINE_CHECKS = {"client-overloaded", "drift", "stream-buffered"}
 
 
 def strict_json(text):
