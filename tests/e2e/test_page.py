@@ -12,7 +12,7 @@ import pytest
 from pytest import approx
 
 from support.browser import Browser, Tab
-from support.harness import PROGRAM, ROOT, SMALL, free_port, wait_for
+from support.harness import PROGRAM, ROOT, SMALL, free_port, on_the_clock, wait_for
 from support.replies import document, refusal
 
 pytestmark = pytest.mark.skipif(not os.environ.get("CHROMIUM"), reason="CHROMIUM is not set")
@@ -290,9 +290,11 @@ def test_steps_that_fail_do_not_fail_a_search(dyno, show):
     assert set(tab.each("#headline [data-points]", "node.dataset.points")) == {"0"}
 
 
+@on_the_clock
 def test_phases(dyno, show):
     flags = "--input-tokens 32,64,128 --batch 2 --output-tokens 16 --rounds 2 --power none"
     run = dyno.start(f"phases --url {dyno.sim(FAST)} {flags}", with_out=True).finish()
+    assert len(run.result["phases"]["prefill"]["lengths"]) == 3
     tab = show(run)
     assert "sweep" not in sections(tab)
     assert lines_of(tab, "Prefill: time")["measured"] == [
