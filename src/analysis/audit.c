@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-
 #include <stdio.h>
 
 #include "base/memory.h"
@@ -57,13 +56,12 @@ static void check_overload(struct summary *summary) {
                  summary->measured.cancelled + summary->unmeasured.cancelled);
     bool capped =
         summary->spec.max_concurrency && summary->concurrency.peak >= summary->spec.max_concurrency;
-    findings_add(
-        &summary->findings, "server-overloaded", WARNING,
-        "%s requests a second were offered and %s finished, so the backlog kept growing. %s. "
-        "Lower --rate%s.",
-        text_figure(summary->rates.offered_per_s).text,
-        text_figure(summary->rates.achieved_per_s).text, consequence,
-        capped ? ", or raise --max-concurrency, which was reached" : "");
+    findings_add(&summary->findings, "server-overloaded", WARNING,
+                 "%s requests a second were offered and %s finished, so the backlog kept growing. "
+                 "%s. Lower --rate%s.",
+                 text_figure(summary->rates.offered_per_s).text,
+                 text_figure(summary->rates.achieved_per_s).text, consequence,
+                 capped ? ", or raise --max-concurrency, which was reached" : "");
 }
 
 static void check_drift(struct summary *summary) {
@@ -75,8 +73,8 @@ static void check_drift(struct summary *summary) {
         "Mean E2E went from %s ms to %s ms within the window, so the figures mix two states. %s",
         text_figure(from_ms).text, text_figure(to_ms).text,
         to_ms < from_ms ? "The server was still warming up: raise --warmup."
-                        : "Look for throttling, a filling cache or other load, and measure "
-                          "for longer with --duration.");
+                        : "Look for throttling, a filling cache or other load, and measure for "
+                          "longer with --duration.");
 }
 
 void audit(struct summary *summary, const struct point_recording *point,

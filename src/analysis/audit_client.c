@@ -48,13 +48,12 @@ static bool check_latency(struct summary *summary, const struct point_recording 
     for (size_t i = 0; i < COUNT_OF(headlines) - (seen->count < FEWEST_FOR_P99); i++) {
         if (!moved(headlines[i].seen_ms, headlines[i].best_ms))
             continue;
-        findings_add(
-            &summary->findings, "client-overloaded", INVALID,
-            "llmdyno fell behind, by up to %s ms, so as much as %s ms of the %s %s of %s ms may "
-            "be its own delay. " REMEDY,
-            text_figure(summary->client.max_lateness_ms).text,
-            text_figure(headlines[i].seen_ms - headlines[i].best_ms).text, headlines[i].name, name,
-            text_figure(headlines[i].seen_ms).text);
+        findings_add(&summary->findings, "client-overloaded", INVALID,
+                     "llmdyno fell behind, by up to %s ms, so as much as %s ms of the %s %s of %s "
+                     "ms may be its own delay. " REMEDY,
+                     text_figure(summary->client.max_lateness_ms).text,
+                     text_figure(headlines[i].seen_ms - headlines[i].best_ms).text,
+                     headlines[i].name, name, text_figure(headlines[i].seen_ms).text);
         return true;
     }
     return false;

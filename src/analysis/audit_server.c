@@ -24,15 +24,12 @@ static const char *likely_cause(double server_ms, double wire_ms) {
     double thousands = fabs(log10(wire_ms / server_ms)) / 3;
     if (thousands > 0.5 && fabs(thousands - round(thousands)) < 0.05)
         return "That is a factor of a thousand or a million, so it is probably not in the unit "
-               "that "
-               "its name says. Rescale it before you chart it.";
+               "that its name says. Rescale it before you chart it.";
     if (server_ms > wire_ms)
         return "It cannot take longer than the wire shows, so it also times something after the "
-               "reply, or the "
-               "page is another server's. Check --metrics-url.";
+               "reply, or the page is another server's. Check --metrics-url.";
     return "The rest is spent where that metric does not look: in a proxy, a router or the "
-           "server's "
-           "front end. Users wait for the wire's figure.";
+           "server's front end. Users wait for the wire's figure.";
 }
 
 static void report_mismatch(struct summary *summary, const char *name, double server_ms,
@@ -55,10 +52,9 @@ static void check_latencies(struct summary *summary) {
                         side->triton_request_ms > side->wire.e2e_ms
                             ? NULL
                             : "With a decoupled back end such as vLLM's, that metric times only "
-                              "the hand-off to "
-                              "the engine; its unit is right. Chart "
-                              "vllm:e2e_request_latency_seconds instead, which "
-                              "needs the model parameter REPORT_CUSTOM_METRICS set to \"true\".");
+                              "the hand-off to the engine; its unit is right. Chart "
+                              "vllm:e2e_request_latency_seconds instead, which needs the model "
+                              "parameter REPORT_CUSTOM_METRICS set to \"true\".");
     if (side->e2e_name && disagrees(summary, e2e_ms, side->wire.e2e_ms, e2e_overhead_ms))
         report_mismatch(summary, side->e2e_name, e2e_ms, side->wire.e2e_ms, NULL);
     else if (disagrees(summary, ttft_ms, side->wire.ttft_ms, ttft_overhead_ms))
@@ -68,12 +64,11 @@ static void check_latencies(struct summary *summary) {
 static bool check_foreign(struct summary *summary, const char *kind, double theirs, double ours) {
     if (!(theirs - ours > fmax(foreign_share * theirs, foreign_least_tokens)))
         return false;
-    findings_add(
-        &summary->findings, "foreign-traffic", WARNING,
-        "The server counted %.0f %s tokens during this point, and %s%% of them were not llmdyno's. "
-        "Other load shared it, so it looks slower than it is. Measure it when it is otherwise "
-        "idle.",
-        theirs, kind, text_figure(100 * (theirs - ours) / theirs).text);
+    findings_add(&summary->findings, "foreign-traffic", WARNING,
+                 "The server counted %.0f %s tokens during this point, and %s%% of them were not "
+                 "llmdyno's. Other load shared it, so it looks slower than it is. Measure it when "
+                 "it is otherwise idle.",
+                 theirs, kind, text_figure(100 * (theirs - ours) / theirs).text);
     return true;
 }
 
@@ -102,10 +97,9 @@ void audit_server(struct summary *summary) {
     const struct server_side *side = &summary->server_side;
     const struct wire_side *wire = &side->wire;
     if (side->setbacks == 1)
-        findings_add(
-            &summary->findings, "server-restarted", INVALID,
-            "The server's counters went backwards, so it restarted during this point and the "
-            "figures mix two lives. Look at its log, and measure again.");
+        findings_add(&summary->findings, "server-restarted", INVALID,
+                     "The server's counters went backwards, so it restarted during this point and "
+                     "the figures mix two lives. Look at its log, and measure again.");
     else if (side->setbacks)
         findings_add(
             &summary->findings, "server-restarted", WARNING,
@@ -113,11 +107,11 @@ void audit_server(struct summary *summary) {
             "take turns at that address: give each one's page with --metrics-url.",
             side->setbacks);
     if (side->share_counted < least_share_counted)
-        findings_add(&summary->findings, "metrics-incomplete", WARNING,
-                     "The metrics page counted %.0f%% of llmdyno's requests, so it is another "
-                     "server's or one "
-                     "replica's of several. Give each replica's page with --metrics-url.",
-                     100 * side->share_counted);
+        findings_add(
+            &summary->findings, "metrics-incomplete", WARNING,
+            "The metrics page counted %.0f%% of llmdyno's requests, so it is another server's or "
+            "one replica's of several. Give each replica's page with --metrics-url.",
+            100 * side->share_counted);
     bool shared = check_foreign(summary, "output", side->output_tokens,
                                 wire->most_output_tokens + side->output_rounding) ||
                   check_foreign(summary, "input", side->input_tokens,

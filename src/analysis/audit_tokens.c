@@ -66,17 +66,16 @@ static struct sums sum_up(const struct point_recording *point) {
 static void check_lengths(struct summary *summary, const struct sums *sums) {
     const struct length_sums *input = &sums->input, *output = &sums->output;
     if (is_off(output))
-        findings_add(
-            &summary->findings, "short-outputs", WARNING,
-            "Replies averaged %s %s where %s were asked for, so this is not the workload you "
-            "named. %s",
-            text_figure(output->got / output->requests).text,
-            summary->measured.estimated ? "events" : "tokens",
-            text_figure(output->asked / output->requests).text,
-            output->got > output->asked
-                ? "The server ignores the length field: try another with --length-field."
-                : "The server may not honour ignore_eos, or has reached its context limit: "
-                  "check both, or lower --output-tokens.");
+        findings_add(&summary->findings, "short-outputs", WARNING,
+                     "Replies averaged %s %s where %s were asked for, so this is not the workload "
+                     "you named. %s",
+                     text_figure(output->got / output->requests).text,
+                     summary->measured.estimated ? "events" : "tokens",
+                     text_figure(output->asked / output->requests).text,
+                     output->got > output->asked
+                         ? "The server ignores the length field: try another with --length-field."
+                         : "The server may not honour ignore_eos, or has reached its context "
+                           "limit: check both, or lower --output-tokens.");
     if (is_off(input))
         findings_add(&summary->findings, "input-length-off", WARNING,
                      "The server counted %s tokens a prompt where %s were asked for, off by %s on "
@@ -90,31 +89,29 @@ static void check_lengths(struct summary *summary, const struct sums *sums) {
             "%" PRId64 " of %" PRId64 " replies had no token count, so %s. Have the server, or a "
             "proxy before it, send usage.",
             summary->measured.estimated, summary->measured.ok,
-            sums->streamed > 0 ? "each event was taken for one token, which reads low if events "
-                                 "hold several"
-                               : "their tokens are unknown");
+            sums->streamed > 0
+                ? "each event was taken for one token, which reads low if events hold several"
+                : "their tokens are unknown");
 }
 
 static void check_delivery(struct summary *summary, const struct sums *sums) {
     if (sums->hidden > 0)
-        findings_add(
-            &summary->findings, "hidden-tokens", WARNING,
-            "The server counted %s reasoning tokens a reply that it never streamed. TTFT "
-            "includes the time they took, and TPOT leaves them out. Turn reasoning off, or have "
-            "it streamed.",
-            text_figure(sums->hidden / sums->streamed).text);
+        findings_add(&summary->findings, "hidden-tokens", WARNING,
+                     "The server counted %s reasoning tokens a reply that it never streamed. TTFT "
+                     "includes the time they took, and TPOT leaves them out. Turn reasoning off, "
+                     "or have it streamed.",
+                     text_figure(sums->hidden / sums->streamed).text);
     else if (sums->held_back > sums->streamed)
-        findings_add(
-            &summary->findings, "hidden-tokens", WARNING,
-            "The server held back %s tokens a reply until its first event. TTFT includes the "
-            "time they took, and TPOT leaves them out. Turn its reasoning or tool parser off, "
-            "or use --api completions.",
-            text_figure(sums->held_back / sums->streamed).text);
+        findings_add(&summary->findings, "hidden-tokens", WARNING,
+                     "The server held back %s tokens a reply until its first event. TTFT includes "
+                     "the time they took, and TPOT leaves them out. Turn its reasoning or tool "
+                     "parser off, or use --api completions.",
+                     text_figure(sums->held_back / sums->streamed).text);
     if (sums->in_one_burst > sums->streamed / 2)
         findings_add(
             &summary->findings, "stream-buffered", WARNING,
-            "%.0f of %.0f replies came all at once at their end, so TTFT, TPOT and ITL describe "
-            "a buffer, not the model. Turn buffering off in the server or in a proxy before it.",
+            "%.0f of %.0f replies came all at once at their end, so TTFT, TPOT and ITL describe a "
+            "buffer, not the model. Turn buffering off in the server or in a proxy before it.",
             sums->in_one_burst, sums->streamed);
 }
 
@@ -130,9 +127,7 @@ void audit_tokens(struct summary *summary, const struct point_recording *point) 
         sums.cached_beyond_template > cached_tolerance * sums.prompt_tokens)
         findings_add(&summary->findings, "cache-hits", WARNING,
                      "%s%% of the prompt tokens came from the server's prefix cache, beyond what "
-                     "the workload "
-                     "shares, so prefill looks faster than it is. Leave out --no-salt, or a --salt "
-                     "that was used before; otherwise turn the "
-                     "cache off.",
+                     "the workload shares, so prefill looks faster than it is. Leave out "
+                     "--no-salt, or a --salt that was used before; otherwise turn the cache off.",
                      text_figure(100 * sums.cached_beyond_template / sums.prompt_tokens).text);
 }

@@ -103,12 +103,11 @@ static void check_slowdowns(const struct energy *energy, struct findings *findin
                         : bits & (THROTTLE_SOFTWARE_THERMAL | THROTTLE_HARDWARE_THERMAL)
                             ? "heat"
                             : "its hardware";
-    findings_add(
-        findings, "gpu-throttled", WARNING,
-        "%s was slowed by %s for %s%% of the time (%zu of %zu GPUs were slowed), so it was "
-        "below its real speed. Check its cooling and power supply, and measure again.",
-        worst->label.text, cause, text_figure(100 * worst->energy.slowed_share).text, slowed,
-        energy->device_count);
+    findings_add(findings, "gpu-throttled", WARNING,
+                 "%s was slowed by %s for %s%% of the time (%zu of %zu GPUs were slowed), so it "
+                 "was below its real speed. Check its cooling and power supply, and measure again.",
+                 worst->label.text, cause, text_figure(100 * worst->energy.slowed_share).text,
+                 slowed, energy->device_count);
 }
 
 void energy_audit(const struct energy *energy, struct findings *findings) {

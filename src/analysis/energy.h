@@ -1,9 +1,10 @@
 /* The energy of the charged GPUs together, or of all the CPUs, over one stretch of time. */
 #pragma once
 
+#include <jansson.h>
+
 #include "analysis/device_energy.h"
 #include "analysis/finding.h"
-#include <jansson.h>
 
 enum device_kind { GPUS, CPUS, DEVICE_KINDS };
 

@@ -152,14 +152,12 @@ static void compare_methods(struct phases *phases) {
     if (cell && fabs(cell->streamed_ms_per_token - cell->difference_ms_per_token) >
                     fmax(methods_agree_share * cell->ms_per_token + 2 * fmax(cell->margin_ms, 0),
                          methods_agree_ms))
-        findings_add(
-            &phases->findings, "phase-methods-disagree", WARNING,
-            "A token took %s ms when streamed, and %s ms by the difference between whole replies. "
-            "Streaming itself costs this server time, or its speed changed in between. The "
-            "streamed "
-            "figure is reported; --no-stream gives the other.",
-            text_figure(cell->streamed_ms_per_token).text,
-            text_figure(cell->difference_ms_per_token).text);
+        findings_add(&phases->findings, "phase-methods-disagree", WARNING,
+                     "A token took %s ms when streamed, and %s ms by the difference between whole "
+                     "replies. Streaming itself costs this server time, or its speed changed in "
+                     "between. The streamed figure is reported; --no-stream gives the other.",
+                     text_figure(cell->streamed_ms_per_token).text,
+                     text_figure(cell->difference_ms_per_token).text);
 }
 
 void phases_init(struct phases *phases, const struct summary *first, size_t count) {

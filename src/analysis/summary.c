@@ -144,7 +144,7 @@ bool summary_cycled(const struct summary *summary) {
 }
 
 bool summary_is_invalid(const struct summary *summary) {
-    return findings_invalidate(&summary->findings);
+    return findings_first_invalid(&summary->findings, NULL);
 }
 
 void summary_fini(struct summary *summary) {

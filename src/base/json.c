@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 json_t *text_to_json(const char *text) {
@@ -28,6 +29,10 @@ json_t *json_cleaned(const json_t *value) {
 }
 
 json_t *number_to_json(double value) { return isfinite(value) ? json_real(value) : json_null(); }
+
+json_t *moment_to_json(int64_t at_ns, int64_t origin_ns) {
+    return at_ns ? json_real(ns_to_s(at_ns - origin_ns)) : json_null();
+}
 
 /* Jansson has this from 2.14 on, and Ubuntu 22.04 has 2.13. */
 json_t *json_member_named(const json_t *object, struct span key) {
@@ -81,4 +86,9 @@ void json_add_text(struct buf *out, json_t *value, size_t flags) {
     /* Any decimal of 15 digits comes back from a double as it went in. */
     json_dump_callback(value, add_to_buf, out, flags | JSON_REAL_PRECISION(15));
     json_decref(value);
+}
+
+void json_add_document(struct buf *out, json_t *value) {
+    json_add_text(out, value, JSON_INDENT(2) | JSON_ENCODE_ANY);
+    buf_add_text(out, "\n");
 }

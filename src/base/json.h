@@ -12,6 +12,8 @@ json_t *text_to_json(const char *text);
 json_t *json_cleaned(const json_t *value);
 /* null for NaN and the infinities. */
 json_t *number_to_json(double value);
+/* Seconds from `origin_ns`; null for a time that never came. */
+json_t *moment_to_json(int64_t at_ns, int64_t origin_ns);
 
 json_t *json_member_named(const json_t *object, struct span key);
 /* A member or NULL, its text or NULL, and its number or NaN. Dots go down into objects. */
@@ -37,3 +39,5 @@ json_t *json_of_members(const struct json_member *members, size_t count);
 
 /* Appends `value` as text, and releases it. */
 void json_add_text(struct buf *out, json_t *value, size_t flags);
+/* The same, indented and with a line ending. */
+void json_add_document(struct buf *out, json_t *value);

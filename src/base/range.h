@@ -5,6 +5,8 @@
 
 #include "base/random.h"
 
+enum { MAX_LENGTH_TOKENS = 16 * 1000 * 1000 };
+
 struct range {
     int32_t min, max;
 };

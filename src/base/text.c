@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <openssl/asn1.h>
 #include <openssl/crypto.h>
@@ -7,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/secrets.h"
-#include <ctype.h>
 
 static bool is_control(unsigned long code) {
     bool reorders_text = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);

@@ -1,4 +1,5 @@
 #include "gate/baseline.h"
+
 #include "cli/command.h"
 #include "report/console.h"
 

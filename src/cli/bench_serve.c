@@ -7,6 +7,7 @@
 #include "plan/vllm_flags.h"
 #include "report/console.h"
 #include "report/energy_text.h"
+#include "report/findings_text.h"
 #include "report/vllm_export.h"
 #include "run/sweep.h"
 
@@ -122,7 +123,7 @@ static int measure(struct bench *bench, const struct plan *plan) {
         if ((flags->saves || flags->appends) && !save(flags, bench->exported, &err))
             status = command_fail(&err, 0);
         vllm_write_summary(bench->exported, &text);
-        write_findings(&run.result.points->findings, NULL, STYLE_PLAIN, &text);
+        findings_text_write(&run.result.points->findings, NULL, STYLE_PLAIN, &text);
     }
     json_decref(bench->exported);
     run_fini(&run);

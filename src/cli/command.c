@@ -52,8 +52,7 @@ void command_add_results(const json_t *runs, bool as_list, struct buf *out) {
     json_t *results = json_array();
     for (size_t i = 0; i < json_array_size(runs); i++)
         json_array_append(results, json_object_get(json_array_get(runs, i), "result"));
-    json_add_text(out, json_incref(as_list ? results : json_array_get(results, 0)), JSON_INDENT(2));
-    buf_add_text(out, "\n");
+    json_add_document(out, json_incref(as_list ? results : json_array_get(results, 0)));
     json_decref(results);
 }
 
@@ -69,8 +68,7 @@ int command_print(struct buf *text, int status) {
 
 int command_print_json(json_t *json, int status) {
     struct buf text = {0};
-    json_add_text(&text, json, JSON_INDENT(2));
-    buf_add_text(&text, "\n");
+    json_add_document(&text, json);
     return command_print(&text, status);
 }
 

@@ -32,12 +32,12 @@ static bool read_config(struct inputs *inputs, const struct plan *plan, struct e
             return true;
         console_say("the metrics and tolerances are those of %s", path);
     }
-    return !path || (plan_file_read(&inputs->config, path, &run_options, err) &&
-                     (inputs->config.is_megatron ||
-                      fail(err,
-                           "%s is not a model_config.yaml of Megatron's; a run of "
-                           "ours keeps its plan's rules",
-                           path)));
+    return !path ||
+           (plan_file_read(&inputs->config, path, &run_options, err) &&
+            (inputs->config.is_megatron || fail(err,
+                                                "%s is not a model_config.yaml of Megatron's; a "
+                                                "run of ours keeps its plan's rules",
+                                                path)));
 }
 
 static bool check_rules(const struct plan *plan, const struct plan_file *config,
@@ -80,7 +80,7 @@ static json_t *compare(struct inputs *inputs, const struct plan *plan, struct er
 
 static int execute(struct plans *plans) {
     const struct plan *plan = plans->items;
-    const char *format = plan->format ? plan->format : plan->json ? "json" : "table";
+    const char *format = plan_format(plan);
     struct inputs inputs = {0};
     struct error err;
     json_t *comparison = compare(&inputs, plan, &err);

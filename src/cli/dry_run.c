@@ -3,7 +3,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "report/workload_text.h"
-#include "run/run_gate.h"
 #include "run/sweep.h"
 
 static void add_line(struct buf *out, const char *lead, struct buf *text) {
@@ -17,7 +16,7 @@ static void add_line(struct buf *out, const char *lead, struct buf *text) {
 
 static void add_points(const struct run *run, struct buf *text, struct buf *out) {
     const struct plan *plan = run->plan;
-    const json_t *baseline = run_gate_case(run);
+
     struct point_specs specs = sweep_specs(run);
     for (size_t i = 0; i < specs.count && !plan->find_max; i++) {
         buf_add_text(text, specs.items[i].label);
@@ -33,12 +32,8 @@ static void add_points(const struct run *run, struct buf *text, struct buf *out)
         buf_add_text(text, plan->baseline ? "as far as the baseline went"
                                           : "until throughput stops growing");
     add_line(out, "  ", text);
-    if (plan->baseline && !baseline && !plan_has(plan, "repeats"))
-        buf_add_text(text, "as many as the baseline has");
-    else
-        buf_printf(text, "%zu",
-                   baseline && !plan_has(plan, "repeats") ? case_repeats(baseline)
-                                                          : (size_t)plan->repeats);
+    buf_printf(text, sweep_repeats(run) ? "%zu" : "as many as the baseline has",
+               sweep_repeats(run));
     buf_add_text(text, plan->relaunch ? ", each with a fresh launch" : "");
     add_line(out, "repeats: ", text);
 }

@@ -9,6 +9,7 @@
 #include "report/console.h"
 #include "report/energy_json.h"
 #include "report/energy_text.h"
+#include "report/findings_text.h"
 
 struct energy_settings {
     int64_t from_ns, to_ns;
@@ -99,11 +100,10 @@ static int report(const struct energy_settings *settings, const struct energy *e
         if (energy_is_known(energy))
             write_energy(energy, work, &text);
     }
-    write_findings(&findings, NULL, STYLE_PLAIN, &text);
+    findings_text_write(&findings, NULL, STYLE_PLAIN, &text);
     if (settings->json) {
         text.len = 0;
-        json_add_text(&text, energy_to_json(main, work), JSON_INDENT(2) | JSON_ENCODE_ANY);
-        buf_add_text(&text, "\n");
+        json_add_document(&text, energy_to_json(main, work));
         for (size_t i = 0; i < findings.count; i++)
             console_say("warning: %s: %s", findings.items[i].check, findings.items[i].message);
     }

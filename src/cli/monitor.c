@@ -1,4 +1,5 @@
 #include "run/monitor.h"
+
 #include "cli/command.h"
 #include "report/console.h"
 

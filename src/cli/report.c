@@ -45,8 +45,7 @@ static void add_prose(struct report *report, const struct result *result) {
     }
 }
 
-static bool add_run(struct report *report, const char *folder, json_t *missing_cases,
-                    bool lists_cases, struct error *err) {
+static bool add_run(struct report *report, const char *folder, struct error *err) {
     const struct plan *plan = report->plan;
     struct saved_options options = {plan_has(plan, "slo") ? &plan->slo : NULL,
                                     plan_has(plan, "attainment") ? plan->attainment : NAN,
@@ -66,12 +65,8 @@ static bool add_run(struct report *report, const char *folder, json_t *missing_c
             console_say(
                 "%zu more of its points have no raw files; their figures are in its result.json",
                 run.lost_points);
-        const json_t *cases = json_at(result->about, "cases");
-        for (size_t i = 0; lists_cases && i < json_array_size(cases); i++)
-            json_object_set(missing_cases, json_string_value(json_array_get(cases, i)),
-                            json_true());
         const char *name = json_text_or(result->about, "case", folder);
-        json_object_del(missing_cases, name);
+
         /* Two runs of one plan have the same cases. */
         json_array_append_new(report->runs,
                               page_run_to_json(result, plan->operands.count > 1 ? folder : name));
@@ -86,18 +81,16 @@ static bool add_run(struct report *report, const char *folder, json_t *missing_c
 }
 
 static bool add_runs(struct report *report, const char *path, struct error *err) {
-    json_t *folders = run_folders_find(path, err), *missing_cases = json_object(), *unused;
-    bool ok = folders;
-    for (size_t i = 0; ok && i < json_array_size(folders); i++)
-        ok = add_run(report, json_string_value(json_array_get(folders, i)), missing_cases,
-                     !i && run_results_are_nested(path), err);
-    const char *name;
-    json_object_foreach (ok ? missing_cases : NULL, name, unused) {
-        console_say("%s is incomplete: %s has no result", path, name);
+    struct run_results runs;
+    bool ok = run_results_read(&runs, path, err);
+    for (size_t i = 0; ok && i < json_array_size(runs.folders); i++)
+        ok = add_run(report, json_string_value(json_array_get(runs.folders, i)), err);
+    for (size_t i = 0; ok && i < json_array_size(runs.missing_cases); i++) {
+        console_say("%s is incomplete: %s has no result", path,
+                    json_string_value(json_array_get(runs.missing_cases, i)));
         report->status = command_graver(report->status, EXIT_NO_MEASUREMENT);
     }
-    json_decref(folders);
-    json_decref(missing_cases);
+    run_results_fini(&runs);
     return ok;
 }
 
@@ -110,8 +103,7 @@ static bool add_megatrons(struct report *report, struct error *err) {
     json_decref(figures);
     if (!results)
         return false;
-    json_add_text(&report->text, results, JSON_INDENT(2));
-    buf_add_text(&report->text, "\n");
+    json_add_document(&report->text, results);
     return true;
 }
 
@@ -133,11 +125,7 @@ static bool finish(struct report *report, struct error *err) {
 
 static int execute(struct plans *plans) {
     const struct plan *plan = plans->items;
-    struct report report = {plan,
-                            plan->format ? plan->format
-                            : plan->json ? "json"
-                                         : "table",
-                            .runs = json_array()};
+    struct report report = {plan, plan_format(plan), .runs = json_array()};
     struct error err;
     bool ok = true;
     for (size_t i = 0; ok && i < plan->operands.count; i++)

@@ -1,4 +1,5 @@
 #include "sim/sim.h"
+
 #include "base/memory.h"
 #include "cli/command.h"
 #include "report/console.h"

@@ -1,13 +1,15 @@
 #include "base/json.h"
 #include "cli/command.h"
+#include "run/preflight.h"
 #include "run/target.h"
 
 static int execute(struct plans *plans) {
     const struct plan *plan = plans->items;
-    struct target target;
+    struct target target = {0};
     struct error err;
     int status = EXIT_GOOD;
-    if (!target_init(&target, plan, NULL, &err) || !target_wait(&target, &err)) {
+    if (!preflight_check(plan, 0, &err) || !target_init(&target, plan, NULL, &err) ||
+        !target_wait(&target, &err)) {
         status = command_fail(&err, target.waiter.signal);
     } else if (plan->json) {
         json_t *server = target_to_json(&target);

@@ -43,16 +43,14 @@ static bool refuse(const char *field, const char *where, const char *before, con
                 field, *where ? " at " : "", where, before, now, field);
 }
 
-bool alike_fields(const json_t *before, const json_t *now, const struct rules *rules, bool planned,
-                  struct difference *difference) {
+bool alike_fields(const json_t *before, const json_t *now, const char *allow_different,
+                  bool planned, struct difference *difference) {
     json_t *fields = json_copy((json_t *)before), *unused;
     json_object_update(fields, (json_t *)now);
     const char *field;
     bool ok = true;
     json_object_foreach (fields, field, unused) {
-        bool is_moot = !strcmp(field, "slo") &&
-                       !rules->picked[metric_named("good_requests_per_s") - gate_metrics];
-        if (!ok || is_moot || rules_allow(rules, field) || (planned && comes_from_server(field)))
+        if (!ok || rules_allow(allow_different, field) || (planned && comes_from_server(field)))
             continue;
         char *texts[] = {text_of(json_object_get(before, field)),
                          text_of(json_object_get(now, field))};
@@ -69,10 +67,18 @@ bool alike_fields(const json_t *before, const json_t *now, const struct rules *r
 
 bool alike_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,
                      bool planned, struct error *err) {
+    json_t *before = json_copy(json_object_get(baseline, "workload")),
+           *now = json_copy(json_object_get(run, "workload"));
+    if (!rules->picked[metric_named("good_requests_per_s") - gate_metrics]) {
+        json_object_del(before, "slo");
+        json_object_del(now, "slo");
+    }
     struct difference found;
-    return alike_fields(json_object_get(baseline, "workload"), json_object_get(run, "workload"),
-                        rules, planned, &found) ||
-           refuse(found.field, "", found.before, found.now, err);
+    bool ok = alike_fields(before, now, rules->allow_different, planned, &found) ||
+              refuse(found.field, "", found.before, found.now, err);
+    json_decref(before);
+    json_decref(now);
+    return ok;
 }
 
 static const char *label_missing_from(const json_t *one, const json_t *other) {
@@ -88,11 +94,10 @@ bool alike_labels(const json_t *baseline, const json_t *run, const struct rules 
                   bool takes_extra, struct error *err) {
     const char *missing = label_missing_from(run, baseline);
     const char *extra = takes_extra ? NULL : label_missing_from(baseline, run);
-    return (!missing && !extra) || rules_allow(rules, "points") ||
+    return (!missing && !extra) || rules_allow(rules->allow_different, "points") ||
            fail(err,
                 "not comparable: the point %.100s is missing from the %s; run the same loads, "
-                "record "
-                "a new baseline, or add --allow-different points",
+                "record a new baseline, or add --allow-different points",
                 missing ? missing : extra, missing ? "run" : "baseline");
 }
 
@@ -113,7 +118,7 @@ bool alike_lengths(const char *label, const json_t *baseline, const json_t *run,
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         const json_t *before = json_object_get(baseline, fields[i]),
                      *now = json_object_get(run, fields[i]);
-        if (!before || !now || rules_allow(rules, fields[i]) ||
+        if (!before || !now || rules_allow(rules->allow_different, fields[i]) ||
             !have_the_same_requests(baseline, run, workload, fields[i]))
             continue;
         struct change change = change_of(before, now, 1);

@@ -8,8 +8,8 @@ struct difference {
 };
 
 /* With `planned`, the run has not begun, and what only a server can say is not looked at. */
-bool alike_fields(const json_t *before, const json_t *now, const struct rules *rules, bool planned,
-                  struct difference *difference);
+bool alike_fields(const json_t *before, const json_t *now, const char *allow_different,
+                  bool planned, struct difference *difference);
 bool alike_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,
                      bool planned, struct error *err);
 /* With `takes_extra`, the run may have points that the baseline lacks. */

@@ -151,7 +151,7 @@ static bool check_run(const json_t *figures, bool force, struct error *err) {
     const char *name;
     json_t *one_case;
     json_object_foreach (json_object_get(figures, "cases"), name, one_case) {
-        const char *subject = strcmp(name, UNNAMED_SIDE_CASE) ? name : "the run";
+        const char *subject = strcmp(name, UNNAMED_CASE) ? name : "the run";
         if (json_at(one_case, "invalid") || !case_repeats(one_case))
             return fail_run(err, "%s cannot be a baseline: %s; mend that, and run it again",
                             subject, json_text_or(one_case, "invalid", "it has no figures"));
@@ -206,12 +206,13 @@ bool baseline_record(const char *path, const char *platform, const json_t *figur
     struct json_file file = {0};
     struct stat status;
     bool exists = !stat(path, &status) && status.st_size;
-    bool ok = !exists || (side_read(&old, path, err) &&
-                          (old.platforms || fail(err,
-                                                 "%s holds results, not a baseline, and is left as "
-                                                 "it is; name another file",
-                                                 path)) &&
-                          json_file_read(&file, path, err));
+    bool ok =
+        !exists ||
+        (side_read(&old, path, err) &&
+         (old.platforms ||
+          fail(err, "%s holds results, not a baseline, and is left as it is; name another file",
+               path)) &&
+         json_file_read(&file, path, err));
     json_t *root =
         exists ? json_incref(json_array_get(file.documents, 0))
                : OBJECT_OF({"format", json_integer(BASELINE_FORMAT)}, {"platforms", json_object()});

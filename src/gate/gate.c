@@ -109,8 +109,8 @@ static bool check_cases(const struct gate *gate, const json_t *names, struct err
             is_there |= json_is_text(json_array_get(names, i), name);
         if (!is_there)
             return fail(err,
-                        "not comparable: the case %s is missing from the run; run it too, record "
-                        "a new baseline, or pick with --case",
+                        "not comparable: the case %s is missing from the run; run it too, record a "
+                        "new baseline, or pick with --case",
                         name);
     }
     return true;
@@ -134,16 +134,15 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
                          json_t *comparison) {
     struct pairing pairing;
     struct error err;
-    const char *shown = strcmp(name, UNNAMED_SIDE_CASE) ? name : NULL;
+    const char *shown = strcmp(name, UNNAMED_CASE) ? name : NULL;
     json_t *own = comparison_new();
     bool ok = pair_up(&pairing, gate, figures, name, false, &err);
     /* Megatron's script fails a missing batch as it does a slow one, and passes over an extra one.
      */
     bool is_megatrons = pairing.judge.definitions == BY_MEGATRON;
     if (ok && is_megatrons)
-        comparison_add_note(own,
-                            "By Megatron's definitions and rule: the tolerance alone decides, and "
-                            "a large gain in throughput fails too.");
+        comparison_add_note(own, "By Megatron's definitions and rule: the tolerance alone decides, "
+                                 "and a large gain in throughput fails too.");
     if (ok && json_at(pairing.run, "has_failures"))
         comparison_add_note(
             own,

@@ -59,11 +59,10 @@ bool judge_can_gate(const struct judge *judge, const json_t *baseline, struct er
             const char *group = gate_metrics[i].group;
             if (match == MATCH_EXACT ? choose(judge, point, i) != GATED
                                      : match && !gates_some_of(judge, point, group))
-                return fail(
-                    err,
-                    "the gated metric %s is missing from the baseline at %.100s; record one "
-                    "that has it, or leave it out of --gate",
-                    match == MATCH_EXACT ? gate_metrics[i].name : group, label);
+                return fail(err,
+                            "the gated metric %s is missing from the baseline at %.100s; record "
+                            "one that has it, or leave it out of --gate",
+                            match == MATCH_EXACT ? gate_metrics[i].name : group, label);
         }
         if (!gates_some_of(judge, point, NULL))
             return fail(err, "the baseline has nothing to gate at %.100s; record it again", label);
@@ -165,7 +164,7 @@ bool judge_case(const struct judge *judge, const char *name, const json_t *basel
     json_object_foreach (json_object_get(baseline, "points"), label, before) {
         const json_t *now = json_object_get(json_at(run, "points"), label);
         shared += now != NULL;
-        if (!now && rules_allow(&judge->rules, "points"))
+        if (!now && rules_allow(judge->rules.allow_different, "points"))
             comparison_add_note(comparison, "Left out, since the run lacks it: %s.", label);
         else if (!now)
             comparison_add_row(

@@ -76,7 +76,7 @@ static bool add_batches(json_t *figures, const struct json_file *file, const jso
     if (!json_object_size(batches))
         return fail_in(file, batches, err, "a platform needs its batches, as \"batch_N\": {...}");
     json_t *one_case =
-        figures_add_case(figures, UNNAMED_SIDE_CASE, workload_of(json_first((json_t *)batches)));
+        figures_add_case(figures, UNNAMED_CASE, workload_of(json_first((json_t *)batches)));
     const char *label;
     json_t *entry;
     json_object_foreach ((json_t *)batches, label, entry)

@@ -21,11 +21,10 @@ static bool check_selector(struct span selector, struct error *err) {
     if (nearest)
         return fail(err, "unknown metric '%.*s'; did you mean %s?", (int)selector.len, selector.at,
                     nearest);
-    return fail(
-        err,
-        "unknown metric '%.*s'; give throughput, goodput, e2e, ttft, tpot, itl or energy, or "
-        "one figure, such as ttft_ms.p99",
-        (int)selector.len, selector.at);
+    return fail(err,
+                "unknown metric '%.*s'; give throughput, goodput, e2e, ttft, tpot, itl or energy, "
+                "or one figure, such as ttft_ms.p99",
+                (int)selector.len, selector.at);
 }
 
 /* A bare 10 could be 10% or ten times. */
@@ -99,8 +98,8 @@ struct rule_texts rule_texts_or_saved(struct rule_texts texts, const json_t *pla
                                or_saved(texts.allow_different, plan, "allow-different")};
 }
 
-bool rules_allow(const struct rules *rules, const char *field) {
-    for (struct span rest = span_of(rules->allow_different ? rules->allow_different : ""), name;
+bool rules_allow(const char *allow_different, const char *field) {
+    for (struct span rest = span_of(allow_different ? allow_different : ""), name;
          span_split(&rest, ",", &name);)
         if (span_is(span_trim(name), field))
             return true;

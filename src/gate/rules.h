@@ -24,4 +24,4 @@ bool rules_parse(struct rules *rules, const struct rule_texts *texts, const char
                  struct error *err);
 /* Fills what `texts` lacks from the "plan" of a result. */
 struct rule_texts rule_texts_or_saved(struct rule_texts texts, const json_t *plan);
-bool rules_allow(const struct rules *rules, const char *field);
+bool rules_allow(const char *allow_different, const char *field);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdarg.h>
 
+#include "analysis/finding.h"
 #include "base/files.h"
 #include "base/json.h"
 #include "gate/baseline.h"
@@ -73,15 +74,14 @@ size_t case_repeats(const json_t *one_case) {
 
 static void add_point(json_t *one_case, const json_t *point) {
     const char *label = json_text_at(point, "label");
-    size_t index;
-    json_t *finding;
-    json_array_foreach (json_object_get(point, "findings"), index, finding) {
-        if (json_is_text(json_at(finding, "level"), "invalid"))
-            case_set_invalid(one_case, "%s is invalid (%s)", label,
-                             json_text_or(finding, "check", "?"));
-        if (json_is_text(json_at(finding, "check"), "short-outputs"))
-            json_object_set(json_object_get(one_case, "workload"), "short_outputs", json_true());
-    }
+    struct findings findings = {0};
+    findings_add_saved(&findings, point);
+    const char *invalid = findings_first_invalid(&findings, NULL);
+    if (invalid)
+        case_set_invalid(one_case, "%s is invalid (%s)", label, invalid);
+    if (findings_has(&findings, "short-outputs"))
+        json_object_set(json_object_get(one_case, "workload"), "short_outputs", json_true());
+    findings_fini(&findings);
     if (json_number_at(point, "requests.failed") > 0)
         json_object_set(one_case, "has_failures", json_true());
     case_add_value(one_case, label, POINT_REQUESTS, json_number_at(point, "requests.ok"));
@@ -97,32 +97,31 @@ static void add_point(json_t *one_case, const json_t *point) {
                             json_string("estimated"));
 }
 
-static bool is_invalid_by(const json_t *point, bool client) {
-    size_t index;
-    json_t *finding;
-    json_array_foreach (json_object_get(point, "findings"), index, finding)
-        if (json_is_text(json_at(finding, "level"), "invalid") &&
-            json_is_text(json_at(finding, "check"), "client-overloaded") == client)
-            return true;
-    return false;
+static bool is_only_stalled(const json_t *point) {
+    struct findings findings = {0};
+    findings_add_saved(&findings, point);
+    bool is = findings_first_invalid(&findings, NULL) &&
+              !findings_first_invalid(&findings, "client-overloaded");
+    findings_fini(&findings);
+    return is;
 }
 
 /* One stall of this machine says nothing about the server, if most repeats were free of it. */
 static bool is_stray_stall(const json_t *points, const json_t *point) {
     enum { FEWEST_SOUND = 3 };
-    if (!is_invalid_by(point, true) || is_invalid_by(point, false))
+    if (!is_only_stalled(point))
         return false;
     size_t index, counts[2] = {0};
     json_t *other;
     json_array_foreach (points, index, other)
-        counts[is_invalid_by(other, true)] +=
+        counts[is_only_stalled(other)] +=
             json_equal(json_at(other, "label"), json_at(point, "label")) != 0;
     return counts[0] >= FEWEST_SOUND * counts[1];
 }
 
 void figures_add_result(json_t *figures, const json_t *result) {
     json_t *workload = json_deep_copy(json_at(result, "workload"));
-    json_t *one_case = figures_add_case(figures, json_text_or(result, "case", UNNAMED_SIDE_CASE),
+    json_t *one_case = figures_add_case(figures, json_text_or(result, "case", UNNAMED_CASE),
                                         workload ? workload : json_object());
     const char *version = json_text_at(result, "server.version");
     json_object_update_new(
@@ -145,11 +144,11 @@ void figures_add_result(json_t *figures, const json_t *result) {
                          json_text_or(result, "error", json_text_or(result, "status", "?")));
 }
 
-static bool take_results(struct side *side, const json_t *results, struct error *err) {
+static bool take_results(struct side *side, const struct run_results *runs, struct error *err) {
     side->figures = figures_new(BY_LLMDYNO);
     size_t index;
     json_t *result, *name;
-    json_array_foreach (results, index, result) {
+    json_array_foreach (runs->results, index, result) {
         if (json_at(result, "phases") || json_at(result, "max_load") ||
             !json_at(result, "workload"))
             return fail(err,
@@ -158,18 +157,12 @@ static bool take_results(struct side *side, const json_t *results, struct error 
                         side->path);
         figures_add_result(side->figures, result);
     }
-    /* A case that was refused before it measured anything leaves no folder. */
-    bool is_whole_set = run_results_are_nested(side->path);
-    result = json_array_get(results, 0);
-    if (!is_whole_set && json_array_size(json_at(result, "cases")) > 1)
+    if (!runs->is_set && json_array_size(json_at(json_array_get(runs->results, 0), "cases")) > 1)
         json_object_set(json_first(json_object_get(side->figures, "cases")), "is_a_part",
                         json_true());
-    json_array_foreach (is_whole_set ? json_at(result, "cases") : NULL, index, name)
-        if (json_is_string(name) &&
-            !json_object_get(json_at(side->figures, "cases"), json_string_value(name)))
-            case_set_invalid(
-                figures_add_case(side->figures, json_string_value(name), json_object()),
-                "it has no result");
+    json_array_foreach (runs->missing_cases, index, name)
+        case_set_invalid(figures_add_case(side->figures, json_string_value(name), json_object()),
+                         "it has no result");
     return true;
 }
 
@@ -181,7 +174,8 @@ static bool take_file(struct side *side, const struct json_file *file, struct er
         return fail_in(file, json_array_get(file->documents, 1), err,
                        "a second JSON value begins; remove it, or restore the file");
     if (json_at(root, "points"))
-        return run_result_check(file, err) && take_results(side, file->documents, err);
+        return run_result_check(file, err) &&
+               take_results(side, &(struct run_results){.results = file->documents}, err);
     if (json_at(root, "platforms") || json_at(root, "format"))
         return baseline_take(side, file, err);
     if (megatron_file_is(root))
@@ -193,9 +187,9 @@ static bool take_file(struct side *side, const struct json_file *file, struct er
 bool side_read(struct side *side, const char *path, struct error *err) {
     *side = (struct side){.path = path};
     if (files_is_folder(path)) {
-        json_t *results = run_results_read(path, err);
-        bool ok = results && take_results(side, results, err);
-        json_decref(results);
+        struct run_results runs;
+        bool ok = run_results_read(&runs, path, err) && take_results(side, &runs, err);
+        run_results_fini(&runs);
         return ok;
     }
     struct json_file file;

@@ -7,10 +7,9 @@
  * "has_stalls" and "is_a_part" (of a set of cases). */
 #pragma once
 
+#include "base/case_name.h"
 #include "gate/metrics.h"
 #include "logs/json_file.h"
-
-#define UNNAMED_SIDE_CASE "default"
 
 struct side {
     const char *path;

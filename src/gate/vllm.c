@@ -66,7 +66,7 @@ static bool add_result(json_t *one_case, const struct json_file *file, const jso
 
 bool vllm_results_take(struct side *side, const struct json_file *file, struct error *err) {
     side->figures = figures_new(BY_VLLM);
-    json_t *one_case = figures_add_case(side->figures, UNNAMED_SIDE_CASE,
+    json_t *one_case = figures_add_case(side->figures, UNNAMED_CASE,
                                         workload_of(json_array_get(file->documents, 0)));
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(file->documents); i++) {
@@ -74,8 +74,8 @@ bool vllm_results_take(struct side *side, const struct json_file *file, struct e
         json_t *workload = workload_of(result);
         ok = (json_equal(workload, json_at(one_case, "workload")) ||
               fail_in(file, result, err,
-                      "this result has another model, backend or burstiness "
-                      "than the first; keep them in separate files")) &&
+                      "this result has another model, backend or burstiness than the first; keep "
+                      "them in separate files")) &&
              add_result(one_case, file, result, err);
         json_decref(workload);
     }

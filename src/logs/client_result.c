@@ -9,9 +9,8 @@ static bool take_figures(struct client_result *result, const json_t *root, struc
     double start_s = json_number_at(root, "benchmark_start_time_unix");
     double end_s = json_number_at(root, "benchmark_end_time_unix");
     if (!(start_s > 0 && end_s > start_s && end_s < 7e9))
-        return fail(err,
-                    "it needs benchmark_start_time_unix and a later benchmark_end_time_unix, as "
-                    "InferenceX writes them; otherwise use --from and --to");
+        return fail(err, "it needs benchmark_start_time_unix and a later benchmark_end_time_unix, "
+                         "as InferenceX writes them; otherwise use --from and --to");
     *result = (struct client_result){llround(start_s * 1e6) * 1000, llround(end_s * 1e6) * 1000,
                                      json_number_at(root, "completed"),
                                      json_number_at(root, "total_input_tokens"),

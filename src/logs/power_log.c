@@ -176,9 +176,8 @@ static bool take_row(void *context, const struct csv_row *row, struct error *err
         return form != TIMESTAMP_AMBIGUOUS;
     for (size_t i = state->width; i < row->count; i++)
         if (row->cells[i].len && state->rows == 0)
-            return fail(err,
-                        "the row has more cells than the header; if numbers have decimal commas, "
-                        "save the file with semicolons between cells");
+            return fail(err, "the row has more cells than the header; if numbers have decimal "
+                             "commas, save the file with semicolons between cells");
     /* A restarted logger may have written on from the middle of a line. */
     if (row->count > state->width && row->cells[state->width].len)
         return true;
@@ -258,11 +257,10 @@ static bool covers_times_twice(const struct device *device) {
 
 static bool check_rows(const struct reading_state *state, const char *path, struct error *err) {
     if (state->rows_without_time > state->rows / 100)
-        return fail(
-            err,
-            "%s: '%s' is not a time that can be read; write times as YYYY-MM-DD HH:MM:SS.mmm "
-            "or as Unix seconds",
-            path, state->bad_time);
+        return fail(err,
+                    "%s: '%s' is not a time that can be read; write times as YYYY-MM-DD "
+                    "HH:MM:SS.mmm or as Unix seconds",
+                    path, state->bad_time);
     if (!state->rows)
         return fail(err, "%s has a header but no whole row with a time", path);
     if (state->columns[UUID] == NO_COLUMN && state->columns[INDEX] == NO_COLUMN &&
@@ -286,11 +284,10 @@ bool power_log_read(struct power_log *log, const char *path, struct error *err) 
     for (size_t i = 0; i < log->devices.count; i++) {
         struct device *device = &log->devices.items[i];
         if (covers_times_twice(device))
-            return fail(
-                err,
-                "%s covers the same times twice for %s, as if two hosts' logs were joined; read "
-                "them apart, or log the uuid too",
-                path, device_label(device).text);
+            return fail(err,
+                        "%s covers the same times twice for %s, as if two hosts' logs were joined; "
+                        "read them apart, or log the uuid too",
+                        path, device_label(device).text);
         put_in_order(device);
         log->first_ns = min_i64(log->first_ns, device->samples[0].at_ns);
         log->last_ns = max_i64(log->last_ns, device->samples[device->sample_count - 1].at_ns);

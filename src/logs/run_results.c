@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <unistd.h>
 
+#include "base/case_name.h"
 #include "base/files.h"
 #include "base/json.h"
 #include "recording/records.h"
@@ -26,10 +27,6 @@ static json_t *subfolders_with_results(const char *path) {
     if (listing)
         closedir(listing);
     return folders;
-}
-
-bool run_results_are_nested(const char *path) {
-    return files_is_folder(path) && !holds_result(path);
 }
 
 bool run_results_exist(const char *path) {
@@ -87,31 +84,37 @@ static bool add_run(json_t *folders, json_t *results, const char *folder, struct
     return true;
 }
 
-static bool find(const char *path, json_t *folders, json_t *results, struct error *err) {
-    if (holds_result(path))
-        return add_run(folders, results, path, err);
+static void note_missing_cases(struct run_results *runs) {
+    size_t index;
+    json_t *name;
+    json_array_foreach (json_at(json_array_get(runs->results, 0), "cases"), index, name) {
+        bool is_there = !json_is_string(name);
+        for (size_t i = 0; i < json_array_size(runs->results); i++)
+            is_there |= json_is_text(
+                name, json_text_or(json_array_get(runs->results, i), "case", UNNAMED_CASE));
+        if (!is_there)
+            json_array_append(runs->missing_cases, name);
+    }
+}
+
+bool run_results_read(struct run_results *runs, const char *path, struct error *err) {
+    *runs = (struct run_results){json_array(), json_array(), !holds_result(path), json_array()};
+    if (!runs->is_set)
+        return add_run(runs->folders, runs->results, path, err);
     json_t *within = subfolders_with_results(path);
     bool ok = json_array_size(within) ||
               fail(err, "%s %s; name the folder that llmdyno run wrote", path,
                    files_is_folder(path) ? "holds no result.json" : "is no folder");
     for (size_t i = 0; ok && i < json_array_size(within); i++)
-        ok = add_run(folders, results, json_string_value(json_array_get(within, i)), err);
+        ok = add_run(runs->folders, runs->results, json_string_value(json_array_get(within, i)),
+                     err);
     json_decref(within);
+    note_missing_cases(runs);
     return ok;
 }
 
-static json_t *find_one_list(const char *path, bool wants_folders, struct error *err) {
-    json_t *lists[] = {json_array(), json_array()};
-    json_t *wanted = find(path, lists[1], lists[0], err) ? json_incref(lists[wants_folders]) : NULL;
-    json_decref(lists[0]);
-    json_decref(lists[1]);
-    return wanted;
-}
-
-json_t *run_folders_find(const char *path, struct error *err) {
-    return find_one_list(path, true, err);
-}
-
-json_t *run_results_read(const char *path, struct error *err) {
-    return find_one_list(path, false, err);
+void run_results_fini(struct run_results *runs) {
+    json_decref(runs->folders);
+    json_decref(runs->results);
+    json_decref(runs->missing_cases);
 }

@@ -33,7 +33,7 @@ static json_t *amount_to_json(struct amount amount) {
 static json_t *count_to_json(int64_t count) { return count ? json_integer(count) : NULL; }
 
 static json_t *arrivals_to_json(const struct plan *plan) {
-    if (plan->load_kind != PLAN_RATE)
+    if (plan->load_kind != LOAD_RATE)
         return NULL;
     return isinf(plan->arrival_shape) ? json_string("constant")
            : plan->arrival_shape == 1 ? json_string("poisson")
@@ -60,15 +60,16 @@ static json_t *slo_to_text(const struct slo *slo) {
 }
 
 json_t *plan_fingerprint(const struct plan *plan) {
-    static const char *const loads[] = {"concurrency", "batch", "rate", "trace"};
+
     struct amount length = plan->rounds        ? (struct amount){true, true, plan->rounds, 0}
                            : plan->duration_ns ? (struct amount){.duration_ns = plan->duration_ns}
                                                : plan->requests;
     struct amount warmup = plan->warmup;
-    warmup.per_stream |= plan->load_kind == PLAN_BATCH;
+    warmup.per_stream |= plan->load_kind == LOAD_BATCH;
     /* What does not apply is left out, so that a new option leaves old fingerprints as they are. */
     return OBJECT_OF(
-        {"load", json_string(plan->table == &phases_options ? "phases" : loads[plan->load_kind])},
+        {"load",
+         json_string(plan->table == &phases_options ? "phases" : load_kind_name(plan->load_kind))},
         {"arrivals", arrivals_to_json(plan)},
         {"max_concurrency", count_to_json(plan->max_concurrency)},
         {"stream", json_boolean(!plan->no_stream)}, {"prompts", prompts_to_json(plan)},

@@ -22,6 +22,12 @@ const struct number_list *plan_loads(const struct plan *plan) {
                                           &plan->speed}[plan->load_kind];
 }
 
+bool plan_embeds(const struct plan *plan) { return plan->api && !strcmp(plan->api, "embeddings"); }
+
+const char *plan_format(const struct plan *plan) {
+    return plan->format ? plan->format : plan->json ? "json" : "table";
+}
+
 static bool check_launch(const struct plan *plan, struct error *err) {
     const char *stray = plan->keep_server                ? "keep-server"
                         : plan->relaunch                 ? "relaunch"
@@ -49,11 +55,11 @@ static bool check_load(const struct plan *plan, struct error *err) {
                         "--requests %" PRId64
                         " is not a whole number of batches of %.0f; use --rounds",
                         requests->count, plan->batch.items[i]);
-    if (plan->load_kind >= PLAN_RATE && !plan->max_concurrency &&
+    if (load_is_open(plan->load_kind) && !plan->max_concurrency &&
         (requests->per_stream || plan->warmup.per_stream))
         return fail(err,
                     "a rate has no streams to count by; give a plain number, or --max-concurrency");
-    if (plan->load_kind < PLAN_RATE && (plan->max_concurrency || plan_has(plan, "arrivals")))
+    if (!load_is_open(plan->load_kind) && (plan->max_concurrency || plan_has(plan, "arrivals")))
         return fail(err, "--%s applies only with --rate; add that, or leave it out",
                     plan->max_concurrency ? "max-concurrency" : "arrivals");
     if (plan->max_concurrency > MAX_STREAMS)
@@ -70,7 +76,7 @@ static bool check_search(const struct plan *plan, struct error *err) {
         return fail(err, "--find-max needs a target; add one, such as --slo ttft=500ms,tpot=50ms");
     if (plan->rate.count && !strcmp(plan->find_max, "concurrency"))
         return fail(err, "--find-max concurrency and --rate cannot go together; leave one out");
-    if (plan->concurrency.count && plan->load_kind == PLAN_RATE)
+    if (plan->concurrency.count && plan->load_kind == LOAD_RATE)
         return fail(err, "--find-max rate and --concurrency cannot go together; leave one out");
     if (bounds->count > 2 || (bounds->count == 2 && bounds->items[0] > bounds->items[1]))
         return fail(err, "with --find-max, give the lowest load, or the lowest and the highest");
@@ -81,10 +87,10 @@ static bool check_search(const struct plan *plan, struct error *err) {
 static bool check_work(const struct plan *plan, struct error *err) {
     if (plan->no_stream && slo_needs_streaming(&plan->slo))
         return fail(err, "a whole reply has only an E2E; give --slo e2e=TIME, or stream");
-    if (plan->think_ns && plan->load_kind != PLAN_CONCURRENCY &&
-        (plan->load_kind != PLAN_RATE || plan->turns == 1))
+    if (plan->think_ns && plan->load_kind != LOAD_CONCURRENCY &&
+        (plan->load_kind != LOAD_RATE || plan->turns == 1))
         return fail(err, "--think-time applies only with --concurrency, or --rate and --turns");
-    bool embeds = plan->api && !strcmp(plan->api, "embeddings");
+    bool embeds = plan_embeds(plan);
     if (plan->inputs > 1 && !embeds)
         return fail(err, "--inputs applies only with --api embeddings; add that, or leave it out");
     if (embeds && (plan->turns > 1 || plan->trace || plan_has(plan, "output-tokens") ||
@@ -97,8 +103,8 @@ static bool check_work(const struct plan *plan, struct error *err) {
         int32_t least = plan->lengths.items[i].input.min;
         if (least && plan->shared_prefix_tokens >= least)
             return fail(err,
-                        "--shared-prefix is part of the prompt, so --input-tokens must be "
-                        "above it; it is %d",
+                        "--shared-prefix is part of the prompt, so --input-tokens must be above "
+                        "it; it is %d",
                         least);
     }
     return true;
@@ -119,21 +125,31 @@ static void pair_lengths(struct plan *plan, bool embeds) {
 
 static void choose_load(struct plan *plan) {
     bool seeks_rate = plan->find_max && !strcmp(plan->find_max, "rate");
-    plan->load_kind = plan->trace                      ? PLAN_TRACE
-                      : plan->rate.count || seeks_rate ? PLAN_RATE
-                      : plan->batch.count              ? PLAN_BATCH
-                                                       : PLAN_CONCURRENCY;
+    plan->load_kind = plan->trace                      ? LOAD_TRACE
+                      : plan->rate.count || seeks_rate ? LOAD_RATE
+                      : plan->batch.count              ? LOAD_BATCH
+                                                       : LOAD_CONCURRENCY;
     if (plan->find_max)
         plan->find_max = !strcmp(plan->find_max, "true") && plan->rate.count ? "rate"
                          : seeks_rate                                        ? "rate"
                                                                              : "concurrency";
 }
 
+static void list_metrics_pages(struct plan *plan) {
+    for (size_t i = 0; i < plan->metrics_urls.count; i++)
+        for (struct span rest = span_of(plan->metrics_urls.items[i]), page;
+             span_split(&rest, ",", &page);)
+            if (!span_is(page, "none"))
+                APPEND(plan->metrics_pages.items, plan->metrics_pages.count) =
+                    text_store_keep(&plan->texts, span_copy(page));
+}
+
 static void fill_in_defaults(struct plan *plan) {
+    list_metrics_pages(plan);
     choose_load(plan);
     if (!plan->api && plan->url && strstr(plan->url, "/embeddings"))
         plan->api = "embeddings";
-    bool embeds = plan->api && !strcmp(plan->api, "embeddings");
+    bool embeds = plan_embeds(plan);
     plan->no_stream |= embeds;
     if (!plan->ready_timeout_ns)
         plan->ready_timeout_ns = (plan->command ? 3600 : 600) * NS_PER_S;
@@ -238,6 +254,7 @@ void plan_fini(struct plan *plan) {
     text_store_fini(&(struct text_store){plan->urls.items, plan->urls.count});
     free(plan->headers.items);
     free(plan->metrics_urls.items);
+    free(plan->metrics_pages.items);
     power_requests_fini(&plan->power);
     json_decref(plan->extra_body);
     free(plan->concurrency.items);

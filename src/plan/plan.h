@@ -1,13 +1,10 @@
 /* What the user asked for, checked before anything is launched. */
 #pragma once
 
+#include "base/load_kind.h"
 #include "base/memory.h"
 #include "engines/engines.h"
 #include "plan/options.h"
-
-#define UNNAMED_CASE "default"
-
-enum plan_load { PLAN_CONCURRENCY, PLAN_BATCH, PLAN_RATE, PLAN_TRACE };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it is laid out to be read */
 struct plan {
@@ -25,6 +22,7 @@ struct plan {
     int64_t context_tokens;
     bool no_stream;
     struct text_list headers, metrics_urls;
+    struct text_list metrics_pages; /* those, an address each, and without "none" */
     json_t *extra_body;
     /* Its life */
     char **command; /* NULL to attach */
@@ -33,7 +31,7 @@ struct plan {
     const char *stop_command;
     bool keep_server, relaunch;
     /* Load; with no list, concurrency doubles until throughput stops growing. */
-    enum plan_load load_kind;
+    enum load_kind load_kind;
     struct number_list concurrency, batch, rate, speed;
     const char *trace;
     int64_t trace_from_ns, trace_to_ns, block_tokens;
@@ -96,6 +94,9 @@ bool plan_has(const struct plan *plan, const char *option);
 bool plan_blame(const struct plan *plan, const char *option, struct error *err);
 /* The list that the plan sweeps, which may be empty. */
 const struct number_list *plan_loads(const struct plan *plan);
+bool plan_embeds(const struct plan *plan);
+/* What --format and --json come to. */
+const char *plan_format(const struct plan *plan);
 /* What two runs must share to be compared. It leaves out the URL, the salt and the server. */
 json_t *plan_fingerprint(const struct plan *plan);
 /* Every setting, defaults included, under its flag's name. */

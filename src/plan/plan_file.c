@@ -112,10 +112,10 @@ static bool read_layer(struct plan_file *file, const struct yaml_node *mapping,
         else if (!strcmp(key, "cases") && cases)
             *cases = value;
         else if (!strcmp(key, "cases") || !strcmp(key, "case") || (!cases && !strcmp(key, "out")))
-            return fail_at(file, value->key->line, err,
-                           "%s cannot stand here; the cases go under a top-level cases:, and "
-                           "share one out:",
-                           key);
+            return fail_at(
+                file, value->key->line, err,
+                "%s cannot stand here; the cases go under a top-level cases:, and share one out:",
+                key);
         else if (!option)
             return refuse_key(file, value->key, nearest, err);
         else if (!add_value(file, &layer->settings, option, value, err))

@@ -1,11 +1,13 @@
 #include "plan/plans.h"
 
+#include <unistd.h>
+
+#include "base/case_name.h"
 #include "base/json.h"
 #include "base/secrets.h"
 #include "plan/combinations.h"
 #include "plan/resumed.h"
 #include "plan/variables.h"
-#include <unistd.h>
 
 enum { MAX_PLANS = 1000, MAX_VARIED = 16 };
 
@@ -91,8 +93,8 @@ static bool fill_all(const struct expansion *expansion, struct variables *variab
         const char *name = expansion->varied[i]->text;
         if (!(variables->varied_used >> i & 1))
             ok = fail(expansion->err,
-                      "nothing uses ${%.*s}, so every value would measure the same; "
-                      "use it in the command (in single quotes, from a shell) or under env",
+                      "nothing uses ${%.*s}, so every value would measure the same; use it in the "
+                      "command (in single quotes, from a shell) or under env",
                       (int)variable_name_length(name), name) ||
                  setting_blame(expansion->varied[i], expansion->err);
     }
@@ -212,11 +214,10 @@ static bool add_file(struct plans *plans, const struct option_table *table, stru
     if (!plan_file_read(file, path, table, err))
         return false;
     if (file->dataset_wanted && !settings_find(flags, "dataset"))
-        return fail(
-            err,
-            "%s has DATASET: %.60s; give its prompts with --dataset FILE (Megatron-LM keeps "
-            "them in tests/performance_tests/client/data)",
-            file->path, file->dataset_wanted);
+        return fail(err,
+                    "%s has DATASET: %.60s; give its prompts with --dataset FILE (Megatron-LM "
+                    "keeps them in tests/performance_tests/client/data)",
+                    file->path, file->dataset_wanted);
     bool ok = true, picks = settings_find(flags, "case");
     for (size_t i = 0; ok && !picks && i < file->case_count; i++)
         ok = add_case(plans, table, &file->cases[i], err);

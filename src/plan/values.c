@@ -176,10 +176,9 @@ static bool read_rate(struct span text, void *item) {
 }
 
 bool parse_rate_list(const char *text, void *field, struct error *err) {
-    return READ_LIST(
-        struct number_list, read_rate,
-        "requests a second above 0 and up to 1000000, such as 5 or 0.5,10; for as fast "
-        "as possible, use --concurrency");
+    return READ_LIST(struct number_list, read_rate,
+                     "requests a second above 0 and up to 1000000, such as 5 or 0.5,10; for as "
+                     "fast as possible, use --concurrency");
 }
 
 static bool read_range(struct span text, void *item) {

@@ -7,7 +7,7 @@
 #include "base/range.h"
 #include "base/slo.h"
 
-enum { MAX_STREAMS = 1000000, MAX_LENGTH_TOKENS = 16 * 1000 * 1000, MAX_RATE_PER_S = 1000000 };
+enum { MAX_STREAMS = 1000000, MAX_RATE_PER_S = 1000000 };
 
 struct text_list {
     char **items;

@@ -141,8 +141,8 @@ static bool take_word(struct variables *variables, const char **at, struct text_
             *at += 2;
         } else if (!quote && (strchr("|&;<>`", next) || (next == '$' && !strchr("${", (*at)[1])))) {
             ok = fail(err,
-                      "no shell reads the command, so %c would mean nothing; quote it, write "
-                      "a variable as ${NAME}, or use sh -c '...'",
+                      "no shell reads the command, so %c would mean nothing; quote it, write a "
+                      "variable as ${NAME}, or use sh -c '...'",
                       next);
         } else {
             ok = take(variables, at, &word, err);

@@ -10,7 +10,7 @@ struct vllm_flags {
     const char *dialect, *backend, *base_url, *host, *endpoint, *model, *served_model, *tokenizer;
     const char *dataset_name, *range_ratio, *rate, *burstiness;
     int64_t port, prompts, max_concurrency, input_tokens, output_tokens, prefix_tokens;
-    int64_t random_input_tokens, random_output_tokens, custom_output_tokens, sharegpt_output_tokens;
+    int64_t random_input_tokens, random_output_tokens, sharegpt_output_tokens;
     int64_t repeated_prefix_tokens, repeated_suffix_tokens, repeated_prefixes,
         repeated_output_tokens;
     bool ignore_eos, use_chat_template, skip_chat_template, keeps_order;

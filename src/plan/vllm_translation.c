@@ -93,11 +93,12 @@ static bool read_ratios(const struct vllm_flags *flags, double ratios[2], struct
     json_decref(json);
     for (int i = 0; i < 2; i++)
         if (*end || !(ratios[i] >= 0 && (is_inferencex ? ratios[i] <= 1 : ratios[i] < 1)))
-            return fail(err, is_inferencex
-                                 ? "--random-range-ratio must be from 0 to 1"
-                                 : "--random-range-ratio must be from 0 to below 1, as for vLLM; "
-                                   "for InferenceX's "
-                                   "meaning, where 1 is a fixed length, add --dialect inferencex");
+            return fail(
+                err,
+                is_inferencex
+                    ? "--random-range-ratio must be from 0 to 1"
+                    : "--random-range-ratio must be from 0 to below 1, as for vLLM; for "
+                      "InferenceX's meaning, where 1 is a fixed length, add --dialect inferencex");
     return true;
 }
 
@@ -164,8 +165,7 @@ static bool add_prompts(struct vllm_flags *flags, struct error *err) {
     if (!is_set(flags, "prefix_repetition"))
         return fail(err,
                     "--dataset-name %s is not supported; give random, sharegpt, custom or "
-                    "prefix_repetition, "
-                    "or use llmdyno run with --dataset or --trace",
+                    "prefix_repetition, or use llmdyno run with --dataset or --trace",
                     flags->dataset_name);
     ADD(flags, "--lengths=%" PRId64 ":%" PRId64,
         flags->repeated_prefix_tokens + flags->repeated_suffix_tokens,

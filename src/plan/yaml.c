@@ -49,8 +49,8 @@ static bool next_event(struct reader *reader) {
         return fail(reader->err, "%s at byte %zu; save the file as UTF-8", parser->problem,
                     parser->problem_offset);
     return ok || fail(reader->err,
-                      "this is not YAML: %s; indent with spaces, and quote a value that holds "
-                      "\": \", or ${...} inside brackets",
+                      "this is not YAML: %s; indent with spaces, and quote a value that holds \": "
+                      "\", or ${...} inside brackets",
                       parser->problem);
 }
 

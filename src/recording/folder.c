@@ -98,8 +98,7 @@ bool folder_replace(const struct folder *folder, const char *name, struct buf *t
 
 bool folder_save_result(const struct folder *folder, json_t *result, struct error *err) {
     struct buf text = {0};
-    json_add_text(&text, result, JSON_INDENT(2));
-    buf_add_text(&text, "\n");
+    json_add_document(&text, result);
     return folder_replace(folder, "result.json", &text, err);
 }
 

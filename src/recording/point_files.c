@@ -3,26 +3,14 @@
 #include "recording/point_line.h"
 #include "recording/request_line.h"
 
-static bool append_requests(const struct folder *folder, size_t index,
-                            const struct point_recording *point, struct error *err) {
-    struct buf lines = {0};
-    bool ok = true;
-    size_t left = point->requests.count;
-    FOR_EACH_REQUEST (request, point) {
-        request_line_write(&lines, index, point, request, folder->origin_ns);
-        if (!--left || lines.len >= FOLDER_APPEND_BYTES) {
-            ok = ok && folder_append(folder, "requests.jsonl", buf_span(&lines), err);
-            lines.len = 0;
-        }
-    }
-    buf_fini(&lines);
-    return ok;
+static bool append_requests(void *folder, struct span lines, struct error *err) {
+    return folder_append(folder, "requests.jsonl", lines, err);
 }
 
 bool point_files_append(const struct folder *folder, size_t index,
                         const struct point_recording *point, struct error *err) {
     /* The point's own line goes last: it vouches that all of its requests are there. */
-    if (!append_requests(folder, index, point, err))
+    if (!request_lines_write(point, index, folder->origin_ns, append_requests, (void *)folder, err))
         return false;
     struct buf line = {0};
     json_add_text(&line, point_line_write(index, point, folder->origin_ns), JSON_COMPACT);

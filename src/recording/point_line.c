@@ -69,20 +69,16 @@ static json_t *metric_names_to_json(const struct scrapes *scrapes) {
     return names;
 }
 
-static json_t *time_to_json(int64_t origin_ns, int64_t at_ns) {
-    return at_ns ? json_real(ns_to_s(at_ns - origin_ns)) : json_null();
-}
-
 json_t *point_line_write(size_t index, const struct point_recording *point, int64_t origin_ns) {
     json_t *json = json_pack("{s:I}", "point", (json_int_t)index);
     json_object_update_new(json, point_spec_to_json(&point->spec));
     json_object_update_new(
         json, OBJECT_OF({"window", json_string(window_kind_name(point->spec.window))},
                         {"ending", json_string(ending_name(point->ending))},
-                        {"start_s", time_to_json(origin_ns, point->start_ns)},
-                        {"window_start_s", time_to_json(origin_ns, point->window_start_ns)},
-                        {"window_end_s", time_to_json(origin_ns, point->window_end_ns)},
-                        {"end_s", time_to_json(origin_ns, point->end_ns)},
+                        {"start_s", moment_to_json(point->start_ns, origin_ns)},
+                        {"window_start_s", moment_to_json(point->window_start_ns, origin_ns)},
+                        {"window_end_s", moment_to_json(point->window_end_ns, origin_ns)},
+                        {"end_s", moment_to_json(point->end_ns, origin_ns)},
                         {"requests", json_integer((json_int_t)point->requests.count)},
                         {"shared_prompt_tokens", json_integer(point->shared_prompt_tokens)},
                         {"prompts_available", json_integer(point->prompts_available)},

@@ -12,10 +12,6 @@ const char *stage_name(enum stage stage) {
     return (const char *[]){"startup", "warmup", "measure", "cooldown", "idle", "shutdown"}[stage];
 }
 
-const char *load_kind_name(enum load_kind kind) {
-    return (const char *[]){"concurrency", "batch", "rate", "trace"}[kind];
-}
-
 const char *prompt_source_name(enum prompt_source source) {
     return (const char *[]){"synthetic", "dataset", "trace"}[source];
 }

@@ -1,12 +1,14 @@
 /* What a run records. Every figure is computed from these and nothing else. */
 #pragma once
 
+#include <jansson.h>
+
+#include "base/load_kind.h"
 #include "base/range.h"
 #include "recording/histogram.h"
 #include "recording/request_log.h"
 #include "recording/scrapes.h"
 #include "recording/timeline.h"
-#include <jansson.h>
 
 enum { RECORDING_FORMAT = 1 };
 /* A run starts on a whole one of these, in Unix time, so that its saved start is exact. */
@@ -16,7 +18,6 @@ static inline int64_t origin_unix_ns_of(double start_unix_s) {
     return llround(start_unix_s * 1e5) * ORIGIN_STEP_NS;
 }
 
-enum load_kind { LOAD_CONCURRENCY, LOAD_BATCH, LOAD_RATE, LOAD_TRACE };
 enum prompt_source { SOURCE_SYNTHETIC, SOURCE_DATASET, SOURCE_TRACE };
 enum window_kind { WINDOW_STEADY, WINDOW_WHOLE };
 /* What a point of `llmdyno phases` is for. */
@@ -24,17 +25,11 @@ enum role { ROLE_NONE, ROLE_PREFILL, ROLE_DECODE, ROLE_INTERFERENCE };
 enum ending { ENDING_COMPLETE, ENDING_OVERLOADED, ENDING_SERVER_LOST };
 
 const char *stage_name(enum stage stage);
-const char *load_kind_name(enum load_kind kind);
 const char *prompt_source_name(enum prompt_source source);
 const char *window_kind_name(enum window_kind kind);
 /* NULL for ROLE_NONE. */
 const char *role_name(enum role role);
 const char *ending_name(enum ending ending);
-
-/* Whether requests come on a schedule, whatever the server does. */
-static inline bool load_is_open(enum load_kind kind) {
-    return kind == LOAD_RATE || kind == LOAD_TRACE;
-}
 
 /* A stage lasts until all of these are reached. */
 struct extent {

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/json_scan.h"
 #include "base/text.h"
+#include "recording/folder.h"
 
 enum field_kind {
     MOMENT,    /* int64_t, written from the request's start; null if it never came */
@@ -83,8 +84,8 @@ static void write_field(struct buf *line, const struct field *field,
                          field->kind <= SOME_SPAN ? 6 : 0);
 }
 
-void request_line_write(struct buf *line, size_t point_index, const struct point_recording *point,
-                        const struct request_record *request, int64_t origin_ns) {
+static void write_line(struct buf *line, size_t point_index, const struct point_recording *point,
+                       const struct request_record *request, int64_t origin_ns) {
     buf_add_text(line, "{\"point\":");
     text_add_decimal(line, (int64_t)point_index, 0);
     buf_add_text(line, ",\"stage\":\"");
@@ -104,6 +105,23 @@ void request_line_write(struct buf *line, size_t point_index, const struct point
         json_add_text(line, text_to_json(message), JSON_ENCODE_ANY);
     }
     buf_add_text(line, "}\n");
+}
+
+bool request_lines_write(const struct point_recording *point, size_t point_index, int64_t origin_ns,
+                         bool (*take)(void *context, struct span lines, struct error *err),
+                         void *context, struct error *err) {
+    struct buf lines = {0};
+    bool ok = true;
+    size_t left = point->requests.count;
+    FOR_EACH_REQUEST (request, point) {
+        write_line(&lines, point_index, point, request, origin_ns);
+        if (!--left || lines.len >= FOLDER_APPEND_BYTES) {
+            ok = ok && take(context, buf_span(&lines), err);
+            lines.len = 0;
+        }
+    }
+    buf_fini(&lines);
+    return ok;
 }
 
 /* Within these, no sum or difference of a record's times overflows. */

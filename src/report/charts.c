@@ -112,10 +112,6 @@ static json_t *gap_quantiles_to_json(const struct histogram *gaps) {
     return json;
 }
 
-static json_t *time_to_json(int64_t at_ns, int64_t origin_ns) {
-    return at_ns ? json_real(ns_to_s(at_ns - origin_ns)) : json_null();
-}
-
 json_t *charts_of_point(const struct point_recording *point, const struct devices *devices,
                         int64_t since_ns, int64_t origin_ns) {
     const struct timeline *timeline = &point->timeline;
@@ -143,10 +139,10 @@ json_t *charts_of_point(const struct point_recording *point, const struct device
                              ratio(request->input_tokens, life_s));
     }
     return OBJECT_OF(
-        {"start_s", time_to_json(point->start_ns, origin_ns)},
-        {"window_start_s", time_to_json(point->window_start_ns, origin_ns)},
-        {"window_end_s", time_to_json(point->window_end_ns, origin_ns)},
-        {"end_s", time_to_json(point->end_ns, origin_ns)},
+        {"start_s", moment_to_json(point->start_ns, origin_ns)},
+        {"window_start_s", moment_to_json(point->window_start_ns, origin_ns)},
+        {"window_end_s", moment_to_json(point->window_end_ns, origin_ns)},
+        {"end_s", moment_to_json(point->end_ns, origin_ns)},
         {"series",
          OBJECT_OF({"watts_before", power_to_json(devices, since_ns, point->start_ns, origin_ns)},
                    {"watts", power_to_json(devices, point->start_ns, point->end_ns, origin_ns)},

@@ -67,13 +67,3 @@ json_t *energies_to_json(const struct energy *energies, const struct work *work)
                      {"energy_reason", text_to_json(energy_is_known(gpus) ? NULL : gpus->doubt)},
                      {"cpu_energy", energy_to_json(&energies[CPUS], work)});
 }
-
-json_t *findings_to_json(const struct findings *findings) {
-    json_t *json = json_array();
-    for (const struct finding *finding = findings->items;
-         finding < findings->items + findings->count; finding++)
-        json_array_append_new(json, OBJECT_OF({"check", json_string(finding->check)},
-                                              {"level", json_string(level_name(finding->level))},
-                                              {"message", text_to_json(finding->message)}));
-    return json;
-}

@@ -13,4 +13,3 @@ struct device_name device_name_from_json(const json_t *json);
 json_t *energy_to_json(const struct energy *energy, const struct work *work);
 /* The members "energy", "energy_reason" and "cpu_energy", from an energy of each kind. */
 json_t *energies_to_json(const struct energy *energies, const struct work *work);
-json_t *findings_to_json(const struct findings *findings);

@@ -48,26 +48,3 @@ void energy_text_add_subject(const struct energy *energy, struct buf *out) {
         buf_printf(out, "%zu %sGPU%s", energy->device_count, energy->simulated ? "SIMULATED " : "",
                    energy->device_count == 1 ? "" : "s");
 }
-
-void write_findings(const struct findings *findings, const char *where, enum text_style style,
-                    struct buf *out) {
-    for (const struct finding *finding = findings->items;
-         finding < findings->items + findings->count; finding++) {
-        if (style == STYLE_MARKDOWN) {
-            char *text =
-                format_text("%s%s: %s", where ? ", at " : "", where ? where : "", finding->message);
-            buf_printf(out, "- **%s** `%s`", level_name(finding->level), finding->check);
-            write_text(out, style, text);
-            free(text);
-            continue;
-        }
-        buf_printf(out, "%s %s: %s", finding->level == INVALID ? "!" : "*",
-                   level_name(finding->level), finding->check);
-        if (where) {
-            buf_add_text(out, ", at ");
-            text_add_clean(out, span_of(where), 200);
-        }
-        buf_add_text(out, "\n");
-        write_paragraph(out, "  ", 2, finding->message);
-    }
-}

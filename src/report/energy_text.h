@@ -11,6 +11,3 @@ void energy_text_add_cells(struct table *table, const struct energy *energy);
 void energy_text_write_devices(const struct energy *energy, struct buf *out);
 /* "2 GPUs", "CPU packages and memory"; marked if simulated. */
 void energy_text_add_subject(const struct energy *energy, struct buf *out);
-/* `where` may be NULL. */
-void write_findings(const struct findings *findings, const char *where, enum text_style style,
-                    struct buf *out);

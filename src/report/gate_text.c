@@ -81,10 +81,11 @@ static char *headline_of(const json_t *comparison) {
     }
     if (named > MOST_NAMED)
         buf_printf(&text, "; and %zu more", named - MOST_NAMED);
-    buf_add_text(&text, verdict == VERDICT_INCONCLUSIVE
-                            ? ". That is beyond the tolerance but within the "
-                              "noise: use more repeats on both sides."
-                            : ".");
+    buf_add_text(
+        &text,
+        verdict == VERDICT_INCONCLUSIVE
+            ? ". That is beyond the tolerance but within the noise: use more repeats on both sides."
+            : ".");
     return buf_text(&text);
 }
 
@@ -203,8 +204,7 @@ static void write_junit(const json_t *comparison, struct buf *out) {
 
 void gate_text_write(const json_t *comparison, const char *format, struct buf *out) {
     if (!strcmp(format, "json")) {
-        json_add_text(out, json_cleaned(comparison), JSON_INDENT(2));
-        buf_add_text(out, "\n");
+        json_add_document(out, json_cleaned(comparison));
     } else if (!strcmp(format, "junit")) {
         write_junit(comparison, out);
     } else {

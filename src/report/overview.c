@@ -1,6 +1,7 @@
 #include "report/overview.h"
 
 #include "base/json.h"
+#include "report/findings_text.h"
 
 static const struct {
     const char *heading, *path;
@@ -26,15 +27,12 @@ static double mean_of(const json_t *points, const json_t *label, const char *pat
 }
 
 static const char *mark_of(const json_t *points, const json_t *label) {
-    const char *mark = "";
-    for (size_t i = 0; i < json_array_size(points); i++) {
-        const json_t *point = json_array_get(points, i), *findings = json_at(point, "findings");
-        for (size_t j = 0;
-             json_equal(json_at(point, "label"), label) && j < json_array_size(findings); j++)
-            mark = json_is_text(json_at(json_array_get(findings, j), "level"), "invalid") ? " !"
-                   : *mark                                                                ? mark
-                                                                                          : " *";
-    }
+    struct findings findings = {0};
+    for (size_t i = 0; i < json_array_size(points); i++)
+        if (json_equal(json_at(json_array_get(points, i), "label"), label))
+            findings_add_saved(&findings, json_array_get(points, i));
+    const char *mark = findings_text_mark(&findings);
+    findings_fini(&findings);
     return mark;
 }
 

@@ -99,8 +99,7 @@ static void write_interference(const struct interference *seen, struct buf *out)
     if (seen->known)
         buf_printf(&text,
                    "a prompt of %.0f tokens cost each of %.0f decoding streams %s ms. Their "
-                   "longest gap was "
-                   "%s ms, against the usual %s ms, and its own TTFT was %s ms.",
+                   "longest gap was %s ms, against the usual %s ms, and its own TTFT was %s ms.",
                    seen->input_tokens, seen->streams, text_figure(seen->lost_ms).text,
                    text_figure(seen->longest_gap_ms).text, text_figure(seen->usual_gap_ms).text,
                    text_figure(seen->ttft_ms).text);

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "report/energy_json.h"
 #include "report/energy_text.h"
+#include "report/findings_text.h"
 
 static json_t *stage_to_json(const struct stage_energy *stage) {
     json_t *json = OBJECT_OF(
@@ -46,7 +47,7 @@ void stage_report_write(const struct stage_report *report, struct buf *out) {
     if (!totals[GPUS].device_count && !totals[CPUS].device_count)
         write_paragraph(out, "No energy: ", 2, totals[GPUS].doubt);
     for (size_t i = 0; i < report->count; i++)
-        write_findings(&report->stages[i].findings, report->stages[i].name, STYLE_PLAIN, out);
+        findings_text_write(&report->stages[i].findings, report->stages[i].name, STYLE_PLAIN, out);
 }
 
 static void stage_fini(struct stage_energy *stage) {

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "report/energy_text.h"
+#include "report/findings_text.h"
 #include "report/workload_text.h"
 
 /* One cell of a row, with the two lines of its column's heading. */
@@ -138,7 +139,7 @@ static void write_table(const struct result *result, row_function *row_of, const
         struct row row = row_of(point);
         if (point == result->points)
             add_headings(&table, result, &row);
-        const char *mark = summary_is_invalid(point) ? " !" : point->findings.count ? " *" : "";
+        const char *mark = findings_text_mark(&point->findings);
         if (result_has_repeats(result))
             table_cell(&table, "%.10g #%d%s", point->spec.load, point->spec.repeat, mark);
         else

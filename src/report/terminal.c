@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "report/energy_text.h"
+#include "report/findings_text.h"
 #include "report/phases_report.h"
 #include "report/sweep_text.h"
 #include "report/workload_text.h"
@@ -24,7 +25,7 @@ static size_t write_point_findings(const struct result *result, enum text_style 
         char where[128];
         snprintf(where, sizeof where, result_has_repeats(result) ? "%s #%d" : "%s",
                  point->spec.label, point->spec.repeat);
-        write_findings(&point->findings, where, style, out);
+        findings_text_write(&point->findings, where, style, out);
         count += point->findings.count;
     }
     return count;
@@ -41,7 +42,7 @@ static size_t write_phases(const struct result *result, enum text_style style, s
         buf_printf(out, "%s%.*s\n", style == STYLE_MARKDOWN ? "    " : "", (int)line.len, line.at);
     buf_fini(&text);
     buf_add_text(out, "\n");
-    write_findings(&phases.findings, NULL, style, out);
+    findings_text_write(&phases.findings, NULL, style, out);
     size_t count = phases.findings.count;
     phases_fini(&phases);
     return count;

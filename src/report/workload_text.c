@@ -112,11 +112,9 @@ void workload_text_add_slo(const struct slo *slo, struct buf *out) {
 static void add_reason(const struct max_load *max, struct buf *out) {
     const struct summary *failed = max->failed;
     if (max->limit == LIMIT_CLIENT) {
-        buf_add_text(
-            out,
-            "llmdyno itself fell behind or ran out of sockets, so the client is the limit and the "
-            "server may take more: give it more cores, a higher ulimit -n, or a machine of its "
-            "own.");
+        buf_add_text(out, "llmdyno itself fell behind or ran out of sockets, so the client is the "
+                          "limit and the server may take more: give it more cores, a higher ulimit "
+                          "-n, or a machine of its own.");
     } else if (failed->ending == ENDING_SERVER_LOST) {
         buf_add_text(out, "the server died.");
     } else if (max->limit == LIMIT_FAILURES) {

@@ -1,12 +1,12 @@
 #include "run/host.h"
 
+#include <ctype.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 #include <uv.h>
 
 #include "base/files.h"
 #include "base/json.h"
-#include <ctype.h>
 
 /* Only the first processor's entry: reading all of a large machine's takes tens of milliseconds. */
 static json_t *processor_name(void) {
@@ -36,7 +36,7 @@ static const char *gpu_model(const json_t *devices) {
     const char *model = NULL;
     for (size_t i = json_array_size(devices); i--;) {
         const json_t *device = json_array_get(devices, i);
-        if (!json_is_text(json_at(device, "source"), "rapl") &&
+        if (!json_is_text(json_at(device, "source"), SOURCE_CPU) &&
             (!model || json_is_true(json_at(device, "charged"))))
             model = json_text_or(device, "model", model);
     }

@@ -1,8 +1,9 @@
 /* The machine that llmdyno ran on. */
 #pragma once
 
-#include "report/result.h"
 #include <jansson.h>
+
+#include "report/result.h"
 
 json_t *host_to_json(void);
 

@@ -23,16 +23,10 @@ static bool add_page(struct scraper *scraper, const struct server *server, const
 
 bool metrics_open(struct scraper *scraper, const struct plan *plan, const struct server *server,
                   struct error *err) {
-    bool ok = true;
-    for (size_t i = 0; i < plan->metrics_urls.count; i++) {
-        for (struct span rest = span_of(plan->metrics_urls.items[i]), part;
-             ok && span_split(&rest, ",", &part);) {
-            char *address = span_copy(part);
-            ok = span_is(part, "none") || add_page(scraper, server, address, err);
-            free(address);
-        }
-    }
-    return ok || fail_within(err, "--metrics-url");
+    for (size_t i = 0; i < plan->metrics_pages.count; i++)
+        if (!add_page(scraper, server, plan->metrics_pages.items[i], err))
+            return fail_within(err, "--metrics-url");
+    return true;
 }
 
 /* Frees `address`. */

@@ -6,7 +6,7 @@
 #include "server/server.h"
 #include "telemetry/scraper.h"
 
-/* Checks the addresses in --metrics-url. */
+/* Takes the pages of --metrics-url. */
 bool metrics_open(struct scraper *scraper, const struct plan *plan, const struct server *server,
                   struct error *err);
 /* Once the server is ready: says so if a page that was asked for is absent, or looks for the

@@ -9,6 +9,7 @@
 #include "run/ranks.h"
 #include "run/replicas.h"
 #include "run/run_energy.h"
+#include "run/saving.h"
 #include "server/probe.h"
 
 /* Enough to date the counter of the slowest exporter. */

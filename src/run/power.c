@@ -164,9 +164,8 @@ void power_choose_by_load(struct power *power, struct period loaded, bool keeps_
             "no GPU got busier under the load; if the server is on one, name it with --gpus",
         [RISE_UNCLEAR] =
             "it is unclear which GPUs the load made busier; name the server's with --gpus",
-        [RISE_UNREAD] =
-            ("a GPU had too few fresh readings to tell whether the server uses it; name the "
-             "server's with --gpus, and start any dcgm-exporter with -c 100"),
+        [RISE_UNREAD] = ("a GPU had too few fresh readings to tell whether the server uses it; "
+                         "name the server's with --gpus, and start any dcgm-exporter with -c 100"),
         [RISE_NOT_MEASURABLE] =
             "the source does not show which GPUs got busier; name the server's with --gpus"};
     struct devices *devices = power_lock(power);

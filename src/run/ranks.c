@@ -28,10 +28,14 @@ static double fewest_streams(const struct plan *plan) {
     return fewest;
 }
 
+int ranks_launched(const struct plan *plan) {
+    return plan->alone ? 1 : (int)max_i64(cluster_launched_size(), 1);
+}
+
 bool ranks_join(struct cluster *cluster, const struct plan *plan, size_t plan_count,
                 struct error *err) {
     *cluster = (struct cluster){.size = 1};
-    int size = plan->alone ? 1 : cluster_launched_size();
+    int size = ranks_launched(plan);
     if (size <= 1)
         return true;
     const struct number_list *loads = plan_loads(plan);
@@ -40,7 +44,7 @@ bool ranks_join(struct cluster *cluster, const struct plan *plan, size_t plan_co
                 plan->resume
             ? "one plain run, with no cases, search, baseline or --resume"
         : plan->command ? "a server that is running already, so leave out its command"
-        : !loads->count || plan->load_kind == PLAN_BATCH || plan->trace ||
+        : !loads->count || plan->load_kind == LOAD_BATCH || plan->trace ||
                 strcmp(plan->window, "steady") != 0
             ? "--concurrency or --rate, and a steady window"
         : !plan->duration_ns || plan->warmup.count
@@ -173,20 +177,15 @@ bool ranks_meet(struct run *run, int64_t lead_ns, struct shard *shard, struct er
     return cluster->rank ? attend_meeting(run, shard, err) : lead_meeting(run, lead_ns, shard, err);
 }
 
+static bool send_requests(void *run, struct span lines, struct error *err) {
+    return send_to(run, 0, REQUESTS, lines, err);
+}
+
 /* As the lines of a run folder, whose times count from rank 0's start on any rank's clock. */
 static bool send_point(struct run *run, const struct point_recording *point, struct error *err) {
-    bool ok = send_json(run, 0, POINT, point_line_write(0, point, run->folder.origin_ns), err);
-    struct buf lines = {0};
-    size_t left = point->requests.count;
-    FOR_EACH_REQUEST (request, point) {
-        request_line_write(&lines, 0, point, request, run->folder.origin_ns);
-        if (!--left || lines.len >= FOLDER_APPEND_BYTES) {
-            ok = ok && send_to(run, 0, REQUESTS, buf_span(&lines), err);
-            lines.len = 0;
-        }
-    }
-    buf_fini(&lines);
-    return ok;
+    int64_t origin_ns = run->folder.origin_ns;
+    return send_json(run, 0, POINT, point_line_write(0, point, origin_ns), err) &&
+           request_lines_write(point, 0, origin_ns, send_requests, run, err);
 }
 
 static bool receive_part(struct run *run, int rank, struct point_recording *point,

@@ -34,8 +34,7 @@ bool replicas_wait(struct target *target, struct error *err) {
         if (!are_alike(&first->template, &other->template))
             return fail(err,
                         "%s and %s are no replicas: their models (%s, %s), APIs or request fields "
-                        "differ; measure them "
-                        "apart, or name the model with --model",
+                        "differ; measure them apart, or name the model with --model",
                         first->endpoint.url.authority, other->endpoint.url.authority,
                         first->model ? first->model : "none", other->model ? other->model : "none");
         if (other->context_tokens &&

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "gate/alike.h"
 #include "report/console.h"
+#include "run/saving.h"
 
 static void note_point(void *context, const struct result *result,
                        const struct point_recording *point) {
@@ -26,12 +27,11 @@ static json_t *constants_of(const json_t *result) {
 }
 
 static bool check_unchanged(struct run *run, bool planned, struct error *err) {
-    struct rules rules = {.allow_different = run->plan->allow_different};
-    rules.picked[metric_named("good_requests_per_s") - gate_metrics] = MATCH_EXACT;
     json_t *result = run_to_json(run), *before = constants_of(run->earlier.saved),
            *now = constants_of(result);
     struct difference found;
-    bool ok = !run->kept_requests || alike_fields(before, now, &rules, planned, &found) ||
+    bool ok = !run->kept_requests ||
+              alike_fields(before, now, run->plan->allow_different, planned, &found) ||
               fail(err,
                    "%s was %s and is now %s, so old and new points would be unlike; give the same "
                    "flags and variables, or add --allow-different %s",

@@ -2,90 +2,17 @@
 
 #include <inttypes.h>
 
-#include "base/files.h"
 #include "base/json.h"
-#include "plan/resumed.h"
-#include "report/page.h"
-#include "run/host.h"
 #include "run/metrics.h"
+#include "run/preflight.h"
 #include "run/ranks.h"
 #include "run/resume.h"
 #include "run/run_energy.h"
 #include "run/run_gate.h"
 #include "run/run_workload.h"
+#include "run/saving.h"
 #include "server/probe.h"
 #include "workload/calibrate.h"
-
-enum { OWN_FILES = 48 };
-
-bool run_save_telemetry(struct run *run, struct error *err) {
-    return power_save(&run->power, &run->folder, &run->marks, clock_now_ns(), err);
-}
-
-static json_t *command_line_to_json(const struct run *run) {
-    struct buf line = {0};
-    plan_add_command_line(run->plan, json_text_at(run->result.plan, "url"), &line);
-    json_t *json = text_to_json(buf_text(&line));
-    buf_fini(&line);
-    return json;
-}
-
-static json_t *about_to_json(const struct run *run) {
-    const struct plan *plan = run->plan;
-    const struct url *url = &run->target.server.endpoint.url;
-    json_t *workload = run_workload_fingerprint(run), *platform = text_to_json(plan->platform);
-    if (run->power.plan) {
-        struct hardware hardware =
-            hardware_of(&run->result, plan->command || url_is_loopback(url), plan->power.count);
-        json_object_set_new(workload, "hardware", text_to_json(hardware.name));
-        if (!plan->platform)
-            platform = text_to_json(hardware.platform);
-    }
-    return OBJECT_OF({"case", text_to_json(plan->name)}, {"cases", json_deep_copy(plan->all_names)},
-                     {"command_line", command_line_to_json(run)}, {"urls", json_incref(run->urls)},
-                     {"ranks", json_integer(run->cluster ? run->cluster->size : 1)},
-                     {"launches", json_incref(run->launches)}, {"platform", platform},
-                     {"workload", workload}, {"data", run_workload_data_to_json(run)});
-}
-
-static void replace(json_t **kept, json_t *fresh) {
-    json_decref(*kept);
-    *kept = fresh;
-}
-
-json_t *run_to_json(struct run *run) {
-    struct result *result = &run->result;
-    const struct calibration *calibration = &run->workload.prompts.calibration;
-    if (run->power.plan) {
-        replace(&result->server, target_to_json(&run->target));
-        json_object_set_new(result->server, "template_tokens",
-                            calibration->counted ? json_real(calibration->overhead_tokens)
-                                                 : json_null());
-        json_object_set_new(result->server, "metrics_urls", scraper_addresses(&run->scraper));
-        result->simulated = run->target.server.simulated;
-        replace(&result->power, power_to_json(&run->power));
-    }
-    replace(&result->about, about_to_json(run));
-    return result_to_json(result);
-}
-
-static bool save_result(struct run *run, struct error *err) {
-    struct buf words = {0};
-    if (run->plan->words && !run->saved)
-        resumed_write_words(run->plan->words, &words);
-    bool ok = (!words.len || folder_replace(&run->folder, COMMAND_FILE, &words, err)) &&
-              folder_save_result(&run->folder, run_to_json(run), err);
-    run->saved |= ok;
-    return ok;
-}
-
-bool run_save(struct run *run, struct error *err) {
-    return save_result(run, err) && run_save_telemetry(run, err);
-}
-
-bool run_begin_saving(struct run *run, struct error *err) {
-    return run->saved || ((run->may_write || resume_commit(run, err)) && run_save(run, err));
-}
 
 bool run_check_context(const struct run *run, int64_t tokens, struct error *err) {
     const struct server *server = &run->target.server;
@@ -93,8 +20,8 @@ bool run_check_context(const struct run *run, int64_t tokens, struct error *err)
     return !server->context_tokens || tokens <= server->context_tokens ||
            fail(err,
                 "a prompt and its reply come to %" PRId64
-                " tokens, over the server's context limit of %d; "
-                "lower --input-tokens or --output-tokens, or raise the server's %s",
+                " tokens, over the server's context limit of %d; lower --input-tokens or "
+                "--output-tokens, or raise the server's %s",
                 tokens, server->context_tokens, setting ? setting : "limit");
 }
 
@@ -156,65 +83,13 @@ bool run_relaunch(struct run *run, struct error *err) {
     return ok;
 }
 
-static bool check_file_limit(int64_t streams, struct error *err) {
-    int64_t limit = files_raise_limit();
-    return streams + OWN_FILES <= limit ||
-           fail(err,
-                "%" PRId64 " streams need %" PRId64 " open files, but the limit is %" PRId64
-                "; raise the hard limit (ulimit -Hn), or ask for fewer streams",
-                streams, streams + OWN_FILES, limit);
-}
-
-static bool check_urls(struct run *run, struct error *err) {
-    const struct text_list *urls = &run->plan->urls;
-    bool ok = true;
-    for (size_t i = 0; ok && i < urls->count; i++) {
-        struct url url = {0};
-        ok = url_parse(&url, urls->items[i], err);
-        url_fini(&url);
-        char *shown = url_without_credentials(urls->items[i]);
-        json_array_append_new(run->urls, text_to_json(shown));
-        free(shown);
-        for (size_t j = 0; ok && j < i; j++)
-            ok = !json_equal(json_array_get(run->urls, i), json_array_get(run->urls, j)) ||
-                 fail(err, "--url has an address twice; give each replica once");
-    }
-    return ok;
-}
-
-static bool check_headers(const struct text_list *headers, struct error *err) {
-    for (size_t i = 0; i < headers->count; i++)
-        if (!endpoint_check_header(headers->items[i], err))
-            return false;
-    return true;
-}
-
-static json_t *joined(const json_t *texts) {
-    struct buf text = {0};
-    for (size_t i = 0; i < json_array_size(texts); i++)
-        buf_printf(&text, "%s%s", i ? "," : "", json_string_value(json_array_get(texts, i)));
-    json_t *json = json_string(buf_text(&text));
-    buf_fini(&text);
-    return json;
-}
-
 bool run_rehearse(struct run *run, const struct plan *plan, const struct run_program *program,
                   struct error *err) {
-    *run = (struct run){
-        .plan = plan, .program = program, .launches = json_array(), .urls = json_array()};
-    if (!check_urls(run, err) || !check_headers(&plan->headers, err) ||
-        !check_file_limit(program->most_streams(plan) /
-                              (plan->alone ? 1 : max_i64(cluster_launched_size(), 1)),
-                          err) ||
+    *run = (struct run){.plan = plan, .program = program, .launches = json_array()};
+    if (!preflight_check(plan, program->most_streams(plan) / ranks_launched(plan), err) ||
         !run_gate_open(run, err) || !run_workload_open(run, err))
         return false;
-    run->result = (struct result){.plan = plan_to_json(plan),
-                                  .host = host_to_json(),
-                                  .rules = {plan->max_error_rate, plan->slo, plan->gpu_count,
-                                            plan->gpu_hour_price, plan->attainment},
-                                  .profiles_phases = plan->table == &phases_options};
-    json_object_set_new(run->result.plan, "url", joined(run->urls));
-    run->result.about = about_to_json(run);
+    run_begin_result(run);
     return !program->check || program->check(run, err);
 }
 
@@ -242,16 +117,6 @@ static bool begin(struct run *run, const struct plan *plan, const struct run_pro
            (!program->check || program->check(run, err));
 }
 
-static bool save_page(const struct run *run, struct error *err) {
-    json_t *runs = json_pack(
-        "[o]", page_run_to_json(&run->result,
-                                run->plan->name ? run->plan->name : basename(run->folder.path)));
-    struct buf page = {0};
-    page_write(runs, &page);
-    json_decref(runs);
-    return folder_replace(&run->folder, "report.html", &page, err);
-}
-
 /* The part of a rank other than 0. */
 static bool follow(struct run *run, bool has_begun, struct error *err) {
     if (has_begun && target_wait(&run->target, err) && run->program->measure(run, err))
@@ -276,14 +141,15 @@ bool run_execute(struct run *run, const struct plan *plan, const struct run_prog
     result->status = ok ? RUN_COMPLETE : run->target.waiter.signal ? RUN_INTERRUPTED : RUN_FAILED;
     /* Bad input measured nothing, and leaves the folder free for the corrected command. */
     if (ok)
-        ok = run_begin_saving(run, err) && save_result(run, err);
+        ok = run_begin_saving(run, err) && run_save_result(run, err);
     else if (run->saved || (err->kind == ERROR_RUN && run->may_write))
-        save_result(run, &(struct error){0});
+        run_save_result(run, &(struct error){0});
     stage_marks_add(&run->marks, clock_now_ns(), NO_POINT, stage_name(STAGE_SHUTDOWN));
     target_release(&run->target);
     sampler_stop(&run->power.sampler);
     struct error *first_error = ok ? err : &(struct error){0};
-    return (!run->saved || (run_save_telemetry(run, first_error) && save_page(run, first_error))) &&
+    return (!run->saved ||
+            (run_save_telemetry(run, first_error) && run_save_page(run, first_error))) &&
            ok;
 }
 

@@ -1,12 +1,11 @@
 /* Takes a plan through its points, and writes the run folder as it goes. */
 #pragma once
 
+#include "cluster/cluster.h"
+#include "gate/gate.h"
 #include "recording/folder.h"
 #include "report/result.h"
 #include "run/power.h"
-
-#include "cluster/cluster.h"
-#include "gate/gate.h"
 #include "run/target.h"
 #include "saved/saved_run.h"
 #include "telemetry/scraper.h"
@@ -63,11 +62,5 @@ bool run_check_context(const struct run *run, int64_t tokens, struct error *err)
 /* Measures idle power, calibrates prompts of these lengths, and finds the metrics page. */
 bool run_prepare(struct run *run, struct range input, struct error *err);
 bool run_prompt_fits(struct run *run, int32_t tokens);
-bool run_save_telemetry(struct run *run, struct error *err);
-/* Before the first point, and not earlier: bad input leaves the folder as it was. */
-bool run_begin_saving(struct run *run, struct error *err);
-bool run_save(struct run *run, struct error *err);
-/* The result as it stands. */
-json_t *run_to_json(struct run *run);
 struct token_counter run_token_counter(struct run *run);
 bool run_relaunch(struct run *run, struct error *err);

@@ -1,4 +1,5 @@
 #include "run/run_energy.h"
+
 #include "run/ranks.h"
 
 #define IDLE_NS (2 * NS_PER_S)

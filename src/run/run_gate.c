@@ -1,6 +1,7 @@
 #include "run/run_gate.h"
 
 #include "base/json.h"
+#include "run/saving.h"
 
 static struct rule_texts texts_of(const struct plan *plan) {
     return (struct rule_texts){plan->gated, plan->tolerance, plan->max_gain, plan->allow_different};
@@ -65,7 +66,7 @@ bool run_gate_admits(struct run *run, const json_t *labels, struct error *err) {
 
 const json_t *run_gate_case(const struct run *run) {
     return run->gate.baseline
-               ? gate_case(&run->gate, json_text_or(run->result.about, "case", UNNAMED_SIDE_CASE),
+               ? gate_case(&run->gate, json_text_or(run->result.about, "case", UNNAMED_CASE),
                            &(struct error){0})
                : NULL;
 }

@@ -49,7 +49,7 @@ bool run_workload_open(struct run *run, struct error *err) {
         (int32_t)max_i64(plan->turns, 1),
         (int32_t)max_i64(plan->inputs, 1),
         plan->think_ns,
-        api_named(plan->api) == &apis[API_EMBEDDINGS],
+        plan_embeds(plan),
         plan->template_on_top,
         plan->longest_row.count ? plan->longest_row.items->input.max : 0,
         plan->longest_row.count ? plan->longest_row.items->output.max : 0};

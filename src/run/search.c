@@ -17,7 +17,7 @@ static bool search(struct run *run, struct error *err) {
     const struct plan *plan = run->plan;
     const struct number_list *bounds = plan_loads(plan);
     struct result *result = &run->result;
-    bool is_rate = plan->load_kind == PLAN_RATE;
+    bool is_rate = plan->load_kind == LOAD_RATE;
     result->search =
         (struct search_limits){plan->attainment, is_rate, bounds->count ? bounds->items[0] : 0,
                                bounds->count > 1 ? bounds->items[1]

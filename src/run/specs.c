@@ -49,8 +49,7 @@ struct point_spec spec_for(const struct run *run, struct lengths lengths, double
     const struct plan *plan = run->plan;
     struct point_spec spec = {
         .repeat = repeat,
-        .kind = (const enum load_kind[]){LOAD_CONCURRENCY, LOAD_BATCH, LOAD_RATE,
-                                         LOAD_TRACE}[plan->load_kind],
+        .kind = plan->load_kind,
         .load = load,
         .arrival_shape = plan->arrival_shape,
         .exact_rate = plan->exact_rate ||

@@ -16,7 +16,7 @@ static int64_t most_streams(const struct plan *plan) {
     const struct number_list *loads = plan_loads(plan);
     int64_t streams = loads->count ? max_i64(plan->max_concurrency, plan->warmup_batch)
                                    : 1 << (OPEN_SWEEP_STEPS - 1);
-    for (size_t i = 0; plan->load_kind < PLAN_RATE && i < loads->count; i++)
+    for (size_t i = 0; !load_is_open(plan->load_kind) && i < loads->count; i++)
         streams = max_i64(streams, llround(loads->items[i]));
     return streams;
 }
@@ -59,6 +59,12 @@ static struct point_specs specs_of(const struct run *run, bool whole_ladder) {
 
 struct point_specs sweep_specs(const struct run *run) {
     return specs_of(run, true);
+}
+
+size_t sweep_repeats(const struct run *run) {
+    const struct plan *plan = run->plan;
+    return plan->baseline && !plan_has(plan, "repeats") ? case_repeats(run_gate_case(run))
+                                                        : (size_t)plan->repeats;
 }
 
 static json_t *labels_of(struct point_specs specs) {
@@ -128,9 +134,7 @@ static bool sweep(struct run *run, struct error *err) {
     if (!run_workload_prepare(run, err) || !check(run, err))
         return false;
     const json_t *baseline = run_gate_case(run);
-    size_t repeats = baseline && !plan_has(plan, "repeats") ? case_repeats(baseline)
-                                                            : (size_t)plan->repeats,
-           done = 0;
+    size_t repeats = sweep_repeats(run), done = 0;
     json_t *labels = labels_of(specs_of(run, false));
     bool ok = true;
     if (!plan_loads(plan)->count && baseline) {

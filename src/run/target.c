@@ -4,9 +4,9 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "cluster/cluster.h"
 #include "report/console.h"
 #include "report/terminal.h"
+#include "run/ranks.h"
 #include "run/replicas.h"
 #include "server/listener.h"
 #include "server/process_tree.h"
@@ -30,12 +30,6 @@ static void on_tick(void *context) {
 bool target_init(struct target *target, const struct plan *plan, const char *needed_api,
                  struct error *err) {
     *target = (struct target){.plan = plan};
-    const char *reserved = api_reserved_field(plan->extra_body, !plan->no_stream);
-    if (reserved)
-        return fail(err,
-                    "--extra-body cannot set \"%s\"; use --model, --no-stream, --input-tokens "
-                    "or --output-tokens",
-                    reserved);
     if (!waiter_init(&target->waiter, err))
         return false;
     target->initialised = true;
@@ -65,8 +59,8 @@ bool target_init(struct target *target, const struct plan *plan, const char *nee
     if (taken)
         return fail(
             err,
-            "something already answers at %s, and would be measured in place of the new "
-            "server; stop it, choose another port, or leave out the command to attach to it",
+            "something already answers at %s, and would be measured in place of the new server; "
+            "stop it, choose another port, or leave out the command to attach to it",
             taken->endpoint.url.authority);
     if (endpoint->proxy.host)
         console_say("going through the proxy %s, which will be part of every figure",
@@ -108,7 +102,7 @@ static void announce(struct target *target) {
     json_decref(json);
     buf_fini(&name);
     unsigned dropped = server->engine->fields & ~choices->fields;
-    if (choices->api->between_inputs)
+    if (api_embeds(choices->api))
         return;
     if (dropped & FIELD_IGNORE_EOS)
         console_say("the server refuses ignore_eos (%s), so replies may end early",
@@ -187,8 +181,7 @@ void target_explain(struct target *target, struct error *err) {
     if (launch->running && err->kind == ERROR_RUN)
         waiter_wait(&target->waiter, &launch->died, clock_now_ns() + DEATH_NOTICE_NS);
     if (target->waiter.signal) {
-        bool may_be_mpi =
-            target->waiter.signal == SIGTERM && !target->plan->alone && cluster_launched_size() > 1;
+        bool may_be_mpi = target->waiter.signal == SIGTERM && ranks_launched(target->plan) > 1;
         error_set(err, ERROR_RUN, "interrupted by signal %d%s", target->waiter.signal,
                   may_be_mpi
                       ? ", as the launcher does when a rank is lost; its own message names the rank"

@@ -18,7 +18,7 @@ struct target {
     bool initialised;
 };
 
-/* Checks the address and everything else that can be checked before a launch. `needed_api` is that
+/* Finds the address, and refuses to launch where something answers. `needed_api` is that
  * of a data set, or NULL. */
 bool target_init(struct target *target, const struct plan *plan, const char *needed_api,
                  struct error *err);

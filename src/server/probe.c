@@ -99,8 +99,7 @@ static void search_api(struct search *search, const struct api *api) {
     unsigned offered = server->engine->fields &
                        (settings->stream || api == &apis[API_TRITON] ? ~0U : FIELD_IGNORE_EOS);
     for (size_t i = 0;
-         i < (settings->length_field || api->between_inputs ? 1 : COUNT_OF(api->length_fields));
-         i++) {
+         i < (settings->length_field || api_embeds(api) ? 1 : COUNT_OF(api->length_fields)); i++) {
         choices.length_field =
             settings->length_field ? settings->length_field : api->length_fields[i];
         for (unsigned fields = offered + 1; fields--;) {

@@ -173,8 +173,9 @@ void routes_serve(struct peer *peer) {
         send_text(peer, 200, "text/plain");
     } else if (span_is(path, "/v1/models")) {
         buf_printf(&sim->text,
-                   "{\"object\":\"list\",\"data\":[{\"id\":\"" SIM_MODEL "\",\"object\":\"model\","
-                   "\"owned_by\":\"llmdyno-sim\",\"max_model_len\":%" PRId64 "}]}",
+                   "{\"object\":\"list\",\"data\":[{\"id\":\"" SIM_MODEL
+                   "\",\"object\":\"model\",\"owned_by\":\"llmdyno-sim\",\"max_model_len\":%" PRId64
+                   "}]}",
                    sim->settings.context_tokens);
         send_document(peer, 200);
     } else if (span_is(path, "/health") || span_is(path, "/version")) {

@@ -23,6 +23,7 @@ enum { API_COMPLETIONS, API_CHAT, API_EMBEDDINGS, API_TRITON, API_COUNT };
 extern const struct api apis[API_COUNT];
 
 const struct api *api_named(const char *name);
+static inline bool api_embeds(const struct api *api) { return api == &apis[API_EMBEDDINGS]; }
 
 /* Where a URL puts the routes. It may end in /v1, or in a whole route, which names the API. */
 struct api_paths {

@@ -33,15 +33,11 @@ char *url_without_credentials(const char *text) {
     return format_text("%.*s" SECRET_MASK "%s", (int)(start - text), text, sign);
 }
 
-static bool scheme_is(struct span scheme, const char *name) {
-    return scheme.len == strlen(name) && !strncasecmp(scheme.at, name, scheme.len);
-}
-
 bool url_parse(struct url *url, const char *text, struct error *err) {
     secrets_find_in(span_of(text));
     struct url_parts parts;
     if (!http_split_url(text, &parts) ||
-        !(scheme_is(parts.scheme, "http") || scheme_is(parts.scheme, "https"))) {
+        !(span_is_like(parts.scheme, "http") || span_is_like(parts.scheme, "https"))) {
         char *bare = url_without_credentials(text);
         struct buf shown = {0};
         text_add_clean(&shown, span_of(bare), 200);
@@ -54,7 +50,7 @@ bool url_parse(struct url *url, const char *text, struct error *err) {
     }
     while (parts.path.len && parts.path.at[parts.path.len - 1] == '/')
         parts.path.len--;
-    url->tls = scheme_is(parts.scheme, "https");
+    url->tls = span_is_like(parts.scheme, "https");
     url->port = parts.port ? parts.port : url->tls ? 443 : 80;
     url->host = span_copy(parts.host);
     url->authority =

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "base/range.h"
 #include "logs/csv.h"
 #include "logs/input.h"
 #include "logs/json_records.h"
@@ -29,10 +30,9 @@ bool dataset_names_length(struct span name) {
 }
 
 bool dataset_take_length(double value, int32_t *tokens, struct error *err) {
-    if (!(value >= 1 && value <= 16e6 && value == floor(value)))
+    if (!(value >= 1 && value <= MAX_LENGTH_TOKENS && value == floor(value)))
         return fail(err, "the output length must be a whole number from 1 to 16000000, with no "
-                         "quotes; mend it, or "
-                         "leave it out");
+                         "quotes; mend it, or leave it out");
     *tokens = (int32_t)value;
     return true;
 }

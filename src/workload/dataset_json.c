@@ -168,9 +168,8 @@ static bool add_user_turns(struct reader *reader, struct dataset_turn turn, stru
     for (size_t i = 0; left && i < reader->message_count; i++) {
         const struct message *message = &reader->messages[i];
         if (message->has_parts || reader->record.tools.at)
-            return fail(
-                err, "tools, images and several parts cannot be cut or carried forward; leave out "
-                     "--input-tokens and --turns, or use rows of plain text");
+            return fail(err, "tools, images and several parts cannot be cut or carried forward; "
+                             "leave out --input-tokens and --turns, or use rows of plain text");
         if (message->speaker == SPEAKER_SYSTEM && left == settings->turns && settings->wants_text)
             system = message->text;
         if (message->speaker != SPEAKER_USER || !span_trim(message->text).len)

@@ -83,8 +83,8 @@ static bool take_row(void *context, const struct csv_row *row, struct error *err
         if (row->cells[i].len)
             return table->columns == 1
                        ? add_prompt(table->builder, span_trim(row->text), 0, err)
-                       : fail(err, "the row has more cells than the header; put a prompt "
-                                   "that holds the separator in double quotes");
+                       : fail(err, "the row has more cells than the header; put a prompt that "
+                                   "holds the separator in double quotes");
     int32_t output_tokens = 0;
     if (table->length_column < row->count && table->length_column < table->columns &&
         row->cells[table->length_column].len) {

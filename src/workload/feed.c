@@ -1,8 +1,9 @@
 #include "workload/feed.h"
 
+#include <math.h>
+
 #include "base/clock.h"
 #include "base/memory.h"
-#include <math.h>
 
 void feed_init(struct feed *feed, struct workload *workload, struct range input,
                struct joints joints, uint64_t key) {

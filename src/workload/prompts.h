@@ -1,10 +1,10 @@
 /* Synthetic prompts of a chosen length in the server's own tokens. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/buf.h"
 #include "workload/words.h"
-
-#include <stdint.h>
 
 /* Any two prompts of a run differ within this many words. */
 enum { PROMPT_UNIQUE_WORDS = 4 };

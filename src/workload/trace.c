@@ -6,12 +6,13 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "base/range.h"
 #include "base/text.h"
 #include "logs/input.h"
 #include "logs/json_records.h"
 
 static bool is_length(double tokens) {
-    return tokens >= 0 && tokens <= 16e6 && tokens == floor(tokens);
+    return tokens >= 0 && tokens <= MAX_LENGTH_TOKENS && tokens == floor(tokens);
 }
 
 bool trace_add_row(struct trace *trace, int64_t at_ns, double input_tokens, double output_tokens,

@@ -55,11 +55,10 @@ static bool read_time(struct table *table, struct span cell, int64_t *at_ns, str
                     !memchr(cell.at, '-', cell.len);
     enum number_form form = is_plain ? csv_number(cell, &seconds, &unit) : NUMBER_MISSING;
     if (form == NUMBER_AMBIGUOUS)
-        return fail(
-            err,
-            "the time '%.*s' could have a decimal comma or a thousands mark; save it with a "
-            "decimal point",
-            (int)cell.len, cell.at);
+        return fail(err,
+                    "the time '%.*s' could have a decimal comma or a thousands mark; save it with "
+                    "a decimal point",
+                    (int)cell.len, cell.at);
     if (form == NUMBER_READ && !unit.len && seconds < 1e9) {
         if (!strcmp(table->trace->kind, "azure"))
             return fail(err,
@@ -96,11 +95,10 @@ static bool take_row(void *context, const struct csv_row *row, struct error *err
 
 bool trace_read_csv(struct trace *trace, const char *path, struct error *err) {
     struct table table = {.trace = trace, .clock.is_utc = true};
-    return csv_read(
-        path,
-        &(struct csv_reader){take_header, take_row,
-                             "Timestamp and either ContextTokens and GeneratedTokens (Azure) or "
-                             "Request tokens and Response tokens (BurstGPT)",
-                             .context = &table, CSV_MAX_LINE_BYTES},
-        err);
+    return csv_read(path,
+                    &(struct csv_reader){take_header, take_row,
+                                         "Timestamp and either ContextTokens and GeneratedTokens "
+                                         "(Azure) or Request tokens and Response tokens (BurstGPT)",
+                                         .context = &table, CSV_MAX_LINE_BYTES},
+                    err);
 }

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/random.h"
 #include "gate/gate.h"
+
 #include "unit.h"
 
 enum { POINTS = 4, REPEATS = 5, MOST_REPEATS = 20 };
@@ -27,8 +28,7 @@ static double draw(const struct server *server) {
 static bool repeat(void *context, const json_t *wanted, struct error *err) {
     (void)err;
     struct server *server = context;
-    json_t *one_case =
-        json_object_get(json_object_get(server->figures, "cases"), UNNAMED_SIDE_CASE);
+    json_t *one_case = json_object_get(json_object_get(server->figures, "cases"), UNNAMED_CASE);
     double luck = draw(server);
     for (int point = 0; point < POINTS; point++) {
         if (wanted && !json_object_get(wanted, labels[point]))
@@ -51,7 +51,7 @@ static json_t *figures_so_far(void *context) {
 
 static void measure(struct server *server) {
     server->figures = figures_new(BY_LLMDYNO);
-    figures_add_case(server->figures, UNNAMED_SIDE_CASE, json_object());
+    figures_add_case(server->figures, UNNAMED_CASE, json_object());
     for (int i = 0; i < REPEATS; i++)
         repeat(server, NULL, NULL);
 }

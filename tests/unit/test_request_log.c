@@ -1,6 +1,7 @@
 /* Packed records come back as they went in. */
 #include "base/random.h"
 #include "recording/records.h"
+
 #include "unit.h"
 
 enum { RECORDS = 5000, PARTS = 3 };

@@ -1,5 +1,6 @@
 /* --find-max against servers of known capacity. */
 #include "analysis/max_load.h"
+
 #include "unit.h"
 
 enum { ROOM = 32 };

@@ -1,0 +1,73 @@
+#include "run/preflight.h"
+
+#include <inttypes.h>
+
+#include "base/files.h"
+#include "wire/api.h"
+#include "wire/endpoint.h"
+
+enum { OWN_FILES = 48 };
+
+static bool check_file_limit(int64_t streams, struct error *err) {
+    int64_t limit = files_raise_limit();
+    return streams + OWN_FILES <= limit ||
+           fail(err,
+                "%" PRId64 " streams need %" PRId64 " open files, but the limit is %" PRId64
+                "; raise the hard limit (ulimit -Hn), or ask for fewer streams",
+                streams, streams + OWN_FILES, limit);
+}
+
+static bool check_url(const char *text, struct error *err) {
+    struct url url = {0};
+    bool ok = url_parse(&url, text, err);
+    url_fini(&url);
+    return ok;
+}
+
+static bool are_one_address(const char *one, const char *other) {
+    char *bare[] = {url_without_credentials(one), url_without_credentials(other)};
+    bool are = !strcmp(bare[0], bare[1]);
+    free(bare[0]);
+    free(bare[1]);
+    return are;
+}
+
+static bool check_addresses(const struct plan *plan, struct error *err) {
+    for (size_t i = 0; i < plan->urls.count; i++) {
+        if (!check_url(plan->urls.items[i], err))
+            return false;
+        for (size_t j = 0; j < i; j++)
+            if (are_one_address(plan->urls.items[i], plan->urls.items[j]))
+                return fail(err, "--url has an address twice; give each replica once");
+    }
+    for (size_t i = 0; i < plan->metrics_pages.count; i++)
+        if (!check_url(plan->metrics_pages.items[i], err))
+            return fail_within(err, "--metrics-url");
+    for (size_t i = 0; i < plan->power.count; i++)
+        if (plan->power.items[i].address && !check_url(plan->power.items[i].address, err))
+            return fail_within(err, "--power");
+    return true;
+}
+
+static bool check_requests(const struct plan *plan, struct error *err) {
+    for (size_t i = 0; i < plan->headers.count; i++)
+        if (!endpoint_check_header(plan->headers.items[i], err))
+            return false;
+    const char *reserved = api_reserved_field(plan->extra_body, !plan->no_stream);
+    return !reserved || fail(err,
+                             "--extra-body cannot set \"%s\"; use --model, --no-stream, "
+                             "--input-tokens or --output-tokens",
+                             reserved);
+}
+
+static bool check_certificates(const char *ca_file, struct error *err) {
+    struct tls_trust *trust = ca_file ? tls_trust_new(ca_file, err) : NULL;
+    bool ok = trust || !ca_file;
+    tls_trust_free(trust);
+    return ok;
+}
+
+bool preflight_check(const struct plan *plan, int64_t streams, struct error *err) {
+    return check_addresses(plan, err) && check_requests(plan, err) &&
+           check_certificates(plan->ca_file, err) && check_file_limit(streams, err);
+}

@@ -1,0 +1,15 @@
+/* A run's result as it stands, and when it goes into the folder. */
+#pragma once
+
+#include "run/run.h"
+
+/* With no points yet. */
+void run_begin_result(struct run *run);
+json_t *run_to_json(struct run *run);
+/* Before the first point, and not earlier: bad input leaves the folder as it was. */
+bool run_begin_saving(struct run *run, struct error *err);
+bool run_save_result(struct run *run, struct error *err);
+bool run_save_telemetry(struct run *run, struct error *err);
+/* Both of those. */
+bool run_save(struct run *run, struct error *err);
+bool run_save_page(const struct run *run, struct error *err);
