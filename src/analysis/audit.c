@@ -7,15 +7,20 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-static const char *remedy_for(enum outcome outcome) {
+#define MORE_SOCKETS \
+    "Raise ulimit -n, widen net.ipv4.ip_local_port_range, lower the load, or use more machines."
+
+static const char *remedy_for(enum outcome outcome, bool is_allowed) {
     switch (outcome) {
     case OUTCOME_CLIENT:
-        return "This machine ran out of descriptors or ports: raise ulimit -n, or lower the load.";
+        return "This machine ran out of descriptors or ports. " MORE_SOCKETS;
     case OUTCOME_TIMEOUT:
     case OUTCOME_STALLED:
         return "Look at the server's log, or raise that limit if the server is just slow.";
     default:
-        return "Look at the server's log, lower the load, or allow some with --max-error-rate.";
+        return is_allowed ? "Look at the server's log, or lower the load."
+                          : "Look at the server's log, lower the load, or allow some with "
+                            "--max-error-rate.";
     }
 }
 
@@ -26,6 +31,14 @@ static void check_failures(struct summary *summary, const struct point_rules *li
                      "The server was lost during this point, and %" PRId64 " of %" PRId64
                      " requests failed, so its figures are partial. Look at the server's log.",
                      measured->failed + others->failed, measured->sent + others->sent);
+        return;
+    }
+    if (summary->ending == ENDING_OUT_OF_SOCKETS) {
+        const char *cause = summary->failures[OUTCOME_CLIENT].message;
+        findings_add(&summary->findings, "requests-failed", INVALID,
+                     "This machine ran out of descriptors or ports (%s), so the server did not get "
+                     "the load and the point was ended early. " MORE_SOCKETS,
+                     cause ? cause : "no reason given");
         return;
     }
     if (!measured->failed && !others->failed)
@@ -44,7 +57,7 @@ static void check_failures(struct summary *summary, const struct point_rules *li
                  counts->failed, counts->sent,
                  measured->failed ? "measured" : "warm-up and cool-down",
                  text_figure(100 * rate).text, outcome_name(commonest), message ? message : "",
-                 remedy_for(commonest));
+                 remedy_for(commonest, !invalid || !measured->ok));
 }
 
 static void check_overload(struct summary *summary) {
@@ -80,7 +93,7 @@ static void check_drift(struct summary *summary) {
 void audit(struct summary *summary, const struct point_recording *point,
            const struct point_rules *limits) {
     check_failures(summary, limits);
-    if (summary->ending == ENDING_SERVER_LOST)
+    if (summary->ending >= ENDING_OUT_OF_SOCKETS)
         return;
     bool ours = audit_client(summary, point);
     /* A client that falls behind looks just like a server that does. */

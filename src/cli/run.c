@@ -101,11 +101,23 @@ static int print_outcome(const struct plans *plans, const struct tally_of_runs *
     return command_print(&text, tally->status);
 }
 
+static bool check_port_is_free(const struct plans *plans, const struct plan *plan,
+                               struct error *err) {
+    for (const struct plan *earlier = plans->items; plan->command && earlier < plan; earlier++)
+        if (earlier->keep_server && !strcmp(earlier->url, plan->url))
+            return fail(err,
+                        "--keep-server would leave the server of %s on this one's port; leave it "
+                        "out, or pick one run",
+                        earlier->name);
+    return true;
+}
+
 /* A later case must not turn out to be bad after the first has run for an hour. */
 static bool rehearse(const struct plans *plans, struct buf *out, struct error *err) {
     for (const struct plan *plan = plans->items; plan < plans->items + plans->count; plan++) {
         struct run run;
-        bool ok = run_rehearse(&run, plan, program_of(plan), err);
+        bool ok =
+            run_rehearse(&run, plan, program_of(plan), err) && check_port_is_free(plans, plan, err);
         if (ok)
             dry_run_write(&run, out);
         run_fini(&run);

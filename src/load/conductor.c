@@ -109,6 +109,7 @@ void conductor_finish(struct conductor *conductor, const struct request_record *
     if (conductor->streams && conductor->job->shard.count > 1)
         conductor->next_replica = replica;
     conductor->in_flight--;
+    conductor->without_socket += request->outcome == OUTCOME_CLIENT;
     conductor->unreachable_in_a_row = request->sent_ns ? 0 : conductor->unreachable_in_a_row + 1;
     conductor->has_streamed |= request->events > 0;
     (load_is_open(conductor->point->spec.kind) ? open_loop_note_finished

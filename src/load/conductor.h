@@ -35,7 +35,7 @@ struct conductor {
         int64_t opened_ns; /* when all could first have gone */
     } gate;
     int64_t drawn[STAGE_COOLDOWN + 1]; /* requests, by stage */
-    int64_t in_flight, failed, unreachable_in_a_row;
+    int64_t in_flight, failed, unreachable_in_a_row, without_socket;
     int64_t *in_flight_by_replica;
     size_t next_replica;
     bool has_streamed, finished;

@@ -11,7 +11,8 @@
 #define LONGEST_PAUSE_NS (200 * NS_PER_US)
 #define SHORTEST_PAUSE_NS (50 * NS_PER_US)
 
-/* So many requests in a row that reached nobody mean that nobody is there. */
+/* So many requests in a row that reached nobody mean that nobody is there. As many that got no
+ * socket mean that this machine cannot give the load, and each would fail again at once. */
 enum { UNREACHABLE_LIMIT = 64 };
 
 bool worker_init(struct worker *worker, struct conductor *conductor, int64_t index,
@@ -185,6 +186,8 @@ static int64_t step(struct worker *worker, int64_t now_ns, bool shows_progress) 
     uv_mutex_lock(&conductor->lock);
     if (shows_progress)
         show_progress(worker, now_ns);
+    if (!conductor->finished && conductor->without_socket >= UNREACHABLE_LIMIT)
+        conductor_end(conductor, worker, ENDING_OUT_OF_SOCKETS);
     if (!conductor->finished &&
         (conductor->stop ||
          (conductor->unreachable_in_a_row >= UNREACHABLE_LIMIT && !worker->busy)))
@@ -198,9 +201,12 @@ static int64_t step(struct worker *worker, int64_t now_ns, bool shows_progress) 
 }
 
 static void give_up(struct stream *stream, int64_t now_ns) {
-    bool overloaded = stream->worker->conductor->point->ending == ENDING_OVERLOADED;
-    stream_give_up(stream, overloaded ? OUTCOME_CANCELLED : OUTCOME_RESET,
-                   overloaded ? "the server was overloaded" : "the server died", now_ns);
+    static const char *const reasons[] = {[ENDING_OVERLOADED] = "the server was overloaded",
+                                          [ENDING_OUT_OF_SOCKETS] = "llmdyno ran out of sockets",
+                                          [ENDING_SERVER_LOST] = "the server died"};
+    enum ending ending = stream->worker->conductor->point->ending;
+    stream_give_up(stream, ending == ENDING_SERVER_LOST ? OUTCOME_RESET : OUTCOME_CANCELLED,
+                   reasons[ending], now_ns);
 }
 
 void worker_run(struct worker *worker) {

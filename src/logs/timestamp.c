@@ -5,8 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/files.h"
+#include "base/memory.h"
 #include "logs/csv.h"
 
 enum { FIRST_YEAR = 1971, LAST_YEAR = 2200 };
@@ -147,6 +150,29 @@ static void look_up_minute(struct timestamp_reader *reader, const struct tm *tim
     reader->later_s = max_i64(guess_s, other_s);
 }
 
+/* The C library takes a zone that it cannot find for UTC, without a word. */
+static bool check_local_zone(struct error *err) {
+    const char *zone = getenv("TZ"), *folder = getenv("TZDIR");
+    if (!zone || !*(zone += *zone == ':') || !strcasecmp(zone, "UTC") || !strcasecmp(zone, "GMT"))
+        return true;
+    char *path = format_text("%s/%s",
+                             *zone == '/' ? ""
+                             : folder     ? folder
+                                          : "/usr/share/zoneinfo",
+                             zone);
+    bool is_file = !access(path, R_OK) && !files_is_folder(path);
+    free(path);
+    size_t name_len = strcspn(zone, "+-0123456789/");
+    bool is_rule =
+        *zone == '<' ||
+        (name_len >= 3 && isdigit((unsigned char)zone[name_len + strspn(zone + name_len, "+-")]));
+    return is_file || is_rule ||
+           fail(err,
+                "TZ=%s is no time zone on this machine; check its spelling, install tzdata, or "
+                "give an offset, such as TZ=UTC-9 for Tokyo",
+                zone);
+}
+
 static enum timestamp_form from_local(struct timestamp_reader *reader, const struct tm *time,
                                       int64_t *unix_ns) {
     look_up_minute(reader, time);
@@ -190,6 +216,8 @@ enum timestamp_form timestamp_read(struct timestamp_reader *reader, struct span 
     } else if (cursor.rest.len || reader->is_utc) {
         form = !cursor.rest.len || take_zone(&cursor, &east_s) ? TIMESTAMP_READ : TIMESTAMP_NONE;
         *unix_ns += form == TIMESTAMP_READ ? (timegm(&time) - east_s) * NS_PER_S : 0;
+    } else if (!reader->saw_local && !check_local_zone(err)) {
+        form = TIMESTAMP_AMBIGUOUS;
     } else if ((form = from_local(reader, &time, unix_ns)) == TIMESTAMP_AMBIGUOUS) {
         error_set(err, ERROR_INPUT,
                   "'%.*s' came twice, as the clocks went back; set TZ to a fixed offset, such as "

@@ -239,7 +239,8 @@ void plan_add_command_line(const struct plan *plan, const char *url, struct buf 
             is_shown &= strcmp(option->name, left_out[i]) != 0;
         if (!is_shown)
             continue;
-        bool has_value = option->value && strcmp(setting->text, "true") != 0;
+        bool has_value =
+            option->value && (option->value[0] != '[' || strcmp(setting->text, "true") != 0);
         buf_printf(out, " --%s%s", option->name, has_value ? " " : "");
         if (has_value)
             text_add_shell_word(out, setting->text);

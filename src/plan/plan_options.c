@@ -232,7 +232,7 @@ static const struct option rows[] = {
      "From a reply to that user's next request.", SWEEP},
     {"inputs", "N", parse_at_most_1000, AT(inputs), "1", "Texts in each request for embeddings.",
      SWEEP},
-    {"seed", "N", parse_whole_number, AT(seed), "0", "Fixes lengths and arrival times.", RUN},
+    {"seed", "N", parse_whole_number, AT(seed), "0", "Fixes lengths and arrival times.", SWEEP},
     {"salt", "TEXT", parse_text, AT(salt), NULL,
      "Fixes the prompts' text. Default: a new one, so that caches are cold.", RUN},
 

@@ -22,7 +22,8 @@ enum prompt_source { SOURCE_SYNTHETIC, SOURCE_DATASET, SOURCE_TRACE };
 enum window_kind { WINDOW_STEADY, WINDOW_WHOLE };
 /* What a point of `llmdyno phases` is for. */
 enum role { ROLE_NONE, ROLE_PREFILL, ROLE_DECODE, ROLE_INTERFERENCE };
-enum ending { ENDING_COMPLETE, ENDING_OVERLOADED, ENDING_SERVER_LOST };
+/* The later, the graver. */
+enum ending { ENDING_COMPLETE, ENDING_OVERLOADED, ENDING_OUT_OF_SOCKETS, ENDING_SERVER_LOST };
 
 const char *stage_name(enum stage stage);
 const char *prompt_source_name(enum prompt_source source);

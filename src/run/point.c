@@ -61,7 +61,7 @@ static bool lost_contact(const struct point_recording *point) {
 }
 
 static bool left_work_behind(const struct summary *point) {
-    return point->ending == ENDING_OVERLOADED || point->failures[OUTCOME_TIMEOUT].count ||
+    return point->ending != ENDING_COMPLETE || point->failures[OUTCOME_TIMEOUT].count ||
            point->failures[OUTCOME_STALLED].count;
 }
 
@@ -144,7 +144,7 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
     stage_marks_add(&run->marks, clock_now_ns(), index, stage_name(STAGE_WARMUP));
     scraper_begin(&run->scraper, &point->scrapes);
     bool ok = apply_load(run, point, shard, err);
-    if (ok && point->ending != ENDING_SERVER_LOST && lost_contact(point) &&
+    if (ok && point->ending < ENDING_OUT_OF_SOCKETS && lost_contact(point) &&
         replicas_find(target, false) && !target->waiter.signal)
         point->ending = ENDING_SERVER_LOST;
     ok = ok && (target->waiter.signal || ranks_gather(run, point, err));

@@ -1,5 +1,6 @@
 /* The GPUs of one node, through dcgm-exporter's metrics page. */
 #include "base/memory.h"
+#include "base/text.h"
 #include "telemetry/page.h"
 #include "telemetry/prometheus.h"
 #include "telemetry/source.h"
@@ -52,11 +53,24 @@ static void *open_dcgm(const char *address, struct error *err) {
     return NULL;
 }
 
+/* Cleaned whole, since a secret that was cut to fit would no longer be recognised. */
+static bool read_label(const struct series *series, const char *name, char *text, size_t size) {
+    enum { MARK_BYTES = 8 }; /* for a last character and the mark of a cut */
+    struct buf whole = {0}, clean = {0};
+    bool found = prometheus_label(series, name, buf_reserve(&whole, series->labels.len),
+                                  series->labels.len + 1);
+    text_add_clean(&clean, span_of(whole.at), size - MARK_BYTES);
+    snprintf(text, size, "%s", buf_text(&clean));
+    buf_fini(&whole);
+    buf_fini(&clean);
+    return found;
+}
+
 /* Under MIG, each slice's rows repeat its parent's UUID and power, and so land on one GPU. */
 static struct gpu *gpu_of(struct dcgm *dcgm, const struct series *series) {
     char uuid[sizeof dcgm->gpus->uuid], index[16], flag[8];
-    if (!prometheus_label(series, "UUID", uuid, sizeof uuid)) {
-        prometheus_label(series, "gpu", index, sizeof index);
+    if (!read_label(series, "UUID", uuid, sizeof uuid)) {
+        read_label(series, "gpu", index, sizeof index);
         snprintf(uuid, sizeof uuid, "%.120s/%s", dcgm->page.endpoint.url.authority, index);
     }
     for (size_t i = 0; i < dcgm->count; i++)
@@ -69,9 +83,9 @@ static struct gpu *gpu_of(struct dcgm *dcgm, const struct series *series) {
     memcpy(gpu->uuid, uuid, sizeof uuid);
     if (prometheus_label(series, "gpu", index, sizeof index))
         gpu->index = (int)strtol(index, NULL, 10);
-    prometheus_label(series, "modelName", gpu->model, sizeof gpu->model);
-    if (!prometheus_label(series, "hostname", gpu->host, sizeof gpu->host))
-        prometheus_label(series, "Hostname", gpu->host, sizeof gpu->host);
+    read_label(series, "modelName", gpu->model, sizeof gpu->model);
+    if (!read_label(series, "hostname", gpu->host, sizeof gpu->host))
+        read_label(series, "Hostname", gpu->host, sizeof gpu->host);
     gpu->simulated = prometheus_label(series, "simulated", flag, sizeof flag);
     return gpu;
 }

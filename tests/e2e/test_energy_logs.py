@@ -145,6 +145,13 @@ def test_a_long_gap_is_uncertain_or_unknown(energy):
     assert (hopeless.status, strict_json(hopeless.stdout)) == (3, None)
 
 
+@pytest.mark.parametrize("zone", ["Asia/Tokio", "JST", "Asia", "Etc/GMT-99"])
+def test_an_unknown_zone_is_not_taken_for_utc(energy, zone):
+    energy(nvidia_log(), "", env={"TZ": zone}).refused(f"TZ={zone} is no time zone")
+    in_utc = nvidia_log().replace(".000,", ".000Z,").replace(".001,", ".001Z,")
+    assert joules(energy(in_utc, "--json", env={"TZ": zone})) > 0
+
+
 def test_a_window_that_is_not_covered_shows_both_ranges(energy):
     energy(nvidia_log(), env={"TZ": "UTC"}).refused(
         "22:05:00.000", "22:05:39.001", "13:05:11.500", "13:05:31.500", "TZ"

@@ -2,12 +2,13 @@
 
 import itertools
 import json
+import re
 import resource
 from xml.etree import ElementTree
 
 import pytest
 
-from support.harness import SMALL, on_the_clock, strict_json
+from support.harness import ROOT, SMALL, on_the_clock, strict_json
 from support.results import write_run
 
 SLOWER = (1.3, 1.31, 1.29)
@@ -306,3 +307,12 @@ def test_one_stall_of_the_client_does_not_void_the_other_repeats(
     file.write_text(json.dumps(result))
     run = dyno(f"compare {baseline} {file.parent}")
     assert run.status == status and ("itself was stalled" in run.stdout) == (status == 0)
+
+
+def test_every_field_that_a_refusal_can_name_may_be_allowed(dyno):
+    fingerprint = (ROOT / "src/plan/fingerprint.c").read_text()
+    stored = json.loads((ROOT / "tests/fixtures/format-1/run/result.json").read_text())["workload"]
+    fields = {*re.findall(r'\{"(\w+)", ', fingerprint), *stored}
+    assert {"seed", "think_time", "hardware"} <= fields
+    run = dyno(f"run --url http://127.0.0.1:1 --dry-run --allow-different {','.join(fields)}")
+    assert run.status == 0, run.stderr

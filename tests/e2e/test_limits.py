@@ -227,12 +227,28 @@ def test_a_server_that_never_reads_a_large_prompt(dyno):
     assert only_failure(run)[0] == "timeout" and run.point["requests"]["failed"] == 4
 
 
-@pytest.fixture(scope="module")
-def clock_step(tmp_path_factory):
-    library = tmp_path_factory.mktemp("clock") / "clock_step.so"
-    source = ROOT / "tests" / "support" / "clock_step.c"
+def preloaded(name, folder):
+    library, source = folder / f"{name}.so", ROOT / "tests" / "support" / f"{name}.c"
     subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True)
     return {"LD_PRELOAD": str(library)} | with_asan_options("verify_asan_link_order=0")
+
+
+@pytest.mark.parametrize("load", ["--concurrency 40,2", "--rate 400,5"])
+def test_running_out_of_ports_ends_the_point_and_is_not_blamed_on_the_server(dyno, mock, load):
+    server = mock(lambda request: request.plain(300, 0))
+    env = preloaded("few_ports", dyno.scratch)
+    run = dyno.run(server.url, f"{load} --duration 2s --warmup 0 {SMALL}", env=env)
+    starved, light = run.points
+    assert (run.status, starved["ending"], light["ending"]) == (3, "out-of-sockets", "complete")
+    assert [failure["class"] for failure in starved["failures"]] == ["client"]
+    assert starved["requests"]["failed"] < 1000 and not light["failures"]
+    assert "ip_local_port_range" in starved["findings"][0]["message"]
+    assert dyno(f"report {run.folder}").stdout == run.stdout
+
+
+@pytest.fixture(scope="module")
+def clock_step(tmp_path_factory):
+    return preloaded("clock_step", tmp_path_factory.mktemp("clock"))
 
 
 @pytest.mark.parametrize("step_ms", [60, -60, 3_600_000, -3_600_000])

@@ -166,6 +166,25 @@ def test_a_dry_run_prints_the_points_and_launches_nothing(plan, tmp_path):
     assert os.listdir(tmp_path) == ["plan.yaml"]
 
 
+@pytest.mark.parametrize(
+    ("line", "phrase"),
+    [
+        ("metrics-url: localhost/metrics", "--metrics-url"),
+        ("power: dcgm=node1:9400", "--power"),
+        ("ca-file: absent.pem", "absent.pem"),
+        ("extra-body: {max_tokens: 5}", "max_tokens"),
+        ("allow-different: modle", "did you mean model?"),
+        ("stop-timeout: 1s", "--keep-server"),
+    ],
+)
+@pytest.mark.parametrize("flags", ["", "--dry-run"])
+def test_a_bad_last_case_is_refused_before_the_first_launch(plan, tmp_path, line, phrase, flags):
+    first = "keep-server: true" if phrase == "--keep-server" else ""
+    text = f"url: http://127.0.0.1:1\ncommand: touch launched\ncases:\n  a: {{{first}}}\n  b:\n"
+    plan(f"{text}    {line}\n", flags).refused(phrase)
+    assert os.listdir(tmp_path) == ["plan.yaml"]
+
+
 def test_a_file_is_found_beside_its_plan(dyno, tmp_path):
     (tmp_path / "ci").mkdir()
     (tmp_path / "ci" / "p.yaml").write_text("url: http://127.0.0.1:1\ndataset: prompts.txt\n")

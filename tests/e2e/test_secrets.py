@@ -80,12 +80,12 @@ def test_the_other_commands(dyno, mock, line):
 
 
 def test_a_meter_that_repeats_its_password(dyno, mock):
-    labels = ",".join(f'{name}="SECRET-1"' for name in ("UUID", "modelName", "Hostname"))
+    labels = ",".join(f'{name}="{KEY}"' for name in ("UUID", "modelName", "Hostname"))
     server = mock(pages={"/metrics": f'DCGM_FI_DEV_POWER_USAGE{{gpu="0",{labels}}} 9\n'})
-    meter = server.url.replace("//", "//me:SECRET-1@")
+    meter = server.url.replace("//", f"//me:{KEY}@")
     run = dyno(f"monitor --power dcgm={meter} --power-interval 10ms --out run -- sleep 0.1")
     assert run.status == 0, run.stderr
-    assert_discreet(dyno, run)
+    assert_discreet(dyno, run, dyno.run(mock().url, f"{QUICK} --power dcgm={meter}").succeeded())
 
 
 @pytest.mark.parametrize(
