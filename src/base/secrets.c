@@ -1,6 +1,7 @@
 #include "base/secrets.h"
 
 #include <ctype.h>
+#include <jansson.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -9,6 +10,9 @@
 
 /* Masking every "x" in a log would hide the log, not the key. */
 enum { SHORTEST_SECRET = 4, SHORTEST_GUESSED_SECRET = 8 };
+
+/* llama.cpp has flags such as -ngl and -hft, which is its token. */
+enum { LONGEST_SHORT_FLAG = 6 };
 
 static const char **secrets;
 static size_t secret_count;
@@ -51,8 +55,9 @@ const char *const *secrets_list(void) {
 /* Only the end counts: HF_TOKEN is a secret; --max-tokens and --api-key-file are not. */
 bool secrets_name_is_secret(struct span name) {
     static const char *const endings[] = {
-        "key",    "keys",          "token", "secret",      "password",   "passwd",    "auth",
-        "cookie", "authorization", "sig",   "credentials", "credential", "signature", "passphrase"};
+        "key",         "keys",       "token",     "secret",        "password",
+        "passwd",      "auth",       "cookie",    "authorization", "sig",
+        "credentials", "credential", "signature", "passphrase",    "-hft"};
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         size_t len = strlen(endings[i]);
         if (name.len >= len && !strncasecmp(name.at + name.len - len, endings[i], len))
@@ -102,7 +107,7 @@ static void find_in_header(struct span value) {
             secrets_add(part);
 }
 
-void secrets_find_in(struct span text) {
+static void find_in_prose(struct span text) {
     const struct span whole = text;
     find_url_passwords(text);
     bool value_is_next = false;
@@ -124,6 +129,46 @@ void secrets_find_in(struct span text) {
     }
 }
 
+/* Everything beneath a secret-looking key is one, in lists and objects too. */
+static void find_in_json(json_t *value, bool is_secret) {
+    const char *key;
+    size_t index;
+    json_t *member;
+    json_object_foreach (value, key, member)
+        find_in_json(member, is_secret || secrets_name_is_secret(span_of(key)));
+    json_array_foreach (value, index, member)
+        find_in_json(member, is_secret);
+    char *number =
+        is_secret && json_is_integer(value) ? format_text("%lld", json_integer_value(value)) : NULL;
+    const char *text = number ? number : json_string_value(value);
+    if (text)
+        secrets_find_in(span_of(text));
+    if (text && is_secret) {
+        secrets_add(span_of(text));
+        for (struct span rest = span_of(text), part; span_split(&rest, " ,", &part);)
+            if (part.len >= SHORTEST_GUESSED_SECRET)
+                secrets_add(part);
+    }
+    free(number);
+}
+
+void secrets_find_in(struct span text) {
+    for (const char *brace; (brace = memchr(text.at, '{', text.len));) {
+        struct span before = {text.at, (size_t)(brace - text.at)};
+        json_error_t end;
+        json_t *json = json_loadb(brace, text.len - before.len, JSON_DISABLE_EOF_CHECK, &end);
+        if (!json)
+            break;
+        text = span_after(text, before.len + (size_t)end.position);
+        find_in_prose(before);
+        while (before.len && strchr("=: '", before.at[before.len - 1]))
+            before.len--;
+        find_in_json(json, secrets_name_is_secret(before));
+        json_decref(json);
+    }
+    find_in_prose(text);
+}
+
 void secrets_find_in_words(char *const *words) {
     bool in_values = false, after_scheme = false;
     for (; *words; words++) {
@@ -134,7 +179,8 @@ void secrets_find_in_words(char *const *words) {
             secrets_add(word);
         after_scheme = span_is(word, "Bearer");
         span_split(&value, "=", &name);
-        bool is_flag = span_starts(word, "--") || (span_starts(word, "-") && word.len == 2);
+        bool is_flag =
+            span_starts(word, "--") || (span_starts(word, "-") && word.len <= LONGEST_SHORT_FLAG);
         if (in_values && !is_flag)
             value = word; /* vLLM's --api-key takes several */
         else if (!secrets_name_is_secret(name) || memchr(name.at, ' ', name.len))

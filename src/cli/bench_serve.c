@@ -9,6 +9,7 @@
 #include "report/energy_text.h"
 #include "report/findings_text.h"
 #include "report/vllm_export.h"
+#include "run/saving.h"
 #include "run/sweep.h"
 
 struct bench {
@@ -117,7 +118,7 @@ static int measure(struct bench *bench, const struct plan *plan) {
                      ? command_status_of(&run.result)
                      : command_fail(&err, run.target.waiter.signal);
     if (run.saved)
-        console_say("the run and its report.html are in %s", run.folder.path);
+        run_say_where(&run);
     struct buf text = {0};
     if (bench->exported && run.result.status == RUN_COMPLETE) {
         if ((flags->saves || flags->appends) && !save(flags, bench->exported, &err))

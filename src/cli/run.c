@@ -1,10 +1,9 @@
-#include <ctype.h>
 
 #include "base/json.h"
+#include "cli/case_folders.h"
 #include "cli/command.h"
 #include "cli/dry_run.h"
 #include "logs/run_results.h"
-#include "plan/resumed.h"
 #include "report/console.h"
 #include "report/gate_text.h"
 #include "report/overview.h"
@@ -12,6 +11,7 @@
 #include "report/terminal.h"
 #include "run/phase_grid.h"
 #include "run/ranks.h"
+#include "run/saving.h"
 #include "run/search.h"
 #include "run/sweep.h"
 
@@ -42,6 +42,17 @@ static void add_result(const struct plan *plan, const struct result *result, con
         comparison_merge(tally->comparison, result->gate);
 }
 
+/* The page comes last, so a kill or a full disk may have cost a complete run that alone. */
+static void restore_page(const struct plan *plan, const struct result *result,
+                         struct tally_of_runs *tally) {
+    struct folder folder;
+    struct error err;
+    if (!folder_open(&folder, plan->out, true, &err) ||
+        !(folder_has(&folder, PAGE_FILE) || run_save_page(&folder, result, plan->name, &err)))
+        tally->status = command_graver(tally->status, command_fail(&err, 0));
+    folder_close(&folder);
+}
+
 /* Returns whether the run is complete already, so that --resume has nothing to launch. */
 static bool add_if_complete(const struct plan *plan, struct tally_of_runs *tally) {
     struct error ignored;
@@ -53,6 +64,7 @@ static bool add_if_complete(const struct plan *plan, struct tally_of_runs *tally
     if (is_complete) {
         console_say("%s is complete already", plan->out);
         add_result(plan, &saved.result, plan->out, tally);
+        restore_page(plan, &saved.result, tally);
         tally->status = command_graver(tally->status, command_status_of(&saved.result));
     }
     saved_run_fini(&saved);
@@ -74,7 +86,7 @@ static void execute_one(const struct plan *plan, const struct cluster *cluster,
     tally->has_failed |= !ok;
     console_set_mute(cluster->rank && (ok || run.target.waiter.signal));
     if (run.saved) {
-        console_say("the run and its report.html are in %s", run.folder.path);
+        run_say_where(&run);
         add_result(plan, &run.result, run.folder.path, tally);
     }
     if (plan->baseline && !ok && !run.result.gate)
@@ -127,51 +139,36 @@ static bool rehearse(const struct plans *plans, struct buf *out, struct error *e
     return true;
 }
 
-static char *subfolder_of(const struct plans *plans, size_t index, const char *parent) {
-    char *name = copy_text(json_string_value(json_array_get(plans->names, index)));
-    for (char *at = name; *at; at++)
-        *at = (char)(isalnum((unsigned char)*at) || strchr("._=-", *at) ? *at : '_');
-    char *path = format_text("%s/%.120s", parent, name);
-    for (size_t i = 0; i < index; i++) {
-        if (!strcmp(path, plans->items[i].out)) {
-            free(path);
-            path = format_text("%s/%.120s+%zu", parent, name, index + 1);
-        }
-    }
-    free(name);
-    return path;
-}
-
-static bool make_subfolders(struct plans *plans, struct folder *parent, struct error *err) {
-    if (!folder_open(parent, plans->items->out, plans->items->resume, err))
+/* Nothing is written until every plan has passed. A run that is resumed is checked against its
+ * folder, and so needs that first. */
+static bool check_plans(struct plans *plans, struct folder *outer, struct buf *dry_text,
+                        struct error *err) {
+    const struct plan *first = plans->items;
+    bool are_several = plans->count > 1;
+    if (first->resume &&
+        !(case_folders_check(plans, err) && (!are_several || case_folders_open(plans, outer, err))))
         return false;
-    if (!plans->items->resume && run_results_exist(parent->path))
-        return fail(err, "%s already holds runs; choose another folder with --out", parent->path);
-    for (size_t i = 0; i < plans->count; i++)
-        plans->items[i].out =
-            text_store_keep(&plans->items[i].texts, subfolder_of(plans, i, parent->path));
-    struct buf words = {0};
-    if (!plans->items->resume)
-        resumed_write_words(plans->words, &words);
-    return !words.len || folder_replace(parent, COMMAND_FILE, &words, err);
+    return !(first->dry_run || first->resume || are_several) || rehearse(plans, dry_text, err);
 }
 
 int command_run_plans(struct plans *plans) {
     struct error err;
     struct buf text = {0};
-    struct folder parent = {0};
-    bool is_dry = plans->items->dry_run, are_several = plans->count > 1;
-    bool ok = (!is_dry && !are_several) || rehearse(plans, &text, &err);
-    if (ok && is_dry)
+    struct folder outer = {0};
+    bool are_several = plans->count > 1, ok = check_plans(plans, &outer, &text, &err);
+    if (ok && plans->items->dry_run) {
+        folder_close(&outer);
         return command_print(&text, EXIT_GOOD);
+    }
     buf_fini(&text);
-    plans->items->words = are_several || plans->items->resume || plans->items->table != &run_options
-                              ? NULL
-                              : plans->words;
+    if (!are_several && plans->items->table == &run_options)
+        plans->items->arguments = &plans->arguments;
     struct cluster cluster = {.size = 1};
     ok = ok && ranks_join(&cluster, plans->items, plans->count, &err);
     console_set_mute(cluster.rank);
-    ok = ok && (!are_several || make_subfolders(plans, &parent, &err));
+    if (ok && are_several)
+        ok = (outer.path || case_folders_open(plans, &outer, &err)) &&
+             case_folders_save_command(plans, &outer, &err);
     struct tally_of_runs tally = {json_array(), comparison_new(),
                                   .status = ok ? EXIT_GOOD : command_fail(&err, 0)};
     if (!ok && (tally.is_gated = plans->items->baseline))
@@ -183,15 +180,15 @@ int command_run_plans(struct plans *plans) {
     }
     if (are_several && json_array_size(tally.runs)) {
         page_write(tally.runs, &text);
-        if (folder_replace(&parent, "report.html", &text, &err))
-            console_say("the runs are in %s, and its report.html overlays them", parent.path);
+        if (folder_replace(&outer, PAGE_FILE, &text, &err))
+            console_say("the runs are in %s, and its report.html overlays them", outer.path);
         else
             tally.status = command_graver(tally.status, command_fail(&err, 0));
     }
     int status = print_outcome(plans, &tally);
     json_decref(tally.runs);
     json_decref(tally.comparison);
-    folder_close(&parent);
+    folder_close(&outer);
     if (ok && cluster.size > 1 && tally.has_failed)
         cluster_abort(status);
     else if (ok && cluster.size > 1)

@@ -13,8 +13,8 @@ static const double sample_tolerance = 0.25;
 
 static bool comes_from_server(const char *field) {
     static const char *const fields[] = {
-        "model",        "api",           "request",          "hardware",
-        "token_counts", "short_outputs", "rows_over_context"};
+        "model",        "api",           "request",           "hardware",
+        "token_counts", "short_outputs", "rows_over_context", "server"};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         if (!strcmp(field, fields[i]))
             return true;

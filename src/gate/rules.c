@@ -58,8 +58,8 @@ static const char *const fields[] = {"points",        "hardware",
                                      "dataset",       "client",
                                      "backend",       "burstiness",
                                      "command",       "env",
-                                     "concurrency",   "batch",
-                                     "rate",          "speed"};
+                                     "power",         "gpus",
+                                     "server"};
 
 static bool check_fields(const char *text, struct error *err) {
     for (struct span rest = span_of(text), field; span_split(&rest, ",", &field);) {

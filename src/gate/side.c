@@ -119,18 +119,20 @@ static bool is_stray_stall(const json_t *points, const json_t *point) {
     return counts[0] >= FEWEST_SOUND * counts[1];
 }
 
+json_t *side_server_name(const json_t *result) {
+    const char *version = json_text_at(result, "server.version");
+    return json_sprintf("%s%s%s", json_text_or(result, "server.engine", "unknown"),
+                        version ? " " : "", version ? version : "");
+}
+
 void figures_add_result(json_t *figures, const json_t *result) {
     json_t *workload = json_deep_copy(json_at(result, "workload"));
     json_t *one_case = figures_add_case(figures, json_text_or(result, "case", UNNAMED_CASE),
                                         workload ? workload : json_object());
-    const char *version = json_text_at(result, "server.version");
     json_object_update_new(
-        one_case,
-        OBJECT_OF(
-            {"server", json_sprintf("%s%s%s", json_text_or(result, "server.engine", "unknown"),
-                                    version ? " " : "", version ? version : "")},
-            {"plan", json_incref(json_object_get(result, "plan"))},
-            {"platform", json_incref(json_object_get(result, "platform"))}));
+        one_case, OBJECT_OF({"server", side_server_name(result)},
+                            {"plan", json_incref(json_object_get(result, "plan"))},
+                            {"platform", json_incref(json_object_get(result, "platform"))}));
     size_t index;
     json_t *point;
     json_array_foreach (json_object_get(result, "points"), index, point) {

@@ -31,6 +31,8 @@ enum definitions figures_definitions(const json_t *figures);
 const char *figures_platform(const json_t *figures);
 /* Adds a run as a case, given its result.json. */
 void figures_add_result(json_t *figures, const json_t *result);
+/* "vllm 0.11.0", from a result.json. */
+json_t *side_server_name(const json_t *result);
 /* The fewest that any point of the case has. */
 size_t case_repeats(const json_t *one_case);
 

@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+/* A long trace at a crawl would overflow the clock. */
+static const double far_off_ns = 1e18;
+
 void arrivals_init(struct arrivals *arrivals, double rate_per_s, double shape, uint64_t seed,
                    int64_t origin_ns) {
     *arrivals = (struct arrivals){.due_ns = origin_ns,
@@ -43,7 +46,8 @@ static void step(struct arrivals *arrivals) {
         arrivals->gaps += arrivals->scale * draw_gap(&arrivals->random, arrivals->shape);
     if (arrivals->fitted_count && arrivals->place % arrivals->fitted_count == 0)
         rescale(arrivals);
-    arrivals->due_ns = arrivals->origin_ns + llround(arrivals->gaps * 1e9 / arrivals->rate_per_s);
+    arrivals->due_ns = arrivals->origin_ns +
+                       llround(fmin(arrivals->gaps * 1e9 / arrivals->rate_per_s, far_off_ns));
 }
 
 void arrivals_advance(struct arrivals *arrivals) {

@@ -79,7 +79,8 @@ struct plan {
     bool json;
     const struct option_table *table;
     struct settings settings;
-    char *const *words;        /* that a folder of its own is to keep for --resume, or NULL */
+    const struct arguments
+        *arguments;            /* that a folder of its own is to keep for --resume, or NULL */
     struct text_list operands; /* borrowed */
     struct text_store texts;
 };

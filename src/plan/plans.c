@@ -239,7 +239,7 @@ static bool note_own_baselines(struct plans *plans) {
 
 bool plans_read(struct plans *plans, const struct option_table *table, char *const *words,
                 struct error *err) {
-    *plans = (struct plans){.words = words, .names = json_array()};
+    *plans = (struct plans){.names = json_array()};
     if (!options_scan(table, words, &plans->arguments, err))
         return false;
     if (plans->arguments.wants_help)

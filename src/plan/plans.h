@@ -7,7 +7,6 @@
 struct plans {
     struct plan *items;
     size_t count;
-    char *const *words;
     struct arguments arguments;
     struct plan_file file;
     struct text_store resumed_words;

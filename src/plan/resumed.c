@@ -1,18 +1,62 @@
 #include "plan/resumed.h"
 
+#include <unistd.h>
+
+#include "base/files.h"
 #include "base/json.h"
 #include "base/secrets.h"
 #include "plan/combinations.h"
 
-void resumed_write_words(char *const *words, struct buf *out) {
+/* Only `text` is masked, so that a key such as "token" spoils no flag's name. */
+static void add_word(json_t *list, const char *flag, const char *text) {
+    struct buf word = {0};
+    if (flag)
+        buf_printf(&word, "--%s=", flag);
+    secrets_mask(&word, span_of(text), false);
+    json_t *exact = json_string(buf_text(&word));
+    json_array_append_new(list, exact ? exact : text_to_json(word.at));
+    buf_fini(&word);
+}
+
+void resumed_write_words(const struct arguments *arguments, struct buf *out) {
     json_t *list = json_array();
-    for (struct buf masked = {0}; *words; words++, buf_fini(&masked)) {
-        secrets_mask(&masked, span_of(*words), false);
-        json_t *exact = json_string(buf_text(&masked));
-        json_array_append_new(list, exact ? exact : text_to_json(*words));
+    for (size_t i = 0; i < arguments->operands.count; i++)
+        add_word(list, NULL, arguments->operands.items[i]);
+    for (size_t i = 0; i < arguments->settings.count; i++) {
+        const struct setting *setting = &arguments->settings.items[i];
+        const char *name = setting->option->name;
+        if (strcmp(name, "out") != 0 && strcmp(name, "resume") != 0)
+            add_word(list, name, setting->text);
+    }
+    for (char *const *word = arguments->rest; word && *word; word++) {
+        if (word == arguments->rest)
+            add_word(list, NULL, "--");
+        add_word(list, NULL, *word);
     }
     json_add_text(out, list, 0);
     buf_add_text(out, "\n");
+}
+
+static bool refuse_folder(const char *folder, struct error *err) {
+    char *result = format_text("%s/result.json", folder),
+         *command = format_text("%s/" COMMAND_FILE, folder);
+    bool has_result = !access(result, F_OK), has_command = !access(command, F_OK);
+    free(result);
+    free(command);
+    if (!files_is_folder(folder))
+        return fail(err, "--resume: %s is no folder; name the one that llmdyno run wrote", folder);
+    if (has_command)
+        return fail(err, "%s/" COMMAND_FILE " is damaged; restore the file", folder);
+    if (has_result)
+        return fail(
+            err,
+            "%s has no " COMMAND_FILE
+            "; only llmdyno run can be resumed, and for several cases it takes the outer folder",
+            folder);
+    return fail(err,
+                "%s holds no run to go on with; if that was stopped before its first point, give "
+                "its command again",
+                folder);
 }
 
 static bool read_words(const char *folder, struct text_store *words, struct error *err) {
@@ -25,12 +69,7 @@ static bool read_words(const char *folder, struct text_store *words, struct erro
             text_store_keep(words, copy_text(json_string_value(json_array_get(list, i))));
     text_store_keep(words, NULL);
     json_decref(list);
-    return ok ||
-           fail(
-               err,
-               "%s has no sound " COMMAND_FILE
-               "; only llmdyno run can be resumed, and for several cases it takes the outer folder",
-               folder);
+    return ok || refuse_folder(folder, err);
 }
 
 static bool check_secrets(const struct arguments *arguments, struct error *err) {

@@ -159,8 +159,9 @@ static json_t *point_to_json(const struct result *result, const struct summary *
     return json;
 }
 
-const char *const result_about_keys[] = {"case",     "cases",    "command_line", "urls", "ranks",
-                                         "launches", "platform", "workload",     "data", NULL};
+const char *const result_about_keys[] = {"case",     "cases",   "command_line", "urls",     "ranks",
+                                         "launches", "resumes", "platform",     "workload", "data",
+                                         NULL};
 
 const char *run_status_name(enum run_status status) {
     return (const char *[]){"running", "complete", "interrupted", "failed"}[status];

@@ -161,8 +161,15 @@ static void write_energy(const struct result *result, enum device_kind kind, enu
     struct buf title = {0};
     buf_add_text(&title, "Energy of ");
     energy_text_add_subject(widest, &title);
-    if (!isnan(widest->idle_w))
-        buf_printf(&title, ", idle %s W", text_figure(widest->idle_w).text);
+    double least_w = NAN, most_w = NAN;
+    for (size_t i = 0; i < result->point_count; i++) {
+        const struct energy *energy = &result->points[i].energies[kind];
+        least_w = fmin(least_w, energy->device_count ? energy->idle_w : NAN);
+        most_w = fmax(most_w, energy->device_count ? energy->idle_w : NAN);
+    }
+    if (!isnan(least_w))
+        buf_printf(&title, most_w > 1.01 * least_w ? ", idle %s to %s W" : ", idle %s W",
+                   text_figure(least_w).text, text_figure(most_w).text);
     if (energy_is_known(startup))
         buf_printf(&title, ", start-up %s%s J", startup->doubt ? "about " : "",
                    text_figure(startup->joules).text);

@@ -48,6 +48,20 @@ static size_t write_phases(const struct result *result, enum text_style style, s
     return count;
 }
 
+static void write_resumes(const struct result *result, enum text_style style, struct buf *out) {
+    size_t index;
+    json_t *resume;
+    json_array_foreach (json_at(result->about, "resumes"), index, resume) {
+        char *text = format_text("Resumed after point %.0f. Until then the server was %s at %s.",
+                                 json_number_at(resume, "after_points"),
+                                 json_text_or(resume, "earlier_server", "?"),
+                                 json_text_or(resume, "earlier_url", "?"));
+        if (json_number_at(resume, "after_points") > 0)
+            write_text(out, style, text);
+        free(text);
+    }
+}
+
 void terminal_write_result(const struct result *result, enum text_style style, struct buf *out) {
     struct buf heading = {0};
     if (json_text_at(result->about, "case"))
@@ -75,6 +89,7 @@ void terminal_write_result(const struct result *result, enum text_style style, s
     if (last->is_wanted && !last->device_count)
         write_text(out, style, buf_text(&heading));
     buf_fini(&heading);
+    write_resumes(result, style, out);
     if (result->status != RUN_COMPLETE)
         write_text(out, style, "The run is incomplete.");
     if (findings + write_point_findings(result, style, out) == 0)

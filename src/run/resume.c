@@ -5,8 +5,9 @@
 
 #include "base/files.h"
 #include "base/json.h"
-#include "gate/alike.h"
+#include "logs/run_results.h"
 #include "report/console.h"
+#include "run/resume_check.h"
 #include "run/saving.h"
 
 static void note_point(void *context, const struct result *result,
@@ -17,37 +18,32 @@ static void note_point(void *context, const struct result *result,
     run->kept_scrapes += point->scrapes.count;
 }
 
-/* What the points of one folder must have in common. */
-static json_t *constants_of(const json_t *result) {
-    static const char *const flags[] = {"command", "env", "concurrency", "batch", "rate", "speed"};
-    json_t *constants = json_copy(json_object_get(result, "workload"));
-    for (size_t i = 0; i < COUNT_OF(flags); i++)
-        json_object_set(constants, flags[i], json_object_get(json_at(result, "plan"), flags[i]));
-    return constants;
+bool resume_rehearse(struct run *run, struct error *err) {
+    json_t *saved = run_result_read(run->plan->out, &(struct error){0});
+    bool ok = resume_check(run, saved, true, err);
+    json_decref(saved);
+    return ok;
 }
 
-static bool check_unchanged(struct run *run, bool planned, struct error *err) {
-    json_t *result = run_to_json(run), *before = constants_of(run->earlier.saved),
-           *now = constants_of(result);
-    struct difference found;
-    bool ok = !run->kept_requests ||
-              alike_fields(before, now, run->plan->allow_different, planned, &found) ||
-              fail(err,
-                   "%s was %s and is now %s, so old and new points would be unlike; give the same "
-                   "flags and variables, or add --allow-different %s",
-                   found.field, found.before, found.now, found.field);
-    json_decref(result);
-    json_decref(before);
-    json_decref(now);
-    return ok;
+/* So that the earlier points are not credited to another address or machine. */
+static void note_resume(struct run *run) {
+    const json_t *saved = run->earlier.saved;
+    run->resumes = json_array();
+    json_array_extend(run->resumes, json_object_get(saved, "resumes"));
+    json_array_append_new(
+        run->resumes,
+        OBJECT_OF({"after_points", json_integer((json_int_t)run->result.point_count)},
+                  {"start_s", json_real(ns_to_s(clock_now_ns() - run->folder.origin_ns))},
+                  {"earlier_url", text_to_json(json_text_at(saved, "plan.url"))},
+                  {"earlier_server", side_server_name(saved)},
+                  {"earlier_host", text_to_json(json_text_at(saved, "host.name"))}));
 }
 
 bool resume_read(struct run *run, struct error *err) {
     struct saved_options options = {&run->plan->slo, run->plan->attainment, note_point, run,
                                     .stops_at_lost_server = true};
     struct result *old = &run->earlier.result, *result = &run->result;
-    if (!saved_run_read(&run->earlier, run->folder.path, &options, err) ||
-        !check_unchanged(run, true, err))
+    if (!saved_run_read(&run->earlier, run->folder.path, &options, err))
         return false;
     folder_set_start(&run->folder, old->origin_unix_s);
     int64_t shift_ns = run->folder.origin_ns - old->origin_ns;
@@ -66,6 +62,7 @@ bool resume_read(struct run *run, struct error *err) {
     old->points = NULL;
     old->point_count = 0;
     json_array_extend(run->launches, json_object_get(old->about, "launches"));
+    note_resume(run);
     /* The unfinished point's prompts may be in the server's cache, even under the same --salt. */
     run->points_begun = (uint64_t)(folder_unix_ns(&run->folder, clock_now_ns()) / NS_PER_MS);
     run->workload.prompts.next_number = run->points_begun << 20;
@@ -94,7 +91,7 @@ static bool cut(const struct run *run, const char *name, size_t lines, struct er
 }
 
 bool resume_commit(struct run *run, struct error *err) {
-    bool ok = check_unchanged(run, false, err);
+    bool ok = resume_check(run, run->earlier.saved, false, err);
     run->may_write = ok;
     return ok && cut(run, "points.jsonl", run->result.point_count, err) &&
            cut(run, "requests.jsonl", run->kept_requests, err) &&

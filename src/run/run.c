@@ -90,7 +90,8 @@ bool run_rehearse(struct run *run, const struct plan *plan, const struct run_pro
         !run_gate_open(run, err) || !run_workload_open(run, err))
         return false;
     run_begin_result(run);
-    return !program->check || program->check(run, err);
+    return (!plan->resume || resume_rehearse(run, err)) &&
+           (!program->check || program->check(run, err));
 }
 
 static bool begin(struct run *run, const struct plan *plan, const struct run_program *program,
@@ -148,8 +149,8 @@ bool run_execute(struct run *run, const struct plan *plan, const struct run_prog
     target_release(&run->target);
     sampler_stop(&run->power.sampler);
     struct error *first_error = ok ? err : &(struct error){0};
-    return (!run->saved ||
-            (run_save_telemetry(run, first_error) && run_save_page(run, first_error))) &&
+    return (!run->saved || (run_save_telemetry(run, first_error) &&
+                            run_save_page(&run->folder, result, plan->name, first_error))) &&
            ok;
 }
 
@@ -165,6 +166,7 @@ void run_fini(struct run *run) {
     side_fini(&run->baseline);
     json_decref(run->launches);
     json_decref(run->urls);
+    json_decref(run->resumes);
     free(run->clock_offsets_ns);
     buf_fini(&run->message);
     text_store_fini(&run->texts);

@@ -18,7 +18,7 @@ struct run {
     int64_t *clock_offsets_ns; /* each rank's clock less ours */
     struct buf message;        /* to or from a rank */
     uint64_t points_begun;
-    json_t *launches, *urls;
+    json_t *launches, *urls, *resumes;
     struct scraper scraper;
     struct target target;
     struct folder folder;

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "plan/resumed.h"
+#include "report/console.h"
 #include "report/page.h"
 #include "run/host.h"
 #include "run/resume.h"
@@ -33,8 +34,10 @@ static json_t *about_to_json(const struct run *run) {
     return OBJECT_OF({"case", text_to_json(plan->name)}, {"cases", json_deep_copy(plan->all_names)},
                      {"command_line", command_line_to_json(run)}, {"urls", json_incref(run->urls)},
                      {"ranks", json_integer(run->cluster ? run->cluster->size : 1)},
-                     {"launches", json_incref(run->launches)}, {"platform", platform},
-                     {"workload", workload}, {"data", run_workload_data_to_json(run)});
+                     {"launches", json_incref(run->launches)},
+                     {"resumes", run->resumes ? json_incref(run->resumes) : json_null()},
+                     {"platform", platform}, {"workload", workload},
+                     {"data", run_workload_data_to_json(run)});
 }
 
 static json_t *joined(const json_t *texts) {
@@ -68,6 +71,23 @@ static void replace(json_t **kept, json_t *fresh) {
     *kept = fresh;
 }
 
+/* A run may be resumed on other GPUs, and its earlier samples are read by these names. */
+static void add_earlier_devices(json_t *power, const json_t *earlier) {
+    json_t *devices = json_object_get(power, "devices"), *device;
+    size_t index;
+    json_array_foreach (earlier, index, device) {
+        bool is_new = true;
+        for (size_t i = 0; i < json_array_size(devices); i++)
+            is_new &=
+                !json_equal(json_at(json_array_get(devices, i), "uuid"), json_at(device, "uuid"));
+        if (is_new) {
+            json_t *copy = json_copy(device);
+            json_object_set(copy, "charged", json_false());
+            json_array_append_new(devices, copy);
+        }
+    }
+}
+
 json_t *run_to_json(struct run *run) {
     struct result *result = &run->result;
     const struct calibration *calibration = &run->workload.prompts.calibration;
@@ -79,6 +99,7 @@ json_t *run_to_json(struct run *run) {
         json_object_set_new(result->server, "metrics_urls", scraper_addresses(&run->scraper));
         result->simulated = run->target.server.simulated;
         replace(&result->power, power_to_json(&run->power));
+        add_earlier_devices(result->power, json_at(run->earlier.saved, "power.devices"));
     }
     replace(&result->about, about_to_json(run));
     return result_to_json(result);
@@ -86,8 +107,8 @@ json_t *run_to_json(struct run *run) {
 
 bool run_save_result(struct run *run, struct error *err) {
     struct buf words = {0};
-    if (run->plan->words && !run->saved)
-        resumed_write_words(run->plan->words, &words);
+    if (run->plan->arguments && !run->saved)
+        resumed_write_words(run->plan->arguments, &words);
     bool ok = (!words.len || folder_replace(&run->folder, COMMAND_FILE, &words, err)) &&
               folder_save_result(&run->folder, run_to_json(run), err);
     run->saved |= ok;
@@ -102,12 +123,17 @@ bool run_begin_saving(struct run *run, struct error *err) {
     return run->saved || ((run->may_write || resume_commit(run, err)) && run_save(run, err));
 }
 
-bool run_save_page(const struct run *run, struct error *err) {
-    json_t *runs = json_pack(
-        "[o]", page_run_to_json(&run->result,
-                                run->plan->name ? run->plan->name : basename(run->folder.path)));
+bool run_save_page(const struct folder *folder, const struct result *result, const char *name,
+                   struct error *err) {
+    json_t *runs = json_pack("[o]", page_run_to_json(result, name ? name : basename(folder->path)));
     struct buf page = {0};
     page_write(runs, &page);
     json_decref(runs);
-    return folder_replace(&run->folder, "report.html", &page, err);
+    return folder_replace(folder, PAGE_FILE, &page, err);
+}
+
+void run_say_where(const struct run *run) {
+    console_say(folder_has(&run->folder, PAGE_FILE) ? "the run and its " PAGE_FILE " are in %s"
+                                                    : "the run is in %s",
+                run->folder.path);
 }

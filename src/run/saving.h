@@ -12,4 +12,8 @@ bool run_save_result(struct run *run, struct error *err);
 bool run_save_telemetry(struct run *run, struct error *err);
 /* Both of those. */
 bool run_save(struct run *run, struct error *err);
-bool run_save_page(const struct run *run, struct error *err);
+/* `name` is the case's, or NULL. */
+bool run_save_page(const struct folder *folder, const struct result *result, const char *name,
+                   struct error *err);
+/* Tells the user where a run that was saved is. */
+void run_say_where(const struct run *run);

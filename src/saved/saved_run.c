@@ -76,8 +76,24 @@ static void take_metering(struct devices *devices, const json_t *metering) {
     }
 }
 
+/* Nothing was sampled between a stop and a resume, so no reading may bridge the two. */
+static void forget_before_resume(struct saved_run *run) {
+    size_t index;
+    json_t *resume;
+    json_array_foreach (json_at(run->saved, "resumes"), index, resume) {
+        double start_s = json_number_at(resume, "start_s");
+        if (json_number_at(resume, "after_points") != (double)run->result.point_count ||
+            !(start_s > 0 && start_s < 1e9))
+            continue;
+        for (size_t i = 0; i < run->devices.count; i++)
+            run->devices.items[i].saved_count = run->devices.items[i].sample_count;
+        devices_forget(&run->devices, ORIGIN_NS + llround(start_s * 1e9));
+    }
+}
+
 static void finish_point(struct reader *reader) {
     struct saved_run *run = reader->run;
+    forget_before_resume(run);
     take_metering(&run->devices, reader->point->metering);
     result_add_point(&run->result, reader->point, &run->devices);
     if (reader->options->on_point)

@@ -11,6 +11,10 @@
 #include "logs/input.h"
 #include "logs/json_records.h"
 
+/* Beyond it, a time is in another unit or mistyped, and the replay would never end. */
+#define LONGEST_SPAN_NS (NS_PER_S * 86400 * 366)
+#define FAR_OFF_NS (100 * LONGEST_SPAN_NS)
+
 static bool is_length(double tokens) {
     return tokens >= 0 && tokens <= MAX_LENGTH_TOKENS && tokens == floor(tokens);
 }
@@ -129,6 +133,11 @@ static bool select_rows(struct trace *trace, const char *path,
             trace->digest = trace->digest * 31 + trace->blocks[row.first_block + block];
     }
     trace->row_count = kept;
+    if (kept && trace->rows[kept - 1].at_ns - trace->rows[0].at_ns > LONGEST_SPAN_NS)
+        return fail(err,
+                    "the rows of %s span over the limit of a year; mend a stray time, or pick a "
+                    "part with --trace-to",
+                    path);
     return kept ||
            (trace->empty_rows
                 ? fail(err, "no row of %s in that time has both input and output", path)
@@ -169,7 +178,8 @@ int64_t trace_due_ns(const struct trace *trace, int64_t number) {
     int64_t count = (int64_t)trace->row_count, first_ns = trace->rows[0].at_ns;
     int64_t span_ns = trace->rows[count - 1].at_ns - first_ns;
     int64_t period_ns = span_ns + (span_ns ? span_ns / count : NS_PER_S);
-    return number / count * period_ns + trace->rows[number % count].at_ns - first_ns;
+    return min_i64(number / count, FAR_OFF_NS / period_ns) * period_ns +
+           trace->rows[number % count].at_ns - first_ns;
 }
 
 int64_t trace_due_within(const struct trace *trace, int64_t number, int64_t span_ns, int64_t most) {

@@ -17,6 +17,7 @@ from support.harness import (
     SMALL,
     clean_environment,
     free_port,
+    is_listening,
     strict_json,
     wait_for,
 )
@@ -110,7 +111,7 @@ def test_another_workload_or_a_lost_secret_is_refused_and_nothing_changes(dyno, 
     folder = running.finish().folder
     files = {file: file.read_bytes() for file in folder.iterdir()}
     resumed(dyno, folder).refused("--header held a secret")
-    resumed(dyno, folder, "--header 'X-Key: hush-hush' --input-tokens 64").refused("input_tokens")
+    resumed(dyno, folder, "--header 'X-Key: hush-hush' --input-tokens 64").refused("--input-tokens")
     assert (
         resumed(
             dyno,
@@ -120,7 +121,77 @@ def test_another_workload_or_a_lost_secret_is_refused_and_nothing_changes(dyno, 
         == 3
     )
     assert {file: file.read_bytes() for file in folder.iterdir()} == files
-    resumed(dyno, folder.parent).refused("command.json")
+    resumed(dyno, folder.parent).refused("holds no run")
+    resumed(dyno, folder / "absent").refused("is no folder")
+
+
+def stopped(dyno, line, in_case=".", points=1, **options):
+    running = dyno.start(line, with_out=True, **options)
+    lines = running.folder / in_case / "points.jsonl"
+    wait_for(lambda: lines.exists() and lines.read_text().count("\n") >= points)
+    running.process.kill()
+    return running.finish().folder
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        (f"--baseline {ROOT}/tests/fixtures/format-1/baseline.json", "--baseline was not set"),
+        ("--case b", "other cases"),
+        ("--lengths 64:4", "a run goes on as it began"),
+        ("--repeats 1", "--repeats was"),
+        ("--gpu-count 4", "--gpu-count was"),
+        ("--power none", "--allow-different power"),
+    ],
+)
+def test_no_case_goes_on_in_another_way(dyno, mock, tmp_path, flags, phrase):
+    cases = "{a: {repeats: 2}, b: {repeats: 500}, c: {}}"
+    (tmp_path / "p.yaml").write_text(f"url: {mock().url}\ncases: {cases}\n")
+    folder = stopped(dyno, f"run p.yaml --concurrency 1 --requests 2 {SMALL}", "b")
+    files = contents(folder)
+    resumed(dyno, folder, flags).refused(phrase)
+    assert contents(folder) == files
+
+
+def test_a_new_address_is_noted_and_kept_and_a_new_version_refused(dyno, mock):
+    def vllm(version):
+        models = {"data": [{"id": "m", "owned_by": "vllm"}]}
+        pages = {"/v1/models": models, "/version": {"version": version}}
+        return mock(lambda request: request.plain(50), pages=pages)
+
+    first, moved, upgraded = vllm("1.0"), vllm("1.0"), vllm("2.0")
+    folder = stopped(dyno, f"run --url {first.url} {SWEEP}")
+    resumed(dyno, folder, f"--url {upgraded.url}").refused("vllm 1.0", "--allow-different server")
+    running = dyno.start(f"run --resume {folder} --url {moved.url}")
+    wait_for(lambda: moved.url in (folder / "result.json").read_text())
+    running.process.kill()
+    running.finish()
+    first.close()
+    run = assert_finishes(dyno, folder)
+    assert [each["earlier_url"] for each in run.result["resumes"]] == [first.url, moved.url]
+    assert f"Until then the server was vllm 1.0 at {first.url}." in run.stdout
+
+
+def test_energy_reads_the_same_after_a_resume_on_a_fresh_meter_or_with_none(dyno):
+    port = free_port()
+    line = f"run --url http://127.0.0.1:{port} {SWEEP} -- {PROGRAM} sim --port {port}"
+    for flags in "", "--power none --allow-different power":
+        folder = stopped(dyno, line)
+        wait_for(lambda: not is_listening(port))
+        run = assert_finishes(dyno, folder, flags)
+        assert run.points[0]["energy"] and run.result["startup"]["energy"] is None
+
+
+def test_a_complete_run_gets_the_page_that_it_lost(dyno, mock):
+    env = {"OPENAI_API_KEY": "token"}  # which is part of --input-tokens
+    run = dyno.run(mock().url, f"--concurrency 1 --requests 2 {SMALL}", env=env)
+    (run.folder / "report.html").unlink()
+    assert "complete already" in dyno(f"run --resume {run.folder}", env=env).stderr
+    assert "concurrency=1" in (run.folder / "report.html").read_text()
 
 
 def test_cases_go_on_from_the_unfinished_one(dyno, mock, tmp_path):

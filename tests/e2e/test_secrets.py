@@ -98,6 +98,8 @@ def test_a_meter_that_repeats_its_password(dyno, mock):
         ("{}", "--header 'Cookie: a=SECRET-1; b=SECRET-2; c=SECRET-3'"),
         ("{}", "--header 'X-Password: SECRET-1 SECRET-2 SECRET-3'"),
         ("{}", """--extra-body '{"password": "SECRET-1 SECRET-2"}'"""),
+        ("{}", """--extra-body '{"password": "SECRET-1", "keys": ["SECRET-2", "SECRET-3"]}'"""),
+        ("{}", """--extra-body '{"password": "SECRET-1", "auth": {"a": 1, "b": "SECRET-2"}}'"""),
     ],
 )
 def test_a_server_that_quotes_the_request_decoded(dyno, mock, address, flags):
@@ -141,10 +143,11 @@ def test_a_mistyped_flag_is_refused_without_its_secret(dyno, mock, flags):
 def test_a_dry_run(dyno):
     command = """docker run -e HF_TOKEN=SECRET-1 --env=ACCESS_KEY=SECRET-2 image
         --model https://SECRET-3@host/model --cache redis://:SECRET-4@host --passphrase SECRET-5
+        -hft SECRET-12 -ngl 1000
         --config '{"api_key": "SECRET-6"}' sh -c 'serve --api-key "SECRET-7 SECRET-8"'"""
     url = "http://SECRET-9@127.0.0.1:1/?sig=SECRET-10"
     run = dyno(f"run --dry-run --url {url} --env NGC_API_KEY=SECRET-11 -- {command}")
-    assert "HF_TOKEN=[redacted]" in run.stdout
+    assert "HF_TOKEN=[redacted]" in run.stdout and "-ngl 1000" in run.stdout
     assert_discreet(dyno, run)
 
 

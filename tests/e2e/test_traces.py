@@ -108,3 +108,11 @@ def test_equal_hash_ids_give_equal_blocks(replay, dyno):
 def test_a_bad_trace_is_refused_before_any_load(replay, text, phrases):
     replay(text).refused(*phrases)
     assert not replay.server.requests
+
+
+def test_a_stray_time_is_refused_and_not_waited_for(dyno, tmp_path):
+    rows = [f"{year}-11-16 18:15:46,8,4" for year in (2023, 2023, 2184)]
+    (tmp_path / "t.csv").write_text("\n".join(["TIMESTAMP,ContextTokens,GeneratedTokens", *rows]))
+    line = "run --url http://127.0.0.1:1 --dry-run --trace t.csv"
+    dyno(line).refused("limit of a year")
+    assert "gave 2 rows" in dyno(f"{line} --trace-to 1h").stdout

@@ -9,6 +9,13 @@ function known(value, describe) {
   return isKnown(value) ? describe(value) : null;
 }
 
+function describeResume({ after_points, earlier_server, earlier_url }) {
+  return (
+    after_points > 0 &&
+    `after point ${after_points}, until then with ${earlier_server} at ${earlier_url}`
+  );
+}
+
 function serverTerms(result) {
   const { server, host, power, plan } = result;
   const unmetered = unique(result.points.map((point) => point.energy_reason));
@@ -39,6 +46,7 @@ function serverTerms(result) {
     ],
     ["llmdyno", result.llmdyno],
     ["Started", formatDate(result.start_unix_s)],
+    ["Resumed", joined((result.resumes ?? []).map(describeResume), "; ")],
   ]);
 }
 
