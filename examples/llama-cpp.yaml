@@ -1,5 +1,5 @@
 # MODEL=model.gguf llmdyno run examples/llama-cpp.yaml
-# Add --vary NP=2,4,8 to choose a slot count.
+# Add --vary NP=2,4,8 --concurrency 8 --repeats 1 to choose a slot count.
 url: http://127.0.0.1:${PORT:-8080}
 command: >
   ${LLAMA_SERVER:-llama-server} --model ${MODEL} --port ${PORT:-8080}

@@ -78,8 +78,11 @@ static void check_overload(struct summary *summary) {
 }
 
 static void check_drift(struct summary *summary) {
+    /* With fewer, one burst of arrivals fills a fifth of the window and looks like a step. */
+    enum { FEWEST_AT_RANDOM = 250 };
     double from_ms, to_ms;
-    if (!trend_drifts(&summary->trend, &from_ms, &to_ms))
+    if ((point_spec_is_random(&summary->spec) && summary->measured.ok < FEWEST_AT_RANDOM) ||
+        !trend_drifts(&summary->trend, &from_ms, &to_ms))
         return;
     findings_add(
         &summary->findings, "drift", WARNING,

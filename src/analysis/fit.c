@@ -72,6 +72,6 @@ struct fit fit_polynomial(const struct fit_point *points, size_t count, int term
 struct fit fit_line_or_curve(const struct fit_point *points, size_t count) {
     struct fit line = fit_polynomial(points, count, 2), curve = fit_polynomial(points, count, 3);
     bool bends = count > 3 && line.worst_miss > negligible_miss &&
-                 curve.worst_miss < line.worst_miss / 2 && curve.coefficients[2] > 0;
+                 curve.worst_miss < line.worst_miss / 2 && curve.coefficients[2] > curve.margins[2];
     return bends ? curve : line;
 }

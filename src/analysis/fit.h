@@ -20,5 +20,5 @@ struct fit {
 
 /* Errors count relative to each time, or the longest would decide the intercept. */
 struct fit fit_polynomial(const struct fit_point *points, size_t count, int terms);
-/* A line, unless a square explains most of what the line misses. */
+/* A line, unless a square explains most of what the line misses, and is beyond the noise. */
 struct fit fit_line_or_curve(const struct fit_point *points, size_t count);

@@ -18,6 +18,10 @@ bool goodput_is_good(const struct request_record *request, const void *slo) {
     return good;
 }
 
+double goodput_percent(const struct goodput *goodput) {
+    return floor(1000 * goodput->attainment + 1e-9) / 10;
+}
+
 struct goodput goodput_of(const struct point_recording *point, const struct slo *slo,
                           bool overloaded) {
     struct goodput goodput = {*slo,

@@ -14,5 +14,7 @@ struct goodput {
 
 struct goodput goodput_of(const struct point_recording *point, const struct slo *slo,
                           bool overloaded);
+/* Rounded down to a tenth, so that a near miss never reads as the target. */
+double goodput_percent(const struct goodput *goodput);
 /* A request_filter, whose context is the SLO. */
 bool goodput_is_good(const struct request_record *request, const void *slo);

@@ -21,10 +21,15 @@ enum load_limit step_limit(const struct summary *step, double attainment) {
     bool falls_behind =
         step->wait_slope > least_shortfall &&
         step->rates.achieved_per_s < (1 - least_shortfall) * step->rates.offered_per_s;
-    return step->overloaded || falls_behind ? LIMIT_OVERLOAD
-           : misses                         ? LIMIT_SLO
-           : is_invalid                     ? LIMIT_FAILURES
-                                            : LIMIT_NONE;
+    return step->overloaded || (falls_behind && !misses) ? LIMIT_OVERLOAD
+           : misses                                      ? LIMIT_SLO
+           : is_invalid                                  ? LIMIT_FAILURES
+                                                         : LIMIT_NONE;
+}
+
+int64_t max_load_fewest_requests(double attainment) {
+    const double misses_allowed = 15, fewest = 300, most = 3000;
+    return llround(fmax(fewest, fmin(misses_allowed / (1 - attainment), most)));
 }
 
 /* One stall of this machine says nothing about the server, so that step is tried again. */

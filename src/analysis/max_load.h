@@ -28,5 +28,7 @@ struct max_load {
 const char *load_limit_name(enum load_limit limit);
 /* LIMIT_NONE if the step held. */
 enum load_limit step_limit(const struct summary *step, double attainment);
+/* How many requests show an attainment when arrivals are random, and misses so come in bursts. */
+int64_t max_load_fewest_requests(double attainment);
 struct max_load max_load_of(const struct summary *steps, size_t count,
                             const struct search_limits *limits);

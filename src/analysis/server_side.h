@@ -43,5 +43,10 @@ struct server_side {
 
 struct wire_side wire_side_of(const struct point_recording *point);
 struct server_side server_side_of(const struct point_recording *point);
+/* The wire's TTFT less the server's prefill: the wait, on an engine that does not time its queue.
+ */
+static inline double server_side_before_prefill_ms(const struct server_side *side) {
+    return side->wire.ttft_ms - side->mean_ms[SERVER_PREFILL];
+}
 /* The key of each in result.json. */
 const char *server_time_name(enum server_time time);

@@ -117,7 +117,7 @@ static bool finish(struct report *report, struct error *err) {
         return add_megatrons(report, err);
     else if (is(report, "json"))
         command_add_results(report->runs, count > 1, &report->text);
-    else if (!is(report, "vllm") && count > 1)
+    else if (!is(report, "vllm"))
         overview_write(report->runs, is(report, "table") ? STYLE_PLAIN : STYLE_MARKDOWN,
                        &report->text);
     return true;

@@ -106,7 +106,7 @@ static int print_outcome(const struct plans *plans, const struct tally_of_runs *
         command_add_results(tally->runs, plans->count > 1, &text);
         return command_print(&text, tally->status);
     }
-    if (plans->count > 1 && !plan->format)
+    if (!plan->format && !plan->json)
         overview_write(tally->runs, STYLE_PLAIN, &text);
     if (tally->is_gated && (plan->format || json_array_size(json_at(tally->comparison, "rows"))))
         gate_text_write(tally->comparison, plan->format ? plan->format : "table", &text);

@@ -40,7 +40,9 @@ static bool refuse(const char *field, const char *where, const char *before, con
     return fail(err,
                 "not comparable: %s%s%s is %.300s in the baseline and %.300s in the run; run the "
                 "same workload, record a new baseline, or add --allow-different %s",
-                field, *where ? " at " : "", where, before, now, field);
+                strcmp(field, "length") ? field
+                                        : "a point's length (--requests, --rounds or --duration)",
+                *where ? " at " : "", where, before, now, field);
 }
 
 bool alike_fields(const json_t *before, const json_t *now, const char *allow_different,

@@ -60,6 +60,11 @@ struct point_spec {
     int32_t intruder_tokens; /* a prompt sent into each round of a batch once it is decoding */
 };
 
+/* Whether chance decides when its requests come. */
+static inline bool point_spec_is_random(const struct point_spec *spec) {
+    return spec->kind == LOAD_RATE && isfinite(spec->arrival_shape);
+}
+
 void point_spec_set_label(struct point_spec *spec);
 
 struct point_recording {

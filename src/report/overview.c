@@ -15,10 +15,10 @@ static const struct {
 };
 
 /* Over the repeats of a point; NaN if one lacks the figure. */
-static double mean_of(const json_t *points, const json_t *label, const char *path) {
+static double mean_of(const json_t *points, const char *label, const char *path) {
     double sum = 0, count = 0;
     for (size_t i = 0; i < json_array_size(points); i++) {
-        if (json_equal(json_at(json_array_get(points, i), "label"), label)) {
+        if (json_is_text(json_at(json_array_get(points, i), "label"), label)) {
             sum += json_number_at(json_array_get(points, i), path);
             count++;
         }
@@ -26,48 +26,79 @@ static double mean_of(const json_t *points, const json_t *label, const char *pat
     return sum / count;
 }
 
-static const char *mark_of(const json_t *points, const json_t *label) {
+static const char *mark_of(const json_t *points, const char *label) {
     struct findings findings = {0};
     for (size_t i = 0; i < json_array_size(points); i++)
-        if (json_equal(json_at(json_array_get(points, i), "label"), label))
+        if (json_is_text(json_at(json_array_get(points, i), "label"), label))
             findings_add_saved(&findings, json_array_get(points, i));
     const char *mark = findings_text_mark(&findings);
     findings_fini(&findings);
     return mark;
 }
 
-static void add_rows(struct table *table, const json_t *run) {
-    const json_t *result = json_at(run, "result");
-    const json_t *points = json_at(result, "points");
-    for (size_t i = 0; i < json_array_size(points); i++) {
-        const json_t *point = json_array_get(points, i), *label = json_at(point, "label");
-        if (json_at(result, "max_load") ? json_number_at(result, "max_load.point") != (double)i
-                                        : json_number_at(point, "repeat") != 1)
-            continue;
-        table_cell(table, "%s", json_text_at(run, "name"));
-        table_cell(table, "%s%s", json_string_value(label), mark_of(points, label));
-        for (size_t column = 0; column < COUNT_OF(columns); column++)
-            table_figure(table, mean_of(points, label, columns[column].path));
-        table_end_row(table);
+static bool has_row(const json_t *result, size_t index) {
+    return json_at(result, "max_load")
+               ? json_number_at(result, "max_load.point") == (double)index
+               : json_number_at(json_array_get(json_at(result, "points"), index), "repeat") == 1;
+}
+
+/* By label, in the order in which they first come: the runs that have a row for it. */
+static json_t *runs_by_label(const json_t *runs) {
+    json_t *labels = json_object(), *run, *point;
+    size_t index, place;
+    json_array_foreach (runs, index, run) {
+        json_array_foreach (json_at(run, "result.points"), place, point) {
+            const char *label = json_text_at(point, "label");
+            if (!has_row(json_at(run, "result"), place))
+                continue;
+            if (!json_object_get(labels, label))
+                json_object_set_new(labels, label, json_array());
+            json_array_append(json_object_get(labels, label), run);
+        }
     }
+    return labels;
+}
+
+static void add_row(struct table *table, const json_t *run, const char *label, bool names_run) {
+    const json_t *points = json_at(run, "result.points");
+    table_cell(table, "%s%s", label, mark_of(points, label));
+    table_cell(table, "%s", names_run ? json_text_at(run, "name") : "-");
+    for (size_t column = 0; column < COUNT_OF(columns); column++)
+        table_figure(table, mean_of(points, label, columns[column].path));
+    table_end_row(table);
+}
+
+static bool has_repeats(const json_t *result) {
+    const json_t *points = json_at(result, "points");
+    return !json_at(result, "max_load") &&
+           json_number_at(json_array_get(points, json_array_size(points) - 1), "repeat") > 1;
 }
 
 void overview_write(const json_t *runs, enum text_style style, struct buf *out) {
+    bool are_several = json_array_size(runs) > 1, simulated = false;
+    if (!are_several && !has_repeats(json_at(json_array_get(runs, 0), "result")))
+        return;
     struct table table = {.style = style, .drops_unknown_columns = true};
-    table_cell(&table, "run");
     table_cell(&table, "point");
+    table_cell(&table, "run");
     for (size_t column = 0; column < COUNT_OF(columns); column++)
         table_cell(&table, "%s", columns[column].heading);
     table_end_headings(&table);
-    bool simulated = false;
-    for (size_t i = 0; i < json_array_size(runs); i++) {
-        add_rows(&table, json_array_get(runs, i));
-        simulated |= json_is_true(json_at(json_array_get(runs, i), "result.simulated"));
+    json_t *labels = runs_by_label(runs), *having, *run;
+    const char *label;
+    size_t index;
+    json_object_foreach (labels, label, having) {
+        json_array_foreach (having, index, run) {
+            add_row(&table, run, label, are_several);
+            simulated |= json_is_true(json_at(run, "result.simulated"));
+        }
     }
-    buf_add_text(out, out->len ? "\n" : "");
+    json_decref(labels);
     char *title =
-        format_text("%sSide by side: means of the repeats, or a search's highest load; times in ms",
-                    simulated ? "SIMULATED: " : "");
+        format_text("%s%s; times in ms", simulated ? "SIMULATED: " : "",
+                    are_several ? "Side by side: means of the repeats, or a search's highest load"
+                                : "Means of the repeats");
+    buf_add_text(out, out->len || !are_several ? "\n" : "");
     table_write_titled(&table, title, out);
     free(title);
 }

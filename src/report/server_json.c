@@ -24,6 +24,7 @@ json_t *server_side_to_json(const struct server_side *side) {
     json_object_update_new(
         json,
         OBJECT_OF({"overhead_ms", mean_to_json(wire->e2e_ms - side->mean_ms[SERVER_E2E])},
+                  {"before_prefill_ms", mean_to_json(server_side_before_prefill_ms(side))},
                   {"requests", number_to_json(side->requests)},
                   {"input_tokens", number_to_json(side->input_tokens)},
                   {"output_tokens", number_to_json(side->output_tokens)},

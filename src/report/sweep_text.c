@@ -51,7 +51,7 @@ static struct row goodput_row(const struct summary *point) {
     const struct goodput *goodput = &point->goodput;
     const struct work *work = &goodput->work;
     struct row row = {{
-        FIGURE("met", "%", floor(1000 * goodput->attainment) / 10),
+        FIGURE("met", "%", goodput_percent(goodput)),
         FIGURE("good", "req/s", ratio(work->requests, work->seconds)),
         FIGURE("good", "tok/s", ratio(work->output_tokens, work->seconds)),
     }};
@@ -69,11 +69,16 @@ static struct row cache_row(const struct summary *point) {
 }
 
 static struct row split_row(const struct summary *point) {
+    return (struct row){{FIGURE("prefill", "tok/s", summary_prefill_tokens_per_s(point)),
+                         FIGURE("decode", "tok/s", summary_decode_tokens_per_s(point))}};
+}
+
+static struct row server_row(const struct summary *point) {
     const struct server_side *side = &point->server_side;
     return (struct row){{
-        FIGURE("prefill", "tok/s", summary_prefill_tokens_per_s(point)),
-        FIGURE("decode", "tok/s", summary_decode_tokens_per_s(point)),
         FIGURE("queue", "ms", side->mean_ms[SERVER_QUEUE]),
+        FIGURE("TTFT less", "prefill",
+               isnan(side->mean_ms[SERVER_QUEUE]) ? server_side_before_prefill_ms(side) : NAN),
         FIGURE("prefill", "ms", side->mean_ms[SERVER_PREFILL]),
         FIGURE("decode", "ms", side->mean_ms[SERVER_DECODE]),
         FIGURE("E2E", "ms", side->mean_ms[SERVER_E2E]),
@@ -178,14 +183,13 @@ static void write_energy(const struct result *result, enum device_kind kind, enu
 }
 
 void sweep_text_write(const struct result *result, enum text_style style, struct buf *out) {
-    bool server_speaks = false, shares = false;
-    for (size_t i = 0; i < result->point_count; i++) {
-        server_speaks |= result->points[i].server_side.known;
+    bool shares = false;
+    for (size_t i = 0; i < result->point_count; i++)
         shares |= result->points[i].sharing.cache.allowed > 0;
-    }
     struct buf title = {0};
-    buf_printf(&title, "Over a %s window, with latencies in ms",
-               window_kind_name(result->points[0].spec.window));
+    buf_printf(&title, "Over a %s window, with latencies in ms%s",
+               window_kind_name(result->points[0].spec.window),
+               result_has_repeats(result) ? "; #2 is the second time at that load" : "");
     write_table(result, speed_row, buf_text(&title), style, out);
     title.len = 0;
     buf_add_text(&title, "Against the SLO of ");
@@ -196,13 +200,15 @@ void sweep_text_write(const struct result *result, enum text_style style, struct
         write_table(result, cache_row, "Prefix cache hits, in % of the prompt tokens", style, out);
     workload_text_write_turns(result, style, out);
     workload_text_write_replicas(result, style, out);
-    title.len = 0;
-    buf_printf(&title,
-               "The speed of one request%s. Prefill is by TTFT, which includes queueing; llmdyno "
-               "phases leaves that out.",
-               server_speaks ? ", and then the server's own figures" : "");
-    write_table(result, split_row, buf_text(&title), style, out);
     buf_fini(&title);
+    write_table(result, split_row,
+                "The speed of one request. Prefill is by TTFT, so with queueing; llmdyno phases "
+                "leaves that out.",
+                style, out);
+    write_table(
+        result, server_row,
+        "The server's own figures: mean times in every stage, and levels sampled once a second",
+        style, out);
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
         write_energy(result, kind, style, out);
     write_table(result, cost_row, "Cost of a million tokens", style, out);

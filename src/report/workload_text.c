@@ -127,7 +127,7 @@ static void add_reason(const struct max_load *max, struct buf *out) {
         for (enum slo_term term = 0; term < SLO_TERMS; term++)
             worst = failed->goodput.missed[term] > failed->goodput.missed[worst] ? term : worst;
         buf_printf(out, "only %.1f%% met it, and %s was missed most.",
-                   100 * failed->goodput.attainment, slo_term_name(worst));
+                   goodput_percent(&failed->goodput), slo_term_name(worst));
     }
 }
 
@@ -135,17 +135,24 @@ void workload_text_add_max_load(const struct result *result, struct buf *out) {
     struct max_load max = max_load_of(result->points, result->point_count, &result->search);
     const char *kind = result->search.is_rate ? "rate" : "concurrency";
     if (max.held)
-        buf_printf(out, "The highest %s at which %.10g%% of requests met the SLO is %.10g%s%s.",
-                   kind, 100 * result->search.attainment, max.held->spec.load,
-                   result->search.is_rate ? " a second" : "",
-                   max.next > 0       ? (result->status == RUN_COMPLETE
-                                             ? " or more, since the search was for another SLO"
-                                             : " so far")
-                   : max.is_confirmed ? ""
-                                      : " (not confirmed)");
+        buf_printf(
+            out, "The highest %s at which %.10g%% of requests met the SLO is %.10g%s%s.", kind,
+            100 * result->search.attainment, max.held->spec.load,
+            result->search.is_rate ? " a second" : "",
+            max.next > 0
+                ? (result->status == RUN_COMPLETE
+                       ? " among the loads that were tried, which were chosen for another SLO"
+                       : " so far")
+            : max.is_confirmed ? ""
+                               : " (not confirmed)");
     else
         buf_add_text(out, max.failed ? "Even the lowest load failed the SLO."
                                      : "No load has held so far.");
+    int64_t fewest = max_load_fewest_requests(result->search.attainment);
+    if (max.held && point_spec_is_random(&max.held->spec) && max.held->measured.sent < fewest)
+        buf_printf(out,
+                   " That rests on %lld requests, so luck may have raised it: use --requests %lld.",
+                   (long long)max.held->measured.sent, (long long)fewest);
     if (max.failed) {
         buf_printf(out, " At %s %.10g, ", kind, max.failed->spec.load);
         add_reason(&max, out);

@@ -20,7 +20,7 @@ static void announce_point(const struct run *run, const char *name, const struct
     char attainment[32] = "";
     if (slo_is_set(&point->goodput.slo) && point->measured.sent)
         snprintf(attainment, sizeof attainment, ", %.1f%% within the SLO",
-                 floor(1000 * point->goodput.attainment) / 10);
+                 goodput_percent(&point->goodput));
     bool by_input = run->workload.settings.embeds || point->spec.role == ROLE_PREFILL;
     console_say("%s: %s %stok/s, %s p50 %s ms, %" PRId64 " ok, %" PRId64 " failed%s%s%s", name,
                 text_figure(by_input ? ratio(point->work.input_tokens, point->work.seconds)
@@ -110,11 +110,13 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
         api_template_init(&templates[i], &server->paths, &choices);
         replicas[i] = (struct load_target){&server->endpoint, &templates[i]};
     }
+    /* A search confirms its answer on other lengths and arrivals than those that gave it. */
+    int64_t seed = plan->seed + (plan->find_max ? point->spec.repeat - 1 : 0);
     struct load_job job = {
         replicas,
         count,
         &run->workload,
-        (uint64_t)plan->seed,
+        (uint64_t)seed,
         run->points_begun++,
         plan->connect_timeout_ns,
         plan->timeout_ns,
@@ -167,6 +169,11 @@ bool run_point(struct run *run, const struct point_spec *spec, size_t point_coun
         progress_activity(&target->progress, "waiting for the server to work off its backlog");
         probe_until_drained(replica_server(target, i));
     }
+    int32_t slots = target->server.slots;
+    if (slots && !target->other_count && !load_is_open(spec->kind) && spec->load > slots &&
+        spec->repeat == 1)
+        console_say("the server has %d slot%s, so at %s requests queue, which TTFT includes", slots,
+                    slots > 1 ? "s" : "", spec->label);
     if (target->waiter.halted)
         return fail_run(err, "stopped between points");
     if (leads && !run_begin_saving(run, err))

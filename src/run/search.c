@@ -13,6 +13,27 @@ static int64_t most_streams(const struct plan *plan) {
     return bounds->count ? llround(bounds->items[bounds->count - 1]) : plan->max_concurrency;
 }
 
+/* Short steps find the neighbourhood. Within it, a burst or two would decide one of them. */
+static bool is_near_the_end(const struct result *result) {
+    for (size_t count = 1; count <= result->point_count; count++) {
+        struct max_load max = max_load_of(result->points, count, &result->search);
+        double low = max.held ? max.held->spec.load : 0;
+        if (max.held && (max.next <= low || (max.failed && max.failed->spec.load <= 2 * low)))
+            return true;
+    }
+    return false;
+}
+
+static struct point_spec step_for(const struct run *run, double load) {
+    const struct plan *plan = run->plan;
+    struct point_spec spec = spec_for(run, plan->lengths.items[0], load, 1);
+    spec.repeat = result_next_repeat(&run->result, spec.label);
+    if (point_spec_is_random(&spec) && !plan->requests.given && !plan->duration_ns &&
+        is_near_the_end(&run->result))
+        spec.measure.requests = max_load_fewest_requests(plan->attainment);
+    return spec;
+}
+
 static bool search(struct run *run, struct error *err) {
     const struct plan *plan = run->plan;
     const struct number_list *bounds = plan_loads(plan);
@@ -27,8 +48,7 @@ static bool search(struct run *run, struct error *err) {
         return false;
     for (double load;
          (load = max_load_of(result->points, result->point_count, &result->search).next) > 0;) {
-        struct point_spec spec = spec_for(run, plan->lengths.items[0], load, 1);
-        spec.repeat = result_next_repeat(result, spec.label);
+        struct point_spec spec = step_for(run, load);
         size_t count = result->point_count;
         if (plan->relaunch && run->saved && !run_relaunch(run, err))
             return false;

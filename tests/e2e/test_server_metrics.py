@@ -322,7 +322,7 @@ def test_an_absent_page_stops_nothing_and_is_said_only_if_asked_for(dyno, mock):
     assert quiet.point["server_side"] is asked.point["server_side"] is None
     assert "metrics" not in quiet.stderr.replace(str(quiet.folder), "")
     assert asked.stderr.index("warning: --metrics-url") < asked.stderr.index("[1/1]")
-    assert "includes" in quiet.stdout and "queueing" in quiet.stdout
+    assert "with queueing" in quiet.stdout and "server's own" not in quiet.stdout
 
 
 @pytest.mark.parametrize("death", [lambda: refusal("no", "500 Oops"), lambda: time.sleep(30)])

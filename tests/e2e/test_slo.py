@@ -90,3 +90,20 @@ def test_a_growing_queue_does_not_hold_however_loose_the_slo(dyno):
     flags = "--rate 20,200 --arrivals constant --lengths 8:3 --requests 50 --slo e2e=1h"
     found = dyno.run(url, f"--find-max rate {flags}").result["max_load"]
     assert found["value"] == approx(50, rel=0.05) and found["limit"] == "overload"
+
+
+@on_the_clock
+def test_a_rate_is_settled_on_many_random_arrivals_and_confirmed_on_others(dyno):
+    url = dyno.sim("--slots 256 --overhead 600ms")
+    line = "--find-max rate --rate 27,28 --lengths 8:1 --no-stream --warmup 0 --slo e2e=10s"
+    run = dyno.run(url, line)
+    assert run.points[0]["requests"]["sent"] < 300 <= run.points[-1]["requests"]["sent"]
+    assert run.result["max_load"]["confirmed"] and "luck" not in run.stdout
+
+    brief = dyno.run(url, f"{line} --requests 9")
+    assert "rests on 9 requests" in brief.stdout
+    first, again = (
+        sorted(r["start_s"] for r in brief.lines("requests.jsonl") if r["point"] == index)
+        for index in (1, 2)
+    )
+    assert first[1] - first[0] != approx(again[1] - again[0], abs=1e-5)

@@ -80,7 +80,7 @@ function headlineTable(curves) {
   const shown = curves.filter((curve) => curve.headline);
   const all = shown.flatMap(headlineFigures).map(([main]) => main);
   const figures = groupBy(all, (main) => main.path).map(([main]) => main);
-  const rows = shown.map((curve) => ({ ...cellRow(curve.headline, figures), look: null }));
+  const rows = shown.map((curve) => cellRow(curve.headline, figures, false));
   const rules = unique(shown.filter((curve) => curve.best).map((curve) => curve.whyBest));
   return tableCard(
     "Side by side",

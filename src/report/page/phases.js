@@ -88,7 +88,11 @@ function decodeChart(report, runs) {
 function describeFit(lead, fit, terms) {
   const parts = terms
     .filter(([key]) => isKnown(fit[key]))
-    .map(([key, unit, factor = 1]) => `${formatFigure(fit[key] * factor)} ms ${unit}`);
+    .map(([key, unit, factor = 1]) => {
+      const high = fit.intervals?.[key]?.[1];
+      const margin = isKnown(high) && `(±${formatFigure((high - fit[key]) * factor)})`;
+      return joined([formatFigure(fit[key] * factor), margin, "ms", unit], " ");
+    });
   if (!parts.length) return null;
   const doubt = fit.poor_fit
     ? ` It fits badly, missing by up to ${formatPercent(fit.worst_miss)}%: go by the table.`

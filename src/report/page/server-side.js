@@ -10,6 +10,7 @@ function serverSection({ cells, simulated }) {
     side("e2e_ms.mean", "E2E", "server, ms"),
     side("overhead_ms.mean", "Unseen", "ms"),
     side("queue_ms.mean", "Queue", "server, ms"),
+    side("before_prefill_ms.mean", "TTFT less prefill", "ms"),
     side("prefill_ms.mean", "Prefill", "server, ms"),
     side("decode_ms.mean", "Decode", "server, ms"),
   ];
@@ -37,6 +38,10 @@ function serverSection({ cells, simulated }) {
       speaking.some((cell) => isKnown(cell.mean("server_side.overhead_ms.mean"))) &&
         "Unseen is the client's E2E less the server's: the network and the front end.",
     ),
-    tableCard("Counts and levels", cellTable(speaking, counts)),
+    tableCard(
+      "Counts and levels",
+      cellTable(speaking, counts),
+      "Levels are sampled once a second, and miss what is shorter.",
+    ),
   );
 }

@@ -45,21 +45,25 @@ function recordTable(corner, headOf, figures, records) {
   );
 }
 
-function cellTags(cell) {
+function cellTags(cell, marksBest = true) {
   const has = (level) =>
     cell.points.some((point) => point.findings.some((finding) => finding.level === level));
   return [
-    cell === cell.curve.best && tag("good", "best"),
+    marksBest && cell === cell.curve.best && tag("good", "best"),
     cell.isInvalid && tag("bad", "invalid"),
     cell.isOverloaded ? tag("warning", "overloaded") : has("warning") && tag("warning", "warning"),
   ];
 }
 
-function cellRow(cell, figures, name = cell.name) {
+function cellRow(cell, figures, marksBest = true) {
   return {
-    head: [cell.curve.name && element("small.place", cell.curve.name), name, cellTags(cell)],
+    head: [
+      cell.curve.name && element("small.place", cell.curve.name),
+      cell.name,
+      cellTags(cell, marksBest),
+    ],
     cells: figures.map((shown) => figureElement("td", cell, shown)),
-    look: cell.isInvalid ? "invalid" : cell === cell.curve.best && "best",
+    look: cell.isInvalid ? "invalid" : marksBest && cell === cell.curve.best && "best",
   };
 }
 

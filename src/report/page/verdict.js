@@ -74,8 +74,8 @@ function findingsVerdict(run) {
   return { tone: "good", title: "Valid, with no findings", text };
 }
 
-function verdictCard(report, run) {
-  const [first, ...others] = present([
+function verdictsOf(run) {
+  return present([
     statusVerdict(run),
     validityVerdict(run),
     gateVerdict(run.result.gate),
@@ -83,6 +83,15 @@ function verdictCard(report, run) {
     sloVerdict(run),
     findingsVerdict(run),
   ]).sort((a, b) => TONES_BY_GRAVITY.indexOf(a.tone) - TONES_BY_GRAVITY.indexOf(b.tone));
+}
+
+function hasNothingToSay(run) {
+  const [first, ...others] = verdictsOf(run);
+  return first.tone === "good" && !others.length;
+}
+
+function verdictCard(report, run) {
+  const [first, ...others] = verdictsOf(run);
   return element(
     `div.card.verdict.${first.tone}`,
     element("h3", ofRun(report, run, first.title)),
@@ -93,6 +102,12 @@ function verdictCard(report, run) {
 }
 
 function verdictSection(report) {
-  const cards = report.runs.map((run) => [verdictCard(report, run), findingsCard(report, run)]);
+  const cards =
+    report.runs.length > 2 && report.runs.every(hasNothingToSay)
+      ? element(
+          "div.card.verdict.good",
+          element("h3", `All ${report.runs.length} runs are valid, with no findings`),
+        )
+      : report.runs.map((run) => [verdictCard(report, run), findingsCard(report, run)]);
   return section({ id: "verdict", simulated: report.simulated }, cards);
 }
