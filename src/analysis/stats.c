@@ -16,7 +16,7 @@ static size_t sort_digit(double value, int shift) {
     return (bits >> 63 ? ~bits : bits | UINT64_C(1) << 63) >> shift & 0xff;
 }
 
-/* On a million latencies, qsort would be a quarter of the whole analysis. */
+/* On a million latencies, qsort would nearly double the time of the whole analysis. */
 static void radix_sort(double *values, size_t count) {
     double *spare = alloc_zeroed(count, sizeof *spare), *from = values, *to = spare;
     for (int shift = 0; shift < 64; shift += 8) {
