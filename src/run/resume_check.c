@@ -51,13 +51,15 @@ static bool are_alike(json_t *before, json_t *now, const char *allow_different, 
     return alike;
 }
 
-static bool has_finished_point(const json_t *saved) {
+/* A kill may have come after a point's raw files and before its summary. */
+static bool may_have_finished_point(const json_t *saved) {
     const json_t *first = json_array_get(json_at(saved, "points"), 0);
-    return first && !json_is_text(json_at(first, "ending"), ending_name(ENDING_SERVER_LOST));
+    return first ? !json_is_text(json_at(first, "ending"), ending_name(ENDING_SERVER_LOST))
+                 : json_is_text(json_at(saved, "status"), run_status_name(RUN_RUNNING));
 }
 
 bool resume_check(struct run *run, const json_t *saved, bool planned, struct error *err) {
-    if (!has_finished_point(saved))
+    if (!may_have_finished_point(saved))
         return true;
     json_t *result = run_to_json(run);
     struct difference found;

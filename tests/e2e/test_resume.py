@@ -165,6 +165,8 @@ def test_a_new_address_is_noted_and_kept_and_a_new_version_refused(dyno, mock):
 
     first, moved, upgraded = vllm("1.0"), vllm("1.0"), vllm("2.0")
     folder = stopped(dyno, f"run --url {first.url} {SWEEP}")
+    unsummarised = json.loads((folder / "result.json").read_text()) | {"points": []}
+    (folder / "result.json").write_text(json.dumps(unsummarised))
     resumed(dyno, folder, f"--url {upgraded.url}").refused("vllm 1.0", "--allow-different server")
     running = dyno.start(f"run --resume {folder} --url {moved.url}")
     wait_for(lambda: moved.url in (folder / "result.json").read_text())
