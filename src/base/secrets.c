@@ -170,7 +170,7 @@ void secrets_find_in(struct span text) {
 }
 
 void secrets_find_in_words(char *const *words) {
-    bool in_values = false, after_scheme = false;
+    bool in_values = false, after_flag = false, after_scheme = false;
     for (; *words; words++) {
         struct span word = span_of(*words), value = word, name;
         secrets_find_in(word);
@@ -179,8 +179,10 @@ void secrets_find_in_words(char *const *words) {
             secrets_add(word);
         after_scheme = span_is(word, "Bearer");
         span_split(&value, "=", &name);
-        bool is_flag =
-            span_starts(word, "--") || (span_starts(word, "-") && word.len <= LONGEST_SHORT_FLAG);
+        /* A secret may start with a dash, so its flag's first value is rarely another flag. */
+        bool is_short = in_values && after_flag ? word.len == 2 : word.len <= LONGEST_SHORT_FLAG;
+        bool is_flag = span_starts(word, "--") || (span_starts(word, "-") && is_short);
+        after_flag = is_flag;
         if (in_values && !is_flag)
             value = word; /* vLLM's --api-key takes several */
         else if (!secrets_name_is_secret(name) || memchr(name.at, ' ', name.len))

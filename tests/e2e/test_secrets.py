@@ -151,6 +151,12 @@ def test_a_dry_run(dyno):
     assert_discreet(dyno, run)
 
 
+def test_a_short_secret_that_starts_with_a_dash(dyno):
+    run = dyno("run --dry-run --url http://127.0.0.1:1 -- serve --password -xy12z -ngl 1000")
+    assert "--password '[redacted]' -ngl 1000" in run.stdout
+    assert "xy12z" not in run.stdout + run.stderr
+
+
 @pytest.mark.parametrize("route", ["/health", "/v1/models", "/metrics", "/v1/completions"])
 def test_a_redirect_is_not_followed(dyno, mock, route):
     elsewhere = mock()
