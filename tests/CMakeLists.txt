@@ -15,10 +15,19 @@ add_test(NAME nvml_api COMMAND sh -c
 set_tests_properties(nvml_api PROPERTIES SKIP_RETURN_CODE 77)
 
 add_dependencies(llmdyno referee nvidia-ml rocm_smi64)
+# ctest hides the output of tests that pass, so it prints their counts of retries at its end.
+set(retries ${CMAKE_CURRENT_BINARY_DIR}/retries)
+file(WRITE ${PROJECT_BINARY_DIR}/CTestCustom.cmake "
+set(CTEST_CUSTOM_PRE_TEST [[find \"${retries}\" -type f -delete]])
+set(CTEST_CUSTOM_POST_TEST [[find \"${retries}\" -type f -exec cat {} +]])
+")
+file(MAKE_DIRECTORY ${retries})
 # These tests mostly sleep, so several run at once. The real server gets the cores to itself.
 add_test(NAME end_to_end COMMAND ${PYTEST} -q -n 6 --ignore tests/e2e/test_llama_server.py
+         --retries-file=${retries}/end_to_end
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 add_test(NAME llama_server COMMAND ${PYTEST} -q tests/e2e/test_llama_server.py
+         --retries-file=${retries}/llama_server
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(end_to_end llama_server PROPERTIES
                      ENVIRONMENT LLMDYNO=$<TARGET_FILE:llmdyno> RUN_SERIAL ON)

@@ -1,12 +1,44 @@
+import os
 import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("support.harness")
 
-from support.harness import Dyno  # noqa: E402
+from support.harness import Dyno, retries  # noqa: E402
 from support.mock import Mock  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--retries-file", type=Path, help="also write the count of retries here")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    # xdist carries a report's attributes from its workers to the summary.
+    report.retries = retries.copy()
+    retries.clear()
+    if report.skipped and os.environ.get("REQUIRE_EVERY_TEST"):
+        report.outcome = "failed"
+        report.longrepr = f"REQUIRE_EVERY_TEST is set, and this was skipped: {report.longrepr}"
+    return report
+
+
+def pytest_terminal_summary(terminalreporter):
+    retried = {}
+    for reports in terminalreporter.stats.values():
+        for report in reports:
+            for reason in getattr(report, "retries", []):
+                retried.setdefault(report.nodeid, []).append(reason)
+    lines = [f"timing retries: {sum(map(len, retried.values()))}"]
+    lines += [f"  {len(why)} in {test}: {why[0][:100]}" for test, why in sorted(retried.items())]
+    terminalreporter.write_line(summary := "\n".join(lines))
+    # ctest hides what a passing test prints, and shows this file at its end.
+    if path := terminalreporter.config.getoption("--retries-file"):
+        path.write_text(f"{path.stem}: {summary}\n")
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import statistics
 import pytest
 from pytest import approx
 
-from support.harness import on_the_clock
+from support.harness import on_the_clock, timing
 from support.replies import refusal
 
 FEW = "--num-prompts 6 --random-input-len 40 --random-output-len 10"
@@ -90,8 +90,10 @@ def test_a_wait_for_a_turn_is_not_latency_as_it_is_not_for_vllm(bench):
         f"{FEW} --request-rate 1000 --max-concurrency 1 --save-detailed --goodput ttft:100 e2el:900"
     )
     _, result = bench(flags, lambda request: request.plain(50))
-    assert result["mean_ttft_ms"] == approx(50, abs=10) and max(result["queue_times"]) > 0.25
+    assert max(result["queue_times"]) > 0.25
     assert result["std_ttft_ms"] == approx(1e3 * statistics.pstdev(result["ttfts"]))
+    with timing():
+        assert result["mean_ttft_ms"] == approx(50, abs=10) and max(result["ttfts"]) < 0.1
     assert result["request_goodput"] == result["request_throughput"]
 
 

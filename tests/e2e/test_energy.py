@@ -12,7 +12,16 @@ import pytest
 from pytest import approx
 
 from support.gpus import Gpus
-from support.harness import PROGRAM, ROOT, SMALL, free_port, on_the_clock, strict_json, wait_for
+from support.harness import (
+    PROGRAM,
+    ROOT,
+    SMALL,
+    free_port,
+    on_the_clock,
+    strict_json,
+    timing,
+    wait_for,
+)
 
 LONG = f"--concurrency 2 --duration 5s {SMALL}"
 SHORT = f"--concurrency 2 --duration 1s --warmup 700ms {SMALL}"
@@ -33,6 +42,12 @@ def new_gpus(tmp_path):
 
 def rows_of(run):
     return list(csv.DictReader((run.folder / "telemetry.csv").read_text().splitlines()))
+
+
+def assert_well_sampled(run):
+    assert run.checks <= {"energy-uncertain"}
+    with timing():  # a stall leaves a gap in the samples
+        assert run.checks == set()
 
 
 def charged(run):
@@ -59,18 +74,22 @@ def test_700_w_under_load_is_700_w(dyno, mock, new_gpus, source, uuid, method):
     else:
         env = gpus.nvml(no_counter=int(source == "nvml-power"))
     run = dyno.run(mock(gpus.answer).url, flags, env=env).succeeded()
+    assert_well_sampled(run)
     point, energy = run.point, run.point["energy"]
-    assert (charged(run), energy["devices"][0]["method"], run.checks) == ([uuid], method, set())
-    assert energy["mean_w"] == approx(700, rel=0.01)
-    assert energy["joules"] == approx(700 * point["window"]["duration_s"], rel=0.01)
-    assert (energy["peak_w"], energy["idle_w"]) == approx((700, 100), rel=0.01)
-    assert energy["joules_per_output_token"] == approx(700 / point["output_tokens_per_s"], rel=0.01)
+    assert (charged(run), energy["devices"][0]["method"]) == ([uuid], method)
     assert energy["joules_per_total_token"] == approx(energy["joules_per_request"] / 53)
-    assert energy["joules_above_idle"] == approx(energy["joules"] * 6 / 7, rel=0.01)
     assert point["per_gpu"]["output_tokens_per_s"] == point["output_tokens_per_s"]
     assert point["cost"]["per_million_output_tokens"] == approx(1000 / point["output_tokens_per_s"])
     assert "(1 of 2): got busier" in run.stderr
     assert max(map(len, run.stdout.splitlines())) <= 100
+    assert energy["joules"] == approx(energy["mean_w"] * point["window"]["duration_s"])
+    assert energy["joules_per_output_token"] == approx(
+        energy["mean_w"] / point["output_tokens_per_s"]
+    )
+    with timing():
+        assert energy["mean_w"] == approx(700, rel=0.01)
+        assert (energy["peak_w"], energy["idle_w"]) == approx((700, 100), rel=0.01)
+        assert energy["joules_above_idle"] == approx(energy["joules"] * 6 / 7, rel=0.01)
 
 
 @on_the_clock
@@ -78,8 +97,9 @@ def test_cpu_energy_is_apart_and_survives_wraps(dyno, mock, new_gpus):
     gpus = new_gpus()
     run = dyno.run(mock(gpus.answer).url, f"{LONG} --power rapl", env=gpus.rapl()).succeeded()
     assert run.point["energy"] is None
-    assert run.point["cpu_energy"]["mean_w"] == approx(700, rel=0.01)
-    assert run.checks == set()
+    assert_well_sampled(run)
+    with timing():
+        assert run.point["cpu_energy"]["mean_w"] == approx(700, rel=0.01)
 
 
 def test_nodes_are_summed_and_none_twice_and_get_no_key(dyno, mock, new_gpus):
@@ -217,8 +237,10 @@ def test_the_simulated_engine_has_a_simulated_meter(dyno):
         url, "--concurrency 4 --duration 2s --lengths 32:20", with_power=True
     ).succeeded()
     energy = run.point["energy"]
-    assert (energy["mean_w"], energy["idle_w"]) == approx((400, 50), rel=0.01)
-    assert energy["simulated"] and "1 SIMULATED GPU" in run.stdout and run.checks == set()
+    assert_well_sampled(run)
+    assert energy["simulated"] and "1 SIMULATED GPU" in run.stdout
+    with timing():
+        assert (energy["mean_w"], energy["idle_w"]) == approx((400, 50), rel=0.01)
 
 
 @on_the_clock
@@ -233,8 +255,9 @@ def test_monitor_gives_each_stage_and_passes_the_status_on(dyno, new_gpus):
     assert run.status == run.result["exit_status"] == 7
     assert run.stdout.startswith("hello\nEnergy of 1 GPU\n")
     watts = {stage["stage"]: stage["energy"]["mean_w"] for stage in run.result["stages"]}
-    assert (watts["load"], watts["=a,b"]) == approx((100, 700), rel=0.01)
     assert {row["stage"] for row in rows_of(run)} >= {"load", "ramp", "'=a,b"}
+    with timing():
+        assert (watts["load"], watts["=a,b"]) == approx((100, 700), rel=0.01)
 
 
 def test_monitor_passes_a_signal_on_and_needs_no_meter(dyno, tmp_path):

@@ -200,7 +200,7 @@ def test_a_wrong_address_is_not_waited_on(dyno, mock):
 def test_wait_blocks_until_the_port_opens_and_a_generation_ends(dyno, mock):
     port = free_port()
     waiting = dyno.start(f"wait --url http://localhost:{port} --json")
-    assert "for the port to open" in waiting.process.stderr.readline()
+    assert "for the port to open" in waiting.read_line()
     server = mock(port=port)
     done = waiting.finish()
     assert (done.status, strict_json(done.stdout)["model"]) == (0, "mock")

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.harness import ROOT, SMALL, on_the_clock, strict_json
+from support.harness import ROOT, SMALL, on_the_clock, strict_json, timing
 from support.results import write_run
 
 SLOWER = (1.3, 1.31, 1.29)
@@ -218,36 +218,54 @@ def test_vllms_and_inferencexs_results(dyno, made, tmp_path):
 FLAGS = f"--concurrency 1,2 --requests 2 --warmup 0 --window whole {SMALL} --gate ttft"
 
 
-def record(dyno, server):
-    run = dyno.run(server.url, f"{FLAGS} --repeats 3")
+def run_paced(dyno, mock, ttft_ms, flags):
+    """A verdict is certain only if each point took what `ttft_ms` plans for a request's number."""
+    server = mock(lambda request: request.plain(ttft_ms(request.number)))
+    run = dyno.run(server.url, f"{FLAGS} --tolerance 40% {flags}")
+    assert len(server.loaded) == 2 * len(run.points)
+    with timing():
+        for index, point in enumerate(run.points):
+            assert point["ttft_ms"]["mean"] < 1.1 * ttft_ms(2 * index)
+    return run.unstalled()
+
+
+def record(dyno, mock):
+    run = run_paced(dyno, mock, lambda _: 100, "--repeats 3")
     assert dyno(f"baseline {run.folder} b.json").status == 0
+
+
+def record_anyhow(dyno, run):
+    """Where the figures do not matter, neither does a stall that made them invalid."""
+    for point in run.succeeded().points:
+        point["findings"] = []
+    (run.folder / "result.json").write_text(json.dumps(run.result))
+    assert dyno(f"baseline {run.folder} b.json --force").status == 0
 
 
 @on_the_clock
 def test_run_repeats_as_the_baseline_did_on_another_url_and_salt(dyno, mock):
-    record(dyno, mock(lambda request: request.plain(60)))
-    same = dyno.run(mock(lambda request: request.plain(60)).url, f"{FLAGS} --baseline b.json")
+    record(dyno, mock)
+    same = run_paced(dyno, mock, lambda _: 100, "--baseline b.json")
     assert same.status == 0 and [p["repeat"] for p in same.points] == [1, 1, 2, 2, 3, 3]
-    slow = dyno.run(mock(lambda request: request.plain(120)).url, f"{FLAGS} --baseline b.json")
+    slow = run_paced(dyno, mock, lambda _: 200, "--baseline b.json")
     assert slow.status == 1 and slow.result["gate"]["verdict"] == "regressed"
     assert dyno(f"compare b.json {slow.folder} --json").stdout.count('"metric"') == 4
 
 
 @on_the_clock
 def test_only_doubtful_points_are_measured_again(dyno, mock):
-    record(dyno, mock(lambda request: request.plain(60)))
-    hiccup = mock(lambda request: request.plain(90 if request.number < 2 else 60))
-    run = dyno.run(hiccup.url, f"{FLAGS} --baseline b.json")
+    record(dyno, mock)
+    # The hiccup puts a mean of three repeats beyond the tolerance, and not a mean of six.
+    run = run_paced(dyno, mock, lambda number: 263 if number < 2 else 100, "--baseline b.json")
     assert run.status == 0
     assert [p["load"]["value"] for p in run.points] == [1, 2] * 3 + [1] * 3
-    wild = mock(lambda request: request.plain(200 if request.number // 4 % 2 else 40))
-    run = dyno.run(wild.url, f"{FLAGS} --baseline b.json --max-repeats 4")
+    flags = "--baseline b.json --max-repeats 4"
+    run = run_paced(dyno, mock, lambda number: 400 if number // 4 % 2 else 100, flags)
     assert run.status == 4 and len(run.points) == 8
 
 
-@on_the_clock
 def test_an_unlike_run_is_refused_before_the_launch(dyno, mock, tmp_path):
-    record(dyno, mock())
+    record_anyhow(dyno, dyno.run(mock().url, FLAGS))
     for change, phrase in [("--input-tokens 64", "input_tokens"), ("--concurrency 1", "missing")]:
         flags = f"{FLAGS} {change} --baseline b.json -- touch launched"
         dyno.run("http://127.0.0.1:1", flags).refused(phrase)
@@ -263,9 +281,11 @@ def test_a_cold_start_at_each_load_is_warmed_away_or_seen(dyno, mock):
         return request.plain(100 if place < 3 * size else 40, 0)
 
     flags = f"--batch 1,4 --no-stream {SMALL}"
-    warmed = dyno.run(mock(cold).url, f"{flags} --warmup 3 --rounds 10")
-    assert all(point["e2e_ms"]["p99"] < 60 for point in warmed.points)
-    unwarmed = dyno.run(mock(cold).url, f"{flags} --warmup 1 --rounds 10 --batch 1")
+    warmed = dyno.run(mock(cold).url, f"{flags} --warmup 3 --rounds 10").succeeded()
+    unwarmed = dyno.run(mock(cold).url, f"{flags} --warmup 1 --rounds 10 --batch 1").succeeded()
+    with timing():
+        assert max(point["e2e_ms"]["p99"] for point in warmed.points) < 60
+        assert "drift" in unwarmed.all_checks
     assert "warming up" in unwarmed.finding("drift")["message"]
 
 
@@ -287,9 +307,11 @@ def test_a_slower_server_that_got_through_fewer_rows_has_regressed(dyno, made):
 @on_the_clock
 def test_an_open_sweep_takes_the_baselines_loads(dyno, mock):
     flags = f"--requests 3 {SMALL} --tolerance 1000%"
-    dyno(f"baseline {dyno.run(mock().url, f'{flags} --concurrency 1,3').folder} b.json --force")
-    run = dyno.run(mock().url, f"{flags} --baseline b.json")
-    assert run.status == 0 and [p["load"]["value"] for p in run.points] == [1, 3]
+    server = mock(lambda request: request.plain(100, 5))
+    record_anyhow(dyno, dyno.run(server.url, f"{flags} --concurrency 1,3"))
+    run = dyno.run(server.url, f"{flags} --baseline b.json")
+    assert [p["load"]["value"] for p in run.points] == [1, 3]
+    assert run.unstalled().status == 0
 
 
 @pytest.mark.parametrize(

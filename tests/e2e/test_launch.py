@@ -77,7 +77,7 @@ def test_an_interrupted_run_keeps_what_it_finished(launcher, number):
 def test_nothing_survives_kill_9_of_the_whole_group(launcher):
     running = launcher.start(ENDLESS, "orphan", start_new_session=True)
     wait_for(lambda: running.points_so_far() >= 2)
-    os.killpg(running.process.pid, signal.SIGKILL)
+    running.process.kill_group()
     run = running.finish()
     wait_for(lambda: not launcher.survivors())
     assert "got TERM" in (run.folder / "server.log").read_text()

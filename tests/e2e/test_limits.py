@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import PROGRAM, ROOT, SMALL, on_the_clock
+from support.harness import PROGRAM, ROOT, SMALL, on_the_clock, timing
 from support.mock import Mock
 from support.replies import Case, ending, event, tokens
 
@@ -107,11 +107,13 @@ def test_a_reply_just_within_a_limit_is_read(dyno, mock, name):
     assert run.point["requests"]["ok"] == 1
 
 
+@on_the_clock
 def test_an_endless_metrics_page_is_dropped_and_the_run_goes_on(dyno, mock):
     page = mock(everything=lambda _: endless(b"", b"up 1\n"))
     run = dyno.run(mock().url, f"{ONE} --metrics-url {page.url}", **capped()).succeeded()
-    # A busy machine may run out of time first.
-    assert "limit of 64 MiB" in run.stderr or "no answer in time" in run.stderr
+    with timing():  # a busy machine may run out of time first
+        assert "no answer in time" not in run.stderr
+    assert "limit of 64 MiB" in run.stderr
 
 
 @pytest.mark.parametrize("value", [DEEP, WIDE], ids=["deep", "wide"])
@@ -260,5 +262,6 @@ def test_steps_of_the_system_clock_move_no_figure(dyno, mock, clock_step, step_m
     point = dyno.run(server.url, flags, env=env).succeeded().point
     # The mock is never early, however busy the machine.
     assert point["ttft_ms"]["min"] >= 99 and point["e2e_ms"]["min"] >= 139
-    assert point["ttft_ms"]["p50"] < 150 and point["e2e_ms"]["max"] < 10_000
-    assert 5 < point["output_tokens_per_s"] < 37
+    assert point["e2e_ms"]["max"] < 10_000 and point["output_tokens_per_s"] < 37
+    with timing():
+        assert point["ttft_ms"]["p50"] < 150 and point["output_tokens_per_s"] > 5

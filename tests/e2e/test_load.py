@@ -1,16 +1,14 @@
 """Loads, stages and windows."""
 
 import itertools
-import signal
 import subprocess
 import threading
-import time
 from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from support.harness import PROGRAM, SMALL, free_port, on_the_clock, wait_for
+from support.harness import PROGRAM, SMALL, free_port, on_the_clock, timing
 
 # Each request takes 500 ms for its 50 tokens, however many there are.
 FIXED_SPEED = "--overhead 0 --prefill-cost 0 --step-cost 10ms --batch-cost 0 --slots 999"
@@ -33,9 +31,10 @@ def test_steady_throughput_of_a_known_speed(dyno, mock, offsets_ms, requests):
     # The mock's own lateness is part of its true speed.
     lives = [request.ended - request.arrived for request in server.loaded[16:]]
     requests_per_s = 8 / (sum(lives) / len(lives))
-    assert point["requests_per_s"] == approx(requests_per_s, rel=0.01)
-    assert point["output_tokens_per_s"] == approx(21 * requests_per_s, rel=0.01)
-    assert point["input_tokens_per_s"] == approx(32 * requests_per_s, rel=0.01)
+    with timing():
+        assert point["requests_per_s"] == approx(requests_per_s, rel=0.01)
+        assert point["output_tokens_per_s"] == approx(21 * requests_per_s, rel=0.01)
+        assert point["input_tokens_per_s"] == approx(32 * requests_per_s, rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -45,9 +44,10 @@ def test_steady_throughput_of_a_known_speed(dyno, mock, offsets_ms, requests):
 def test_throughput_does_not_depend_on_the_edges_or_on_a_queue(dyno, flags):
     url = dyno.sim(f"{FIXED_SPEED} --slots 8")
     point = dyno.run(url, f"{flags} --input-tokens 32 --output-tokens 50").succeeded().point
-    assert point["output_tokens_per_s"] == approx(800, rel=0.025)
-    assert point["requests_per_s"] == approx(16, rel=0.025)
-    assert point["all_stages"]["output_tokens_per_s"] < 830
+    with timing():
+        assert point["output_tokens_per_s"] == approx(800, rel=0.025)
+        assert point["requests_per_s"] == approx(16, rel=0.025)
+        assert point["all_stages"]["output_tokens_per_s"] < 830
 
 
 @on_the_clock
@@ -60,11 +60,13 @@ def test_the_opening_burst_stays_out_of_a_steady_window(dyno, mock):
             return request.plain((free_at[0] - request.arrived) * 1000, 40)
 
     flags = f"--concurrency 32 --requests 1x {SMALL}"
-    assert dyno.run(mock(prefill_one_at_a_time).url, flags).point["ttft_ms"]["p99"] < 200
-    assert (
-        dyno.run(mock(prefill_one_at_a_time).url, f"{flags} --window whole").point["ttft_ms"]["p99"]
-        > 500
+    steady, whole = (
+        dyno.run(mock(prefill_one_at_a_time).url, f"{flags} {window}").succeeded().point
+        for window in ("", "--window whole")
     )
+    with timing():
+        assert steady["ttft_ms"]["p99"] < 200
+        assert whole["ttft_ms"]["p99"] > 500
 
 
 @pytest.mark.parametrize("load", ["--concurrency 4", "--rate 100"])
@@ -96,7 +98,9 @@ def test_a_batch_goes_in_lock_step(dyno, mock):
 @on_the_clock
 def test_a_cold_first_round_is_drift(dyno, mock):
     server = mock(lambda request: request.plain(250 if request.number < 6 else 100, 0))
-    run = dyno.run(server.url, f"--batch 2 --rounds 5 --no-stream {SMALL}")
+    run = dyno.run(server.url, f"--batch 2 --rounds 5 --no-stream {SMALL}").succeeded()
+    with timing():
+        assert "drift" in run.all_checks
     assert "--warmup" in run.finding("drift")["message"]
 
 
@@ -105,9 +109,10 @@ def test_waiting_behind_the_cap_counts_as_latency(dyno, mock):
     server = mock(lambda request: request.plain(500, 0))
     flags = f"--rate 10 --arrivals constant --max-concurrency 1 --requests 8 --warmup 0 {SMALL}"
     point = dyno.run(server.url, flags).succeeded().point
-    assert point["e2e_ms"]["max"] == approx(3300, abs=150)
-    assert point["send_lag_ms"]["max"] == approx(2800, abs=150)
     assert point["peak_concurrency"] == 1
+    with timing():
+        assert point["e2e_ms"]["max"] == approx(3300, abs=150)
+        assert point["send_lag_ms"]["max"] == approx(2800, abs=150)
 
 
 def test_a_constant_rate_does_not_slip(dyno):
@@ -155,8 +160,9 @@ def test_overload_ends_a_point_early(dyno):
     assert run.point["ending"] == "overloaded"
     assert requests["cancelled"] > 50
     assert requests["sent"] == requests["ok"] + requests["cancelled"] < 3000
-    assert "lower bounds" in run.finding("server-overloaded")["message"]
-    assert run.point["requests_per_s"] == approx(40, rel=0.1)
+    assert "lower bounds" in run.unstalled().finding("server-overloaded")["message"]
+    with timing():
+        assert run.point["requests_per_s"] == approx(40, rel=0.1)
 
 
 @on_the_clock
@@ -164,9 +170,10 @@ def test_a_short_overload_is_still_named(dyno):
     url = dyno.sim(f"{FIXED_SPEED} --slots 4")
     run = dyno.run(
         url, "--rate 70 --arrivals constant --duration 2s --input-tokens 32 --output-tokens 10"
-    )
-    assert run.checks == {"server-overloaded"}
-    assert run.point["rate"]["achieved_per_s"] == approx(40, rel=0.1)
+    ).succeeded()
+    with timing():
+        assert run.point["rate"]["achieved_per_s"] == approx(40, rel=0.1)
+    assert run.unstalled().checks == {"server-overloaded"}
 
 
 def test_a_sweep_covers_every_load_length_and_repeat(dyno, mock):
@@ -184,6 +191,10 @@ def test_with_no_load_named_concurrency_doubles_up_to_the_knee(dyno):
     run = dyno.run(
         dyno.sim(f"{FIXED_SPEED} --slots 4 --step-cost 5ms"), "--requests 2x --lengths 32:80"
     ).succeeded()
+    with timing():  # a stream gets 200 tokens a second, while there is a slot for it
+        for point in run.points:
+            streams = min(point["load"]["value"], 4)
+            assert point["output_tokens_per_s"] == approx(200 * streams, rel=0.04)
     assert [point["load"]["value"] for point in run.points] == [1, 2, 4, 8]
 
 
@@ -210,20 +221,8 @@ def test_a_thousand_streams_are_a_thousand_streams(dyno, referee):
         .point
     )
     assert point["peak_concurrency"] == point["requests"]["ok"] == 1000
-    assert point["ttft_ms"]["p50"] == approx(300, abs=50)
-
-
-@pytest.mark.parametrize("load", ["--concurrency 4", "--rate 20"])
-def test_a_paused_client_owns_up(dyno, mock, load):
-    server = mock(lambda request: request.plain(100, 5))
-    running = dyno.start_run(server.url, f"{load} --requests 16 --warmup 0 {SMALL}")
-    wait_for(lambda: len(server.loaded) >= 5)
-    running.process.send_signal(signal.SIGSTOP)
-    time.sleep(1)
-    running.process.send_signal(signal.SIGCONT)
-    run = running.finish()
-    assert run.status == 3
-    assert run.finding("client-overloaded")["level"] == "invalid"
+    with timing():
+        assert point["ttft_ms"]["p50"] == approx(300, abs=50)
 
 
 def test_prompts_are_cold_across_points_repeats_and_runs(dyno, mock):
@@ -246,10 +245,11 @@ def test_the_simulated_engine_follows_its_cost_model(dyno):
     url = dyno.sim("--overhead 50ms --prefill-cost 100us --step-cost 10ms --batch-cost 2ms")
     run = dyno.run(url, "--api chat --batch 1,6 --rounds 2 --warmup 0 --lengths 200:41").succeeded()
     one, six = run.points
-    assert one["ttft_ms"]["p50"] == approx(70, abs=7)
-    assert one["tpot_ms"]["p50"] == approx(10, abs=0.5)
-    assert six["itl_ms"]["p50"] == approx(20, abs=1)
     assert run.result["simulated"] and "SIMULATED" in run.stdout
+    with timing():
+        assert one["ttft_ms"]["p50"] == approx(70, abs=7)
+        assert one["tpot_ms"]["p50"] == approx(10, abs=0.5)
+        assert six["itl_ms"]["p50"] == approx(20, abs=1)
 
 
 @pytest.mark.parametrize("flags", ["", "--no-stream", "--warmup 25"])
@@ -258,16 +258,20 @@ def test_more_streams_than_slots_still_gives_whole_cycles(dyno, flags):
     # Each request holds one of the 8 slots for its prefill, which stalls the rest, and 20 steps.
     url = dyno.sim("--overhead 0 --prefill-cost 1ms --step-cost 10ms --batch-cost 0 --slots 8")
     flags = f"--concurrency 11 --lengths 32:20 {flags}"
-    short, long = (dyno.run(url, f"{flags} --requests {n}").point for n in ("2x", "12x"))
-    assert short["output_tokens_per_s"] == approx(long["output_tokens_per_s"], rel=0.015)
+    short, long = (
+        dyno.run(url, f"{flags} --requests {n}").succeeded().point for n in ("2x", "12x")
+    )
+    with timing():
+        assert short["output_tokens_per_s"] == approx(long["output_tokens_per_s"], rel=0.015)
 
 
 @on_the_clock
 def test_a_swamped_server_is_not_waited_for(dyno):
     url = dyno.sim(f"{FIXED_SPEED} --slots 2")
-    run = dyno.run(url, "--rate 200 --duration 5s --lengths 32:20")
+    run = dyno.run(url, "--rate 200 --duration 5s --lengths 32:20").succeeded()
     assert run.point["ending"] == "overloaded"
-    assert run.point["output_tokens_per_s"] == approx(200, rel=0.1)
+    with timing():
+        assert run.point["output_tokens_per_s"] == approx(200, rel=0.1)
 
 
 @pytest.mark.parametrize("warmup", [3, 17, 31])

@@ -1,6 +1,7 @@
 """Several ranks, on this machine, under Open MPI."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -12,10 +13,12 @@ from pytest import approx
 from support.harness import (
     PROGRAM,
     SMALL,
-    Finished,
-    clean_environment,
+    Crash,
+    Running,
     on_the_clock,
+    stop_all,
     strict_json,
+    timing,
     wait_for,
 )
 
@@ -29,20 +32,20 @@ def can_skew():
     return not subprocess.run([*SKEWED.split(), "true"], capture_output=True).returncode
 
 
-class Ranks:
+class Ranks(Running):
     def __init__(self, folder, flags, prefixes, env=None):
-        self.folder = folder
         each = [f"-n 1 {prefix} {WITH_MPI} run --out {folder} {flags}" for prefix in prefixes]
-        line = f"mpirun --allow-run-as-root --oversubscribe {ON_LOOPBACK} " + " : ".join(each)
+        line = f"--allow-run-as-root --oversubscribe {ON_LOOPBACK} " + " : ".join(each)
         # Open MPI's own start-up leaks.
-        env = clean_environment({"ASAN_OPTIONS": "detect_leaks=0"} | (env or {}))
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
-        self.process = subprocess.Popen(shlex.split(line), text=True, env=env, **pipes)
+        env = {"ASAN_OPTIONS": "detect_leaks=0"} | (env or {})
+        super().__init__(shlex.split(line), folder, env, "mpirun", stdin=subprocess.DEVNULL)
 
     def finish(self):
-        stdout, stderr = self.process.communicate(timeout=120)
-        assert "Sanitizer" not in stderr and "runtime error" not in stderr, stderr
-        return Finished(self.process.returncode, stdout, stderr, self.folder)
+        run = super().finish()
+        # mpirun outlives a rank, and says what ended it. Only these two are sent on purpose.
+        if re.search(r"exited on signal (?!9 |15 )", run.stdout + run.stderr):
+            raise Crash(run.stdout + run.stderr)
+        return run
 
     def pid_of(self, rank):
         children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text()
@@ -61,8 +64,7 @@ def ranks(tmp_path):
         return started[-1]
 
     yield start
-    for each in started:
-        each.process.terminate()
+    stop_all(started)
 
 
 @pytest.mark.parametrize("skewed", [False, True])
@@ -112,11 +114,13 @@ def test_the_ranks_send_one_schedule_and_leave_one_folder(dyno, mock, ranks, ske
 def test_streams_are_shared_out_and_give_one_machines_figures(dyno, ranks):
     url = dyno.sim("--prefill-cost 0 --batch-cost 0")
     flags = f"--concurrency 4,7 --duration 1s {SMALL} --power none"
-    together, alone = ranks(f"--url {url} {flags}").finish().succeeded(), dyno.run(url, flags)
+    together = ranks(f"--url {url} {flags}").finish().succeeded()
+    alone = dyno.run(url, flags).succeeded()
     assert [point["peak_concurrency"] for point in together.points] == [4, 7]
-    for ours, reference in zip(together.points, alone.points, strict=True):
-        assert ours["output_tokens_per_s"] == approx(reference["output_tokens_per_s"], rel=0.04)
-        assert ours["ttft_ms"]["p50"] == approx(reference["ttft_ms"]["p50"], abs=3)
+    with timing():
+        for ours, reference in zip(together.points, alone.points, strict=True):
+            assert ours["output_tokens_per_s"] == approx(reference["output_tokens_per_s"], rel=0.04)
+            assert ours["ttft_ms"]["p50"] == approx(reference["ttft_ms"]["p50"], abs=3)
     assert together.checks == set()
 
 
@@ -132,7 +136,7 @@ def test_each_node_samples_its_own_gpus(mock, ranks):
 
 
 @pytest.mark.parametrize(
-    "how, phrase", [(signal.SIGKILL, "rank"), (signal.SIGSTOP, "rank 2 was lost")]
+    "how, phrase", [(signal.SIGKILL, "rank 2"), (signal.SIGSTOP, "rank 2 was lost")]
 )
 def test_a_lost_rank_fails_the_run(mock, ranks, how, phrase):
     server = mock()

@@ -8,7 +8,7 @@ import threading
 import pytest
 from pytest import approx
 
-from support.harness import SMALL, on_the_clock
+from support.harness import SMALL, on_the_clock, timing
 from support.replies import document
 
 QUICK = f"--concurrency 2 --requests 4 {SMALL}"
@@ -46,6 +46,8 @@ def test_both_families(dyno, mock, listens_on, name):
     try:
         server = mock(host=listens_on)
     except OSError:
+        if listens_on != "::1":
+            raise
         pytest.skip("this machine has no IPv6 loopback")
     assert dyno.run(f"http://{name}:{server.port}", QUICK).succeeded().point["requests"]["ok"] == 4
 
@@ -56,9 +58,10 @@ def test_https_is_timed_like_http(dyno, mock, certificate):
     flags = f"{QUICK} --ca-file {certificate[1]} --input-tokens 200000"
     point = dyno.run(f"https://localhost:{server.port}", flags).succeeded().point
     assert point["input_tokens"]["min"] == 200000
-    assert point["ttft_ms"]["p50"] == approx(100, abs=30)
-    assert point["tpot_ms"]["p50"] == approx(10, abs=2)
     assert point["connect_ms"]["count"] == 2
+    with timing():
+        assert point["ttft_ms"]["p50"] == approx(100, abs=30)
+        assert point["tpot_ms"]["p50"] == approx(10, abs=2)
 
 
 def test_the_chain_and_the_name_are_checked(dyno, mock, certificate):
@@ -107,9 +110,10 @@ def test_http_through_a_proxy_but_never_loopback(dyno, mock):
 @on_the_clock
 def test_a_server_with_nagle_on_is_not_slowed_by_our_acknowledgements(dyno, mock):
     server = mock(lambda request: request.plain(5, 0), nagle=True)
-    point = dyno.run(server.url, f"--concurrency 1 --requests 40 {SMALL}").point
-    assert point["ttft_ms"]["p50"] < 30
+    point = dyno.run(server.url, f"--concurrency 1 --requests 40 {SMALL}").succeeded().point
     assert point["connect_ms"]["count"] == 1
+    with timing():
+        assert point["ttft_ms"]["p50"] < 30
 
 
 def test_connections_that_the_server_idles_out_lose_nothing(dyno, mock):

@@ -293,8 +293,9 @@ def test_steps_that_fail_do_not_fail_a_search(dyno, show):
 @on_the_clock
 def test_phases(dyno, show):
     flags = "--input-tokens 32,64,128 --batch 2 --output-tokens 16 --rounds 2 --power none"
-    run = dyno.start(f"phases --url {dyno.sim(FAST)} {flags}", with_out=True).finish()
-    assert len(run.result["phases"]["prefill"]["lengths"]) == 3
+    url = dyno.sim(f"{FAST} --overhead 100ms")
+    run = dyno.start(f"phases --url {url} {flags}", with_out=True).finish().succeeded()
+    assert len(run.unstalled().result["phases"]["prefill"]["lengths"]) == 3
     tab = show(run)
     assert "sweep" not in sections(tab)
     assert lines_of(tab, "Prefill: time")["measured"] == [

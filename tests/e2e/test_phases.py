@@ -1,18 +1,33 @@
 """Prefill and decode apart, on servers with planted costs."""
 
+import re
+
 import pytest
 from pytest import approx
 
-from support.harness import on_the_clock
+from support.harness import invalid_checks_of, on_the_clock, timing
 from support.replies import DONE, Case, counts, event, prompt_length, refusal
 
 PLANTED = "--overhead 50ms --prefill-cost 100us --step-cost 10ms --batch-cost 1ms"
 GRID = "--input-tokens 100,400,1000 --batch 1 --rounds 3 --output-tokens 41"
 
 
-def profile(dyno, url, flags, power="none"):
+def rough_profile(dyno, url, flags, power="none"):
     running = dyno.start(f"phases --url {url} --power {power} {flags}", with_out=True)
     return running.finish().succeeded()
+
+
+def profile(*args, **kwargs):
+    """With every point in it: an invalid one is left out of the tables."""
+    return rough_profile(*args, **kwargs).unstalled()
+
+
+def prefill_lengths(run):
+    """Those that were measured. The table must have each that was valid."""
+    points = [p for p in run.points if re.fullmatch(r"prefill batch=1 .* out=1", p["label"])]
+    valid = [p["input_tokens"]["mean"] for p in points if not invalid_checks_of(p)]
+    assert [cell["input_tokens"] for cell in run.result["phases"]["prefill"]["lengths"]] == valid
+    return [point["input_tokens"]["mean"] for point in points]
 
 
 def planted(request):
@@ -47,19 +62,18 @@ def refuses_stream(request):
 def test_a_planted_cost_is_recovered(dyno, mock, server, flags, streams):
     run = profile(dyno, mock(everything=server).url, f"{GRID} {flags}")
     prefill, decode = run.result["phases"]["prefill"], run.result["phases"]["decode"]
-    assert prefill["fixed_ms"] == approx(50, rel=0.05)
-    assert prefill["ms_per_token"] == approx(0.1, rel=0.02)
-    assert (
-        prefill["intervals"]["ms_per_token"][0]
-        < prefill["ms_per_token"]
-        < prefill["intervals"]["ms_per_token"][1]
-    )
-    assert (prefill["ms_per_token_squared"], prefill["poor_fit"]) == (None, False)
-    assert decode["ms_per_token"] == approx(10, rel=0.02)
-    assert decode["difference_ms_per_token"] == approx(10, rel=0.02)
-    assert (decode["streamed_ms_per_token"] is not None) == streams
-    assert run.checks == set() and run.result["phases"]["findings"] == []
+    assert run.checks == set()
     assert max(map(len, run.stdout.splitlines())) <= 100
+    with timing():
+        assert prefill["fixed_ms"] == approx(50, rel=0.05)
+        assert prefill["ms_per_token"] == approx(0.1, rel=0.02)
+        assert (prefill["ms_per_token_squared"], prefill["poor_fit"]) == (None, False)
+        assert decode["ms_per_token"] == approx(10, rel=0.02)
+        assert decode["difference_ms_per_token"] == approx(10, rel=0.02)
+    low, high = prefill["intervals"]["ms_per_token"]
+    assert low < prefill["ms_per_token"] < high
+    assert (decode["streamed_ms_per_token"] is not None) == streams
+    assert run.result["phases"]["findings"] == []
 
 
 @pytest.mark.parametrize("flags", ["", "--no-stream"])
@@ -68,15 +82,13 @@ def test_decode_leaves_out_other_prefills_and_queues(dyno, flags):
     url = dyno.sim(f"{PLANTED} --slots 6 --prefill-chunk 512")
     run = profile(dyno, url, f"--input-tokens 1000 --batch 6,12 --rounds 2 {flags}")
     grid = run.result["phases"]["decode"]["grid"]
-    assert [cell["ms_per_token"] for cell in grid] == [
-        approx(10, rel=0.02),
-        approx(15, rel=0.02),
-        None,
-    ]
-    assert grid[1]["tokens_per_s"] == approx(400, rel=0.02)
-    assert run.result["phases"]["decode"]["by_batch"]["ms_per_further_request"] == approx(
-        1, rel=0.1
-    )
+    assert len(grid) == 3 and grid[2]["ms_per_token"] is None
+    with timing():
+        assert [cell["ms_per_token"] for cell in grid[:2]] == approx([10, 15], rel=0.02)
+        assert grid[1]["tokens_per_s"] == approx(400, rel=0.02)
+        assert run.result["phases"]["decode"]["by_batch"]["ms_per_further_request"] == approx(
+            1, rel=0.1
+        )
     assert "A row without figures" in run.stdout
 
 
@@ -86,28 +98,26 @@ def test_interference_shows_the_stall_and_what_chunking_does_to_it(dyno, chunk, 
     url = dyno.sim(f"{PLANTED} --prefill-chunk {chunk}")
     run = profile(dyno, url, "--input-tokens 50,3000 --batch 1 --rounds 1 --output-tokens 10")
     seen = run.result["phases"]["interference"]
-    assert (seen["usual_gap_ms"], seen["lost_ms"], seen["longest_gap_ms"]) == approx(
-        (10, 300, longest_gap_ms), rel=0.1
-    )
+    with timing():
+        assert (seen["usual_gap_ms"], seen["lost_ms"], seen["longest_gap_ms"]) == approx(
+            (10, 300, longest_gap_ms), rel=0.1
+        )
 
 
-@on_the_clock
 def test_one_slot_has_no_interference_and_the_defaults_fit_the_context(dyno):
-    run = profile(dyno, dyno.sim("--slots 1 --context-tokens 300 --step-cost 2ms"), "--rounds 1")
+    url = dyno.sim("--slots 1 --context-tokens 300 --step-cost 2ms")
+    run = rough_profile(dyno, url, "--rounds 1")
     assert max(p["input_tokens"]["max"] + p["output_tokens"]["max"] for p in run.points) == 300
-    assert len(run.result["phases"]["prefill"]["lengths"]) >= 4
+    assert len(prefill_lengths(run)) >= 4
     assert run.result["phases"]["interference"] is None
 
 
-@on_the_clock
 def test_the_defaults_stop_at_a_limit_that_is_not_announced(dyno, mock):
     server = mock(
         everything=lambda r: r.generates and prompt_length(r.body) > 1500 and refusal("too long")
     )
-    lengths = profile(dyno, server.url, "--rounds 1 --batch 1").result["phases"]["prefill"][
-        "lengths"
-    ]
-    assert [cell["input_tokens"] for cell in lengths] == [128, 256, 512, 1024]
+    run = rough_profile(dyno, server.url, "--rounds 1 --batch 1")
+    assert prefill_lengths(run) == [128, 256, 512, 1024]
 
 
 @pytest.mark.parametrize(
@@ -126,14 +136,19 @@ def test_a_curve_gets_a_square_and_a_step_fits_badly(dyno, mock, cost_ms, square
         "--input-tokens 50,400,600,1000,1500 --batch 1 --rounds 1 --output-tokens 8",
     )
     prefill = run.result["phases"]["prefill"]
-    assert (prefill["ms_per_token_squared"], prefill["poor_fit"]) == (squared, poor)
+    with timing():
+        assert (prefill["ms_per_token_squared"], prefill["poor_fit"]) == (squared, poor)
     assert ("fits badly" in run.stdout.split("Decode")[0]) == poor
 
 
 @on_the_clock
 def test_methods_that_disagree_are_a_finding(dyno, mock):
-    server = mock(everything=lambda r: r.generates and r.plain(5, 10 if r.body["stream"] else 5))
+    server = mock(everything=lambda r: r.generates and r.plain(50, 10 if r.body["stream"] else 5))
     run = profile(dyno, server.url, "--input-tokens 50 --batch 1 --output-tokens 21")
+    decode = run.result["phases"]["decode"]
+    with timing():
+        assert decode["streamed_ms_per_token"] == approx(10, rel=0.1)
+        assert decode["difference_ms_per_token"] == approx(5, rel=0.1)
     assert [f["check"] for f in run.result["phases"]["findings"]] == ["phase-methods-disagree"]
 
 
@@ -151,18 +166,18 @@ def test_joules_of_each_phase(dyno):
     phases = profile(dyno, url, "--input-tokens 2000 --batch 2 --rounds 2", power="auto").result[
         "phases"
     ]
-    assert phases["prefill"]["joules_per_token"] == approx(0.07, rel=0.03)
-    assert [cell["joules_per_token"] for cell in phases["decode"]["grid"]] == approx(
-        [4, 3.5], rel=0.03
-    )
+    with timing():
+        assert phases["prefill"]["joules_per_token"] == approx(0.07, rel=0.03)
+        assert [cell["joules_per_token"] for cell in phases["decode"]["grid"]] == approx(
+            [4, 3.5], rel=0.03
+        )
 
 
 @on_the_clock
 def test_a_queue_shows_in_whole_replies_behind_a_long_fixed_delay(dyno):
     url = dyno.sim("--overhead 600ms --slots 2 --step-cost 4ms")
     run = profile(dyno, url, "--no-stream --input-tokens 64 --batch 2,4 --rounds 1")
-    assert [cell["ms_per_token"] is None for cell in run.result["phases"]["decode"]["grid"]] == [
-        False,
-        False,
-        True,
-    ]
+    one, two, four = (cell["ms_per_token"] for cell in run.result["phases"]["decode"]["grid"])
+    with timing():  # a reply that is late by chance looks queued
+        assert (one, two) == approx((4, 4.1), rel=0.25)
+    assert four is None

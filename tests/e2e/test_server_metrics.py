@@ -7,7 +7,7 @@ import time
 import pytest
 from pytest import approx
 
-from support.harness import SMALL, free_port, on_the_clock
+from support.harness import SMALL, free_port, on_the_clock, timing
 from support.replies import Case, document, event, refusal, sse, tokens, usage
 
 # Every request takes 400 ms, the first 200 of them to its first token.
@@ -105,6 +105,12 @@ PAGES = {
 }
 
 
+def assert_agrees(run):
+    assert run.checks <= {"server-latency-mismatch"}
+    with timing():  # a stall shows on the wire, and not in the server's figures
+        assert run.checks == set()
+
+
 @pytest.mark.parametrize("name", PAGES)
 @on_the_clock
 def test_each_engines_names_come_to_one_vocabulary(dyno, mock, name):
@@ -115,10 +121,10 @@ def test_each_engines_names_come_to_one_vocabulary(dyno, mock, name):
     run = dyno.run(Engine(mock, counters, **where).url, FLAGS).succeeded()
     side = run.point["server_side"]
     assert {key: side[key] and round(side[key]["mean"], 1) for key in expected} == expected
-    assert run.checks == set()
     if side["e2e_ms"]:
         assert side["overhead_ms"]["mean"] == approx(side["wire"]["e2e_ms"]["mean"] - 390, abs=0.01)
         assert side["requests"] == side["wire"]["requests"] == len(run.lines("requests.jsonl"))
+    assert_agrees(run)
 
 
 @pytest.mark.parametrize(
@@ -171,8 +177,9 @@ def test_an_absurd_value_is_passed_over(dyno, mock):
 @on_the_clock
 def test_a_wait_in_the_client_is_not_held_against_the_server(dyno, mock):
     flags = f"--rate 20 --max-concurrency 1 --requests 5 --warmup 0 --window whole {SMALL}"
-    run = dyno.run(Engine(mock, VLLM).url, flags)
-    assert run.point["e2e_ms"]["mean"] > 900 and run.checks == set()
+    run = dyno.run(Engine(mock, VLLM).url, flags).succeeded()
+    assert run.point["e2e_ms"]["mean"] > 900
+    assert_agrees(run)
 
 
 def test_gauges_counters_and_speculation(dyno, mock):
@@ -341,9 +348,11 @@ def test_the_simulated_engine_is_honest_unless_it_imitates_triton(dyno):
     flags = "--concurrency 8 --requests 2x --lengths 100:30"
     honest = dyno.run(dyno.sim("--slots 4"), flags).succeeded()
     side = honest.point["server_side"]
-    assert honest.checks == set() and side["queue_ms"]["mean"] > 50
-    assert side["e2e_ms"]["mean"] == approx(side["wire"]["e2e_ms"]["mean"], rel=0.02)
     assert dyno.run(dyno.sim("--triton-metrics"), flags).checks == {"server-latency-mismatch"}
+    assert_agrees(honest)
+    with timing():
+        assert side["queue_ms"]["mean"] > 50
+        assert side["e2e_ms"]["mean"] == approx(side["wire"]["e2e_ms"]["mean"], rel=0.02)
 
 
 def test_a_counter_rounded_to_six_digits_is_not_other_traffic(dyno, mock):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from pytest import approx
 
-from support.harness import SMALL, on_the_clock
+from support.harness import SMALL, on_the_clock, timing
 from support.replies import DONE, Case, counts, ending, event, refusal, sse, tokens
 from support.stream_cases import CASES, CHAT, TEXT
 
@@ -28,8 +28,9 @@ def test_good_reply(dyno, mock, name):
     if case.expect["ttft"] is None:
         assert point["ttft_ms"] is point["tpot_ms"] is point["itl_ms"] is None
     else:
-        assert point["ttft_ms"]["p50"] == approx(case.expect["ttft"], abs=30)
-        assert point["tpot_ms"]["p50"] == approx(case.expect["tpot"], abs=2)
+        with timing():
+            assert point["ttft_ms"]["p50"] == approx(case.expect["ttft"], abs=30)
+            assert point["tpot_ms"]["p50"] == approx(case.expect["tpot"], abs=2)
 
 
 FAILURE_CLASSES = {
@@ -73,23 +74,25 @@ def test_findings(dyno, mock, name, checks):
 @on_the_clock
 def test_first_byte_first_output_and_first_answer_are_apart(dyno, mock):
     steps = [(100, event(CHAT, delta={"reasoning": "hm"})), *tokens(CHAT, 20, start=400, gap=1)]
-    point = play(dyno, mock, Case("", CHAT, steps + ending(at=700))).point
-    assert point["first_byte_ms"]["p50"] < 50
-    assert point["ttft_ms"]["p50"] == approx(100, abs=40)
-    assert point["first_answer_ms"]["p50"] == approx(400, abs=40)
-    assert point["e2e_ms"]["p50"] == approx(419, abs=40)
+    point = play(dyno, mock, Case("", CHAT, steps + ending(at=700))).succeeded().point
+    with timing():
+        assert point["first_byte_ms"]["p50"] < 50
+        assert point["ttft_ms"]["p50"] == approx(100, abs=40)
+        assert point["first_answer_ms"]["p50"] == approx(400, abs=40)
+        assert point["e2e_ms"]["p50"] == approx(419, abs=40)
 
 
 @on_the_clock
 def test_gaps_are_between_events_and_add_up(dyno, mock):
-    point = play(dyno, mock, BY_NAME["four-tokens-an-event"]).point
+    point = play(dyno, mock, BY_NAME["four-tokens-an-event"]).succeeded().point
     assert point["itl_ms"]["count"] == 3 * 5
-    assert point["itl_ms"]["p50"] == approx(40, abs=5)
-    assert point["itl_ms"]["max"] < 150
     assert point["tokens_per_event"] == 4
     assert point["itl_ms"]["mean"] * 5 == approx(point["e2e_ms"]["mean"] - point["ttft_ms"]["mean"])
     assert point["peak_concurrency"] == 1
     assert point["peak_output_tokens_per_s"] >= point["output_tokens_per_s"]
+    with timing():
+        assert point["itl_ms"]["p50"] == approx(40, abs=5)
+        assert point["itl_ms"]["max"] < 150
 
 
 @pytest.mark.parametrize("events", [21, 3, 1])

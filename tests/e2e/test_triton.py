@@ -6,7 +6,7 @@ import time
 import pytest
 from pytest import approx
 
-from support.harness import SMALL, free_port, on_the_clock
+from support.harness import SMALL, free_port, on_the_clock, timing
 from support.replies import Case, document, not_found, refusal, sse
 
 FLAGS = f"--concurrency 1 --requests 2 --warmup 0 {SMALL}"
@@ -74,9 +74,9 @@ def test_a_stream_counts_each_events_tokens(dyno, mock, route, flags):
         "triton",
         "llm",
     ]
-    assert run.point["window"]["start_unix_s"] > run.result["start_unix_s"] + 0.2
+    first = next(request for request in triton.server.requests if "/generate" in request.path)
+    assert first.arrived >= triton.ready_at
     assert (run.point["input_tokens"]["max"], run.point["output_tokens"]["max"]) == (32, 21)
-    assert run.point["tpot_ms"]["p50"] == approx(10, abs=2)
     body = triton.loaded[0]
     assert body["stream"] and body["exclude_input_in_output"] and body["return_num_output_tokens"]
     assert json.loads(body["sampling_parameters"]) == {
@@ -84,6 +84,8 @@ def test_a_stream_counts_each_events_tokens(dyno, mock, route, flags):
         "stop": ['"'],
         "max_tokens": 21,
     }
+    with timing():
+        assert run.point["tpot_ms"]["p50"] == approx(10, abs=2)
 
 
 def test_a_whole_reply(dyno, mock):

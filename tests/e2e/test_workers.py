@@ -5,7 +5,7 @@ import collections
 import pytest
 from pytest import approx
 
-from support.harness import SMALL, on_the_clock, wait_for
+from support.harness import SMALL, on_the_clock, timing, wait_for
 from support.replies import refusal
 
 LOADS = {
@@ -55,10 +55,12 @@ def test_the_schedule_does_not_depend_on_the_workers(dyno, load):
 def test_nor_do_the_figures(dyno, load):
     url = dyno.sim("--prefill-cost 0 --batch-cost 0 --overhead 20ms")
     one, three = (
-        dyno.run(url, f"{load} --requests 5x {SMALL} --workers {n}").point for n in (1, 3)
+        dyno.run(url, f"{load} --requests 5x {SMALL} --workers {n}").succeeded().point
+        for n in (1, 3)
     )
-    assert three["output_tokens_per_s"] == approx(one["output_tokens_per_s"], rel=0.04)
-    assert three["e2e_ms"]["p50"] == approx(one["e2e_ms"]["p50"], rel=0.05)
+    with timing():
+        assert three["output_tokens_per_s"] == approx(one["output_tokens_per_s"], rel=0.04)
+        assert three["e2e_ms"]["p50"] == approx(one["e2e_ms"]["p50"], rel=0.05)
 
 
 def test_every_worker_stops_on_overload_and_when_the_server_dies(dyno):
@@ -67,7 +69,7 @@ def test_every_worker_stops_on_overload_and_when_the_server_dies(dyno):
     assert swamped.point["ending"] == "overloaded"
     running = dyno.start_run(dyno.sim(), f"--concurrency 9 --duration 60s {SMALL} --workers 3")
     server = dyno.started[-2].process
-    wait_for(lambda: "measure" in running.process.stderr.readline())
+    wait_for(lambda: "measure" in running.read_line())
     server.kill()
     run = running.finish()
     assert run.status == 3 and run.point["ending"] == "server-lost"
@@ -82,12 +84,14 @@ def test_replicas_share_the_load_and_have_figures_of_their_own(dyno, mock, worke
     first, second = run.point["replicas"]
     assert (first["url"], second["url"]) == (quick.url, slow.url) and "By replica" in run.stdout
     assert first["requests"] == second["requests"] == {"ok": 10, "failed": 0}
-    assert (first["ttft_ms"]["p50"], second["ttft_ms"]["p50"]) == approx((20, 100), abs=10)
     assert first["output_tokens_per_s"] + second["output_tokens_per_s"] == approx(
         run.point["output_tokens_per_s"]
     )
-    first, second = dyno.run(quick.url, f"{flags} --concurrency 4 --duration 1s").point["replicas"]
-    assert (first["requests_per_s"], second["requests_per_s"]) == approx((100, 20), rel=0.25)
+    closed = dyno.run(quick.url, f"{flags} --concurrency 4 --duration 1s").succeeded()
+    rates = [replica["requests_per_s"] for replica in closed.point["replicas"]]
+    with timing():
+        assert (first["ttft_ms"]["p50"], second["ttft_ms"]["p50"]) == approx((20, 100), abs=10)
+        assert rates == approx([100, 20], rel=0.25)
 
 
 def test_a_conversation_stays_on_its_replica_and_metrics_add_up(dyno):
