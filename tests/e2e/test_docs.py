@@ -9,19 +9,30 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from support.harness import PROGRAM, ROOT, Dyno, free_port
+from support.harness import PROGRAM, ROOT, Dyno, free_port, on_the_clock, timing
 
 FAST_ENGINE = "--load-time 0 --overhead 0 --prefill-cost 1us --step-cost 1ms --batch-cost 10us"
 # What comes before the program: a prompt, a CI file's key, variables, or a launcher.
 COMMAND = re.compile(r"(?:^|[ (])(?:build/)?llmdyno ((?:--)?[a-z].*)")
 ADDRESS = re.compile(r"https?://[^/,\s]+")
-GATED_PLAN = "url: {}\nconcurrency: 2\nrequests: 4\nlengths: 32:8\nrepeats: 3\npower: none\n"
+# A gate must pass, so its engine is slow enough to hide a brief stall, and its tolerance is wide.
+GATED_ENGINE = f"{FAST_ENGINE} --overhead 300ms --step-cost 40ms"
+GATED_PLAN = """url: {}
+batch: 2
+rounds: 1
+warmup: 0
+lengths: 32:8
+repeats: 3
+power: none
+tolerance: 1000%
+"""
 MEGATRON_CONFIG = """MODEL: small
 NUM_INPUT_TOKENS: 32
 NUM_OUTPUT_TOKENS: 8
 NUM_WARMUP_ITERS: 1
-NUM_TIMED_ITERS: 2
+NUM_TIMED_ITERS: 1
 BATCH_SIZES: [2]
+TOLERANCE_PCT: 1000
 METRICS: [avg_latency_ms]
 """
 
@@ -53,6 +64,7 @@ def commands_in(path):
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SHOWN = [shown for page in PAGES for shown in commands_in(page)]
+GATED = [shown for shown in SHOWN if "--baseline" in shown.words]
 
 
 def write_inputs(folder):
@@ -82,25 +94,24 @@ def write_inputs(folder):
     (folder / "benchmark.sh").chmod(0o755)
 
 
+@on_the_clock
 def record_valid(dyno, flags, name):
-    """One stall of a busy machine makes so short a run invalid."""
-    for _ in range(100):
-        if (run := dyno(f"run {flags} --out {name}")).status != 3:
-            break
-        shutil.rmtree(dyno.scratch / name)
-    assert run.status == 0, run.stdout + run.stderr
+    shutil.rmtree(dyno.scratch / name, ignore_errors=True)
+    run = dyno(f"run {flags} --out {name}")
+    run.folder = dyno.scratch / name
+    run.succeeded().unstalled()
 
 
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):
-    """A running engine, and a folder with the files and runs that the docs take for granted."""
+    """An engine for gates, and a folder with the files and runs that the docs take for granted."""
     dyno = Dyno(tmp_path_factory.mktemp("docs"))
-    folder, url = dyno.scratch, dyno.sim(FAST_ENGINE)
+    folder, url = dyno.scratch, dyno.sim(GATED_ENGINE)
     try:
         write_inputs(folder)
         (folder / "plan.yaml").write_text(GATED_PLAN.format(url))
         record_valid(dyno, "plan.yaml", "earlier")
-        dyno("baseline earlier baseline.json --force")
+        assert dyno("baseline earlier baseline.json").status == 0
         record_valid(dyno, f"model_config.yaml --url {url} --power none", "RUN")
         results = dyno("report RUN --format megatron").stdout
         (folder / "results.json").write_text(results)
@@ -160,17 +171,11 @@ def aimed(shown, url, another_engine):
 
 
 def test_the_commands_are_found():
-    assert len(SHOWN) >= 30
+    assert len(SHOWN) >= 30 and GATED
     assert {"README.md", "gating.md", "install.md"} <= {shown.page for shown in SHOWN}
 
 
-@pytest.mark.parametrize("shown", SHOWN, ids=str)
-def test_a_command(dyno, stage, shown):
-    if shown.words[0] == "sim":
-        flags = shlex.join(word for word in shown.words[1:] if word != "&")
-        assert dyno.sim(f"{flags} --host 127.0.0.1 --port 0").startswith("http://")
-        return
-    folder, url = stage
+def run_shown(dyno, folder, url, shown):
     shutil.copytree(folder, dyno.scratch, dirs_exist_ok=True)
     if shown.page == "plans.md":
         (dyno.scratch / "plan.yaml").write_text(code_blocks(ROOT / "docs" / "plans.md")[0][1])
@@ -178,14 +183,28 @@ def test_a_command(dyno, stage, shown):
     for flag, word in zip(words, words[1:], strict=False):
         if word.startswith("runs/") and flag != "--out":
             shutil.copytree(folder / "earlier", dyno.scratch / word)
-    run = dyno(shlex.join(words), env={"MODEL": "model.gguf", "TZ": "JST-9"})
-    assert run.status == 0 or only_the_machine_objects(run, words), run.stdout + run.stderr
+    return dyno(shlex.join(words), env={"MODEL": "model.gguf", "TZ": "JST-9"})
 
 
-def only_the_machine_objects(run, words):
-    """Points this short prove nothing on a busy machine, and a gate on them may go either way."""
+@pytest.mark.parametrize("shown", [shown for shown in SHOWN if shown not in GATED], ids=str)
+def test_a_command(dyno, stage, shown):
+    if shown.words[0] == "sim":
+        flags = shlex.join(word for word in shown.words[1:] if word != "&")
+        assert dyno.sim(f"{flags} --host 127.0.0.1 --port 0").startswith("http://")
+        return
+    run = run_shown(dyno, stage[0], dyno.sim(FAST_ENGINE), shown)
+    # As in succeeded(): points this short are rightly invalid on a busy machine.
     invalid = set(re.findall(r"invalid: ([\w-]+)", run.stdout))
-    is_gated = "--baseline" in words
-    return (is_gated and run.status in (1, 3, 4) and run.stdout) or (
-        run.status == 3 and invalid == {"client-overloaded"}
-    )
+    assert invalid <= {"client-overloaded"}, run.stdout
+    assert run.status == (3 if invalid else 0), run.stdout + run.stderr
+
+
+@pytest.mark.parametrize("shown", GATED, ids=str)
+@on_the_clock
+def test_a_gated_command_passes(dyno, stage, shown):
+    for name in "runs", "perf":  # of an earlier try
+        shutil.rmtree(dyno.scratch / name, ignore_errors=True)
+    run = run_shown(dyno, *stage, shown)
+    with timing():
+        assert "client-overloaded" not in run.stdout + run.stderr
+    assert run.status == 0 and run.stdout, run.stdout + run.stderr

@@ -152,7 +152,7 @@ def test_a_terminal_gets_a_live_line(dyno):
     with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as screen:
         while data := screen.read(4096):
             shown += data
-    running.finish()
+    running.finish().succeeded()
     assert re.search(rb"\r\x1b\[K\[1/1\] .*: measure, \d+ done, \d s left, \d+ tok/s", shown)
 
 

@@ -17,6 +17,7 @@ from support.harness import (
     SMALL,
     clean_environment,
     free_port,
+    invalid_checks_of,
     is_listening,
     strict_json,
     wait_for,
@@ -26,10 +27,20 @@ SWEEP = f"--concurrency 1,2,4 --requests 4x --repeats 2 {SMALL}"
 POINTS = [(load, repeat) for repeat in (1, 2) for load in (1, 2, 4)]
 
 
+def status_due(results):
+    is_sound = all(
+        result["status"] == "complete" and not any(map(invalid_checks_of, result["points"]))
+        for result in results
+    )
+    return 0 if is_sound else 3
+
+
 def reported(dyno, folder):
     run = dyno(f"report {folder} --json")
-    assert run.status in (0, 3), run.stderr
-    return strict_json(run.stdout)
+    assert run.stdout, run.stderr
+    shown = strict_json(run.stdout)
+    assert run.status == status_due(shown if isinstance(shown, list) else [shown]), run.stderr
+    return shown
 
 
 def resumed(dyno, folder, flags=""):
@@ -204,11 +215,11 @@ def test_cases_go_on_from_the_unfinished_one(dyno, mock, tmp_path):
     running.process.kill()
     running.finish()
     first = (running.folder / "a" / "result.json").read_text()
-    assert resumed(dyno, running.folder).status in (0, 3)
+    status, results = resumed(dyno, running.folder).status, reported(dyno, running.folder)
+    assert status == status_due(results)
+    assert all(invalid_checks_of(p) <= {"client-overloaded"} for r in results for p in r["points"])
     assert (running.folder / "a" / "result.json").read_text() == first
-    assert [(r["status"], len(r["points"])) for r in reported(dyno, running.folder)] == [
-        ("complete", 2)
-    ] * 3
+    assert [(r["status"], len(r["points"])) for r in results] == [("complete", 2)] * 3
 
 
 def test_the_files_of_format_1_open_whole(dyno, tmp_path):

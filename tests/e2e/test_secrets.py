@@ -75,7 +75,8 @@ def test_a_key_that_the_server_repeats_is_in_no_export(dyno, mock):
 )
 def test_the_other_commands(dyno, mock, line):
     run = dyno(line.format(url=mock(everything=indiscreet).url), env={"OPENAI_API_KEY": KEY})
-    assert run.status in (0, 3) and run.stdout, run.stderr
+    meets_the_error = line.startswith(("phases", "bench"))
+    assert run.status == (3 if meets_the_error else 0) and run.stdout, run.stderr
     assert_discreet(dyno, run)
 
 
