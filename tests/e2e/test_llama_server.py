@@ -7,7 +7,7 @@ import urllib.request
 import pytest
 
 from support import tiny_model
-from support.harness import ROOT, free_port, on_the_clock
+from support.harness import ROOT, free_port, on_the_clock, timing
 
 LLAMA_SERVER = os.environ.get("LLAMA_SERVER")
 pytestmark = pytest.mark.skipif(not LLAMA_SERVER, reason="LLAMA_SERVER is not set")
@@ -77,6 +77,25 @@ def test_its_own_counter_agrees(dyno, launch, load):
     assert 4 <= probe_tokens < 16
 
 
+@pytest.mark.parametrize(
+    "load",
+    [
+        "--concurrency 2 --requests 10",
+        "--rate 2 --arrivals constant --requests 10 --warmup 1",
+        "--batch 2 --rounds 5",
+        "--concurrency 2 --requests 10 --no-stream",
+    ],
+)
+@on_the_clock
+def test_a_healthy_run_has_no_finding_at_all(launch, load):
+    # A long prompt makes TTFT longer than a brief stall.
+    run = launch(f"{load} --lengths 1500:32", "-c 32768").succeeded()
+    assert run.checks <= {"server-overloaded"}
+    with timing():
+        assert run.all_checks == set()
+    assert run.status == 0
+
+
 def test_a_slot_too_small_is_refused(launch):
     launch("--input-tokens 512", "-c 4096").refused("context limit of 256", "-np")
 
@@ -84,33 +103,48 @@ def test_a_slot_too_small_is_refused(launch):
 @on_the_clock
 def test_phases_agree_with_its_own_timings(launch):
     run = launch("--input-tokens 500,2000 --batch 4", "-c 65536", job="phases").succeeded()
-    prefill, decode = run.result["phases"]["prefill"]["lengths"][-1], run.result["phases"]["decode"]
-    # So small a model spends a visible share of its time on HTTP.
-    assert prefill["latency_ms"] == pytest.approx(prefill["server_ms"], rel=0.15)
-    assert decode["ms_per_token"] == pytest.approx(decode["server_ms_per_token"], rel=0.15)
-    assert all(cell["ms_per_token"] for cell in decode["grid"])
-    assert run.result["phases"]["interference"]["lost_ms"] > prefill["latency_ms"] / 2
     assert run.checks == set()
+    run.unstalled()
+    prefill, decode = run.result["phases"]["prefill"]["lengths"][-1], run.result["phases"]["decode"]
+    assert all(cell["ms_per_token"] for cell in decode["grid"])
+    with timing():
+        # So small a model spends a visible share of its time on HTTP.
+        assert prefill["latency_ms"] == pytest.approx(prefill["server_ms"], rel=0.15)
+        assert decode["ms_per_token"] == pytest.approx(decode["server_ms_per_token"], rel=0.15)
+        assert run.result["phases"]["interference"]["lost_ms"] > prefill["latency_ms"] / 2
 
 
 @on_the_clock
 def test_the_gate_passes_the_same_server_and_fails_a_slower_one(dyno, model, tmp_path, monkeypatch):
     def run(flags, model):
         env = {"MODEL": str(model), "PORT": str(free_port()), "LLAMA_ARG_THREADS": "1"}
-        shorter = "--lengths 64:32 --requests 5x --relaunch=false --gate throughput,e2e"
-        line = f"run {ROOT}/examples/llama-cpp.yaml {shorter} --tolerance 40% {flags}"
-        done = dyno.start(line, with_out=True, env=env).finish()
-        if done.status == 3 and "client-overloaded" in done.stdout:
-            pytest.skip("llmdyno found this machine too busy to time so small a model")
-        return done
+        # So small a model's TTFT is too short to time on a busy machine, and its E2E is not.
+        shorter = "--lengths 64:128 --no-stream --requests 2x --warmup 1x --repeats 3"
+        gate = "--relaunch=false --gate throughput,e2e --tolerance 100%,throughput=50%"
+        line = f"run {ROOT}/examples/llama-cpp.yaml {shorter} {gate} {flags}"
+        return dyno.start(line, with_out=True, env=env).finish()
 
-    assert dyno(f"baseline {run('', model).folder} b.json").status == 0
-    assert run("--baseline b.json", model).status == 0
-    monkeypatch.setattr(tiny_model, "LAYERS", 10)
+    def slowdowns(run):
+        """Of each figure that is gated, as a factor."""
+        rows = run.unstalled().result["gate"]["rows"]
+        assert len(rows) == 6
+        ratios = [(row["measured"] / row["baseline"], row["metric"]) for row in rows]
+        return [ratio if metric.startswith("e2e") else 1 / ratio for ratio, metric in ratios]
+
+    assert dyno(f"baseline {run('', model).succeeded().unstalled().folder} b.json").status == 0
+    same = run("--baseline b.json", model)
+    most = max(slowdowns(same))
+    with timing():
+        assert most < 2
+    assert same.status == 0
+    monkeypatch.setattr(tiny_model, "LAYERS", 12)
     tiny_model.main(str(tmp_path / model.name))
-    slower = run("--baseline b.json", tmp_path / model.name)
+    slower = run("--baseline b.json --max-repeats 3", tmp_path / model.name)
+    most = max(slowdowns(slower))
+    with timing():  # the machine's noise can hide any slowdown
+        assert most > 2 and slower.result["gate"]["verdict"] != "inconclusive"
     assert slower.status == 1
-    assert re.search(r"REGRESSED: at concurrency=\d in=64 out=32, \w+", slower.stdout)
+    assert re.search(r"REGRESSED: at concurrency=\d in=64 out=128, \w+", slower.stdout)
 
 
 @pytest.mark.parametrize("api", ["completions", "chat"])

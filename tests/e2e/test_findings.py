@@ -1,0 +1,71 @@
+"""The findings that a busy machine can raise, which `checks` and `succeeded()` overlook."""
+
+import signal
+import time
+
+import pytest
+
+from support.harness import SMALL, on_the_clock, timing, wait_for
+from support.replies import Case
+
+# Slow enough that it takes a stall of 20 ms to move a figure by 5%.
+TTFT_MS, GAP_MS = 400, 20
+ENGINE = f"--overhead {TTFT_MS}ms --step-cost {GAP_MS}ms --batch-cost 0 --prefill-cost 0 --slots 99"
+# Each has enough requests for drift to be judged; at random arrivals, that is 250.
+SHAPES = {
+    "closed": "--concurrency 4 --requests 12 --warmup 1x",
+    "whole": "--concurrency 4 --requests 16 --warmup 0 --window whole",
+    "workers": "--concurrency 40 --requests 120 --warmup 1x --workers 2",
+    "constant-rate": "--rate 10 --arrivals constant --requests 20",
+    "random-rate": "--rate 60 --requests 260",
+    "batch": "--batch 4 --rounds 3 --warmup 0",
+    "unstreamed": "--concurrency 4 --requests 12 --warmup 1x --no-stream",
+}
+
+
+def healthy(request):
+    return request.plain(TTFT_MS, GAP_MS)
+
+
+@pytest.mark.parametrize("server", ["mock", "sim"])
+@pytest.mark.parametrize("shape", SHAPES)
+@on_the_clock
+def test_a_healthy_run_has_no_finding_at_all(dyno, mock, shape, server):
+    url = mock(healthy).url if server == "mock" else dyno.sim(f"{ENGINE} --noise 2%")
+    run = dyno.run(url, f"{SHAPES[shape]} {SMALL}").succeeded()
+    assert run.checks == set()
+    with timing():
+        assert run.all_checks == set()
+    assert run.status == 0 and "No findings." in run.stdout
+
+
+@pytest.mark.parametrize("load", ["--concurrency 4", "--rate 20"])
+def test_a_paused_client_owns_up(dyno, mock, load):
+    server = mock(lambda request: request.plain(100, 5))
+    running = dyno.start_run(server.url, f"{load} --requests 16 --warmup 0 {SMALL}")
+    wait_for(lambda: len(server.loaded) >= 5)
+    running.process.send_signal(signal.SIGSTOP)
+    time.sleep(1)
+    running.process.send_signal(signal.SIGCONT)
+    run = running.finish()
+    assert run.status == 3
+    assert run.finding("client-overloaded")["level"] == "invalid"
+
+
+@pytest.mark.parametrize("load", ["--concurrency 4", "--rate 10 --arrivals constant"])
+@on_the_clock
+def test_a_server_that_slows_down_has_drifted(dyno, mock, load):
+    server = mock(lambda request: request.plain(200 if request.number < 12 else 400, 0))
+    run = dyno.run(server.url, f"{load} --requests 20 --warmup 0 --no-stream {SMALL}").succeeded()
+    with timing():  # noise can hide a step
+        assert "drift" in run.all_checks
+    assert "throttling" in run.finding("drift")["message"]
+
+
+@pytest.mark.parametrize("shape", ["closed", "constant-rate", "batch"])
+def test_a_proxy_that_holds_each_reply_back_is_seen(dyno, mock, shape):
+    def buffered(request):
+        return Case("", "", [(100, b"".join(data for _, data in healthy(request).steps))])
+
+    run = dyno.run(mock(buffered).url, f"{SHAPES[shape]} {SMALL}").succeeded()
+    assert run.finding("stream-buffered")["level"] == "warning"
