@@ -8,6 +8,11 @@
 
 enum { BLOCK_TOKENS = 16, MOST_BLOCKS = 1 << 26 };
 
+struct cache_block {
+    uint64_t hash; /* of a prompt up to this block's end */
+    uint32_t older, newer, next_in_bucket;
+};
+
 static bool next_token(struct span *text, struct span *token) {
     while (span_split(text, " \t\r\n", token))
         if (token->len)
@@ -23,23 +28,71 @@ int32_t sim_count_tokens(struct span text) {
 }
 
 void prefix_cache_init(struct prefix_cache *cache, int64_t tokens) {
-    cache->size = (size_t)min_i64(tokens / BLOCK_TOKENS, MOST_BLOCKS);
-    cache->blocks = alloc_zeroed(cache->size, sizeof *cache->blocks);
+    uint32_t capacity = (uint32_t)min_i64(tokens / BLOCK_TOKENS, MOST_BLOCKS);
+    *cache = (struct prefix_cache){alloc_zeroed(capacity + 1, sizeof *cache->blocks),
+                                   alloc_zeroed(capacity, sizeof *cache->buckets),
+                                   .capacity_blocks = capacity};
+}
+
+/* The link to the block with this hash, which holds 0 if there is none. */
+static uint32_t *link_to(const struct prefix_cache *cache, uint64_t hash) {
+    uint32_t *link = &cache->buckets[hash % cache->capacity_blocks];
+    while (*link && cache->blocks[*link].hash != hash)
+        link = &cache->blocks[*link].next_in_bucket;
+    return link;
+}
+
+static void take_out_of_order(struct cache_block *blocks, uint32_t block) {
+    blocks[blocks[block].older].newer = blocks[block].newer;
+    blocks[blocks[block].newer].older = blocks[block].older;
+}
+
+static void put_behind(struct cache_block *blocks, uint32_t block, uint32_t newer) {
+    blocks[block].newer = newer;
+    blocks[block].older = blocks[newer].older;
+    blocks[blocks[newer].older].newer = block;
+    blocks[newer].older = block;
+}
+
+static uint32_t evict_oldest(struct prefix_cache *cache) {
+    uint32_t block = cache->blocks[0].newer;
+    take_out_of_order(cache->blocks, block);
+    *link_to(cache, cache->blocks[block].hash) = cache->blocks[block].next_in_bucket;
+    return block;
+}
+
+static uint32_t add_block(struct prefix_cache *cache, uint64_t hash) {
+    uint32_t block =
+        cache->used_blocks < cache->capacity_blocks ? ++cache->used_blocks : evict_oldest(cache);
+    cache->blocks[block] = (struct cache_block){.hash = hash};
+    return *link_to(cache, hash) = block;
 }
 
 int32_t prefix_cache_use(struct prefix_cache *cache, struct span text) {
     int32_t count = 0, cached = 0;
     uint64_t hash = 0;
-    for (struct span token; cache->size && next_token(&text, &token);) {
+    uint32_t previous = 0;
+    /* A prompt that is longer than the cache keeps its beginning. */
+    for (struct span token;
+         (uint32_t)count / BLOCK_TOKENS < cache->capacity_blocks && next_token(&text, &token);) {
         hash = random_hash(hash, token);
         if (++count % BLOCK_TOKENS)
             continue;
-        uint64_t *block = &cache->blocks[hash % cache->size];
-        if (*block == hash && cached == count - BLOCK_TOKENS)
+        uint32_t block = *link_to(cache, hash);
+        if (block) {
+            take_out_of_order(cache->blocks, block);
             cached = count;
-        *block = hash;
+        } else {
+            block = add_block(cache, hash);
+        }
+        /* A block is always older than the one before it, so no prefix gets a hole. */
+        put_behind(cache->blocks, block, previous);
+        previous = block;
     }
     return cached;
 }
 
-void prefix_cache_fini(struct prefix_cache *cache) { free(cache->blocks); }
+void prefix_cache_fini(struct prefix_cache *cache) {
+    free(cache->blocks);
+    free(cache->buckets);
+}

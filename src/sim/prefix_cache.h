@@ -5,9 +5,12 @@
 
 #include "base/buf.h"
 
+/* Loses nothing while there is room. Then it evicts the least recently used prompt's blocks, last
+ * block first, as vLLM does. */
 struct prefix_cache {
-    uint64_t *blocks; /* each is the hash of a prompt up to a block's end; a newer one evicts it */
-    size_t size;
+    struct cache_block *blocks; /* blocks[0] holds nothing, and joins the ends of the age order */
+    uint32_t *buckets;          /* the first block of each hash chain, or 0 */
+    uint32_t capacity_blocks, used_blocks;
 };
 
 void prefix_cache_init(struct prefix_cache *cache, int64_t tokens);
