@@ -86,19 +86,33 @@ static void *open_nvml(const char *address, struct error *err) {
     return NULL;
 }
 
+/* The first version counts the driver's reserved memory as used, which nvidia-smi does not. */
+static double used_memory_mib(const struct nvml *nvml, nvml_handle gpu) {
+    struct nvml_memory_v2 memory = {.version = NVML_MEMORY_V2};
+    struct nvml_memory with_reserved;
+    if (WORKS(memory_v2, gpu, &memory))
+        return (double)memory.used / (1 << 20);
+    return WORKS(memory, gpu, &with_reserved) ? (double)with_reserved.used / (1 << 20) : NAN;
+}
+
+static double temperature_c(const struct nvml *nvml, nvml_handle gpu) {
+    struct nvml_temperature sensor = {NVML_TEMPERATURE_V1, .sensorType = NVML_GPU_SENSOR};
+    unsigned celsius;
+    if (WORKS(temperature_v1, gpu, &sensor))
+        return sensor.temperature;
+    return WORKS(temperature_c, gpu, NVML_GPU_SENSOR, &celsius) ? (double)celsius : NAN;
+}
+
 static void read_state(const struct nvml *nvml, nvml_handle gpu, double *values) {
     struct nvml_utilization utilization;
-    struct nvml_memory memory;
     unsigned number;
     unsigned long long bits;
     values[READING_UTILIZATION_PERCENT] =
         WORKS(utilization, gpu, &utilization) ? (double)utilization.gpu : NAN;
-    values[READING_MEMORY_MIB] =
-        WORKS(memory, gpu, &memory) ? (double)memory.used / (1 << 20) : NAN;
+    values[READING_MEMORY_MIB] = used_memory_mib(nvml, gpu);
     values[READING_CLOCK_MHZ] =
         WORKS(clock_mhz, gpu, NVML_SM_CLOCK, &number) ? (double)number : NAN;
-    values[READING_TEMPERATURE_C] =
-        WORKS(temperature_c, gpu, NVML_GPU_SENSOR, &number) ? (double)number : NAN;
+    values[READING_TEMPERATURE_C] = temperature_c(nvml, gpu);
     values[READING_THROTTLE_BITS] =
         WORKS(throttle_bits, gpu, &bits) ? (double)(bits & UINT32_MAX) : NAN;
 }

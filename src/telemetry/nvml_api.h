@@ -17,6 +17,21 @@ struct nvml_memory {
     unsigned long long total, free, used;
 };
 
+struct nvml_memory_v2 {
+    unsigned version;
+    unsigned long long total, reserved, free, used;
+};
+
+struct nvml_temperature {
+    unsigned version, sensorType;
+    int temperature;
+};
+
+/* What the caller puts in a struct's `version`. */
+#define NVML_VERSION_OF(type, number) ((unsigned)sizeof(struct type) | (number) << 24)
+#define NVML_MEMORY_V2 NVML_VERSION_OF(nvml_memory_v2, 2U)
+#define NVML_TEMPERATURE_V1 NVML_VERSION_OF(nvml_temperature, 1U)
+
 struct nvml_process {
     unsigned pid;
     unsigned long long usedGpuMemory;
@@ -51,10 +66,14 @@ typedef void *nvml_handle;
       (NVML_GPU, NVML_TYPE(struct nvml_utilization, nvmlUtilization_t) *))                         \
     X(memory, nvmlDeviceGetMemoryInfo, nvmlDeviceGetMemoryInfo, NVML_CODE,                         \
       (NVML_GPU, NVML_TYPE(struct nvml_memory, nvmlMemory_t) *))                                   \
+    X(memory_v2, nvmlDeviceGetMemoryInfo_v2, nvmlDeviceGetMemoryInfo_v2, NVML_CODE,                \
+      (NVML_GPU, NVML_TYPE(struct nvml_memory_v2, nvmlMemory_v2_t) *))                             \
     X(clock_mhz, nvmlDeviceGetClockInfo, nvmlDeviceGetClockInfo, NVML_CODE,                        \
       (NVML_GPU, NVML_TYPE(unsigned, nvmlClockType_t), unsigned *))                                \
     X(temperature_c, nvmlDeviceGetTemperature, nvmlDeviceGetTemperature, NVML_CODE,                \
       (NVML_GPU, NVML_TYPE(unsigned, nvmlTemperatureSensors_t), unsigned *))                       \
+    X(temperature_v1, nvmlDeviceGetTemperatureV, nvmlDeviceGetTemperatureV, NVML_CODE,             \
+      (NVML_GPU, NVML_TYPE(struct nvml_temperature, nvmlTemperature_v1_t) *))                      \
     X(throttle_bits, nvmlDeviceGetCurrentClocksEventReasons,                                       \
       nvmlDeviceGetCurrentClocksThrottleReasons, NVML_CODE, (NVML_GPU, unsigned long long *))      \
     X(processes, nvmlDeviceGetComputeRunningProcesses_v3, nvmlDeviceGetComputeRunningProcesses_v2, \

@@ -7,7 +7,7 @@
 
 #include "telemetry/nvml_api.h"
 
-enum { NOT_SUPPORTED = 3 };
+enum { NOT_SUPPORTED = 3, RESERVED_MIB = 512 };
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define DECLARE(field, symbol, older, result, parameters) result older parameters;
@@ -93,8 +93,15 @@ nvml_code nvmlDeviceGetUtilizationRates(nvml_handle gpu, struct nvml_utilization
 }
 
 nvml_code nvmlDeviceGetMemoryInfo(nvml_handle gpu, struct nvml_memory *memory) {
-    memory->used = (1024ULL + index_of(gpu)) << 20;
+    memory->used = (1024ULL + RESERVED_MIB + index_of(gpu)) << 20;
     return NVML_OK;
+}
+
+nvml_code nvmlDeviceGetMemoryInfo_v2(nvml_handle gpu, struct nvml_memory_v2 *memory) {
+    memory->reserved = (unsigned long long)RESERVED_MIB << 20;
+    memory->used = (1024ULL + index_of(gpu)) << 20;
+    return memory->version != NVML_MEMORY_V2 || setting("STAND_IN_OLD_DRIVER") ? NOT_SUPPORTED
+                                                                               : NVML_OK;
 }
 
 nvml_code nvmlDeviceGetClockInfo(nvml_handle gpu, unsigned clock, unsigned *mhz) {
@@ -104,7 +111,15 @@ nvml_code nvmlDeviceGetClockInfo(nvml_handle gpu, unsigned clock, unsigned *mhz)
 
 nvml_code nvmlDeviceGetTemperature(nvml_handle gpu, unsigned sensor, unsigned *celsius) {
     *celsius = 60 + index_of(gpu);
-    return sensor == NVML_GPU_SENSOR ? NVML_OK : NOT_SUPPORTED;
+    return sensor == NVML_GPU_SENSOR && setting("STAND_IN_OLD_DRIVER") ? NVML_OK : NOT_SUPPORTED;
+}
+
+nvml_code nvmlDeviceGetTemperatureV(nvml_handle gpu, struct nvml_temperature *sensor) {
+    sensor->temperature = 60 + (int)index_of(gpu);
+    return sensor->version != NVML_TEMPERATURE_V1 || sensor->sensorType != NVML_GPU_SENSOR ||
+                   setting("STAND_IN_OLD_DRIVER")
+               ? NOT_SUPPORTED
+               : NVML_OK;
 }
 
 nvml_code nvmlDeviceGetCurrentClocksThrottleReasons(nvml_handle gpu, unsigned long long *bits) {
