@@ -1,44 +1,31 @@
-/* AMD GPUs: the driver's hwmon files, and the SMI library's energy counter where it is installed.
- */
-#include <inttypes.h>
+/* AMD GPUs: the driver's hwmon files, and the energy counter where a library gives it. */
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <uv.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "telemetry/amd_counters.h"
 #include "telemetry/source.h"
 #include "telemetry/sysfs.h"
 
 struct card {
     char *hwmon, *device;
-    char address[32], uuid[48], model[96];
-    int64_t smi_index; /* -1 if the library does not know it */
+    char address[32], unique_id[32], uuid[112], model[96];
     struct sample sample;
     int64_t state_read_ns;
-};
-
-/* From rocm_smi.h. Each returns 0 on success. */
-struct smi {
-    uv_lib_t library;
-    int (*init)(uint64_t flags);
-    int (*shut_down)(void);
-    int (*count)(uint32_t *count);
-    int (*pci_id)(uint32_t index, uint64_t *id);
-    int (*energy)(uint32_t index, uint64_t *count, float *microjoules_each, uint64_t *timestamp_ns);
-    bool started;
 };
 
 struct amd {
     struct card *cards;
     size_t count;
-    struct smi smi;
+    struct amd_counters *counters;
 };
 
 static void close_amd(void *state) {
     struct amd *amd = state;
-    if (amd->smi.started)
-        amd->smi.shut_down();
-    uv_dlclose(&amd->smi.library);
+    amd_counters_close(amd->counters);
     for (size_t i = 0; i < amd->count; i++) {
         free(amd->cards[i].hwmon);
         free(amd->cards[i].device);
@@ -49,8 +36,7 @@ static void close_amd(void *state) {
 
 static void consider_card(struct amd *amd, const char *hwmon) {
     char text[32], *above = format_text("%s/../..", hwmon);
-    struct card card = {
-        .device = realpath(above, NULL), .smi_index = -1, .sample = sample_with_nothing(0)};
+    struct card card = {.device = realpath(above, NULL), .sample = sample_with_nothing(0)};
     free(above);
     if (!card.device || !sysfs_text(hwmon, "name", text, sizeof text) ||
         strcmp(text, "amdgpu") != 0) {
@@ -59,8 +45,7 @@ static void consider_card(struct amd *amd, const char *hwmon) {
     }
     card.hwmon = copy_text(hwmon);
     snprintf(card.address, sizeof card.address, "%s", strrchr(card.device, '/') + 1);
-    bool has_id = sysfs_text(card.device, "unique_id", text, sizeof text);
-    snprintf(card.uuid, sizeof card.uuid, "GPU-%s", has_id ? text : card.address);
+    sysfs_text(card.device, "unique_id", card.unique_id, sizeof card.unique_id);
     sysfs_text(card.device, "product_name", card.model, sizeof card.model);
     APPEND(amd->cards, amd->count) = card;
 }
@@ -69,36 +54,17 @@ static int by_address(const void *left, const void *right) {
     return strcmp(((const struct card *)left)->address, ((const struct card *)right)->address);
 }
 
-static bool start_smi(struct smi *smi) {
-    static const char *const names[] = {"librocm_smi64.so", "librocm_smi64.so.1",
-                                        "librocm_smi64.so.7", "/opt/rocm/lib/librocm_smi64.so"};
-    for (size_t i = 0; i < COUNT_OF(names) && uv_dlopen(names[i], &smi->library); i++)
-        uv_dlclose(&smi->library);
-    uv_lib_t *library = &smi->library;
-    smi->started = library->handle && !uv_dlsym(library, "rsmi_init", (void **)&smi->init) &&
-                   !uv_dlsym(library, "rsmi_shut_down", (void **)&smi->shut_down) &&
-                   !uv_dlsym(library, "rsmi_num_monitor_devices", (void **)&smi->count) &&
-                   !uv_dlsym(library, "rsmi_dev_pci_id_get", (void **)&smi->pci_id) &&
-                   !uv_dlsym(library, "rsmi_dev_energy_count_get", (void **)&smi->energy) &&
-                   !smi->init(0);
-    return smi->started;
-}
-
-static void match_smi_devices(struct amd *amd) {
-    uint32_t count = 0;
-    if (amd->smi.count(&count))
-        return;
-    for (uint32_t index = 0; index < count; index++) {
-        uint64_t id;
-        if (amd->smi.pci_id(index, &id))
-            continue;
-        char address[32];
-        snprintf(address, sizeof address, "%04" PRIx64 ":%02" PRIx64 ":%02" PRIx64 ".%" PRIx64,
-                 id >> 32, id >> 8 & 0xff, id >> 3 & 0x1f, id & 7);
-        for (size_t i = 0; i < amd->count; i++)
-            if (amd->cards[i].smi_index < 0 && !strcmp(amd->cards[i].address, address))
-                amd->cards[i].smi_index = index;
-    }
+/* Devices with one UUID are taken for one GPU, and other nodes have the same PCI addresses. */
+static void give_uuid(const struct amd *amd, struct card *card) {
+    size_t holders = 0;
+    for (size_t i = 0; i < amd->count; i++)
+        holders += strcmp(amd->cards[i].unique_id, card->unique_id) ? 0 : 1;
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    if (holders == 1 && card->unique_id[strspn(card->unique_id, "0")])
+        snprintf(card->uuid, sizeof card->uuid, "GPU-%s", card->unique_id);
+    else
+        snprintf(card->uuid, sizeof card->uuid, "GPU-%s@%s", card->address, host);
 }
 
 static void *open_amd(const char *address, struct error *err) {
@@ -114,8 +80,9 @@ static void *open_amd(const char *address, struct error *err) {
         return NULL;
     }
     qsort(amd->cards, amd->count, sizeof *amd->cards, by_address);
-    if (start_smi(&amd->smi))
-        match_smi_devices(amd);
+    for (size_t i = 0; i < amd->count; i++)
+        give_uuid(amd, &amd->cards[i]);
+    amd->counters = amd_counters_open();
     return amd;
 }
 
@@ -124,14 +91,10 @@ static double first_known(const char *folder, const char *name, const char *othe
     return isnan(value) ? sysfs_number(folder, other) : value;
 }
 
-static void read_card(const struct smi *smi, struct card *card) {
+static void read_card(const struct amd_counters *counters, struct card *card) {
     double *values = card->sample.values;
-    uint64_t count, timestamp_ns;
-    float microjoules_each;
-    bool counted = card->smi_index >= 0 && !smi->energy((uint32_t)card->smi_index, &count,
-                                                        &microjoules_each, &timestamp_ns);
+    values[READING_ENERGY_J] = amd_counters_joules(counters, card->address);
     card->sample.at_ns = clock_now_ns();
-    values[READING_ENERGY_J] = counted ? (double)count * microjoules_each / 1e6 : NAN;
     values[READING_POWER_W] = first_known(card->hwmon, "power1_input", "power1_average") / 1e6;
     if (card->sample.at_ns - card->state_read_ns < STATE_EVERY_NS)
         return;
@@ -146,7 +109,7 @@ static bool read_amd(void *state, struct meter *meter, struct error *err) {
     struct amd *amd = state;
     bool metered = false;
     for (struct card *card = amd->cards; card < amd->cards + amd->count; card++) {
-        read_card(&amd->smi, card);
+        read_card(amd->counters, card);
         metered |= sample_has_meter(&card->sample);
     }
     for (size_t i = 0; metered && i < amd->count; i++) {

@@ -1,5 +1,5 @@
-/* Stands in for libnvidia-ml.so.1 and librocm_smi64.so. Each GPU draws 100 W. From the monotonic
- * time in the file $STAND_IN_SWITCH on, those in the mask $STAND_IN_BUSY draw 700 W. */
+/* Stands in for libnvidia-ml, libamd_smi and librocm_smi64. Each GPU draws 100 W. From the
+ * monotonic time in the file $STAND_IN_SWITCH on, those in the mask $STAND_IN_BUSY draw 700 W. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -158,6 +158,52 @@ int rsmi_dev_energy_count_get(uint32_t index, uint64_t *count, float *microjoule
                               uint64_t *at_ns) {
     *microjoules_each = 15.3F;
     *count = (uint64_t)(joules(1 - index) * 1e6 / *microjoules_each);
+    *count = setting("STAND_IN_NO_COUNTER") ? UINT64_MAX : *count;
     *at_ns = 0;
     return 0;
+}
+
+int amdsmi_init(uint64_t flags);
+int amdsmi_shut_down(void);
+int amdsmi_get_socket_handles(uint32_t *count, void **sockets);
+int amdsmi_get_processor_handles(void *socket, uint32_t *count, void **partitions);
+int amdsmi_get_gpu_bdf_id(void *partition, uint64_t *id);
+int amdsmi_get_energy_count(void *partition, uint64_t *count, float *microjoules_each,
+                            uint64_t *at_ns);
+
+/* A socket is a GPU. It has two partitions, and both give the whole GPU's counter. */
+enum { PARTITIONS = 2, AMD_GPUS_ONLY = 2 };
+
+int amdsmi_init(uint64_t flags) {
+    return flags == AMD_GPUS_ONLY ? (int)setting("STAND_IN_INIT_CODE") : NOT_SUPPORTED;
+}
+
+int amdsmi_shut_down(void) { return 0; }
+
+/* On the way in, `count` is the caller's room. */
+static int give_handles(size_t first, uint32_t available, uint32_t *count, void **given) {
+    *count = given && *count < available ? *count : available;
+    for (uint32_t i = 0; given && i < *count; i++)
+        given[i] = &handles[first + i];
+    return 0;
+}
+
+int amdsmi_get_socket_handles(uint32_t *count, void **sockets) {
+    return give_handles(0, setting("STAND_IN_GPUS"), count, sockets);
+}
+
+int amdsmi_get_processor_handles(void *socket, uint32_t *count, void **partitions) {
+    return give_handles((size_t)index_of(socket) * PARTITIONS, PARTITIONS, count, partitions);
+}
+
+int amdsmi_get_gpu_bdf_id(void *partition, uint64_t *id) {
+    int code = rsmi_dev_pci_id_get(index_of(partition) / PARTITIONS, id);
+    *id |= (uint64_t)(index_of(partition) % PARTITIONS) << 28;
+    return code;
+}
+
+int amdsmi_get_energy_count(void *partition, uint64_t *count, float *microjoules_each,
+                            uint64_t *at_ns) {
+    return rsmi_dev_energy_count_get(index_of(partition) / PARTITIONS, count, microjoules_each,
+                                     at_ns);
 }
