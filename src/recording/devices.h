@@ -66,9 +66,14 @@ struct devices {
 const char *reading_name(enum reading reading);
 struct sample sample_with_nothing(int64_t at_ns);
 
+/* Whether energy is worked out from it. */
+static inline bool reading_is_meter(enum reading reading) {
+    return reading == READING_POWER_W || reading == READING_ENERGY_J;
+}
+
 /* How many decimals telemetry.csv keeps of a reading. */
 static inline int reading_decimals(enum reading reading) {
-    return reading == READING_POWER_W || reading == READING_ENERGY_J ? 3 : 0;
+    return reading_is_meter(reading) ? 3 : 0;
 }
 /* As it will be saved, so that a saved run gives the same figures. */
 struct sample sample_as_saved(struct sample sample);
