@@ -29,6 +29,12 @@ struct knot {
     double value;
 };
 
+/* No running device draws 0 W: that is what a meter says when it has no reading. */
+static double value_in(const struct sample *sample, enum reading reading) {
+    double value = sample->values[reading];
+    return reading == READING_POWER_W && value == 0 ? NAN : value;
+}
+
 static double between(struct knot a, struct knot b, int64_t at_ns) {
     return a.value + (b.value - a.value) * (double)(at_ns - a.at_ns) / (double)(b.at_ns - a.at_ns);
 }
@@ -61,7 +67,7 @@ static struct integral integrate(const struct device *device, enum reading readi
     struct knot last = {0, NAN};
     for (size_t i = device_sample_from(device, period.from_ns - 2 * LONGEST_BRIDGED_GAP_NS);
          i < device->sample_count && (isnan(last.value) || last.at_ns < period.to_ns); i++) {
-        struct knot next = {device->samples[i].at_ns, device->samples[i].values[reading]};
+        struct knot next = {device->samples[i].at_ns, value_in(&device->samples[i], reading)};
         /* A counter that has not moved has not been updated: only its changes date it. */
         if (isnan(next.value) || (reading == READING_ENERGY_J && next.value == last.value))
             continue;
@@ -101,7 +107,7 @@ static struct spread spread_in(const struct device *device, enum reading reading
     struct knot changed = {0, NAN};
     for (size_t i = device_sample_from(device, period.from_ns);
          i < device->sample_count && device->samples[i].at_ns <= period.to_ns; i++) {
-        struct knot next = {device->samples[i].at_ns, device->samples[i].values[reading]};
+        struct knot next = {device->samples[i].at_ns, value_in(&device->samples[i], reading)};
         if (isnan(next.value))
             continue;
         spread.count++;
@@ -130,7 +136,7 @@ double device_power_at(const struct device *device, int64_t at_ns) {
     const struct sample *before = next ? &device->samples[next - 1] : NULL;
     const struct sample *nearest =
         !before || (after && after->at_ns - at_ns <= at_ns - before->at_ns) ? after : before;
-    if (nearest && !isnan(nearest->values[READING_POWER_W]))
+    if (nearest && !isnan(value_in(nearest, READING_POWER_W)))
         return nearest->values[READING_POWER_W];
     struct period second = {at_ns - NS_PER_S / 2, at_ns + NS_PER_S / 2};
     struct integral counter = integrate(device, READING_ENERGY_J, second);
@@ -168,12 +174,31 @@ static bool methods_disagree(const struct device_energy *energy, const struct de
            agreement * energy->counter_joules + (power.max - power.min) * power_lag_s;
 }
 
+/* Of the power readings; NaN if there is none. */
+static double zero_share(const struct device *device, struct period period) {
+    double readings = 0, zeros = 0;
+    for (size_t i = device_sample_from(device, period.from_ns);
+         i < device->sample_count && device->samples[i].at_ns <= period.to_ns; i++) {
+        readings += !isnan(device->samples[i].values[READING_POWER_W]);
+        zeros += device->samples[i].values[READING_POWER_W] == 0;
+    }
+    return ratio(zeros, readings);
+}
+
+/* Which is how a counter reads 0 W. */
+static bool counter_mostly_stood(const struct device *device, struct period period) {
+    return spread_in(device, READING_ENERGY_J, period).longest_unchanged_ns >
+           max_i64((period.to_ns - period.from_ns) / 2, LONGEST_BRIDGED_GAP_NS);
+}
+
 #define FASTER_EXPORTER \
     "dcgm-exporter collects every 30 s unless told otherwise: start it with -c 100"
 
 static void describe_doubt(struct device_energy *energy, const struct device *device,
                            struct period period, struct integral counter, struct integral power) {
     bool relayed = device_is_from(device, SOURCE_RELAYED);
+    bool whole = is_whole(energy->from_counter ? &counter : &power, period);
+    double zeros = zero_share(device, period);
     char *doubt = energy->doubt;
     size_t size = sizeof energy->doubt;
     if (counter.jumped)
@@ -182,9 +207,15 @@ static void describe_doubt(struct device_energy *energy, const struct device *de
                  isnan(energy->joules)  ? "its energy is unknown"
                  : energy->from_counter ? "that stretch was estimated"
                                         : "power readings were used");
-    else if (power.covered_ns && power.joules == 0 && !energy->from_counter)
-        snprintf(doubt, size, "it reads 0 W throughout, so it has no working meter");
-    else if (!is_whole(energy->from_counter ? &counter : &power, period))
+    else if (zeros > 0.5 || (!whole && zeros > 0 && zeros > (1 - energy->coverage) / 2))
+        snprintf(doubt, size,
+                 "%.0f%% of its readings are 0 W, which no running device draws, so %s. Check its "
+                 "meter, or leave it out with --gpus",
+                 ceil(100 * zeros),
+                 isnan(energy->joules)  ? "its energy is unknown"
+                 : energy->from_counter ? "only its energy counter was used"
+                                        : "they were estimated from the rest");
+    else if (!whole)
         snprintf(doubt, size, "fresh readings cover only %.0f%% of the time, so %s. %s",
                  floor(100 * fmax(energy->coverage, 0)),
                  isnan(energy->joules) ? "its energy is unknown"
@@ -198,6 +229,11 @@ static void describe_doubt(struct device_energy *energy, const struct device *de
                  "its energy counter gives %s J and its power readings %s J; the counter was used. "
                  "Check them against another meter",
                  text_figure(energy->counter_joules).text, text_figure(energy->power_joules).text);
+    else if (energy->from_counter && !is_whole(&power, period) &&
+             counter_mostly_stood(device, period))
+        snprintf(doubt, size,
+                 "its energy counter stood still for most of the time, as if at 0 W. Check its "
+                 "meter, or leave it out with --gpus");
     else if (!energy->from_counter && relayed &&
              spread_in(device, READING_POWER_W, period).longest_unchanged_ns >
                  LONGEST_BRIDGED_GAP_NS)

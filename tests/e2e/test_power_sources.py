@@ -1,5 +1,6 @@
 """What each power source reads. The devices hold steady, so a late sample changes no figure."""
 
+import itertools
 import shutil
 
 import pytest
@@ -160,3 +161,10 @@ def test_nodes_on_one_page_stay_apart(exported, labels):
 
 def test_rows_that_no_known_label_tells_apart_are_refused(exported):
     exported(*((f'gpu="0",rack="{rack}"', NEW) for rack in "ab")).refused("tells apart", "UUID")
+
+
+def test_a_live_gpu_that_mostly_reads_0_w_has_no_figure(exported):
+    readings = itertools.chain([500] * 3, itertools.repeat(0))
+    run = exported((GPU, {"BOARD_POWER_WATTS": lambda _: next(readings)}))
+    assert run.result["total"]["energy"] is None
+    assert "0 W" in run.result["total"]["energy_reason"]

@@ -13,6 +13,7 @@
 struct meter {
     bool no_counter, no_power, frozen;
     double power_lag_s, counter_tick_s, counter_error, gap_from_s, gap_to_s, reset_s, update_s;
+    double zero_from_s, zero_to_s; /* it reads 0 W, and its counter stands */
 };
 
 static double true_joules(double at_s) { return 1e6 + 100 * at_s + 600 * fmin(fmax(at_s, 0), 60); }
@@ -28,6 +29,10 @@ static struct sample read_meter(struct meter meter, double at_s) {
         sample.values[READING_ENERGY_J] =
             true_joules(meter.frozen ? 0 : counted_s) * (1 + meter.counter_error) -
             (meter.reset_s > 0 && at_s > meter.reset_s ? 1e6 : 0);
+    if (at_s >= meter.zero_from_s && at_s < meter.zero_to_s && !meter.no_power)
+        sample.values[READING_POWER_W] = 0;
+    sample.values[READING_ENERGY_J] -=
+        700 * (fmin(fmax(at_s, meter.zero_from_s), meter.zero_to_s) - meter.zero_from_s);
     return sample;
 }
 
@@ -90,6 +95,16 @@ TEST(gaps_are_bridged_up_to_three_seconds) {
     check((struct meter){.gap_from_s = 4, .gap_to_s = 19}, 1, 21, SOUND,
           1e-6); /* the counter spans it */
     check((struct meter){.gap_from_s = -4, .gap_to_s = 5}, 1, 21, UNCERTAIN, 1e-4);
+}
+
+TEST(zero_watts_is_no_reading) {
+    check((struct meter){.no_counter = true, .zero_from_s = 4, .zero_to_s = 6}, 1, 21, SOUND, 1e-4);
+    check((struct meter){.no_counter = true, .zero_from_s = 4, .zero_to_s = 9}, 1, 21, UNCERTAIN,
+          1e-4);
+    check((struct meter){.no_counter = true, .zero_from_s = 4, .zero_to_s = 19}, 1, 21, UNKNOWN, 0);
+    check((struct meter){.zero_from_s = 4, .zero_to_s = 19}, 1, 21, UNCERTAIN, 0.8);
+    check((struct meter){.no_power = true, .zero_from_s = 4, .zero_to_s = 19}, 1, 21, UNCERTAIN,
+          0.8);
 }
 
 TEST(a_slow_exporter_gives_a_doubt_or_nothing) {
@@ -201,7 +216,7 @@ TEST(the_hour_that_comes_twice_is_told_apart) {
 
 RUN_TESTS(CASE(only_the_window_is_charged), CASE(a_lagging_power_reading_does_not_move_the_counter),
           CASE(a_faulty_counter_is_never_trusted_quietly),
-          CASE(gaps_are_bridged_up_to_three_seconds),
+          CASE(gaps_are_bridged_up_to_three_seconds), CASE(zero_watts_is_no_reading),
           CASE(a_slow_exporter_gives_a_doubt_or_nothing),
           CASE(one_unknown_gpu_makes_the_total_unknown), CASE(a_neighbours_work_is_not_charged),
           CASE(prometheus_text_is_read_by_its_grammar), CASE(numbers_are_read_as_people_write_them),
