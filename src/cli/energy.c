@@ -14,7 +14,7 @@
 struct energy_settings {
     int64_t from_ns, to_ns;
     const char *result, *gpus;
-    bool json;
+    bool trusts_ids, json;
 };
 
 static bool parse_moment(const char *text, void *field, struct error *err) {
@@ -36,6 +36,8 @@ static const struct option rows[] = {
      .help = "Take the window and the token counts from an InferenceX result."},
     {.help = "Devices and output"},
     {"gpus", "LIST", parse_text, AT(gpus), "all", .help = "Indices or UUIDs."},
+    {"trust-ids", NULL, parse_switch, AT(trusts_ids),
+     .help = "Rows with the same index and host are one GPU's, even if they look like several."},
     {"json", NULL, parse_switch, AT(json), .help = "Print the energy object as JSON."},
 };
 
@@ -117,7 +119,8 @@ static int execute(const void *context, const char *path) {
     struct period window;
     struct work work;
     struct power_log log = {0};
-    bool ok = read_window(settings, &window, &work, &err) && power_log_read(&log, path, &err) &&
+    bool ok = read_window(settings, &window, &work, &err) &&
+              power_log_read(&log, path, settings->trusts_ids, &err) &&
               fit_window(&log, &window, &err);
     if (ok && (count_gpus(&log.devices, false) || strcmp(settings->gpus, "all") != 0))
         ok = charge_named(&log.devices, settings->gpus, &err);

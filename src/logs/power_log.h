@@ -10,4 +10,6 @@ struct power_log {
     bool in_local_time;
 };
 
-bool power_log_read(struct power_log *log, const char *path, struct error *err);
+/* Unless it `trusts_ids`, it refuses rows that have one GPU's labels and look like several GPUs'.
+ */
+bool power_log_read(struct power_log *log, const char *path, bool trusts_ids, struct error *err);
