@@ -10,10 +10,14 @@
 #define MORE_SOCKETS \
     "Raise ulimit -n, widen net.ipv4.ip_local_port_range, lower the load, or use more machines."
 
+#define LIFT_THE_LIMIT "Lower the load, or raise the server's rate limit or queue size."
+
 static const char *remedy_for(enum outcome outcome, bool is_allowed) {
     switch (outcome) {
     case OUTCOME_CLIENT:
         return "This machine ran out of descriptors or ports. " MORE_SOCKETS;
+    case OUTCOME_REFUSED:
+        return LIFT_THE_LIMIT;
     case OUTCOME_TIMEOUT:
     case OUTCOME_STALLED:
         return "Look at the server's log, or raise that limit if the server is just slow.";
@@ -24,7 +28,8 @@ static const char *remedy_for(enum outcome outcome, bool is_allowed) {
     }
 }
 
-static void check_failures(struct summary *summary, const struct point_rules *limits) {
+static void check_failures(struct summary *summary, const struct point_recording *point,
+                           const struct point_rules *limits) {
     const struct request_counts *measured = &summary->measured, *others = &summary->unmeasured;
     if (summary->ending == ENDING_SERVER_LOST) {
         findings_add(&summary->findings, "requests-failed", INVALID,
@@ -41,6 +46,15 @@ static void check_failures(struct summary *summary, const struct point_rules *li
                      cause ? cause : "no reason given");
         return;
     }
+    if (summary->ending == ENDING_REFUSED) {
+        const struct failure *refused = &summary->failures[OUTCOME_REFUSED];
+        findings_add(&summary->findings, "requests-failed", INVALID,
+                     "The server refused %" PRId64 " of %" PRId64
+                     " requests (\"%s\"), so the point was ended early. " LIFT_THE_LIMIT,
+                     refused->count, measured->sent + others->sent,
+                     refused->message ? refused->message : "");
+        return;
+    }
     if (!measured->failed && !others->failed)
         return;
     enum outcome commonest = OUTCOME_OK;
@@ -51,13 +65,18 @@ static void check_failures(struct summary *summary, const struct point_rules *li
     const struct request_counts *counts = measured->failed ? measured : others;
     double rate = (double)counts->failed / (double)counts->sent;
     bool invalid = measured->failed && (rate > limits->max_error_rate || !measured->ok);
+    char pause[160] = "";
+    if (point->paused_ns)
+        snprintf(pause, sizeof pause,
+                 "The load waited for %s after refusals, so its throughput is that of the limit. ",
+                 text_duration(point->paused_ns).text);
     findings_add(&summary->findings, "requests-failed", invalid ? INVALID : WARNING,
                  "%" PRId64 " of %" PRId64 " %s requests failed (%s%%), most often as %s: \"%s\". "
-                 "Failures are left out of latency and throughput. %s",
+                 "Failures are left out of latency and throughput. %s%s",
                  counts->failed, counts->sent,
                  measured->failed ? "measured" : "warm-up and cool-down",
                  text_figure(100 * rate).text, outcome_name(commonest), message ? message : "",
-                 remedy_for(commonest, !invalid || !measured->ok));
+                 pause, remedy_for(commonest, !invalid || !measured->ok));
 }
 
 static void check_overload(struct summary *summary) {
@@ -93,10 +112,56 @@ static void check_drift(struct summary *summary) {
                           "longer with --duration.");
 }
 
+/* A server that closes after every reply explains them. One that keeps some connections and resets
+ * others may as well have read those requests. */
+static void check_resends(struct summary *summary, const struct point_recording *point) {
+    const double most_share = 0.02;
+    const struct request_counts *measured = &summary->measured;
+    double kept = 0, lost_ms = 0;
+    if ((double)measured->resent <= fmax(1, most_share * (double)measured->sent))
+        return;
+    FOR_EACH_REQUEST (request, point) {
+        kept += request->outcome == OUTCOME_OK && !request->connect_ns;
+        if (request->resent && request->sent_ns && request->stage == STAGE_MEASURE)
+            lost_ms += figure_of(FIGURE_SEND_LAG, request);
+    }
+    if (kept > 0)
+        findings_add(&summary->findings, "requests-resent", WARNING,
+                     "%" PRId64 " of %" PRId64 " requests met a connection that was closing, and "
+                     "were sent again. Their latencies include the %s ms that each lost. Look for "
+                     "a short keep-alive limit in the server or a proxy.",
+                     measured->resent, measured->sent,
+                     text_figure(lost_ms / (double)measured->resent).text);
+}
+
+static void check_tails(struct summary *summary, const struct point_recording *point) {
+    const double most_share = 0.05, least_ms = 5;
+    double streams =
+        load_is_open(point->spec.kind) ? point->spec.max_concurrency : point->spec.load;
+    double idle_s = idle_in_tails_s(point), share = ratio(idle_s, streams * summary->work.seconds);
+    double each_ms = ratio(1e3 * idle_s, summary->work.requests);
+    if (share > most_share && each_ms > least_ms)
+        findings_add(&summary->findings, "late-ending", WARNING,
+                     "Replies ended %s ms after their last token, and streams spent %s%% of the "
+                     "window waiting for that. E2E leaves the wait out, and throughput is that of "
+                     "%s streams. Look for a gateway that holds back the usage or [DONE].",
+                     text_figure(each_ms).text, text_figure(100 * share).text,
+                     text_figure(summary->concurrency.mean).text);
+}
+
+static void check_scrapes(struct summary *summary, const struct point_recording *point) {
+    if (point->stalling_scrapes)
+        findings_add(&summary->findings, "scrapes-stalled-streams", WARNING,
+                     "The server held its streams up while llmdyno read its metrics, %d time%s in "
+                     "the window, which lengthens the longest gaps. Later points are not scraped "
+                     "under load. Measure this one again with --metrics-url none.",
+                     point->stalling_scrapes, point->stalling_scrapes > 1 ? "s" : "");
+}
+
 void audit(struct summary *summary, const struct point_recording *point,
            const struct point_rules *limits) {
-    check_failures(summary, limits);
-    if (summary->ending >= ENDING_OUT_OF_SOCKETS)
+    check_failures(summary, point, limits);
+    if (summary->ending >= ENDING_REFUSED)
         return;
     bool ours = audit_client(summary, point);
     /* A client that falls behind looks just like a server that does. */
@@ -105,6 +170,9 @@ void audit(struct summary *summary, const struct point_recording *point,
     else if (!ours && summary->spec.kind != LOAD_TRACE &&
              summary->spec.turns <= 1) /* those vary on purpose */
         check_drift(summary);
+    check_resends(summary, point);
+    check_tails(summary, point);
+    check_scrapes(summary, point);
     audit_tokens(summary, point);
     audit_server(summary);
 }

@@ -17,11 +17,12 @@ enum { FEWEST_FOR_P99 = 100 };
 /* A figure as it would be if every doubt went the client's way. */
 static double without_our_delay(const struct request_record *request, int figure) {
     struct request_record best = *request;
-    if (request->start_ns < request->sent_ns) /* timed from when it was due */
+    if (request->start_ns < request->sent_ns && !request->resent) /* timed from when it was due */
         best.start_ns += request->lag_ns;
     if (figure == FIGURE_TPOT) {
         /* A late first stamp shortens it and a late last one lengthens it: take both at once. */
         best.last_ns -= request->first_blur_ns + request->last_blur_ns;
+        best.decode_ns -= request->decode_ns ? request->first_blur_ns + request->last_blur_ns : 0;
     } else {
         best.first_ns -= request->first_blur_ns;
         best.last_ns -= request->last_blur_ns;

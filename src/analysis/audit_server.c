@@ -80,10 +80,10 @@ static void check_speculation(struct summary *summary) {
                  text_figure(side->acceptance_length).text);
     else if (!side->would_show_speculation &&
              !findings_has(&summary->findings, "stream-buffered") &&
-             summary->tokens_per_event >= tokens_per_event_of_speculation)
+             summary->delivery.tokens_per_event >= tokens_per_event_of_speculation)
         snprintf(seen, sizeof seen,
                  "Events held %s tokens each, as they do when a server decodes speculatively",
-                 text_figure(summary->tokens_per_event).text);
+                 text_figure(summary->delivery.tokens_per_event).text);
     else
         return;
     findings_add(

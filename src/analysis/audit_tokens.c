@@ -7,43 +7,38 @@
 
 /* An engine may overshoot by a token to finish a character, or leave its end token uncounted. */
 static const double length_tolerance = 0.02, cached_tolerance = 0.01;
-/* No model decodes this fast after thinking for twenty times as long. */
-static const double burst_gap_ms = 0.1, burst_share_of_e2e = 0.05;
-enum { FEWEST_TOKENS_FOR_BURST = 8 };
-
+/* So few replies without a TPOT leave its figures as they are. */
+static const double untimed_tolerance = 0.02;
 struct length_sums {
     double requests, asked, got, off;
 };
 
 struct sums {
     struct length_sums input, output;
-    double prompt_tokens, may_be_cached, cached_beyond_template, hidden, held_back, streamed,
-        in_one_burst;
+    double prompt_tokens, may_be_cached, cached_beyond_template;
 };
 
-static void add_length(struct length_sums *sums, int32_t asked, int32_t got) {
+static void add_length(struct length_sums *sums, int32_t asked, double got) {
     if (got < 0 || asked < 0)
         return;
     sums->requests++;
     sums->asked += asked;
     sums->got += got;
-    sums->off += fabs((double)got - asked);
+    sums->off += fabs(got - asked);
 }
 
 static bool is_off(const struct length_sums *sums) {
     return sums->off > length_tolerance * sums->asked;
 }
 
-static void add_stream(struct sums *sums, const struct request_record *request) {
-    double later_per_event = fmax(1, ratio(request->decode_tokens, request->events - 1));
-    double decode_ms = ns_to_ms(request->last_ns - request->first_ns);
-    sums->streamed++;
-    sums->hidden += request->hidden_tokens;
-    if (request->first_event_tokens > 3 * later_per_event + 1)
-        sums->held_back += request->first_event_tokens - 1;
-    int32_t shown = request->output_tokens - request->hidden_tokens;
-    sums->in_one_burst += shown >= FEWEST_TOKENS_FOR_BURST && decode_ms < burst_gap_ms * shown &&
-                          decode_ms < burst_share_of_e2e * figure_of(FIGURE_E2E, request);
+/* What a data set's rows share is known in bytes, so its tokens are an estimate. */
+static double most_shared_tokens(const struct point_recording *point,
+                                 const struct request_record *request) {
+    enum { TEMPLATE_TOKENS = 32 };
+    double shared = sharing_allowed_tokens(request);
+    if (point->spec.source != SOURCE_DATASET || request->turn > 1 || shared == 0)
+        return shared;
+    return shared + fmin(shared, request->input_tokens - shared) / 2 + TEMPLATE_TOKENS;
 }
 
 static struct sums sum_up(const struct point_recording *point) {
@@ -52,13 +47,11 @@ static struct sums sum_up(const struct point_recording *point) {
         if (!record_is_measured_ok(request))
             continue;
         add_length(&sums.input, request->asked_input_tokens, request->input_tokens);
-        add_length(&sums.output, request->asked_output_tokens, request->output_tokens);
-        double may_be_cached = point->shared_prompt_tokens + sharing_allowed_tokens(request);
+        add_length(&sums.output, request->asked_output_tokens, record_tokens_per_choice(request));
+        double may_be_cached = point->shared_prompt_tokens + most_shared_tokens(point, request);
         sums.prompt_tokens += fmax(0, request->input_tokens);
         sums.may_be_cached += may_be_cached;
         sums.cached_beyond_template += fmax(0, request->cached_tokens - may_be_cached);
-        if (request->events)
-            add_stream(&sums, request);
     }
     return sums;
 }
@@ -70,12 +63,14 @@ static void check_lengths(struct summary *summary, const struct sums *sums) {
                      "Replies averaged %s %s where %s were asked for, so this is not the workload "
                      "you named. %s",
                      text_figure(output->got / output->requests).text,
-                     summary->measured.estimated ? "events" : "tokens",
+                     summary->measured.estimated ? "estimated tokens" : "tokens",
                      text_figure(output->asked / output->requests).text,
                      output->got > output->asked
-                         ? "The server ignores the length field: try another with --length-field."
-                         : "The server may not honour ignore_eos, or has reached its context "
-                           "limit: check both, or lower --output-tokens.");
+                         ? "The server ignores the length field, or leaves reasoning out of it: "
+                           "try another with --length-field, or turn reasoning off."
+                         : "The server may not honour ignore_eos, which is never added to a "
+                           "request with a schema, or has reached its context limit: check both, "
+                           "or lower --output-tokens.");
     if (is_off(input))
         findings_add(&summary->findings, "input-length-off", WARNING,
                      "The server counted %s tokens a prompt where %s were asked for, off by %s on "
@@ -89,36 +84,56 @@ static void check_lengths(struct summary *summary, const struct sums *sums) {
             "%" PRId64 " of %" PRId64 " replies had no token count, so %s. Have the server, or a "
             "proxy before it, send usage.",
             summary->measured.estimated, summary->measured.ok,
-            sums->streamed > 0
-                ? "each event was taken for one token, which reads low if events hold several"
+            summary->delivery.streams > 0
+                ? "each event or word was taken for one token, which reads low if they hold several"
                 : "their tokens are unknown");
 }
 
-static void check_delivery(struct summary *summary, const struct sums *sums) {
-    if (sums->hidden > 0)
+static void check_hidden_tokens(struct summary *summary) {
+    const struct delivery *delivery = &summary->delivery;
+    if (delivery->untimed > untimed_tolerance * delivery->streams)
         findings_add(&summary->findings, "hidden-tokens", WARNING,
-                     "The server counted %s reasoning tokens a reply that it never streamed. TTFT "
-                     "includes the time they took, and TPOT leaves them out. Turn reasoning off, "
-                     "or have it streamed.",
-                     text_figure(sums->hidden / sums->streamed).text);
-    else if (sums->held_back > sums->streamed)
-        findings_add(&summary->findings, "hidden-tokens", WARNING,
-                     "The server held back %s tokens a reply until its first event. TTFT includes "
-                     "the time they took, and TPOT leaves them out. Turn its reasoning or tool "
-                     "parser off, or use --api completions.",
-                     text_figure(sums->held_back / sums->streamed).text);
-    if (sums->in_one_burst > sums->streamed / 2)
+                     "In %.0f of %.0f replies, the stream does not show when %s of the tokens were "
+                     "made, so those replies have no TPOT. Have the server stream every token, "
+                     "reasoning included, or send a running count.",
+                     delivery->untimed, delivery->streams,
+                     text_figure(delivery->unplaced_tokens / delivery->untimed).text);
+    else if (delivery->hidden_tokens > 0)
         findings_add(
-            &summary->findings, "stream-buffered", WARNING,
-            "%.0f of %.0f replies came all at once at their end, so TTFT, TPOT and ITL describe a "
-            "buffer, not the model. Turn buffering off in the server or in a proxy before it.",
-            sums->in_one_burst, sums->streamed);
+            &summary->findings, "hidden-tokens", WARNING,
+            "The server counted %s reasoning tokens per reply that it never streamed. TTFT "
+            "includes the time they took, and TPOT leaves them out. Turn reasoning off, "
+            "or have it streamed.",
+            text_figure(delivery->hidden_tokens / delivery->streams).text);
+    else if (delivery->held_back_tokens > delivery->streams && !delivery_is_buffered(delivery))
+        findings_add(
+            &summary->findings, "hidden-tokens", WARNING,
+            "The server held back %s tokens per reply until its first event. TTFT includes "
+            "the time they took, and TPOT leaves them out. Have it stream every token: "
+            "turn its reasoning or tool parser off, or use --api completions.",
+            text_figure(delivery->held_back_tokens / delivery->streams).text);
+}
+
+static void check_buffering(struct summary *summary) {
+    const struct delivery *delivery = &summary->delivery;
+    if (!delivery_is_buffered(delivery))
+        return;
+    findings_add(&summary->findings, "stream-buffered", WARNING,
+                 "%.0f of %.0f replies came %s. Turn buffering off in the server or in a proxy "
+                 "before it.",
+                 delivery->at_once + delivery->in_blocks, delivery->streams,
+                 delivery->at_once > delivery->in_blocks
+                     ? "all at once at their end, so TTFT is that of the whole reply, and TPOT and "
+                       "ITL are unknown"
+                     : "in blocks of several events, so TTFT is that of the first block, TPOT is "
+                       "taken from there on, and ITL is unknown");
 }
 
 void audit_tokens(struct summary *summary, const struct point_recording *point) {
     struct sums sums = sum_up(point);
     check_lengths(summary, &sums);
-    check_delivery(summary, &sums);
+    check_hidden_tokens(summary);
+    check_buffering(summary);
     /* Where the replies do not say, the server's metrics may. */
     if (!summary->figures[FIGURE_CACHED_TOKENS].count)
         sums.cached_beyond_template =

@@ -23,7 +23,9 @@ double figure_of(enum figure figure, const struct request_record *request) {
     case FIGURE_TTFT:
         return since_start_ms(request, request->first_ns);
     case FIGURE_TPOT:
-        return ratio(ns_to_ms(request->last_ns - request->first_ns), request->decode_tokens);
+        return ratio(ns_to_ms(request->decode_ns ? request->decode_ns
+                                                 : request->last_ns - request->first_ns),
+                     request->decode_tokens);
     case FIGURE_E2E:
         return since_start_ms(request, request->last_ns);
     case FIGURE_FIRST_ANSWER:

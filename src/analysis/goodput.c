@@ -2,13 +2,23 @@
 
 #include "analysis/figures.h"
 
-/* A reply of one token has no TPOT and no gap to miss. A whole reply's first token is its last. */
+/* Where the stream does not show a figure, a request is held to the most that it can have been. A
+ * reply of one token has no TPOT and no gap to miss. */
+static double figure_or_bound(const struct request_record *request, enum figure figure) {
+    double value = figure_of(figure, request), e2e_ms = figure_of(FIGURE_E2E, request);
+    if (!isnan(value))
+        return value;
+    return figure == FIGURE_TTFT   ? e2e_ms
+           : figure == FIGURE_TPOT ? ratio(e2e_ms, record_tokens_per_choice(request) - 1)
+                                   : NAN;
+}
+
 static bool misses(const struct request_record *request, const struct slo *slo,
                    enum slo_term term) {
     static const enum figure figures[SLO_TERMS] = {FIGURE_TTFT, FIGURE_TPOT, FIGURE_LONGEST_GAP,
                                                    FIGURE_E2E};
-    enum figure figure = term == SLO_TTFT && !request->first_ns ? FIGURE_E2E : figures[term];
-    return slo->limits_ns[term] && figure_of(figure, request) > ns_to_ms(slo->limits_ns[term]);
+    return slo->limits_ns[term] &&
+           figure_or_bound(request, figures[term]) > ns_to_ms(slo->limits_ns[term]);
 }
 
 bool goodput_is_good(const struct request_record *request, const void *slo) {

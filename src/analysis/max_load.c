@@ -13,7 +13,8 @@ enum load_limit step_limit(const struct summary *step, double attainment) {
     bool is_invalid = summary_is_invalid(step), misses = !(step->goodput.attainment >= attainment);
     if (step->failures[OUTCOME_CLIENT].count)
         return LIMIT_CLIENT;
-    if (step->measured.failed || step->ending == ENDING_SERVER_LOST)
+    if (step->measured.failed || step->ending == ENDING_REFUSED ||
+        step->ending == ENDING_SERVER_LOST)
         return LIMIT_FAILURES;
     if (is_invalid && findings_has(&step->findings, "client-overloaded"))
         return LIMIT_CLIENT;

@@ -20,7 +20,8 @@ struct wire_side wire_side_of(const struct point_recording *point) {
         wire.most_input_tokens +=
             request->input_tokens < 0 && (ok || request->asked_input_tokens < 0)
                 ? NAN
-                : fmax(request->input_tokens, request->asked_input_tokens);
+                : fmax(request->input_tokens, request->asked_input_tokens) *
+                      record_choices(request);
         wire.most_output_tokens += is_counted ? fmax(request->output_tokens, 0)
                                    : request->asked_output_tokens < 0
                                        ? NAN
@@ -129,17 +130,24 @@ static void take_speculation(struct server_side *side, const struct point_record
     double gauge_length = level_of(point, scrapes, METRIC_ACCEPTANCE_LENGTH).mean;
     if (gauge_length >= 1) {
         side->acceptance_length = gauge_length;
-        side->acceptance_rate = level_of(point, scrapes, METRIC_ACCEPTANCE_RATE).mean;
+        side->acceptance_rate = first_known(side->acceptance_rate,
+                                            level_of(point, scrapes, METRIC_ACCEPTANCE_RATE).mean);
     }
     double drafted = total_drafted(point, TIMING_DRAFTED_TOKENS);
     if (drafted > 0 && isnan(side->acceptance_rate)) {
         accepted = total_drafted(point, TIMING_ACCEPTED_TOKENS);
         side->acceptance_rate = accepted / drafted;
+    }
+    /* Without a counter of drafts: each reply gives a token for each step, and those accepted. */
+    if (isnan(side->acceptance_length) && !isnan(side->acceptance_rate))
         side->acceptance_length =
             ratio(side->wire.output_tokens, side->wire.output_tokens - accepted);
-    }
-    /* The engines that give a prefill time are the ones that also count their drafts. */
-    side->would_show_speculation = !isnan(side->mean_ms[SERVER_PREFILL]) || !isnan(gauge_length);
+    /* vLLM and llama.cpp count drafts whenever they make any. TensorRT-LLM needs a setting for it.
+     */
+    const char *prefill_name = scrapes->names[METRIC_PREFILL_S];
+    bool counts_drafts = !isnan(side->mean_ms[SERVER_PREFILL]) &&
+                         !(prefill_name && span_starts(span_of(prefill_name), "trtllm"));
+    side->would_show_speculation = counts_drafts || !isnan(gauge_length);
 }
 
 /* Of our work, by whichever counter saw more. */

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "recording/histogram.h"
+#include "base/histogram.h"
 
 struct stats {
     int64_t count; /* with 0, the rest are NaN */

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 
 static void count_requests(struct summary *summary, const struct point_recording *point) {
-    double events = 0, tokens = 0;
+
     FOR_EACH_REQUEST (request, point) {
         struct request_counts *counts =
             request->stage == STAGE_MEASURE ? &summary->measured : &summary->unmeasured;
@@ -18,12 +18,7 @@ static void count_requests(struct summary *summary, const struct point_recording
         counts->resent += request->resent;
         counts->estimated += request->outcome == OUTCOME_OK && request->estimated;
         summary->failures[request->outcome].count += outcome_is_failure(request->outcome);
-        if (record_is_measured_ok(request) && request->decode_tokens && !request->estimated) {
-            events += request->events - 1;
-            tokens += request->decode_tokens;
-        }
     }
-    summary->tokens_per_event = ratio(tokens, events);
 }
 
 static char *commonest_message(const struct point_recording *point, enum outcome outcome) {
@@ -83,7 +78,9 @@ void summary_init(struct summary *summary, const struct point_recording *point,
             summary->failures[outcome].message = commonest_message(point, outcome);
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         summary->figures[figure] = figure_stats(point, figure);
-    summary->itl_ms = stats_of_histogram_ms(&point->itl);
+    summary->delivery = delivery_of(point);
+    summary->itl_ms = delivery_is_buffered(&summary->delivery) ? stats_of(NULL, 0)
+                                                               : stats_of_histogram_ms(&point->itl);
     summary->connect_ms = connect_stats_ms(point);
     summary->trend = trend_of(point, FIGURE_E2E);
     summary->server_side = server_side_of(point);

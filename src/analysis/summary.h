@@ -1,6 +1,7 @@
 /* A point's figures and findings: a pure function of its recording. */
 #pragma once
 
+#include "analysis/delivery.h"
 #include "analysis/energy.h"
 #include "analysis/figures.h"
 #include "analysis/goodput.h"
@@ -28,7 +29,8 @@ struct summary {
     struct failure failures[OUTCOME_COUNT]; /* in any stage */
     bool overloaded;
     struct work work, all_work;
-    double peak_output_tokens_per_s, tokens_per_event;
+    double peak_output_tokens_per_s;
+    struct delivery delivery;
     struct concurrency concurrency;
     struct arrival_rates rates; /* at a rate only */
     double wait_slope;          /* at a rate: see trend_slope */

@@ -92,7 +92,8 @@ struct concurrency concurrency_in_window(const struct point_recording *point) {
     size_t count = 0, peak = 0;
     double busy_ns = 0;
     FOR_EACH_REQUEST (request, point) {
-        int64_t inside_ns = overlap_ns(point, request->sent_ns, request->done_ns);
+        int64_t until_ns = request->outcome == OUTCOME_OK ? request->last_ns : request->done_ns;
+        int64_t inside_ns = overlap_ns(point, request->sent_ns, until_ns);
         if (!request->sent_ns || !inside_ns)
             continue;
         busy_ns += (double)inside_ns;
@@ -111,6 +112,14 @@ struct concurrency concurrency_in_window(const struct point_recording *point) {
     free(ends);
     double mean = ratio(busy_ns, (double)(point->window_end_ns - point->window_start_ns));
     return (struct concurrency){mean, isnan(mean) ? NAN : (double)peak};
+}
+
+double idle_in_tails_s(const struct point_recording *point) {
+    double idle_s = 0;
+    FOR_EACH_REQUEST (request, point)
+        if (request->outcome == OUTCOME_OK && !request->overlapped)
+            idle_s += ns_to_s(overlap_ns(point, request->last_ns, request->done_ns));
+    return idle_s;
 }
 
 struct arrival_rates arrival_rates_of(const struct point_recording *point) {

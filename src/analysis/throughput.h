@@ -22,8 +22,10 @@ struct concurrency {
     double mean, peak;
 };
 
-/* Requests sent and not yet finished, within the window. */
+/* Requests sent and still to give their last output, within the window. */
 struct concurrency concurrency_in_window(const struct point_recording *point);
+/* How long streams waited, within the window, from a last output to the end of its reply. */
+double idle_in_tails_s(const struct point_recording *point);
 
 struct arrival_rates {
     double offered_per_s, achieved_per_s;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -43,6 +44,27 @@ bool files_replace(const char *path, struct span contents, struct error *err) {
     free(draft);
     free(linked);
     return ok;
+}
+
+int files_lock(const char *path) {
+    for (;;) {
+        struct stat locked, named;
+        int lock = open(path, O_RDWR | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0666);
+        /* Some network file systems have no locks, which is no reason to stop. */
+        if (lock < 0 || flock(lock, LOCK_EX) || fstat(lock, &locked) ||
+            (!stat(path, &named) && named.st_ino == locked.st_ino))
+            return lock;
+        close(lock); /* its holder has replaced the file meanwhile */
+    }
+}
+
+void files_unlock(int lock, const char *path) {
+    struct stat status;
+    if (lock < 0)
+        return;
+    if (!lstat(path, &status) && S_ISREG(status.st_mode) && !status.st_size)
+        unlink(path);
+    close(lock);
 }
 
 bool files_is_folder(const char *path) {

@@ -1,8 +1,10 @@
 #include "base/json.h"
 
 #include <math.h>
+#include <openssl/evp.h>
 
 #include "base/clock.h"
+#include "base/secrets.h"
 #include "base/text.h"
 
 json_t *text_to_json(const char *text) {
@@ -25,6 +27,55 @@ json_t *json_cleaned(const json_t *value) {
         json_object_set_new(copy, key, json_cleaned(member));
     json_array_foreach (copy, index, member)
         json_array_set_new(copy, index, json_cleaned(member));
+    return copy;
+}
+
+json_t *foreign_text_to_json(const char *text) {
+    char *masked = secrets_masked_word(text);
+    json_t *json = text_to_json(masked);
+    free(masked);
+    return json;
+}
+
+/* Slow and short, so that it tells two secrets apart without confirming a guess at either. */
+static json_t *with_digest(const char *masked, const char *secret) {
+    enum { ROUNDS = 100000 };
+    static const unsigned char salt[] = "llmdyno workload";
+    unsigned char digest[3];
+    PKCS5_PBKDF2_HMAC(secret, -1, salt, sizeof salt, ROUNDS, EVP_sha256(), sizeof digest, digest);
+    return json_sprintf("%s #%02x%02x%02x", masked, digest[0], digest[1], digest[2]);
+}
+
+json_t *comparable_text_to_json(const char *text) {
+    json_t *json = text_to_json(text);
+    if (!strstr(json_string_value(json), SECRET_MASK))
+        return json;
+    json_t *digested = with_digest(json_string_value(json), text);
+    json_decref(json);
+    return digested;
+}
+
+json_t *json_masked(const json_t *value, bool comparable) {
+    json_t *copy = json_copy((json_t *)value), *member;
+    const char *key;
+    size_t index;
+    json_object_foreach (copy, key, member)
+        json_object_set_new(copy, key, json_masked(member, comparable));
+    json_array_foreach (copy, index, member)
+        json_array_set_new(copy, index, json_masked(member, comparable));
+    if (!json_is_string(value) && !json_is_integer(value))
+        return copy;
+    char *text = json_is_string(value) ? copy_text(json_string_value(value))
+                                       : format_text("%lld", json_integer_value(value));
+    json_t *masked = foreign_text_to_json(text);
+    bool holds_secret = strstr(json_string_value(masked), SECRET_MASK);
+    if (holds_secret || json_is_string(value)) {
+        json_decref(copy);
+        copy = holds_secret && comparable ? with_digest(json_string_value(masked), text)
+                                          : json_incref(masked);
+    }
+    json_decref(masked);
+    free(text);
     return copy;
 }
 

@@ -8,8 +8,14 @@
 
 /* Clean text; null for NULL. */
 json_t *text_to_json(const char *text);
+/* The same, but texts that differ only in a secret still differ. */
+json_t *comparable_text_to_json(const char *text);
 /* A copy of `value` whose strings are all clean. */
 json_t *json_cleaned(const json_t *value);
+/* The same for a word of a server's command, and for a request's fields, in which more is taken for
+ * a secret. With `comparable`, values that differ only in a secret still differ. */
+json_t *foreign_text_to_json(const char *text);
+json_t *json_masked(const json_t *value, bool comparable);
 /* null for NaN and the infinities. */
 json_t *number_to_json(double value);
 /* Seconds from `origin_ns`; null for a time that never came. */

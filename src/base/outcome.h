@@ -13,6 +13,7 @@
     X(TIMEOUT, "timeout")           \
     X(STALLED, "stalled")           \
     X(HTTP, "http")                 \
+    X(REFUSED, "refused")           \
     X(SERVER_ERROR, "server-error") \
     X(MALFORMED, "malformed")       \
     X(TOO_LARGE, "too-large")       \

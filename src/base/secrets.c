@@ -1,231 +1,250 @@
 #include "base/secrets.h"
 
 #include <ctype.h>
-#include <jansson.h>
-#include <strings.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/secret_scan.h"
 #include "base/text.h"
-
-/* Masking every "x" in a log would hide the log, not the key. */
-enum { SHORTEST_SECRET = 4, SHORTEST_GUESSED_SECRET = 8 };
 
 /* llama.cpp has flags such as -ngl and -hft, which is its token. */
 enum { LONGEST_SHORT_FLAG = 6 };
+enum { SHORTEST_INHERITED = 8, LONGEST_HELD_BYTES = 65536 };
 
-static const char **secrets;
+struct secret {
+    char *text;
+    size_t len, lead_len; /* the lead, such as `password=`, must match and is kept */
+    bool is_ordinary;     /* masked only as a whole word of foreign text */
+};
+
+static struct secret *secrets;
 static size_t secret_count;
 static bool starts_a_secret[256];
 
-static void remember(struct span value) {
-    for (size_t i = 0; i < secret_count; i++)
-        if (span_is(value, secrets[i]))
+static void remember(struct span text, size_t lead_len, bool is_ordinary) {
+    if (text.len == lead_len || memchr(text.at, '\0', text.len) ||
+        (!lead_len && secret_is_dummy(text)))
+        return;
+    for (size_t i = 0; i < secret_count; i++) {
+        if (span_is(text, secrets[i].text) && secrets[i].lead_len == lead_len) {
+            secrets[i].is_ordinary &= is_ordinary;
             return;
-    secrets = resize(secrets, secret_count + 2, sizeof *secrets);
-    secrets[secret_count++] = span_copy(value);
-    secrets[secret_count] = NULL;
-    starts_a_secret[(unsigned char)value.at[0]] = true;
+        }
+    }
+    APPEND(secrets, secret_count) =
+        (struct secret){span_copy(text), text.len, lead_len, is_ordinary};
+    starts_a_secret[(unsigned char)text.at[0]] = true;
+}
+
+static void remember_spellings(struct span value, bool is_ordinary) {
+    remember(value, 0, is_ordinary);
+    /* As a server would echo it inside JSON, as it would read it from JSON, and from a URL. */
+    struct buf spellings[3] = {0};
+    for (size_t i = 0; i < value.len; i++)
+        buf_printf(&spellings[0], strchr("\"\\/", value.at[i]) ? "\\%c" : "%c", value.at[i]);
+    for (size_t i = 0; i < value.len; i++) {
+        i += value.at[i] == '\\' && i + 1 < value.len;
+        buf_add(&spellings[1], (struct span){value.at + i, 1});
+    }
+    text_add_percent_decoded(&spellings[2], value);
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        remember(buf_span(&spellings[i]), 0, is_ordinary);
+        buf_fini(&spellings[i]);
+    }
 }
 
 void secrets_add(struct span value) {
     value = span_trim(value);
-    if (value.len < SHORTEST_SECRET)
-        return;
-    remember(value);
-    /* As a server would echo it inside JSON. */
-    struct buf escaped = {0};
-    for (size_t i = 0; i < value.len; i++)
-        buf_printf(&escaped, strchr("\"\\/", value.at[i]) ? "\\%c" : "%c", value.at[i]);
-    remember(buf_span(&escaped));
-    buf_fini(&escaped);
-    /* As a server would read it from a URL. */
-    struct buf decoded = {0};
-    text_add_percent_decoded(&decoded, value);
-    if (strlen(buf_text(&decoded)) >= SHORTEST_SECRET)
-        remember(span_of(decoded.at));
-    buf_fini(&decoded);
+    remember_spellings(value, !secret_is_distinctive(value));
 }
 
-const char *const *secrets_list(void) {
-    static const char *const none[] = {NULL};
-    return secrets ? secrets : none;
+static void remember_after(struct span lead, struct span value) {
+    if (lead.len)
+        remember((struct span){lead.at, lead.len + value.len}, lead.len, false);
 }
 
-/* Only the end counts: HF_TOKEN is a secret; --max-tokens and --api-key-file are not. */
-bool secrets_name_is_secret(struct span name) {
-    static const char *const endings[] = {
-        "key",         "keys",       "token",     "secret",        "password",
-        "passwd",      "auth",       "cookie",    "authorization", "sig",
-        "credentials", "credential", "signature", "passphrase",    "-hft"};
-    for (size_t i = 0; i < COUNT_OF(endings); i++) {
-        size_t len = strlen(endings[i]);
-        if (name.len >= len && !strncasecmp(name.at + name.len - len, endings[i], len))
-            return true;
-    }
-    return false;
-}
-
-static void add_each(struct span values) {
-    for (struct span value; span_split(&values, ",", &value);)
-        secrets_add(value);
-}
-
-/* The password of each scheme://user:password@host, and the token of https://token@host. */
-static void find_url_passwords(struct span text) {
-    for (const char *mark; (mark = memmem(text.at, text.len, "://", 3));) {
-        bool is_https = mark - text.at >= 5 && !strncasecmp(mark - 5, "https", 5);
-        text = span_after(text, (size_t)(mark - text.at) + 3);
-        struct span rest = text, authority;
-        span_split(&rest, "/ \"'", &authority);
-        const char *colon = memchr(authority.at, ':', authority.len);
-        const char *sign = memrchr(authority.at, '@', authority.len);
-        if (colon && sign > colon)
-            secrets_add((struct span){colon + 1, (size_t)(sign - colon - 1)});
-        else if (is_https && sign && sign - authority.at >= SHORTEST_GUESSED_SECRET)
-            secrets_add((struct span){authority.at, (size_t)(sign - authority.at)});
-    }
-}
-
-/* A value in quotes may go on past its first word. */
-static void add_if_quoted(struct span word, struct span whole) {
-    char before = word.at[-1];
-    const char *end = memchr(word.at, before, whole.len - (size_t)(word.at - whole.at));
-    if (end && (before == '"' || before == '\''))
-        secrets_add((struct span){word.at, (size_t)(end - word.at)});
-}
-
-/* All of a header's value, and each part that a server may quote alone, such as one cookie. */
-static void find_in_header(struct span value) {
-    struct span name;
-    span_split(&value, ": ", &name);
-    if (!value.at || value.at[-1] != ':' || !secrets_name_is_secret(name))
-        return;
+/* With each part that a server may quote alone, such as one cookie or one key of a list. */
+static void add_with_parts(void *unused, struct span lead, struct span value) {
+    (void)unused;
+    if (!secret_is_distinctive(value))
+        remember_after(lead, value);
     secrets_add(value);
-    for (struct span part; span_split(&value, " ;=", &part);)
-        if (part.len >= SHORTEST_GUESSED_SECRET)
+    for (struct span rest = value, part; span_split(&rest, ",", &part);)
+        secrets_add(part);
+    for (struct span part; span_split(&value, " ,;=", &part);)
+        if (secret_is_distinctive(part))
             secrets_add(part);
 }
 
-static void find_in_prose(struct span text) {
-    const struct span whole = text;
-    find_url_passwords(text);
-    bool value_is_next = false;
-    for (struct span word; span_split(&text, " \t\n\"'&?;{}", &word);) {
-        if (!word.len || span_is(word, ":") || span_is(word, "Bearer") || span_is(word, "Basic"))
-            continue;
-        if (value_is_next && !span_starts(word, "--")) {
-            add_each(word);
-            add_if_quoted(word, whole);
-        }
-        value_is_next = false;
-        for (struct span name; word.at && span_split(&word, "=:", &name);) {
-            if (!secrets_name_is_secret(name))
-                continue;
-            value_is_next = !word.len;
-            add_each(word);
-            break;
-        }
+static void find_under(struct span text, enum name_sign sign) {
+    secret_scan(&(struct secret_scan){.on_secret = add_with_parts}, text, sign);
+}
+
+void secrets_find_in(struct span text) { find_under(text, NAME_SILENT); }
+
+/* `field` is a name, a separator and a value. */
+static void find_in_field(struct span field, const char *separator, bool hides_unknown) {
+    struct span value = field, name;
+    span_split(&value, separator, &name);
+    if (!value.at || memchr(name.at, ' ', name.len))
+        return;
+    value = span_trim(value);
+    struct span lead = {field.at, (size_t)(value.at - field.at)};
+    /* A query's ? or & stays in the lead, so that &n=1 does not match min=1. */
+    if (span_starts(name, "?") || span_starts(name, "&"))
+        name = span_after(name, 1);
+    bool is_structured = span_starts(value, "{") || span_starts(value, "[");
+    if (!is_structured && secret_is_held(secret_sign_of_name(name), value))
+        add_with_parts(NULL, lead, value);
+    if (hides_unknown && !secret_field_is_harmless(name)) {
+        remember_after(lead, value);
+        /* It may as well be a model's name, so it is not masked in what we write ourselves. */
+        for (struct span part; span_split(&value, " ,;=", &part);)
+            if (secret_is_distinctive(part))
+                remember_spellings(part, true);
     }
 }
 
-/* Everything beneath a secret-looking key is one, in lists and objects too. */
-static void find_in_json(json_t *value, bool is_secret) {
-    const char *key;
-    size_t index;
-    json_t *member;
-    json_object_foreach (value, key, member)
-        find_in_json(member, is_secret || secrets_name_is_secret(span_of(key)));
-    json_array_foreach (value, index, member)
-        find_in_json(member, is_secret);
-    char *number =
-        is_secret && json_is_integer(value) ? format_text("%lld", json_integer_value(value)) : NULL;
-    const char *text = number ? number : json_string_value(value);
-    if (text)
-        secrets_find_in(span_of(text));
-    if (text && is_secret) {
-        secrets_add(span_of(text));
-        for (struct span rest = span_of(text), part; span_split(&rest, " ,", &part);)
-            if (part.len >= SHORTEST_GUESSED_SECRET)
-                secrets_add(part);
-    }
-    free(number);
+void secrets_find_in_header(struct span header) {
+    secrets_find_in(header);
+    find_in_field(header, ":", true);
 }
 
-void secrets_find_in(struct span text) {
-    for (const char *brace; (brace = memchr(text.at, '{', text.len));) {
-        struct span before = {text.at, (size_t)(brace - text.at)};
-        json_error_t end;
-        json_t *json = json_loadb(brace, text.len - before.len, JSON_DISABLE_EOF_CHECK, &end);
-        if (!json)
-            break;
-        text = span_after(text, before.len + (size_t)end.position);
-        find_in_prose(before);
-        while (before.len && strchr("=: '", before.at[before.len - 1]))
-            before.len--;
-        find_in_json(json, secrets_name_is_secret(before));
-        json_decref(json);
-    }
-    find_in_prose(text);
+void secrets_find_in_query(struct span query) {
+    for (struct span field; span_split(&query, "&", &field);)
+        if (field.len)
+            find_in_field((struct span){field.at - 1, field.len + 1}, "=", true);
 }
 
 void secrets_find_in_words(char *const *words) {
-    bool in_values = false, after_flag = false, after_scheme = false;
-    for (; *words; words++) {
-        struct span word = span_of(*words), value = word, name;
-        secrets_find_in(word);
-        find_in_header(word);
-        if (after_scheme) /* of a header that lost its quotes */
-            secrets_add(word);
-        after_scheme = span_is(word, "Bearer");
-        span_split(&value, "=", &name);
+    struct span name = span_of("");
+    for (bool is_first_value = false; *words; words++) {
+        struct span word = span_of(*words);
+        enum name_sign sign = secret_sign_of_name(name);
         /* A secret may start with a dash, so its flag's first value is rarely another flag. */
-        bool is_short = in_values && after_flag ? word.len == 2 : word.len <= LONGEST_SHORT_FLAG;
+        bool is_short =
+            sign > NAME_HINTS && is_first_value ? word.len == 2 : word.len <= LONGEST_SHORT_FLAG;
         bool is_flag = span_starts(word, "--") || (span_starts(word, "-") && is_short);
-        after_flag = is_flag;
-        if (in_values && !is_flag)
-            value = word; /* vLLM's --api-key takes several */
-        else if (!secrets_name_is_secret(name) || memchr(name.at, ' ', name.len))
-            value = span_of("");
-        in_values = is_flag ? !value.at : in_values;
-        secrets_add(value);
-        add_each(value);
+        bool is_structured = span_starts(word, "{") || span_starts(word, "[");
+        if (!is_flag && is_structured && sign > NAME_HINTS) {
+            char *named = format_text("%.*s=%s", (int)name.len, name.at, *words);
+            secrets_find_in(span_of(named));
+            free(named);
+        } else if (!is_flag && secret_is_held(sign, word)) {
+            add_with_parts(NULL, span_of(""), word);
+        }
+        find_under(word, is_flag ? NAME_SILENT : sign);
+        find_in_field(word, "=", false);
+        find_in_field(word, ":", false);
+        /* "Bearer" is of a header that lost its quotes. Only vLLM's --api-key takes several. */
+        is_first_value = (is_flag && !strchr(*words, '=')) || span_is(word, "Bearer");
+        if (is_first_value)
+            name = word;
+        else if (is_flag || !span_starts(name, "--api-key"))
+            name = span_of("");
     }
+}
+
+static void add_if_long(void *unused, struct span lead, struct span value) {
+    (void)unused;
+    (void)lead;
+    if (value.len >= SHORTEST_INHERITED)
+        secrets_add(value);
 }
 
 void secrets_find_in_environment(void) {
+    const struct secret_scan scan = {.on_secret = add_if_long, .is_from_server = true};
     for (char **entry = environ; *entry; entry++) {
         struct span value = span_of(*entry), name;
         span_split(&value, "=", &name);
-        if (value.len < SHORTEST_GUESSED_SECRET)
+        if (!value.at)
             continue;
-        find_url_passwords(value);
-        if (secrets_name_is_secret(name))
-            secrets_add(value);
+        if (secret_is_held(secret_sign_of_name(name), value))
+            add_if_long(NULL, name, value);
+        secret_scan(&scan, value, NAME_SILENT);
     }
 }
 
-size_t secrets_mask(struct buf *out, struct span text, bool more_to_come) {
+const char *secrets_value(size_t index) {
+    for (size_t i = 0; i < secret_count; i++)
+        if (!secrets[i].lead_len && !index--)
+            return secrets[i].text;
+    return NULL;
+}
+
+static bool is_within_word(struct span text, size_t at) {
+    return at < text.len &&
+           (isalnum((unsigned char)text.at[at]) || text.at[at] == '_' || text.at[at] == '-');
+}
+
+static size_t mask_known(struct buf *out, struct span text, size_t settled, bool is_foreign,
+                         bool more_to_come) {
     size_t copied = 0, at = 0;
-    for (bool undecided = false; at < text.len;) {
+    for (bool undecided = false; at < settled;) {
         struct span rest = span_after(text, at);
-        size_t longest = 0;
+        const struct secret *longest = NULL;
         for (size_t i = 0; starts_a_secret[(unsigned char)rest.at[0]] && i < secret_count; i++) {
-            size_t len = strlen(secrets[i]);
-            if (len > rest.len)
-                undecided |= more_to_come && !memcmp(rest.at, secrets[i], rest.len);
-            else if (len > longest && !memcmp(rest.at, secrets[i], len))
-                longest = len;
+            const struct secret *secret = &secrets[i];
+            if (secret->is_ordinary && (!is_foreign || is_within_word(text, at - 1) ||
+                                        is_within_word(text, at + secret->len)))
+                continue;
+            if (secret->len > rest.len)
+                undecided |= more_to_come && !memcmp(rest.at, secret->text, rest.len);
+            else if ((!longest || secret->len > longest->len) &&
+                     !memcmp(rest.at, secret->text, secret->len))
+                longest = secret;
         }
         if (undecided)
             break;
         if (longest) {
             buf_add(out, (struct span){text.at + copied, at - copied});
+            /* The lead of a list's second member holds the first. */
+            mask_known(out, (struct span){rest.at, longest->lead_len}, longest->lead_len,
+                       is_foreign, false);
             buf_add_text(out, SECRET_MASK);
-            copied = at + longest;
+            copied = at + longest->len;
         }
-        at += longest ? longest : 1;
+        at += longest ? longest->len : 1;
     }
     buf_add(out, (struct span){text.at + copied, at - copied});
     return at;
+}
+
+void secrets_mask(struct buf *out, struct span text) {
+    mask_known(out, text, text.len, false, false);
+}
+
+struct masking {
+    struct buf *out;
+    const char *copied;
+};
+
+static void mask_found(void *context, struct span lead, struct span value) {
+    struct masking *masking = context;
+    (void)lead;
+    buf_add(masking->out, (struct span){masking->copied, (size_t)(value.at - masking->copied)});
+    buf_add_text(masking->out, SECRET_MASK);
+    masking->copied = value.at + value.len;
+}
+
+size_t secrets_mask_foreign(struct buf *out, struct span text, bool more_to_come) {
+    size_t settled = more_to_come ? secret_scan_settled(text) : text.len;
+    if (text.len - settled > LONGEST_HELD_BYTES)
+        settled = text.len;
+    struct buf known = {0};
+    size_t used = mask_known(&known, text, settled, true, more_to_come);
+    struct span rest = buf_span(&known);
+    struct masking masking = {out, rest.at};
+    secret_scan(&(struct secret_scan){mask_found, &masking, .is_from_server = true}, rest,
+                NAME_SILENT);
+    buf_add(out, span_after(rest, (size_t)(masking.copied - rest.at)));
+    buf_fini(&known);
+    return used;
+}
+
+char *secrets_masked_word(const char *word) {
+    struct buf masked = {0};
+    secrets_mask_foreign(&masked, span_of(word), false);
+    return buf_text(&masked);
 }

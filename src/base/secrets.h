@@ -1,4 +1,8 @@
-/* Values that must reach no file and no screen. Add them all before a second thread starts. */
+/* Values that must reach no file and no screen. Add them all before a second thread starts.
+ *
+ * A distinctive secret is masked wherever it appears. One that could be an ordinary word or number
+ * is masked only after its name, and as a whole word in foreign text: a server's messages and log,
+ * and the command that launches it. So a key such as "chat" erases none of our own words. */
 #pragma once
 
 #include "base/buf.h"
@@ -6,16 +10,22 @@
 #define SECRET_MASK "[redacted]"
 
 void secrets_add(struct span value);
-/* Whether a header, variable, flag or key of this name is likely to hold a secret. */
-bool secrets_name_is_secret(struct span name);
-/* Adds what follows secret-looking names in a command line, a query or JSON text. */
+/* These two hide every value that is not known to be harmless. `header` is "Name: value". */
+void secrets_find_in_header(struct span header);
+/* `query` lies within its URL, just after the question mark. */
+void secrets_find_in_query(struct span query);
+/* Adds what has a secret's name or look in a command line, a URL or JSON text. */
 void secrets_find_in(struct span text);
 /* The same for the words of a command, where a value is a whole word whatever it holds. */
 void secrets_find_in_words(char *const *words);
 void secrets_find_in_environment(void);
-/* Ends with NULL. */
-const char *const *secrets_list(void);
+/* What another process must add to mask foreign text as this one does. NULL after the last. */
+const char *secrets_value(size_t index);
 
-/* Appends `text` with every secret masked, and returns how much of it was used. With
+/* Appends `text` with every known secret masked. */
+void secrets_mask(struct buf *out, struct span text);
+/* Also masks secrets that only the text itself gives away. Returns how much of it was used: with
  * `more_to_come`, a tail that could be the start of a secret is left for the next call. */
-size_t secrets_mask(struct buf *out, struct span text, bool more_to_come);
+size_t secrets_mask_foreign(struct buf *out, struct span text, bool more_to_come);
+/* The same for one word. The caller frees it. */
+char *secrets_masked_word(const char *word);

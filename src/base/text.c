@@ -5,6 +5,7 @@
 #include <openssl/asn1.h>
 #include <openssl/crypto.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/secrets.h"
@@ -18,7 +19,7 @@ static bool is_control(unsigned long code) {
 void text_add_clean(struct buf *out, struct span text, size_t max_bytes) {
     /* Mask first: a secret cut in two would no longer be recognised. */
     struct buf masked = {0};
-    secrets_mask(&masked, text, false);
+    secrets_mask(&masked, text);
     size_t start = out->len;
     for (struct span rest = buf_span(&masked); rest.len;) {
         if (out->len - start >= max_bytes) {
@@ -35,6 +36,13 @@ void text_add_clean(struct buf *out, struct span text, size_t max_bytes) {
             buf_add(out, is_control(code) ? span_of(" ") : (struct span){rest.at, used});
         rest = span_after(rest, used);
     }
+    buf_fini(&masked);
+}
+
+void text_add_foreign(struct buf *out, struct span text, size_t max_bytes) {
+    struct buf masked = {0};
+    secrets_mask_foreign(&masked, text, false);
+    text_add_clean(out, buf_span(&masked), max_bytes);
     buf_fini(&masked);
 }
 
@@ -79,7 +87,7 @@ void text_add_markdown(struct buf *out, struct span text) {
 
 void text_add_shell_word(struct buf *out, const char *word) {
     struct buf masked = {0};
-    secrets_mask(&masked, span_of(word), false); /* quoting could disguise one */
+    secrets_mask(&masked, span_of(word)); /* quoting could disguise one */
     bool is_plain = masked.len;
     for (const char *at = buf_text(&masked); *at; at++)
         is_plain &= isalnum((unsigned char)*at) || strchr("_-+=:,./@%", *at);
@@ -89,6 +97,20 @@ void text_add_shell_word(struct buf *out, const char *word) {
         buf_add_text(out, rest.at ? "'\\''" : is_plain ? "" : "'");
     }
     buf_fini(&masked);
+}
+
+void text_add_shell_command(struct buf *out, char *const *words) {
+    for (char *const *word = words; word && *word; word++) {
+        char *masked = secrets_masked_word(*word);
+        buf_add_text(out, word == words ? "" : " ");
+        text_add_shell_word(out, masked);
+        free(masked);
+    }
+}
+
+void text_add_percent_encoded(struct buf *out, const char *text) {
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+        buf_printf(out, isalnum(*at) || strchr("-._~", *at) ? "%c" : "%%%02X", *at);
 }
 
 void text_add_percent_decoded(struct buf *out, struct span text) {

@@ -8,6 +8,9 @@
 /* Appends one line of valid UTF-8 with no control characters and no secrets, cut at `max_bytes`. */
 void text_add_clean(struct buf *out, struct span text, size_t max_bytes);
 
+/* The same for a server's own words, in which more is taken for a secret. */
+void text_add_foreign(struct buf *out, struct span text, size_t max_bytes);
+
 /* A clean cell that a spreadsheet takes for text, never for a formula. */
 void text_add_csv_cell(struct buf *out, const char *text);
 /* Clean text that stays text in XML or HTML, and in Markdown. */
@@ -16,6 +19,8 @@ void text_add_markdown(struct buf *out, struct span text);
 
 /* A word that a shell would take as it is. It is not yet clean. */
 void text_add_shell_word(struct buf *out, const char *word);
+void text_add_shell_command(struct buf *out, char *const *words);
+void text_add_percent_encoded(struct buf *out, const char *text);
 void text_add_percent_decoded(struct buf *out, struct span text);
 
 /* value / 10^decimals, exactly, and many times faster than printf. */

@@ -26,7 +26,8 @@ static void export(void *context, const struct result *result,
         result, point,
         &(struct vllm_choices){flags->metrics, flags->percentiles.items, flags->percentiles.count,
                                flags->detailed || is_inferencex});
-    const char *model = flags->model ? flags->model : json_text_at(result->server, "model");
+    bool is_served = flags->model && !json_text_at(result->server, "unlisted_model");
+    const char *model = is_served ? flags->model : json_text_at(result->server, "model");
     json_object_update_new(
         json,
         OBJECT_OF({"endpoint_type", text_to_json(flags->backend)},
@@ -79,6 +80,7 @@ static char *result_path(const struct vllm_flags *flags, const json_t *exported)
 static bool save(const struct vllm_flags *flags, json_t *exported, struct error *err) {
     char *path = result_path(flags, exported);
     struct buf text = {0};
+    int lock = files_lock(path);
     bool ok = !flags->appends || files_read(path, 0, SIZE_MAX, &text) || errno == ENOENT ||
               fail_run(err, "cannot read %s: %s", path, strerror(errno));
     buf_add_text(&text, text.len && text.at[text.len - 1] != '\n' ? "\n" : "");
@@ -87,6 +89,7 @@ static bool save(const struct vllm_flags *flags, json_t *exported, struct error 
     buf_add_text(&text, "\n");
     if ((ok = ok && files_replace(path, buf_span(&text), err)))
         console_say("the result is in %s", path);
+    files_unlock(lock, path);
     buf_fini(&text);
     free(path);
     return ok;
@@ -112,6 +115,7 @@ static int measure(struct bench *bench, const struct plan *plan) {
     struct run_program program = sweep_program;
     program.on_point = export;
     program.context = bench;
+    program.scrapes_only_when_idle = true; /* as vLLM's client does */
     if (flags->lengths_note)
         console_say("%s", flags->lengths_note);
     int status = run_execute(&run, plan, &program, &(struct cluster){.size = 1}, &err)

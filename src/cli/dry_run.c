@@ -48,10 +48,7 @@ void dry_run_write(const struct run *run, struct buf *out) {
         text_add_shell_word(&text, plan->environment.items[i]);
         buf_add_text(&text, " ");
     }
-    for (char *const *word = plan->command; word && *word; word++) {
-        text_add_shell_word(&text, *word);
-        buf_add_text(&text, word[1] ? " " : "");
-    }
+    text_add_shell_command(&text, plan->command);
     add_line(out, "launch: ", &text);
     buf_add_text(&text, json_text_at(run->result.plan, "url"));
     add_line(out, "url: ", &text);

@@ -1,9 +1,12 @@
 
+#include <unistd.h>
+
 #include "base/json.h"
 #include "cli/case_folders.h"
 #include "cli/command.h"
 #include "cli/dry_run.h"
 #include "logs/run_results.h"
+#include "plan/resumed.h"
 #include "report/console.h"
 #include "report/gate_text.h"
 #include "report/overview.h"
@@ -185,6 +188,9 @@ int command_run_plans(struct plans *plans) {
         else
             tally.status = command_graver(tally.status, command_fail(&err, 0));
     }
+    /* With nothing to resume, the same --out may be given again. */
+    if (ok && are_several && !json_array_size(tally.runs) && !plans->items->resume)
+        unlinkat(outer.lock_fd, COMMAND_FILE, 0);
     int status = print_outcome(plans, &tally);
     json_decref(tally.runs);
     json_decref(tally.comparison);
@@ -209,6 +215,6 @@ const struct command run_command = {
     "  llmdyno run --url http://127.0.0.1:8000 --find-max --slo ttft=500ms,tpot=50ms\n"
     "  llmdyno run plan.yaml --baseline baseline.json\n"
     "  llmdyno run --url http://127.0.0.1:8080 --concurrency 1,4,16 \\\n"
-    "      -- llama-server -m model.gguf -np 16 -c 16384\n",
+    "      -- llama-server -m model.gguf -np 16 -c 16384 --port 8080\n",
     run_main,
 };

@@ -8,8 +8,8 @@ static int execute(struct plans *plans) {
     struct target target = {0};
     struct error err;
     int status = EXIT_GOOD;
-    if (!preflight_check(plan, 0, &err) || !target_init(&target, plan, NULL, &err) ||
-        !target_wait(&target, &err)) {
+    if (!preflight_check(plan, 0, &err) ||
+        !target_init(&target, plan, &(struct dataset){0}, &err) || !target_wait(&target, &err)) {
         status = command_fail(&err, target.waiter.signal);
     } else if (plan->json) {
         json_t *server = target_to_json(&target);

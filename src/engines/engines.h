@@ -13,22 +13,27 @@ enum engine_field {
 
 /* A value on one of the engine's JSON pages. Dots in the key go down into objects. */
 struct engine_fact {
-    const char *route, *key;
+    const char *route, *key; /* with no key, the whole page */
 };
+
+/* LiteLLM's /health generates on every model behind it, at a price. This route is free. */
+#define ENGINE_LIVENESS_ROUTE "/health/liveliness"
 
 struct engine {
     const char *name;
-    const char *owned_by;     /* in /v1/models */
+    const char *owners[2];    /* as owned_by in /v1/models */
     struct engine_fact mark;  /* for an engine that /v1/models does not give away */
     const char *mark_value;   /* NULL if any will do */
     const char *health_route; /* NULL if it has none */
     struct engine_fact version[2];
-    struct engine_fact context_tokens; /* besides max_model_len in /v1/models */
+    struct engine_fact context_tokens; /* besides what /v1/models says */
     struct engine_fact slots;          /* how many requests it serves at once */
     const char *metrics_route;         /* if it is not /metrics */
     const char *context_remedy;
     const char *tokenize_field; /* of POST /tokenize; NULL if it has none */
     unsigned fields;
+    struct engine_fact role;     /* "router" if its pages need ?model= */
+    bool ignores_eos_with_tools; /* it makes no grammar of tools that need not be called */
     bool simulated, metrics_on_own_port;
     bool speaks_triton; /* its own API, and no OpenAI one */
 };

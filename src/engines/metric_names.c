@@ -6,7 +6,7 @@
 const struct metric_spec metric_specs[METRIC_KINDS] = {METRICS(METRIC_SPEC)};
 
 /* clang-format off */
-#define PLAIN(name, code) {name, METRIC_##code, 1}
+#define PLAIN(name, code) {name, METRIC_##code, .scale = 1}
 #define HISTOGRAM(name, code) PLAIN(name "_sum", code##_S), PLAIN(name "_count", code##_COUNT)
 /* clang-format on */
 
@@ -67,6 +67,19 @@ const struct metric_name metric_names[] = {
     PLAIN("trtllm_num_requests_running", RUNNING),
     PLAIN("trtllm_num_requests_waiting", WAITING),
     PLAIN("trtllm_kv_cache_utilization", KV_USE),
+    PLAIN("trtllm_spec_decode_num_draft_tokens_total", DRAFTED_TOKENS),
+    PLAIN("trtllm_spec_decode_num_accepted_tokens_total", ACCEPTED_TOKENS),
+    PLAIN("trtllm_spec_decode_acceptance_length", ACCEPTANCE_LENGTH),
+
+    HISTOGRAM("dynamo_frontend_request_duration_seconds", E2E),
+    HISTOGRAM("dynamo_frontend_time_to_first_token_seconds", TTFT),
+    HISTOGRAM("dynamo_frontend_inter_token_latency_seconds", GAP),
+    PLAIN("dynamo_frontend_input_sequence_tokens_sum", INPUT_TOKENS),
+    PLAIN("dynamo_frontend_output_tokens_total", OUTPUT_TOKENS),
+    PLAIN("dynamo_frontend_output_sequence_tokens_sum", OUTPUT_TOKENS),
+    PLAIN("dynamo_frontend_cached_tokens_sum", CACHED_TOKENS),
+    {"dynamo_frontend_inflight_requests", METRIC_RUNNING, 1, .includes_waiting = true},
+    PLAIN("dynamo_frontend_queued_requests", WAITING), /* those with no token yet */
 
     HISTOGRAM("tgi_request_duration", E2E),
     HISTOGRAM("tgi_request_queue_duration", QUEUE),
@@ -75,15 +88,15 @@ const struct metric_name metric_names[] = {
     PLAIN("tgi_batch_current_size", RUNNING),
     PLAIN("tgi_queue_size", WAITING),
 
-    {"nv_inference_request_duration_us", METRIC_TRITON_REQUEST_S, 1e-6},
-    {"nv_inference_request_summary_us_sum", METRIC_TRITON_REQUEST_S, 1e-6},
+    {"nv_inference_request_duration_us", METRIC_TRITON_REQUEST_S, .scale = 1e-6},
+    {"nv_inference_request_summary_us_sum", METRIC_TRITON_REQUEST_S, .scale = 1e-6},
     PLAIN("nv_inference_request_success", TRITON_REQUEST_COUNT),
     PLAIN("nv_inference_request_summary_us_count", TRITON_REQUEST_COUNT),
-    {"nv_inference_queue_duration_us", METRIC_TRITON_QUEUE_S, 1e-6},
-    {"nv_inference_queue_summary_us_sum", METRIC_TRITON_QUEUE_S, 1e-6},
+    {"nv_inference_queue_duration_us", METRIC_TRITON_QUEUE_S, .scale = 1e-6},
+    {"nv_inference_queue_summary_us_sum", METRIC_TRITON_QUEUE_S, .scale = 1e-6},
     PLAIN("nv_inference_request_success", TRITON_QUEUE_COUNT),
     PLAIN("nv_inference_queue_summary_us_count", TRITON_QUEUE_COUNT),
-    {"nv_inference_first_response_histogram_ms_sum", METRIC_TTFT_S, 1e-3},
+    {"nv_inference_first_response_histogram_ms_sum", METRIC_TTFT_S, .scale = 1e-3},
     PLAIN("nv_inference_first_response_histogram_ms_count", TTFT_COUNT),
     PLAIN("nv_inference_pending_request_count", WAITING),
 };

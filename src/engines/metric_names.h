@@ -1,6 +1,7 @@
 /* One vocabulary for the engines' Prometheus metrics, old names and new. Data only. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* X(code, column in server_metrics.csv, how series combine). Times are in seconds. A timer is two
@@ -47,6 +48,7 @@ struct metric_name {
     const char *name;
     enum metric metric;
     double scale;
+    bool includes_waiting; /* of a gauge of running requests */
 };
 
 /* Where a page has several names for one metric, the earliest here is used. */

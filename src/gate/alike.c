@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/json.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "gate/change.h"
 #include "gate/side.h"
@@ -14,7 +15,8 @@ static const double sample_tolerance = 0.25;
 static bool comes_from_server(const char *field) {
     static const char *const fields[] = {
         "model",        "api",           "request",           "hardware",
-        "token_counts", "short_outputs", "rows_over_context", "server"};
+        "token_counts", "short_outputs", "rows_over_context", "server",
+        "salt"};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         if (!strcmp(field, fields[i]))
             return true;
@@ -37,6 +39,10 @@ static char *text_of(const json_t *value) {
 
 static bool refuse(const char *field, const char *where, const char *before, const char *now,
                    struct error *err) {
+    if (!strcmp(field, "data"))
+        return fail(err, "not comparable: the data differ from the baseline's: the file has "
+                         "changed, or more of its rows' fields are sent than when that was "
+                         "recorded; record a new baseline, or add --allow-different data");
     return fail(err,
                 "not comparable: %s%s%s is %.300s in the baseline and %.300s in the run; run the "
                 "same workload, record a new baseline, or add --allow-different %s",
@@ -67,6 +73,20 @@ bool alike_fields(const json_t *before, const json_t *now, const char *allow_dif
     return ok;
 }
 
+/* A mask with no digest after it could stand for anything. */
+static const char *field_with_lost_secret(json_t *workload, const struct rules *rules) {
+    const char *field;
+    json_t *value;
+    json_object_foreach (workload, field, value) {
+        char *text = text_of(value);
+        bool is_lost = strstr(text, SECRET_MASK) && !strstr(text, " #");
+        free(text);
+        if (is_lost && !rules_allow(rules->allow_different, field))
+            return field;
+    }
+    return NULL;
+}
+
 bool alike_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,
                      bool planned, struct error *err) {
     json_t *before = json_copy(json_object_get(baseline, "workload")),
@@ -78,6 +98,13 @@ bool alike_workloads(const json_t *baseline, const json_t *run, const struct rul
     struct difference found;
     bool ok = alike_fields(before, now, rules->allow_different, planned, &found) ||
               refuse(found.field, "", found.before, found.now, err);
+    const char *unknown = ok && !planned ? field_with_lost_secret(before, rules) : NULL;
+    if (unknown)
+        ok = fail(
+            err,
+            "not comparable: the baseline's %s holds a masked value, so there is no telling "
+            "whether the run's is the same; record a new baseline, or add --allow-different %s",
+            unknown, unknown);
     json_decref(before);
     json_decref(now);
     return ok;
@@ -114,10 +141,44 @@ static bool have_the_same_requests(const json_t *baseline, const json_t *run,
     return !vary || !before || !now || change_mean_of(before) == change_mean_of(now);
 }
 
+static const char *const length_fields[] = {POINT_INPUT, POINT_OUTPUT};
+
+/* A start token more or less is no other workload. */
+static bool differ(double tokens, double other_tokens, double tolerance) {
+    return fabs(other_tokens - tokens) > fmax(tolerance * tokens, 1.5);
+}
+
+bool alike_repeats(const json_t *one_case, const char *subject, const char *allow_different,
+                   struct error *err) {
+    /* Only another client's results can have been appended to one file, whatever their flags. */
+    json_t *points =
+               json_at(one_case, "workload.client") ? json_object_get(one_case, "points") : NULL,
+           *point, *value;
+    const char *label;
+    size_t index;
+    json_object_foreach (points, label, point) {
+        for (const char *const *field = length_fields;
+             field < length_fields + COUNT_OF(length_fields); field++) {
+            double least = INFINITY, most = 0;
+            json_array_foreach (json_object_get(point, *field), index, value) {
+                least = fmin(least, json_number_value(value));
+                most = fmax(most, json_number_value(value));
+            }
+            if (differ(least, most, length_tolerance) && !rules_allow(allow_different, *field))
+                return fail(
+                    err,
+                    "%s has results of different lengths at %.100s, which are no repeats of one "
+                    "point: the mean %s runs from %s to %s; keep each length in a file of its own",
+                    subject, label, *field, text_figure(least).text, text_figure(most).text);
+        }
+    }
+    return true;
+}
+
 bool alike_lengths(const char *label, const json_t *baseline, const json_t *run,
                    const json_t *workload, const struct rules *rules, struct error *err) {
-    static const char *const fields[] = {POINT_INPUT, POINT_OUTPUT};
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+    const char *const *fields = length_fields;
+    for (size_t i = 0; i < COUNT_OF(length_fields); i++) {
         const json_t *before = json_object_get(baseline, fields[i]),
                      *now = json_object_get(run, fields[i]);
         if (!before || !now || rules_allow(rules->allow_different, fields[i]) ||
@@ -125,9 +186,7 @@ bool alike_lengths(const char *label, const json_t *baseline, const json_t *run,
             continue;
         struct change change = change_of(before, now, 1);
         double tolerance = !i && json_at(workload, "dataset") ? sample_tolerance : length_tolerance;
-        /* A start token more or less is no other workload. */
-        if (fabs(change.share) > tolerance && fabs(change.measured - change.baseline) > 1.5 &&
-            change_is_beyond_noise(&change))
+        if (differ(change.baseline, change.measured, tolerance) && change_is_beyond_noise(&change))
             return refuse(fields[i], label, text_figure(change.baseline).text,
                           text_figure(change.measured).text, err);
     }

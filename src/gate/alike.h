@@ -18,3 +18,6 @@ bool alike_labels(const json_t *baseline, const json_t *run, const struct rules 
 /* The lengths that the server really counted, in two points. */
 bool alike_lengths(const char *label, const json_t *baseline, const json_t *run,
                    const json_t *workload, const struct rules *rules, struct error *err);
+/* Whether the results that one side pools as repeats have the same lengths. */
+bool alike_repeats(const json_t *one_case, const char *subject, const char *allow_different,
+                   struct error *err);

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/spelling.h"
+#include "gate/alike.h"
 #include "gate/megatron.h"
 
 static bool check_values(const struct json_file *file, const json_t *point, const char *figure,
@@ -144,6 +145,7 @@ static json_t *stored_case(const json_t *one_case) {
                 json_array_set_new(values, index, rounded(json_number_value(value)));
     return OBJECT_OF({"server", json_deep_copy(json_at(one_case, "server"))},
                      {"workload", json_deep_copy(json_at(one_case, "workload"))},
+                     {"warnings", json_deep_copy(json_at(one_case, "warnings"))},
                      {"points", points});
 }
 
@@ -152,9 +154,12 @@ static bool check_run(const json_t *figures, bool force, struct error *err) {
     json_t *one_case;
     json_object_foreach (json_object_get(figures, "cases"), name, one_case) {
         const char *subject = strcmp(name, UNNAMED_CASE) ? name : "the run";
-        if (json_at(one_case, "invalid") || !case_repeats(one_case))
+        const char *flaw = json_text_or(one_case, "invalid", json_text_at(one_case, "flattered"));
+        if (flaw || !case_repeats(one_case))
             return fail_run(err, "%s cannot be a baseline: %s; mend that, and run it again",
-                            subject, json_text_or(one_case, "invalid", "it has no figures"));
+                            subject, flaw ? flaw : "it has no figures");
+        if (!alike_repeats(one_case, subject, NULL, err))
+            return false;
         if (case_repeats(one_case) < BASELINE_FEWEST_REPEATS && !force)
             return fail(err,
                         "%s has %zu repeat%s, too few to show its noise; run it with --repeats 5, "
@@ -202,6 +207,7 @@ bool baseline_record(const char *path, const char *platform, const json_t *figur
                      struct error *err) {
     if (!check_run(figures, force, err))
         return false;
+    int lock = files_lock(path);
     struct side old = {0};
     struct json_file file = {0};
     struct stat status;
@@ -224,5 +230,6 @@ bool baseline_record(const char *path, const char *platform, const json_t *figur
     json_decref(root);
     json_file_fini(&file);
     side_fini(&old);
+    files_unlock(lock, path);
     return ok;
 }

@@ -20,7 +20,7 @@ enum verdict verdict_of(const json_t *object) {
 json_t *comparison_new(void) {
     return OBJECT_OF({"verdict", json_string(verdict_name(VERDICT_PASS))},
                      {"platform", json_null()}, {"rows", json_array()}, {"errors", json_array()},
-                     {"notes", json_array()});
+                     {"warnings", json_array()}, {"notes", json_array()});
 }
 
 /* The whole has fewer verdicts than a row, one for each exit status. */
@@ -47,6 +47,19 @@ void comparison_add_error(json_t *comparison, const char *case_name, const struc
            err->kind == ERROR_INPUT ? VERDICT_REFUSED : VERDICT_INVALID);
 }
 
+void comparison_add_warnings(json_t *comparison, const char *side, const char *case_name,
+                             const json_t *warnings) {
+    size_t index;
+    json_t *warning;
+    json_array_foreach (warnings, index, warning)
+        json_array_append_new(
+            json_object_get(comparison, "warnings"),
+            OBJECT_OF({"side", json_string(side)}, {"case", text_to_json(case_name)},
+                      {"point", text_to_json(json_text_or(warning, "point", "?"))},
+                      {"check", text_to_json(json_text_or(warning, "check", "?"))},
+                      {"message", text_to_json(json_text_or(warning, "message", ""))}));
+}
+
 void comparison_add_note(json_t *comparison, const char *format, ...) {
     va_list args;
     va_start(args, format);
@@ -63,6 +76,7 @@ void comparison_add_note(json_t *comparison, const char *format, ...) {
 void comparison_merge(json_t *into, const json_t *other) {
     json_array_extend(json_object_get(into, "rows"), json_object_get(other, "rows"));
     json_array_extend(json_object_get(into, "errors"), json_object_get(other, "errors"));
+    json_array_extend(json_object_get(into, "warnings"), json_object_get(other, "warnings"));
     const json_t *notes = json_at(other, "notes");
     for (size_t i = 0; i < json_array_size(notes); i++)
         comparison_add_note(into, "%s", json_string_value(json_array_get(notes, i)));

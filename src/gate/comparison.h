@@ -25,6 +25,9 @@ json_t *comparison_new(void);
 /* Takes over `row`. */
 void comparison_add_row(json_t *comparison, json_t *row, enum verdict verdict);
 void comparison_add_error(json_t *comparison, const char *case_name, const struct error *err);
+/* `side` is "baseline" or "run", and `warnings` are those of its case, or NULL. */
+void comparison_add_warnings(json_t *comparison, const char *side, const char *case_name,
+                             const json_t *warnings);
 /* Keeps each distinct note once. */
 __attribute__((format(printf, 2, 3))) void comparison_add_note(json_t *comparison,
                                                                const char *format, ...);

@@ -49,6 +49,12 @@ static bool check_valid(const json_t *one_case, const char *which, struct error 
                     json_text_or(one_case, "invalid", "it is invalid"));
 }
 
+static bool check_unflattered(const json_t *one_case, const char *which, struct error *err) {
+    return !json_at(one_case, "flattered") ||
+           fail_run(err, "the %s looks faster than its server is: %s; mend that, and run it again",
+                    which, json_text_at(one_case, "flattered"));
+}
+
 /* The caller releases `pairing->run`, whatever this returns. */
 static bool pair_up(struct pairing *pairing, const struct gate *gate, const json_t *figures,
                     const char *name, bool planned, struct error *err) {
@@ -60,8 +66,12 @@ static bool pair_up(struct pairing *pairing, const struct gate *gate, const json
     if (!rules_parse(&judge->rules, &texts, &key, err) ||
         !check_definitions(judge->definitions, figures_definitions(figures), err) ||
         !check_valid(run, "run", err) || !(pairing->baseline = gate_case(gate, name, err)) ||
-        !check_valid(pairing->baseline, "baseline", err))
+        !check_valid(pairing->baseline, "baseline", err) ||
+        !check_unflattered(pairing->baseline, "baseline", err) ||
+        !alike_repeats(run, "the run", judge->rules.allow_different, err) ||
+        !alike_repeats(pairing->baseline, "the baseline", judge->rules.allow_different, err))
         return false;
+    judge->is_flattered = json_at(run, "flattered");
     json_object_foreach (json_object_get(gate->baseline, "cases"), key, other)
         judge->comparisons += judge_count(judge, other);
     pairing->run = judge->definitions == figures_definitions(figures) ? json_incref(run)
@@ -135,6 +145,10 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
     struct pairing pairing;
     struct error err;
     const char *shown = strcmp(name, UNNAMED_CASE) ? name : NULL;
+    const json_t *run = json_object_get(json_at(figures, "cases"), name);
+    comparison_add_warnings(comparison, "baseline", shown,
+                            json_at(gate_case(gate, name, &err), "warnings"));
+    comparison_add_warnings(comparison, "run", shown, json_at(run, "warnings"));
     json_t *own = comparison_new();
     bool ok = pair_up(&pairing, gate, figures, name, false, &err);
     /* Megatron's script fails a missing batch as it does a slow one, and passes over an extra one.
@@ -156,7 +170,9 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
     if (ok &&
         (is_megatrons ||
          alike_labels(pairing.baseline, pairing.run, &pairing.judge.rules, false, &err)) &&
-        judge_case(&pairing.judge, shown, pairing.baseline, pairing.run, own, &err))
+        judge_case(&pairing.judge, shown, pairing.baseline, pairing.run, own, &err) &&
+        /* What is slower in spite of being flattered is slower. */
+        (verdict_of(own) == VERDICT_REGRESSED || check_unflattered(run, "run", &err)))
         comparison_merge(comparison, own);
     else
         comparison_add_error(comparison, shown, &err);

@@ -83,6 +83,8 @@ static enum verdict verdict_on(const struct judge *judge, size_t index,
         return VERDICT_PASS;
     if (change_exceeds(change, -better, tolerance))
         return is_sure ? VERDICT_REGRESSED : VERDICT_INCONCLUSIVE;
+    if (judge->is_flattered)
+        return VERDICT_PASS;
     if (change_exceeds(change, better, max_gain))
         return is_sure ? VERDICT_TOO_FAST : VERDICT_INCONCLUSIVE;
     return is_sure && change_exceeds(change, better, tolerance) ? VERDICT_IMPROVED : VERDICT_PASS;

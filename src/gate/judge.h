@@ -7,6 +7,7 @@
 struct judge {
     struct rules rules;
     enum definitions definitions;
+    bool is_flattered;  /* the run looks better than the server is, so no gain counts */
     size_t comparisons; /* in the whole gate, since each is a chance of a false alarm */
 };
 

@@ -59,7 +59,7 @@ static const char *const fields[] = {"points",        "hardware",
                                      "backend",       "burstiness",
                                      "command",       "env",
                                      "power",         "gpus",
-                                     "server"};
+                                     "server",        "salt"};
 
 static bool check_fields(const char *text, struct error *err) {
     for (struct span rest = span_of(text), field; span_split(&rest, ",", &field);) {

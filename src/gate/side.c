@@ -72,6 +72,37 @@ size_t case_repeats(const json_t *one_case) {
     return fewest == SIZE_MAX ? 0 : fewest;
 }
 
+static void add_warning(json_t *one_case, const char *label, const struct finding *finding) {
+    if (!json_object_get(one_case, "warnings"))
+        json_object_set_new(one_case, "warnings", json_array());
+    json_t *warnings = json_object_get(one_case, "warnings"), *other;
+    size_t index;
+    json_array_foreach (warnings, index, other)
+        if (json_is_text(json_at(other, "point"), label) &&
+            json_is_text(json_at(other, "check"), finding->check))
+            return; /* of an earlier repeat */
+    json_array_append_new(warnings, OBJECT_OF({"point", text_to_json(label)},
+                                              {"check", text_to_json(finding->check)},
+                                              {"message", text_to_json(finding->message)}));
+}
+
+void case_add_findings(json_t *one_case, const char *label, const json_t *point) {
+    struct findings findings = {0};
+    findings_add_saved(&findings, point);
+    for (size_t i = 0; i < findings.count; i++)
+        add_warning(one_case, label, &findings.items[i]);
+    const char *ending = json_text_or(point, "ending", "complete");
+    if (findings_has(&findings, "cache-hits"))
+        json_object_set_new(
+            one_case, "flattered",
+            json_sprintf("%s was served from the prefix cache (cache-hits)", label));
+    else if (strcmp(ending, "complete") != 0)
+        json_object_set_new(one_case, "flattered",
+                            json_sprintf("%s was cut short (%s), so its latencies are lower bounds",
+                                         label, ending));
+    findings_fini(&findings);
+}
+
 static void add_point(json_t *one_case, const json_t *point) {
     const char *label = json_text_at(point, "label");
     struct findings findings = {0};
@@ -82,6 +113,7 @@ static void add_point(json_t *one_case, const json_t *point) {
     if (findings_has(&findings, "short-outputs"))
         json_object_set(json_object_get(one_case, "workload"), "short_outputs", json_true());
     findings_fini(&findings);
+    case_add_findings(one_case, label, point);
     if (json_number_at(point, "requests.failed") > 0)
         json_object_set(one_case, "has_failures", json_true());
     case_add_value(one_case, label, POINT_REQUESTS, json_number_at(point, "requests.ok"));

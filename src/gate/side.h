@@ -4,7 +4,8 @@
  *                                    "points": {LABEL: {FIGURE: [a value a repeat]}}}}}
  *
  * A run's cases also have "invalid" (the reason, if so), "plan", "platform", "has_failures",
- * "has_stalls" and "is_a_part" (of a set of cases). */
+ * "has_stalls", "is_a_part" (of a set of cases) and "flattered" (why its figures are better than
+ * the server's, if so). Either side may have "warnings": [{"point", "check", "message"}]. */
 #pragma once
 
 #include "base/case_name.h"
@@ -50,3 +51,5 @@ void case_add_value(json_t *one_case, const char *label, const char *figure, dou
 /* Keeps the first reason. */
 __attribute__((format(printf, 2, 3))) void case_set_invalid(json_t *one_case, const char *format,
                                                             ...);
+/* Takes in the "findings" and the "ending" of a point of ours. */
+void case_add_findings(json_t *one_case, const char *label, const json_t *point);

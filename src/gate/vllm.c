@@ -46,6 +46,7 @@ static bool add_result(json_t *one_case, const struct json_file *file, const jso
     if (json_number_at(result, "total_output_tokens") == 0)
         case_set_invalid(one_case, "it counted no output tokens");
     char *label = label_of(result);
+    case_add_findings(one_case, label, result);
     case_add_value(one_case, label, POINT_REQUESTS, completed);
     case_add_value(one_case, label, POINT_INPUT,
                    json_number_at(result, "total_input_tokens") / completed);

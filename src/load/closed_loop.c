@@ -93,6 +93,22 @@ static int64_t user_ready_ns(const struct conductor *conductor) {
                                                          : NEVER_NS);
 }
 
+/* After a refusal, every stream waits: a limit is on the client, not on one connection. */
+static int64_t ready_ns_of(const struct conductor *conductor) {
+    return max_i64(user_ready_ns(conductor), conductor->refusals.backoff.until_ns);
+}
+
+static bool has_free_stream(const struct worker *worker) {
+    return worker->busy - worker->closed.overlapping < worker->closed.streams;
+}
+
+bool closed_loop_may_overlap(const struct conductor *conductor) {
+    const struct point_spec *spec = &conductor->point->spec;
+    /* A user needs the whole reply before going on, and other tools' windows wait for it. */
+    return spec->kind == LOAD_CONCURRENCY && spec->window == WINDOW_STEADY && spec->turns <= 1 &&
+           !spec->think_ns;
+}
+
 static bool has_round_left(const struct conductor *conductor, struct worker *worker) {
     if (worker->seen_passes != conductor->gate.passes)
         worker->closed.round_left =
@@ -106,9 +122,11 @@ static bool may_send(struct conductor *conductor, struct worker *worker, int64_t
     struct course *course = &conductor->course;
     if (conductor->finished || has_round_left(conductor, worker))
         return !conductor->finished;
-    if (is_batch(conductor)
-            ? course->open || loop->round_unsent
-            : worker->busy == worker->closed.streams || user_ready_ns(conductor) > now_ns)
+    /* Replies then end between two sends, and the window's edges are where replies end. */
+    if (worker->closed.has_overlapped)
+        move_window(conductor);
+    if ((is_batch(conductor) ? course->open || loop->round_unsent : !has_free_stream(worker)) ||
+        ready_ns_of(conductor) > now_ns)
         return false;
     course_advance(course, now_ns);
     if (is_batch(conductor) || course->draining)
@@ -120,14 +138,14 @@ static bool may_send(struct conductor *conductor, struct worker *worker, int64_t
     move_window(conductor);
     if (is_batch(conductor))
         return has_round_left(conductor, worker);
-    return user_ready_ns(conductor) <= clock_now_ns() &&
+    return ready_ns_of(conductor) <= clock_now_ns() &&
            (course_wants_more(course) || !conductor->window_end_ns ||
             course->finished < loop->holds_until_finished);
 }
 
 static void send_one(struct conductor *conductor, struct worker *worker, int64_t now_ns) {
     course_admit(&conductor->course, now_ns);
-    int64_t ready_ns = max_i64(conductor->gate.opened_ns, user_ready_ns(conductor));
+    int64_t ready_ns = max_i64(conductor->gate.opened_ns, ready_ns_of(conductor));
     if (is_batch(conductor)) {
         worker->closed.round_left--;
         conductor->closed.round_unsent--;
@@ -150,10 +168,10 @@ int64_t closed_loop_step(struct conductor *conductor, struct worker *worker, int
         send_one(conductor, worker, now_ns);
     }
     round_intrude_if_due(conductor, worker, now_ns);
-    int64_t ready_ns = user_ready_ns(conductor);
+    int64_t ready_ns = ready_ns_of(conductor);
     /* While users think, nothing may be in flight although the window is still open. */
     if (!conductor->finished && course_measured_all(course) && !course->open &&
         (conductor->window_end_ns || course->spec->window == WINDOW_WHOLE))
         conductor_end(conductor, worker, ENDING_COMPLETE);
-    return ready_ns > now_ns && worker->busy < worker->closed.streams ? ready_ns : NEVER_NS;
+    return ready_ns > now_ns && has_free_stream(worker) ? ready_ns : NEVER_NS;
 }

@@ -21,9 +21,13 @@ struct closed_share {
     int64_t streams, round_left;
     int64_t *freed_ns; /* a ring of when each idle stream became so */
     int64_t freed_count, taken_count;
+    int64_t overlapping; /* replies that have finished and not ended, whose streams have gone on */
+    bool has_overlapped;
 };
 
 /* Sends what may be sent now, and returns when to call again at the latest. */
 int64_t closed_loop_step(struct conductor *conductor, struct worker *worker, int64_t now_ns);
 void closed_loop_note_finished(struct conductor *conductor, const struct request_record *request);
+/* Whether a stream may send again at a finish reason, while that reply's usage is still to come. */
+bool closed_loop_may_overlap(const struct conductor *conductor);
 void closed_share_note_freed(struct closed_share *share, int64_t at_ns);

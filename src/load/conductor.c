@@ -90,6 +90,7 @@ size_t conductor_place(struct conductor *conductor, struct request_record *reque
     request->replica = (uint16_t)(job->replica_count > 1 ? replica + 1 : 0);
     conductor->in_flight_by_replica[replica]++;
     conductor->in_flight++;
+    conductor->refusals.sent++;
     return replica;
 }
 
@@ -111,9 +112,17 @@ void conductor_finish(struct conductor *conductor, const struct request_record *
     conductor->in_flight--;
     conductor->without_socket += request->outcome == OUTCOME_CLIENT;
     conductor->unreachable_in_a_row = request->sent_ns ? 0 : conductor->unreachable_in_a_row + 1;
+    if (request->outcome == OUTCOME_OK)
+        refusals_note_success(&conductor->refusals);
     conductor->has_streamed |= request->events > 0;
     (load_is_open(conductor->point->spec.kind) ? open_loop_note_finished
                                                : closed_loop_note_finished)(conductor, request);
+}
+
+void conductor_note_refusal(struct conductor *conductor, int64_t retry_after_ns, int64_t now_ns) {
+    int64_t added_ns = refusals_add(&conductor->refusals, retry_after_ns, now_ns);
+    if (conductor->streams && !conductor->window_end_ns && conductor->course.stage != STAGE_WARMUP)
+        conductor->point->paused_ns += added_ns;
 }
 
 void conductor_wake(struct conductor *conductor, const struct worker *waker) {

@@ -7,6 +7,7 @@
 #include "load/course.h"
 #include "load/load.h"
 #include "load/open_loop.h"
+#include "load/refusals.h"
 #include "load/round.h"
 #include "workload/feed.h"
 
@@ -29,6 +30,7 @@ struct conductor {
     };
     struct round round;
     struct feed feed;
+    struct refusals refusals;
     /* Workers that start together wait here for each other's connections. */
     struct {
         int64_t passes, waiting;
@@ -55,6 +57,7 @@ size_t conductor_place(struct conductor *conductor, struct request_record *reque
 /* Also for a request that was never sent, which has no order. */
 void conductor_finish(struct conductor *conductor, const struct request_record *request,
                       const struct order *order);
+void conductor_note_refusal(struct conductor *conductor, int64_t retry_after_ns, int64_t now_ns);
 /* Has the other workers look again. */
 void conductor_wake(struct conductor *conductor, const struct worker *waker);
 /* Opens this many of the worker's connections. True for the last worker to be done, which opens the

@@ -103,6 +103,7 @@ bool load_run(const struct load_job *job, struct waiter *waiter, struct point_re
         made++;
     bool ok = made == job->workers && run_workers(load, waiter, err);
     gather(conductor, made);
+    *job->retry_at_ns = conductor->refusals.backoff.until_ns;
     free(conductor->workers);
     conductor_fini(conductor);
     uv_close((uv_handle_t *)&load->ended, on_closed);

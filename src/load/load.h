@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "base/gap_watch.h"
 #include "base/waiter.h"
 #include "recording/records.h"
 #include "wire/api.h"
@@ -21,6 +22,7 @@ enum { MAX_WORKERS = 256 };
 struct load_target {
     struct endpoint *endpoint;
     const struct api_template *template;
+    bool closes_after_reply; /* whatever its headers promise */
 };
 
 /* This machine's part of the load. */
@@ -38,6 +40,9 @@ struct load_job {
     int workers; /* no more than a closed loop has streams */
     struct shard shard;
     struct load_progress *progress;
+    struct gap_watch *gap_watch;
+    double max_error_rate;
+    int64_t *retry_at_ns; /* gets the time before which the server asked to be left alone */
 };
 
 /* On each of `machines`, as far as the point's spec tells. */

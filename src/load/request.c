@@ -1,13 +1,17 @@
 #include "load/request.h"
 
 struct joints request_joints(const struct api *api) {
-    return (struct joints){api->before_reply, api->after_reply, api->between_inputs};
+    return (struct joints){api->before_reply, api->after_reply, api->between_inputs,
+                           api->after_system};
 }
 
 void request_write_body(const struct api_template *template, const struct feed *feed,
                         const struct order *order, struct buf *body) {
-    bool is_text = order->form == FORM_TEXT;
-    api_begin_body(template, is_text, body);
+    struct body_shape shape = {order->form != FORM_TEXT ? PROMPT_MEMBERS
+                               : order->has_system_role ? PROMPT_SYSTEM_AND_TEXT
+                                                        : PROMPT_TEXT,
+                               order->output_tokens, order->fields, order->traits};
+    api_begin_body(template, &shape, body);
     feed_write(feed, order, body);
-    api_end_body(template, is_text, order->output_tokens, body);
+    api_end_body(template, &shape, body);
 }

@@ -49,8 +49,9 @@ void round_note_end(struct round *round, struct stream *stream) {
     /* Gaps are kept to within 0.05%, so the last one is allowed to end that much late. */
     int64_t until_ns = round->first_end_ns + (round->first_end_ns - record->first_ns) / 2000,
             at_ns = record->first_ns;
-    for (int64_t i = 0; round->all_decoding_ns && i < stream->gaps.count; i++) {
-        int64_t gap_ns = histogram_bucket_ns(stream->gap_buckets[i]);
+    const struct sequence *sequence = stream->reply.sequences;
+    for (int64_t i = 0; round->all_decoding_ns && i < sequence->gaps.count; i++) {
+        int64_t gap_ns = histogram_bucket_ns(sequence->gap_buckets[i]);
         bool met_intruder = at_ns + gap_ns > round->intruder_sent_ns &&
                             (!round->intruder_first_ns || at_ns < round->intruder_first_ns);
         if (round->intruder_sent_ns

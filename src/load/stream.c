@@ -24,14 +24,9 @@ static struct span on_request(void *owner) {
 
 static void on_body(void *owner, struct span bytes) {
     struct stream *stream = owner;
-    reply_feed(&stream->reply, stream->client.reader.status, bytes, stream->client.arrival.at_ns);
-}
-
-static void reserve_gaps(struct stream *stream, size_t count) {
-    if (count <= stream->gap_room)
-        return;
-    stream->gap_room = count > 2 * stream->gap_room ? count : 2 * stream->gap_room;
-    stream->gap_buckets = resize(stream->gap_buckets, stream->gap_room, sizeof(uint16_t));
+    if (stream != stream->worker->lookout)
+        reply_feed(&stream->reply, stream->client.reader.status, bytes,
+                   stream->client.arrival.at_ns);
 }
 
 /* How much earlier than its stamp an event may have come, if it ended `offset` into the body. */
@@ -46,56 +41,82 @@ static int64_t blur_ns(const struct stream *stream, int64_t offset, int64_t unwa
     return max_i64(0, arrival->at_ns - max_i64(earliest_ns, arrival->read_ns - unwatched_ns));
 }
 
-/* All the events of one read share its stamp: one gap before them, and none between them. */
+static void count_output(struct stream *stream, int64_t at_ns, int64_t weight, int64_t gap_ns) {
+    if (worker_count_output(stream->worker, at_ns, weight, gap_ns))
+        stream->window_weight += weight;
+    stream->seen_weight += weight;
+}
+
+/* All the events of one read share its stamp. */
 static void account_for_output(struct stream *stream, int64_t unwatched_ns) {
     const struct reply *reply = &stream->reply;
-    int64_t gap_ns = stream->seen_events ? reply->last_ns - stream->seen_last_ns : 0;
-    int64_t weight = reply->weight - stream->seen_weight;
-    if (worker_count_output(stream->worker, reply->last_ns, weight, gap_ns))
-        stream->window_weight += weight;
+    count_output(stream, reply->last_ns, reply->weight - stream->seen_weight,
+                 stream->seen_events ? reply->last_ns - stream->seen_last_ns : 0);
     if (!stream->seen_events)
         stream->record.first_blur_ns = blur_ns(stream, reply->bytes_to_first, unwatched_ns);
     if (!stream->seen_events && stream->record.round)
         round_note_first_output(stream->worker->conductor, stream);
     stream->record.last_blur_ns = blur_ns(stream, reply->bytes_to_last, unwatched_ns);
-    reserve_gaps(stream, (size_t)reply->events);
-    for (; stream->gaps.count < reply->events - 1; gap_ns = 0) {
-        stream->gap_buckets[stream->gaps.count] = histogram_bucket_of(gap_ns);
-        tally_add(&stream->gaps, gap_ns);
-    }
     stream->seen_events = reply->events;
-    stream->seen_weight = reply->weight;
     stream->seen_last_ns = reply->last_ns;
+    stream->settled_ns = 0;
+}
+
+/* Takes in what only the end of a reply shows. A failure's gaps stay out of the ITL. */
+static void account_for_sequence(struct stream *stream, const struct sequence *sequence) {
+    struct request_record *record = &stream->record;
+    struct histogram *itl = &stream->worker->part->itl;
+    for (size_t i = 0; i < sequence->moment_count; i++)
+        count_output(stream, sequence->moments[i].at_ns, sequence->moments[i].weight, 0);
+    stream->seen_events += (int64_t)sequence->moment_count;
+    record->longest_gap_ns = max_i64(record->longest_gap_ns, sequence->gaps.max_ns);
+    record->burst_gaps += (int32_t)sequence_burst_gaps(sequence);
+    if (record->stage != STAGE_MEASURE || stream->reply.outcome != OUTCOME_OK)
+        return;
+    for (int64_t i = 0; i < sequence->gaps.count; i++)
+        itl->buckets[sequence->gap_buckets[i]]++;
+    tally_merge(&itl->tally, sequence->gaps);
+}
+
+static void take_counts(struct request_record *record, const struct reply *reply) {
+    const struct reply_counts *counts = &reply->counts;
+    const struct decoding *decoding = &counts->decoding;
+    record->input_tokens =
+        reply->usage.input_tokens > 0 ? reply->usage.input_tokens : UNKNOWN_COUNT;
+    record->cached_tokens = reply->usage.cached_tokens;
+    record->output_tokens = counts->output_tokens;
+    record->hidden_tokens = counts->hidden_tokens;
+    record->estimated = counts->estimated;
+    record->choices = (uint16_t)(counts->choices > 1 ? counts->choices : 0);
+    record->events = (int32_t)min_i64(reply->events, INT32_MAX);
+    record->first_event_tokens = (int32_t)min_i64(decoding->opening_tokens, INT32_MAX);
+    record->unplaced_tokens = (int32_t)min_i64(decoding->unplaced_tokens, INT32_MAX);
+    record->decode_tokens = (int32_t)min_i64(decoding->tokens, INT32_MAX);
+    if (decoding->tokens && decoding->duration_ns != reply->last_ns - reply->first_ns)
+        record->decode_ns = decoding->duration_ns;
 }
 
 static void complete_record(struct stream *stream, int64_t done_ns) {
     const struct client *client = &stream->client;
     const struct reply *reply = &stream->reply;
     struct request_record *record = &stream->record;
-    struct reply_counts counts = reply_counts(reply);
+
     if (!stream->timed_from_due)
-        record->start_ns = client->sent_ns ? client->sent_ns : stream->begun_ns;
+        record->start_ns = client->first_sent_ns ? client->first_sent_ns : stream->begun_ns;
     record->sent_ns = client->sent_ns;
     record->first_byte_ns = client->first_byte_ns;
     record->first_ns = reply->first_ns;
     record->first_answer_ns = reply->first_answer_ns;
     record->last_ns = reply->last_ns;
     record->done_ns = max_i64(done_ns, record->start_ns);
-    record->longest_gap_ns = stream->gaps.max_ns;
+
     record->connect_ns = client->sent_ns && client->exchanges == 1 ? client->connect_ns : 0;
-    record->input_tokens =
-        reply->usage.input_tokens > 0 ? reply->usage.input_tokens : UNKNOWN_COUNT;
-    record->cached_tokens = reply->usage.cached_tokens;
-    record->output_tokens = counts.output_tokens;
-    record->decode_tokens = counts.decode_tokens;
-    record->hidden_tokens = counts.hidden_tokens;
-    record->estimated = counts.estimated;
-    record->events = (int32_t)min_i64(reply->events, INT32_MAX);
-    record->first_event_tokens = (int32_t)reply->first_weight;
+    take_counts(record, reply);
+    record->shared_tokens += order_shared_text_tokens(&stream->order, record->input_tokens);
     if (reply->weight) {
         double share = (double)stream->window_weight / (double)reply->weight;
         record->window_tokens =
-            round(share * counts.output_tokens * 1e6) / 1e6; /* as it is saved */
+            round(share * record->output_tokens * 1e6) / 1e6; /* as it is saved */
     }
     record->status = (uint16_t)client->reader.status;
     record->outcome = (uint8_t)reply->outcome;
@@ -103,21 +124,28 @@ static void complete_record(struct stream *stream, int64_t done_ns) {
     record->resent = client->resent;
 }
 
-static void finish(struct stream *stream, enum outcome transport, const char *reason,
-                   int64_t done_ns) {
-    struct worker *worker = stream->worker;
-    struct point_recording *point = worker->part;
+static void end_request(struct stream *stream, enum outcome transport, const char *reason,
+                        int64_t done_ns) {
     struct reply *reply = &stream->reply;
-    reply_end(reply, stream->client.reader.status, transport, reason, done_ns);
+    reply_end(reply, &(struct reply_ending){stream->client.reader.status, transport, reason,
+                                            stream->pool->target->template->path,
+                                            stream->client.sent_ns, done_ns});
+    for (size_t i = 0; i < reply->sequence_count; i++)
+        account_for_sequence(stream, &reply->sequences[i]);
     if (reply->events > stream->seen_events)
         account_for_output(stream, 0);
     complete_record(stream, done_ns);
-    if (record_is_measured_ok(&stream->record)) {
-        for (int64_t i = 0; i < stream->gaps.count; i++)
-            point->itl.buckets[stream->gap_buckets[i]]++;
-        tally_merge(&point->itl.tally, stream->gaps);
-    }
-    worker_finish(worker, stream);
+    worker_finish(stream->worker, stream);
+}
+
+static void finish(struct stream *stream, enum outcome transport, const char *reason,
+                   int64_t done_ns) {
+    if (stream == stream->worker->lookout)
+        stream->worker->lookout = NULL;
+    else
+        end_request(stream, transport, reason, done_ns);
+    if (stream->pool->target->closes_after_reply)
+        client_close(&stream->client);
     pool_return(stream->pool, stream);
 }
 
@@ -129,8 +157,20 @@ static void break_off(struct stream *stream, enum outcome transport, const char 
 
 static void on_done(void *owner, enum outcome outcome, const char *reason) {
     struct stream *stream = owner;
+    if (outcome == OUTCOME_OK && stream->client.reader.status == 200)
+        stream->worker->bodies_stay_open = false;
     finish(stream, outcome, reason,
            outcome == OUTCOME_OK ? stream->client.arrival.at_ns : clock_now_ns());
+}
+
+/* One stream at a time keeps its connection, so that one slow end costs no more than that. */
+static void stop_waiting_for_the_end(struct stream *stream, int64_t at_ns) {
+    if (stream->worker->lookout) {
+        break_off(stream, OUTCOME_OK, NULL, at_ns);
+        return;
+    }
+    end_request(stream, OUTCOME_OK, NULL, at_ns);
+    stream->worker->lookout = stream;
 }
 
 static void on_read(void *owner, const struct arrival *arrival) {
@@ -138,6 +178,8 @@ static void on_read(void *owner, const struct arrival *arrival) {
     struct worker *worker = stream->worker;
     const struct reply *reply = &stream->reply;
     int64_t unwatched_ns = lateness_at(&worker->lateness, arrival->read_ns);
+    if (stream == worker->lookout)
+        return;
     worker->part->reads++;
     worker->part->stamped_reads += arrival->stamped;
     if (reply->events > stream->seen_events)
@@ -147,10 +189,16 @@ static void on_read(void *owner, const struct arrival *arrival) {
     stream->seen_read_ns = arrival->at_ns;
     if (stream->client.reader.complete)
         return;
+    if (reply_is_finished(reply) && !stream->finished_ns) {
+        stream->finished_ns = arrival->at_ns;
+        worker_note_tail(worker, stream);
+    }
     if (reply_is_settled(reply) && !stream->settled_ns)
         stream->settled_ns = arrival->at_ns;
-    if (reply->outcome != OUTCOME_OK || (reply_is_settled(reply) && worker->bodies_stay_open))
+    if (reply->outcome != OUTCOME_OK)
         break_off(stream, OUTCOME_OK, NULL, arrival->at_ns);
+    else if (reply_is_settled(reply) && worker->bodies_stay_open)
+        stop_waiting_for_the_end(stream, arrival->at_ns);
 }
 
 static void on_idle_changed(void *owner) {
@@ -175,10 +223,10 @@ void stream_send(struct stream *stream, const struct request_record *request,
     stream->timed_from_due = request->start_ns;
     stream->begun_ns = now_ns;
     stream->seen_events = stream->seen_weight = stream->window_weight = stream->settled_ns = 0;
-    stream->gaps = (struct tally){0};
-    if (stream->pool->target->template->choices.stream)
-        reserve_gaps(stream, (size_t)max_i64(stream->record.asked_output_tokens, 0));
-    reply_begin(&stream->reply);
+    stream->finished_ns = 0;
+    const struct api_choices *choices = &stream->pool->target->template->choices;
+    reply_begin(&stream->reply, choices->stream ? request->asked_output_tokens : 0);
+    stream->reply.has_choices = choices->asks_for_several;
     stream->reply.transcript = stream->record.turn ? &stream->order.user->history : NULL;
     client_send(&stream->client);
 }
@@ -195,7 +243,7 @@ void stream_check_timeouts(struct stream *stream, int64_t now_ns) {
     if (!stream->client.busy)
         return;
     if (stream->settled_ns && now_ns - stream->settled_ns > END_OF_BODY_GRACE_NS) {
-        stream->worker->bodies_stay_open = true;
+        stream->worker->bodies_stay_open |= stream != stream->worker->lookout;
         break_off(stream, OUTCOME_OK, NULL, now_ns);
     } else if (now_ns - stream->begun_ns > job->request_timeout_ns) {
         break_off(stream, OUTCOME_TIMEOUT, "not finished within --timeout", now_ns);
@@ -207,6 +255,6 @@ void stream_check_timeouts(struct stream *stream, int64_t now_ns) {
 void stream_free(struct stream *stream) {
     client_close(&stream->client);
     reply_fini(&stream->reply);
-    free(stream->gap_buckets);
+
     free(stream);
 }

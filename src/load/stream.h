@@ -19,13 +19,9 @@ struct stream {
     /* How much of the reply has been accounted for. */
     int64_t seen_events, seen_weight, seen_last_ns, seen_read_ns;
     int64_t window_weight;
-    /* Held back until the request succeeds, since a failure's gaps must stay out of the ITL. */
-    uint16_t *gap_buckets;
-    size_t gap_room;
-    struct tally gaps;
     struct request_record record;
     struct order order;
-    int64_t begun_ns, settled_ns;
+    int64_t begun_ns, finished_ns, settled_ns;
     bool timed_from_due;
     /* The pool's. */
     enum client_link idle_link;

@@ -10,6 +10,7 @@
 #define CHORES_EVERY_NS (50 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (200 * NS_PER_US)
 #define SHORTEST_PAUSE_NS (50 * NS_PER_US)
+#define SHORTEST_TAIL_NS (5 * NS_PER_MS)
 
 /* So many requests in a row that reached nobody mean that nobody is there. As many that got no
  * socket mean that this machine cannot give the load, and each would fail again at once. */
@@ -88,8 +89,21 @@ bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t weight, i
     timeline_add(&worker->part->timeline, at_ns, (double)weight);
     if (gap_ns)
         follow(&worker->recent_gap_ns, gap_ns);
+    gap_watch_note(worker->job->gap_watch, gap_ns);
     int64_t start_ns = conductor->window_start_ns, end_ns = conductor->window_end_ns;
     return start_ns && at_ns >= start_ns && (!end_ns || at_ns <= end_ns);
+}
+
+/* A gateway that counts tokens or writes a log may send its usage long after the last token. A
+ * stream that waited for that would leave the server with less load than was asked for. */
+void worker_note_tail(struct worker *worker, struct stream *stream) {
+    bool tails_are_long =
+        worker->recent_tail_ns > max_i64(SHORTEST_TAIL_NS, worker->recent_life_ns / 100);
+    if (!tails_are_long || !closed_loop_may_overlap(worker->conductor))
+        return;
+    stream->record.overlapped = worker->closed.has_overlapped = true;
+    worker->closed.overlapping++;
+    closed_share_note_freed(&worker->closed, stream->finished_ns);
 }
 
 void worker_finish(struct worker *worker, struct stream *stream) {
@@ -101,6 +115,8 @@ void worker_finish(struct worker *worker, struct stream *stream) {
     if (request->outcome != OUTCOME_OK)
         request->message =
             point_recording_keep_message(conductor->point, buf_text(&stream->reply.message));
+    if (request->outcome == OUTCOME_REFUSED)
+        conductor_note_refusal(conductor, stream->client.reader.retry_after_ns, request->done_ns);
     conductor_finish(conductor, request, &stream->order);
     if (!conductor->course.open)
         conductor_wake(conductor, worker);
@@ -108,16 +124,24 @@ void worker_finish(struct worker *worker, struct stream *stream) {
     request_log_add(&worker->part->requests, request);
     worker->busy--;
     worker->changed_ns = max_i64(worker->changed_ns, request->done_ns);
-    if (conductor->point->spec.kind == LOAD_CONCURRENCY)
+    if (request->overlapped)
+        worker->closed.overlapping--;
+    else if (conductor->point->spec.kind == LOAD_CONCURRENCY)
         closed_share_note_freed(&worker->closed, request->done_ns);
     if (request->outcome != OUTCOME_OK)
         return;
     follow(&worker->recent_ttft_ns,
            (request->first_ns ? request->first_ns : request->last_ns) - request->sent_ns);
     follow(&worker->recent_life_ns, request->done_ns - request->sent_ns);
+    /* It follows quickly, since a warm-up is short. */
+    worker->recent_tail_ns += ((stream->finished_ns ? request->done_ns - stream->finished_ns : 0) -
+                               worker->recent_tail_ns) /
+                              2;
     worker->finished_weight += stream->reply.weight;
-    *(stream->reply.weight ? &worker->finished_tokens : &worker->whole_reply_tokens) +=
-        max_i64(request->output_tokens, 0);
+    if (stream->reply.weight)
+        worker->finished_tokens += request->output_tokens;
+    else
+        worker->whole_reply_tokens += max_i64(request->output_tokens, 0);
 }
 
 /* A short time slice lets us in as soon as we wake, when a local server keeps every core busy.
@@ -175,6 +199,7 @@ static void show_progress(struct worker *worker, int64_t now_ns) {
     progress->in_flight = course->open;
     progress->finished = course->measured_finished;
     progress->failed = conductor->failed;
+    worker->job->gap_watch->usual_ns = worker->recent_gap_ns;
     progress->stage_left_ns = course_stage_left_ns(course, now_ns);
 }
 
@@ -192,6 +217,11 @@ static int64_t step(struct worker *worker, int64_t now_ns, bool shows_progress) 
         (conductor->stop ||
          (conductor->unreachable_in_a_row >= UNREACHABLE_LIMIT && !worker->busy)))
         conductor_end(conductor, worker, ENDING_SERVER_LOST);
+    if (!conductor->finished && !course_measured_all(&conductor->course) &&
+        refusals_end_the_point(&conductor->refusals,
+                               max_i64(conductor->streams, conductor->in_flight),
+                               worker->job->max_error_rate))
+        conductor_end(conductor, worker, ENDING_REFUSED);
     if (!conductor->finished)
         next_ns = (load_is_open(conductor->point->spec.kind) ? open_loop_step : closed_loop_step)(
             conductor, worker, now_ns);
@@ -202,6 +232,7 @@ static int64_t step(struct worker *worker, int64_t now_ns, bool shows_progress) 
 
 static void give_up(struct stream *stream, int64_t now_ns) {
     static const char *const reasons[] = {[ENDING_OVERLOADED] = "the server was overloaded",
+                                          [ENDING_REFUSED] = "the server was refusing requests",
                                           [ENDING_OUT_OF_SOCKETS] = "llmdyno ran out of sockets",
                                           [ENDING_SERVER_LOST] = "the server died"};
     enum ending ending = stream->worker->conductor->point->ending;

@@ -30,7 +30,9 @@ struct worker {
     int64_t finished_weight, finished_tokens; /* their ratio turns weights into tokens */
     int64_t whole_reply_tokens, shown_tokens;
     int64_t recent_gap_ns, recent_ttft_ns, recent_life_ns;
-    bool bodies_stay_open; /* this server finishes a reply and never ends its body */
+    int64_t recent_tail_ns; /* from a finish reason to the end of its reply */
+    bool bodies_stay_open;  /* a reply has settled and not ended, and none has ended since */
+    struct stream *lookout; /* whose body is left open, to see whether that is still so */
 
     struct buf body, request; /* scratch for the request being written */
     uv_thread_t thread;
@@ -56,4 +58,6 @@ bool worker_open_some(struct worker *worker);
 
 /* Returns whether the output arrived inside the window. `gap_ns` is 0 for a request's first. */
 bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t weight, int64_t gap_ns);
+/* The model has finished, and the reply has not ended. */
+void worker_note_tail(struct worker *worker, struct stream *stream);
 void worker_finish(struct worker *worker, struct stream *stream);

@@ -26,7 +26,7 @@ static const char *const needs[][2] = {
     {"trace-from", "trace"}, {"trace-to", "trace"},      {"block-tokens", "trace"},
     {"no-salt", "dataset"},  {"longest-row", "dataset"}, {"exact-rate", "rate"},
     {"shuffle", "dataset"},  {"dataset-mib", "dataset"}, {"prefix-groups", "shared-prefix"},
-    {"attainment", "slo"},   {"format", "baseline"},
+    {"attainment", "slo"},   {"trace-unit", "trace"},    {"format", "baseline"},
 };
 
 static bool is_in(const char *const *group, const char *name) {

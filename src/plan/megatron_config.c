@@ -14,13 +14,14 @@ static const struct key {
     {"NUM_WARMUP_ITERS", "warmup", .fallback = "2"},
     {"NUM_TIMED_ITERS", "rounds", .fallback = "5"},
     {"DP", .option = "warmup-batch"},
+    {"EP", .option = "warmup-batch"},
     {"METRICS", .option = "gate"},
     {"TOLERANCE_PCT", "tolerance", "10", "%"},
     {"UPPER_TOLERANCE_PCT", "max-gain", "20", "%"},
     {.name = "DATASET"},
     {.name = "TP"},
     {.name = "PP"},
-    {.name = "EP"},
+
     {.name = "ASYNC_SCHED"},
 };
 
@@ -77,7 +78,12 @@ bool megatron_config_read(struct plan_file *file, struct settings *settings, str
         char *text = value ? plan_file_join(file, value, err) : NULL;
         if (value && !text)
             return false;
-        if (text || key->fallback)
+        /* Its client warms up with the greater of DP and EP, so as to reach every worker. */
+        const struct setting *earlier = settings_find(settings, key->option);
+        bool is_greater =
+            !earlier || (text && strtol(text, NULL, 10) > strtol(earlier->text, NULL, 10));
+        settings->count -= earlier && is_greater;
+        if ((text || key->fallback) && is_greater)
             add(file, settings, key->option, text ? text : key->fallback, key->suffix,
                 value ? value->key->line : 1);
         free(text);

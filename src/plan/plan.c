@@ -144,10 +144,20 @@ static void list_metrics_pages(struct plan *plan) {
                     text_store_keep(&plan->texts, span_copy(page));
 }
 
+static bool url_ends_in(const char *url, const char *route) {
+    const char *scheme_end = strstr(url, "://"),
+               *path = strchr(scheme_end ? scheme_end + 3 : url, '/');
+    size_t len = path ? strcspn(path, "?") : 0;
+    while (len && path[len - 1] == '/')
+        len--;
+    return path && len >= strlen(route) &&
+           !strncmp(path + len - strlen(route), route, strlen(route));
+}
+
 static void fill_in_defaults(struct plan *plan) {
     list_metrics_pages(plan);
     choose_load(plan);
-    if (!plan->api && plan->url && strstr(plan->url, "/embeddings"))
+    if (!plan->api && plan->url && url_ends_in(plan->url, "/embeddings"))
         plan->api = "embeddings";
     bool embeds = plan_embeds(plan);
     plan->no_stream |= embeds;
@@ -221,7 +231,7 @@ json_t *plan_to_json(const struct plan *plan) {
         if (row->name && options_has(table, row))
             json_object_set_new(json, row->name, setting_to_json(plan, row));
     for (char *const *word = plan->command; word && *word; word++)
-        json_array_append_new(command, text_to_json(*word));
+        json_array_append_new(command, foreign_text_to_json(*word));
     json_object_set_new(json, "command", command);
     return json;
 }
@@ -245,10 +255,8 @@ void plan_add_command_line(const struct plan *plan, const char *url, struct buf 
         if (has_value)
             text_add_shell_word(out, setting->text);
     }
-    for (char *const *word = plan->command; word && *word; word++) {
-        buf_add_text(out, word == plan->command ? " -- " : " ");
-        text_add_shell_word(out, *word);
-    }
+    buf_add_text(out, plan->command ? " -- " : "");
+    text_add_shell_command(out, plan->command);
 }
 
 void plan_fini(struct plan *plan) {

@@ -33,7 +33,7 @@ struct plan {
     /* Load; with no list, concurrency doubles until throughput stops growing. */
     enum load_kind load_kind;
     struct number_list concurrency, batch, rate, speed;
-    const char *trace;
+    const char *trace, *trace_unit;
     int64_t trace_from_ns, trace_to_ns, block_tokens;
     double arrival_shape;
     bool exact_rate;

@@ -18,7 +18,7 @@ enum {
 static bool parse_one_of(const char *text, const char *choices, void *field, struct error *err) {
     *(const char **)field = text;
     for (struct span rest = span_of(choices), choice; span_split(&rest, ", ", &choice);)
-        if (choice.len > 2 && span_is(choice, text))
+        if (choice.len && !span_is(choice, "or") && span_is(choice, text))
             return true;
     return fail(err, "give %s", choices);
 }
@@ -29,6 +29,7 @@ static bool parse_one_of(const char *text, const char *choices, void *field, str
     }
 
 CHOICE_PARSER(parse_api, "completions, chat, embeddings or triton")
+CHOICE_PARSER(parse_trace_unit, "s, ms, us or ns")
 CHOICE_PARSER(parse_window, "steady or whole")
 CHOICE_PARSER(parse_length_field, "max_tokens or max_completion_tokens")
 CHOICE_PARSER(parse_gate_format, "table, markdown, junit or json")
@@ -99,6 +100,11 @@ static bool parse_decode_length(const char *text, void *field, struct error *err
            fail(err, "give one length, of 8 or more");
 }
 
+static bool parse_one_pair(const char *text, void *field, struct error *err) {
+    return (!strpbrk(text, ",-") || fail(err, "give one pair, such as 1024:2048")) &&
+           parse_lengths_list(text, field, err);
+}
+
 #define AT(field) offsetof(struct plan, field)
 
 static const struct option rows[] = {
@@ -164,15 +170,18 @@ static const struct option rows[] = {
     {"max-concurrency", "N", parse_count, AT(max_concurrency), NULL,
      "At a rate: the most in flight. Waiting for a turn counts as latency.", SWEEP},
     {"trace", "FILE", parse_path, AT(trace),
-     .help = "Replay a Mooncake, Azure or BurstGPT trace at its times and lengths."},
+     .help =
+         "Replay a Mooncake, Bailian, GuideLLM, Azure or BurstGPT trace at its times and lengths."},
+    {"trace-unit", "UNIT", parse_trace_unit, AT(trace_unit),
+     .help = "Of its times: s, ms, us or ns. Default: its format's."},
     {"speed", "N,...", parse_speed_list, AT(speed), "1",
      .help = "Replay it this many times as fast."},
     {"trace-from", "TIME", parse_offset, AT(trace_from_ns),
      .help = "Leave out the rows before this, counted from the first."},
     {"trace-to", "TIME", parse_duration, AT(trace_to_ns),
      .help = "Leave out the rows from this on."},
-    {"block-tokens", "N", parse_small_count, AT(block_tokens), "512",
-     .help = "The tokens that each of its hash_ids stands for."},
+    {"block-tokens", "N", parse_small_count, AT(block_tokens),
+     .help = "The tokens that each of its hash_ids stands for. Default: 512, or 16 for Bailian."},
 
     {.help = "Length of each point", .only_for = SWEEP},
     {"requests", "N", parse_requests, AT(requests), NULL,
@@ -218,7 +227,7 @@ static const struct option rows[] = {
      "Send them untouched, although a cache may then hold them.", SWEEP},
     {"shuffle", NULL, parse_switch, AT(shuffle), NULL, "Send them in an order that --seed fixes.",
      SWEEP},
-    {"longest-row", "IN:TOTAL", parse_lengths_list, AT(longest_row), NULL,
+    {"longest-row", "IN:TOTAL", parse_one_pair, AT(longest_row), NULL,
      "Leave out rows whose prompt, or prompt and reply, are longer.", SWEEP},
     {"dataset-mib", "N", parse_small_count, AT(dataset_mib), "128",
      "Stop reading once the prompts take this much memory.", SWEEP},

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/secrets.h"
 #include "plan/combinations.h"
+#include "plan/idle_flags.h"
 #include "plan/resumed.h"
 #include "plan/variables.h"
 
@@ -38,7 +39,11 @@ static bool fill_setting(struct variables *variables, struct setting *setting, s
         setting->text = NULL;
         return setting_blame(setting, err);
     }
-    secrets_find_in_words((char *[]){text, NULL});
+    char *flag = format_text("--%s", setting->option->name);
+    secrets_find_in_words((char *[]){flag, text, NULL});
+    free(flag);
+    if (is_named(setting, "header"))
+        secrets_find_in_header(span_of(text));
     const char *slash = setting->file ? strrchr(setting->file, '/') : NULL;
     if (slash && setting->option->parse == parse_path && *text && *text != '/')
         text =
@@ -55,8 +60,11 @@ static bool fill_command(const struct expansion *expansion, struct variables *va
     struct text_list words = {0};
     bool ok = true;
     variables->only_varied = plans->arguments.rest;
-    for (char *const *word = plans->arguments.rest; word && *word; word++)
-        APPEND(words.items, words.count) = variables_fill(variables, *word, expansion->err);
+    for (char *const *word = plans->arguments.rest; ok && word && *word; word++) {
+        char *filled = variables_fill(variables, *word, expansion->err);
+        ok = filled || fail_within(expansion->err, "the command's word '%.60s'", *word);
+        APPEND(words.items, words.count) = filled;
+    }
     if (!plans->arguments.rest) {
         if (!written || yaml_is_null(written))
             return true;
@@ -244,14 +252,18 @@ bool plans_read(struct plans *plans, const struct option_table *table, char *con
         return false;
     if (plans->arguments.wants_help)
         return true;
+    if (!idle_flags_check_repeats(&plans->arguments.settings, err))
+        return false;
     const struct setting *resume = settings_find(&plans->arguments.settings, "resume");
     if (resume && !resumed_take(table, resume->text, &plans->arguments, &plans->resumed_words, err))
         return false;
-    if (table == &run_options && plans->arguments.operands.count)
-        return add_file(plans, table, err) && note_own_baselines(plans);
-    if (table == &run_options && settings_find(&plans->arguments.settings, "case"))
+    bool has_file = table == &run_options && plans->arguments.operands.count;
+    if (table == &run_options && !has_file && settings_find(&plans->arguments.settings, "case"))
         return fail(err, "--case picks from a plan file; name one, as in llmdyno run plan.yaml");
-    return add_case(plans, table, &(struct plan_case){0}, err);
+    bool ok = has_file ? add_file(plans, table, err) && note_own_baselines(plans)
+                       : add_case(plans, table, &(struct plan_case){0}, err);
+    /* A run goes on with the flags that it began with. */
+    return ok && (resume || idle_flags_check(plans->items, plans->count, err));
 }
 
 void plans_fini(struct plans *plans) {

@@ -12,7 +12,7 @@ static void add_word(json_t *list, const char *flag, const char *text) {
     struct buf word = {0};
     if (flag)
         buf_printf(&word, "--%s=", flag);
-    secrets_mask(&word, span_of(text), false);
+    secrets_mask(&word, span_of(text));
     json_t *exact = json_string(buf_text(&word));
     json_array_append_new(list, exact ? exact : text_to_json(word.at));
     buf_fini(&word);
@@ -31,7 +31,9 @@ void resumed_write_words(const struct arguments *arguments, struct buf *out) {
     for (char *const *word = arguments->rest; word && *word; word++) {
         if (word == arguments->rest)
             add_word(list, NULL, "--");
-        add_word(list, NULL, *word);
+        char *masked = secrets_masked_word(*word);
+        add_word(list, NULL, masked);
+        free(masked);
     }
     json_add_text(out, list, 0);
     buf_add_text(out, "\n");

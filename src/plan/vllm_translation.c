@@ -69,7 +69,8 @@ static void add_load(struct vllm_flags *flags) {
         ADD(flags,
             strcasecmp(flags->burstiness, "inf") ? "--arrivals=gamma:%s" : "--arrivals=constant",
             flags->burstiness);
-        ADD(flags, "--exact-rate");
+        if (isfinite(strtod(flags->burstiness, NULL)))
+            ADD(flags, "--exact-rate");
         if (cap)
             ADD(flags, "--max-concurrency=%" PRId64, cap);
     }

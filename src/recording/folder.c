@@ -44,6 +44,11 @@ static bool claim(struct folder *folder, bool resumes, struct error *err) {
     for (size_t i = 0; !resumes && i < COUNT_OF(run_files); i++)
         if (folder_has(folder, run_files[i]))
             return fail(err, "%s already holds a run", folder->path);
+    static const char *const replaced_files[] = {"report.html", "command.json"};
+    for (size_t i = 0; !resumes && i < COUNT_OF(replaced_files); i++)
+        if (folder_has(folder, replaced_files[i]))
+            return fail(err, "%s already holds a %s, which the run would replace", folder->path,
+                        replaced_files[i]);
     return true;
 }
 
@@ -103,7 +108,7 @@ bool folder_save_result(const struct folder *folder, json_t *result, struct erro
 }
 
 bool folder_has(const struct folder *folder, const char *name) {
-    return !faccessat(folder->lock_fd, name, F_OK, 0);
+    return !fstatat(folder->lock_fd, name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW);
 }
 
 int64_t folder_unix_ns(const struct folder *folder, int64_t at_ns) {

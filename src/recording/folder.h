@@ -17,8 +17,8 @@ struct folder {
     int64_t origin_ns, origin_unix_ns; /* saved times count from here */
 };
 
-/* Takes `path`, or a new dated folder under runs/ if it is NULL. Refuses one that holds a run,
- * unless it `resumes`. */
+/* Takes `path`, or a new dated folder under runs/ if it is NULL. Unless it `resumes`, refuses one
+ * that holds a run or any file that a run writes. */
 bool folder_open(struct folder *folder, const char *path, bool resumes, struct error *err);
 /* Has saved times count from an earlier start, that of a run which is resumed. */
 void folder_set_start(struct folder *folder, double start_unix_s);

@@ -15,6 +15,7 @@ static void add_part(struct point_recording *point, const struct point_recording
     point->stamped_reads += part->stamped_reads;
     point->cpu_ns += part->cpu_ns;
     point->workers += part->workers;
+    point->paused_ns = max_i64(point->paused_ns, part->paused_ns);
     point->prompts_used += part->prompts_used;
     point->end_ns = max_i64(point->end_ns, part->end_ns);
     point->ending = part->ending > point->ending ? part->ending : point->ending;

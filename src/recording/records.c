@@ -21,7 +21,8 @@ const char *window_kind_name(enum window_kind kind) {
 }
 
 const char *ending_name(enum ending ending) {
-    return (const char *[]){"complete", "overloaded", "out-of-sockets", "server-lost"}[ending];
+    return (const char *[]){"complete", "overloaded", "refused", "out-of-sockets",
+                            "server-lost"}[ending];
 }
 
 const char *role_name(enum role role) {

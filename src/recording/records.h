@@ -3,9 +3,9 @@
 
 #include <jansson.h>
 
+#include "base/histogram.h"
 #include "base/load_kind.h"
 #include "base/range.h"
-#include "recording/histogram.h"
 #include "recording/request_log.h"
 #include "recording/scrapes.h"
 #include "recording/timeline.h"
@@ -23,7 +23,13 @@ enum window_kind { WINDOW_STEADY, WINDOW_WHOLE };
 /* What a point of `llmdyno phases` is for. */
 enum role { ROLE_NONE, ROLE_PREFILL, ROLE_DECODE, ROLE_INTERFERENCE };
 /* The later, the graver. */
-enum ending { ENDING_COMPLETE, ENDING_OVERLOADED, ENDING_OUT_OF_SOCKETS, ENDING_SERVER_LOST };
+enum ending {
+    ENDING_COMPLETE,
+    ENDING_OVERLOADED,
+    ENDING_REFUSED,
+    ENDING_OUT_OF_SOCKETS,
+    ENDING_SERVER_LOST
+};
 
 const char *stage_name(enum stage stage);
 const char *prompt_source_name(enum prompt_source source);
@@ -73,6 +79,8 @@ struct point_recording {
     int64_t start_ns, window_start_ns, window_end_ns, end_ns;
     int32_t shared_prompt_tokens;            /* what a cold prompt may still find in a cache */
     int64_t prompts_available, prompts_used; /* of a file, and by the measured requests */
+    int64_t paused_ns;        /* of the window, in which a refusal kept the load from sending */
+    int32_t stalling_scrapes; /* in the window, that held the streams up */
     int32_t workers, replicas;
     struct request_log requests; /* in the order of finishing */
     char **messages;

@@ -60,6 +60,11 @@ static const struct field {
     FIELD("replica", replica, SMALL, true),
     FIELD("shared_tokens", shared_tokens, COUNT, true),
     FIELD("intrudes", intrudes, FLAG, true),
+    FIELD("decode_ms", decode_ns, SPAN, true),
+    FIELD("unplaced_tokens", unplaced_tokens, COUNT, true),
+    FIELD("burst_gaps", burst_gaps, COUNT, true),
+    FIELD("choices", choices, SMALL, true),
+    FIELD("overlapped", overlapped, FLAG, true),
 };
 
 static void write_field(struct buf *line, const struct field *field,

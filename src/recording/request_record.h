@@ -24,6 +24,7 @@ struct request_record {
     int64_t first_ns, first_answer_ns, last_ns; /* output events; a whole reply has only last_ns */
     int64_t done_ns;
     int64_t longest_gap_ns;
+    int64_t decode_ns;  /* that decode_tokens took; 0 if it is from first_ns to last_ns */
     int64_t connect_ns; /* 0 if an earlier request's connection served */
     /* Our own delays: in starting the request, and at most in timing its first and last output. */
     int64_t lag_ns, first_blur_ns, last_blur_ns;
@@ -31,7 +32,9 @@ struct request_record {
     int32_t asked_input_tokens, asked_output_tokens;
     int32_t input_tokens, cached_tokens, output_tokens, decode_tokens, hidden_tokens;
     int32_t events, first_event_tokens;
-    int32_t shared_tokens; /* of its prompt, that the workload had sent before on purpose */
+    int32_t unplaced_tokens; /* that the stream shows no time for, so that there is no TPOT */
+    int32_t burst_gaps;      /* too short to have been steps of a model */
+    int32_t shared_tokens;   /* of its prompt, that the workload had sent before on purpose */
     /* In a batch: its round, from 1, and its gaps while every request of that round was decoding.
      */
     int32_t round, together_gaps;
@@ -40,8 +43,10 @@ struct request_record {
     uint16_t status, turn; /* from 1, in a conversation */
     uint16_t replica;      /* from 1, with several URLs */
     uint16_t message;      /* 1 + its index in the point's messages, or 0 */
+    uint16_t choices;      /* 0 for one */
     uint8_t stage, outcome;
     bool estimated, resent, intrudes;
+    bool overlapped; /* its stream sent again at the finish reason, before this reply had ended */
 };
 
 /* With nothing known yet. */
@@ -49,4 +54,13 @@ struct request_record request_record_new(enum stage stage);
 
 static inline bool record_is_measured_ok(const struct request_record *request) {
     return request->stage == STAGE_MEASURE && request->outcome == OUTCOME_OK;
+}
+
+static inline int32_t record_choices(const struct request_record *request) {
+    return request->choices ? request->choices : 1;
+}
+
+/* Below 0 if it is unknown. */
+static inline double record_tokens_per_choice(const struct request_record *request) {
+    return (double)request->output_tokens / record_choices(request);
 }

@@ -86,6 +86,10 @@ static char *headline_of(const json_t *comparison) {
         verdict == VERDICT_INCONCLUSIVE
             ? ". That is beyond the tolerance but within the noise: use more repeats on both sides."
             : ".");
+    size_t warnings = json_array_size(json_at(comparison, "warnings"));
+    if (warnings)
+        buf_printf(&text, " There %s %zu warning%s.", warnings == 1 ? "is" : "are", warnings,
+                   warnings == 1 ? "" : "s");
     return buf_text(&text);
 }
 
@@ -119,6 +123,16 @@ static void write_tables(const json_t *rows, enum text_style style, struct buf *
     }
 }
 
+/* The caller frees it. */
+static char *warning_text(const json_t *warning) {
+    char *place = place_of(warning);
+    char *text = format_text("Warning in the %s, %s at %s: %s", json_text_or(warning, "side", ""),
+                             json_text_or(warning, "check", ""), place,
+                             json_text_or(warning, "message", ""));
+    free(place);
+    return text;
+}
+
 static void write_prose(const json_t *comparison, enum text_style style, struct buf *out) {
     char *headline = headline_of(comparison);
     /* A pull request is read from the top, and a terminal from the bottom. */
@@ -131,6 +145,11 @@ static void write_prose(const json_t *comparison, enum text_style style, struct 
     json_t *item;
     if (json_text_at(comparison, "platform") && json_array_size(json_at(comparison, "rows"))) {
         char *line = format_text("Platform: %s.", json_text_at(comparison, "platform"));
+        write_text(out, style, line);
+        free(line);
+    }
+    json_array_foreach (json_at(comparison, "warnings"), index, item) {
+        char *line = warning_text(item);
         write_text(out, style, line);
         free(line);
     }
@@ -182,6 +201,18 @@ static void add_test_case(struct buf *out, const json_t *item) {
     buf_fini(&message);
 }
 
+static void add_system_out(struct buf *out, const json_t *comparison) {
+    size_t index, start = out->len;
+    json_t *warning;
+    json_array_foreach (json_at(comparison, "warnings"), index, warning) {
+        char *line = warning_text(warning);
+        buf_add_text(out, index ? "\n" : "    <system-out>");
+        text_add_xml(out, line);
+        free(line);
+    }
+    buf_add_text(out, out->len > start ? "</system-out>\n" : "");
+}
+
 static void write_junit(const json_t *comparison, struct buf *out) {
     const json_t *rows = json_at(comparison, "rows"), *errors = json_at(comparison, "errors");
     struct buf cases = {0};
@@ -193,6 +224,7 @@ static void write_junit(const json_t *comparison, struct buf *out) {
     }
     json_array_foreach (errors, index, item)
         add_test_case(&cases, item);
+    add_system_out(&cases, comparison);
     buf_printf(
         out,
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"llmdyno\" "

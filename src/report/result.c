@@ -141,7 +141,7 @@ static json_t *point_to_json(const struct result *result, const struct summary *
     json_object_update_new(
         json,
         OBJECT_OF({"itl_ms", stats_to_json(&point->itl_ms)},
-                  {"tokens_per_event", number_to_json(point->tokens_per_event)},
+                  {"tokens_per_event", number_to_json(point->delivery.tokens_per_event)},
                   {"connect_ms", stats_to_json(&point->connect_ms)},
                   {"peak_output_tokens_per_s", number_to_json(point->peak_output_tokens_per_s)},
                   {"mean_concurrency", number_to_json(point->concurrency.mean)},
@@ -189,12 +189,27 @@ static void measure_startup(struct result *result, const struct point_recording 
     }
 }
 
+static void check_model(const json_t *server, struct findings *findings) {
+    const char *asked = json_text_at(server, "unlisted_model"),
+               *served = json_text_at(server, "model");
+    if (asked)
+        findings_add(findings, "model-unlisted", WARNING,
+                     "The server does not list the model %.200s, yet it answered, so %s%.200s. "
+                     "Give --model a name from its /v1/models.",
+                     asked,
+                     served ? "every figure is taken to be of its only one, "
+                            : "there is no telling which model was measured",
+                     served ? served : "");
+}
+
 void result_add_point(struct result *result, const struct point_recording *point,
                       const struct devices *devices) {
     struct summary *summary = &APPEND(result->points, result->point_count);
     summary_init(summary, point, &result->rules);
     summary_add_energy(summary, point, devices, &result->rules);
     measure_startup(result, point, devices);
+    if (result->point_count == 1)
+        check_model(result->server, &summary->findings);
     if (!result->charts)
         result->charts = json_array();
     json_array_append_new(result->charts,

@@ -20,6 +20,7 @@ static const struct latency {
 static struct request_record as_it_sees(struct request_record request) {
     request.start_ns = request.sent_ns ? request.sent_ns : request.start_ns;
     request.decode_tokens = request.events ? request.output_tokens - 1 : 0;
+    request.decode_ns = 0;
     return request;
 }
 
@@ -152,7 +153,9 @@ json_t *vllm_export(const struct result *result, const struct point_recording *p
             {"max_concurrent_requests", isnan(summary->concurrency.peak)
                                             ? json_null()
                                             : json_integer(llround(summary->concurrency.peak))},
-            {"rtfx", json_real(0)}, {"invalid", summary_is_invalid(summary) ? json_true() : NULL}));
+            {"rtfx", json_real(0)}, {"invalid", summary_is_invalid(summary) ? json_true() : NULL},
+            {"ending", summary->ending ? json_string(ending_name(summary->ending)) : NULL},
+            {"findings", summary->findings.count ? findings_to_json(&summary->findings) : NULL}));
     for (const struct latency *latency = latencies; latency < latencies + COUNT_OF(latencies);
          latency++)
         if (strstr(choices->metrics, latency->key))

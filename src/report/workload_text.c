@@ -14,9 +14,20 @@ void workload_text_add_data(const json_t *data, struct buf *out) {
         buf_printf(out, "; %.0f with no prompt or no output were left out", empty);
     if (over > 0)
         buf_printf(out, "; %.0f over the context limit were left out", over);
-    buf_add_text(out, json_is_false(json_at(data, "read_whole"))
-                          ? "; the rest was not read (--dataset-mib)."
-                          : ".");
+    if (json_is_false(json_at(data, "read_whole")))
+        buf_add_text(out, "; the rest was not read (--dataset-mib)");
+    double span_s = json_number_at(data, "span_s");
+    const char *unit = json_text_at(data, "time_unit");
+    if (span_s >= 0 && span_s < 1e9)
+        buf_printf(out, "; they span %s", text_duration(llround(span_s * 1e9)).text);
+    if (unit)
+        buf_printf(out, ", with times read as %s", strcmp(unit, "s") ? unit : "seconds");
+    const json_t *ignored = json_at(data, "ignored_fields");
+    for (size_t i = 0; i < json_array_size(ignored); i++)
+        if (json_is_string(json_array_get(ignored, i)))
+            buf_printf(out, "%s%s", i ? ", " : ". Fields that are not sent: ",
+                       json_string_value(json_array_get(ignored, i)));
+    buf_add_text(out, ".");
 }
 
 static void write_for_point(struct table *table, const char *by, const struct result *result,
@@ -117,6 +128,8 @@ static void add_reason(const struct max_load *max, struct buf *out) {
                           "-n, or a machine of its own.");
     } else if (failed->ending == ENDING_SERVER_LOST) {
         buf_add_text(out, "the server died.");
+    } else if (failed->ending == ENDING_REFUSED) {
+        buf_add_text(out, "the server refused most requests.");
     } else if (max->limit == LIMIT_FAILURES) {
         buf_printf(out, "%lld of %lld requests failed.", (long long)failed->measured.failed,
                    (long long)failed->measured.sent);

@@ -54,10 +54,16 @@ static char *own_page_of(const struct server *server) {
                                                                : "/metrics");
 }
 
+const char *metrics_model_of(const struct server *server) {
+    if (json_array_size(server->settings.other_models))
+        return NULL;
+    return server->served_model ? server->served_model : server->model;
+}
+
 static bool find(struct scraper *scraper, const struct plan *plan, const struct server *server) {
     const struct engine *engine = server->engine;
     struct error why;
-    scraper->model = server->model;
+    scraper->model = metrics_model_of(server);
     if (plan->metrics_urls.count) {
         if (scraper_try(scraper, false, &why))
             return true;

@@ -12,3 +12,5 @@ bool metrics_open(struct scraper *scraper, const struct plan *plan, const struct
 /* Once the server is ready: says so if a page that was asked for is absent, or looks for the
  * engine's. */
 void metrics_find(struct scraper *scraper, const struct target *target);
+/* The model whose series are ours, or NULL for all. */
+const char *metrics_model_of(const struct server *server);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "report/console.h"
 #include "run/host.h"
 #include "run/marks_file.h"
 #include "server/process_tree.h"
@@ -118,6 +119,20 @@ static void summarise(struct monitor *monitor) {
     json_object_update_new(monitor->result, stage_report_to_json(report));
 }
 
+/* The command may have written a result.json of its own into the folder. */
+static bool save_result(const struct monitor *monitor, struct error *err) {
+    const struct folder *folder = &monitor->folder;
+    if (!folder_has(folder, "result.json"))
+        return folder_save_result(folder, json_incref(monitor->result), err);
+    struct buf text = {0};
+    char *name = format_text("llmdyno-result-%d.json", getpid());
+    json_add_document(&text, json_incref(monitor->result));
+    console_say("the command wrote a result.json in %s, so ours is %s", folder->path, name);
+    bool ok = folder_replace(folder, name, &text, err);
+    free(name);
+    return ok;
+}
+
 bool monitor_execute(struct monitor *monitor, const struct plan *plan, struct error *err) {
     *monitor = (struct monitor){.plan = plan};
     struct power *power = &monitor->power;
@@ -135,7 +150,7 @@ bool monitor_execute(struct monitor *monitor, const struct plan *plan, struct er
     sampler_catch_up(&power->sampler, &monitor->waiter, monitor->ended_ns);
     sampler_stop(&power->sampler);
     summarise(monitor);
-    if (!folder_save_result(&monitor->folder, json_incref(monitor->result), err) ||
+    if (!save_result(monitor, err) ||
         !power_save(power, &monitor->folder, &monitor->marks, NEVER_NS, err))
         return false;
     *err = monitor->lost_rows;

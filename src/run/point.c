@@ -9,11 +9,14 @@
 #include "run/ranks.h"
 #include "run/replicas.h"
 #include "run/run_energy.h"
+#include "run/run_workload.h"
 #include "run/saving.h"
 #include "server/probe.h"
 
 /* Enough to date the counter of the slowest exporter. */
 #define KEPT_SAMPLES_NS (120 * NS_PER_S)
+/* Beyond this it is a quota, and no rate limit. */
+#define LONGEST_REFUSAL_NS (120 * NS_PER_S)
 
 static void announce_point(const struct run *run, const char *name, const struct summary *point) {
     const struct stats *ttft = &point->figures[FIGURE_TTFT], *e2e = &point->figures[FIGURE_E2E];
@@ -86,18 +89,6 @@ static int choose_workers(const struct run *run, const struct point_spec *spec, 
                           min_i64(load_is_open(spec->kind) ? MAX_WORKERS : streams, MAX_WORKERS));
 }
 
-static struct api_choices choices_for(const struct run *run, const struct server *server,
-                                      const struct point_spec *spec) {
-    struct api_choices choices = server->template.choices;
-    choices.stream &= !spec->whole_replies;
-    /* A batch file's bodies have their own model, and end where the model ends them. */
-    if (run->workload.dataset.row_count && run->workload.dataset.rows->form == FORM_BODY) {
-        choices.model = run->plan->model;
-        choices.fields &= spec->lengths.output.max ? ~0U : ~(unsigned)FIELD_IGNORE_EOS;
-    }
-    return choices;
-}
-
 static bool apply_load(struct run *run, struct point_recording *point, struct shard shard,
                        struct error *err) {
     const struct plan *plan = run->plan;
@@ -106,30 +97,48 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
     struct load_target *replicas = alloc_zeroed(count, sizeof *replicas);
     for (size_t i = 0; i < count; i++) {
         struct server *server = replica_server(&run->target, i);
-        struct api_choices choices = choices_for(run, server, &point->spec);
+        struct api_choices choices = run_workload_choices(run, server);
+        choices.stream &= !point->spec.whole_replies;
         api_template_init(&templates[i], &server->paths, &choices);
-        replicas[i] = (struct load_target){&server->endpoint, &templates[i]};
+        replicas[i] =
+            (struct load_target){&server->endpoint, &templates[i],
+                                 choices.stream && server_closes_after_reply(&run->target.server)};
     }
     /* A search confirms its answer on other lengths and arrivals than those that gave it. */
     int64_t seed = plan->seed + (plan->find_max ? point->spec.repeat - 1 : 0);
     struct load_job job = {
-        replicas,
-        count,
-        &run->workload,
-        (uint64_t)seed,
-        run->points_begun++,
-        plan->connect_timeout_ns,
-        plan->timeout_ns,
-        plan->idle_timeout_ns,
-        choose_workers(run, &point->spec, max_i64(1, (int64_t)point->spec.load / shard.count)),
-        shard,
-        &run->target.progress.load};
+        .replicas = replicas,
+        .replica_count = count,
+        .workload = &run->workload,
+        .seed = (uint64_t)seed,
+        .serial = run->points_begun++,
+        .connect_timeout_ns = plan->connect_timeout_ns,
+        .request_timeout_ns = plan->timeout_ns,
+        .idle_timeout_ns = plan->idle_timeout_ns,
+        .workers =
+            choose_workers(run, &point->spec, max_i64(1, (int64_t)point->spec.load / shard.count)),
+        .shard = shard,
+        .progress = &run->target.progress.load,
+        .gap_watch = &run->scraper.gap_watch,
+        .max_error_rate = plan->max_error_rate,
+        .retry_at_ns = &run->retry_at_ns};
     bool ok = load_run(&job, &run->target.waiter, point, err);
     for (size_t i = 0; i < count; i++)
         api_template_fini(&templates[i]);
     free(templates);
     free(replicas);
     return ok;
+}
+
+static void note_stalling_scrapes(struct point_recording *point) {
+    console_say("the server holds its streams up while its metrics are read, so they are now read "
+                "only between points");
+    for (size_t i = 0; i < point->scrapes.count; i++) {
+        const struct scrape *scrape = &point->scrapes.items[i];
+        point->stalling_scrapes += scrape->stalled_streams &&
+                                   scrape->at_ns >= point->window_start_ns &&
+                                   scrape->at_ns <= point->window_end_ns;
+    }
 }
 
 static bool record(struct run *run, struct point_recording *point, size_t point_count,
@@ -144,6 +153,7 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
         return false;
     progress_point(&target->progress, &point->spec, (size_t)index + 1, point_count);
     stage_marks_add(&run->marks, clock_now_ns(), index, stage_name(STAGE_WARMUP));
+    bool scraped_under_load = !run->scraper.only_when_idle;
     scraper_begin(&run->scraper, &point->scrapes);
     bool ok = apply_load(run, point, shard, err);
     if (ok && point->ending < ENDING_OUT_OF_SOCKETS && lost_contact(point) &&
@@ -152,11 +162,25 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
     ok = ok && (target->waiter.signal || ranks_gather(run, point, err));
     struct wire_side done = wire_side_of(point);
     scraper_end(&run->scraper, done.requests, done.output_tokens);
+    if (scraped_under_load && run->scraper.only_when_idle)
+        note_stalling_scrapes(point);
     if (point->scrapes.count && !point->scrapes.has_after && point->ending != ENDING_SERVER_LOST)
         console_say("warning: the server's own figures are missing for this point: %s",
                     run->scraper.problem.message);
     stage_marks_add_window(&run->marks, index, point);
     return ok;
+}
+
+static bool wait_out_refusal(struct run *run, struct error *err) {
+    int64_t wait_ns = run->retry_at_ns - clock_now_ns();
+    if (wait_ns > LONGEST_REFUSAL_NS)
+        return fail_run(err, "the server asks for a wait of %s; go on then, with --resume",
+                        text_duration(wait_ns).text);
+    if (wait_ns > 0) {
+        progress_activity(&run->target.progress, "waiting, as the server asked");
+        waiter_sleep_until(&run->target.waiter, run->retry_at_ns);
+    }
+    return true;
 }
 
 bool run_point(struct run *run, const struct point_spec *spec, size_t point_count,
@@ -165,6 +189,8 @@ bool run_point(struct run *run, const struct point_spec *spec, size_t point_coun
     size_t index = run->result.point_count;
     bool leads = !run->cluster->rank,
          has_backlog = index && left_work_behind(&run->result.points[index - 1]);
+    if (!wait_out_refusal(run, err))
+        return false;
     for (size_t i = 0; has_backlog && i <= target->other_count; i++) {
         progress_activity(&target->progress, "waiting for the server to work off its backlog");
         probe_until_drained(replica_server(target, i));

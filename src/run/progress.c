@@ -5,7 +5,8 @@
 #include "report/console.h"
 
 void progress_activity(struct progress *progress, const char *activity) {
-    struct progress fresh = {.activity = activity, .since_ns = clock_now_ns()};
+    struct progress fresh = {
+        .activity = activity, .fetcher = progress->fetcher, .since_ns = clock_now_ns()};
     memcpy(fresh.point, progress->point, sizeof fresh.point);
     *progress = fresh;
     console_clear_status();
@@ -72,6 +73,12 @@ void progress_show(struct progress *progress) {
         describe_point(progress, &topic, &rest);
         buf_printf(&detail, "%s%s", buf_text(&topic), buf_text(&rest));
         buf_fini(&rest);
+    }
+    const struct fetcher *fetcher = progress->fetcher;
+    if (detail.len && fetcher && fetcher->backoff.until_ns > clock_now_ns()) {
+        buf_add_text(&topic, ", rate limited");
+        buf_printf(&detail, "; the server refused a request, so the next goes in %s",
+                   text_duration(fetcher->backoff.until_ns - clock_now_ns()).text);
     }
     if (detail.len)
         console_status(buf_text(&topic), buf_text(&detail));

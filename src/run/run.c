@@ -76,7 +76,7 @@ bool run_relaunch(struct run *run, struct error *err) {
         return false;
     stage_marks_add(&run->marks, clock_now_ns(), NO_POINT, stage_name(STAGE_STARTUP));
     bool ok = bring_up(run, err);
-    run->scraper.model = run->target.server.model;
+    run->scraper.model = metrics_model_of(&run->target.server);
     server_disconnect(&run->target.server);
     if (!ok)
         err->kind = ERROR_RUN; /* the same input has worked once */
@@ -98,11 +98,12 @@ static bool begin(struct run *run, const struct plan *plan, const struct run_pro
                   const struct cluster *cluster, struct error *err) {
     bool ok = run_rehearse(run, plan, program, err);
     run->cluster = cluster;
-    if (!ok || !target_init(&run->target, plan, run->workload.dataset.api, err))
+    if (!ok || !target_init(&run->target, plan, &run->workload.dataset, err))
         return false;
     run->workload.prompts.next_number = (uint64_t)cluster->rank << 40;
     if (cluster->rank)
         return power_start_on_node(&run->power, plan, cluster->meters_its_node, err);
+    run->scraper.only_when_idle = program->scrapes_only_when_idle;
     if (!metrics_open(&run->scraper, plan, &run->target.server, err) ||
         !folder_open(&run->folder, plan->out, plan->resume, err))
         return false;

@@ -18,6 +18,7 @@ struct run {
     int64_t *clock_offsets_ns; /* each rank's clock less ours */
     struct buf message;        /* to or from a rank */
     uint64_t points_begun;
+    int64_t retry_at_ns; /* before which the last point was told to send nothing */
     json_t *launches, *urls, *resumes;
     struct scraper scraper;
     struct target target;
@@ -47,6 +48,7 @@ struct run_program {
     void (*on_point)(void *context, const struct result *result,
                      const struct point_recording *point);
     void *context;
+    bool scrapes_only_when_idle;
 };
 
 /* Whatever it returns, `result` holds the points that finished, and the server has been stopped. */

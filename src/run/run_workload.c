@@ -3,13 +3,14 @@
 #include <inttypes.h>
 
 #include "base/json.h"
+#include "engines/request_fields.h"
 #include "report/console.h"
 #include "report/workload_text.h"
 
 enum { CALIBRATION_TOKENS = 256, JOINT_TOKENS = 8 /* that a template puts after a reply */ };
 
-static bool read_dataset(struct run *run, struct error *err) {
-    const struct plan *plan = run->plan;
+/* The caller releases them. */
+static json_t *replaced_fields(const struct plan *plan) {
     json_t *replaced = json_pack("{s:n,s:n}", "stream", "stream_options");
     json_object_update(replaced, plan->extra_body);
     if (plan->model)
@@ -17,12 +18,16 @@ static bool read_dataset(struct run *run, struct error *err) {
     if (plan->lengths.items->output.max)
         json_object_update_new(replaced,
                                json_pack("{s:n,s:n}", "max_tokens", "max_completion_tokens"));
-    struct dataset_settings settings = {
-        (size_t)plan->dataset_mib << 20, (int)plan->turns,
-        plan->lengths.items->input.max || plan->turns > 1 || plan->inputs > 1, replaced};
+    return replaced;
+}
+
+static bool read_dataset(struct run *run, const json_t *replaced, struct error *err) {
+    const struct plan *plan = run->plan;
+    struct dataset_settings settings = {(size_t)plan->dataset_mib << 20, (int)plan->turns,
+                                        plan->lengths.items->input.max || plan->inputs > 1,
+                                        replaced};
     struct dataset *dataset = &run->workload.dataset;
     bool ok = dataset_read(dataset, plan->dataset, &settings, err);
-    json_decref(replaced);
     if (ok && plan->turns > 1 && !plan->lengths.items->input.max &&
         dataset->turn_count == dataset->row_count)
         return fail(err,
@@ -54,12 +59,37 @@ bool run_workload_open(struct run *run, struct error *err) {
         plan->longest_row.count ? plan->longest_row.items->input.max : 0,
         plan->longest_row.count ? plan->longest_row.items->output.max : 0};
     prompts_init(&workload->prompts, plan->salt);
-    if (plan->trace)
-        return trace_read(&workload->trace, plan->trace,
-                          &(struct trace_settings){plan->trace_from_ns, plan->trace_to_ns,
-                                                   (int32_t)plan->block_tokens},
-                          err);
-    return !plan->dataset || read_dataset(run, err);
+    json_t *replaced = replaced_fields(plan);
+    struct trace_settings trace = {plan->trace_from_ns, plan->trace_to_ns,
+                                   (int32_t)plan->block_tokens, plan->trace_unit, replaced};
+    bool ok = plan->trace ? trace_read(&workload->trace, plan->trace, &trace, err)
+                          : !plan->dataset || read_dataset(run, replaced, err);
+    json_decref(replaced);
+    return ok;
+}
+
+/* Whether the traits of any row pass a test. */
+static bool any_row(const struct dataset *dataset, const struct api_choices *choices,
+                    bool (*test)(const struct api_choices *choices, unsigned traits)) {
+    for (unsigned traits = 0; traits < 8 * sizeof dataset->trait_sets; traits++)
+        if (dataset->trait_sets >> traits & 1 && test(choices, traits))
+            return true;
+    return false;
+}
+
+static bool asks_for_several(const struct api_choices *choices, unsigned traits) {
+    return choices->asks_for_several || traits & ASKS_FOR_SEVERAL;
+}
+
+struct api_choices run_workload_choices(const struct run *run, const struct server *server) {
+    const struct dataset *dataset = &run->workload.dataset;
+    struct api_choices choices = server->template.choices;
+    choices.asks_for_several |= any_row(dataset, &choices, asks_for_several);
+    /* A batch file's bodies end where the model ends them. */
+    if (dataset->row_count && dataset->rows->form == FORM_BODY &&
+        !run->plan->lengths.items->output.max)
+        choices.fields &= ~(unsigned)FIELD_IGNORE_EOS;
+    return choices;
 }
 
 static bool prepare_trace(struct run *run, struct error *err) {
@@ -117,6 +147,11 @@ bool run_workload_prepare(struct run *run, struct error *err) {
         return fail(err,
                     "%s holds requests for the %s API, but the URL names %s; leave its route out",
                     run->plan->dataset, api, server->template.choices.api->name);
+    if (run->workload.dataset.has_fields && server->template.choices.api == &apis[API_TRITON])
+        return fail(err,
+                    "the rows of %s have request fields of their own, which Triton's own API "
+                    "cannot take yet; set them for all with --model and --extra-body",
+                    run->plan->dataset);
     if (!(run->plan->trace ? prepare_trace : prepare_prompts)(run, err))
         return false;
     json_t *data = run_workload_data_to_json(run);
@@ -134,23 +169,41 @@ json_t *run_workload_data_to_json(const struct run *run) {
     const struct trace *trace = &run->workload.trace;
     if (!trace->kind && !dataset->kind)
         return json_null();
-    return OBJECT_OF({"file", text_to_json(trace->kind ? run->plan->trace : run->plan->dataset)},
-                     {"kind", json_string(trace->kind ? trace->kind : dataset->kind)},
-                     {"rows", json_integer((json_int_t)(trace->row_count + dataset->row_count))},
-                     {"empty_rows", json_integer(trace->empty_rows + dataset->empty_rows)},
-                     {"rows_over_context", json_integer(trace->long_rows + dataset->long_rows)},
-                     {"read_whole", json_boolean(!dataset->is_cut)});
+    return OBJECT_OF(
+        {"file", text_to_json(trace->kind ? run->plan->trace : run->plan->dataset)},
+        {"kind", json_string(trace->kind ? trace->kind : dataset->kind)},
+        {"rows", json_integer((json_int_t)(trace->row_count + dataset->row_count))},
+        {"empty_rows", json_integer(trace->empty_rows + dataset->empty_rows)},
+        {"rows_over_context", json_integer(trace->long_rows + dataset->long_rows)},
+        {"read_whole", json_boolean(!dataset->is_cut)},
+        {"ignored_fields", json_cleaned(trace->kind ? trace->ignored : dataset->ignored)},
+        {"time_unit", trace->unit ? json_string(trace->unit) : NULL},
+        {"span_s", trace->row_count
+                       ? json_real(ns_to_s(trace_due_ns(trace, (int64_t)trace->row_count - 1)))
+                       : NULL});
 }
 
 /* A path differs between machines, where the model does not. */
-static json_t *model_to_json(const char *model) {
-    const char *slash = model && strchr("/.~", model[0]) ? strrchr(model, '/') : NULL;
-    return model ? text_to_json(slash && slash[1] ? slash + 1 : model) : NULL;
+static json_t *model_to_json(const struct server *server) {
+    const char *model = server->served_model ? server->served_model : server->unlisted_model;
+    if (!model)
+        return NULL;
+    const char *slash = strchr("/.~", model[0]) ? strrchr(model, '/') : NULL;
+    char *name = format_text("%s%s", slash && slash[1] ? slash + 1 : model,
+                             server->served_model ? "" : " (unlisted)");
+    json_t *json = comparable_text_to_json(name);
+    free(name);
+    return json;
 }
 
-static json_t *request_to_json(const struct api_template *template) {
-    json_t *fields =
-        json_cleaned(template->nested_fields ? template->nested_fields : template->fixed_fields);
+static json_t *request_to_json(const struct run *run) {
+    const struct api_template *template = &run->target.server.template;
+    struct api_choices choices = run_workload_choices(run, &run->target.server);
+    json_t *fields = json_masked(
+        template->nested_fields ? template->nested_fields : template->fixed_fields, true);
+    if (choices.fields & FIELD_IGNORE_EOS && !json_object_get(choices.extra_body, "ignore_eos") &&
+        any_row(&run->workload.dataset, &choices, api_withholds_ignore_eos))
+        json_object_set_new(fields, "ignore_eos", json_string("not with a schema or tools"));
     static const char *const elsewhere[] = {"model", "stream", "stream_options"};
     for (size_t i = 0; i < COUNT_OF(elsewhere); i++)
         json_object_del(fields, elsewhere[i]);
@@ -161,15 +214,17 @@ json_t *run_workload_fingerprint(const struct run *run) {
     const struct server *server = &run->target.server;
     const struct workload *workload = &run->workload;
     json_t *json = server->template.path
-                       ? OBJECT_OF({"model", model_to_json(server->model)},
+                       ? OBJECT_OF({"model", model_to_json(server)},
                                    {"api", json_string(server->template.choices.api->name)},
-                                   {"request", request_to_json(&server->template)})
+                                   {"request", request_to_json(run)})
                        : json_object();
     json_object_update_new(json, plan_fingerprint(run->plan));
     if (workload->dataset.kind || workload->trace.kind)
         json_object_set_new(
             json, "data",
             json_sprintf("%016" PRIx64, workload->dataset.digest + workload->trace.digest));
+    if (workload_salts_within(workload))
+        json_object_set_new(json, "salt", json_string("after what rows share"));
     int64_t left_out = workload->dataset.long_rows + workload->trace.long_rows;
     if (left_out)
         json_object_set_new(json, "rows_over_context", json_integer(left_out));

@@ -11,3 +11,5 @@ bool run_workload_prepare(struct run *run, struct error *err);
 json_t *run_workload_data_to_json(const struct run *run);
 /* What two runs must share to be compared, as far as it is known yet. */
 json_t *run_workload_fingerprint(const struct run *run);
+/* What the server's template is made of, as the workload needs it. */
+struct api_choices run_workload_choices(const struct run *run, const struct server *server);

@@ -24,10 +24,16 @@ static void on_tick(void *context) {
         console_say("%s exited with status 0; waiting for a server that it may have left running",
                     target->plan->command[0]);
     launch->launcher_exited = false;
+    const struct server *awaited = target->progress.awaited_server;
+    if (launch->running && awaited == &target->server &&
+        awaited->fetcher.outcome == OUTCOME_CONNECT && url_is_loopback(&awaited->endpoint.url)) {
+        port_watch_look(&target->port_watch, target->plan, launch, awaited->endpoint.url.port);
+        target->waiter.halted |= target->port_watch.wrong_port != 0;
+    }
     progress_show(&target->progress);
 }
 
-bool target_init(struct target *target, const struct plan *plan, const char *needed_api,
+bool target_init(struct target *target, const struct plan *plan, const struct dataset *dataset,
                  struct error *err) {
     *target = (struct target){.plan = plan};
     if (!waiter_init(&target->waiter, err))
@@ -36,14 +42,18 @@ bool target_init(struct target *target, const struct plan *plan, const char *nee
     waiter_catch_signals(&target->waiter);
     target->waiter.tick = on_tick;
     target->waiter.tick_context = target;
+    target->progress.fetcher = &target->server.fetcher;
+    target->other_models = json_copy(dataset->models);
+    json_array_remove(target->other_models, 0);
     struct server_settings settings = {
         .endpoint = {plan->url, plan->ca_file, getenv("OPENAI_API_KEY"),
                      (const char *const *)plan->headers.items, plan->headers.count, NULL},
         .engine = plan->engine,
-        .api = api_named(plan->api ? plan->api : needed_api),
-        .prefers_chat = plan->turns > 1,
+        .api = api_named(plan->api ? plan->api : dataset->api),
+        .prefers_chat = plan->turns > 1 || dataset->has_system_prompts,
         .context_tokens = (int32_t)plan->context_tokens,
-        .model = plan->model,
+        .model = plan->model ? plan->model : json_string_value(json_array_get(dataset->models, 0)),
+        .other_models = target->other_models,
         .length_field = plan->length_field,
         .stream = !plan->no_stream,
         .can_do_without_stream = plan->table == &phases_options,
@@ -101,9 +111,19 @@ static void announce(struct target *target) {
                 text_duration(server->ready_ns - target->waiting_since_ns).text, buf_text(&name));
     json_decref(json);
     buf_fini(&name);
+    if (server->unlisted_model)
+        console_say("warning: the server does not list the model %s%s%s", server->unlisted_model,
+                    server->served_model ? ", so the figures are of its only one, " : "",
+                    server->served_model ? server->served_model : "");
     unsigned dropped = server->engine->fields & ~choices->fields;
     if (api_embeds(choices->api))
         return;
+    if (server->engine->fields & choices->fields & FIELD_IGNORE_EOS &&
+        !server->template.nested_fields &&
+        !json_object_get(server->template.fixed_fields, "ignore_eos") &&
+        !json_object_get(choices->extra_body, "ignore_eos"))
+        console_say("ignore_eos is left out, since it can crash a server that follows a schema, so "
+                    "replies may end early");
     if (dropped & FIELD_IGNORE_EOS)
         console_say("the server refuses ignore_eos (%s), so replies may end early",
                     buf_text(&server->refusal));
@@ -118,6 +138,20 @@ bool target_wait(struct target *target, struct error *err) {
     bool ready = server_wait_until_ready(&target->server, target->plan->ready_timeout_ns, err) &&
                  replicas_wait(target, err);
     progress_activity(&target->progress, NULL);
+    int port = target->server.endpoint.url.port, wrong_port = target->port_watch.wrong_port;
+    if (wrong_port)
+        return fail(err,
+                    "the launched server listens on port %d, but --url has %d; give the server "
+                    "--port %d, or change --url",
+                    wrong_port, port, port);
+    if (!ready && err->kind == ERROR_RUN && target->port_watch.ports.len &&
+        target->server.fetcher.outcome == OUTCOME_CONNECT)
+        return fail_within(err, "the launched server listens on port %s",
+                           buf_text(&target->port_watch.ports));
+    if (!ready && err->kind == ERROR_INPUT && target->other_models && target->server.fetcher.status)
+        return fail_within(err,
+                           "the data set's rows name the model %.100s, which --model would replace",
+                           target->server.settings.model);
     if (ready)
         announce(target);
     return ready;
@@ -144,9 +178,9 @@ static json_t *request_to_json(const struct api_template *template) {
         return json_null();
     return OBJECT_OF({"path", text_to_json(template->path)},
                      {"length_field", text_to_json(template->choices.length_field)},
-                     {"fields", json_incref(template->fixed_fields)},
+                     {"fields", json_masked(template->fixed_fields, false)},
                      {"nested_fields", template->nested_fields
-                                           ? json_incref(template->nested_fields)
+                                           ? json_masked(template->nested_fields, false)
                                            : json_null()});
 }
 
@@ -154,16 +188,17 @@ json_t *target_to_json(const struct target *target) {
     const struct server *server = &target->server;
     const struct api *api = server->template.choices.api;
     double waited_s = server->ready_ns ? ns_to_s(server->ready_ns - target->waiting_since_ns) : NAN;
-    return OBJECT_OF({"engine", text_to_json(server->engine ? server->engine->name : NULL)},
-                     {"version", text_to_json(server->version)},
-                     {"model", text_to_json(server->model)},
-                     {"api", text_to_json(api ? api->name : NULL)},
-                     {"context_tokens",
-                      server->context_tokens ? json_integer(server->context_tokens) : json_null()},
-                     {"startup_s", number_to_json(target->plan->command ? waited_s : NAN)},
-                     {"waited_s", number_to_json(waited_s)},
-                     {"proxy", text_to_json(server->endpoint.proxy.authority)},
-                     {"request", request_to_json(&server->template)});
+    return OBJECT_OF(
+        {"engine", text_to_json(server->engine ? server->engine->name : NULL)},
+        {"version", text_to_json(server->version)}, {"model", text_to_json(server->served_model)},
+        {"unlisted_model", server->unlisted_model ? text_to_json(server->unlisted_model) : NULL},
+        {"api", text_to_json(api ? api->name : NULL)},
+        {"context_tokens",
+         server->context_tokens ? json_integer(server->context_tokens) : json_null()},
+        {"startup_s", number_to_json(target->plan->command ? waited_s : NAN)},
+        {"waited_s", number_to_json(waited_s)},
+        {"proxy", text_to_json(server->endpoint.proxy.authority)},
+        {"request", request_to_json(&server->template)});
 }
 
 static void show_log_tail(const struct launch *launch) {
@@ -250,6 +285,8 @@ void target_fini(struct target *target) {
     replicas_fini(target);
     waiter_fini(&target->waiter);
     free(target->others);
+    buf_fini(&target->port_watch.ports);
+    json_decref(target->other_models);
     launch_fini(&target->launch);
     connection_release_thread();
 }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "run/port_watch.h"
 #include "run/progress.h"
 #include "server/launch.h"
+#include "workload/dataset.h"
 
 /* Must not move once it is initialised. */
 struct target {
@@ -14,13 +16,15 @@ struct target {
     struct server *others; /* replicas at further URLs */
     size_t other_count;
     struct launch launch;
+    struct port_watch port_watch;
+    json_t *other_models;
     int64_t waiting_since_ns;
     bool initialised;
 };
 
-/* Finds the address, and refuses to launch where something answers. `needed_api` is that
- * of a data set, or NULL. */
-bool target_init(struct target *target, const struct plan *plan, const char *needed_api,
+/* Finds the address, and refuses to launch where something answers. A data set may need an API
+ * and name models. */
+bool target_init(struct target *target, const struct plan *plan, const struct dataset *dataset,
                  struct error *err);
 /* Launches the plan's command, if it has one. */
 bool target_launch(struct target *target, const char *log_path, struct error *err);

@@ -11,10 +11,14 @@ enum { MOST_MODELS_LISTED = 12 };
 
 /* The caller owns the result, which is NULL if the server has no such fact. */
 static json_t *read_fact(struct server *server, struct engine_fact fact) {
-    if (!fact.route || !server_fetch(server, fact.route, NULL, clock_now_ns() + DETAIL_TIMEOUT_NS))
+    if (!fact.route)
         return NULL;
-    json_t *page = fetch_json(&server->fetcher);
-    json_t *value = json_incref((json_t *)json_at(page, fact.key));
+    char *route = format_text("%s%s", fact.route, server->model_query ? server->model_query : "");
+    int64_t from_ns = max_i64(clock_now_ns(), server->fetcher.backoff.until_ns);
+    bool found = server_fetch(server, route, NULL, from_ns + DETAIL_TIMEOUT_NS);
+    free(route);
+    json_t *page = found ? fetch_json(&server->fetcher) : NULL;
+    json_t *value = json_incref(fact.key ? (json_t *)json_at(page, fact.key) : page);
     json_decref(page);
     return value;
 }
@@ -25,8 +29,9 @@ static bool text_is(const json_t *value, const char *text) {
 
 static const struct engine *engine_that_owns(const json_t *model) {
     for (size_t i = 0; i < engine_count; i++)
-        if (text_is(json_object_get(model, "owned_by"), engines[i].owned_by))
-            return &engines[i];
+        for (size_t j = 0; j < COUNT_OF(engines[i].owners); j++)
+            if (text_is(json_object_get(model, "owned_by"), engines[i].owners[j]))
+                return &engines[i];
     return NULL;
 }
 
@@ -61,6 +66,62 @@ static int32_t to_count(const json_t *value) {
     return count >= 1 && count <= INT32_MAX ? (int32_t)count : 0;
 }
 
+/* Ollama adds a tag, Gemini a folder, and llama.cpp has aliases. */
+static bool answers_to(const json_t *model, const char *name) {
+    const char *id = json_text_or(model, "id", "");
+    const json_t *aliases = json_object_get(model, "aliases");
+    bool answers = !strcmp(id, name) ||
+                   (span_starts(span_of(id), name) && !strcmp(id + strlen(name), ":latest")) ||
+                   (span_starts(span_of(id), "models/") && !strcmp(id + strlen("models/"), name));
+    for (size_t i = 0; i < json_array_size(aliases); i++)
+        answers |= json_is_text(json_array_get(aliases, i), name);
+    return answers;
+}
+
+static const json_t *listing_of(const json_t *models, const char *name) {
+    for (size_t i = 0; name && i < json_array_size(models); i++)
+        if (answers_to(json_array_get(models, i), name))
+            return json_array_get(models, i);
+    return NULL;
+}
+
+/* SGLang's router lists "unknown", and a gateway may list a pattern. */
+static bool names_its_models(const json_t *models) {
+    bool does = json_array_size(models);
+    for (size_t i = 0; i < json_array_size(models); i++) {
+        const char *id = json_text_or(json_array_get(models, i), "id", "unknown");
+        does &= strcmp(id, "unknown") != 0 && !strchr(id, '*');
+    }
+    return does;
+}
+
+static void replace_text(char **kept, const char *text) {
+    free(*kept);
+    *kept = text ? copy_text(text) : NULL;
+}
+
+/* Many servers answer to any name with the one model that they have. */
+static void note_served_model(struct server *server, const json_t *models) {
+    const json_t *others = server->settings.other_models;
+    struct buf names = {0};
+    replace_text(&server->unlisted_model, NULL);
+    for (size_t i = 0; server->model && i <= json_array_size(others); i++) {
+        const char *name = i ? json_string_value(json_array_get(others, i - 1)) : server->model;
+        buf_printf(&names, "%s%s", i ? ", " : "", name);
+        if (!server->unlisted_model && names_its_models(models) && !listing_of(models, name))
+            server->unlisted_model = copy_text(name);
+    }
+    const json_t *only = json_array_size(models) == 1 ? json_array_get(models, 0) : NULL;
+    replace_text(&server->served_model,
+                 server->unlisted_model ? json_text_at(only, "id") : names.at);
+    buf_fini(&names);
+
+    const json_t *listing = server->unlisted_model ? only : listing_of(models, server->model);
+    server->context_tokens = to_count(json_object_get(listing, "max_model_len"));
+    if (!server->context_tokens)
+        server->context_tokens = to_count(json_object_get(listing, "context_window"));
+}
+
 /* `models` is NULL for a server that lists none. */
 static enum readiness choose_model(struct server *server, const json_t *models, struct error *err) {
     const char *name = server->settings.model;
@@ -70,13 +131,8 @@ static enum readiness choose_model(struct server *server, const json_t *models, 
         return server_await(server, "a model", "the server lists none");
     if (!name)
         name = json_string_value(json_object_get(json_array_get(models, 0), "id"));
-    free(server->model);
-    server->model = name ? copy_text(name) : NULL;
-    size_t index;
-    const json_t *model;
-    json_array_foreach (models, index, model)
-        if (text_is(json_object_get(model, "id"), name))
-            server->context_tokens = to_count(json_object_get(model, "max_model_len"));
+    replace_text(&server->model, name);
+    note_served_model(server, models);
     return READY;
 }
 
@@ -122,11 +178,29 @@ static enum readiness identify_triton(struct server *server, int64_t deadline_ns
     return state;
 }
 
-static enum readiness identify_openai(struct server *server, int64_t deadline_ns,
-                                      struct error *err) {
+static bool fetch_models(struct server *server, int64_t deadline_ns) {
     char *path = format_text("%s/models", server->paths.base);
     bool listed = fetch(&server->fetcher, path, NULL, deadline_ns);
     free(path);
+    return listed;
+}
+
+/* At the root, /models is often a page of another kind. */
+static bool fetch_models_at_other_base(struct server *server, int64_t deadline_ns) {
+    const char *other = server->paths.other_base;
+    if (server->fetcher.status != 404 || !other || !*other)
+        return false;
+    api_paths_swap_bases(&server->paths);
+    if (fetch_models(server, deadline_ns))
+        return true;
+    api_paths_swap_bases(&server->paths);
+    return false;
+}
+
+static enum readiness identify_openai(struct server *server, int64_t deadline_ns,
+                                      struct error *err) {
+    bool listed =
+        fetch_models(server, deadline_ns) || fetch_models_at_other_base(server, deadline_ns);
     enum readiness state = listed ? READY : server_judge_failure(server, "the list of models", err);
     if (state != READY)
         return state;
@@ -162,8 +236,21 @@ static void read_count(struct server *server, struct engine_fact fact, int32_t *
     json_decref(value);
 }
 
+static void read_role(struct server *server) {
+    replace_text(&server->model_query, NULL);
+    json_t *role = read_fact(server, server->engine->role);
+    if (server->model && json_is_text(role, "router")) {
+        struct buf query = {0};
+        buf_add_text(&query, "?model=");
+        text_add_percent_encoded(&query, server->model);
+        server->model_query = buf_text(&query);
+    }
+    json_decref(role);
+}
+
 void server_read_details(struct server *server) {
     const struct engine *engine = server->engine;
+    read_role(server);
     for (size_t i = 0; !server->version && i < COUNT_OF(engine->version); i++) {
         json_t *version = read_fact(server, engine->version[i]);
         if (json_is_string(version))

@@ -88,8 +88,9 @@ static void copy_output(struct keeper *keeper, bool more_to_come) {
         read(keeper->output[0], buf_reserve(&keeper->unmasked, OUTPUT_BYTES), OUTPUT_BYTES);
     keeper->unmasked.len += count > 0 ? (size_t)count : 0;
     keeper->masked.len = 0;
-    buf_drop_front(&keeper->unmasked,
-                   secrets_mask(&keeper->masked, buf_span(&keeper->unmasked), more_to_come));
+    buf_drop_front(
+        &keeper->unmasked,
+        secrets_mask_foreign(&keeper->masked, buf_span(&keeper->unmasked), more_to_come));
     files_write_all(STDOUT_FILENO, buf_span(&keeper->masked));
 }
 
@@ -180,7 +181,7 @@ static void keep(struct keeper *keeper) {
     if (!keeper->stop && !server_has_ended(keeper))
         return; /* let run, with nothing of ours left to look after */
     if (!keeper->stop) {
-        copy_output(keeper, true);
+        copy_output(keeper, false);
         tell(keeper, KEEPER_SERVER_ENDED, keeper->server_status);
     }
     if (*keeper->stop_command)

@@ -76,8 +76,8 @@ static void send_brief(const struct launch *launch, const struct launch_settings
                                  .environment_count = settings->environment_count};
     struct buf text = {0};
     buf_printf(&text, "%s%c", settings->stop_command ? settings->stop_command : "", 0);
-    for (const char *const *secret = secrets_list(); *secret; secret++, brief.secret_count++)
-        buf_printf(&text, "%s%c", *secret, 0);
+    for (const char *secret; (secret = secrets_value(brief.secret_count)); brief.secret_count++)
+        buf_printf(&text, "%s%c", secret, 0);
     for (size_t i = 0; i < settings->environment_count; i++)
         buf_printf(&text, "%s%c", settings->environment[i], 0);
     for (char *const *word = settings->command; *word; word++)
@@ -119,6 +119,7 @@ bool launch_start(struct launch *launch, struct waiter *waiter,
                               .line = -1,
                               .stop_timeout_ns = settings->stop_timeout_ns,
                               .log_path = copy_text(settings->log_path)};
+    bool has_log = !access(launch->log_path, F_OK);
     int log_fd = open(launch->log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (log_fd < 0)
         return fail(err, "cannot write %s: %s", launch->log_path, strerror(errno));
@@ -135,7 +136,7 @@ bool launch_start(struct launch *launch, struct waiter *waiter,
     waiter_wait(waiter, &launch->answered, NEVER_NS);
     if (!launch->start_errno)
         return true;
-    if (!launch->log_offset)
+    if (!has_log)
         unlink(launch->log_path);
     return fail(err, "cannot start '%s': %s; check the command after --", settings->command[0],
                 strerror(launch->start_errno));

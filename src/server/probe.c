@@ -7,18 +7,29 @@
 #include "base/memory.h"
 #include "base/random.h"
 
-/* A reply far past the length asked for shows that the server ignores that field. */
-enum { PROBE_TOKENS = 4, OVERRUN_TOKENS = 2 * PROBE_TOKENS };
+/* The later ones are for hosted APIs that refuse a reply too short to hold a visible token. */
+static const int32_t probe_lengths[] = {4, 16, 256};
 
 /* True if the server generated. So few tokens may well show no text, which is no fault here. */
 static bool generate(struct server *server, const struct api_template *template, struct span prompt,
                      int32_t tokens, int64_t deadline_ns) {
     struct buf body = {0};
-    api_begin_body(template, true, &body);
+    struct fetcher *fetcher = &server->fetcher;
+    struct body_shape shape = {PROMPT_TEXT, tokens, .fields = span_of("")};
+    api_begin_body(template, &shape, &body);
     buf_add(&body, prompt);
-    api_end_body(template, true, tokens, &body);
-    fetch_generation(&server->fetcher, template->path, buf_span(&body), 256, deadline_ns);
+    api_end_body(template, &shape, &body);
+    bool follows_reply = fetcher->generating && fetcher->status == 200 &&
+                         fetcher->client.reader.complete && !server->hung_up;
+    server->hung_up = false;
+    fetcher->has_choices = template->choices.asks_for_several;
+    fetch_generation(fetcher, template->path, buf_span(&body), max_i64(256, 4 * (int64_t)tokens),
+                     deadline_ns);
     buf_fini(&body);
+    if (follows_reply && fetcher->status == 200) {
+        server->kept_connections += fetcher->client.exchanges > 1;
+        server->lost_connections += fetcher->client.exchanges == 1;
+    }
     const struct reply *reply = &server->fetcher.reply;
     bool counted = reply->usage.output_tokens > 0;
     return reply->outcome == OUTCOME_OK || reply->outcome == OUTCOME_CANCELLED ||
@@ -32,7 +43,7 @@ static bool generate_anything(struct server *server, const struct api_template *
     char prompt[64];
     snprintf(prompt, sizeof prompt, "%" PRIu64 " Count to fifty: 1 2 3",
              random_fresh_seed() % 1000000);
-    return generate(server, template, span_of(prompt), PROBE_TOKENS, deadline_ns);
+    return generate(server, template, span_of(prompt), server->probe_tokens, deadline_ns);
 }
 
 /* One pass through the requests that the server might take, the best first. */
@@ -64,7 +75,12 @@ static bool try_request(struct search *search, const struct api_choices *choices
     struct api_template template;
     api_template_init(&template, &server->paths, choices);
     bool generated = generate_anything(server, &template, search->deadline_ns);
-    bool overran = generated && reply_counts(&server->fetcher.reply).output_tokens > OVERRUN_TOKENS;
+    /* A reply far past the length asked for shows that the server ignores that field. */
+    const struct reply_counts *counts = &server->fetcher.reply.counts;
+    int64_t answer_tokens =
+        counts->output_tokens - max_i64(server->fetcher.reply.usage.reasoning_tokens, 0);
+    bool overran =
+        generated && answer_tokens > 2 * max_i64(counts->choices, 1) * server->probe_tokens;
     if (generated && (!search->found || !overran)) {
         api_template_fini(&server->template);
         server->template = template;
@@ -87,6 +103,10 @@ static bool is_over(const struct search *search) {
     return search->state != READY || (search->found && !search->overran);
 }
 
+static bool is_refused(const struct search *search) {
+    return search->state == READY && !search->found;
+}
+
 static bool refuses_the_route(int status) {
     return status == 401 || status == 403 || status == 404 || status == 405 || status == 502;
 }
@@ -94,8 +114,11 @@ static bool refuses_the_route(int status) {
 static void search_api(struct search *search, const struct api *api) {
     struct server *server = search->server;
     const struct server_settings *settings = &server->settings;
-    struct api_choices choices = {api, server->model,    NULL,
-                                  0,   settings->stream, settings->extra_body};
+    struct api_choices choices = {.api = api,
+                                  .model = server->model,
+                                  .stream = settings->stream,
+                                  .extra_body = settings->extra_body,
+                                  .ignores_eos_with_tools = server->engine->ignores_eos_with_tools};
     unsigned offered = server->engine->fields &
                        (settings->stream || api == &apis[API_TRITON] ? ~0U : FIELD_IGNORE_EOS);
     for (size_t i = 0;
@@ -121,13 +144,57 @@ static struct search search_all(struct server *server, int64_t deadline_ns, stru
         .server = server, .deadline_ns = deadline_ns, .state = READY, .err = err};
     server->refusal.len = 0;
     const struct server_settings *settings = &server->settings;
-    size_t first = settings->prefers_chat ? API_CHAT : API_COMPLETIONS;
-    if (settings->api || server->engine->speaks_triton)
+
+    if (settings->api || server->engine->speaks_triton) {
         search_api(&search, settings->api ? settings->api : &apis[API_TRITON]);
-    else
-        for (size_t i = 0; i < 2 && search.state == READY && !search.found; i++)
-            search_api(&search, &apis[i ? API_CHAT + API_COMPLETIONS - first : first]);
+        return search;
+    }
+    search_api(&search, &apis[settings->prefers_chat ? API_CHAT : API_COMPLETIONS]);
+    if (is_refused(&search))
+        search_api(&search, &apis[settings->prefers_chat ? API_COMPLETIONS : API_CHAT]);
     return search;
+}
+
+/* Tries again with one thing changed. A second refusal says less than the first, which is kept. */
+static bool search_again(struct search *search) {
+    struct server *server = search->server;
+    struct buf first_refusal = server->refusal;
+    server->refusal = (struct buf){0};
+    struct search again = search_all(server, search->deadline_ns, search->err);
+    bool says_more =
+        !is_refused(&again) || (search->refusal_status == 404 && again.refusal_status != 404);
+    buf_fini(says_more ? &first_refusal : &server->refusal);
+    if (says_more)
+        *search = again;
+    else
+        server->refusal = first_refusal;
+    return says_more;
+}
+
+static bool finds_the_request_bad(const struct search *search) {
+    return is_refused(search) && (search->refusal_status == 400 || search->refusal_status == 422);
+}
+
+static struct search search_bases_and_lengths(struct server *server, int64_t deadline_ns,
+                                              struct error *err) {
+    server->probe_tokens = probe_lengths[0];
+    struct search search = search_all(server, deadline_ns, err);
+    if (is_refused(&search) && search.refusal_status == 404 &&
+        api_paths_swap_bases(&server->paths) && !search_again(&search))
+        api_paths_swap_bases(&server->paths);
+    for (size_t i = 1; i < COUNT_OF(probe_lengths) && finds_the_request_bad(&search); i++) {
+        server->probe_tokens = probe_lengths[i];
+        search_again(&search);
+    }
+    server->probe_tokens = search.found ? server->probe_tokens : probe_lengths[0];
+    return search;
+}
+
+static bool search_unstreamed(struct search *search) {
+    search->server->settings.stream = false;
+    search_again(search);
+    search->server->settings.stream = true;
+    return search->found;
 }
 
 static const char *remedy_for(const struct server *server, int status) {
@@ -142,19 +209,32 @@ static const char *remedy_for(const struct server *server, int status) {
 }
 
 enum readiness probe_requests(struct server *server, int64_t deadline_ns, struct error *err) {
-    struct search search = search_all(server, deadline_ns, err);
+    struct search search = search_bases_and_lengths(server, deadline_ns, err);
     /* The server may have come up between two tries, and the first was not refused for its fields.
      */
     if (search.found && search.refusal_status)
         search = search_all(server, deadline_ns, err);
-    if (!search.found && search.state == READY && server->settings.stream &&
-        server->settings.can_do_without_stream) {
-        server->settings.stream = false;
-        search = search_all(server, deadline_ns, err);
-        server->settings.stream = true;
+    const struct server_settings *settings = &server->settings;
+    if (settings->stream && settings->can_do_without_stream && is_refused(&search)) {
+        search_unstreamed(&search);
+    } else if (settings->stream && finds_the_request_bad(&search)) {
+        struct error refusal;
+        error_set(
+            &refusal, ERROR_INPUT,
+            "the server refuses to stream (%s), but gives whole replies; add --no-stream, which "
+            "leaves no TTFT or TPOT",
+            buf_text(&server->refusal));
+        if (search_unstreamed(&search)) {
+            *err = refusal;
+            return NEVER_READY;
+        }
     }
     if (search.found || search.state != READY)
         return search.found ? READY : search.state;
+    /* LiteLLM without a database says 400 or 500 of a key that it does not know. */
+    if (strcasestr(buf_text(&server->refusal), "authentication") ||
+        strcasestr(buf_text(&server->refusal), "no connected db"))
+        search.refusal_status = 401;
     if (search.saw_fault && search.refusal_status != 401 && search.refusal_status != 403)
         return server_await(server, "a first generation", buf_text(&server->refusal));
     error_set(err, ERROR_INPUT, "the server refused to generate (%s); %s",
@@ -168,13 +248,24 @@ void probe_until_drained(struct server *server) {
     server_disconnect(server);
 }
 
+static bool generate_briefly(struct server *server, struct span text) {
+    int64_t deadline_ns = clock_now_ns() + server->settings.request_timeout_ns;
+    if (generate(server, &server->template, text, server->count_tokens, deadline_ns))
+        return true;
+    int status = server->fetcher.status;
+    if ((status != 400 && status != 422) || server->count_tokens >= server->probe_tokens ||
+        !generate(server, &server->template, text, server->probe_tokens, deadline_ns))
+        return false;
+    server->count_tokens = server->probe_tokens;
+    return true;
+}
+
 bool probe_count_prompt(void *context, struct span text, int32_t *tokens, struct error *err) {
     enum { ATTEMPTS = 4 };
     struct server *server = context;
     struct fetcher *fetcher = &server->fetcher;
     for (int attempt = 1;; attempt++) {
-        if (generate(server, &server->template, text, 1,
-                     clock_now_ns() + server->settings.request_timeout_ns)) {
+        if (generate_briefly(server, text)) {
             *tokens = fetcher->reply.usage.input_tokens;
             return true;
         }
@@ -184,7 +275,8 @@ bool probe_count_prompt(void *context, struct span text, int32_t *tokens, struct
         if (refused || (attempt == ATTEMPTS && fetcher->outcome == OUTCOME_SERVER_ERROR))
             return fail(err, "%s; lower --input-tokens or give the server a longer context",
                         fetch_problem(fetcher));
-        if (attempt == ATTEMPTS || fetcher->outcome == OUTCOME_TIMEOUT)
+        if (attempt == ATTEMPTS || fetcher->outcome == OUTCOME_TIMEOUT ||
+            fetcher->backoff.until_ns > clock_now_ns())
             return fail_run(err, "%s", fetch_problem(fetcher));
     }
 }

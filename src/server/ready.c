@@ -27,9 +27,17 @@ static bool means_no_such_route(int status) {
 static enum readiness check_health(struct server *server, int64_t deadline_ns, struct error *err) {
     const struct engine *named = server->settings.engine;
     enum readiness verdict = READY;
+    if (named && !named->health_route)
+        return READY;
+    /* It goes first, so that a gateway which has it is never asked for /health. */
+    if (server_fetch(server, ENGINE_LIVENESS_ROUTE, NULL, deadline_ns))
+        return READY;
+    if (!server->fetcher.status || server->fetcher.backoff.until_ns > clock_now_ns())
+        return server_judge_failure(server, "an answer", err);
     for (size_t i = 0; i < engine_count; i++) {
         const char *route = engines[i].health_route;
-        if (!route || (named ? strcmp(named->name, engines[i].name) != 0 : !is_first_with_route(i)))
+        if (!route || !strcmp(route, ENGINE_LIVENESS_ROUTE) ||
+            (named ? strcmp(named->name, engines[i].name) != 0 : !is_first_with_route(i)))
             continue;
         if (server_fetch(server, route, NULL, deadline_ns))
             return READY;
@@ -64,8 +72,15 @@ bool server_wait_until_ready(struct server *server, int64_t timeout_ns, struct e
     for (enum readiness state; (state = check_once(server, deadline_ns, err)) != READY;) {
         if (state == NEVER_READY)
             return false;
-        if (!waiter_sleep_until(server->fetcher.waiter,
-                                min_i64(deadline_ns, clock_now_ns() + POLL_EVERY_NS)))
+        int64_t retry_at_ns = server->fetcher.backoff.until_ns;
+        if (retry_at_ns >= deadline_ns && server->fetcher.client.reader.retry_after_ns > 0)
+            return fail_run(
+                err, "%s asks for a wait of %s (%s); try again then, or raise --ready-timeout",
+                server->endpoint.url.authority, text_duration(retry_at_ns - clock_now_ns()).text,
+                fetch_problem(&server->fetcher));
+        if (!waiter_sleep_until(
+                server->fetcher.waiter,
+                min_i64(deadline_ns, max_i64(retry_at_ns, clock_now_ns() + POLL_EVERY_NS))))
             return fail_run(err, "stopped while waiting for %s", buf_text(&server->awaited));
         if (clock_now_ns() >= deadline_ns)
             return fail_run(err,

@@ -5,7 +5,7 @@
 
 bool server_init(struct server *server, struct waiter *waiter,
                  const struct server_settings *settings, struct error *err) {
-    *server = (struct server){.settings = *settings};
+    *server = (struct server){.settings = *settings, .count_tokens = 1};
     fetcher_init(&server->fetcher, waiter, &server->endpoint, settings->connect_timeout_ns);
     if (!endpoint_init(&server->endpoint, &settings->endpoint, err))
         return false;
@@ -25,8 +25,10 @@ bool server_init(struct server *server, struct waiter *waiter,
 
 char *server_url_of(const struct server *server, const char *route) {
     const struct url *url = &server->endpoint.url;
-    return format_text("http%s://%s%s%s%s", url->tls ? "s" : "", url->authority, server->paths.root,
-                       route, url->query);
+    const char *model = server->model_query;
+    return format_text("http%s://%s%s%s%s%s%s", url->tls ? "s" : "", url->authority,
+                       server->paths.root, route, model ? model : "",
+                       model && *url->query ? "&" : "", url->query + (model && *url->query));
 }
 
 bool server_fetch(struct server *server, const char *route, const struct span *body,
@@ -41,7 +43,9 @@ static bool is_gateway_failure(int status) { return status >= 502 && status <= 5
 
 bool server_answers(struct server *server) {
     const struct fetcher *fetcher = &server->fetcher;
-    server_fetch(server, "/health", NULL, clock_now_ns() + 2 * NS_PER_S);
+    char *path = format_text("%s/models", server->paths.base);
+    fetch(&server->fetcher, path, NULL, clock_now_ns() + 2 * NS_PER_S);
+    free(path);
     server_disconnect(server);
     if (fetcher->status)
         return !(server->endpoint.proxy.host && is_gateway_failure(fetcher->status));
@@ -69,8 +73,8 @@ enum readiness server_judge_failure(struct server *server, const char *awaited, 
                   server->endpoint.proxy.authority, problem, server->endpoint.url.host);
         return NEVER_READY;
     }
-    bool busy =
-        is_gateway_failure(fetcher->status) || fetcher->status == 429 || fetcher->status == 408;
+    bool busy = is_gateway_failure(fetcher->status) || fetcher->outcome == OUTCOME_REFUSED ||
+                fetcher->status == 408;
     if (fetcher->status && !busy && fetcher->outcome != OUTCOME_TIMEOUT)
         return READY;
     /* When time runs out in mid-request, what the server said before is the better clue. */
@@ -81,7 +85,14 @@ enum readiness server_judge_failure(struct server *server, const char *awaited, 
     return server_await(server, reached ? awaited : "the port to open", problem);
 }
 
-void server_disconnect(struct server *server) { client_close(&server->fetcher.client); }
+bool server_closes_after_reply(const struct server *server) {
+    return server->lost_connections >= 2 && !server->kept_connections;
+}
+
+void server_disconnect(struct server *server) {
+    client_close(&server->fetcher.client);
+    server->hung_up = true;
+}
 
 void server_fini(struct server *server) {
     fetcher_fini(&server->fetcher);
@@ -91,5 +102,8 @@ void server_fini(struct server *server) {
     buf_fini(&server->awaited);
     buf_fini(&server->refusal);
     free(server->model);
+    free(server->served_model);
+    free(server->unlisted_model);
+    free(server->model_query);
     free(server->version);
 }

@@ -11,6 +11,7 @@ struct server_settings {
     const struct engine *engine;
     const struct api *api;
     const char *model, *length_field;
+    const json_t *other_models; /* a list of those that requests name besides, or NULL */
     bool stream, can_do_without_stream, prefers_chat;
     int32_t context_tokens;
     const json_t *extra_body;
@@ -25,7 +26,14 @@ struct server {
     struct buf awaited; /* what readiness is waiting for, and what it last saw */
     /* Known once it is ready. */
     const struct engine *engine;
-    char *model, *version;         /* NULL if it does not say */
+    char *model, *version; /* NULL if it does not say; `model` is the name to ask for */
+    char *served_model;    /* what answers to that name, or NULL if there is no telling */
+    char *unlisted_model;  /* a name that is asked for and is not in its list, or NULL */
+    char *model_query;     /* what its own pages need after their path, or NULL */
+    int32_t probe_tokens, count_tokens; /* the shortest replies that it has given */
+    /* Generations that followed another, by whether they could use its connection. */
+    int32_t kept_connections, lost_connections;
+    bool hung_up;                  /* we did, since the last generation */
     int32_t context_tokens, slots; /* 0 if it does not say */
     bool simulated;
     struct api_template template;
@@ -40,6 +48,8 @@ bool server_init(struct server *server, struct waiter *waiter,
 bool server_answers(struct server *server);
 /* The address of a route outside /v1, without credentials. The caller frees it. */
 char *server_url_of(const struct server *server, const char *route);
+/* As llama-server does after a stream, although its headers promise to keep the connection. */
+bool server_closes_after_reply(const struct server *server);
 /* Hangs up, since some servers spend a thread on each open connection. */
 void server_disconnect(struct server *server);
 void server_fini(struct server *server);

@@ -13,8 +13,21 @@ struct sum {
     double total, series;
 };
 
+/* A series of ours, with the labels that tell whether it repeats another. */
+struct sample {
+    size_t row;
+    double value;
+    long dp_rank, tp_rank;
+    enum { NO_PRIORITY, EVERY_PRIORITY, ONE_PRIORITY } priority;
+    bool has_model, is_ours;
+};
+
+/* One for each row of the table of names. */
 struct row_sums {
-    struct sum all, ours; /* the second leaves out series that name another model */
+    struct sum all, ours;   /* the second leaves out series that name another model */
+    bool has_total;         /* over every priority */
+    struct sample *leaders; /* the lowest tensor-parallel rank of each data-parallel one */
+    size_t leader_count;
 };
 
 /* Some collectors write a colon as an underscore. */
@@ -25,12 +38,42 @@ static bool is_named(struct span found, const char *name) {
     return !name[found.len];
 }
 
-/* The ranks of one replica can each report the same scheduler. */
-static bool repeats_another_rank(const struct series *series) {
-    char rank[8];
-    return (prometheus_label(series, "tp_rank", rank, sizeof rank) && strcmp(rank, "0") != 0 &&
-            !prometheus_label(series, "dp_rank", rank, sizeof rank)) ||
-           (prometheus_label(series, "pp_rank", rank, sizeof rank) && strcmp(rank, "0") != 0);
+static long rank_of(const struct series *series, const char *label) {
+    char rank[16];
+    prometheus_label(series, label, rank, sizeof rank);
+    return strtol(rank, NULL, 10);
+}
+
+static struct sample sample_of(const struct series *series, size_t row, const char *model) {
+    struct sample sample = {row, series->value, rank_of(series, "dp_rank"),
+                            .tp_rank = rank_of(series, "tp_rank")};
+    char label[256];
+    if (prometheus_label(series, "priority", label, sizeof label))
+        sample.priority = *label ? ONE_PRIORITY : EVERY_PRIORITY;
+    /* Triton counts each step of an ensemble as a request to a model of its own. */
+    sample.has_model = prometheus_label(series, "model", label, sizeof label);
+    sample.is_ours = model && !strcmp(label, model);
+    return sample;
+}
+
+/* The ranks of one SGLang replica can each report the same scheduler. With attention in parallel,
+ * only the first replica's ranks begin at 0. */
+static struct sample *leader_of(struct row_sums *sums, struct sample *sample) {
+    enum { MOST_REPLICAS = 1024 };
+    for (size_t i = 0; i < sums->leader_count; i++)
+        if (sums->leaders[i].dp_rank == sample->dp_rank)
+            return &sums->leaders[i];
+    if (sums->leader_count == MOST_REPLICAS)
+        return sample;
+    APPEND(sums->leaders, sums->leader_count) = *sample;
+    return &sums->leaders[sums->leader_count - 1];
+}
+
+/* SGLang's gauges have a total beside each priority. Its counters do not. */
+static bool is_repeat(struct row_sums *sums, struct sample *sample) {
+    bool is_gauge = metric_specs[metric_names[sample->row].metric].kind != COUNTER;
+    return sample->tp_rank != leader_of(sums, sample)->tp_rank ||
+           (is_gauge && sums->has_total && sample->priority == ONE_PRIORITY);
 }
 
 static void add_to(struct sum *sum, double value) {
@@ -38,36 +81,57 @@ static void add_to(struct sum *sum, double value) {
     sum->series++;
 }
 
-void metrics_text_read(struct span page, const char *model, struct page_metrics *metrics) {
-    struct row_sums *rows = alloc_zeroed(metric_name_count, sizeof *rows);
-    bool names_models = false, names_ours = false;
+/* Returns whether any series names our model. */
+static bool sum_up(struct span page, const char *model, struct row_sums *rows, bool *names_models) {
+    struct sample *samples = NULL;
+    size_t count = 0;
     for (struct series series; prometheus_next(&page, &series);) {
         for (size_t i = 0; fabs(series.value) < absurd_from && i < metric_name_count; i++) {
-            if (!is_named(series.name, metric_names[i].name) || repeats_another_rank(&series))
+            if (!is_named(series.name, metric_names[i].name) || rank_of(&series, "pp_rank"))
                 continue;
-            add_to(&rows[i].all, series.value);
-            /* Triton counts each step of an ensemble as a request to a model of its own. */
-            char label[256];
-            bool has_model = prometheus_label(&series, "model", label, sizeof label);
-            bool is_ours = model && !strcmp(label, model);
-            names_models |= has_model;
-            names_ours |= is_ours;
-            if (is_ours || !has_model)
-                add_to(&rows[i].ours, series.value);
+            struct sample sample = sample_of(&series, i, model),
+                          *leader = leader_of(&rows[i], &sample);
+            leader->tp_rank = sample.tp_rank < leader->tp_rank ? sample.tp_rank : leader->tp_rank;
+            rows[i].has_total |= sample.priority == EVERY_PRIORITY;
+            APPEND(samples, count) = sample;
         }
     }
+    bool names_ours = false;
+    for (size_t i = 0; i < count; i++) {
+        struct sample *sample = &samples[i];
+        if (is_repeat(&rows[sample->row], sample))
+            continue;
+        add_to(&rows[sample->row].all, sample->value);
+        if (sample->is_ours || !sample->has_model)
+            add_to(&rows[sample->row].ours, sample->value);
+        *names_models |= sample->has_model;
+        names_ours |= sample->is_ours;
+    }
+    free(samples);
+    return names_ours;
+}
+
+void metrics_text_read(struct span page, const char *model, struct page_metrics *metrics) {
+    struct row_sums *rows = alloc_zeroed(metric_name_count, sizeof *rows);
+    bool names_models = false, names_ours = sum_up(page, model, rows, &names_models);
+    bool running_includes_waiting = false;
     *metrics = (struct page_metrics){.is_for_other_models = names_models && !names_ours};
     for (enum metric metric = 0; metric < METRIC_KINDS; metric++)
         metrics->values[metric] = NAN;
     for (size_t i = 0; i < metric_name_count; i++) {
         const struct metric_name *row = &metric_names[i];
         struct sum sum = names_ours ? rows[i].ours : rows[i].all;
+        free(rows[i].leaders);
         if (sum.series == 0 || metrics->names[row->metric])
             continue;
         bool averaged = metric_specs[row->metric].kind == AVERAGED_GAUGE;
         metrics->values[row->metric] = sum.total * row->scale / (averaged ? sum.series : 1);
         metrics->names[row->metric] = row->name;
         metrics->has_any = true;
+        running_includes_waiting |= row->includes_waiting;
     }
+    if (running_includes_waiting)
+        metrics->values[METRIC_RUNNING] =
+            fmax(0, metrics->values[METRIC_RUNNING] - fmax(0, metrics->values[METRIC_WAITING]));
     free(rows);
 }

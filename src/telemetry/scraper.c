@@ -81,8 +81,7 @@ static double combine(const struct scraper *scraper, enum metric metric) {
 }
 
 /* A sum that lacks a replica would look like a fall, so a scrape is all of them or nothing. */
-static void scrape(void *context) {
-    struct scraper *scraper = context;
+static void scrape(struct scraper *scraper) {
     struct scrape scrape = {.at_ns = clock_now_ns() / NS_PER_US * NS_PER_US /* as it is saved */};
     scraper->latest_worked = scraper_try(scraper, false, &scraper->problem);
     if (!scraper->latest_worked)
@@ -96,14 +95,35 @@ static void scrape(void *context) {
     APPEND(scraper->scrapes->items, scraper->scrapes->count) = scrape;
 }
 
+static void scrape_under_load(void *context) {
+    struct scraper *scraper = context;
+    if (scraper->only_when_idle)
+        return;
+    struct scrape_gaps gaps = {.usual_ns = scraper->gap_watch.usual_ns,
+                               .longest_before_ns = gap_watch_take(&scraper->gap_watch)};
+    int64_t start_ns = clock_now_ns();
+    scrape(scraper);
+    gaps.scrape_ns = clock_now_ns() - start_ns;
+    if (!scraper->latest_worked)
+        return;
+    /* A gap is known only once the next token has come. */
+    if (gaps.longest_before_ns && gaps.scrape_ns > NS_PER_MS)
+        clock_sleep_ns(min_i64(2 * gaps.usual_ns + 5 * NS_PER_MS, NS_PER_S / 4));
+    gaps.longest_during_ns = gap_watch_take(&scraper->gap_watch);
+    scraper->scrapes->items[scraper->scrapes->count - 1].stalled_streams =
+        scrape_stalls_add(&scraper->stalls, gaps);
+    scraper->only_when_idle = scrape_stalls_are_proven(&scraper->stalls);
+}
+
 void scraper_begin(struct scraper *scraper, struct scrapes *scrapes) {
     if (!scraper->replicas)
         return;
     scraper->scrapes = scrapes;
     scrape(scraper);
     scrapes->has_before = scraper->latest_worked;
-    scraper->ticker =
-        (struct ticker){NS_PER_S, scrape, connection_release_thread, scraper, .running = false};
+    gap_watch_take(&scraper->gap_watch);
+    scraper->ticker = (struct ticker){NS_PER_S, scrape_under_load, connection_release_thread,
+                                      scraper, .running = false};
     ticker_start(&scraper->ticker, &(struct error){0});
 }
 
@@ -117,7 +137,11 @@ void scraper_end(struct scraper *scraper, double requests, double output_tokens)
     struct scrapes *scrapes = scraper->scrapes;
     if (!scraper->ticker.running)
         return;
+    /* The ticker's last tick must not wait for tokens, since none will come. */
+    gap_watch_take(&scraper->gap_watch);
     ticker_stop(&scraper->ticker);
+    if (scraper->only_when_idle)
+        scrape(scraper);
     for (int step = 0; step < CATCH_UP_STEPS && scraper->latest_worked &&
                        (is_behind(scrapes, METRIC_E2E_COUNT, requests) ||
                         is_behind(scrapes, METRIC_OUTPUT_TOKENS, output_tokens));

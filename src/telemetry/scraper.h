@@ -2,9 +2,11 @@
  * of several replicas are summed. Nothing here can fail a run. */
 #pragma once
 
+#include "base/gap_watch.h"
 #include "base/ticker.h"
 #include "recording/scrapes.h"
 #include "telemetry/page.h"
+#include "telemetry/scrape_stalls.h"
 
 /* Zeroed, it has no pages and does nothing. */
 struct scraper {
@@ -12,6 +14,10 @@ struct scraper {
     const char *model;
     struct ticker ticker;
     struct scrapes *scrapes;
+    struct gap_watch gap_watch; /* the load keeps it */
+    struct scrape_stalls stalls;
+    bool
+        only_when_idle; /* it may be set at the start, and is once scrapes prove to stall streams */
     bool latest_worked;
     struct error problem; /* of the latest scrape that failed */
 };
@@ -25,7 +31,7 @@ bool scraper_try(struct scraper *scraper, bool guessed, struct error *err);
 /* Whether counters fall between quick scrapes, as when replicas take turns at one address. */
 bool scraper_sees_turns(struct scraper *scraper);
 json_t *scraper_addresses(const struct scraper *scraper);
-/* Scrapes now, and about once a second until scraper_end. `scrapes` is its own until then. */
+/* Scrapes now, and about once per second until scraper_end. `scrapes` is its own until then. */
 void scraper_begin(struct scraper *scraper, struct scrapes *scrapes);
 /* Scrapes once more, and gives a server a moment to count what we know that it did. */
 void scraper_end(struct scraper *scraper, double requests, double output_tokens);

@@ -2,7 +2,8 @@
 
 #include "base/clock.h"
 
-#define CROSSING_NS (250 * NS_PER_MS)
+/* How long a busy server may take from its last reply to the close that it had decided on. */
+#define CROSSING_NS (100 * NS_PER_MS)
 
 static const struct connection_hooks connection_hooks;
 
@@ -75,6 +76,8 @@ static void write_request(struct client *client) {
     http_begin(&client->reader, HTTP_READS_REPLY);
     client->exchanges++;
     client->sent_ns = clock_now_ns();
+    if (!client->resent)
+        client->first_sent_ns = client->sent_ns;
     connection_write(client->connection, request);
 }
 
@@ -82,8 +85,9 @@ void client_send(struct client *client) {
     client->busy = true;
     client->reused = client->link == LINK_OPEN;
     client->resent = false;
-    client->sent_ns = client->first_byte_ns = 0;
+    client->sent_ns = client->first_sent_ns = client->first_byte_ns = 0;
     client->reader.status = 0;
+    client->reader.retry_after_ns = -1;
     if (client->link == LINK_OPEN)
         write_request(client);
     else if (client->link == LINK_CLOSED)
@@ -170,11 +174,15 @@ static void on_received(void *owner, struct span bytes, const struct arrival *ar
         break_off(client, OUTCOME_MALFORMED, "the server spoke out of turn");
 }
 
-/* A close that crossed our request comes at once. A later one dropped a request that it had read.
- */
-static bool close_was_under_way(const struct client *client) {
-    return client->reused && !client->first_byte_ns &&
-           clock_now_ns() - client->sent_ns < CROSSING_NS + 2 * client->connect_ns;
+/* A server that closes with our request unread, or before it comes, resets the connection. An
+ * orderly close after it has taken the whole request means that it read it and dropped it. */
+static bool close_was_under_way(const struct client *client, enum outcome why) {
+    if (!client->reused || client->first_byte_ns)
+        return false;
+    if (client->may_repeat)
+        return true;
+    bool is_prompt = clock_now_ns() - client->sent_ns < CROSSING_NS + 2 * client->connect_ns;
+    return why == OUTCOME_OK ? connection_was_unheard(client->connection) : is_prompt;
 }
 
 static void on_ended(void *owner, enum outcome why, const char *reason) {
@@ -184,7 +192,7 @@ static void on_ended(void *owner, enum outcome why, const char *reason) {
         connect_next(client, why, said);
     } else if (client->link != LINK_OPEN || !client->busy) {
         break_off(client, why == OUTCOME_TLS ? why : OUTCOME_CONNECT, said);
-    } else if (close_was_under_way(client)) {
+    } else if (close_was_under_way(client, why)) {
         client->reused = false;
         client->resent = true;
         client->sent_ns = 0;
@@ -194,7 +202,10 @@ static void on_ended(void *owner, enum outcome why, const char *reason) {
     } else if (http_feed_end(&client->reader) == HTTP_COMPLETE) {
         break_off(client, OUTCOME_OK, NULL);
     } else {
-        break_off(client, client->first_byte_ns ? OUTCOME_TRUNCATED : OUTCOME_RESET, said);
+        break_off(client, client->first_byte_ns ? OUTCOME_TRUNCATED : OUTCOME_RESET,
+                  client->first_byte_ns
+                      ? said
+                      : "the server took the request, and closed the connection with no reply");
     }
 }
 

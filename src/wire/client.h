@@ -27,12 +27,14 @@ struct client {
     bool busy;
     bool reused; /* the connection was open before this exchange began */
     bool resent;
+    bool may_repeat;        /* set it if a request does no harm when the server gets it twice */
     int tunnel_status;      /* of the proxy's latest answer to CONNECT */
     struct arrival arrival; /* of the latest read */
     int64_t sent_ns, first_byte_ns;
-    int64_t opening_ns; /* when the connection was begun */
-    int64_t connect_ns; /* how long it took to open, with tunnel and handshake */
-    int64_t exchanges;  /* on this connection, the current one included */
+    int64_t first_sent_ns; /* before any resend */
+    int64_t opening_ns;    /* when the connection was begun */
+    int64_t connect_ns;    /* how long it took to open, with tunnel and handshake */
+    int64_t exchanges;     /* on this connection, the current one included */
     struct connection *connection;
     uv_loop_t *loop;
     struct endpoint *endpoint;

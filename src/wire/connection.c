@@ -1,8 +1,10 @@
 #include "wire/connection.h"
 
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <stdalign.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -104,6 +106,15 @@ void connection_write(struct connection *connection, struct span bytes) {
         bytes = buf_span(&encrypted);
     }
     write_raw(connection, bytes);
+}
+
+/* A close acknowledges all that came before it, and what comes after it is answered with a reset.
+ */
+bool connection_was_unheard(const struct connection *connection) {
+    int unacknowledged = 0, error = 0;
+    ioctl(connection->fd, SIOCOUTQ, &unacknowledged);
+    getsockopt(connection->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    return unacknowledged > 0 || error == EPIPE;
 }
 
 static void receive_tls(struct connection *connection, struct span bytes,

@@ -32,6 +32,8 @@ struct connection *connection_adopt(uv_loop_t *loop, int fd, const struct connec
 void connection_start_tls(struct connection *connection, struct tls_trust *trust, const char *host);
 /* Copies what the socket does not take at once. A broken socket is reported through `ended`. */
 void connection_write(struct connection *connection, struct span bytes);
+/* After the peer has closed: whether it had yet to take some of what we wrote. */
+bool connection_was_unheard(const struct connection *connection);
 /* No hook is called afterwards. Closing NULL is harmless. */
 void connection_close(struct connection *connection);
 /* Frees the calling thread's buffers. */

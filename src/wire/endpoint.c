@@ -63,10 +63,6 @@ static bool add_user_header(struct endpoint *endpoint, const char *header, struc
     if (!value.at || !is_header_name(name) || has_control_character(value))
         return fail(err, "--header must be one line of the form 'Name: value'");
     value = span_trim(value);
-    if (secrets_name_is_secret(name)) {
-        const char *space = memrchr(value.at, ' ', value.len);
-        secrets_add(space ? span_after(value, (size_t)(space - value.at)) : value);
-    }
     buf_printf(&endpoint->headers, "%.*s: %.*s\r\n", (int)name.len, name.at, (int)value.len,
                value.at);
     if (has_header(endpoint, "Content-Length") || has_header(endpoint, "Transfer-Encoding"))
@@ -135,7 +131,10 @@ void endpoint_write_request(const struct endpoint *endpoint, const char *path,
     if (endpoint->proxy.host && !endpoint->url.tls)
         buf_printf(out, "http://%s", endpoint->url.authority);
     buf_add_text(out, *path ? path : "/");
-    buf_add_text(out, endpoint->url.query);
+    if (*endpoint->url.query) {
+        buf_add_text(out, strchr(path, '?') ? "&" : "?");
+        buf_add_text(out, endpoint->url.query + 1);
+    }
     buf_add_text(out, " HTTP/1.1\r\n");
     buf_add(out, buf_span(&endpoint->headers));
     if (body) {

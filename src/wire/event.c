@@ -1,6 +1,7 @@
 #include "wire/event.h"
 
 #include <jansson.h>
+#include <stddef.h>
 
 #include "base/json_scan.h"
 #include "base/memory.h"
@@ -25,16 +26,43 @@ static void read_count_within(struct json_scan *scan, const char *name, int32_t 
     }
 }
 
+/* xAI and Gemini leave reasoning out of completion_tokens, and only the total shows it. Some
+ * gateways leave cached tokens out of prompt_tokens instead, which is no output. */
+static void count_reasoning_in(struct usage *usage, int32_t total, bool counts_cache_apart) {
+    if (usage->output_tokens < 0)
+        return;
+    int64_t rest =
+        usage->input_tokens < 0 ? 0 : (int64_t)total - usage->input_tokens - usage->output_tokens;
+    if (usage->reasoning_tokens <= 0 && rest > 1 && !counts_cache_apart &&
+        rest != usage->cached_tokens)
+        usage->reasoning_tokens = (int32_t)rest;
+    bool is_apart = usage->reasoning_tokens > usage->output_tokens ||
+                    (usage->reasoning_tokens > 0 && rest >= usage->reasoning_tokens &&
+                     (rest == usage->reasoning_tokens || !counts_cache_apart));
+    if (is_apart && usage->output_tokens <= INT32_MAX - usage->reasoning_tokens)
+        usage->output_tokens += usage->reasoning_tokens;
+}
+
 static void read_usage(struct json_scan *scan, struct usage *usage) {
+    int32_t total = UNKNOWN_COUNT, cache_read = 0, cache_written = 0;
     if (!json_scan_enter(scan, '{'))
         return;
+    *usage = (struct usage){UNKNOWN_COUNT, UNKNOWN_COUNT, usage->cached_tokens, UNKNOWN_COUNT};
     for (struct span key; json_scan_member(scan, &key);) {
         if (span_is(key, "prompt_tokens"))
             read_count(scan, &usage->input_tokens);
         else if (span_is(key, "completion_tokens"))
             read_count(scan, &usage->output_tokens);
+        else if (span_is(key, "total_tokens"))
+            read_count(scan, &total);
         else if (span_is(key, "reasoning_tokens"))
             read_count(scan, &usage->reasoning_tokens);
+        else if (span_is(key, "cached_tokens") || span_is(key, "prompt_cache_hit_tokens"))
+            read_count(scan, &usage->cached_tokens);
+        else if (span_is(key, "cache_read_input_tokens"))
+            read_count(scan, &cache_read);
+        else if (span_is(key, "cache_creation_input_tokens"))
+            read_count(scan, &cache_written);
         else if (span_is(key, "prompt_tokens_details"))
             read_count_within(scan, "cached_tokens", &usage->cached_tokens);
         else if (span_is(key, "completion_tokens_details"))
@@ -42,33 +70,63 @@ static void read_usage(struct json_scan *scan, struct usage *usage) {
         else
             json_scan_skip(scan);
     }
+    if (cache_read > usage->cached_tokens && cache_read)
+        usage->cached_tokens = cache_read;
+    count_reasoning_in(usage, total, cache_read || cache_written);
 }
 
-/* Whether a value holds any output: a string, or content parts or tool calls that hold one.
- * Their "type" is only a label. */
-static bool holds_text(struct json_scan *scan) {
-    struct span text;
-    bool found = false;
-    switch (json_scan_peek(scan)) {
-    case '[':
-        for (json_scan_enter(scan, '['); json_scan_element(scan);)
-            found |= holds_text(scan);
-        return found;
-    case '{':
-        for (json_scan_enter(scan, '{'); json_scan_member(scan, &text);) {
-            bool is_label = span_is(text, "type");
-            found |= holds_text(scan) && !is_label;
-        }
-        return found;
-    default:
-        return json_scan_string(scan, &text) && text.len;
+static void read_usage_within(struct json_scan *scan, struct usage *usage) {
+    struct span key;
+    for (bool entered = json_scan_enter(scan, '{'); entered && json_scan_member(scan, &key);) {
+        if (span_is(key, "usage"))
+            read_usage(scan, usage);
+        else
+            json_scan_skip(scan);
     }
 }
 
-static void read_answer(struct json_scan *scan, struct event *event) {
-    event->has_answer |= json_scan_peek(scan) == '"'
-                             ? json_scan_string(scan, &event->text) && event->text.len
-                             : holds_text(scan);
+/* These describe a part or a tool call. The model did not write them. */
+static bool is_label(struct span key) {
+    return span_is(key, "id") || span_is(key, "format") || span_is(key, "signature") ||
+           span_is(key, "data") || span_is(key, "extra_content");
+}
+
+static bool names_thinking(struct span name) {
+    return span_starts(name, "thinking") || span_starts(name, "reasoning");
+}
+
+/* Adds up the text of a string, or of content parts or tool calls. A part may say that it is
+ * thinking, and then counts as `reasoning`. */
+static void read_text(struct json_scan *scan, struct token_guess *sum,
+                      struct token_guess *reasoning) {
+    struct span text, key;
+    char first = json_scan_peek(scan);
+    if (first == '[') {
+        for (json_scan_enter(scan, '['); json_scan_element(scan);)
+            read_text(scan, sum, reasoning);
+    } else if (first == '{') {
+        struct token_guess part = {0};
+        bool is_thinking = false;
+        for (json_scan_enter(scan, '{'); json_scan_member(scan, &key);) {
+            if (span_is(key, "type"))
+                is_thinking = json_scan_string(scan, &text) && names_thinking(text);
+            else if (is_label(key))
+                json_scan_skip(scan);
+            else
+                read_text(scan, names_thinking(key) ? reasoning : &part, reasoning);
+        }
+        token_guess_add(is_thinking ? reasoning : sum, part);
+    } else if (json_scan_string(scan, &text)) {
+        token_guess_add(sum, token_guess_of(text));
+    }
+}
+
+static void read_answer(struct json_scan *scan, struct content *content) {
+    content->is_given = true;
+    if (json_scan_peek(scan) != '"')
+        read_text(scan, &content->answer, &content->reasoning);
+    else if (json_scan_string(scan, &content->text))
+        token_guess_add(&content->answer, token_guess_of(content->text));
 }
 
 static void read_embeddings(struct json_scan *scan, struct event *event) {
@@ -80,53 +138,82 @@ static void read_embeddings(struct json_scan *scan, struct event *event) {
                 json_scan_raw(scan).len > strlen("null") && span_is(key, "embedding");
 }
 
-static void read_message(struct json_scan *scan, struct event *event) {
+static void read_content(struct json_scan *scan, struct content *content) {
     if (!json_scan_enter(scan, '{'))
         return;
+    content->is_given = true;
     for (struct span key; json_scan_member(scan, &key);) {
-        if (span_is(key, "content"))
-            read_answer(scan, event);
-        else if (span_is(key, "tool_calls") || span_is(key, "function_call") ||
-                 span_is(key, "refusal"))
-            event->has_answer |= holds_text(scan);
-        else if (span_is(key, "reasoning") || span_is(key, "reasoning_content"))
-            event->has_reasoning |= holds_text(scan);
-        else
+        if (span_is(key, "content")) {
+            read_answer(scan, content);
+        } else if (span_is(key, "tool_calls") || span_is(key, "function_call") ||
+                   span_is(key, "refusal")) {
+            read_text(scan, &content->answer, &content->answer);
+        } else if (span_is(key, "role")) {
+            content->has_role = json_scan_string(scan, &key);
+        } else if (names_thinking(key) && !span_is(key, "reasoning_opaque")) {
+            /* Gateways give the same thinking under two or three names. */
+            struct token_guess thought = {0};
+            read_text(scan, &thought, &thought);
+            if (thought.pieces > content->reasoning.pieces)
+                content->reasoning = thought;
+        } else {
             json_scan_skip(scan);
+        }
     }
 }
 
-static void read_finish(struct json_scan *scan, struct event *event) {
+static void read_finish(struct json_scan *scan, struct choice *choice) {
     struct span reason;
-    if (!json_scan_string(scan, &reason) || !reason.len || span_is(reason, "None") ||
-        event->finish == FINISH_ABORT)
+    if (!json_scan_string(scan, &reason) || !reason.len || span_is(reason, "None"))
         return;
     if (span_starts(reason, "abort") || span_is(reason, "error") || span_starts(reason, "cancel"))
-        event->finish = FINISH_ABORT;
+        choice->finish = FINISH_ABORT;
     else
-        event->finish = span_is(reason, "length") ? FINISH_LENGTH : FINISH_STOP;
+        choice->finish = span_is(reason, "length") ? FINISH_LENGTH : FINISH_STOP;
 }
 
 static void read_error(struct json_scan *scan, struct event *event) {
     char first = json_scan_peek(scan);
-    event->is_error |= holds_text(scan) || first == '{' || first == 't';
+    struct token_guess text = {0};
+    read_text(scan, &text, &text);
+    event->is_error |= text.pieces || first == '{' || first == 't';
+}
+
+/* Beyond the limit, the last one stands for all the rest. */
+static struct choice *add_choice(struct event *event) {
+    event->choice_count += event->choice_count < MAX_CHOICES;
+    struct choice *choice = &event->choices[event->choice_count - 1];
+    *choice = (struct choice){0};
+    return choice;
 }
 
 static void read_choice(struct json_scan *scan, struct event *event) {
     if (!json_scan_enter(scan, '{'))
         return;
+    struct choice *choice = add_choice(event);
     for (struct span key; json_scan_member(scan, &key);) {
-        if (span_is(key, "text"))
-            read_answer(scan, event);
-        else if (span_is(key, "delta") || span_is(key, "message"))
-            read_message(scan, event);
+        if (span_is(key, "index"))
+            read_count(scan, &choice->index);
+        else if (span_is(key, "text"))
+            read_answer(scan, &choice->delta);
+        else if (span_is(key, "delta"))
+            read_content(scan, &choice->delta);
         else if (span_is(key, "finish_reason"))
-            read_finish(scan, event);
+            read_finish(scan, choice);
+        else if (span_is(key, "message"))
+            read_content(scan, &choice->message);
+        else if (span_is(key, "usage"))
+            read_usage(scan, &event->usage);
         else if (span_is(key, "error"))
             read_error(scan, event);
         else
             json_scan_skip(scan);
     }
+}
+
+/* Triton's own API has the members of its one choice at the top. */
+static struct choice *only_choice(struct event *event) {
+    return event->choice_count ? event->choices : add_choice(event);
 }
 
 /* llama.cpp's "timings" and vLLM's "metrics". vLLM's first-token time starts at scheduling. */
@@ -159,10 +246,10 @@ static void read_timings(struct json_scan *scan, struct event *event) {
 static void read_triton_member(struct json_scan *scan, struct span key, struct event *event) {
     if (span_is(key, "text_output")) {
         event->has_text_output = true;
-        read_answer(scan, event);
+        read_answer(scan, &only_choice(event)->delta);
     } else if (span_is(key, "finish_reason")) {
         event->has_finish_field = true;
-        read_finish(scan, event);
+        read_finish(scan, only_choice(event));
     } else if (span_is(key, "num_output_tokens")) {
         read_count(scan, &event->added_tokens);
     } else if (span_is(key, "num_input_tokens")) {
@@ -173,8 +260,10 @@ static void read_triton_member(struct json_scan *scan, struct span key, struct e
 }
 
 bool event_scan(struct span json, struct event *event) {
-    *event =
-        (struct event){.usage = NO_USAGE, .added_tokens = UNKNOWN_COUNT, .timings = NO_TIMINGS};
+    memset(event, 0, offsetof(struct event, choices));
+    event->usage = NO_USAGE;
+    event->added_tokens = UNKNOWN_COUNT;
+    event->timings = NO_TIMINGS;
     struct json_scan scan = json_scan_of(json);
     if (!json_scan_enter(&scan, '{'))
         return false;
@@ -187,6 +276,8 @@ bool event_scan(struct span json, struct event *event) {
                     read_choice(&scan, event);
         } else if (span_is(key, "usage")) {
             read_usage(&scan, &event->usage);
+        } else if (span_is(key, "x_groq")) {
+            read_usage_within(&scan, &event->usage);
         } else if (span_is(key, "object")) {
             event->is_error |= json_scan_string(&scan, &text) && span_is(text, "error");
         } else if (span_is(key, "error")) {
@@ -200,8 +291,21 @@ bool event_scan(struct span json, struct event *event) {
     return json_scan_finished(&scan);
 }
 
+static json_t *parse_error(struct span body) {
+    return body.len <= MAX_PARSED_BYTES ? json_loadb(body.at, body.len, 0, NULL) : NULL;
+}
+
+int event_error_status(struct span body) {
+    json_t *root = parse_error(body), *error = json_object_get(root, "error");
+    const json_t *code = json_object_get(json_is_object(error) ? error : root, "code");
+    json_int_t status =
+        json_is_string(code) ? strtol(json_string_value(code), NULL, 10) : json_integer_value(code);
+    json_decref(root);
+    return status >= 400 && status < 600 ? (int)status : 0;
+}
+
 void event_add_error_message(struct buf *out, struct span body) {
-    json_t *root = body.len <= MAX_PARSED_BYTES ? json_loadb(body.at, body.len, 0, NULL) : NULL;
+    json_t *root = parse_error(body);
     json_t *error = json_object_get(root, "error");
     const json_t *places[] = {json_object_get(error, "message"), json_object_get(root, "message"),
                               error, json_object_get(root, "detail")};
@@ -211,6 +315,6 @@ void event_add_error_message(struct buf *out, struct span body) {
             break;
         }
     }
-    text_add_clean(out, span_trim(body), MAX_MESSAGE_BYTES);
+    text_add_foreign(out, span_trim(body), MAX_MESSAGE_BYTES);
     json_decref(root);
 }

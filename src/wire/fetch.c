@@ -3,6 +3,8 @@
 #include "base/clock.h"
 
 #define CHECK_EVERY_NS (100 * NS_PER_MS)
+/* Longer than the minute over which most limits count. A quota that is used up never passes. */
+#define PATIENCE_NS (90 * NS_PER_S)
 
 /* A tree can take fifty times the room of its text. */
 enum { MAX_JSON_BYTES = 8 << 20 };
@@ -24,7 +26,9 @@ static void on_done(void *owner, enum outcome outcome, const char *reason) {
     fetcher->status = fetcher->client.reader.status;
     fetcher->outcome = outcome;
     if (fetcher->generating || outcome != OUTCOME_OK || fetcher->status != 200) {
-        reply_end(&fetcher->reply, fetcher->status, outcome, reason, fetcher->client.arrival.at_ns);
+        reply_end(&fetcher->reply,
+                  &(struct reply_ending){fetcher->status, outcome, reason, fetcher->path,
+                                         fetcher->client.sent_ns, fetcher->client.arrival.at_ns});
         fetcher->outcome = fetcher->reply.outcome;
     }
 }
@@ -52,13 +56,16 @@ void fetcher_init(struct fetcher *fetcher, struct waiter *waiter, struct endpoin
                   int64_t connect_timeout_ns) {
     *fetcher = (struct fetcher){.waiter = waiter, .connect_timeout_ns = connect_timeout_ns};
     client_init(&fetcher->client, &waiter->loop, endpoint, &hooks, fetcher);
+    fetcher->client.may_repeat = true;
 }
 
-static void exchange(struct fetcher *fetcher, const char *path, const struct span *body,
-                     int64_t deadline_ns) {
+static void exchange_once(struct fetcher *fetcher, const char *path, const struct span *body,
+                          int64_t deadline_ns) {
     fetcher->request.len = fetcher->body.len = 0;
     fetcher->done = false;
-    reply_begin(&fetcher->reply);
+    fetcher->path = path;
+    reply_begin(&fetcher->reply, 0);
+    fetcher->reply.has_choices = fetcher->has_choices;
     endpoint_write_request(fetcher->client.endpoint, path, body, &fetcher->request);
     client_send(&fetcher->client);
     for (int64_t now_ns = clock_now_ns(); !fetcher->done; now_ns = clock_now_ns()) {
@@ -73,6 +80,31 @@ static void exchange(struct fetcher *fetcher, const char *path, const struct spa
     }
 }
 
+/* A bare 503 is how a server says that it is still loading, and its caller polls for that. */
+static bool is_told_to_wait(const struct fetcher *fetcher) {
+    return fetcher->outcome == OUTCOME_REFUSED &&
+           (fetcher->status != 503 || fetcher->client.reader.retry_after_ns >= 0);
+}
+
+/* If there is no time to wait, the result is the refusal that asked for the wait. */
+static void exchange(struct fetcher *fetcher, const char *path, const struct span *body,
+                     int64_t deadline_ns) {
+    struct backoff *backoff = &fetcher->backoff;
+    int64_t give_up_ns =
+        min_i64(deadline_ns, max_i64(clock_now_ns(), backoff->until_ns) + PATIENCE_NS);
+    for (;;) {
+        bool must_wait = backoff->until_ns > clock_now_ns();
+        if (must_wait && (backoff->until_ns >= give_up_ns ||
+                          !waiter_sleep_until(fetcher->waiter, backoff->until_ns)))
+            return;
+        exchange_once(fetcher, path, body, deadline_ns);
+        if (!is_told_to_wait(fetcher))
+            break;
+        backoff_note_refusal(backoff, fetcher->client.reader.retry_after_ns, clock_now_ns());
+    }
+    backoff_note_success(backoff);
+}
+
 bool fetch(struct fetcher *fetcher, const char *path, const struct span *body,
            int64_t deadline_ns) {
     fetcher->generating = false;
@@ -84,7 +116,7 @@ json_t *fetch_json(const struct fetcher *fetcher) {
     struct span body = buf_span(&fetcher->body);
     if (body.len > MAX_JSON_BYTES)
         return NULL;
-    return json_loadb(body.at, body.len, JSON_DECODE_INT_AS_REAL, NULL);
+    return json_loadb(body.at, body.len, JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY, NULL);
 }
 
 void fetch_generation(struct fetcher *fetcher, const char *path, struct span body,

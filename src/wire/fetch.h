@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "base/waiter.h"
+#include "wire/backoff.h"
 #include "wire/client.h"
 #include "wire/reply.h"
 
@@ -17,15 +18,20 @@ struct fetcher {
     struct buf request;
     bool done, generating;
     int64_t most_events;
+    bool has_choices; /* set it if generations ask for several */
+    const char *path;
+    struct backoff backoff;
     /* The result of the latest call. */
     int status;           /* 0 if the server gave none */
-    enum outcome outcome; /* OUTCOME_HTTP for any status but 200 */
+    enum outcome outcome; /* not OUTCOME_OK for any status but 200 */
     struct buf body;      /* fetch only */
     struct reply reply;   /* its message says why either call failed */
 };
 
 void fetcher_init(struct fetcher *fetcher, struct waiter *waiter, struct endpoint *endpoint,
                   int64_t connect_timeout_ns);
+/* Each call waits out a rate limit, and asks again, as far as its deadline allows. */
+
 /* A GET, or a POST if there is a body. True for a whole reply with status 200. */
 bool fetch(struct fetcher *fetcher, const char *path, const struct span *body, int64_t deadline_ns);
 /* The latest body as JSON, or NULL. The caller owns it. */

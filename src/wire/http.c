@@ -2,6 +2,11 @@
 
 #include <assert.h>
 #include <http_parser.h>
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/clock.h"
 
 static_assert(sizeof(http_parser) <= sizeof((struct http_reader *)0)->parser, "the parser fits");
 
@@ -16,9 +21,63 @@ static int on_url(http_parser *parser, const char *at, size_t len) {
     return 0;
 }
 
+/* Seconds, or a date. */
+static double wait_s_of(const char *value) {
+    char *end;
+    double wait_s = strtod(value, &end);
+    struct tm date = {0};
+    if (end > value && !span_trim(span_of(end)).len)
+        return wait_s;
+    return strptime(value, " %a, %d %b %Y %T", &date) ? fmax(difftime(timegm(&date), time(NULL)), 0)
+                                                      : NAN;
+}
+
+static void take_header(struct http_reader *reader) {
+    const double longest_s = 1e8;
+    reader->header[reader->header_len] = '\0';
+    struct span value = span_of(reader->header), name;
+    span_split(&value, ":", &name);
+    reader->header_len = 0;
+    reader->in_value = false;
+    bool is_in_ms = span_is_like(name, "retry-after-ms");
+    if (!value.at || !(is_in_ms || span_is_like(name, "retry-after")))
+        return;
+    double wait_s = wait_s_of(value.at) / (is_in_ms ? 1e3 : 1);
+    if (wait_s >= 0)
+        reader->retry_after_ns =
+            max_i64(reader->retry_after_ns, llround(fmin(wait_s, longest_s) * 1e9));
+}
+
+static void add_to_header(struct http_reader *reader, const char *at, size_t len) {
+    size_t room = sizeof reader->header - 1 - reader->header_len;
+    memcpy(reader->header + reader->header_len, at, len < room ? len : room);
+    reader->header_len += len < room ? len : room;
+}
+
+static int on_header_field(http_parser *parser, const char *at, size_t len) {
+    struct http_reader *reader = parser->data;
+    if (reader->in_value)
+        take_header(reader);
+    if (http_is_refusal((int)parser->status_code))
+        add_to_header(reader, at, len);
+    return 0;
+}
+
+static int on_header_value(http_parser *parser, const char *at, size_t len) {
+    struct http_reader *reader = parser->data;
+    if (!reader->header_len)
+        return 0;
+    add_to_header(reader, ":", !reader->in_value);
+    add_to_header(reader, at, len);
+    reader->in_value = true;
+    return 0;
+}
+
 static int on_headers_complete(http_parser *parser) {
     enum { EXPECT_BODY = 0, SKIP_BODY = 1 };
     struct http_reader *reader = parser->data;
+    if (reader->in_value)
+        take_header(reader);
     if (is_interim(parser))
         return SKIP_BODY;
     reader->status = (int)parser->status_code;
@@ -43,6 +102,8 @@ static int on_message_complete(http_parser *parser) {
 
 static const http_parser_settings callbacks = {
     .on_url = on_url,
+    .on_header_field = on_header_field,
+    .on_header_value = on_header_value,
     .on_headers_complete = on_headers_complete,
     .on_body = on_body,
     .on_message_complete = on_message_complete,
@@ -53,7 +114,9 @@ void http_begin(struct http_reader *reader, enum http_role role) {
     parser_of(reader)->data = reader;
     reader->role = role;
     reader->status = 0;
-    reader->complete = reader->keep_alive = false;
+    reader->complete = reader->keep_alive = reader->in_value = false;
+    reader->retry_after_ns = -1;
+    reader->header_len = 0;
 }
 
 static enum http_progress progress_of(const struct http_reader *reader) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdalign.h>
+#include <stdint.h>
 
 #include "base/buf.h"
 
@@ -21,6 +22,11 @@ struct http_reader {
     struct buf *target; /* receives a request's target */
     int status;         /* 0 until the final headers are in */
     bool complete, keep_alive;
+    /* Of a refusal: how long the server asks us to wait, or -1. */
+    int64_t retry_after_ns;
+    char header[64]; /* the one being read, as name:value */
+    size_t header_len;
+    bool in_value;
 };
 
 /* Gets ready for one message. `on_body`, `owner` and `target` are left as they are. */
@@ -31,6 +37,11 @@ enum http_progress http_feed(struct http_reader *reader, struct span *bytes);
 enum http_progress http_feed_end(struct http_reader *reader);
 const char *http_fault(const struct http_reader *reader);
 const char *http_reason(int status);
+
+/* Whether the server is turning load away. 529 is Anthropic's "overloaded". */
+static inline bool http_is_refusal(int status) {
+    return status == 429 || status == 503 || status == 529;
+}
 
 struct url_parts {
     struct span scheme, credentials, host, path, query;

@@ -1,26 +1,46 @@
 #include "wire/reply.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/json_scan.h"
+#include "base/memory.h"
+#include "base/text.h"
 #include "wire/http.h"
+#include "wire/token_counts.h"
 
-enum { MAX_ERROR_BODY_BYTES = 64 * 1024, MAX_STREAM_BYTES = 1 << 30 };
+enum { MAX_ERROR_BODY_BYTES = 64 * 1024, MAX_STREAM_BYTES = 1 << 30, MAX_PATH_BYTES = 200 };
 
-void reply_begin(struct reply *reply) {
+static struct sequence *sequence_for(struct reply *reply, int32_t index, int64_t expected_tokens) {
+    size_t place = (size_t)min_i64(index, MAX_CHOICES - 1);
+    while (reply->sequence_room <= place)
+        APPEND(reply->sequences, reply->sequence_room) = (struct sequence){0};
+    while (reply->sequence_count <= place)
+        sequence_begin(&reply->sequences[reply->sequence_count++], expected_tokens);
+    return &reply->sequences[place];
+}
+
+void reply_begin(struct reply *reply, int64_t expected_tokens) {
     sse_reset(&reply->sse);
     buf_fini(&reply->document);
     buf_fini(&reply->message);
     *reply = (struct reply){.usage = NO_USAGE,
                             .timings = NO_TIMINGS,
-                            .running_count = UNKNOWN_COUNT,
+                            .sequences = reply->sequences,
+                            .sequence_room = reply->sequence_room,
                             .sse = reply->sse};
+    sequence_for(reply, 0, expected_tokens);
 }
 
 void reply_fini(struct reply *reply) {
-    reply_begin(reply);
+    for (size_t i = 0; i < reply->sequence_room; i++)
+        sequence_fini(&reply->sequences[i]);
+    free(reply->sequences);
     sse_fini(&reply->sse);
+    buf_fini(&reply->document);
+    buf_fini(&reply->message);
+    *reply = (struct reply){0};
 }
 
 /* The first fault is the cause; later ones follow from it. */
@@ -48,25 +68,32 @@ static void take_known(int32_t *kept, int32_t given) {
         *kept = given;
 }
 
+/* A gateway that has sent its headers can only refuse inside the stream. */
+static void set_server_fault(struct reply *reply, struct span error) {
+    set_fault(reply,
+              http_is_refusal(event_error_status(error)) ? OUTCOME_REFUSED : OUTCOME_SERVER_ERROR,
+              "", error);
+}
+
 /* Keeps what any event may say. False if it reports a failure. */
 static bool absorb(struct reply *reply, struct event *event, struct span json) {
     if (event->added_tokens != UNKNOWN_COUNT) {
-        reply->running_count = (int32_t)max_i64(reply->usage.output_tokens, 0);
-        event->usage.output_tokens =
-            (int32_t)min_i64((int64_t)reply->running_count + event->added_tokens, INT32_MAX);
+        int64_t before = max_i64(reply->usage.output_tokens, 0);
+        reply->sequences->running_count = (int32_t)before;
+        event->usage.output_tokens = (int32_t)min_i64(before + event->added_tokens, INT32_MAX);
     }
     if (event->has_text_output)
         reply->ends_with_body = !event->has_finish_field;
-    if (reply->transcript)
-        buf_add(reply->transcript, event->text);
     if (event->has_timings)
         reply->timings = event->timings;
     if (event->is_error)
-        set_fault(reply, OUTCOME_SERVER_ERROR, "", json);
-    else if (event->finish == FINISH_ABORT)
-        set_fault(reply, OUTCOME_SERVER_ERROR, "the server aborted the request", span_of(""));
-    if (event->finish != FINISH_NONE)
-        reply->finish = event->finish;
+        set_server_fault(reply, json);
+    for (size_t i = 0; i < event->choice_count; i++) {
+        enum finish finish = event->choices[i].finish;
+        if (finish == FINISH_ABORT)
+            set_fault(reply, OUTCOME_SERVER_ERROR, "the server aborted the request", span_of(""));
+        reply->finish = finish ? finish : reply->finish;
+    }
     take_known(&reply->usage.input_tokens, event->usage.input_tokens);
     take_known(&reply->usage.output_tokens, event->usage.output_tokens);
     take_known(&reply->usage.cached_tokens, event->usage.cached_tokens);
@@ -74,50 +101,54 @@ static bool absorb(struct reply *reply, struct event *event, struct span json) {
     return reply->outcome == OUTCOME_OK;
 }
 
-static void count_output(struct reply *reply, const struct event *event, int64_t at_ns) {
-    bool has_text = event->has_answer || event->has_reasoning;
-    int32_t count = event->usage.output_tokens, before = reply->running_count;
-    if (has_text && count == 0)
-        count = UNKNOWN_COUNT; /* a placeholder: text is never zero tokens */
-    /* After a count that stood still while text came, a larger one is only the total. */
-    bool rose = before != UNKNOWN_COUNT && count > before && (has_text || !reply->count_is_stale);
-    /* The only token of a reply may be part of a character, and show no text. */
-    bool is_lone_token = !reply->events && count == 1 && event->finish == FINISH_LENGTH;
-    if (!has_text && !rose && !is_lone_token) {
-        if (count != UNKNOWN_COUNT)
-            reply->count_is_stale = false;
-        if (count != UNKNOWN_COUNT && !reply->events)
-            reply->running_count = count;
+/* A conversation goes on from the first choice. */
+static const struct content *transcribe(struct reply *reply, const struct choice *choice) {
+    const struct content *content = choice->delta.is_given ? &choice->delta : &choice->message;
+    if (reply->transcript && !choice->index)
+        buf_add(reply->transcript, content->text);
+    return content;
+}
+
+static void add_choice(struct reply *reply, const struct choice *choice, int32_t count,
+                       int64_t at_ns) {
+    struct sequence *sequence = sequence_for(reply, choice->index, 0);
+    int64_t weight = sequence->all.weight;
+
+    if (!sequence_add(sequence, choice, count, at_ns))
         return;
-    }
-    int64_t weight = 1;
-    if (!reply->events) {
-        weight = reply->first_weight = max_i64(count, 1);
+    if (!reply->events++) {
         reply->first_ns = at_ns;
         reply->bytes_to_first = reply->bytes;
-    } else if (rose || (reply->count_runs && count != UNKNOWN_COUNT && count == before)) {
-        weight = count - before;
-        reply->count_runs = true;
     }
-    if (event->has_answer && !reply->first_answer_ns)
+    if (transcribe(reply, choice)->answer.pieces && !reply->first_answer_ns)
         reply->first_answer_ns = at_ns;
-    reply->count_is_stale = count <= before && !(reply->count_runs && count != UNKNOWN_COUNT);
-    reply->running_count = count;
-    reply->streamed_reasoning |= event->has_reasoning;
     reply->has_output = true;
-    reply->events++;
-    reply->weight += weight;
+    reply->weight += sequence->all.weight - weight;
     reply->last_ns = at_ns;
     reply->bytes_to_last = reply->bytes;
+}
+
+static void add_event(struct reply *reply, struct event *event, int64_t at_ns) {
+    /* Usage alone is never output, but it does say that a count which stood still was not the end.
+     */
+    if (!event->choice_count && event->usage.output_tokens != UNKNOWN_COUNT)
+        reply->sequences->count_is_stale = false;
+    for (struct choice *choice = event->choices; choice < event->choices + event->choice_count;
+         choice++) {
+        /* The index means something only if several choices were asked for: some servers number
+         * their events with it. */
+        choice->index = reply->has_choices ? choice->index : 0;
+        add_choice(reply, choice, event->usage.output_tokens, at_ns);
+    }
 }
 
 static void read_event(struct reply *reply, struct sse_event raw, int64_t at_ns, bool cut_off) {
     struct event event;
     if (raw.kind == SSE_ERROR) {
-        set_fault(reply, OUTCOME_SERVER_ERROR, "", raw.data);
+        set_server_fault(reply, raw.data);
     } else if (event_scan(raw.data, &event)) {
         if (absorb(reply, &event, raw.data))
-            count_output(reply, &event, at_ns);
+            add_event(reply, &event, at_ns);
     } else if (span_is(span_trim(raw.data), "[DONE]")) {
         reply->has_end_marker = true;
     } else if (raw.kind == SSE_MESSAGE && span_trim(raw.data).len && !cut_off &&
@@ -148,7 +179,8 @@ static void feed_stream(struct reply *reply, struct span bytes, int64_t at_ns, b
 static void set_http_fault(struct reply *reply, int status) {
     char what[80];
     snprintf(what, sizeof what, "HTTP %d %s", status, http_reason(status));
-    set_fault(reply, OUTCOME_HTTP, what, buf_span(&reply->document));
+    set_fault(reply, http_is_refusal(status) ? OUTCOME_REFUSED : OUTCOME_HTTP, what,
+              buf_span(&reply->document));
 }
 
 void reply_feed(struct reply *reply, int status, struct span bytes, int64_t at_ns) {
@@ -161,9 +193,12 @@ void reply_feed(struct reply *reply, int status, struct span bytes, int64_t at_n
         reply->shape = whole ? REPLY_DOCUMENT : REPLY_STREAM;
         bytes = span_after(bytes, (size_t)(start.at - bytes.at)); /* wherever the read ended */
     }
-    if (reply->shape == REPLY_STREAM)
+    if (reply->shape == REPLY_STREAM) {
         feed_stream(reply, bytes, at_ns, false);
-    else if (status != 200 && reply->document.len > MAX_ERROR_BODY_BYTES)
+        sequence_note_read(reply->sequences, reply->sse.line.len || reply->sse.has_data, at_ns);
+        return;
+    }
+    if (status != 200 && reply->document.len > MAX_ERROR_BODY_BYTES)
         set_http_fault(reply, status);
     else if (reply->document.len + bytes.len > REPLY_MAX_DOCUMENT_BYTES)
         set_fault(reply, OUTCOME_TOO_LARGE, "the reply is over the limit of 64 MiB", span_of(""));
@@ -179,52 +214,47 @@ static void read_document(struct reply *reply, int64_t at_ns) {
     } else if (absorb(reply, &event, json)) {
         reply->has_end_marker = true;
         reply->has_embeddings = event.has_embeddings;
-        reply->has_output = event.has_embeddings || event.has_answer || event.has_reasoning ||
-                            event.usage.output_tokens > 0;
+        reply->has_output = event.has_embeddings || event.usage.output_tokens > 0;
+        reply->counts.choices = (int32_t)event.choice_count;
+        for (size_t i = 0; i < event.choice_count; i++)
+            reply->has_output |= content_has_output(transcribe(reply, &event.choices[i]));
         reply->last_ns = at_ns;
     }
 }
 
-void reply_end(struct reply *reply, int status, enum outcome transport, const char *reason,
-               int64_t at_ns) {
-    if (status && status != 200 && transport != OUTCOME_CANCELLED)
-        set_http_fault(reply, status);
-    else if (reply->shape == REPLY_DOCUMENT && transport == OUTCOME_OK)
-        read_document(reply, at_ns);
-    else if (reply->shape == REPLY_STREAM) /* some servers leave the last blank line out */
-        feed_stream(reply, span_of("\n\n"), at_ns, true);
-    bool finished = reply->finish != FINISH_NONE || reply->has_end_marker ||
+static bool has_every_finish(const struct reply *reply) {
+    for (size_t i = 0; i < reply->sequence_count; i++)
+        if (reply->sequences[i].all.events && !reply->sequences[i].finish_ns)
+            return false;
+    return reply->finish != FINISH_NONE;
+}
+
+void reply_end(struct reply *reply, const struct reply_ending *ending) {
+    enum outcome transport = ending->transport;
+    bool is_error_status =
+        ending->status && ending->status != 200 && transport != OUTCOME_CANCELLED;
+    if (is_error_status) {
+        set_http_fault(reply, ending->status);
+        buf_add_text(&reply->message, " (at ");
+        text_add_clean(&reply->message, span_of(*ending->path ? ending->path : "/"),
+                       MAX_PATH_BYTES);
+        buf_add_text(&reply->message, ")");
+    } else if (reply->shape == REPLY_DOCUMENT && transport == OUTCOME_OK) {
+        read_document(reply, ending->at_ns);
+    } else if (reply->shape == REPLY_STREAM) { /* some servers leave the last blank line out */
+        feed_stream(reply, span_of("\n\n"), ending->at_ns, true);
+    }
+    token_counts_settle(reply, ending->sent_ns);
+
+    bool finished = has_every_finish(reply) || reply->has_end_marker ||
                     (reply->ends_with_body && transport == OUTCOME_OK);
     /* Once the generation has finished, only broken framing can spoil it. */
     if (transport != OUTCOME_OK && (!finished || transport == OUTCOME_MALFORMED))
-        set_fault(reply, transport, reason, span_of(""));
+        set_fault(reply, transport, ending->reason, span_of(""));
     else if (!reply->has_output)
         set_fault(reply, OUTCOME_EMPTY, "the reply held no output", span_of(""));
     else if (!finished)
         set_fault(reply, OUTCOME_TRUNCATED, "the stream ended with no finish reason or [DONE]",
                   span_of(""));
     buf_fini(&reply->document);
-}
-
-struct reply_counts reply_counts(const struct reply *reply) {
-    if (reply->has_embeddings)
-        return (struct reply_counts){.output_tokens = UNKNOWN_COUNT};
-    int64_t tokens = reply->usage.output_tokens;
-    /* A count that stopped rising while output went on is not the total. */
-    bool counted = tokens > 0 && !(reply->count_is_stale && tokens < reply->weight);
-    if (reply->shape != REPLY_STREAM)
-        return (struct reply_counts){counted ? (int32_t)tokens : UNKNOWN_COUNT, 0, 0, !counted};
-    if (!counted)
-        tokens = min_i64(reply->weight, INT32_MAX);
-    int64_t hidden = 0;
-    if (!reply->streamed_reasoning)
-        hidden = clamp_i64(reply->usage.reasoning_tokens, 0, tokens - reply->events);
-    int64_t untimed = max_i64(reply->first_weight, reply->count_runs ? 1 : 1 + hidden);
-    int64_t timed = reply->count_runs ? min_i64(tokens, reply->weight) : tokens;
-    return (struct reply_counts){
-        .output_tokens = (int32_t)tokens,
-        .decode_tokens = reply->events > 1 ? (int32_t)max_i64(timed - untimed, 0) : 0,
-        .hidden_tokens = (int32_t)hidden,
-        .estimated = !counted,
-    };
 }

@@ -48,6 +48,7 @@ bool url_parse(struct url *url, const char *text, struct error *err) {
         free(bare);
         return false;
     }
+    secrets_find_in_query(parts.query);
     while (parts.path.len && parts.path.at[parts.path.len - 1] == '/')
         parts.path.len--;
     url->tls = span_is_like(parts.scheme, "https");

@@ -6,28 +6,8 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/range.h"
-#include "logs/csv.h"
 #include "logs/input.h"
 #include "logs/json_records.h"
-
-int dataset_prompt_rank(struct span name) {
-    static const char *const names[] = {"prompt", "prompts",   "problem",     "question",
-                                        "text",   "textinput", "instruction", "input"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (csv_name_is(name, names[i]))
-            return (int)i;
-    return -1;
-}
-
-bool dataset_names_length(struct span name) {
-    static const char *const names[] = {
-        "outputtokens", "outputlength",        "outputlen",    "outputtokenscount",
-        "maxtokens",    "maxcompletiontokens", "maxnewtokens", "expectedoutputlen"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (csv_name_is(name, names[i]))
-            return true;
-    return false;
-}
 
 bool dataset_take_length(double value, int32_t *tokens, struct error *err) {
     if (!(value >= 1 && value <= MAX_LENGTH_TOKENS && value == floor(value)))
@@ -53,16 +33,30 @@ static bool check_text(struct span text, bool is_string, struct error *err) {
 }
 
 bool dataset_end_turn(struct dataset_builder *builder, struct dataset_turn turn,
-                      struct error *err) {
+                      struct turn_details details, struct error *err) {
     struct dataset *dataset = builder->dataset;
+    struct span whole = span_after(buf_span(&dataset->text), builder->turn_start);
     turn.at = builder->turn_start;
-    turn.len = (uint32_t)(dataset->text.len - turn.at);
+    turn.len = (uint32_t)whole.len - details.fields_len;
+    if (memcmp(&details, &(struct turn_details){0}, sizeof details) != 0) {
+        APPEND(dataset->details, dataset->details_count) = details;
+        turn.details = (uint32_t)dataset->details_count;
+    }
     builder->turn_start = dataset->text.len;
     APPEND(dataset->turns, dataset->turn_count) = turn;
-    struct span text = dataset_text(dataset, &turn);
-    dataset->digest =
-        random_hash(dataset->digest + (uint64_t)turn.output_tokens + turn.reply_bytes, text);
-    return check_text(text, !turn.salt_at, err);
+    dataset->trait_sets |= UINT32_C(1) << details.traits;
+    dataset->has_fields |= details.fields_len > 0;
+    dataset->has_system_prompts |= details.system_len > 0;
+    dataset->digest = random_hash(dataset->digest + (uint64_t)turn.output_tokens +
+                                      turn.reply_bytes + details.system_len,
+                                  whole);
+    return check_text(dataset_text(dataset, &turn), !turn.salt_at, err) &&
+           check_text(span_after(whole, turn.len), false, err);
+}
+
+struct turn_details dataset_details(const struct dataset *dataset,
+                                    const struct dataset_turn *turn) {
+    return turn->details ? dataset->details[turn->details - 1] : (struct turn_details){0};
 }
 
 void dataset_end_row(struct dataset_builder *builder, enum prompt_form form) {
@@ -80,7 +74,7 @@ void dataset_end_row(struct dataset_builder *builder, enum prompt_form form) {
 
 bool dataset_read(struct dataset *dataset, const char *path,
                   const struct dataset_settings *settings, struct error *err) {
-    *dataset = (struct dataset){0};
+    *dataset = (struct dataset){.ignored = json_array()};
     struct dataset_builder builder = {dataset, .settings = settings};
     struct buf start = {0};
     bool ok = input_peek(path, &start, err) &&
@@ -105,4 +99,7 @@ void dataset_fini(struct dataset *dataset) {
     buf_fini(&dataset->text);
     free(dataset->turns);
     free(dataset->rows);
+    free(dataset->details);
+    json_decref(dataset->ignored);
+    json_decref(dataset->models);
 }

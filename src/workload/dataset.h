@@ -15,12 +15,25 @@ enum prompt_form {
 
 enum { NO_SALT_PLACE = UINT32_MAX };
 
+/* Between a system prompt and the text, where an API has no roles. */
+#define PARAGRAPH_BREAK "\\n\\n"
+
+/* What a turn may have besides one text. Each place counts from the turn's start. */
+struct turn_details {
+    uint32_t fields_len; /* of members that follow it in the data set's text, each after a comma */
+    uint32_t system_len; /* of a text that opens with a system prompt */
+    uint32_t preamble_end, prompt_end; /* of any system prompt or prefix, and of its last text */
+    uint32_t tools_at, tools_len;
+    unsigned traits; /* of enum request_trait */
+};
+
 /* One request's worth. */
 struct dataset_turn {
     size_t at;
     uint32_t len, salt_at; /* where its first text begins */
     uint32_t text_bytes, reply_bytes;
     int32_t output_tokens; /* 0 if the file does not say */
+    uint32_t details;      /* 1 + their index, or 0 */
 };
 
 struct dataset_row {
@@ -32,9 +45,8 @@ struct dataset_row {
 struct dataset_settings {
     size_t most_bytes;
     int turns;
-    bool wants_text; /* to cut, to join or to carry on from */
-    const json_t
-        *replaced_fields; /* by name, those of a batch file's bodies that we set ourselves */
+    bool cuts_text;                /* or joins it, so that a request is no longer a row */
+    const json_t *replaced_fields; /* by name, those of the rows that we set ourselves */
 };
 
 struct dataset {
@@ -43,7 +55,12 @@ struct dataset {
     struct buf text;
     struct dataset_turn *turns;
     struct dataset_row *rows;
-    size_t turn_count, row_count;
+    struct turn_details *details;
+    size_t turn_count, row_count, details_count;
+    json_t *ignored;     /* a list of the fields that are not used */
+    json_t *models;      /* a list of those that its rows name, or NULL */
+    uint32_t trait_sets; /* a bit for each combination of traits that a row has */
+    bool has_fields, has_system_prompts;
     int64_t empty_rows, long_rows; /* that were left out */
     bool is_cut;                   /* at the limit of memory */
     uint64_t digest;
@@ -60,22 +77,22 @@ static inline struct span dataset_text(const struct dataset *dataset,
     return (struct span){dataset->text.at + turn->at, turn->len};
 }
 
-/* For the readers. */
+struct turn_details dataset_details(const struct dataset *dataset, const struct dataset_turn *turn);
 
+/* For the readers. */
 struct dataset_builder {
     struct dataset *dataset;
     const struct dataset_settings *settings;
     size_t turn_start, row_first_turn;
 };
 
-/* Ends a turn whose JSON has been appended to the text. */
-bool dataset_end_turn(struct dataset_builder *builder, struct dataset_turn turn, struct error *err);
+/* Ends a turn whose JSON, and then its fields, have been appended to the text. */
+bool dataset_end_turn(struct dataset_builder *builder, struct dataset_turn turn,
+                      struct turn_details details, struct error *err);
 /* A row without turns is counted as empty. */
 void dataset_end_row(struct dataset_builder *builder, enum prompt_form form);
-/* The rank of a field or column that holds a prompt, the best 0; -1 if it is none. */
-int dataset_prompt_rank(struct span name);
-bool dataset_names_length(struct span name);
 bool dataset_take_length(double value, int32_t *tokens, struct error *err);
+
 bool dataset_read_json(struct dataset_builder *builder, const char *path, struct error *err);
 bool dataset_read_text(struct dataset_builder *builder, const char *path, struct span start,
                        struct error *err);

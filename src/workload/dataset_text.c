@@ -1,9 +1,12 @@
-/* Data sets in CSV, and with a prompt a line. */
+/* Data sets in CSV, and with a prompt per line. Each row is read as the JSON record that it stands
+ * for. */
+#include <stdlib.h>
+
 #include "base/json.h"
 #include "logs/csv.h"
 #include "logs/input.h"
 #include "logs/json_records.h"
-#include "workload/dataset.h"
+#include "workload/record.h"
 #include "workload/trace.h"
 
 /* Further down, a line with "question" between two commas is just a prompt. */
@@ -11,28 +14,31 @@ enum { MOST_LINES_TO_HEADER = 5, LONGEST_NAME_BYTES = 40 };
 
 struct table {
     struct dataset_builder *builder;
-    size_t columns, prompt_column, length_column; /* the last is `columns` if there is none */
+    struct text_store names; /* of the columns, as JSON keys */
+    bool *is_length;
+    struct record record;
+    struct buf json;
     int best_score;
     bool is_trace, may_be_prose;
 };
 
-static bool add_prompt(struct dataset_builder *builder, struct span prompt, int32_t output_tokens,
-                       struct error *err) {
-    struct buf *text = &builder->dataset->text, quoted = {0};
-    json_t *string = json_stringn(prompt.at, prompt.len);
+static bool add_string(struct buf *out, struct span text, struct error *err) {
+    json_t *string = json_stringn(text.at, text.len);
     if (!string)
         return fail(err, "the text is not UTF-8; save the file as UTF-8");
-    json_add_text(&quoted, string, JSON_ENCODE_ANY);
-    buf_add(text, (struct span){quoted.at + 1, quoted.len - 2});
-    buf_fini(&quoted);
-    bool ok = !prompt.len ||
-              dataset_end_turn(
-                  builder,
-                  (struct dataset_turn){.text_bytes = (uint32_t)(text->len - builder->turn_start),
-                                        .output_tokens = output_tokens},
-                  err);
-    dataset_end_row(builder, FORM_TEXT);
-    return ok;
+    json_add_text(out, string, JSON_ENCODE_ANY);
+    return true;
+}
+
+static bool keep_json(struct table *table, struct error *err) {
+    struct json_scan scan = json_scan_of(buf_span(&table->json));
+    record_scan(&table->record, &scan);
+    table->json.len = 0;
+    return record_keep(&table->record, table->builder, err);
+}
+
+static bool add_prompt(struct table *table, struct span prompt, struct error *err) {
+    return add_string(&table->json, prompt, err) && keep_json(table, err);
 }
 
 static bool is_name(struct span cell) {
@@ -48,18 +54,17 @@ static bool is_name(struct span cell) {
 /* A title may be a column's name too, so the line with the most names is the header. 0 for none. */
 static int score_header(struct table *table, const struct csv_row *row) {
     int best = -1, names = 0;
-    table->columns = table->length_column = row->count;
     table->is_trace |= trace_is_header(row);
     for (size_t i = 0; i < row->count; i++) {
-        int rank = dataset_prompt_rank(row->cells[i]);
+        enum { INPUT_RANK = 50 };
+        struct column column = column_named(row->cells[i]);
+        int rank = column.role == COLUMN_PROMPT  ? column.rank
+                   : column.role == COLUMN_INPUT ? INPUT_RANK
+                                                 : -1;
         if (table->may_be_prose && !is_name(row->cells[i]))
             return 0;
         names += row->cells[i].len > 0;
-        if (rank >= 0 && (best < 0 || rank < best)) {
-            best = rank;
-            table->prompt_column = i;
-        }
-        table->length_column = dataset_names_length(row->cells[i]) ? i : table->length_column;
+        best = rank >= 0 && (best < 0 || rank < best) ? rank : best;
     }
     return best < 0 ? 0 : 100 * names - best;
 }
@@ -74,34 +79,52 @@ static bool note_header(void *context, const struct csv_row *row) {
 static bool take_header(void *context, const struct csv_row *row) {
     struct table *table = context;
     int score = score_header(table, row);
-    return score && score >= table->best_score;
+    if (!score || score < table->best_score)
+        return false;
+    table->is_length = alloc_zeroed(row->count, sizeof *table->is_length);
+    for (size_t i = 0; i < row->count; i++) {
+        struct buf name = {0};
+        if (!add_string(&name, row->cells[i], &(struct error){0}))
+            buf_add_text(&name, "\"?\"");
+        text_store_keep(&table->names, buf_text(&name));
+        table->is_length[i] = column_named(row->cells[i]).role == COLUMN_LENGTH;
+    }
+    return true;
+}
+
+static bool add_cell(struct table *table, size_t column, struct span cell, struct error *err) {
+    double length;
+    buf_printf(&table->json, "%s%s:", column ? "," : "{", table->names.items[column]);
+    if (!table->is_length[column])
+        return add_string(&table->json, cell, err);
+    if (cell.len && !csv_whole_number(cell, &length, err))
+        return false;
+    if (cell.len)
+        buf_printf(&table->json, "%.17g", length);
+    else
+        buf_add_text(&table->json, "null");
+    return true;
 }
 
 static bool take_row(void *context, const struct csv_row *row, struct error *err) {
-    const struct table *table = context;
-    for (size_t i = table->columns; i < row->count; i++)
+    struct table *table = context;
+    size_t columns = table->names.count;
+    for (size_t i = columns; i < row->count; i++)
         if (row->cells[i].len)
-            return table->columns == 1
-                       ? add_prompt(table->builder, span_trim(row->text), 0, err)
+            return columns == 1
+                       ? add_prompt(table, span_trim(row->text), err)
                        : fail(err, "the row has more cells than the header; put a prompt that "
                                    "holds the separator in double quotes");
-    int32_t output_tokens = 0;
-    if (table->length_column < row->count && table->length_column < table->columns &&
-        row->cells[table->length_column].len) {
-        double value;
-        if (!csv_whole_number(row->cells[table->length_column], &value, err) ||
-            !dataset_take_length(value, &output_tokens, err))
+    for (size_t i = 0; i < columns; i++)
+        if (!add_cell(table, i, i < row->count ? row->cells[i] : span_of(""), err))
             return false;
-    }
-    return add_prompt(table->builder,
-                      table->prompt_column < row->count ? row->cells[table->prompt_column]
-                                                        : span_of(""),
-                      output_tokens, err);
+    buf_add_text(&table->json, "}");
+    return keep_json(table, err);
 }
 
-static bool take_line(void *builder, const struct line *line, struct error *err) {
+static bool take_line(void *table, const struct line *line, struct error *err) {
     struct span prompt = span_trim(line->text);
-    return !prompt.len || add_prompt(builder, prompt, 0, err);
+    return !prompt.len || add_prompt(table, prompt, err);
 }
 
 static bool is_named_as(const char *path, const char *extension) {
@@ -125,14 +148,20 @@ bool dataset_read_text(struct dataset_builder *builder, const char *path, struct
     if (table.is_trace)
         return fail(err, "%s is a trace, with lengths and no prompts; give it as --trace", path);
     /* Such a file's rows would pass for prompts, separators and all. */
-    if (table.best_score || is_named_csv) {
-        dataset->kind = "csv";
-        return csv_read(path, &reader, err);
-    }
-    if (is_named_as(path, ".json") || is_named_as(path, ".jsonl") || strstr(start.at, "\n{\""))
+    bool is_csv = table.best_score || is_named_csv;
+    if (!is_csv &&
+        (is_named_as(path, ".json") || is_named_as(path, ".jsonl") || strstr(start.at, "\n{\"")))
         return dataset_read_json(builder, path, err);
-    dataset->kind = "lines";
-    return input_read_lines(
-        path, &(struct line_reader){take_line, builder, JSON_RECORD_MAX_BYTES, &dataset->is_cut},
-        err);
+    dataset->kind = is_csv ? "csv" : "lines";
+    bool ok = is_csv
+                  ? csv_read(path, &reader, err)
+                  : input_read_lines(path,
+                                     &(struct line_reader){take_line, &table, JSON_RECORD_MAX_BYTES,
+                                                           &dataset->is_cut},
+                                     err);
+    text_store_fini(&table.names);
+    free(table.is_length);
+    record_fini(&table.record);
+    buf_fini(&table.json);
+    return ok;
 }

@@ -78,11 +78,24 @@ static void order_trace_row(struct feed *feed, struct order *order) {
 }
 
 static void order_dataset_row(const struct feed *feed, struct order *order, int32_t turn) {
+    const struct workload *workload = feed->workload;
+    const struct dataset_turn *source = turn_of(feed, order->item, turn);
+    struct turn_details details = dataset_details(&workload->dataset, source);
     order->form = row_of(feed, order->item)->form;
+    order->fields = (struct span){dataset_text(&workload->dataset, source).at + source->len,
+                                  details.fields_len};
+    order->traits = details.traits;
+    order->has_system_role =
+        feed->joints.after_system &&
+        dataset_details(&workload->dataset, turn_of(feed, order->item, 0)).system_len;
+    if (workload->openings && !turn) {
+        const struct opening *opening =
+            &workload->openings[order->item % workload->dataset.row_count];
+        order->shared_share = order->is_warmup ? opening->standing_share : opening->earlier_share;
+    }
     order->input_tokens = UNKNOWN_LENGTH;
     if (!order->output_tokens && order->form != FORM_BODY)
-        order->output_tokens =
-            workload_output_tokens(feed->workload, turn_of(feed, order->item, turn));
+        order->output_tokens = workload_output_tokens(workload, source);
 }
 
 static uint64_t shared_number(const struct feed *feed, uint64_t name) {
@@ -107,41 +120,93 @@ static void write_blocks(const struct feed *feed, const struct order *order, str
     }
 }
 
+static void write_prefix(const struct feed *feed, const struct order *order, struct buf *out) {
+    int32_t tokens = feed->workload->settings.prefix_tokens;
+    if (tokens)
+        prompts_write_words(&feed->workload->prompts, shared_number(feed, order->group), tokens,
+                            out);
+}
+
+/* A row's text, written a part at a time. */
+struct row_writer {
+    struct span text;
+    size_t written, system_len;
+    const char *after_system; /* in place of the break after the system prompt, or NULL */
+    bool needs_space;
+    struct buf *out;
+};
+
+static void write_up_to(struct row_writer *writer, size_t end) {
+    size_t system_end = writer->system_len;
+    if (writer->after_system && writer->written <= system_end && end > system_end) {
+        write_up_to(writer, system_end);
+        buf_add_text(writer->out, writer->after_system);
+        writer->written = system_end + strlen(PARAGRAPH_BREAK);
+        writer->needs_space = false;
+    }
+    if (end <= writer->written)
+        return;
+    buf_add_text(writer->out, writer->needs_space ? " " : "");
+    buf_add(writer->out, (struct span){writer->text.at + writer->written, end - writer->written});
+    writer->written = end;
+    writer->needs_space = false;
+}
+
+static void write_salt(const struct feed *feed, struct row_writer *writer, size_t at,
+                       uint64_t number) {
+    write_up_to(writer, at);
+    prompts_write_salt(&feed->workload->prompts, number, writer->out);
+    writer->needs_space = true;
+}
+
+/* What a few rows share is new in each point and in each pass through the rows, so that it is cold
+ * the first time. The rest of a row is always cold. */
+static void write_row(const struct feed *feed, const struct order *order, uint32_t input,
+                      int32_t turn, struct buf *out) {
+    const struct workload *workload = feed->workload;
+    size_t item = order->item + input, rows = workload->dataset.row_count;
+    const struct dataset_turn *source = turn_of(feed, item, turn);
+    struct row_writer writer = {
+        dataset_text(&workload->dataset, source),
+        .system_len = dataset_details(&workload->dataset, source).system_len,
+        .after_system = order->has_system_role && !turn ? feed->joints.after_system : NULL,
+        .out = out};
+    if (!turn && source->salt_at != NO_SALT_PLACE) {
+        struct opening opening =
+            workload->openings ? workload->openings[item % rows] : (struct opening){0};
+        write_up_to(&writer, source->salt_at);
+        write_prefix(feed, order, out);
+        writer.needs_space = workload->settings.prefix_tokens;
+        if (workload->settings.salts && opening.shared_end > opening.standing_end)
+            write_salt(feed, &writer, opening.standing_end,
+                       shared_number(feed, ~(2 * (item / rows) + order->is_warmup)));
+        if (workload->settings.salts)
+            write_salt(feed, &writer, opening.shared_end, order->number + input);
+    }
+    write_up_to(&writer, writer.text.len);
+}
+
 /* One text of a request. Only that which opens a prompt has its prefix and its salt. */
 static void write_text(const struct feed *feed, const struct order *order, uint32_t input,
                        int32_t turn, struct buf *out) {
     const struct workload *workload = feed->workload;
     const struct prompts *prompts = &workload->prompts;
-    size_t item = order->item + input;
-    struct span text = span_of("");
     if (uses_rows(feed)) {
-        const struct dataset_turn *source = turn_of(feed, item, turn);
-        text = dataset_text(&workload->dataset, source);
-        size_t lead = source->salt_at == NO_SALT_PLACE ? text.len : source->salt_at;
-        buf_add(out, (struct span){text.at, lead});
-        if (source->salt_at == NO_SALT_PLACE)
-            return;
-        text = span_after(text, lead);
+        write_row(feed, order, input, turn, out);
+        return;
     }
     double tokens = order->input_tokens - prompts->calibration.overhead_tokens;
-    if (!turn && workload->settings.prefix_tokens) {
-        prompts_write_words(prompts, shared_number(feed, order->group),
-                            workload->settings.prefix_tokens, out);
+    if (!turn) {
+        write_prefix(feed, order, out);
         tokens -= workload->settings.prefix_tokens;
     }
-    if (!workload->dataset.row_count) {
+    if (!feed->corpus) {
         prompts_write_words(prompts, order->number + input, tokens, out);
         return;
     }
     if (!turn && workload->settings.salts)
         tokens -= prompts_write_salt(prompts, order->number + input, out);
-    if (feed->corpus) {
-        corpus_write(feed->corpus, item + (size_t)turn, tokens, out);
-        return;
-    }
-    buf_add_text(out, !turn && (workload->settings.salts || workload->settings.prefix_tokens) ? " "
-                                                                                              : "");
-    buf_add(out, text);
+    corpus_write(feed->corpus, order->item + input + (size_t)turn, tokens, out);
 }
 
 void feed_write(const struct feed *feed, const struct order *order, struct buf *out) {

@@ -9,6 +9,7 @@ enum { UNKNOWN_LENGTH = -1 };
 /* What goes between the texts of a request, in its API. */
 struct joints {
     const char *before_reply, *after_reply, *between_inputs;
+    const char *after_system; /* NULL if a system prompt has no role of its own */
 };
 
 /* One request. It writes the same text each time. */
@@ -18,10 +19,20 @@ struct order {
     enum prompt_form form;
     int32_t input_tokens, output_tokens; /* of one text; either may be UNKNOWN_LENGTH */
     int32_t shared_tokens;               /* that earlier requests had too */
+    float shared_share; /* of a row's tokens, the same; only the server knows how many it has */
+    struct span fields; /* the row's own members, each after a comma */
+    unsigned traits;    /* of enum request_trait */
+    bool has_system_role;
     uint32_t group;
     bool is_warmup;
     struct user *user; /* or NULL */
 };
+
+static inline int32_t order_shared_text_tokens(const struct order *order, int32_t input_tokens) {
+    return input_tokens > order->shared_tokens
+               ? (int32_t)(order->shared_share * (float)(input_tokens - order->shared_tokens))
+               : 0;
+}
 
 struct feed {
     struct workload *workload;

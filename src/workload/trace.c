@@ -15,6 +15,8 @@
 #define LONGEST_SPAN_NS (NS_PER_S * 86400 * 366)
 #define FAR_OFF_NS (100 * LONGEST_SPAN_NS)
 
+enum { MOONCAKE_BLOCK_TOKENS = 512 };
+
 static bool is_length(double tokens) {
     return tokens >= 0 && tokens <= MAX_LENGTH_TOKENS && tokens == floor(tokens);
 }
@@ -37,57 +39,6 @@ bool trace_add_row(struct trace *trace, int64_t at_ns, double input_tokens, doub
         (struct trace_row){at_ns, (int32_t)input_tokens, (int32_t)output_tokens,
                            (uint32_t)(trace->block_count - block_count), (uint32_t)block_count};
     return true;
-}
-
-struct mooncake {
-    struct trace *trace;
-    double at_ms, input_tokens, output_tokens;
-    struct buf blocks; /* of uint64_t */
-};
-
-static void scan_blocks(struct mooncake *row, struct json_scan *scan) {
-    for (bool entered = json_scan_enter(scan, '['); entered && json_scan_element(scan);) {
-        /* By its digits, since a double would merge large ids. */
-        uint64_t block = random_hash(0, json_scan_raw(scan));
-        buf_add(&row->blocks, (struct span){(const char *)&block, sizeof block});
-    }
-}
-
-static void scan_row(void *context, struct json_scan *scan) {
-    struct mooncake *row = context;
-    row->at_ms = row->input_tokens = row->output_tokens = NAN;
-    row->blocks.len = 0;
-    struct span key;
-    for (bool entered = json_scan_enter(scan, '{'); entered && json_scan_member(scan, &key);) {
-        if (span_is_like(key, "hash_ids"))
-            scan_blocks(row, scan);
-        else
-            json_scan_number(scan, span_is_like(key, "timestamp")       ? &row->at_ms
-                                   : span_is_like(key, "input_length")  ? &row->input_tokens
-                                   : span_is_like(key, "output_length") ? &row->output_tokens
-                                                                        : &(double){0});
-    }
-}
-
-static bool keep_row(void *context, struct error *err) {
-    const struct mooncake *row = context;
-    struct trace *trace = row->trace;
-    if (!(row->at_ms >= 0 && row->at_ms < 7e12) || isnan(row->input_tokens + row->output_tokens))
-        return fail(err, "a Mooncake row needs the numbers timestamp (in ms), input_length and "
-                         "output_length; for prompts, use --dataset");
-    for (size_t at = 0; at < row->blocks.len; at += sizeof(uint64_t))
-        memcpy(&APPEND(trace->blocks, trace->block_count), row->blocks.at + at, sizeof(uint64_t));
-    return trace_add_row(trace, llround(row->at_ms * 1e3) * 1000, row->input_tokens,
-                         row->output_tokens, row->blocks.len / sizeof(uint64_t), err);
-}
-
-static bool read_mooncake(struct trace *trace, const char *path, struct error *err) {
-    struct mooncake row = {.trace = trace};
-    trace->kind = "mooncake";
-    bool ok = json_records_read(
-        path, &(struct json_records_reader){scan_row, keep_row, .context = &row}, err);
-    buf_fini(&row.blocks);
-    return ok;
 }
 
 /* Rows of one instant keep an order that does not depend on the sort. */
@@ -147,12 +98,17 @@ static bool select_rows(struct trace *trace, const char *path,
 
 bool trace_read(struct trace *trace, const char *path, const struct trace_settings *settings,
                 struct error *err) {
-    *trace = (struct trace){.block_tokens = settings->block_tokens};
+    *trace = (struct trace){.block_tokens = settings->block_tokens ? settings->block_tokens
+                                                                   : MOONCAKE_BLOCK_TOKENS,
+                            .ignored = json_array()};
     struct buf start = {0};
-    bool ok = input_peek(path, &start, err) &&
-              (text_starts_json_records(buf_span(&start)) ? read_mooncake
-                                                          : trace_read_csv)(trace, path, err);
+    bool ok = input_peek(path, &start, err) && (text_starts_json_records(buf_span(&start))
+                                                    ? trace_read_json
+                                                    : trace_read_csv)(trace, path, settings, err);
     buf_fini(&start);
+    if (ok && settings->block_tokens && !trace->block_count)
+        return fail(err, "--block-tokens has no effect, since %s has no hash_ids; leave it out",
+                    path);
     sort(trace);
     return ok && select_rows(trace, path, settings, err);
 }
@@ -192,4 +148,5 @@ int64_t trace_due_within(const struct trace *trace, int64_t number, int64_t span
 void trace_fini(struct trace *trace) {
     free(trace->rows);
     free(trace->blocks);
+    json_decref(trace->ignored);
 }

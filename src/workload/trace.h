@@ -1,6 +1,7 @@
 /* A record of real traffic: when each request came, how long it was, and what it shared. */
 #pragma once
 
+#include <jansson.h>
 #include <stdint.h>
 
 #include "base/buf.h"
@@ -13,12 +14,16 @@ struct trace_row {
 };
 
 struct trace_settings {
-    int64_t from_ns, to_ns; /* 0 for the start and the end */
-    int32_t block_tokens;
+    int64_t from_ns, to_ns;        /* 0 for the start and the end */
+    int32_t block_tokens;          /* 0 for the format's own */
+    const char *unit;              /* of its times, or NULL for the format's own */
+    const json_t *replaced_fields; /* by name, those of the rows that we set ourselves */
 };
 
 struct trace {
-    const char *kind;       /* "mooncake", "azure" or "burstgpt" */
+    const char *kind;       /* "mooncake", "bailian", "guidellm", "azure" or "burstgpt" */
+    const char *unit;       /* of its times, or NULL for dates */
+    json_t *ignored;        /* a list of the fields that are not used */
     struct trace_row *rows; /* in time order */
     uint64_t *blocks;       /* a hash of each id */
     size_t row_count, block_count;
@@ -42,7 +47,10 @@ void trace_fini(struct trace *trace);
 
 struct csv_row;
 bool trace_is_header(const struct csv_row *row);
-bool trace_read_csv(struct trace *trace, const char *path, struct error *err);
+bool trace_read_csv(struct trace *trace, const char *path, const struct trace_settings *settings,
+                    struct error *err);
+bool trace_read_json(struct trace *trace, const char *path, const struct trace_settings *settings,
+                     struct error *err);
 /* The row's blocks are those added since the row before. */
 bool trace_add_row(struct trace *trace, int64_t at_ns, double input_tokens, double output_tokens,
                    size_t block_count, struct error *err);

@@ -1,10 +1,13 @@
 /* The Azure and BurstGPT traces. Their columns are found by name, since layouts differ. */
 #include <math.h>
+#include <stdio.h>
 
 #include "base/memory.h"
 #include "logs/csv.h"
 #include "logs/timestamp.h"
+#include "workload/columns.h"
 #include "workload/trace.h"
+#include "workload/trace_unit.h"
 
 enum { TIME, INPUT, OUTPUT, COLUMNS };
 
@@ -18,6 +21,9 @@ static const struct layout {
 struct table {
     struct trace *trace;
     size_t columns[COLUMNS];
+    const char *unit;    /* of plain numbers */
+    size_t media_column; /* 1 + its index, or 0 */
+    char media_name[32];
     struct timestamp_reader clock;
     bool has_dates, has_seconds;
 };
@@ -45,6 +51,16 @@ static bool take_header(void *context, const struct csv_row *row) {
     struct table *table = context;
     const struct layout *layout = layout_of(row, table->columns);
     table->trace->kind = layout ? layout->kind : NULL;
+    for (size_t i = 0; layout && i < row->count; i++) {
+        if (!table->media_column && column_named(row->cells[i]).role == COLUMN_MEDIA) {
+            table->media_column = i + 1;
+            snprintf(table->media_name, sizeof table->media_name, "%.*s", (int)row->cells[i].len,
+                     row->cells[i].at);
+        } else if (i != table->columns[TIME] && i != table->columns[INPUT] &&
+                   i != table->columns[OUTPUT]) {
+            columns_note_ignored(table->trace->ignored, row->cells[i]);
+        }
+    }
     return layout;
 }
 
@@ -59,14 +75,16 @@ static bool read_time(struct table *table, struct span cell, int64_t *at_ns, str
                     "the time '%.*s' could have a decimal comma or a thousands mark; save it with "
                     "a decimal point",
                     (int)cell.len, cell.at);
-    if (form == NUMBER_READ && !unit.len && seconds < 1e9) {
-        if (!strcmp(table->trace->kind, "azure"))
+    if (form == NUMBER_READ && !unit.len &&
+        seconds * (table->unit ? trace_unit_ns(table->unit) : 1e9) < 1e18) {
+        if (!table->unit && !strcmp(table->trace->kind, "azure"))
             return fail(err,
                         "the time '%.*s' could be seconds or a spreadsheet's days; save it as a "
                         "date and time",
                         (int)cell.len, cell.at);
         table->has_seconds = true;
-        *at_ns = llround(seconds * 1e9);
+        table->trace->unit = table->unit ? table->unit : "s";
+        *at_ns = llround(seconds * trace_unit_ns(table->trace->unit));
     } else {
         enum timestamp_form read = timestamp_read(&table->clock, cell, at_ns, err);
         table->has_dates = true;
@@ -85,6 +103,13 @@ static bool take_row(void *context, const struct csv_row *row, struct error *err
     for (int column = 0; column < COLUMNS; column++)
         if (table->columns[column] >= row->count || !row->cells[table->columns[column]].len)
             return fail(err, "the row lacks its time or a length; mend or remove it");
+    double media = 0;
+    struct span unit;
+    if (table->media_column && table->media_column <= row->count &&
+        row->cells[table->media_column - 1].len &&
+        (csv_number(row->cells[table->media_column - 1], &media, &unit) != NUMBER_READ ||
+         media != 0))
+        return columns_refuse_media(span_of(table->media_name), err);
     int64_t at_ns;
     double input_tokens, output_tokens;
     return read_time(table, row->cells[table->columns[TIME]], &at_ns, err) &&
@@ -93,12 +118,15 @@ static bool take_row(void *context, const struct csv_row *row, struct error *err
            trace_add_row(table->trace, at_ns, input_tokens, output_tokens, 0, err);
 }
 
-bool trace_read_csv(struct trace *trace, const char *path, struct error *err) {
-    struct table table = {.trace = trace, .clock.is_utc = true};
+bool trace_read_csv(struct trace *trace, const char *path, const struct trace_settings *settings,
+                    struct error *err) {
+    struct table table = {.trace = trace, .unit = settings->unit, .clock.is_utc = true};
     return csv_read(path,
                     &(struct csv_reader){take_header, take_row,
                                          "Timestamp and either ContextTokens and GeneratedTokens "
                                          "(Azure) or Request tokens and Response tokens (BurstGPT)",
                                          .context = &table, CSV_MAX_LINE_BYTES},
-                    err);
+                    err) &&
+           (!table.unit || !table.has_dates ||
+            fail(err, "--trace-unit has no effect, since %s has dates; leave it out", path));
 }

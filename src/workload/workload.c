@@ -74,6 +74,7 @@ static bool row_fits(const struct workload *workload, const struct dataset_row *
     if (settings->longest_row_tokens)
         room =
             fmin(room, fmin(settings->longest_prompt_tokens, settings->longest_row_tokens - reply));
+    room -= workload_most_tokens(workload, dataset_details(&workload->dataset, turn).tools_len);
     if (row->form != FORM_TEXT)
         return workload_most_tokens(workload, turn->text_bytes) <= room;
     int32_t tokens = 0;
@@ -94,6 +95,10 @@ static bool drop_long_rows(struct workload *workload, struct text_counter *count
             dataset->rows[kept++] = dataset->rows[i];
     dataset->long_rows = (int64_t)(dataset->row_count - kept);
     dataset->row_count = kept;
+    if (!kept && workload->settings.longest_row_tokens)
+        return fail(
+            err,
+            "no row of the data set is within --longest-row and the context limit; raise them");
     return kept ||
            fail(err,
                 "no prompt of the data set fits the server's context limit of %d with its reply; "
@@ -120,13 +125,28 @@ bool workload_fit_dataset(struct workload *workload, const struct token_counter 
                 (pair->input.min + pair->input.max) / 2 - workload->settings.prefix_tokens, err))
             return false;
     }
-    return pairs->input.max || drop_long_rows(workload, &text_counter, longest_output, err);
+    if (pairs->input.max)
+        return true;
+    if (!drop_long_rows(workload, &text_counter, longest_output, err))
+        return false;
+    workload->openings = workload->settings.embeds ? NULL : openings_of(&workload->dataset);
+    return true;
+}
+
+bool workload_salts_within(const struct workload *workload) {
+    const struct dataset *dataset = &workload->dataset;
+    for (size_t i = 0; workload->openings && workload->settings.salts && i < dataset->row_count;
+         i++)
+        if (workload->openings[i].shared_end > dataset->turns[dataset->rows[i].first_turn].salt_at)
+            return true;
+    return false;
 }
 
 void workload_fini(struct workload *workload) {
     for (size_t i = 0; i < workload->corpus_count; i++)
         corpus_fini(&workload->corpora[i].corpus);
     free(workload->corpora);
+    free(workload->openings);
     dataset_fini(&workload->dataset);
     trace_fini(&workload->trace);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "workload/corpus.h"
+#include "workload/openings.h"
 #include "workload/trace.h"
 
 enum { DEFAULT_OUTPUT_TOKENS = 128 };
@@ -24,7 +25,8 @@ struct fitted_corpus {
 struct workload {
     struct workload_settings settings;
     struct prompts prompts;
-    struct dataset dataset; /* with no rows if there is none; the trace too */
+    struct dataset dataset;   /* with no rows if there is none; the trace too */
+    struct opening *openings; /* of its rows, or NULL */
     struct trace trace;
     int32_t context_tokens;                        /* 0 if it is not known */
     double bytes_per_token, least_bytes_per_token; /* of the data set */
@@ -40,4 +42,6 @@ bool workload_fit_dataset(struct workload *workload, const struct token_counter 
 int32_t workload_output_tokens(const struct workload *workload, const struct dataset_turn *turn);
 /* No fewer than a text of this size is likely to have. */
 double workload_most_tokens(const struct workload *workload, size_t bytes);
+/* Whether any row's salt goes further in than its start. */
+bool workload_salts_within(const struct workload *workload);
 void workload_fini(struct workload *workload);

@@ -65,6 +65,11 @@ function gateCard(report, run) {
   const node = card(
     ofRun(report, run, title),
     note(text, gate.platform && `Platform: ${gate.platform}.`, gate.notes ?? []),
+    (gate.warnings ?? []).map((warning) =>
+      note(
+        `Warning in the ${warning.side}, ${warning.check} at ${warning.point}: ${warning.message}`,
+      ),
+    ),
     gateTable(notable.length ? notable : passed),
     notable.length > 0 && folded(`${plural(passed.length, "figure")} passed`, gateTable(passed)),
   );

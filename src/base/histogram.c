@@ -1,4 +1,4 @@
-#include "recording/histogram.h"
+#include "base/histogram.h"
 
 int64_t histogram_bucket_ns(int bucket) {
     int shift = (bucket >> HISTOGRAM_STEP_BITS) - 1;

@@ -1,0 +1,18 @@
+/* Notices a launched server that listens on another port than the URL's. */
+#pragma once
+
+#include "base/buf.h"
+#include "plan/plan.h"
+#include "server/launch.h"
+
+/* Zeroed, it has seen nothing. */
+struct port_watch {
+    int64_t next_look_ns, suspected_ns;
+    struct buf ports; /* as they were last said */
+    int notes;
+    int wrong_port; /* once it is plain that the server is there, and will never be at the URL */
+};
+
+/* Call it often while the URL's port is shut. */
+void port_watch_look(struct port_watch *watch, const struct plan *plan, const struct launch *launch,
+                     int url_port);

@@ -1,0 +1,56 @@
+/* What each field of a row, or column of a table, is for. Each is used, refused or named. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "engines/request_fields.h"
+
+enum column_role {
+    COLUMN_OTHER,
+    COLUMN_PROMPT,
+    COLUMN_INPUT, /* that an instruction is about */
+    COLUMN_SYSTEM,
+    COLUMN_PREFIX,
+    COLUMN_CONTEXT,
+    COLUMN_HISTORY, /* pairs of a question and its answer */
+    COLUMN_MESSAGES,
+    COLUMN_CONVERSATION, /* ShareGPT's */
+    COLUMN_LENGTH,
+    COLUMN_URL,
+    COLUMN_BODY,
+    COLUMN_FIELD,      /* of a request */
+    COLUMN_EXTRA_BODY, /* holds fields of a request, known to us or not */
+    COLUMN_SETTINGS,   /* holds some, and perhaps notes */
+    COLUMN_MEDIA,
+    COLUMN_ROLES,
+};
+
+struct column {
+    enum column_role role;
+    int rank;                          /* among prompts, the best 0 */
+    const struct request_field *field; /* for COLUMN_FIELD */
+};
+
+/* Whatever the name's letter case, spaces, hyphens and underscores. */
+struct column column_named(struct span name);
+
+/* Rows mostly have the same keys in the same order, so the latest at each place is remembered. */
+struct column_cache {
+    struct {
+        char name[32];
+        size_t len;
+        struct column column;
+    } places[32];
+};
+
+struct column column_at(struct column_cache *cache, size_t place, struct span name);
+
+/* null, false, 0, or an empty string, list or object. `value` is JSON. */
+bool column_is_empty(struct span value);
+/* Adds a name to a list of those that were not used, once and up to a limit. */
+void columns_note_ignored(json_t *ignored, struct span name);
+/* Returns false. */
+bool columns_refuse_media(struct span name, struct error *err);
+/* For a field that cannot go with this kind of prompt, as `why` says. Returns false. */
+bool columns_refuse_field(const char *name, const char *why, struct error *err);

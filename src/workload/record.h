@@ -1,0 +1,57 @@
+/* One record of a data set, sorted into its parts, and then made into a row. */
+#pragma once
+
+#include "base/json_scan.h"
+#include "workload/columns.h"
+#include "workload/dataset.h"
+
+enum speaker { SPEAKER_OTHER, SPEAKER_SYSTEM, SPEAKER_USER, SPEAKER_MODEL };
+
+struct message {
+    enum speaker speaker;
+    struct span whole;           /* as the file has it; with none, it is made from the text */
+    struct span text, last_text; /* the first and the last of its content */
+    size_t text_bytes;
+    bool has_parts; /* besides that text */
+};
+
+struct member {
+    struct span key, value; /* the value is JSON */
+    struct column column;
+};
+
+/* Its spans are of the file's text. Zeroed, it is ready, and one serves for record after record. */
+struct record {
+    struct member *members;
+    size_t member_count, member_room;
+    struct message *messages;
+    size_t message_count, message_room;
+    bool has_messages, is_sharegpt;
+    struct column_cache columns;
+
+    struct buf fields; /* each after a comma */
+    struct buf system, prompt;
+};
+
+/* An object, or a string that is the prompt. */
+void record_scan(struct record *record, struct json_scan *scan);
+/* Replaces the record's messages with those of a list. */
+void record_scan_messages(struct record *record, struct json_scan *scan);
+/* Takes in a string, or a list of strings or of parts. */
+void record_scan_content(struct json_scan *scan, struct message *message);
+void record_add_message(struct record *record, struct message message);
+void record_fini(struct record *record);
+
+/* Adds the record to the data set, or says why it cannot be sent. */
+bool record_keep(struct record *record, struct dataset_builder *builder, struct error *err);
+
+/* For the files that record_keep uses. */
+/* The first member of a role that is not null, or NULL. */
+const struct member *record_find(const struct record *record, enum column_role role);
+/* Gathers the row's own request fields into `fields`, and says what they mean. */
+bool record_gather_fields(struct record *record, struct dataset_builder *builder,
+                          struct turn_details *details, struct error *err);
+/* Notes what a field that is sent means for the request and for the data set. `at` is its value's
+ * place. */
+void record_note_field(struct dataset *dataset, const struct request_field *field,
+                       struct span value, size_t at, struct turn_details *details);

@@ -1,0 +1,156 @@
+/* A row's own request fields, such as its model, temperature or tools. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "logs/csv.h"
+#include "workload/record.h"
+
+enum { MOST_MODELS = 1000 };
+
+static json_t *parse(struct span json) {
+    return json_loadb(json.at, json.len, JSON_DECODE_ANY, NULL);
+}
+
+/* Tables, and files made from them, hold numbers and lists as text. NULL if it is no such text. */
+static json_t *value_within(struct span quoted) {
+    json_t *string = parse(quoted);
+    struct span text = span_trim(span_of(json_is_string(string) ? json_string_value(string) : "")),
+                unit;
+    double number;
+    json_t *value = parse(text);
+    if (!value && (span_is_like(text, "true") || span_is_like(text, "false")))
+        value = json_boolean(span_is_like(text, "true"));
+    else if (!value && csv_number(text, &number, &unit) == NUMBER_READ && !unit.len)
+        value = json_real(number);
+    json_decref(string);
+    return value;
+}
+
+/* LLaMA-Factory and Anthropic give a tool without OpenAI's wrapping. */
+static void wrap_tools(json_t *tools) {
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        json_t *tool = json_array_get(tools, i);
+        if (json_object_get(tool, "type") || !json_object_get(tool, "name"))
+            continue;
+        if (json_object_get(tool, "input_schema"))
+            json_object_set(tool, "parameters", json_object_get(tool, "input_schema"));
+        json_object_del(tool, "input_schema");
+        json_array_set_new(tools, i, json_pack("{s:s,s:O}", "type", "function", "function", tool));
+    }
+}
+
+static bool are_bare_tools(struct span value) {
+    struct json_scan scan = json_scan_of(value);
+    struct span key;
+    if (!json_scan_enter(&scan, '[') || !json_scan_element(&scan) || !json_scan_enter(&scan, '{'))
+        return false;
+    for (; json_scan_member(&scan, &key); json_scan_skip(&scan))
+        if (span_is(key, "type"))
+            return false;
+    return true;
+}
+
+/* Appends the value as the API takes it. False if it is of another kind. */
+static bool add_value(struct buf *out, const struct request_field *field, struct span value) {
+    bool is_tools = field && !strcmp(field->name, "tools");
+    json_t *made = field && value.at[0] == '"' && strcmp(field->kinds, "\"") != 0
+                       ? value_within(value)
+                   : is_tools && are_bare_tools(value) ? parse(value)
+                                                       : NULL;
+    size_t start = out->len;
+    if (is_tools)
+        wrap_tools(made);
+    if (made) {
+        json_add_text(out, made, JSON_ENCODE_ANY | JSON_COMPACT);
+        if (request_field_takes(field, span_after(buf_span(out), start)))
+            return true;
+        out->len = start;
+    }
+    buf_add(out, value);
+    return !field || request_field_takes(field, value);
+}
+
+static void note_model(struct dataset *dataset, struct span value) {
+    size_t count = json_array_size(dataset->models);
+    for (size_t i = 0; i < count; i++)
+        if (span_is((struct span){value.at + 1, value.len - 2},
+                    json_string_value(json_array_get(dataset->models, i))))
+            return;
+    json_t *name = count < MOST_MODELS ? parse(value) : NULL;
+    for (size_t i = 0; i < count; i++)
+        if (json_equal(name, json_array_get(dataset->models, i))) {
+            json_decref(name);
+            return;
+        }
+    if (name && !dataset->models)
+        dataset->models = json_array();
+    json_array_append_new(dataset->models, name);
+}
+
+void record_note_field(struct dataset *dataset, const struct request_field *field,
+                       struct span value, size_t at, struct turn_details *details) {
+    unsigned traits = request_field_traits(field, value);
+    details->traits |= traits;
+    if (traits & NAMES_MODEL && value.at[0] == '"')
+        note_model(dataset, value);
+    if (traits & HAS_TOOLS) {
+        details->tools_at = (uint32_t)at;
+        details->tools_len = (uint32_t)value.len;
+    }
+}
+
+static struct span name_of(const struct member *member) {
+    return member->column.field ? span_of(member->column.field->name) : member->key;
+}
+
+/* The later of two wins, as in JSON. */
+static bool is_given_again(const struct record *record, const struct member *member) {
+    for (const struct member *later = member + 1; later < record->members + record->member_count;
+         later++)
+        if (later->column.field == member->column.field && member->column.field &&
+            later->column.role == COLUMN_FIELD)
+            return true;
+    return false;
+}
+
+/* A table's empty cell, or an empty list of tools, which vLLM refuses. */
+static bool says_nothing(struct span value) {
+    return span_is(value, "null") || span_is(value, "NaN") ||
+           (strchr("\"[{", value.at[0]) && column_is_empty(value) && !span_is(value, "\"0\""));
+}
+
+bool record_gather_fields(struct record *record, struct dataset_builder *builder,
+                          struct turn_details *details, struct error *err) {
+    struct buf *fields = &record->fields;
+    fields->len = 0;
+    for (const struct member *member = record->members;
+         member < record->members + record->member_count; member++) {
+        struct span name = name_of(member);
+        if (member->column.role != COLUMN_FIELD || says_nothing(member->value) ||
+            is_given_again(record, member) ||
+            json_member_named(builder->settings->replaced_fields, name))
+            continue;
+        size_t start = fields->len;
+        buf_printf(fields, ",\"%.*s\":", (int)name.len, name.at);
+        size_t value_at = fields->len;
+        if ((!member->column.field && column_named(name).role != COLUMN_OTHER) ||
+            !add_value(fields, member->column.field, member->value)) {
+            fields->len = start;
+            columns_note_ignored(builder->dataset->ignored, member->key);
+            continue;
+        }
+        if (builder->settings->cuts_text) {
+            char text[64];
+            snprintf(text, sizeof text, "%.*s", (int)name.len, name.at);
+            return columns_refuse_field(text,
+                                        "cannot go with --input-tokens, --lengths or --inputs, "
+                                        "since they join and cut rows",
+                                        err);
+        }
+        record_note_field(builder->dataset, member->column.field,
+                          span_after(buf_span(fields), value_at), value_at, details);
+    }
+    details->fields_len = (uint32_t)fields->len;
+    return true;
+}
