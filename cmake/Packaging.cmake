@@ -18,7 +18,7 @@ function(install_companions)
   install(FILES ${PROJECT_BINARY_DIR}/llmdyno.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 ${ARGN})
   install(FILES ${PROJECT_BINARY_DIR}/llmdyno.bash RENAME llmdyno
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions ${ARGN})
-  install(FILES README.md DESTINATION ${docs} ${ARGN})
+  install(FILES README.md CHANGELOG.md DESTINATION ${docs} ${ARGN})
   install(DIRECTORY docs examples DESTINATION ${docs} ${ARGN})
   install(DIRECTORY schema DESTINATION ${docs} OPTIONAL ${ARGN})
   if(LLMDYNO_PACKAGES OR EXISTS ${chart_notice})

@@ -72,7 +72,8 @@ static char *result_path(const struct vllm_flags *flags, const json_t *exported)
                flags->label ? flags->label : flags->backend, rate);
     if (flags->max_concurrency)
         buf_printf(&path, "-concurrency%lld", (long long)flags->max_concurrency);
-    buf_printf(&path, "-%.100s-%s.json", basename(json_text_or(exported, "model_id", "model")),
+    buf_printf(&path, "-%.100s-%s.json",
+               basename(flags->model ? flags->model : json_text_or(exported, "model_id", "model")),
                json_text_or(exported, "date", ""));
     return buf_text(&path);
 }

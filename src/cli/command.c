@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "gate/comparison.h"
+#include "plan/idle_flags.h"
 #include "report/console.h"
 #include "report/result.h"
 #include "report/table.h"
@@ -145,11 +146,23 @@ void command_add_reference(const struct command *command, struct buf *markdown) 
     add_options(command->options, true, markdown);
 }
 
+static void say_what_is_replaced(const struct settings *flags) {
+    for (const struct setting *flag = flags->items; flag < flags->items + flags->count; flag++) {
+        const struct setting *last = idle_flags_replacement(flags, flag);
+        if (last)
+            console_say("--%s is given twice, so %s replaces %s", flag->option->name, last->text,
+                        flag->text);
+    }
+}
+
 int command_with_plans(const struct command *command, char *const *words,
                        int (*execute)(struct plans *plans)) {
     struct plans plans;
     struct error err;
-    int status = !plans_read(&plans, command->options, words, &err) ? command_fail(&err, 0)
+    bool ok = plans_read(&plans, command->options, words, &err);
+    if (ok)
+        say_what_is_replaced(&plans.arguments.settings);
+    int status = !ok                          ? command_fail(&err, 0)
                  : plans.arguments.wants_help ? command_print_help(command, &plans.arguments)
                                               : execute(&plans);
     plans_fini(&plans);
@@ -162,6 +175,7 @@ int command_with_settings(const struct command *command, char *const *words, voi
     struct arguments arguments;
     struct error err;
     bool ok = options_scan(table, words, &arguments, &err) &&
+              idle_flags_check_repeats(&arguments.settings, &err) &&
               options_apply(table, &arguments.settings, settings, &err) &&
               (!arguments.rest ||
                fail(&err, "%s runs no command; leave out what follows --", table->command));

@@ -1,13 +1,16 @@
 #include "plan/idle_flags.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "cluster/cluster.h"
 #include "plan/combinations.h"
 
 static bool has_no_baseline(const struct plan *plan) { return !plan->baseline; }
-static bool has_no_stream(const struct plan *plan) { return plan->no_stream; }
-static bool cuts_rows(const struct plan *plan) { return plan->lengths.items->input.max; }
+
+static bool cuts_rows(const struct plan *plan) {
+    return plan->lengths.count && plan->lengths.items->input.max;
+}
 static bool keeps_lengths(const struct plan *plan) { return !cuts_rows(plan) || plan->repeat_word; }
 static bool has_even_gaps(const struct plan *plan) { return isinf(plan->arrival_shape); }
 static bool has_one_rank(const struct plan *plan) {
@@ -46,11 +49,11 @@ static const struct rule {
     {"max-repeats", has_no_baseline, "without --baseline", true},
     {"relaunch", launches_once, "with one repeat", true},
     {"rank-timeout", has_one_rank, "without several MPI ranks", true},
-    {"idle-timeout", has_no_stream, "on whole replies, which only --timeout limits", true},
+
     {"gpus", has_no_meter, "with --power none", true},
     {"power-interval", has_no_meter, "with --power none", true},
     {"gpu-hour-price", counts_no_gpus, "with --power none and no --gpu-count", true},
-    {"ca-file", has_no_tls, "without an https URL", true},
+    {"ca-file", has_no_tls, "without an https URL to check against its PEM file", true},
     {"json", formats_otherwise, "with another --format", true},
     {"length-field", plan_embeds, "on embeddings", false},
     {"template-on-top", keeps_lengths, "on prompts that keep their own length", false},
@@ -78,19 +81,33 @@ bool idle_flags_check(const struct plan *plans, size_t count, struct error *err)
     return true;
 }
 
+const struct setting *idle_flags_replacement(const struct settings *flags,
+                                             const struct setting *flag) {
+    const struct option *option = flag->option;
+    if (!option->value || option_repeats(option) || !strcmp(option->name, "url"))
+        return NULL;
+    const struct setting *last = settings_find(flags, option->name);
+    return strcmp(flag->text, last->text) ? last : NULL;
+}
+
 bool idle_flags_check_repeats(const struct settings *flags, struct error *err) {
     for (const struct setting *flag = flags->items; flag < flags->items + flags->count; flag++) {
         const struct option *option = flag->option;
-        if (!option->value || option_repeats(option) || !strcmp(option->name, "url"))
+        if (!idle_flags_replacement(flags, flag))
             continue;
-        if (strcmp(flag->text, settings_find(flags, option->name)->text) != 0)
-            return fail(
-                err, "--%s is given twice, and the second would replace the first; give it once%s",
-                option->name,
-                strstr(option->value, ",...")        ? ", with commas between its values"
-                : option->parse == parse_json_object ? ", with all of its fields"
-                : option->parse == parse_path        ? ", or use --vary for several"
-                                                     : "");
+        bool is_list = strstr(option->value, ",...");
+        /* Scripts override a length or a timeout so. Two loads are more likely meant as a sweep. */
+        bool is_load = !strcmp(option->name, "concurrency") || !strcmp(option->name, "rate");
+        if (!is_load && option->parse != parse_path && option->parse != parse_text &&
+            isdigit((unsigned char)*flag->text))
+            continue;
+        return fail(err,
+                    "--%s is given twice, and the second would replace the first; give it once%s",
+                    option->name,
+                    is_list                              ? ", with commas between its values"
+                    : option->parse == parse_json_object ? ", with all of its fields"
+                    : option->parse == parse_path        ? ", or use --vary for several"
+                                                         : "");
     }
     return true;
 }

@@ -5,5 +5,8 @@
 
 /* For the plans of one command. A flag passes if it has an effect in any of them. */
 bool idle_flags_check(const struct plan *plans, size_t count, struct error *err);
-/* A flag that is given twice, where the second would replace the first. */
+/* The later flag that replaces `flag`, or NULL. */
+const struct setting *idle_flags_replacement(const struct settings *flags,
+                                             const struct setting *flag);
+/* Only numbers may be replaced so, and not those of a load. */
 bool idle_flags_check_repeats(const struct settings *flags, struct error *err);

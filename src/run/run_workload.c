@@ -15,9 +15,10 @@ static json_t *replaced_fields(const struct plan *plan) {
     json_object_update(replaced, plan->extra_body);
     if (plan->model)
         json_object_set(replaced, "model", json_null());
-    if (plan->lengths.items->output.max)
+    if (plan->lengths.count && plan->lengths.items->output.max)
         json_object_update_new(replaced,
-                               json_pack("{s:n,s:n}", "max_tokens", "max_completion_tokens"));
+                               json_pack("{s:n,s:n,s:n,s:n}", "max_tokens", "max_completion_tokens",
+                                         "max_new_tokens", "n_predict"));
     return replaced;
 }
 

@@ -19,17 +19,10 @@ static bool generate(struct server *server, const struct api_template *template,
     api_begin_body(template, &shape, &body);
     buf_add(&body, prompt);
     api_end_body(template, &shape, &body);
-    bool follows_reply = fetcher->generating && fetcher->status == 200 &&
-                         fetcher->client.reader.complete && !server->hung_up;
-    server->hung_up = false;
     fetcher->has_choices = template->choices.asks_for_several;
     fetch_generation(fetcher, template->path, buf_span(&body), max_i64(256, 4 * (int64_t)tokens),
                      deadline_ns);
     buf_fini(&body);
-    if (follows_reply && fetcher->status == 200) {
-        server->kept_connections += fetcher->client.exchanges > 1;
-        server->lost_connections += fetcher->client.exchanges == 1;
-    }
     const struct reply *reply = &server->fetcher.reply;
     bool counted = reply->usage.output_tokens > 0;
     return reply->outcome == OUTCOME_OK || reply->outcome == OUTCOME_CANCELLED ||

@@ -41,11 +41,24 @@ bool server_fetch(struct server *server, const char *route, const struct span *b
 
 static bool is_gateway_failure(int status) { return status >= 502 && status <= 504; }
 
-bool server_answers(struct server *server) {
-    const struct fetcher *fetcher = &server->fetcher;
+/* No server does any work for this, whether it has the route or not. */
+static void ask_for_models(struct server *server) {
     char *path = format_text("%s/models", server->paths.base);
     fetch(&server->fetcher, path, NULL, clock_now_ns() + 2 * NS_PER_S);
     free(path);
+}
+
+void server_try_keep_alive(struct server *server) {
+    const struct fetcher *fetcher = &server->fetcher;
+    if (!fetcher->generating || fetcher->status != 200 || !fetcher->client.reader.complete)
+        return;
+    ask_for_models(server);
+    server->closes_after_reply = fetcher->status && fetcher->client.exchanges == 1;
+}
+
+bool server_answers(struct server *server) {
+    const struct fetcher *fetcher = &server->fetcher;
+    ask_for_models(server);
     server_disconnect(server);
     if (fetcher->status)
         return !(server->endpoint.proxy.host && is_gateway_failure(fetcher->status));
@@ -85,14 +98,7 @@ enum readiness server_judge_failure(struct server *server, const char *awaited, 
     return server_await(server, reached ? awaited : "the port to open", problem);
 }
 
-bool server_closes_after_reply(const struct server *server) {
-    return server->lost_connections >= 2 && !server->kept_connections;
-}
-
-void server_disconnect(struct server *server) {
-    client_close(&server->fetcher.client);
-    server->hung_up = true;
-}
+void server_disconnect(struct server *server) { client_close(&server->fetcher.client); }
 
 void server_fini(struct server *server) {
     fetcher_fini(&server->fetcher);

@@ -31,9 +31,8 @@ struct server {
     char *unlisted_model;  /* a name that is asked for and is not in its list, or NULL */
     char *model_query;     /* what its own pages need after their path, or NULL */
     int32_t probe_tokens, count_tokens; /* the shortest replies that it has given */
-    /* Generations that followed another, by whether they could use its connection. */
-    int32_t kept_connections, lost_connections;
-    bool hung_up;                  /* we did, since the last generation */
+    /* As llama-server does after a stream, although its headers promise to keep the connection. */
+    bool closes_after_reply;
     int32_t context_tokens, slots; /* 0 if it does not say */
     bool simulated;
     struct api_template template;
@@ -48,8 +47,8 @@ bool server_init(struct server *server, struct waiter *waiter,
 bool server_answers(struct server *server);
 /* The address of a route outside /v1, without credentials. The caller frees it. */
 char *server_url_of(const struct server *server, const char *route);
-/* As llama-server does after a stream, although its headers promise to keep the connection. */
-bool server_closes_after_reply(const struct server *server);
+/* Call it right after a generation. Sets `closes_after_reply`. */
+void server_try_keep_alive(struct server *server);
 /* Hangs up, since some servers spend a thread on each open connection. */
 void server_disconnect(struct server *server);
 void server_fini(struct server *server);

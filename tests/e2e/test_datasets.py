@@ -104,8 +104,9 @@ def test_messages_go_to_chat_without_their_closing_reply(send):
         "tools": [{"type": "x"}],
     }
     _, bodies = send(jsonl([row]), f"{ONCE} --output-tokens 9")
-    assert bodies[0]["messages"][0]["content"].endswith(" Be brief.")
-    assert bodies[0]["messages"][1:] == messages[1:] and bodies[0]["tools"] == row["tools"]
+    system, user = bodies[0]["messages"]
+    assert system == messages[0] and bodies[0]["tools"] == row["tools"]
+    assert user["content"].endswith(" Why?")
     send(jsonl([row]), "--api completions")[0].refused("--api chat")
 
 
@@ -125,7 +126,7 @@ def test_a_batch_files_bodies_go_as_they_are(send):
     )
     run, bodies = send(content)
     assert bodies[0] == body | {"stream": True, "stream_options": {"include_usage": True}}
-    assert run.succeeded().checks == set()
+    assert run.succeeded().checks == {"model-unlisted"}
     _, [salted, *_] = send(content, f"{ONCE} --model mock --output-tokens 6")
     assert (salted["model"], salted["max_tokens"]) == ("mock", 6)
     assert salted["messages"][0]["content"][0] == parts[0]
@@ -223,9 +224,6 @@ def test_no_part_of_a_row_is_dropped(send):
     assert bodies[0]["prompt"] == "Sum up.\n\nAn article."
     messages = [{"role": role, "content": role} for role in ("system", "user", "assistant", "user")]
     flags = f"{ONCE} --no-salt --turns 2 --output-tokens 8"
-    assert (
-        send(jsonl([{"messages": messages}]), flags)[1][0]["messages"][0]["content"]
-        == "system\n\nuser"
-    )
+    assert send(jsonl([{"messages": messages}]), flags)[1][0]["messages"] == messages[:2]
     send(jsonl([{"messages": messages, "tools": [{}]}]), flags)[0].refused("line 1", "tools")
     send("one\ntwo", flags)[0].refused("second turn")

@@ -38,7 +38,7 @@ FAILURE_CLASSES = {
     "cut-short": "truncated",
     "no-output": "empty",
     "only-pings-after-one-token": "stalled",
-    "overloaded": "http",
+    "overloaded": "refused",
     "reset-in-mid-stream": "reset",
     "aborted": "server-error",
     "error-as-a-string": "server-error",

@@ -22,7 +22,8 @@ static void on_body(void *owner, struct span bytes) {
 static void receive(struct exchange *exchange, struct span input, uint32_t most_bytes) {
     *exchange = (struct exchange){.reader = {.on_body = on_body, .owner = exchange}};
     http_begin(&exchange->reader, HTTP_READS_REPLY);
-    reply_begin(&exchange->reply);
+    reply_begin(&exchange->reply, 0);
+    exchange->reply.has_choices = input.len % 2;
     exchange->reply.transcript = &exchange->transcript;
     struct random random = {random_hash(0, input)};
     enum http_progress progress = HTTP_INCOMPLETE;
@@ -37,7 +38,8 @@ static void receive(struct exchange *exchange, struct span input, uint32_t most_
     enum outcome transport = progress == HTTP_BROKEN ? OUTCOME_MALFORMED : OUTCOME_OK;
     if (progress == HTTP_INCOMPLETE && http_feed_end(&exchange->reader) != HTTP_COMPLETE)
         transport = OUTCOME_RESET;
-    reply_end(&exchange->reply, exchange->reader.status, transport, "broken", 1);
+    reply_end(&exchange->reply,
+              &(struct reply_ending){exchange->reader.status, transport, "broken", "/", 0, 1});
 }
 
 static void release(struct exchange *exchange) {
@@ -46,21 +48,21 @@ static void release(struct exchange *exchange) {
 }
 
 static void require_sense(const struct reply *reply) {
-    struct reply_counts counts = reply_counts(reply);
+    struct reply_counts counts = reply->counts;
     REQUIRE(counts.output_tokens >= UNKNOWN_COUNT && counts.hidden_tokens >= 0);
-    REQUIRE(counts.decode_tokens == 0 ||
-            (counts.decode_tokens > 0 && counts.decode_tokens < counts.output_tokens));
+    REQUIRE(counts.decoding.tokens == 0 ||
+            (counts.decoding.tokens > 0 && counts.decoding.tokens < counts.output_tokens));
     REQUIRE(reply->outcome != OUTCOME_OK || reply->has_output);
 }
 
 static void require_same(struct exchange *whole, struct exchange *split) {
     const struct reply *a = &whole->reply, *b = &split->reply;
-    struct reply_counts counts = reply_counts(a), others = reply_counts(b);
+    struct reply_counts counts = a->counts, others = b->counts;
     REQUIRE(whole->reader.status == split->reader.status && a->outcome == b->outcome);
     REQUIRE(a->finish == b->finish && a->events == b->events && a->weight == b->weight);
     REQUIRE(!memcmp(&a->usage, &b->usage, sizeof a->usage));
     REQUIRE(counts.output_tokens == others.output_tokens &&
-            counts.decode_tokens == others.decode_tokens);
+            counts.decoding.tokens == others.decoding.tokens);
     REQUIRE(!strcmp(buf_text(&whole->transcript), buf_text(&split->transcript)));
 }
 

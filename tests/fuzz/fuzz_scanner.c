@@ -72,19 +72,29 @@ static void require_value(struct json_scan *scan, json_t *expected) {
 
 /* A count that is out of range, or too long to read, is left unknown. */
 static void require_event(const struct event *event, const json_t *root) {
-    const json_t *count = json_object_get(json_object_get(root, "usage"), "completion_tokens");
+    const json_t *usage = json_object_get(root, "usage"),
+                 *count = json_object_get(usage, "completion_tokens");
+    bool is_plain_count = json_object_size(usage) == 1 && !json_object_get(root, "choices") &&
+                          !json_object_get(root, "x_groq");
     REQUIRE(
-        event->usage.output_tokens == UNKNOWN_COUNT ||
+        !is_plain_count || event->usage.output_tokens == UNKNOWN_COUNT ||
         (json_is_number(count) && event->usage.output_tokens == (int64_t)json_number_value(count)));
     REQUIRE(event->is_error || !json_is_object(json_object_get(root, "error")));
-    REQUIRE(event->has_answer || !json_string_length(json_object_get(root, "text_output")));
+    bool has_answer = false, has_reasoning = false;
+    for (size_t i = 0; i < event->choice_count; i++) {
+        has_answer |= event->choices[i].delta.answer.pieces > 0;
+        has_reasoning |= event->choices[i].delta.reasoning.pieces > 0;
+    }
+    if (event->choice_count == MAX_CHOICES)
+        return;
+    REQUIRE(has_answer || !json_string_length(json_object_get(root, "text_output")));
     size_t index;
     json_t *choice;
     json_array_foreach (json_object_get(root, "choices"), index, choice) {
         const json_t *delta = json_object_get(choice, "delta");
-        REQUIRE(event->has_answer || !json_string_length(json_object_get(choice, "text")));
-        REQUIRE(event->has_answer || !json_string_length(json_object_get(delta, "content")));
-        REQUIRE(event->has_reasoning || !json_string_length(json_object_get(delta, "reasoning")));
+        REQUIRE(has_answer || !json_string_length(json_object_get(choice, "text")));
+        REQUIRE(has_answer || !json_string_length(json_object_get(delta, "content")));
+        REQUIRE(has_reasoning || !json_string_length(json_object_get(delta, "reasoning")));
     }
 }
 

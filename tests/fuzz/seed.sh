@@ -6,7 +6,7 @@ program=$1 seeds=$2
 work=$(mktemp -d)
 sim=
 trap '[[ -z $sim ]] || kill "$sim"; rm -rf "$work"' EXIT
-mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders}
+mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders,secrets}
 
 # join FILE...: one input of them, as FUZZ_SEPARATOR divides it. An absent file is empty.
 join() {
@@ -54,9 +54,15 @@ text logs amd timestamp,gpu,socket_power,gfx_activity 180140070{1..5},0,500,90 \
     $'\034{"benchmark_start_time_unix":1801400702,"benchmark_end_time_unix":1801400704,' \
     '"completed":2,"total_input_tokens":9,"total_output_tokens":9}'
 
+text secrets log "args: Namespace(api_key=['a1b2c3d4'], hf_token=None) Known-secret-123" \
+    'Authorization: Bearer a1b2c3d4 https://me:word@host/?sig=a1b2c3d4' \
+    '{"auth": {"a": "\"b\""}} --password "a b" sk-0123456789abcdef'
+
 cp examples/*.yaml "$seeds/traces"
 text traces aliases 'cases:' '  a: &a {rate: [1, 2], duration: 2s, slo: {ttft: 1s}}' '  b: {<<: *a}'
 text traces mooncake '{"timestamp":'{0,9}',"input_length":600,"output_length":5,"hash_ids":[1,2]}'
+text traces bailian '{"chat_id":1,"timestamp":0.'{1,9}',"input_length":40,"output_length":5,"hash_ids":[1]}'
+text traces fields '{"system":"a","prompt":"b","context":"c","image":"data:,x","temperature":1}'
 text traces azure TIMESTAMP,ContextTokens,GeneratedTokens '2023-11-16 18:15:4'{1,2}.68,374,44
 text traces burstgpt 'Timestamp,Model,Request tokens,Response tokens' {5,45},GPT-4,472,18
 text traces table prompt,output_tokens '"a ""b""",5'

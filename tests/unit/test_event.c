@@ -74,11 +74,11 @@ TEST(it_reads_what_jansson_reads) {
         const json_t *choice = json_array_get(json_object_get(json, "choices"), 0);
         const json_t *delta = json_object_get(choice, "delta");
         const json_t *count = json_object_get(json_object_get(json, "usage"), "completion_tokens");
-        assert_int_equal(event.has_answer,
+        assert_int_equal(event.choices->delta.answer.pieces > 0,
                          json_string_length(json_object_get(delta, "content")) > 0);
-        assert_int_equal(event.has_reasoning,
+        assert_int_equal(event.choices->delta.reasoning.pieces > 0,
                          json_string_length(json_object_get(delta, "reasoning")) > 0);
-        assert_int_equal(event.finish != FINISH_NONE,
+        assert_int_equal(event.choices->finish != FINISH_NONE,
                          json_string_length(json_object_get(choice, "finish_reason")) > 0);
         assert_int_equal(event.is_error, json_is_object(json_object_get(json, "error")));
         assert_true(event.usage.output_tokens ==
@@ -129,19 +129,21 @@ static struct event scan(const char *text) {
     return event;
 }
 
+static bool has_answer(const char *text) {
+    struct event event = scan(text);
+    return event.choice_count && event.choices->delta.answer.pieces;
+}
+
 TEST(it_knows_the_shapes_of_output) {
-    assert_true(
-        scan("{\"choices\":[{\"t\\u0065xt\":\"a\",\"logprobs\":[-Infinity,NaN]}]}").has_answer);
-    assert_true(scan("{\"choices\":[{\"text\":\"\xff\"}]}").has_answer);
-    assert_true(
-        scan("{\"choices\":[{\"delta\":{\"tool_calls\":[{\"function\":{\"name\":\"f\"}}]}}]}")
-            .has_answer);
+    assert_true(has_answer("{\"choices\":[{\"t\\u0065xt\":\"a\",\"logprobs\":[-Infinity,NaN]}]}"));
+    assert_true(has_answer("{\"choices\":[{\"text\":\"\xff\"}]}"));
+    assert_true(has_answer(
+        "{\"choices\":[{\"delta\":{\"tool_calls\":[{\"function\":{\"name\":\"f\"}}]}}]}"));
     assert_false(
-        scan("{\"choices\":[{\"delta\":{\"role\":\"assistant\",\"tool_calls\":[]}}]}").has_answer);
-    assert_false(
-        scan("{\"choices\":[{\"delta\":{\"content\":[{\"type\":\"text\",\"text\":\"\"}]}}]}")
-            .has_answer);
-    assert_false(scan("{\"generated_text\":\"all of it again\",\"choices\":[]}").has_answer);
+        has_answer("{\"choices\":[{\"delta\":{\"role\":\"assistant\",\"tool_calls\":[]}}]}"));
+    assert_false(has_answer(
+        "{\"choices\":[{\"delta\":{\"content\":[{\"type\":\"text\",\"text\":\"\"}]}}]}"));
+    assert_false(has_answer("{\"generated_text\":\"all of it again\",\"choices\":[]}"));
     assert_true(scan("{\"object\":\"error\",\"message\":\"no\"}").is_error);
     assert_true(scan("{\"error\":\"no\"}").is_error);
     assert_int_equal(scan("{\"usage\":{\"prompt_tokens\":1.2e1}}").usage.input_tokens, 12);

@@ -72,18 +72,18 @@ TEST(each_reply_reads_the_same_wherever_it_is_cut) {
     for (const struct reading *want = readings; want < readings + COUNT_OF(readings); want++) {
         struct span body = span_of(want->body);
         for (size_t cut = 0; cut <= body.len; cut++) {
-            reply_begin(&reply);
+            reply_begin(&reply, 0);
             reply_feed(&reply, 200, (struct span){body.at, cut}, 1);
             reply_feed(&reply, 200, span_after(body, cut), 2);
-            reply_end(&reply, 200, want->transport, "reset", 3);
-            struct reply_counts got = reply_counts(&reply);
+            reply_end(&reply, &(struct reply_ending){200, want->transport, "reset", "/", 0, 3});
+            struct reply_counts got = reply.counts;
             if (reply.outcome != want->outcome || reply.events != want->events ||
                 got.output_tokens != want->output_tokens ||
-                got.decode_tokens != want->decode_tokens ||
+                got.decoding.tokens != want->decode_tokens ||
                 got.hidden_tokens != want->hidden_tokens || got.estimated != want->estimated)
                 fail_msg("%s\nread as %s: %d events, %d tokens, %d decoded", want->body,
                          outcome_name(reply.outcome), (int)reply.events, got.output_tokens,
-                         got.decode_tokens);
+                         (int)got.decoding.tokens);
         }
     }
     reply_fini(&reply);
@@ -93,7 +93,7 @@ TEST(only_output_moves_the_clocks) {
     static const char *const steps[] = {": hi\n\n", FINISH(""),     THOUGHT,     TEXT,
                                         TEXT,       FINISH("stop"), USAGE(3, 1), DONE};
     struct reply reply = {0};
-    reply_begin(&reply);
+    reply_begin(&reply, 0);
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         reply_feed(&reply, 200, span_of(steps[i]), (int64_t)i);
     assert_int_equal(reply.first_ns, 2);
@@ -104,11 +104,12 @@ TEST(only_output_moves_the_clocks) {
 
 TEST(a_refusal_keeps_the_servers_words_as_plain_text) {
     struct reply reply = {0};
-    reply_begin(&reply);
+    reply_begin(&reply, 0);
     reply_feed(&reply, 429, span_of("{\"error\":{\"message\":\"slow\\u001b[31m\\ndown\"}}"), 1);
-    reply_end(&reply, 429, OUTCOME_OK, NULL, 1);
-    assert_int_equal(reply.outcome, OUTCOME_HTTP);
-    assert_string_equal(buf_text(&reply.message), "HTTP 429 Too Many Requests: slow [31m down");
+    reply_end(&reply, &(struct reply_ending){429, OUTCOME_OK, NULL, "/v1/x", 0, 1});
+    assert_int_equal(reply.outcome, OUTCOME_REFUSED);
+    assert_string_equal(buf_text(&reply.message),
+                        "HTTP 429 Too Many Requests: slow [31m down (at /v1/x)");
     reply_fini(&reply);
 }
 

@@ -1,5 +1,4 @@
-/* Secrets, clean text and addresses. */
-#include "base/secrets.h"
+/* Clean text and addresses. */
 #include "base/text.h"
 #include "wire/api.h"
 #include "wire/proxy.h"
@@ -11,30 +10,6 @@ static void assert_cleans(const char *text, size_t max_bytes, const char *expect
     text_add_clean(&out, span_of(text), max_bytes);
     assert_string_equal(buf_text(&out), expected);
     buf_fini(&out);
-}
-
-TEST(secrets_are_found_by_their_names) {
-    secrets_find_in(
-        span_of("sh -c 'HF_TOKEN=aaaa1 serve --api-key bbbb2,cccc3 --max-tokens 4096 "
-                "--api-key-file keys.txt --hf-token=dddd4' http://me:eeee5@host/?x=1&sig=ffff6 "
-                "{\"api_key\": \"gggg7\"} Authorization: Bearer hhhh8 --no-auth --port 8000"));
-    assert_cleans("aaaa1 bbbb2 cccc3 dddd4", 999, "[redacted] [redacted] [redacted] [redacted]");
-    assert_cleans("eeee5 ffff6 gggg7 hhhh8", 999, "[redacted] [redacted] [redacted] [redacted]");
-    assert_cleans("4096 keys.txt --port 8000 Bearer", 999, "4096 keys.txt --port 8000 Bearer");
-}
-
-TEST(a_secret_is_masked_wherever_the_stream_is_cut) {
-    secrets_add(span_of("sk-12"));
-    secrets_add(span_of("sk-12345"));
-    struct span text = span_of("a sk-sk-12345 sk-12 sk-1");
-    for (size_t cut = 0; cut <= text.len; cut++) {
-        struct buf out = {0};
-        secrets_mask(&out, span_after(text, secrets_mask(&out, (struct span){text.at, cut}, true)),
-                     false);
-        assert_string_equal(buf_text(&out), "a sk-[redacted] [redacted] sk-1");
-        buf_fini(&out);
-    }
-    assert_cleans("sk-12345", 4, "[red...");
 }
 
 TEST(text_is_one_valid_line) {
@@ -81,7 +56,5 @@ TEST(a_url_may_end_anywhere_along_the_route) {
     }
 }
 
-RUN_TESTS(CASE(secrets_are_found_by_their_names),
-          CASE(a_secret_is_masked_wherever_the_stream_is_cut), CASE(text_is_one_valid_line),
-          CASE(no_proxy_is_read_as_other_clients_read_it),
+RUN_TESTS(CASE(text_is_one_valid_line), CASE(no_proxy_is_read_as_other_clients_read_it),
           CASE(a_url_may_end_anywhere_along_the_route))

@@ -1,0 +1,119 @@
+#include "base/secret_signs.h"
+#include "base/secrets.h"
+#include "base/text.h"
+
+#include "unit.h"
+
+static void assert_ours(const char *text, const char *expected) {
+    struct buf out = {0};
+    text_add_clean(&out, span_of(text), SIZE_MAX);
+    assert_string_equal(buf_text(&out), expected);
+    buf_fini(&out);
+}
+
+/* Wherever a read of the log happens to end. */
+static void assert_foreign(const char *whole, const char *expected) {
+    struct span text = span_of(whole);
+    for (size_t cut = 0; cut <= text.len; cut++) {
+        struct buf out = {0};
+        size_t used = secrets_mask_foreign(&out, (struct span){text.at, cut}, true);
+        secrets_mask_foreign(&out, span_after(text, used), false);
+        assert_string_equal(buf_text(&out), expected);
+        buf_fini(&out);
+    }
+}
+
+static bool holds(const char *name, const char *value) {
+    return secret_is_held(secret_sign_of_name(span_of(name)), span_of(value));
+}
+
+TEST(any_word_of_a_name_counts) {
+    static const char *const names[] = {"HF_TOKEN_READ",    "OPENAI_API_KEY_PROD",
+                                        "GITHUB_PAT",       "DB_PASS",
+                                        "PGPASSWORD",       "Cf-Access-Jwt-Assertion",
+                                        "X-Authentication", "clientSecretId",
+                                        "--api-keys",       "-hft",
+                                        "INPUT_API_KEY",    "AUTH_TOKENS"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!holds(names[i], "opensesame"))
+            fail_msg("%s", names[i]);
+    assert_true(holds("--api-key", "12345678"));
+}
+
+TEST(ordinary_settings_are_no_secrets) {
+    static const char *const pairs[][2] = {{"--max-num-batched-tokens", "8192"},
+                                           {"--max-total-token-num", "1000000000"},
+                                           {"--tokenizer", "org/model-1B"},
+                                           {"--api-key-file", "keys.txt"},
+                                           {"prompt_cache_key", "group-one"},
+                                           {"eos_token", "[END]"},
+                                           {"PWD", "/home/someone"},
+                                           {"--author", "somebody"},
+                                           {"OPENAI_API_KEY", "EMPTY"},
+                                           {"HF_TOKEN", "$HF_TOKEN"},
+                                           {"--enable-auth", "org/model"},
+                                           {"--ssl-key", "./server.key"}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        if (holds(pairs[i][0], pairs[i][1]))
+            fail_msg("%s", pairs[i][0]);
+}
+
+TEST(a_value_can_give_itself_away) {
+    secrets_find_in_words((char *[]){
+        "--upstream", "hf_aaaaBBBBccccDDDD", "--x=q7Rk2ZpV9xLm4TbW8nYc", "--arch",
+        "Qwen2VLForConditionalGeneration", "--revision", "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+        "--salt", "a7Rk2ZpV9xLm4TbW8nYc", NULL});
+    assert_ours("hf_aaaaBBBBccccDDDD q7Rk2ZpV9xLm4TbW8nYc", "[redacted] [redacted]");
+    const char *kept = "Qwen2VLForConditionalGeneration 12fd25f77366fa6b3b4b768ec3050bf629380bac "
+                       "a7Rk2ZpV9xLm4TbW8nYc";
+    assert_ours(kept, kept);
+}
+
+TEST(a_shells_line_is_searched) {
+    secrets_find_in(
+        span_of("sh -c 'HF_TOKEN=aaaa1 serve --api-key bbbb2,cccc3 --max-tokens 4096 "
+                "--api-key-file keys.txt --hf-token=dddd4' http://me:eeee5@host/?x=1&sig=ffff6 "
+                "{\"api_key\": \"gggg7\"} Authorization: Bearer hhhh8 --no-auth --port 8000"));
+    assert_foreign("aaaa1 bbbb2 cccc3 dddd4", "[redacted] [redacted] [redacted] [redacted]");
+    assert_foreign("eeee5 ffff6 gggg7 hhhh8", "[redacted] [redacted] [redacted] [redacted]");
+    assert_foreign("4096 keys.txt --port 8000 Bearer", "4096 keys.txt --port 8000 Bearer");
+}
+
+TEST(a_secret_that_is_a_word_erases_none_of_ours) {
+    secrets_find_in_words((char *[]){"DB_PASSWORD=chat", NULL});
+    assert_ours("the chat API, DB_PASSWORD=chat", "the chat API, DB_PASSWORD=[redacted]");
+    assert_foreign("bad key chat for chatbot", "bad key [redacted] for chatbot");
+}
+
+TEST(only_harmless_headers_are_shown) {
+    secrets_find_in_header(span_of("X-Team: a"));
+    secrets_find_in_header(span_of("Accept: text/plain"));
+    assert_ours("X-Team: a, Accept: text/plain, a", "X-Team: [redacted], Accept: text/plain, a");
+}
+
+TEST(a_log_gives_away_secrets_that_we_were_never_told) {
+    assert_foreign("Namespace(api_key=['k1', 'word'], hf_token=None, max_tokens=8192)\n",
+                   "Namespace(api_key=['k1', '[redacted]'], hf_token=None, max_tokens=8192)\n");
+    assert_foreign("a\nAuthorization: Bearer t0ken\nb sk-0123456789abcdef",
+                   "a\nAuthorization: Bearer [redacted]\nb [redacted]");
+    assert_foreign("{\\\"password\\\": \\\"a b c\\\"}", "{\\\"password\\\": \\\"[redacted]\\\"}");
+    const char *kept =
+        "EOS token = 2 '<|im_end|>'\nunknown key: check it\nid=chatcmpl-z7Rk2ZpV9xLm4TbW8nYc\n";
+    assert_foreign(kept, kept);
+}
+
+TEST(the_longest_secret_is_masked_before_a_text_is_cut) {
+    secrets_add(span_of("key-12345"));
+    secrets_add(span_of("key-12345 678"));
+    assert_foreign("a key-key-12345 678 key-12345 key-1", "a key-[redacted] [redacted] key-1");
+    struct buf out = {0};
+    text_add_clean(&out, span_of("key-12345"), 4);
+    assert_string_equal(buf_text(&out), "[red...");
+    buf_fini(&out);
+}
+
+RUN_TESTS(CASE(any_word_of_a_name_counts), CASE(ordinary_settings_are_no_secrets),
+          CASE(a_value_can_give_itself_away), CASE(a_shells_line_is_searched),
+          CASE(a_secret_that_is_a_word_erases_none_of_ours), CASE(only_harmless_headers_are_shown),
+          CASE(a_log_gives_away_secrets_that_we_were_never_told),
+          CASE(the_longest_secret_is_masked_before_a_text_is_cut))
