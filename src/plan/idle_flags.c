@@ -96,9 +96,9 @@ bool idle_flags_check_repeats(const struct settings *flags, struct error *err) {
         if (!idle_flags_replacement(flags, flag))
             continue;
         bool is_list = strstr(option->value, ",...");
-        /* Scripts override a length or a timeout so. Two loads are more likely meant as a sweep. */
-        bool is_load = !strcmp(option->name, "concurrency") || !strcmp(option->name, "rate");
-        if (!is_load && option->parse != parse_path && option->parse != parse_text &&
+        /* Scripts override numbers so, but two single loads are more likely meant as a sweep. */
+bool is_sweep = (!strcmp(option->name, "concurrency") || !strcmp(option->name, "rate")) && !strchr(flag->text, ',');
+if (!is_sweep && option->parse != parse_path && option->parse != parse_text &&
             isdigit((unsigned char)*flag->text))
             continue;
         return fail(err,
