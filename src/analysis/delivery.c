@@ -10,9 +10,12 @@ static const double burst_gap_ms = 0.1, burst_share_of_e2e = 0.05;
 static const double burst_share_of_gaps = 0.4;
 enum { FEWEST_TOKENS_FOR_BURST = 8, MOST_TOKENS_IN_FIRST_STEP = 4 };
 
-/* Events that we were late to read come together too. */
-static bool was_read_late(const struct request_record *request, double tokens) {
-    return ns_to_ms(request->first_blur_ns) > tokens * figure_of(FIGURE_TPOT, request) / 2;
+/* Events also come together if we were late to read them, or the server's thread to write them. */
+static bool opened_late_by_chance(const struct request_record *request) {
+    const double longest_time_slice_ms = 25;
+    double opening_ms = request->first_event_tokens * figure_of(FIGURE_TPOT, request);
+    return ns_to_ms(request->first_blur_ns) > opening_ms / 2 ||
+           (request->decode_ns && opening_ms < longest_time_slice_ms);
 }
 
 static void add_stream(struct delivery *delivery, const struct request_record *request,
@@ -31,7 +34,7 @@ static void add_stream(struct delivery *delivery, const struct request_record *r
              request->burst_gaps > burst_share_of_gaps * (request->events - 1))
         delivery->in_blocks++;
     else if (request->first_event_tokens > MOST_TOKENS_IN_FIRST_STEP &&
-             !was_read_late(request, request->first_event_tokens))
+             !opened_late_by_chance(request))
         delivery->held_back_tokens += request->first_event_tokens - 1;
 }
 

@@ -154,6 +154,22 @@ static bool check_plans(struct plans *plans, struct folder *outer, struct buf *d
     return !(first->dry_run || first->resume || are_several) || rehearse(plans, dry_text, err);
 }
 
+static void finish_outer(const struct folder *outer, bool resumes, struct tally_of_runs *tally) {
+    struct error err;
+    struct buf text = {0};
+    if (!json_array_size(tally->runs)) {
+        /* With nothing to resume, the same --out may be given again. */
+        if (!resumes)
+            unlinkat(outer->lock_fd, COMMAND_FILE, 0);
+        return;
+    }
+    page_write(tally->runs, &text);
+    if (folder_replace(outer, PAGE_FILE, &text, &err))
+        console_say("the runs are in %s, and its report.html overlays them", outer->path);
+    else
+        tally->status = command_graver(tally->status, command_fail(&err, 0));
+}
+
 int command_run_plans(struct plans *plans) {
     struct error err;
     struct buf text = {0};
@@ -181,16 +197,8 @@ int command_run_plans(struct plans *plans) {
             console_say("run %zu of %zu: %s", i + 1, plans->count, plans->items[i].name);
         execute_one(&plans->items[i], &cluster, &tally);
     }
-    if (are_several && json_array_size(tally.runs)) {
-        page_write(tally.runs, &text);
-        if (folder_replace(&outer, PAGE_FILE, &text, &err))
-            console_say("the runs are in %s, and its report.html overlays them", outer.path);
-        else
-            tally.status = command_graver(tally.status, command_fail(&err, 0));
-    }
-    /* With nothing to resume, the same --out may be given again. */
-    if (ok && are_several && !json_array_size(tally.runs) && !plans->items->resume)
-        unlinkat(outer.lock_fd, COMMAND_FILE, 0);
+    if (ok && are_several)
+        finish_outer(&outer, plans->items->resume, &tally);
     int status = print_outcome(plans, &tally);
     json_decref(tally.runs);
     json_decref(tally.comparison);

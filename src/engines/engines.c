@@ -58,7 +58,7 @@ const struct engine engines[] = {
     },
     {
         .name = "litellm",
-        .mark = {ENGINE_LIVENESS_ROUTE},
+        .mark = {ENGINE_LIVENESS_ROUTE, NULL},
         .health_route = ENGINE_LIVENESS_ROUTE,
         .fields = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS,
     },

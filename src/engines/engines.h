@@ -31,8 +31,8 @@ struct engine {
     const char *metrics_route;         /* if it is not /metrics */
     const char *context_remedy;
     const char *tokenize_field; /* of POST /tokenize; NULL if it has none */
+    struct engine_fact role;    /* "router" if its pages need ?model= */
     unsigned fields;
-    struct engine_fact role;     /* "router" if its pages need ?model= */
     bool ignores_eos_with_tools; /* it makes no grammar of tools that need not be called */
     bool simulated, metrics_on_own_port;
     bool speaks_triton; /* its own API, and no OpenAI one */

@@ -78,7 +78,7 @@ const struct metric_name metric_names[] = {
     PLAIN("dynamo_frontend_output_tokens_total", OUTPUT_TOKENS),
     PLAIN("dynamo_frontend_output_sequence_tokens_sum", OUTPUT_TOKENS),
     PLAIN("dynamo_frontend_cached_tokens_sum", CACHED_TOKENS),
-    {"dynamo_frontend_inflight_requests", METRIC_RUNNING, 1, .includes_waiting = true},
+    {"dynamo_frontend_inflight_requests", METRIC_RUNNING, .scale = 1, .includes_waiting = true},
     PLAIN("dynamo_frontend_queued_requests", WAITING), /* those with no token yet */
 
     HISTOGRAM("tgi_request_duration", E2E),

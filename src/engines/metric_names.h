@@ -47,8 +47,8 @@ extern const struct metric_spec metric_specs[METRIC_KINDS];
 struct metric_name {
     const char *name;
     enum metric metric;
-    double scale;
     bool includes_waiting; /* of a gauge of running requests */
+    double scale;
 };
 
 /* Where a page has several names for one metric, the earliest here is used. */

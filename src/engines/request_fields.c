@@ -96,7 +96,7 @@ const struct request_field *request_field_named(struct span name) {
 }
 
 bool request_field_takes(const struct request_field *field, struct span value) {
-    char first = value.len ? value.at[0] : 'n';
+    char first = *(value.len ? value.at : "null");
     if (first == '-' || isdigit((unsigned char)first))
         first = '0';
     return strchr(field->kinds, first == 'f' ? 't' : first);

@@ -97,8 +97,9 @@ bool idle_flags_check_repeats(const struct settings *flags, struct error *err) {
             continue;
         bool is_list = strstr(option->value, ",...");
         /* Scripts override numbers so, but two single loads are more likely meant as a sweep. */
-bool is_sweep = (!strcmp(option->name, "concurrency") || !strcmp(option->name, "rate")) && !strchr(flag->text, ',');
-if (!is_sweep && option->parse != parse_path && option->parse != parse_text &&
+        bool is_sweep = (!strcmp(option->name, "concurrency") || !strcmp(option->name, "rate")) &&
+                        !strchr(flag->text, ',');
+        if (!is_sweep && option->parse != parse_path && option->parse != parse_text &&
             isdigit((unsigned char)*flag->text))
             continue;
         return fail(err,

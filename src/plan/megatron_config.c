@@ -65,6 +65,16 @@ static const struct yaml_node *value_of(const struct plan_file *file, const char
                                                                                         : value;
 }
 
+/* Its client warms up with the greater of DP and EP, so as to reach every worker. */
+static void add_greater(struct plan_file *file, struct settings *settings, const struct key *key,
+                        const char *text, int line) {
+    const struct setting *earlier = settings_find(settings, key->option);
+    if (earlier && strtol(text, NULL, 10) <= strtol(earlier->text, NULL, 10))
+        return;
+    settings->count -= earlier != NULL;
+    add(file, settings, key->option, text, key->suffix, line);
+}
+
 bool megatron_config_read(struct plan_file *file, struct settings *settings, struct error *err) {
     if (!check_keys(file, err))
         return false;
@@ -78,14 +88,9 @@ bool megatron_config_read(struct plan_file *file, struct settings *settings, str
         char *text = value ? plan_file_join(file, value, err) : NULL;
         if (value && !text)
             return false;
-        /* Its client warms up with the greater of DP and EP, so as to reach every worker. */
-        const struct setting *earlier = settings_find(settings, key->option);
-        bool is_greater =
-            !earlier || (text && strtol(text, NULL, 10) > strtol(earlier->text, NULL, 10));
-        settings->count -= earlier && is_greater;
-        if ((text || key->fallback) && is_greater)
-            add(file, settings, key->option, text ? text : key->fallback, key->suffix,
-                value ? value->key->line : 1);
+        if (text || key->fallback)
+            add_greater(file, settings, key, text ? text : key->fallback,
+                        value ? value->key->line : 1);
         free(text);
     }
     add(file, settings, "api", "completions", NULL, 1);

@@ -47,16 +47,21 @@ struct search {
     bool found, overran;
     bool saw_fault; /* a failure that was not a plain refusal, and may pass */
     int refusal_status;
+    struct api_choices refused;
     struct error *err;
 };
 
-static void note_refusal(struct search *search) {
+static void note_refusal(struct search *search, const struct api_choices *choices) {
     struct server *server = search->server;
     int status = server->fetcher.status;
     search->saw_fault |= status == 200 || status >= 500;
-    /* A missing route says less than any other refusal. */
-    if (search->refusal_status && (search->refusal_status != 404 || status == 404))
+    /* A missing route says less than any other refusal, and that of an optional field less than
+     * that of the same request without it. */
+    bool is_plainer = choices->api == search->refused.api &&
+                      choices->length_field == search->refused.length_field;
+    if (search->refusal_status && !is_plainer && (search->refusal_status != 404 || status == 404))
         return;
+    search->refused = *choices;
     search->refusal_status = status;
     server->refusal.len = 0;
     buf_add_text(&server->refusal, fetch_problem(&server->fetcher));
@@ -88,7 +93,7 @@ static bool try_request(struct search *search, const struct api_choices *choices
     if (server->fetcher.status == 502)
         search->state = READY; /* a gateway says this of a route that it lacks, too */
     if (search->state == READY)
-        note_refusal(search);
+        note_refusal(search, choices);
     return false;
 }
 

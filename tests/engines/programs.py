@@ -17,7 +17,8 @@ INSTALLED = Path(os.environ.get("LLMDYNO_ENGINES", ""))
 SMOLLM2 = INSTALLED / "SmolLM2"
 TTFT_MS, TPOT_MS = 200, 20
 INPUT, OUTPUT, REQUESTS = 64, 32, 10
-LOAD = f"--concurrency 1 --requests {REQUESTS} --lengths {INPUT}:{OUTPUT} --ready-timeout 60s"
+WORK = f"--requests {REQUESTS} --lengths {INPUT}:{OUTPUT} --ready-timeout 60s"
+LOAD = f"--concurrency 1 {WORK}"
 APIS = ["completions", "chat"]
 OFFLINE = {
     "DO_NOT_TRACK": "1",

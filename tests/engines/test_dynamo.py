@@ -12,6 +12,7 @@ from programs import (
     SMOLLM2,
     TPOT_MS,
     TTFT_MS,
+    WORK,
     check_counts,
     check_times,
     command_lines,
@@ -83,7 +84,7 @@ def test_it_is_recognised(dyno, url):
 
 
 def test_its_own_metrics_agree(dyno, url):
-    run = dyno.run(url, f"{LOAD} --concurrency 4").succeeded()
+    run = dyno.run(url, f"{WORK} --concurrency 4").succeeded()
     side = run.point["server_side"]
     assert side and run.checks == set()
     for count in ("requests", "input_tokens", "output_tokens"):

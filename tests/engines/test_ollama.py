@@ -4,7 +4,17 @@ import shlex
 import subprocess
 
 import pytest
-from programs import APIS, LOAD, check_counts, check_queue, environment, pinned, program, serving
+from programs import (
+    APIS,
+    LOAD,
+    WORK,
+    check_counts,
+    check_queue,
+    environment,
+    pinned,
+    program,
+    serving,
+)
 
 from support import tiny_model
 from support.harness import free_port
@@ -42,7 +52,7 @@ def test_lengths_are_exact(dyno, url, tabulate, api):
 
 
 def test_queueing_is_in_ttft(dyno, url):
-    check_queue(dyno.run(url, f"{LOAD} --concurrency 3 --lengths 64:256"))
+    check_queue(dyno.run(url, f"{WORK} --concurrency 3 --lengths 64:256"))
 
 
 def test_a_prompt_that_it_cuts_is_refused(dyno, url):

@@ -4,7 +4,18 @@ import contextlib
 import json
 
 import pytest
-from programs import APIS, LOAD, check_counts, check_times, on_time, page, pinned, program, serving
+from programs import (
+    APIS,
+    LOAD,
+    WORK,
+    check_counts,
+    check_times,
+    on_time,
+    page,
+    pinned,
+    program,
+    serving,
+)
 
 from support.harness import free_port, wait_for
 from support.replies import Case, tokens
@@ -47,7 +58,7 @@ def test_figures_are_the_mocks(dyno, mock, route_to, tabulate, api):
 def test_its_workers_metrics_add_up(dyno, route_to):
     workers = [dyno.sim(), dyno.sim()]
     pages = ",".join(f"{worker}/metrics" for worker in workers)
-    run = dyno.run(route_to(*workers), f"{LOAD} --concurrency 4 --metrics-url {pages}")
+    run = dyno.run(route_to(*workers), f"{WORK} --concurrency 4 --metrics-url {pages}")
     check_counts(run)
     side = run.point["server_side"]
     for count in ("requests", "input_tokens", "output_tokens"):

@@ -9,6 +9,7 @@ from programs import (
     LOAD,
     OUTPUT,
     SMOLLM2,
+    WORK,
     check_counts,
     check_queue,
     pinned,
@@ -49,7 +50,7 @@ def test_lengths_are_exact(dyno, url, tabulate, api):
 
 
 def test_queueing_is_in_ttft(dyno, url):
-    flags = f"{LOAD} --concurrency 3 --requests 3 --warmup 3 --extra-body '{FULL_LENGTH}'"
+    flags = f"{WORK} --concurrency 3 --requests 3 --warmup 3 --extra-body '{FULL_LENGTH}'"
     check_queue(dyno.run(url, flags))
 
 

@@ -1,7 +1,7 @@
+#include "base/clock.h"
 #include "wire/reply.h"
 
 #include "unit.h"
-#include "base/clock.h"
 
 #define TEXT "data: {\"choices\":[{\"text\":\"語\"}]}\n\n"
 #define THOUGHT "data: {\"choices\":[{\"delta\":{\"reasoning\":\"a\"}}]}\n\n"
@@ -72,16 +72,17 @@ static const struct reading readings[] = {
 
 /* One event per step, with an extra end of a read at `cut`. */
 static void play(struct reply *reply, struct span body, size_t cut, enum outcome transport) {
-int64_t at_ns = STEP_NS;
-reply_begin(reply, 0);
-for (size_t start = 0, end = 1; end <= body.len; end++) {
-bool ends_event = end > 1 && !memcmp(body.at + end - 2, "\n\n", 2);
-if (!ends_event && end != cut && end != body.len) continue;
-reply_feed(reply, 200, (struct span){body.at + start, end - start}, at_ns);
-at_ns += ends_event ? STEP_NS : 0;
-start = end;
-}
-reply_end(reply, &(struct reply_ending){200, transport, "reset", "/", 0, at_ns});
+    int64_t at_ns = STEP_NS;
+    reply_begin(reply, 0);
+    for (size_t start = 0, end = 1; end <= body.len; end++) {
+        bool ends_event = end > 1 && !memcmp(body.at + end - 2, "\n\n", 2);
+        if (!ends_event && end != cut && end != body.len)
+            continue;
+        reply_feed(reply, 200, (struct span){body.at + start, end - start}, at_ns);
+        at_ns += ends_event ? STEP_NS : 0;
+        start = end;
+    }
+    reply_end(reply, &(struct reply_ending){200, transport, "reset", "/", 0, at_ns});
 }
 
 TEST(each_reply_reads_the_same_wherever_it_is_cut) {
@@ -90,7 +91,7 @@ TEST(each_reply_reads_the_same_wherever_it_is_cut) {
         struct span body = span_of(want->body);
         for (size_t cut = 0; cut <= body.len; cut++) {
             play(&reply, body, cut, want->transport);
-struct reply_counts got = reply.counts;
+            struct reply_counts got = reply.counts;
             if (reply.outcome != want->outcome || reply.events != want->events ||
                 got.output_tokens != want->output_tokens ||
                 got.decoding.tokens != want->decode_tokens ||
@@ -108,25 +109,36 @@ struct reply_counts got = reply.counts;
 #define FOUR(event) event event event event
 
 TEST(the_pace_is_that_of_tokens_and_not_of_events) {
-static const struct { const char *body; int tokens, first_step, last_step; double tokens_per_step; } paces[] = {
-{FOUR(BLANK) FOUR(TEXT) USAGE(8, 0) DONE, 8, 1, 8, 1},
-{FOUR(TEXT) FOUR(BLANK) USAGE(8, 0) DONE, 8, 1, 8, 1},
-/* The count shows that these only keep the connection alive. */
-{FOUR(BLANK) FOUR(TEXT) USAGE(4, 0) DONE, 4, 5, 8, 1},
-{FOUR(WORDS) USAGE(16, 0) DONE, 16, 1, 4, 4},
-{FOUR(THOUGHT) FOUR(TEXT) "data: {\"usage\":{\"prompt_tokens\":9,\"completion_tokens\":4,\"total_tokens\":17}}\n\n" DONE, 8, 1, 8, 1},
-{FOUR(TEXT) "data: {\"choices\":[{\"text\":\"語語語語\",\"finish_reason\":\"stop\"}]}\n\n" USAGE(4, 0) DONE, 4, 1, 4, 1},
-};
-struct reply reply = {0};
-for (size_t i = 0; i < COUNT_OF(paces); i++) {
-play(&reply, span_of(paces[i].body), 0, OUTCOME_OK);
-const struct decoding *decoding = &reply.counts.decoding;
-assert_int_equal(reply.counts.output_tokens, paces[i].tokens);
-assert_int_equal(reply.first_ns, paces[i].first_step * STEP_NS);
-assert_int_equal(reply.last_ns, paces[i].last_step * STEP_NS);
-assert_near((double)(decoding->tokens * STEP_NS) / (double)decoding->duration_ns, paces[i].tokens_per_step, 1e-9);
-}
-reply_fini(&reply);
+    static const struct {
+        const char *body;
+        int tokens, first_step, last_step;
+        double tokens_per_step;
+    } paces[] = {
+        {FOUR(BLANK) FOUR(TEXT) USAGE(8, 0) DONE, 8, 1, 8, 1},
+        {FOUR(TEXT) FOUR(BLANK) USAGE(8, 0) DONE, 8, 1, 8, 1},
+        /* The count shows that these only keep the connection alive. */
+        {FOUR(BLANK) FOUR(TEXT) USAGE(4, 0) DONE, 4, 5, 8, 1},
+        {FOUR(WORDS) USAGE(16, 0) DONE, 16, 1, 4, 4},
+        {FOUR(THOUGHT) FOUR(TEXT) "data: "
+                                  "{\"usage\":{\"prompt_tokens\":9,\"completion_tokens\":4,\"total_"
+                                  "tokens\":17}}\n\n" DONE,
+         8, 1, 8, 1},
+        {FOUR(TEXT) "data: "
+                    "{\"choices\":[{\"text\":\"語語語語\",\"finish_reason\":\"stop\"}]}\n\n" USAGE(
+                        4, 0) DONE,
+         4, 1, 4, 1},
+    };
+    struct reply reply = {0};
+    for (size_t i = 0; i < COUNT_OF(paces); i++) {
+        play(&reply, span_of(paces[i].body), 0, OUTCOME_OK);
+        const struct decoding *decoding = &reply.counts.decoding;
+        assert_int_equal(reply.counts.output_tokens, paces[i].tokens);
+        assert_int_equal(reply.first_ns, paces[i].first_step * STEP_NS);
+        assert_int_equal(reply.last_ns, paces[i].last_step * STEP_NS);
+        assert_near((double)(decoding->tokens * STEP_NS) / (double)decoding->duration_ns,
+                    paces[i].tokens_per_step, 1e-9);
+    }
+    reply_fini(&reply);
 }
 
 TEST(only_output_moves_the_clocks) {
@@ -153,5 +165,6 @@ TEST(a_refusal_keeps_the_servers_words_as_plain_text) {
     reply_fini(&reply);
 }
 
-RUN_TESTS(CASE(each_reply_reads_the_same_wherever_it_is_cut), CASE(the_pace_is_that_of_tokens_and_not_of_events), CASE(only_output_moves_the_clocks),
+RUN_TESTS(CASE(each_reply_reads_the_same_wherever_it_is_cut),
+          CASE(the_pace_is_that_of_tokens_and_not_of_events), CASE(only_output_moves_the_clocks),
           CASE(a_refusal_keeps_the_servers_words_as_plain_text))
