@@ -21,6 +21,7 @@ class Request:
     body: dict | None
     arrived: float
     number: int = -1  # among the requests of the load
+    reused: bool = False  # whether its connection had carried another
     ended: float | None = None
     writes: list = field(default_factory=list)
 
@@ -83,7 +84,9 @@ class Mock:
             peer = self.tls.wrap_socket(plain_peer, server_side=True) if self.tls else plain_peer
             peer.settimeout(self.idle_close_s)
             with peer, peer.makefile("rb") as reader:
+                reused = False
                 while (request := self._read(reader)) and not self.closed.is_set():
+                    request.reused, reused = reused, True
                     if not self._play(peer, request, self._answer(request)):
                         break
 
@@ -120,8 +123,10 @@ class Mock:
     def _play(self, peer, request, case):
         chunked = case.framing == "chunked"
         framing = "Transfer-Encoding: chunked" if chunked else "Connection: close"
-        head = f"HTTP/1.1 {case.status}\r\nContent-Type: {case.content_type}\r\n{framing}\r\n\r\n"
-        peer.sendall(case.preamble + head.encode())
+        head = f"HTTP/1.1 {case.status}\r\nContent-Type: {case.content_type}\r\n{framing}\r\n"
+        head += "".join(f"{name}: {value}\r\n" for name, value in case.headers.items()) + "\r\n"
+        if case.status:
+            peer.sendall(case.preamble + head.encode())
         for at, data in case.steps:
             time.sleep(max(0, request.arrived + at / 1000 - time.monotonic()))
             if self.closed.is_set():

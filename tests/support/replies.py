@@ -15,12 +15,13 @@ class Case:
     api: str
     steps: list
     expect: dict | None = field(default_factory=lambda: dict(ttft=200, tpot=10, tokens=ASKED))
-    status: str = "200 OK"
+    status: str | None = "200 OK"  # None sends no head
     content_type: str = "text/event-stream"
     framing: str = "chunked"  # or "close"
     then: str = "keep"  # or "close", "reset", "hang"
     preamble: bytes = b""
     chunk_extension: bytes = b""
+    headers: dict = field(default_factory=dict)
 
 
 def sse(obj):
