@@ -1,6 +1,8 @@
 #include "base/secret_signs.h"
 
 #include <ctype.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 enum { SHORTEST_SECRET = 4, SHORTEST_DISTINCTIVE = 8, SHORTEST_RANDOM = 16 };
 
@@ -13,9 +15,11 @@ static bool is_among(struct span word, const char *list) {
 }
 
 static bool ends_in_one_of(struct span word, const char *list) {
-    for (; word.len >= 3; word = span_after(word, 1))
-        if (is_among(word, list))
+    for (const char *end; (end = strchr(list, ' ')); list = end + 1) {
+        size_t len = (size_t)(end - list);
+        if (len <= word.len && !strncasecmp(list, word.at + word.len - len, len))
             return true;
+    }
     return false;
 }
 
@@ -48,9 +52,12 @@ static enum name_sign sign_of_word(struct span word, struct span before) {
         return NAME_SAYS;
     /* The tokens of a model, and the keys of a cache or a table. */
     if ((is_key || are_tokens) &&
-        is_among(before, "bos eos eot pad unk sep mask stop special image video audio start end "
-                         "first max min num per new prompt input output cache text sort public "))
-        return NAME_SILENT;
+        is_among(before,
+                 "bos eos eot pad unk sep mask stop special image video audio start end "
+                 "first max min num per new prompt input output cache text sort public model "))
+        return NAME_MENTIONS;
+    if (is_among(word, "header headers webhook dsn "))
+        return NAME_MENTIONS;
     if (are_tokens)
         return NAME_HINTS;
     /* -hft is llama.cpp's Hugging Face token. */
@@ -64,18 +71,20 @@ static enum name_sign sign_of_word(struct span word, struct span before) {
 enum name_sign secret_sign_of_name(struct span name) {
     enum name_sign sign = NAME_SILENT;
     struct span before = span_of(""), word = before;
+    bool is_switch = false;
     for (; next_word(&name, &word); before = word) {
-        if (!before.len && is_among(word, "no enable disable skip "))
-            return NAME_DESCRIBES;
+        is_switch |= !before.len && is_among(word, "no enable disable skip ");
         enum name_sign own = sign_of_word(word, before);
         sign = sign == NAME_ENDS ? NAME_HINTS : sign;
         sign = own > sign ? own : sign;
     }
-    return is_among(word, "file files path dir sock url endpoint name type dtype format mode "
-                          "method backend policy algorithm config header ids len length size count "
-                          "limit budget timeout ttl salt model revision out dataset trace ")
-               ? NAME_DESCRIBES
-               : sign;
+    if (is_switch ||
+        is_among(word,
+                 "file files path dir sock url endpoint name type dtype format mode method backend "
+                 "policy algorithm config header ids len length size count limit budget timeout "
+                 "ttl salt model revision out dataset trace description title "))
+        return sign > NAME_SILENT ? NAME_MENTIONS : NAME_DESCRIBES;
+    return sign;
 }
 
 /* 8192, 16k, 128-256 or 1,2,4. */
@@ -86,15 +95,28 @@ static bool is_amount(struct span value) {
     return value.len < SHORTEST_RANDOM;
 }
 
-static bool is_path(struct span value) {
-    return (span_starts(value, "/") || span_starts(value, "./") || span_starts(value, "~/")) &&
-           !secret_looks_random(value);
+/* Base64 may start with a slash too. */
+static bool is_path(enum name_sign sign, struct span value) {
+    if (ends_in_one_of(value, ".key .pem .crt .json .txt .yaml .yml .sock "))
+        return true;
+    if (!span_starts(value, "/") && !span_starts(value, "./") && !span_starts(value, "~/"))
+        return false;
+    char *path = span_copy(value);
+    bool is = !access(path, F_OK) || (!secret_is_opaque(value) && !strpbrk(path, "+=") &&
+                                      (sign < NAME_SAYS || strchr(path + 1, '/')));
+    free(path);
+    return is;
 }
 
 bool secret_is_held(enum name_sign sign, struct span value) {
-    if (sign < NAME_HINTS || secret_is_dummy(value) || is_path(value))
+    if (sign < NAME_MENTIONS || secret_is_dummy(value) || is_path(sign, value))
         return false;
-    return sign > NAME_HINTS || (value.len >= SHORTEST_DISTINCTIVE && !is_amount(value));
+    if (sign > NAME_HINTS || secret_is_opaque(value) || span_starts(value, "Basic ") ||
+        span_starts(value, "Bearer "))
+        return true;
+    /* Not a model on a hub, or a list. */
+    return sign == NAME_HINTS && value.len >= SHORTEST_DISTINCTIVE && !is_amount(value) &&
+           !memchr(value.at, '/', value.len) && !strchr("[{(", *value.at);
 }
 
 bool secret_is_dummy(struct span value) {
@@ -157,6 +179,22 @@ bool secret_looks_random(struct span word) {
         if (is_random_run(run))
             return true;
     return false;
+}
+
+bool secret_is_opaque(struct span word) {
+    enum { UUID_LEN = 36, FEWEST_DIGIT_RUNS = 3 };
+    if (word.len < SHORTEST_RANDOM)
+        return false;
+    bool is_uuid =
+        word.len == UUID_LEN && word.at[8] == '-' && word.at[13] == '-' && word.at[18] == '-';
+    for (struct span run; !is_uuid && span_split(&word, "-_./+=:@ ", &run);) {
+        size_t digit_runs = 0;
+        for (size_t i = 0; i < run.len; i++)
+            digit_runs += is_digit(run.at[i]) && !(i && is_digit(run.at[i - 1]));
+        if (is_random_run(run) || (run.len >= SHORTEST_RANDOM && digit_runs >= FEWEST_DIGIT_RUNS))
+            return true;
+    }
+    return is_uuid;
 }
 
 bool secret_field_is_harmless(struct span name) {

@@ -72,7 +72,7 @@ static void add_with_parts(void *unused, struct span lead, struct span value) {
     secrets_add(value);
     for (struct span rest = value, part; span_split(&rest, ",", &part);)
         secrets_add(part);
-    for (struct span part; span_split(&value, " ,;=", &part);)
+    for (struct span part; span_split(&value, " ,;=\r\n", &part);)
         if (secret_is_distinctive(part))
             secrets_add(part);
 }
@@ -112,9 +112,12 @@ void secrets_find_in_header(struct span header) {
 }
 
 void secrets_find_in_query(struct span query) {
-    for (struct span field; span_split(&query, "&", &field);)
-        if (field.len)
+    for (struct span field; span_split(&query, "&", &field);) {
+        if (field.len && memchr(field.at, '=', field.len))
             find_in_field((struct span){field.at - 1, field.len + 1}, "=", true);
+        else if (secret_is_distinctive(field))
+            secrets_add(field);
+    }
 }
 
 void secrets_find_in_words(char *const *words) {
@@ -127,7 +130,7 @@ void secrets_find_in_words(char *const *words) {
             sign > NAME_HINTS && is_first_value ? word.len == 2 : word.len <= LONGEST_SHORT_FLAG;
         bool is_flag = span_starts(word, "--") || (span_starts(word, "-") && is_short);
         bool is_structured = span_starts(word, "{") || span_starts(word, "[");
-        if (!is_flag && is_structured && sign > NAME_HINTS) {
+        if (!is_flag && ((is_structured && sign > NAME_HINTS) || span_is(name, "-u"))) {
             char *named = format_text("%.*s=%s", (int)name.len, name.at, *words);
             secrets_find_in(span_of(named));
             free(named);
@@ -137,11 +140,11 @@ void secrets_find_in_words(char *const *words) {
         find_under(word, is_flag ? NAME_SILENT : sign);
         find_in_field(word, "=", false);
         find_in_field(word, ":", false);
-        /* "Bearer" is of a header that lost its quotes. Only vLLM's --api-key takes several. */
+        /* "Bearer" is of a header that lost its quotes. Only API keys come several to a flag. */
         is_first_value = (is_flag && !strchr(*words, '=')) || span_is(word, "Bearer");
         if (is_first_value)
             name = word;
-        else if (is_flag || !span_starts(name, "--api-key"))
+        else if (is_flag || !memmem(name.at, name.len, "api-key", strlen("api-key")))
             name = span_of("");
     }
 }
@@ -162,7 +165,8 @@ void secrets_find_in_environment(void) {
             continue;
         if (secret_is_held(secret_sign_of_name(name), value))
             add_if_long(NULL, name, value);
-        secret_scan(&scan, value, NAME_SILENT);
+        if (strstr(value.at, "://") || secret_has_known_prefix(value))
+            secret_scan(&scan, value, NAME_SILENT);
     }
 }
 

@@ -8,6 +8,7 @@ static int execute(struct plans *plans) {
     const char *run_path = plan->operands.items[0], *path = plan->operands.items[1];
     struct side run;
     struct error err;
+    struct buf dropped = {0};
     bool ok =
         side_read(&run, run_path, &err) &&
         (run.figures ||
@@ -18,9 +19,14 @@ static int execute(struct plans *plans) {
     ok = ok &&
          (platform || fail(&err, "%s does not say what hardware it ran on; name it with --platform",
                            run_path)) &&
-         baseline_record(path, platform, run.figures, plan->force, &err);
+         baseline_record(path, platform, run.figures, plan->force, &dropped, &err);
     if (ok)
         console_say("recorded %s in %s, as the platform %s", run_path, path, platform);
+    if (ok && dropped.len)
+        console_say("it no longer has these cases, which the run lacks: %s; to keep a baseline's "
+                    "other cases, pick the run's with --case",
+                    buf_text(&dropped));
+    buf_fini(&dropped);
     side_fini(&run);
     return ok ? EXIT_GOOD : command_fail(&err, 0);
 }

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -96,15 +97,26 @@ static bool save(const struct vllm_flags *flags, json_t *exported, struct error 
     return ok;
 }
 
-static bool check_result_folder(const struct vllm_flags *flags, struct error *err) {
+static bool are_one_folder(const char *path, const char *other) {
+    struct stat ours, theirs;
+    return other && !stat(path, &ours) && !stat(other, &theirs) && ours.st_dev == theirs.st_dev &&
+           ours.st_ino == theirs.st_ino;
+}
+
+static bool check_result_folder(const struct vllm_flags *flags, const char *out,
+                                struct error *err) {
     if (flags->result_dir && !files_make_folders(flags->result_dir, err))
         return false;
     char *path = result_path(flags, NULL), *slash = strrchr(path, '/');
+    bool has_our_name = !strcmp(slash ? slash + 1 : path, "result.json");
     if (slash)
         slash[1] = '\0';
     bool ok = !access(slash ? path : ".", W_OK) ||
               fail(err, "cannot write the result in %s: %s; check --result-dir", slash ? path : ".",
                    strerror(errno));
+    if (ok && has_our_name && are_one_folder(slash ? path : ".", out))
+        ok = fail(err, "the result would replace the run's own result.json; give another "
+                       "--result-filename or --out");
     free(path);
     return ok;
 }
@@ -148,7 +160,8 @@ static int bench_serve_main(char *const *words) {
     else if (!is_read ||
              !(plans_read(&plans, &run_options, flags->run_words.items, &err) ||
                fail_within(&err, "as a flag of llmdyno run")) ||
-             ((flags->saves || flags->appends) && !check_result_folder(flags, &err)))
+             ((flags->saves || flags->appends) &&
+              !check_result_folder(flags, plans.items->out, &err)))
         status = command_fail(&err, 0);
     else
         status = measure(&bench, plans.items);

@@ -99,7 +99,13 @@ static bool add_megatrons(struct report *report, struct error *err) {
         return fail(err, "Megatron's results.json holds one run; name one folder");
     json_t *figures = figures_new(BY_LLMDYNO);
     figures_add_result(figures, json_at(json_array_get(report->runs, 0), "result"));
-    json_t *results = megatron_results_of(json_first(json_at(figures, "cases")), err);
+    const json_t *one_case = json_first(json_at(figures, "cases"));
+    json_t *results = megatron_results_of(one_case, err);
+    /* The format has no place for a warning. */
+    if (results && json_at(one_case, "flattered")) {
+        console_say("these figures must not be gated: %s", json_text_at(one_case, "flattered"));
+        report->status = command_graver(report->status, EXIT_NO_MEASUREMENT);
+    }
     json_decref(figures);
     if (!results)
         return false;

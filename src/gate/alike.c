@@ -95,6 +95,10 @@ bool alike_workloads(const json_t *baseline, const json_t *run, const struct rul
         json_object_del(before, "slo");
         json_object_del(now, "slo");
     }
+    if (!case_repeats(run)) { /* only its replies will show these */
+        json_object_del(before, "short_outputs");
+        json_object_del(before, "token_counts");
+    }
     struct difference found;
     bool ok = alike_fields(before, now, rules->allow_different, planned, &found) ||
               refuse(found.field, "", found.before, found.now, err);
@@ -148,28 +152,44 @@ static bool differ(double tokens, double other_tokens, double tolerance) {
     return fabs(other_tokens - tokens) > fmax(tolerance * tokens, 1.5);
 }
 
+struct spread {
+    double least, most;
+};
+
+static struct spread spread_of(const json_t *values) {
+    struct spread spread = {INFINITY, 0};
+    for (size_t i = 0; i < json_array_size(values); i++) {
+        double value = json_number_value(json_array_get(values, i));
+        spread = (struct spread){fmin(spread.least, value), fmax(spread.most, value)};
+    }
+    return spread;
+}
+
+/* With two or three repeats, an interval is too wide to rule even half the length out. */
+static bool lie_apart(struct spread one, struct spread other, double tolerance) {
+    double low = fmin(one.most, other.most), high = fmax(one.least, other.least);
+    return high > low && differ(low, high, tolerance);
+}
+
 bool alike_repeats(const json_t *one_case, const char *subject, const char *allow_different,
                    struct error *err) {
     /* Only another client's results can have been appended to one file, whatever their flags. */
     json_t *points =
                json_at(one_case, "workload.client") ? json_object_get(one_case, "points") : NULL,
-           *point, *value;
+           *point;
     const char *label;
-    size_t index;
     json_object_foreach (points, label, point) {
         for (const char *const *field = length_fields;
              field < length_fields + COUNT_OF(length_fields); field++) {
-            double least = INFINITY, most = 0;
-            json_array_foreach (json_object_get(point, *field), index, value) {
-                least = fmin(least, json_number_value(value));
-                most = fmax(most, json_number_value(value));
-            }
-            if (differ(least, most, length_tolerance) && !rules_allow(allow_different, *field))
+            struct spread spread = spread_of(json_object_get(point, *field));
+            if (differ(spread.least, spread.most, length_tolerance) &&
+                !rules_allow(allow_different, *field))
                 return fail(
                     err,
                     "%s has results of different lengths at %.100s, which are no repeats of one "
                     "point: the mean %s runs from %s to %s; keep each length in a file of its own",
-                    subject, label, *field, text_figure(least).text, text_figure(most).text);
+                    subject, label, *field, text_figure(spread.least).text,
+                    text_figure(spread.most).text);
         }
     }
     return true;
@@ -186,7 +206,10 @@ bool alike_lengths(const char *label, const json_t *baseline, const json_t *run,
             continue;
         struct change change = change_of(before, now, 1);
         double tolerance = !i && json_at(workload, "dataset") ? sample_tolerance : length_tolerance;
-        if (differ(change.baseline, change.measured, tolerance) && change_is_beyond_noise(&change))
+        if (differ(change.baseline, change.measured, tolerance) &&
+            (change_is_beyond_noise(&change) ||
+             lie_apart(spread_of(before), spread_of(now),
+                       json_at(workload, "client") ? tolerance : sample_tolerance)))
             return refuse(fields[i], label, text_figure(change.baseline).text,
                           text_figure(change.measured).text, err);
     }

@@ -169,7 +169,8 @@ static bool check_run(const json_t *figures, bool force, struct error *err) {
     return true;
 }
 
-static void put_ours(json_t *root, const char *platform, const json_t *figures) {
+static void put_ours(json_t *root, const char *platform, const json_t *figures,
+                     struct buf *dropped) {
     json_t *platforms = json_object_get(root, "platforms"), *one_case;
     json_t *old = json_object_get(platforms, platform),
            *entry = figures_new(figures_definitions(figures));
@@ -182,6 +183,9 @@ static void put_ours(json_t *root, const char *platform, const json_t *figures) 
             json_object_update_missing(cases, json_object_get(old, "cases"));
         json_object_set_new(cases, name, stored_case(one_case));
     }
+    json_object_foreach (json_object_get(old, "cases"), name, one_case)
+        if (!json_object_get(cases, name))
+            buf_printf(dropped, "%s%s", dropped->len ? ", " : "", name);
     json_object_set_new(platforms, platform, entry);
 }
 
@@ -204,7 +208,7 @@ static bool save(const char *path, json_t *root, struct error *err) {
 }
 
 bool baseline_record(const char *path, const char *platform, const json_t *figures, bool force,
-                     struct error *err) {
+                     struct buf *dropped, struct error *err) {
     if (!check_run(figures, force, err))
         return false;
     int lock = files_lock(path);
@@ -225,7 +229,7 @@ bool baseline_record(const char *path, const char *platform, const json_t *figur
     if (ok && old.is_megatrons)
         ok = put_megatrons(root, platform, figures, err);
     else if (ok)
-        put_ours(root, platform, figures);
+        put_ours(root, platform, figures, dropped);
     ok = ok && save(path, root, err);
     json_decref(root);
     json_file_fini(&file);

@@ -65,10 +65,27 @@ static bool add_result(json_t *one_case, const struct json_file *file, const jso
     return ok;
 }
 
+/* `names` has those of the earlier results, by label. */
+static bool check_repeat(json_t *names, const struct json_file *file, const json_t *result,
+                         struct error *err) {
+    char *label = label_of(result);
+    const char *name = json_text_or(result, "point", ""),
+               *earlier = json_string_value(json_object_get(names, label));
+    bool ok = !earlier || !strcmp(name, earlier) ||
+              fail_in(file, result, err,
+                      "%.100s is no repeat of %.100s, but this format cannot tell them apart; use "
+                      "the run folder itself",
+                      name, earlier);
+    json_object_set_new(names, label, json_string(name));
+    free(label);
+    return ok;
+}
+
 bool vllm_results_take(struct side *side, const struct json_file *file, struct error *err) {
     side->figures = figures_new(BY_VLLM);
     json_t *one_case = figures_add_case(side->figures, UNNAMED_CASE,
                                         workload_of(json_array_get(file->documents, 0)));
+    json_t *names = json_object();
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(file->documents); i++) {
         const json_t *result = json_array_get(file->documents, i);
@@ -77,8 +94,9 @@ bool vllm_results_take(struct side *side, const struct json_file *file, struct e
               fail_in(file, result, err,
                       "this result has another model, backend or burstiness than the first; keep "
                       "them in separate files")) &&
-             add_result(one_case, file, result, err);
+             check_repeat(names, file, result, err) && add_result(one_case, file, result, err);
         json_decref(workload);
     }
+    json_decref(names);
     return ok;
 }

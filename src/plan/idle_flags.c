@@ -24,6 +24,15 @@ static bool launches_once(const struct plan *plan) {
     return plan->repeats == 1 && !plan->baseline && !plan->find_max;
 }
 
+static bool salts_nothing(const struct plan *plan) {
+    return plan->repeat_word || (plan->no_salt && !plan->shared_prefix_tokens);
+}
+
+static bool has_no_warmup(const struct plan *plan) {
+    const struct setting *warmup = settings_find(&plan->settings, "warmup");
+    return warmup && !strcmp(warmup->text, "0");
+}
+
 static bool has_no_meter(const struct plan *plan) {
     const struct setting *power = settings_find(&plan->settings, "power");
     return power && !strcmp(power->text, "none");
@@ -55,6 +64,8 @@ static const struct rule {
     {"gpu-hour-price", counts_no_gpus, "with --power none and no --gpu-count", true},
     {"ca-file", has_no_tls, "without an https URL to check against its PEM file", true},
     {"json", formats_otherwise, "with another --format", true},
+    {"salt", salts_nothing, "with --no-salt or --repeat-word", true},
+    {"warmup-batch", has_no_warmup, "with --warmup 0", true},
     {"length-field", plan_embeds, "on embeddings", false},
     {"template-on-top", keeps_lengths, "on prompts that keep their own length", false},
     {"longest-row", cuts_rows, "with --input-tokens, which joins and cuts the rows", false},

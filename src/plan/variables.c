@@ -96,8 +96,9 @@ static json_t *node_to_json(struct variables *variables, const struct yaml_node 
     json_t *json = node->kind == YAML_LIST ? json_array() : json_object();
     for (size_t i = 0; i < node->count; i++) {
         const struct yaml_node *item = &node->items[i];
-        json_t *value = node_to_json(variables, item, err);
-        if (item->key ? json_object_set_new(json, item->key->text, value)
+        const char *key = item->key ? variables_fill(variables, item->key->text, err) : "";
+        json_t *value = key ? node_to_json(variables, item, err) : NULL;
+        if (item->key ? json_object_set_new(json, key, value)
                       : json_array_append_new(json, value)) {
             json_decref(json);
             return NULL;

@@ -102,6 +102,7 @@ static json_t *setup_to_json(const struct result *result, const struct summary *
     double cap = load_is_open(spec->kind) ? spec->max_concurrency : spec->load;
     bool is_its_way =
         spec->window == WINDOW_WHOLE && (spec->kind == LOAD_CONCURRENCY || spec->kind == LOAD_RATE);
+    const char *name = json_text_at(result->about, "case");
     char date[32];
     time_t started = (time_t)result->origin_unix_s;
     strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime_r(&started, &(struct tm){0}));
@@ -119,6 +120,10 @@ static json_t *setup_to_json(const struct result *result, const struct summary *
         {"client", is_its_way ? NULL
                               : json_sprintf("llmdyno, %s, %s window", load_kind_name(spec->kind),
                                              window_kind_name(spec->window))},
+        /* Its keys do not tell apart the points of a trace, or the cases of a plan. */
+        {"point", name || spec->kind == LOAD_TRACE
+                      ? json_sprintf("%s%s%s", name ? name : "", name ? ": " : "", spec->label)
+                      : NULL},
         {"simulated", result->simulated ? json_true() : NULL});
 }
 

@@ -27,6 +27,9 @@ static json_t *flags_of(const json_t *result, const json_t *saved) {
         json_object_del(flags, free_flags[i]);
     for (size_t i = 0; i < COUNT_OF(machine_flags); i++)
         json_object_del(flags, machine_flags[i]);
+    /* Folders of format 1 may hold this as a default, with or without a trace. */
+    if (json_is_text(json_at(flags, "block-tokens"), "512"))
+        json_object_del(flags, "block-tokens");
     if (json_text_at(flags, "baseline"))
         json_object_set_new(flags, "baseline",
                             json_string(basename(json_text_at(flags, "baseline"))));
@@ -72,7 +75,7 @@ bool resume_check(struct run *run, const json_t *saved, bool planned, struct err
                          &found) ||
                fail(err,
                     "%s was %s and is now %s, so old and new points would be unlike; put it back, "
-                    "or add --allow-different %s",
+                    "start a new run, or add --allow-different %s",
                     found.field, found.before, found.now, found.field));
     json_decref(result);
     return ok;

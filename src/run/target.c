@@ -44,7 +44,11 @@ bool target_init(struct target *target, const struct plan *plan, const struct da
     target->waiter.tick_context = target;
     target->progress.fetcher = &target->server.fetcher;
     target->other_models = json_copy(dataset->models);
-    json_array_remove(target->other_models, 0);
+    /* Rows that name no model go to the server's own, and not to another row's adapter. */
+    const json_t *first_model =
+        dataset_has_rows_without_model(dataset) ? NULL : json_array_get(dataset->models, 0);
+    if (first_model)
+        json_array_remove(target->other_models, 0);
     struct server_settings settings = {
         .endpoint = {plan->url, plan->ca_file, getenv("OPENAI_API_KEY"),
                      (const char *const *)plan->headers.items, plan->headers.count, NULL},
@@ -52,7 +56,7 @@ bool target_init(struct target *target, const struct plan *plan, const struct da
         .api = api_named(plan->api ? plan->api : dataset->api),
         .prefers_chat = plan->turns > 1 || dataset->has_system_prompts,
         .context_tokens = (int32_t)plan->context_tokens,
-        .model = plan->model ? plan->model : json_string_value(json_array_get(dataset->models, 0)),
+        .model = plan->model ? plan->model : json_string_value(first_model),
         .other_models = target->other_models,
         .length_field = plan->length_field,
         .stream = !plan->no_stream,

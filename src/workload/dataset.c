@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/range.h"
+#include "engines/request_fields.h"
 #include "logs/input.h"
 #include "logs/json_records.h"
 
@@ -83,6 +84,13 @@ bool dataset_read(struct dataset *dataset, const char *path,
                    : dataset_read_text(&builder, path, buf_span(&start), err));
     buf_fini(&start);
     return ok && (dataset->row_count || fail(err, "%s holds no prompts", path));
+}
+
+bool dataset_has_rows_without_model(const struct dataset *dataset) {
+    for (unsigned traits = 0; traits < 32; traits++)
+        if (dataset->trait_sets >> traits & 1 && !(traits & NAMES_MODEL))
+            return true;
+    return false;
 }
 
 void dataset_shuffle(struct dataset *dataset, uint64_t seed) {

@@ -10,7 +10,7 @@
 #include "workload/trace.h"
 
 /* Further down, a line with "question" between two commas is just a prompt. */
-enum { MOST_LINES_TO_HEADER = 5, LONGEST_NAME_BYTES = 40 };
+enum { MOST_LINES_TO_HEADER = 5, LONGEST_NAME_BYTES = 40, SCORE_PER_NAME = 100 };
 
 struct table {
     struct dataset_builder *builder;
@@ -19,6 +19,7 @@ struct table {
     struct record record;
     struct buf json;
     int best_score;
+    const char *best_line;
     bool is_trace, may_be_prose;
 };
 
@@ -66,13 +67,19 @@ static int score_header(struct table *table, const struct csv_row *row) {
         names += row->cells[i].len > 0;
         best = rank >= 0 && (best < 0 || rank < best) ? rank : best;
     }
-    return best < 0 ? 0 : 100 * names - best;
+    return best < 0 ? 0 : SCORE_PER_NAME * names - best;
 }
 
 static bool note_header(void *context, const struct csv_row *row) {
     struct table *table = context;
     int score = score_header(table, row);
-    table->best_score = score > table->best_score ? score : table->best_score;
+    /* A cell that reads "text" is data below a line of several names, or below a lone "prompt". */
+    bool may_be_title = table->best_score < SCORE_PER_NAME ||
+                        (table->best_score == SCORE_PER_NAME && score % SCORE_PER_NAME == 0);
+    if (score > table->best_score && (may_be_title || row->text.at == table->best_line)) {
+        table->best_score = score;
+        table->best_line = row->text.at;
+    }
     return false;
 }
 

@@ -13,6 +13,7 @@ struct message {
     struct span text, last_text; /* the first and the last of its content */
     size_t text_bytes;
     bool has_parts; /* besides that text */
+    bool is_prefix; /* of a reply that the server is to go on with */
 };
 
 struct member {

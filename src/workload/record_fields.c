@@ -12,6 +12,16 @@ static json_t *parse(struct span json) {
     return json_loadb(json.at, json.len, JSON_DECODE_ANY, NULL);
 }
 
+/* pandas writes a list as Python prints it. */
+static json_t *parse_pythons(struct span text) {
+    char *json = span_copy(text);
+    for (char *quote = json; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    json_t *value = memchr(text.at, '"', text.len) ? NULL : parse(span_of(json));
+    free(json);
+    return value;
+}
+
 /* Tables, and files made from them, hold numbers and lists as text. NULL if it is no such text. */
 static json_t *value_within(struct span quoted) {
     json_t *string = parse(quoted);
@@ -19,6 +29,8 @@ static json_t *value_within(struct span quoted) {
                 unit;
     double number;
     json_t *value = parse(text);
+    if (!value && (span_starts(text, "['") || span_starts(text, "{'")))
+        value = parse_pythons(text);
     if (!value && (span_is_like(text, "true") || span_is_like(text, "false")))
         value = json_boolean(span_is_like(text, "true"));
     else if (!value && csv_number(text, &number, &unit) == NUMBER_READ && !unit.len)
@@ -116,8 +128,8 @@ static bool is_given_again(const struct record *record, const struct member *mem
 
 /* A table's empty cell, or an empty list of tools, which vLLM refuses. */
 static bool says_nothing(struct span value) {
-    return span_is(value, "null") || span_is(value, "NaN") ||
-           (strchr("\"[{", value.at[0]) && column_is_empty(value) && !span_is(value, "\"0\""));
+    return span_is(value, "null") || span_is(value, "NaN") || span_is(value, "\"\"") ||
+           span_is(value, "\"[]\"") || (strchr("[{", value.at[0]) && column_is_empty(value));
 }
 
 bool record_gather_fields(struct record *record, struct dataset_builder *builder,

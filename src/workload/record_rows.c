@@ -129,11 +129,21 @@ static struct message message_of(enum speaker speaker, struct span text) {
     return (struct message){speaker, .text = text, text, text.len};
 }
 
+/* DeepSeek and Mistral mark the message, and vLLM and SGLang the request. */
+static bool is_to_be_continued(const struct draft *draft, const struct message *message) {
+    static const char field[] = "\"continue_final_message\":true";
+    struct span fields = buf_span(&draft->record->fields);
+    return message->is_prefix || memmem(fields.at, fields.len, field, strlen(field)) ||
+           json_is_true(
+               json_at(draft->builder->settings->replaced_fields, "continue_final_message"));
+}
+
 /* A closing reply is what the server is to write, so it is not sent. */
 static bool add_messages(struct draft *draft) {
     const struct record *record = draft->record;
     size_t count = record->message_count;
-    while (count && record->messages[count - 1].speaker == SPEAKER_MODEL)
+    while (count && record->messages[count - 1].speaker == SPEAKER_MODEL &&
+           !is_to_be_continued(draft, &record->messages[count - 1]))
         count--;
     draft->turn.salt_at = NO_SALT_PLACE;
     struct message system = message_of(SPEAKER_SYSTEM, buf_span(&record->system));
@@ -204,7 +214,7 @@ static bool add_body(struct draft *draft, struct span url, struct span body) {
     return ok && set_api(draft, api);
 }
 
-/* Every string of a value, such as the passages of a context. */
+/* Every string and number of a value, such as the passages or the table of a context. */
 static void add_strings(struct buf *out, struct json_scan *scan) {
     struct span text;
     char first = json_scan_peek(scan);
@@ -213,14 +223,29 @@ static void add_strings(struct buf *out, struct json_scan *scan) {
             add_strings(out, scan);
     } else if (first == '{') {
         for (json_scan_enter(scan, '{'); json_scan_member(scan, &text);) {
-            if (span_is(text, "type") || span_is(text, "role"))
+            struct json_scan ahead = *scan;
+            struct span value = span_is(text, "type") ? json_scan_raw(&ahead) : span_of("");
+            if (span_is(text, "role") || span_is(value, "\"text\"") ||
+                span_is(value, "\"input_text\""))
                 json_scan_skip(scan);
             else
                 add_strings(out, scan);
         }
+    } else if (first != '"') {
+        text = json_scan_raw(scan);
+        add_paragraph(out, strchr("nN", first) ? span_of("") : text);
     } else if (json_scan_string(scan, &text) && span_trim(text).len) {
         add_paragraph(out, text);
     }
+}
+
+static bool holds_media_part(struct span value) {
+    static const char *const keys[] = {"\"image_url\"", "\"input_audio\"", "\"audio_url\"",
+                                       "\"video_url\"", "\"image\"",       "\"file_data\""};
+    for (size_t i = 0; strchr("[{", value.at[0]) && i < COUNT_OF(keys); i++)
+        if (memmem(value.at, value.len, keys[i], strlen(keys[i])))
+            return true;
+    return false;
 }
 
 static struct span inside_of(const struct member *member) {
@@ -242,7 +267,10 @@ static void add_role(const struct draft *draft, enum column_role role, struct sp
         struct span part = inside_of(member);
         size_t before = out->len;
         struct json_scan scan = json_scan_of(member->value);
-        if (member->column.role != role || column_is_empty(member->value))
+        /* An instruction may well be about a zero, or an empty list. */
+        bool is_literal =
+            role == COLUMN_INPUT && (span_trim(part).len || span_is(member->value, "0"));
+        if (member->column.role != role || (column_is_empty(member->value) && !is_literal))
             continue;
         if (!part.len || !memmem(prompt.at, prompt.len, part.at, part.len))
             add_strings(out, &scan);
@@ -251,12 +279,18 @@ static void add_role(const struct draft *draft, enum column_role role, struct sp
     }
 }
 
+/* Files that were joined have every column, and fill one. */
+static int rank_of(const struct member *prompt) {
+    enum { EMPTY_RANK = 100 };
+    return prompt->column.rank + (inside_of(prompt).len ? 0 : EMPTY_RANK);
+}
+
 static const struct member *best_prompt(const struct record *record) {
     const struct member *best = NULL;
     for (const struct member *member = record->members;
          member < record->members + record->member_count; member++)
         if (member->column.role == COLUMN_PROMPT && strchr("\"n", member->value.at[0]) &&
-            (!best || member->column.rank < best->column.rank))
+            (!best || rank_of(member) < rank_of(best)))
             best = member;
     return best;
 }
@@ -274,7 +308,8 @@ static struct span whole_prompt(struct draft *draft, const struct member *best) 
     add_role(draft, COLUMN_CONTEXT, prompt, whole);
     size_t lead_len = whole->len;
     if (whole->len && whole->len == draft->prefix_len) {
-        buf_add_text(whole, whole->at[whole->len - 1] == ' ' ? "" : " ");
+        bool ends_line = whole->len > 1 && !memcmp(whole->at + whole->len - 2, "\\n", 2);
+        buf_add_text(whole, ends_line || whole->at[whole->len - 1] == ' ' ? "" : " ");
         lead_len = whole->len;
         buf_add(whole, prompt);
     } else {
@@ -285,29 +320,51 @@ static struct span whole_prompt(struct draft *draft, const struct member *best) 
 }
 
 /* Alpaca's pairs of a question and its answer, or messages. */
-static void add_history(struct record *record, struct span history) {
+static bool add_history(const struct draft *draft, struct span history) {
+    struct record *record = draft->record;
     struct json_scan scan = json_scan_of(history);
     struct span text;
     record_scan_messages(record, &scan);
-    if (record->message_count && record->messages->whole.at[0] == '{')
-        return;
+    if (record->message_count && record->messages->whole.at[0] == '{') {
+        for (struct message *message = record->messages;
+             message < record->messages + record->message_count; message++) {
+            if (memmem(message->whole.at, message->whole.len, "\"role\"", strlen("\"role\"")))
+                continue;
+            if (message->speaker == SPEAKER_OTHER || !message->text.at)
+                return fail(
+                    draft->err,
+                    "a history must be a list of pairs, or of messages with a role and a content");
+            *message = message_of(message->speaker, message->text);
+        }
+        return true;
+    }
     record->message_count = 0;
     scan = json_scan_of(history);
-    for (json_scan_enter(&scan, '['); json_scan_element(&scan);)
-        for (bool is_pair = json_scan_enter(&scan, '['); is_pair && json_scan_element(&scan);)
+    for (json_scan_enter(&scan, '['); json_scan_element(&scan);) {
+        bool is_pair = json_scan_enter(&scan, '[');
+        for (int place = 0; is_pair && json_scan_element(&scan); place++)
             if (json_scan_string(&scan, &text))
-                record_add_message(
-                    record,
-                    message_of(record->message_count % 2 ? SPEAKER_MODEL : SPEAKER_USER, text));
+                record_add_message(record,
+                                   message_of(place % 2 ? SPEAKER_MODEL : SPEAKER_USER, text));
+    }
+    return true;
+}
+
+/* Its text, if the messages open with one. */
+static struct span own_system_prompt(const struct record *record) {
+    bool has_one = record->message_count && record->messages->speaker == SPEAKER_SYSTEM &&
+                   record->messages->text.at;
+    return has_one ? record->messages->text : span_of("");
 }
 
 static bool add_prompt(struct draft *draft, const struct member *best) {
     struct record *record = draft->record;
     struct span prompt = whole_prompt(draft, best);
     const struct member *history = record_find(record, COLUMN_HISTORY);
-    add_role(draft, COLUMN_SYSTEM, prompt, &record->system);
-    if (history && history->value.at[0] == '[')
-        add_history(record, history->value);
+    if (history && history->value.at[0] == '[' && !add_history(draft, history->value))
+        return false;
+    struct span system = own_system_prompt(record);
+    add_role(draft, COLUMN_SYSTEM, system.len ? system : prompt, &record->system);
     if (history && !record->message_count && !column_is_empty(history->value))
         ignore(draft, history);
     if (!span_trim(prompt).len) {
@@ -335,7 +392,8 @@ static bool sort_out_members(struct draft *draft, const struct member *best) {
         }
         if (column_is_empty(member->value))
             continue;
-        if (role == COLUMN_MEDIA)
+        if (role == COLUMN_MEDIA || ((role == COLUMN_INPUT || role == COLUMN_CONTEXT) &&
+                                     !record->has_messages && holds_media_part(member->value)))
             return columns_refuse_media(member->key, draft->err);
         bool is_part = role == COLUMN_INPUT || role == COLUMN_PREFIX || role == COLUMN_CONTEXT ||
                        role == COLUMN_HISTORY || member == best;
@@ -368,6 +426,7 @@ bool record_keep(struct record *record, struct dataset_builder *builder, struct 
         return add_body(&draft, url->value, body->value);
 
     const struct member *best = best_prompt(record), *input = record_find(record, COLUMN_INPUT);
+    record->has_messages &= record->message_count || !best;
     if (!best && !record->has_messages && !(input && input->value.at[0] == '"'))
         return refuse_promptless(record, err);
     if (!sort_out_members(&draft, best) ||
@@ -376,10 +435,7 @@ bool record_keep(struct record *record, struct dataset_builder *builder, struct 
     record->system.len = 0;
     if (!record->has_messages)
         return add_prompt(&draft, best);
-    bool has_own_system = record->message_count && record->messages->speaker == SPEAKER_SYSTEM &&
-                          record->messages->text.at;
-    add_role(&draft, COLUMN_SYSTEM, has_own_system ? record->messages->text : span_of(""),
-             &record->system);
+    add_role(&draft, COLUMN_SYSTEM, own_system_prompt(record), &record->system);
     return record->is_sharegpt || wants_text(&draft) ? add_user_turns(&draft)
                                                      : add_messages(&draft);
 }

@@ -57,7 +57,9 @@ static void scan_message(struct record *record, struct json_scan *scan) {
         } else {
             /* Ollama's messages have their images beside the content. */
             bool is_media = span_is(key, "images") || span_is(key, "image");
-            message.has_parts |= !column_is_empty(json_scan_raw(scan)) && is_media;
+            bool is_prefix = span_is(key, "prefix"), is_set = !column_is_empty(json_scan_raw(scan));
+            message.has_parts |= is_set && is_media;
+            message.is_prefix |= is_set && is_prefix;
         }
     }
     message.whole.len = (size_t)(scan->at - message.whole.at);

@@ -213,6 +213,19 @@ def test_but_lengths_may_differ_a_little_or_between_points(dyno, tmp_path, other
     assert dyno(f"compare {results} {results}").status == 0
 
 
+@pytest.mark.parametrize("tokens", [512, 2000])
+def test_two_repeats_do_not_make_any_length_alike(dyno, tmp_path, tokens):
+    before = vllm_results(tmp_path / "before.json", (8, 1000, 128), (8, 1030, 128))
+    now = vllm_results(tmp_path / "now.json", (8, tokens, 128))
+    dyno(f"compare {before} {now}").refused("input_tokens")
+
+
+def test_exported_cases_are_no_repeats(dyno, mock, tmp_path):
+    run = dyno.run(mock().url, f"{ONCE} {SMALL} --vary S=8,16 --shared-prefix '${{S}}'")
+    (tmp_path / "all.json").write_text(dyno(f"report {run.folder} --format vllm").stdout)
+    dyno("baseline all.json b.json --force --platform x").refused("no repeat of", "run folder")
+
+
 def listing(*names):
     return {"/v1/models": {"data": [{"id": name} for name in names]}}
 

@@ -29,6 +29,8 @@ def attempt(dyno, tmp_path):
         ("--trace-unit s", "--concurrency 1", None),
         ("--shuffle", "", "--dataset a"),
         ("--max-repeats 6", "", None),
+        ("--salt x", "--dataset a --no-salt", "--dataset a"),
+        ("--warmup-batch 2", "--batch 2 --warmup 0", "--batch 2 --warmup 1"),
         ("--relaunch", "", "--repeats 2"),
         ("--relaunch", "--repeats 1", "--find-max --slo ttft=1s"),
         ("--rank-timeout 5s", "", None),

@@ -233,3 +233,58 @@ def test_a_server_that_caches_the_system_prompt_gets_no_warning(dyno, tmp_path):
     cache = run.point["cache"]
     assert cache["achieved_share"] == approx(0.72, abs=0.04) and run.checks == set()
     assert cache["allowed_share"] == approx(cache["achieved_share"], abs=0.06)
+
+
+@pytest.mark.parametrize(
+    "row, prompt",
+    [
+        ({"instruction": "Even?", "input": "0"}, "Even?\n\n0"),
+        ({"question": ASK, "context": [["year", 2020]]}, f"year\n\n2020\n\n{ASK}"),
+        ({"question": ASK, "context": {"type": "bank"}}, f"bank\n\n{ASK}"),
+        ({"prefix": "def f():\n", "prompt": "    return"}, "def f():\n    return"),
+        ({"prompt": None, "question": ASK}, ASK),
+        ({"messages": [], "prompt": ASK}, ASK),
+    ],
+)
+def test_what_only_looks_empty_or_like_a_label_is_sent(send, row, prompt):
+    assert send([row])[1][0]["prompt"] == prompt
+
+
+@pytest.mark.parametrize(
+    "on_row, on_message", [({"continue_final_message": True}, {}), ({}, {"prefix": True})]
+)
+def test_a_reply_that_is_to_be_continued_is_sent(send, on_row, on_message):
+    messages = [said("user", ASK), said("assistant", "About") | on_message]
+    assert send([{"messages": messages} | on_row])[1][0]["messages"] == messages
+
+
+@pytest.mark.parametrize(
+    "history, roles",
+    [
+        ([["a", None], ["b", "c"]], "user user assistant"),
+        ([{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}], "user assistant"),
+    ],
+)
+def test_a_history_keeps_its_speakers(send, history, roles):
+    _, [body] = send([{"prompt": ASK, "history": history}])
+    assert [message["role"] for message in body["messages"]] == [*roles.split(), "user"]
+
+
+def test_a_history_of_unknown_speakers_and_an_image_in_an_input_are_refused(send):
+    send([{"prompt": ASK, "history": [{"me": "a", "you": "b"}]}])[0].refused("history", "role")
+    send([{"instruction": ASK, "input": [PICTURE]}])[0].refused("images")
+
+
+@pytest.mark.parametrize("header", ["question,type,level", "prompt,,"])
+def test_a_cell_that_reads_like_a_name_is_no_header(send, header):
+    _, bodies = send(f"{header}\nSum up,,\nGo on,text,easy\nFix it,code,hard\n", requests=3)
+    assert [body["prompt"] for body in bodies] == ["Sum up", "Go on", "Fix it"]
+
+
+def test_a_list_as_pandas_writes_it_is_a_list(send):
+    assert send("prompt,stop\nhi,\"['a', 'b']\"\n", requests=1)[1][0]["stop"] == ["a", "b"]
+
+
+def test_a_row_without_a_model_goes_to_the_servers_own(send):
+    _, bodies = send([{"prompt": ASK, "model": "adapter"}, {"prompt": ASK}])
+    assert [body["model"] for body in bodies] == ["adapter", "mock"]

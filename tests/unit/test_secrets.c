@@ -38,6 +38,13 @@ TEST(any_word_of_a_name_counts) {
         if (!holds(names[i], "opensesame"))
             fail_msg("%s", names[i]);
     assert_true(holds("--api-key", "12345678"));
+    assert_true(holds("--password", "/k3j4h5g6f7d8s9a0q1w2"));
+    assert_true(holds("AUTH_HEADER", "Basic dXNlcjpwYXNz"));
+    static const char *const mentions[] = {"API_KEY_MODEL", "SECRET_SALT", "AZURE_CACHE_KEY",
+                                           "OTLP_HEADERS"};
+    for (size_t i = 0; i < COUNT_OF(mentions); i++)
+        if (!holds(mentions[i], "9f3c1a7be2d84c06a51b") || holds(mentions[i], "round-robin"))
+            fail_msg("%s", mentions[i]);
 }
 
 TEST(ordinary_settings_are_no_secrets) {
@@ -52,7 +59,9 @@ TEST(ordinary_settings_are_no_secrets) {
                                            {"OPENAI_API_KEY", "EMPTY"},
                                            {"HF_TOKEN", "$HF_TOKEN"},
                                            {"--enable-auth", "org/model"},
-                                           {"--ssl-key", "./server.key"}};
+                                           {"--tls-key", "server.key"},
+                                           {"--speculative-token-map", "org/map-32k"},
+                                           {"MODEL_KEY", "Qwen3-8B"}};
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         if (holds(pairs[i][0], pairs[i][1]))
             fail_msg("%s", pairs[i][0]);
@@ -73,7 +82,9 @@ TEST(a_shells_line_is_searched) {
     secrets_find_in(
         span_of("sh -c 'HF_TOKEN=aaaa1 serve --api-key bbbb2,cccc3 --max-tokens 4096 "
                 "--api-key-file keys.txt --hf-token=dddd4' http://me:eeee5@host/?x=1&sig=ffff6 "
-                "{\"api_key\": \"gggg7\"} Authorization: Bearer hhhh8 --no-auth --port 8000"));
+                "{\"api_key\": \"gggg7\"} Authorization: Bearer hhhh8 --no-auth --port 8000; curl "
+                "-u me:Tr0ub4dor"));
+    assert_ours("Tr0ub4dor", "[redacted]");
     assert_foreign("aaaa1 bbbb2 cccc3 dddd4", "[redacted] [redacted] [redacted] [redacted]");
     assert_foreign("eeee5 ffff6 gggg7 hhhh8", "[redacted] [redacted] [redacted] [redacted]");
     assert_foreign("4096 keys.txt --port 8000 Bearer", "4096 keys.txt --port 8000 Bearer");
@@ -97,7 +108,14 @@ TEST(a_log_gives_away_secrets_that_we_were_never_told) {
     assert_foreign("a\nAuthorization: Bearer t0ken\nb sk-0123456789abcdef",
                    "a\nAuthorization: Bearer [redacted]\nb [redacted]");
     assert_foreign("{\\\"password\\\": \\\"a b c\\\"}", "{\\\"password\\\": \\\"[redacted]\\\"}");
+    assert_foreign("\033[3mapi_key\033[0m=\033[1mword\033[0m key: Some(\"9f3c1a7be2d84c06a51b\")",
+                   "\033[3mapi_key\033[0m=\033[1m[redacted]\033[0m key: Some(\"[redacted]\")");
+    assert_foreign("API key provided: 9f3c1a7be2d84c06a51b\nwandb_key .... "
+                   "8f3c1a7be2d84c06a51b\n7f3c1a7be2d84c06a51b",
+                   "API key provided: [redacted]\nwandb_key .... [redacted]\n7f3c1a7be2d84c06a51b");
+    assert_foreign("db://u:pa/ss9@host/x", "db://u:[redacted]@host/x");
     const char *kept =
+        "KeyError: 'layers.0.qkv_proj.weight'\nforward pass: 12.345ms\n"
         "EOS token = 2 '<|im_end|>'\nunknown key: check it\nid=chatcmpl-z7Rk2ZpV9xLm4TbW8nYc\n";
     assert_foreign(kept, kept);
 }
