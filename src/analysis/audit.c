@@ -112,10 +112,10 @@ static void check_drift(struct summary *summary) {
                           "longer with --duration.");
 }
 
-/* A server that closes after every reply explains them. One that keeps some connections and resets
- * others may as well have read those requests. */
+/* A server that closes right after every reply explains them. One that keeps some connections and
+ * resets others may as well have read those requests. */
 static void check_resends(struct summary *summary, const struct point_recording *point) {
-    const double most_share = 0.02;
+    const double most_share = 0.02, least_lost_ms = 2;
     const struct request_counts *measured = &summary->measured;
     double kept = 0, lost_ms = 0;
     if ((double)measured->resent <= fmax(1, most_share * (double)measured->sent))
@@ -125,7 +125,7 @@ static void check_resends(struct summary *summary, const struct point_recording 
         if (request->resent && request->sent_ns && request->stage == STAGE_MEASURE)
             lost_ms += figure_of(FIGURE_SEND_LAG, request);
     }
-    if (kept > 0)
+    if (kept > 0 || lost_ms > least_lost_ms * (double)measured->resent)
         findings_add(&summary->findings, "requests-resent", WARNING,
                      "%" PRId64 " of %" PRId64 " requests met a connection that was closing, and "
                      "were sent again. Their latencies include the %s ms that each lost. Look for "

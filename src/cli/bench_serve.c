@@ -141,7 +141,12 @@ static int measure(struct bench *bench, const struct plan *plan) {
         if ((flags->saves || flags->appends) && !save(flags, bench->exported, &err))
             status = command_fail(&err, 0);
         vllm_write_summary(bench->exported, &text);
-        findings_text_write(&run.result.points->findings, NULL, STYLE_PLAIN, &text);
+        const struct findings *findings = &run.result.points->findings;
+        findings_text_write(findings, NULL, STYLE_PLAIN, &text);
+        if (findings_has(findings, "stream-buffered") || findings_has(findings, "hidden-tokens"))
+            console_say("the summary's TPOT and ITL follow vLLM's formulas, which do not allow for "
+                        "this stream; llmdyno report %s has the right ones",
+                        run.folder.path);
     }
     json_decref(bench->exported);
     run_fini(&run);

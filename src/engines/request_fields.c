@@ -125,8 +125,20 @@ static bool asks_for_nothing(struct span value) {
     }
 }
 
+/* Such as Dynamo's nvext, or SGLang's sampling_params. */
+static unsigned traits_within(struct span object) {
+    struct json_scan scan = json_scan_of(object);
+    struct span key;
+    unsigned traits = 0;
+    for (bool entered = json_scan_enter(&scan, '{'); entered && json_scan_member(&scan, &key);) {
+        const struct request_field *field = request_field_named(key);
+        traits |= request_field_traits(field, json_scan_raw(&scan));
+    }
+    return traits & HAS_GRAMMAR;
+}
+
 unsigned request_field_traits(const struct request_field *field, struct span value) {
     if (!field)
-        return 0;
+        return span_starts(value, "{") ? traits_within(value) : 0;
     return field->trait <= SETS_IGNORE_EOS || !asks_for_nothing(value) ? field->trait : 0;
 }

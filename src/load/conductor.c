@@ -114,6 +114,8 @@ void conductor_finish(struct conductor *conductor, const struct request_record *
     conductor->unreachable_in_a_row = request->sent_ns ? 0 : conductor->unreachable_in_a_row + 1;
     if (request->outcome == OUTCOME_OK)
         refusals_note_success(&conductor->refusals);
+    else if (request->sent_ns)
+        refusals_note_failure(&conductor->refusals, conductor->streams, request->done_ns);
     conductor->has_streamed |= request->events > 0;
     (load_is_open(conductor->point->spec.kind) ? open_loop_note_finished
                                                : closed_loop_note_finished)(conductor, request);

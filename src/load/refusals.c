@@ -5,6 +5,8 @@
 /* Limits count over a minute. A longer wait means a quota, which no point would outlast. */
 #define LONGEST_PAUSE_NS (65 * NS_PER_S)
 
+#define FAILURE_PAUSE_NS (25 * NS_PER_MS)
+
 enum { FEWEST_TO_END = 10, MOST_IN_A_ROW = 30 };
 
 int64_t refusals_add(struct refusals *refusals, int64_t retry_after_ns, int64_t now_ns) {
@@ -16,8 +18,13 @@ int64_t refusals_add(struct refusals *refusals, int64_t retry_after_ns, int64_t 
     return refusals->backoff.until_ns - before_ns;
 }
 
+void refusals_note_failure(struct refusals *refusals, int64_t streams, int64_t now_ns) {
+    if (++refusals->failures_in_a_row >= FEWEST_TO_END + 2 * streams)
+        backoff_note_refusal(&refusals->backoff, FAILURE_PAUSE_NS, now_ns);
+}
+
 void refusals_note_success(struct refusals *refusals) {
-    refusals->in_a_row = 0;
+    refusals->in_a_row = refusals->failures_in_a_row = 0;
     backoff_note_success(&refusals->backoff);
 }
 

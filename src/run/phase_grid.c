@@ -86,6 +86,9 @@ static int32_t decode_tokens_for(const struct grid *grid, int64_t batch, int32_t
 }
 
 static bool measure_prefill(struct grid *grid, int32_t tokens) {
+    if (grid->run->target.server.count_tokens > 1)
+        return fail(grid->err, "the server refuses a reply of one token, which is how prefill is "
+                               "timed; llmdyno run gives its TTFT and TPOT");
     const struct summary *point = measure(grid, spec_of(grid, ROLE_PREFILL, 1, tokens, 1));
     if (point)
         APPEND(grid->lengths, grid->length_count) =

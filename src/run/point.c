@@ -130,8 +130,8 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
 }
 
 static void note_stalling_scrapes(struct point_recording *point) {
-    console_say("the server holds its streams up while its metrics are read, so they are now read "
-                "only between points");
+    console_say("reading the server's metrics can hold its requests up, so they are now read only "
+                "between points");
     for (size_t i = 0; i < point->scrapes.count; i++) {
         const struct scrape *scrape = &point->scrapes.items[i];
         point->stalling_scrapes += scrape->stalled_streams &&
@@ -153,7 +153,9 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
     progress_point(&target->progress, &point->spec, (size_t)index + 1, point_count);
     stage_marks_add(&run->marks, clock_now_ns(), index, stage_name(STAGE_WARMUP));
     bool scraped_under_load = !run->scraper.only_when_idle;
-    scraper_begin(&run->scraper, &point->scrapes);
+    scraper_begin(&run->scraper, &point->scrapes,
+                  target->server.template.choices.stream && !point->spec.whole_replies &&
+                      !plan_embeds(run->plan));
     bool ok = apply_load(run, point, shard, err);
     if (ok && point->ending < ENDING_OUT_OF_SOCKETS && lost_contact(point) &&
         replicas_find(target, false) && !target->waiter.signal)

@@ -206,7 +206,9 @@ static enum readiness identify_openai(struct server *server, int64_t deadline_ns
         return state;
     json_t *page = listed ? fetch_json(&server->fetcher) : NULL;
     const json_t *models = json_object_get(page, "data");
-    const struct engine *owner = engine_that_owns(json_array_get(models, 0)),
+    /* A gateway's models may each have another engine. */
+    const json_t *asked = listing_of(models, server->settings.model);
+    const struct engine *owner = engine_that_owns(asked ? asked : json_array_get(models, 0)),
                         *named = server->settings.engine;
     /* "triton" names either front end. */
     bool is_settled = named && strcmp(named->name, engine_that_speaks_triton()->name) != 0;

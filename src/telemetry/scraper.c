@@ -95,6 +95,8 @@ static void scrape(struct scraper *scraper) {
     APPEND(scraper->scrapes->items, scraper->scrapes->count) = scrape;
 }
 
+#define SLOW_SCRAPE_NS (25 * NS_PER_MS)
+
 static void scrape_under_load(void *context) {
     struct scraper *scraper = context;
     if (scraper->only_when_idle)
@@ -106,6 +108,12 @@ static void scrape_under_load(void *context) {
     gaps.scrape_ns = clock_now_ns() - start_ns;
     if (!scraper->latest_worked)
         return;
+    /* Whole replies would not show a stall, so a slow page is enough to stop. */
+    if (scraper->sees_no_gaps) {
+        scraper->slow_scrapes = gaps.scrape_ns > SLOW_SCRAPE_NS ? scraper->slow_scrapes + 1 : 0;
+        scraper->only_when_idle = scraper->slow_scrapes >= 2;
+        return;
+    }
     /* A gap is known only once the next token has come. */
     if (gaps.longest_before_ns && gaps.scrape_ns > NS_PER_MS)
         clock_sleep_ns(min_i64(2 * gaps.usual_ns + 5 * NS_PER_MS, NS_PER_S / 4));
@@ -115,11 +123,14 @@ static void scrape_under_load(void *context) {
     scraper->only_when_idle = scrape_stalls_are_proven(&scraper->stalls);
 }
 
-void scraper_begin(struct scraper *scraper, struct scrapes *scrapes) {
+void scraper_begin(struct scraper *scraper, struct scrapes *scrapes, bool streams) {
     if (!scraper->replicas)
         return;
     scraper->scrapes = scrapes;
+    scraper->sees_no_gaps = !streams;
+    int64_t start_ns = clock_now_ns();
     scrape(scraper);
+    scraper->slow_scrapes = clock_now_ns() - start_ns > SLOW_SCRAPE_NS;
     scrapes->has_before = scraper->latest_worked;
     gap_watch_take(&scraper->gap_watch);
     scraper->ticker = (struct ticker){NS_PER_S, scrape_under_load, connection_release_thread,

@@ -16,6 +16,8 @@ struct scraper {
     struct scrapes *scrapes;
     struct gap_watch gap_watch; /* the load keeps it */
     struct scrape_stalls stalls;
+    int slow_scrapes; /* in a row, while it sees no gaps */
+    bool sees_no_gaps;
     bool
         only_when_idle; /* it may be set at the start, and is once scrapes prove to stall streams */
     bool latest_worked;
@@ -32,7 +34,7 @@ bool scraper_try(struct scraper *scraper, bool guessed, struct error *err);
 bool scraper_sees_turns(struct scraper *scraper);
 json_t *scraper_addresses(const struct scraper *scraper);
 /* Scrapes now, and about once per second until scraper_end. `scrapes` is its own until then. */
-void scraper_begin(struct scraper *scraper, struct scrapes *scrapes);
+void scraper_begin(struct scraper *scraper, struct scrapes *scrapes, bool streams);
 /* Scrapes once more, and gives a server a moment to count what we know that it did. */
 void scraper_end(struct scraper *scraper, double requests, double output_tokens);
 void scraper_drop_pages(struct scraper *scraper);

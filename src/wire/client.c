@@ -3,7 +3,7 @@
 #include "base/clock.h"
 
 /* How long a busy server may take from its last reply to the close that it had decided on. */
-#define CROSSING_NS (100 * NS_PER_MS)
+#define CROSSING_NS (20 * NS_PER_MS)
 
 static const struct connection_hooks connection_hooks;
 

@@ -43,6 +43,23 @@ static void count_reasoning_in(struct usage *usage, int32_t total, bool counts_c
         usage->output_tokens += usage->reasoning_tokens;
 }
 
+static bool names_cache_writes(struct span key) {
+    return span_starts(key, "cache_creation_") || span_starts(key, "cache_write_");
+}
+
+static void read_prompt_details(struct json_scan *scan, struct usage *usage,
+                                int32_t *cache_written) {
+    struct span key;
+    for (bool entered = json_scan_enter(scan, '{'); entered && json_scan_member(scan, &key);) {
+        if (span_is(key, "cached_tokens"))
+            read_count(scan, &usage->cached_tokens);
+        else if (names_cache_writes(key))
+            read_count(scan, cache_written);
+        else
+            json_scan_skip(scan);
+    }
+}
+
 static void read_usage(struct json_scan *scan, struct usage *usage) {
     int32_t total = UNKNOWN_COUNT, cache_read = 0, cache_written = 0;
     if (!json_scan_enter(scan, '{'))
@@ -61,10 +78,10 @@ static void read_usage(struct json_scan *scan, struct usage *usage) {
             read_count(scan, &usage->cached_tokens);
         else if (span_is(key, "cache_read_input_tokens"))
             read_count(scan, &cache_read);
-        else if (span_is(key, "cache_creation_input_tokens"))
+        else if (names_cache_writes(key))
             read_count(scan, &cache_written);
         else if (span_is(key, "prompt_tokens_details"))
-            read_count_within(scan, "cached_tokens", &usage->cached_tokens);
+            read_prompt_details(scan, usage, &cache_written);
         else if (span_is(key, "completion_tokens_details"))
             read_count_within(scan, "reasoning_tokens", &usage->reasoning_tokens);
         else
@@ -138,6 +155,21 @@ static void read_embeddings(struct json_scan *scan, struct event *event) {
                 json_scan_raw(scan).len > strlen("null") && span_is(key, "embedding");
 }
 
+/* It reads ahead, in a copy of the scan. */
+static void find_arguments(struct json_scan scan, struct span *arguments) {
+    struct span key;
+    if (json_scan_peek(&scan) == '[' && !(json_scan_enter(&scan, '[') && json_scan_element(&scan)))
+        return;
+    for (bool entered = json_scan_enter(&scan, '{'); entered && json_scan_member(&scan, &key);) {
+        if (span_is(key, "function"))
+            entered = json_scan_enter(&scan, '{');
+        else if (span_is(key, "arguments"))
+            entered = !json_scan_string(&scan, arguments);
+        else
+            json_scan_skip(&scan);
+    }
+}
+
 static void read_content(struct json_scan *scan, struct content *content) {
     if (!json_scan_enter(scan, '{'))
         return;
@@ -147,6 +179,7 @@ static void read_content(struct json_scan *scan, struct content *content) {
             read_answer(scan, content);
         } else if (span_is(key, "tool_calls") || span_is(key, "function_call") ||
                    span_is(key, "refusal")) {
+            find_arguments(*scan, &content->arguments);
             read_text(scan, &content->answer, &content->answer);
         } else if (span_is(key, "role")) {
             content->has_role = json_scan_string(scan, &key);
@@ -295,13 +328,25 @@ static json_t *parse_error(struct span body) {
     return body.len <= MAX_PARSED_BYTES ? json_loadb(body.at, body.len, 0, NULL) : NULL;
 }
 
-int event_error_status(struct span body) {
-    json_t *root = parse_error(body), *error = json_object_get(root, "error");
-    const json_t *code = json_object_get(json_is_object(error) ? error : root, "code");
-    json_int_t status =
-        json_is_string(code) ? strtol(json_string_value(code), NULL, 10) : json_integer_value(code);
-    json_decref(root);
+/* A number, or a name such as OpenAI's rate_limit_exceeded and Anthropic's overloaded_error. */
+static int status_in(const json_t *code) {
+    const char *text = json_is_string(code) ? json_string_value(code) : "";
+    json_int_t status = *text ? strtol(text, NULL, 10) : json_integer_value(code);
+    if (strcasestr(text, "rate_limit") || strcasestr(text, "ratelimit") ||
+        strcasestr(text, "overloaded") || !strcasecmp(text, "resource_exhausted"))
+        return 429;
     return status >= 400 && status < 600 ? (int)status : 0;
+}
+
+int event_error_status(struct span body) {
+    static const char *const keys[] = {"code", "http_status_code", "status_code", "status",
+                                       "type", "error_type"};
+    json_t *root = parse_error(body), *error = json_object_get(root, "error");
+    int status = 0;
+    for (size_t i = 0; !status && i < COUNT_OF(keys); i++)
+        status = status_in(json_object_get(json_is_object(error) ? error : root, keys[i]));
+    json_decref(root);
+    return status;
 }
 
 void event_add_error_message(struct buf *out, struct span body) {

@@ -22,7 +22,8 @@ enum finish { FINISH_NONE, FINISH_LENGTH, FINISH_STOP, FINISH_ABORT };
 struct content {
     struct token_guess answer; /* text or a tool call */
     struct token_guess reasoning;
-    struct span text; /* of the answer, still escaped, if it is one string */
+    struct span text;      /* of the answer, still escaped, if it is one string */
+    struct span arguments; /* of its first tool call, still escaped */
     bool is_given, has_role;
 };
 

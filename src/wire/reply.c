@@ -128,6 +128,16 @@ static void add_choice(struct reply *reply, const struct choice *choice, int32_t
     reply->bytes_to_last = reply->bytes;
 }
 
+/* Hidden reasoning may join a running count only at its end, long after it was made. */
+static int32_t running_count_of(const struct reply *reply, const struct event *event,
+                                const struct choice *choice) {
+    const struct sequence *first = reply->sequences;
+    int32_t count = event->usage.output_tokens, reasoning = event->usage.reasoning_tokens;
+    bool joins_late = choice->finish && first->count_runs && !first->reasoning.events &&
+                      reasoning > 0 && (int64_t)count - first->running_count >= reasoning;
+    return joins_late ? count - reasoning : count;
+}
+
 static void add_event(struct reply *reply, struct event *event, int64_t at_ns) {
     /* Usage alone is never output, but it does say that a count which stood still was not the end.
      */
@@ -138,7 +148,7 @@ static void add_event(struct reply *reply, struct event *event, int64_t at_ns) {
         /* The index means something only if several choices were asked for: some servers number
          * their events with it. */
         choice->index = reply->has_choices ? choice->index : 0;
-        add_choice(reply, choice, event->usage.output_tokens, at_ns);
+        add_choice(reply, choice, running_count_of(reply, event, choice), at_ns);
     }
 }
 

@@ -56,8 +56,10 @@ static void add_moment(struct sequence *sequence, int64_t at_ns, int64_t weight,
 static void add_output(struct sequence *sequence, const struct content *content, int64_t weight,
                        int64_t at_ns) {
     struct stretch *all = &sequence->all;
-    bool in_burst = !all->events ||
-                    (sequence->burst.events == all->events && at_ns - all->end_ns < BURST_GAP_NS);
+    /* One gap may be longer, if the mean is not. */
+    bool in_burst = !all->events || (sequence->burst.events == all->events &&
+                                     at_ns - all->end_ns < 3 * BURST_GAP_NS &&
+                                     at_ns - sequence->first_ns < all->events * BURST_GAP_NS);
     if (sequence->moment_count)
         add_moment(sequence, at_ns, weight, false);
     if (all->events)
@@ -67,7 +69,8 @@ static void add_output(struct sequence *sequence, const struct content *content,
     all->text.words += max_i64(content->answer.words + content->reasoning.words, 1);
     all->text.pieces += max_i64(content->answer.pieces + content->reasoning.pieces, 1);
     all->end_ns = at_ns;
-    sequence->reasoning_events += content->reasoning.pieces > 0;
+    sequence->reasoning.events += content->reasoning.pieces > 0;
+    token_guess_add(&sequence->reasoning.text, content->reasoning);
     if (all->events == 1) {
         sequence->first = *all;
         sequence->first_ns = at_ns;
@@ -76,16 +79,20 @@ static void add_output(struct sequence *sequence, const struct content *content,
         sequence->burst = *all;
 }
 
-static uint64_t hash_on(uint64_t hash, struct span text) {
+/* Spaces are left out, since a repeat may be trimmed. */
+static uint64_t hash_on(uint64_t hash, const struct content *content) {
+    struct span text = content->text.len ? content->text : content->arguments;
     for (size_t i = 0; i < text.len; i++)
-        hash = hash * 1099511628211U + (unsigned char)text.at[i];
+        if (text.at[i] != ' ')
+            hash = hash * 1099511628211U + (unsigned char)text.at[i];
     return hash;
 }
 
 /* Some gateways close with the whole text once more. So early on, a repeat could be chance. */
 static bool repeats_the_answer(const struct sequence *sequence, const struct choice *choice) {
-    return sequence->all.events >= (choice->finish ? 2 : 4) && choice->delta.answer.pieces > 1 &&
-           hash_on(0, choice->delta.text) == sequence->answer_hash && sequence->answer_hash;
+    return sequence->all.events - sequence->reasoning.events >= (choice->finish ? 2 : 4) &&
+           choice->delta.answer.pieces > 1 && hash_on(0, &choice->delta) == sequence->answer_hash &&
+           sequence->answer_hash;
 }
 
 static void note_no_output(struct sequence *sequence, const struct choice *choice, int32_t count,
@@ -109,14 +116,17 @@ bool sequence_add(struct sequence *sequence, const struct choice *choice, int32_
     bool has_text = content_has_output(content);
     if (has_text && count == 0)
         count = UNKNOWN_COUNT; /* a placeholder: text is never zero tokens */
-    /* After a count that stood still while text came, a larger one is only the total. */
-    bool rose =
-        before != UNKNOWN_COUNT && count > before && (has_text || !sequence->count_is_stale);
+    /* After the finish reason, or a count that stood still while text came, a larger one is only
+     * the total. */
+    bool rose = before != UNKNOWN_COUNT && count > before &&
+                (has_text || !(sequence->count_is_stale || sequence->finish_ns));
     /* The only token of a reply may be part of a character, and show no text. */
     bool is_lone_token = !sequence->all.events && count == 1 && choice->finish == FINISH_LENGTH;
     bool is_output = rose || is_lone_token || (has_text && !repeats_the_answer(sequence, choice));
-    if (choice->finish && !sequence->finish_ns)
+    if (choice->finish && !sequence->finish_ns) {
         sequence->finish_ns = at_ns;
+        sequence->finish_count = count > 0 ? count : 0;
+    }
     if (!is_output) {
         note_no_output(sequence, choice, count, at_ns);
         sequence->has_role |= choice->delta.has_role;
@@ -131,7 +141,7 @@ bool sequence_add(struct sequence *sequence, const struct choice *choice, int32_
     }
     sequence->count_is_stale = count <= before && !(sequence->count_runs && count != UNKNOWN_COUNT);
     sequence->running_count = count;
-    sequence->answer_hash = hash_on(sequence->answer_hash, content->text);
+    sequence->answer_hash = hash_on(sequence->answer_hash, content);
     add_output(sequence, content, weight, at_ns);
     return true;
 }
@@ -187,6 +197,12 @@ static struct blanks blank_tokens(const struct sequence *sequence, struct blanks
     bool are_exact =
         (spare == 0 || spare == 1) &&
         (seen.leading + seen.trailing >= FEWEST_BEYOND_CHANCE || !sequence->all.events);
+    /* Keep-alives during a prefill may be as many by chance, but come far more slowly. */
+    if (are_exact && seen.leading > 1 && sequence->all.events > 1)
+        are_exact =
+            (sequence->moments[seen.leading - 1].at_ns - sequence->moments->at_ns) *
+                (sequence->all.events - 1) <
+            3 * (sequence->all.end_ns - sequence->first_ns + BURST_GAP_NS) * (seen.leading - 1);
     struct blanks taken = are_exact ? seen : (struct blanks){0};
     taken.inner = seen.inner <= missing ? seen.inner : 0;
     double step_ns = (double)(sequence->all.end_ns - sequence->first_ns) /
@@ -260,7 +276,7 @@ static int64_t place_blank_tokens(struct sequence *sequence, int64_t tokens) {
     /* Where events hold several tokens, there is no telling how many a blank one held. */
     if (missing - blanks_total(taken) > max_i64(2, tokens / 10)) {
         doubtful = taken.leading + taken.trailing;
-        taken = (struct blanks){.inner = taken.inner};
+        taken = (struct blanks){0};
     }
     if (blanks_total(taken) && (sequence->all.events || taken.trailing))
         take_blanks(sequence, seen, taken);
@@ -269,12 +285,34 @@ static int64_t place_blank_tokens(struct sequence *sequence, int64_t tokens) {
     return doubtful >= FEWEST_BEYOND_CHANCE ? doubtful * tokens / sequence->all.events : 0;
 }
 
+static int64_t gaps_below(const struct sequence *sequence, int64_t limit_ns) {
+    int64_t count = 0;
+    if (sequence->gaps.min_ns >= limit_ns)
+        return 0;
+    uint16_t limit = histogram_bucket_of(limit_ns);
+    for (int64_t i = 0; i < sequence->gaps.count; i++)
+        count += sequence->gap_buckets[i] < limit;
+    return count;
+}
+
+/* Where no event holds two words, many hold just one token, and so show the time that one takes. */
+static bool never_keeps_pace(const struct sequence *sequence, int64_t tokens) {
+    enum { FEWEST_EVENTS = 8 };
+    const struct stretch *all = &sequence->all;
+    return all->events >= FEWEST_EVENTS && all->text.words <= all->events &&
+           all->text.pieces <= 2 * all->events &&
+           10 * gaps_below(sequence, (all->end_ns - sequence->first_ns) * 8 / 7 / (tokens - 1)) <
+               all->events;
+}
+
 /* Tokens that the text is too short to hold were never shown. As many as could have been made
  * before the first event or after the last have no known time. */
 static int64_t unshown_tokens(const struct sequence *sequence, int64_t tokens, int64_t sent_ns) {
     const struct stretch *all = &sequence->all;
     /* A rare word is several tokens, but not in a stream that has an event for each. */
     int64_t room = max_i64(all->weight, all->text.pieces + (all->text.pieces - all->weight) / 2);
+    if (tokens > all->weight && !sequence->count_runs && never_keeps_pace(sequence, tokens))
+        room = all->weight;
     double inside_ns = (double)(all->end_ns - sequence->first_ns);
     double outside_ns =
         (double)(sequence->first_ns - sent_ns + max_i64(sequence->finish_ns - all->end_ns, 0));
@@ -338,13 +376,6 @@ struct decoding sequence_settle(struct sequence *sequence, int64_t tokens, int64
 
 int64_t sequence_burst_gaps(const struct sequence *sequence) {
     const struct tally *gaps = &sequence->gaps;
-    int64_t limit_ns =
-        min_i64(BURST_GAP_NS, gaps->sum_ns / max_i64(gaps->count, 1) / BURST_SPEEDUP);
-    int64_t count = 0;
-    if (gaps->min_ns >= limit_ns)
-        return 0;
-    uint16_t limit = histogram_bucket_of(limit_ns);
-    for (int64_t i = 0; i < gaps->count; i++)
-        count += sequence->gap_buckets[i] < limit;
-    return count;
+    return gaps_below(
+        sequence, min_i64(BURST_GAP_NS, gaps->sum_ns / max_i64(gaps->count, 1) / BURST_SPEEDUP));
 }

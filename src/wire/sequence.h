@@ -26,9 +26,10 @@ struct sequence {
     struct stretch burst; /* the events that came right behind the first */
     bool burst_ends_mid_event;
     int64_t first_ns, finish_ns;
-    int64_t reasoning_events;
+    struct stretch reasoning; /* only the events that hold some */
     uint64_t answer_hash;
     int32_t running_count; /* as of the last output event, if that carried one */
+    int32_t finish_count;  /* that came with the finish reason, or 0 */
     bool count_runs, count_is_stale, has_role;
 
     uint16_t *gap_buckets;

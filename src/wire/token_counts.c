@@ -5,7 +5,7 @@
 /* Of all the choices. */
 struct shown {
     struct token_guess text;
-    int64_t most_events, reasoning_events;
+    int64_t most_events, reasoning_events, reasoning_pieces, finish_counts;
     bool counts_run;
 };
 
@@ -15,7 +15,9 @@ static struct shown shown_by(const struct reply *reply) {
         const struct sequence *sequence = &reply->sequences[i];
         token_guess_add(&shown.text, sequence->all.text);
         shown.most_events += sequence_most_events(sequence);
-        shown.reasoning_events += sequence->reasoning_events;
+        shown.reasoning_events += sequence->reasoning.events;
+        shown.reasoning_pieces += sequence->reasoning.text.pieces;
+        shown.finish_counts += sequence->finish_count;
         shown.counts_run |= sequence->count_runs;
     }
     return shown;
@@ -24,7 +26,12 @@ static struct shown shown_by(const struct reply *reply) {
 /* Returns whether it is the server's own count. */
 static bool count_tokens(const struct reply *reply, const struct shown *shown, int64_t *tokens) {
     *tokens = reply->usage.output_tokens;
-    /* Each choice may have a running count of its own, and then the last one is not the total. */
+    /* Each choice may have a count of its own, and then the last one is not the total. */
+    if (reply->sequence_count > 1 && *tokens < reply->events &&
+        shown->finish_counts >= reply->events) {
+        *tokens = shown->finish_counts;
+        return true;
+    }
     if (reply->sequence_count > 1 && *tokens < reply->events / 2 + 1) {
         *tokens = max_i64(reply->weight, shown->counts_run ? 0 : shown->text.words);
         return shown->counts_run;
@@ -48,8 +55,8 @@ static int64_t hidden_reasoning(const struct reply *reply, const struct shown *s
                                 int64_t tokens) {
     int64_t answer_tokens = tokens - reply->usage.reasoning_tokens;
     /* Some servers count reasoning apart, and stream it as ordinary text. */
-    bool is_in_text = reply->events != answer_tokens &&
-                      2 * shown->text.pieces > 3 * answer_tokens &&
+    bool has_event_each = reply->events <= answer_tokens && 5 * reply->events >= 4 * answer_tokens;
+    bool is_in_text = !has_event_each && 2 * shown->text.pieces > 3 * answer_tokens &&
                       5 * shown->text.pieces >= 4 * tokens;
     if (shown->reasoning_events || is_in_text)
         return 0;
@@ -112,6 +119,10 @@ static void settle_stream(struct reply *reply, int64_t sent_ns) {
     /* With no count, events that hold several words hold an unknown number of tokens. */
     if (counts->estimated && 10 * shown.text.words > 11 * event_weight)
         counts->decoding.unplaced_tokens = shown.text.words - event_weight;
+    /* A summary of the reasoning says nothing of when the rest of it was made. */
+    int64_t unshown = reply->usage.reasoning_tokens - shown.reasoning_pieces * 3 / 2;
+    if (shown.reasoning_events && !shown.counts_run && unshown > max_i64(2, tokens / 20))
+        counts->decoding.unplaced_tokens = max_i64(counts->decoding.unplaced_tokens, unshown);
     if (counts->decoding.unplaced_tokens)
         counts->decoding.tokens = 0;
 }

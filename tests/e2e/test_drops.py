@@ -27,7 +27,7 @@ def tally(run):
     return [run.point["requests"][key] for key in ("sent", "ok", "failed", "resent")]
 
 
-@pytest.mark.parametrize(("drop", "ms"), [(hang_up_after, 20), (reset_after, 200)])
+@pytest.mark.parametrize(("drop", "ms"), [(hang_up_after, 20), (reset_after, 60)])
 def test_a_server_that_drops_half_of_its_requests_has_failed_half(dyno, mock, drop, ms):
     server = mock(lambda request: drop(ms) if request.number % 2 else None)
     run = dyno.run(server.url, f"{one_by_one(4)} --slo ttft=10s")
@@ -56,16 +56,16 @@ def test_a_request_is_resent_only_once(dyno, mock):
 
 @on_the_clock
 def test_a_resent_request_includes_the_time_lost(dyno, mock):
-    server = mock(lambda r: reset_after(60) if r.number in (1, 3) else r.plain(20))
+    server = mock(lambda r: reset_after(8) if r.number in (1, 3) else r.plain(20))
     run = dyno.run(server.url, one_by_one(4))
     with timing():
         assert tally(run) == [4, 4, 0, 2]
     resent = [request for request in run.lines("requests.jsonl") if request["resent"]]
-    assert len(resent) == 2 and all(request["ttft_ms"] >= 60 + 20 for request in resent)
+    assert len(resent) == 2 and all(request["ttft_ms"] >= 8 + 20 for request in resent)
     assert run.checks == {"requests-resent"}
     assert run.finding("requests-resent")["level"] == "warning"
     with timing():
-        assert [request["ttft_ms"] for request in resent] == approx([80, 80], abs=25)
+        assert [request["ttft_ms"] for request in resent] == approx([28, 28], abs=25)
 
 
 @on_the_clock
@@ -94,3 +94,9 @@ def test_one_slow_end_of_a_body_does_not_turn_keep_alive_off(dyno, mock):
     assert tally(run) == [30, 30, 0, 0]
     with timing():
         assert sum(not request.reused for request in server.loaded) <= 5
+
+
+def test_a_server_that_fails_everything_at_once_is_not_hammered(dyno, mock):
+    server = mock(lambda _: hang_up_after(0))
+    run = dyno.run(server.url, f"--concurrency 2 --duration 1s --warmup 0 {SMALL}")
+    assert run.status == 3 and 10 < len(server.loaded) < 200

@@ -65,9 +65,15 @@ def test_dynamos_metrics_are_read(dyno, mock):
             each |= {f"{name}_seconds_sum": mean, f"{name}_seconds_count": 1}
         values = {name: value * done for name, value in each.items()}
         values |= {"inflight_requests": 5, "queued_requests": 2}
-        return {f'dynamo_frontend_{name}{{model="m"}}': value for name, value in values.items()}
+        return {
+            f'dynamo_frontend_{name}{{model="m"}}': value for name, value in values.items()
+        } | other
 
-    server = with_metrics(mock, listing("nvidia"), series, lambda request: request.plain(100, 5))
+    # Before 1.2, Dynamo's label is in lower case.
+    other = {'dynamo_frontend_inflight_requests{model="other"}': 50}
+    server = with_metrics(
+        mock, listing("nvidia", ["M"]), series, lambda request: request.plain(100, 5)
+    )
     side, done = dyno.run(server.url, SCRAPED).succeeded().point["server_side"], len(server.loaded)
     assert (side["e2e_ms"]["mean"], side["ttft_ms"]["mean"]) == approx((195, 95))
     assert (side["input_tokens"], side["output_tokens"]) == (32 * done, 21 * done)
@@ -257,3 +263,19 @@ def test_a_script_may_open_the_urls_port_later(dyno, mock):
         assert line, "the other port was never named"
     mock(port=port)
     assert running.finish().succeeded().point["requests"]["ok"] == 2
+
+
+def test_phases_does_not_ask_again_and_again_for_a_reply_that_is_too_short(dyno, mock):
+    def answer(request):
+        if request.generates and asked_tokens(request.body) < 16:
+            return refusal("the limit is too small", "400 Bad Request")
+
+    server = mock(everything=answer)
+    dyno(f"phases --url {server.url} --input-tokens 64 --batch 1").refused("one token")
+    assert len(server.requests) < 60
+
+
+def test_the_engine_is_that_of_the_model_measured(dyno, mock):
+    models = [{"id": "big", "owned_by": "vllm"}, {"id": "small", "owned_by": "llamacpp"}]
+    run = dyno.run(mock(pages={"/v1/models": {"data": models}}).url, f"{QUICK} --model small")
+    assert run.succeeded().result["server"]["engine"] == "llama.cpp"

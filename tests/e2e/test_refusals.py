@@ -165,6 +165,7 @@ def engine(mock, owner):
         ("vllm", TOOLS, True),
         ("llamacpp", {"response_format": {"type": "text"}}, True),
         ("llamacpp", SCHEMA | {"ignore_eos": True}, True),
+        ("nvidia", {"nvext": {"guided_json": {"type": "object"}}}, None),
     ],
 )
 def test_ignore_eos_is_not_added_to_a_grammar(dyno, mock, owner, fields, ignore_eos):

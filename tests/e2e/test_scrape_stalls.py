@@ -68,3 +68,10 @@ def test_bench_serve_scrapes_only_before_and_after(dyno, mock):
     dyno(f"bench serve --base-url {engine.server.url} {flags}")
     assert len(engine.server.loaded) >= 2
     assert set(engine.scrapes) == {"before", "after"}
+
+
+def test_with_whole_replies_a_slow_page_is_enough_to_stop(dyno, mock):
+    engine = Engine(mock, stalls=True)
+    engine.server.load = lambda request: request.plain(3500, 0)
+    dyno.run(engine.server.url, f"{FLAGS} --no-stream").succeeded()
+    assert 1 <= engine.scrapes.count("during") <= 2

@@ -107,6 +107,11 @@ TEST(each_reply_reads_the_same_wherever_it_is_cut) {
 #define BLANK "data: {\"choices\":[{\"text\":\"\"}]}\n\n"
 #define WORDS "data: {\"choices\":[{\"text\":\" a b c d\"}]}\n\n"
 #define FOUR(event) event event event event
+#define SILENCE FOUR(":\n\n")
+#define CALL(arguments, why)                                                                    \
+    "data: {\"choices\":[{\"delta\":{\"tool_calls\":[{\"function\":{\"arguments\":\"" arguments \
+    "\"}}]},\"finish_reason\":\"" why "\"}]}\n\n"
+#define LONG_WORD "data: {\"choices\":[{\"text\":\" international\"}]}\n\n"
 
 TEST(the_pace_is_that_of_tokens_and_not_of_events) {
     static const struct {
@@ -119,6 +124,24 @@ TEST(the_pace_is_that_of_tokens_and_not_of_events) {
         /* The count shows that these only keep the connection alive. */
         {FOUR(BLANK) FOUR(TEXT) USAGE(4, 0) DONE, 4, 5, 8, 1},
         {FOUR(WORDS) USAGE(16, 0) DONE, 16, 1, 4, 4},
+        {WORDS BLANK WORDS WORDS USAGE(12, 0) DONE, 12, 1, 4, 8.0 / 3},
+        {SILENCE BLANK SILENCE BLANK SILENCE BLANK FOUR(TEXT) USAGE(7, 0) DONE, 7, 16, 19, 5.0 / 3},
+        /* A count that comes after the finish reason, and reasoning that joins the count only then.
+         */
+        {COUNTED("a", 1) COUNTED("a", 2) FINISH("stop") SILENCE COUNTED("", 3) DONE, 3, 1, 2, 1},
+        {COUNTED("a", 1)
+             COUNTED("a", 2) "data: "
+                             "{\"choices\":[{\"finish_reason\":\"stop\"}],\"usage\":{\"completion_"
+                             "tokens\":42,\"reasoning_tokens\":40}}\n\n" DONE,
+         42, 1, 2, 1},
+        {FOUR(TEXT) USAGE(14, 10) DONE, 14, 1, 4, 1},
+        {FOUR(TEXT) "data: "
+                    "{\"usage\":{\"prompt_tokens\":9,\"completion_tokens\":4,\"total_tokens\":113,"
+                    "\"prompt_tokens_details\":{\"cache_write_tokens\":100}}}\n\n" DONE,
+         4, 1, 4, 1},
+        /* Closing repeats, and an answer that only loops. */
+        {FOUR(CALL("a ", "")) CALL("a a a a", "tool_calls") USAGE(4, 0) DONE, 4, 1, 4, 1},
+        {FOUR(THOUGHT) TEXT TEXT USAGE(6, 4) DONE, 6, 1, 6, 1},
         {FOUR(THOUGHT) FOUR(TEXT) "data: "
                                   "{\"usage\":{\"prompt_tokens\":9,\"completion_tokens\":4,\"total_"
                                   "tokens\":17}}\n\n" DONE,
@@ -139,6 +162,52 @@ TEST(the_pace_is_that_of_tokens_and_not_of_events) {
                     paces[i].tokens_per_step, 1e-9);
     }
     reply_fini(&reply);
+}
+
+TEST(tokens_that_the_stream_does_not_place_leave_no_pace) {
+    static const char *const bodies[] = {
+        FOUR(SILENCE) FOUR(FOUR(LONG_WORD)) USAGE(32, 0) DONE,
+        FOUR(THOUGHT) FOUR(FOUR(TEXT)) USAGE(36, 20) DONE,
+    };
+    struct reply reply = {0};
+    for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+        play(&reply, span_of(bodies[i]), 0, OUTCOME_OK);
+        assert_int_equal(reply.counts.decoding.tokens, 0);
+        assert_in_range(reply.counts.decoding.unplaced_tokens, 10, 16);
+    }
+    reply_fini(&reply);
+}
+
+TEST(each_choice_may_have_a_count_of_its_own) {
+    struct reply reply = {0};
+    reply_begin(&reply, 0);
+    reply.has_choices = true;
+    for (int step = 1; step <= 6; step++) {
+        for (int index = step <= 4 ? 0 : 1; index < 2; index++) {
+            char *event = format_text(
+                step == 4 + 2 * index
+                    ? "data: "
+                      "{\"choices\":[{\"index\":%d,\"text\":\"a\",\"finish_reason\":\"stop\"}],"
+                      "\"usage\":{\"completion_tokens\":%d}}\n\n"
+                    : "data: {\"choices\":[{\"index\":%d,\"text\":\"a\"}],\"step\":%d}\n\n",
+                index, step);
+            reply_feed(&reply, 200, span_of(event), step * STEP_NS);
+            free(event);
+        }
+    }
+    reply_end(&reply, &(struct reply_ending){200, OUTCOME_OK, NULL, "/", 0, 7 * STEP_NS});
+    assert_int_equal(reply.counts.output_tokens, 10);
+    assert_int_equal(reply.counts.decoding.duration_ns, reply.counts.decoding.tokens * STEP_NS);
+    reply_fini(&reply);
+}
+
+TEST(a_refusal_inside_a_stream_is_known_by_its_number_or_name) {
+    static const char *const errors[] = {"{\"error\":{\"http_status_code\":429}}",
+                                         "{\"error\":{\"code\":\"rate_limit_exceeded\"}}",
+                                         "{\"error\":{\"type\":\"overloaded_error\"}}"};
+    for (size_t i = 0; i < COUNT_OF(errors); i++)
+        assert_int_equal(event_error_status(span_of(errors[i])), 429);
+    assert_int_equal(event_error_status(span_of("{\"error\":{\"type\":\"server_error\"}}")), 0);
 }
 
 TEST(only_output_moves_the_clocks) {
@@ -166,5 +235,8 @@ TEST(a_refusal_keeps_the_servers_words_as_plain_text) {
 }
 
 RUN_TESTS(CASE(each_reply_reads_the_same_wherever_it_is_cut),
-          CASE(the_pace_is_that_of_tokens_and_not_of_events), CASE(only_output_moves_the_clocks),
-          CASE(a_refusal_keeps_the_servers_words_as_plain_text))
+          CASE(the_pace_is_that_of_tokens_and_not_of_events),
+          CASE(tokens_that_the_stream_does_not_place_leave_no_pace),
+          CASE(each_choice_may_have_a_count_of_its_own),
+          CASE(a_refusal_inside_a_stream_is_known_by_its_number_or_name),
+          CASE(only_output_moves_the_clocks), CASE(a_refusal_keeps_the_servers_words_as_plain_text))
