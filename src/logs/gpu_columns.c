@@ -141,18 +141,58 @@ static void join(struct logged_gpus *gpus, size_t from, size_t into) {
     drop(gpus, from);
 }
 
-/* Among numbered GPUs, a row with a word for its index would count their energy again. */
+static bool is_word_among(struct span word, const char *list) {
+    for (struct span words = span_of(list), known; span_split(&words, " ", &known);)
+        if (known.len == word.len && !strncasecmp(known.at, word.at, word.len))
+            return true;
+    return false;
+}
+
+/* Such as "Total", "all_gpus" or "GPU sum:", but not the host "sum-node1". */
+static bool is_total_label(const char *label) {
+    static const char totals[] =
+        "total totals subtotal all sum overall combined aggregate mean avg average min max";
+    bool found = false;
+    for (struct span words = span_of(label), word; span_split(&words, " _-:*()", &word);)
+        if (is_word_among(word, totals))
+            found = true;
+        else if (word.len && !is_word_among(word, "gpu gpus power grand of"))
+            return false;
+    return found;
+}
+
+static bool is_total(const struct logged_gpus *gpus, const struct logged_gpu *gpu) {
+    for (enum label_role role = 0; role < LABEL_SOURCE; role++) {
+        /* Every row must say so, as "name" may be a stage's. */
+        size_t rows = 0;
+        while (rows < gpu->list.count &&
+               is_total_label(label_text(gpus->best[role], gpu->list.numbers[rows])))
+            rows++;
+        if (rows == gpu->list.count)
+            return true;
+    }
+    return false;
+}
+
+/* A host's total is all that there is of it, if its GPUs have no rows. */
+static bool has_parts(const struct logged_gpus *gpus, const struct logged_gpu *total) {
+    const char *host = gpu_label(gpus, total, LABEL_HOST);
+    for (const struct logged_gpu *gpu = gpus->items; gpu < gpus->items + gpus->count; gpu++)
+        if ((!*host || is_total_label(host) || !strcmp(host, gpu_label(gpus, gpu, LABEL_HOST))) &&
+            !is_total(gpus, gpu))
+            return true;
+    return false;
+}
+
+/* A total would count its GPUs' energy again, and so may any row with a word for its index. */
 static bool drop_totals(struct logged_gpus *gpus, struct error *err) {
-    static const char *const totals[] = {"total", "all", "sum", "mean", "avg", "average"};
     const struct label_column *column = gpus->best[LABEL_INDEX];
-    for (size_t at = column && count_indices(column) ? gpus->count : 0; at--;) {
+    bool is_numbered = column && count_indices(column);
+    for (size_t at = gpus->count; at--;) {
         const char *label = gpu_label(gpus, &gpus->items[at], LABEL_INDEX);
-        bool is_total = false;
-        for (size_t i = 0; i < COUNT_OF(totals); i++)
-            is_total |= !strcasecmp(label, totals[i]);
-        if (is_total)
+        if (is_total(gpus, &gpus->items[at]) && has_parts(gpus, &gpus->items[at]))
             drop(gpus, at);
-        else if (*label && gpu_index_in(label) < 0)
+        else if (is_numbered && *label && gpu_index_in(label) < 0)
             return fail(err, "'%.60s' in the column '%.60s' is no GPU's index; remove those rows",
                         label, column->name);
     }

@@ -97,6 +97,43 @@ static bool check_one_gpu(const struct logged_gpus *gpus, const struct logged_gp
                 has_id ? " of " : "", has_id ? name : "", has_id ? "uuid or the host" : "index");
 }
 
+static double mean_power_w(const struct row_list *list) {
+    double total_w = 0, known = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        double power_w = row_list_at(list, i)->sample.values[READING_POWER_W];
+        known += is_power(power_w);
+        total_w += is_power(power_w) ? power_w : 0;
+    }
+    return known > 0 ? total_w / known : 0;
+}
+
+static bool has_gpu_id(const struct logged_gpus *gpus, const struct logged_gpu *gpu) {
+    return gpus->best[LABEL_SOURCE] || is_gpu_uuid(gpu_label(gpus, gpu, LABEL_UUID)) ||
+           gpu_index_in(gpu_label(gpus, gpu, LABEL_INDEX)) >= 0;
+}
+
+/* A total can have any name, but it has no GPU's ID, and draws what the others do together. */
+static bool check_no_total(const struct logged_gpus *gpus, struct error *err) {
+    size_t most = 0, drawing = 0, with_id = 0;
+    double all_w = 0, most_w = 0;
+    for (size_t i = 0; i < gpus->count; i++)
+        with_id += has_gpu_id(gpus, &gpus->items[i]);
+    for (size_t i = 0; with_id < gpus->count && i < gpus->count; i++) {
+        double mean_w = mean_power_w(&gpus->items[i].list);
+        all_w += mean_w;
+        drawing += mean_w > 0;
+        most = mean_w > most_w ? i : most;
+        most_w = fmax(most_w, mean_w);
+    }
+    if (drawing < 3 || has_gpu_id(gpus, &gpus->items[most]) ||
+        fabs(all_w - 2 * most_w) > most_w / 100)
+        return true;
+    return fail(err,
+                "the rows that draw %.0f W seem to be the total of the others; name them 'total', "
+                "or remove them" IF_ONE_GPU,
+                most_w);
+}
+
 /* amd-smi writes whole seconds, so two samples can share one. Their power is averaged. */
 static void add_samples(struct device *device, const struct row_list *sorted) {
     for (size_t first = 0, end; first < sorted->count; first = end) {
@@ -105,9 +142,8 @@ static void add_samples(struct device *device, const struct row_list *sorted) {
         for (end = first;
              end < sorted->count && row_list_at(sorted, end)->sample.at_ns == sample.at_ns; end++) {
             double power_w = row_list_at(sorted, end)->sample.values[READING_POWER_W];
-            bool is_reading = power_w > 0 && power_w <= IMPOSSIBLE_W;
-            known += is_reading;
-            total_w += is_reading ? power_w : 0;
+            known += is_power(power_w);
+            total_w += is_power(power_w) ? power_w : 0;
         }
         if (known > 0)
             sample.values[READING_POWER_W] = total_w / known;
@@ -156,6 +192,7 @@ bool log_devices_add(struct devices *devices, const struct power_rows *rows, boo
         logged_gpus_fini(&gpus);
         ok = logged_gpus_init(&gpus, rows, true, err);
     }
+    ok = ok && (trusts_ids || check_no_total(&gpus, err));
     for (size_t i = 0; ok && i < gpus.count; i++)
         text_store_keep(&ids, short_id(&gpus, &gpus.items[i]));
     for (size_t i = 0; ok && i < gpus.count; i++) {

@@ -109,8 +109,34 @@ static bool gaps_have_a_beat(const struct row_list *list) {
     return false;
 }
 
+/* The mean difference between gaps that are so many rows apart. A pause counts as `most_ns`. */
+static int64_t gap_change_ns(const struct row_list *list, size_t rows_apart, int64_t most_ns) {
+    /* A long log is sampled, at a step that falls on each logger in turn. */
+    size_t step = 1 + 12 * (list->count / 20000);
+    int64_t total_ns = 0, count = 0;
+    for (size_t i = rows_apart + 1; i < list->count; i += step, count++)
+        total_ns += min_i64(llabs(gap_before(list, i) - gap_before(list, i - rows_apart)), most_ns);
+    return total_ns / max_i64(count, 1);
+}
+
+/* Loggers that share a tick almost evenly leave gaps that differ little, but in a fixed order. */
+static bool gaps_take_turns(const struct row_list *list) {
+    enum { MOST_LOGGERS = 4, FEWEST_TICKS = 10 };
+    const int64_t coarsest_timer_ns = 16 * NS_PER_MS; /* Windows' */
+    if (list->count / 2 < FEWEST_TICKS)
+        return false;
+    int64_t between_neighbours = gap_change_ns(list, 1, NS_PER_S);
+    if (between_neighbours <= coarsest_timer_ns || between_neighbours <= resolution_ns(list))
+        return false;
+    for (size_t loggers = 2; loggers <= MOST_LOGGERS && loggers * FEWEST_TICKS <= list->count;
+         loggers++)
+        if (gap_change_ns(list, loggers, NS_PER_S) * 3 < between_neighbours)
+            return true;
+    return false;
+}
+
 bool rows_come_in_bunches(const struct row_list *list) {
-    return many_rows_are_close(list) || gaps_have_a_beat(list);
+    return many_rows_are_close(list) || gaps_have_a_beat(list) || gaps_take_turns(list);
 }
 
 /* The mean change in a reading between rows that are so far apart; NaN if there is none. */
@@ -125,13 +151,38 @@ static double change_over(const struct row_list *list, enum reading reading, siz
     return count > 0 ? total / count : NAN;
 }
 
+/* Whether power leaps at every row, for long, and always the way it did a tick before. One
+ * GPU's bursts last for several rows, or drift against the logger. */
+static bool power_leaps_in_step(const struct row_list *list, size_t most_gpus) {
+    enum { MOST_GPUS = 4, FEWEST_ROWS = 24, SURE_ROWS = 120 };
+    const double least_leap = 1.15;
+    size_t runs[MOST_GPUS + 1] = {0};
+    int leaps[MOST_GPUS] = {0}; /* the latest first: 1 is up, -1 down and 0 neither */
+    for (size_t i = 1; i < list->count; i++) {
+        double now = row_list_at(list, i)->sample.values[READING_POWER_W];
+        double before = row_list_at(list, i - 1)->sample.values[READING_POWER_W];
+        if (!(now > 0 && before > 0))
+            continue;
+        int leap = (now > before * least_leap) - (before > now * least_leap);
+        for (size_t gpus = 2; gpus <= most_gpus && gpus <= MOST_GPUS; gpus++) {
+            runs[gpus] = leap && leap == leaps[gpus - 1] ? runs[gpus] + 1 : 0;
+            if (runs[gpus] >= SURE_ROWS ||
+                (runs[gpus] >= FEWEST_ROWS && runs[gpus] * 3 >= list->count))
+                return true;
+        }
+        memmove(leaps + 1, leaps, sizeof leaps - sizeof *leaps);
+        leaps[0] = leap;
+    }
+    return false;
+}
+
 bool readings_take_turns(const struct row_list *list, size_t most_gpus) {
     enum { FEWEST_TICKS = 4 };
     static const enum reading readings[] = {READING_POWER_W, READING_MEMORY_MIB,
                                             READING_TEMPERATURE_C};
-    /* Between slower rows, one GPU's own load can swing as far. */
+    /* Between slower rows, one GPU's own load can swing as far, so it takes a surer sign. */
     if (mean_gap_ns(list) > 600 * NS_PER_MS)
-        return false;
+        return power_leaps_in_step(list, most_gpus);
     for (size_t i = 0; i < COUNT_OF(readings); i++) {
         double between_neighbours = change_over(list, readings[i], 1);
         for (size_t gpus = 2;

@@ -21,7 +21,7 @@ bool rows_cover_times_twice(const struct row_list *list);
 
 /* The column's labels alternate, and each comes at a steady pace of its own. */
 bool labels_take_turns(const struct row_list *list, const struct label_column *column);
-/* Each tick of the logger has several rows, with equal or close times. */
+/* Each tick of the logger has several rows, with equal, close or unevenly spaced times. */
 bool rows_come_in_bunches(const struct row_list *list);
 /* Rows are much more like the one a few rows back, up to `most_gpus`, than the one before. */
 bool readings_take_turns(const struct row_list *list, size_t most_gpus);

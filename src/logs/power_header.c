@@ -5,14 +5,14 @@
 
 #include "base/memory.h"
 
-enum { NAME_BYTES = 96, NO_RANK = INT32_MAX };
+enum { NAME_BYTES = 96, UNNAMED_RANK = 50, UNKNOWN_UNIT_RANK = 100, NO_RANK = INT32_MAX };
 
 /* Names are in lower case, without punctuation; the best first. Each may follow "gpu", and a
  * reading's may end in a unit. */
 static const char time_names[] = "timestamp time datetime";
 static const char *const reading_names[READING_COUNT] = {
     [READING_POWER_W] = ("powerdraw powerdrawinstant powerdrawaverage socketpower "
-                         "currentsocketpower averagesocketpower powerusage power"),
+                         "currentsocketpower averagesocketpower powerusage power watts"),
     [READING_ENERGY_J] = "energyj totalenergyconsumption",
     [READING_UTILIZATION_PERCENT] = "utilizationgpu gfxactivity utilization util",
     [READING_MEMORY_MIB] = "memoryused usedvram memused",
@@ -147,11 +147,22 @@ static int take_gpu_number(struct heading *heading) {
     return (int)number;
 }
 
+/* "gpu2_w" and "GPU 2 (W)" have only a unit to say what they are. */
+static bool claims_power_by_unit(const struct heading *heading, struct claim *claim) {
+    claim->reading = READING_POWER_W;
+    claim->rank = UNNAMED_RANK;
+    claim->scale =
+        power_unit_scale(READING_POWER_W, *heading->name ? span_of(heading->name) : heading->unit);
+    return !isnan(claim->scale);
+}
+
 static bool read_claim(struct heading heading, struct claim *claim) {
+    bool names_gpu = strstr(heading.name, "gpu");
     claim->gpu_number = NO_GPU_NUMBER;
     return claims_reading(&heading, claim) ||
            ((claim->gpu_number = take_gpu_number(&heading)) != NO_GPU_NUMBER &&
-            claims_reading(&heading, claim));
+            (claims_reading(&heading, claim) ||
+             (names_gpu && claims_power_by_unit(&heading, claim))));
 }
 
 static struct reading_columns *set_of(struct power_header *header, int gpu_number) {
@@ -167,11 +178,21 @@ static struct reading_columns *set_of(struct power_header *header, int gpu_numbe
     return &header->sets[header->set_count - 1];
 }
 
+static void add_power_column(struct reading_columns *set, struct power_column added) {
+    if (set->power_count == MOST_POWER_COLUMNS)
+        return;
+    size_t at = set->power_count++;
+    for (; at && set->powers[at - 1].rank > added.rank; at--)
+        set->powers[at] = set->powers[at - 1];
+    set->powers[at] = added;
+}
+
 static void take_claim(struct power_header *header, struct claim claim, int column) {
-    enum { UNKNOWN_UNIT_RANK = 100 };
     struct reading_columns *set = set_of(header, claim.gpu_number);
     enum reading reading = claim.reading;
     int rank = claim.rank + (isnan(claim.scale) ? UNKNOWN_UNIT_RANK : 0);
+    if (reading == READING_POWER_W)
+        add_power_column(set, (struct power_column){column, rank, claim.scale});
     set->repeated[reading] |= rank == set->ranks[reading] && claim.scale == set->scales[reading];
     if (rank >= set->ranks[reading])
         return;
@@ -219,6 +240,38 @@ static void choose_sets(struct power_header *header) {
                 header->ambiguous_column = header->sets[i].columns[reading];
 }
 
+static bool mentions(const struct heading *heading, const char *list) {
+    for (struct span words = span_of(list), word; span_split(&words, " ", &word);)
+        if (memmem(heading->name, strlen(heading->name), word.at, word.len))
+            return true;
+    return false;
+}
+
+/* Whether a wide log's column seems to be of a GPU whose power no set holds. */
+static bool is_stray(const struct power_header *header, struct heading heading) {
+    bool names_gpu = mentions(&heading, "gpu card cuda");
+    bool names_power = mentions(&heading, "power watt pwr") ||
+                       !isnan(power_unit_scale(READING_POWER_W, heading.unit));
+    if (mentions(&heading, "cpu dram package psu") || !(names_gpu || names_power))
+        return false;
+    int number = take_gpu_number(&heading);
+    /* With a second number, as in "node1_gpu0_power", the first is not the GPU's. */
+    if (names_gpu && names_power && has_digit(span_of(heading.name)))
+        return true;
+    for (size_t i = 0; i < header->set_count; i++)
+        if (header->sets[i].gpu_number == number)
+            return false;
+    return number != NO_GPU_NUMBER;
+}
+
+static int find_stray_column(const struct power_header *header, const struct csv_row *row) {
+    bool is_wide = header->set_count && header->sets[0].gpu_number != NO_GPU_NUMBER;
+    for (size_t column = 0; is_wide && column < header->width; column++)
+        if (is_stray(header, heading_of(row->cells[column])))
+            return (int)column;
+    return NO_COLUMN;
+}
+
 static int find_time_column(const struct csv_row *row) {
     for (struct span names = span_of(time_names), name; span_split(&names, " ", &name);)
         for (size_t column = 0; column < row->count; column++) {
@@ -245,6 +298,7 @@ bool power_header_init(struct power_header *header, const struct csv_row *row) {
             take_claim(header, claim, (int)column);
     }
     choose_sets(header);
+    header->stray_column = find_stray_column(header, row);
     if (!header->set_count)
         power_header_fini(header);
     return header->set_count;

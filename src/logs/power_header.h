@@ -4,7 +4,7 @@
 #include "logs/csv.h"
 #include "recording/devices.h"
 
-enum { NO_COLUMN = -1, NO_GPU_NUMBER = -1 };
+enum { NO_COLUMN = -1, NO_GPU_NUMBER = -1, MOST_POWER_COLUMNS = 8 };
 
 /* What a column that holds no reading says about its row's GPU. */
 enum label_role {
@@ -26,6 +26,12 @@ struct reading_columns {
     double scales[READING_COUNT]; /* to our unit; NaN if the header's unit is unknown */
     int ranks[READING_COUNT];     /* of the columns' names; lower is better */
     bool repeated[READING_COUNT]; /* another column has as good a claim */
+    /* All that hold power, the best first, since a GPU may fill only some of them. */
+    struct power_column {
+        int column, rank;
+        double scale;
+    } powers[MOST_POWER_COLUMNS];
+    size_t power_count;
 };
 
 struct power_header {
@@ -35,6 +41,7 @@ struct power_header {
     struct reading_columns *sets;
     size_t set_count;
     int ambiguous_column; /* one of several that may be different GPUs', or NO_COLUMN */
+    int stray_column;     /* in a wide log, one of a GPU that has no set, or NO_COLUMN */
 };
 
 /* False if the row is no such header. */

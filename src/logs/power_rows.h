@@ -36,6 +36,8 @@ struct power_rows {
 void power_rows_label(struct power_rows *rows, size_t column, struct span cell);
 void power_rows_fini(struct power_rows *rows);
 
+static inline bool is_power(double watts) { return watts > 0 && watts <= IMPOSSIBLE_W; }
+
 static inline unsigned label_in(const struct label_column *column, size_t row) {
     return row < column->row_count ? column->of_rows[row] : NO_LABEL;
 }

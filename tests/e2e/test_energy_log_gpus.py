@@ -50,6 +50,17 @@ def sound(run):
     return found["joules"], len(found["devices"])
 
 
+def with_totals(header, row, total):
+    return each_row(
+        log_of(header, row),
+        lambda n, line: line + (f"{START + n // 8},{total},1080\n" if n % 8 == 7 else ""),
+    )
+
+
+def for_gpu_3(change):
+    return each_row(PLAIN, lambda n, row: change(row) if n % 8 == 3 else row)
+
+
 PLAIN = log_of("index,power.draw", "{g},{w}")
 WITH_UUID = log_of("index,uuid,power.draw", "{g},GPU-u{g},{w}")
 RIGHT = {
@@ -81,9 +92,26 @@ RIGHT = {
     + log_of("index,uuid,power", "1{g},GPU-u{g},{w}", ticks=range(20, TICKS)),
     "rows-doubled": each_row(PLAIN, lambda _, row: row * 2),
     "two-loggers-with-uuids": WITH_UUID + WITH_UUID.replace(".000,", ".400,"),
-    "rows-of-totals": each_row(
-        PLAIN, lambda n, row: row + (f"{START + n // 8},total,1080\n" if n % 8 == 7 else "")
+    "rows-of-totals": with_totals("index,power", "{g},{w}", "total"),
+    "total-by-name": with_totals("name,power", "GPU{g},{w}", "Total"),
+    "total-by-uuid": with_totals("uuid,power", "GPU-u{g},{w}", "all_gpus"),
+    "total-with-an-index": with_totals("index,name,power", "{g},H100,{w}", "8,Sum"),
+    "total-of-hosts": with_totals("host,index,power", "{h},{i},{w}", "TOTAL,"),
+    "time-once-a-tick": each_row(PLAIN, lambda n, row: row.split(",", 1)[1] if n % 8 else row),
+    "time-left-blank": each_row(PLAIN, lambda n, row: row[row.index(",") :] if n % 8 else row),
+    "two-torn-lines": PLAIN.replace("20.000,3,130", "20.000,3").replace("25.000,3,", "2,3,1,"),
+    "notices-and-a-footer": each_row(PLAIN, lambda _, row: row + "# 1,2\nstage 2\n") + ",,9999\n",
+    "first-power-missing": log_of("index,power.draw,power.draw.instant", "{g},[N/A],{w}"),
+    "third-power-in-mw": log_of("gpu,power_mw,socket_power,power_usage", "{g},{w}000,0,N/A"),
+    "power-column-by-gpu": each_row(
+        log_of("gpu,current_socket_power,average_socket_power", "{g},{w},{w}"),
+        lambda n, row: row.replace(",3,130,", ",3,N/A,").replace(",140\n", ",999\n"),
     ),
+    "wide-spelled-apart": wide("gpu{}_power_w")
+    .replace("gpu1_power_w", "gpu1_watts")
+    .replace("gpu2_power_w", "GPU 2 (W)")
+    .replace("gpu3_power_w", "gpu3_w"),
+    "wide-with-limits": wide("gpu{}_power", ",gpu0_power_limit,psu9_power,fan9", ",700,900,50"),
     "brief-zeros": PLAIN.replace("20.000,3,130", "20.000,3,0.00"),
     "wide": wide("gpu{}_power_w"),
     "wide-spelled-out": wide("GPU {} Power (W)"),
@@ -137,6 +165,7 @@ REFUSED = {
     "equal-gpus-one-index": (log_of("index,power.draw", "0,100"), "rows of GPU 0"),
     "hosts-in-step": (two_hosts(0), "uuid or the host"),
     "hosts-a-little-apart": (two_hosts(0.3), "uuid or the host"),
+    "hosts-nearly-half-a-tick-apart": (two_hosts(0.45).replace(",300", ",100"), "rows of GPU 0"),
     "hosts-half-a-tick-apart": (two_hosts(0.5), "uuid or the host"),
     "hosts-for-a-while": (two_hosts(0.3, range(10, 24)), "uuid or the host"),
     "files-joined": (PLAIN + PLAIN.replace(".000,", ".500,"), "same times twice"),
@@ -149,6 +178,15 @@ REFUSED = {
     "numbered-by-pandas": (wide("power.draw [W].{}").replace("[W].0", "[W]"), "gpu0_power"),
     "unknown-unit": (log_of("index,power [dBm]", "{g},50"), "power [dBm]"),
     "unknown-unit-in-cells": (log_of("index,power", "{g},50 %"), "'50 %'"),
+    "a-cell-fewer": (for_gpu_3(lambda row: row.replace(",3,", ",")), "has fewer cells"),
+    "a-cell-more": (for_gpu_3(lambda row: row[:-1] + ",hot\n"), "line 5: '1801400700.000,3,129,h"),
+    "a-gpu-without-times": (for_gpu_3(lambda row: "N/A" + row[14:]), "line 5: 'N/A' is not a time"),
+    "wide-with-a-stray": (wide("gpu{}_power").replace("gpu1_power", "gpu1_draw"), "'gpu1_draw'"),
+    "wide-with-a-host": (wide("gpu{}_power", ",node1_gpu0_power", ",90"), "'node1_gpu0_power'"),
+    "total-of-any-name": (with_totals("name,power", "GPU{g},{w}", "Gesamt"), "total of the others"),
+    "thousands-points": (log_of("gpu,power [mW]", "{g},{w}.000").replace(",", ";"), "thousands"),
+    "thousands-in-watts": (PLAIN.replace(",", ";").replace(";170", ";1.170"), "'1.170'"),
+    "kilowatts-unsaid": (log_of("index,power", "{g},0.{w}"), "too low for a GPU"),
     "milliwatts-unsaid": (log_of("index,power", "{g},1{g}999{i}"), "[mW]"),
 }
 
@@ -170,6 +208,28 @@ def test_one_gpu_is_not_taken_for_several(energy, period_s, jitter, decimals):
         log += f"{START + at_s:.{decimals}f},{noisy}\n"
         at_s += period_s * chance.uniform(1 - jitter, 1 + jitter)
     assert sound(energy(log + f"{START + 9000},300,P0,0\n")) == (approx(30 * 300, rel=0.01), 1)
+
+
+def each_second(watts):
+    return "timestamp,power\n" + "".join(f"{START + t},{watts(t)}\n" for t in range(120))
+
+
+@pytest.mark.parametrize("levels", [(600, 70), (600, 70, 300)])
+def test_slow_rows_that_alternate_need_the_users_word(energy, levels):
+    log = each_second(lambda t: levels[t % len(levels)] + t % 5)
+    energy(log).refused("no column tells them apart", "--trust-ids")
+    mean_w = sum(levels) / len(levels) + 2
+    assert sound(energy(log, "--trust-ids")) == (approx(30 * mean_w), 1)
+
+
+@pytest.mark.parametrize("period_s", [2.3, 3, 4, 5, 10, None])
+def test_a_bursty_gpu_is_one_gpu(energy, period_s):
+    def watts(t):
+        phase = t / period_s % 1 if period_s else random.Random(t).random()
+        return 600 if phase < 0.5 else 70
+
+    joules = sum(watts(t) + watts(t + 1) for t in range(5, 35)) / 2
+    assert sound(energy(each_second(watts))) == (approx(joules), 1)
 
 
 def test_one_gpu_sampled_faster_than_its_timestamps_needs_the_users_word(energy):
