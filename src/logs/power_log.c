@@ -123,6 +123,9 @@ static bool may_be_grouped(const struct csv_row *row, struct span cell, double s
 static bool read_value(struct reading_state *state, const struct csv_row *row, int column,
                        enum reading reading, double scale, double *value, struct error *err) {
     struct span cell = cell_of(row, column);
+    *value = NAN;
+    if (!cell.len)
+        return true;
     if (reading == READING_THROTTLE_BITS) {
         char text[NAME_BYTES], *end;
         copy_cell(text, cell);
