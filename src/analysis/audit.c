@@ -10,7 +10,8 @@
 #define MORE_SOCKETS \
     "Raise ulimit -n, widen net.ipv4.ip_local_port_range, lower the load, or use more machines."
 
-#define LIFT_THE_LIMIT "Lower the load, or raise the server's rate limit or queue size."
+#define LIFT_THE_LIMIT \
+    "Lower the load, set one with --rate, or raise the server's rate limit or queue size."
 
 static const char *remedy_for(enum outcome outcome, bool is_allowed) {
     switch (outcome) {
@@ -107,7 +108,8 @@ static void check_drift(struct summary *summary) {
         &summary->findings, "drift", WARNING,
         "Mean E2E went from %s ms to %s ms within the window, so the figures mix two states. %s",
         text_figure(from_ms).text, text_figure(to_ms).text,
-        to_ms < from_ms ? "The server was still warming up: raise --warmup."
+        to_ms < from_ms ? "The server was still warming up, or was disturbed: raise --warmup, or "
+                          "measure for longer."
                         : "Look for throttling, a filling cache or other load, and measure for "
                           "longer with --duration.");
 }
@@ -144,7 +146,8 @@ static void check_tails(struct summary *summary, const struct point_recording *p
         findings_add(&summary->findings, "late-ending", WARNING,
                      "Replies ended %s ms after their last token, and streams spent %s%% of the "
                      "window waiting for that. E2E leaves the wait out, and throughput is that of "
-                     "%s streams. Look for a gateway that holds back the usage or [DONE].",
+                     "%s streams. Look for a gateway that holds back the usage or [DONE], or for "
+                     "closing tokens that the server does not stream.",
                      text_figure(each_ms).text, text_figure(100 * share).text,
                      text_figure(summary->concurrency.mean).text);
 }

@@ -60,17 +60,17 @@ static void check_lengths(struct summary *summary, const struct sums *sums) {
     const struct length_sums *input = &sums->input, *output = &sums->output;
     if (is_off(output))
         findings_add(&summary->findings, "short-outputs", WARNING,
-                     "Replies averaged %s %s where %s were asked for, so this is not the workload "
-                     "you named. %s",
+                     "Replies averaged %s %s where %s were asked for, so the figures are of "
+                     "another length. %s",
                      text_figure(output->got / output->requests).text,
                      summary->measured.estimated ? "estimated tokens" : "tokens",
                      text_figure(output->asked / output->requests).text,
                      output->got > output->asked
                          ? "The server ignores the length field, or leaves reasoning out of it: "
                            "try another with --length-field, or turn reasoning off."
-                         : "The server may not honour ignore_eos, which is never added to a "
-                           "request with a schema, or has reached its context limit: check both, "
-                           "or lower --output-tokens.");
+                         : "That is to be expected with a schema or tools, where no ignore_eos is "
+                           "sent. Otherwise the server does not honour it, or has reached its "
+                           "context limit: check both, or lower --output-tokens.");
     if (is_off(input))
         findings_add(&summary->findings, "input-length-off", WARNING,
                      "The server counted %s tokens a prompt where %s were asked for, off by %s on "
@@ -92,12 +92,13 @@ static void check_lengths(struct summary *summary, const struct sums *sums) {
 static void check_hidden_tokens(struct summary *summary) {
     const struct delivery *delivery = &summary->delivery;
     if (delivery->untimed > untimed_tolerance * delivery->streams)
-        findings_add(&summary->findings, "hidden-tokens", WARNING,
-                     "In %.0f of %.0f replies, the stream does not show when %s of the tokens were "
-                     "made, so those replies have no TPOT. Have the server stream every token, "
-                     "reasoning included, or send a running count.",
-                     delivery->untimed, delivery->streams,
-                     text_figure(delivery->unplaced_tokens / delivery->untimed).text);
+        findings_add(
+            &summary->findings, "hidden-tokens", WARNING,
+            "In %.0f of %.0f replies, the stream does not show when %s tokens per reply were made, "
+            "so those replies have no TPOT. A server may hide reasoning, or strip what surrounds "
+            "JSON or a tool call; --api completions, or a running count, shows every token.",
+            delivery->untimed, delivery->streams,
+            text_figure(delivery->unplaced_tokens / delivery->untimed).text);
     else if (delivery->hidden_tokens > 0)
         findings_add(
             &summary->findings, "hidden-tokens", WARNING,
@@ -120,7 +121,7 @@ static void check_buffering(struct summary *summary) {
         return;
     findings_add(&summary->findings, "stream-buffered", WARNING,
                  "%.0f of %.0f replies came %s. Turn buffering off in the server or in a proxy "
-                 "before it.",
+                 "before it. Speculative decoding looks the same if each token is an event.",
                  delivery->at_once + delivery->in_blocks, delivery->streams,
                  delivery->at_once > delivery->in_blocks
                      ? "all at once at their end, so TTFT is that of the whole reply, and TPOT and "

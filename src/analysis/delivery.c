@@ -8,7 +8,7 @@
 static const double burst_gap_ms = 0.1, burst_share_of_e2e = 0.05;
 /* Blocks of two events make every other gap a burst's. */
 static const double burst_share_of_gaps = 0.4;
-enum { FEWEST_TOKENS_FOR_BURST = 8, MOST_TOKENS_IN_FIRST_STEP = 4 };
+enum { FEWEST_TOKENS_FOR_BURST = 8, FEWEST_EVENTS_FOR_BURST = 5, MOST_TOKENS_IN_FIRST_STEP = 4 };
 
 /* Events also come together if we were late to read them, or the server's thread to write them. */
 static bool opened_late_by_chance(const struct request_record *request) {
@@ -27,10 +27,14 @@ static void add_stream(struct delivery *delivery, const struct request_record *r
     delivery->hidden_tokens += request->hidden_tokens;
     delivery->unplaced_tokens += request->unplaced_tokens;
     delivery->untimed += request->unplaced_tokens > 0;
-    if (shown >= FEWEST_TOKENS_FOR_BURST && decode_ms < burst_gap_ms * shown &&
+    /* A few events are soon all there, if we read them late. */
+    bool has_many =
+        request->events >=
+        (request->first_blur_ns < NS_PER_MS ? FEWEST_EVENTS_FOR_BURST : FEWEST_TOKENS_FOR_BURST);
+    if ((has_many || shown >= FEWEST_TOKENS_FOR_BURST) && decode_ms < burst_gap_ms * shown &&
         decode_ms < burst_share_of_e2e * figure_of(FIGURE_E2E, request))
         delivery->at_once++;
-    else if (request->events >= FEWEST_TOKENS_FOR_BURST && !may_burst &&
+    else if (has_many && !may_burst &&
              request->burst_gaps > burst_share_of_gaps * (request->events - 1))
         delivery->in_blocks++;
     else if (request->first_event_tokens > MOST_TOKENS_IN_FIRST_STEP &&

@@ -29,10 +29,12 @@ struct knot {
     double value;
 };
 
-/* No running device draws 0 W: that is what a meter says when it has no reading. */
+/* No running device draws next to 0 W: that is what a meter says when it has no reading. */
+static bool is_no_power(double watts) { return watts < 0.05; }
+
 static double value_in(const struct sample *sample, enum reading reading) {
     double value = sample->values[reading];
-    return reading == READING_POWER_W && value == 0 ? NAN : value;
+    return reading == READING_POWER_W && is_no_power(value) ? NAN : value;
 }
 
 static double between(struct knot a, struct knot b, int64_t at_ns) {
@@ -180,7 +182,7 @@ static double zero_share(const struct device *device, struct period period) {
     for (size_t i = device_sample_from(device, period.from_ns);
          i < device->sample_count && device->samples[i].at_ns <= period.to_ns; i++) {
         readings += !isnan(device->samples[i].values[READING_POWER_W]);
-        zeros += device->samples[i].values[READING_POWER_W] == 0;
+        zeros += is_no_power(device->samples[i].values[READING_POWER_W]);
     }
     return ratio(zeros, readings);
 }

@@ -145,8 +145,10 @@ static void take_speculation(struct server_side *side, const struct point_record
     /* vLLM and llama.cpp count drafts whenever they make any. TensorRT-LLM needs a setting for it.
      */
     const char *prefill_name = scrapes->names[METRIC_PREFILL_S];
-    bool counts_drafts = !isnan(side->mean_ms[SERVER_PREFILL]) &&
-                         !(prefill_name && span_starts(span_of(prefill_name), "trtllm"));
+    bool counts_drafts =
+        !isnan(side->mean_ms[SERVER_PREFILL]) &&
+        !(prefill_name && span_starts(span_of(prefill_name), "trtllm") &&
+          !scrapes->names[METRIC_RUNNING] && !scrapes->names[METRIC_DRAFTED_TOKENS]);
     side->would_show_speculation = counts_drafts || !isnan(gauge_length);
 }
 

@@ -53,6 +53,7 @@ void dry_run_write(const struct run *run, struct buf *out) {
     buf_add_text(&text, json_text_at(run->result.plan, "url"));
     add_line(out, "url: ", &text);
     workload_text_add_data(json_at(run->result.about, "data"), &text);
+    workload_text_add_ignored(json_at(run->result.about, "data"), &text);
     add_line(out, "data: ", &text);
     buf_add_text(&text, plan->baseline ? plan->baseline : "");
     add_line(out, "baseline: ", &text);

@@ -39,10 +39,12 @@ static char *text_of(const json_t *value) {
 
 static bool refuse(const char *field, const char *where, const char *before, const char *now,
                    struct error *err) {
-    if (!strcmp(field, "data"))
-        return fail(err, "not comparable: the data differ from the baseline's: the file has "
-                         "changed, or more of its rows' fields are sent than when that was "
-                         "recorded; record a new baseline, or add --allow-different data");
+    if (!strcmp(field, "data") || !strcmp(field, "salt"))
+        return fail(err,
+                    "not comparable: the data sent differ from the baseline's: the file has "
+                    "changed, or this version sends its rows' fields, salt or times otherwise; "
+                    "record a new baseline, or add --allow-different %s",
+                    field);
     return fail(err,
                 "not comparable: %s%s%s is %.300s in the baseline and %.300s in the run; run the "
                 "same workload, record a new baseline, or add --allow-different %s",

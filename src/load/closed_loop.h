@@ -22,6 +22,8 @@ struct closed_share {
     int64_t *freed_ns; /* a ring of when each idle stream became so */
     int64_t freed_count, taken_count;
     int64_t overlapping; /* replies that have finished and not ended, whose streams have gone on */
+    int64_t first_overlap_ns, ttft_before_overlap_ns;
+    int held_up; /* requests in a row that an overlap delayed */
     bool has_overlapped;
 };
 

@@ -94,16 +94,37 @@ bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t weight, i
     return start_ns && at_ns >= start_ns && (!end_ns || at_ns <= end_ns);
 }
 
+enum { SURE_HELD_UP = 2 };
+
 /* A gateway that counts tokens or writes a log may send its usage long after the last token. A
  * stream that waited for that would leave the server with less load than was asked for. */
 void worker_note_tail(struct worker *worker, struct stream *stream) {
     bool tails_are_long =
         worker->recent_tail_ns > max_i64(SHORTEST_TAIL_NS, worker->recent_life_ns / 100);
-    if (!tails_are_long || !closed_loop_may_overlap(worker->conductor))
+    struct closed_share *share = &worker->closed;
+    if (!tails_are_long || share->held_up >= SURE_HELD_UP ||
+        !closed_loop_may_overlap(worker->conductor))
         return;
+    if (!share->has_overlapped) {
+        share->first_overlap_ns = stream->finished_ns;
+        share->ttft_before_overlap_ns = worker->recent_ttft_ns;
+    }
     stream->record.overlapped = worker->closed.has_overlapped = true;
     worker->closed.overlapping++;
     closed_share_note_freed(&worker->closed, stream->finished_ns);
+}
+
+/* A gateway may also hold a request's slot until that end. It then refuses the next request, or
+ * makes it wait for as long, and the streams must not overlap after all. */
+static void judge_overlap(struct worker *worker, const struct request_record *request) {
+    struct closed_share *share = &worker->closed;
+    if (!share->has_overlapped || share->held_up >= SURE_HELD_UP ||
+        request->sent_ns < share->first_overlap_ns)
+        return;
+    int64_t delay_ns = request->first_ns - request->sent_ns - share->ttft_before_overlap_ns;
+    share->held_up = request->outcome == OUTCOME_REFUSED         ? SURE_HELD_UP
+                     : 3 * delay_ns > 2 * worker->recent_tail_ns ? share->held_up + 1
+                                                                 : 0;
 }
 
 void worker_finish(struct worker *worker, struct stream *stream) {
@@ -122,6 +143,7 @@ void worker_finish(struct worker *worker, struct stream *stream) {
         conductor_wake(conductor, worker);
     uv_mutex_unlock(&conductor->lock);
     request_log_add(&worker->part->requests, request);
+    judge_overlap(worker, request);
     worker->busy--;
     worker->changed_ns = max_i64(worker->changed_ns, request->done_ns);
     if (request->overlapped)

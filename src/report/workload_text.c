@@ -22,12 +22,15 @@ void workload_text_add_data(const json_t *data, struct buf *out) {
         buf_printf(out, "; they span %s", text_duration(llround(span_s * 1e9)).text);
     if (unit)
         buf_printf(out, ", with times read as %s", strcmp(unit, "s") ? unit : "seconds");
+    buf_add_text(out, ".");
+}
+
+void workload_text_add_ignored(const json_t *data, struct buf *out) {
     const json_t *ignored = json_at(data, "ignored_fields");
     for (size_t i = 0; i < json_array_size(ignored); i++)
-        if (json_is_string(json_array_get(ignored, i)))
-            buf_printf(out, "%s%s", i ? ", " : ". Fields that are not sent: ",
-                       json_string_value(json_array_get(ignored, i)));
-    buf_add_text(out, ".");
+        buf_printf(out, "%s%s%s", i ? ", " : " Fields that are not sent: ",
+                   json_string_value(json_array_get(ignored, i)),
+                   i + 1 == json_array_size(ignored) ? "." : "");
 }
 
 static void write_for_point(struct table *table, const char *by, const struct result *result,

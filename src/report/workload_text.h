@@ -6,6 +6,8 @@
 
 /* One sentence from the "data" object of a result; nothing if that is null. */
 void workload_text_add_data(const json_t *data, struct buf *out);
+/* A further sentence, if there are any. It is for the start of a run. */
+void workload_text_add_ignored(const json_t *data, struct buf *out);
 void workload_text_write_turns(const struct result *result, enum text_style style, struct buf *out);
 void workload_text_write_replicas(const struct result *result, enum text_style style,
                                   struct buf *out);

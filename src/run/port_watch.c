@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "report/console.h"
@@ -20,7 +21,8 @@ static bool names_port(const char *word, const char *lead, int port) {
     char text[32];
     size_t len = (size_t)snprintf(text, sizeof text, "%s%d", lead, port);
     for (const char *at = word; (at = strstr(at, text)); at++)
-        if (!isdigit((unsigned char)at[len]) && (at == word || !isdigit((unsigned char)at[-1])))
+        if (!isdigit((unsigned char)at[len]) &&
+            (at == word || *lead || !isdigit((unsigned char)at[-1])))
             return true;
     return false;
 }
@@ -31,6 +33,8 @@ static bool is_mentioned(const struct plan *plan, int port) {
         is |= names_port(*word, "", port);
     for (size_t i = 0; i < plan->environment.count; i++)
         is |= names_port(plan->environment.items[i], "", port);
+    for (char **entry = environ; *entry; entry++)
+        is |= strcasestr(*entry, "PORT=") && names_port(*entry, "=", port);
     return is;
 }
 

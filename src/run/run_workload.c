@@ -158,6 +158,9 @@ bool run_workload_prepare(struct run *run, struct error *err) {
     json_t *data = run_workload_data_to_json(run);
     struct buf text = {0};
     workload_text_add_data(data, &text);
+    workload_text_add_ignored(data, &text);
+    if (json_at(data, "time_unit") && !run->plan->trace_unit)
+        buf_add_text(&text, " --trace-unit sets another unit.");
     if (text.len)
         console_say("%s", buf_text(&text));
     buf_fini(&text);

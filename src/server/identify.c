@@ -78,9 +78,19 @@ static bool answers_to(const json_t *model, const char *name) {
     return answers;
 }
 
+/* SGLang's base:adapter, and a router's model:provider. */
+static bool is_variant_of(const json_t *model, const char *name) {
+    const char *id = json_text_or(model, "id", "");
+    return span_starts(span_of(name), id) && name[strlen(id)] == ':';
+}
+
 static const json_t *listing_of(const json_t *models, const char *name) {
     for (size_t i = 0; name && i < json_array_size(models); i++)
         if (answers_to(json_array_get(models, i), name))
+            return json_array_get(models, i);
+    /* A server with one model may answer to any name. */
+    for (size_t i = 0; name && json_array_size(models) > 1 && i < json_array_size(models); i++)
+        if (is_variant_of(json_array_get(models, i), name))
             return json_array_get(models, i);
     return NULL;
 }
@@ -188,7 +198,7 @@ static bool fetch_models(struct server *server, int64_t deadline_ns) {
 /* At the root, /models is often a page of another kind. */
 static bool fetch_models_at_other_base(struct server *server, int64_t deadline_ns) {
     const char *other = server->paths.other_base;
-    if (server->fetcher.status != 404 || !other || !*other)
+    if (!http_may_mean_no_route(server->fetcher.status) || !other || !*other)
         return false;
     api_paths_swap_bases(&server->paths);
     if (fetch_models(server, deadline_ns))

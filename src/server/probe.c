@@ -8,7 +8,7 @@
 #include "base/random.h"
 
 /* The later ones are for hosted APIs that refuse a reply too short to hold a visible token. */
-static const int32_t probe_lengths[] = {4, 16, 256};
+static const int32_t probe_lengths[] = {4, 16, 64, 256};
 
 /* True if the server generated. So few tokens may well show no text, which is no fault here. */
 static bool generate(struct server *server, const struct api_template *template, struct span prompt,
@@ -39,6 +39,11 @@ static bool generate_anything(struct server *server, const struct api_template *
     return generate(server, template, span_of(prompt), server->probe_tokens, deadline_ns);
 }
 
+/* A gateway that has sent its headers can only find the request bad inside the stream. */
+static int status_of(const struct fetcher *fetcher) {
+    return fetcher->reply.error_status == 400 ? 400 : fetcher->status;
+}
+
 /* One pass through the requests that the server might take, the best first. */
 struct search {
     struct server *server;
@@ -53,13 +58,16 @@ struct search {
 
 static void note_refusal(struct search *search, const struct api_choices *choices) {
     struct server *server = search->server;
-    int status = server->fetcher.status;
+    int status = status_of(&server->fetcher);
     search->saw_fault |= status == 200 || status >= 500;
     /* A missing route says less than any other refusal, and that of an optional field less than
      * that of the same request without it. */
     bool is_plainer = choices->api == search->refused.api &&
                       choices->length_field == search->refused.length_field;
-    if (search->refusal_status && !is_plainer && (search->refusal_status != 404 || status == 404))
+    bool names_model = status == 404 && search->refusal_status == 404 &&
+                       strcasestr(fetch_problem(&server->fetcher), "model");
+    if (search->refusal_status && !is_plainer && !names_model &&
+        (search->refusal_status != 404 || status == 404))
         return;
     search->refused = *choices;
     search->refusal_status = status;
@@ -177,7 +185,7 @@ static struct search search_bases_and_lengths(struct server *server, int64_t dea
                                               struct error *err) {
     server->probe_tokens = probe_lengths[0];
     struct search search = search_all(server, deadline_ns, err);
-    if (is_refused(&search) && search.refusal_status == 404 &&
+    if (is_refused(&search) && http_may_mean_no_route(search.refusal_status) &&
         api_paths_swap_bases(&server->paths) && !search_again(&search))
         api_paths_swap_bases(&server->paths);
     for (size_t i = 1; i < COUNT_OF(probe_lengths) && finds_the_request_bad(&search); i++) {
@@ -199,7 +207,7 @@ static const char *remedy_for(const struct server *server, int status) {
     if (status / 100 == 3)
         return "redirects are not followed, so give the final address as --url";
     if (status == 401 || status == 403)
-        return "set OPENAI_API_KEY, or send its key with --header";
+        return "check the key, which goes in OPENAI_API_KEY or a --header";
     if (status == 404)
         return "check --url, --api and --model";
     return server->model ? "check --model, --api, --no-stream and --extra-body"
@@ -250,7 +258,7 @@ static bool generate_briefly(struct server *server, struct span text) {
     int64_t deadline_ns = clock_now_ns() + server->settings.request_timeout_ns;
     if (generate(server, &server->template, text, server->count_tokens, deadline_ns))
         return true;
-    int status = server->fetcher.status;
+    int status = status_of(&server->fetcher);
     if ((status != 400 && status != 422) || server->count_tokens >= server->probe_tokens ||
         !generate(server, &server->template, text, server->probe_tokens, deadline_ns))
         return false;

@@ -17,10 +17,10 @@ static bool is_first_with_route(size_t engine) {
     return true;
 }
 
-/* A gateway may guard or redirect every route but the API's. A bad key then shows in the probe. */
-static bool means_no_such_route(int status) {
-    return status / 100 == 3 || status == 401 || status == 403 || status == 404 || status == 405 ||
-           status == 501;
+/* Not a page that is served for any route. */
+static bool is_a_live_gateway(struct server *server, int64_t deadline_ns) {
+    return server_fetch(server, ENGINE_LIVENESS_ROUTE, NULL, deadline_ns) &&
+           !span_starts(span_trim(buf_span(&server->fetcher.body)), "<");
 }
 
 /* An engine cannot be recognised while it loads, so unless it is named, every route is tried. */
@@ -30,9 +30,12 @@ static enum readiness check_health(struct server *server, int64_t deadline_ns, s
     if (named && !named->health_route)
         return READY;
     /* It goes first, so that a gateway which has it is never asked for /health. */
-    if (server_fetch(server, ENGINE_LIVENESS_ROUTE, NULL, deadline_ns))
+    if (is_a_live_gateway(server, deadline_ns))
         return READY;
-    if (!server->fetcher.status || server->fetcher.backoff.until_ns > clock_now_ns())
+    /* An allow-list may hang up on a route that it does not know. */
+    const struct fetcher *fetcher = &server->fetcher;
+    if (fetcher->status ? fetcher->outcome == OUTCOME_REFUSED && fetcher->status != 503
+                        : fetcher->outcome != OUTCOME_RESET)
         return server_judge_failure(server, "an answer", err);
     for (size_t i = 0; i < engine_count; i++) {
         const char *route = engines[i].health_route;
@@ -45,7 +48,8 @@ static enum readiness check_health(struct server *server, int64_t deadline_ns, s
         if (state != READY)
             return state;
         /* A 400 is how Triton says "not ready", and how some servers say "no such route". */
-        if (!means_no_such_route(server->fetcher.status))
+        /* A bad key then shows in the probe. */
+        if (!http_may_mean_no_route(server->fetcher.status))
             verdict = server_await(server, route, fetch_problem(&server->fetcher));
         if (verdict != READY && server->fetcher.status != 400)
             break;

@@ -184,7 +184,8 @@ static bool take_series(struct dcgm *dcgm, const struct series *series, struct e
     prometheus_label(series, "GPU_I_ID", slice, sizeof slice);
     if (!*gpu->name.uuid && reading_is_meter(reading) && gpu->now.from[reading] == field &&
         (value != gpu->now.sample.values[reading] ||
-         !(*slice || prometheus_label(series, "pod", pod, sizeof pod))))
+         !(*slice || prometheus_label(series, "pod", pod, sizeof pod) ||
+           prometheus_label(series, "pod_name", pod, sizeof pod))))
         return fail(err,
                     "%s has several %s rows that no UUID, hostname or gpu label tells apart; keep "
                     "the UUID label, or name each node's exporter",

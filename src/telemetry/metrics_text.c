@@ -52,7 +52,9 @@ static struct sample sample_of(const struct series *series, size_t row, const ch
         sample.priority = *label ? ONE_PRIORITY : EVERY_PRIORITY;
     /* Triton counts each step of an ensemble as a request to a model of its own. */
     sample.has_model = prometheus_label(series, "model", label, sizeof label);
-    sample.is_ours = model && !strcasecmp(label, model); /* Dynamo before 1.2 lowers the case */
+    /* Dynamo before 1.2 lowers the case. */
+    bool is_lowered = span_starts(series->name, "dynamo");
+    sample.is_ours = model && !(is_lowered ? strcasecmp : strcmp)(label, model);
     return sample;
 }
 

@@ -101,6 +101,8 @@ static void exchange(struct fetcher *fetcher, const char *path, const struct spa
         if (!is_told_to_wait(fetcher))
             break;
         backoff_note_refusal(backoff, fetcher->client.reader.retry_after_ns, clock_now_ns());
+        if (fetcher->status == 503 && !body)
+            return; /* perhaps of this route alone; the next call waits */
     }
     backoff_note_success(backoff);
 }

@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 
 static_assert(sizeof(http_parser) <= sizeof((struct http_reader *)0)->parser, "the parser fits");
 
@@ -21,15 +22,15 @@ static int on_url(http_parser *parser, const char *at, size_t len) {
     return 0;
 }
 
-/* Seconds, or a date. */
-static double wait_s_of(const char *value) {
-    char *end;
-    double wait_s = strtod(value, &end);
-    struct tm date = {0};
-    if (end > value && !span_trim(span_of(end)).len)
-        return wait_s;
-    return strptime(value, " %a, %d %b %Y %T", &date) ? fmax(difftime(timegm(&date), time(NULL)), 0)
-                                                      : NAN;
+/* In any of HTTP's three forms; 0 if it is none. */
+static int64_t unix_s_of(const char *value) {
+    static const char *const forms[] = {" %a, %d %b %Y %T", " %a, %d-%b-%y %T", " %a %b %d %T %Y"};
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        struct tm date = {0};
+        if (strptime(value, forms[i], &date))
+            return timegm(&date);
+    }
+    return 0;
 }
 
 static void take_header(struct http_reader *reader) {
@@ -39,13 +40,23 @@ static void take_header(struct http_reader *reader) {
     span_split(&value, ":", &name);
     reader->header_len = 0;
     reader->in_value = false;
-    bool is_in_ms = span_is_like(name, "retry-after-ms");
-    if (!value.at || !(is_in_ms || span_is_like(name, "retry-after")))
+    bool is_in_ms = span_is_like(name, "retry-after-ms"), is_date = span_is_like(name, "date");
+    if (!value.at || !(is_in_ms || is_date || span_is_like(name, "retry-after")))
         return;
-    double wait_s = wait_s_of(value.at) / (is_in_ms ? 1e3 : 1);
-    if (wait_s >= 0)
+    char *end;
+    double wait_s = strtod(value.at, &end) / (is_in_ms ? 1e3 : 1);
+    if (!is_date && end > value.at && !span_trim(span_of(end)).len) {
+        if (wait_s >= 0)
+            reader->retry_after_ns =
+                max_i64(reader->retry_after_ns, llround(fmin(wait_s, longest_s) * 1e9));
+        return;
+    }
+    *(is_date ? &reader->date_unix_s : &reader->retry_at_unix_s) = unix_s_of(value.at);
+    /* A date counts by the server's clock, if it shows that. */
+    int64_t now_s = reader->date_unix_s ? reader->date_unix_s : time(NULL);
+    if (reader->retry_at_unix_s)
         reader->retry_after_ns =
-            max_i64(reader->retry_after_ns, llround(fmin(wait_s, longest_s) * 1e9));
+            clamp_i64(reader->retry_at_unix_s - now_s, 0, (int64_t)longest_s) * NS_PER_S;
 }
 
 static void add_to_header(struct http_reader *reader, const char *at, size_t len) {
@@ -116,6 +127,7 @@ void http_begin(struct http_reader *reader, enum http_role role) {
     reader->status = 0;
     reader->complete = reader->keep_alive = reader->in_value = false;
     reader->retry_after_ns = -1;
+    reader->date_unix_s = reader->retry_at_unix_s = 0;
     reader->header_len = 0;
 }
 

@@ -24,7 +24,8 @@ struct http_reader {
     bool complete, keep_alive;
     /* Of a refusal: how long the server asks us to wait, or -1. */
     int64_t retry_after_ns;
-    char header[64]; /* the one being read, as name:value */
+    int64_t date_unix_s, retry_at_unix_s; /* of a refusal, or 0 */
+    char header[64];                      /* the one being read, as name:value */
     size_t header_len;
     bool in_value;
 };
@@ -49,3 +50,9 @@ struct url_parts {
 };
 
 bool http_split_url(const char *url, struct url_parts *parts);
+
+/* A gateway may guard or redirect every route but the API's. */
+static inline bool http_may_mean_no_route(int status) {
+    return status / 100 == 3 || status == 401 || status == 403 || status == 404 || status == 405 ||
+           status == 501;
+}

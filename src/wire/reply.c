@@ -70,8 +70,8 @@ static void take_known(int32_t *kept, int32_t given) {
 
 /* A gateway that has sent its headers can only refuse inside the stream. */
 static void set_server_fault(struct reply *reply, struct span error) {
-    set_fault(reply,
-              http_is_refusal(event_error_status(error)) ? OUTCOME_REFUSED : OUTCOME_SERVER_ERROR,
+    reply->error_status = event_error_status(error);
+    set_fault(reply, http_is_refusal(reply->error_status) ? OUTCOME_REFUSED : OUTCOME_SERVER_ERROR,
               "", error);
 }
 

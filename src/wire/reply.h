@@ -22,6 +22,7 @@ struct reply {
     enum reply_shape shape;
     enum outcome outcome; /* OUTCOME_OK until something goes wrong */
     enum finish finish;
+    int error_status;    /* that an error inside a 200 gave as its code, or 0 */
     bool ends_with_body; /* the dialect has no other end marker */
     bool has_end_marker, has_output, has_embeddings;
     int64_t first_ns, first_answer_ns, last_ns;   /* of output events */

@@ -305,6 +305,13 @@ static bool never_keeps_pace(const struct sequence *sequence, int64_t tokens) {
                all->events;
 }
 
+/* Many gaps are just one step long, so the longer ones have room for the other tokens. */
+static bool keeps_pace(const struct sequence *sequence, int64_t tokens) {
+    int64_t step_ns = (sequence->all.end_ns - sequence->first_ns) / (tokens - 1);
+    return 5 * (gaps_below(sequence, step_ns * 26 / 25) - gaps_below(sequence, step_ns * 9 / 10)) >=
+           sequence->all.events;
+}
+
 /* Tokens that the text is too short to hold were never shown. As many as could have been made
  * before the first event or after the last have no known time. */
 static int64_t unshown_tokens(const struct sequence *sequence, int64_t tokens, int64_t sent_ns) {
@@ -316,7 +323,7 @@ static int64_t unshown_tokens(const struct sequence *sequence, int64_t tokens, i
     double inside_ns = (double)(all->end_ns - sequence->first_ns);
     double outside_ns =
         (double)(sequence->first_ns - sent_ns + max_i64(sequence->finish_ns - all->end_ns, 0));
-    if (sequence->count_runs || tokens <= room || outside_ns <= 0)
+    if (sequence->count_runs || tokens <= room || outside_ns <= 0 || keeps_pace(sequence, tokens))
         return 0;
     return min_i64(tokens - room,
                    (int64_t)((double)tokens * outside_ns / (outside_ns + inside_ns)));
@@ -327,6 +334,10 @@ static int64_t tokens_in(const struct sequence *sequence, const struct stretch *
                          int64_t tokens) {
     int64_t spare = tokens - sequence->all.weight;
     if (sequence->count_runs || spare <= max_i64(1, tokens / 20))
+        return stretch->weight;
+    /* Among events of several words, or of one step each, a lone word is a lone token. */
+    if (stretch->text.words == 1 &&
+        (sequence->all.text.words >= 2 * sequence->all.events || keeps_pace(sequence, tokens)))
         return stretch->weight;
     double share = (double)stretch->text.pieces / (double)sequence->all.text.pieces;
     return clamp_i64(llround(share * (double)tokens), stretch->weight, stretch->weight + spare);

@@ -272,7 +272,8 @@ static void add_role(const struct draft *draft, enum column_role role, struct sp
             role == COLUMN_INPUT && (span_trim(part).len || span_is(member->value, "0"));
         if (member->column.role != role || (column_is_empty(member->value) && !is_literal))
             continue;
-        if (!part.len || !memmem(prompt.at, prompt.len, part.at, part.len))
+        bool is_text = role == COLUMN_INPUT || strchr("\"[{", member->value.at[0]);
+        if (is_text && (!part.len || !memmem(prompt.at, prompt.len, part.at, part.len)))
             add_strings(out, &scan);
         if (out->len == before)
             ignore(draft, member);

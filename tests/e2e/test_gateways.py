@@ -279,3 +279,33 @@ def test_the_engine_is_that_of_the_model_measured(dyno, mock):
     models = [{"id": "big", "owned_by": "vllm"}, {"id": "small", "owned_by": "llamacpp"}]
     run = dyno.run(mock(pages={"/v1/models": {"data": models}}).url, f"{QUICK} --model small")
     assert run.succeeded().result["server"]["engine"] == "llama.cpp"
+
+
+@pytest.mark.parametrize("status", ["403 Forbidden", "302 Found"])
+def test_a_prefix_that_only_looks_like_a_version_still_gets_v1(dyno, mock, status):
+    def answer(request):
+        if not request.path.startswith("/v100-pool/v1/"):
+            return refusal("no such route", status)
+        return document(MODELS) if request.path.endswith("/models") else None
+
+    server = mock(everything=answer)
+    dyno.run(f"{server.url}/v100-pool", QUICK).succeeded()
+    assert {request.path for request in server.loaded} == {"/v100-pool/v1/completions"}
+
+
+@pytest.mark.parametrize("hangs_up", [True, False], ids=["hang-up", "page"])
+def test_what_an_unknown_route_gets_does_not_decide_readiness(dyno, mock, hangs_up):
+    def answer(request):
+        if request.path == "/health/liveliness":
+            if hangs_up:
+                raise ConnectionAbortedError
+            return document("<html></html>", content_type="text/html")
+
+    server = mock(everything=answer)
+    assert dyno(f"wait --url {server.url} --ready-timeout 20s").status == 0
+    assert "/health" in {request.path for request in server.requests}
+
+
+def test_an_adapter_of_a_listed_model_is_listed(dyno, mock):
+    run = dyno.run(mock(pages=listing(names=["base", "sql"])).url, f"{QUICK} --model base:sql")
+    assert run.succeeded().result["server"]["model"] == "base:sql" and run.checks == set()

@@ -205,3 +205,25 @@ def test_nor_is_it_called_before_a_launch(dyno, mock):
     server = mock(pages={"/health": {}, "/health/liveliness": {}})
     dyno.run(server.url, f"{QUICK} -- true").refused("already")
     assert "/health" not in {request.path for request in server.requests}
+
+
+@pytest.mark.parametrize(
+    "date",
+    ["Sun, 06 Nov 1994 09:49:37 GMT", "Sunday, 06-Nov-94 09:49:37 GMT", "Sun Nov  6 09:49:37 1994"],
+)
+def test_a_date_counts_by_the_servers_clock(dyno, mock, date):
+    headers = {"Retry-After": date, "Date": "Sun, 06 Nov 1994 08:49:37 GMT"}
+    run = dyno(f"wait --url {mock(everything=lambda _: limited(headers)).url} --ready-timeout 3s")
+    assert run.status == 3 and "asks for a wait of 60 min" in run.stderr
+
+
+def test_streams_stop_overlapping_where_a_gateway_holds_the_slot_until_the_end(dyno, mock):
+    def answer(request):
+        if sum(each.ended is None for each in server.loaded) > 1:
+            return limited()
+        reply = request.plain(20, 1)
+        return replace(reply, steps=[*reply.steps[:-1], (250, reply.steps[-1][1])])
+
+    server = mock(answer)
+    run = dyno.run(server.url, f"--concurrency 1 --requests 8 --max-error-rate 50% {SMALL}")
+    assert 1 <= classes(run)["refused"] <= 3

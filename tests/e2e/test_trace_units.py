@@ -69,8 +69,13 @@ def test_a_window_is_cut_in_the_traces_own_unit(replay):
 
 @pytest.mark.parametrize(
     "text",
-    [trace([0, 1, 2, 4]), trace([0.5, 20.5, 40.25]), trace([0, 0.5, 2], **MOONCAKE)],
-    ids=["whole-and-close", "decimal-and-apart", "decimal-with-blocks"],
+    [
+        trace([0, 1, 2, 4]),
+        trace([0.5, 20.5, 40.25]),
+        trace([0, 0.5, 2], **MOONCAKE),
+        trace([0.0, 10.0, 20.0]),
+    ],
+    ids=["whole-and-close", "decimal-and-apart", "decimal-with-blocks", "whole-with-a-point"],
 )
 def test_times_that_could_be_in_either_unit_are_refused(replay, text):
     run, bodies = replay(text)

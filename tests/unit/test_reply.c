@@ -107,6 +107,7 @@ TEST(each_reply_reads_the_same_wherever_it_is_cut) {
 #define BLANK "data: {\"choices\":[{\"text\":\"\"}]}\n\n"
 #define WORDS "data: {\"choices\":[{\"text\":\" a b c d\"}]}\n\n"
 #define FOUR(event) event event event event
+#define A "data: {\"choices\":[{\"text\":\" a\"}]}\n\n"
 #define SILENCE FOUR(":\n\n")
 #define CALL(arguments, why)                                                                    \
     "data: {\"choices\":[{\"delta\":{\"tool_calls\":[{\"function\":{\"arguments\":\"" arguments \
@@ -124,6 +125,10 @@ TEST(the_pace_is_that_of_tokens_and_not_of_events) {
         /* The count shows that these only keep the connection alive. */
         {FOUR(BLANK) FOUR(TEXT) USAGE(4, 0) DONE, 4, 5, 8, 1},
         {FOUR(WORDS) USAGE(16, 0) DONE, 16, 1, 4, 4},
+        /* A first token of many bytes, and tokens that a parser ate in mid-reply. */
+        {"data: {\"choices\":[{\"text\":\"<|channel|>\"}]}\n\n" FOUR(WORDS) USAGE(17, 0) DONE, 17,
+         1, 5, 4},
+        {FOUR(SILENCE) FOUR(A) SILENCE FOUR(A) USAGE(12, 0) DONE, 12, 17, 28, 1},
         {WORDS BLANK WORDS WORDS USAGE(12, 0) DONE, 12, 1, 4, 8.0 / 3},
         {SILENCE BLANK SILENCE BLANK SILENCE BLANK FOUR(TEXT) USAGE(7, 0) DONE, 7, 16, 19, 5.0 / 3},
         /* A count that comes after the finish reason, and reasoning that joins the count only then.

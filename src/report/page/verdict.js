@@ -60,7 +60,8 @@ function sloVerdict(run) {
 
 function findingsVerdict(run) {
   if (run.result.status !== "complete" || validityVerdict(run)) return null;
-  const warnings = findingsOf(run).length;
+  const ofBaseline = (run.result.gate?.warnings ?? []).filter(({ side }) => side === "baseline");
+  const warnings = findingsOf(run).length + ofBaseline.length;
   const count = (path) => formatCount(sum(run.points.map((point) => valueAt(point, path))));
   const text = `${plural(run.points.length, run.search ? "step" : "point")}, with ${count("requests.ok")} measured requests that succeeded and ${count("requests.failed")} that failed.`;
   if (run.search) return { tone: "good", text };
