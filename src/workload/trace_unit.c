@@ -14,8 +14,6 @@ static const struct {
  * From the second on, the same number of seconds is a rate that nobody benchmarks. */
 static const double least_usual_gap = 5, least_sure_gap = 50;
 static const double longest_usual_s = 6 * 3600, longest_whole_s = 3600, shortest_usual_ms = 1000;
-/* Over 1,000 per second for less than this is as likely to be whole seconds. */
-static const double shortest_dense_ms = 30000;
 /* 2001 to 2096 */
 static const double unix_from_ns = 1e18, unix_to_ns = 4e18;
 
@@ -36,7 +34,7 @@ const char *trace_unit_of(const struct trace_times *times, struct error *err) {
     bool is_guidellm = times->has_points && !times->has_blocks;
     bool is_mooncake = times->has_blocks && !times->has_fractions;
     if (!(span > 0) || gap >= (times->has_points ? least_sure_gap : least_usual_gap) ||
-        (is_mooncake && span >= (gap > 1 ? shortest_usual_ms : shortest_dense_ms)))
+        (is_mooncake && span >= shortest_usual_ms))
         return "ms";
     if (is_guidellm && gap < least_usual_gap &&
         span <= (times->has_fractions ? longest_usual_s : longest_whole_s))
