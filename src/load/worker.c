@@ -102,8 +102,8 @@ void worker_note_tail(struct worker *worker, struct stream *stream) {
     bool tails_are_long =
         worker->recent_tail_ns > max_i64(SHORTEST_TAIL_NS, worker->recent_life_ns / 100);
     struct closed_share *share = &worker->closed;
-    if (!tails_are_long || share->held_up >= SURE_HELD_UP ||
-        !closed_loop_may_overlap(worker->conductor))
+    if (!tails_are_long || !closed_loop_may_overlap(worker->conductor) ||
+        share->held_up >= SURE_HELD_UP)
         return;
     if (!share->has_overlapped) {
         share->first_overlap_ns = stream->finished_ns;
@@ -143,7 +143,8 @@ void worker_finish(struct worker *worker, struct stream *stream) {
         conductor_wake(conductor, worker);
     uv_mutex_unlock(&conductor->lock);
     request_log_add(&worker->part->requests, request);
-    judge_overlap(worker, request);
+    if (closed_loop_may_overlap(conductor))
+        judge_overlap(worker, request);
     worker->busy--;
     worker->changed_ns = max_i64(worker->changed_ns, request->done_ns);
     if (request->overlapped)
