@@ -99,7 +99,8 @@ static int64_t ready_ns_of(const struct conductor *conductor) {
 }
 
 static bool has_free_stream(const struct worker *worker) {
-    return worker->busy - worker->closed.overlapping < worker->closed.streams;
+    const struct closed_share *share = &worker->closed;
+    return worker->busy - (share->held_up < SURE_HELD_UP ? share->overlapping : 0) < share->streams;
 }
 
 bool closed_loop_may_overlap(const struct conductor *conductor) {

@@ -16,6 +16,8 @@ struct closed_loop {
     int64_t holds_until_finished; /* the load goes on until this many have */
 };
 
+enum { SURE_HELD_UP = 2 };
+
 /* A worker's part of it. */
 struct closed_share {
     int64_t streams, round_left;

@@ -23,6 +23,7 @@ struct load_target {
     struct endpoint *endpoint;
     const struct api_template *template;
     bool closes_after_reply; /* whatever its headers promise */
+    int64_t tail_ns;         /* from the finish reason to the end of a probe's reply */
 };
 
 /* This machine's part of the load. */

@@ -19,7 +19,11 @@ enum { UNREACHABLE_LIMIT = 64 };
 bool worker_init(struct worker *worker, struct conductor *conductor, int64_t index,
                  struct error *err) {
     const struct load_job *job = conductor->job;
-    *worker = (struct worker){job, conductor, .index = index};
+    /* Starting from the probe's tail, streams first overlap in the warm-up. One sample is rough. */
+    *worker = (struct worker){job, conductor, .index = index,
+                              .recent_tail_ns = job->replicas->tail_ns > 3 * SHORTEST_TAIL_NS
+                                                    ? job->replicas->tail_ns
+                                                    : 0};
     if (!loop_init(&worker->loop, err))
         return false;
     if (!alarm_init(&worker->alarm, &worker->loop, err)) {
@@ -94,37 +98,33 @@ bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t weight, i
     return start_ns && at_ns >= start_ns && (!end_ns || at_ns <= end_ns);
 }
 
-enum { SURE_HELD_UP = 2 };
+/* A gateway may hold a request's slot until its very end. It then refuses the next request, or
+ * makes it wait for as long, and the streams must not overlap after all. */
+static bool overlaps_are_held_up(struct worker *worker, const struct stream *stream) {
+    struct closed_share *share = &worker->closed;
+    int64_t ttft_ns = stream->reply.first_ns - stream->client.sent_ns;
+    if (!share->has_overlapped) {
+        share->first_overlap_ns = stream->finished_ns;
+        share->ttft_before_overlap_ns = max_i64(ttft_ns, worker->recent_ttft_ns);
+    } else if (share->held_up < SURE_HELD_UP && stream->client.sent_ns >= share->first_overlap_ns) {
+        bool is_delayed =
+            3 * (ttft_ns - share->ttft_before_overlap_ns) > 2 * worker->recent_tail_ns;
+        share->held_up = is_delayed ? share->held_up + 1 : 0;
+    }
+    return share->held_up >= SURE_HELD_UP;
+}
 
 /* A gateway that counts tokens or writes a log may send its usage long after the last token. A
  * stream that waited for that would leave the server with less load than was asked for. */
 void worker_note_tail(struct worker *worker, struct stream *stream) {
     bool tails_are_long =
         worker->recent_tail_ns > max_i64(SHORTEST_TAIL_NS, worker->recent_life_ns / 100);
-    struct closed_share *share = &worker->closed;
     if (!tails_are_long || !closed_loop_may_overlap(worker->conductor) ||
-        share->held_up >= SURE_HELD_UP)
+        overlaps_are_held_up(worker, stream))
         return;
-    if (!share->has_overlapped) {
-        share->first_overlap_ns = stream->finished_ns;
-        share->ttft_before_overlap_ns = worker->recent_ttft_ns;
-    }
     stream->record.overlapped = worker->closed.has_overlapped = true;
     worker->closed.overlapping++;
     closed_share_note_freed(&worker->closed, stream->finished_ns);
-}
-
-/* A gateway may also hold a request's slot until that end. It then refuses the next request, or
- * makes it wait for as long, and the streams must not overlap after all. */
-static void judge_overlap(struct worker *worker, const struct request_record *request) {
-    struct closed_share *share = &worker->closed;
-    if (!share->has_overlapped || share->held_up >= SURE_HELD_UP ||
-        request->sent_ns < share->first_overlap_ns)
-        return;
-    int64_t delay_ns = request->first_ns - request->sent_ns - share->ttft_before_overlap_ns;
-    share->held_up = request->outcome == OUTCOME_REFUSED         ? SURE_HELD_UP
-                     : 3 * delay_ns > 2 * worker->recent_tail_ns ? share->held_up + 1
-                                                                 : 0;
 }
 
 void worker_finish(struct worker *worker, struct stream *stream) {
@@ -143,8 +143,9 @@ void worker_finish(struct worker *worker, struct stream *stream) {
         conductor_wake(conductor, worker);
     uv_mutex_unlock(&conductor->lock);
     request_log_add(&worker->part->requests, request);
-    if (closed_loop_may_overlap(conductor))
-        judge_overlap(worker, request);
+    if (request->outcome == OUTCOME_REFUSED && closed_loop_may_overlap(conductor) &&
+        worker->closed.has_overlapped)
+        worker->closed.held_up = SURE_HELD_UP;
     worker->busy--;
     worker->changed_ns = max_i64(worker->changed_ns, request->done_ns);
     if (request->overlapped)

@@ -62,7 +62,8 @@ static void drop_copies(struct row_list *sorted) {
 static bool check_unused_columns(const struct row_list *sorted, struct error *err) {
     for (size_t i = 0; i < sorted->rows->column_count; i++) {
         const struct label_column *column = &sorted->rows->columns[i];
-        if (labels_take_turns(sorted, column))
+        /* One GPU's state may change with every batch. */
+        if (!strcasestr(column->name, "state") && labels_take_turns(sorted, column))
             return fail(err,
                         "the column '%.60s' seems to tell several GPUs' rows apart; if it does, "
                         "rename it 'gpu' or 'host'" IF_ONE_GPU,

@@ -101,7 +101,8 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
         choices.stream &= !point->spec.whole_replies;
         api_template_init(&templates[i], &server->paths, &choices);
         replicas[i] = (struct load_target){&server->endpoint, &templates[i],
-                                           choices.stream && run->target.server.closes_after_reply};
+                                           choices.stream && run->target.server.closes_after_reply,
+                                           server->tail_ns};
     }
     /* A search confirms its answer on other lengths and arrivals than those that gave it. */
     int64_t seed = plan->seed + (plan->find_max ? point->spec.repeat - 1 : 0);

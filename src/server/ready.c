@@ -94,7 +94,7 @@ bool server_wait_until_ready(struct server *server, int64_t timeout_ns, struct e
                             buf_text(&server->awaited));
     }
     server->ready_ns = clock_now_ns();
-    server_try_keep_alive(server);
+    server_note_ending(server);
     server_read_details(server);
     return true;
 }

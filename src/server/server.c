@@ -48,9 +48,15 @@ static void ask_for_models(struct server *server) {
     free(path);
 }
 
-void server_try_keep_alive(struct server *server) {
+void server_note_ending(struct server *server) {
     const struct fetcher *fetcher = &server->fetcher;
-    if (!fetcher->generating || fetcher->status != 200 || !fetcher->client.reader.complete)
+    if (!fetcher->generating || fetcher->status != 200)
+        return;
+    int64_t finish_ns = fetcher->reply.sequences->finish_ns;
+    bool has_ended = fetcher->client.reader.complete;
+    server->tail_ns =
+        finish_ns ? (has_ended ? fetcher->client.arrival.at_ns : clock_now_ns()) - finish_ns : 0;
+    if (!has_ended)
         return;
     ask_for_models(server);
     server->closes_after_reply = fetcher->status && fetcher->client.exchanges == 1;

@@ -33,6 +33,7 @@ struct server {
     int32_t probe_tokens, count_tokens; /* the shortest replies that it has given */
     /* As llama-server does after a stream, although its headers promise to keep the connection. */
     bool closes_after_reply;
+    int64_t tail_ns;               /* from the finish reason to the end of a probe's reply */
     int32_t context_tokens, slots; /* 0 if it does not say */
     bool simulated;
     struct api_template template;
@@ -47,8 +48,8 @@ bool server_init(struct server *server, struct waiter *waiter,
 bool server_answers(struct server *server);
 /* The address of a route outside /v1, without credentials. The caller frees it. */
 char *server_url_of(const struct server *server, const char *route);
-/* Call it right after a generation. Sets `closes_after_reply`. */
-void server_try_keep_alive(struct server *server);
+/* Call it right after a generation. Sets `closes_after_reply` and `tail_ns`. */
+void server_note_ending(struct server *server);
 /* Hangs up, since some servers spend a thread on each open connection. */
 void server_disconnect(struct server *server);
 void server_fini(struct server *server);

@@ -219,11 +219,14 @@ def test_a_date_counts_by_the_servers_clock(dyno, mock, date):
 
 def test_streams_stop_overlapping_where_a_gateway_holds_the_slot_until_the_end(dyno, mock):
     def answer(request):
-        if sum(each.ended is None for each in server.loaded) > 1:
+        if not request.generates:
+            return None
+        if request in server.loaded and sum(each.ended is None for each in server.loaded) > 1:
             return limited()
         reply = request.plain(20, 1)
         return replace(reply, steps=[*reply.steps[:-1], (250, reply.steps[-1][1])])
 
-    server = mock(answer)
-    run = dyno.run(server.url, f"--concurrency 1 --requests 8 --max-error-rate 50% {SMALL}")
-    assert 1 <= classes(run)["refused"] <= 3
+    server = mock(everything=answer)
+    run = dyno.run(server.url, f"--concurrency 1 --requests 4 --max-error-rate 50% {SMALL}")
+    refused = [each for each in run.lines("requests.jsonl") if each["outcome"] == "refused"]
+    assert 1 <= len(refused) <= 3 and refused[0]["stage"] == "warmup"
