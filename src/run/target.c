@@ -152,7 +152,8 @@ bool target_wait(struct target *target, struct error *err) {
         target->server.fetcher.outcome == OUTCOME_CONNECT)
         return fail_within(err, "the launched server listens on port %s",
                            buf_text(&target->port_watch.ports));
-    if (!ready && err->kind == ERROR_INPUT && target->other_models && target->server.fetcher.status)
+    if (!ready && err->kind == ERROR_INPUT && target->other_models &&
+        target->server.settings.model && target->server.fetcher.status)
         return fail_within(err,
                            "the data set's rows name the model %.100s, which --model would replace",
                            target->server.settings.model);

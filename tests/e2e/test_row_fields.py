@@ -6,7 +6,7 @@ import os.path
 import pytest
 from pytest import approx
 
-from support.replies import prompt_length
+from support.replies import prompt_length, refusal
 
 ASK = "How many?"
 RULES = "follow these rules " * 100
@@ -288,3 +288,12 @@ def test_a_list_as_pandas_writes_it_is_a_list(send):
 def test_a_row_without_a_model_goes_to_the_servers_own(send):
     _, bodies = send([{"prompt": ASK, "model": "adapter"}, {"prompt": ASK}])
     assert [body["model"] for body in bodies] == ["adapter", "mock"]
+
+
+def test_a_refused_key_is_not_blamed_on_a_model_that_only_some_rows_name(dyno, mock, tmp_path):
+    rows = [{"prompt": ASK, "model": "adapter"}, {"prompt": ASK}]
+    (tmp_path / "data").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    server = mock(everything=lambda _: refusal("bad key", "401 Unauthorized"))
+    run = dyno(f"run --url {server.url} --dataset data --concurrency 1 --power none")
+    run.refused("bad key", "OPENAI_API_KEY")
+    assert "rows name the model" not in run.stderr
