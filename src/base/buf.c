@@ -37,6 +37,13 @@ bool span_split(struct span *rest, const char *separators, struct span *part) {
     return true;
 }
 
+bool span_is_among(struct span word, const char *list) {
+    for (struct span rest = span_of(list), known; word.len && span_split(&rest, " ", &known);)
+        if (known.len == word.len && !strncasecmp(known.at, word.at, word.len))
+            return true;
+    return false;
+}
+
 char *span_copy(struct span span) { return must(strndup(span.len ? span.at : "", span.len)); }
 
 char *buf_reserve(struct buf *buf, size_t more) {

@@ -46,6 +46,8 @@ unsigned span_index_by(struct span name, const char *(*name_of)(unsigned value),
 struct span span_trim(struct span span);
 /* Takes the text up to the next separator off `rest`. False once all of it has been taken. */
 bool span_split(struct span *rest, const char *separators, struct span *part);
+/* Whether `word` is in a list that spaces separate, whatever the letter case. "" is in none. */
+bool span_is_among(struct span word, const char *list);
 char *span_copy(struct span span);
 
 static inline struct span buf_span(const struct buf *buf) {

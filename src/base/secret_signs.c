@@ -7,13 +7,6 @@
 enum { SHORTEST_SECRET = 4, SHORTEST_DISTINCTIVE = 8, SHORTEST_RANDOM = 16 };
 
 /* `list` has a space after each entry. */
-static bool is_among(struct span word, const char *list) {
-    for (const char *end; (end = strchr(list, ' ')); list = end + 1)
-        if ((size_t)(end - list) == word.len && !strncasecmp(list, word.at, word.len))
-            return true;
-    return false;
-}
-
 static bool ends_in_one_of(struct span word, const char *list) {
     for (const char *end; (end = strchr(list, ' ')); list = end + 1) {
         size_t len = (size_t)(end - list);
@@ -48,22 +41,23 @@ static enum name_sign sign_of_word(struct span word, struct span before) {
         return NAME_SAYS;
     bool is_key = ends_in_one_of(word, "key keys token "),
          are_tokens = ends_in_one_of(word, "tokens ");
-    if (is_key && is_among(before, "api access auth hf master private secret "))
+    if (is_key && span_is_among(before, "api access auth hf master private secret "))
         return NAME_SAYS;
     /* The tokens of a model, and the keys of a cache or a table. */
     if ((is_key || are_tokens) &&
-        is_among(before,
-                 "bos eos eot pad unk sep mask stop special image video audio start end "
-                 "first max min num per new prompt input output cache text sort public model "))
+        span_is_among(
+            before, "bos eos eot pad unk sep mask stop special image video audio start end "
+                    "first max min num per new prompt input output cache text sort public model "))
         return NAME_MENTIONS;
-    if (is_among(word, "header headers webhook dsn "))
+    if (span_is_among(word, "header headers webhook dsn "))
         return NAME_MENTIONS;
     if (are_tokens)
         return NAME_HINTS;
     /* -hft is llama.cpp's Hugging Face token. */
     return is_key || ends_in_one_of(word, "auth signature ") ||
-                   is_among(word, "pass pw pwd pat sig jwt bearer authentication assertion cred "
-                                  "creds sas otp hft ")
+                   span_is_among(word,
+                                 "pass pw pwd pat sig jwt bearer authentication assertion cred "
+                                 "creds sas otp hft ")
                ? NAME_ENDS
                : NAME_SILENT;
 }
@@ -73,16 +67,17 @@ enum name_sign secret_sign_of_name(struct span name) {
     struct span before = span_of(""), word = before;
     bool is_switch = false;
     for (; next_word(&name, &word); before = word) {
-        is_switch |= !before.len && is_among(word, "no enable disable skip ");
+        is_switch |= !before.len && span_is_among(word, "no enable disable skip ");
         enum name_sign own = sign_of_word(word, before);
         sign = sign == NAME_ENDS ? NAME_HINTS : sign;
         sign = own > sign ? own : sign;
     }
     if (is_switch ||
-        is_among(word,
-                 "file files path dir sock url endpoint name type dtype format mode method backend "
-                 "policy algorithm config header ids len length size count limit budget timeout "
-                 "ttl salt model revision out dataset trace description title "))
+        span_is_among(
+            word,
+            "file files path dir sock url endpoint name type dtype format mode method backend "
+            "policy algorithm config header ids len length size count limit budget timeout "
+            "ttl salt model revision out dataset trace description title "))
         return sign > NAME_SILENT ? NAME_MENTIONS : NAME_DESCRIBES;
     return sign;
 }
@@ -127,9 +122,10 @@ bool secret_is_dummy(struct span value) {
     for (size_t i = 1; i < value.len; i++)
         is_variable &= is_upper(value.at[i]) || value.at[i] == '_';
     return is_variable ||
-           is_among(value, "none null true false auto default enabled disabled empty dummy fake "
-                           "test unused placeholder anything not-needed not-required no-key "
-                           "sk-no-key-required ollama lm-studio vllm local redacted [redacted] ");
+           span_is_among(value,
+                         "none null true false auto default enabled disabled empty dummy fake "
+                         "test unused placeholder anything not-needed not-required no-key "
+                         "sk-no-key-required ollama lm-studio vllm local redacted [redacted] ");
 }
 
 bool secret_is_distinctive(struct span value) {
@@ -198,7 +194,7 @@ bool secret_is_opaque(struct span word) {
 }
 
 bool secret_field_is_harmless(struct span name) {
-    return is_among(name, "accept accept-encoding accept-language cache-control connection "
-                          "content-type host user-agent anthropic-version anthropic-beta "
-                          "openai-beta api-version api_version version model alt format ");
+    return span_is_among(name, "accept accept-encoding accept-language cache-control connection "
+                               "content-type host user-agent anthropic-version anthropic-beta "
+                               "openai-beta api-version api_version version model alt format ");
 }

@@ -141,22 +141,15 @@ static void join(struct logged_gpus *gpus, size_t from, size_t into) {
     drop(gpus, from);
 }
 
-static bool is_word_among(struct span word, const char *list) {
-    for (struct span words = span_of(list), known; span_split(&words, " ", &known);)
-        if (known.len == word.len && !strncasecmp(known.at, word.at, word.len))
-            return true;
-    return false;
-}
-
 /* Such as "Total", "all_gpus" or "GPU sum:", but not the host "sum-node1". */
 static bool is_total_label(const char *label) {
     static const char totals[] =
         "total totals subtotal all sum overall combined aggregate mean avg average min max";
     bool found = false;
     for (struct span words = span_of(label), word; span_split(&words, " _-:*()", &word);)
-        if (is_word_among(word, totals))
+        if (span_is_among(word, totals))
             found = true;
-        else if (word.len && !is_word_among(word, "gpu gpus power grand of"))
+        else if (word.len && !span_is_among(word, "gpu gpus power grand of"))
             return false;
     return found;
 }

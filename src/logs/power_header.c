@@ -103,13 +103,6 @@ static struct span without_gpu(struct span name) {
     return span_starts(name, "gpu") ? span_after(name, strlen("gpu")) : name;
 }
 
-static bool is_among(struct span name, const char *list) {
-    for (struct span names = span_of(list), known; span_split(&names, " ", &known);)
-        if (known.len == name.len && !memcmp(known.at, name.at, name.len))
-            return true;
-    return false;
-}
-
 /* What a heading claims to be. */
 struct claim {
     enum reading reading;
@@ -204,10 +197,11 @@ static void take_claim(struct power_header *header, struct claim claim, int colu
 
 static enum label_role role_of(const struct heading *heading) {
     struct span name = span_of(heading->name);
-    if (heading->unit.len || is_among(name, time_names))
+    if (heading->unit.len || span_is_among(name, time_names))
         return LABEL_NONE;
     for (enum label_role role = 0; role < LABEL_UNKNOWN; role++)
-        if (is_among(name, label_names[role]) || is_among(without_gpu(name), label_names[role]))
+        if (span_is_among(name, label_names[role]) ||
+            span_is_among(without_gpu(name), label_names[role]))
             return role;
     return LABEL_UNKNOWN;
 }

@@ -7,11 +7,10 @@
 enum { PROGRESS_SAMPLES = 11 };
 
 struct progress {
-    const struct server *awaited_server;
-    const struct fetcher *fetcher;
-    /* whose waits for a rate limit are shown */ /* set while waiting for readiness */
-    const char *activity;                        /* or else this, between points */
-    char point[160];                             /* or else a point's name */
+    const struct fetcher *fetcher;       /* whose waits for a rate limit are shown */
+    const struct server *awaited_server; /* set while waiting for readiness */
+    const char *activity;                /* or else this, between points */
+    char point[160];                     /* or else a point's name */
     const struct point_spec *spec;
     int64_t since_ns;
     struct load_progress load;

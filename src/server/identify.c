@@ -188,20 +188,13 @@ static enum readiness identify_triton(struct server *server, int64_t deadline_ns
     return state;
 }
 
-static bool fetch_models(struct server *server, int64_t deadline_ns) {
-    char *path = format_text("%s/models", server->paths.base);
-    bool listed = fetch(&server->fetcher, path, NULL, deadline_ns);
-    free(path);
-    return listed;
-}
-
 /* At the root, /models is often a page of another kind. */
 static bool fetch_models_at_other_base(struct server *server, int64_t deadline_ns) {
     const char *other = server->paths.other_base;
     if (!http_may_mean_no_route(server->fetcher.status) || !other || !*other)
         return false;
     api_paths_swap_bases(&server->paths);
-    if (fetch_models(server, deadline_ns))
+    if (server_fetch_models(server, deadline_ns))
         return true;
     api_paths_swap_bases(&server->paths);
     return false;
@@ -210,7 +203,7 @@ static bool fetch_models_at_other_base(struct server *server, int64_t deadline_n
 static enum readiness identify_openai(struct server *server, int64_t deadline_ns,
                                       struct error *err) {
     bool listed =
-        fetch_models(server, deadline_ns) || fetch_models_at_other_base(server, deadline_ns);
+        server_fetch_models(server, deadline_ns) || fetch_models_at_other_base(server, deadline_ns);
     enum readiness state = listed ? READY : server_judge_failure(server, "the list of models", err);
     if (state != READY)
         return state;

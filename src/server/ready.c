@@ -47,8 +47,8 @@ static enum readiness check_health(struct server *server, int64_t deadline_ns, s
         enum readiness state = server_judge_failure(server, route, err);
         if (state != READY)
             return state;
-        /* A 400 is how Triton says "not ready", and how some servers say "no such route". */
-        /* A bad key then shows in the probe. */
+        /* A 400 is how Triton says "not ready", and how some servers say "no such route".
+         * A bad key then shows in the probe. */
         if (!http_may_mean_no_route(server->fetcher.status))
             verdict = server_await(server, route, fetch_problem(&server->fetcher));
         if (verdict != READY && server->fetcher.status != 400)

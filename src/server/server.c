@@ -42,10 +42,15 @@ bool server_fetch(struct server *server, const char *route, const struct span *b
 static bool is_gateway_failure(int status) { return status >= 502 && status <= 504; }
 
 /* No server does any work for this, whether it has the route or not. */
-static void ask_for_models(struct server *server) {
+bool server_fetch_models(struct server *server, int64_t deadline_ns) {
     char *path = format_text("%s/models", server->paths.base);
-    fetch(&server->fetcher, path, NULL, clock_now_ns() + 2 * NS_PER_S);
+    bool listed = fetch(&server->fetcher, path, NULL, deadline_ns);
     free(path);
+    return listed;
+}
+
+static void ask_for_models(struct server *server) {
+    server_fetch_models(server, clock_now_ns() + 2 * NS_PER_S);
 }
 
 void server_note_ending(struct server *server) {

@@ -60,6 +60,7 @@ enum readiness { READY, NOT_YET, NEVER_READY };
 /* A GET, or a POST of `body`, on a route outside /v1. */
 bool server_fetch(struct server *server, const char *route, const struct span *body,
                   int64_t deadline_ns);
+bool server_fetch_models(struct server *server, int64_t deadline_ns);
 /* Sorts the fetcher's latest failure. READY means that the server did answer, with a refusal. */
 enum readiness server_judge_failure(struct server *server, const char *awaited, struct error *err);
 /* Sets `awaited`; `seen` may be NULL. */

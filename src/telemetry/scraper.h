@@ -18,8 +18,7 @@ struct scraper {
     struct scrape_stalls stalls;
     int slow_scrapes; /* in a row, while it sees no gaps */
     bool sees_no_gaps;
-    bool
-        only_when_idle; /* it may be set at the start, and is once scrapes prove to stall streams */
+    bool only_when_idle; /* from the start, or once scrapes prove to stall streams */
     bool latest_worked;
     struct error problem; /* of the latest scrape that failed */
 };

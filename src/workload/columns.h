@@ -23,7 +23,6 @@ enum column_role {
     COLUMN_EXTRA_BODY, /* holds fields of a request, known to us or not */
     COLUMN_SETTINGS,   /* holds some, and perhaps notes */
     COLUMN_MEDIA,
-    COLUMN_ROLES,
 };
 
 struct column {
