@@ -21,11 +21,13 @@ static double without_our_delay(const struct request_record *request, int figure
         best.start_ns += request->lag_ns;
     if (figure == FIGURE_TPOT) {
         /* A late first stamp shortens it and a late last one lengthens it: take both at once. */
-        best.last_ns -= request->first_blur_ns + request->last_blur_ns;
-        best.decode_ns -= request->decode_ns ? request->first_blur_ns + request->last_blur_ns : 0;
+        best.last_ns -= request->first_timestamp_error_ns + request->last_timestamp_error_ns;
+        best.decode_ns -= request->decode_ns
+                              ? request->first_timestamp_error_ns + request->last_timestamp_error_ns
+                              : 0;
     } else {
-        best.first_ns -= request->first_blur_ns;
-        best.last_ns -= request->last_blur_ns;
+        best.first_ns -= request->first_timestamp_error_ns;
+        best.last_ns -= request->last_timestamp_error_ns;
     }
     return figure_of((enum figure)figure, &best);
 }

@@ -14,7 +14,7 @@ enum { FEWEST_TOKENS_FOR_BURST = 8, FEWEST_EVENTS_FOR_BURST = 5, MOST_TOKENS_IN_
 static bool opened_late_by_chance(const struct request_record *request) {
     const double longest_time_slice_ms = 25;
     double opening_ms = request->first_event_tokens * figure_of(FIGURE_TPOT, request);
-    return ns_to_ms(request->first_blur_ns) > opening_ms / 2 ||
+    return ns_to_ms(request->first_timestamp_error_ns) > opening_ms / 2 ||
            (request->decode_ns && opening_ms < longest_time_slice_ms);
 }
 
@@ -28,9 +28,9 @@ static void add_stream(struct delivery *delivery, const struct request_record *r
     delivery->unplaced_tokens += request->unplaced_tokens;
     delivery->untimed += request->unplaced_tokens > 0;
     /* A few events are soon all there, if we read them late. */
-    bool has_many =
-        request->events >=
-        (request->first_blur_ns < NS_PER_MS ? FEWEST_EVENTS_FOR_BURST : FEWEST_TOKENS_FOR_BURST);
+    bool has_many = request->events >= (request->first_timestamp_error_ns < NS_PER_MS
+                                            ? FEWEST_EVENTS_FOR_BURST
+                                            : FEWEST_TOKENS_FOR_BURST);
     if ((has_many || shown >= FEWEST_TOKENS_FOR_BURST) && decode_ms < burst_gap_ms * shown &&
         decode_ms < burst_share_of_e2e * figure_of(FIGURE_E2E, request))
         delivery->at_once++;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/throughput.h"
-#include "base/slo.h"
+#include "recording/slo.h"
 
 struct goodput {
     struct slo slo;

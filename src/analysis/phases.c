@@ -111,14 +111,14 @@ static struct interference interference_of(const struct summary *point) {
     double usual_ms = point->itl_ms.p50,
            lost_ms = fmax(0, rounds->disturbed_ms.p50 - usual_ms * rounds->gaps);
     /* A prompt that waited for a free slot stalled nobody, and says nothing about prefill. */
-    bool queued = rounds->intruder_waited && lost_ms < 0.1 * rounds->intruder_ttft_ms.p50;
-    return (struct interference){rounds->intruder_ttft_ms.count && !queued,
+    bool queued = rounds->interfering_waited && lost_ms < 0.1 * rounds->interfering_ttft_ms.p50;
+    return (struct interference){rounds->interfering_ttft_ms.count && !queued,
                                  point->spec.load,
-                                 point->spec.intruder_tokens,
+                                 point->spec.interfering_tokens,
                                  usual_ms,
                                  rounds->longest_gap_ms.p50,
                                  lost_ms,
-                                 rounds->intruder_ttft_ms.p50};
+                                 rounds->interfering_ttft_ms.p50};
 }
 
 static void make_fits(struct phases *phases) {

@@ -10,7 +10,7 @@ enum { DURATION, TOGETHER, SPREAD, LONGEST_GAP, DISTURBED, INTRUDER_TTFT, SERIES
 
 struct round {
     double members, values[SERIES_COUNT];
-    int64_t start_ns, first_end_ns, last_end_ns, intruder_first_ns;
+    int64_t start_ns, first_end_ns, last_end_ns, interfering_first_ns;
     double together_ms, together_tokens, quickest_ms, slowest_ms, gaps;
     bool spoilt;
 };
@@ -22,9 +22,9 @@ static const struct round new_round = {.start_ns = NEVER_NS,
 
 static void add_request(struct round *round, const struct request_record *request) {
     round->spoilt |= request->outcome != OUTCOME_OK;
-    if (request->intrudes) {
+    if (request->interferes) {
         round->values[INTRUDER_TTFT] = figure_of(FIGURE_TTFT, request);
-        round->intruder_first_ns = request->first_ns;
+        round->interfering_first_ns = request->first_ns;
         return;
     }
     round->members++;
@@ -69,7 +69,7 @@ struct rounds rounds_of(const struct point_recording *point) {
         if (round.spoilt)
             continue;
         finish_round(&round);
-        waits += round.intruder_first_ns > round.first_end_ns;
+        waits += round.interfering_first_ns > round.first_end_ns;
         gaps += round.gaps;
         members += round.members;
         for (int i = 0; i < SERIES_COUNT; i++)

@@ -9,10 +9,10 @@ struct rounds {
     struct stats together_ms_per_token; /* while every request was decoding */
     struct stats spread_ms;             /* the slowest request's E2E less the quickest's */
     /* With an intruder: */
-    struct stats longest_gap_ms, intruder_ttft_ms;
+    struct stats longest_gap_ms, interfering_ttft_ms;
     struct stats disturbed_ms; /* the sum of one request's gaps that met its prefill */
     double gaps;               /* how many those were, on average */
-    bool intruder_waited;      /* for the others to end */
+    bool interfering_waited;   /* for the others to end */
 };
 
 struct rounds rounds_of(const struct point_recording *point);

@@ -7,6 +7,7 @@
 #include "analysis/goodput.h"
 #include "analysis/replicas.h"
 #include "analysis/rounds.h"
+#include "analysis/rules.h"
 #include "analysis/server_side.h"
 #include "analysis/sharing.h"
 #include "analysis/throughput.h"
@@ -49,15 +50,6 @@ struct summary {
     struct energy energies[DEVICE_KINDS];
     double gpu_count, cost; /* of the window, at --gpu-hour-price */
     struct findings findings;
-};
-
-/* What the user says about how points are to be judged and priced. */
-struct point_rules {
-    double max_error_rate;
-    struct slo slo;
-    int64_t gpu_count;     /* 0 for as many as are charged */
-    double gpu_hour_price; /* may be NaN */
-    double attainment;     /* that meets the SLO */
 };
 
 void summary_init(struct summary *summary, const struct point_recording *point,

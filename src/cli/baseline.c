@@ -1,7 +1,7 @@
 #include "gate/baseline.h"
 
+#include "base/console.h"
 #include "cli/command.h"
-#include "report/console.h"
 
 static int execute(struct plans *plans) {
     const struct plan *plan = plans->items;
@@ -13,9 +13,9 @@ static int execute(struct plans *plans) {
         side_read(&run, run_path, &err) &&
         (run.figures ||
          fail(&err, "%s is a baseline already; the order is: llmdyno baseline RUN FILE", run_path));
-    const char *platform = !ok              ? NULL
-                           : plan->platform ? plan->platform
-                                            : figures_platform(run.figures);
+    const char *platform = !ok                   ? NULL
+                           : plan->gate.platform ? plan->gate.platform
+                                                 : figures_platform(run.figures);
     ok = ok &&
          (platform || fail(&err, "%s does not say what hardware it ran on; name it with --platform",
                            run_path)) &&

@@ -2,16 +2,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/console.h"
 #include "base/files.h"
 #include "base/json.h"
 #include "cli/command.h"
-#include "plan/vllm_flags.h"
-#include "report/console.h"
+#include "compat/vllm_export.h"
+#include "compat/vllm_flags.h"
+#include "experiment/sweep.h"
 #include "report/energy_text.h"
 #include "report/findings_text.h"
-#include "report/vllm_export.h"
 #include "run/saving.h"
-#include "run/sweep.h"
 
 struct bench {
     struct vllm_flags flags;

@@ -3,8 +3,8 @@
 #include <ctype.h>
 
 #include "base/json.h"
-#include "logs/run_results.h"
-#include "plan/resumed.h"
+#include "plan/saved_command.h"
+#include "store/run_results.h"
 
 static char *subfolder_of(const struct plans *plans, size_t index, const char *parent) {
     char *name = copy_text(json_string_value(json_array_get(plans->names, index)));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "plan/plans.h"
-#include "recording/folder.h"
+#include "store/folder.h"
 
 /* Claims the outer folder, and gives each plan its `out`. */
 bool case_folders_open(struct plans *plans, struct folder *outer, struct error *err);

@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/console.h"
 #include "base/files.h"
 #include "base/json.h"
 #include "gate/comparison.h"
 #include "plan/idle_flags.h"
-#include "report/console.h"
 #include "report/result.h"
 #include "report/table.h"
 

@@ -1,9 +1,9 @@
 #include <unistd.h>
 
+#include "base/console.h"
 #include "base/json.h"
 #include "cli/command.h"
 #include "gate/gate.h"
-#include "report/console.h"
 #include "report/gate_text.h"
 
 struct inputs {
@@ -55,16 +55,16 @@ static json_t *compare(struct inputs *inputs, const struct plan *plan, struct er
         !side_read(&inputs->run, plan->operands.items[1], err) || !read_config(inputs, plan, err))
         return NULL;
     const struct plan_file *config = &inputs->config;
-    struct rule_texts texts = {or_configured(plan->gated, config, "gate"),
-                               or_configured(plan->tolerance, config, "tolerance"),
-                               or_configured(plan->max_gain, config, "max-gain"),
-                               plan->allow_different};
+    struct rule_texts texts = {or_configured(plan->gate.gated, config, "gate"),
+                               or_configured(plan->gate.tolerance, config, "tolerance"),
+                               or_configured(plan->gate.max_gain, config, "max-gain"),
+                               plan->gate.allow_different};
     const json_t *figures = check_rules(plan, config, &texts, err)
-                                ? side_pick(&inputs->run, plan->platform, err)
+                                ? side_pick(&inputs->run, plan->gate.platform, err)
                                 : NULL;
     if (!figures)
         return NULL;
-    const char *platform = plan->platform ? plan->platform : figures_platform(figures);
+    const char *platform = plan->gate.platform ? plan->gate.platform : figures_platform(figures);
     const json_t *baseline = side_pick(&inputs->baseline, platform, err);
     if (!baseline)
         return NULL;

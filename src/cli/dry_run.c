@@ -2,8 +2,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "experiment/sweep.h"
 #include "report/workload_text.h"
-#include "run/sweep.h"
 
 static void add_line(struct buf *out, const char *lead, struct buf *text) {
     if (text->len) {
@@ -18,23 +18,23 @@ static void add_points(const struct run *run, struct buf *text, struct buf *out)
     const struct plan *plan = run->plan;
 
     struct point_specs specs = sweep_specs(run);
-    for (size_t i = 0; i < specs.count && !plan->find_max; i++) {
+    for (size_t i = 0; i < specs.count && !plan->load.find_max; i++) {
         buf_add_text(text, specs.items[i].label);
         add_line(out, "  ", text);
     }
     free(specs.items);
-    if (plan->find_max)
+    if (plan->load.find_max)
         buf_printf(
             text,
             "a search for the highest %s that meets the SLO, whose steps depend on what it finds",
-            plan->find_max);
+            plan->load.find_max);
     else if (!plan_loads(plan)->count)
-        buf_add_text(text, plan->baseline ? "as far as the baseline went"
-                                          : "until throughput stops growing");
+        buf_add_text(text, plan->gate.baseline ? "as far as the baseline went"
+                                               : "until throughput stops growing");
     add_line(out, "  ", text);
     buf_printf(text, sweep_repeats(run) ? "%zu" : "as many as the baseline has",
                sweep_repeats(run));
-    buf_add_text(text, plan->relaunch ? ", each with a fresh launch" : "");
+    buf_add_text(text, plan->launch.relaunch ? ", each with a fresh launch" : "");
     add_line(out, "repeats: ", text);
 }
 
@@ -44,18 +44,18 @@ void dry_run_write(const struct run *run, struct buf *out) {
     buf_add_text(out, out->len ? "\n" : "");
     buf_add_text(&text, plan->name ? plan->name : "");
     add_line(out, "run: ", &text);
-    for (size_t i = 0; i < plan->environment.count; i++) {
-        text_add_shell_word(&text, plan->environment.items[i]);
+    for (size_t i = 0; i < plan->launch.environment.count; i++) {
+        text_add_shell_word(&text, plan->launch.environment.items[i]);
         buf_add_text(&text, " ");
     }
-    text_add_shell_command(&text, plan->command);
+    text_add_shell_command(&text, plan->launch.command);
     add_line(out, "launch: ", &text);
     buf_add_text(&text, json_text_at(run->result.plan, "url"));
     add_line(out, "url: ", &text);
     workload_text_add_data(json_at(run->result.about, "data"), &text);
     workload_text_add_ignored(json_at(run->result.about, "data"), &text);
     add_line(out, "data: ", &text);
-    buf_add_text(&text, plan->baseline ? plan->baseline : "");
+    buf_add_text(&text, plan->gate.baseline ? plan->gate.baseline : "");
     add_line(out, "baseline: ", &text);
     buf_add_text(out, "points:\n");
     add_points(run, &text, out);

@@ -7,9 +7,9 @@
 #include "cli/command.h"
 #include "cli/completion.h"
 #include "cli/manual.h"
+#include "net/tls.h"
 #include "report/table.h"
 #include "server/keeper.h"
-#include "wire/tls.h"
 
 static const struct command *const commands[] = {
     &run_command,     &phases_command, &bench_serve_command, &baseline_command,

@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "run/marks_file.h"
+#include "store/marks_file.h"
 
 static const struct option_table options = {"mark", .operands = "a stage's name", 1, 1,
                                             .operands_are_names = true};

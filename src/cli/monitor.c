@@ -1,7 +1,7 @@
 #include "run/monitor.h"
 
+#include "base/console.h"
 #include "cli/command.h"
-#include "report/console.h"
 
 static int execute(struct plans *plans) {
     const struct plan *plan = plans->items;

@@ -1,15 +1,15 @@
+#include "base/console.h"
 #include "base/json.h"
 #include "cli/command.h"
-#include "gate/megatron.h"
-#include "logs/run_results.h"
-#include "report/console.h"
+#include "compat/megatron_result.h"
+#include "compat/vllm_export.h"
 #include "report/csv_export.h"
 #include "report/gate_text.h"
 #include "report/overview.h"
 #include "report/page.h"
 #include "report/terminal.h"
-#include "report/vllm_export.h"
-#include "saved/saved_run.h"
+#include "store/run_results.h"
+#include "store/saved_run.h"
 
 struct report {
     const struct plan *plan;
@@ -47,14 +47,14 @@ static void add_prose(struct report *report, const struct result *result) {
 
 static bool add_run(struct report *report, const char *folder, struct error *err) {
     const struct plan *plan = report->plan;
-    struct saved_options options = {plan_has(plan, "slo") ? &plan->slo : NULL,
-                                    plan_has(plan, "attainment") ? plan->attainment : NAN,
+    struct saved_options options = {plan_has(plan, "slo") ? &plan->rules.slo : NULL,
+                                    plan_has(plan, "attainment") ? plan->rules.attainment : NAN,
                                     is(report, "vllm") ? add_vllm_line : NULL, report,
                                     .stops_at_lost_server = false};
     struct saved_run run;
     const struct result *result = &run.result;
     bool ok = saved_run_read(&run, folder, &options, err);
-    if (ok && slo_needs_streaming(&plan->slo) &&
+    if (ok && slo_needs_streaming(&plan->rules.slo) &&
         json_is_false(json_at(result->about, "workload.stream")))
         ok = fail(err, "%s has whole replies, and so only an E2E; give --slo e2e=TIME", folder);
     if (ok) {

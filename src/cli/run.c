@@ -1,22 +1,22 @@
 
 #include <unistd.h>
 
+#include "base/console.h"
 #include "base/json.h"
 #include "cli/case_folders.h"
 #include "cli/command.h"
 #include "cli/dry_run.h"
-#include "logs/run_results.h"
-#include "plan/resumed.h"
-#include "report/console.h"
+#include "experiment/phase_grid.h"
+#include "experiment/search.h"
+#include "experiment/sweep.h"
+#include "plan/saved_command.h"
 #include "report/gate_text.h"
 #include "report/overview.h"
 #include "report/page.h"
 #include "report/terminal.h"
-#include "run/phase_grid.h"
 #include "run/ranks.h"
 #include "run/saving.h"
-#include "run/search.h"
-#include "run/sweep.h"
+#include "store/run_results.h"
 
 /* What the runs of one command have come to so far. */
 struct tally_of_runs {
@@ -27,7 +27,7 @@ struct tally_of_runs {
 
 static const struct run_program *program_of(const struct plan *plan) {
     return plan->table == &phases_options ? &phase_grid_program
-           : plan->find_max               ? &search_program
+           : plan->load.find_max          ? &search_program
                                           : &sweep_program;
 }
 
@@ -37,7 +37,8 @@ static void add_result(const struct plan *plan, const struct result *result, con
     if (result->point_count && !plan->json && !plan->format) {
         console_say("%s", "");
         terminal_write_result(result, STYLE_PLAIN, &text);
-        buf_add_text(&text, plan->baseline || json_array_size(plan->all_names) > 1 ? "\n" : "");
+        buf_add_text(&text,
+                     plan->gate.baseline || json_array_size(plan->all_names) > 1 ? "\n" : "");
     }
     tally->status = command_print(&text, tally->status);
     json_array_append_new(tally->runs, page_run_to_json(result, plan->name ? plan->name : folder));
@@ -79,10 +80,10 @@ static void execute_one(const struct plan *plan, const struct cluster *cluster,
                         struct tally_of_runs *tally) {
     struct run run;
     struct error err;
-    tally->is_gated |= plan->baseline != NULL;
+    tally->is_gated |= plan->gate.baseline != NULL;
     if (add_if_complete(plan, tally))
         return;
-    if (!plan->baseline && (plan->gated || plan->tolerance))
+    if (!plan->gate.baseline && (plan->gate.gated || plan->gate.tolerance))
         console_say(
             "there is no --baseline, so nothing is gated; the rules are saved for llmdyno compare");
     bool ok = run_execute(&run, plan, program_of(plan), cluster, &err);
@@ -92,7 +93,7 @@ static void execute_one(const struct plan *plan, const struct cluster *cluster,
         run_say_where(&run);
         add_result(plan, &run.result, run.folder.path, tally);
     }
-    if (plan->baseline && !ok && !run.result.gate)
+    if (plan->gate.baseline && !ok && !run.result.gate)
         comparison_add_error(tally->comparison, plan->name, &err);
     if (!ok && plan->name)
         error_prefix(&err, "%s", plan->name);
@@ -118,8 +119,9 @@ static int print_outcome(const struct plans *plans, const struct tally_of_runs *
 
 static bool check_port_is_free(const struct plans *plans, const struct plan *plan,
                                struct error *err) {
-    for (const struct plan *earlier = plans->items; plan->command && earlier < plan; earlier++)
-        if (earlier->keep_server && !strcmp(earlier->url, plan->url))
+    for (const struct plan *earlier = plans->items; plan->launch.command && earlier < plan;
+         earlier++)
+        if (earlier->launch.keep_server && !strcmp(earlier->server.url, plan->server.url))
             return fail(err,
                         "--keep-server would leave the server of %s on this one's port; leave it "
                         "out, or pick one run",
@@ -190,7 +192,7 @@ int command_run_plans(struct plans *plans) {
              case_folders_save_command(plans, &outer, &err);
     struct tally_of_runs tally = {json_array(), comparison_new(),
                                   .status = ok ? EXIT_GOOD : command_fail(&err, 0)};
-    if (!ok && (tally.is_gated = plans->items->baseline))
+    if (!ok && (tally.is_gated = plans->items->gate.baseline))
         comparison_add_error(tally.comparison, NULL, &err);
     for (size_t i = 0; ok && i < plans->count && tally.status < EXIT_SIGNAL_BASE; i++) {
         if (are_several)

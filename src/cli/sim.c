@@ -1,8 +1,8 @@
 #include "sim/sim.h"
 
+#include "base/console.h"
 #include "base/memory.h"
 #include "cli/command.h"
-#include "report/console.h"
 
 #define AT(field) offsetof(struct sim_settings, field)
 

@@ -1,7 +1,7 @@
 #include "base/json.h"
 #include "cli/command.h"
 #include "run/preflight.h"
-#include "run/target.h"
+#include "server/target.h"
 
 static int execute(struct plans *plans) {
     const struct plan *plan = plans->items;

@@ -7,8 +7,8 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/spelling.h"
+#include "compat/megatron_result.h"
 #include "gate/alike.h"
-#include "gate/megatron.h"
 
 static bool check_values(const struct json_file *file, const json_t *point, const char *figure,
                          const json_t *values, struct error *err) {

@@ -1,9 +1,9 @@
 #include "gate/gate.h"
 
 #include "base/json.h"
+#include "compat/megatron_result.h"
 #include "gate/alike.h"
 #include "gate/judge.h"
-#include "gate/megatron.h"
 
 /* Two cases, in the terms of the baseline's definitions. */
 struct pairing {

@@ -6,10 +6,10 @@
 #include "analysis/finding.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "compat/megatron_result.h"
+#include "compat/vllm_result.h"
 #include "gate/baseline.h"
-#include "gate/megatron.h"
-#include "gate/vllm.h"
-#include "logs/run_results.h"
+#include "store/run_results.h"
 
 json_t *figures_new(enum definitions definitions) {
     return OBJECT_OF({"definitions", json_string(definitions_name(definitions))},

@@ -8,9 +8,9 @@
  * the server's, if so). Either side may have "warnings": [{"point", "check", "message"}]. */
 #pragma once
 
-#include "base/case_name.h"
 #include "gate/metrics.h"
-#include "logs/json_file.h"
+#include "input/json_file.h"
+#include "recording/case_name.h"
 
 struct side {
     const char *path;

@@ -35,7 +35,7 @@ static bool release_together(struct conductor *conductor, struct worker *worker,
                            conductor->course.stage == STAGE_WARMUP ? spec->warmup_batch : 0);
     if (!conductor_meet_at_gate(conductor, worker,
                                 share_of(size, worker->index, conductor->job->workers) +
-                                    (spec->intruder_tokens > 0)))
+                                    (spec->interfering_tokens > 0)))
         return false;
     loop->released = true;
     conductor->gate.opened_ns = max_i64(conductor->gate.opened_ns, conductor->job->shard.start_ns);
@@ -81,7 +81,7 @@ static void move_window(struct conductor *conductor) {
 /* When a user is next ready to send. Their first requests are spread over one think time, or they
  * would come in bursts ever after. */
 static int64_t user_ready_ns(const struct conductor *conductor) {
-    const struct users *users = &conductor->feed.users;
+    const struct users *users = &conductor->users;
     int64_t think_ns = conductor->point->spec.think_ns;
     if (!conductor->closed.first_released_ns)
         return 0;
@@ -168,7 +168,7 @@ int64_t closed_loop_step(struct conductor *conductor, struct worker *worker, int
             return now_ns;
         send_one(conductor, worker, now_ns);
     }
-    round_intrude_if_due(conductor, worker, now_ns);
+    round_interfere_if_due(conductor, worker, now_ns);
     int64_t ready_ns = ready_ns_of(conductor);
     /* While users think, nothing may be in flight although the window is still open. */
     if (!conductor->finished && course_measured_all(course) && !course->open &&

@@ -26,19 +26,21 @@ void conductor_init(struct conductor *conductor, const struct load_job *job,
         conductor->window_start_ns = shard->start_ns + spec->warmup.duration_ns;
         conductor->window_end_ns = conductor->window_start_ns + spec->measure.duration_ns;
     }
-    struct feed *feed = &conductor->feed;
-    feed_init(feed, job->workload, spec->lengths.input,
-              request_joints(job->replicas->template->choices.api), job->serial);
-    feed->warms_up_in_order = spec->kind == LOAD_BATCH;
-    feed->shard = (size_t)shard->index;
-    feed->shards = (size_t)shard->count;
+    struct generator *generator = &conductor->generator;
+    generator_init(generator, job->workload, spec->lengths.input,
+                   request_joints(job->replicas->template->choices.api), job->serial);
+    users_init(&conductor->users);
+    generator->warms_up_in_order = spec->kind == LOAD_BATCH;
+    generator->shard = (size_t)shard->index;
+    generator->shards = (size_t)shard->count;
 }
 
 void conductor_fini(struct conductor *conductor) {
     if (!load_is_open(conductor->point->spec.kind))
         free(conductor->closed.finishes_ns);
     free(conductor->in_flight_by_replica);
-    feed_fini(&conductor->feed);
+    generator_fini(&conductor->generator);
+    users_fini(&conductor->users);
     uv_mutex_destroy(&conductor->lock);
 }
 
@@ -69,10 +71,14 @@ static size_t next_replica(struct conductor *conductor) {
 }
 
 size_t conductor_place(struct conductor *conductor, struct request_record *request,
-                       struct order *order, int64_t now_ns) {
+                       struct request_spec *order, int64_t now_ns) {
     const struct load_job *job = conductor->job;
-    *order = feed_next(&conductor->feed, request->stage == STAGE_WARMUP,
-                       request->asked_input_tokens, request->asked_output_tokens, now_ns);
+    const struct point_spec *spec = &conductor->point->spec;
+    struct user *user =
+        spec->turns > 1 || spec->think_ns ? users_take(&conductor->users, now_ns) : NULL;
+    *order = generator_next(&conductor->generator, request->stage == STAGE_WARMUP,
+                            request->asked_input_tokens, request->asked_output_tokens,
+                            user ? &user->conversation : NULL);
     request->asked_input_tokens =
         order->input_tokens < 0
             ? UNKNOWN_COUNT
@@ -80,13 +86,13 @@ size_t conductor_place(struct conductor *conductor, struct request_record *reque
                                INT32_MAX);
     request->asked_output_tokens = order->output_tokens;
     request->shared_tokens = order->shared_tokens;
-    request->turn = (uint16_t)(order->user ? order->user->turn : 0);
+    request->turn = (uint16_t)(user ? user->conversation.turn : 0);
     if (request->stage == STAGE_MEASURE)
-        conductor->point->prompts_used = (int64_t)conductor->feed.items;
+        conductor->point->prompts_used = (int64_t)conductor->generator.items;
     /* A conversation stays where its history is cached. */
-    size_t replica = request->turn > 1 ? order->user->replica : next_replica(conductor);
-    if (order->user)
-        order->user->replica = replica;
+    size_t replica = request->turn > 1 ? user->replica : next_replica(conductor);
+    if (user)
+        user->replica = replica;
     request->replica = (uint16_t)(job->replica_count > 1 ? replica + 1 : 0);
     conductor->in_flight_by_replica[replica]++;
     conductor->in_flight++;
@@ -95,15 +101,17 @@ size_t conductor_place(struct conductor *conductor, struct request_record *reque
 }
 
 void conductor_finish(struct conductor *conductor, const struct request_record *request,
-                      const struct order *order) {
+                      const struct request_spec *order) {
     course_finish(&conductor->course, request);
     conductor->failed += outcome_is_failure(request->outcome);
     if (!order)
         return;
     int64_t tokens = max_i64(request->input_tokens, 0) + max_i64(request->output_tokens, 0);
-    feed_finish(&conductor->feed, order,
-                request->outcome == OUTCOME_OK ? (int32_t)min_i64(tokens, INT32_MAX) : -1,
-                request->done_ns);
+    generator_finish(order,
+                     request->outcome == OUTCOME_OK ? (int32_t)min_i64(tokens, INT32_MAX) : -1);
+    if (order->conversation)
+        users_return(&conductor->users, (struct user *)order->conversation,
+                     request->done_ns + conductor->point->spec.think_ns);
     size_t replica = request->replica ? request->replica - 1U : 0;
     conductor->in_flight_by_replica[replica]--;
     /* A rank cannot see the others' streams, so its own stay where they are. */

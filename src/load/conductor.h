@@ -9,7 +9,8 @@
 #include "load/open_loop.h"
 #include "load/refusals.h"
 #include "load/round.h"
-#include "workload/feed.h"
+#include "load/users.h"
+#include "workload/generator.h"
 
 struct conductor {
     const struct load_job *job;
@@ -29,7 +30,8 @@ struct conductor {
         struct open_loop open;
     };
     struct round round;
-    struct feed feed;
+    struct generator generator;
+    struct users users;
     struct refusals refusals;
     /* Workers that start together wait here for each other's connections. */
     struct {
@@ -53,10 +55,10 @@ void conductor_fini(struct conductor *conductor);
 struct request_record conductor_draw(struct conductor *conductor, enum stage stage);
 /* Settles its prompt, and returns its replica. */
 size_t conductor_place(struct conductor *conductor, struct request_record *request,
-                       struct order *order, int64_t now_ns);
+                       struct request_spec *order, int64_t now_ns);
 /* Also for a request that was never sent, which has no order. */
 void conductor_finish(struct conductor *conductor, const struct request_record *request,
-                      const struct order *order);
+                      const struct request_spec *order);
 void conductor_note_refusal(struct conductor *conductor, int64_t retry_after_ns, int64_t now_ns);
 /* Has the other workers look again. */
 void conductor_wake(struct conductor *conductor, const struct worker *waker);

@@ -14,12 +14,12 @@ int64_t course_typical_life_ns(const struct course *course) {
     return course->finished ? course->finished_life_ns / course->finished : 0;
 }
 
-static const struct extent *extent_of(const struct course *course) {
+static const struct stage_length *stage_length_of(const struct course *course) {
     return course->stage == STAGE_WARMUP ? &course->spec->warmup : &course->spec->measure;
 }
 
 static int64_t time_left_ns(const struct course *course, int64_t at_ns) {
-    const struct extent *extent = extent_of(course);
+    const struct stage_length *extent = stage_length_of(course);
     if (course->fixed_start_ns)
         return course->fixed_start_ns + course->spec->warmup.duration_ns +
                (course->stage == STAGE_WARMUP ? 0 : extent->duration_ns) - at_ns;
@@ -32,7 +32,7 @@ static int64_t time_left_ns(const struct course *course, int64_t at_ns) {
 }
 
 static bool has_had_enough(const struct course *course, int64_t at_ns) {
-    const struct extent *extent = extent_of(course);
+    const struct stage_length *extent = stage_length_of(course);
     if (course->stage == STAGE_WARMUP && extent->request_times > 0 && !course->finished)
         return false;
     return course->admitted >= extent->requests &&
@@ -96,6 +96,6 @@ int64_t course_stage_left_ns(const struct course *course, int64_t now_ns) {
     if (course->stage == STAGE_COOLDOWN)
         return llround(life_ns);
     double each_ns = (spec->kind == LOAD_RATE ? 1e9 : life_ns) / spec->load;
-    double by_count_ns = (double)(extent_of(course)->requests - course->admitted) * each_ns;
+    double by_count_ns = (double)(stage_length_of(course)->requests - course->admitted) * each_ns;
     return max_i64(max_i64(time_left_ns(course, now_ns), llround(by_count_ns)), 0);
 }

@@ -92,7 +92,7 @@ bool load_run(const struct load_job *job, struct waiter *waiter, struct point_re
     conductor->workers = alloc_zeroed((size_t)job->workers, sizeof *conductor->workers);
     point->shared_prompt_tokens =
         job->workload->settings.inputs * prompts_shared_tokens(&job->workload->prompts);
-    point->prompts_available = (int64_t)feed_item_count(&conductor->feed);
+    point->prompts_available = (int64_t)generator_item_count(&conductor->generator);
     point->replicas = (int32_t)job->replica_count;
     point->start_ns = clock_now_ns();
     timeline_init(&point->timeline, point->start_ns);

@@ -3,10 +3,10 @@
 
 #include <stdatomic.h>
 
-#include "base/gap_watch.h"
+#include "api/api.h"
 #include "base/waiter.h"
+#include "recording/gap_watch.h"
 #include "recording/records.h"
-#include "wire/api.h"
 #include "workload/workload.h"
 
 /* For the live line. Another thread may read it while the load runs. */

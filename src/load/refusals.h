@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "wire/backoff.h"
+#include "net/backoff.h"
 
 /* Zeroed, nothing has been refused. */
 struct refusals {

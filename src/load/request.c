@@ -5,13 +5,13 @@ struct joints request_joints(const struct api *api) {
                            api->after_system};
 }
 
-void request_write_body(const struct api_template *template, const struct feed *feed,
-                        const struct order *order, struct buf *body) {
+void request_write_body(const struct api_template *template, const struct generator *generator,
+                        const struct request_spec *order, struct buf *body) {
     struct body_shape shape = {order->form != FORM_TEXT ? PROMPT_MEMBERS
                                : order->has_system_role ? PROMPT_SYSTEM_AND_TEXT
                                                         : PROMPT_TEXT,
                                order->output_tokens, order->fields, order->traits};
     api_begin_body(template, &shape, body);
-    feed_write(feed, order, body);
+    generator_write(generator, order, body);
     api_end_body(template, &shape, body);
 }

@@ -15,7 +15,8 @@ static struct span on_request(void *owner) {
     struct stream *stream = owner;
     struct worker *worker = stream->worker;
     const struct load_target *target = stream->pool->target;
-    request_write_body(target->template, &worker->conductor->feed, &stream->order, &worker->body);
+    request_write_body(target->template, &worker->conductor->generator, &stream->order,
+                       &worker->body);
     struct span body = buf_span(&worker->body);
     worker->request.len = 0;
     endpoint_write_request(target->endpoint, target->template->path, &body, &worker->request);
@@ -30,7 +31,8 @@ static void on_body(void *owner, struct span bytes) {
 }
 
 /* How much earlier than its stamp an event may have come, if it ended `offset` into the body. */
-static int64_t blur_ns(const struct stream *stream, int64_t offset, int64_t unwatched_ns) {
+static int64_t timestamp_error_ns(const struct stream *stream, int64_t offset,
+                                  int64_t unwatched_ns) {
     const struct arrival *arrival = &stream->client.arrival;
     enum { LINE_END_BYTES = 1 }; /* the LF of a CRLF comes after the event */
     bool followed = stream->reply.bytes - offset > LINE_END_BYTES ||
@@ -53,10 +55,12 @@ static void account_for_output(struct stream *stream, int64_t unwatched_ns) {
     count_output(stream, reply->last_ns, reply->weight - stream->seen_weight,
                  stream->seen_events ? reply->last_ns - stream->seen_last_ns : 0);
     if (!stream->seen_events)
-        stream->record.first_blur_ns = blur_ns(stream, reply->bytes_to_first, unwatched_ns);
+        stream->record.first_timestamp_error_ns =
+            timestamp_error_ns(stream, reply->bytes_to_first, unwatched_ns);
     if (!stream->seen_events && stream->record.round)
         round_note_first_output(stream->worker->conductor, stream);
-    stream->record.last_blur_ns = blur_ns(stream, reply->bytes_to_last, unwatched_ns);
+    stream->record.last_timestamp_error_ns =
+        timestamp_error_ns(stream, reply->bytes_to_last, unwatched_ns);
     stream->seen_events = reply->events;
     stream->seen_last_ns = reply->last_ns;
     stream->settled_ns = 0;
@@ -112,7 +116,7 @@ static void complete_record(struct stream *stream, int64_t done_ns) {
 
     record->connect_ns = client->sent_ns && client->exchanges == 1 ? client->connect_ns : 0;
     take_counts(record, reply);
-    record->shared_tokens += order_shared_text_tokens(&stream->order, record->input_tokens);
+    record->shared_tokens += request_spec_shared_text_tokens(&stream->order, record->input_tokens);
     if (reply->weight) {
         double share = (double)stream->window_weight / (double)reply->weight;
         record->window_tokens =
@@ -185,7 +189,8 @@ static void on_read(void *owner, const struct arrival *arrival) {
     if (reply->events > stream->seen_events)
         account_for_output(stream, unwatched_ns);
     else if (reply->shape == REPLY_DOCUMENT && !arrival->stamped)
-        stream->record.last_blur_ns = blur_ns(stream, reply->bytes, unwatched_ns);
+        stream->record.last_timestamp_error_ns =
+            timestamp_error_ns(stream, reply->bytes, unwatched_ns);
     stream->seen_read_ns = arrival->at_ns;
     if (stream->client.reader.complete)
         return;
@@ -217,7 +222,7 @@ struct stream *stream_new(struct pool *pool) {
 }
 
 void stream_send(struct stream *stream, const struct request_record *request,
-                 const struct order *order, int64_t now_ns) {
+                 const struct request_spec *order, int64_t now_ns) {
     stream->record = *request;
     stream->order = *order;
     stream->timed_from_due = request->start_ns;
@@ -227,7 +232,8 @@ void stream_send(struct stream *stream, const struct request_record *request,
     const struct api_choices *choices = &stream->pool->target->template->choices;
     reply_begin(&stream->reply, choices->stream ? request->asked_output_tokens : 0);
     stream->reply.has_choices = choices->asks_for_several;
-    stream->reply.transcript = stream->record.turn ? &stream->order.user->history : NULL;
+    stream->reply.transcript =
+        stream->record.turn ? conversation_reply_text(stream->order.conversation) : NULL;
     client_send(&stream->client);
 }
 

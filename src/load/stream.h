@@ -3,10 +3,10 @@
 
 #include <sys/queue.h>
 
+#include "api/reply.h"
+#include "net/client.h"
 #include "recording/records.h"
-#include "wire/client.h"
-#include "wire/reply.h"
-#include "workload/feed.h"
+#include "workload/generator.h"
 
 struct pool;
 struct worker;
@@ -20,7 +20,7 @@ struct stream {
     int64_t seen_events, seen_weight, seen_last_ns, seen_read_ns;
     int64_t window_weight;
     struct request_record record;
-    struct order order;
+    struct request_spec order;
     int64_t begun_ns, finished_ns, settled_ns;
     bool timed_from_due;
     /* The pool's. */
@@ -30,7 +30,7 @@ struct stream {
 
 struct stream *stream_new(struct pool *pool);
 void stream_send(struct stream *stream, const struct request_record *request,
-                 const struct order *order, int64_t now_ns);
+                 const struct request_spec *order, int64_t now_ns);
 void stream_check_timeouts(struct stream *stream, int64_t now_ns);
 /* Ends a request in flight, if there is one. */
 void stream_give_up(struct stream *stream, enum outcome outcome, const char *reason,

@@ -54,7 +54,7 @@ void worker_fini(struct worker *worker) {
 
 void worker_send(struct worker *worker, struct request_record *request, int64_t now_ns) {
     struct conductor *conductor = worker->conductor;
-    struct order order;
+    struct request_spec order;
     size_t replica = conductor_place(conductor, request, &order, now_ns);
     worker->busy++;
     uv_mutex_unlock(&conductor->lock);

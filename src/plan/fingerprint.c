@@ -33,19 +33,19 @@ static json_t *amount_to_json(struct amount amount) {
 static json_t *count_to_json(int64_t count) { return count ? json_integer(count) : NULL; }
 
 static json_t *arrivals_to_json(const struct plan *plan) {
-    if (plan->load_kind != LOAD_RATE)
+    if (plan->load.kind != LOAD_RATE)
         return NULL;
-    return isinf(plan->arrival_shape) ? json_string("constant")
-           : plan->arrival_shape == 1 ? json_string("poisson")
-                                      : json_sprintf("gamma:%.10g", plan->arrival_shape);
+    return isinf(plan->load.arrival_shape) ? json_string("constant")
+           : plan->load.arrival_shape == 1 ? json_string("poisson")
+                                           : json_sprintf("gamma:%.10g", plan->load.arrival_shape);
 }
 
 static json_t *prompts_to_json(const struct plan *plan) {
-    if (plan->repeat_word)
-        return json_sprintf("%s, repeated", plan->repeat_word);
-    return json_string(!plan->dataset  ? "synthetic"
-                       : plan->no_salt ? "data set"
-                                       : "data set, salted");
+    if (plan->workload.repeat_word)
+        return json_sprintf("%s, repeated", plan->workload.repeat_word);
+    return json_string(!plan->workload.dataset  ? "synthetic"
+                       : plan->workload.no_salt ? "data set"
+                                                : "data set, salted");
 }
 
 static json_t *slo_to_text(const struct slo *slo) {
@@ -61,30 +61,32 @@ static json_t *slo_to_text(const struct slo *slo) {
 
 json_t *plan_fingerprint(const struct plan *plan) {
 
-    struct amount length = plan->rounds        ? (struct amount){true, true, plan->rounds, 0}
-                           : plan->duration_ns ? (struct amount){.duration_ns = plan->duration_ns}
-                                               : plan->requests;
-    struct amount warmup = plan->warmup;
-    warmup.per_stream |= plan->load_kind == LOAD_BATCH;
+    struct amount length = plan->load.rounds ? (struct amount){true, true, plan->load.rounds, 0}
+                           : plan->load.duration_ns
+                               ? (struct amount){.duration_ns = plan->load.duration_ns}
+                               : plan->load.requests;
+    struct amount warmup = plan->load.warmup;
+    warmup.per_stream |= plan->load.kind == LOAD_BATCH;
     /* What does not apply is left out, so that a new option leaves old fingerprints as they are. */
     return OBJECT_OF(
         {"load",
-         json_string(plan->table == &phases_options ? "phases" : load_kind_name(plan->load_kind))},
+         json_string(plan->table == &phases_options ? "phases" : load_kind_name(plan->load.kind))},
         {"arrivals", arrivals_to_json(plan)},
-        {"max_concurrency", count_to_json(plan->max_concurrency)},
-        {"stream", json_boolean(!plan->no_stream)}, {"prompts", prompts_to_json(plan)},
-        {"input_tokens", lengths_to_json(&plan->lengths, true)},
-        {"output_tokens", lengths_to_json(&plan->lengths, false)},
-        {"exact_rate", plan->exact_rate ? json_true() : NULL},
-        {"template_on_top", plan->template_on_top ? json_true() : NULL},
-        {"shuffle", plan->shuffle ? json_true() : NULL},
-        {"shared_prefix", count_to_json(plan->shared_prefix_tokens)},
-        {"prefix_groups", count_to_json(plan->shared_prefix_tokens ? plan->prefix_groups : 0)},
-        {"turns", count_to_json(plan->turns > 1 ? plan->turns : 0)},
-        {"think_time", time_to_json(plan->think_ns)},
-        {"inputs", count_to_json(plan->inputs > 1 ? plan->inputs : 0)},
-        {"window", json_string(plan->window)}, {"warmup", amount_to_json(warmup)},
-        {"warmup_batch", count_to_json(plan->warmup_batch > 1 ? plan->warmup_batch : 0)},
-        {"length", amount_to_json(length)}, {"slo", slo_to_text(&plan->slo)},
-        {"seed", json_integer(plan->seed)});
+        {"max_concurrency", count_to_json(plan->load.max_concurrency)},
+        {"stream", json_boolean(!plan->server.no_stream)}, {"prompts", prompts_to_json(plan)},
+        {"input_tokens", lengths_to_json(&plan->workload.lengths, true)},
+        {"output_tokens", lengths_to_json(&plan->workload.lengths, false)},
+        {"exact_rate", plan->load.exact_rate ? json_true() : NULL},
+        {"template_on_top", plan->workload.template_on_top ? json_true() : NULL},
+        {"shuffle", plan->workload.shuffle ? json_true() : NULL},
+        {"shared_prefix", count_to_json(plan->workload.shared_prefix_tokens)},
+        {"prefix_groups",
+         count_to_json(plan->workload.shared_prefix_tokens ? plan->workload.prefix_groups : 0)},
+        {"turns", count_to_json(plan->workload.turns > 1 ? plan->workload.turns : 0)},
+        {"think_time", time_to_json(plan->workload.think_ns)},
+        {"inputs", count_to_json(plan->workload.inputs > 1 ? plan->workload.inputs : 0)},
+        {"window", json_string(plan->load.window)}, {"warmup", amount_to_json(warmup)},
+        {"warmup_batch", count_to_json(plan->load.warmup_batch > 1 ? plan->load.warmup_batch : 0)},
+        {"length", amount_to_json(length)}, {"slo", slo_to_text(&plan->rules.slo)},
+        {"seed", json_integer(plan->workload.seed)});
 }

@@ -6,13 +6,15 @@
 #include "cluster/cluster.h"
 #include "plan/combinations.h"
 
-static bool has_no_baseline(const struct plan *plan) { return !plan->baseline; }
+static bool has_no_baseline(const struct plan *plan) { return !plan->gate.baseline; }
 
 static bool cuts_rows(const struct plan *plan) {
-    return plan->lengths.count && plan->lengths.items->input.max;
+    return plan->workload.lengths.count && plan->workload.lengths.items->input.max;
 }
-static bool keeps_lengths(const struct plan *plan) { return !cuts_rows(plan) || plan->repeat_word; }
-static bool has_even_gaps(const struct plan *plan) { return isinf(plan->arrival_shape); }
+static bool keeps_lengths(const struct plan *plan) {
+    return !cuts_rows(plan) || plan->workload.repeat_word;
+}
+static bool has_even_gaps(const struct plan *plan) { return isinf(plan->load.arrival_shape); }
 static bool has_one_rank(const struct plan *plan) {
     return plan->alone || cluster_launched_size() <= 1;
 }
@@ -21,11 +23,12 @@ static bool formats_otherwise(const struct plan *plan) {
 }
 
 static bool launches_once(const struct plan *plan) {
-    return plan->repeats == 1 && !plan->baseline && !plan->find_max;
+    return plan->load.repeats == 1 && !plan->gate.baseline && !plan->load.find_max;
 }
 
 static bool salts_nothing(const struct plan *plan) {
-    return plan->repeat_word || (plan->no_salt && !plan->shared_prefix_tokens);
+    return plan->workload.repeat_word ||
+           (plan->workload.no_salt && !plan->workload.shared_prefix_tokens);
 }
 
 static bool has_no_warmup(const struct plan *plan) {
@@ -39,7 +42,7 @@ static bool has_no_meter(const struct plan *plan) {
 }
 
 static bool counts_no_gpus(const struct plan *plan) {
-    return has_no_meter(plan) && !plan->gpu_count;
+    return has_no_meter(plan) && !plan->rules.gpu_count;
 }
 
 static bool has_no_tls(const struct plan *plan) {

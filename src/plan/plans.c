@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
-#include "base/case_name.h"
 #include "base/json.h"
 #include "base/secrets.h"
 #include "plan/combinations.h"
 #include "plan/idle_flags.h"
-#include "plan/resumed.h"
+#include "plan/saved_command.h"
 #include "plan/variables.h"
+#include "recording/case_name.h"
 
 enum { MAX_PLANS = 1000, MAX_VARIED = 16 };
 
@@ -73,9 +73,9 @@ static bool fill_command(const struct expansion *expansion, struct variables *va
                          written->key->line);
     }
     APPEND(words.items, words.count) = NULL;
-    plan->command = words.items;
+    plan->launch.command = words.items;
     if (ok)
-        secrets_find_in_words(plan->command);
+        secrets_find_in_words(plan->launch.command);
     return ok;
 }
 
@@ -145,11 +145,12 @@ static bool add_plan(struct expansion *expansion) {
         struct span value = expansion->values[i];
         char *entry = format_text("%.*s=%.*s", (int)variable_name_length(text), text,
                                   (int)value.len, value.at);
-        APPEND(plan->varied.items, plan->varied.count) = text_store_keep(&plan->texts, entry);
+        APPEND(plan->launch.varied.items, plan->launch.varied.count) =
+            text_store_keep(&plan->texts, entry);
         secrets_find_in_words((char *[]){entry, NULL});
         buf_printf(&name, "%s%s", name.len ? " " : "", entry);
     }
-    struct variables variables = {plan->varied, .texts = &plan->texts};
+    struct variables variables = {plan->launch.varied, .texts = &plan->texts};
     bool ok = fill_all(expansion, &variables, plan) &&
               set_name(plans, plan, buf_text(&name), expansion->err);
     buf_fini(&name);
@@ -239,9 +240,9 @@ static bool add_file(struct plans *plans, const struct option_table *table, stru
 static bool note_own_baselines(struct plans *plans) {
     for (struct plan *plan = plans->items; plan < plans->items + plans->count; plan++)
         for (const struct plan *other = plans->items;
-             plan->baseline && other < plans->items + plans->count; other++)
-            plan->has_own_baseline |=
-                !other->baseline || strcmp(other->baseline, plan->baseline) != 0;
+             plan->gate.baseline && other < plans->items + plans->count; other++)
+            plan->gate.has_own_baseline |=
+                !other->gate.baseline || strcmp(other->gate.baseline, plan->gate.baseline) != 0;
     return true;
 }
 

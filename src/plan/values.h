@@ -4,47 +4,14 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "base/lists.h"
 #include "base/range.h"
-#include "base/slo.h"
+#include "load/options.h"
+#include "recording/slo.h"
+#include "telemetry/options.h"
+#include "workload/options.h"
 
 enum { MAX_STREAMS = 1000000, MAX_RATE_PER_S = 1000000 };
-
-struct text_list {
-    char **items;
-    size_t count;
-};
-
-struct number_list {
-    double *items;
-    size_t count;
-};
-
-struct range_list {
-    struct range *items;
-    size_t count;
-};
-
-struct lengths_list {
-    struct lengths *items;
-    size_t count;
-};
-
-/* "200", "10x" (for each stream) or "30s". */
-struct amount {
-    bool given, per_stream;
-    int64_t count, duration_ns;
-};
-
-struct power_request {
-    const char *source;
-    char *address; /* owned, or NULL */
-};
-
-struct power_requests {
-    bool is_auto;
-    struct power_request *items;
-    size_t count;
-};
 
 void power_requests_fini(struct power_requests *requests);
 

@@ -4,8 +4,8 @@
 #include <jansson.h>
 
 #include "base/histogram.h"
-#include "base/load_kind.h"
 #include "base/range.h"
+#include "recording/load_kind.h"
 #include "recording/request_log.h"
 #include "recording/scrapes.h"
 #include "recording/timeline.h"
@@ -39,7 +39,7 @@ const char *role_name(enum role role);
 const char *ending_name(enum ending ending);
 
 /* A stage lasts until all of these are reached. */
-struct extent {
+struct stage_length {
     int64_t requests, duration_ns;
     double request_times; /* in units of a typical request's latency */
     int64_t step;         /* if set, the requests are a multiple of it */
@@ -60,10 +60,10 @@ struct point_spec {
     int32_t turns;
     int64_t think_ns;
     enum window_kind window;
-    struct extent warmup, measure;
+    struct stage_length warmup, measure;
     enum role role;
-    bool whole_replies;      /* although the run streams */
-    int32_t intruder_tokens; /* a prompt sent into each round of a batch once it is decoding */
+    bool whole_replies;         /* although the run streams */
+    int32_t interfering_tokens; /* a prompt sent into each round of a batch once it is decoding */
 };
 
 /* Whether chance decides when its requests come. */

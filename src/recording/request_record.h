@@ -3,8 +3,8 @@
 
 #include <stdint.h>
 
-#include "base/outcome.h"
-#include "base/timings.h"
+#include "recording/outcome.h"
+#include "recording/timings.h"
 
 enum stage {
     STAGE_STARTUP,
@@ -27,7 +27,7 @@ struct request_record {
     int64_t decode_ns;  /* that decode_tokens took; 0 if it is from first_ns to last_ns */
     int64_t connect_ns; /* 0 if an earlier request's connection served */
     /* Our own delays: in starting the request, and at most in timing its first and last output. */
-    int64_t lag_ns, first_blur_ns, last_blur_ns;
+    int64_t lag_ns, first_timestamp_error_ns, last_timestamp_error_ns;
     double window_tokens; /* streamed output that arrived inside the window */
     int32_t asked_input_tokens, asked_output_tokens;
     int32_t input_tokens, cached_tokens, output_tokens, decode_tokens, hidden_tokens;
@@ -45,7 +45,7 @@ struct request_record {
     uint16_t message;      /* 1 + its index in the point's messages, or 0 */
     uint16_t choices;      /* 0 for one */
     uint8_t stage, outcome;
-    bool estimated, resent, intrudes;
+    bool estimated, resent, interferes;
     bool overlapped; /* its stream sent again at the finish reason, before this reply had ended */
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "recording/folder.h"
+#include "store/folder.h"
 
 enum { NO_POINT = -1, MAX_STAGE_NAME_BYTES = 64 };
 

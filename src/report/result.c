@@ -3,12 +3,12 @@
 #include <math.h>
 
 #include "base/json.h"
-#include "recording/point_line.h"
 #include "report/charts.h"
 #include "report/energy_json.h"
 #include "report/phases_report.h"
 #include "report/server_json.h"
 #include "report/workload_json.h"
+#include "store/point_line.h"
 
 json_t *stats_to_json(const struct stats *stats) {
     if (!stats->count)

@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
+#include "base/console.h"
 #include "base/json.h"
-#include "report/console.h"
+#include "net/connection.h"
 #include "run/host.h"
-#include "run/marks_file.h"
 #include "server/process_tree.h"
-#include "wire/connection.h"
+#include "store/marks_file.h"
 
 #define CHORES_EVERY_NS (2 * NS_PER_S)
 
@@ -19,7 +19,7 @@ static void on_exit_of_child(uv_process_t *child, int64_t status, int signal) {
 }
 
 static bool start_child(struct monitor *monitor, struct error *err) {
-    char *const *command = monitor->plan->command;
+    char *const *command = monitor->plan->launch.command;
     char *relative = folder_file(&monitor->folder, MARKS_FILE);
     bool ok = folder_append(&monitor->folder, MARKS_FILE, span_of(""), err);
     char *marks_path = ok ? realpath(relative, NULL) : NULL; /* the command may change folder */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "report/stage_report.h"
-#include "run/power.h"
+#include "telemetry/power.h"
 
 /* Must not move once it is in use. */
 struct monitor {

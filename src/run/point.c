@@ -2,16 +2,16 @@
 
 #include <inttypes.h>
 
+#include "base/console.h"
 #include "base/text.h"
-#include "recording/point_files.h"
-#include "recording/scrape_file.h"
-#include "report/console.h"
 #include "run/ranks.h"
-#include "run/replicas.h"
 #include "run/run_energy.h"
 #include "run/run_workload.h"
 #include "run/saving.h"
 #include "server/probe.h"
+#include "server/replicas.h"
+#include "store/point_files.h"
+#include "store/scrape_file.h"
 
 /* Enough to date the counter of the slowest exporter. */
 #define KEPT_SAMPLES_NS (120 * NS_PER_S)
@@ -70,14 +70,15 @@ static bool left_work_behind(const struct summary *point) {
 
 /* The point before shows what this server's load really costs us. */
 static int choose_workers(const struct run *run, const struct point_spec *spec, int64_t streams) {
-    int64_t wanted = run->plan->workers;
+    int64_t wanted = run->plan->load.workers;
     if (!wanted && !spec->role) {
         const struct summary *before =
             run->result.point_count ? &run->result.points[run->result.point_count - 1] : NULL;
         cpu_set_t cores;
         int64_t room = sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores);
-        room = run->plan->command || url_is_loopback(&run->target.server.endpoint.url) ? room / 2
-                                                                                       : room - 1;
+        room = run->plan->launch.command || url_is_loopback(&run->target.server.endpoint.url)
+                   ? room / 2
+                   : room - 1;
         wanted = load_workers_needed(spec, run->cluster->size);
         double busy = before ? before->client.cpu_share * before->client.workers * spec->load /
                                    before->spec.load / run->cluster->size
@@ -105,22 +106,22 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
                                            server->tail_ns};
     }
     /* A search confirms its answer on other lengths and arrivals than those that gave it. */
-    int64_t seed = plan->seed + (plan->find_max ? point->spec.repeat - 1 : 0);
+    int64_t seed = plan->workload.seed + (plan->load.find_max ? point->spec.repeat - 1 : 0);
     struct load_job job = {
         .replicas = replicas,
         .replica_count = count,
         .workload = &run->workload,
         .seed = (uint64_t)seed,
         .serial = run->points_begun++,
-        .connect_timeout_ns = plan->connect_timeout_ns,
-        .request_timeout_ns = plan->timeout_ns,
-        .idle_timeout_ns = plan->idle_timeout_ns,
+        .connect_timeout_ns = plan->server.connect_timeout_ns,
+        .request_timeout_ns = plan->server.timeout_ns,
+        .idle_timeout_ns = plan->server.idle_timeout_ns,
         .workers =
             choose_workers(run, &point->spec, max_i64(1, (int64_t)point->spec.load / shard.count)),
         .shard = shard,
         .progress = &run->target.progress.load,
         .gap_watch = &run->scraper.gap_watch,
-        .max_error_rate = plan->max_error_rate,
+        .max_error_rate = plan->rules.max_error_rate,
         .retry_at_ns = &run->retry_at_ns};
     bool ok = load_run(&job, &run->target.waiter, point, err);
     for (size_t i = 0; i < count; i++)

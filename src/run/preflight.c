@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
+#include "api/api.h"
 #include "base/files.h"
-#include "wire/api.h"
-#include "wire/endpoint.h"
+#include "net/endpoint.h"
 
 enum { OWN_FILES = 48 };
 
@@ -33,27 +33,28 @@ static bool are_one_address(const char *one, const char *other) {
 }
 
 static bool check_addresses(const struct plan *plan, struct error *err) {
-    for (size_t i = 0; i < plan->urls.count; i++) {
-        if (!check_url(plan->urls.items[i], err))
+    for (size_t i = 0; i < plan->server.urls.count; i++) {
+        if (!check_url(plan->server.urls.items[i], err))
             return false;
         for (size_t j = 0; j < i; j++)
-            if (are_one_address(plan->urls.items[i], plan->urls.items[j]))
+            if (are_one_address(plan->server.urls.items[i], plan->server.urls.items[j]))
                 return fail(err, "--url has an address twice; give each replica once");
     }
-    for (size_t i = 0; i < plan->metrics_pages.count; i++)
-        if (!check_url(plan->metrics_pages.items[i], err))
+    for (size_t i = 0; i < plan->server.metrics_pages.count; i++)
+        if (!check_url(plan->server.metrics_pages.items[i], err))
             return fail_within(err, "--metrics-url");
-    for (size_t i = 0; i < plan->power.count; i++)
-        if (plan->power.items[i].address && !check_url(plan->power.items[i].address, err))
+    for (size_t i = 0; i < plan->power.sources.count; i++)
+        if (plan->power.sources.items[i].address &&
+            !check_url(plan->power.sources.items[i].address, err))
             return fail_within(err, "--power");
     return true;
 }
 
 static bool check_requests(const struct plan *plan, struct error *err) {
-    for (size_t i = 0; i < plan->headers.count; i++)
-        if (!endpoint_check_header(plan->headers.items[i], err))
+    for (size_t i = 0; i < plan->server.headers.count; i++)
+        if (!endpoint_check_header(plan->server.headers.items[i], err))
             return false;
-    const char *reserved = api_reserved_field(plan->extra_body, !plan->no_stream);
+    const char *reserved = api_reserved_field(plan->server.extra_body, !plan->server.no_stream);
     return !reserved || fail(err,
                              "--extra-body cannot set \"%s\"; use --model, --no-stream, "
                              "--input-tokens or --output-tokens",
@@ -69,5 +70,5 @@ static bool check_certificates(const char *ca_file, struct error *err) {
 
 bool preflight_check(const struct plan *plan, int64_t streams, struct error *err) {
     return check_addresses(plan, err) && check_requests(plan, err) &&
-           check_certificates(plan->ca_file, err) && check_file_limit(streams, err);
+           check_certificates(plan->server.ca_file, err) && check_file_limit(streams, err);
 }

@@ -1,8 +1,8 @@
 #include "run/progress.h"
 
 #include "analysis/stats.h"
+#include "base/console.h"
 #include "base/text.h"
-#include "report/console.h"
 
 void progress_activity(struct progress *progress, const char *activity) {
     struct progress fresh = {
@@ -42,7 +42,7 @@ static double recent_tokens_per_s(struct progress *progress) {
 
 static void describe_point(struct progress *progress, struct buf *topic, struct buf *detail) {
     const struct load_progress *load = &progress->load;
-    const struct extent *measure = &progress->spec->measure;
+    const struct stage_length *measure = &progress->spec->measure;
     int64_t left_ns = load->stage_left_ns;
     buf_printf(topic, "%s: %s", progress->point, stage_name((enum stage)load->stage));
     if (load->stage == STAGE_MEASURE && measure->duration_ns)

@@ -4,9 +4,9 @@
 
 #include "base/json.h"
 #include "recording/parts.h"
-#include "recording/point_line.h"
-#include "recording/request_line.h"
-#include "run/remote_power.h"
+#include "store/point_line.h"
+#include "store/request_line.h"
+#include "telemetry/remote_power.h"
 
 enum { PINGS = 16 };
 
@@ -22,9 +22,9 @@ enum kind {
 };
 
 static double fewest_streams(const struct plan *plan) {
-    double fewest = plan->max_concurrency ? (double)plan->max_concurrency : INFINITY;
-    for (size_t i = 0; i < plan->concurrency.count; i++)
-        fewest = fmin(fewest, plan->concurrency.items[i]);
+    double fewest = plan->load.max_concurrency ? (double)plan->load.max_concurrency : INFINITY;
+    for (size_t i = 0; i < plan->load.concurrency.count; i++)
+        fewest = fmin(fewest, plan->load.concurrency.items[i]);
     return fewest;
 }
 
@@ -40,14 +40,14 @@ bool ranks_join(struct cluster *cluster, const struct plan *plan, size_t plan_co
         return true;
     const struct number_list *loads = plan_loads(plan);
     const char *need =
-        plan->table != &run_options || plan_count > 1 || plan->find_max || plan->baseline ||
-                plan->resume
+        plan->table != &run_options || plan_count > 1 || plan->load.find_max ||
+                plan->gate.baseline || plan->resume
             ? "one plain run, with no cases, search, baseline or --resume"
-        : plan->command ? "a server that is running already, so leave out its command"
-        : !loads->count || plan->load_kind == LOAD_BATCH || plan->trace ||
-                strcmp(plan->window, "steady") != 0
+        : plan->launch.command ? "a server that is running already, so leave out its command"
+        : !loads->count || plan->load.kind == LOAD_BATCH || plan->workload.trace ||
+                strcmp(plan->load.window, "steady") != 0
             ? "--concurrency or --rate, and a steady window"
-        : !plan->duration_ns || plan->warmup.count
+        : !plan->load.duration_ns || plan->load.warmup.count
             ? "--duration, and any --warmup as a time, so that each stage is fixed ahead"
         : fewest_streams(plan) < size ? "a stream each, in --concurrency and --max-concurrency"
                                       : NULL;
@@ -62,7 +62,7 @@ bool ranks_join(struct cluster *cluster, const struct plan *plan, size_t plan_co
 static int64_t deadline_ns(const struct run *run) {
     const struct plan *plan = run->plan;
     int64_t patience_ns =
-        plan->rank_timeout_ns + (run->clock_offsets_ns ? 0 : plan->ready_timeout_ns);
+        plan->rank_timeout_ns + (run->clock_offsets_ns ? 0 : plan->server.ready_timeout_ns);
     return clock_now_ns() +
            (run->cluster->rank ? (run->cluster->size + 1) * patience_ns : patience_ns);
 }
@@ -237,7 +237,7 @@ void ranks_report_failure(struct run *run, const struct error *failure) {
         return;
     buf_printf(&message, "%c%s", FAILURE, failure->message);
     /* Rank 0 saves what it has, and then ends every rank. */
-    int64_t until_ns = deadline_ns(run) + run->plan->duration_ns;
+    int64_t until_ns = deadline_ns(run) + run->plan->load.duration_ns;
     if (cluster_send(0, buf_span(&message), &waiter, until_ns, &ignored))
         waiter_sleep_until(run->target.initialised ? &run->target.waiter : &waiter, until_ns);
     buf_fini(&message);

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/console.h"
 #include "base/files.h"
 #include "base/json.h"
-#include "logs/run_results.h"
-#include "report/console.h"
 #include "run/resume_check.h"
 #include "run/saving.h"
+#include "store/run_results.h"
 
 static void note_point(void *context, const struct result *result,
                        const struct point_recording *point) {
@@ -40,8 +40,8 @@ static void note_resume(struct run *run) {
 }
 
 bool resume_read(struct run *run, struct error *err) {
-    struct saved_options options = {&run->plan->slo, run->plan->attainment, note_point, run,
-                                    .stops_at_lost_server = true};
+    struct saved_options options = {&run->plan->rules.slo, run->plan->rules.attainment, note_point,
+                                    run, .stops_at_lost_server = true};
     struct result *old = &run->earlier.result, *result = &run->result;
     if (!saved_run_read(&run->earlier, run->folder.path, &options, err))
         return false;

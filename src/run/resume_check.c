@@ -71,8 +71,8 @@ bool resume_check(struct run *run, const json_t *saved, bool planned, struct err
                     "--%s was %s and is now %s, but a run goes on as it began; give the same flags "
                     "and variables, or start a new run",
                     found.field, found.before, found.now)) &&
-              (are_alike(setting_of(saved), setting_of(result), run->plan->allow_different, planned,
-                         &found) ||
+              (are_alike(setting_of(saved), setting_of(result), run->plan->gate.allow_different,
+                         planned, &found) ||
                fail(err,
                     "%s was %s and is now %s, so old and new points would be unlike; put it back, "
                     "start a new run, or add --allow-different %s",

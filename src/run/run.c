@@ -3,14 +3,14 @@
 #include <inttypes.h>
 
 #include "base/json.h"
-#include "run/metrics.h"
+#include "experiment/gated_run.h"
 #include "run/preflight.h"
 #include "run/ranks.h"
 #include "run/resume.h"
 #include "run/run_energy.h"
-#include "run/run_gate.h"
 #include "run/run_workload.h"
 #include "run/saving.h"
+#include "server/metrics_page.h"
 #include "server/probe.h"
 #include "workload/calibrate.h"
 
@@ -56,7 +56,7 @@ static bool bring_up(struct run *run, struct error *err) {
     bool launched = target_launch(&run->target, log_path, err);
     free(log_path);
     bool ready = launched && target_wait(&run->target, err);
-    if (launched && run->plan->command)
+    if (launched && run->plan->launch.command)
         json_array_append_new(
             run->launches,
             OBJECT_OF({"start_s",
@@ -114,7 +114,8 @@ static bool begin(struct run *run, const struct plan *plan, const struct run_pro
     run->result.origin_ns = run->folder.origin_ns;
     run->result.origin_unix_s = ns_to_s(run->folder.origin_unix_ns);
     /* With the meters open, the platform is known too. */
-    return power_start(&run->power, plan, plan->command ? &run->target.server.endpoint.url : NULL,
+    return power_start(&run->power, plan,
+                       plan->launch.command ? &run->target.server.endpoint.url : NULL,
                        cluster->size > 1, err) &&
            (!program->check || program->check(run, err));
 }

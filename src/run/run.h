@@ -3,11 +3,11 @@
 
 #include "cluster/cluster.h"
 #include "gate/gate.h"
-#include "recording/folder.h"
 #include "report/result.h"
-#include "run/power.h"
-#include "run/target.h"
-#include "saved/saved_run.h"
+#include "server/target.h"
+#include "store/folder.h"
+#include "store/saved_run.h"
+#include "telemetry/power.h"
 #include "telemetry/scraper.h"
 
 /* Must not move once it is in use. */

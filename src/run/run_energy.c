@@ -15,7 +15,8 @@ static void choose_gpus_by_processes(struct run *run) {
 
 static bool check_price(const struct run *run, struct error *err) {
     const struct plan *plan = run->plan;
-    return isnan(plan->gpu_hour_price) || plan->gpu_count || power_has_meters(&run->power) ||
+    return isnan(plan->rules.gpu_hour_price) || plan->rules.gpu_count ||
+           power_has_meters(&run->power) ||
            fail(err, "--gpu-hour-price needs the number of GPUs, and no power source shows any; "
                      "add --gpu-count");
 }

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
+#include "base/console.h"
 #include "base/json.h"
 #include "engines/request_fields.h"
-#include "report/console.h"
 #include "report/workload_text.h"
 
 enum { CALIBRATION_TOKENS = 256, JOINT_TOKENS = 8 /* that a template puts after a reply */ };
@@ -12,10 +12,10 @@ enum { CALIBRATION_TOKENS = 256, JOINT_TOKENS = 8 /* that a template puts after 
 /* The caller releases them. */
 static json_t *replaced_fields(const struct plan *plan) {
     json_t *replaced = json_pack("{s:n,s:n}", "stream", "stream_options");
-    json_object_update(replaced, plan->extra_body);
-    if (plan->model)
+    json_object_update(replaced, plan->server.extra_body);
+    if (plan->server.model)
         json_object_set(replaced, "model", json_null());
-    if (plan->lengths.count && plan->lengths.items->output.max)
+    if (plan->workload.lengths.count && plan->workload.lengths.items->output.max)
         json_object_update_new(replaced,
                                json_pack("{s:n,s:n,s:n,s:n}", "max_tokens", "max_completion_tokens",
                                          "max_new_tokens", "n_predict"));
@@ -24,22 +24,23 @@ static json_t *replaced_fields(const struct plan *plan) {
 
 static bool read_dataset(struct run *run, const json_t *replaced, struct error *err) {
     const struct plan *plan = run->plan;
-    struct dataset_settings settings = {(size_t)plan->dataset_mib << 20, (int)plan->turns,
-                                        plan->lengths.items->input.max || plan->inputs > 1,
-                                        replaced};
+    struct dataset_settings settings = {
+        (size_t)plan->workload.dataset_mib << 20, (int)plan->workload.turns,
+        plan->workload.lengths.items->input.max || plan->workload.inputs > 1, replaced};
     struct dataset *dataset = &run->workload.dataset;
-    bool ok = dataset_read(dataset, plan->dataset, &settings, err);
-    if (ok && plan->turns > 1 && !plan->lengths.items->input.max &&
+    bool ok = dataset_read(dataset, plan->workload.dataset, &settings, err);
+    if (ok && plan->workload.turns > 1 && !plan->workload.lengths.items->input.max &&
         dataset->turn_count == dataset->row_count)
         return fail(err,
                     "no row of %s has a second turn; use conversations, or add --input-tokens to "
                     "make turns of its text",
-                    plan->dataset);
-    if (ok && plan->shuffle)
-        dataset_shuffle(dataset, (uint64_t)plan->seed);
+                    plan->workload.dataset);
+    if (ok && plan->workload.shuffle)
+        dataset_shuffle(dataset, (uint64_t)plan->workload.seed);
     if (ok && dataset->api &&
-        (plan->api ? strcmp(plan->api, dataset->api) != 0 : !strcmp(dataset->api, "embeddings")))
-        return fail(err, "%s holds requests for the %s API; use --api %s", plan->dataset,
+        (plan->server.api ? strcmp(plan->server.api, dataset->api) != 0
+                          : !strcmp(dataset->api, "embeddings")))
+        return fail(err, "%s holds requests for the %s API; use --api %s", plan->workload.dataset,
                     dataset->api, dataset->api);
     return ok;
 }
@@ -48,23 +49,24 @@ bool run_workload_open(struct run *run, struct error *err) {
     const struct plan *plan = run->plan;
     struct workload *workload = &run->workload;
     workload->settings = (struct workload_settings){
-        plan->repeat_word,
-        !plan->no_salt,
-        (int32_t)plan->shared_prefix_tokens,
-        (int32_t)max_i64(plan->prefix_groups, 1),
-        (int32_t)max_i64(plan->turns, 1),
-        (int32_t)max_i64(plan->inputs, 1),
-        plan->think_ns,
+        plan->workload.repeat_word,
+        !plan->workload.no_salt,
+        (int32_t)plan->workload.shared_prefix_tokens,
+        (int32_t)max_i64(plan->workload.prefix_groups, 1),
+        (int32_t)max_i64(plan->workload.turns, 1),
+        (int32_t)max_i64(plan->workload.inputs, 1),
+        plan->workload.think_ns,
         plan_embeds(plan),
-        plan->template_on_top,
-        plan->longest_row.count ? plan->longest_row.items->input.max : 0,
-        plan->longest_row.count ? plan->longest_row.items->output.max : 0};
-    prompts_init(&workload->prompts, plan->salt);
+        plan->workload.template_on_top,
+        plan->workload.longest_row.count ? plan->workload.longest_row.items->input.max : 0,
+        plan->workload.longest_row.count ? plan->workload.longest_row.items->output.max : 0};
+    prompts_init(&workload->prompts, plan->workload.salt);
     json_t *replaced = replaced_fields(plan);
-    struct trace_settings trace = {plan->trace_from_ns, plan->trace_to_ns,
-                                   (int32_t)plan->block_tokens, plan->trace_unit, replaced};
-    bool ok = plan->trace ? trace_read(&workload->trace, plan->trace, &trace, err)
-                          : !plan->dataset || read_dataset(run, replaced, err);
+    struct trace_settings trace = {plan->workload.trace_from_ns, plan->workload.trace_to_ns,
+                                   (int32_t)plan->workload.block_tokens, plan->workload.trace_unit,
+                                   replaced};
+    bool ok = plan->workload.trace ? trace_read(&workload->trace, plan->workload.trace, &trace, err)
+                                   : !plan->workload.dataset || read_dataset(run, replaced, err);
     json_decref(replaced);
     return ok;
 }
@@ -88,15 +90,15 @@ struct api_choices run_workload_choices(const struct run *run, const struct serv
     choices.asks_for_several |= any_row(dataset, &choices, asks_for_several);
     /* A batch file's bodies end where the model ends them. */
     if (dataset->row_count && dataset->rows->form == FORM_BODY &&
-        !run->plan->lengths.items->output.max)
+        !run->plan->workload.lengths.items->output.max)
         choices.fields &= ~(unsigned)FIELD_IGNORE_EOS;
     return choices;
 }
 
 static bool prepare_trace(struct run *run, struct error *err) {
     struct workload *workload = &run->workload;
-    int32_t longest =
-        trace_fit(&workload->trace, workload->context_tokens, run->plan->lengths.items->output.max);
+    int32_t longest = trace_fit(&workload->trace, workload->context_tokens,
+                                run->plan->workload.lengths.items->output.max);
     if (!longest)
         return fail(err,
                     "no row of the trace fits the server's context limit of %d; raise it, or lower "
@@ -111,21 +113,22 @@ static bool prepare_trace(struct run *run, struct error *err) {
 
 static bool prepare_prompts(struct run *run, struct error *err) {
     const struct plan *plan = run->plan;
-    const struct lengths_list *pairs = &plan->lengths;
+    const struct lengths_list *pairs = &plan->workload.lengths;
     struct workload *workload = &run->workload;
     struct range input = pairs->items[0].input;
     for (const struct lengths *pair = pairs->items; pair < pairs->items + pairs->count; pair++) {
-        int64_t turns = pair->input.max ? plan->turns : 1;
+        int64_t turns = pair->input.max ? plan->workload.turns : 1;
         if (!run_check_context(
                 run, turns * (pair->input.max + pair->output.max) + (turns - 1) * JOINT_TOKENS,
                 err))
             return turns > 1 && fail_within(err, "by the last of %" PRId64 " turns", turns);
-        input.min = (int32_t)min_i64(input.min, pair->input.min - plan->shared_prefix_tokens);
+        input.min =
+            (int32_t)min_i64(input.min, pair->input.min - plan->workload.shared_prefix_tokens);
         input.max = (int32_t)max_i64(input.max, pair->input.max);
     }
-    input.min = plan->template_on_top ? MAX_LENGTH_TOKENS : input.min;
+    input.min = plan->workload.template_on_top ? MAX_LENGTH_TOKENS : input.min;
     /* Prompts that keep their own length have none that the template could rule out. */
-    if (!input.max || plan->repeat_word)
+    if (!input.max || plan->workload.repeat_word)
         input = (struct range){
             MAX_LENGTH_TOKENS,
             (int32_t)min_i64(CALIBRATION_TOKENS,
@@ -134,8 +137,8 @@ static bool prepare_prompts(struct run *run, struct error *err) {
         return false;
     struct token_counter counter = run_token_counter(run);
     progress_activity(&run->target.progress, "having the server count the data set's text");
-    bool ok =
-        !plan->dataset || workload_fit_dataset(workload, &counter, pairs->items, pairs->count, err);
+    bool ok = !plan->workload.dataset ||
+              workload_fit_dataset(workload, &counter, pairs->items, pairs->count, err);
     server_disconnect(&run->target.server);
     return ok;
 }
@@ -147,19 +150,19 @@ bool run_workload_prepare(struct run *run, struct error *err) {
     if (api && server->template.choices.api != api_named(api))
         return fail(err,
                     "%s holds requests for the %s API, but the URL names %s; leave its route out",
-                    run->plan->dataset, api, server->template.choices.api->name);
+                    run->plan->workload.dataset, api, server->template.choices.api->name);
     if (run->workload.dataset.has_fields && server->template.choices.api == &apis[API_TRITON])
         return fail(err,
                     "the rows of %s have request fields of their own, which Triton's own API "
                     "cannot take yet; set them for all with --model and --extra-body",
-                    run->plan->dataset);
-    if (!(run->plan->trace ? prepare_trace : prepare_prompts)(run, err))
+                    run->plan->workload.dataset);
+    if (!(run->plan->workload.trace ? prepare_trace : prepare_prompts)(run, err))
         return false;
     json_t *data = run_workload_data_to_json(run);
     struct buf text = {0};
     workload_text_add_data(data, &text);
     workload_text_add_ignored(data, &text);
-    if (json_at(data, "time_unit") && !run->plan->trace_unit)
+    if (json_at(data, "time_unit") && !run->plan->workload.trace_unit)
         buf_add_text(&text, " --trace-unit sets another unit.");
     if (text.len)
         console_say("%s", buf_text(&text));
@@ -174,7 +177,8 @@ json_t *run_workload_data_to_json(const struct run *run) {
     if (!trace->kind && !dataset->kind)
         return json_null();
     return OBJECT_OF(
-        {"file", text_to_json(trace->kind ? run->plan->trace : run->plan->dataset)},
+        {"file",
+         text_to_json(trace->kind ? run->plan->workload.trace : run->plan->workload.dataset)},
         {"kind", json_string(trace->kind ? trace->kind : dataset->kind)},
         {"rows", json_integer((json_int_t)(trace->row_count + dataset->row_count))},
         {"empty_rows", json_integer(trace->empty_rows + dataset->empty_rows)},

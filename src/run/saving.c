@@ -1,8 +1,8 @@
 #include "run/saving.h"
 
+#include "base/console.h"
 #include "base/json.h"
-#include "plan/resumed.h"
-#include "report/console.h"
+#include "plan/saved_command.h"
 #include "report/page.h"
 #include "run/host.h"
 #include "run/resume.h"
@@ -23,12 +23,12 @@ static json_t *command_line_to_json(const struct run *run) {
 static json_t *about_to_json(const struct run *run) {
     const struct plan *plan = run->plan;
     const struct url *url = &run->target.server.endpoint.url;
-    json_t *workload = run_workload_fingerprint(run), *platform = text_to_json(plan->platform);
+    json_t *workload = run_workload_fingerprint(run), *platform = text_to_json(plan->gate.platform);
     if (run->power.plan) {
-        struct hardware hardware =
-            hardware_of(&run->result, plan->command || url_is_loopback(url), plan->power.count);
+        struct hardware hardware = hardware_of(
+            &run->result, plan->launch.command || url_is_loopback(url), plan->power.sources.count);
         json_object_set_new(workload, "hardware", text_to_json(hardware.name));
-        if (!plan->platform)
+        if (!plan->gate.platform)
             platform = text_to_json(hardware.platform);
     }
     return OBJECT_OF({"case", text_to_json(plan->name)}, {"cases", json_deep_copy(plan->all_names)},
@@ -53,12 +53,13 @@ void run_begin_result(struct run *run) {
     const struct plan *plan = run->plan;
     run->result = (struct result){.plan = plan_to_json(plan),
                                   .host = host_to_json(),
-                                  .rules = {plan->max_error_rate, plan->slo, plan->gpu_count,
-                                            plan->gpu_hour_price, plan->attainment},
+                                  .rules = {plan->rules.max_error_rate, plan->rules.slo,
+                                            plan->rules.gpu_count, plan->rules.gpu_hour_price,
+                                            plan->rules.attainment},
                                   .profiles_phases = plan->table == &phases_options};
     run->urls = json_array();
-    for (size_t i = 0; i < plan->urls.count; i++) {
-        char *shown = url_without_credentials(plan->urls.items[i]);
+    for (size_t i = 0; i < plan->server.urls.count; i++) {
+        char *shown = url_without_credentials(plan->server.urls.items[i]);
         json_array_append_new(run->urls, text_to_json(shown));
         free(shown);
     }

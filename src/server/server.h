@@ -1,9 +1,9 @@
 /* A server as seen over HTTP: whether it is ready, what it is, and which requests it takes. */
 #pragma once
 
+#include "api/api.h"
+#include "api/fetch.h"
 #include "engines/engines.h"
-#include "wire/api.h"
-#include "wire/fetch.h"
 
 /* What the user said. Whatever is NULL is found out. */
 struct server_settings {

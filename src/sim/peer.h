@@ -3,12 +3,12 @@
 
 #include "base/alarm.h"
 #include "base/waiter.h"
+#include "net/connection.h"
+#include "net/http.h"
 #include "sim/metrics.h"
 #include "sim/power_meter.h"
 #include "sim/prefix_cache.h"
 #include "sim/sim.h"
-#include "wire/connection.h"
-#include "wire/http.h"
 
 #define SIM_MODEL "simulated"
 

@@ -1,7 +1,7 @@
 /* A metrics page that one thread at a time fetches again and again. */
 #pragma once
 
-#include "wire/fetch.h"
+#include "api/fetch.h"
 
 /* Must not move once it is open. */
 struct page {

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "wire/connection.h"
+#include "net/connection.h"
 
 #define PATIENCE_NS (3 * NS_PER_S)
 #define LOOK_EVERY_NS (10 * NS_PER_MS)

@@ -2,8 +2,8 @@
  * of several replicas are summed. Nothing here can fail a run. */
 #pragma once
 
-#include "base/gap_watch.h"
 #include "base/ticker.h"
+#include "recording/gap_watch.h"
 #include "recording/scrapes.h"
 #include "telemetry/page.h"
 #include "telemetry/scrape_stalls.h"

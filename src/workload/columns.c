@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "base/json_scan.h"
-#include "logs/csv.h"
+#include "input/csv.h"
 
 enum { MOST_IGNORED = 24, LONGEST_NAME_BYTES = 60 };
 

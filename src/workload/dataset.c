@@ -7,8 +7,8 @@
 #include "base/random.h"
 #include "base/range.h"
 #include "engines/request_fields.h"
-#include "logs/input.h"
-#include "logs/json_records.h"
+#include "input/input.h"
+#include "input/json_records.h"
 
 bool dataset_take_length(double value, int32_t *tokens, struct error *err) {
     if (!(value >= 1 && value <= MAX_LENGTH_TOKENS && value == floor(value)))

@@ -1,5 +1,5 @@
 /* Data sets in JSON: a list of records, or one per line. */
-#include "logs/json_records.h"
+#include "input/json_records.h"
 #include "workload/record.h"
 
 struct reader {

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "base/json.h"
-#include "logs/csv.h"
-#include "logs/input.h"
-#include "logs/json_records.h"
+#include "input/csv.h"
+#include "input/input.h"
+#include "input/json_records.h"
 #include "workload/record.h"
 #include "workload/trace.h"
 

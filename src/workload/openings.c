@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "base/token_guess.h"
 #include "workload/corpus.h"
+#include "workload/token_guess.h"
 
 enum {
     LEAST_SHARED_BYTES = 64, /* about one block of a prefix cache; less is chance */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
-#include "logs/csv.h"
+#include "input/csv.h"
 #include "workload/record.h"
 
 enum { MOST_MODELS = 1000 };

@@ -8,8 +8,8 @@
 #include "base/random.h"
 #include "base/range.h"
 #include "base/text.h"
-#include "logs/input.h"
-#include "logs/json_records.h"
+#include "input/input.h"
+#include "input/json_records.h"
 
 /* Beyond it, a time is in another unit or mistyped, and the replay would never end. */
 #define LONGEST_SPAN_NS (NS_PER_S * 86400 * 366)

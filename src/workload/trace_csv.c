@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "logs/csv.h"
-#include "logs/timestamp.h"
+#include "input/csv.h"
+#include "input/timestamp.h"
 #include "workload/columns.h"
 #include "workload/trace.h"
 #include "workload/trace_unit.h"

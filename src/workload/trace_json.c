@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/random.h"
-#include "logs/json_records.h"
+#include "input/json_records.h"
 #include "workload/columns.h"
 #include "workload/trace.h"
 #include "workload/trace_unit.h"

@@ -1,9 +1,9 @@
 /* A server's bytes, through HTTP, server-sent events and every dialect to a request's outcome. */
 #include <stdlib.h>
 
+#include "api/reply.h"
 #include "base/random.h"
-#include "wire/http.h"
-#include "wire/reply.h"
+#include "net/http.h"
 
 #include "fuzz.h"
 

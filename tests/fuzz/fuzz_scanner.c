@@ -1,8 +1,8 @@
 /* The scanner against Jansson: what Jansson accepts, it accepts, and reads the same. */
 #include <jansson.h>
 
+#include "api/event.h"
 #include "base/json_scan.h"
-#include "wire/event.h"
 
 #include "fuzz.h"
 

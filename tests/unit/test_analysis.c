@@ -135,7 +135,7 @@ TEST(the_window_takes_its_share_of_whatever_did_not_fail) {
 
 static struct point_recording *blurred(double life_ms, double blur_ms) {
     struct point_recording *point = point_of(LOAD_CONCURRENCY, 1, 0, life_ms);
-    add(point, 0, life_ms)->first_blur_ns = llround(blur_ms * 1e6);
+    add(point, 0, life_ms)->first_timestamp_error_ns = llround(blur_ms * 1e6);
     return point;
 }
 

@@ -1,8 +1,8 @@
 /* Energy from made-up meters, each with one of the faults that real ones have. */
 #include "analysis/device_choice.h"
 #include "analysis/energy.h"
-#include "logs/csv.h"
-#include "logs/timestamp.h"
+#include "input/csv.h"
+#include "input/timestamp.h"
 #include "telemetry/prometheus.h"
 
 #include "unit.h"

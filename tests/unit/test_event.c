@@ -1,8 +1,8 @@
 /* The scanner against Jansson, on seeded random events. */
 #include <jansson.h>
 
+#include "api/event.h"
 #include "base/random.h"
-#include "wire/event.h"
 
 #include "unit.h"
 

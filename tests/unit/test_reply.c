@@ -1,5 +1,5 @@
+#include "api/reply.h"
 #include "base/clock.h"
-#include "wire/reply.h"
 
 #include "unit.h"
 

@@ -1,4 +1,4 @@
-#include "wire/sse.h"
+#include "net/sse.h"
 
 #include "unit.h"
 

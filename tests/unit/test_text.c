@@ -1,7 +1,7 @@
 /* Clean text and addresses. */
+#include "api/api.h"
 #include "base/text.h"
-#include "wire/api.h"
-#include "wire/proxy.h"
+#include "net/proxy.h"
 
 #include "unit.h"
 

@@ -1,0 +1,138 @@
+#include "api/fetch.h"
+
+#include "base/clock.h"
+
+#define CHECK_EVERY_NS (100 * NS_PER_MS)
+/* Longer than the minute over which most limits count. A quota that is used up never passes. */
+#define PATIENCE_NS (90 * NS_PER_S)
+
+/* A tree can take fifty times the room of its text. */
+enum { MAX_JSON_BYTES = 8 << 20 };
+
+static struct span on_request(void *owner) { return buf_span(&((struct fetcher *)owner)->request); }
+
+static void on_body(void *owner, struct span bytes) {
+    struct fetcher *fetcher = owner;
+    int status = fetcher->client.reader.status;
+    if (fetcher->generating || status != 200)
+        reply_feed(&fetcher->reply, status, bytes, fetcher->client.arrival.at_ns);
+    else
+        buf_add(&fetcher->body, bytes);
+}
+
+static void on_done(void *owner, enum outcome outcome, const char *reason) {
+    struct fetcher *fetcher = owner;
+    fetcher->done = true;
+    fetcher->status = fetcher->client.reader.status;
+    fetcher->outcome = outcome;
+    if (fetcher->generating || outcome != OUTCOME_OK || fetcher->status != 200) {
+        reply_end(&fetcher->reply,
+                  &(struct reply_ending){fetcher->status, outcome, reason, fetcher->path,
+                                         fetcher->client.sent_ns, fetcher->client.arrival.at_ns});
+        fetcher->outcome = fetcher->reply.outcome;
+    }
+}
+
+static void break_off(struct fetcher *fetcher, enum outcome outcome, const char *reason) {
+    client_close(&fetcher->client);
+    on_done(fetcher, outcome, reason);
+}
+
+static void on_read(void *owner, const struct arrival *arrival) {
+    (void)arrival;
+    struct fetcher *fetcher = owner;
+    const struct reply *reply = &fetcher->reply;
+    if (fetcher->body.len > FETCH_MAX_BODY_BYTES)
+        break_off(fetcher, OUTCOME_TOO_LARGE, "the reply is over the limit of 64 MiB");
+    else if (fetcher->client.reader.complete)
+        return;
+    else if (reply->outcome != OUTCOME_OK || reply->events > fetcher->most_events)
+        break_off(fetcher, OUTCOME_CANCELLED, "the reply ran past the length asked for");
+}
+
+static const struct client_hooks hooks = {on_request, on_body, on_read, on_done, NULL};
+
+void fetcher_init(struct fetcher *fetcher, struct waiter *waiter, struct endpoint *endpoint,
+                  int64_t connect_timeout_ns) {
+    *fetcher = (struct fetcher){.waiter = waiter, .connect_timeout_ns = connect_timeout_ns};
+    client_init(&fetcher->client, &waiter->loop, endpoint, &hooks, fetcher);
+    fetcher->client.may_repeat = true;
+}
+
+static void exchange_once(struct fetcher *fetcher, const char *path, const struct span *body,
+                          int64_t deadline_ns) {
+    fetcher->request.len = fetcher->body.len = 0;
+    fetcher->done = false;
+    fetcher->path = path;
+    reply_begin(&fetcher->reply, 0);
+    fetcher->reply.has_choices = fetcher->has_choices;
+    endpoint_write_request(fetcher->client.endpoint, path, body, &fetcher->request);
+    client_send(&fetcher->client);
+    for (int64_t now_ns = clock_now_ns(); !fetcher->done; now_ns = clock_now_ns()) {
+        /* A server may leave the body open. */
+        if (now_ns >= deadline_ns || fetcher->waiter->halted || reply_is_settled(&fetcher->reply)) {
+            break_off(fetcher, OUTCOME_TIMEOUT, "no answer in time");
+        } else {
+            client_check_connect_time(&fetcher->client, now_ns, fetcher->connect_timeout_ns);
+            waiter_wait(fetcher->waiter, &fetcher->done,
+                        min_i64(deadline_ns, now_ns + CHECK_EVERY_NS));
+        }
+    }
+}
+
+/* A bare 503 is how a server says that it is still loading, and its caller polls for that. */
+static bool is_told_to_wait(const struct fetcher *fetcher) {
+    return fetcher->outcome == OUTCOME_REFUSED &&
+           (fetcher->status != 503 || fetcher->client.reader.retry_after_ns >= 0);
+}
+
+/* If there is no time to wait, the result is the refusal that asked for the wait. */
+static void exchange(struct fetcher *fetcher, const char *path, const struct span *body,
+                     int64_t deadline_ns) {
+    struct backoff *backoff = &fetcher->backoff;
+    int64_t give_up_ns =
+        min_i64(deadline_ns, max_i64(clock_now_ns(), backoff->until_ns) + PATIENCE_NS);
+    for (;;) {
+        bool must_wait = backoff->until_ns > clock_now_ns();
+        if (must_wait && (backoff->until_ns >= give_up_ns ||
+                          !waiter_sleep_until(fetcher->waiter, backoff->until_ns)))
+            return;
+        exchange_once(fetcher, path, body, deadline_ns);
+        if (!is_told_to_wait(fetcher))
+            break;
+        backoff_note_refusal(backoff, fetcher->client.reader.retry_after_ns, clock_now_ns());
+        if (fetcher->status == 503 && !body)
+            return; /* perhaps of this route alone; the next call waits */
+    }
+    backoff_note_success(backoff);
+}
+
+bool fetch(struct fetcher *fetcher, const char *path, const struct span *body,
+           int64_t deadline_ns) {
+    fetcher->generating = false;
+    exchange(fetcher, path, body, deadline_ns);
+    return fetcher->outcome == OUTCOME_OK;
+}
+
+json_t *fetch_json(const struct fetcher *fetcher) {
+    struct span body = buf_span(&fetcher->body);
+    if (body.len > MAX_JSON_BYTES)
+        return NULL;
+    return json_loadb(body.at, body.len, JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY, NULL);
+}
+
+void fetch_generation(struct fetcher *fetcher, const char *path, struct span body,
+                      int64_t most_events, int64_t deadline_ns) {
+    fetcher->generating = true;
+    fetcher->most_events = most_events;
+    exchange(fetcher, path, &body, deadline_ns);
+}
+
+const char *fetch_problem(struct fetcher *fetcher) { return buf_text(&fetcher->reply.message); }
+
+void fetcher_fini(struct fetcher *fetcher) {
+    client_close(&fetcher->client);
+    buf_fini(&fetcher->request);
+    buf_fini(&fetcher->body);
+    reply_fini(&fetcher->reply);
+}

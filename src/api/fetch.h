@@ -1,0 +1,44 @@
+/* Requests that the caller waits for: health checks, probes and scrapes. Never the measured load.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "api/reply.h"
+#include "base/waiter.h"
+#include "net/backoff.h"
+#include "net/client.h"
+
+enum { FETCH_MAX_BODY_BYTES = 64 * 1024 * 1024 };
+
+struct fetcher {
+    struct waiter *waiter;
+    struct client client;
+    int64_t connect_timeout_ns;
+    struct buf request;
+    bool done, generating;
+    int64_t most_events;
+    bool has_choices; /* set it if generations ask for several */
+    const char *path;
+    struct backoff backoff;
+    /* The result of the latest call. */
+    int status;           /* 0 if the server gave none */
+    enum outcome outcome; /* not OUTCOME_OK for any status but 200 */
+    struct buf body;      /* fetch only */
+    struct reply reply;   /* its message says why either call failed */
+};
+
+void fetcher_init(struct fetcher *fetcher, struct waiter *waiter, struct endpoint *endpoint,
+                  int64_t connect_timeout_ns);
+/* Each call waits out a rate limit, and asks again, as far as its deadline allows. */
+
+/* A GET, or a POST if there is a body. True for a whole reply with status 200. */
+bool fetch(struct fetcher *fetcher, const char *path, const struct span *body, int64_t deadline_ns);
+/* The latest body as JSON, or NULL. The caller owns it. */
+json_t *fetch_json(const struct fetcher *fetcher);
+/* Reads the answer into `reply`. It cancels a stream that goes past `most_events`. */
+void fetch_generation(struct fetcher *fetcher, const char *path, struct span body,
+                      int64_t most_events, int64_t deadline_ns);
+/* Why the latest call failed, as clean text. */
+const char *fetch_problem(struct fetcher *fetcher);
+void fetcher_fini(struct fetcher *fetcher);

@@ -1,0 +1,68 @@
+/* Reads the body of a generation, streamed or whole: when output came, how much, and whether the
+ * request succeeded. docs/metrics.md defines each of these. */
+#pragma once
+
+#include "api/sequence.h"
+#include "net/sse.h"
+#include "recording/outcome.h"
+
+enum { REPLY_MAX_DOCUMENT_BYTES = 64 * 1024 * 1024 };
+
+enum reply_shape { REPLY_UNSEEN, REPLY_STREAM, REPLY_DOCUMENT };
+
+struct reply_counts {
+    int32_t output_tokens; /* of every choice; UNKNOWN_COUNT for a whole reply without usage */
+    int32_t hidden_tokens; /* reasoning that was counted and never streamed */
+    int32_t choices;
+    struct decoding decoding; /* of every choice together; the opening is the first one's */
+    bool estimated;
+};
+
+struct reply {
+    enum reply_shape shape;
+    enum outcome outcome; /* OUTCOME_OK until something goes wrong */
+    enum finish finish;
+    int error_status;    /* that an error inside a 200 gave as its code, or 0 */
+    bool ends_with_body; /* the dialect has no other end marker */
+    bool has_end_marker, has_output, has_embeddings;
+    int64_t first_ns, first_answer_ns, last_ns;   /* of output events */
+    int64_t events, weight;                       /* of every choice; see struct stretch */
+    int64_t bytes, bytes_to_first, bytes_to_last; /* how far into the body those events ended */
+    struct usage usage;
+    struct timings timings;
+    struct reply_counts counts; /* once it has ended */
+    struct sequence *sequences; /* by the index of their choice */
+    size_t sequence_count, sequence_room;
+    bool has_choices; /* set it after reply_begin if several may have been asked for */
+    struct sse sse;
+    struct buf document;
+    struct buf *transcript; /* if set after reply_begin, gets the answer's text, still escaped */
+    struct buf message;     /* why it failed, as clean text */
+};
+
+/* What is known of an exchange once it has ended. */
+struct reply_ending {
+    int status;
+    enum outcome transport;
+    const char *reason; /* why the transport failed, if it did */
+    const char *path;   /* that was asked for */
+    int64_t sent_ns, at_ns;
+};
+
+/* Gets a zeroed or used reply ready, with room for the gaps of so many tokens. */
+void reply_begin(struct reply *reply, int64_t expected_tokens);
+void reply_feed(struct reply *reply, int status, struct span bytes, int64_t at_ns);
+/* Settles `outcome` and `counts`. Events that only now turn out to be tokens join the times and the
+ * totals, and are left in their sequence's `moments`. */
+void reply_end(struct reply *reply, const struct reply_ending *ending);
+void reply_fini(struct reply *reply);
+
+/* Whether the model has written all that it will. */
+static inline bool reply_is_finished(const struct reply *reply) {
+    return reply->has_end_marker || (reply->finish != FINISH_NONE && !reply->has_choices);
+}
+
+/* Whether all that matters has come, although the body may not have ended. */
+static inline bool reply_is_settled(const struct reply *reply) {
+    return reply->has_end_marker || (reply_is_finished(reply) && reply->usage.output_tokens > 0);
+}

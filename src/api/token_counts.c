@@ -1,0 +1,140 @@
+#include "api/token_counts.h"
+
+#include <math.h>
+
+/* Of all the choices. */
+struct shown {
+    struct token_guess text;
+    int64_t most_events, reasoning_events, reasoning_pieces, finish_counts;
+    bool counts_run;
+};
+
+static struct shown shown_by(const struct reply *reply) {
+    struct shown shown = {0};
+    for (size_t i = 0; i < reply->sequence_count; i++) {
+        const struct sequence *sequence = &reply->sequences[i];
+        token_guess_add(&shown.text, sequence->all.text);
+        shown.most_events += sequence_most_events(sequence);
+        shown.reasoning_events += sequence->reasoning.events;
+        shown.reasoning_pieces += sequence->reasoning.text.pieces;
+        shown.finish_counts += sequence->finish_count;
+        shown.counts_run |= sequence->count_runs;
+    }
+    return shown;
+}
+
+/* Returns whether it is the server's own count. */
+static bool count_tokens(const struct reply *reply, const struct shown *shown, int64_t *tokens) {
+    *tokens = reply->usage.output_tokens;
+    /* Each choice may have a count of its own, and then the last one is not the total. */
+    if (reply->sequence_count > 1 && *tokens < reply->events &&
+        shown->finish_counts >= reply->events) {
+        *tokens = shown->finish_counts;
+        return true;
+    }
+    if (reply->sequence_count > 1 && *tokens < reply->events / 2 + 1) {
+        *tokens = max_i64(reply->weight, shown->counts_run ? 0 : shown->text.words);
+        return shown->counts_run;
+    }
+    /* Nor is a count that stopped rising while output went on. */
+    if (*tokens <= 0 || (reply->sequence_count == 1 && reply->sequences->count_is_stale &&
+                         *tokens < reply->weight)) {
+        *tokens = max_i64(reply->weight, shown->text.words);
+        return false;
+    }
+    /* Reasoning was streamed, and the usage has no trace of it. */
+    if (!shown->counts_run && shown->reasoning_events > 2 &&
+        *tokens < reply->events - shown->reasoning_events / 2) {
+        *tokens += shown->reasoning_events;
+        return false;
+    }
+    return true;
+}
+
+static int64_t hidden_reasoning(const struct reply *reply, const struct shown *shown,
+                                int64_t tokens) {
+    int64_t answer_tokens = tokens - reply->usage.reasoning_tokens;
+    /* Some servers count reasoning apart, and stream it as ordinary text. */
+    bool has_event_each = reply->events <= answer_tokens && 5 * reply->events >= 4 * answer_tokens;
+    bool is_in_text = !has_event_each && 2 * shown->text.pieces > 3 * answer_tokens &&
+                      5 * shown->text.pieces >= 4 * tokens;
+    if (shown->reasoning_events || is_in_text)
+        return 0;
+    return clamp_i64(reply->usage.reasoning_tokens, 0,
+                     tokens - (shown->counts_run ? reply->events : reply->weight));
+}
+
+/* A running count of all the choices together says nothing of any one. */
+static void forget_running_counts(struct reply *reply) {
+    for (size_t i = 0; i < reply->sequence_count; i++) {
+        struct sequence *sequence = &reply->sequences[i];
+        sequence->count_runs = false;
+        sequence->all.weight = sequence->all.events;
+        sequence->first.weight = sequence->first.events;
+        sequence->burst.weight = sequence->burst.events;
+    }
+}
+
+static void settle_choice(struct reply *reply, struct sequence *sequence, int64_t tokens,
+                          int64_t sent_ns) {
+    struct decoding own = sequence_settle(sequence, tokens, sent_ns),
+                    *sum = &reply->counts.decoding;
+    if (!sequence->all.events)
+        return;
+    if (!reply->counts.choices++)
+        sum->opening_tokens = own.opening_tokens;
+    sum->tokens += own.tokens;
+    sum->duration_ns += own.duration_ns;
+    sum->unplaced_tokens += own.unplaced_tokens;
+    reply->first_ns =
+        reply->events ? min_i64(reply->first_ns, sequence->first_ns) : sequence->first_ns;
+    reply->last_ns = max_i64(reply->last_ns, sequence->all.end_ns);
+    reply->events += (int64_t)sequence->moment_count;
+    for (size_t i = 0; i < sequence->moment_count; i++)
+        reply->weight += sequence->moments[i].weight;
+    reply->has_output = true;
+}
+
+static void settle_stream(struct reply *reply, int64_t sent_ns) {
+    struct reply_counts *counts = &reply->counts;
+    struct shown shown = shown_by(reply);
+    int64_t tokens, event_weight = reply->weight;
+    counts->estimated = !count_tokens(reply, &shown, &tokens);
+    tokens = min_i64(tokens, INT32_MAX);
+    counts->output_tokens = (int32_t)tokens;
+    if (reply->sequence_count > 1 && shown.counts_run && 2 * reply->weight > 3 * tokens) {
+        forget_running_counts(reply);
+        shown.counts_run = false;
+    }
+    counts->hidden_tokens = (int32_t)hidden_reasoning(reply, &shown, tokens);
+    double left = (double)(tokens - (shown.counts_run ? 0 : counts->hidden_tokens));
+    for (size_t i = 0; i < reply->sequence_count; i++) {
+        struct sequence *sequence = &reply->sequences[i];
+        double share =
+            shown.counts_run
+                ? (double)sequence->all.weight / (double)max_i64(event_weight, 1)
+                : (double)sequence_most_events(sequence) / (double)max_i64(shown.most_events, 1);
+        settle_choice(reply, sequence, llround(share * left), sent_ns);
+    }
+    /* With no count, events that hold several words hold an unknown number of tokens. */
+    if (counts->estimated && 10 * shown.text.words > 11 * event_weight)
+        counts->decoding.unplaced_tokens = shown.text.words - event_weight;
+    /* A summary of the reasoning says nothing of when the rest of it was made. */
+    int64_t unshown = reply->usage.reasoning_tokens - shown.reasoning_pieces * 3 / 2;
+    if (shown.reasoning_events && !shown.counts_run && unshown > max_i64(2, tokens / 20))
+        counts->decoding.unplaced_tokens = max_i64(counts->decoding.unplaced_tokens, unshown);
+    if (counts->decoding.unplaced_tokens)
+        counts->decoding.tokens = 0;
+}
+
+void token_counts_settle(struct reply *reply, int64_t sent_ns) {
+    struct reply_counts *counts = &reply->counts;
+    if (reply->shape == REPLY_STREAM) {
+        settle_stream(reply, sent_ns);
+        return;
+    }
+    bool is_counted = reply->usage.output_tokens > 0;
+    counts->output_tokens =
+        is_counted && !reply->has_embeddings ? reply->usage.output_tokens : UNKNOWN_COUNT;
+    counts->estimated = !is_counted && !reply->has_embeddings;
+}

@@ -1,0 +1,14 @@
+/* Lists that grow by APPEND. Zeroed, each is empty. */
+#pragma once
+
+#include <stddef.h>
+
+struct text_list {
+    char **items;
+    size_t count;
+};
+
+struct number_list {
+    double *items;
+    size_t count;
+};

@@ -1,0 +1,228 @@
+#include "compat/vllm_export.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "base/json.h"
+
+static const struct latency {
+    const char *key, *name, *heading;
+    enum figure figure; /* FIGURE_COUNT for the gaps */
+} latencies[] = {
+    {"ttft", "TTFT", "Time to First Token", FIGURE_TTFT},
+    {"tpot", "TPOT", "Time per Output Token (excl. 1st token)", FIGURE_TPOT},
+    {"itl", "ITL", "Inter-token Latency", FIGURE_COUNT},
+    {"e2el", "E2EL", "End-to-end Latency", FIGURE_E2E},
+};
+
+/* Its clock starts when a request is sent, after any wait for a turn, and it takes the first event
+ * for one token. */
+static struct request_record as_it_sees(struct request_record request) {
+    request.start_ns = request.sent_ns ? request.sent_ns : request.start_ns;
+    request.decode_tokens = request.events ? request.output_tokens - 1 : 0;
+    request.decode_ns = 0;
+    return request;
+}
+
+static double their_figure(const struct request_record *request, int figure) {
+    struct request_record seen = as_it_sees(*request);
+    return figure_of((enum figure)figure, &seen);
+}
+
+static void set_statistic(json_t *json, const char *statistic, const struct latency *latency,
+                          double value_ms) {
+    char key[64];
+    snprintf(key, sizeof key, "%s_%s_ms", statistic, latency->key);
+    json_object_set_new(json, key, number_to_json(value_ms));
+}
+
+static void add_latency(json_t *json, const struct point_recording *point,
+                        const struct latency *latency, const struct vllm_choices *choices) {
+    bool is_gap = latency->figure == FIGURE_COUNT;
+    size_t count = 0;
+    double *values =
+        is_gap ? NULL : figure_values_by(point, their_figure, (int)latency->figure, 1, &count);
+    struct stats stats = is_gap ? stats_of_histogram_ms(&point->itl) : stats_of(values, count);
+    set_statistic(json, "mean", latency, stats.mean);
+    set_statistic(json, "median", latency, stats.p50);
+    set_statistic(json, "std", latency, stats.deviation);
+    for (size_t i = 0; i < choices->percentile_count; i++) {
+        char name[32];
+        double share = choices->percentiles[i] / 100;
+        snprintf(name, sizeof name, "p%.10g", choices->percentiles[i]);
+        set_statistic(json, name, latency,
+                      !stats.count ? NAN
+                      : is_gap     ? histogram_quantile_ns(&point->itl, share) / 1e6
+                                   : stats_quantile(values, count, share));
+    }
+    free(values);
+}
+
+static void add_details(json_t *json, const struct point_recording *point) {
+    static const char *const keys[] = {"input_lens",  "output_lens", "ttfts", "latencies",
+                                       "start_times", "queue_times", "errors"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        json_object_set_new(json, keys[i], json_array());
+    FOR_EACH_REQUEST (request, point) {
+        if (request->stage != STAGE_MEASURE)
+            continue;
+        bool ok = request->outcome == OUTCOME_OK;
+        const char *message = point_recording_message(point, request);
+        json_t *values[COUNT_OF(keys)] = {
+            json_integer(request->input_tokens >= 0 ? request->input_tokens
+                                                    : max_i64(request->asked_input_tokens, 0)),
+            json_integer(ok ? max_i64(request->output_tokens, 0) : 0),
+            number_to_json(ok ? their_figure(request, FIGURE_TTFT) / 1e3 : 0),
+            number_to_json(ok ? their_figure(request, FIGURE_E2E) / 1e3 : 0),
+            json_real(ns_to_s(as_it_sees(*request).start_ns - point->window_start_ns)),
+            json_real(ns_to_s(as_it_sees(*request).start_ns - request->start_ns)),
+            text_to_json(ok        ? ""
+                         : message ? message
+                                   : outcome_name(request->outcome))};
+        for (size_t key = 0; key < COUNT_OF(keys); key++)
+            json_array_append_new(json_object_get(json, keys[key]), values[key]);
+    }
+}
+
+static bool is_good(const struct request_record *request, const void *slo) {
+    struct request_record seen = as_it_sees(*request);
+    return goodput_is_good(&seen, slo);
+}
+
+static json_t *total_to_json(const struct stats *stats) {
+    return stats->count ? json_integer(llround(stats->mean * (double)stats->count)) : json_null();
+}
+
+static json_t *setup_to_json(const struct result *result, const struct summary *summary) {
+    const struct point_spec *spec = &summary->spec;
+    const char *api = json_text_or(result->server, "api", "");
+    const char *backend = !strcmp(api, "chat")         ? "openai-chat"
+                          : !strcmp(api, "embeddings") ? "openai-embeddings"
+                                                       : "openai";
+    double cap = load_is_open(spec->kind) ? spec->max_concurrency : spec->load;
+    bool is_its_way =
+        spec->window == WINDOW_WHOLE && (spec->kind == LOAD_CONCURRENCY || spec->kind == LOAD_RATE);
+    const char *name = json_text_at(result->about, "case");
+    char date[32];
+    time_t started = (time_t)result->origin_unix_s;
+    strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime_r(&started, &(struct tm){0}));
+    return OBJECT_OF(
+        {"date", json_string(date)}, {"endpoint_type", json_string(backend)},
+        {"backend", json_string(backend)}, {"label", json_null()},
+        {"model_id", text_to_json(json_text_at(result->server, "model"))},
+        {"tokenizer_id", json_null()}, {"num_prompts", json_integer(summary->measured.sent)},
+        {"request_rate", spec->kind == LOAD_RATE ? json_real(spec->load) : json_string("inf")},
+        {"burstiness", spec->kind != LOAD_RATE      ? json_real(1)
+                       : isinf(spec->arrival_shape) ? json_string("inf")
+                                                    : json_real(spec->arrival_shape)},
+        {"max_concurrency", cap > 0 ? json_integer(llround(cap)) : json_null()},
+        /* So that nothing takes these for figures of its own window. */
+        {"client", is_its_way ? NULL
+                              : json_sprintf("llmdyno, %s, %s window", load_kind_name(spec->kind),
+                                             window_kind_name(spec->window))},
+        /* Its keys do not tell apart the points of a trace, or the cases of a plan. */
+        {"point", name || spec->kind == LOAD_TRACE
+                      ? json_sprintf("%s%s%s", name ? name : "", name ? ": " : "", spec->label)
+                      : NULL},
+        {"simulated", result->simulated ? json_true() : NULL});
+}
+
+json_t *vllm_export(const struct result *result, const struct point_recording *point,
+                    const struct vllm_choices *choices) {
+    const struct summary *summary = &result->points[result->point_count - 1];
+    const struct work *work = &summary->work;
+    const struct slo *slo = &result->rules.slo;
+    json_t *json = setup_to_json(result, summary);
+    json_object_update_new(
+        json,
+        OBJECT_OF(
+            {"duration", json_real(work->seconds)},
+            {"benchmark_start_time_unix", result_unix_time(result, summary->window_start_ns)},
+            {"benchmark_end_time_unix", result_unix_time(result, summary->window_end_ns)},
+            {"completed", json_integer(summary->measured.ok)},
+            {"failed", json_integer(summary->measured.sent - summary->measured.ok)},
+            {"total_input_tokens", total_to_json(&summary->figures[FIGURE_INPUT_TOKENS])},
+            {"total_output_tokens", total_to_json(&summary->figures[FIGURE_OUTPUT_TOKENS])},
+            {"request_throughput", number_to_json(ratio(work->requests, work->seconds))},
+            {"request_goodput",
+             number_to_json(
+                 slo_is_set(slo)
+                     ? ratio(work_in_window_of(point, summary->overloaded, is_good, slo).requests,
+                             work->seconds)
+                     : NAN)},
+            {"output_throughput", number_to_json(summary_output_tokens_per_s(summary))},
+            {"total_token_throughput",
+             number_to_json(
+                 ratio(work->input_tokens + fmax(work->output_tokens, 0), work->seconds))},
+            {"max_output_tokens_per_s", number_to_json(summary->peak_output_tokens_per_s)},
+            {"max_concurrent_requests", isnan(summary->concurrency.peak)
+                                            ? json_null()
+                                            : json_integer(llround(summary->concurrency.peak))},
+            {"rtfx", json_real(0)}, {"invalid", summary_is_invalid(summary) ? json_true() : NULL},
+            {"ending", summary->ending ? json_string(ending_name(summary->ending)) : NULL},
+            {"findings", summary->findings.count ? findings_to_json(&summary->findings) : NULL}));
+    for (const struct latency *latency = latencies; latency < latencies + COUNT_OF(latencies);
+         latency++)
+        if (strstr(choices->metrics, latency->key))
+            add_latency(json, point, latency, choices);
+    if (choices->detailed)
+        add_details(json, point);
+    return json;
+}
+
+static void add_rule(struct buf *out, const char *title, char fill) {
+    enum { WIDTH = 50 };
+    size_t spare = WIDTH - strlen(title);
+    for (size_t i = 0; i < spare; i++)
+        buf_printf(out, "%s%c", i == spare / 2 ? title : "", fill);
+    buf_add_text(out, "\n");
+}
+
+static void add_line(struct buf *out, const char *name, const json_t *value) {
+    if (json_is_number(value))
+        buf_printf(out, json_is_integer(value) ? "%-40s %-10.0f\n" : "%-40s %-10.2f\n", name,
+                   json_number_value(value));
+}
+
+static void add_latency_lines(struct buf *out, const json_t *exported,
+                              const struct latency *latency) {
+    char suffix[16], name[64];
+    snprintf(suffix, sizeof suffix, "_%s_ms", latency->key);
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)exported, key, value) {
+        const char *end = strstr(key, suffix);
+        if (!end || !json_is_number(value) || span_starts(span_of(key), "std"))
+            continue;
+        if (span_starts(span_of(key), "mean"))
+            add_rule(out, latency->heading, '-');
+        snprintf(name, sizeof name, "%c%.*s %s (ms):", toupper((unsigned char)key[0]),
+                 (int)(end - key - 1), key + 1, latency->name);
+        add_line(out, name, value);
+    }
+}
+
+void vllm_write_summary(const json_t *exported, struct buf *out) {
+    static const char *const lines[][2] = {
+        {"Successful requests:", "completed"},
+        {"Failed requests:", "failed"},
+        {"Maximum request concurrency:", "max_concurrency"},
+        {"Request rate configured (RPS):", "request_rate"},
+        {"Benchmark duration (s):", "duration"},
+        {"Total input tokens:", "total_input_tokens"},
+        {"Total generated tokens:", "total_output_tokens"},
+        {"Request throughput (req/s):", "request_throughput"},
+        {"Request goodput (req/s):", "request_goodput"},
+        {"Output token throughput (tok/s):", "output_throughput"},
+        {"Peak output token throughput (tok/s):", "max_output_tokens_per_s"},
+        {"Peak concurrent requests:", "max_concurrent_requests"},
+        {"Total token throughput (tok/s):", "total_token_throughput"},
+    };
+    add_rule(out, " Serving Benchmark Result ", '=');
+    for (size_t i = 0; i < COUNT_OF(lines); i++)
+        add_line(out, lines[i][0], json_object_get(exported, lines[i][1]));
+    for (size_t i = 0; i < COUNT_OF(latencies); i++)
+        add_latency_lines(out, exported, &latencies[i]);
+    add_rule(out, "", '=');
+    buf_add_text(out, json_at(exported, "simulated") ? "These figures are SIMULATED.\n" : "");
+}

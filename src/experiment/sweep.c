@@ -1,0 +1,155 @@
+#include "experiment/sweep.h"
+
+#include <math.h>
+
+#include "base/console.h"
+#include "base/json.h"
+#include "experiment/gated_run.h"
+#include "experiment/specs.h"
+#include "run/point.h"
+#include "run/run_workload.h"
+
+enum { OPEN_SWEEP_STEPS = 9 }; /* 1 to 256 */
+static const double least_growth = 1.05;
+
+static int64_t most_streams(const struct plan *plan) {
+    const struct number_list *loads = plan_loads(plan);
+    int64_t streams = loads->count ? max_i64(plan->load.max_concurrency, plan->load.warmup_batch)
+                                   : 1 << (OPEN_SWEEP_STEPS - 1);
+    for (size_t i = 0; !load_is_open(plan->load.kind) && i < loads->count; i++)
+        streams = max_i64(streams, llround(loads->items[i]));
+    return streams;
+}
+
+/* An open sweep takes the baseline's loads. Without one, it has every step that it could take if
+ * `whole_ladder`, and otherwise none. The caller frees the items. */
+static struct number_list loads_of(const struct run *run, bool whole_ladder) {
+    const struct number_list *listed = plan_loads(run->plan);
+    struct number_list loads = {0};
+    for (size_t i = 0; i < listed->count; i++)
+        APPEND(loads.items, loads.count) = listed->items[i];
+    const char *label;
+    json_t *point;
+    json_object_foreach (listed->count ? NULL : json_object_get(run_gate_case(run), "points"),
+                         label, point) {
+        double load = strtod(label + strcspn(label, "0123456789"), NULL);
+        bool is_new = load >= 1 && load <= MAX_STREAMS;
+        for (size_t i = 0; i < loads.count; i++)
+            is_new &= loads.items[i] != round(load);
+        if (is_new)
+            APPEND(loads.items, loads.count) = round(load);
+    }
+    for (int step = 0, steps = whole_ladder && !loads.count ? OPEN_SWEEP_STEPS : 0; step < steps;
+         step++)
+        APPEND(loads.items, loads.count) = 1 << step;
+    return loads;
+}
+
+static struct point_specs specs_of(const struct run *run, bool whole_ladder) {
+    const struct lengths_list *pairs = &run->plan->workload.lengths;
+    struct number_list loads = loads_of(run, whole_ladder);
+    struct point_specs specs = {0};
+    for (size_t pair = 0; pair < pairs->count; pair++)
+        for (size_t step = 0; step < loads.count; step++)
+            APPEND(specs.items, specs.count) =
+                spec_for(run, pairs->items[pair], loads.items[step], 1);
+    free(loads.items);
+    return specs;
+}
+
+struct point_specs sweep_specs(const struct run *run) {
+    return specs_of(run, true);
+}
+
+size_t sweep_repeats(const struct run *run) {
+    const struct plan *plan = run->plan;
+    return plan->gate.baseline && !plan_has(plan, "repeats") ? case_repeats(run_gate_case(run))
+                                                             : (size_t)plan->load.repeats;
+}
+
+static json_t *labels_of(struct point_specs specs) {
+    json_t *labels = json_object();
+    for (size_t i = 0; i < specs.count; i++)
+        json_object_set_new(labels, specs.items[i].label, json_object());
+    free(specs.items);
+    return labels;
+}
+
+static bool check(struct run *run, struct error *err) {
+    json_t *labels = plan_loads(run->plan)->count ? labels_of(specs_of(run, false)) : json_object();
+    bool ok = run_gate_admits(run, labels, err);
+    json_decref(labels);
+    return ok;
+}
+
+/* Without counts, requests stand in for tokens. */
+static double speed_of(const struct summary *point) {
+    double speed = summary_output_tokens_per_s(point);
+    return speed > 0 ? speed : ratio(point->work.requests, point->work.seconds);
+}
+
+/* The first repeat of an open sweep, which finds out its points. */
+static bool climb(struct run *run, struct error *err) {
+    struct point_specs specs = sweep_specs(run);
+    bool ok = true, has_levelled = false;
+    double best_speed = 0;
+    for (size_t i = 0; ok && i < specs.count; i++) {
+        if (i % OPEN_SWEEP_STEPS && has_levelled)
+            continue;
+        if (!result_find(&run->result, specs.items[i].label) &&
+            !(ok = run_point(run, &specs.items[i], 0, err)))
+            break;
+        double speed = speed_of(result_find(&run->result, specs.items[i].label));
+        has_levelled = !(speed > (i % OPEN_SWEEP_STEPS ? best_speed : 0) * least_growth);
+        best_speed = speed;
+    }
+    free(specs.items);
+    return ok;
+}
+
+/* Leaves out the points that have had `most_repeats`, as they may have in a run that is resumed. */
+static bool repeat_points(struct run *run, const json_t *labels, size_t most_repeats,
+                          size_t point_count, struct error *err) {
+    struct point_specs specs = sweep_specs(run);
+    bool ok = true, is_fresh = !run->plan->launch.relaunch || !run->saved;
+    for (struct point_spec *spec = specs.items; ok && spec < specs.items + specs.count; spec++) {
+        spec->repeat = result_next_repeat(&run->result, spec->label);
+        if (!json_object_get(labels, spec->label) || (size_t)spec->repeat > most_repeats)
+            continue;
+        ok = (is_fresh || run_relaunch(run, err)) && run_point(run, spec, point_count, err);
+        is_fresh = true;
+    }
+    free(specs.items);
+    return ok;
+}
+
+static bool measure_doubtful(void *run, const json_t *labels, struct error *err) {
+    console_say("measuring %zu doubtful point%s again", json_object_size(labels),
+                json_object_size(labels) > 1 ? "s" : "");
+    return repeat_points(run, labels, SIZE_MAX, 0, err);
+}
+
+static bool sweep(struct run *run, struct error *err) {
+    const struct plan *plan = run->plan;
+    if (!run_workload_prepare(run, err) || !check(run, err))
+        return false;
+    const json_t *baseline = run_gate_case(run);
+    size_t repeats = sweep_repeats(run), done = 0;
+    json_t *labels = labels_of(specs_of(run, false));
+    bool ok = true;
+    if (!plan_loads(plan)->count && baseline) {
+        json_decref(labels);
+        labels = json_copy(json_object_get(baseline, "points"));
+    } else if (!json_object_size(labels)) {
+        ok = climb(run, err);
+        done = 1;
+        for (size_t i = 0; i < run->result.point_count; i++)
+            json_object_set_new(labels, run->result.points[i].spec.label, json_object());
+    }
+    for (; ok && done < repeats; done++)
+        ok = repeat_points(run, labels, done + 1, repeats * json_object_size(labels), err);
+    json_decref(labels);
+    return ok && run_gate_settle(run, repeats, measure_doubtful, err);
+}
+
+const struct run_program sweep_program = {most_streams, sweep, .check = check};

@@ -1,0 +1,28 @@
+/* What the user says about when requests are sent, and for how long. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/lists.h"
+#include "recording/load_kind.h"
+
+/* "200", "10x" (for each stream) or "30s". */
+struct amount {
+    bool given, per_stream;
+    int64_t count, duration_ns;
+};
+
+struct load_options {
+    enum load_kind kind;
+    /* With no list, concurrency doubles until throughput stops growing. */
+    struct number_list concurrency, batch, rate, speed;
+    const char *find_max; /* "concurrency", "rate" or NULL */
+    double arrival_shape;
+    bool exact_rate;
+    int64_t max_concurrency;
+    struct amount requests, warmup;
+    int64_t rounds, duration_ns, repeats, warmup_batch;
+    const char *window;
+    int64_t workers;
+};

@@ -1,8 +1,0 @@
-/* Makes a device of each GPU in a power log's rows. Rows that may be several GPUs' are refused. */
-#pragma once
-
-#include "logs/power_rows.h"
-
-/* With `trusts_ids`, rows with the same index, host and UUID are one GPU's however they look. */
-bool log_devices_add(struct devices *devices, const struct power_rows *rows, bool trusts_ids,
-                     struct error *err);

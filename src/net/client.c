@@ -1,0 +1,212 @@
+#include "net/client.h"
+
+#include "base/clock.h"
+
+/* How long a busy server may take from its last reply to the close that it had decided on. */
+#define CROSSING_NS (20 * NS_PER_MS)
+
+static const struct connection_hooks connection_hooks;
+
+void client_init(struct client *client, uv_loop_t *loop, struct endpoint *endpoint,
+                 const struct client_hooks *hooks, void *owner) {
+    *client = (struct client){.reader = {.on_body = hooks->body, .owner = owner},
+                              .hooks = hooks,
+                              .owner = owner,
+                              .loop = loop,
+                              .endpoint = endpoint};
+}
+
+static void disconnect(struct client *client) {
+    connection_close(client->connection);
+    client->connection = NULL;
+    client->link = LINK_CLOSED;
+}
+
+void client_close(struct client *client) {
+    disconnect(client);
+    client->busy = false;
+}
+
+static void finish(struct client *client, enum outcome outcome, const char *reason) {
+    if (client->busy) {
+        client->busy = false;
+        client->hooks->done(client->owner, outcome, reason);
+    } else if (client->hooks->idle_changed) {
+        client->hooks->idle_changed(client->owner);
+    }
+}
+
+static void break_off(struct client *client, enum outcome outcome, const char *reason) {
+    disconnect(client);
+    finish(client, outcome, reason);
+}
+
+/* Tries the addresses that are left; `outcome` and `reason` are what the last one came to. */
+static void connect_next(struct client *client, enum outcome outcome, const char *reason) {
+    const struct endpoint *endpoint = client->endpoint;
+    disconnect(client);
+    while (client->addresses_tried < endpoint->address_count) {
+        if (client->addresses_tried++)
+            client->address = (client->address + 1) % endpoint->address_count;
+        client->opening_ns = clock_now_ns();
+        client->connection = connection_open(client->loop, &endpoint->addresses[client->address],
+                                             &connection_hooks, client);
+        if (client->connection) {
+            client->link = LINK_CONNECTING;
+            return;
+        }
+        /* A family that this machine lacks says less than the failure before it. */
+        if (!reason) {
+            bool ours = errno == EMFILE || errno == ENFILE || errno == EADDRNOTAVAIL;
+            outcome = ours ? OUTCOME_CLIENT : OUTCOME_CONNECT;
+            reason = strerror(errno);
+        }
+    }
+    finish(client, outcome, reason);
+}
+
+void client_open(struct client *client) {
+    client->address = client->endpoint->preferred_address;
+    client->addresses_tried = 0;
+    connect_next(client, OUTCOME_CONNECT, NULL);
+}
+
+static void write_request(struct client *client) {
+    struct span request = client->hooks->request(client->owner);
+    http_begin(&client->reader, HTTP_READS_REPLY);
+    client->exchanges++;
+    client->sent_ns = clock_now_ns();
+    if (!client->resent)
+        client->first_sent_ns = client->sent_ns;
+    connection_write(client->connection, request);
+}
+
+void client_send(struct client *client) {
+    client->busy = true;
+    client->reused = client->link == LINK_OPEN;
+    client->resent = false;
+    client->sent_ns = client->first_sent_ns = client->first_byte_ns = 0;
+    client->reader.status = 0;
+    client->reader.retry_after_ns = -1;
+    if (client->link == LINK_OPEN)
+        write_request(client);
+    else if (client->link == LINK_CLOSED)
+        client_open(client);
+}
+
+void client_check_connect_time(struct client *client, int64_t now_ns, int64_t limit_ns) {
+    if (client_is_opening(client) && now_ns - client->opening_ns > limit_ns)
+        connect_next(client, OUTCOME_CONNECT, "no connection within --connect-timeout");
+}
+
+static void begin_tunnel(struct client *client) {
+    struct buf request = {0};
+    endpoint_write_tunnel_request(client->endpoint, &request);
+    client->link = LINK_TUNNELLING;
+    http_begin(&client->reader, HTTP_READS_TUNNEL_REPLY);
+    connection_write(client->connection, buf_span(&request));
+    buf_fini(&request);
+}
+
+static void on_opened(void *owner) {
+    struct client *client = owner;
+    struct endpoint *endpoint = client->endpoint;
+    endpoint->preferred_address = client->address;
+    if (endpoint->url.tls && endpoint->proxy.host && client->link == LINK_CONNECTING) {
+        begin_tunnel(client);
+    } else if (endpoint->url.tls && client->link != LINK_HANDSHAKING) {
+        client->link = LINK_HANDSHAKING;
+        connection_start_tls(client->connection, endpoint->trust, endpoint->url.host);
+    } else {
+        client->link = LINK_OPEN;
+        client->exchanges = 0;
+        client->connect_ns = clock_now_ns() - client->opening_ns;
+        if (client->busy)
+            write_request(client);
+        else
+            finish(client, OUTCOME_OK, NULL);
+    }
+}
+
+static void receive_tunnel_reply(struct client *client, struct span bytes) {
+    enum http_progress progress = http_feed(&client->reader, &bytes);
+    if (progress == HTTP_INCOMPLETE)
+        return;
+    int status = client->tunnel_status = client->reader.status;
+    client->reader.status = 0;
+    if (progress == HTTP_COMPLETE && status / 100 == 2) {
+        on_opened(client);
+    } else {
+        char reason[80];
+        snprintf(reason, sizeof reason, "the proxy answered %d %s", status, http_reason(status));
+        break_off(client, OUTCOME_CONNECT, reason);
+    }
+}
+
+static void receive_reply(struct client *client, struct span bytes, const struct arrival *arrival) {
+    client->arrival = *arrival;
+    if (!client->first_byte_ns)
+        client->first_byte_ns = arrival->at_ns;
+    enum http_progress progress = http_feed(&client->reader, &bytes);
+    if (client->hooks->read)
+        client->hooks->read(client->owner, arrival);
+    if (!client->busy || progress == HTTP_INCOMPLETE)
+        return;
+    if (progress == HTTP_BROKEN) {
+        char reason[120];
+        snprintf(reason, sizeof reason, "the reply is not valid HTTP: %s",
+                 http_fault(&client->reader));
+        break_off(client, OUTCOME_MALFORMED, reason);
+        return;
+    }
+    if (!client->reader.keep_alive || bytes.len)
+        disconnect(client);
+    finish(client, OUTCOME_OK, NULL);
+}
+
+static void on_received(void *owner, struct span bytes, const struct arrival *arrival) {
+    struct client *client = owner;
+    if (client->link == LINK_TUNNELLING)
+        receive_tunnel_reply(client, bytes);
+    else if (client->busy)
+        receive_reply(client, bytes, arrival);
+    else
+        break_off(client, OUTCOME_MALFORMED, "the server spoke out of turn");
+}
+
+/* A server that closes with our request unread, or before it comes, resets the connection. An
+ * orderly close after it has taken the whole request means that it read it and dropped it. */
+static bool close_was_under_way(const struct client *client, enum outcome why) {
+    if (!client->reused || client->first_byte_ns)
+        return false;
+    if (client->may_repeat)
+        return true;
+    bool is_prompt = clock_now_ns() - client->sent_ns < CROSSING_NS + 2 * client->connect_ns;
+    return why == OUTCOME_OK ? connection_was_unheard(client->connection) : is_prompt;
+}
+
+static void on_ended(void *owner, enum outcome why, const char *reason) {
+    struct client *client = owner;
+    const char *said = reason ? reason : "the server closed the connection";
+    if (client->link == LINK_CONNECTING) {
+        connect_next(client, why, said);
+    } else if (client->link != LINK_OPEN || !client->busy) {
+        break_off(client, why == OUTCOME_TLS ? why : OUTCOME_CONNECT, said);
+    } else if (close_was_under_way(client, why)) {
+        client->reused = false;
+        client->resent = true;
+        client->sent_ns = 0;
+        client_open(client);
+    } else if (why != OUTCOME_OK) {
+        break_off(client, why, said);
+    } else if (http_feed_end(&client->reader) == HTTP_COMPLETE) {
+        break_off(client, OUTCOME_OK, NULL);
+    } else {
+        break_off(client, client->first_byte_ns ? OUTCOME_TRUNCATED : OUTCOME_RESET,
+                  client->first_byte_ns
+                      ? said
+                      : "the server took the request, and closed the connection with no reply");
+    }
+}
+
+static const struct connection_hooks connection_hooks = {on_opened, on_received, on_ended};

@@ -1,0 +1,56 @@
+/* One HTTP exchange at a time on a connection that is kept, and made again when needed. */
+#pragma once
+
+#include "net/connection.h"
+#include "net/http.h"
+
+struct client_hooks {
+    /* The request's bytes, needed only until the hook's caller returns. Asked again for a resend.
+     */
+    struct span (*request)(void *owner);
+    void (*body)(void *owner, struct span bytes);
+    /* Optional. After the body of each read; the hook may call client_close. */
+    void (*read)(void *owner, const struct arrival *arrival);
+    /* OUTCOME_OK means a whole reply of any status. May be called from within client_send. */
+    void (*done)(void *owner, enum outcome outcome, const char *reason);
+    /* Optional. With no exchange under way, the connection has opened or gone. */
+    void (*idle_changed)(void *owner);
+};
+
+enum client_link { LINK_CLOSED, LINK_CONNECTING, LINK_TUNNELLING, LINK_HANDSHAKING, LINK_OPEN };
+
+struct client {
+    struct http_reader reader;
+    const struct client_hooks *hooks;
+    void *owner;
+    enum client_link link;
+    bool busy;
+    bool reused; /* the connection was open before this exchange began */
+    bool resent;
+    bool may_repeat;        /* set it if a request does no harm when the server gets it twice */
+    int tunnel_status;      /* of the proxy's latest answer to CONNECT */
+    struct arrival arrival; /* of the latest read */
+    int64_t sent_ns, first_byte_ns;
+    int64_t first_sent_ns; /* before any resend */
+    int64_t opening_ns;    /* when the connection was begun */
+    int64_t connect_ns;    /* how long it took to open, with tunnel and handshake */
+    int64_t exchanges;     /* on this connection, the current one included */
+    struct connection *connection;
+    uv_loop_t *loop;
+    struct endpoint *endpoint;
+    size_t address, addresses_tried;
+};
+
+void client_init(struct client *client, uv_loop_t *loop, struct endpoint *endpoint,
+                 const struct client_hooks *hooks, void *owner);
+/* Opens a closed client's connection ahead of need. */
+void client_open(struct client *client);
+void client_send(struct client *client);
+/* Gives up on an address that has not answered within `limit_ns`. */
+void client_check_connect_time(struct client *client, int64_t now_ns, int64_t limit_ns);
+/* Drops the connection and any exchange, and calls no hook. */
+void client_close(struct client *client);
+
+static inline bool client_is_opening(const struct client *client) {
+    return client->link != LINK_CLOSED && client->link != LINK_OPEN;
+}

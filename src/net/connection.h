@@ -1,0 +1,40 @@
+/* A non-blocking TCP connection, with or without TLS, that says when the kernel got each read. */
+#pragma once
+
+#include <uv.h>
+
+#include "net/endpoint.h"
+#include "recording/outcome.h"
+
+struct arrival {
+    int64_t at_ns;    /* when the last of these bytes reached the machine */
+    int64_t read_ns;  /* when we read them */
+    bool stamped;     /* at_ns is the kernel's; otherwise it equals read_ns */
+    bool more_queued; /* the stamp may belong to bytes that are not read yet */
+};
+
+/* Any hook may close the connection. */
+struct connection_hooks {
+    void (*opened)(void *owner); /* after connecting, and again after a TLS handshake */
+    void (*received)(void *owner, struct span bytes, const struct arrival *arrival);
+    /* The owner must close it. OUTCOME_OK is an orderly end. */
+    void (*ended)(void *owner, enum outcome why, const char *reason);
+};
+
+struct connection;
+
+/* NULL, with errno set, if it fails at once. */
+struct connection *connection_open(uv_loop_t *loop, const union address *address,
+                                   const struct connection_hooks *hooks, void *owner);
+/* Takes over an accepted, non-blocking socket. */
+struct connection *connection_adopt(uv_loop_t *loop, int fd, const struct connection_hooks *hooks,
+                                    void *owner);
+void connection_start_tls(struct connection *connection, struct tls_trust *trust, const char *host);
+/* Copies what the socket does not take at once. A broken socket is reported through `ended`. */
+void connection_write(struct connection *connection, struct span bytes);
+/* After the peer has closed: whether it had yet to take some of what we wrote. */
+bool connection_was_unheard(const struct connection *connection);
+/* No hook is called afterwards. Closing NULL is harmless. */
+void connection_close(struct connection *connection);
+/* Frees the calling thread's buffers. */
+void connection_release_thread(void);

@@ -1,9 +1,0 @@
-/* Power samples on their way from another node to rank 0. */
-#pragma once
-
-#include "run/power.h"
-
-/* Those that have not been given before. */
-json_t *remote_power_give(struct power *power, const char *node);
-/* `offset_ns` is that node's clock less ours. */
-void remote_power_take(struct power *power, const json_t *given, int64_t offset_ns);

@@ -1,0 +1,104 @@
+#include "server/metrics_page.h"
+
+#include "base/console.h"
+#include "base/memory.h"
+
+enum { TRITON_HTTP_PORT = 8000, TRITON_METRICS_PORT = 8002 };
+
+/* The key and the headers are for the server's own origin alone. */
+static bool add_page(struct scraper *scraper, const struct server *server, const char *address,
+                     struct error *err) {
+    const struct url *own = &server->endpoint.url;
+    struct url url = {0};
+    bool same_origin = url_parse(&url, address, err) && url.tls == own->tls &&
+                       !strcmp(url.authority, own->authority);
+    url_fini(&url);
+    struct endpoint_settings settings = server->settings.endpoint;
+    if (!same_origin)
+        settings = (struct endpoint_settings){.ca_file = settings.ca_file};
+    settings.url = address;
+    settings.basic_auth = same_origin ? own->basic_auth : NULL;
+    return scraper_add_page(scraper, &settings, err);
+}
+
+bool metrics_open(struct scraper *scraper, const struct plan *plan, const struct server *server,
+                  struct error *err) {
+    for (size_t i = 0; i < plan->server.metrics_pages.count; i++)
+        if (!add_page(scraper, server, plan->server.metrics_pages.items[i], err))
+            return fail_within(err, "--metrics-url");
+    return true;
+}
+
+/* Frees `address`. */
+static bool look_at(struct scraper *scraper, const struct server *server, char *address,
+                    bool guessed) {
+    struct error ignored;
+    bool found =
+        add_page(scraper, server, address, &ignored) && scraper_try(scraper, guessed, &ignored);
+    if (!found)
+        scraper_drop_pages(scraper);
+    free(address);
+    return found;
+}
+
+static bool look_at_port(struct scraper *scraper, const struct server *server, int port) {
+    const char *authority = server->endpoint.url.authority;
+    return look_at(scraper, server,
+                   format_text("http://%.*s:%d/metrics", (int)(strrchr(authority, ':') - authority),
+                               authority, port),
+                   true);
+}
+
+static char *own_page_of(const struct server *server) {
+    return server_url_of(server, server->engine->metrics_route ? server->engine->metrics_route
+                                                               : "/metrics");
+}
+
+const char *metrics_model_of(const struct server *server) {
+    if (json_array_size(server->settings.other_models))
+        return NULL;
+    return server->served_model ? server->served_model : server->model;
+}
+
+static bool find(struct scraper *scraper, const struct plan *plan, const struct server *server) {
+    const struct engine *engine = server->engine;
+    struct error why;
+    scraper->model = metrics_model_of(server);
+    if (plan->server.metrics_urls.count) {
+        if (scraper_try(scraper, false, &why))
+            return true;
+        console_say("warning: --metrics-url: %s; the run goes on without the server's own figures",
+                    why.message);
+        scraper_drop_pages(scraper);
+        return false;
+    }
+    if (look_at(scraper, server, own_page_of(server), false))
+        return true;
+    if (!engine->metrics_on_own_port)
+        return false;
+    /* Those who move Triton's ports tend to move all three alike. */
+    int moved_port = server->endpoint.url.port + TRITON_METRICS_PORT - TRITON_HTTP_PORT;
+    if (look_at_port(scraper, server, moved_port) ||
+        (moved_port != TRITON_METRICS_PORT && look_at_port(scraper, server, TRITON_METRICS_PORT)))
+        return true;
+    console_say("Triton's metrics were not found; name their page with --metrics-url");
+    return false;
+}
+
+/* A sum that lacked a replica would be wrong, so it is all of their pages or none. */
+static bool find_others(struct scraper *scraper, const struct target *target) {
+    const struct server *other = target->others;
+    for (size_t i = 0; i < target->other_count && !target->plan->server.metrics_urls.count; i++)
+        if (!look_at(scraper, &other[i], own_page_of(&other[i]), false))
+            return false;
+    return true;
+}
+
+void metrics_find(struct scraper *scraper, const struct target *target) {
+    if (!find(scraper, target->plan, &target->server) || !find_others(scraper, target) ||
+        !scraper_sees_turns(scraper))
+        return;
+    console_say("replicas take turns at the metrics page, so it is not used; give each one's with "
+                "--metrics-url");
+    scraper_drop_pages(scraper);
+}

@@ -1,0 +1,31 @@
+/* What the user says about the server under test. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/lists.h"
+#include "engines/engines.h"
+
+struct server_options {
+    const char *url; /* the first of `urls` */
+    struct text_list urls;
+    const char *model, *api, *length_field, *ca_file;
+    const struct engine *engine;
+    int64_t context_tokens;
+    bool no_stream;
+    struct text_list headers, metrics_urls;
+    struct text_list metrics_pages; /* `metrics_urls`, split at commas and without "none" */
+    json_t *extra_body;
+    int64_t ready_timeout_ns, connect_timeout_ns, timeout_ns, idle_timeout_ns;
+};
+
+struct launch_options {
+    char **command; /* NULL to attach */
+    struct text_list environment;
+    struct text_list varied; /* this run's NAME=VALUE of each --vary */
+    int64_t stop_timeout_ns;
+    const char *stop_command;
+    bool keep_server, relaunch;
+};

@@ -1,0 +1,301 @@
+#include "server/target.h"
+
+#include <math.h>
+
+#include "base/console.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "report/terminal.h"
+#include "run/ranks.h"
+#include "server/listener.h"
+#include "server/process_tree.h"
+#include "server/ready.h"
+#include "server/replicas.h"
+
+/* A server closes its sockets a moment before its exit can be seen, and a container's port a
+ * moment after its stop command returns. */
+#define DEATH_NOTICE_NS (500 * NS_PER_MS)
+#define PORT_CLOSING_NS (2 * NS_PER_S)
+
+static void on_tick(void *context) {
+    struct target *target = context;
+    struct launch *launch = &target->launch;
+    if (launch->launcher_exited && !launch->died && !target->server.ready_ns)
+        console_say("%s exited with status 0; waiting for a server that it may have left running",
+                    target->plan->launch.command[0]);
+    launch->launcher_exited = false;
+    const struct server *awaited = target->progress.awaited_server;
+    if (launch->running && awaited == &target->server &&
+        awaited->fetcher.outcome == OUTCOME_CONNECT && url_is_loopback(&awaited->endpoint.url)) {
+        port_watch_look(&target->port_watch, target->plan, launch, awaited->endpoint.url.port);
+        target->waiter.halted |= target->port_watch.wrong_port != 0;
+    }
+    progress_show(&target->progress);
+}
+
+bool target_init(struct target *target, const struct plan *plan, const struct dataset *dataset,
+                 struct error *err) {
+    *target = (struct target){.plan = plan};
+    if (!waiter_init(&target->waiter, err))
+        return false;
+    target->initialised = true;
+    waiter_catch_signals(&target->waiter);
+    target->waiter.tick = on_tick;
+    target->waiter.tick_context = target;
+    target->progress.fetcher = &target->server.fetcher;
+    target->other_models = json_copy(dataset->models);
+    /* Rows that name no model go to the server's own, and not to another row's adapter. */
+    const json_t *first_model =
+        dataset_has_rows_without_model(dataset) ? NULL : json_array_get(dataset->models, 0);
+    if (first_model)
+        json_array_remove(target->other_models, 0);
+    struct server_settings settings = {
+        .endpoint = {plan->server.url, plan->server.ca_file, getenv("OPENAI_API_KEY"),
+                     (const char *const *)plan->server.headers.items, plan->server.headers.count,
+                     NULL},
+        .engine = plan->server.engine,
+        .api = api_named(plan->server.api ? plan->server.api : dataset->api),
+        .prefers_chat = plan->workload.turns > 1 || dataset->has_system_prompts,
+        .context_tokens = (int32_t)plan->server.context_tokens,
+        .model = plan->server.model ? plan->server.model : json_string_value(first_model),
+        .other_models = target->other_models,
+        .length_field = plan->server.length_field,
+        .stream = !plan->server.no_stream,
+        .can_do_without_stream = plan->table == &phases_options,
+        .extra_body = plan->server.extra_body,
+        .connect_timeout_ns = plan->server.connect_timeout_ns,
+        .request_timeout_ns = plan->server.timeout_ns,
+    };
+    if (!server_init(&target->server, &target->waiter, &settings, err) ||
+        !replicas_init(target, err))
+        return false;
+    const struct endpoint *endpoint = &target->server.endpoint;
+    const struct server *taken = plan->launch.command ? replicas_find(target, true) : NULL;
+    if (taken)
+        return fail(
+            err,
+            "something already answers at %s, and would be measured in place of the new server; "
+            "stop it, choose another port, or leave out the command to attach to it",
+            taken->endpoint.url.authority);
+    if (endpoint->proxy.host)
+        console_say("going through the proxy %s, which will be part of every figure",
+                    endpoint->proxy.authority);
+    return true;
+}
+
+bool target_launch(struct target *target, const char *log_path, struct error *err) {
+    const struct plan *plan = target->plan;
+    if (!plan->launch.command)
+        return true;
+    if (target->waiter.halted)
+        return fail_run(err, "stopped before the launch");
+    struct text_list environment = {0};
+    for (const struct text_list *const *list =
+             (const struct text_list *[]){&plan->launch.environment, &plan->launch.varied, NULL};
+         *list; list++)
+        for (size_t i = 0; i < (*list)->count; i++)
+            APPEND(environment.items, environment.count) = (*list)->items[i];
+    struct launch_settings settings = {
+        plan->launch.command, plan->launch.stop_command, plan->launch.stop_timeout_ns, log_path,
+        environment.items,    environment.count};
+    bool started = launch_start(&target->launch, &target->waiter, &settings, err);
+    free(environment.items);
+    if (!started)
+        return false;
+    console_say("launched %s as process %d; its output goes to %s", plan->launch.command[0],
+                target->launch.pid, log_path);
+    return true;
+}
+
+static void announce(struct target *target) {
+    struct server *server = &target->server;
+    const struct api_choices *choices = &server->template.choices;
+    struct buf name = {0};
+    json_t *json = target_to_json(target);
+    terminal_add_server(&name, json, server->simulated);
+    console_say("ready after %s: %s",
+                text_duration(server->ready_ns - target->waiting_since_ns).text, buf_text(&name));
+    json_decref(json);
+    buf_fini(&name);
+    if (server->unlisted_model)
+        console_say("warning: the server does not list the model %s%s%s", server->unlisted_model,
+                    server->served_model ? ", so the figures are of its only one, " : "",
+                    server->served_model ? server->served_model : "");
+    unsigned dropped = server->engine->fields & ~choices->fields;
+    if (api_embeds(choices->api))
+        return;
+    if (server->engine->fields & choices->fields & FIELD_IGNORE_EOS &&
+        !server->template.nested_fields &&
+        !json_object_get(server->template.fixed_fields, "ignore_eos") &&
+        !json_object_get(choices->extra_body, "ignore_eos"))
+        console_say("ignore_eos is left out, since it can crash a server that follows a schema, so "
+                    "replies may end early");
+    if (dropped & FIELD_IGNORE_EOS)
+        console_say("the server refuses ignore_eos (%s), so replies may end early",
+                    buf_text(&server->refusal));
+    else if (dropped && choices->stream)
+        console_say("the server refuses a stream option (%s), so it is left out",
+                    buf_text(&server->refusal));
+}
+
+bool target_wait(struct target *target, struct error *err) {
+    target->waiting_since_ns =
+        target->plan->launch.command ? target->launch.started_ns : clock_now_ns();
+    progress_await(&target->progress, &target->server);
+    bool ready =
+        server_wait_until_ready(&target->server, target->plan->server.ready_timeout_ns, err) &&
+        replicas_wait(target, err);
+    progress_activity(&target->progress, NULL);
+    int port = target->server.endpoint.url.port, wrong_port = target->port_watch.wrong_port;
+    if (wrong_port)
+        return fail(err,
+                    "the launched server listens on port %d, but --url has %d; give the server "
+                    "--port %d, or change --url",
+                    wrong_port, port, port);
+    if (!ready && err->kind == ERROR_RUN && target->port_watch.ports.len &&
+        target->server.fetcher.outcome == OUTCOME_CONNECT)
+        return fail_within(err, "the launched server listens on port %s",
+                           buf_text(&target->port_watch.ports));
+    if (!ready && err->kind == ERROR_INPUT && target->other_models &&
+        target->server.settings.model && target->server.fetcher.status)
+        return fail_within(err,
+                           "the data set's rows name the model %.100s, which --model would replace",
+                           target->server.settings.model);
+    if (ready)
+        announce(target);
+    return ready;
+}
+
+pid_t *target_processes(const struct target *target, size_t *count) {
+    *count = 0;
+    if (target->plan->launch.command)
+        return process_tree_list(target->launch.keeper.pid, count);
+    pid_t *all = NULL;
+    for (size_t i = 0; i <= target->other_count; i++) {
+        const struct url *url = &replica_server((struct target *)target, i)->endpoint.url;
+        size_t found = 0;
+        pid_t *pids = url_is_loopback(url) ? listener_processes(url->port, &found) : NULL;
+        while (found)
+            APPEND(all, *count) = pids[--found];
+        free(pids);
+    }
+    return all;
+}
+
+static json_t *request_to_json(const struct api_template *template) {
+    if (!template->path)
+        return json_null();
+    return OBJECT_OF({"path", text_to_json(template->path)},
+                     {"length_field", text_to_json(template->choices.length_field)},
+                     {"fields", json_masked(template->fixed_fields, false)},
+                     {"nested_fields", template->nested_fields
+                                           ? json_masked(template->nested_fields, false)
+                                           : json_null()});
+}
+
+json_t *target_to_json(const struct target *target) {
+    const struct server *server = &target->server;
+    const struct api *api = server->template.choices.api;
+    double waited_s = server->ready_ns ? ns_to_s(server->ready_ns - target->waiting_since_ns) : NAN;
+    return OBJECT_OF(
+        {"engine", text_to_json(server->engine ? server->engine->name : NULL)},
+        {"version", text_to_json(server->version)}, {"model", text_to_json(server->served_model)},
+        {"unlisted_model", server->unlisted_model ? text_to_json(server->unlisted_model) : NULL},
+        {"api", text_to_json(api ? api->name : NULL)},
+        {"context_tokens",
+         server->context_tokens ? json_integer(server->context_tokens) : json_null()},
+        {"startup_s", number_to_json(target->plan->launch.command ? waited_s : NAN)},
+        {"waited_s", number_to_json(waited_s)},
+        {"proxy", text_to_json(server->endpoint.proxy.authority)},
+        {"request", request_to_json(&server->template)});
+}
+
+static void show_log_tail(const struct launch *launch) {
+    struct buf tail = {0};
+    launch_add_log_tail(launch, &tail);
+    console_say(tail.len ? "the end of %s:" : "%s is empty", launch->log_path);
+    for (struct span rest = buf_span(&tail), line; span_split(&rest, "\n", &line) && line.len;)
+        console_say("  | %.*s", (int)line.len, line.at);
+    buf_fini(&tail);
+}
+
+void target_explain(struct target *target, struct error *err) {
+    struct launch *launch = &target->launch;
+    progress_activity(&target->progress, NULL);
+    if (launch->running && err->kind == ERROR_RUN)
+        waiter_wait(&target->waiter, &launch->died, clock_now_ns() + DEATH_NOTICE_NS);
+    if (target->waiter.signal) {
+        bool may_be_mpi = target->waiter.signal == SIGTERM && ranks_launched(target->plan) > 1;
+        error_set(err, ERROR_RUN, "interrupted by signal %d%s", target->waiter.signal,
+                  may_be_mpi
+                      ? ", as the launcher does when a rank is lost; its own message names the rank"
+                      : "");
+        return;
+    }
+    if (launch->died)
+        error_set(err, ERROR_RUN, "%s %s; see %s", launch->death,
+                  target->server.ready_ns ? "during the run" : "before it was ready",
+                  launch->log_path);
+    if (launch->died || (launch->running && err->kind == ERROR_RUN && !target->server.ready_ns))
+        show_log_tail(launch);
+}
+
+static bool port_stays_open(struct target *target) {
+    int64_t deadline_ns = clock_now_ns() + PORT_CLOSING_NS;
+    target->waiter.halted = false;
+    while (replicas_find(target, true))
+        if (clock_now_ns() > deadline_ns ||
+            !waiter_sleep_until(&target->waiter, clock_now_ns() + NS_PER_S / 10))
+            return true;
+    return false;
+}
+
+/* Returns whether its port has closed. */
+static bool stop(struct target *target) {
+    struct error problem;
+    progress_activity(&target->progress, "stopping the server");
+    bool stopped = launch_stop(&target->launch, &problem);
+    progress_activity(&target->progress, NULL);
+    if (!stopped)
+        console_say("warning: %s", problem.message);
+    return !port_stays_open(target);
+}
+
+#define STILL_ANSWERS                                                                              \
+    "%s still answers, so the server may be running on. If it is in a container or a Slurm step, " \
+    "stop it with --stop-command."
+
+bool target_stop_for_relaunch(struct target *target, struct error *err) {
+    server_disconnect(&target->server);
+    bool closed = stop(target);
+    launch_reset(&target->launch);
+    target->server.ready_ns = 0;
+    target->waiter.halted = target->waiter.signal;
+    return closed || fail_run(err, STILL_ANSWERS, target->server.endpoint.url.authority);
+}
+
+void target_release(struct target *target) {
+    struct launch *launch = &target->launch;
+    server_disconnect(&target->server);
+    if (!launch->running)
+        return;
+    if (target->plan->launch.keep_server && target->server.ready_ns && !target->waiter.halted) {
+        launch_let_run(launch);
+        console_say("the server is left running; stop it with: kill %d", launch->pid);
+    } else if (!stop(target)) {
+        console_say("warning: " STILL_ANSWERS, target->server.endpoint.url.authority);
+    }
+}
+
+void target_fini(struct target *target) {
+    if (!target->initialised)
+        return;
+    server_fini(&target->server);
+    replicas_fini(target);
+    waiter_fini(&target->waiter);
+    free(target->others);
+    buf_fini(&target->port_watch.ports);
+    json_decref(target->other_models);
+    launch_fini(&target->launch);
+    connection_release_thread();
+}

@@ -1,0 +1,41 @@
+/* The server under test, from launch or attachment through readiness to its stop. */
+#pragma once
+
+#include "plan/plan.h"
+#include "run/progress.h"
+#include "server/launch.h"
+#include "server/port_watch.h"
+#include "workload/dataset.h"
+
+/* Must not move once it is initialised. */
+struct target {
+    const struct plan *plan;
+    struct waiter waiter;
+    struct progress progress;
+    struct server server;
+    struct server *others; /* replicas at further URLs */
+    size_t other_count;
+    struct launch launch;
+    struct port_watch port_watch;
+    json_t *other_models;
+    int64_t waiting_since_ns;
+    bool initialised;
+};
+
+/* Finds the address, and refuses to launch where something answers. A data set may need an API
+ * and name models. */
+bool target_init(struct target *target, const struct plan *plan, const struct dataset *dataset,
+                 struct error *err);
+/* Launches the plan's command, if it has one. */
+bool target_launch(struct target *target, const char *log_path, struct error *err);
+bool target_wait(struct target *target, struct error *err);
+/* The local processes that may be the server's. The caller frees them. */
+pid_t *target_processes(const struct target *target, size_t *count);
+/* The "server" object of a result. */
+json_t *target_to_json(const struct target *target);
+/* Replaces `err` where a signal or the server's death is the real cause of a failure. */
+void target_explain(struct target *target, struct error *err);
+bool target_stop_for_relaunch(struct target *target, struct error *err);
+/* Stops a launched server, unless it is to be kept. Says so if anything of it is left. */
+void target_release(struct target *target);
+void target_fini(struct target *target);

@@ -1,0 +1,218 @@
+#include "store/point_line.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/json.h"
+
+static json_t *range_to_json(struct range range) {
+    return range.max ? json_pack("{s:i,s:i}", "min", range.min, "max", range.max) : json_null();
+}
+
+json_t *point_spec_to_json(const struct point_spec *spec) {
+    bool is_rate = load_is_open(spec->kind);
+    json_t *load = json_pack("{s:s,s:o}", "kind", load_kind_name(spec->kind), "value",
+                             is_rate ? json_real(spec->load) : json_integer(llround(spec->load)));
+    if (is_rate) {
+        json_object_set_new(load, "arrival_shape",
+                            number_to_json(spec->kind == LOAD_RATE ? spec->arrival_shape : NAN));
+        json_object_set_new(load, "max_concurrency",
+                            spec->max_concurrency ? json_integer(spec->max_concurrency)
+                                                  : json_null());
+    }
+    json_t *workload = OBJECT_OF({"kind", json_string(prompt_source_name(spec->source))},
+                                 {"input_tokens", range_to_json(spec->lengths.input)},
+                                 {"output_tokens", range_to_json(spec->lengths.output)},
+                                 {"turns", json_integer(max_i64(spec->turns, 1))},
+                                 {"think_s", json_real(ns_to_s(spec->think_ns))});
+    json_t *json =
+        OBJECT_OF({"label", json_string(spec->label)}, {"repeat", json_integer(spec->repeat)},
+                  {"load", load}, {"workload", workload});
+    if (spec->role)
+        json_object_set_new(json, "phase",
+                            OBJECT_OF({"role", json_string(role_name(spec->role))},
+                                      {"whole_replies", json_boolean(spec->whole_replies)},
+                                      {"intruder_tokens", json_integer(spec->interfering_tokens)}));
+    return json;
+}
+
+static json_t *tally_to_json(struct tally tally) {
+    return json_pack("{s:I,s:I,s:I,s:I}", "count", (json_int_t)tally.count, "sum_ns",
+                     (json_int_t)tally.sum_ns, "min_ns", (json_int_t)tally.min_ns, "max_ns",
+                     (json_int_t)tally.max_ns);
+}
+
+static json_t *histogram_to_json(const struct histogram *histogram) {
+    json_t *json = tally_to_json(histogram->tally), *buckets = json_array();
+    for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+        if (histogram->buckets[i])
+            json_array_append_new(buckets, json_pack("[II]", (json_int_t)histogram_bucket_ns(i),
+                                                     (json_int_t)histogram->buckets[i]));
+    json_object_set_new(json, "buckets", buckets);
+    return json;
+}
+
+static json_t *timeline_to_json(const struct timeline *timeline) {
+    json_t *tokens = json_array();
+    for (int i = 0; i < timeline->used; i++)
+        json_array_append_new(tokens, json_real(timeline->tokens[i]));
+    return json_pack("{s:f,s:o}", "bucket_s", ns_to_s(timeline->bucket_ns), "output_tokens",
+                     tokens);
+}
+
+static json_t *metric_names_to_json(const struct scrapes *scrapes) {
+    json_t *names = json_object();
+    for (enum metric metric = 0; metric < METRIC_KINDS; metric++)
+        if (scrapes->names[metric])
+            json_object_set_new(names, metric_specs[metric].column,
+                                json_string(scrapes->names[metric]));
+    return names;
+}
+
+json_t *point_line_write(size_t index, const struct point_recording *point, int64_t origin_ns) {
+    json_t *json = json_pack("{s:I}", "point", (json_int_t)index);
+    json_object_update_new(json, point_spec_to_json(&point->spec));
+    json_object_update_new(
+        json, OBJECT_OF({"window", json_string(window_kind_name(point->spec.window))},
+                        {"ending", json_string(ending_name(point->ending))},
+                        {"start_s", moment_to_json(point->start_ns, origin_ns)},
+                        {"window_start_s", moment_to_json(point->window_start_ns, origin_ns)},
+                        {"window_end_s", moment_to_json(point->window_end_ns, origin_ns)},
+                        {"end_s", moment_to_json(point->end_ns, origin_ns)},
+                        {"requests", json_integer((json_int_t)point->requests.count)},
+                        {"shared_prompt_tokens", json_integer(point->shared_prompt_tokens)},
+                        {"prompts_available", json_integer(point->prompts_available)},
+                        {"prompts_used", json_integer(point->prompts_used)},
+                        {"paused_s", json_real(ns_to_s(point->paused_ns))},
+                        {"stalling_scrapes", json_integer(point->stalling_scrapes)},
+                        {"workers", json_integer(point->workers)},
+                        {"replicas", json_integer(point->replicas)},
+                        {"reads", json_integer(point->reads)},
+                        {"stamped_reads", json_integer(point->stamped_reads)},
+                        {"cpu_s", json_real(ns_to_s(point->cpu_ns))},
+                        {"metric_names", metric_names_to_json(&point->scrapes)},
+                        {"metering", json_deep_copy(point->metering)},
+                        {"lateness", tally_to_json(point->lateness)},
+                        {"timeline", timeline_to_json(&point->timeline)},
+                        {"itl", histogram_to_json(&point->itl)}));
+    return json;
+}
+
+/* 0 for what is missing or absurd, so that no damaged line can overflow anything. */
+static int64_t whole_at(const json_t *object, const char *path, double scale, double most) {
+    double value = json_number_at(object, path) * scale;
+    return value >= 0 && value <= most ? llround(value) : 0;
+}
+
+static int32_t count_at(const json_t *object, const char *path) {
+    return (int32_t)whole_at(object, path, 1, INT32_MAX);
+}
+
+static int64_t span_ns_at(const json_t *object, const char *path, double unit_ns) {
+    return whole_at(object, path, unit_ns, 3.2e16);
+}
+
+static int64_t time_at(const json_t *line, const char *key, int64_t origin_ns) {
+    return json_is_number(json_at(line, key)) ? origin_ns + span_ns_at(line, key, 1e9) : 0;
+}
+
+static unsigned name_at(const json_t *line, const char *path, const char *(*name_of)(unsigned),
+                        unsigned count) {
+    return span_index_by(span_of(json_text_or(line, path, "")), name_of, count);
+}
+
+static bool read_spec(const json_t *line, struct point_spec *spec) {
+    double shape = json_number_at(line, "load.arrival_shape");
+    *spec = (struct point_spec){
+        .repeat = count_at(line, "repeat"),
+        .kind = name_at(line, "load.kind", load_kind_name, LOAD_TRACE + 1),
+        .load = json_number_at(line, "load.value"),
+        .arrival_shape = isnan(shape) ? INFINITY : shape,
+        .max_concurrency = count_at(line, "load.max_concurrency"),
+        .source = name_at(line, "workload.kind", prompt_source_name, SOURCE_TRACE + 1),
+        .lengths = {{count_at(line, "workload.input_tokens.min"),
+                     count_at(line, "workload.input_tokens.max")},
+                    {count_at(line, "workload.output_tokens.min"),
+                     count_at(line, "workload.output_tokens.max")}},
+        .turns = count_at(line, "workload.turns"),
+        .think_ns = span_ns_at(line, "workload.think_s", 1e9),
+        .window = name_at(line, "window", window_kind_name, WINDOW_WHOLE + 1),
+        .role =
+            name_at(line, "phase.role", role_name, ROLE_INTERFERENCE + 1) % (ROLE_INTERFERENCE + 1),
+        .whole_replies = json_is_true(json_at(line, "phase.whole_replies")),
+        .interfering_tokens = count_at(line, "phase.intruder_tokens")};
+    if (spec->kind > LOAD_TRACE || spec->source > SOURCE_TRACE || spec->window > WINDOW_WHOLE ||
+        !(spec->load > 0 && spec->load <= 1e9))
+        return false;
+    point_spec_set_label(spec);
+    return true;
+}
+
+static struct tally tally_at(const json_t *json) {
+    return (struct tally){whole_at(json, "count", 1, 1e15), whole_at(json, "sum_ns", 1, 4e18),
+                          span_ns_at(json, "min_ns", 1), span_ns_at(json, "max_ns", 1)};
+}
+
+static bool read_histogram(const json_t *json, struct histogram *histogram) {
+    histogram->tally = tally_at(json);
+    int64_t total = 0;
+    size_t index;
+    json_t *pair;
+    json_array_foreach (json_at(json, "buckets"), index, pair) {
+        int64_t count = json_integer_value(json_array_get(pair, 1));
+        if (count < 0 || count > histogram->tally.count - total)
+            return false;
+        histogram->buckets[histogram_bucket_of(json_integer_value(json_array_get(pair, 0)))] +=
+            count;
+        total += count;
+    }
+    return total == histogram->tally.count;
+}
+
+static bool read_timeline(const json_t *json, int64_t start_ns, struct timeline *timeline) {
+    const json_t *tokens = json_at(json, "output_tokens");
+    *timeline = (struct timeline){start_ns, whole_at(json, "bucket_s", 1e9, 1e15), .used = 0};
+    for (; (size_t)timeline->used < json_array_size(tokens) && timeline->used < TIMELINE_BUCKETS;
+         timeline->used++)
+        timeline->tokens[timeline->used] =
+            json_number_value(json_array_get(tokens, (size_t)timeline->used));
+    return timeline->bucket_ns > 0;
+}
+
+/* The name must outlive the line. */
+static const char *known_metric_name(const char *name) {
+    for (size_t i = 0; name && i < metric_name_count; i++)
+        if (!strcmp(metric_names[i].name, name))
+            return metric_names[i].name;
+    return NULL;
+}
+
+bool point_line_read(const json_t *line, int64_t origin_ns, struct point_recording *point) {
+    point->ending = name_at(line, "ending", ending_name, ENDING_SERVER_LOST + 1);
+    point->start_ns = time_at(line, "start_s", origin_ns);
+    point->window_start_ns = time_at(line, "window_start_s", origin_ns);
+    point->window_end_ns = time_at(line, "window_end_s", origin_ns);
+    point->end_ns = time_at(line, "end_s", origin_ns);
+    point->shared_prompt_tokens = count_at(line, "shared_prompt_tokens");
+    point->prompts_available = whole_at(line, "prompts_available", 1, 1e15);
+    point->prompts_used = whole_at(line, "prompts_used", 1, 1e15);
+    point->paused_ns = span_ns_at(line, "paused_s", 1e9);
+    point->stalling_scrapes = count_at(line, "stalling_scrapes");
+    point->workers = count_at(line, "workers");
+    point->replicas = (int32_t)whole_at(line, "replicas", 1, UINT16_MAX);
+    point->reads = whole_at(line, "reads", 1, 1e15);
+    point->stamped_reads = whole_at(line, "stamped_reads", 1, 1e15);
+    point->cpu_ns = span_ns_at(line, "cpu_s", 1e9);
+    point->lateness = tally_at(json_at(line, "lateness"));
+    point->metering = json_incref(json_object_get(line, "metering"));
+    for (enum metric metric = 0; metric < METRIC_KINDS; metric++)
+        point->scrapes.names[metric] = known_metric_name(
+            json_text_at(json_at(line, "metric_names"), metric_specs[metric].column));
+    return read_spec(line, &point->spec) && point->ending <= ENDING_SERVER_LOST &&
+           point->start_ns && point->end_ns >= point->start_ns &&
+           point->window_end_ns >= point->window_start_ns &&
+           !point->window_start_ns == !point->window_end_ns &&
+           json_number_at(line, "requests") >= 0 &&
+           read_histogram(json_at(line, "itl"), &point->itl) &&
+           read_timeline(json_at(line, "timeline"), point->start_ns, &point->timeline);
+}

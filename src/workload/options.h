@@ -1,0 +1,30 @@
+/* What the user says about what is sent. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/range.h"
+
+struct range_list {
+    struct range *items;
+    size_t count;
+};
+
+struct lengths_list {
+    struct lengths *items;
+    size_t count;
+};
+
+struct workload_options {
+    struct range_list input_tokens, output_tokens;
+    struct lengths_list lengths; /* once checked, every pair to be run; 0 for the data's own */
+    int64_t seed;
+    const char *salt;
+    const char *dataset, *repeat_word;
+    bool no_salt, shuffle, template_on_top;
+    struct lengths_list longest_row;
+    int64_t dataset_mib, shared_prefix_tokens, prefix_groups, turns, think_ns, inputs;
+    const char *trace, *trace_unit;
+    int64_t trace_from_ns, trace_to_ns, block_tokens;
+};
