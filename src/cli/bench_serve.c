@@ -27,8 +27,8 @@ static void export(void *context, const struct result *result,
         result, point,
         &(struct vllm_choices){flags->metrics, flags->percentiles.items, flags->percentiles.count,
                                flags->detailed || is_inferencex});
-    bool is_served = flags->model && !json_text_at(result->server, "unlisted_model");
-    const char *model = is_served ? flags->model : json_text_at(result->server, "model");
+    bool is_served = flags->model && !result->setup.server.unlisted_model;
+    const char *model = is_served ? flags->model : result->setup.server.model;
     json_object_update_new(
         json,
         OBJECT_OF({"endpoint_type", text_to_json(flags->backend)},
@@ -108,7 +108,7 @@ static bool check_result_folder(const struct vllm_flags *flags, const char *out,
     if (flags->result_dir && !files_make_folders(flags->result_dir, err))
         return false;
     char *path = result_path(flags, NULL), *slash = strrchr(path, '/');
-    bool has_our_name = !strcmp(slash ? slash + 1 : path, "result.json");
+    bool has_our_name = !strcmp(slash ? slash + 1 : path, RESULT_FILE);
     if (slash)
         slash[1] = '\0';
     bool ok = !access(slash ? path : ".", W_OK) ||
@@ -126,22 +126,21 @@ static int measure(struct bench *bench, const struct plan *plan) {
     struct run run;
     struct error err;
     struct run_program program = sweep_program;
-    program.on_point = export;
-    program.context = bench;
+    program.observer = (struct point_observer){export, bench};
     program.scrapes_only_when_idle = true; /* as vLLM's client does */
     if (flags->lengths_note)
         console_say("%s", flags->lengths_note);
     int status = run_execute(&run, plan, &program, &(struct cluster){.size = 1}, &err)
-                     ? command_status_of(&run.result)
+                     ? command_status_of_run(&run.report)
                      : command_fail(&err, run.target.waiter.signal);
     if (run.saved)
         run_say_where(&run);
     struct buf text = {0};
-    if (bench->exported && run.result.status == RUN_COMPLETE) {
+    if (bench->exported && run.report.result.status == RUN_COMPLETE) {
         if ((flags->saves || flags->appends) && !save(flags, bench->exported, &err))
             status = command_fail(&err, 0);
         vllm_write_summary(bench->exported, &text);
-        const struct findings *findings = &run.result.points->findings;
+        const struct findings *findings = &run.report.result.points->findings;
         findings_text_write(findings, NULL, STYLE_PLAIN, &text);
         if (findings_has(findings, "stream-buffered") || findings_has(findings, "hidden-tokens"))
             console_say("the summary's TPOT and ITL follow vLLM's formulas, which do not allow for "

@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 #include "plan/plans.h"
+#include "report/report.h"
 
 enum exit_status {
     EXIT_GOOD = 0,
@@ -34,11 +35,10 @@ int command_with_settings(const struct command *command, char *const *words, voi
 int command_run_plans(struct plans *plans);
 
 /* The exit status of a run that finished. It prints any errors of its gate. */
-struct result;
+int command_status_of_run(const struct report *report);
 int command_status_of(const struct result *result);
-int command_graver(int status, int other);
-/* The result.json of runs that are as the page takes them: a list, or the only one. */
 void command_add_results(const json_t *runs, bool as_list, struct buf *out);
+int command_graver(int status, int other);
 /* Prints a comparison's errors, and returns its exit status. */
 int command_explain_gate(const json_t *comparison);
 /* Prints the error, and returns the exit status for it, or for `signal` if that is not 0. */

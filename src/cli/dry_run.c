@@ -50,10 +50,12 @@ void dry_run_write(const struct run *run, struct buf *out) {
     }
     text_add_shell_command(&text, plan->launch.command);
     add_line(out, "launch: ", &text);
-    buf_add_text(&text, json_text_at(run->result.plan, "url"));
+    const struct run_setup *setup = &run->report.result.setup;
+    for (size_t i = 0; i < setup->urls.count; i++)
+        buf_printf(&text, "%s%s", i ? "," : "", setup->urls.items[i]);
     add_line(out, "url: ", &text);
-    workload_text_add_data(json_at(run->result.about, "data"), &text);
-    workload_text_add_ignored(json_at(run->result.about, "data"), &text);
+    workload_text_add_data(json_at(run->report.result.about, "data"), &text);
+    workload_text_add_ignored(json_at(run->report.result.about, "data"), &text);
     add_line(out, "data: ", &text);
     buf_add_text(&text, plan->gate.baseline ? plan->gate.baseline : "");
     add_line(out, "baseline: ", &text);

@@ -7,140 +7,144 @@
 #include "report/gate_text.h"
 #include "report/overview.h"
 #include "report/page.h"
+#include "report/result_json.h"
 #include "report/terminal.h"
 #include "store/run_results.h"
-#include "store/saved_run.h"
 
-struct report {
+struct output {
     const struct plan *plan;
     const char *format;
-    json_t *runs; /* as the page takes them */
+    struct reports reports;
     struct buf text;
     int status;
 };
 
-static bool is(const struct report *report, const char *format) {
-    return !strcmp(report->format, format);
+static bool is(const struct output *output, const char *format) {
+    return !strcmp(output->format, format);
 }
 
 static void add_vllm_line(void *context, const struct result *result,
                           const struct point_recording *point) {
     static const double percentiles[] = {90, 95, 99, 99.9};
-    struct report *report = context;
-    json_add_text(&report->text,
+    struct output *output = context;
+    json_add_text(&output->text,
                   vllm_export(result, point,
                               &(struct vllm_choices){"ttft,tpot,itl,e2el", percentiles,
                                                      COUNT_OF(percentiles), false}),
                   0);
-    buf_add_text(&report->text, "\n");
+    buf_add_text(&output->text, "\n");
 }
 
-static void add_prose(struct report *report, const struct result *result) {
-    buf_add_text(&report->text, report->text.len ? "\n" : "");
-    terminal_write_result(result, is(report, "table") ? STYLE_PLAIN : STYLE_MARKDOWN,
-                          &report->text);
-    if (result->gate && json_array_size(json_at(result->gate, "rows"))) {
-        buf_add_text(&report->text, "\n");
-        gate_text_write(result->gate, report->format, &report->text);
+static void add_prose(struct output *output, const struct report *report) {
+    buf_add_text(&output->text, output->text.len ? "\n" : "");
+    terminal_write_result(&report->result, is(output, "table") ? STYLE_PLAIN : STYLE_MARKDOWN,
+                          &output->text);
+    if (report->gate && json_array_size(json_at(report->gate, "rows"))) {
+        buf_add_text(&output->text, "\n");
+        gate_text_write(report->gate, output->format, &output->text);
     }
 }
 
-static bool add_run(struct report *report, const char *folder, struct error *err) {
-    const struct plan *plan = report->plan;
-    struct saved_options options = {plan_has(plan, "slo") ? &plan->rules.slo : NULL,
-                                    plan_has(plan, "attainment") ? plan->rules.attainment : NAN,
-                                    is(report, "vllm") ? add_vllm_line : NULL, report,
-                                    .stops_at_lost_server = false};
-    struct saved_run run;
-    const struct result *result = &run.result;
-    bool ok = saved_run_read(&run, folder, &options, err);
-    if (ok && slo_needs_streaming(&plan->rules.slo) &&
-        json_is_false(json_at(result->about, "workload.stream")))
+static bool add_run(struct output *output, const char *folder, struct error *err) {
+    const struct plan *plan = output->plan;
+    size_t lost_points = 0;
+    struct read_options options = {
+        .slo = plan_has(plan, "slo") ? &plan->rules.slo : NULL,
+        .attainment = plan_has(plan, "attainment") ? &plan->rules.attainment : NULL,
+        .observer = {is(output, "vllm") ? add_vllm_line : NULL, output},
+        .lost_points = &lost_points};
+    struct report report;
+    const struct result *result = &report.result;
+    bool ok = report_read(&report, folder, &options, err);
+    if (ok && slo_needs_streaming(&plan->rules.slo) && result->setup.whole_replies)
         ok = fail(err, "%s has whole replies, and so only an E2E; give --slo e2e=TIME", folder);
     if (ok) {
         if (result->status != RUN_COMPLETE)
             console_say("%s is incomplete: %s", folder,
                         result->error ? result->error : "it is still running, or was killed");
-        if (run.lost_points)
+        if (lost_points)
             console_say(
                 "%zu more of its points have no raw files; their figures are in its result.json",
-                run.lost_points);
-        const char *name = json_text_or(result->about, "case", folder);
-
-        /* Two runs of one plan have the same cases. */
-        json_array_append_new(report->runs,
-                              page_run_to_json(result, plan->operands.count > 1 ? folder : name));
-        if (is(report, "table") || is(report, "markdown"))
-            add_prose(report, result);
-        report->status = command_graver(report->status, result->status == RUN_COMPLETE
-                                                            ? command_status_of(result)
+                lost_points);
+        if (is(output, "table") || is(output, "markdown"))
+            add_prose(output, &report);
+        output->status = command_graver(output->status, result->status == RUN_COMPLETE
+                                                            ? command_status_of_run(&report)
                                                             : EXIT_NO_MEASUREMENT);
+        /* Two runs of one plan have the same case names, so their folders name them. */
+        const char *case_name = result->setup.case_name;
+        reports_add(&output->reports, &report,
+                    case_name && plan->operands.count == 1 ? case_name : folder);
     }
-    saved_run_fini(&run);
+    report_fini(&report);
     return ok;
 }
 
-static bool add_runs(struct report *report, const char *path, struct error *err) {
+static bool add_runs(struct output *output, const char *path, struct error *err) {
     struct run_results runs;
     bool ok = run_results_read(&runs, path, err);
     for (size_t i = 0; ok && i < json_array_size(runs.folders); i++)
-        ok = add_run(report, json_string_value(json_array_get(runs.folders, i)), err);
+        ok = add_run(output, json_string_value(json_array_get(runs.folders, i)), err);
     for (size_t i = 0; ok && i < json_array_size(runs.missing_cases); i++) {
         console_say("%s is incomplete: %s has no result", path,
                     json_string_value(json_array_get(runs.missing_cases, i)));
-        report->status = command_graver(report->status, EXIT_NO_MEASUREMENT);
+        output->status = command_graver(output->status, EXIT_NO_MEASUREMENT);
     }
     run_results_fini(&runs);
     return ok;
 }
 
-static bool add_megatrons(struct report *report, struct error *err) {
-    if (json_array_size(report->runs) > 1)
+static bool add_megatrons(struct output *output, struct error *err) {
+    if (output->reports.count > 1)
         return fail(err, "Megatron's results.json holds one run; name one folder");
     json_t *figures = figures_new(BY_LLMDYNO);
-    figures_add_result(figures, json_at(json_array_get(report->runs, 0), "result"));
+    json_t *result = result_to_json(output->reports.items);
+    figures_add_result(figures, result);
+    json_decref(result);
     const json_t *one_case = json_first(json_at(figures, "cases"));
     json_t *results = megatron_results_of(one_case, err);
     /* The format has no place for a warning. */
     if (results && json_at(one_case, "flattered")) {
         console_say("these figures must not be gated: %s", json_text_at(one_case, "flattered"));
-        report->status = command_graver(report->status, EXIT_NO_MEASUREMENT);
+        output->status = command_graver(output->status, EXIT_NO_MEASUREMENT);
     }
     json_decref(figures);
     if (!results)
         return false;
-    json_add_document(&report->text, results);
+    json_add_document(&output->text, results);
     return true;
 }
 
-static bool finish(struct report *report, struct error *err) {
-    size_t count = json_array_size(report->runs);
-    if (is(report, "html"))
-        page_write(report->runs, &report->text);
-    else if (is(report, "csv"))
-        csv_export_write(report->runs, &report->text);
-    else if (is(report, "megatron"))
-        return add_megatrons(report, err);
-    else if (is(report, "json"))
-        command_add_results(report->runs, count > 1, &report->text);
-    else if (!is(report, "vllm"))
-        overview_write(report->runs, is(report, "table") ? STYLE_PLAIN : STYLE_MARKDOWN,
-                       &report->text);
+static bool finish(struct output *output, struct error *err) {
+    size_t count = output->reports.count;
+    if (is(output, "megatron"))
+        return add_megatrons(output, err);
+    json_t *runs = page_runs_to_json(output->reports);
+    if (is(output, "html"))
+        page_write(output->reports, &output->text);
+    else if (is(output, "csv"))
+        csv_export_write(runs, &output->text);
+
+    else if (is(output, "json"))
+        result_json_write(output->reports, count > 1, &output->text);
+    else if (!is(output, "vllm"))
+        overview_write(runs, is(output, "table") ? STYLE_PLAIN : STYLE_MARKDOWN, &output->text);
+    json_decref(runs);
     return true;
 }
 
 static int execute(struct plans *plans) {
     const struct plan *plan = plans->items;
-    struct report report = {plan, plan_format(plan), .runs = json_array()};
+    struct output output = {plan, plan_format(plan), .status = EXIT_GOOD};
     struct error err;
     bool ok = true;
     for (size_t i = 0; ok && i < plan->operands.count; i++)
-        ok = add_runs(&report, plan->operands.items[i], &err);
-    ok = ok && finish(&report, &err);
-    json_decref(report.runs);
+        ok = add_runs(&output, plan->operands.items[i], &err);
+    ok = ok && finish(&output, &err);
+    reports_fini(&output.reports);
     if (ok)
-        return command_print(&report.text, report.status);
-    buf_fini(&report.text);
+        return command_print(&output.text, output.status);
+    buf_fini(&output.text);
     return command_fail(&err, 0);
 }
 

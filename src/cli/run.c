@@ -13,6 +13,7 @@
 #include "report/gate_text.h"
 #include "report/overview.h"
 #include "report/page.h"
+#include "report/result_json.h"
 #include "report/terminal.h"
 #include "run/ranks.h"
 #include "run/saving.h"
@@ -20,10 +21,17 @@
 
 /* What the runs of one command have come to so far. */
 struct tally_of_runs {
-    json_t *runs, *comparison;
+    struct reports reports;
+    json_t *comparison;
     bool is_gated, has_failed;
     int status;
 };
+
+int command_status_of_run(const struct report *report) {
+    if (report->gate)
+        return command_explain_gate(report->gate);
+    return result_is_invalid(&report->result) ? EXIT_NO_MEASUREMENT : EXIT_GOOD;
+}
 
 static const struct run_program *program_of(const struct plan *plan) {
     return plan->table == &phases_options ? &phase_grid_program
@@ -31,8 +39,9 @@ static const struct run_program *program_of(const struct plan *plan) {
                                           : &sweep_program;
 }
 
-static void add_result(const struct plan *plan, const struct result *result, const char *folder,
+static void add_result(const struct plan *plan, struct report *report, const char *folder,
                        struct tally_of_runs *tally) {
+    const struct result *result = &report->result;
     struct buf text = {0};
     if (result->point_count && !plan->json && !plan->format) {
         console_say("%s", "");
@@ -41,18 +50,18 @@ static void add_result(const struct plan *plan, const struct result *result, con
                      plan->gate.baseline || json_array_size(plan->all_names) > 1 ? "\n" : "");
     }
     tally->status = command_print(&text, tally->status);
-    json_array_append_new(tally->runs, page_run_to_json(result, plan->name ? plan->name : folder));
-    if (result->gate)
-        comparison_merge(tally->comparison, result->gate);
+    if (report->gate)
+        comparison_merge(tally->comparison, report->gate);
+    reports_add(&tally->reports, report, plan->name ? plan->name : folder);
 }
 
 /* The page comes last, so a kill or a full disk may have cost a complete run that alone. */
-static void restore_page(const struct plan *plan, const struct result *result,
+static void restore_page(const struct plan *plan, const struct report *report,
                          struct tally_of_runs *tally) {
     struct folder folder;
     struct error err;
     if (!folder_open(&folder, plan->out, true, &err) ||
-        !(folder_has(&folder, PAGE_FILE) || run_save_page(&folder, result, plan->name, &err)))
+        !(folder_has(&folder, PAGE_FILE) || run_save_page(&folder, report, plan->name, &err)))
         tally->status = command_graver(tally->status, command_fail(&err, 0));
     folder_close(&folder);
 }
@@ -60,18 +69,18 @@ static void restore_page(const struct plan *plan, const struct result *result,
 /* Returns whether the run is complete already, so that --resume has nothing to launch. */
 static bool add_if_complete(const struct plan *plan, struct tally_of_runs *tally) {
     struct error ignored;
-    struct saved_run saved = {0};
+    struct report saved = {0};
     json_t *result = plan->resume ? run_result_read(plan->out, &ignored) : NULL;
-    bool is_complete =
-        json_is_text(json_at(result, "status"), run_status_name(RUN_COMPLETE)) &&
-        saved_run_read(&saved, plan->out, &(struct saved_options){.attainment = NAN}, &ignored);
+    bool is_complete = json_is_text(json_at(result, "status"), run_status_name(RUN_COMPLETE)) &&
+                       report_read(&saved, plan->out, &(struct read_options){0}, &ignored);
     if (is_complete) {
         console_say("%s is complete already", plan->out);
-        add_result(plan, &saved.result, plan->out, tally);
-        restore_page(plan, &saved.result, tally);
-        tally->status = command_graver(tally->status, command_status_of(&saved.result));
+        add_result(plan, &saved, plan->out, tally);
+        const struct report *report = &tally->reports.items[tally->reports.count - 1];
+        restore_page(plan, report, tally);
+        tally->status = command_graver(tally->status, command_status_of_run(report));
     }
-    saved_run_fini(&saved);
+    report_fini(&saved);
     json_decref(result);
     return is_complete;
 }
@@ -89,16 +98,18 @@ static void execute_one(const struct plan *plan, const struct cluster *cluster,
     bool ok = run_execute(&run, plan, program_of(plan), cluster, &err);
     tally->has_failed |= !ok;
     console_set_mute(cluster->rank && (ok || run.target.waiter.signal));
+    if (plan->gate.baseline && !ok && !run.report.gate)
+        comparison_add_error(tally->comparison, plan->name, &err);
+    const struct report *report = &run.report;
     if (run.saved) {
         run_say_where(&run);
-        add_result(plan, &run.result, run.folder.path, tally);
+        add_result(plan, &run.report, run.folder.path, tally);
+        report = &tally->reports.items[tally->reports.count - 1];
     }
-    if (plan->gate.baseline && !ok && !run.result.gate)
-        comparison_add_error(tally->comparison, plan->name, &err);
     if (!ok && plan->name)
         error_prefix(&err, "%s", plan->name);
     tally->status =
-        command_graver(tally->status, ok ? command_status_of(&run.result)
+        command_graver(tally->status, ok ? command_status_of_run(report)
                                          : command_fail(&err, run.target.waiter.signal));
     run_fini(&run);
 }
@@ -106,12 +117,14 @@ static void execute_one(const struct plan *plan, const struct cluster *cluster,
 static int print_outcome(const struct plans *plans, const struct tally_of_runs *tally) {
     const struct plan *plan = plans->items;
     struct buf text = {0};
-    if (plan->json && !plan->format && json_array_size(tally->runs)) {
-        command_add_results(tally->runs, plans->count > 1, &text);
+    if (plan->json && !plan->format && tally->reports.count) {
+        result_json_write(tally->reports, plans->count > 1, &text);
         return command_print(&text, tally->status);
     }
+    json_t *runs = page_runs_to_json(tally->reports);
     if (!plan->format && !plan->json)
-        overview_write(tally->runs, STYLE_PLAIN, &text);
+        overview_write(runs, STYLE_PLAIN, &text);
+    json_decref(runs);
     if (tally->is_gated && (plan->format || json_array_size(json_at(tally->comparison, "rows"))))
         gate_text_write(tally->comparison, plan->format ? plan->format : "table", &text);
     return command_print(&text, tally->status);
@@ -159,13 +172,13 @@ static bool check_plans(struct plans *plans, struct folder *outer, struct buf *d
 static void finish_outer(const struct folder *outer, bool resumes, struct tally_of_runs *tally) {
     struct error err;
     struct buf text = {0};
-    if (!json_array_size(tally->runs)) {
+    if (!tally->reports.count) {
         /* With nothing to resume, the same --out may be given again. */
         if (!resumes)
             unlinkat(outer->lock_fd, COMMAND_FILE, 0);
         return;
     }
-    page_write(tally->runs, &text);
+    page_write(tally->reports, &text);
     if (folder_replace(outer, PAGE_FILE, &text, &err))
         console_say("the runs are in %s, and its report.html overlays them", outer->path);
     else
@@ -190,7 +203,7 @@ int command_run_plans(struct plans *plans) {
     if (ok && are_several)
         ok = (outer.path || case_folders_open(plans, &outer, &err)) &&
              case_folders_save_command(plans, &outer, &err);
-    struct tally_of_runs tally = {json_array(), comparison_new(),
+    struct tally_of_runs tally = {.comparison = comparison_new(),
                                   .status = ok ? EXIT_GOOD : command_fail(&err, 0)};
     if (!ok && (tally.is_gated = plans->items->gate.baseline))
         comparison_add_error(tally.comparison, NULL, &err);
@@ -202,7 +215,7 @@ int command_run_plans(struct plans *plans) {
     if (ok && are_several)
         finish_outer(&outer, plans->items->resume, &tally);
     int status = print_outcome(plans, &tally);
-    json_decref(tally.runs);
+    reports_fini(&tally.reports);
     json_decref(tally.comparison);
     folder_close(&outer);
     if (ok && cluster.size > 1 && tally.has_failed)

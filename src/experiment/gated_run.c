@@ -19,8 +19,8 @@ bool run_gate_open(struct run *run, struct error *err) {
 
 /* Before the server is up, a simulated engine or a meter that comes with it can still change the
  * platform. NULL if there is no telling. */
-static const char *platform_so_far(const struct run *run, const json_t *result) {
-    const char *platform = json_text_at(result, "platform");
+static const char *platform_so_far(const struct run *run) {
+    const char *platform = run->report.result.setup.platform;
     const json_t *platforms = run->baseline.platforms;
     if (run->plan->gate.platform || run->target.server.ready_ns ||
         (platform && json_object_get(platforms, platform)))
@@ -48,7 +48,7 @@ bool run_gate_admits(struct run *run, const json_t *labels, struct error *err) {
     json_t *figures = figures_of(run);
     json_t *one_case = json_first(json_object_get(figures, "cases"));
     json_object_set(one_case, "points", (json_t *)labels);
-    const char *platform = platform_so_far(run, run->result.about);
+    const char *platform = platform_so_far(run);
     bool ok = true;
     if (platform || !run->baseline.platforms) {
         const json_t *baseline = side_pick(&run->baseline, platform, err);
@@ -67,7 +67,8 @@ bool run_gate_admits(struct run *run, const json_t *labels, struct error *err) {
 
 const json_t *run_gate_case(const struct run *run) {
     return run->gate.baseline
-               ? gate_case(&run->gate, json_text_or(run->result.about, "case", UNNAMED_CASE),
+               ? gate_case(&run->gate,
+                           run->plan->name ? run->report.result.setup.case_name : UNNAMED_CASE,
                            &(struct error){0})
                : NULL;
 }
@@ -81,7 +82,7 @@ bool run_gate_settle(struct run *run, size_t repeats,
         return true;
     size_t most =
         plan->gate.max_repeats ? (size_t)plan->gate.max_repeats : ROUNDS_OF_REPEATS * repeats;
-    run->result.gate =
+    run->report.gate =
         gate_settle(&run->gate, &(struct gate_runner){figures_of, repeat, run}, repeats, most, err);
-    return run->result.gate;
+    return run->report.gate;
 }

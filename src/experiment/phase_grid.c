@@ -68,7 +68,7 @@ static struct point_spec spec_of(const struct grid *grid, enum role role, int64_
 static const struct summary *measure(struct grid *grid, struct point_spec spec) {
     point_spec_set_label(&spec);
     return run_point(grid->run, &spec, 0, grid->err)
-               ? &grid->run->result.points[grid->run->result.point_count - 1]
+               ? &grid->run->report.result.points[grid->run->report.result.point_count - 1]
                : NULL;
 }
 
@@ -155,7 +155,7 @@ static bool measure_decode(struct grid *grid, struct length *length, int64_t bat
     const struct summary *point = measure(grid, spec);
     if (!point)
         return false;
-    size_t index = grid->run->result.point_count - 1;
+    size_t index = grid->run->report.result.point_count - 1;
     *together = batch == 1 || point_ran_together(point, NULL);
     bool is_first = length == grid->lengths && batch == 1;
     if (is_first)
@@ -172,7 +172,7 @@ static bool measure_decode(struct grid *grid, struct length *length, int64_t bat
     int32_t brief = (int32_t)min_i64(1 + overlap_tokens(batch, length->tokens),
                                      spec.lengths.output.min * 3 / 4);
     point = measure(grid, spec_of(grid, ROLE_PREFILL, batch, length->tokens, brief));
-    *together = point && point_ran_together(&grid->run->result.points[index], point);
+    *together = point && point_ran_together(&grid->run->report.result.points[index], point);
     return point;
 }
 

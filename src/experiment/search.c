@@ -27,9 +27,9 @@ static bool is_near_the_end(const struct result *result) {
 static struct point_spec step_for(const struct run *run, double load) {
     const struct plan *plan = run->plan;
     struct point_spec spec = spec_for(run, plan->workload.lengths.items[0], load, 1);
-    spec.repeat = result_next_repeat(&run->result, spec.label);
+    spec.repeat = result_next_repeat(&run->report.result, spec.label);
     if (point_spec_is_random(&spec) && !plan->load.requests.given && !plan->load.duration_ns &&
-        is_near_the_end(&run->result))
+        is_near_the_end(&run->report.result))
         spec.measure.requests = max_load_fewest_requests(plan->rules.attainment);
     return spec;
 }
@@ -37,7 +37,7 @@ static struct point_spec step_for(const struct run *run, double load) {
 static bool search(struct run *run, struct error *err) {
     const struct plan *plan = run->plan;
     const struct number_list *bounds = plan_loads(plan);
-    struct result *result = &run->result;
+    struct result *result = &run->report.result;
     bool is_rate = plan->load.kind == LOAD_RATE;
     result->search = (struct search_limits){plan->rules.attainment, is_rate,
                                             bounds->count ? bounds->items[0] : 0,

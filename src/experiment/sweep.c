@@ -32,7 +32,7 @@ static struct number_list loads_of(const struct run *run, bool whole_ladder) {
     json_t *point;
     json_object_foreach (listed->count ? NULL : json_object_get(run_gate_case(run), "points"),
                          label, point) {
-        double load = strtod(label + strcspn(label, "0123456789"), NULL);
+        double load = point_label_load(label);
         bool is_new = load >= 1 && load <= MAX_STREAMS;
         for (size_t i = 0; i < loads.count; i++)
             is_new &= loads.items[i] != round(load);
@@ -96,10 +96,10 @@ static bool climb(struct run *run, struct error *err) {
     for (size_t i = 0; ok && i < specs.count; i++) {
         if (i % OPEN_SWEEP_STEPS && has_levelled)
             continue;
-        if (!result_find(&run->result, specs.items[i].label) &&
+        if (!result_find(&run->report.result, specs.items[i].label) &&
             !(ok = run_point(run, &specs.items[i], 0, err)))
             break;
-        double speed = speed_of(result_find(&run->result, specs.items[i].label));
+        double speed = speed_of(result_find(&run->report.result, specs.items[i].label));
         has_levelled = !(speed > (i % OPEN_SWEEP_STEPS ? best_speed : 0) * least_growth);
         best_speed = speed;
     }
@@ -113,7 +113,7 @@ static bool repeat_points(struct run *run, const json_t *labels, size_t most_rep
     struct point_specs specs = sweep_specs(run);
     bool ok = true, is_fresh = !run->plan->launch.relaunch || !run->saved;
     for (struct point_spec *spec = specs.items; ok && spec < specs.items + specs.count; spec++) {
-        spec->repeat = result_next_repeat(&run->result, spec->label);
+        spec->repeat = result_next_repeat(&run->report.result, spec->label);
         if (!json_object_get(labels, spec->label) || (size_t)spec->repeat > most_repeats)
             continue;
         ok = (is_fresh || run_relaunch(run, err)) && run_point(run, spec, point_count, err);
@@ -143,8 +143,8 @@ static bool sweep(struct run *run, struct error *err) {
     } else if (!json_object_size(labels)) {
         ok = climb(run, err);
         done = 1;
-        for (size_t i = 0; i < run->result.point_count; i++)
-            json_object_set_new(labels, run->result.points[i].spec.label, json_object());
+        for (size_t i = 0; i < run->report.result.point_count; i++)
+            json_object_set_new(labels, run->report.result.points[i].spec.label, json_object());
     }
     for (; ok && done < repeats; done++)
         ok = repeat_points(run, labels, done + 1, repeats * json_object_size(labels), err);

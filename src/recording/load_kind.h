@@ -3,10 +3,11 @@
 
 #include <stdbool.h>
 
-enum load_kind { LOAD_CONCURRENCY, LOAD_BATCH, LOAD_RATE, LOAD_TRACE };
+enum load_kind { LOAD_CONCURRENCY, LOAD_BATCH, LOAD_RATE, LOAD_TRACE, LOAD_KINDS };
 
 static inline const char *load_kind_name(enum load_kind kind) {
-    return (const char *[]){"concurrency", "batch", "rate", "trace"}[kind];
+    static const char *const names[] = {"concurrency", "batch", "rate", "trace"};
+    return names[kind];
 }
 
 /* Whether requests come on a schedule, whatever the server does. */

@@ -9,24 +9,30 @@
 enum { MAX_MESSAGES = 256 };
 
 const char *stage_name(enum stage stage) {
-    return (const char *[]){"startup", "warmup", "measure", "cooldown", "idle", "shutdown"}[stage];
+    static const char *const names[] = {"startup",  "warmup", "measure",
+                                        "cooldown", "idle",   "shutdown"};
+    return names[stage];
 }
 
 const char *prompt_source_name(enum prompt_source source) {
-    return (const char *[]){"synthetic", "dataset", "trace"}[source];
+    static const char *const names[] = {"synthetic", "dataset", "trace"};
+    return names[source];
 }
 
 const char *window_kind_name(enum window_kind kind) {
-    return (const char *[]){"steady", "whole"}[kind];
+    static const char *const names[] = {"steady", "whole"};
+    return names[kind];
 }
 
 const char *ending_name(enum ending ending) {
-    return (const char *[]){"complete", "overloaded", "refused", "out-of-sockets",
-                            "server-lost"}[ending];
+    static const char *const names[] = {"complete", "overloaded", "refused", "out-of-sockets",
+                                        "server-lost"};
+    return names[ending];
 }
 
 const char *role_name(enum role role) {
-    return (const char *[]){NULL, "prefill", "decode", "interference"}[role];
+    static const char *const names[] = {NULL, "prefill", "decode", "interference"};
+    return names[role];
 }
 
 static void add_range(struct buf *label, const char *name, struct range range) {
@@ -47,6 +53,10 @@ void point_spec_set_label(struct point_spec *spec) {
     snprintf(spec->label, sizeof spec->label, "%s%s", buf_text(&label),
              spec->whole_replies ? " unstreamed" : "");
     buf_fini(&label);
+}
+
+double point_label_load(const char *label) {
+    return strtod(label + strcspn(label, "0123456789"), NULL);
 }
 
 struct point_recording *point_recording_new(const struct point_spec *spec) {
@@ -88,6 +98,7 @@ void point_recording_free(struct point_recording *point) {
     free(point->messages);
     request_log_fini(&point->requests);
     json_decref(point->metering);
+    metering_fini(&point->meters);
     free(point->scrapes.items);
     free(point);
 }

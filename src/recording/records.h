@@ -6,6 +6,7 @@
 #include "base/histogram.h"
 #include "base/range.h"
 #include "recording/load_kind.h"
+#include "recording/metering.h"
 #include "recording/request_log.h"
 #include "recording/scrapes.h"
 #include "recording/timeline.h"
@@ -18,17 +19,18 @@ static inline int64_t origin_unix_ns_of(double start_unix_s) {
     return llround(start_unix_s * 1e5) * ORIGIN_STEP_NS;
 }
 
-enum prompt_source { SOURCE_SYNTHETIC, SOURCE_DATASET, SOURCE_TRACE };
-enum window_kind { WINDOW_STEADY, WINDOW_WHOLE };
+enum prompt_source { SOURCE_SYNTHETIC, SOURCE_DATASET, SOURCE_TRACE, PROMPT_SOURCES };
+enum window_kind { WINDOW_STEADY, WINDOW_WHOLE, WINDOW_KINDS };
 /* What a point of `llmdyno phases` is for. */
-enum role { ROLE_NONE, ROLE_PREFILL, ROLE_DECODE, ROLE_INTERFERENCE };
+enum role { ROLE_NONE, ROLE_PREFILL, ROLE_DECODE, ROLE_INTERFERENCE, ROLES };
 /* The later, the graver. */
 enum ending {
     ENDING_COMPLETE,
     ENDING_OVERLOADED,
     ENDING_REFUSED,
     ENDING_OUT_OF_SOCKETS,
-    ENDING_SERVER_LOST
+    ENDING_SERVER_LOST,
+    ENDINGS
 };
 
 const char *stage_name(enum stage stage);
@@ -72,6 +74,8 @@ static inline bool point_spec_is_random(const struct point_spec *spec) {
 }
 
 void point_spec_set_label(struct point_spec *spec);
+/* For baselines, which keep nothing of a point's spec but its label. 0 if it names no load. */
+double point_label_load(const char *label);
 
 struct point_recording {
     struct point_spec spec;
@@ -87,9 +91,8 @@ struct point_recording {
     size_t message_count;
     struct histogram itl; /* of measured requests that succeeded */
     struct scrapes scrapes;
-    /* The GPUs that were "charged", by UUID; if none was, the "reason", and whether it "had_gpus".
-     * Each device's "idle_w". */
     json_t *metering;
+    struct metering meters;
     struct timeline timeline;
     struct tally lateness; /* how long the loop left its sockets unwatched, each turn */
     int64_t reads, stamped_reads, cpu_ns;

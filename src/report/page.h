@@ -1,11 +1,9 @@
 /* report.html: one file that needs no network. Its source is in page/. */
 #pragma once
 
-#include "report/result.h"
+#include "report/report.h"
 
-#define PAGE_FILE "report.html"
-
-/* One run as the page takes it: {"name", "result", "charts"}. */
-json_t *page_run_to_json(const struct result *result, const char *name);
+/* The runs as the page takes them: a list of {"name", "result", "charts"}. */
+json_t *page_runs_to_json(struct reports reports);
 /* Several runs are overlaid. */
-void page_write(const json_t *runs, struct buf *out);
+void page_write(struct reports reports, struct buf *out);

@@ -1,6 +1,5 @@
 #include "report/terminal.h"
 
-#include "base/json.h"
 #include "base/text.h"
 #include "report/energy_text.h"
 #include "report/findings_text.h"
@@ -8,12 +7,13 @@
 #include "report/sweep_text.h"
 #include "report/workload_text.h"
 
-void terminal_add_server(struct buf *out, const json_t *server, bool simulated) {
-    const char *version = json_text_at(server, "version");
-    buf_printf(out, "%s%s%s%.60s, %.200s, %s API", simulated ? "SIMULATED: " : "",
-               json_text_or(server, "engine", "an unknown engine"), version ? " " : "",
-               version ? version : "", json_text_or(server, "model", "no model name"),
-               json_text_or(server, "api", "no"));
+void terminal_add_server(struct buf *out, const struct server_facts *server) {
+    buf_printf(out, "%s%s", server->simulated ? "SIMULATED: " : "",
+               server->engine ? server->engine : "an unknown engine");
+    if (server->version)
+        buf_printf(out, " %.60s", server->version);
+    buf_printf(out, ", %.200s, %s API", server->model ? server->model : "no model name",
+               server->api ? server->api : "no");
 }
 
 /* Returns how many there are. */
@@ -49,14 +49,13 @@ static size_t write_phases(const struct result *result, enum text_style style, s
 }
 
 static void write_resumes(const struct result *result, enum text_style style, struct buf *out) {
-    size_t index;
-    json_t *resume;
-    json_array_foreach (json_at(result->about, "resumes"), index, resume) {
-        char *text = format_text("Resumed after point %.0f. Until then the server was %s at %s.",
-                                 json_number_at(resume, "after_points"),
-                                 json_text_or(resume, "earlier_server", "?"),
-                                 json_text_or(resume, "earlier_url", "?"));
-        if (json_number_at(resume, "after_points") > 0)
+    for (size_t i = 0; i < result->setup.resume_count; i++) {
+        const struct resume_record *resume = &result->setup.resumes[i];
+        char *text =
+            format_text("Resumed after point %zu. Until then the server was %s at %s.",
+                        resume->after_points, resume->earlier_server ? resume->earlier_server : "?",
+                        resume->earlier_url ? resume->earlier_url : "?");
+        if (resume->after_points)
             write_text(out, style, text);
         free(text);
     }
@@ -64,10 +63,10 @@ static void write_resumes(const struct result *result, enum text_style style, st
 
 void terminal_write_result(const struct result *result, enum text_style style, struct buf *out) {
     struct buf heading = {0};
-    if (json_text_at(result->about, "case"))
-        buf_printf(&heading, "%s: ", json_text_at(result->about, "case"));
-    terminal_add_server(&heading, result->server, result->simulated);
-    double startup_s = json_number_at(result->server, "startup_s");
+    if (result->setup.case_name)
+        buf_printf(&heading, "%s: ", result->setup.case_name);
+    terminal_add_server(&heading, &result->setup.server);
+    double startup_s = result->setup.server.startup_s;
     if (startup_s >= 0 && startup_s < 1e9)
         buf_printf(&heading, ", start-up %s", text_duration(llround(startup_s * 1e9)).text);
     buf_add_text(out, style == STYLE_MARKDOWN ? "### " : "");

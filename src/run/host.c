@@ -8,15 +8,16 @@
 #include "base/files.h"
 #include "base/json.h"
 
-/* Only the first processor's entry: reading all of a large machine's takes tens of milliseconds. */
-static json_t *processor_name(void) {
+/* NULL if it is not given. Reading every processor's entry would take tens of milliseconds on a
+ * large machine, so only the first is read. */
+static char *processor_name(void) {
     struct buf info = {0};
-    json_t *name = json_null();
+    char *name = NULL;
     files_read("/proc/cpuinfo", 0, 1024, &info);
-    for (struct span rest = buf_span(&info), line, key; span_split(&rest, "\n", &line);) {
+    for (struct span rest = buf_span(&info), line, key; !name && span_split(&rest, "\n", &line);) {
         span_split(&line, ":", &key);
-        if (line.at && span_is(span_trim(key), "model name") && json_is_null(name))
-            name = json_stringn_nocheck(span_trim(line).at, span_trim(line).len);
+        if (line.at && span_is(span_trim(key), "model name"))
+            name = span_copy(span_trim(line));
     }
     buf_fini(&info);
     return name;
@@ -25,20 +26,22 @@ static json_t *processor_name(void) {
 json_t *host_to_json(void) {
     struct utsname system;
     uname(&system);
-    return OBJECT_OF({"name", text_to_json(system.nodename)},
-                     {"kernel", text_to_json(system.release)},
-                     {"architecture", text_to_json(system.machine)}, {"cpu", processor_name()},
-                     {"cores", json_integer(sysconf(_SC_NPROCESSORS_ONLN))},
-                     {"memory_bytes", json_integer((json_int_t)uv_get_total_memory())});
+    char *processor = processor_name();
+    json_t *json =
+        OBJECT_OF({"name", text_to_json(system.nodename)}, {"kernel", text_to_json(system.release)},
+                  {"architecture", text_to_json(system.machine)}, {"cpu", text_to_json(processor)},
+                  {"cores", json_integer(sysconf(_SC_NPROCESSORS_ONLN))},
+                  {"memory_bytes", json_integer((json_int_t)uv_get_total_memory())});
+    free(processor);
+    return json;
 }
 
-static const char *gpu_model(const json_t *devices) {
+static const char *gpu_model(const struct devices *devices) {
     const char *model = NULL;
-    for (size_t i = json_array_size(devices); i--;) {
-        const json_t *device = json_array_get(devices, i);
-        if (!json_is_text(json_at(device, "source"), SOURCE_CPU) &&
-            (!model || json_is_true(json_at(device, "charged"))))
-            model = json_text_or(device, "model", model);
+    for (size_t i = devices->count; i--;) {
+        const struct device *device = &devices->items[i];
+        if (!device_is_from(device, SOURCE_CPU) && device->model && (!model || device->charged))
+            model = device->model;
     }
     return model && *model ? model : NULL;
 }
@@ -54,18 +57,10 @@ static struct span chip_of(const char *model) {
     return span_of(model);
 }
 
-struct hardware hardware_of(const struct result *result, bool is_local, bool sources_are_named) {
-    const char *gpu = !result->simulated && (is_local || sources_are_named)
-                          ? gpu_model(json_at(result->power, "devices"))
-                          : NULL;
-    const char *name =
-        result->simulated ? "simulated"
-        : gpu             ? gpu
-        : !is_local       ? "remote"
-                    : json_text_or(result->host, "cpu", json_text_at(result->host, "architecture"));
+/* The platform is `words` in lower case, joined by dashes. */
+static struct hardware hardware_from(const char *name, struct span words) {
     struct hardware hardware = {0};
     snprintf(hardware.name, sizeof hardware.name, "%s", name);
-    struct span words = gpu ? chip_of(gpu) : span_of(name);
     size_t len = 0;
     for (size_t i = 0; i < words.len && words.at[i] != '@' && len + 2 < sizeof hardware.platform;
          i++) {
@@ -77,5 +72,23 @@ struct hardware hardware_of(const struct result *result, bool is_local, bool sou
             hardware.platform[len++] = '-';
         hardware.platform[len++] = (char)tolower((unsigned char)words.at[i]);
     }
+    return hardware;
+}
+
+struct hardware hardware_named(const char *name) {
+    return hardware_from(name, span_of(name));
+}
+
+struct hardware hardware_of(const struct devices *devices, bool is_local) {
+    const char *gpu = gpu_model(devices);
+    if (gpu)
+        return hardware_from(gpu, chip_of(gpu));
+    if (!is_local)
+        return hardware_named("remote");
+    struct utsname system;
+    uname(&system);
+    char *processor = processor_name();
+    struct hardware hardware = hardware_named(processor ? processor : system.machine);
+    free(processor);
     return hardware;
 }

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "report/result.h"
+#include "recording/devices.h"
 
 json_t *host_to_json(void);
 
@@ -13,5 +13,7 @@ struct hardware {
     char platform[64]; /* "h100" */
 };
 
-/* The GPUs of this machine are the server's only if it `is_local`, or they were asked for. */
-struct hardware hardware_of(const struct result *result, bool is_local, bool sources_are_named);
+/* By the model of a charged GPU, or of any; failing that, by this machine's processor if the server
+ * `is_local`. */
+struct hardware hardware_of(const struct devices *devices, bool is_local);
+struct hardware hardware_named(const char *name);

@@ -122,7 +122,7 @@ static void summarise(struct monitor *monitor) {
 /* The command may have written a result.json of its own into the folder. */
 static bool save_result(const struct monitor *monitor, struct error *err) {
     const struct folder *folder = &monitor->folder;
-    if (!folder_has(folder, "result.json"))
+    if (!folder_has(folder, RESULT_FILE))
         return folder_save_result(folder, json_incref(monitor->result), err);
     struct buf text = {0};
     char *name = format_text("llmdyno-result-%d.json", getpid());

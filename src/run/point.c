@@ -32,17 +32,15 @@ static void announce_point(const struct run *run, const char *name, const struct
                 by_input ? "input " : "", ttft->count ? "TTFT" : "E2E",
                 text_figure(ttft->count ? ttft->p50 : e2e->p50).text, point->measured.ok,
                 point->measured.failed, attainment, summary_is_invalid(point) ? ", invalid" : "",
-                run->result.simulated ? " (simulated)" : "");
+                run->report.result.setup.server.simulated ? " (simulated)" : "");
 }
 
 static bool keep_point(struct run *run, struct point_recording *point, struct error *err) {
-    struct result *result = &run->result;
+    struct result *result = &run->report.result;
     size_t index = result->point_count;
     run_energy_choose(run, point);
-    result_add_point(result, point, power_lock(&run->power));
+    report_add_point(&run->report, point, power_lock(&run->power), run->program->observer);
     power_unlock(&run->power);
-    if (run->program->on_point)
-        run->program->on_point(run->program->context, result, point);
     announce_point(run, run->target.progress.point, &result->points[index]);
     progress_activity(&run->target.progress, NULL);
     /* The point's own line goes last, since it vouches for the rest. The summary is the smallest,
@@ -73,7 +71,9 @@ static int choose_workers(const struct run *run, const struct point_spec *spec, 
     int64_t wanted = run->plan->load.workers;
     if (!wanted && !spec->role) {
         const struct summary *before =
-            run->result.point_count ? &run->result.points[run->result.point_count - 1] : NULL;
+            run->report.result.point_count
+                ? &run->report.result.points[run->report.result.point_count - 1]
+                : NULL;
         cpu_set_t cores;
         int64_t room = sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores);
         room = run->plan->launch.command || url_is_loopback(&run->target.server.endpoint.url)
@@ -145,7 +145,7 @@ static void note_stalling_scrapes(struct point_recording *point) {
 static bool record(struct run *run, struct point_recording *point, size_t point_count,
                    struct error *err) {
     struct target *target = &run->target;
-    int index = (int)run->result.point_count;
+    int index = (int)run->report.result.point_count;
     struct shard shard;
     /* Enough for every rank to hear of the start, and to open its connections. */
     int64_t streams =
@@ -189,9 +189,9 @@ static bool wait_out_refusal(struct run *run, struct error *err) {
 bool run_point(struct run *run, const struct point_spec *spec, size_t point_count,
                struct error *err) {
     struct target *target = &run->target;
-    size_t index = run->result.point_count;
+    size_t index = run->report.result.point_count;
     bool leads = !run->cluster->rank,
-         has_backlog = index && left_work_behind(&run->result.points[index - 1]);
+         has_backlog = index && left_work_behind(&run->report.result.points[index - 1]);
     if (!wait_out_refusal(run, err))
         return false;
     for (size_t i = 0; has_backlog && i <= target->other_count; i++) {

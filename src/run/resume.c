@@ -25,44 +25,46 @@ bool resume_rehearse(struct run *run, struct error *err) {
     return ok;
 }
 
-/* So that the earlier points are not credited to another address or machine. */
+/* Without this record, the earlier points would be credited to the new address or machine. */
 static void note_resume(struct run *run) {
-    const json_t *saved = run->earlier.saved;
-    run->resumes = json_array();
-    json_array_extend(run->resumes, json_object_get(saved, "resumes"));
-    json_array_append_new(
-        run->resumes,
-        OBJECT_OF({"after_points", json_integer((json_int_t)run->result.point_count)},
-                  {"start_s", json_real(ns_to_s(clock_now_ns() - run->folder.origin_ns))},
-                  {"earlier_url", text_to_json(json_text_at(saved, "plan.url"))},
-                  {"earlier_server", side_server_name(saved)},
-                  {"earlier_host", text_to_json(json_text_at(saved, "host.name"))}));
+    struct run_setup *setup = &run->report.result.setup;
+    const struct server_facts *server = &setup->server;
+    char *name = format_text("%s%s%s", server->engine ? server->engine : "unknown",
+                             server->version ? " " : "", server->version ? server->version : "");
+    APPEND(setup->resumes, setup->resume_count) = (struct resume_record){
+        .after_points = run->report.result.point_count,
+        .start_ns = clock_now_ns() - run->folder.origin_ns,
+        .earlier_url = setup_keep(setup, json_text_at(run->earlier, "plan.url")),
+        .earlier_server = text_store_keep(&setup->texts, name),
+        .earlier_host = setup_keep(setup, json_text_at(run->earlier, "host.name"))};
 }
 
 bool resume_read(struct run *run, struct error *err) {
-    struct saved_options options = {&run->plan->rules.slo, run->plan->rules.attainment, note_point,
-                                    run, .stops_at_lost_server = true};
-    struct result *old = &run->earlier.result, *result = &run->result;
-    if (!saved_run_read(&run->earlier, run->folder.path, &options, err))
+    struct read_options options = {.slo = &run->plan->rules.slo,
+                                   .attainment = &run->plan->rules.attainment,
+                                   .stops_at_lost_server = true,
+                                   .observer = {note_point, run}};
+    struct result *result = &run->report.result;
+    report_fini(&run->report);
+    if (!report_read(&run->report, run->folder.path, &options, err))
         return false;
-    folder_set_start(&run->folder, old->origin_unix_s);
-    int64_t shift_ns = run->folder.origin_ns - old->origin_ns;
-    if (old->point_count && old->last_end_ns + shift_ns > clock_now_ns())
+    run->earlier = json_incref(run->report.description);
+    json_decref(run->report.gate);
+    run->report.gate = NULL;
+    result->status = RUN_RUNNING;
+    result->error = NULL;
+    folder_set_start(&run->folder, result->origin_unix_s);
+    int64_t shift_ns = run->folder.origin_ns - result->origin_ns;
+    if (result->point_count && result->last_end_ns + shift_ns > clock_now_ns())
         return fail(err, "this machine's clock is behind the run's last point; set it right");
-    for (struct summary *point = old->points; point < old->points + old->point_count; point++) {
+    for (struct summary *point = result->points; point < result->points + result->point_count;
+         point++) {
         point->window_start_ns += point->window_start_ns ? shift_ns : 0;
         point->window_end_ns += point->window_end_ns ? shift_ns : 0;
     }
-    result->points = old->points;
-    result->point_count = old->point_count;
-    result->charts = json_incref(old->charts);
-    result->last_end_ns = old->point_count ? old->last_end_ns + shift_ns : 0;
-    memcpy(result->startup, old->startup, sizeof result->startup);
-    memset(old->startup, 0, sizeof old->startup);
-    old->points = NULL;
-    old->point_count = 0;
-    json_array_extend(run->launches, json_object_get(old->about, "launches"));
+    result->last_end_ns += result->point_count ? shift_ns : 0;
     note_resume(run);
+    run_begin_result(run);
     /* The unfinished point's prompts may be in the server's cache, even under the same --salt. */
     run->points_begun = (uint64_t)(folder_unix_ns(&run->folder, clock_now_ns()) / NS_PER_MS);
     run->workload.prompts.next_number = run->points_begun << 20;
@@ -91,10 +93,10 @@ static bool cut(const struct run *run, const char *name, size_t lines, struct er
 }
 
 bool resume_commit(struct run *run, struct error *err) {
-    bool ok = resume_check(run, run->earlier.saved, false, err);
+    bool ok = resume_check(run, run->earlier, false, err);
     run->may_write = ok;
-    return ok && cut(run, "points.jsonl", run->result.point_count, err) &&
-           cut(run, "requests.jsonl", run->kept_requests, err) &&
-           cut(run, "server_metrics.csv", run->kept_scrapes + (run->kept_scrapes > 0), err) &&
-           cut(run, "telemetry.csv", SIZE_MAX, err);
+    return ok && cut(run, POINTS_FILE, run->report.result.point_count, err) &&
+           cut(run, REQUESTS_FILE, run->kept_requests, err) &&
+           cut(run, SCRAPES_FILE, run->kept_scrapes + (run->kept_scrapes > 0), err) &&
+           cut(run, TELEMETRY_FILE, SIZE_MAX, err);
 }

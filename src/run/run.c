@@ -52,18 +52,16 @@ bool run_prompt_fits(struct run *run, int32_t tokens) {
 }
 
 static bool bring_up(struct run *run, struct error *err) {
-    char *log_path = folder_file(&run->folder, "server.log");
+    char *log_path = folder_file(&run->folder, SERVER_LOG_FILE);
     bool launched = target_launch(&run->target, log_path, err);
     free(log_path);
     bool ready = launched && target_wait(&run->target, err);
+    struct run_setup *setup = &run->report.result.setup;
+    int64_t origin_ns = run->folder.origin_ns;
     if (launched && run->plan->launch.command)
-        json_array_append_new(
-            run->launches,
-            OBJECT_OF({"start_s",
-                       json_real(ns_to_s(run->target.launch.started_ns - run->folder.origin_ns))},
-                      {"ready_s", ready ? json_real(ns_to_s(run->target.server.ready_ns -
-                                                            run->folder.origin_ns))
-                                        : json_null()}));
+        APPEND(setup->launches, setup->launch_count) =
+            (struct launch_record){run->target.launch.started_ns - origin_ns,
+                                   ready ? run->target.server.ready_ns - origin_ns : 0};
     if (!ready)
         return false;
     stage_marks_add(&run->marks, run->target.server.ready_ns, NO_POINT, stage_name(STAGE_IDLE));
@@ -85,7 +83,7 @@ bool run_relaunch(struct run *run, struct error *err) {
 
 bool run_rehearse(struct run *run, const struct plan *plan, const struct run_program *program,
                   struct error *err) {
-    *run = (struct run){.plan = plan, .program = program, .launches = json_array()};
+    *run = (struct run){.plan = plan, .program = program};
     if (!preflight_check(plan, program->most_streams(plan) / ranks_launched(plan), err) ||
         !run_gate_open(run, err) || !run_workload_open(run, err))
         return false;
@@ -107,12 +105,12 @@ static bool begin(struct run *run, const struct plan *plan, const struct run_pro
     if (!metrics_open(&run->scraper, plan, &run->target.server, err) ||
         !folder_open(&run->folder, plan->out, plan->resume, err))
         return false;
-    run->may_write = !plan->resume || !folder_has(&run->folder, "result.json");
+    run->may_write = !plan->resume || !folder_has(&run->folder, RESULT_FILE);
     if (!run->may_write && !resume_read(run, err))
         return false;
     stage_marks_add(&run->marks, run->folder.origin_ns, NO_POINT, stage_name(STAGE_STARTUP));
-    run->result.origin_ns = run->folder.origin_ns;
-    run->result.origin_unix_s = ns_to_s(run->folder.origin_unix_ns);
+    run->report.result.origin_ns = run->folder.origin_ns;
+    run->report.result.origin_unix_s = ns_to_s(run->folder.origin_unix_ns);
     /* With the meters open, the platform is known too. */
     return power_start(&run->power, plan,
                        plan->launch.command ? &run->target.server.endpoint.url : NULL,
@@ -135,11 +133,11 @@ bool run_execute(struct run *run, const struct plan *plan, const struct run_prog
         return follow(run, has_begun, err);
     if (!has_begun)
         return false;
-    struct result *result = &run->result;
+    struct result *result = &run->report.result;
     bool ok = bring_up(run, err) && program->measure(run, err);
     if (!ok) {
         target_explain(&run->target, err);
-        result->error = copy_text(err->message);
+        result->error = setup_keep(&result->setup, err->message);
     }
     result->status = ok ? RUN_COMPLETE : run->target.waiter.signal ? RUN_INTERRUPTED : RUN_FAILED;
     /* Bad input measured nothing, and leaves the folder free for the corrected command. */
@@ -152,7 +150,7 @@ bool run_execute(struct run *run, const struct plan *plan, const struct run_prog
     sampler_stop(&run->power.sampler);
     struct error *first_error = ok ? err : &(struct error){0};
     return (!run->saved || (run_save_telemetry(run, first_error) &&
-                            run_save_page(&run->folder, result, plan->name, first_error))) &&
+                            run_save_page(&run->folder, &run->report, plan->name, first_error))) &&
            ok;
 }
 
@@ -162,13 +160,10 @@ void run_fini(struct run *run) {
     free(run->marks.items);
     target_fini(&run->target);
     folder_close(&run->folder);
-    result_fini(&run->result);
+    report_fini(&run->report);
     workload_fini(&run->workload);
-    saved_run_fini(&run->earlier);
+    json_decref(run->earlier);
     side_fini(&run->baseline);
-    json_decref(run->launches);
-    json_decref(run->urls);
-    json_decref(run->resumes);
     free(run->clock_offsets_ns);
     buf_fini(&run->message);
     text_store_fini(&run->texts);

@@ -3,10 +3,9 @@
 
 #include "cluster/cluster.h"
 #include "gate/gate.h"
-#include "report/result.h"
+#include "report/report.h"
 #include "server/target.h"
 #include "store/folder.h"
-#include "store/saved_run.h"
 #include "telemetry/power.h"
 #include "telemetry/scraper.h"
 
@@ -19,7 +18,7 @@ struct run {
     struct buf message;        /* to or from a rank */
     uint64_t points_begun;
     int64_t retry_at_ns; /* before which the last point was told to send nothing */
-    json_t *launches, *urls, *resumes;
+
     struct scraper scraper;
     struct target target;
     struct folder folder;
@@ -29,10 +28,10 @@ struct run {
     struct side baseline;
     struct gate gate;
     struct text_store texts;
-    struct result result;
+    struct report report;
     /* With --resume: what the folder held, and how many lines of its files belong to finished
      * points. */
-    struct saved_run earlier;
+    json_t *earlier;
     size_t kept_requests, kept_scrapes;
     bool may_write, saved; /* result.json is this run's */
 };
@@ -44,10 +43,7 @@ struct run_program {
     bool (*measure)(struct run *run, struct error *err);
     /* Optional: whatever it can refuse before a launch. */
     bool (*check)(struct run *run, struct error *err);
-    /* Optional: sees each point while its requests are at hand. */
-    void (*on_point)(void *context, const struct result *result,
-                     const struct point_recording *point);
-    void *context;
+    struct point_observer observer;
     bool scrapes_only_when_idle;
 };
 

@@ -4,72 +4,61 @@
 #include "base/json.h"
 #include "plan/saved_command.h"
 #include "report/page.h"
+#include "report/result_json.h"
 #include "run/host.h"
 #include "run/resume.h"
 #include "run/run_workload.h"
+#include "store/setup_json.h"
 
 bool run_save_telemetry(struct run *run, struct error *err) {
     return power_save(&run->power, &run->folder, &run->marks, clock_now_ns(), err);
 }
 
-static json_t *command_line_to_json(const struct run *run) {
-    struct buf line = {0};
-    plan_add_command_line(run->plan, json_text_at(run->result.plan, "url"), &line);
-    json_t *json = text_to_json(buf_text(&line));
-    buf_fini(&line);
-    return json;
+static void note_data(struct run_setup *setup, const struct workload_options *options,
+                      const struct workload *workload) {
+    const struct dataset *dataset = &workload->dataset;
+    const struct trace *trace = &workload->trace;
+    free(setup->data.ignored_fields.items);
+    setup->data = (struct data_facts){
+        .file = setup_keep(setup, trace->kind ? options->trace : options->dataset),
+        .kind = trace->kind ? trace->kind : dataset->kind,
+        .rows = (int64_t)(trace->row_count + dataset->row_count),
+        .empty_rows = trace->empty_rows + dataset->empty_rows,
+        .rows_over_context = trace->long_rows + dataset->long_rows,
+        .is_cut = dataset->is_cut,
+        .time_unit = trace->unit,
+        .span_s =
+            trace->row_count ? ns_to_s(trace_due_ns(trace, (int64_t)trace->row_count - 1)) : NAN};
+    const json_t *ignored = trace->kind ? trace->ignored : dataset->ignored;
+    struct text_list *names = &setup->data.ignored_fields;
+    for (size_t i = 0; i < json_array_size(ignored); i++)
+        APPEND(names->items, names->count) =
+            setup_keep(setup, json_string_value(json_array_get(ignored, i)));
 }
 
-static json_t *about_to_json(const struct run *run) {
-    const struct plan *plan = run->plan;
-    const struct url *url = &run->target.server.endpoint.url;
-    json_t *workload = run_workload_fingerprint(run), *platform = text_to_json(plan->gate.platform);
-    if (run->power.plan) {
-        struct hardware hardware = hardware_of(
-            &run->result, plan->launch.command || url_is_loopback(url), plan->power.sources.count);
-        json_object_set_new(workload, "hardware", text_to_json(hardware.name));
-        if (!plan->gate.platform)
-            platform = text_to_json(hardware.platform);
-    }
-    return OBJECT_OF({"case", text_to_json(plan->name)}, {"cases", json_deep_copy(plan->all_names)},
-                     {"command_line", command_line_to_json(run)}, {"urls", json_incref(run->urls)},
-                     {"ranks", json_integer(run->cluster ? run->cluster->size : 1)},
-                     {"launches", json_incref(run->launches)},
-                     {"resumes", run->resumes ? json_incref(run->resumes) : json_null()},
-                     {"platform", platform}, {"workload", workload},
-                     {"data", run_workload_data_to_json(run)});
-}
-
-static json_t *joined(const json_t *texts) {
-    struct buf text = {0};
-    for (size_t i = 0; i < json_array_size(texts); i++)
-        buf_printf(&text, "%s%s", i ? "," : "", json_string_value(json_array_get(texts, i)));
-    json_t *json = json_string(buf_text(&text));
-    buf_fini(&text);
-    return json;
+static void note_server(struct run_setup *setup, const struct target *target) {
+    struct server_facts facts = target_facts(target);
+    facts.version = setup_keep(setup, facts.version);
+    facts.model = setup_keep(setup, facts.model);
+    facts.unlisted_model = setup_keep(setup, facts.unlisted_model);
+    setup->server = facts;
 }
 
 void run_begin_result(struct run *run) {
     const struct plan *plan = run->plan;
-    run->result = (struct result){.plan = plan_to_json(plan),
-                                  .host = host_to_json(),
-                                  .rules = {plan->rules.max_error_rate, plan->rules.slo,
-                                            plan->rules.gpu_count, plan->rules.gpu_hour_price,
-                                            plan->rules.attainment},
-                                  .profiles_phases = plan->table == &phases_options};
-    run->urls = json_array();
+    struct result *result = &run->report.result;
+    struct run_setup *setup = &result->setup;
+    result->rules = plan->rules;
+    result->profiles_phases = plan->table == &phases_options;
+    setup->case_name = setup_keep(setup, plan->name);
+    setup->whole_replies = plan->server.no_stream;
+    setup->urls.count = 0;
     for (size_t i = 0; i < plan->server.urls.count; i++) {
         char *shown = url_without_credentials(plan->server.urls.items[i]);
-        json_array_append_new(run->urls, text_to_json(shown));
+        APPEND(setup->urls.items, setup->urls.count) = setup_keep(setup, shown);
         free(shown);
     }
-    json_object_set_new(run->result.plan, "url", joined(run->urls));
-    run->result.about = about_to_json(run);
-}
-
-static void replace(json_t **kept, json_t *fresh) {
-    json_decref(*kept);
-    *kept = fresh;
+    run_describe(run);
 }
 
 /* A run may be resumed on other GPUs, and its earlier samples are read by these names. */
@@ -89,21 +78,72 @@ static void add_earlier_devices(json_t *power, const json_t *earlier) {
     }
 }
 
-json_t *run_to_json(struct run *run) {
-    struct result *result = &run->result;
+static json_t *describe_plan(const struct run *run) {
+    const struct text_list *urls = &run->report.result.setup.urls;
+    struct buf url = {0}, line = {0};
+    for (size_t i = 0; i < urls->count; i++)
+        buf_printf(&url, "%s%s", i ? "," : "", urls->items[i]);
+    plan_add_command_line(run->plan, buf_text(&url), &line);
+    json_t *plan = plan_to_json(run->plan);
+    json_object_set_new(plan, "url", json_string(buf_text(&url)));
+    json_t *json =
+        OBJECT_OF({"plan", plan}, {"cases", json_deep_copy(run->plan->all_names)},
+                  {"command_line", text_to_json(buf_text(&line))}, {"host", host_to_json()},
+                  {"ranks", json_integer(run->cluster ? run->cluster->size : 1)});
+    buf_fini(&url);
+    buf_fini(&line);
+    return json;
+}
+
+static json_t *describe_server(const struct run *run) {
     const struct calibration *calibration = &run->workload.prompts.calibration;
+    json_t *json = target_to_json(&run->target);
+    json_object_set_new(json, "template_tokens",
+                        number_to_json(calibration->counted ? calibration->overhead_tokens : NAN));
+    json_object_set_new(json, "metrics_urls", scraper_addresses(&run->scraper));
+    return json;
+}
+
+/* The GPUs of this machine are the server's only if it is local, or they were asked for. */
+static struct hardware hardware_of_run(struct run *run) {
+    const struct plan *plan = run->plan;
+    bool is_local = plan->launch.command || url_is_loopback(&run->target.server.endpoint.url);
+    if (run->target.server.simulated)
+        return hardware_named("simulated");
+    const struct devices *devices = power_lock(&run->power);
+    struct hardware hardware = hardware_of(
+        is_local || plan->power.sources.count ? devices : &(struct devices){0}, is_local);
+    power_unlock(&run->power);
+    return hardware;
+}
+
+void run_describe(struct run *run) {
+    struct run_setup *setup = &run->report.result.setup;
+    const char *platform = run->plan->gate.platform;
+    json_t *json = describe_plan(run), *workload = run_workload_fingerprint(run);
+    setup->platform = setup_keep(setup, platform);
+    note_data(setup, &run->plan->workload, &run->workload);
     if (run->power.plan) {
-        replace(&result->server, target_to_json(&run->target));
-        json_object_set_new(result->server, "template_tokens",
-                            calibration->counted ? json_real(calibration->overhead_tokens)
-                                                 : json_null());
-        json_object_set_new(result->server, "metrics_urls", scraper_addresses(&run->scraper));
-        result->simulated = run->target.server.simulated;
-        replace(&result->power, power_to_json(&run->power));
-        add_earlier_devices(result->power, json_at(run->earlier.saved, "power.devices"));
+        struct hardware hardware = hardware_of_run(run);
+        json_t *power = power_to_json(&run->power);
+        add_earlier_devices(power, json_at(run->earlier, "power.devices"));
+        json_object_set_new(json, "power", power);
+        json_object_set_new(json, "server", describe_server(run));
+        json_object_set_new(workload, "hardware", text_to_json(hardware.name));
+        setup->platform = setup_keep(setup, platform ? platform : hardware.platform);
+        note_server(setup, &run->target);
     }
-    replace(&result->about, about_to_json(run));
-    return result_to_json(result);
+    json_object_set_new(json, "workload", workload);
+    json_object_update_new(json, setup_to_json(setup));
+    json_decref(run->report.description);
+    run->report.result.about = run->report.description = json;
+    run->report.result.simulated = setup->server.simulated;
+    run->report.result.server = json_object_get(json, "server");
+}
+
+json_t *run_to_json(struct run *run) {
+    run_describe(run);
+    return result_to_json(&run->report);
 }
 
 bool run_save_result(struct run *run, struct error *err) {
@@ -124,12 +164,12 @@ bool run_begin_saving(struct run *run, struct error *err) {
     return run->saved || ((run->may_write || resume_commit(run, err)) && run_save(run, err));
 }
 
-bool run_save_page(const struct folder *folder, const struct result *result, const char *name,
+bool run_save_page(const struct folder *folder, const struct report *report, const char *name,
                    struct error *err) {
-    json_t *runs = json_pack("[o]", page_run_to_json(result, name ? name : basename(folder->path)));
+    struct report named = *report;
+    named.name = name ? name : basename(folder->path);
     struct buf page = {0};
-    page_write(runs, &page);
-    json_decref(runs);
+    page_write((struct reports){&named, 1}, &page);
     return folder_replace(folder, PAGE_FILE, &page, err);
 }
 

@@ -111,11 +111,10 @@ static void announce(struct target *target) {
     struct server *server = &target->server;
     const struct api_choices *choices = &server->template.choices;
     struct buf name = {0};
-    json_t *json = target_to_json(target);
-    terminal_add_server(&name, json, server->simulated);
+    struct server_facts facts = target_facts(target);
+    terminal_add_server(&name, &facts);
     console_say("ready after %s: %s",
                 text_duration(server->ready_ns - target->waiting_since_ns).text, buf_text(&name));
-    json_decref(json);
     buf_fini(&name);
     if (server->unlisted_model)
         console_say("warning: the server does not list the model %s%s%s", server->unlisted_model,
@@ -193,19 +192,35 @@ static json_t *request_to_json(const struct api_template *template) {
                                            : json_null()});
 }
 
-json_t *target_to_json(const struct target *target) {
+static double waited_s(const struct target *target) {
+    int64_t ready_ns = target->server.ready_ns;
+    return ready_ns ? ns_to_s(ready_ns - target->waiting_since_ns) : NAN;
+}
+
+struct server_facts target_facts(const struct target *target) {
     const struct server *server = &target->server;
     const struct api *api = server->template.choices.api;
-    double waited_s = server->ready_ns ? ns_to_s(server->ready_ns - target->waiting_since_ns) : NAN;
+    return (struct server_facts){.engine = server->engine ? server->engine->name : NULL,
+                                 .version = server->version,
+                                 .model = server->served_model,
+                                 .api = api ? api->name : NULL,
+                                 .unlisted_model = server->unlisted_model,
+                                 .startup_s = target->plan->launch.command ? waited_s(target) : NAN,
+                                 .simulated = server->simulated};
+}
+
+json_t *target_to_json(const struct target *target) {
+    const struct server *server = &target->server;
+    struct server_facts facts = target_facts(target);
     return OBJECT_OF(
-        {"engine", text_to_json(server->engine ? server->engine->name : NULL)},
-        {"version", text_to_json(server->version)}, {"model", text_to_json(server->served_model)},
-        {"unlisted_model", server->unlisted_model ? text_to_json(server->unlisted_model) : NULL},
-        {"api", text_to_json(api ? api->name : NULL)},
+        {"engine", text_to_json(facts.engine)}, {"version", text_to_json(facts.version)},
+        {"model", text_to_json(facts.model)},
+        {"unlisted_model", facts.unlisted_model ? text_to_json(facts.unlisted_model) : NULL},
+        {"api", text_to_json(facts.api)},
         {"context_tokens",
          server->context_tokens ? json_integer(server->context_tokens) : json_null()},
-        {"startup_s", number_to_json(target->plan->launch.command ? waited_s : NAN)},
-        {"waited_s", number_to_json(waited_s)},
+        {"startup_s", number_to_json(facts.startup_s)},
+        {"waited_s", number_to_json(waited_s(target))},
         {"proxy", text_to_json(server->endpoint.proxy.authority)},
         {"request", request_to_json(&server->template)});
 }

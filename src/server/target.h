@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "recording/setup.h"
 #include "run/progress.h"
 #include "server/launch.h"
 #include "server/port_watch.h"
@@ -31,6 +32,8 @@ bool target_launch(struct target *target, const char *log_path, struct error *er
 bool target_wait(struct target *target, struct error *err);
 /* The local processes that may be the server's. The caller frees them. */
 pid_t *target_processes(const struct target *target, size_t *count);
+/* Its texts are borrowed. */
+struct server_facts target_facts(const struct target *target);
 /* The "server" object of a result. */
 json_t *target_to_json(const struct target *target);
 /* Replaces `err` where a signal or the server's death is the real cause of a failure. */

@@ -39,12 +39,12 @@ static bool claim(struct folder *folder, bool resumes, struct error *err) {
     /* Some network file systems have no locks, which is no reason to stop. */
     if (flock(folder->lock_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
         return fail(err, "another run is writing to %s", folder->path);
-    static const char *const run_files[] = {"result.json",   "points.jsonl",       "requests.jsonl",
-                                            "telemetry.csv", "server_metrics.csv", "marks.txt"};
+    static const char *const run_files[] = {RESULT_FILE,    POINTS_FILE,  REQUESTS_FILE,
+                                            TELEMETRY_FILE, SCRAPES_FILE, MARKS_FILE};
     for (size_t i = 0; !resumes && i < COUNT_OF(run_files); i++)
         if (folder_has(folder, run_files[i]))
             return fail(err, "%s already holds a run", folder->path);
-    static const char *const replaced_files[] = {"report.html", "command.json"};
+    static const char *const replaced_files[] = {PAGE_FILE, COMMAND_FILE};
     for (size_t i = 0; !resumes && i < COUNT_OF(replaced_files); i++)
         if (folder_has(folder, replaced_files[i]))
             return fail(err, "%s already holds a %s, which the run would replace", folder->path,
@@ -104,7 +104,7 @@ bool folder_replace(const struct folder *folder, const char *name, struct buf *t
 bool folder_save_result(const struct folder *folder, json_t *result, struct error *err) {
     struct buf text = {0};
     json_add_document(&text, result);
-    return folder_replace(folder, "result.json", &text, err);
+    return folder_replace(folder, RESULT_FILE, &text, err);
 }
 
 bool folder_has(const struct folder *folder, const char *name) {

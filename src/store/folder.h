@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "recording/records.h"
+#include "store/file_names.h"
 
 /* A good size for one append. */
 enum { FOLDER_APPEND_BYTES = 1 << 20 };

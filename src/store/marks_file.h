@@ -5,7 +5,6 @@
 #include "store/folder.h"
 
 #define MARKS_VARIABLE "LLMDYNO_MARKS"
-#define MARKS_FILE "marks.txt"
 
 /* Adds a line, with the Unix time, to the file that the variable names. */
 bool marks_file_append(const char *stage, struct error *err);

@@ -4,7 +4,7 @@
 #include "store/request_line.h"
 
 static bool append_requests(void *folder, struct span lines, struct error *err) {
-    return folder_append(folder, "requests.jsonl", lines, err);
+    return folder_append(folder, REQUESTS_FILE, lines, err);
 }
 
 bool point_files_append(const struct folder *folder, size_t index,
@@ -15,7 +15,7 @@ bool point_files_append(const struct folder *folder, size_t index,
     struct buf line = {0};
     json_add_text(&line, point_line_write(index, point, folder->origin_ns), JSON_COMPACT);
     buf_add_text(&line, "\n");
-    bool ok = folder_append(folder, "points.jsonl", buf_span(&line), err);
+    bool ok = folder_append(folder, POINTS_FILE, buf_span(&line), err);
     buf_fini(&line);
     return ok;
 }

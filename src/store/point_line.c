@@ -69,6 +69,19 @@ static json_t *metric_names_to_json(const struct scrapes *scrapes) {
     return names;
 }
 
+static json_t *metering_to_json(const struct metering *metering) {
+    json_t *charged = json_array(), *idle_w = json_object();
+    for (size_t i = 0; i < metering->count; i++) {
+        const struct metered_device *device = &metering->devices[i];
+        if (device->charged)
+            json_array_append_new(charged, text_to_json(device->uuid));
+        json_object_set_new(idle_w, device->uuid, number_to_json(device->idle_w));
+    }
+    return OBJECT_OF({"charged", charged},
+                     {"reason", metering->reason ? text_to_json(metering->reason) : NULL},
+                     {"idle_w", idle_w}, {"had_gpus", json_boolean(metering->had_gpus)});
+}
+
 json_t *point_line_write(size_t index, const struct point_recording *point, int64_t origin_ns) {
     json_t *json = json_pack("{s:I}", "point", (json_int_t)index);
     json_object_update_new(json, point_spec_to_json(&point->spec));
@@ -91,7 +104,7 @@ json_t *point_line_write(size_t index, const struct point_recording *point, int6
                         {"stamped_reads", json_integer(point->stamped_reads)},
                         {"cpu_s", json_real(ns_to_s(point->cpu_ns))},
                         {"metric_names", metric_names_to_json(&point->scrapes)},
-                        {"metering", json_deep_copy(point->metering)},
+                        {"metering", metering_to_json(&point->meters)},
                         {"lateness", tally_to_json(point->lateness)},
                         {"timeline", timeline_to_json(&point->timeline)},
                         {"itl", histogram_to_json(&point->itl)}));
@@ -125,24 +138,23 @@ static bool read_spec(const json_t *line, struct point_spec *spec) {
     double shape = json_number_at(line, "load.arrival_shape");
     *spec = (struct point_spec){
         .repeat = count_at(line, "repeat"),
-        .kind = name_at(line, "load.kind", load_kind_name, LOAD_TRACE + 1),
+        .kind = name_at(line, "load.kind", load_kind_name, LOAD_KINDS),
         .load = json_number_at(line, "load.value"),
         .arrival_shape = isnan(shape) ? INFINITY : shape,
         .max_concurrency = count_at(line, "load.max_concurrency"),
-        .source = name_at(line, "workload.kind", prompt_source_name, SOURCE_TRACE + 1),
+        .source = name_at(line, "workload.kind", prompt_source_name, PROMPT_SOURCES),
         .lengths = {{count_at(line, "workload.input_tokens.min"),
                      count_at(line, "workload.input_tokens.max")},
                     {count_at(line, "workload.output_tokens.min"),
                      count_at(line, "workload.output_tokens.max")}},
         .turns = count_at(line, "workload.turns"),
         .think_ns = span_ns_at(line, "workload.think_s", 1e9),
-        .window = name_at(line, "window", window_kind_name, WINDOW_WHOLE + 1),
-        .role =
-            name_at(line, "phase.role", role_name, ROLE_INTERFERENCE + 1) % (ROLE_INTERFERENCE + 1),
+        .window = name_at(line, "window", window_kind_name, WINDOW_KINDS),
+        .role = name_at(line, "phase.role", role_name, ROLES) % ROLES,
         .whole_replies = json_is_true(json_at(line, "phase.whole_replies")),
         .interfering_tokens = count_at(line, "phase.intruder_tokens")};
-    if (spec->kind > LOAD_TRACE || spec->source > SOURCE_TRACE || spec->window > WINDOW_WHOLE ||
-        !(spec->load > 0 && spec->load <= 1e9))
+    if (spec->kind == LOAD_KINDS || spec->source == PROMPT_SOURCES ||
+        spec->window == WINDOW_KINDS || !(spec->load > 0 && spec->load <= 1e9))
         return false;
     point_spec_set_label(spec);
     return true;
@@ -179,6 +191,21 @@ static bool read_timeline(const json_t *json, int64_t start_ns, struct timeline 
     return timeline->bucket_ns > 0;
 }
 
+static struct metering read_metering(const json_t *json) {
+    const char *uuid, *reason = json_text_at(json, "reason");
+    const json_t *charged = json_at(json, "charged"), *idle_w;
+    struct metering metering = {.had_gpus = json_is_true(json_at(json, "had_gpus")),
+                                .reason = reason ? copy_text(reason) : NULL};
+    json_object_foreach (json_object_get(json, "idle_w"), uuid, idle_w) {
+        struct metered_device device = {
+            copy_text(uuid), json_is_number(idle_w) ? json_number_value(idle_w) : NAN, false};
+        for (size_t i = 0; i < json_array_size(charged); i++)
+            device.charged |= json_is_text(json_array_get(charged, i), uuid);
+        APPEND(metering.devices, metering.count) = device;
+    }
+    return metering;
+}
+
 /* The name must outlive the line. */
 static const char *known_metric_name(const char *name) {
     for (size_t i = 0; name && i < metric_name_count; i++)
@@ -188,7 +215,7 @@ static const char *known_metric_name(const char *name) {
 }
 
 bool point_line_read(const json_t *line, int64_t origin_ns, struct point_recording *point) {
-    point->ending = name_at(line, "ending", ending_name, ENDING_SERVER_LOST + 1);
+    point->ending = name_at(line, "ending", ending_name, ENDINGS);
     point->start_ns = time_at(line, "start_s", origin_ns);
     point->window_start_ns = time_at(line, "window_start_s", origin_ns);
     point->window_end_ns = time_at(line, "window_end_s", origin_ns);
@@ -204,13 +231,13 @@ bool point_line_read(const json_t *line, int64_t origin_ns, struct point_recordi
     point->stamped_reads = whole_at(line, "stamped_reads", 1, 1e15);
     point->cpu_ns = span_ns_at(line, "cpu_s", 1e9);
     point->lateness = tally_at(json_at(line, "lateness"));
+    point->meters = read_metering(json_at(line, "metering"));
     point->metering = json_incref(json_object_get(line, "metering"));
     for (enum metric metric = 0; metric < METRIC_KINDS; metric++)
         point->scrapes.names[metric] = known_metric_name(
             json_text_at(json_at(line, "metric_names"), metric_specs[metric].column));
-    return read_spec(line, &point->spec) && point->ending <= ENDING_SERVER_LOST &&
-           point->start_ns && point->end_ns >= point->start_ns &&
-           point->window_end_ns >= point->window_start_ns &&
+    return read_spec(line, &point->spec) && point->ending < ENDINGS && point->start_ns &&
+           point->end_ns >= point->start_ns && point->window_end_ns >= point->window_start_ns &&
            !point->window_start_ns == !point->window_end_ns &&
            json_number_at(line, "requests") >= 0 &&
            read_histogram(json_at(line, "itl"), &point->itl) &&

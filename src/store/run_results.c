@@ -7,9 +7,10 @@
 #include "base/json.h"
 #include "recording/case_name.h"
 #include "recording/records.h"
+#include "store/file_names.h"
 
 static bool holds_result(const char *folder) {
-    char *path = format_text("%s/result.json", folder);
+    char *path = format_text("%s/" RESULT_FILE, folder);
     bool holds = !access(path, F_OK);
     free(path);
     return holds;
@@ -54,7 +55,7 @@ bool run_result_check(const struct json_file *file, struct error *err) {
 }
 
 json_t *run_result_read(const char *folder, struct error *err) {
-    char *path = format_text("%s/result.json", folder);
+    char *path = format_text("%s/" RESULT_FILE, folder);
     struct json_file file;
     bool ok = json_file_read(&file, path, err) && run_result_check(&file, err);
     json_t *result = ok ? json_incref(json_array_get(file.documents, 0)) : NULL;

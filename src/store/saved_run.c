@@ -4,10 +4,12 @@
 
 #include "base/json.h"
 #include "input/input.h"
+#include "store/file_names.h"
 #include "store/point_line.h"
 #include "store/request_line.h"
 #include "store/run_results.h"
 #include "store/series.h"
+#include "store/setup_json.h"
 
 /* Any time will do that keeps every saved time above 0, which means "never". */
 #define ORIGIN_NS (1000000 * NS_PER_S)
@@ -15,9 +17,11 @@
 enum { MAX_LINE_BYTES = 16 << 20 };
 
 struct reader {
-    struct saved_run *run;
-    const struct saved_options *options;
-    json_t *lines; /* of points.jsonl */
+    const struct run_setup *setup;
+    struct point_reader *points;
+    struct devices devices;
+    size_t point_count; /* that have been handed on */
+    json_t *lines;      /* of points.jsonl */
     struct point_scrapes scrapes;
     struct point_recording *point; /* that is being read */
     bool is_done;
@@ -50,7 +54,7 @@ static bool take_point_line(void *context, const struct line *line, struct error
 }
 
 static void begin_point(struct reader *reader) {
-    size_t index = reader->run->result.point_count;
+    size_t index = reader->point_count;
     point_recording_free(reader->point);
     reader->point = NULL;
     reader->is_done = index == json_array_size(reader->lines);
@@ -64,47 +68,43 @@ static void begin_point(struct reader *reader) {
     point_line_read(json_array_get(reader->lines, index), ORIGIN_NS, point);
 }
 
-static void take_metering(struct devices *devices, const json_t *metering) {
-    const json_t *uuids = json_at(metering, "charged");
+static void take_metering(struct devices *devices, const struct metering *metering) {
     for (struct device *device = devices->items; device < devices->items + devices->count;
          device++) {
-        const json_t *idle_w = json_object_get(json_at(metering, "idle_w"), device->uuid);
-        device->idle_w = json_is_number(idle_w) ? json_number_value(idle_w) : NAN;
-        device->charged = false;
-        for (size_t i = 0; i < json_array_size(uuids); i++)
-            device->charged |= json_is_text(json_array_get(uuids, i), device->uuid);
+        struct metered_device metered = {.idle_w = NAN};
+        for (size_t i = 0; i < metering->count; i++)
+            if (!strcmp(metering->devices[i].uuid, device->uuid))
+                metered = metering->devices[i];
+        device->idle_w = metered.idle_w;
+        device->charged = metered.charged;
     }
 }
 
 /* Nothing was sampled between a stop and a resume, so no reading may bridge the two. */
-static void forget_before_resume(struct saved_run *run) {
-    size_t index;
-    json_t *resume;
-    json_array_foreach (json_at(run->saved, "resumes"), index, resume) {
-        double start_s = json_number_at(resume, "start_s");
-        if (json_number_at(resume, "after_points") != (double)run->result.point_count ||
-            !(start_s > 0 && start_s < 1e9))
+static void forget_before_resume(struct reader *reader) {
+    struct devices *devices = &reader->devices;
+    for (size_t i = 0; i < reader->setup->resume_count; i++) {
+        const struct resume_record *resume = &reader->setup->resumes[i];
+        if (resume->after_points != reader->point_count || !resume->start_ns)
             continue;
-        for (size_t i = 0; i < run->devices.count; i++)
-            run->devices.items[i].saved_count = run->devices.items[i].sample_count;
-        devices_forget(&run->devices, ORIGIN_NS + llround(start_s * 1e9));
+        for (size_t j = 0; j < devices->count; j++)
+            devices->items[j].saved_count = devices->items[j].sample_count;
+        devices_forget(devices, ORIGIN_NS + resume->start_ns);
     }
 }
 
 static void finish_point(struct reader *reader) {
-    struct saved_run *run = reader->run;
-    forget_before_resume(run);
-    take_metering(&run->devices, reader->point->metering);
-    result_add_point(&run->result, reader->point, &run->devices);
-    if (reader->options->on_point)
-        reader->options->on_point(reader->options->context, &run->result, reader->point);
+    forget_before_resume(reader);
+    take_metering(&reader->devices, &reader->point->meters);
+    reader->points->take(reader->points->context, reader->point, &reader->devices);
+    reader->point_count++;
     begin_point(reader);
 }
 
 static bool take_request_line(void *context, const struct line *line, struct error *err) {
     struct reader *reader = context;
     struct request_record request;
-    size_t index, expected = reader->run->result.point_count;
+    size_t index, expected = reader->point_count;
     if (!span_trim(line->text).len)
         return true;
     if (!request_line_read(line->text, ORIGIN_NS, reader->point, &index, &request))
@@ -120,11 +120,6 @@ static bool take_request_line(void *context, const struct line *line, struct err
     return true;
 }
 
-static json_t *member_or_null(const json_t *object, const char *key) {
-    json_t *member = json_object_get(object, key);
-    return member ? json_incref(member) : json_null();
-}
-
 static struct slo saved_slo(const json_t *limits) {
     struct slo slo = {0};
     for (enum slo_term term = 0; term < SLO_TERMS; term++) {
@@ -134,102 +129,93 @@ static struct slo saved_slo(const json_t *limits) {
     return slo;
 }
 
-static void take_header(struct reader *reader) {
-    const struct saved_options *options = reader->options;
-    const json_t *saved = reader->run->saved, *max_load = json_at(saved, "max_load");
-    struct result *result = &reader->run->result;
+static void read_header(const json_t *saved, struct result *result) {
+    const json_t *max_load = json_at(saved, "max_load");
+    double gpu_count = json_number_at(saved, "rules.gpu_count");
     *result = (struct result){
         .status = (enum run_status)(
             span_index_by(span_of(json_text_or(saved, "status", "")), run_status_name, RUN_FAILED)),
-        .error = json_text_at(saved, "error") ? copy_text(json_text_at(saved, "error")) : NULL,
-        .plan = member_or_null(saved, "plan"),
-        .host = member_or_null(saved, "host"),
-        .server = member_or_null(saved, "server"),
-        .power = member_or_null(saved, "power"),
-        .about = json_object(),
-        .gate = json_incref(json_object_get(saved, "gate")),
-        .simulated = json_is_true(json_at(saved, "simulated")),
+        .rules = {.max_error_rate = json_number_at(saved, "rules.max_error_rate"),
+                  .slo = saved_slo(json_at(saved, "rules.slo_ms")),
+                  .gpu_count = gpu_count > 0 && gpu_count < 2e9 ? llround(gpu_count) : 0,
+                  .gpu_hour_price = json_number_at(saved, "rules.gpu_hour_price"),
+                  .attainment = json_number_at(saved, "rules.attainment")},
         .profiles_phases = json_at(saved, "phases"),
         .origin_ns = ORIGIN_NS,
         .origin_unix_s = json_number_at(saved, "start_unix_s")};
-    for (const char *const *key = result_about_keys; *key; key++)
-        json_object_set_new(result->about, *key, member_or_null(saved, *key));
-    double gpu_count = json_number_at(saved, "rules.gpu_count");
-    result->rules = (struct point_rules){
-        json_number_at(saved, "rules.max_error_rate"),
-        options->slo ? *options->slo : saved_slo(json_at(saved, "rules.slo_ms")),
-        gpu_count > 0 && gpu_count < 2e9 ? llround(gpu_count) : 0,
-        json_number_at(saved, "rules.gpu_hour_price"),
-        isnan(options->attainment) ? json_number_at(saved, "rules.attainment")
-                                   : options->attainment};
+    setup_from_json(&result->setup, saved);
+    result->error = setup_keep(&result->setup, json_text_at(saved, "error"));
     if (max_load)
         result->search = (struct search_limits){
             result->rules.attainment, json_is_text(json_at(max_load, "kind"), "rate"),
             json_number_at(max_load, "lowest"), json_number_at(max_load, "highest")};
 }
 
-static bool read_series(struct reader *reader, const char *folder, struct error *err) {
-    struct saved_run *run = reader->run;
-    int64_t offset_ns = ORIGIN_NS - origin_unix_ns_of(run->result.origin_unix_s);
-    char *samples = format_text("%s/telemetry.csv", folder),
-         *scrapes = format_text("%s/server_metrics.csv", folder);
-    bool ok = series_read_devices(samples, run->result.power, offset_ns, &run->devices, err) &&
-              series_read_scrapes(scrapes, offset_ns, &reader->scrapes, err);
+json_t *saved_run_open(const char *folder, struct result *result, struct error *err) {
+    json_t *saved = run_result_read(folder, err);
+    if (!saved)
+        return NULL;
+    double start_s = json_number_at(saved, "start_unix_s");
+    if (!json_at(saved, "points")) {
+        error_set(err, ERROR_INPUT,
+                  "%s is from llmdyno monitor, and has no requests; use llmdyno energy "
+                  "%s/" TELEMETRY_FILE,
+                  folder, folder);
+    } else if (!(start_s > 0 && start_s < 7e9) || !json_is_object(json_at(saved, "rules"))) {
+        error_set(err, ERROR_INPUT,
+                  "%s/" RESULT_FILE " lacks start_unix_s or rules; restore the file", folder);
+    } else {
+        read_header(saved, result);
+        return saved;
+    }
+    json_decref(saved);
+    return NULL;
+}
+
+static bool read_series(struct reader *reader, const char *folder, const json_t *saved,
+                        struct error *err) {
+    int64_t offset_ns = ORIGIN_NS - origin_unix_ns_of(json_number_at(saved, "start_unix_s"));
+    char *samples = format_text("%s/" TELEMETRY_FILE, folder),
+         *scrapes = format_text("%s/" SCRAPES_FILE, folder);
+    bool ok =
+        series_read_devices(samples, json_at(saved, "power"), offset_ns, &reader->devices, err) &&
+        series_read_scrapes(scrapes, offset_ns, &reader->scrapes, err);
     free(samples);
     free(scrapes);
     return ok;
 }
 
 static bool read_points(struct reader *reader, const char *folder, struct error *err) {
-    if (!read_series(reader, folder, err) ||
-        !read_lines(folder, "points.jsonl", reader, take_point_line, err))
+    if (!read_lines(folder, POINTS_FILE, reader, take_point_line, err))
         return false;
     size_t count = json_array_size(reader->lines);
-    if (reader->options->stops_at_lost_server &&
+    if (reader->points->stops_at_lost_server &&
         json_is_text(json_at(json_array_get(reader->lines, count - 1), "ending"),
                      ending_name(ENDING_SERVER_LOST)))
         json_array_remove(reader->lines, count - 1);
     begin_point(reader);
-    return read_lines(folder, "requests.jsonl", reader, take_request_line, err) &&
+    return read_lines(folder, REQUESTS_FILE, reader, take_request_line, err) &&
            (reader->is_done ||
             fail(err, "%s/requests.jsonl ends within point %zu; restore the file", folder,
-                 reader->run->result.point_count));
+                 reader->point_count));
 }
 
-bool saved_run_read(struct saved_run *run, const char *folder, const struct saved_options *options,
-                    struct error *err) {
-    *run = (struct saved_run){.saved = run_result_read(folder, err)};
-    if (!run->saved)
-        return false;
-    double start_s = json_number_at(run->saved, "start_unix_s");
-    if (!json_at(run->saved, "points"))
-        return fail(
-            err,
-            "%s is from llmdyno monitor, and has no requests; use llmdyno energy %s/telemetry.csv",
-            folder, folder);
-    if (!(start_s > 0 && start_s < 7e9) || !json_is_object(json_at(run->saved, "rules")))
-        return fail(err, "%s/result.json lacks start_unix_s or rules; restore the file", folder);
-    struct reader reader = {run, options, .lines = json_array()};
-    take_header(&reader);
-    bool ok = read_points(&reader, folder, err);
-    size_t summarised = json_array_size(json_at(run->saved, "points"));
-    run->lost_points =
-        summarised > run->result.point_count ? summarised - run->result.point_count : 0;
-    if (ok && run->lost_points && run->result.status == RUN_COMPLETE)
-        ok = fail(
-            err,
-            "%s lacks the raw files of %zu of its points; restore points.jsonl and requests.jsonl",
-            folder, run->lost_points);
+bool saved_run_read_points(const char *folder, const json_t *saved, const struct result *result,
+                           struct point_reader *points, struct error *err) {
+    struct reader reader = {.setup = &result->setup, .points = points, .lines = json_array()};
+    bool ok = read_series(&reader, folder, saved, err) && read_points(&reader, folder, err);
+    size_t summarised = json_array_size(json_at(saved, "points"));
+    points->lost_points = summarised > reader.point_count ? summarised - reader.point_count : 0;
+    if (ok && points->lost_points && result->status == RUN_COMPLETE)
+        ok = fail(err,
+                  "%s lacks the raw files of %zu of its points; restore " POINTS_FILE
+                  " and " REQUESTS_FILE,
+                  folder, points->lost_points);
+    devices_fini(&reader.devices);
     point_recording_free(reader.point);
     for (size_t i = 0; i < reader.scrapes.count; i++)
         free(reader.scrapes.items[i].items);
     free(reader.scrapes.items);
     json_decref(reader.lines);
     return ok;
-}
-
-void saved_run_fini(struct saved_run *run) {
-    result_fini(&run->result);
-    json_decref(run->saved);
-    devices_fini(&run->devices);
 }

@@ -1,27 +1,20 @@
-/* A run folder, analysed again by the code that analysed it live. */
+/* Reads a run folder back into the recordings that it was written from. */
 #pragma once
 
-#include "base/error.h"
-#include "report/result.h"
+#include <jansson.h>
 
-struct saved_options {
-    const struct slo *slo; /* in place of the run's own, or NULL */
-    double attainment;     /* the same; NaN for the run's own */
-    /* Optional: sees each point while its requests are at hand. */
-    void (*on_point)(void *context, const struct result *result,
-                     const struct point_recording *point);
+#include "analysis/result.h"
+#include "base/error.h"
+
+struct point_reader {
+    void (*take)(void *context, const struct point_recording *point, const struct devices *devices);
     void *context;
     bool stops_at_lost_server; /* a last point that ended so is left out */
+    size_t lost_points;        /* gets how many result.json has, and the raw files do not */
 };
 
-struct saved_run {
-    struct result result;
-    json_t *saved;          /* result.json */
-    struct devices devices; /* which the result borrows from */
-    size_t lost_points;     /* that result.json has, and the raw files do not */
-};
-
-/* Call saved_run_fini whatever it returns. */
-bool saved_run_read(struct saved_run *run, const char *folder, const struct saved_options *options,
-                    struct error *err);
-void saved_run_fini(struct saved_run *run);
+/* Returns the folder's result.json, or NULL. Fills in all of `result` but its points. */
+json_t *saved_run_open(const char *folder, struct result *result, struct error *err);
+/* `saved` and `result` are from saved_run_open. */
+bool saved_run_read_points(const char *folder, const json_t *saved, const struct result *result,
+                           struct point_reader *points, struct error *err);

@@ -4,7 +4,7 @@
 
 bool scrape_file_append(const struct folder *folder, const struct scrapes *scrapes,
                         const struct stage_marks *marks, struct error *err) {
-    static const char name[] = "server_metrics.csv";
+    static const char name[] = SCRAPES_FILE;
     if (!scrapes->count)
         return true;
     struct buf rows = {0};

@@ -48,7 +48,7 @@ static struct device *next_device(struct devices *devices, int64_t until_ns) {
 
 bool telemetry_file_append(const struct folder *folder, struct devices *devices,
                            const struct stage_marks *marks, int64_t until_ns, struct error *err) {
-    static const char name[] = "telemetry.csv";
+    static const char name[] = TELEMETRY_FILE;
     struct buf rows = {0};
     if (!folder_has(folder, name))
         add_header(&rows);

@@ -225,6 +225,20 @@ json_t *power_metering(struct power *power) {
         {"idle_w", idle_w}, {"had_gpus", json_boolean(had_gpus)});
 }
 
+struct metering power_meters(struct power *power) {
+    const struct devices *devices = power_lock(power);
+    struct metering metering = {.had_gpus = count_gpus(devices, false)};
+    for (const struct device *device = devices->items; device < devices->items + devices->count;
+         device++)
+        APPEND(metering.devices, metering.count) = (struct metered_device){
+            copy_text(device->uuid), device->idle_w,
+            device->charged && device_kind_of(device) == GPUS && !power->is_unclear};
+    power_unlock(power);
+    if (!metering_charges_any(&metering))
+        metering.reason = copy_text(buf_text(&power->reason));
+    return metering;
+}
+
 void power_measure(struct power *power, enum device_kind kind, struct period period,
                    struct energy *energy) {
     json_t *metering = power_metering(power);

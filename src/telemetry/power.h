@@ -4,6 +4,7 @@
 #include "analysis/energy.h"
 #include "net/url.h"
 #include "plan/plan.h"
+#include "recording/metering.h"
 #include "recording/stages.h"
 #include "store/folder.h"
 #include "telemetry/sampler.h"
@@ -42,6 +43,7 @@ struct devices *power_lock(struct power *power);
 void power_unlock(struct power *power);
 /* Which GPUs are charged now, as a point's recording keeps it. */
 json_t *power_metering(struct power *power);
+struct metering power_meters(struct power *power);
 /* Gives the reason in `doubt` if no device of the kind is charged. */
 void power_measure(struct power *power, enum device_kind kind, struct period period,
                    struct energy *energy);

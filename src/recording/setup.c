@@ -1,0 +1,26 @@
+#include "recording/setup.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+
+char *setup_keep(struct run_setup *setup, const char *text) {
+    if (!text)
+        return NULL;
+    struct buf clean = {0};
+    text_add_clean(&clean, span_of(text), SIZE_MAX);
+    return text_store_keep(&setup->texts, buf_text(&clean));
+}
+
+const char *setup_url(const struct run_setup *setup, size_t replica) {
+    return replica < setup->urls.count && setup->urls.items[replica] ? setup->urls.items[replica]
+                                                                     : "";
+}
+
+void setup_fini(struct run_setup *setup) {
+    free(setup->urls.items);
+    free(setup->data.ignored_fields.items);
+    free(setup->launches);
+    free(setup->resumes);
+    text_store_fini(&setup->texts);
+}

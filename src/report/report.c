@@ -1,0 +1,71 @@
+#include "report/report.h"
+
+#include "report/charts.h"
+#include "store/saved_run.h"
+
+void report_add_point(struct report *report, const struct point_recording *point,
+                      const struct devices *devices, struct point_observer observer) {
+    struct result *result = &report->result;
+    int64_t since_ns = max_i64(result->origin_ns, result->last_end_ns);
+    result_add_point(result, point, devices);
+    if (!report->charts)
+        report->charts = json_array();
+    json_array_append_new(report->charts,
+                          charts_of_point(point, devices, since_ns, result->origin_ns));
+    if (observer.see)
+        observer.see(observer.context, result, point);
+}
+
+struct reading_run {
+    struct report *report;
+    struct point_observer observer;
+};
+
+static void add_saved_point(void *context, const struct point_recording *point,
+                            const struct devices *devices) {
+    struct reading_run *reading = context;
+    report_add_point(reading->report, point, devices, reading->observer);
+}
+
+bool report_read(struct report *report, const char *folder, const struct read_options *options,
+                 struct error *err) {
+    *report = (struct report){0};
+    struct result *result = &report->result;
+    report->description = saved_run_open(folder, result, err);
+    if (!report->description)
+        return false;
+    result->simulated = result->setup.server.simulated;
+    result->about = report->description;
+    result->server = json_object_get(report->description, "server");
+    report->gate = json_incref(json_object_get(report->description, "gate"));
+    if (options->slo)
+        result->rules.slo = *options->slo;
+    if (options->attainment)
+        result->rules.attainment = result->search.attainment = *options->attainment;
+    struct point_reader reader = {.take = add_saved_point,
+                                  .context = &(struct reading_run){report, options->observer},
+                                  .stops_at_lost_server = options->stops_at_lost_server};
+    bool ok = saved_run_read_points(folder, report->description, result, &reader, err);
+    if (options->lost_points)
+        *options->lost_points = reader.lost_points;
+    return ok;
+}
+
+void report_fini(struct report *report) {
+    result_fini(&report->result);
+    json_decref(report->description);
+    json_decref(report->charts);
+    json_decref(report->gate);
+}
+
+void reports_add(struct reports *reports, struct report *report, const char *name) {
+    report->name = setup_keep(&report->result.setup, name);
+    APPEND(reports->items, reports->count) = *report;
+    *report = (struct report){0};
+}
+
+void reports_fini(struct reports *reports) {
+    for (size_t i = 0; i < reports->count; i++)
+        report_fini(&reports->items[i]);
+    free(reports->items);
+}

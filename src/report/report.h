@@ -1,0 +1,47 @@
+/* A run as every output format takes it. */
+#pragma once
+
+#include <jansson.h>
+
+#include "analysis/result.h"
+#include "base/error.h"
+
+/* Zeroed, it is empty. It may be moved. */
+struct report {
+    struct result result;
+    const char *name; /* that sets it apart from other runs; `result.setup` owns it */
+    /* The members of result.json that describe the plan, host, server, meters and workload. They
+     * are passed on as they are; what the program needs of them is in `result.setup`. */
+    json_t *description;
+    json_t *charts; /* one per point, for the page */
+    json_t *gate;   /* the comparison with a baseline, or NULL */
+};
+
+struct reports {
+    struct report *items;
+    size_t count;
+};
+
+/* Sees each point, just analysed, while its requests are at hand. `see` may be NULL. */
+struct point_observer {
+    void (*see)(void *context, const struct result *result, const struct point_recording *point);
+    void *context;
+};
+
+struct read_options {
+    const struct slo *slo;     /* in place of the run's own, or NULL */
+    const double *attainment;  /* the same */
+    bool stops_at_lost_server; /* a last point that ended so is left out */
+    struct point_observer observer;
+    size_t *lost_points; /* if set, gets how many points have a summary but no raw files */
+};
+
+void report_add_point(struct report *report, const struct point_recording *point,
+                      const struct devices *devices, struct point_observer observer);
+/* Analyses a run folder again. Call report_fini whatever it returns. */
+bool report_read(struct report *report, const char *folder, const struct read_options *options,
+                 struct error *err);
+void report_fini(struct report *report);
+/* Takes the report over, and leaves it zeroed. */
+void reports_add(struct reports *reports, struct report *report, const char *name);
+void reports_fini(struct reports *reports);

@@ -1,0 +1,59 @@
+#include "report/result_json.h"
+
+#include "base/json.h"
+#include "report/energy_json.h"
+#include "report/phases_report.h"
+#include "report/point_json.h"
+#include "report/workload_json.h"
+
+static json_t *rules_to_json(const struct point_rules *rules) {
+    return OBJECT_OF({"max_error_rate", number_to_json(rules->max_error_rate)},
+                     {"slo_ms", slo_to_json(&rules->slo)},
+                     {"attainment", number_to_json(rules->attainment)},
+                     {"gpu_count", rules->gpu_count ? json_integer(rules->gpu_count) : json_null()},
+                     {"gpu_hour_price", number_to_json(rules->gpu_hour_price)});
+}
+
+static void add_described(json_t *json, const json_t *description, const char *const *keys) {
+    for (; *keys; keys++) {
+        const json_t *member = json_object_get(description, *keys);
+        json_object_set_new(json, *keys, member ? json_cleaned(member) : json_null());
+    }
+}
+
+json_t *result_to_json(const struct report *report) {
+    const struct result *result = &report->result;
+    json_t *points = json_array();
+    for (size_t i = 0; i < result->point_count; i++)
+        json_array_append_new(points, point_to_json(result, &result->points[i]));
+    json_t *json = OBJECT_OF({"format", json_integer(RECORDING_FORMAT)},
+                             {"llmdyno", json_string(LLMDYNO_VERSION)},
+                             {"status", json_string(run_status_name(result->status))},
+                             {"error", text_to_json(result->error)},
+                             {"simulated", json_boolean(result->setup.server.simulated)},
+                             {"start_unix_s", json_real(result->origin_unix_s)});
+    add_described(json, report->description,
+                  (const char *[]){"plan", "host", "server", "power", NULL});
+    json_object_set_new(json, "rules", rules_to_json(&result->rules));
+    json_object_set_new(json, "startup", energies_to_json(result->startup, NULL));
+    add_described(json, report->description,
+                  (const char *[]){"case", "cases", "command_line", "urls", "ranks", "launches",
+                                   "resumes", "platform", "workload", "data", NULL});
+    json_object_update_new(
+        json, OBJECT_OF({"points", points}, {"gate", json_cleaned(report->gate)},
+                        {"max_load", result_is_search(result) ? max_load_to_json(result) : NULL}));
+    if (result->profiles_phases) {
+        struct phases phases;
+        phases_init(&phases, result->points, result->point_count);
+        json_object_set_new(json, "phases", phases_to_json(&phases));
+        phases_fini(&phases);
+    }
+    return json;
+}
+
+void result_json_write(struct reports reports, bool as_list, struct buf *out) {
+    json_t *json = as_list ? json_array() : result_to_json(reports.items);
+    for (size_t i = 0; as_list && i < reports.count; i++)
+        json_array_append_new(json, result_to_json(&reports.items[i]));
+    json_add_document(out, json);
+}
