@@ -42,6 +42,7 @@ static struct stream *first_unconnected(struct pool *pool) {
     if (!TAILQ_EMPTY(&pool->unconnected))
         return TAILQ_FIRST(&pool->unconnected);
     struct stream *stream = stream_new(pool);
+    stream->client.keep_alive = &pool->keep_alive;
     APPEND(pool->all, pool->count) = stream; /* NOLINT(bugprone-sizeof-expression) */
     shelve(pool, stream);
     return stream;
@@ -52,7 +53,10 @@ void pool_note_link(struct pool *pool, struct stream *stream) {
         pool->worker->changed_ns = clock_now_ns();
     if (stream->client.link == LINK_OPEN)
         pool->worker->connect_ns = stream->client.connect_ns;
-    unshelve(pool, stream);
+    if (stream == pool->watched)
+        pool->watched = NULL;
+    else
+        unshelve(pool, stream);
     shelve(pool, stream);
 }
 
@@ -76,7 +80,25 @@ struct stream *pool_take(struct pool *pool) {
     return stream;
 }
 
-void pool_return(struct pool *pool, struct stream *stream) { shelve(pool, stream); }
+void pool_return(struct pool *pool, struct stream *stream) {
+    bool is_doubted = pool->keep_alive == KEEP_ALIVE_DOUBTED;
+    if (is_doubted && !pool->watched && stream->client.link == LINK_OPEN) {
+        pool->watched = stream;
+        pool->watched_since_ns = clock_now_ns();
+        return;
+    }
+    if (is_doubted || pool->target->closes_after_reply)
+        client_close(&stream->client);
+    shelve(pool, stream);
+}
+
+void pool_check_keep_alive(struct pool *pool, int64_t now_ns) {
+    if (!pool->watched || now_ns - pool->watched_since_ns < SLOWEST_CLOSE_NS)
+        return;
+    pool->keep_alive = KEEP_ALIVE_WORKS;
+    shelve(pool, pool->watched);
+    pool->watched = NULL;
+}
 
 void pool_fini(struct pool *pool) {
     for (size_t i = 0; i < pool->count; i++)

@@ -16,6 +16,11 @@ struct pool {
     struct stream_queue connected, unconnected;
     int64_t connected_count; /* those still opening included */
     int64_t opening, to_open;
+    /* While keep-alive is doubted, every request gets a fresh connection. One used connection is
+     * left idle and out of the queues, to see whether the server closes it. */
+    enum keep_alive keep_alive;
+    struct stream *watched;
+    int64_t watched_since_ns;
 };
 
 void pool_init(struct pool *pool, struct worker *worker, const struct load_target *target);
@@ -27,4 +32,6 @@ struct stream *pool_take(struct pool *pool);
 void pool_return(struct pool *pool, struct stream *stream);
 /* An idle stream's connection has opened or gone. */
 void pool_note_link(struct pool *pool, struct stream *stream);
+/* Uses connections again if the server has left the watched one open. Call it often. */
+void pool_check_keep_alive(struct pool *pool, int64_t now_ns);
 void pool_fini(struct pool *pool);

@@ -148,8 +148,6 @@ static void finish(struct stream *stream, enum outcome transport, const char *re
         stream->worker->lookout = NULL;
     else
         end_request(stream, transport, reason, done_ns);
-    if (stream->pool->target->closes_after_reply)
-        client_close(&stream->client);
     pool_return(stream->pool, stream);
 }
 

@@ -270,6 +270,8 @@ void worker_run(struct worker *worker) {
         bool does_chores = now_ns >= chores_ns;
         if (does_chores) {
             for_each_stream(worker, stream_check_timeouts, now_ns);
+            for (size_t i = 0; i < worker->job->replica_count; i++)
+                pool_check_keep_alive(&worker->pools[i], now_ns);
             chores_ns = now_ns + CHORES_EVERY_NS;
         }
         int64_t next_ns = step(worker, now_ns, does_chores);

@@ -1,7 +1,5 @@
 #include "net/client.h"
 
-#include "base/clock.h"
-
 /* How long a busy server may take from its last reply to the close that it had decided on. */
 #define CROSSING_NS (20 * NS_PER_MS)
 
@@ -145,8 +143,11 @@ static void receive_tunnel_reply(struct client *client, struct span bytes) {
 
 static void receive_reply(struct client *client, struct span bytes, const struct arrival *arrival) {
     client->arrival = *arrival;
-    if (!client->first_byte_ns)
+    if (!client->first_byte_ns) {
         client->first_byte_ns = arrival->at_ns;
+        if (client->keep_alive && client->exchanges > 1)
+            *client->keep_alive = KEEP_ALIVE_WORKS;
+    }
     enum http_progress progress = http_feed(&client->reader, &bytes);
     if (client->hooks->read)
         client->hooks->read(client->owner, arrival);
@@ -185,6 +186,21 @@ static bool close_was_under_way(const struct client *client, enum outcome why) {
     return why == OUTCOME_OK ? connection_was_unheard(client->connection) : is_prompt;
 }
 
+/* A late reset looks the same whether the server read the request or was slow to close after its
+ * last reply. It is taken for a slow close only if the server has never kept a connection. */
+static bool may_be_slow_close(const struct client *client, enum outcome why) {
+    return why == OUTCOME_RESET && client->exchanges > 1 && !client->first_byte_ns &&
+           client->keep_alive && *client->keep_alive != KEEP_ALIVE_WORKS &&
+           clock_now_ns() - client->sent_ns < SLOWEST_CLOSE_NS;
+}
+
+static void resend(struct client *client) {
+    client->reused = false;
+    client->resent = true;
+    client->sent_ns = 0;
+    client_open(client);
+}
+
 static void on_ended(void *owner, enum outcome why, const char *reason) {
     struct client *client = owner;
     const char *said = reason ? reason : "the server closed the connection";
@@ -193,10 +209,10 @@ static void on_ended(void *owner, enum outcome why, const char *reason) {
     } else if (client->link != LINK_OPEN || !client->busy) {
         break_off(client, why == OUTCOME_TLS ? why : OUTCOME_CONNECT, said);
     } else if (close_was_under_way(client, why)) {
-        client->reused = false;
-        client->resent = true;
-        client->sent_ns = 0;
-        client_open(client);
+        resend(client);
+    } else if (may_be_slow_close(client, why)) {
+        *client->keep_alive = KEEP_ALIVE_DOUBTED;
+        resend(client);
     } else if (why != OUTCOME_OK) {
         break_off(client, why, said);
     } else if (http_feed_end(&client->reader) == HTTP_COMPLETE) {

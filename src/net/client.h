@@ -1,6 +1,7 @@
 /* One HTTP exchange at a time on a connection that is kept, and made again when needed. */
 #pragma once
 
+#include "base/clock.h"
 #include "net/connection.h"
 #include "net/http.h"
 
@@ -19,6 +20,16 @@ struct client_hooks {
 
 enum client_link { LINK_CLOSED, LINK_CONNECTING, LINK_TUNNELLING, LINK_HANDSHAKING, LINK_OPEN };
 
+/* What the clients of one server have learnt about sending on a connection after a reply. */
+enum keep_alive {
+    KEEP_ALIVE_UNTRIED,
+    KEEP_ALIVE_DOUBTED, /* a reset came so late that it may have been a slow close, or a drop */
+    KEEP_ALIVE_WORKS,
+};
+
+/* How long a server that closes after each reply may take to do so. */
+#define SLOWEST_CLOSE_NS NS_PER_S
+
 struct client {
     struct http_reader reader;
     const struct client_hooks *hooks;
@@ -27,9 +38,10 @@ struct client {
     bool busy;
     bool reused; /* the connection was open before this exchange began */
     bool resent;
-    bool may_repeat;        /* set it if a request does no harm when the server gets it twice */
-    int tunnel_status;      /* of the proxy's latest answer to CONNECT */
-    struct arrival arrival; /* of the latest read */
+    bool may_repeat; /* set it if a request does no harm when the server gets it twice */
+    enum keep_alive *keep_alive; /* optional, and shared with other clients */
+    int tunnel_status;           /* of the proxy's latest answer to CONNECT */
+    struct arrival arrival;      /* of the latest read */
     int64_t sent_ns, first_byte_ns;
     int64_t first_sent_ns; /* before any resend */
     int64_t opening_ns;    /* when the connection was begun */

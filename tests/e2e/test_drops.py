@@ -28,14 +28,27 @@ def tally(run):
 
 
 @pytest.mark.parametrize(("drop", "ms"), [(hang_up_after, 20), (reset_after, 60)])
-def test_a_server_that_drops_half_of_its_requests_has_failed_half(dyno, mock, drop, ms):
-    server = mock(lambda request: drop(ms) if request.number % 2 else None)
-    run = dyno.run(server.url, f"{one_by_one(4)} --slo ttft=10s")
-    assert [request.reused for request in server.loaded[1::2]] == [True, True]
-    assert (run.status, len(server.loaded), tally(run)) == (3, 4, [4, 2, 2, 0])
+def test_a_server_that_drops_a_third_of_its_requests_has_failed_a_third(dyno, mock, drop, ms):
+    server = mock(lambda request: drop(ms) if request.number in (2, 4) else None)
+    run = dyno.run(server.url, f"{one_by_one(6)} --slo ttft=10s")
+    assert [request.reused for request in server.loaded[2::2]] == [True, True]
+    assert (run.status, len(server.loaded), tally(run)) == (3, 6, [6, 4, 2, 0])
     assert [failure["class"] for failure in run.point["failures"]] == ["reset"]
-    assert run.point["slo"]["attainment"] == 0.5
+    assert run.point["slo"]["attainment"] == approx(4 / 6)
     assert run.checks == {"requests-failed"}
+
+
+def test_a_late_reset_is_taken_for_a_slow_close_only_until_a_connection_is_kept(dyno, mock):
+    def answer(request):
+        if request.number in (1, 3, 10):
+            return reset_after(60)
+        return request.plain(300 if request.number < 9 else 1, 0)
+
+    server = mock(answer)
+    run = dyno.run(server.url, one_by_one(11))
+    assert tally(run) == [11, 9, 2, 1]
+    # The first is sent again. The second came on a fresh connection, the third after the doubt.
+    assert [server.loaded[number].reused for number in (1, 3, 10)] == [True, False, True]
 
 
 def test_a_reset_after_a_byte_of_the_reply_is_not_resent(dyno, mock):
@@ -45,35 +58,31 @@ def test_a_reset_after_a_byte_of_the_reply_is_not_resent(dyno, mock):
     assert len(server.loaded) == 3
 
 
-@on_the_clock
 def test_a_request_is_resent_only_once(dyno, mock):
     server = mock(lambda request: reset_after(0) if request.number else None)
     run = dyno.run(server.url, one_by_one(2))
-    assert tally(run)[:3] == [2, 1, 1] and len(server.loaded) <= 3
-    with timing():  # a late reset is a drop
-        assert len(server.loaded) == 3
+    assert (tally(run), len(server.loaded)) == ([2, 1, 1, 1], 3)
 
 
-@on_the_clock
 def test_a_resent_request_includes_the_time_lost(dyno, mock):
-    server = mock(lambda r: reset_after(8) if r.number in (1, 3) else r.plain(20))
-    run = dyno.run(server.url, one_by_one(4))
-    with timing():
-        assert tally(run) == [4, 4, 0, 2]
-    resent = [request for request in run.lines("requests.jsonl") if request["resent"]]
-    assert len(resent) == 2 and all(request["ttft_ms"] >= 8 + 20 for request in resent)
+    server = mock(lambda request: reset_after(8) if request.reused else request.plain(20))
+    run = dyno.run(server.url, f"--batch 2 --rounds 2 --warmup 0 {SMALL}")
+    assert tally(run) == [4, 4, 0, 2]
+    resent = [line for line in run.lines("requests.jsonl") if line["resent"]]
+    assert all(8 <= line["sent_ms"] <= line["ttft_ms"] - 20 for line in resent)
     assert run.checks == {"requests-resent"}
     assert run.finding("requests-resent")["level"] == "warning"
-    with timing():
-        assert [request["ttft_ms"] for request in resent] == approx([28, 28], abs=25)
 
 
-@on_the_clock
 def test_one_resent_request_is_no_finding(dyno, mock):
     run = dyno.run(mock(lambda r: reset_after(0) if r.number == 1 else None).url, one_by_one(4))
-    with timing():
-        assert tally(run) == [4, 4, 0, 1]
+    assert tally(run) == [4, 4, 0, 1]
     assert run.succeeded().checks == set()
+
+
+def test_an_orderly_close_after_the_request_is_never_taken_for_a_slow_close(dyno, mock):
+    server = mock(lambda request: hang_up_after(60) if request.number % 2 else None)
+    assert tally(dyno.run(server.url, one_by_one(4))) == [4, 2, 2, 0]
 
 
 def test_a_server_that_closes_after_every_stream_gets_fresh_connections(dyno, mock):
