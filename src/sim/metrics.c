@@ -31,11 +31,11 @@ static void add_timer(struct buf *page, const char *name, int64_t sum_ns, int64_
     add_series(page, name, "_count", (double)count);
 }
 
-void sim_metrics_write_vllm(const struct sim_metrics *metrics, const struct scheduler *scheduler,
+void sim_metrics_write_vllm(const struct sim_metrics *metrics, const struct batcher *batcher,
                             int64_t slot_tokens, struct buf *page) {
     double held_tokens = 0;
     const struct job *job;
-    TAILQ_FOREACH (job, &scheduler->running, place)
+    TAILQ_FOREACH (job, &batcher->running, place)
         held_tokens += job->input_tokens - job->prefill_left + job->generated;
     add_timer(page, "vllm:e2e_request_latency_seconds", metrics->e2e_ns, metrics->requests);
     add_timer(page, "vllm:time_to_first_token_seconds", metrics->ttft_ns, metrics->requests);
@@ -48,10 +48,10 @@ void sim_metrics_write_vllm(const struct sim_metrics *metrics, const struct sche
     add_series(page, "vllm:prefix_cache_hits", "_total", (double)metrics->cached_tokens);
     add_series(page, "vllm:num_preemptions", "_total",
                0); /* every slot has room for a whole context */
-    add_series(page, "vllm:num_requests_running", "", (double)scheduler->running_count);
-    add_series(page, "vllm:num_requests_waiting", "", (double)scheduler->waiting_count);
+    add_series(page, "vllm:num_requests_running", "", (double)batcher->running_count);
+    add_series(page, "vllm:num_requests_waiting", "", (double)batcher->waiting_count);
     add_series(page, "vllm:kv_cache_usage_perc", "",
-               held_tokens / (double)slot_tokens / (double)scheduler->costs.slots);
+               held_tokens / (double)slot_tokens / (double)batcher->costs.slots);
 }
 
 void sim_metrics_write_triton(const struct sim_metrics *metrics, struct buf *page) {

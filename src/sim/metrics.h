@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "sim/scheduler.h"
+#include "sim/batcher.h"
 
 struct sim_metrics {
     int64_t requests, input_tokens, cached_tokens, output_tokens;
@@ -11,6 +11,6 @@ struct sim_metrics {
 
 /* For each token. The job must know when it arrived. */
 void sim_metrics_count(struct sim_metrics *metrics, const struct job *job, int64_t at_ns);
-void sim_metrics_write_vllm(const struct sim_metrics *metrics, const struct scheduler *scheduler,
+void sim_metrics_write_vllm(const struct sim_metrics *metrics, const struct batcher *batcher,
                             int64_t slot_tokens, struct buf *page);
 void sim_metrics_write_triton(const struct sim_metrics *metrics, struct buf *page);

@@ -13,9 +13,9 @@ static void add_series(struct buf *page, const char *name, double value) {
                name, value);
 }
 
-void power_meter_write_page(struct power_meter *meter, const struct scheduler *scheduler,
+void power_meter_write_page(struct power_meter *meter, const struct batcher *batcher,
                             int64_t now_ns, struct buf *page) {
-    struct engine_effort effort = scheduler_effort(scheduler, now_ns);
+    struct engine_effort effort = batcher_effort(batcher, now_ns);
     double range_w = (double)(meter->peak_w - meter->idle_w);
     /* Like a real one, it shows a recent mean. */
     if (now_ns - meter->read_ns >= SHORTEST_AVERAGE_NS) {

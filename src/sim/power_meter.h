@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "sim/scheduler.h"
+#include "sim/batcher.h"
 
 struct power_meter {
     int64_t idle_w, peak_w;
@@ -11,5 +11,5 @@ struct power_meter {
     double power_w, busy_share;
 };
 
-void power_meter_write_page(struct power_meter *meter, const struct scheduler *scheduler,
+void power_meter_write_page(struct power_meter *meter, const struct batcher *batcher,
                             int64_t now_ns, struct buf *page);

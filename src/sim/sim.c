@@ -12,7 +12,7 @@ enum { MAX_REQUEST_BYTES = 256 * 1024 * 1024 };
 
 static void drop(struct peer *peer) {
     if (peer->generating)
-        scheduler_remove(&peer->sim->scheduler, &peer->job);
+        batcher_remove(&peer->sim->batcher, &peer->job);
     LIST_REMOVE(peer, place);
     connection_close(peer->connection);
     buf_fini(&peer->target);
@@ -98,7 +98,7 @@ struct sim *sim_new(const struct sim_settings *settings, struct error *err) {
     sim->ready_ns = clock_now_ns() + settings->load_time_ns;
     sim->meter =
         (struct power_meter){settings->idle_w, settings->peak_w, .started_ns = clock_now_ns()};
-    scheduler_init(&sim->scheduler, &settings->costs, routes_send_token);
+    batcher_init(&sim->batcher, &settings->costs, routes_send_token);
     prefix_cache_init(&sim->cache, settings->cache_tokens);
     if (start_listening(sim, err))
         return sim;
@@ -110,7 +110,7 @@ const char *sim_url(const struct sim *sim) { return sim->url; }
 
 int sim_serve(struct sim *sim) {
     while (!sim->waiter.halted) {
-        alarm_ring_by(&sim->alarm, scheduler_advance(&sim->scheduler, clock_now_ns()));
+        alarm_ring_by(&sim->alarm, batcher_advance(&sim->batcher, clock_now_ns()));
         uv_run(&sim->waiter.loop, UV_RUN_ONCE);
     }
     return sim->waiter.signal;

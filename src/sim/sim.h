@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "sim/scheduler.h"
+#include "sim/batcher.h"
 
 struct sim_settings {
     const char *host;

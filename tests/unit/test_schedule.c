@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "load/arrivals.h"
 #include "load/backlog.h"
-#include "sim/scheduler.h"
+#include "sim/batcher.h"
 
 #include "unit.h"
 
@@ -44,10 +44,10 @@ static double seconds_until_overload(double load, double shape, int64_t slots, u
     double capacity = (double)slots /
                       (TOKENS * ns_to_s(costs.step_ns + (slots - 1) * costs.batch_ns_per_request));
     struct trial trial = {0};
-    struct scheduler scheduler;
+    struct batcher batcher;
     struct arrivals arrivals;
     struct random random = {seed};
-    scheduler_init(&scheduler, &costs, on_token);
+    batcher_init(&batcher, &costs, on_token);
     arrivals_init(&arrivals, load * capacity, shape, seed, 1);
     struct job *jobs = alloc_zeroed((size_t)(3 * SECONDS * load * capacity), sizeof *jobs);
     int64_t now_ns = 1;
@@ -57,12 +57,12 @@ static double seconds_until_overload(double load, double shape, int64_t slots, u
                 (struct job){.input_tokens = 1,
                              .owner = &trial,
                              .output_tokens = TOKENS / 2 + (int32_t)random_below(&random, TOKENS)};
-            scheduler_add(&scheduler, &jobs[arrivals.number], now_ns);
+            batcher_add(&batcher, &jobs[arrivals.number], now_ns);
         }
         struct backlog_mark mark = {now_ns, arrivals.number, trial.finished};
         if (backlog_keeps_growing(&trial.backlog, mark, shape))
             break;
-        now_ns = min_i64(scheduler_advance(&scheduler, now_ns), arrivals.due_ns);
+        now_ns = min_i64(batcher_advance(&batcher, now_ns), arrivals.due_ns);
     }
     free(jobs);
     return now_ns < SECONDS * NS_PER_S ? ns_to_s(now_ns) : INFINITY;

@@ -1,5 +1,5 @@
-/* Continuous batching on a cost model. It has no clock and no sockets: the caller gives the time.
- */
+/* The simulated engine: continuous batching on a cost model. It has no clock and no sockets; the
+ * caller gives the time. */
 #pragma once
 
 #include <sys/queue.h>
@@ -16,7 +16,7 @@ struct cost_model {
 struct job {
     int32_t input_tokens, cached_tokens, output_tokens;
     void *owner;
-    /* The scheduler's. */
+    /* The batcher's. */
     int32_t prefill_left, generated;
     int64_t arrived_ns, first_token_ns;
     int64_t queued_ns, scheduled_ns; /* scheduled_ns is 0 while it waits */
@@ -30,7 +30,7 @@ struct engine_effort {
     double busy_s, full_load_s;
 };
 
-struct scheduler {
+struct batcher {
     struct cost_model costs;
     /* After its last token the job is the owner's again. */
     void (*on_token)(struct job *job, int64_t at_ns);
@@ -42,12 +42,12 @@ struct scheduler {
     struct random random;
 };
 
-void scheduler_init(struct scheduler *scheduler, const struct cost_model *costs,
-                    void (*on_token)(struct job *job, int64_t at_ns));
-void scheduler_add(struct scheduler *scheduler, struct job *job, int64_t now_ns);
-void scheduler_remove(struct scheduler *scheduler, struct job *job);
+void batcher_init(struct batcher *batcher, const struct cost_model *costs,
+                  void (*on_token)(struct job *job, int64_t at_ns));
+void batcher_add(struct batcher *batcher, struct job *job, int64_t now_ns);
+void batcher_remove(struct batcher *batcher, struct job *job);
 /* Does what is due by `now_ns`, a step at most, and returns when to call again. */
-int64_t scheduler_advance(struct scheduler *scheduler, int64_t now_ns);
+int64_t batcher_advance(struct batcher *batcher, int64_t now_ns);
 /* Up to `now_ns`. Decoding one request is half of full load, and decoding in every slot all of it.
  */
-struct engine_effort scheduler_effort(const struct scheduler *scheduler, int64_t now_ns);
+struct engine_effort batcher_effort(const struct batcher *batcher, int64_t now_ns);
