@@ -36,7 +36,9 @@ struct load_job {
     const struct load_target *replicas;
     size_t replica_count;
     struct workload *workload;
-    uint64_t seed, serial; /* the point's place in its run */
+    uint64_t seed;
+    uint64_t serial;     /* sets the point's shared text apart from that of any other */
+    int64_t point_index; /* in its run, from 0; the same on every rank */
     int64_t connect_timeout_ns, request_timeout_ns, idle_timeout_ns;
     int workers; /* no more than a closed loop has streams */
     struct shard shard;

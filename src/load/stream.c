@@ -17,16 +17,13 @@ static struct span on_request(void *owner) {
     const struct load_target *target = stream->pool->target;
     request_write_body(target->template, &worker->conductor->generator, &stream->order,
                        &worker->body);
-    struct span body = buf_span(&worker->body);
-    worker->request.len = 0;
-    endpoint_write_request(target->endpoint, target->template->path, &body, &worker->request);
-    return buf_span(&worker->request);
+    return buf_span(&worker->body);
 }
 
 static void on_body(void *owner, struct span bytes) {
     struct stream *stream = owner;
     if (stream != stream->worker->lookout)
-        reply_feed(&stream->reply, stream->client.reader.status, bytes,
+        reply_feed(&stream->reply, client_status(&stream->client), bytes,
                    stream->client.arrival.at_ns);
 }
 
@@ -36,7 +33,7 @@ static int64_t timestamp_error_ns(const struct stream *stream, int64_t offset,
     const struct arrival *arrival = &stream->client.arrival;
     enum { LINE_END_BYTES = 1 }; /* the LF of a CRLF comes after the event */
     bool followed = stream->reply.bytes - offset > LINE_END_BYTES ||
-                    stream->client.reader.complete || arrival->more_queued;
+                    client_reply_has_ended(&stream->client) || arrival->more_queued;
     if (arrival->stamped && !followed)
         return 0;
     int64_t earliest_ns = max_i64(stream->seen_read_ns, stream->client.sent_ns);
@@ -122,7 +119,7 @@ static void complete_record(struct stream *stream, int64_t done_ns) {
         record->window_tokens =
             round(share * record->output_tokens * 1e6) / 1e6; /* as it is saved */
     }
-    record->status = (uint16_t)client->reader.status;
+    record->status = (uint16_t)client_status(client);
     record->outcome = (uint8_t)reply->outcome;
     record->timings = reply->timings;
     record->resent = client->resent;
@@ -131,7 +128,7 @@ static void complete_record(struct stream *stream, int64_t done_ns) {
 static void end_request(struct stream *stream, enum outcome transport, const char *reason,
                         int64_t done_ns) {
     struct reply *reply = &stream->reply;
-    reply_end(reply, &(struct reply_ending){stream->client.reader.status, transport, reason,
+    reply_end(reply, &(struct reply_ending){client_status(&stream->client), transport, reason,
                                             stream->pool->target->template->path,
                                             stream->client.sent_ns, done_ns});
     for (size_t i = 0; i < reply->sequence_count; i++)
@@ -159,7 +156,7 @@ static void break_off(struct stream *stream, enum outcome transport, const char 
 
 static void on_done(void *owner, enum outcome outcome, const char *reason) {
     struct stream *stream = owner;
-    if (outcome == OUTCOME_OK && stream->client.reader.status == 200)
+    if (outcome == OUTCOME_OK && client_status(&stream->client) == 200)
         stream->worker->bodies_stay_open = false;
     finish(stream, outcome, reason,
            outcome == OUTCOME_OK ? stream->client.arrival.at_ns : clock_now_ns());
@@ -190,7 +187,7 @@ static void on_read(void *owner, const struct arrival *arrival) {
         stream->record.last_timestamp_error_ns =
             timestamp_error_ns(stream, reply->bytes, unwatched_ns);
     stream->seen_read_ns = arrival->at_ns;
-    if (stream->client.reader.complete)
+    if (client_reply_has_ended(&stream->client))
         return;
     if (reply_is_finished(reply) && !stream->finished_ns) {
         stream->finished_ns = arrival->at_ns;
@@ -216,6 +213,7 @@ struct stream *stream_new(struct pool *pool) {
     stream->pool = pool;
     stream->worker = pool->worker;
     client_init(&stream->client, &pool->worker->loop, pool->target->endpoint, &hooks, stream);
+    stream->client.path = pool->target->template->path;
     return stream;
 }
 

@@ -49,7 +49,6 @@ void worker_fini(struct worker *worker) {
         free(worker->closed.freed_ns);
     loop_fini(&worker->loop);
     buf_fini(&worker->body);
-    buf_fini(&worker->request);
 }
 
 void worker_send(struct worker *worker, struct request_record *request, int64_t now_ns) {
@@ -137,7 +136,7 @@ void worker_finish(struct worker *worker, struct stream *stream) {
         request->message =
             point_recording_keep_message(conductor->point, buf_text(&stream->reply.message));
     if (request->outcome == OUTCOME_REFUSED)
-        conductor_note_refusal(conductor, stream->client.reader.retry_after_ns, request->done_ns);
+        conductor_note_refusal(conductor, client_retry_after_ns(&stream->client), request->done_ns);
     conductor_finish(conductor, request, &stream->order);
     if (!conductor->course.open)
         conductor_wake(conductor, worker);

@@ -34,7 +34,7 @@ struct worker {
     bool bodies_stay_open;  /* a reply has settled and not ended, and none has ended since */
     struct stream *lookout; /* whose body is left open, to see whether that is still so */
 
-    struct buf body, request; /* scratch for the request being written */
+    struct buf body; /* scratch for the request being written */
     uv_thread_t thread;
     uv_loop_t loop;
     uv_async_t woken;

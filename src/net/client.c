@@ -70,13 +70,18 @@ void client_open(struct client *client) {
 }
 
 static void write_request(struct client *client) {
-    struct span request = client->hooks->request(client->owner);
+    struct span body = client->hooks->request(client->owner);
+    struct buf *request = connection_scratch();
+    if (client->path)
+        endpoint_write_request(client->endpoint, client->path, body.at ? &body : NULL, request);
+    else
+        buf_add(request, body);
     http_begin(&client->reader, HTTP_READS_REPLY);
     client->exchanges++;
     client->sent_ns = clock_now_ns();
     if (!client->resent)
         client->first_sent_ns = client->sent_ns;
-    connection_write(client->connection, request);
+    connection_write(client->connection, buf_span(request));
 }
 
 void client_send(struct client *client) {
@@ -98,12 +103,11 @@ void client_check_connect_time(struct client *client, int64_t now_ns, int64_t li
 }
 
 static void begin_tunnel(struct client *client) {
-    struct buf request = {0};
-    endpoint_write_tunnel_request(client->endpoint, &request);
+    struct buf *request = connection_scratch();
+    endpoint_write_tunnel_request(client->endpoint, request);
     client->link = LINK_TUNNELLING;
     http_begin(&client->reader, HTTP_READS_TUNNEL_REPLY);
-    connection_write(client->connection, buf_span(&request));
-    buf_fini(&request);
+    connection_write(client->connection, buf_span(request));
 }
 
 static void on_opened(void *owner) {

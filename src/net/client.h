@@ -6,8 +6,8 @@
 #include "net/http.h"
 
 struct client_hooks {
-    /* The request's bytes, needed only until the hook's caller returns. Asked again for a resend.
-     */
+    /* The body to POST, or a NULL span for a GET. It is needed only until the hook's caller
+     * returns, and is asked for again for a resend. */
     struct span (*request)(void *owner);
     void (*body)(void *owner, struct span bytes);
     /* Optional. After the body of each read; the hook may call client_close. */
@@ -34,6 +34,7 @@ struct client {
     struct http_reader reader;
     const struct client_hooks *hooks;
     void *owner;
+    const char *path; /* set it before client_send */
     enum client_link link;
     bool busy;
     bool reused; /* the connection was open before this exchange began */
@@ -62,6 +63,18 @@ void client_send(struct client *client);
 void client_check_connect_time(struct client *client, int64_t now_ns, int64_t limit_ns);
 /* Drops the connection and any exchange, and calls no hook. */
 void client_close(struct client *client);
+
+/* Of the latest reply; 0 until its headers are in. */
+static inline int client_status(const struct client *client) { return client->reader.status; }
+
+/* How long a refusal asks us to wait, or -1. */
+static inline int64_t client_retry_after_ns(const struct client *client) {
+    return client->reader.retry_after_ns;
+}
+
+static inline bool client_reply_has_ended(const struct client *client) {
+    return client->reader.complete;
+}
 
 static inline bool client_is_opening(const struct client *client) {
     return client->link != LINK_CLOSED && client->link != LINK_OPEN;

@@ -25,7 +25,7 @@ struct connection {
 };
 
 /* Shared by all of a thread's connections, so that ten thousand of them stay in the cache. */
-static _Thread_local struct buf raw, decrypted, encrypted;
+static _Thread_local struct buf raw, decrypted, encrypted, scratch;
 
 static void on_ready(uv_poll_t *poll, int status, int events);
 
@@ -96,6 +96,11 @@ static void flush(struct connection *connection) {
     buf_fini(&connection->unsent);
     connection->unsent_from = 0;
     uv_poll_start(&connection->poll, UV_READABLE, on_ready);
+}
+
+struct buf *connection_scratch(void) {
+    scratch.len = 0;
+    return &scratch;
 }
 
 void connection_write(struct connection *connection, struct span bytes) {
@@ -250,4 +255,5 @@ void connection_release_thread(void) {
     buf_fini(&raw);
     buf_fini(&decrypted);
     buf_fini(&encrypted);
+    buf_fini(&scratch);
 }

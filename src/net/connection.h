@@ -30,6 +30,8 @@ struct connection *connection_open(uv_loop_t *loop, const union address *address
 struct connection *connection_adopt(uv_loop_t *loop, int fd, const struct connection_hooks *hooks,
                                     void *owner);
 void connection_start_tls(struct connection *connection, struct tls_trust *trust, const char *host);
+/* The calling thread's buffer, emptied, in which to put together the bytes of one write. */
+struct buf *connection_scratch(void);
 /* Copies what the socket does not take at once. A broken socket is reported through `ended`. */
 void connection_write(struct connection *connection, struct span bytes);
 /* After the peer has closed: whether it had yet to take some of what we wrote. */
