@@ -1,4 +1,4 @@
-#include "run/monitor.h"
+#include "monitor/monitor.h"
 
 #include "base/console.h"
 #include "cli/command.h"

@@ -78,6 +78,22 @@ struct device_label device_label(const struct device *device) {
     return label;
 }
 
+struct devices devices_copy(const struct devices *devices, bool only_unsaved, int64_t until_ns) {
+    struct devices copies = {0};
+    for (const struct device *device = devices->items; device < devices->items + devices->count;
+         device++) {
+        struct device_name name = device_name_of(device);
+        struct device *copy = devices_get(&copies, &name);
+        copy->charged = device->charged;
+        copy->idle_w = device->idle_w;
+        copy->idle_percent = device->idle_percent;
+        size_t end = device_sample_from(device, until_ns);
+        for (size_t i = only_unsaved ? device->saved_count : 0; i < end; i++)
+            device_add_sample(copy, &device->samples[i]);
+    }
+    return copies;
+}
+
 void devices_forget(struct devices *devices, int64_t before_ns) {
     for (struct device *device = devices->items; device < devices->items + devices->count;
          device++) {

@@ -84,6 +84,8 @@ static inline bool sample_has_meter(const struct sample *sample) {
 
 /* Finds the device by its UUID, or adds it. Adding one moves the others. */
 struct device *devices_get(struct devices *devices, const struct device_name *name);
+/* With the samples before `until_ns`, or only the unsaved ones among those. */
+struct devices devices_copy(const struct devices *devices, bool only_unsaved, int64_t until_ns);
 /* Frees samples that are saved and older than `before_ns`. */
 void devices_forget(struct devices *devices, int64_t before_ns);
 void devices_fini(struct devices *devices);

@@ -4,6 +4,15 @@
 
 #include "base/text.h"
 
+void server_facts_describe(const struct server_facts *server, struct buf *out) {
+    buf_printf(out, "%s%s", server->simulated ? "SIMULATED: " : "",
+               server->engine ? server->engine : "an unknown engine");
+    if (server->version)
+        buf_printf(out, " %.60s", server->version);
+    buf_printf(out, ", %.200s, %s API", server->model ? server->model : "no model name",
+               server->api ? server->api : "no");
+}
+
 char *setup_keep(struct run_setup *setup, const char *text) {
     if (!text)
         return NULL;

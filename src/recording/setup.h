@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/buf.h"
 #include "base/lists.h"
 #include "base/memory.h"
 
@@ -50,6 +51,8 @@ struct run_setup {
     struct text_store texts; /* owns all of the above */
 };
 
+/* "vllm 0.11.0, NAME, chat API". */
+void server_facts_describe(const struct server_facts *server, struct buf *out);
 /* A copy that is fit to show and lasts as long as the setup. NULL for NULL. */
 char *setup_keep(struct run_setup *setup, const char *text);
 /* "" if there is no such replica. */

@@ -39,9 +39,10 @@ static bool keep_point(struct run *run, struct point_recording *point, struct er
     struct result *result = &run->report.result;
     size_t index = result->point_count;
     run_energy_choose(run, point);
-    report_add_point(&run->report, point, power_lock(&run->power), run->program->observer);
-    power_unlock(&run->power);
-    announce_point(run, run->target.progress.point, &result->points[index]);
+    struct devices devices = power_copy_devices(&run->power);
+    report_add_point(&run->report, point, &devices, run->program->observer);
+    devices_fini(&devices);
+    announce_point(run, run->point_progress.name, &result->points[index]);
     progress_activity(&run->target.progress, NULL);
     /* The point's own line goes last, since it vouches for the rest. The summary is the smallest,
      * so it is saved even if the disk has no room for them. */
@@ -119,7 +120,7 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
         .workers =
             choose_workers(run, &point->spec, max_i64(1, (int64_t)point->spec.load / shard.count)),
         .shard = shard,
-        .progress = &run->target.progress.load,
+        .progress = &run->point_progress.load,
         .gap_watch = &run->scraper.gap_watch,
         .max_error_rate = plan->rules.max_error_rate,
         .retry_at_ns = &run->retry_at_ns};
@@ -152,7 +153,8 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
         load_is_open(point->spec.kind) ? 0 : (int64_t)point->spec.load / run->cluster->size;
     if (!ranks_meet(run, NS_PER_S / 4 + streams * NS_PER_MS / 2, &shard, err))
         return false;
-    progress_point(&target->progress, &point->spec, (size_t)index + 1, point_count);
+    point_progress_begin(&run->point_progress, &target->progress, &point->spec, (size_t)index + 1,
+                         point_count);
     stage_marks_add(&run->marks, clock_now_ns(), index, stage_name(STAGE_WARMUP));
     bool scraped_under_load = !run->scraper.only_when_idle;
     scraper_begin(&run->scraper, &point->scrapes,

@@ -4,9 +4,9 @@
 
 #include "base/json.h"
 #include "recording/parts.h"
+#include "run/remote_power.h"
 #include "store/point_line.h"
 #include "store/request_line.h"
-#include "telemetry/remote_power.h"
 
 enum { PINGS = 16 };
 

@@ -96,13 +96,16 @@ static bool begin(struct run *run, const struct plan *plan, const struct run_pro
                   const struct cluster *cluster, struct error *err) {
     bool ok = run_rehearse(run, plan, program, err);
     run->cluster = cluster;
-    if (!ok || !target_init(&run->target, plan, &run->workload.dataset, err))
+    if (!ok || !target_init(&run->target, &plan->server, &plan->launch,
+                            &(struct target_needs){&run->workload.dataset, plan->workload.turns > 1,
+                                                   plan->table == &phases_options},
+                            err))
         return false;
     run->workload.prompts.next_number = (uint64_t)cluster->rank << 40;
     if (cluster->rank)
-        return power_start_on_node(&run->power, plan, cluster->meters_its_node, err);
+        return power_start_on_node(&run->power, &plan->power, cluster->meters_its_node, err);
     run->scraper.only_when_idle = program->scrapes_only_when_idle;
-    if (!metrics_open(&run->scraper, plan, &run->target.server, err) ||
+    if (!metrics_open(&run->scraper, &plan->server, &run->target.server, err) ||
         !folder_open(&run->folder, plan->out, plan->resume, err))
         return false;
     run->may_write = !plan->resume || !folder_has(&run->folder, RESULT_FILE);
@@ -112,7 +115,7 @@ static bool begin(struct run *run, const struct plan *plan, const struct run_pro
     run->report.result.origin_ns = run->folder.origin_ns;
     run->report.result.origin_unix_s = ns_to_s(run->folder.origin_unix_ns);
     /* With the meters open, the platform is known too. */
-    return power_start(&run->power, plan,
+    return power_start(&run->power, &plan->power,
                        plan->launch.command ? &run->target.server.endpoint.url : NULL,
                        cluster->size > 1, err) &&
            (!program->check || program->check(run, err));
@@ -137,6 +140,11 @@ bool run_execute(struct run *run, const struct plan *plan, const struct run_prog
     bool ok = bring_up(run, err) && program->measure(run, err);
     if (!ok) {
         target_explain(&run->target, err);
+        if (run->target.waiter.signal == SIGTERM && cluster->size > 1)
+            error_set(err, ERROR_RUN,
+                      "interrupted by signal %d, as the launcher does when a rank is lost; its own "
+                      "message names the rank",
+                      SIGTERM);
         result->error = setup_keep(&result->setup, err->message);
     }
     result->status = ok ? RUN_COMPLETE : run->target.waiter.signal ? RUN_INTERRUPTED : RUN_FAILED;

@@ -3,7 +3,10 @@
 
 #include "cluster/cluster.h"
 #include "gate/gate.h"
+#include "plan/plan.h"
+#include "recording/stages.h"
 #include "report/report.h"
+#include "run/point_progress.h"
 #include "server/target.h"
 #include "store/folder.h"
 #include "telemetry/power.h"
@@ -21,6 +24,7 @@ struct run {
 
     struct scraper scraper;
     struct target target;
+    struct point_progress point_progress;
     struct folder folder;
     struct power power;
     struct stage_marks marks;

@@ -5,13 +5,16 @@
 #include "plan/saved_command.h"
 #include "report/page.h"
 #include "report/result_json.h"
-#include "run/host.h"
 #include "run/resume.h"
 #include "run/run_workload.h"
+#include "store/devices_json.h"
 #include "store/setup_json.h"
+#include "store/telemetry_file.h"
+#include "telemetry/host.h"
 
 bool run_save_telemetry(struct run *run, struct error *err) {
-    return power_save(&run->power, &run->folder, &run->marks, clock_now_ns(), err);
+    return telemetry_file_append(&run->folder, power_take_unsaved(&run->power, clock_now_ns()),
+                                 &run->marks, err);
 }
 
 static void note_data(struct run_setup *setup, const struct workload_options *options,
@@ -123,9 +126,10 @@ void run_describe(struct run *run) {
     json_t *json = describe_plan(run), *workload = run_workload_fingerprint(run);
     setup->platform = setup_keep(setup, platform);
     note_data(setup, &run->plan->workload, &run->workload);
-    if (run->power.plan) {
+    if (run->power.options) {
         struct hardware hardware = hardware_of_run(run);
-        json_t *power = power_to_json(&run->power);
+        json_t *power = devices_to_json(power_lock(&run->power), run->power.chosen_by);
+        power_unlock(&run->power);
         add_earlier_devices(power, json_at(run->earlier, "power.devices"));
         json_object_set_new(json, "power", power);
         json_object_set_new(json, "server", describe_server(run));

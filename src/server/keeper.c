@@ -186,7 +186,7 @@ static void keep(struct keeper *keeper) {
     }
     if (*keeper->stop_command)
         run_stop_command(keeper);
-    if (!process_tree_stop(keeper->stop_timeout_ns, pause_and_serve, keeper))
+    if (!process_tree_stop(ALL_DESCENDANTS, keeper->stop_timeout_ns, pause_and_serve, keeper))
         tell(keeper, KEEPER_LEFT_SURVIVORS, 0);
     copy_output(keeper, false);
 }

@@ -181,7 +181,8 @@ bool launch_stop(struct launch *launch, struct error *err) {
     launch->running = false;
     if (*launch->stop_problem)
         return fail_run(err, "%s", launch->stop_problem);
-    process_tree_stop(launch->stop_timeout_ns, pause_briefly, NULL);
+    /* A keeper that was killed has left its processes to us. */
+    process_tree_stop(ORPHANS, launch->stop_timeout_ns, pause_briefly, NULL);
     return true;
 }
 

@@ -21,10 +21,10 @@ static bool add_page(struct scraper *scraper, const struct server *server, const
     return scraper_add_page(scraper, &settings, err);
 }
 
-bool metrics_open(struct scraper *scraper, const struct plan *plan, const struct server *server,
-                  struct error *err) {
-    for (size_t i = 0; i < plan->server.metrics_pages.count; i++)
-        if (!add_page(scraper, server, plan->server.metrics_pages.items[i], err))
+bool metrics_open(struct scraper *scraper, const struct server_options *options,
+                  const struct server *server, struct error *err) {
+    for (size_t i = 0; i < options->metrics_pages.count; i++)
+        if (!add_page(scraper, server, options->metrics_pages.items[i], err))
             return fail_within(err, "--metrics-url");
     return true;
 }
@@ -60,11 +60,12 @@ const char *metrics_model_of(const struct server *server) {
     return server->served_model ? server->served_model : server->model;
 }
 
-static bool find(struct scraper *scraper, const struct plan *plan, const struct server *server) {
+static bool find(struct scraper *scraper, const struct server_options *options,
+                 const struct server *server) {
     const struct engine *engine = server->engine;
     struct error why;
     scraper->model = metrics_model_of(server);
-    if (plan->server.metrics_urls.count) {
+    if (options->metrics_urls.count) {
         if (scraper_try(scraper, false, &why))
             return true;
         console_say("warning: --metrics-url: %s; the run goes on without the server's own figures",
@@ -88,14 +89,14 @@ static bool find(struct scraper *scraper, const struct plan *plan, const struct 
 /* A sum that lacked a replica would be wrong, so it is all of their pages or none. */
 static bool find_others(struct scraper *scraper, const struct target *target) {
     const struct server *other = target->others;
-    for (size_t i = 0; i < target->other_count && !target->plan->server.metrics_urls.count; i++)
+    for (size_t i = 0; i < target->other_count && !target->options->metrics_urls.count; i++)
         if (!look_at(scraper, &other[i], own_page_of(&other[i]), false))
             return false;
     return true;
 }
 
 void metrics_find(struct scraper *scraper, const struct target *target) {
-    if (!find(scraper, target->plan, &target->server) || !find_others(scraper, target) ||
+    if (!find(scraper, target->options, &target->server) || !find_others(scraper, target) ||
         !scraper_sees_turns(scraper))
         return;
     console_say("replicas take turns at the metrics page, so it is not used; give each one's with "

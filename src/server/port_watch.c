@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/console.h"
+#include "base/memory.h"
 #include "server/listener.h"
 #include "server/process_tree.h"
 
@@ -27,31 +28,31 @@ static bool names_port(const char *word, const char *lead, int port) {
     return false;
 }
 
-static bool is_mentioned(const struct plan *plan, int port) {
+static bool is_mentioned(const struct launch_options *launching, int port) {
     bool is = false;
-    for (char *const *word = plan->launch.command; *word; word++)
+    for (char *const *word = launching->command; *word; word++)
         is |= names_port(*word, "", port);
-    for (size_t i = 0; i < plan->launch.environment.count; i++)
-        is |= names_port(plan->launch.environment.items[i], "", port);
+    for (size_t i = 0; i < launching->environment.count; i++)
+        is |= names_port(launching->environment.items[i], "", port);
     for (char **entry = environ; *entry; entry++)
         is |= strcasestr(*entry, "PORT=") && names_port(*entry, "=", port);
     return is;
 }
 
 /* Engines also listen for their own workers, on ports that nobody names. */
-static bool is_for_clients(const struct plan *plan, int port) {
+static bool is_for_clients(const struct launch_options *launching, int port) {
     static const int defaults[] = {5000, 8000, 8080, 9931, 11434, 30000};
     bool is = false;
     for (size_t i = 0; i < COUNT_OF(defaults); i++)
         is |= port == defaults[i];
-    for (char *const *word = plan->launch.command; *word; word++)
+    for (char *const *word = launching->command; *word; word++)
         is |= names_port(*word, "--port=", port) || names_port(*word, "--port ", port) ||
               (!strcmp(*word, "--port") && word[1] && names_port(word[1], "", port));
     return is;
 }
 
-void port_watch_look(struct port_watch *watch, const struct plan *plan, const struct launch *launch,
-                     int url_port) {
+void port_watch_look(struct port_watch *watch, const struct launch_options *launching,
+                     const struct launch *launch, int url_port) {
     int64_t now_ns = clock_now_ns();
     if (now_ns < max_i64(watch->next_look_ns, launch->started_ns + LOOK_EVERY_NS))
         return;
@@ -66,7 +67,7 @@ void port_watch_look(struct port_watch *watch, const struct plan *plan, const st
         if (!names_port(buf_text(&ports), "", found[i].port) && ports.len < MOST_PORTS_SAID_BYTES)
             buf_printf(&ports, "%s%d", ports.len ? ", " : "", found[i].port);
         /* A script may start an engine now, and the gateway at the URL much later. */
-        if (found[i].pid == launch->pid && is_for_clients(plan, found[i].port))
+        if (found[i].pid == launch->pid && is_for_clients(launching, found[i].port))
             suspect = found[i].port;
         has_ours |= found[i].port == url_port;
     }
@@ -80,7 +81,7 @@ void port_watch_look(struct port_watch *watch, const struct plan *plan, const st
     ports.len = has_ours ? 0 : ports.len;
     buf_fini(&watch->ports);
     watch->ports = ports;
-    if (!suspect || has_ours || is_mentioned(plan, url_port))
+    if (!suspect || has_ours || is_mentioned(launching, url_port))
         watch->suspected_ns = 0;
     else if (!watch->suspected_ns)
         watch->suspected_ns = now_ns;

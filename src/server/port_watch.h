@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/buf.h"
-#include "plan/plan.h"
 #include "server/launch.h"
+#include "server/options.h"
 
 /* Zeroed, it has seen nothing. */
 struct port_watch {
@@ -14,5 +14,5 @@ struct port_watch {
 };
 
 /* Call it often while the URL's port is shut. */
-void port_watch_look(struct port_watch *watch, const struct plan *plan, const struct launch *launch,
-                     int url_port);
+void port_watch_look(struct port_watch *watch, const struct launch_options *launching,
+                     const struct launch *launch, int url_port);

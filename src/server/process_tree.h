@@ -5,8 +5,14 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+enum tree_scope {
+    ALL_DESCENDANTS,
+    ORPHANS, /* all but our own keepers and the servers that they hold */
+};
+
 /* The caller frees the list. */
 pid_t *process_tree_list(pid_t root, size_t *count);
-/* Stops all our descendants: TERM, then KILL after `grace_ns`. `pause` waits a moment, and returns
+/* Stops our descendants: TERM, then KILL after `grace_ns`. `pause` waits a moment, and returns
  * false to cut the grace short. False if some outlive even that. */
-bool process_tree_stop(int64_t grace_ns, bool (*pause)(void *context), void *context);
+bool process_tree_stop(enum tree_scope scope, int64_t grace_ns, bool (*pause)(void *context),
+                       void *context);

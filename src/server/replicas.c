@@ -7,7 +7,7 @@ struct server *replica_server(struct target *target, size_t index) {
 }
 
 bool replicas_init(struct target *target, struct error *err) {
-    const struct text_list *urls = &target->plan->server.urls;
+    const struct text_list *urls = &target->options->urls;
     struct server_settings settings = target->server.settings;
     target->others = alloc_zeroed(urls->count, sizeof *target->others);
     while (target->other_count + 1 < urls->count) {
@@ -28,7 +28,7 @@ bool replicas_wait(struct target *target, struct error *err) {
     for (struct server *other = target->others; other < target->others + target->other_count;
          other++) {
         progress_await(&target->progress, other);
-        if (!server_wait_until_ready(other, target->plan->server.ready_timeout_ns, err))
+        if (!server_wait_until_ready(other, target->options->ready_timeout_ns, err))
             return false;
         server_disconnect(other);
         if (!are_alike(&first->template, &other->template))

@@ -5,8 +5,6 @@
 #include "base/console.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "report/terminal.h"
-#include "run/ranks.h"
 #include "server/listener.h"
 #include "server/process_tree.h"
 #include "server/ready.h"
@@ -22,20 +20,22 @@ static void on_tick(void *context) {
     struct launch *launch = &target->launch;
     if (launch->launcher_exited && !launch->died && !target->server.ready_ns)
         console_say("%s exited with status 0; waiting for a server that it may have left running",
-                    target->plan->launch.command[0]);
+                    target->launching->command[0]);
     launch->launcher_exited = false;
     const struct server *awaited = target->progress.awaited_server;
     if (launch->running && awaited == &target->server &&
         awaited->fetcher.outcome == OUTCOME_CONNECT && url_is_loopback(&awaited->endpoint.url)) {
-        port_watch_look(&target->port_watch, target->plan, launch, awaited->endpoint.url.port);
+        port_watch_look(&target->port_watch, target->launching, launch, awaited->endpoint.url.port);
         target->waiter.halted |= target->port_watch.wrong_port != 0;
     }
     progress_show(&target->progress);
 }
 
-bool target_init(struct target *target, const struct plan *plan, const struct dataset *dataset,
+bool target_init(struct target *target, const struct server_options *options,
+                 const struct launch_options *launching, const struct target_needs *needs,
                  struct error *err) {
-    *target = (struct target){.plan = plan};
+    const struct dataset *dataset = needs->dataset;
+    *target = (struct target){.options = options, .launching = launching};
     if (!waiter_init(&target->waiter, err))
         return false;
     target->initialised = true;
@@ -50,27 +50,29 @@ bool target_init(struct target *target, const struct plan *plan, const struct da
     if (first_model)
         json_array_remove(target->other_models, 0);
     struct server_settings settings = {
-        .endpoint = {plan->server.url, plan->server.ca_file, getenv("OPENAI_API_KEY"),
-                     (const char *const *)plan->server.headers.items, plan->server.headers.count,
-                     NULL},
-        .engine = plan->server.engine,
-        .api = api_named(plan->server.api ? plan->server.api : dataset->api),
-        .prefers_chat = plan->workload.turns > 1 || dataset->has_system_prompts,
-        .context_tokens = (int32_t)plan->server.context_tokens,
-        .model = plan->server.model ? plan->server.model : json_string_value(first_model),
+        .endpoint = {.url = options->url,
+                     .ca_file = options->ca_file,
+                     .api_key = getenv("OPENAI_API_KEY"),
+                     .headers = (const char *const *)options->headers.items,
+                     .header_count = options->headers.count},
+        .engine = options->engine,
+        .api = api_named(options->api ? options->api : dataset->api),
+        .prefers_chat = needs->has_conversations || dataset->has_system_prompts,
+        .context_tokens = (int32_t)options->context_tokens,
+        .model = options->model ? options->model : json_string_value(first_model),
         .other_models = target->other_models,
-        .length_field = plan->server.length_field,
-        .stream = !plan->server.no_stream,
-        .can_do_without_stream = plan->table == &phases_options,
-        .extra_body = plan->server.extra_body,
-        .connect_timeout_ns = plan->server.connect_timeout_ns,
-        .request_timeout_ns = plan->server.timeout_ns,
+        .length_field = options->length_field,
+        .stream = !options->no_stream,
+        .can_do_without_stream = needs->can_do_without_stream,
+        .extra_body = options->extra_body,
+        .connect_timeout_ns = options->connect_timeout_ns,
+        .request_timeout_ns = options->timeout_ns,
     };
     if (!server_init(&target->server, &target->waiter, &settings, err) ||
         !replicas_init(target, err))
         return false;
     const struct endpoint *endpoint = &target->server.endpoint;
-    const struct server *taken = plan->launch.command ? replicas_find(target, true) : NULL;
+    const struct server *taken = launching->command ? replicas_find(target, true) : NULL;
     if (taken)
         return fail(
             err,
@@ -84,25 +86,27 @@ bool target_init(struct target *target, const struct plan *plan, const struct da
 }
 
 bool target_launch(struct target *target, const char *log_path, struct error *err) {
-    const struct plan *plan = target->plan;
-    if (!plan->launch.command)
+    const struct launch_options *launching = target->launching;
+    if (!launching->command)
         return true;
     if (target->waiter.halted)
         return fail_run(err, "stopped before the launch");
     struct text_list environment = {0};
-    for (const struct text_list *const *list =
-             (const struct text_list *[]){&plan->launch.environment, &plan->launch.varied, NULL};
-         *list; list++)
-        for (size_t i = 0; i < (*list)->count; i++)
-            APPEND(environment.items, environment.count) = (*list)->items[i];
-    struct launch_settings settings = {
-        plan->launch.command, plan->launch.stop_command, plan->launch.stop_timeout_ns, log_path,
-        environment.items,    environment.count};
+    for (size_t i = 0; i < launching->environment.count; i++)
+        APPEND(environment.items, environment.count) = launching->environment.items[i];
+    for (size_t i = 0; i < launching->varied.count; i++)
+        APPEND(environment.items, environment.count) = launching->varied.items[i];
+    struct launch_settings settings = {.command = launching->command,
+                                       .stop_command = launching->stop_command,
+                                       .stop_timeout_ns = launching->stop_timeout_ns,
+                                       .log_path = log_path,
+                                       .environment = environment.items,
+                                       .environment_count = environment.count};
     bool started = launch_start(&target->launch, &target->waiter, &settings, err);
     free(environment.items);
     if (!started)
         return false;
-    console_say("launched %s as process %d; its output goes to %s", plan->launch.command[0],
+    console_say("launched %s as process %d; its output goes to %s", launching->command[0],
                 target->launch.pid, log_path);
     return true;
 }
@@ -112,7 +116,7 @@ static void announce(struct target *target) {
     const struct api_choices *choices = &server->template.choices;
     struct buf name = {0};
     struct server_facts facts = target_facts(target);
-    terminal_add_server(&name, &facts);
+    server_facts_describe(&facts, &name);
     console_say("ready after %s: %s",
                 text_duration(server->ready_ns - target->waiting_since_ns).text, buf_text(&name));
     buf_fini(&name);
@@ -139,11 +143,10 @@ static void announce(struct target *target) {
 
 bool target_wait(struct target *target, struct error *err) {
     target->waiting_since_ns =
-        target->plan->launch.command ? target->launch.started_ns : clock_now_ns();
+        target->launching->command ? target->launch.started_ns : clock_now_ns();
     progress_await(&target->progress, &target->server);
-    bool ready =
-        server_wait_until_ready(&target->server, target->plan->server.ready_timeout_ns, err) &&
-        replicas_wait(target, err);
+    bool ready = server_wait_until_ready(&target->server, target->options->ready_timeout_ns, err) &&
+                 replicas_wait(target, err);
     progress_activity(&target->progress, NULL);
     int port = target->server.endpoint.url.port, wrong_port = target->port_watch.wrong_port;
     if (wrong_port)
@@ -167,7 +170,7 @@ bool target_wait(struct target *target, struct error *err) {
 
 pid_t *target_processes(const struct target *target, size_t *count) {
     *count = 0;
-    if (target->plan->launch.command)
+    if (target->launching->command)
         return process_tree_list(target->launch.keeper.pid, count);
     pid_t *all = NULL;
     for (size_t i = 0; i <= target->other_count; i++) {
@@ -205,7 +208,7 @@ struct server_facts target_facts(const struct target *target) {
                                  .model = server->served_model,
                                  .api = api ? api->name : NULL,
                                  .unlisted_model = server->unlisted_model,
-                                 .startup_s = target->plan->launch.command ? waited_s(target) : NAN,
+                                 .startup_s = target->launching->command ? waited_s(target) : NAN,
                                  .simulated = server->simulated};
 }
 
@@ -240,11 +243,7 @@ void target_explain(struct target *target, struct error *err) {
     if (launch->running && err->kind == ERROR_RUN)
         waiter_wait(&target->waiter, &launch->died, clock_now_ns() + DEATH_NOTICE_NS);
     if (target->waiter.signal) {
-        bool may_be_mpi = target->waiter.signal == SIGTERM && ranks_launched(target->plan) > 1;
-        error_set(err, ERROR_RUN, "interrupted by signal %d%s", target->waiter.signal,
-                  may_be_mpi
-                      ? ", as the launcher does when a rank is lost; its own message names the rank"
-                      : "");
+        error_set(err, ERROR_RUN, "interrupted by signal %d", target->waiter.signal);
         return;
     }
     if (launch->died)
@@ -294,7 +293,7 @@ void target_release(struct target *target) {
     server_disconnect(&target->server);
     if (!launch->running)
         return;
-    if (target->plan->launch.keep_server && target->server.ready_ns && !target->waiter.halted) {
+    if (target->launching->keep_server && target->server.ready_ns && !target->waiter.halted) {
         launch_let_run(launch);
         console_say("the server is left running; stop it with: kill %d", launch->pid);
     } else if (!stop(target)) {

@@ -1,16 +1,17 @@
 /* The server under test, from launch or attachment through readiness to its stop. */
 #pragma once
 
-#include "plan/plan.h"
 #include "recording/setup.h"
-#include "run/progress.h"
 #include "server/launch.h"
+#include "server/options.h"
 #include "server/port_watch.h"
+#include "server/progress.h"
 #include "workload/dataset.h"
 
 /* Must not move once it is initialised. */
 struct target {
-    const struct plan *plan;
+    const struct server_options *options;
+    const struct launch_options *launching;
     struct waiter waiter;
     struct progress progress;
     struct server server;
@@ -23,11 +24,17 @@ struct target {
     bool initialised;
 };
 
-/* Finds the address, and refuses to launch where something answers. A data set may need an API
- * and name models. */
-bool target_init(struct target *target, const struct plan *plan, const struct dataset *dataset,
+/* What the requests that are to come need of the server. */
+struct target_needs {
+    const struct dataset *dataset; /* its rows may be for one API, and may name models */
+    bool has_conversations, can_do_without_stream;
+};
+
+/* Finds the address, and refuses to launch where something answers. */
+bool target_init(struct target *target, const struct server_options *options,
+                 const struct launch_options *launching, const struct target_needs *needs,
                  struct error *err);
-/* Launches the plan's command, if it has one. */
+/* Launches the server's command, if there is one. */
 bool target_launch(struct target *target, const char *log_path, struct error *err);
 bool target_wait(struct target *target, struct error *err);
 /* The local processes that may be the server's. The caller frees them. */

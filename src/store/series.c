@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "input/csv.h"
-#include "report/energy_json.h"
+#include "store/devices_json.h"
 
 enum { MOST_COLUMNS = 64, MOST_POINTS = 1000000 };
 
@@ -82,7 +82,7 @@ bool series_read_devices(const char *path, const json_t *power, int64_t offset_n
     size_t index;
     json_t *json;
     json_array_foreach (json_at(power, "devices"), index, json) {
-        struct device_name name = device_name_from_json(json);
+        struct device_name name = device_identity_from_json(json);
         devices_get(devices, &name);
     }
     struct table table = {{"timestamp", "uuid"}, 2, .take = take_sample, offset_ns, devices};

@@ -33,8 +33,9 @@ static void add_row(struct buf *rows, const struct folder *folder, const struct 
 }
 
 /* The device whose next unsaved sample is the earliest, or NULL. */
-static struct device *next_device(struct devices *devices, int64_t until_ns) {
+static struct device *next_device(struct devices *devices) {
     struct device *next = NULL;
+    int64_t until_ns = NEVER_NS;
     for (size_t i = 0; i < devices->count; i++) {
         struct device *device = &devices->items[i];
         if (device->saved_count < device->sample_count &&
@@ -46,21 +47,22 @@ static struct device *next_device(struct devices *devices, int64_t until_ns) {
     return next;
 }
 
-bool telemetry_file_append(const struct folder *folder, struct devices *devices,
-                           const struct stage_marks *marks, int64_t until_ns, struct error *err) {
+bool telemetry_file_append(const struct folder *folder, struct devices devices,
+                           const struct stage_marks *marks, struct error *err) {
     static const char name[] = TELEMETRY_FILE;
     struct buf rows = {0};
     if (!folder_has(folder, name))
         add_header(&rows);
     bool ok = true;
-    for (struct device *device = next_device(devices, until_ns); ok && device;) {
+    for (struct device *device = next_device(&devices); ok && device;) {
         add_row(&rows, folder, marks, device, &device->samples[device->saved_count++]);
-        device = next_device(devices, until_ns);
+        device = next_device(&devices);
         if (rows.len >= FOLDER_APPEND_BYTES || !device) {
             ok = folder_append(folder, name, buf_span(&rows), err);
             rows.len = 0;
         }
     }
     buf_fini(&rows);
+    devices_fini(&devices);
     return ok;
 }

@@ -3,8 +3,6 @@
 #include "analysis/device_choice.h"
 #include "base/console.h"
 #include "base/json.h"
-#include "report/energy_json.h"
-#include "store/telemetry_file.h"
 
 static const struct power_source *const sources[] = {&nvml_source, &amd_source, &rapl_source,
                                                      &dcgm_source};
@@ -70,10 +68,10 @@ static void announce(struct power *power, const struct devices *devices) {
 }
 
 static bool apply_named(struct power *power, struct error *err) {
-    if (!power->plan->power.gpus)
+    if (!power->options->gpus)
         return true;
     struct devices *devices = power_lock(power);
-    bool ok = charge_named(devices, power->plan->power.gpus, err);
+    bool ok = charge_named(devices, power->options->gpus, err);
     power->chosen_by = "named by --gpus";
     power->choice_is_final = true;
     if (ok)
@@ -82,40 +80,39 @@ static bool apply_named(struct power *power, struct error *err) {
     return ok;
 }
 
-bool power_start(struct power *power, const struct plan *plan, const struct url *launched,
-                 bool has_other_nodes, struct error *err) {
-    *power = (struct power){.plan = plan, .has_other_nodes = has_other_nodes};
-    sampler_init(&power->sampler, plan->power.interval_ns);
+bool power_start(struct power *power, const struct power_options *options,
+                 const struct url *launched, bool has_other_nodes, struct error *err) {
+    *power = (struct power){.options = options, .has_other_nodes = has_other_nodes};
+    sampler_init(&power->sampler, options->interval_ns);
     bool all_up = !has_other_nodes;
     /* Parsing a URL can add a secret, which must not happen while a meter's thread reads them. */
-    for (size_t i = 0; i < plan->power.sources.count; i++)
-        all_up &= !is_at(plan->power.sources.items[i].address, launched);
-    for (size_t i = 0; i < plan->power.sources.count; i++)
-        if (!add_asked(power, &plan->power.sources.items[i], launched, err))
+    for (size_t i = 0; i < options->sources.count; i++)
+        all_up &= !is_at(options->sources.items[i].address, launched);
+    for (size_t i = 0; i < options->sources.count; i++)
+        if (!add_asked(power, &options->sources.items[i], launched, err))
             return false;
-    if (plan->power.sources.is_auto)
+    if (options->sources.is_auto)
         add_local_gpus(power);
     else
-        set_reason(power,
-                   plan->power.sources.count ? "no GPU source was asked for" : "--power none");
+        set_reason(power, options->sources.count ? "no GPU source was asked for" : "--power none");
     return !all_up || apply_named(power, err);
 }
 
-bool power_start_on_node(struct power *power, const struct plan *plan, bool meters_it,
+bool power_start_on_node(struct power *power, const struct power_options *options, bool meters_it,
                          struct error *err) {
-    *power = (struct power){.plan = plan};
-    sampler_init(&power->sampler, plan->power.interval_ns);
-    for (size_t i = 0; meters_it && i < plan->power.sources.count; i++)
-        if (!plan->power.sources.items[i].address &&
-            !add_asked(power, &plan->power.sources.items[i], NULL, err))
+    *power = (struct power){.options = options};
+    sampler_init(&power->sampler, options->interval_ns);
+    for (size_t i = 0; meters_it && i < options->sources.count; i++)
+        if (!options->sources.items[i].address &&
+            !add_asked(power, &options->sources.items[i], NULL, err))
             return false;
-    if (meters_it && plan->power.sources.is_auto)
+    if (meters_it && options->sources.is_auto)
         add_local_gpus(power);
     return true;
 }
 
 void power_add_simulated(struct power *power, const char *server_url) {
-    if (!power->plan->power.sources.is_auto || power->choice_is_final)
+    if (!power->options->sources.is_auto || power->choice_is_final)
         return;
     sampler_add(&power->sampler, &dcgm_source, server_url, false, &(struct error){0});
     struct devices *devices = power_lock(power);
@@ -132,7 +129,7 @@ bool power_check(struct power *power, struct waiter *waiter, struct error *err) 
         return fail_within(err, "--power failed; mend it, or use --power none");
     struct devices *devices = power_lock(power);
 
-    if (!power->plan->power.gpus && !power->plan->power.sources.is_auto &&
+    if (!power->options->gpus && !power->options->sources.is_auto &&
         count_gpus(devices, false) == 1) {
         charge_all(devices);
         power->chosen_by = "the only one that --power names";
@@ -239,35 +236,19 @@ struct metering power_meters(struct power *power) {
     return metering;
 }
 
-void power_measure(struct power *power, enum device_kind kind, struct period period,
-                   struct energy *energy) {
-    json_t *metering = power_metering(power);
-    energy_init_metered(energy, power_lock(power), kind, period, metering);
+struct devices power_copy_devices(struct power *power) {
+    struct devices copy = devices_copy(power_lock(power), false, NEVER_NS);
     power_unlock(power);
-    json_decref(metering);
+    return copy;
 }
 
-json_t *power_to_json(struct power *power) {
-    const struct devices *devices = power_lock(power);
-    json_t *list = json_array();
-    for (const struct device *device = devices->items; device < devices->items + devices->count;
-         device++) {
-        json_t *json = device_name_to_json(device_name_of(device));
-        json_object_update_new(
-            json,
-            OBJECT_OF({"charged", json_boolean(device->charged || device_kind_of(device) == CPUS)},
-                      {"idle_w", number_to_json(device->idle_w)}));
-        json_array_append_new(list, json);
-    }
+struct devices power_take_unsaved(struct power *power, int64_t until_ns) {
+    struct devices *devices = power_lock(power);
+    struct devices copy = devices_copy(devices, true, until_ns);
+    for (size_t i = 0; i < devices->count; i++)
+        devices->items[i].saved_count += copy.items[i].sample_count;
     power_unlock(power);
-    return OBJECT_OF({"devices", list}, {"chosen_by", text_to_json(power->chosen_by)});
-}
-
-bool power_save(struct power *power, const struct folder *folder, const struct stage_marks *marks,
-                int64_t until_ns, struct error *err) {
-    bool ok = telemetry_file_append(folder, power_lock(power), marks, until_ns, err);
-    power_unlock(power);
-    return ok;
+    return copy;
 }
 
 void power_forget(struct power *power, int64_t before_ns) {
@@ -276,7 +257,7 @@ void power_forget(struct power *power, int64_t before_ns) {
 }
 
 void power_fini(struct power *power) {
-    if (power->plan)
+    if (power->options)
         sampler_fini(&power->sampler);
     buf_fini(&power->reason);
 }

@@ -2,15 +2,14 @@
 #pragma once
 
 #include "analysis/energy.h"
+#include "base/json.h"
 #include "net/url.h"
-#include "plan/plan.h"
 #include "recording/metering.h"
-#include "recording/stages.h"
-#include "store/folder.h"
+#include "telemetry/options.h"
 #include "telemetry/sampler.h"
 
 struct power {
-    const struct plan *plan;
+    const struct power_options *options;
     struct sampler sampler;
     const char *chosen_by; /* how the charged GPUs were picked, or NULL */
     bool choice_is_final, by_processes, is_unclear;
@@ -20,10 +19,10 @@ struct power {
 };
 
 /* Starts sampling. An exporter at the `launched` server's own address may come up later. */
-bool power_start(struct power *power, const struct plan *plan, const struct url *launched,
-                 bool has_other_nodes, struct error *err);
+bool power_start(struct power *power, const struct power_options *options,
+                 const struct url *launched, bool has_other_nodes, struct error *err);
 /* For a rank other than 0: only its node's own sources, and only if it `meters_it`. */
-bool power_start_on_node(struct power *power, const struct plan *plan, bool meters_it,
+bool power_start_on_node(struct power *power, const struct power_options *options, bool meters_it,
                          struct error *err);
 /* Under --power auto, reads the simulated engine's meter too, and charges only that. */
 void power_add_simulated(struct power *power, const char *server_url);
@@ -44,12 +43,10 @@ void power_unlock(struct power *power);
 /* Which GPUs are charged now, as a point's recording keeps it. */
 json_t *power_metering(struct power *power);
 struct metering power_meters(struct power *power);
-/* Gives the reason in `doubt` if no device of the kind is charged. */
-void power_measure(struct power *power, enum device_kind kind, struct period period,
-                   struct energy *energy);
-json_t *power_to_json(struct power *power);
-bool power_save(struct power *power, const struct folder *folder, const struct stage_marks *marks,
-                int64_t until_ns, struct error *err);
+/* Copies, so that analysis and disk writes do not hold the meters up. The second has the samples
+ * before `until_ns` that it has not given before. */
+struct devices power_copy_devices(struct power *power);
+struct devices power_take_unsaved(struct power *power, int64_t until_ns);
 /* Frees saved samples that no later period will need. */
 void power_forget(struct power *power, int64_t before_ns);
 void power_fini(struct power *power);

@@ -1,7 +1,10 @@
 /* Samples the power meters round somebody else's command, which keeps our terminal. */
 #pragma once
 
+#include "plan/plan.h"
+#include "recording/stages.h"
 #include "report/stage_report.h"
+#include "store/folder.h"
 #include "telemetry/power.h"
 
 /* Must not move once it is in use. */

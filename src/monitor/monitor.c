@@ -1,15 +1,17 @@
-#include "run/monitor.h"
+#include "monitor/monitor.h"
 
 #include <unistd.h>
 
 #include "base/console.h"
 #include "base/json.h"
 #include "net/connection.h"
-#include "run/host.h"
 #include "server/process_tree.h"
+#include "store/devices_json.h"
 #include "store/marks_file.h"
+#include "store/telemetry_file.h"
+#include "telemetry/host.h"
 
-#define CHORES_EVERY_NS (2 * NS_PER_S)
+#define SAVE_EVERY_NS (2 * NS_PER_S)
 
 static void on_exit_of_child(uv_process_t *child, int64_t status, int signal) {
     struct monitor *monitor = child->data;
@@ -62,9 +64,9 @@ static void pass_signal_on(struct monitor *monitor) {
 }
 
 static void watch_child(struct monitor *monitor) {
-    for (int64_t pause_ns = CHORES_EVERY_NS / 8;
+    for (int64_t pause_ns = SAVE_EVERY_NS / 8;
          !waiter_wait(&monitor->waiter, &monitor->ended, clock_now_ns() + pause_ns);
-         pause_ns = min_i64(2 * pause_ns, CHORES_EVERY_NS)) {
+         pause_ns = min_i64(2 * pause_ns, SAVE_EVERY_NS)) {
         if (monitor->waiter.signal)
             pass_signal_on(monitor);
         if (power_wants_processes(&monitor->power)) {
@@ -76,8 +78,9 @@ static void watch_child(struct monitor *monitor) {
         /* Stay behind the clock, since a mark is timed a moment before it is written. A write that
          * fails here must not stop the command; the last one reports it. */
         marks_file_read(&monitor->folder, &monitor->marks_offset, &monitor->marks);
-        power_save(&monitor->power, &monitor->folder, &monitor->marks, clock_now_ns() - NS_PER_S,
-                   &monitor->lost_rows);
+        telemetry_file_append(&monitor->folder,
+                              power_take_unsaved(&monitor->power, clock_now_ns() - NS_PER_S),
+                              &monitor->marks, &monitor->lost_rows);
     }
     marks_file_read(&monitor->folder, &monitor->marks_offset, &monitor->marks);
 }
@@ -92,12 +95,16 @@ static struct stage_energy measure(struct monitor *monitor, const char *name,
     struct stage_energy stage = {name, ns_to_s(folder_unix_ns(&monitor->folder, period.from_ns)),
                                  .findings = {0}};
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++) {
-        power_measure(&monitor->power, kind, period, &stage.energies[kind]);
+        json_t *metering = power_metering(&monitor->power);
+        energy_init_metered(&stage.energies[kind], &monitor->power.sampler.devices, kind, period,
+                            metering);
+        json_decref(metering);
         energy_audit(&stage.energies[kind], &stage.findings);
     }
     return stage;
 }
 
+/* The meters have stopped, so their devices need no lock. */
 static void summarise(struct monitor *monitor) {
     struct stage_report *report = &monitor->report;
     size_t stages = monitor->marks.count;
@@ -115,7 +122,8 @@ static void summarise(struct monitor *monitor) {
     monitor->result = OBJECT_OF(
         {"format", json_integer(RECORDING_FORMAT)}, {"llmdyno", json_string(LLMDYNO_VERSION)},
         {"exit_status", json_integer(monitor->exit_status)}, {"plan", plan_to_json(monitor->plan)},
-        {"host", host_to_json()}, {"power", power_to_json(&monitor->power)});
+        {"host", host_to_json()},
+        {"power", devices_to_json(&monitor->power.sampler.devices, monitor->power.chosen_by)});
     json_object_update_new(monitor->result, stage_report_to_json(report));
 }
 
@@ -138,7 +146,8 @@ bool monitor_execute(struct monitor *monitor, const struct plan *plan, struct er
     struct power *power = &monitor->power;
     monitor->has_waiter = waiter_init(&monitor->waiter, err);
     if (!monitor->has_waiter || !folder_open(&monitor->folder, plan->out, false, err) ||
-        !power_start(power, plan, NULL, false, err) || !power_check(power, &monitor->waiter, err))
+        !power_start(power, &plan->power, NULL, false, err) ||
+        !power_check(power, &monitor->waiter, err))
         return false;
     sampler_catch_up(&power->sampler, &monitor->waiter, clock_now_ns());
     power_note_idle(power, (struct period){clock_now_ns(), clock_now_ns()});
@@ -151,7 +160,8 @@ bool monitor_execute(struct monitor *monitor, const struct plan *plan, struct er
     sampler_stop(&power->sampler);
     summarise(monitor);
     if (!save_result(monitor, err) ||
-        !power_save(power, &monitor->folder, &monitor->marks, NEVER_NS, err))
+        !telemetry_file_append(&monitor->folder, power_take_unsaved(power, NEVER_NS),
+                               &monitor->marks, err))
         return false;
     *err = monitor->lost_rows;
     return !*err->message;

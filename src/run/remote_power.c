@@ -1,14 +1,14 @@
-#include "telemetry/remote_power.h"
+#include "run/remote_power.h"
 
 #include "base/json.h"
-#include "report/energy_json.h"
+#include "store/devices_json.h"
 
 json_t *remote_power_give(struct power *power, const char *node) {
     struct devices *devices = power_lock(power);
     json_t *given = json_array();
     for (struct device *device = devices->items; device < devices->items + devices->count;
          device++) {
-        json_t *json = device_name_to_json(device_name_of(device)), *samples = json_array();
+        json_t *json = device_identity_to_json(device_name_of(device)), *samples = json_array();
         for (; device->saved_count < device->sample_count; device->saved_count++) {
             const struct sample *sample = &device->samples[device->saved_count];
             json_array_append_new(samples, json_integer(sample->at_ns));
@@ -32,7 +32,7 @@ void remote_power_take(struct power *power, const json_t *given, int64_t offset_
     struct devices *devices = power_lock(power);
     for (size_t i = 0; i < json_array_size(given); i++) {
         const json_t *json = json_array_get(given, i), *samples = json_at(json, "samples");
-        struct device_name name = device_name_from_json(json);
+        struct device_name name = device_identity_from_json(json);
         struct device *device = devices_get(devices, &name);
         for (size_t at = 0; at < json_array_size(samples) && !device->meter;
              at += 1 + READING_COUNT) {

@@ -1,4 +1,4 @@
-#include "run/host.h"
+#include "telemetry/host.h"
 
 #include <ctype.h>
 #include <sys/utsname.h>
