@@ -1,88 +1,77 @@
-/* The API dialects, and the request that each one takes. */
+/* The API dialects. Each is one file that defines a `struct api`, and one row of api.c. Code
+ * outside api/ asks about traits, and never which dialect is in use. */
 #pragma once
 
 #include <jansson.h>
 
-#include "net/endpoint.h"
+#include "api/event.h"
+#include "workload/request.h"
 
-struct api_template;
-struct api_paths;
-
-struct api {
-    const char *name;
-    const char *route;
-    const char *before_prompt, *after_prompt;
-    const char *length_fields[2]; /* the likelier first */
-    /* Fills in a template from its choices. */
-    void (*shape)(struct api_template *template, const struct api_paths *paths);
-    const char *before_reply, *after_reply; /* around a reply that a conversation carries forward */
-    const char *between_inputs;             /* only where nothing is generated */
-    const char *before_system, *after_system; /* only where a system prompt has a role of its own */
+enum api_trait {
+    GENERATES = 1,         /* replies are text: they have a length, and can stream */
+    TAKES_INPUTS = 2,      /* a request may hold several separate texts */
+    HAS_ROLES = 4,         /* messages stay apart; otherwise they are joined into one text */
+    TAKES_ROW_FIELDS = 8,  /* a data set's own request fields, and the bodies of a batch file */
+    IS_PROBED = 16,        /* tried, in the table's order, if nothing names an API */
+    MODEL_IN_ROUTE = 32,   /* the model's name follows the route; other routes end the URL */
+    USAGE_ON_REQUEST = 64, /* even a whole reply has no token counts unless they are asked for */
 };
 
-enum { API_COMPLETIONS, API_CHAT, API_EMBEDDINGS, API_TRITON, API_COUNT };
-extern const struct api apis[API_COUNT];
+struct api_paths;
+struct api_template;
 
+struct api {
+    const char *name;  /* as in --api and in results */
+    const char *title; /* for messages, where the name would be unclear; may be NULL */
+    const char *route;
+    unsigned traits;
+    /* --extra-body may set none of these. */
+    const char *prompt_field;
+    const char *length_fields[2]; /* in the order in which they are probed; may be NULL */
+    /* Sets the template's path, fixed fields and length field, from its choices. */
+    void (*prepare)(struct api_template *template, const struct api_paths *paths);
+    /* Appends a request's body. Workers call it at the same time. */
+    void (*encode)(const struct api_template *template, const struct request *request,
+                   struct buf *body);
+    /* Reads one event, or a whole reply, without allocating. False if it is not a JSON object. */
+    bool (*decode)(struct span json, struct event *event);
+};
+
+/* Ends with NULL. */
+extern const struct api *const apis[];
+
+/* Each of these three gives NULL if there is no such API. */
 const struct api *api_named(const char *name);
-static inline bool api_embeds(const struct api *api) { return api == &apis[API_EMBEDDINGS]; }
+const struct api *api_first_with(unsigned traits);
+/* The API whose route is in a URL, or in the path of one. */
+const struct api *api_in_url(const char *url);
 
-/* Where a URL puts the routes. It may end in a version, or in a whole route, which names the API.
- */
+/* Whether it has all of `traits`. NULL, for an API that is not chosen yet, stands for the first. */
+static inline bool api_has(const struct api *api, unsigned traits) {
+    return ((api ? api : apis[0])->traits & traits) == traits;
+}
+
+static inline bool api_embeds(const struct api *api) { return !api_has(api, GENERATES); }
+
+struct api_names {
+    char text[200];
+};
+
+/* The APIs that have all of `traits`, as in "completions, chat or triton". */
+struct api_names api_names(unsigned traits);
+/* The first member of `extra_body` that would change what is measured, or NULL. */
+const char *api_reserved_field(const json_t *extra_body, bool streams);
+
+/* Where a URL puts the routes. It may end in a version, or in a route, which names the API. */
 struct api_paths {
     char *root;       /* of /health and other engine routes */
     char *base;       /* of /models and /completions */
-    char *other_base; /* where they may be instead, or NULL */
+    char *other_base; /* where those may be instead, or NULL */
     const struct api *named;
-    char *model; /* that a Triton route names, or NULL */
+    char *model; /* that the route names, or NULL */
 };
 
 void api_paths_init(struct api_paths *paths, const char *url_path);
 /* Exchanges `base` and `other_base`. False if there is no other. */
 bool api_paths_swap_bases(struct api_paths *paths);
 void api_paths_fini(struct api_paths *paths);
-
-struct api_choices {
-    const struct api *api;
-    const char *model; /* NULL sends none */
-    const char *length_field;
-    unsigned fields; /* of enum engine_field */
-    bool stream;
-    const json_t *extra_body; /* its members replace ours, and a null removes one */
-    bool ignores_eos_with_tools;
-    bool asks_for_several; /* choices; it is also set by `extra_body` */
-};
-
-/* A request with everything but the prompt and the length filled in. */
-struct api_template {
-    struct api_choices choices;
-    char *path;
-    json_t *fixed_fields;
-    json_t *nested_fields;  /* inside the length field, or NULL */
-    struct buf openings[4]; /* with and without our model and our ignore_eos */
-    struct buf before_length;
-    const char *after_length;
-};
-
-/* The first member of `extra_body` that would change what is measured, or NULL. */
-const char *api_reserved_field(const json_t *extra_body, bool streams);
-void api_template_init(struct api_template *template, const struct api_paths *paths,
-                       const struct api_choices *choices);
-void api_template_fini(struct api_template *template);
-/* Whether a request with these traits gets no ignore_eos from us. llama-server aborts if a grammar
- * leaves it nothing but the end token to choose, and it makes a grammar of any tools. */
-bool api_withholds_ignore_eos(const struct api_choices *choices, unsigned traits);
-
-enum body_prompt { PROMPT_MEMBERS, PROMPT_TEXT, PROMPT_SYSTEM_AND_TEXT };
-
-struct body_shape {
-    enum body_prompt prompt;
-    int32_t output_tokens; /* below 1, it is left out */
-    struct span fields;    /* the request's own members, each after a comma */
-    unsigned traits;       /* of those: enum request_trait */
-};
-
-/* Between these two goes the prompt, escaped for JSON, or if it is not text, whole members. */
-void api_begin_body(const struct api_template *template, const struct body_shape *shape,
-                    struct buf *body);
-void api_end_body(const struct api_template *template, const struct body_shape *shape,
-                  struct buf *body);

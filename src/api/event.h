@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "base/buf.h"
+#include "base/json_scan.h"
 #include "recording/timings.h"
 #include "workload/token_guess.h"
 
@@ -41,22 +41,42 @@ struct choice {
 /* OpenAI's limit on "n". */
 enum { MAX_CHOICES = 128 };
 
+/* What an event shows about how its stream will end. */
+enum stream_end { STREAM_END_UNSAID, STREAM_END_BY_FINISH_REASON, STREAM_END_WITH_BODY };
+
 struct event {
-    bool is_error, has_embeddings;
-    struct usage usage; /* its output includes reasoning, wherever the server counted that */
-    /* Triton's own API counts each event's tokens apart, and gives a finish reason only if asked.
-     */
-    int32_t added_tokens;
-    bool has_text_output, has_finish_field;
+    bool is_error;
+    bool has_result;      /* output that is not text, such as embeddings */
+    struct usage usage;   /* its output includes reasoning, wherever the server counted that */
+    int32_t added_tokens; /* from a dialect that counts each event apart; else UNKNOWN_COUNT */
+    enum stream_end stream_end;
     bool has_timings;
     struct timings timings;
     size_t choice_count;
     struct choice choices[MAX_CHOICES]; /* last, since only those in use are cleared */
 };
 
-/* False if `json` is not one JSON object. It allocates nothing. */
-bool event_scan(struct span json, struct event *event);
 /* Appends the message of an error body, in whichever shape the server gave it, as clean text. */
 void event_add_error_message(struct buf *out, struct span body);
 /* The HTTP status that an error inside a 200 gives as its code, or 0. */
 int event_error_status(struct span body);
+
+/* For the dialects. Each reader uses up one value, of whatever type, and allocates nothing. */
+
+typedef void member_reader(struct json_scan *scan, struct span key, struct event *event);
+/* Clears `event`, and reads each member of `json`. False if that is not one JSON object. */
+bool event_read(struct span json, struct event *event, member_reader *read_member);
+/* Beyond MAX_CHOICES, the last choice stands for all the rest. */
+struct choice *event_add_choice(struct event *event);
+void event_read_count(struct json_scan *scan, int32_t *count);
+/* Adds up the text of a string, or of content parts or tool calls. A part that says that it is
+ * thinking goes to `reasoning`. */
+void event_read_text(struct json_scan *scan, struct token_guess *sum,
+                     struct token_guess *reasoning);
+void event_read_answer(struct json_scan *scan, struct content *content);
+void event_read_finish(struct json_scan *scan, struct choice *choice);
+void event_read_error(struct json_scan *scan, struct event *event);
+bool event_names_thinking(struct span name);
+
+bool openai_decode(struct span json, struct event *event);
+#define event_scan openai_decode

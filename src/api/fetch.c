@@ -64,8 +64,7 @@ static void exchange_once(struct fetcher *fetcher, const char *path, const struc
     fetcher->request.len = fetcher->body.len = 0;
     fetcher->done = false;
     fetcher->path = path;
-    reply_begin(&fetcher->reply, 0);
-    fetcher->reply.has_choices = fetcher->has_choices;
+    reply_begin(&fetcher->reply, &fetcher->choices, 0);
     endpoint_write_request(fetcher->client.endpoint, path, body, &fetcher->request);
     client_send(&fetcher->client);
     for (int64_t now_ns = clock_now_ns(); !fetcher->done; now_ns = clock_now_ns()) {
@@ -121,11 +120,12 @@ json_t *fetch_json(const struct fetcher *fetcher) {
     return json_loadb(body.at, body.len, JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY, NULL);
 }
 
-void fetch_generation(struct fetcher *fetcher, const char *path, struct span body,
-                      int64_t most_events, int64_t deadline_ns) {
+void fetch_generation(struct fetcher *fetcher, const struct api_template *template,
+                      struct span body, int64_t most_events, int64_t deadline_ns) {
     fetcher->generating = true;
     fetcher->most_events = most_events;
-    exchange(fetcher, path, &body, deadline_ns);
+    fetcher->choices = template->choices;
+    exchange(fetcher, template->path, &body, deadline_ns);
 }
 
 const char *fetch_problem(struct fetcher *fetcher) { return buf_text(&fetcher->reply.message); }

@@ -18,7 +18,7 @@ struct fetcher {
     struct buf request;
     bool done, generating;
     int64_t most_events;
-    bool has_choices; /* set it if generations ask for several */
+    struct api_choices choices; /* of the latest generation */
     const char *path;
     struct backoff backoff;
     /* The result of the latest call. */
@@ -37,8 +37,8 @@ bool fetch(struct fetcher *fetcher, const char *path, const struct span *body, i
 /* The latest body as JSON, or NULL. The caller owns it. */
 json_t *fetch_json(const struct fetcher *fetcher);
 /* Reads the answer into `reply`. It cancels a stream that goes past `most_events`. */
-void fetch_generation(struct fetcher *fetcher, const char *path, struct span body,
-                      int64_t most_events, int64_t deadline_ns);
+void fetch_generation(struct fetcher *fetcher, const struct api_template *template,
+                      struct span body, int64_t most_events, int64_t deadline_ns);
 /* Why the latest call failed, as clean text. */
 const char *fetch_problem(struct fetcher *fetcher);
 void fetcher_fini(struct fetcher *fetcher);

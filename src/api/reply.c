@@ -21,11 +21,13 @@ static struct sequence *sequence_for(struct reply *reply, int32_t index, int64_t
     return &reply->sequences[place];
 }
 
-void reply_begin(struct reply *reply, int64_t expected_tokens) {
+void reply_begin(struct reply *reply, const struct api_choices *choices, int64_t expected_tokens) {
     sse_reset(&reply->sse);
     buf_fini(&reply->document);
     buf_fini(&reply->message);
-    *reply = (struct reply){.usage = NO_USAGE,
+    *reply = (struct reply){.api = choices->api,
+                            .has_choices = choices->asks_for_several,
+                            .usage = NO_USAGE,
                             .timings = NO_TIMINGS,
                             .sequences = reply->sequences,
                             .sequence_room = reply->sequence_room,
@@ -82,8 +84,8 @@ static bool absorb(struct reply *reply, struct event *event, struct span json) {
         reply->sequences->running_count = (int32_t)before;
         event->usage.output_tokens = (int32_t)min_i64(before + event->added_tokens, INT32_MAX);
     }
-    if (event->has_text_output)
-        reply->ends_with_body = !event->has_finish_field;
+    if (event->stream_end != STREAM_END_UNSAID)
+        reply->ends_with_body = event->stream_end == STREAM_END_WITH_BODY;
     if (event->has_timings)
         reply->timings = event->timings;
     if (event->is_error)
@@ -112,7 +114,7 @@ static const struct content *transcribe(struct reply *reply, const struct choice
 static void add_choice(struct reply *reply, const struct choice *choice, int32_t count,
                        int64_t at_ns) {
     struct sequence *sequence = sequence_for(reply, choice->index, 0);
-    int64_t weight = sequence->all.weight;
+    int64_t token_estimate = sequence->all.token_estimate;
 
     if (!sequence_add(sequence, choice, count, at_ns))
         return;
@@ -123,7 +125,7 @@ static void add_choice(struct reply *reply, const struct choice *choice, int32_t
     if (transcribe(reply, choice)->answer.pieces && !reply->first_answer_ns)
         reply->first_answer_ns = at_ns;
     reply->has_output = true;
-    reply->weight += sequence->all.weight - weight;
+    reply->token_estimate += sequence->all.token_estimate - token_estimate;
     reply->last_ns = at_ns;
     reply->bytes_to_last = reply->bytes;
 }
@@ -156,7 +158,7 @@ static void read_event(struct reply *reply, struct sse_event raw, int64_t at_ns,
     struct event event;
     if (raw.kind == SSE_ERROR) {
         set_server_fault(reply, raw.data);
-    } else if (event_scan(raw.data, &event)) {
+    } else if (reply->api->decode(raw.data, &event)) {
         if (absorb(reply, &event, raw.data))
             add_event(reply, &event, at_ns);
     } else if (span_is(span_trim(raw.data), "[DONE]")) {
@@ -219,12 +221,12 @@ void reply_feed(struct reply *reply, int status, struct span bytes, int64_t at_n
 static void read_document(struct reply *reply, int64_t at_ns) {
     struct span json = buf_span(&reply->document);
     struct event event;
-    if (!event_scan(json, &event)) {
+    if (!reply->api->decode(json, &event)) {
         set_json_fault(reply, "the reply is neither events nor a JSON object", json);
     } else if (absorb(reply, &event, json)) {
         reply->has_end_marker = true;
-        reply->has_embeddings = event.has_embeddings;
-        reply->has_output = event.has_embeddings || event.usage.output_tokens > 0;
+        reply->has_result = event.has_result;
+        reply->has_output = event.has_result || event.usage.output_tokens > 0;
         reply->counts.choices = (int32_t)event.choice_count;
         for (size_t i = 0; i < event.choice_count; i++)
             reply->has_output |= content_has_output(transcribe(reply, &event.choices[i]));

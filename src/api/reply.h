@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/sequence.h"
+#include "api/template.h"
 #include "net/sse.h"
 #include "recording/outcome.h"
 
@@ -19,21 +20,26 @@ struct reply_counts {
 };
 
 struct reply {
+    const struct api *api;
     enum reply_shape shape;
     enum outcome outcome; /* OUTCOME_OK until something goes wrong */
     enum finish finish;
     int error_status;    /* that an error inside a 200 gave as its code, or 0 */
     bool ends_with_body; /* the dialect has no other end marker */
-    bool has_end_marker, has_output, has_embeddings;
-    int64_t first_ns, first_answer_ns, last_ns;   /* of output events */
-    int64_t events, weight;                       /* of every choice; see struct stretch */
+    bool has_end_marker, has_output, has_result;
+    int64_t first_ns, first_answer_ns, last_ns; /* of output events */
+    int64_t events;
+    union {
+        int64_t token_estimate;
+        int64_t weight;
+    };                                            /* of every choice; see struct stretch */
     int64_t bytes, bytes_to_first, bytes_to_last; /* how far into the body those events ended */
     struct usage usage;
     struct timings timings;
     struct reply_counts counts; /* once it has ended */
     struct sequence *sequences; /* by the index of their choice */
     size_t sequence_count, sequence_room;
-    bool has_choices; /* set it after reply_begin if several may have been asked for */
+    bool has_choices; /* several may have been asked for */
     struct sse sse;
     struct buf document;
     struct buf *transcript; /* if set after reply_begin, gets the answer's text, still escaped */
@@ -49,8 +55,9 @@ struct reply_ending {
     int64_t sent_ns, at_ns;
 };
 
-/* Gets a zeroed or used reply ready, with room for the gaps of so many tokens. */
-void reply_begin(struct reply *reply, int64_t expected_tokens);
+/* Gets a zeroed or used reply ready, with room for the gaps between `expected_tokens` tokens.
+ * `choices` are those of the request. If only an HTTP error will be read, they need no API. */
+void reply_begin(struct reply *reply, const struct api_choices *choices, int64_t expected_tokens);
 void reply_feed(struct reply *reply, int status, struct span bytes, int64_t at_ns);
 /* Settles `outcome` and `counts`. Events that only now turn out to be tokens join the times and the
  * totals, and are left in their sequence's `moments`. */

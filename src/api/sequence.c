@@ -44,28 +44,29 @@ static void add_gap(struct sequence *sequence, int64_t gap_ns) {
     tally_add(&sequence->gaps, gap_ns);
 }
 
-static void add_moment(struct sequence *sequence, int64_t at_ns, int64_t weight, bool is_blank) {
+static void add_moment(struct sequence *sequence, int64_t at_ns, int64_t token_estimate,
+                       bool is_blank) {
     if (!sequence->moment_count) {
         sequence->gaps_before_blank = sequence->gaps;
         sequence->last_before_blank_ns = sequence->all.end_ns;
     }
-    APPEND(sequence->moments, sequence->moment_count) =
-        (struct moment){at_ns, (int32_t)weight, is_blank};
+    APPEND(sequence->moments, sequence->moment_count) = (struct moment){
+        .at_ns = at_ns, .token_estimate = (int32_t)token_estimate, .is_blank = is_blank};
 }
 
-static void add_output(struct sequence *sequence, const struct content *content, int64_t weight,
-                       int64_t at_ns) {
+static void add_output(struct sequence *sequence, const struct content *content,
+                       int64_t token_estimate, int64_t at_ns) {
     struct stretch *all = &sequence->all;
     /* One gap may be longer, if the mean is not. */
     bool in_burst = !all->events || (sequence->burst.events == all->events &&
                                      at_ns - all->end_ns < 3 * BURST_GAP_NS &&
                                      at_ns - sequence->first_ns < all->events * BURST_GAP_NS);
     if (sequence->moment_count)
-        add_moment(sequence, at_ns, weight, false);
+        add_moment(sequence, at_ns, token_estimate, false);
     if (all->events)
         add_gap(sequence, at_ns - all->end_ns);
     all->events++;
-    all->weight += weight;
+    all->token_estimate += token_estimate;
     all->text.words += max_i64(content->answer.words + content->reasoning.words, 1);
     all->text.pieces += max_i64(content->answer.pieces + content->reasoning.pieces, 1);
     all->end_ns = at_ns;
@@ -132,17 +133,17 @@ bool sequence_add(struct sequence *sequence, const struct choice *choice, int32_
         sequence->has_role |= choice->delta.has_role;
         return false;
     }
-    int64_t weight = 1;
+    int64_t token_estimate = 1;
     if (!sequence->all.events) {
-        weight = max_i64(count, 1);
+        token_estimate = max_i64(count, 1);
     } else if (rose || (sequence->count_runs && count != UNKNOWN_COUNT && count == before)) {
-        weight = count - before;
+        token_estimate = count - before;
         sequence->count_runs = true;
     }
     sequence->count_is_stale = count <= before && !(sequence->count_runs && count != UNKNOWN_COUNT);
     sequence->running_count = count;
     sequence->answer_hash = hash_on(sequence->answer_hash, content);
-    add_output(sequence, content, weight, at_ns);
+    add_output(sequence, content, token_estimate, at_ns);
     return true;
 }
 
@@ -251,8 +252,8 @@ static void take_blanks(struct sequence *sequence, struct blanks seen, struct bl
                 continue;
             sequence->moments[kept++] = moment;
             sequence->all.events++;
-            sequence->all.weight += moment.weight;
-            sequence->all.text.pieces += moment.weight;
+            sequence->all.token_estimate += moment.token_estimate;
+            sequence->all.text.pieces += moment.token_estimate;
         }
         if (last_ns) {
             add_gap(sequence, moment.at_ns - last_ns);
@@ -268,7 +269,7 @@ static void take_blanks(struct sequence *sequence, struct blanks seen, struct bl
 
 /* Returns how many blank events at either end may or may not have been tokens. */
 static int64_t place_blank_tokens(struct sequence *sequence, int64_t tokens) {
-    int64_t missing = sequence->count_runs ? 0 : tokens - sequence->all.weight;
+    int64_t missing = sequence->count_runs ? 0 : tokens - sequence->all.token_estimate;
     struct blanks seen = blanks_of(sequence), taken = {0};
     if (missing > 0)
         taken = blank_tokens(sequence, seen, missing);
@@ -317,9 +318,10 @@ static bool keeps_pace(const struct sequence *sequence, int64_t tokens) {
 static int64_t unshown_tokens(const struct sequence *sequence, int64_t tokens, int64_t sent_ns) {
     const struct stretch *all = &sequence->all;
     /* A rare word is several tokens, but not in a stream that has an event for each. */
-    int64_t room = max_i64(all->weight, all->text.pieces + (all->text.pieces - all->weight) / 2);
-    if (tokens > all->weight && !sequence->count_runs && never_keeps_pace(sequence, tokens))
-        room = all->weight;
+    int64_t room = max_i64(all->token_estimate,
+                           all->text.pieces + (all->text.pieces - all->token_estimate) / 2);
+    if (tokens > all->token_estimate && !sequence->count_runs && never_keeps_pace(sequence, tokens))
+        room = all->token_estimate;
     double inside_ns = (double)(all->end_ns - sequence->first_ns);
     double outside_ns =
         (double)(sequence->first_ns - sent_ns + max_i64(sequence->finish_ns - all->end_ns, 0));
@@ -332,15 +334,16 @@ static int64_t unshown_tokens(const struct sequence *sequence, int64_t tokens, i
 /* Without a running count, a stretch has its text's share of the tokens. */
 static int64_t tokens_in(const struct sequence *sequence, const struct stretch *stretch,
                          int64_t tokens) {
-    int64_t spare = tokens - sequence->all.weight;
+    int64_t spare = tokens - sequence->all.token_estimate;
     if (sequence->count_runs || spare <= max_i64(1, tokens / 20))
-        return stretch->weight;
+        return stretch->token_estimate;
     /* Among events of several words, or of one step each, a lone word is a lone token. */
     if (stretch->text.words == 1 &&
         (sequence->all.text.words >= 2 * sequence->all.events || keeps_pace(sequence, tokens)))
-        return stretch->weight;
+        return stretch->token_estimate;
     double share = (double)stretch->text.pieces / (double)sequence->all.text.pieces;
-    return clamp_i64(llround(share * (double)tokens), stretch->weight, stretch->weight + spare);
+    return clamp_i64(llround(share * (double)tokens), stretch->token_estimate,
+                     stretch->token_estimate + spare);
 }
 
 /* A proxy that delivers in blocks hands over many events at once. They were all made by then. */
@@ -372,9 +375,9 @@ struct decoding sequence_settle(struct sequence *sequence, int64_t tokens, int64
     int64_t made =
         decoding.opening_tokens +
         (has_burst && sequence->burst_ends_mid_event ? max_i64(tokens / all->events, 1) : 0);
-    int64_t timed = sequence->count_runs ? min_i64(tokens, all->weight) : tokens;
+    int64_t timed = sequence->count_runs ? min_i64(tokens, all->token_estimate) : tokens;
     unplaced += unshown_tokens(sequence, tokens, sent_ns);
-    if (decoding.opening_tokens > max_i64(opening->weight, tokens / 2))
+    if (decoding.opening_tokens > max_i64(opening->token_estimate, tokens / 2))
         unplaced = decoding.opening_tokens; /* too much would rest on the guess */
     if ((double)unplaced > fmax(2, most_unplaced_share * (double)tokens)) {
         decoding.unplaced_tokens = min_i64(unplaced, tokens);

@@ -9,14 +9,18 @@
 /* Some events, from the first on. */
 struct stretch {
     int64_t events;
-    int64_t weight; /* an event weighs the tokens that a running count gives it, or else 1 */
+    int64_t
+        token_estimate; /* an event weighs the tokens that a running count gives it, or else 1 */
     struct token_guess text;
     int64_t end_ns;
 };
 
 struct moment {
     int64_t at_ns;
-    int32_t weight;
+    union {
+        int32_t token_estimate;
+        int32_t weight;
+    };
     bool is_blank; /* it had no text, and only the final count can show that it was a token */
 };
 

@@ -33,13 +33,13 @@ static bool count_tokens(const struct reply *reply, const struct shown *shown, i
         return true;
     }
     if (reply->sequence_count > 1 && *tokens < reply->events / 2 + 1) {
-        *tokens = max_i64(reply->weight, shown->counts_run ? 0 : shown->text.words);
+        *tokens = max_i64(reply->token_estimate, shown->counts_run ? 0 : shown->text.words);
         return shown->counts_run;
     }
     /* Nor is a count that stopped rising while output went on. */
     if (*tokens <= 0 || (reply->sequence_count == 1 && reply->sequences->count_is_stale &&
-                         *tokens < reply->weight)) {
-        *tokens = max_i64(reply->weight, shown->text.words);
+                         *tokens < reply->token_estimate)) {
+        *tokens = max_i64(reply->token_estimate, shown->text.words);
         return false;
     }
     /* Reasoning was streamed, and the usage has no trace of it. */
@@ -61,7 +61,7 @@ static int64_t hidden_reasoning(const struct reply *reply, const struct shown *s
     if (shown->reasoning_events || is_in_text)
         return 0;
     return clamp_i64(reply->usage.reasoning_tokens, 0,
-                     tokens - (shown->counts_run ? reply->events : reply->weight));
+                     tokens - (shown->counts_run ? reply->events : reply->token_estimate));
 }
 
 /* A running count of all the choices together says nothing of any one. */
@@ -69,9 +69,9 @@ static void forget_running_counts(struct reply *reply) {
     for (size_t i = 0; i < reply->sequence_count; i++) {
         struct sequence *sequence = &reply->sequences[i];
         sequence->count_runs = false;
-        sequence->all.weight = sequence->all.events;
-        sequence->first.weight = sequence->first.events;
-        sequence->burst.weight = sequence->burst.events;
+        sequence->all.token_estimate = sequence->all.events;
+        sequence->first.token_estimate = sequence->first.events;
+        sequence->burst.token_estimate = sequence->burst.events;
     }
 }
 
@@ -91,18 +91,18 @@ static void settle_choice(struct reply *reply, struct sequence *sequence, int64_
     reply->last_ns = max_i64(reply->last_ns, sequence->all.end_ns);
     reply->events += (int64_t)sequence->moment_count;
     for (size_t i = 0; i < sequence->moment_count; i++)
-        reply->weight += sequence->moments[i].weight;
+        reply->token_estimate += sequence->moments[i].token_estimate;
     reply->has_output = true;
 }
 
 static void settle_stream(struct reply *reply, int64_t sent_ns) {
     struct reply_counts *counts = &reply->counts;
     struct shown shown = shown_by(reply);
-    int64_t tokens, event_weight = reply->weight;
+    int64_t tokens, event_weight = reply->token_estimate;
     counts->estimated = !count_tokens(reply, &shown, &tokens);
     tokens = min_i64(tokens, INT32_MAX);
     counts->output_tokens = (int32_t)tokens;
-    if (reply->sequence_count > 1 && shown.counts_run && 2 * reply->weight > 3 * tokens) {
+    if (reply->sequence_count > 1 && shown.counts_run && 2 * reply->token_estimate > 3 * tokens) {
         forget_running_counts(reply);
         shown.counts_run = false;
     }
@@ -112,7 +112,7 @@ static void settle_stream(struct reply *reply, int64_t sent_ns) {
         struct sequence *sequence = &reply->sequences[i];
         double share =
             shown.counts_run
-                ? (double)sequence->all.weight / (double)max_i64(event_weight, 1)
+                ? (double)sequence->all.token_estimate / (double)max_i64(event_weight, 1)
                 : (double)sequence_most_events(sequence) / (double)max_i64(shown.most_events, 1);
         settle_choice(reply, sequence, llround(share * left), sent_ns);
     }
@@ -135,6 +135,6 @@ void token_counts_settle(struct reply *reply, int64_t sent_ns) {
     }
     bool is_counted = reply->usage.output_tokens > 0;
     counts->output_tokens =
-        is_counted && !reply->has_embeddings ? reply->usage.output_tokens : UNKNOWN_COUNT;
-    counts->estimated = !is_counted && !reply->has_embeddings;
+        is_counted && !reply->has_result ? reply->usage.output_tokens : UNKNOWN_COUNT;
+    counts->estimated = !is_counted && !reply->has_result;
 }

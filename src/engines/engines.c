@@ -76,7 +76,7 @@ const struct engine engines[] = {
         .version = {{"/v2", "version"}},
         .fields = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS,
         .metrics_on_own_port = true,
-        .speaks_triton = true,
+        .own_api = "triton",
     },
     {
         .name = "megatron",
@@ -129,9 +129,9 @@ const struct engine *engine_named(const char *name) {
     return NULL;
 }
 
-const struct engine *engine_that_speaks_triton(void) {
-    const struct engine *engine = engines;
-    while (!engine->speaks_triton)
-        engine++;
-    return engine;
+const struct engine *engine_with_own_api(const char *api) {
+    for (size_t i = 0; i < engine_count; i++)
+        if (engines[i].own_api && !strcmp(engines[i].own_api, api))
+            return &engines[i];
+    return NULL;
 }

@@ -35,7 +35,9 @@ struct engine {
     unsigned fields;
     bool ignores_eos_with_tools; /* it makes no grammar of tools that need not be called */
     bool simulated, metrics_on_own_port;
-    bool speaks_triton; /* its own API, and no OpenAI one */
+    /* The name of its own API, if it has none of OpenAI's routes. Its models are then found as in
+     * the KServe protocol. */
+    const char *own_api;
 };
 
 extern const struct engine engines[];
@@ -45,4 +47,5 @@ extern const struct engine *const engine_unknown;
 
 /* Triton has two rows, one for each of its front ends. This gives the OpenAI one. */
 const struct engine *engine_named(const char *name);
-const struct engine *engine_that_speaks_triton(void);
+/* NULL unless this API is one engine's own. */
+const struct engine *engine_with_own_api(const char *api);

@@ -1,17 +1,15 @@
 #include "load/request.h"
 
-struct joints request_joints(const struct api *api) {
-    return (struct joints){api->before_reply, api->after_reply, api->between_inputs,
-                           api->after_system};
+void(request_write_body)(const struct api_template *template, const struct request_spec *spec,
+                         struct buf *body) {
+    struct request request = generator_compose(spec);
+    body->len = 0;
+    template->choices.api->encode(template, &request, body);
+    request_fini(&request);
 }
 
-void request_write_body(const struct api_template *template, const struct generator *generator,
-                        const struct request_spec *order, struct buf *body) {
-    struct body_shape shape = {order->form != FORM_TEXT ? PROMPT_MEMBERS
-                               : order->has_system_role ? PROMPT_SYSTEM_AND_TEXT
-                                                        : PROMPT_TEXT,
-                               order->output_tokens, order->fields, order->traits};
-    api_begin_body(template, &shape, body);
-    generator_write(generator, order, body);
-    api_end_body(template, &shape, body);
+void request_begin_reply(const struct api_template *template, const struct request_spec *spec,
+                         struct reply *reply) {
+    (reply_begin)(reply, &template->choices, template->choices.stream ? spec->output_tokens : 0);
+    reply->transcript = spec->turn ? &spec->conversation->text : NULL;
 }

@@ -147,7 +147,7 @@ static enum readiness choose_model(struct server *server, const json_t *models, 
 }
 
 /* Its repository's index, in the shape of /v1/models. */
-static json_t *triton_models(struct server *server, int64_t deadline_ns) {
+static json_t *repository_models(struct server *server, int64_t deadline_ns) {
     struct span body = span_of("{\"ready\":true}");
     if (!server_fetch(server, "/v2/repository/index", &body, deadline_ns))
         return NULL;
@@ -164,9 +164,9 @@ static json_t *triton_models(struct server *server, int64_t deadline_ns) {
     return models;
 }
 
-static enum readiness identify_triton(struct server *server, int64_t deadline_ns,
+static enum readiness identify_kserve(struct server *server, int64_t deadline_ns,
                                       struct error *err) {
-    json_t *models = server->settings.model ? NULL : triton_models(server, deadline_ns);
+    json_t *models = server->settings.model ? NULL : repository_models(server, deadline_ns);
     enum readiness state = models || server->settings.model
                                ? READY
                                : server_judge_failure(server, "the list of models", err);
@@ -181,7 +181,7 @@ static enum readiness identify_triton(struct server *server, int64_t deadline_ns
                   "Triton's routes name the model; give its folder's name with --model");
         return NEVER_READY;
     }
-    char *route = format_text("%s%s/ready", apis[API_TRITON].route, model);
+    char *route = format_text("%s%s/ready", api_named(server->engine->own_api)->route, model);
     if (!server_fetch(server, route, NULL, deadline_ns) && server->fetcher.status != 404)
         state = server_await(server, route, fetch_problem(&server->fetcher));
     free(route);
@@ -200,6 +200,14 @@ static bool fetch_models_at_other_base(struct server *server, int64_t deadline_n
     return false;
 }
 
+/* As with Triton, whose name then stands for either front end. */
+static bool has_own_front_end(const struct engine *named) {
+    for (size_t i = 0; i < engine_count; i++)
+        if (engines[i].own_api && !strcmp(engines[i].name, named->name))
+            return true;
+    return false;
+}
+
 static enum readiness identify_openai(struct server *server, int64_t deadline_ns,
                                       struct error *err) {
     bool listed =
@@ -213,25 +221,25 @@ static enum readiness identify_openai(struct server *server, int64_t deadline_ns
     const json_t *asked = listing_of(models, server->settings.model);
     const struct engine *owner = engine_that_owns(asked ? asked : json_array_get(models, 0)),
                         *named = server->settings.engine;
-    /* "triton" names either front end. */
-    bool is_settled = named && strcmp(named->name, engine_that_speaks_triton()->name) != 0;
-    server->engine = is_settled ? named : owner ? owner : engine_by_mark(server);
-    if (named && !server->engine->speaks_triton)
+    if (named && !has_own_front_end(named))
+        server->engine = named;
+    else
+        server->engine = owner ? owner : engine_by_mark(server);
+    if (named && !server->engine->own_api)
         server->engine = named;
     server->simulated = server->engine->simulated || (owner && owner->simulated);
-    state = server->engine->speaks_triton ? READY : choose_model(server, models, err);
+    state = server->engine->own_api ? READY : choose_model(server, models, err);
     json_decref(page);
     return state;
 }
 
 enum readiness server_identify(struct server *server, int64_t deadline_ns, struct error *err) {
     server->engine = server->settings.engine;
-    enum readiness state = server->engine && server->engine->speaks_triton
+    enum readiness state = server->engine && server->engine->own_api
                                ? READY
                                : identify_openai(server, deadline_ns, err);
-    return state == READY && server->engine->speaks_triton
-               ? identify_triton(server, deadline_ns, err)
-               : state;
+    return state == READY && server->engine->own_api ? identify_kserve(server, deadline_ns, err)
+                                                     : state;
 }
 
 static void read_count(struct server *server, struct engine_fact fact, int32_t *count) {

@@ -14,13 +14,12 @@ static const int32_t probe_lengths[] = {4, 16, 64, 256};
 static bool generate(struct server *server, const struct api_template *template, struct span prompt,
                      int32_t tokens, int64_t deadline_ns) {
     struct buf body = {0};
-    struct fetcher *fetcher = &server->fetcher;
-    struct body_shape shape = {PROMPT_TEXT, tokens, .fields = span_of("")};
-    api_begin_body(template, &shape, &body);
-    buf_add(&body, prompt);
-    api_end_body(template, &shape, &body);
-    fetcher->has_choices = template->choices.asks_for_several;
-    fetch_generation(fetcher, template->path, buf_span(&body), max_i64(256, 4 * (int64_t)tokens),
+    struct request request = {.max_tokens = tokens};
+    request_add_message(&request, SPEAKER_USER);
+    request_add_text(&request, prompt);
+    template->choices.api->encode(template, &request, &body);
+    request_fini(&request);
+    fetch_generation(&server->fetcher, template, buf_span(&body), max_i64(256, 4 * (int64_t)tokens),
                      deadline_ns);
     buf_fini(&body);
     const struct reply *reply = &server->fetcher.reply;
@@ -125,10 +124,11 @@ static void search_api(struct search *search, const struct api *api) {
                                   .stream = settings->stream,
                                   .extra_body = settings->extra_body,
                                   .ignores_eos_with_tools = server->engine->ignores_eos_with_tools};
-    unsigned offered = server->engine->fields &
-                       (settings->stream || api == &apis[API_TRITON] ? ~0U : FIELD_IGNORE_EOS);
-    for (size_t i = 0;
-         i < (settings->length_field || api_embeds(api) ? 1 : COUNT_OF(api->length_fields)); i++) {
+    unsigned offered = server->engine->fields;
+    if (!settings->stream && !api_has(api, USAGE_ON_REQUEST))
+        offered &= FIELD_IGNORE_EOS;
+    size_t length_fields = settings->length_field || !api->length_fields[1] ? 1 : 2;
+    for (size_t i = 0; i < length_fields; i++) {
         choices.length_field =
             settings->length_field ? settings->length_field : api->length_fields[i];
         for (unsigned fields = offered + 1; fields--;) {
@@ -151,13 +151,12 @@ static struct search search_all(struct server *server, int64_t deadline_ns, stru
     server->refusal.len = 0;
     const struct server_settings *settings = &server->settings;
 
-    if (settings->api || server->engine->speaks_triton) {
-        search_api(&search, settings->api ? settings->api : &apis[API_TRITON]);
-        return search;
-    }
-    search_api(&search, &apis[settings->prefers_chat ? API_CHAT : API_COMPLETIONS]);
-    if (is_refused(&search))
-        search_api(&search, &apis[settings->prefers_chat ? API_COMPLETIONS : API_CHAT]);
+    const struct api *only = settings->api ? settings->api : api_named(server->engine->own_api);
+    const struct api *first = api_first_with(IS_PROBED | (settings->prefers_roles ? HAS_ROLES : 0));
+    search_api(&search, only ? only : first);
+    for (const struct api *const *api = apis; !only && *api && is_refused(&search); api++)
+        if (*api != first && api_has(*api, IS_PROBED))
+            search_api(&search, *api);
     return search;
 }
 

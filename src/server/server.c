@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/memory.h"
 
 bool server_init(struct server *server, struct waiter *waiter,
@@ -18,8 +19,10 @@ bool server_init(struct server *server, struct waiter *waiter,
         server->settings.api = named;
     if (!settings->model)
         server->settings.model = server->paths.model;
-    if (server->settings.api == &apis[API_TRITON])
-        server->settings.engine = engine_that_speaks_triton();
+    const struct engine *owner =
+        server->settings.api ? engine_with_own_api(server->settings.api->name) : NULL;
+    if (owner)
+        server->settings.engine = owner;
     return true;
 }
 
@@ -29,6 +32,19 @@ char *server_url_of(const struct server *server, const char *route) {
     return format_text("http%s://%s%s%s%s%s%s", url->tls ? "s" : "", url->authority,
                        server->paths.root, route, model ? model : "",
                        model && *url->query ? "&" : "", url->query + (model && *url->query));
+}
+
+json_t *server_model_fingerprint(const struct server *server) {
+    const char *model = server->served_model ? server->served_model : server->unlisted_model;
+    if (!model)
+        return NULL;
+    /* A model's path differs between machines, so only its last part counts. */
+    const char *slash = strchr("/.~", model[0]) ? strrchr(model, '/') : NULL;
+    char *name = format_text("%s%s", slash && slash[1] ? slash + 1 : model,
+                             server->served_model ? "" : " (unlisted)");
+    json_t *json = comparable_text_to_json(name);
+    free(name);
+    return json;
 }
 
 bool server_fetch(struct server *server, const char *route, const struct span *body,

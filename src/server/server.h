@@ -1,8 +1,8 @@
 /* A server as seen over HTTP: whether it is ready, what it is, and which requests it takes. */
 #pragma once
 
-#include "api/api.h"
 #include "api/fetch.h"
+#include "api/rows.h"
 #include "engines/engines.h"
 
 /* What the user said. Whatever is NULL is found out. */
@@ -12,7 +12,11 @@ struct server_settings {
     const struct api *api;
     const char *model, *length_field;
     const json_t *other_models; /* a list of those that requests name besides, or NULL */
-    bool stream, can_do_without_stream, prefers_chat;
+    bool stream, can_do_without_stream;
+    union {
+        bool prefers_roles; /* try an API with roles first, as for conversations */
+        bool prefers_chat;
+    };
     int32_t context_tokens;
     const json_t *extra_body;
     int64_t connect_timeout_ns, request_timeout_ns;
@@ -48,6 +52,8 @@ bool server_init(struct server *server, struct waiter *waiter,
 bool server_answers(struct server *server);
 /* The address of a route outside /v1, without credentials. The caller frees it. */
 char *server_url_of(const struct server *server, const char *route);
+/* The model's name as two runs compare it, or NULL if it is unknown. */
+json_t *server_model_fingerprint(const struct server *server);
 /* Call it right after a generation. Sets `closes_after_reply` and `tail_ns`. */
 void server_note_ending(struct server *server);
 /* Hangs up, since some servers spend a thread on each open connection. */

@@ -195,17 +195,21 @@ bool text_counter_count(struct text_counter *text_counter, struct span text, int
     struct prompts *prompts = text_counter->prompts;
     struct buf prompt = {0};
     double lead_tokens = text_counter->lead_tokens;
-    /* A generation must not leave the text in the server's cache. */
-    if (text_counter->is_quick)
-        buf_add_text(&prompt, common_words[0]);
-    else
-        lead_tokens = prompts->calibration.overhead_tokens +
-                      prompts_write_salt(prompts, prompts->next_number++, &prompt);
-    buf_add(&prompt, text);
+    bool ok = true;
     *tokens = 0;
-    bool ok = (!text_counter->is_quick && !prompts->calibration.counted) ||
-              (text_counter->is_quick ? counter->count_text : counter->count_prompt)(
-                  counter->server, buf_span(&prompt), tokens, err);
+    if (text_counter->is_quick) {
+        buf_add_text(&prompt, common_words[0]);
+        buf_add(&prompt, text);
+        ok = counter->count_text(counter->server, buf_span(&prompt), tokens, err);
+    } else {
+        /* The salt keeps this generation from leaving the text in the server's cache. */
+        uint64_t number = prompts->next_number++;
+        lead_tokens = prompts->calibration.overhead_tokens + prompts_salt_tokens(prompts, number);
+        prompts_write_salt(prompts, number, &prompt);
+        buf_add(&prompt, text);
+        if (prompts->calibration.counted)
+            ok = counter->count_prompt(counter->server, buf_span(&prompt), tokens, err);
+    }
     *tokens -= (int32_t)lround(lead_tokens);
     buf_fini(&prompt);
     return ok;

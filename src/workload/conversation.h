@@ -1,24 +1,26 @@
-/* What one user and the server have said to each other so far. */
+/* The messages that one user and the server have exchanged so far. While a request is in flight,
+ * only the worker that sends it may touch its conversation. */
 #pragma once
 
-#include <stdint.h>
-
-#include "base/buf.h"
+#include "workload/request.h"
 
 /* Zeroed, it has not begun. */
 struct conversation {
-    struct buf history;  /* escaped for JSON, with the reply in progress at its end */
-    size_t prompt_bytes; /* of the history, as far as the latest request goes */
-    size_t item;
+    /* The text of every message, escaped for JSON. The reply in progress is appended to it. */
+    struct buf text;
+    struct past_message {
+        enum speaker speaker;
+        size_t end; /* in `text` */
+    } * messages;
+    size_t message_count;
+    bool has_turn;  /* whether `messages` includes the latest turn yet */
+    size_t item;    /* of its first request */
     int32_t turn;   /* requests so far; 0 before a new conversation */
     int32_t tokens; /* of the history, by the server's count */
 };
 
-/* Where the text of the reply in progress is to be appended, escaped for JSON. */
-static inline struct buf *conversation_reply_text(struct conversation *conversation) {
-    return &conversation->history;
-}
-
-static inline void conversation_fini(struct conversation *conversation) {
-    buf_fini(&conversation->history);
-}
+/* Closes the last reply, or at the first turn forgets everything, and adds `turn`'s messages. */
+void conversation_add_turn(struct conversation *conversation, const struct request *turn);
+/* Adds the whole history to `request`, which borrows its text. */
+void conversation_recall(const struct conversation *conversation, struct request *request);
+void conversation_fini(struct conversation *conversation);

@@ -45,7 +45,8 @@ bool dataset_end_turn(struct dataset_builder *builder, struct dataset_turn turn,
     }
     builder->turn_start = dataset->text.len;
     APPEND(dataset->turns, dataset->turn_count) = turn;
-    dataset->trait_sets |= UINT32_C(1) << details.traits;
+    dataset->traits |= details.traits;
+    dataset->has_rows_without_model |= !(details.traits & NAMES_MODEL);
     dataset->has_fields |= details.fields_len > 0;
     dataset->has_system_prompts |= details.system_len > 0;
     dataset->digest = random_hash(dataset->digest + (uint64_t)turn.output_tokens +
@@ -63,14 +64,20 @@ struct turn_details dataset_details(const struct dataset *dataset,
 void dataset_end_row(struct dataset_builder *builder, enum prompt_form form) {
     struct dataset *dataset = builder->dataset;
     size_t turns = dataset->turn_count - builder->row_first_turn;
+    struct dataset_row row = {.first_turn = (uint32_t)builder->row_first_turn,
+                              .number =
+                                  (uint32_t)(dataset->row_count + (size_t)dataset->empty_rows + 1),
+                              .turn_count = (uint16_t)turns,
+                              .form = (uint8_t)form};
     if (turns)
-        APPEND(dataset->rows, dataset->row_count) =
-            (struct dataset_row){(uint32_t)builder->row_first_turn, (uint16_t)turns, (uint8_t)form};
+        APPEND(dataset->rows, dataset->row_count) = row;
     dataset->empty_rows += !turns;
     builder->row_first_turn = dataset->turn_count;
-    dataset->is_cut = dataset->text.len + dataset->turn_count * sizeof *dataset->turns +
-                          dataset->row_count * sizeof *dataset->rows >=
-                      builder->settings->most_bytes;
+    /* Fixed sizes, so that a file is cut at the same row in every version and baselines hold. */
+    enum { TURN_BYTES = 32, ROW_BYTES = 8 };
+    dataset->is_cut =
+        dataset->text.len + dataset->turn_count * TURN_BYTES + dataset->row_count * ROW_BYTES >=
+        builder->settings->most_bytes;
 }
 
 bool dataset_read(struct dataset *dataset, const char *path,
@@ -87,10 +94,7 @@ bool dataset_read(struct dataset *dataset, const char *path,
 }
 
 bool dataset_has_rows_without_model(const struct dataset *dataset) {
-    for (unsigned traits = 0; traits < 32; traits++)
-        if (dataset->trait_sets >> traits & 1 && !(traits & NAMES_MODEL))
-            return true;
-    return false;
+    return dataset->has_rows_without_model;
 }
 
 void dataset_shuffle(struct dataset *dataset, uint64_t seed) {

@@ -6,6 +6,7 @@
 
 #include "base/buf.h"
 #include "base/error.h"
+#include "workload/request.h"
 
 enum prompt_form {
     FORM_TEXT,     /* the inside of a string */
@@ -14,9 +15,6 @@ enum prompt_form {
 };
 
 enum { NO_SALT_PLACE = UINT32_MAX };
-
-/* Between a system prompt and the text, where an API has no roles. */
-#define PARAGRAPH_BREAK "\\n\\n"
 
 /* What a turn may have besides one text. Each place counts from the turn's start. */
 struct turn_details {
@@ -38,15 +36,24 @@ struct dataset_turn {
 
 struct dataset_row {
     uint32_t first_turn;
+    uint32_t number; /* among the records of the file, from 1 */
     uint16_t turn_count;
     uint8_t form;
+};
+
+/* Some rows can be sent through one API only. The workload knows no dialect, so api/ names it. */
+struct row_apis {
+    const char *of_messages; /* for rows of verbatim messages, or with tools */
+    /* For a batch file's row. NULL, with `err` set, if no API takes the row. */
+    const char *(*of_url)(const char *url, struct error *err);
 };
 
 struct dataset_settings {
     size_t most_bytes;
     int turns;
     bool cuts_text;                /* or joins it, so that a request is no longer a row */
-    const json_t *replaced_fields; /* by name, those of the rows that we set ourselves */
+    const json_t *replaced_fields; /* by name, the fields of a row that the run sets itself */
+    struct row_apis apis;
 };
 
 struct dataset {
@@ -57,10 +64,10 @@ struct dataset {
     struct dataset_row *rows;
     struct turn_details *details;
     size_t turn_count, row_count, details_count;
-    json_t *ignored;     /* a list of the fields that are not used */
-    json_t *models;      /* a list of those that its rows name, or NULL */
-    uint32_t trait_sets; /* a bit for each combination of traits that a row has */
-    bool has_fields, has_system_prompts;
+    json_t *ignored; /* a list of the fields that are not used */
+    json_t *models;  /* a list of those that its rows name, or NULL */
+    unsigned traits; /* that any row has: enum request_trait */
+    bool has_fields, has_system_prompts, has_rows_without_model;
     int64_t empty_rows, long_rows; /* that were left out */
     bool is_cut;                   /* at the limit of memory */
     uint64_t digest;

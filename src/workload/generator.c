@@ -2,16 +2,14 @@
 
 #include <math.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
 
-void generator_init(struct generator *generator, struct workload *workload, struct range input,
-                    struct joints joints, uint64_t key) {
-    *generator =
-        (struct generator){.workload = workload, .joints = joints, .key = key, .shards = 1};
-
+void generator_init(struct generator *generator, struct workload *workload,
+                    const struct generator_settings *settings) {
+    *generator = (struct generator){.workload = workload, .settings = *settings};
+    generator->settings.shards = settings->shards ? settings->shards : 1;
     for (size_t i = 0; i < workload->corpus_count; i++)
-        if (!memcmp(&workload->corpora[i].input, &input, sizeof input))
+        if (!memcmp(&workload->corpora[i].input, &settings->input, sizeof settings->input))
             generator->corpus = &workload->corpora[i].corpus;
     if (!workload->trace.block_count)
         return;
@@ -38,30 +36,36 @@ static const struct dataset_row *row_of(const struct generator *generator, size_
     return &dataset->rows[item % dataset->row_count];
 }
 
+/* `turn` counts from 0 here. */
 static const struct dataset_turn *turn_of(const struct generator *generator, size_t item,
                                           int32_t turn) {
-    return &generator->workload->dataset
-                .turns[row_of(generator, item)->first_turn + (uint32_t)turn];
+    const struct dataset *dataset = &generator->workload->dataset;
+    return &dataset->turns[row_of(generator, item)->first_turn + (uint32_t)turn];
+}
+
+static int32_t earlier_turns(const struct request_spec *spec) {
+    return spec->turn ? spec->turn - 1 : 0;
 }
 
 /* The warm-up takes a data set's last rows, so that the measured ones are always its first. */
 static size_t next_item(struct generator *generator, bool is_warmup) {
-    size_t count = generator_item_count(generator),
-           step = (size_t)generator->workload->settings.inputs;
-    size_t *taken = is_warmup ? &generator->warmup_items : &generator->items,
-           item = *taken * generator->shards + generator->shard * step;
+    const struct generator_settings *settings = &generator->settings;
+    size_t count = generator_item_count(generator);
+    size_t step = (size_t)workload_inputs(generator->workload);
+    size_t *taken = is_warmup ? &generator->warmup_items : &generator->items;
+    size_t item = *taken * settings->shards + settings->shard * step;
     *taken += step;
-    if (generator->warms_up_in_order)
+    if (settings->warms_up_in_order)
         return is_warmup ? item : generator->warmup_items + item;
     return is_warmup && count && !generator->workload->trace.row_count
                ? count - 1 - (item + step - 1) % count
                : item;
 }
 
-/* Returns whether it was there already. */
+/* Returns whether the block had been seen before. */
 static bool note_block(struct generator *generator, uint64_t block) {
     size_t slot = block & generator->seen_mask;
-    block |= !block;
+    block = block ? block : 1; /* 0 marks an empty slot */
     while (generator->seen_blocks[slot] && generator->seen_blocks[slot] != block)
         slot = (slot + 1) & generator->seen_mask;
     bool was_there = generator->seen_blocks[slot];
@@ -69,184 +73,40 @@ static bool note_block(struct generator *generator, uint64_t block) {
     return was_there;
 }
 
-static void order_trace_row(struct generator *generator, struct request_spec *order) {
+static void take_trace_row(struct generator *generator, struct request_spec *spec) {
     const struct trace *trace = &generator->workload->trace;
-    const struct trace_row *row = &trace->rows[order->item % trace->row_count];
-    order->input_tokens = row->input_tokens;
-    order->output_tokens = order->output_tokens ? order->output_tokens : row->output_tokens;
+    const struct trace_row *row = &trace->rows[spec->item % trace->row_count];
+    spec->row = row->number;
+    spec->input_tokens = row->input_tokens;
+    spec->output_tokens = spec->output_tokens ? spec->output_tokens : row->output_tokens;
     bool is_unbroken = true;
-    for (uint32_t i = 0; i < row->block_count && !order->is_warmup; i++) {
+    for (uint32_t i = 0; i < row->block_count && !spec->is_warmup; i++) {
         is_unbroken &= note_block(generator, trace->blocks[row->first_block + i]);
-        order->shared_tokens += is_unbroken ? trace->block_tokens : 0;
+        spec->shared_tokens += is_unbroken ? trace->block_tokens : 0;
     }
 }
 
-static void order_dataset_row(const struct generator *generator, struct request_spec *order,
-                              int32_t turn) {
+static void take_dataset_row(const struct generator *generator, struct request_spec *spec) {
     const struct workload *workload = generator->workload;
-    const struct dataset_turn *source = turn_of(generator, order->item, turn);
-    struct turn_details details = dataset_details(&workload->dataset, source);
-    order->form = row_of(generator, order->item)->form;
-    order->fields = (struct span){dataset_text(&workload->dataset, source).at + source->len,
-                                  details.fields_len};
-    order->traits = details.traits;
-    order->has_system_role =
-        generator->joints.after_system &&
-        dataset_details(&workload->dataset, turn_of(generator, order->item, 0)).system_len;
-    if (workload->openings && !turn) {
-        const struct opening *opening =
-            &workload->openings[order->item % workload->dataset.row_count];
-        order->shared_share = order->is_warmup ? opening->standing_share : opening->earlier_share;
+    const struct dataset_row *row = row_of(generator, spec->item);
+    spec->row = row->number;
+    if (workload->openings && !earlier_turns(spec)) {
+        const struct opening *opening = &workload->openings[row - workload->dataset.rows];
+        spec->shared_share = spec->is_warmup ? opening->standing_share : opening->earlier_share;
     }
-    order->input_tokens = UNKNOWN_LENGTH;
-    if (!order->output_tokens && order->form != FORM_BODY)
-        order->output_tokens = workload_output_tokens(workload, source);
-}
-
-static uint64_t shared_number(const struct generator *generator, uint64_t name) {
-    return random_next(&(struct random){random_stream(generator->key, name).state});
-}
-
-static void write_blocks(const struct generator *generator, const struct request_spec *order,
-                         struct buf *out) {
-    const struct trace *trace = &generator->workload->trace;
-    const struct prompts *prompts = &generator->workload->prompts;
-    const struct trace_row *row = &trace->rows[order->item % trace->row_count];
-    /* The template comes before the first block, and counts as part of it. */
-    double template_tokens = prompts->calibration.overhead_tokens;
-    int32_t left = row->input_tokens;
-    for (uint32_t i = 0; left > 0; i++) {
-        bool has_id = i < row->block_count;
-        int32_t tokens = has_id && left > trace->block_tokens ? trace->block_tokens : left;
-        uint64_t number =
-            has_id
-                ? shared_number(generator, trace->blocks[row->first_block + i] + order->is_warmup)
-                : order->number;
-        prompts_write_words(prompts, number, tokens - (i ? 0 : template_tokens), out);
-        left -= tokens;
-    }
-}
-
-static void write_prefix(const struct generator *generator, const struct request_spec *order,
-                         struct buf *out) {
-    int32_t tokens = generator->workload->settings.prefix_tokens;
-    if (tokens)
-        prompts_write_words(&generator->workload->prompts, shared_number(generator, order->group),
-                            tokens, out);
-}
-
-/* A row's text, written a part at a time. */
-struct row_writer {
-    struct span text;
-    size_t written, system_len;
-    const char *after_system; /* in place of the break after the system prompt, or NULL */
-    bool needs_space;
-    struct buf *out;
-};
-
-static void write_up_to(struct row_writer *writer, size_t end) {
-    size_t system_end = writer->system_len;
-    if (writer->after_system && writer->written <= system_end && end > system_end) {
-        write_up_to(writer, system_end);
-        buf_add_text(writer->out, writer->after_system);
-        writer->written = system_end + strlen(PARAGRAPH_BREAK);
-        writer->needs_space = false;
-    }
-    if (end <= writer->written)
-        return;
-    buf_add_text(writer->out, writer->needs_space ? " " : "");
-    buf_add(writer->out, (struct span){writer->text.at + writer->written, end - writer->written});
-    writer->written = end;
-    writer->needs_space = false;
-}
-
-static void write_salt(const struct generator *generator, struct row_writer *writer, size_t at,
-                       uint64_t number) {
-    write_up_to(writer, at);
-    prompts_write_salt(&generator->workload->prompts, number, writer->out);
-    writer->needs_space = true;
-}
-
-/* What a few rows share is new in each point and in each pass through the rows, so that it is cold
- * the first time. The rest of a row is always cold. */
-static void write_row(const struct generator *generator, const struct request_spec *order,
-                      uint32_t input, int32_t turn, struct buf *out) {
-    const struct workload *workload = generator->workload;
-    size_t item = order->item + input, rows = workload->dataset.row_count;
-    const struct dataset_turn *source = turn_of(generator, item, turn);
-    struct row_writer writer = {
-        dataset_text(&workload->dataset, source),
-        .system_len = dataset_details(&workload->dataset, source).system_len,
-        .after_system = order->has_system_role && !turn ? generator->joints.after_system : NULL,
-        .out = out};
-    if (!turn && source->salt_at != NO_SALT_PLACE) {
-        struct opening opening =
-            workload->openings ? workload->openings[item % rows] : (struct opening){0};
-        write_up_to(&writer, source->salt_at);
-        write_prefix(generator, order, out);
-        writer.needs_space = workload->settings.prefix_tokens;
-        if (workload->settings.salts && opening.shared_end > opening.standing_end)
-            write_salt(generator, &writer, opening.standing_end,
-                       shared_number(generator, ~(2 * (item / rows) + order->is_warmup)));
-        if (workload->settings.salts)
-            write_salt(generator, &writer, opening.shared_end, order->number + input);
-    }
-    write_up_to(&writer, writer.text.len);
-}
-
-/* One text of a request. Only that which opens a prompt has its prefix and its salt. */
-static void write_text(const struct generator *generator, const struct request_spec *order,
-                       uint32_t input, int32_t turn, struct buf *out) {
-    const struct workload *workload = generator->workload;
-    const struct prompts *prompts = &workload->prompts;
-    if (uses_rows(generator)) {
-        write_row(generator, order, input, turn, out);
-        return;
-    }
-    double tokens = order->input_tokens - prompts->calibration.overhead_tokens;
-    if (!turn) {
-        write_prefix(generator, order, out);
-        tokens -= workload->settings.prefix_tokens;
-    }
-    if (!generator->corpus) {
-        prompts_write_words(prompts, order->number + input, tokens, out);
-        return;
-    }
-    if (!turn && workload->settings.salts)
-        tokens -= prompts_write_salt(prompts, order->number + input, out);
-    corpus_write(generator->corpus, order->item + input + (size_t)turn, tokens, out);
-}
-
-void generator_write(const struct generator *generator, const struct request_spec *order,
-                     struct buf *out) {
-    const struct workload *workload = generator->workload;
-    const char *word = workload->settings.repeat_word;
-    if (order->conversation && workload->settings.turns > 1) {
-        buf_add(out,
-                (struct span){order->conversation->history.at, order->conversation->prompt_bytes});
-        return;
-    }
-    for (int32_t input = 0; input < workload->settings.inputs; input++) {
-        buf_add_text(out, input ? generator->joints.between_inputs : "");
-        for (int32_t i = 0; word && i < order->input_tokens; i++) {
-            buf_add_text(out, i ? " " : "");
-            buf_add_text(out, word);
-        }
-        if (workload->trace.row_count)
-            write_blocks(generator, order, out);
-        else if (!word)
-            write_text(generator, order, (uint32_t)input, 0, out);
-    }
+    spec->input_tokens = UNKNOWN_LENGTH;
+    if (!spec->output_tokens && row->form != FORM_BODY)
+        spec->output_tokens =
+            workload_output_tokens(workload, turn_of(generator, spec->item, earlier_turns(spec)));
 }
 
 /* A data set's conversation also ends where its next turn might not fit. */
 static bool goes_on(const struct generator *generator, const struct conversation *conversation,
                     int32_t output_tokens) {
     const struct workload *workload = generator->workload;
-    if (!conversation->turn ||
-        conversation->turn >= (uses_rows(generator)
-                                   ? row_of(generator, conversation->item)->turn_count
-                                   : workload->settings.turns))
+    int32_t turns = uses_rows(generator) ? row_of(generator, conversation->item)->turn_count
+                                         : workload_turns(workload);
+    if (!conversation->turn || conversation->turn >= turns)
         return false;
     if (!uses_rows(generator) || !workload->context_tokens)
         return true;
@@ -257,73 +117,266 @@ static bool goes_on(const struct generator *generator, const struct conversation
            workload->context_tokens;
 }
 
-static void begin_prompt(struct generator *generator, struct request_spec *order) {
-    const struct workload_settings *settings = &generator->workload->settings;
-    size_t earlier = (generator->warmup_items + generator->items) / (size_t)settings->inputs;
-    order->item = next_item(generator, order->is_warmup);
-    order->item *= generator->corpus ? (size_t)settings->turns : 1;
-    order->group = (uint32_t)(earlier % (size_t)settings->prefix_groups);
-    if (earlier >= (size_t)settings->prefix_groups)
-        order->shared_tokens = settings->inputs * (settings->repeat_word ? order->input_tokens
-                                                                         : settings->prefix_tokens);
+static void choose_prompt(struct generator *generator, struct request_spec *spec) {
+    const struct workload *workload = generator->workload;
+    const struct workload_options *options = workload->options;
+    int32_t inputs = workload_inputs(workload);
+    size_t earlier = (generator->warmup_items + generator->items) / (size_t)inputs;
+    size_t groups = (size_t)max_i64(options->prefix_groups, 1);
+    spec->item = next_item(generator, spec->is_warmup);
+    spec->item *= generator->corpus ? (size_t)workload_turns(workload) : 1;
+    spec->group = (uint32_t)(earlier % groups);
+    if (earlier >= groups)
+        spec->shared_tokens =
+            inputs *
+            (options->repeat_word ? spec->input_tokens : (int32_t)options->shared_prefix_tokens);
 }
 
-static void add_turn(const struct generator *generator, struct request_spec *order) {
-    struct conversation *conversation = order->conversation;
-    if (conversation->turn)
-        buf_add_text(&conversation->history, generator->joints.after_reply);
-    else
-        conversation->history.len = 0;
-    write_text(generator, order, 0, conversation->turn, &conversation->history);
-    conversation->prompt_bytes = conversation->history.len;
-    conversation->item = order->item;
-    buf_add_text(&conversation->history, generator->joints.before_reply);
-    if (conversation->turn++)
-        order->input_tokens = UNKNOWN_LENGTH;
+static void choose_turn(struct generator *generator, struct request_spec *spec) {
+    struct conversation *conversation = spec->conversation;
+    if (goes_on(generator, conversation, spec->output_tokens)) {
+        spec->item = conversation->item;
+        spec->shared_tokens = conversation->tokens;
+    } else {
+        choose_prompt(generator, spec);
+        conversation->item = spec->item;
+        conversation->turn = 0;
+    }
+    spec->turn = ++conversation->turn;
+    conversation->has_turn = false;
 }
 
 struct request_spec generator_next(struct generator *generator, bool is_warmup,
                                    int32_t input_tokens, int32_t output_tokens,
                                    struct conversation *conversation) {
     struct workload *workload = generator->workload;
-    const struct workload_settings *settings = &workload->settings;
-    struct request_spec order = {.number = workload->prompts.next_number,
-                                 .input_tokens = input_tokens,
-                                 .output_tokens = output_tokens,
-                                 .is_warmup = is_warmup};
-    if (settings->template_on_top && input_tokens)
-        order.input_tokens += (int32_t)lround(workload->prompts.calibration.overhead_tokens);
-    workload->prompts.next_number += (uint64_t)settings->inputs;
-    order.conversation = conversation;
-    if (conversation && !goes_on(generator, conversation, output_tokens))
-        conversation->turn = 0;
-    int32_t turn = conversation ? conversation->turn : 0;
-    if (turn) {
-        order.item = conversation->item;
-        order.shared_tokens = conversation->tokens;
-    } else {
-        begin_prompt(generator, &order);
-    }
+    struct request_spec spec = {.generator = generator,
+                                .conversation = conversation,
+                                .number = workload->prompts.next_number,
+                                .input_tokens = input_tokens,
+                                .output_tokens = output_tokens,
+                                .is_warmup = is_warmup};
+    if (workload->options->template_on_top && input_tokens)
+        spec.input_tokens += (int32_t)lround(workload->prompts.calibration.overhead_tokens);
+    workload->prompts.next_number += (uint64_t)workload_inputs(workload);
+    if (workload_turns(workload) > 1)
+        choose_turn(generator, &spec);
+    else
+        choose_prompt(generator, &spec);
     if (workload->trace.row_count)
-        order_trace_row(generator, &order);
+        take_trace_row(generator, &spec);
     else if (uses_rows(generator))
-        order_dataset_row(generator, &order, turn);
-    if (!order.output_tokens && generator->corpus)
-        order.output_tokens = DEFAULT_OUTPUT_TOKENS;
-    if (!order.output_tokens || settings->embeds)
-        order.output_tokens = UNKNOWN_LENGTH;
-    if (settings->turns > 1)
-        add_turn(generator, &order);
-    return order;
+        take_dataset_row(generator, &spec);
+    if (!spec.output_tokens && generator->corpus)
+        spec.output_tokens = DEFAULT_OUTPUT_TOKENS;
+    if (!spec.output_tokens || !workload->generates)
+        spec.output_tokens = UNKNOWN_LENGTH;
+    /* A later turn's prompt includes replies, whose length only the server knows. */
+    int64_t total = (int64_t)spec.input_tokens * workload_inputs(workload);
+    spec.total_input_tokens =
+        total < 0 || earlier_turns(&spec) ? UNKNOWN_LENGTH : (int32_t)min_i64(total, INT32_MAX);
+    return spec;
 }
 
-void generator_finish(const struct request_spec *order, int32_t total_tokens) {
-    struct conversation *conversation = order->conversation;
-    if (!conversation)
+void generator_finish(const struct request_spec *spec, int32_t total_tokens) {
+    if (!spec->conversation)
         return;
-    conversation->tokens = total_tokens;
+    spec->conversation->tokens = total_tokens;
     if (total_tokens < 0)
-        conversation->turn = 0;
+        spec->conversation->turn = 0;
 }
 
 void generator_fini(struct generator *generator) { free(generator->seen_blocks); }
+
+/* The number of a text that several requests of this point share. */
+static uint64_t shared_number(const struct generator *generator, uint64_t name) {
+    return random_next(&(struct random){random_stream(generator->settings.key, name).state});
+}
+
+/* The kinds of generated text. The source of each is the request's spec. */
+static const struct workload *workload_of(const struct part *part) {
+    return ((const struct request_spec *)part->source)->generator->workload;
+}
+
+static void generate_words(const struct part *part, struct buf *out) {
+    prompts_write_words(&workload_of(part)->prompts, part->number, part->tokens, out);
+}
+
+static void generate_salt(const struct part *part, struct buf *out) {
+    prompts_write_salt(&workload_of(part)->prompts, part->number, out);
+}
+
+static void generate_from_corpus(const struct part *part, struct buf *out) {
+    const struct request_spec *spec = part->source;
+    corpus_write(spec->generator->corpus, part->number, part->tokens, out);
+}
+
+static void generate_repeats(const struct part *part, struct buf *out) {
+    const char *word = workload_of(part)->options->repeat_word;
+    for (int32_t i = 0; i < part->tokens; i++) {
+        buf_add_text(out, i ? " " : "");
+        buf_add_text(out, word);
+    }
+}
+
+static void generate_blocks(const struct part *part, struct buf *out) {
+    const struct request_spec *spec = part->source;
+    const struct trace *trace = &workload_of(part)->trace;
+    const struct prompts *prompts = &workload_of(part)->prompts;
+    const struct trace_row *row = &trace->rows[spec->item % trace->row_count];
+    /* The template comes before the first block, and counts as part of it. */
+    double template_tokens = prompts->calibration.overhead_tokens;
+    int32_t left = row->input_tokens;
+    for (uint32_t i = 0; left > 0; i++) {
+        bool has_id = i < row->block_count;
+        int32_t tokens = has_id && left > trace->block_tokens ? trace->block_tokens : left;
+        uint64_t number = has_id
+                              ? shared_number(spec->generator,
+                                              trace->blocks[row->first_block + i] + spec->is_warmup)
+                              : part->number;
+        prompts_write_words(prompts, number, tokens - (i ? 0 : template_tokens), out);
+        left -= tokens;
+    }
+}
+
+static void add_generated(struct request *request, const struct request_spec *spec,
+                          void (*generate)(const struct part *, struct buf *), uint64_t number,
+                          double tokens) {
+    request_add_part(
+        request,
+        (struct part){.generate = generate, .source = spec, .number = number, .tokens = tokens});
+}
+
+/* Returns the length of the shared prefix, which may be 0. */
+static double add_prefix(struct request *request, const struct request_spec *spec) {
+    double tokens = (double)spec->generator->workload->options->shared_prefix_tokens;
+    if (tokens > 0)
+        add_generated(request, spec, generate_words, shared_number(spec->generator, spec->group),
+                      tokens);
+    return tokens;
+}
+
+/* Adds a row's text to a request piece by piece, so that salt can go between the pieces. */
+struct row_cursor {
+    struct request *request;
+    enum part_kind kind;
+    struct span text;
+    size_t at;
+    size_t system_end;  /* 0 once past the system prompt, or if there is none */
+    bool follows_words; /* which need a space after them */
+};
+
+static void add_up_to(struct row_cursor *cursor, size_t end) {
+    if (cursor->system_end && end > cursor->system_end) {
+        add_up_to(cursor, cursor->system_end);
+        request_add_message(cursor->request, SPEAKER_USER);
+        cursor->at = cursor->system_end + strlen(PARAGRAPH_BREAK);
+        cursor->system_end = 0;
+        cursor->follows_words = false;
+    }
+    if (end <= cursor->at)
+        return;
+    if (cursor->follows_words)
+        request_add_text(cursor->request, span_of(" "));
+    struct span piece = {cursor->text.at + cursor->at, end - cursor->at};
+    request_add_part(cursor->request, (struct part){.kind = cursor->kind, .bytes = piece});
+    cursor->at = end;
+    cursor->follows_words = false;
+}
+
+static void add_salt(struct row_cursor *cursor, const struct request_spec *spec, size_t at,
+                     uint64_t number) {
+    add_up_to(cursor, at);
+    add_generated(cursor->request, spec, generate_salt, number, 0);
+    cursor->follows_words = true;
+}
+
+/* There are two salts. The first goes before what a few rows share, and is new in each point and in
+ * each pass through the rows, so that this text is cold only once. The second keeps the rest cold.
+ */
+static void add_row(struct request *request, const struct request_spec *spec, uint32_t input) {
+    const struct generator *generator = spec->generator;
+    const struct workload *workload = generator->workload;
+    size_t item = spec->item + input, rows = workload->dataset.row_count;
+    const struct dataset_turn *turn = turn_of(generator, item, earlier_turns(spec));
+    struct row_cursor cursor = {.request = request,
+                                .kind = row_of(generator, item)->form == FORM_TEXT ? PART_TEXT
+                                                                                   : PART_RAW,
+                                .text = dataset_text(&workload->dataset, turn),
+                                .system_end = dataset_details(&workload->dataset, turn).system_len};
+    request_add_message(request, cursor.system_end ? SPEAKER_SYSTEM : SPEAKER_USER);
+    if (!earlier_turns(spec) && turn->salt_at != NO_SALT_PLACE) {
+        struct opening opening =
+            workload->openings ? workload->openings[item % rows] : (struct opening){0};
+        bool salts = !workload->options->no_salt;
+        add_up_to(&cursor, turn->salt_at);
+        cursor.follows_words = add_prefix(request, spec) > 0;
+        if (salts && opening.shared_end > opening.standing_end)
+            add_salt(&cursor, spec, opening.standing_end,
+                     shared_number(generator, ~(2 * (item / rows) + spec->is_warmup)));
+        if (salts)
+            add_salt(&cursor, spec, opening.shared_end, spec->number + input);
+    }
+    add_up_to(&cursor, cursor.text.len);
+}
+
+/* A text of the length asked for. Only a conversation's first turn has the prefix and the salt. */
+static void add_sized_text(struct request *request, const struct request_spec *spec,
+                           uint32_t input) {
+    const struct workload *workload = spec->generator->workload;
+    uint64_t number = spec->number + input;
+    double tokens = spec->input_tokens - workload->prompts.calibration.overhead_tokens;
+    if (!earlier_turns(spec))
+        tokens -= add_prefix(request, spec);
+    if (!spec->generator->corpus) {
+        add_generated(request, spec, generate_words, number, tokens);
+        return;
+    }
+    if (!earlier_turns(spec) && !workload->options->no_salt) {
+        add_generated(request, spec, generate_salt, number, 0);
+        tokens -= prompts_salt_tokens(&workload->prompts, number);
+    }
+    add_generated(request, spec, generate_from_corpus,
+                  spec->item + input + (size_t)earlier_turns(spec), tokens);
+}
+
+/* The messages of one input, or of the latest turn. */
+static void add_prompt(struct request *request, const struct request_spec *spec, uint32_t input) {
+    const struct workload *workload = spec->generator->workload;
+    if (uses_rows(spec->generator)) {
+        add_row(request, spec, input);
+        return;
+    }
+    request_add_message(request, SPEAKER_USER);
+    if (workload->trace.row_count)
+        add_generated(request, spec, generate_blocks, spec->number, 0);
+    else if (workload->options->repeat_word)
+        add_generated(request, spec, generate_repeats, 0, spec->input_tokens);
+    else
+        add_sized_text(request, spec, input);
+}
+
+struct request generator_compose(const struct request_spec *spec) {
+    const struct workload *workload = spec->generator->workload;
+    struct request request = {.max_tokens = spec->output_tokens};
+    if (uses_rows(spec->generator)) {
+        const struct dataset_turn *turn = turn_of(spec->generator, spec->item, earlier_turns(spec));
+        struct turn_details details = dataset_details(&workload->dataset, turn);
+        request.fields = (struct span){dataset_text(&workload->dataset, turn).at + turn->len,
+                                       details.fields_len};
+        request.traits = details.traits;
+    }
+    if (!spec->turn) {
+        for (int32_t input = 0; input < workload_inputs(workload); input++)
+            add_prompt(&request, spec, (uint32_t)input);
+        return request;
+    }
+    if (!spec->conversation->has_turn) {
+        struct request turn = {0};
+        add_prompt(&turn, spec, 0);
+        conversation_add_turn(spec->conversation, &turn);
+        request_fini(&turn);
+    }
+    conversation_recall(spec->conversation, &request);
+    return request;
+}

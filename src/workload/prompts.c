@@ -63,14 +63,18 @@ void prompts_write(const struct prompts *prompts, uint64_t number, int32_t token
     prompts_write_words(prompts, number, tokens - prompts->calibration.overhead_tokens, out);
 }
 
-double prompts_write_salt(const struct prompts *prompts, uint64_t number, struct buf *out) {
+void prompts_write_salt(const struct prompts *prompts, uint64_t number, struct buf *out) {
+    struct word_source source = word_source_of(prompts, number);
+    for (int i = 0; i < PROMPT_UNIQUE_WORDS; i++)
+        buf_add_text(out, common_words[next_word(&source)]);
+}
+
+double prompts_salt_tokens(const struct prompts *prompts, uint64_t number) {
+    const struct calibration *costs = &prompts->calibration;
     struct word_source source = word_source_of(prompts, number);
     double tokens = 0;
-    for (int i = 0; i < PROMPT_UNIQUE_WORDS; i++) {
-        uint32_t word = next_word(&source);
-        buf_add_text(out, common_words[word]);
-        tokens += prompts->calibration.one_token_each ? 1 : prompts->calibration.word_tokens[word];
-    }
+    for (int i = 0; i < PROMPT_UNIQUE_WORDS; i++)
+        tokens += costs->one_token_each ? 1 : costs->word_tokens[next_word(&source)];
     return tokens;
 }
 

@@ -32,7 +32,8 @@ void prompts_write(const struct prompts *prompts, uint64_t number, int32_t token
 /* The same for a part of a prompt: no template is counted in. */
 void prompts_write_words(const struct prompts *prompts, uint64_t number, double tokens,
                          struct buf *out);
-/* Only the words that set it apart from any other. Returns what they cost. */
-double prompts_write_salt(const struct prompts *prompts, uint64_t number, struct buf *out);
+/* The salt is the few words that open prompt `number` and set it apart from any other. */
+void prompts_write_salt(const struct prompts *prompts, uint64_t number, struct buf *out);
+double prompts_salt_tokens(const struct prompts *prompts, uint64_t number);
 /* How many leading tokens two different prompts can have in common. */
 int32_t prompts_shared_tokens(const struct prompts *prompts);

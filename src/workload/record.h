@@ -5,9 +5,7 @@
 #include "workload/columns.h"
 #include "workload/dataset.h"
 
-enum speaker { SPEAKER_OTHER, SPEAKER_SYSTEM, SPEAKER_USER, SPEAKER_MODEL };
-
-struct message {
+struct file_message {
     enum speaker speaker;
     struct span whole;           /* as the file has it; with none, it is made from the text */
     struct span text, last_text; /* the first and the last of its content */
@@ -25,7 +23,7 @@ struct member {
 struct record {
     struct member *members;
     size_t member_count, member_room;
-    struct message *messages;
+    struct file_message *messages;
     size_t message_count, message_room;
     bool has_messages, is_sharegpt;
     struct column_cache columns;
@@ -39,8 +37,8 @@ void record_scan(struct record *record, struct json_scan *scan);
 /* Replaces the record's messages with those of a list. */
 void record_scan_messages(struct record *record, struct json_scan *scan);
 /* Takes in a string, or a list of strings or of parts. */
-void record_scan_content(struct json_scan *scan, struct message *message);
-void record_add_message(struct record *record, struct message message);
+void record_scan_content(struct json_scan *scan, struct file_message *message);
+void record_add_message(struct record *record, struct file_message message);
 void record_fini(struct record *record);
 
 /* Adds the record to the data set, or says why it cannot be sent. */

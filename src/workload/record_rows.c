@@ -39,7 +39,8 @@ static bool end_turn(const struct draft *draft, struct dataset_turn turn,
     details.tools_at += details.tools_len ? place(draft) : 0;
     buf_add(draft->out, buf_span(&draft->record->fields));
     return dataset_end_turn(draft->builder, turn, details, draft->err) &&
-           (!(details.traits & HAS_TOOLS) || set_api(draft, "chat"));
+           (!(details.traits & HAS_TOOLS) ||
+            set_api(draft, draft->builder->settings->apis.of_messages));
 }
 
 static uint32_t reply_bytes_after(const struct record *record, size_t index) {
@@ -74,7 +75,7 @@ static bool add_user_turns(const struct draft *draft) {
     struct record *record = draft->record;
     int left = draft->builder->settings->turns;
     for (size_t i = 0; left && i < record->message_count; i++) {
-        const struct message *message = &record->messages[i];
+        const struct file_message *message = &record->messages[i];
         if (message->has_parts || (draft->details.traits & HAS_TOOLS && wants_text(draft)))
             return fail(draft->err,
                         "tools, images and several parts cannot be cut or carried forward; leave "
@@ -94,7 +95,7 @@ static bool add_user_turns(const struct draft *draft) {
 }
 
 /* `message` lies within `raw`, which is about to be appended. */
-static void note_texts(struct draft *draft, struct span raw, const struct message *message) {
+static void note_texts(struct draft *draft, struct span raw, const struct file_message *message) {
     draft->turn.text_bytes += (uint32_t)message->text_bytes;
     if (!message->text.at)
         return;
@@ -109,15 +110,13 @@ static void note_texts(struct draft *draft, struct span raw, const struct messag
     draft->details.prompt_end = end;
 }
 
-static bool add_message(struct draft *draft, const struct message *message) {
-    static const char *const roles[] = {
-        [SPEAKER_SYSTEM] = "system", [SPEAKER_USER] = "user", [SPEAKER_MODEL] = "assistant"};
+static bool add_message(struct draft *draft, const struct file_message *message) {
     struct span whole = message->whole;
     if (whole.at && whole.at[0] != '{')
         return fail(draft->err, "each message must be an object with a role and a content");
     buf_add_text(draft->out, place(draft) ? "," : "\"messages\":[");
     if (!whole.at)
-        buf_printf(draft->out, "{\"role\":\"%s\",\"content\":\"", roles[message->speaker]);
+        buf_printf(draft->out, "{\"role\":\"%s\",\"content\":\"", speaker_role(message->speaker));
     note_texts(draft, whole.at ? whole : message->text, message);
     buf_add(draft->out, whole.at ? whole : message->text);
     buf_add_text(draft->out, whole.at ? "" : "\"}");
@@ -125,12 +124,12 @@ static bool add_message(struct draft *draft, const struct message *message) {
     return true;
 }
 
-static struct message message_of(enum speaker speaker, struct span text) {
-    return (struct message){speaker, .text = text, text, text.len};
+static struct file_message message_of(enum speaker speaker, struct span text) {
+    return (struct file_message){speaker, .text = text, text, text.len};
 }
 
 /* DeepSeek and Mistral mark the message, and vLLM and SGLang the request. */
-static bool is_to_be_continued(const struct draft *draft, const struct message *message) {
+static bool is_to_be_continued(const struct draft *draft, const struct file_message *message) {
     static const char field[] = "\"continue_final_message\":true";
     struct span fields = buf_span(&draft->record->fields);
     return message->is_prefix || memmem(fields.at, fields.len, field, strlen(field)) ||
@@ -146,7 +145,7 @@ static bool add_messages(struct draft *draft) {
            !is_to_be_continued(draft, &record->messages[count - 1]))
         count--;
     draft->turn.salt_at = NO_SALT_PLACE;
-    struct message system = message_of(SPEAKER_SYSTEM, buf_span(&record->system));
+    struct file_message system = message_of(SPEAKER_SYSTEM, buf_span(&record->system));
     bool ok = !count || !system.text.len || add_message(draft, &system);
     for (size_t i = 0; ok && i < count; i++)
         ok = add_message(draft, &record->messages[i]);
@@ -156,7 +155,7 @@ static bool add_messages(struct draft *draft) {
         ok = end_turn(draft, draft->turn, draft->details);
     }
     dataset_end_row(draft->builder, FORM_MESSAGES);
-    return ok && set_api(draft, "chat");
+    return ok && set_api(draft, draft->builder->settings->apis.of_messages);
 }
 
 /* Notes what a member of a body holds, just before it is appended. */
@@ -164,7 +163,7 @@ static void size_up(struct draft *draft, struct span key, struct span value) {
     struct record *record = draft->record;
     struct json_scan scan = json_scan_of(value);
     struct column column = column_named(key);
-    struct message content = {0};
+    struct file_message content = {0};
     double length;
     if (column.role == COLUMN_LENGTH && json_scan_number(&scan, &length)) {
         dataset_take_length(length, &draft->turn.output_tokens, &(struct error){0});
@@ -173,7 +172,7 @@ static void size_up(struct draft *draft, struct span key, struct span value) {
         /* Each prompt of a list is answered as a choice. */
         draft->details.traits |= content.has_parts && content.text.at ? ASKS_FOR_SEVERAL : 0;
         note_texts(draft, value,
-                   &(struct message){.text = content.text, content.text, content.text.len});
+                   &(struct file_message){.text = content.text, content.text, content.text.len});
     } else if (span_is(key, "messages")) {
         record_scan_messages(record, &scan);
         for (size_t i = 0; i < record->message_count; i++)
@@ -185,14 +184,19 @@ static void size_up(struct draft *draft, struct span key, struct span value) {
     }
 }
 
+/* `url` is JSON, in which some writers escape the slashes. */
+static const char *api_of_url(const struct draft *draft, struct span url) {
+    json_t *text = json_loadb(url.at, url.len, JSON_DECODE_ANY, NULL);
+    const char *api = draft->builder->settings->apis.of_url(
+        json_is_string(text) ? json_string_value(text) : "", draft->err);
+    json_decref(text);
+    return api;
+}
+
 static bool add_body(struct draft *draft, struct span url, struct span body) {
-    const char *api = memmem(url.at, url.len, "chat", 4)           ? "chat"
-                      : memmem(url.at, url.len, "completions", 11) ? "completions"
-                      : memmem(url.at, url.len, "embeddings", 10)  ? "embeddings"
-                                                                   : NULL;
+    const char *api = api_of_url(draft, url);
     if (!api)
-        return fail(draft->err,
-                    "the url must be that of chat completions, completions or embeddings");
+        return false;
     if (wants_text(draft))
         return fail(draft->err, "a batch file's bodies go as they are; leave out --input-tokens, "
                                 "--lengths, --turns and --inputs");
@@ -327,7 +331,7 @@ static bool add_history(const struct draft *draft, struct span history) {
     struct span text;
     record_scan_messages(record, &scan);
     if (record->message_count && record->messages->whole.at[0] == '{') {
-        for (struct message *message = record->messages;
+        for (struct file_message *message = record->messages;
              message < record->messages + record->message_count; message++) {
             if (memmem(message->whole.at, message->whole.len, "\"role\"", strlen("\"role\"")))
                 continue;

@@ -16,7 +16,7 @@ static enum speaker speaker_named(struct span name) {
                                                                            : SPEAKER_OTHER;
 }
 
-void record_scan_content(struct json_scan *scan, struct message *message) {
+void record_scan_content(struct json_scan *scan, struct file_message *message) {
     struct span text;
     char first = json_scan_peek(scan);
     if (first == '[') {
@@ -38,7 +38,7 @@ void record_scan_content(struct json_scan *scan, struct message *message) {
     }
 }
 
-void record_add_message(struct record *record, struct message message) {
+void record_add_message(struct record *record, struct file_message message) {
     if (record->message_count == record->message_room)
         APPEND(record->messages, record->message_room) = message;
     record->messages[record->message_count++] = message;
@@ -46,7 +46,7 @@ void record_add_message(struct record *record, struct message message) {
 
 static void scan_message(struct record *record, struct json_scan *scan) {
     json_scan_peek(scan);
-    struct message message = {.whole.at = scan->at};
+    struct file_message message = {.whole.at = scan->at};
     struct span key, name;
     for (bool entered = json_scan_enter(scan, '{'); entered && json_scan_member(scan, &key);) {
         if (span_is(key, "content") || span_is(key, "value")) {

@@ -35,9 +35,13 @@ bool trace_add_row(struct trace *trace, int64_t at_ns, double input_tokens, doub
             input_tokens, block_count, trace->block_tokens);
     if (trace->block_count > UINT32_MAX)
         return fail(err, "there are over 4 billion hash_ids; split the file");
-    APPEND(trace->rows, trace->row_count) =
-        (struct trace_row){at_ns, (int32_t)input_tokens, (int32_t)output_tokens,
-                           (uint32_t)(trace->block_count - block_count), (uint32_t)block_count};
+    struct trace_row row = {.at_ns = at_ns,
+                            .input_tokens = (int32_t)input_tokens,
+                            .output_tokens = (int32_t)output_tokens,
+                            .first_block = (uint32_t)(trace->block_count - block_count),
+                            .block_count = (uint32_t)block_count,
+                            .number = (uint32_t)trace->row_count + 1};
+    APPEND(trace->rows, trace->row_count) = row;
     return true;
 }
 
@@ -46,9 +50,11 @@ static int by_time(const void *left, const void *right) {
     const struct trace_row *a = left, *b = right;
     if (a->at_ns != b->at_ns)
         return a->at_ns < b->at_ns ? -1 : 1;
-    return a->first_block != b->first_block     ? (a->first_block < b->first_block ? -1 : 1)
-           : a->input_tokens != b->input_tokens ? a->input_tokens - b->input_tokens
-                                                : a->output_tokens - b->output_tokens;
+    if (a->first_block != b->first_block)
+        return a->first_block < b->first_block ? -1 : 1;
+    if (a->input_tokens != b->input_tokens)
+        return a->input_tokens - b->input_tokens;
+    return a->output_tokens - b->output_tokens;
 }
 
 static void sort(struct trace *trace) {
@@ -60,8 +66,9 @@ static void sort(struct trace *trace) {
     }
 }
 
-static bool select_rows(struct trace *trace, const char *path,
-                        const struct trace_settings *settings, struct error *err) {
+static bool select_rows(struct trace *trace, const struct workload_options *options,
+                        struct error *err) {
+    const char *path = options->trace;
     if (!trace->row_count)
         return fail(err, "%s has no rows", path);
     int64_t first_ns = trace->rows[0].at_ns,
@@ -70,7 +77,8 @@ static bool select_rows(struct trace *trace, const char *path,
     for (size_t i = 0; i < trace->row_count; i++) {
         struct trace_row row = trace->rows[i];
         row.at_ns -= first_ns;
-        if (row.at_ns < settings->from_ns || (settings->to_ns && row.at_ns >= settings->to_ns))
+        if (row.at_ns < options->trace_from_ns ||
+            (options->trace_to_ns && row.at_ns >= options->trace_to_ns))
             continue;
         trace->empty_rows += !row.input_tokens || !row.output_tokens;
         if (!row.input_tokens || !row.output_tokens)
@@ -96,21 +104,22 @@ static bool select_rows(struct trace *trace, const char *path,
                        text_duration(span_ns).text));
 }
 
-bool trace_read(struct trace *trace, const char *path, const struct trace_settings *settings,
-                struct error *err) {
-    *trace = (struct trace){.block_tokens = settings->block_tokens ? settings->block_tokens
-                                                                   : MOONCAKE_BLOCK_TOKENS,
+bool trace_read(struct trace *trace, const struct workload_options *options,
+                const json_t *replaced_fields, struct error *err) {
+    *trace = (struct trace){.block_tokens = options->block_tokens ? (int32_t)options->block_tokens
+                                                                  : MOONCAKE_BLOCK_TOKENS,
                             .ignored = json_array()};
     struct buf start = {0};
-    bool ok = input_peek(path, &start, err) && (text_starts_json_records(buf_span(&start))
-                                                    ? trace_read_json
-                                                    : trace_read_csv)(trace, path, settings, err);
+    bool ok = input_peek(options->trace, &start, err) &&
+              (text_starts_json_records(buf_span(&start))
+                   ? trace_read_json(trace, options, replaced_fields, err)
+                   : trace_read_csv(trace, options, err));
     buf_fini(&start);
-    if (ok && settings->block_tokens && !trace->block_count)
+    if (ok && options->block_tokens && !trace->block_count)
         return fail(err, "--block-tokens has no effect, since %s has no hash_ids; leave it out",
-                    path);
+                    options->trace);
     sort(trace);
-    return ok && select_rows(trace, path, settings, err);
+    return ok && select_rows(trace, options, err);
 }
 
 int32_t trace_fit(struct trace *trace, int32_t context_tokens, int32_t fixed_output_tokens) {

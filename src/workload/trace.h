@@ -6,18 +6,13 @@
 
 #include "base/buf.h"
 #include "base/error.h"
+#include "workload/options.h"
 
 struct trace_row {
     int64_t at_ns; /* from the first row that is replayed */
     int32_t input_tokens, output_tokens;
     uint32_t first_block, block_count;
-};
-
-struct trace_settings {
-    int64_t from_ns, to_ns;        /* 0 for the start and the end */
-    int32_t block_tokens;          /* 0 for the format's own */
-    const char *unit;              /* of its times, or NULL for the format's own */
-    const json_t *replaced_fields; /* by name, those of the rows that we set ourselves */
+    uint32_t number; /* among the rows of the file, from 1 */
 };
 
 struct trace {
@@ -32,9 +27,10 @@ struct trace {
     uint64_t digest;
 };
 
-/* It is recognised by its content. Call trace_fini whatever it returns. */
-bool trace_read(struct trace *trace, const char *path, const struct trace_settings *settings,
-                struct error *err);
+/* Reads `options->trace`, whose format is recognised by its content. The keys of `replaced_fields`
+ * are the fields of a row that the run sets itself. Call trace_fini whatever it returns. */
+bool trace_read(struct trace *trace, const struct workload_options *options,
+                const json_t *replaced_fields, struct error *err);
 /* Leaves out the rows that are over a context limit. Returns the longest prompt that stays. */
 int32_t trace_fit(struct trace *trace, int32_t context_tokens, int32_t fixed_output_tokens);
 /* When request `number` is due at its own speed. Past the end, the trace begins again. */
@@ -47,10 +43,9 @@ void trace_fini(struct trace *trace);
 
 struct csv_row;
 bool trace_is_header(const struct csv_row *row);
-bool trace_read_csv(struct trace *trace, const char *path, const struct trace_settings *settings,
-                    struct error *err);
-bool trace_read_json(struct trace *trace, const char *path, const struct trace_settings *settings,
-                     struct error *err);
+bool trace_read_csv(struct trace *trace, const struct workload_options *options, struct error *err);
+bool trace_read_json(struct trace *trace, const struct workload_options *options,
+                     const json_t *replaced_fields, struct error *err);
 /* The row's blocks are those added since the row before. */
 bool trace_add_row(struct trace *trace, int64_t at_ns, double input_tokens, double output_tokens,
                    size_t block_count, struct error *err);

@@ -18,7 +18,7 @@ static const struct layout {
     {"burstgpt", {"timestamp", "requesttokens", "responsetokens"}},
 };
 
-struct table {
+struct csv_trace {
     struct trace *trace;
     size_t columns[COLUMNS];
     const char *unit;    /* of plain numbers */
@@ -48,23 +48,23 @@ static const struct layout *layout_of(const struct csv_row *row, size_t columns[
 bool trace_is_header(const struct csv_row *row) { return layout_of(row, (size_t[COLUMNS]){0}); }
 
 static bool take_header(void *context, const struct csv_row *row) {
-    struct table *table = context;
-    const struct layout *layout = layout_of(row, table->columns);
-    table->trace->kind = layout ? layout->kind : NULL;
+    struct csv_trace *file = context;
+    const struct layout *layout = layout_of(row, file->columns);
+    file->trace->kind = layout ? layout->kind : NULL;
     for (size_t i = 0; layout && i < row->count; i++) {
-        if (!table->media_column && column_named(row->cells[i]).role == COLUMN_MEDIA) {
-            table->media_column = i + 1;
-            snprintf(table->media_name, sizeof table->media_name, "%.*s", (int)row->cells[i].len,
+        if (!file->media_column && column_named(row->cells[i]).role == COLUMN_MEDIA) {
+            file->media_column = i + 1;
+            snprintf(file->media_name, sizeof file->media_name, "%.*s", (int)row->cells[i].len,
                      row->cells[i].at);
-        } else if (i != table->columns[TIME] && i != table->columns[INPUT] &&
-                   i != table->columns[OUTPUT]) {
-            columns_note_ignored(table->trace->ignored, row->cells[i]);
+        } else if (i != file->columns[TIME] && i != file->columns[INPUT] &&
+                   i != file->columns[OUTPUT]) {
+            columns_note_ignored(file->trace->ignored, row->cells[i]);
         }
     }
     return layout;
 }
 
-static bool read_time(struct table *table, struct span cell, int64_t *at_ns, struct error *err) {
+static bool read_time(struct csv_trace *file, struct span cell, int64_t *at_ns, struct error *err) {
     double seconds;
     struct span unit = cell;
     bool is_plain = !memchr(cell.at, ':', cell.len) && !memchr(cell.at, '/', cell.len) &&
@@ -76,57 +76,57 @@ static bool read_time(struct table *table, struct span cell, int64_t *at_ns, str
                     "a decimal point",
                     (int)cell.len, cell.at);
     if (form == NUMBER_READ && !unit.len &&
-        seconds * (table->unit ? trace_unit_ns(table->unit) : 1e9) < 1e18) {
-        if (!table->unit && !strcmp(table->trace->kind, "azure"))
+        seconds * (file->unit ? trace_unit_ns(file->unit) : 1e9) < 1e18) {
+        if (!file->unit && !strcmp(file->trace->kind, "azure"))
             return fail(err,
                         "the time '%.*s' could be seconds or a spreadsheet's days; save it as a "
                         "date and time",
                         (int)cell.len, cell.at);
-        table->has_seconds = true;
-        table->trace->unit = table->unit ? table->unit : "s";
-        *at_ns = llround(seconds * trace_unit_ns(table->trace->unit));
+        file->has_seconds = true;
+        file->trace->unit = file->unit ? file->unit : "s";
+        *at_ns = llround(seconds * trace_unit_ns(file->trace->unit));
     } else {
-        enum timestamp_form read = timestamp_read(&table->clock, cell, at_ns, err);
-        table->has_dates = true;
+        enum timestamp_form read = timestamp_read(&file->clock, cell, at_ns, err);
+        file->has_dates = true;
         if (read != TIMESTAMP_READ)
             return read == TIMESTAMP_NONE && fail(err,
                                                   "'%.*s' is no time; give seconds, or a date and "
                                                   "time such as 2023-11-16 18:15:46.680",
                                                   cell.len < 60 ? (int)cell.len : 60, cell.at);
     }
-    return !table->has_dates || !table->has_seconds ||
+    return !file->has_dates || !file->has_seconds ||
            fail(err, "dates and plain seconds are mixed; use one");
 }
 
 static bool take_row(void *context, const struct csv_row *row, struct error *err) {
-    struct table *table = context;
+    struct csv_trace *file = context;
     for (int column = 0; column < COLUMNS; column++)
-        if (table->columns[column] >= row->count || !row->cells[table->columns[column]].len)
+        if (file->columns[column] >= row->count || !row->cells[file->columns[column]].len)
             return fail(err, "the row lacks its time or a length; mend or remove it");
     double media = 0;
     struct span unit;
-    if (table->media_column && table->media_column <= row->count &&
-        row->cells[table->media_column - 1].len &&
-        (csv_number(row->cells[table->media_column - 1], &media, &unit) != NUMBER_READ ||
+    if (file->media_column && file->media_column <= row->count &&
+        row->cells[file->media_column - 1].len &&
+        (csv_number(row->cells[file->media_column - 1], &media, &unit) != NUMBER_READ ||
          media != 0))
-        return columns_refuse_media(span_of(table->media_name), err);
+        return columns_refuse_media(span_of(file->media_name), err);
     int64_t at_ns;
     double input_tokens, output_tokens;
-    return read_time(table, row->cells[table->columns[TIME]], &at_ns, err) &&
-           csv_whole_number(row->cells[table->columns[INPUT]], &input_tokens, err) &&
-           csv_whole_number(row->cells[table->columns[OUTPUT]], &output_tokens, err) &&
-           trace_add_row(table->trace, at_ns, input_tokens, output_tokens, 0, err);
+    return read_time(file, row->cells[file->columns[TIME]], &at_ns, err) &&
+           csv_whole_number(row->cells[file->columns[INPUT]], &input_tokens, err) &&
+           csv_whole_number(row->cells[file->columns[OUTPUT]], &output_tokens, err) &&
+           trace_add_row(file->trace, at_ns, input_tokens, output_tokens, 0, err);
 }
 
-bool trace_read_csv(struct trace *trace, const char *path, const struct trace_settings *settings,
+bool trace_read_csv(struct trace *trace, const struct workload_options *options,
                     struct error *err) {
-    struct table table = {.trace = trace, .unit = settings->unit, .clock.is_utc = true};
-    return csv_read(path,
-                    &(struct csv_reader){take_header, take_row,
-                                         "Timestamp and either ContextTokens and GeneratedTokens "
-                                         "(Azure) or Request tokens and Response tokens (BurstGPT)",
-                                         .context = &table, CSV_MAX_LINE_BYTES},
-                    err) &&
-           (!table.unit || !table.has_dates ||
-            fail(err, "--trace-unit has no effect, since %s has dates; leave it out", path));
+    struct csv_trace file = {.trace = trace, .unit = options->trace_unit, .clock.is_utc = true};
+    struct csv_reader reader = {take_header, take_row,
+                                "Timestamp and either ContextTokens and GeneratedTokens "
+                                "(Azure) or Request tokens and Response tokens (BurstGPT)",
+                                .context = &file, CSV_MAX_LINE_BYTES};
+    return csv_read(options->trace, &reader, err) &&
+           (!file.unit || !file.has_dates ||
+            fail(err, "--trace-unit has no effect, since %s has dates; leave it out",
+                 options->trace));
 }

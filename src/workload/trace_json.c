@@ -18,7 +18,8 @@ struct other_member {
 
 struct reader {
     struct trace *trace;
-    const struct trace_settings *settings;
+    const struct workload_options *options;
+    const json_t *replaced_fields;
     struct trace_times times;
     struct column_cache columns;
     /* The row at hand. */
@@ -72,11 +73,11 @@ static bool sort_out(struct reader *reader, const struct other_member *member, s
     enum column_role role = member->column.role;
     if (span_is(member->key, "parent_chat_id") && !reader->trace->row_count) {
         reader->times.is_bailian = true;
-        reader->trace->block_tokens =
-            reader->settings->block_tokens ? reader->settings->block_tokens : BAILIAN_BLOCK_TOKENS;
+        if (!reader->options->block_tokens)
+            reader->trace->block_tokens = BAILIAN_BLOCK_TOKENS;
     }
     if (field && request_field_takes(field, member->value))
-        return json_object_get(reader->settings->replaced_fields, field->name) ||
+        return json_object_get(reader->replaced_fields, field->name) ||
                columns_refuse_field(field->name, "a trace cannot send yet", err);
     if (column_is_empty(member->value) && !span_is(member->value, "0"))
         return true;
@@ -124,8 +125,8 @@ static bool convert_times(struct reader *reader, struct error *err) {
     const double latest_us = 7e15;
     struct trace *trace = reader->trace;
     reader->times.has_blocks = trace->block_count;
-    trace->unit =
-        reader->settings->unit ? reader->settings->unit : trace_unit_of(&reader->times, err);
+    trace->unit = reader->options->trace_unit ? reader->options->trace_unit
+                                              : trace_unit_of(&reader->times, err);
     if (!trace->unit)
         return false;
     double unit_us = trace_unit_ns(trace->unit) / 1e3;
@@ -144,9 +145,13 @@ static bool convert_times(struct reader *reader, struct error *err) {
     return true;
 }
 
-bool trace_read_json(struct trace *trace, const char *path, const struct trace_settings *settings,
-                     struct error *err) {
-    struct reader reader = {trace, settings, .times.least = INFINITY};
+bool trace_read_json(struct trace *trace, const struct workload_options *options,
+                     const json_t *replaced_fields, struct error *err) {
+    const char *path = options->trace;
+    struct reader reader = {.trace = trace,
+                            .options = options,
+                            .replaced_fields = replaced_fields,
+                            .times.least = INFINITY};
     bool ok =
         json_records_read(
             path, &(struct json_records_reader){scan_row, keep_row, .context = &reader}, err) &&

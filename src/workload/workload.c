@@ -1,7 +1,9 @@
 #include "workload/workload.h"
 
+#include <inttypes.h>
 #include <math.h>
 
+#include "base/json.h"
 #include "base/memory.h"
 
 enum {
@@ -9,12 +11,98 @@ enum {
     SAMPLE_BYTES = 800,
     MOST_ROWS_COUNTED = 500,
     USUAL_BYTES_PER_TOKEN = 4,
+    CALIBRATION_TOKENS = 256,
 };
 
+/* An object whose keys are the fields of a row that the run sets itself. The caller releases it. */
+static json_t *replaced_fields(const struct workload_options *options,
+                               const struct workload_target *target) {
+    json_t *replaced = json_pack("{s:n,s:n}", "stream", "stream_options");
+    json_object_update(replaced, (json_t *)target->extra_body);
+    if (target->model)
+        json_object_set(replaced, "model", json_null());
+    if (options->lengths.count && options->lengths.items->output.max)
+        json_object_update_new(replaced,
+                               json_pack("{s:n,s:n,s:n,s:n}", "max_tokens", "max_completion_tokens",
+                                         "max_new_tokens", "n_predict"));
+    return replaced;
+}
+
+static bool open_dataset(struct workload *workload, struct row_apis row_apis,
+                         const json_t *replaced, struct error *err) {
+    const struct workload_options *options = workload->options;
+    struct dataset *dataset = &workload->dataset;
+    bool sets_input_length = options->lengths.items->input.max;
+    struct dataset_settings settings = {.most_bytes = (size_t)options->dataset_mib << 20,
+                                        .turns = workload_turns(workload),
+                                        .cuts_text = sets_input_length || options->inputs > 1,
+                                        .replaced_fields = replaced,
+                                        .apis = row_apis};
+    if (!dataset_read(dataset, options->dataset, &settings, err))
+        return false;
+    if (options->turns > 1 && !sets_input_length && dataset->turn_count == dataset->row_count)
+        return fail(err,
+                    "no row of %s has a second turn; use conversations, or add --input-tokens to "
+                    "make turns of its text",
+                    options->dataset);
+    if (options->shuffle)
+        dataset_shuffle(dataset, (uint64_t)options->seed);
+    return true;
+}
+
+bool workload_open(struct workload *workload, const struct workload_options *options,
+                   const struct workload_target *target, struct error *err) {
+    *workload = (struct workload){.options = options, .generates = target->generates};
+    workload->settings.inputs = workload_inputs(workload);
+    workload->settings.embeds = !target->generates;
+    prompts_init(&workload->prompts, options->salt);
+    json_t *replaced = replaced_fields(options, target);
+    bool ok = true;
+    if (options->trace)
+        ok = trace_read(&workload->trace, options, replaced, err);
+    else if (options->dataset)
+        ok = open_dataset(workload, target->row_apis, replaced, err);
+    json_decref(replaced);
+    return ok;
+}
+
+bool workload_fit_trace(struct workload *workload, struct range *input, struct error *err) {
+    int32_t longest = trace_fit(&workload->trace, workload->context_tokens,
+                                workload->options->lengths.items->output.max);
+    *input = (struct range){MAX_LENGTH_TOKENS, longest};
+    return longest ||
+           fail(err,
+                "no row of the trace fits the server's context limit of %d; raise it, or lower "
+                "--output-tokens",
+                workload->context_tokens);
+}
+
+/* Calibration fails if the chat template alone is longer than the range's minimum. Where no exact
+ * length is promised, a minimum of MAX_LENGTH_TOKENS turns that check off. */
+struct range workload_calibration_range(const struct workload *workload) {
+    const struct workload_options *options = workload->options;
+    struct range input = {MAX_LENGTH_TOKENS, 0};
+    for (size_t i = 0; i < options->lengths.count; i++) {
+        struct range asked = options->lengths.items[i].input;
+        if (!options->template_on_top)
+            input.min = (int32_t)min_i64(input.min, asked.min - options->shared_prefix_tokens);
+        input.max = (int32_t)max_i64(input.max, asked.max);
+    }
+    if (input.max && !options->repeat_word)
+        return input;
+    int32_t half_context = workload->context_tokens ? workload->context_tokens / 2 : INT32_MAX;
+    return (struct range){MAX_LENGTH_TOKENS, (int32_t)min_i64(CALIBRATION_TOKENS, half_context)};
+}
+
+int32_t workload_shared_tokens(const struct workload *workload) {
+    return workload_inputs(workload) * prompts_shared_tokens(&workload->prompts);
+}
+
 int32_t workload_output_tokens(const struct workload *workload, const struct dataset_turn *turn) {
-    return turn->output_tokens ? turn->output_tokens
-           : turn->reply_bytes ? (int32_t)ceil(turn->reply_bytes / workload->bytes_per_token)
-                               : DEFAULT_OUTPUT_TOKENS;
+    if (turn->output_tokens)
+        return turn->output_tokens;
+    return turn->reply_bytes ? (int32_t)ceil(turn->reply_bytes / workload->bytes_per_token)
+                             : DEFAULT_OUTPUT_TOKENS;
 }
 
 double workload_most_tokens(const struct workload *workload, size_t bytes) {
@@ -63,17 +151,18 @@ static bool learn_density(struct workload *workload, struct text_counter *counte
 static bool row_fits(const struct workload *workload, const struct dataset_row *row,
                      int32_t output_tokens, struct text_counter *counter, int *counted) {
     const struct dataset_turn *turn = &workload->dataset.turns[row->first_turn];
-    const struct workload_settings *settings = &workload->settings;
-    double reply = output_tokens      ? output_tokens
-                   : settings->embeds ? 0
-                                      : workload_output_tokens(workload, turn),
-           room = INFINITY;
+    const struct workload_options *options = workload->options;
+    double reply = output_tokens, room = INFINITY;
+    if (!output_tokens && workload->generates)
+        reply = workload_output_tokens(workload, turn);
     if (workload->context_tokens)
         room = workload->context_tokens - prompts_shared_tokens(&workload->prompts) -
-               settings->prefix_tokens - reply;
-    if (settings->longest_row_tokens)
-        room =
-            fmin(room, fmin(settings->longest_prompt_tokens, settings->longest_row_tokens - reply));
+               (double)options->shared_prefix_tokens - reply;
+    if (options->longest_row.count) {
+        /* --longest-row is the prompt's limit, and then that of prompt and reply together. */
+        const struct lengths *longest = options->longest_row.items;
+        room = fmin(room, fmin(longest->input.max, longest->output.max - reply));
+    }
     room -= workload_most_tokens(workload, dataset_details(&workload->dataset, turn).tools_len);
     if (row->form != FORM_TEXT)
         return workload_most_tokens(workload, turn->text_bytes) <= room;
@@ -95,7 +184,7 @@ static bool drop_long_rows(struct workload *workload, struct text_counter *count
             dataset->rows[kept++] = dataset->rows[i];
     dataset->long_rows = (int64_t)(dataset->row_count - kept);
     dataset->row_count = kept;
-    if (!kept && workload->settings.longest_row_tokens)
+    if (!kept && workload->options->longest_row.count)
         return fail(
             err,
             "no row of the data set is within --longest-row and the context limit; raise them");
@@ -107,13 +196,15 @@ static bool drop_long_rows(struct workload *workload, struct text_counter *count
 }
 
 bool workload_fit_dataset(struct workload *workload, const struct token_counter *counter,
-                          const struct lengths *pairs, size_t pair_count, struct error *err) {
+                          struct error *err) {
+    const struct workload_options *options = workload->options;
+    const struct lengths *pairs = options->lengths.items;
     struct text_counter text_counter;
     if (!text_counter_init(&text_counter, counter, &workload->prompts, err) ||
         !learn_density(workload, &text_counter, err))
         return false;
     int32_t longest_output = 0;
-    for (const struct lengths *pair = pairs; pair < pairs + pair_count; pair++) {
+    for (const struct lengths *pair = pairs; pair < pairs + options->lengths.count; pair++) {
         longest_output = pair->output.max > longest_output ? pair->output.max : longest_output;
         if (!pair->input.max ||
             (pair > pairs && !memcmp(&pair->input, &pair[-1].input, sizeof pair->input)))
@@ -122,24 +213,58 @@ bool workload_fit_dataset(struct workload *workload, const struct token_counter 
         fitted->input = pair->input;
         if (!corpus_init(
                 &fitted->corpus, &workload->dataset, &text_counter, workload->bytes_per_token,
-                (pair->input.min + pair->input.max) / 2 - workload->settings.prefix_tokens, err))
+                (pair->input.min + pair->input.max) / 2 - (int32_t)options->shared_prefix_tokens,
+                err))
             return false;
     }
     if (pairs->input.max)
         return true;
     if (!drop_long_rows(workload, &text_counter, longest_output, err))
         return false;
-    workload->openings = workload->settings.embeds ? NULL : openings_of(&workload->dataset);
+    workload->openings = workload->generates ? openings_of(&workload->dataset) : NULL;
     return true;
 }
 
-bool workload_salts_within(const struct workload *workload) {
+/* Whether any row's salt goes further in than the row's start. */
+static bool salts_within_rows(const struct workload *workload) {
     const struct dataset *dataset = &workload->dataset;
-    for (size_t i = 0; workload->openings && workload->settings.salts && i < dataset->row_count;
+    for (size_t i = 0; workload->openings && !workload->options->no_salt && i < dataset->row_count;
          i++)
         if (workload->openings[i].shared_end > dataset->turns[dataset->rows[i].first_turn].salt_at)
             return true;
     return false;
+}
+
+void workload_add_fingerprint(const struct workload *workload, json_t *fingerprint) {
+    if (workload->dataset.kind || workload->trace.kind)
+        json_object_set_new(
+            fingerprint, "data",
+            json_sprintf("%016" PRIx64, workload->dataset.digest + workload->trace.digest));
+    if (salts_within_rows(workload))
+        json_object_set_new(fingerprint, "salt", json_string("after what rows share"));
+    int64_t left_out = workload->dataset.long_rows + workload->trace.long_rows;
+    if (left_out)
+        json_object_set_new(fingerprint, "rows_over_context", json_integer(left_out));
+}
+
+json_t *workload_data_to_json(const struct workload *workload) {
+    const struct workload_options *options = workload->options;
+    const struct dataset *dataset = &workload->dataset;
+    const struct trace *trace = &workload->trace;
+    if (!trace->kind && !dataset->kind)
+        return json_null();
+    return OBJECT_OF(
+        {"file", text_to_json(trace->kind ? options->trace : options->dataset)},
+        {"kind", json_string(trace->kind ? trace->kind : dataset->kind)},
+        {"rows", json_integer((json_int_t)(trace->row_count + dataset->row_count))},
+        {"empty_rows", json_integer(trace->empty_rows + dataset->empty_rows)},
+        {"rows_over_context", json_integer(trace->long_rows + dataset->long_rows)},
+        {"read_whole", json_boolean(!dataset->is_cut)},
+        {"ignored_fields", json_cleaned(trace->kind ? trace->ignored : dataset->ignored)},
+        {"time_unit", trace->unit ? json_string(trace->unit) : NULL},
+        {"span_s", trace->row_count
+                       ? json_real(ns_to_s(trace_due_ns(trace, (int64_t)trace->row_count - 1)))
+                       : NULL});
 }
 
 void workload_fini(struct workload *workload) {

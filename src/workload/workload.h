@@ -1,20 +1,20 @@
-/* What a run sends: its source of prompts, what they share, and what is known of their cost. */
+/* What a run sends: its source of prompts, what they share, and what they cost in tokens. */
 #pragma once
 
+#include "base/clock.h"
 #include "workload/corpus.h"
 #include "workload/openings.h"
+#include "workload/options.h"
 #include "workload/trace.h"
 
 enum { DEFAULT_OUTPUT_TOKENS = 128 };
 
-struct workload_settings {
-    const char *repeat_word;
-    bool salts;
-    int32_t prefix_tokens, prefix_groups;
-    int32_t turns, inputs;
-    int64_t think_ns;
-    bool embeds, template_on_top;
-    int32_t longest_prompt_tokens, longest_row_tokens; /* 0 for no limit but the context */
+/* What the user's choice of server means for the workload. */
+struct workload_target {
+    bool generates;           /* false if replies hold no text, so that they have no length */
+    const char *model;        /* replaces the model that a row names; may be NULL */
+    const json_t *extra_body; /* its members replace a row's own; may be NULL */
+    struct row_apis row_apis;
 };
 
 struct fitted_corpus {
@@ -23,25 +23,54 @@ struct fitted_corpus {
 };
 
 struct workload {
-    struct workload_settings settings;
+    const struct workload_options *options;
+    bool generates;
+    struct {
+        int32_t inputs;
+        bool embeds;
+    } settings;
     struct prompts prompts;
-    struct dataset dataset;   /* with no rows if there is none; the trace too */
-    struct opening *openings; /* of its rows, or NULL */
-    struct trace trace;
-    int32_t context_tokens;                        /* 0 if it is not known */
+    struct dataset dataset;   /* has no rows if there is no data set */
+    struct opening *openings; /* one per row of the data set, or NULL */
+    struct trace trace;       /* has no rows if there is no trace */
+    int32_t context_tokens;   /* the server's limit; 0 until known. Set it before fitting. */
     double bytes_per_token, least_bytes_per_token; /* of the data set */
     struct fitted_corpus *corpora;
     size_t corpus_count;
 };
 
-/* Once the prompts are calibrated: learns what a data set's text costs, and leaves out the rows
- * that would not fit with any of these lengths. */
-bool workload_fit_dataset(struct workload *workload, const struct token_counter *counter,
-                          const struct lengths *pairs, size_t pair_count, struct error *err);
-/* A turn's reply length: its own, or that of the reply which the file has. */
-int32_t workload_output_tokens(const struct workload *workload, const struct dataset_turn *turn);
-/* No fewer than a text of this size is likely to have. */
-double workload_most_tokens(const struct workload *workload, size_t bytes);
-/* Whether any row's salt goes further in than its start. */
-bool workload_salts_within(const struct workload *workload);
+/* Reads and checks the data set or trace. `options` must outlive the workload. Call workload_fini
+ * whatever it returns. */
+bool workload_open(struct workload *workload, const struct workload_options *options,
+                   const struct workload_target *target, struct error *err);
 void workload_fini(struct workload *workload);
+
+/* A command that lacks one of these flags leaves its option at 0, which means 1. */
+static inline int32_t workload_turns(const struct workload *workload) {
+    return (int32_t)max_i64(workload->options->turns, 1);
+}
+
+static inline int32_t workload_inputs(const struct workload *workload) {
+    return (int32_t)max_i64(workload->options->inputs, 1);
+}
+
+/* Leaves out the rows that are over the context limit, and gives the lengths to calibrate for. */
+bool workload_fit_trace(struct workload *workload, struct range *input, struct error *err);
+/* Without a trace: the prompt lengths to calibrate for. */
+struct range workload_calibration_range(const struct workload *workload);
+/* Once the prompts are calibrated: learns what the data set's text costs, and leaves out the rows
+ * that would not fit the context. */
+bool workload_fit_dataset(struct workload *workload, const struct token_counter *counter,
+                          struct error *err);
+
+/* A turn's reply length: the one that it asks for, or that of its reply in the file. */
+int32_t workload_output_tokens(const struct workload *workload, const struct dataset_turn *turn);
+/* A likely upper bound on the tokens in this much of the data set's text. */
+double workload_most_tokens(const struct workload *workload, size_t bytes);
+/* How many leading tokens two unrelated requests can have in common. */
+int32_t workload_shared_tokens(const struct workload *workload);
+
+/* The "data" object of a result; null for synthetic prompts. */
+json_t *workload_data_to_json(const struct workload *workload);
+/* Adds what two runs must share to be compared, beyond their options. */
+void workload_add_fingerprint(const struct workload *workload, json_t *fingerprint);

@@ -19,11 +19,12 @@ static void on_body(void *owner, struct span bytes) {
 }
 
 /* In reads of up to `most_bytes`, or with 0 in one. */
-static void receive(struct exchange *exchange, struct span input, uint32_t most_bytes) {
+static void receive(struct exchange *exchange, const struct api *api, struct span input,
+                    uint32_t most_bytes) {
     *exchange = (struct exchange){.reader = {.on_body = on_body, .owner = exchange}};
     http_begin(&exchange->reader, HTTP_READS_REPLY);
-    reply_begin(&exchange->reply, 0);
-    exchange->reply.has_choices = input.len % 2;
+    reply_begin(&exchange->reply,
+                &(struct api_choices){.api = api, .asks_for_several = input.len % 2}, 0);
     exchange->reply.transcript = &exchange->transcript;
     struct random random = {random_hash(0, input)};
     enum http_progress progress = HTTP_INCOMPLETE;
@@ -59,22 +60,28 @@ static void require_same(struct exchange *whole, struct exchange *split) {
     const struct reply *a = &whole->reply, *b = &split->reply;
     struct reply_counts counts = a->counts, others = b->counts;
     REQUIRE(whole->reader.status == split->reader.status && a->outcome == b->outcome);
-    REQUIRE(a->finish == b->finish && a->events == b->events && a->weight == b->weight);
+    REQUIRE(a->finish == b->finish && a->events == b->events &&
+            a->token_estimate == b->token_estimate);
     REQUIRE(!memcmp(&a->usage, &b->usage, sizeof a->usage));
     REQUIRE(counts.output_tokens == others.output_tokens &&
             counts.decoding.tokens == others.decoding.tokens);
     REQUIRE(!strcmp(buf_text(&whole->transcript), buf_text(&split->transcript)));
 }
 
-void fuzz_one(struct span input) {
+static void fuzz_dialect(const struct api *api, struct span input) {
     static const uint32_t read_sizes[] = {1, 90};
     struct exchange whole, split;
-    receive(&whole, input, 0);
+    receive(&whole, api, input, 0);
     require_sense(&whole.reply);
     for (size_t i = 0; i < COUNT_OF(read_sizes); i++) {
-        receive(&split, input, read_sizes[i]);
+        receive(&split, api, input, read_sizes[i]);
         require_same(&whole, &split);
         release(&split);
     }
     release(&whole);
+}
+
+void fuzz_one(struct span input) {
+    for (const struct api *const *api = apis; *api; api++)
+        fuzz_dialect(*api, input);
 }

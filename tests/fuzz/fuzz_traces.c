@@ -1,4 +1,5 @@
 /* One file, read as a trace, as a data set and as a plan. Nothing that it names is run. */
+#include "api/rows.h"
 #include "base/json_scan.h"
 #include "plan/plans.h"
 #include "workload/dataset.h"
@@ -9,7 +10,8 @@
 static void read_trace(const char *path) {
     struct trace trace;
     struct error err;
-    if (trace_read(&trace, path, &(struct trace_settings){.block_tokens = 512}, &err)) {
+    if (trace_read(&trace, &(struct workload_options){.trace = path, .block_tokens = 512}, NULL,
+                   &err)) {
         for (int64_t number = 1; number <= 2 * (int64_t)trace.row_count; number++)
             REQUIRE(trace_due_ns(&trace, number) >= trace_due_ns(&trace, number - 1));
         trace_due_within(&trace, 0, 1000000000, 1000);
@@ -34,8 +36,9 @@ static void read_dataset(const char *path, int turns) {
     json_t *replaced = json_pack("{s:n,s:n}", "model", "stream");
     struct dataset dataset;
     struct error err;
-    bool ok = dataset_read(&dataset, path,
-                           &(struct dataset_settings){1 << 20, turns, turns > 1, replaced}, &err);
+    bool ok = dataset_read(
+        &dataset, path,
+        &(struct dataset_settings){1 << 20, turns, turns > 1, replaced, api_for_rows()}, &err);
     for (size_t i = 0; ok && i < dataset.row_count; i++) {
         struct dataset_row row = dataset.rows[i];
         for (size_t j = row.first_turn; j < row.first_turn + row.turn_count; j++) {

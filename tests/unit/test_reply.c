@@ -73,7 +73,7 @@ static const struct reading readings[] = {
 /* One event per step, with an extra end of a read at `cut`. */
 static void play(struct reply *reply, struct span body, size_t cut, enum outcome transport) {
     int64_t at_ns = STEP_NS;
-    reply_begin(reply, 0);
+    reply_begin(reply, &(struct api_choices){.api = api_named("chat")}, 0);
     for (size_t start = 0, end = 1; end <= body.len; end++) {
         bool ends_event = end > 1 && !memcmp(body.at + end - 2, "\n\n", 2);
         if (!ends_event && end != cut && end != body.len)
@@ -185,7 +185,7 @@ TEST(tokens_that_the_stream_does_not_place_leave_no_pace) {
 
 TEST(each_choice_may_have_a_count_of_its_own) {
     struct reply reply = {0};
-    reply_begin(&reply, 0);
+    reply_begin(&reply, &(struct api_choices){.api = api_named("chat")}, 0);
     reply.has_choices = true;
     for (int step = 1; step <= 6; step++) {
         for (int index = step <= 4 ? 0 : 1; index < 2; index++) {
@@ -219,7 +219,7 @@ TEST(only_output_moves_the_clocks) {
     static const char *const steps[] = {": hi\n\n", FINISH(""),     THOUGHT,     TEXT,
                                         TEXT,       FINISH("stop"), USAGE(3, 1), DONE};
     struct reply reply = {0};
-    reply_begin(&reply, 0);
+    reply_begin(&reply, &(struct api_choices){.api = api_named("chat")}, 0);
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         reply_feed(&reply, 200, span_of(steps[i]), (int64_t)i);
     assert_int_equal(reply.first_ns, 2);
@@ -230,7 +230,7 @@ TEST(only_output_moves_the_clocks) {
 
 TEST(a_refusal_keeps_the_servers_words_as_plain_text) {
     struct reply reply = {0};
-    reply_begin(&reply, 0);
+    reply_begin(&reply, &(struct api_choices){.api = api_named("chat")}, 0);
     reply_feed(&reply, 429, span_of("{\"error\":{\"message\":\"slow\\u001b[31m\\ndown\"}}"), 1);
     reply_end(&reply, &(struct reply_ending){429, OUTCOME_OK, NULL, "/v1/x", 0, 1});
     assert_int_equal(reply.outcome, OUTCOME_REFUSED);

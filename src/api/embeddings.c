@@ -1,0 +1,48 @@
+/* OpenAI's embeddings: several texts in, and one whole reply with a vector for each. */
+#include "api/openai.h"
+#include "base/memory.h"
+
+static void prepare(struct api_template *template, const struct api_paths *paths) {
+    struct api_choices *choices = &template->choices;
+    choices->fields = 0;
+    template->fixed_fields = json_pack("{s:s*}", "model", choices->model);
+    template_add_user_fields(template->fixed_fields, choices);
+    template->path = format_text("%s%s", paths->base, choices->api->route);
+}
+
+static void add_inputs(const struct request *request, struct buf *body) {
+    buf_add_text(body, "\"input\":[\"");
+    body_add_joined(request, "\",\"", body);
+    buf_add_text(body, "\"]");
+}
+
+static void encode(const struct api_template *template, const struct request *request,
+                   struct buf *body) {
+    openai_encode(template, request, add_inputs, body);
+}
+
+static void read_member(struct json_scan *scan, struct span key, struct event *event) {
+    if (!span_is(key, "data")) {
+        openai_read_member(scan, key, event);
+        return;
+    }
+    for (bool entered = json_scan_enter(scan, '['); entered && json_scan_element(scan);)
+        for (bool is_object = json_scan_enter(scan, '{');
+             is_object && json_scan_member(scan, &key);)
+            event->has_result |=
+                json_scan_raw(scan).len > strlen("null") && span_is(key, "embedding");
+}
+
+static bool decode(struct span json, struct event *event) {
+    return event_read(json, event, read_member);
+}
+
+const struct api api_embeddings = {
+    .name = "embeddings",
+    .route = "/embeddings",
+    .traits = TAKES_INPUTS | TAKES_ROW_FIELDS,
+    .prompt_field = "input",
+    .prepare = prepare,
+    .encode = encode,
+    .decode = decode,
+};

@@ -1,0 +1,64 @@
+#include "api/rows.h"
+
+#include "base/json.h"
+#include "engines/request_fields.h"
+
+static const char *api_of_batch_url(const char *url, struct error *err) {
+    const struct api *api = api_in_url(url);
+    if (api && api_has(api, TAKES_ROW_FIELDS))
+        return api->name;
+    error_set(err, ERROR_INPUT, "the url must be that of %s", api_names(TAKES_ROW_FIELDS).text);
+    return NULL;
+}
+
+struct row_apis api_for_rows(void) {
+    return (struct row_apis){api_first_with(HAS_ROLES | TAKES_ROW_FIELDS)->name, api_of_batch_url};
+}
+
+bool api_check_flag(const struct api *api, const struct workload *workload, struct error *err) {
+    const struct api *needed = api_named(workload->dataset.api);
+    /* Without --api, the plan was made for an API that generates. */
+    return !needed || needed == api || (!api && api_has(needed, GENERATES)) ||
+           fail(err, "%s holds requests for the %s API; use --api %s", workload->options->dataset,
+                needed->name, needed->name);
+}
+
+bool api_check_rows(const struct api *api, const struct workload *workload, struct error *err) {
+    const struct dataset *dataset = &workload->dataset;
+    const char *path = workload->options->dataset;
+    if (dataset->api && api != api_named(dataset->api))
+        return fail(err,
+                    "%s holds requests for the %s API, but the URL names %s; leave its route out",
+                    path, dataset->api, api->name);
+    return !dataset->has_fields || api_has(api, TAKES_ROW_FIELDS) ||
+           fail(err,
+                "the rows of %s have request fields of their own, which %s cannot take yet; set "
+                "them for all with --model and --extra-body",
+                path, api->title ? api->title : api->name);
+}
+
+struct api_choices api_choices_for(const struct api_choices *probed,
+                                   const struct workload *workload) {
+    const struct dataset *dataset = &workload->dataset;
+    struct api_choices choices = *probed;
+    choices.asks_for_several |= (dataset->traits & ASKS_FOR_SEVERAL) != 0;
+    /* A batch file's bodies end where the model ends them. */
+    if (dataset->row_count && dataset->rows->form == FORM_BODY &&
+        !workload->options->lengths.items->output.max)
+        choices.fields &= ~(unsigned)FIELD_IGNORE_EOS;
+    return choices;
+}
+
+json_t *api_template_fingerprint(const struct api_template *template,
+                                 const struct workload *workload) {
+    struct api_choices choices = api_choices_for(&template->choices, workload);
+    json_t *fields = json_masked(
+        template->nested_fields ? template->nested_fields : template->fixed_fields, true);
+    if (choices.fields & FIELD_IGNORE_EOS && !json_object_get(choices.extra_body, "ignore_eos") &&
+        api_withholds_ignore_eos(&choices, workload->dataset.traits))
+        json_object_set_new(fields, "ignore_eos", json_string("not with a schema or tools"));
+    static const char *const compared_elsewhere[] = {"model", "stream", "stream_options"};
+    for (size_t i = 0; i < COUNT_OF(compared_elsewhere); i++)
+        json_object_del(fields, compared_elsewhere[i]);
+    return fields;
+}

@@ -1,0 +1,59 @@
+/* What one request says, in no dialect: messages, each made of parts. api/ encodes it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buf.h"
+
+/* Between two texts that are joined into one, such as a system prompt and a question. */
+#define PARAGRAPH_BREAK "\\n\\n"
+
+enum speaker { SPEAKER_OTHER, SPEAKER_SYSTEM, SPEAKER_USER, SPEAKER_MODEL };
+
+enum part_kind {
+    PART_TEXT, /* the inside of a JSON string; neighbouring parts continue the same text */
+    PART_RAW,  /* JSON members that a data set's row has in place of messages, sent verbatim */
+};
+
+/* Either borrowed bytes, or text that `generate` writes straight into the body. */
+struct part {
+    enum part_kind kind;
+    struct span bytes;
+    void (*generate)(const struct part *part, struct buf *out);
+    /* The arguments of `generate`. */
+    const void *source;
+    uint64_t number;
+    double tokens;
+};
+
+struct message {
+    enum speaker speaker;
+    size_t first_part, part_count;
+};
+
+/* Zeroed, it is empty. Several of the user's messages in a row are separate inputs. */
+struct request {
+    struct message *messages;
+    struct part *parts;
+    size_t message_count, part_count;
+    int32_t max_tokens; /* below 1 for no limit */
+    struct span fields; /* a row's own members, each after a comma */
+    unsigned traits;    /* of those members: enum request_trait */
+};
+
+void request_add_message(struct request *request, enum speaker speaker);
+/* These two add to the last message. */
+void request_add_part(struct request *request, struct part part);
+void request_add_text(struct request *request, struct span text);
+/* Appends the bytes of the message's parts. */
+void request_write_message(const struct request *request, const struct message *message,
+                           struct buf *out);
+void request_fini(struct request *request);
+
+/* Whether its one message is a row's verbatim members, with any salt between the raw parts. */
+static inline bool request_is_raw(const struct request *request) {
+    return request->part_count && request->parts->kind == PART_RAW;
+}
+
+/* "system", "user" or "assistant". */
+const char *speaker_role(enum speaker speaker);
