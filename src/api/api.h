@@ -30,7 +30,7 @@ struct api {
     const char *length_fields[2]; /* in the order in which they are probed; may be NULL */
     /* Sets the template's path, fixed fields and length field, from its choices. */
     void (*prepare)(struct api_template *template, const struct api_paths *paths);
-    /* Appends a request's body. Workers call it at the same time. */
+    /* Appends the body of a request that is not raw. Call it through api_write_body. */
     void (*encode)(const struct api_template *template, const struct request *request,
                    struct buf *body);
     /* Reads one event, or a whole reply, without allocating. False if it is not a JSON object. */

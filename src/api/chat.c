@@ -1,7 +1,9 @@
 /* OpenAI's chat completions. */
 #include "api/openai.h"
 
-static void add_messages(const struct request *request, struct buf *body) {
+static void encode(const struct api_template *template, const struct request *request,
+                   struct buf *body) {
+    body_begin(template, request, body);
     buf_add_text(body, "\"messages\":[");
     for (size_t i = 0; i < request->message_count; i++) {
         buf_add_text(body, i ? ",{\"role\":\"" : "{\"role\":\"");
@@ -11,11 +13,7 @@ static void add_messages(const struct request *request, struct buf *body) {
         buf_add_text(body, "\"}");
     }
     buf_add_text(body, "]");
-}
-
-static void encode(const struct api_template *template, const struct request *request,
-                   struct buf *body) {
-    openai_encode(template, request, add_messages, body);
+    body_end(template, request, body);
 }
 
 const struct api api_chat = {

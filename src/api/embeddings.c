@@ -10,15 +10,13 @@ static void prepare(struct api_template *template, const struct api_paths *paths
     template->path = format_text("%s%s", paths->base, choices->api->route);
 }
 
-static void add_inputs(const struct request *request, struct buf *body) {
+static void encode(const struct api_template *template, const struct request *request,
+                   struct buf *body) {
+    body_begin(template, request, body);
     buf_add_text(body, "\"input\":[\"");
     body_add_joined(request, "\",\"", body);
     buf_add_text(body, "\"]");
-}
-
-static void encode(const struct api_template *template, const struct request *request,
-                   struct buf *body) {
-    openai_encode(template, request, add_inputs, body);
+    body_end(template, request, body);
 }
 
 static void read_member(struct json_scan *scan, struct span key, struct event *event) {

@@ -9,7 +9,7 @@
 
 enum { UNKNOWN_COUNT = -1 };
 
-/* Each is UNKNOWN_COUNT unless the server said. */
+/* Each is UNKNOWN_COUNT unless the server gave it. */
 struct usage {
     int32_t input_tokens, output_tokens, cached_tokens, reasoning_tokens;
 };
@@ -35,7 +35,7 @@ struct choice {
     int32_t index;
     enum finish finish;
     struct content delta;   /* what is new */
-    struct content message; /* the whole so far, which some streams repeat */
+    struct content message; /* the whole reply so far, which some streams repeat */
 };
 
 /* OpenAI's limit on "n". */
@@ -47,7 +47,7 @@ enum stream_end { STREAM_END_UNSAID, STREAM_END_BY_FINISH_REASON, STREAM_END_WIT
 struct event {
     bool is_error;
     bool has_result;      /* output that is not text, such as embeddings */
-    struct usage usage;   /* its output includes reasoning, wherever the server counted that */
+    struct usage usage;   /* output_tokens includes reasoning, however the server counts it */
     int32_t added_tokens; /* from a dialect that counts each event apart; else UNKNOWN_COUNT */
     enum stream_end stream_end;
     bool has_timings;
@@ -77,6 +77,3 @@ void event_read_answer(struct json_scan *scan, struct content *content);
 void event_read_finish(struct json_scan *scan, struct choice *choice);
 void event_read_error(struct json_scan *scan, struct event *event);
 bool event_names_thinking(struct span name);
-
-bool openai_decode(struct span json, struct event *event);
-#define event_scan openai_decode

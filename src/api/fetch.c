@@ -3,10 +3,10 @@
 #include "base/clock.h"
 
 #define CHECK_EVERY_NS (100 * NS_PER_MS)
-/* Longer than the minute over which most limits count. A quota that is used up never passes. */
+/* How long to wait out a rate limit. Most limits count per minute; a spent quota never passes. */
 #define PATIENCE_NS (90 * NS_PER_S)
 
-/* A tree can take fifty times the room of its text. */
+/* Jansson's tree can take fifty times the memory of its text. */
 enum { MAX_JSON_BYTES = 8 << 20 };
 
 static struct span on_request(void *owner) { return buf_span(&((struct fetcher *)owner)->request); }
@@ -26,9 +26,12 @@ static void on_done(void *owner, enum outcome outcome, const char *reason) {
     fetcher->status = fetcher->client.reader.status;
     fetcher->outcome = outcome;
     if (fetcher->generating || outcome != OUTCOME_OK || fetcher->status != 200) {
-        reply_end(&fetcher->reply,
-                  &(struct reply_ending){fetcher->status, outcome, reason, fetcher->path,
-                                         fetcher->client.sent_ns, fetcher->client.arrival.at_ns});
+        reply_end(&fetcher->reply, &(struct reply_ending){.status = fetcher->status,
+                                                          .transport = outcome,
+                                                          .reason = reason,
+                                                          .path = fetcher->path,
+                                                          .sent_ns = fetcher->client.sent_ns,
+                                                          .at_ns = fetcher->client.arrival.at_ns});
         fetcher->outcome = fetcher->reply.outcome;
     }
 }
@@ -50,7 +53,8 @@ static void on_read(void *owner, const struct arrival *arrival) {
         break_off(fetcher, OUTCOME_CANCELLED, "the reply ran past the length asked for");
 }
 
-static const struct client_hooks hooks = {on_request, on_body, on_read, on_done, NULL};
+static const struct client_hooks hooks = {
+    .request = on_request, .body = on_body, .read = on_read, .done = on_done};
 
 void fetcher_init(struct fetcher *fetcher, struct waiter *waiter, struct endpoint *endpoint,
                   int64_t connect_timeout_ns) {
@@ -101,7 +105,7 @@ static void exchange(struct fetcher *fetcher, const char *path, const struct spa
             break;
         backoff_note_refusal(backoff, fetcher->client.reader.retry_after_ns, clock_now_ns());
         if (fetcher->status == 503 && !body)
-            return; /* perhaps of this route alone; the next call waits */
+            return; /* perhaps only this route is unavailable; the next call waits */
     }
     backoff_note_success(backoff);
 }

@@ -1,5 +1,4 @@
-/* Requests that the caller waits for: health checks, probes and scrapes. Never the measured load.
- */
+/* Requests that the caller waits for: health checks, probes and scrapes, but never the load. */
 #pragma once
 
 #include <jansson.h>

@@ -17,29 +17,16 @@ void openai_prepare(struct api_template *template, const struct api_paths *paths
     buf_printf(&template->before_length, "\"%s\":", choices->length_field);
 }
 
-void openai_encode(const struct api_template *template, const struct request *request,
-                   void (*add_prompt)(const struct request *, struct buf *), struct buf *body) {
-    body_begin(template, request, body);
-    if (request_is_raw(request))
-        request_write_message(request, request->messages, body);
-    else
-        add_prompt(request, body);
-    body_end(template, request, body);
-}
-
-static void read_count_within(struct json_scan *scan, const char *name, int32_t *count) {
-    if (!json_scan_enter(scan, '{'))
-        return;
-    for (struct span key; json_scan_member(scan, &key);) {
+/* Moves to the value of the next member with this name. False at the end of the object. */
+static bool skip_to(struct json_scan *scan, const char *name) {
+    for (struct span key; json_scan_member(scan, &key); json_scan_skip(scan))
         if (span_is(key, name))
-            event_read_count(scan, count);
-        else
-            json_scan_skip(scan);
-    }
+            return true;
+    return false;
 }
 
-/* xAI and Gemini leave reasoning out of completion_tokens, and only the total shows it. Some
- * gateways leave cached tokens out of prompt_tokens instead, which is no output. */
+/* xAI and Gemini leave reasoning out of completion_tokens, and only total_tokens shows it. Some
+ * gateways leave cached tokens out of prompt_tokens instead, and that remainder is not output. */
 static void count_reasoning_in(struct usage *usage, int32_t total, bool counts_cache_apart) {
     if (usage->output_tokens < 0)
         return;
@@ -72,6 +59,11 @@ static void read_prompt_details(struct json_scan *scan, struct usage *usage,
     }
 }
 
+static void read_output_details(struct json_scan *scan, struct usage *usage) {
+    for (bool entered = json_scan_enter(scan, '{'); entered && skip_to(scan, "reasoning_tokens");)
+        event_read_count(scan, &usage->reasoning_tokens);
+}
+
 static void read_usage(struct json_scan *scan, struct usage *usage) {
     int32_t total = UNKNOWN_COUNT, cache_read = 0, cache_written = 0;
     if (!json_scan_enter(scan, '{'))
@@ -95,7 +87,7 @@ static void read_usage(struct json_scan *scan, struct usage *usage) {
         else if (span_is(key, "prompt_tokens_details"))
             read_prompt_details(scan, usage, &cache_written);
         else if (span_is(key, "completion_tokens_details"))
-            read_count_within(scan, "reasoning_tokens", &usage->reasoning_tokens);
+            read_output_details(scan, usage);
         else
             json_scan_skip(scan);
     }
@@ -104,17 +96,7 @@ static void read_usage(struct json_scan *scan, struct usage *usage) {
     count_reasoning_in(usage, total, cache_read || cache_written);
 }
 
-static void read_usage_within(struct json_scan *scan, struct usage *usage) {
-    struct span key;
-    for (bool entered = json_scan_enter(scan, '{'); entered && json_scan_member(scan, &key);) {
-        if (span_is(key, "usage"))
-            read_usage(scan, usage);
-        else
-            json_scan_skip(scan);
-    }
-}
-
-/* It reads ahead, in a copy of the scan. */
+/* Finds the arguments of the first tool call. It reads ahead, in a copy of the scan. */
 static void find_arguments(struct json_scan scan, struct span *arguments) {
     struct span key;
     if (json_scan_peek(&scan) == '[' && !(json_scan_enter(&scan, '[') && json_scan_element(&scan)))
@@ -213,7 +195,8 @@ void openai_read_member(struct json_scan *scan, struct span key, struct event *e
     } else if (span_is(key, "usage")) {
         read_usage(scan, &event->usage);
     } else if (span_is(key, "x_groq")) {
-        read_usage_within(scan, &event->usage);
+        for (bool entered = json_scan_enter(scan, '{'); entered && skip_to(scan, "usage");)
+            read_usage(scan, &event->usage);
     } else if (span_is(key, "object")) {
         event->is_error |= json_scan_string(scan, &text) && span_is(text, "error");
     } else if (span_is(key, "error")) {

@@ -5,8 +5,5 @@
 #include "api/template.h"
 
 void openai_prepare(struct api_template *template, const struct api_paths *paths);
-/* `add_prompt` writes the member that holds the messages, unless the request is raw. */
-void openai_encode(const struct api_template *template, const struct request *request,
-                   void (*add_prompt)(const struct request *, struct buf *), struct buf *body);
 bool openai_decode(struct span json, struct event *event);
 void openai_read_member(struct json_scan *scan, struct span key, struct event *event);

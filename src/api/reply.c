@@ -77,8 +77,8 @@ static void set_server_fault(struct reply *reply, struct span error) {
               "", error);
 }
 
-/* Keeps what any event may say. False if it reports a failure. */
-static bool absorb(struct reply *reply, struct event *event, struct span json) {
+/* Takes in everything of an event but its output. False if the reply has failed. */
+static bool take_status(struct reply *reply, struct event *event, struct span json) {
     if (event->added_tokens != UNKNOWN_COUNT) {
         int64_t before = max_i64(reply->usage.output_tokens, 0);
         reply->sequences->running_count = (int32_t)before;
@@ -114,8 +114,7 @@ static const struct content *transcribe(struct reply *reply, const struct choice
 static void add_choice(struct reply *reply, const struct choice *choice, int32_t count,
                        int64_t at_ns) {
     struct sequence *sequence = sequence_for(reply, choice->index, 0);
-    int64_t token_estimate = sequence->all.token_estimate;
-
+    int64_t tokens_before = sequence->all.token_estimate;
     if (!sequence_add(sequence, choice, count, at_ns))
         return;
     if (!reply->events++) {
@@ -125,12 +124,13 @@ static void add_choice(struct reply *reply, const struct choice *choice, int32_t
     if (transcribe(reply, choice)->answer.pieces && !reply->first_answer_ns)
         reply->first_answer_ns = at_ns;
     reply->has_output = true;
-    reply->token_estimate += sequence->all.token_estimate - token_estimate;
+    reply->token_estimate += sequence->all.token_estimate - tokens_before;
     reply->last_ns = at_ns;
     reply->bytes_to_last = reply->bytes;
 }
 
-/* Hidden reasoning may join a running count only at its end, long after it was made. */
+/* Some servers add hidden reasoning to the running count only in the last event. Those tokens were
+ * generated long before, so they are taken out again. */
 static int32_t running_count_of(const struct reply *reply, const struct event *event,
                                 const struct choice *choice) {
     const struct sequence *first = reply->sequences;
@@ -141,8 +141,7 @@ static int32_t running_count_of(const struct reply *reply, const struct event *e
 }
 
 static void add_event(struct reply *reply, struct event *event, int64_t at_ns) {
-    /* Usage alone is never output, but it does say that a count which stood still was not the end.
-     */
+    /* An event with only usage is not output, but it replaces a running count that had stalled. */
     if (!event->choice_count && event->usage.output_tokens != UNKNOWN_COUNT)
         reply->sequences->count_is_stale = false;
     for (struct choice *choice = event->choices; choice < event->choices + event->choice_count;
@@ -159,7 +158,7 @@ static void read_event(struct reply *reply, struct sse_event raw, int64_t at_ns,
     if (raw.kind == SSE_ERROR) {
         set_server_fault(reply, raw.data);
     } else if (reply->api->decode(raw.data, &event)) {
-        if (absorb(reply, &event, raw.data))
+        if (take_status(reply, &event, raw.data))
             add_event(reply, &event, at_ns);
     } else if (span_is(span_trim(raw.data), "[DONE]")) {
         reply->has_end_marker = true;
@@ -223,7 +222,7 @@ static void read_document(struct reply *reply, int64_t at_ns) {
     struct event event;
     if (!reply->api->decode(json, &event)) {
         set_json_fault(reply, "the reply is neither events nor a JSON object", json);
-    } else if (absorb(reply, &event, json)) {
+    } else if (take_status(reply, &event, json)) {
         reply->has_end_marker = true;
         reply->has_result = event.has_result;
         reply->has_output = event.has_result || event.usage.output_tokens > 0;

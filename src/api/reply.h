@@ -24,8 +24,8 @@ struct reply {
     enum reply_shape shape;
     enum outcome outcome; /* OUTCOME_OK until something goes wrong */
     enum finish finish;
-    int error_status;    /* that an error inside a 200 gave as its code, or 0 */
-    bool ends_with_body; /* the dialect has no other end marker */
+    int error_status;    /* the code of an error inside a 200, or 0 */
+    bool ends_with_body; /* nothing else will mark the end of the stream */
     bool has_end_marker, has_output, has_result;
     int64_t first_ns, first_answer_ns, last_ns; /* of output events */
     int64_t events;
@@ -51,7 +51,7 @@ struct reply_ending {
     int status;
     enum outcome transport;
     const char *reason; /* why the transport failed, if it did */
-    const char *path;   /* that was asked for */
+    const char *path;   /* of the request */
     int64_t sent_ns, at_ns;
 };
 
@@ -59,8 +59,8 @@ struct reply_ending {
  * `choices` are those of the request. If only an HTTP error will be read, they need no API. */
 void reply_begin(struct reply *reply, const struct api_choices *choices, int64_t expected_tokens);
 void reply_feed(struct reply *reply, int status, struct span bytes, int64_t at_ns);
-/* Settles `outcome` and `counts`. Events that only now turn out to be tokens join the times and the
- * totals, and are left in their sequence's `moments`. */
+/* Settles `outcome` and `counts`. Blank events that only now turn out to be tokens are added to the
+ * times and totals, and are listed in their sequence's `moments`. */
 void reply_end(struct reply *reply, const struct reply_ending *ending);
 void reply_fini(struct reply *reply);
 

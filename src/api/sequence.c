@@ -5,13 +5,13 @@
 
 #include "base/memory.h"
 
-/* Events that are written one after another come closer than this. */
+/* Events that a server writes back to back arrive closer together than this. */
 #define BURST_GAP_NS NS_PER_MS
 
 enum {
     MOST_MOMENTS = 1 << 20,
-    FEWEST_BEYOND_CHANCE = 3, /* blank events that are just the tokens which are missing */
-    BURST_SPEEDUP = 8,        /* over the pace of the rest */
+    FEWEST_BEYOND_CHANCE = 3, /* this many blank events matching the missing tokens */
+    BURST_SPEEDUP = 8,        /* how much faster a burst is than the other events */
 };
 
 /* TPOT is given only if the tokens that have no time could move it by no more than this. */
@@ -57,7 +57,7 @@ static void add_moment(struct sequence *sequence, int64_t at_ns, int64_t token_e
 static void add_output(struct sequence *sequence, const struct content *content,
                        int64_t token_estimate, int64_t at_ns) {
     struct stretch *all = &sequence->all;
-    /* One gap may be longer, if the mean is not. */
+    /* A single gap may be up to three times the limit, if the mean gap is within it. */
     bool in_burst = !all->events || (sequence->burst.events == all->events &&
                                      at_ns - all->end_ns < 3 * BURST_GAP_NS &&
                                      at_ns - sequence->first_ns < all->events * BURST_GAP_NS);
@@ -89,7 +89,8 @@ static uint64_t hash_on(uint64_t hash, const struct content *content) {
     return hash;
 }
 
-/* Some gateways close with the whole text once more. So early on, a repeat could be chance. */
+/* Some gateways end by sending the whole text again. In the first few events, a match could be
+ * chance. */
 static bool repeats_the_answer(const struct sequence *sequence, const struct choice *choice) {
     return sequence->all.events - sequence->reasoning.events >= (choice->finish ? 2 : 4) &&
            choice->delta.answer.pieces > 1 && hash_on(0, &choice->delta) == sequence->answer_hash &&
@@ -110,15 +111,16 @@ static void note_no_output(struct sequence *sequence, const struct choice *choic
 
 bool sequence_add(struct sequence *sequence, const struct choice *choice, int32_t count,
                   int64_t at_ns) {
-    /* A message is the reply so far, which is news only in a stream that has no deltas. */
+    /* A message is the whole reply so far, so it counts as output only in a stream without deltas.
+     */
     bool is_message = !choice->delta.is_given && !(choice->finish && sequence->all.events);
     const struct content *content = is_message ? &choice->message : &choice->delta;
     int32_t before = sequence->running_count;
     bool has_text = content_has_output(content);
     if (has_text && count == 0)
         count = UNKNOWN_COUNT; /* a placeholder: text is never zero tokens */
-    /* After the finish reason, or a count that stood still while text came, a larger one is only
-     * the total. */
+    /* After the finish reason, or after a count that stood still while text came, a larger count
+     * without text is just the total, and not a new token. */
     bool rose = before != UNKNOWN_COUNT && count > before &&
                 (has_text || !(sequence->count_is_stale || sequence->finish_ns));
     /* The only token of a reply may be part of a character, and show no text. */
@@ -190,8 +192,9 @@ static bool is_paced(int64_t duration_ns, int64_t tokens, double step_ns) {
     return tokens > 0 && steps > (double)tokens / 3 && steps < (double)tokens * 3;
 }
 
-/* Which blank events were tokens, given that `missing` had no text. A keep-alive looks the same, so
- * they must be just as many, or keep the pace of the text. */
+/* Which blank events were tokens, given that `missing` tokens had no text. A keep-alive looks the
+ * same, so blank events count only if there are just as many, or if they keep the pace of the text.
+ */
 static struct blanks blank_tokens(const struct sequence *sequence, struct blanks seen,
                                   int64_t missing) {
     int64_t spare = missing - blanks_total(seen);
@@ -233,7 +236,7 @@ static struct blanks blank_tokens(const struct sequence *sequence, struct blanks
     return taken;
 }
 
-/* Makes output events of them, and leaves them alone among the moments. */
+/* Turns the `taken` blank events into output events, and keeps only those in `moments`. */
 static void take_blanks(struct sequence *sequence, struct blanks seen, struct blanks taken) {
     if (taken.closing)
         add_moment(sequence, sequence->finish_ns, taken.closing, true);
@@ -245,9 +248,11 @@ static void take_blanks(struct sequence *sequence, struct blanks seen, struct bl
         if (moment.is_blank) {
             int64_t inner = place - seen.leading, trailing = inner - seen.inner;
             place++;
-            bool is_token = inner < 0      ? inner >= -taken.leading
-                            : trailing < 0 ? taken.inner > 0
-                                           : trailing < taken.trailing || trailing == seen.trailing;
+            bool is_token = trailing < taken.trailing || trailing == seen.trailing;
+            if (inner < 0)
+                is_token = inner >= -taken.leading;
+            else if (trailing < 0)
+                is_token = taken.inner > 0;
             if (!is_token)
                 continue;
             sequence->moments[kept++] = moment;
@@ -259,7 +264,8 @@ static void take_blanks(struct sequence *sequence, struct blanks seen, struct bl
             add_gap(sequence, moment.at_ns - last_ns);
         } else if (moment.is_blank) {
             sequence->first_ns = moment.at_ns;
-            sequence->first = sequence->burst = (struct stretch){1, 1, {1, 1}, moment.at_ns};
+            sequence->first = sequence->burst = (struct stretch){
+                .events = 1, .token_estimate = 1, .text = {1, 1}, .end_ns = moment.at_ns};
             sequence->burst_ends_mid_event = false;
         }
         last_ns = sequence->all.end_ns = moment.at_ns;
@@ -296,7 +302,9 @@ static int64_t gaps_below(const struct sequence *sequence, int64_t limit_ns) {
     return count;
 }
 
-/* Where no event holds two words, many hold just one token, and so show the time that one takes. */
+/* If no event holds two words, many events hold just one token, and their gaps show how long a
+ * token takes. True if hardly any gap is short enough for all `tokens` to fit in the stream's time.
+ */
 static bool never_keeps_pace(const struct sequence *sequence, int64_t tokens) {
     enum { FEWEST_EVENTS = 8 };
     const struct stretch *all = &sequence->all;
@@ -306,15 +314,15 @@ static bool never_keeps_pace(const struct sequence *sequence, int64_t tokens) {
                all->events;
 }
 
-/* Many gaps are just one step long, so the longer ones have room for the other tokens. */
+/* True if many gaps are one step long, so that the longer gaps can hold the other tokens. */
 static bool keeps_pace(const struct sequence *sequence, int64_t tokens) {
     int64_t step_ns = (sequence->all.end_ns - sequence->first_ns) / (tokens - 1);
     return 5 * (gaps_below(sequence, step_ns * 26 / 25) - gaps_below(sequence, step_ns * 9 / 10)) >=
            sequence->all.events;
 }
 
-/* Tokens that the text is too short to hold were never shown. As many as could have been made
- * before the first event or after the last have no known time. */
+/* Tokens beyond what the text could hold were never streamed. Returns how many of them could have
+ * been generated before the first event or after the last, and so have no known time. */
 static int64_t unshown_tokens(const struct sequence *sequence, int64_t tokens, int64_t sent_ns) {
     const struct stretch *all = &sequence->all;
     /* A rare word is several tokens, but not in a stream that has an event for each. */
@@ -331,7 +339,7 @@ static int64_t unshown_tokens(const struct sequence *sequence, int64_t tokens, i
                    (int64_t)((double)tokens * outside_ns / (outside_ns + inside_ns)));
 }
 
-/* Without a running count, a stretch has its text's share of the tokens. */
+/* Without a running count, a stretch gets a share of the tokens in proportion to its text. */
 static int64_t tokens_in(const struct sequence *sequence, const struct stretch *stretch,
                          int64_t tokens) {
     int64_t spare = tokens - sequence->all.token_estimate;
@@ -346,7 +354,7 @@ static int64_t tokens_in(const struct sequence *sequence, const struct stretch *
                      stretch->token_estimate + spare);
 }
 
-/* A proxy that delivers in blocks hands over many events at once. They were all made by then. */
+/* A proxy that delivers in blocks hands over many events at once, all generated by then. */
 static bool opens_with_burst(const struct sequence *sequence) {
     const struct stretch *all = &sequence->all, *burst = &sequence->burst;
     return burst->events < all->events &&
@@ -355,7 +363,7 @@ static bool opens_with_burst(const struct sequence *sequence) {
                (double)(all->end_ns - burst->end_ns) * (double)(burst->events - 1);
 }
 
-/* No model decodes this fast after thinking for twenty times as long. */
+/* A buffered reply: under 0.1 ms per token, after a wait twenty times as long as the output. */
 static bool came_at_once(const struct sequence *sequence, int64_t tokens, int64_t sent_ns) {
     int64_t span_ns = sequence->all.end_ns - sequence->first_ns;
     return span_ns < tokens * 100 * NS_PER_US && span_ns < (sequence->all.end_ns - sent_ns) / 20;
@@ -371,7 +379,7 @@ struct decoding sequence_settle(struct sequence *sequence, int64_t tokens, int64
     struct decoding decoding = {.opening_tokens = tokens_in(sequence, opening, tokens)};
     if (all->events == 1 || came_at_once(sequence, tokens, sent_ns))
         return decoding;
-    /* A block that ends within an event was sent when that event was made. */
+    /* A block that ends inside an event was sent once that event had been generated too. */
     int64_t made =
         decoding.opening_tokens +
         (has_burst && sequence->burst_ends_mid_event ? max_i64(tokens / all->events, 1) : 0);

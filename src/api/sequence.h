@@ -6,31 +6,31 @@
 #include "api/event.h"
 #include "base/histogram.h"
 
-/* Some events, from the first on. */
+/* Totals over the output events from the first one to some later one. */
 struct stretch {
     int64_t events;
-    int64_t
-        token_estimate; /* an event weighs the tokens that a running count gives it, or else 1 */
+    int64_t token_estimate; /* each event adds its rise in the running count, or else 1 */
     struct token_guess text;
     int64_t end_ns;
 };
 
+/* One event, kept until the final count shows which blank events were tokens. */
 struct moment {
     int64_t at_ns;
     union {
         int32_t token_estimate;
         int32_t weight;
     };
-    bool is_blank; /* it had no text, and only the final count can show that it was a token */
+    bool is_blank; /* it had no text */
 };
 
 /* Zeroed, it is ready for sequence_begin. */
 struct sequence {
     struct stretch all, first;
-    struct stretch burst; /* the events that came right behind the first */
+    struct stretch burst; /* the first event, and those that came right behind it */
     bool burst_ends_mid_event;
     int64_t first_ns, finish_ns;
-    struct stretch reasoning; /* only the events that hold some */
+    struct stretch reasoning; /* only the events that hold reasoning */
     uint64_t answer_hash;
     int32_t running_count; /* as of the last output event, if that carried one */
     int32_t finish_count;  /* that came with the finish reason, or 0 */
@@ -40,8 +40,8 @@ struct sequence {
     size_t gap_room;
     struct tally gaps;
 
-    /* From the first blank event on: every event, and the gaps as they were before it. Once
-     * settled, only the tokens that were found then. */
+    /* Every event from the first blank one on, and the gaps as they were before that. After
+     * sequence_settle, `moments` holds only the blank events that turned out to be tokens. */
     struct moment *moments;
     size_t moment_count;
     struct tally gaps_before_blank;
@@ -58,13 +58,14 @@ void sequence_note_read(struct sequence *sequence, bool ends_mid_event, int64_t 
 int64_t sequence_most_events(const struct sequence *sequence);
 
 struct decoding {
-    int64_t tokens, duration_ns; /* after the opening; 0 tokens if their pace cannot be known */
+    int64_t tokens, duration_ns; /* after the opening tokens; 0 if their pace is unknown */
     int64_t opening_tokens;      /* that the first event held, or that came with it */
-    int64_t unplaced_tokens;     /* that the stream shows no time for */
+    int64_t unplaced_tokens;     /* counted, but with no event to give them a time */
 };
 
-/* Once, at the end. `tokens` is the choice's count, less reasoning that was never streamed. */
+/* Call it once, at the end. `tokens` is the choice's count, less any reasoning that was never
+ * streamed. */
 struct decoding sequence_settle(struct sequence *sequence, int64_t tokens, int64_t sent_ns);
-/* How many gaps are too short to have been steps of a model, beside the others. */
+/* How many gaps are so much shorter than the mean that they cannot be decoding steps. */
 int64_t sequence_burst_gaps(const struct sequence *sequence);
 void sequence_fini(struct sequence *sequence);

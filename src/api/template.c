@@ -11,10 +11,10 @@ static unsigned traits_of(const json_t *extra_body) {
     const char *key;
     json_t *value;
     json_object_foreach ((json_t *)extra_body, key, value) {
+        if (json_is_null(value))
+            continue;
         char *text = must(json_dumps(value, JSON_ENCODE_ANY));
-        traits |= json_is_null(value)
-                      ? 0
-                      : request_field_traits(request_field_named(span_of(key)), span_of(text));
+        traits |= request_field_traits(request_field_named(span_of(key)), span_of(text));
         free(text);
     }
     return traits;
@@ -115,4 +115,27 @@ void body_end(const struct api_template *template, const struct request *request
         buf_add_text(body, template->after_length);
     }
     buf_add_text(body, "}");
+}
+
+void encode_as_one_text(const struct api_template *template, const struct request *request,
+                        struct buf *body) {
+    body_begin(template, request, body);
+    buf_add_text(body, "\"");
+    buf_add_text(body, template->choices.api->prompt_field);
+    buf_add_text(body, "\":\"");
+    body_add_joined(request, "", body);
+    buf_add_text(body, "\"");
+    body_end(template, request, body);
+}
+
+void api_write_body(const struct api_template *template, const struct request *request,
+                    struct buf *body) {
+    body->len = 0;
+    if (!request_is_raw(request)) {
+        template->choices.api->encode(template, request, body);
+        return;
+    }
+    body_begin(template, request, body);
+    request_write_message(request, request->messages, body);
+    body_end(template, request, body);
 }

@@ -28,6 +28,9 @@ struct api_template {
 void api_template_init(struct api_template *template, const struct api_paths *paths,
                        const struct api_choices *choices);
 void api_template_fini(struct api_template *template);
+/* Replaces `body`. Several workers may call it at the same time. */
+void api_write_body(const struct api_template *template, const struct request *request,
+                    struct buf *body);
 /* Whether two servers are sent the same requests. */
 bool api_templates_match(const struct api_template *one, const struct api_template *other);
 /* The "request" object of a result's server; null before the template is made. */
@@ -49,3 +52,6 @@ void body_end(const struct api_template *template, const struct request *request
 /* For an API without roles: the text of all messages, with `after_user` after each of the user's
  * but the last. */
 void body_add_joined(const struct request *request, const char *after_user, struct buf *body);
+/* The `encode` of an API whose prompt is one string, in its `prompt_field`. */
+void encode_as_one_text(const struct api_template *template, const struct request *request,
+                        struct buf *body);

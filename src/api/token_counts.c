@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* Of all the choices. */
+/* What the stream showed, summed over its choices. */
 struct shown {
     struct token_guess text;
     int64_t most_events, reasoning_events, reasoning_pieces, finish_counts;
@@ -23,7 +23,7 @@ static struct shown shown_by(const struct reply *reply) {
     return shown;
 }
 
-/* Returns whether it is the server's own count. */
+/* Returns whether `*tokens` is the server's own count, and not an estimate. */
 static bool count_tokens(const struct reply *reply, const struct shown *shown, int64_t *tokens) {
     *tokens = reply->usage.output_tokens;
     /* Each choice may have a count of its own, and then the last one is not the total. */
@@ -36,7 +36,7 @@ static bool count_tokens(const struct reply *reply, const struct shown *shown, i
         *tokens = max_i64(reply->token_estimate, shown->counts_run ? 0 : shown->text.words);
         return shown->counts_run;
     }
-    /* Nor is a count that stopped rising while output went on. */
+    /* A count that stopped rising while output went on is not the total either. */
     if (*tokens <= 0 || (reply->sequence_count == 1 && reply->sequences->count_is_stale &&
                          *tokens < reply->token_estimate)) {
         *tokens = max_i64(reply->token_estimate, shown->text.words);
@@ -98,7 +98,7 @@ static void settle_choice(struct reply *reply, struct sequence *sequence, int64_
 static void settle_stream(struct reply *reply, int64_t sent_ns) {
     struct reply_counts *counts = &reply->counts;
     struct shown shown = shown_by(reply);
-    int64_t tokens, event_weight = reply->token_estimate;
+    int64_t tokens, event_tokens = reply->token_estimate;
     counts->estimated = !count_tokens(reply, &shown, &tokens);
     tokens = min_i64(tokens, INT32_MAX);
     counts->output_tokens = (int32_t)tokens;
@@ -112,14 +112,14 @@ static void settle_stream(struct reply *reply, int64_t sent_ns) {
         struct sequence *sequence = &reply->sequences[i];
         double share =
             shown.counts_run
-                ? (double)sequence->all.token_estimate / (double)max_i64(event_weight, 1)
+                ? (double)sequence->all.token_estimate / (double)max_i64(event_tokens, 1)
                 : (double)sequence_most_events(sequence) / (double)max_i64(shown.most_events, 1);
         settle_choice(reply, sequence, llround(share * left), sent_ns);
     }
     /* With no count, events that hold several words hold an unknown number of tokens. */
-    if (counts->estimated && 10 * shown.text.words > 11 * event_weight)
-        counts->decoding.unplaced_tokens = shown.text.words - event_weight;
-    /* A summary of the reasoning says nothing of when the rest of it was made. */
+    if (counts->estimated && 10 * shown.text.words > 11 * event_tokens)
+        counts->decoding.unplaced_tokens = shown.text.words - event_tokens;
+    /* If only a summary of the reasoning was streamed, the rest of it has no known time. */
     int64_t unshown = reply->usage.reasoning_tokens - shown.reasoning_pieces * 3 / 2;
     if (shown.reasoning_events && !shown.counts_run && unshown > max_i64(2, tokens / 20))
         counts->decoding.unplaced_tokens = max_i64(counts->decoding.unplaced_tokens, unshown);

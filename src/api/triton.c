@@ -32,15 +32,6 @@ static void prepare(struct api_template *template, const struct api_paths *paths
     free(members);
 }
 
-static void encode(const struct api_template *template, const struct request *request,
-                   struct buf *body) {
-    body_begin(template, request, body);
-    buf_add_text(body, "\"text_input\":\"");
-    body_add_joined(request, "", body);
-    buf_add_text(body, "\"");
-    body_end(template, request, body);
-}
-
 /* An event has the members of its one choice at the top. */
 static struct choice *only_choice(struct event *event) {
     return event->choice_count ? event->choices : event_add_choice(event);
@@ -82,6 +73,6 @@ const struct api api_triton = {
     .prompt_field = "text_input",
     .length_fields = {"sampling_parameters", "max_tokens"},
     .prepare = prepare,
-    .encode = encode,
+    .encode = encode_as_one_text,
     .decode = decode,
 };

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Request fields beyond the plain OpenAI ones, the most wanted highest. */
+/* Request fields beyond the plain OpenAI ones. The probe gives up the lower bits first. */
 enum engine_field {
     FIELD_CONTINUOUS_USAGE = 1,
     FIELD_IGNORE_EOS = 2,

@@ -96,7 +96,9 @@ const struct request_field *request_field_named(struct span name) {
 }
 
 bool request_field_takes(const struct request_field *field, struct span value) {
-    char first = *(value.len ? value.at : "null");
+    if (!value.len)
+        return false;
+    char first = value.at[0];
     if (first == '-' || isdigit((unsigned char)first))
         first = '0';
     return strchr(field->kinds, first == 'f' ? 't' : first);
@@ -140,5 +142,6 @@ static unsigned traits_within(struct span object) {
 unsigned request_field_traits(const struct request_field *field, struct span value) {
     if (!field)
         return span_starts(value, "{") ? traits_within(value) : 0;
-    return field->trait <= SETS_IGNORE_EOS || !asks_for_nothing(value) ? field->trait : 0;
+    bool counts_always = field->trait & (NAMES_MODEL | SETS_IGNORE_EOS);
+    return counts_always || !asks_for_nothing(value) ? field->trait : 0;
 }

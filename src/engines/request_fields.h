@@ -15,11 +15,11 @@ enum request_trait {
 struct request_field {
     const char *name;
     const char *kinds; /* of its value, by first character; 0 is any number and t either boolean */
-    unsigned trait;    /* that it has unless its value is an idle one */
+    unsigned trait;    /* which it gives a request, unless its value asks for nothing */
 };
 
-/* Whatever the name's letter case, spaces, hyphens and underscores. NULL if it is no such field. */
+/* Ignores letter case, spaces, hyphens and underscores. NULL if it is no such field. */
 const struct request_field *request_field_named(struct span name);
-/* A data set may use a field's name for a note, which is then of another kind. `value` is JSON. */
+/* Whether `value`, which is JSON, has the field's type. If not, it is only a data set's note. */
 bool request_field_takes(const struct request_field *field, struct span value);
 unsigned request_field_traits(const struct request_field *field, struct span value);

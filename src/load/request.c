@@ -3,8 +3,7 @@
 void(request_write_body)(const struct api_template *template, const struct request_spec *spec,
                          struct buf *body) {
     struct request request = generator_compose(spec);
-    body->len = 0;
-    template->choices.api->encode(template, &request, body);
+    api_write_body(template, &request, body);
     request_fini(&request);
 }
 

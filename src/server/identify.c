@@ -146,7 +146,7 @@ static enum readiness choose_model(struct server *server, const json_t *models, 
     return READY;
 }
 
-/* Its repository's index, in the shape of /v1/models. */
+/* The index of the server's model repository, in the shape of /v1/models. */
 static json_t *repository_models(struct server *server, int64_t deadline_ns) {
     struct span body = span_of("{\"ready\":true}");
     if (!server_fetch(server, "/v2/repository/index", &body, deadline_ns))
@@ -200,7 +200,7 @@ static bool fetch_models_at_other_base(struct server *server, int64_t deadline_n
     return false;
 }
 
-/* As with Triton, whose name then stands for either front end. */
+/* Whether the name, like "triton", also stands for a front end with its own API. */
 static bool has_own_front_end(const struct engine *named) {
     for (size_t i = 0; i < engine_count; i++)
         if (engines[i].own_api && !strcmp(engines[i].name, named->name))
@@ -221,12 +221,10 @@ static enum readiness identify_openai(struct server *server, int64_t deadline_ns
     const json_t *asked = listing_of(models, server->settings.model);
     const struct engine *owner = engine_that_owns(asked ? asked : json_array_get(models, 0)),
                         *named = server->settings.engine;
-    if (named && !has_own_front_end(named))
-        server->engine = named;
-    else
-        server->engine = owner ? owner : engine_by_mark(server);
-    if (named && !server->engine->own_api)
-        server->engine = named;
+    const struct engine *found = named;
+    if (!named || has_own_front_end(named))
+        found = owner ? owner : engine_by_mark(server);
+    server->engine = named && !found->own_api ? named : found;
     server->simulated = server->engine->simulated || (owner && owner->simulated);
     state = server->engine->own_api ? READY : choose_model(server, models, err);
     json_decref(page);

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 
-/* The later ones are for hosted APIs that refuse a reply too short to hold a visible token. */
+/* Reply lengths to try. Some hosted APIs refuse a length too short to hold a visible token. */
 static const int32_t probe_lengths[] = {4, 16, 64, 256};
 
 /* True if the server generated. So few tokens may well show no text, which is no fault here. */
@@ -17,7 +17,7 @@ static bool generate(struct server *server, const struct api_template *template,
     struct request request = {.max_tokens = tokens};
     request_add_message(&request, SPEAKER_USER);
     request_add_text(&request, prompt);
-    template->choices.api->encode(template, &request, &body);
+    api_write_body(template, &request, &body);
     request_fini(&request);
     fetch_generation(&server->fetcher, template, buf_span(&body), max_i64(256, 4 * (int64_t)tokens),
                      deadline_ns);
@@ -38,7 +38,7 @@ static bool generate_anything(struct server *server, const struct api_template *
     return generate(server, template, span_of(prompt), server->probe_tokens, deadline_ns);
 }
 
-/* A gateway that has sent its headers can only find the request bad inside the stream. */
+/* A gateway that has already sent a 200 reports a bad request inside the stream. */
 static int status_of(const struct fetcher *fetcher) {
     return fetcher->reply.error_status == 400 ? 400 : fetcher->status;
 }
@@ -59,8 +59,8 @@ static void note_refusal(struct search *search, const struct api_choices *choice
     struct server *server = search->server;
     int status = status_of(&server->fetcher);
     search->saw_fault |= status == 200 || status >= 500;
-    /* A missing route says less than any other refusal, and that of an optional field less than
-     * that of the same request without it. */
+    /* Keep the most telling refusal. A 404 says less than any other status, and the refusal of a
+     * request with optional fields says less than that of the same request without them. */
     bool is_plainer = choices->api == search->refused.api &&
                       choices->length_field == search->refused.length_field;
     bool names_model = status == 404 && search->refusal_status == 404 &&
@@ -131,6 +131,7 @@ static void search_api(struct search *search, const struct api *api) {
     for (size_t i = 0; i < length_fields; i++) {
         choices.length_field =
             settings->length_field ? settings->length_field : api->length_fields[i];
+        /* Every subset of the optional fields, the most wanted first. */
         for (unsigned fields = offered + 1; fields--;) {
             bool is_senseless = fields & FIELD_CONTINUOUS_USAGE && !(fields & FIELD_INCLUDE_USAGE);
             if (fields & ~offered || is_senseless)
@@ -160,7 +161,8 @@ static struct search search_all(struct server *server, int64_t deadline_ns, stru
     return search;
 }
 
-/* Tries again with one thing changed. A second refusal says less than the first, which is kept. */
+/* Searches again, after the caller has changed one thing. The first refusal is kept unless the new
+ * search says more. Returns whether it did. */
 static bool search_again(struct search *search) {
     struct server *server = search->server;
     struct buf first_refusal = server->refusal;
@@ -215,8 +217,7 @@ static const char *remedy_for(const struct server *server, int status) {
 
 enum readiness probe_requests(struct server *server, int64_t deadline_ns, struct error *err) {
     struct search search = search_bases_and_lengths(server, deadline_ns, err);
-    /* The server may have come up between two tries, and the first was not refused for its fields.
-     */
+    /* The earlier refusals may only mean that the server was still starting, so search again. */
     if (search.found && search.refusal_status)
         search = search_all(server, deadline_ns, err);
     const struct server_settings *settings = &server->settings;
@@ -236,7 +237,7 @@ enum readiness probe_requests(struct server *server, int64_t deadline_ns, struct
     }
     if (search.found || search.state != READY)
         return search.found ? READY : search.state;
-    /* LiteLLM without a database says 400 or 500 of a key that it does not know. */
+    /* LiteLLM without a database answers an unknown key with 400 or 500. */
     if (strcasestr(buf_text(&server->refusal), "authentication") ||
         strcasestr(buf_text(&server->refusal), "no connected db"))
         search.refusal_status = 401;

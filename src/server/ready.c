@@ -17,7 +17,7 @@ static bool is_first_with_route(size_t engine) {
     return true;
 }
 
-/* Not a page that is served for any route. */
+/* An HTML page does not count: some proxies serve one for any route. */
 static bool is_a_live_gateway(struct server *server, int64_t deadline_ns) {
     return server_fetch(server, ENGINE_LIVENESS_ROUTE, NULL, deadline_ns) &&
            !span_starts(span_trim(buf_span(&server->fetcher.body)), "<");
@@ -29,7 +29,7 @@ static enum readiness check_health(struct server *server, int64_t deadline_ns, s
     enum readiness verdict = READY;
     if (named && !named->health_route)
         return READY;
-    /* It goes first, so that a gateway which has it is never asked for /health. */
+    /* LiteLLM's /health costs money, so its free route is tried first. */
     if (is_a_live_gateway(server, deadline_ns))
         return READY;
     /* An allow-list may hang up on a route that it does not know. */
@@ -66,14 +66,17 @@ static enum readiness check_once(struct server *server, int64_t deadline_ns, str
         return state;
     if (!span_starts(buf_span(&server->awaited), "a first generation"))
         server_await(server, "a first generation", NULL);
-    /* It may compile kernels for minutes, so it gets all the time there is. */
+    /* A first generation may compile kernels for minutes, so it gets all the time that is left. */
     return probe_requests(server, deadline_ns, err);
 }
 
 bool server_wait_until_ready(struct server *server, int64_t timeout_ns, struct error *err) {
     int64_t deadline_ns = clock_now_ns() + timeout_ns;
     server_await(server, "an answer", NULL);
-    for (enum readiness state; (state = check_once(server, deadline_ns, err)) != READY;) {
+    for (;;) {
+        enum readiness state = check_once(server, deadline_ns, err);
+        if (state == READY)
+            break;
         if (state == NEVER_READY)
             return false;
         int64_t retry_at_ns = server->fetcher.backoff.until_ns;

@@ -57,7 +57,7 @@ bool server_fetch(struct server *server, const char *route, const struct span *b
 
 static bool is_gateway_failure(int status) { return status >= 502 && status <= 504; }
 
-/* No server does any work for this, whether it has the route or not. */
+/* A cheap request on any server, whether it has the route or not. */
 bool server_fetch_models(struct server *server, int64_t deadline_ns) {
     char *path = format_text("%s/models", server->paths.base);
     bool listed = fetch(&server->fetcher, path, NULL, deadline_ns);

@@ -11,7 +11,7 @@ struct server_settings {
     const struct engine *engine;
     const struct api *api;
     const char *model, *length_field;
-    const json_t *other_models; /* a list of those that requests name besides, or NULL */
+    const json_t *other_models; /* a list of further models that rows name, or NULL */
     bool stream, can_do_without_stream;
     union {
         bool prefers_roles; /* try an API with roles first, as for conversations */
@@ -33,15 +33,15 @@ struct server {
     char *model, *version; /* NULL if it does not say; `model` is the name to ask for */
     char *served_model;    /* what answers to that name, or NULL if there is no telling */
     char *unlisted_model;  /* a name that is asked for and is not in its list, or NULL */
-    char *model_query;     /* what its own pages need after their path, or NULL */
-    int32_t probe_tokens, count_tokens; /* the shortest replies that it has given */
+    char *model_query;     /* the query that its own routes need, or NULL */
+    int32_t probe_tokens, count_tokens; /* the reply lengths to ask for in each kind of probe */
     /* As llama-server does after a stream, although its headers promise to keep the connection. */
     bool closes_after_reply;
     int64_t tail_ns;               /* from the finish reason to the end of a probe's reply */
     int32_t context_tokens, slots; /* 0 if it does not say */
     bool simulated;
     struct api_template template;
-    struct buf refusal; /* why the request that we would have liked best was turned down */
+    struct buf refusal; /* why the preferred request was refused */
     int64_t ready_ns;
 };
 
@@ -67,7 +67,7 @@ enum readiness { READY, NOT_YET, NEVER_READY };
 bool server_fetch(struct server *server, const char *route, const struct span *body,
                   int64_t deadline_ns);
 bool server_fetch_models(struct server *server, int64_t deadline_ns);
-/* Sorts the fetcher's latest failure. READY means that the server did answer, with a refusal. */
+/* Classifies the fetcher's latest failure. READY means that the server answered, with a refusal. */
 enum readiness server_judge_failure(struct server *server, const char *awaited, struct error *err);
 /* Sets `awaited`; `seen` may be NULL. */
 enum readiness server_await(struct server *server, const char *awaited, const char *seen);

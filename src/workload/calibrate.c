@@ -13,70 +13,71 @@ enum {
 
 typedef bool count_function(void *server, struct span text, int32_t *tokens, struct error *err);
 
-struct session {
+struct calibrator {
     struct prompts *prompts;
-    struct calibration *costs;
     const struct token_counter *counter;
     struct random random;
     struct buf text;
     struct error *err;
 };
 
-static bool count(struct session *session, count_function *by, int32_t *tokens) {
-    bool ok = by(session->counter->server, buf_span(&session->text), tokens, session->err);
-    session->text.len = 0;
+static bool count(struct calibrator *calibrator, count_function *by, int32_t *tokens) {
+    bool ok = by(calibrator->counter->server, buf_span(&calibrator->text), tokens, calibrator->err);
+    calibrator->text.len = 0;
     return ok;
 }
 
 /* Shuffled, so that even probes find the prefix cache cold. */
-static bool count_words(struct session *session, uint32_t first, uint32_t amount, int32_t *tokens) {
+static bool count_words(struct calibrator *calibrator, uint32_t first, uint32_t amount,
+                        int32_t *tokens) {
     uint32_t order[WORD_COUNT] = {0};
     for (uint32_t i = 0; i < amount; i++) {
-        uint32_t place = random_below(&session->random, i + 1);
+        uint32_t place = random_below(&calibrator->random, i + 1);
         order[i] = order[place];
         order[place] = first + i;
     }
     for (uint32_t i = 0; i < amount; i++)
-        buf_add_text(&session->text, common_words[order[i]]);
-    return count(session, session->counter->count_prompt, tokens);
+        buf_add_text(&calibrator->text, common_words[order[i]]);
+    return count(calibrator, calibrator->counter->count_prompt, tokens);
 }
 
 /* A gateway may estimate its counts by the word, at a rate other than one. */
-static bool words_cost_alike(struct session *session) {
+static bool words_cost_alike(struct calibrator *calibrator) {
     int32_t first = 0, tokens = 0;
     for (uint32_t sample = 0; sample < 4; sample++) {
-        if (!count_words(session, sample * FEWEST_WORDS, FEWEST_WORDS, sample ? &tokens : &first) ||
+        if (!count_words(calibrator, sample * FEWEST_WORDS, FEWEST_WORDS,
+                         sample ? &tokens : &first) ||
             (sample && tokens != first))
             return false;
     }
     return true;
 }
 
-/* The cost of REPEATS words, each followed by `suffix`, after a word that stays the same. */
-static bool count_repeated(struct session *session, count_function *by, const char *word,
+/* Counts REPEATS times `word` and `suffix`, between two fixed words; with no `word`, just those. */
+static bool count_repeated(struct calibrator *calibrator, count_function *by, const char *word,
                            const char *suffix, int32_t *tokens) {
-    buf_add_text(&session->text, common_words[WORD_COUNT - 1]);
+    buf_add_text(&calibrator->text, common_words[WORD_COUNT - 1]);
     for (int i = 0; word && i < REPEATS; i++)
-        buf_printf(&session->text, "%s%s", word, suffix);
-    buf_add_text(&session->text, common_words[WORD_COUNT - 2]);
-    return count(session, by, tokens);
+        buf_printf(&calibrator->text, "%s%s", word, suffix);
+    buf_add_text(&calibrator->text, common_words[WORD_COUNT - 2]);
+    return count(calibrator, by, tokens);
 }
 
-static bool learn_each_word(struct session *session) {
-    struct calibration *costs = session->costs;
-    count_function *by = session->counter->count_text;
+static bool learn_each_word(struct calibrator *calibrator) {
+    struct calibration *costs = &calibrator->prompts->calibration;
+    count_function *by = calibrator->counter->count_text;
     int32_t base, tokens;
     costs->word_count = WORDS_BY_TOKENIZE;
-    if (!count_repeated(session, by, NULL, "", &base))
+    if (!count_repeated(calibrator, by, NULL, "", &base))
         return false;
     if (base < 0) {
-        by = session->counter->count_prompt;
+        by = calibrator->counter->count_prompt;
         costs->word_count = FEWEST_WORDS;
-        if (!count_repeated(session, by, NULL, "", &base))
+        if (!count_repeated(calibrator, by, NULL, "", &base))
             return false;
     }
     for (uint32_t i = 0; i < costs->word_count; i++) {
-        if (!count_repeated(session, by, common_words[i], "", &tokens))
+        if (!count_repeated(calibrator, by, common_words[i], "", &tokens))
             return false;
         costs->word_tokens[i] = (double)(tokens - base) / REPEATS;
         if (costs->word_tokens[i] <= 0) {
@@ -85,25 +86,26 @@ static bool learn_each_word(struct session *session) {
             return true;
         }
     }
-    if (!count_repeated(session, by, common_words[0], PROMPT_PAD, &tokens))
+    if (!count_repeated(calibrator, by, common_words[0], PROMPT_PAD, &tokens))
         return false;
     costs->pad_tokens = fmax(0, (double)(tokens - base) / REPEATS - costs->word_tokens[0]);
     return true;
 }
 
-static bool learn_costs(struct session *session, int32_t longest_tokens) {
-    struct calibration *costs = session->costs;
+static bool learn_costs(struct calibrator *calibrator, int32_t longest_tokens) {
+    struct calibration *costs = &calibrator->prompts->calibration;
     int32_t short_tokens, long_tokens;
-    if (!count_words(session, 0, SHORT_WORDS, &short_tokens))
+    if (!count_words(calibrator, 0, SHORT_WORDS, &short_tokens))
         return false;
     if (short_tokens <= 0)
         return true;
     /* No longer than the run's own prompts, which have to fit anyway. */
     uint32_t long_words = (uint32_t)clamp_i64(longest_tokens - short_tokens + SHORT_WORDS,
                                               FEWEST_WORDS, WORD_COUNT - SHORT_WORDS);
-    /* It can still be too long where words are dear, and then each word is learnt anyway. */
+    /* This probe can still be too long where words cost several tokens; each word is then learnt.
+     */
     double mean_cost = 0;
-    if (count_words(session, SHORT_WORDS, long_words, &long_tokens)) {
+    if (count_words(calibrator, SHORT_WORDS, long_words, &long_tokens)) {
         if (long_tokens == short_tokens)
             return true;
         mean_cost = (double)(long_tokens - short_tokens) / (long_words - SHORT_WORDS);
@@ -114,8 +116,8 @@ static bool learn_costs(struct session *session, int32_t longest_tokens) {
     for (uint32_t i = 0; i < WORD_COUNT; i++)
         costs->word_tokens[i] = mean_cost;
     bool alike = costs->one_token_each ||
-                 (mean_cost > 0 && fabs(mean_cost - 1) > 0.05 && words_cost_alike(session));
-    if (!alike && !learn_each_word(session))
+                 (mean_cost > 0 && fabs(mean_cost - 1) > 0.05 && words_cost_alike(calibrator));
+    if (!alike && !learn_each_word(calibrator))
         return false;
     double overhead = short_tokens;
     for (uint32_t i = 0; i < SHORT_WORDS; i++)
@@ -132,18 +134,19 @@ static bool costs_are_whole(const struct calibration *costs) {
 }
 
 /* Sends the longest prompt, which shows whether it fits and corrects fractional costs. */
-static bool try_longest(struct session *session, int32_t asked) {
-    struct calibration *costs = session->costs;
+static bool try_longest(struct calibrator *calibrator, int32_t asked) {
+    struct calibration *costs = &calibrator->prompts->calibration;
     bool exact = costs_are_whole(costs);
     for (int attempt = 0; attempt < 3; attempt++) {
         int32_t tokens;
-        prompts_write(session->prompts, session->prompts->next_number++, asked, &session->text);
-        if (!count(session, session->counter->count_prompt, &tokens))
-            return fail_within(session->err, "a prompt of %d tokens failed", asked);
+        prompts_write(calibrator->prompts, calibrator->prompts->next_number++, asked,
+                      &calibrator->text);
+        if (!count(calibrator, calibrator->counter->count_prompt, &tokens))
+            return fail_within(calibrator->err, "a prompt of %d tokens failed", asked);
         if (!costs->counted || tokens <= 0 || tokens == asked)
             break;
         if (tokens + 4 < asked * (exact ? 0.98 : 0.9))
-            return fail(session->err,
+            return fail(calibrator->err,
                         "the server cut a prompt of %d tokens to %d, its context limit; lower "
                         "--input-tokens or give the server a longer context",
                         asked, tokens);
@@ -158,25 +161,26 @@ static bool try_longest(struct session *session, int32_t asked) {
 
 bool prompts_calibrate(struct prompts *prompts, const struct token_counter *counter,
                        struct range input, struct error *err) {
-    struct session session = {prompts, &prompts->calibration,
-                              counter, random_stream(prompts->salt, UINT64_MAX),
-                              {0},     err};
-    bool ok = learn_costs(&session, input.max);
+    struct calibrator calibrator = {.prompts = prompts,
+                                    .counter = counter,
+                                    .random = random_stream(prompts->salt, UINT64_MAX),
+                                    .err = err};
+    bool ok = learn_costs(&calibrator, input.max);
     double overhead = prompts->calibration.overhead_tokens;
     if (ok && input.min < overhead + 1)
         ok = fail(err,
                   "the server adds %.0f tokens to every prompt, so it cannot have %d; raise "
                   "--input-tokens to %.0f or more",
                   overhead, input.min, ceil(overhead) + PROMPT_UNIQUE_WORDS);
-    buf_fini(&session.text);
+    buf_fini(&calibrator.text);
     return ok && prompts_try_length(prompts, counter, input.max, err);
 }
 
 bool prompts_try_length(struct prompts *prompts, const struct token_counter *counter,
                         int32_t tokens, struct error *err) {
-    struct session session = {prompts, &prompts->calibration, counter, .err = err};
-    bool ok = try_longest(&session, tokens);
-    buf_fini(&session.text);
+    struct calibrator calibrator = {.prompts = prompts, .counter = counter, .err = err};
+    bool ok = try_longest(&calibrator, tokens);
+    buf_fini(&calibrator.text);
     return ok;
 }
 

@@ -17,7 +17,7 @@ struct token_counter {
 /* `input` spans every length that the run asks for. It fails if the server cannot take one. */
 bool prompts_calibrate(struct prompts *prompts, const struct token_counter *counter,
                        struct range input, struct error *err);
-/* After that: whether the server takes a prompt of this length whole. */
+/* Once calibrated: whether the server takes a prompt of this length without cutting it. */
 bool prompts_try_length(struct prompts *prompts, const struct token_counter *counter,
                         int32_t tokens, struct error *err);
 

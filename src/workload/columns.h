@@ -1,4 +1,4 @@
-/* What each field of a row, or column of a table, is for. Each is used, refused or named. */
+/* What each field of a row, or column of a table, is for. Each is used, refused or reported. */
 #pragma once
 
 #include <jansson.h>
@@ -9,7 +9,7 @@
 enum column_role {
     COLUMN_OTHER,
     COLUMN_PROMPT,
-    COLUMN_INPUT, /* that an instruction is about */
+    COLUMN_INPUT, /* the text that an instruction is about */
     COLUMN_SYSTEM,
     COLUMN_PREFIX,
     COLUMN_CONTEXT,
@@ -21,20 +21,20 @@ enum column_role {
     COLUMN_BODY,
     COLUMN_FIELD,      /* of a request */
     COLUMN_EXTRA_BODY, /* holds fields of a request, known to us or not */
-    COLUMN_SETTINGS,   /* holds some, and perhaps notes */
+    COLUMN_SETTINGS,   /* holds request fields, and perhaps notes */
     COLUMN_MEDIA,
 };
 
 struct column {
     enum column_role role;
-    int rank;                          /* among prompts, the best 0 */
+    int rank; /* where several columns could be the prompt, the lowest wins */
     const struct request_field *field; /* for COLUMN_FIELD */
 };
 
-/* Whatever the name's letter case, spaces, hyphens and underscores. */
+/* Ignores letter case, spaces, hyphens and underscores. */
 struct column column_named(struct span name);
 
-/* Rows mostly have the same keys in the same order, so the latest at each place is remembered. */
+/* Rows mostly have the same keys in the same order, so each position remembers its last key. */
 struct column_cache {
     struct {
         char name[32];

@@ -30,10 +30,18 @@ size_t escaped_cut(struct span text, size_t bytes) {
             return at;
         nearest = at <= bytes ? at : nearest;
     }
-    return at >= text.len ? text.len : nearest ? nearest : character_bytes(text);
+    if (at >= text.len)
+        return text.len;
+    return nearest ? nearest : character_bytes(text);
 }
 
-/* Tokenizers split before a space, so pieces that begin with one add up. */
+size_t escaped_end(struct span json, size_t at) {
+    while (at < json.len && json.at[at] != '"')
+        at += json.at[at] == '\\' ? 2 : 1;
+    return at < json.len ? at : json.len;
+}
+
+/* Tokenizers split before a space, so the counts of pieces that begin with one add up. */
 static void add_text(const struct piece *piece, size_t bytes, struct buf *out) {
     buf_add_text(out, piece->starts_row ? " " : "");
     buf_add(out, (struct span){piece->text.at, bytes});

@@ -18,7 +18,7 @@ bool dataset_take_length(double value, int32_t *tokens, struct error *err) {
     return true;
 }
 
-/* A server would refuse these, in the middle of a run. */
+/* Finds now what a server would refuse in the middle of a run. */
 static bool check_text(struct span text, bool is_string, struct error *err) {
     for (const unsigned char *at = (const unsigned char *)text.at, *end = at + text.len;
          at < end;) {

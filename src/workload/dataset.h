@@ -16,11 +16,11 @@ enum prompt_form {
 
 enum { NO_SALT_PLACE = UINT32_MAX };
 
-/* What a turn may have besides one text. Each place counts from the turn's start. */
+/* What a turn may have besides one text. Offsets count from the turn's start. */
 struct turn_details {
-    uint32_t fields_len; /* of members that follow it in the data set's text, each after a comma */
-    uint32_t system_len; /* of a text that opens with a system prompt */
-    uint32_t preamble_end, prompt_end; /* of any system prompt or prefix, and of its last text */
+    uint32_t fields_len; /* of the row's own members, which follow the turn, each after a comma */
+    uint32_t system_len; /* of the system prompt that opens the text, before PARAGRAPH_BREAK */
+    uint32_t preamble_end, prompt_end; /* of any system prompt or prefix; of the last text */
     uint32_t tools_at, tools_len;
     unsigned traits; /* of enum request_trait */
 };
@@ -28,10 +28,10 @@ struct turn_details {
 /* One request's worth. */
 struct dataset_turn {
     size_t at;
-    uint32_t len, salt_at; /* where its first text begins */
+    uint32_t len, salt_at; /* salt_at is where its first text begins */
     uint32_t text_bytes, reply_bytes;
     int32_t output_tokens; /* 0 if the file does not say */
-    uint32_t details;      /* 1 + their index, or 0 */
+    uint32_t details;      /* 1 + an index into the details, or 0 */
 };
 
 struct dataset_row {
@@ -51,29 +51,29 @@ struct row_apis {
 struct dataset_settings {
     size_t most_bytes;
     int turns;
-    bool cuts_text;                /* or joins it, so that a request is no longer a row */
-    const json_t *replaced_fields; /* by name, the fields of a row that the run sets itself */
+    bool cuts_text;                /* rows are cut or joined, so a request is no longer a row */
+    const json_t *replaced_fields; /* its keys are the fields that the run sets itself */
     struct row_apis apis;
 };
 
 struct dataset {
     const char *kind; /* "jsonl", "sharegpt", "batch", "csv" or "lines" */
-    const char *api;  /* that its rows are written for, or NULL */
+    const char *api;  /* the only API that can take its rows, or NULL */
     struct buf text;
     struct dataset_turn *turns;
     struct dataset_row *rows;
     struct turn_details *details;
     size_t turn_count, row_count, details_count;
     json_t *ignored; /* a list of the fields that are not used */
-    json_t *models;  /* a list of those that its rows name, or NULL */
+    json_t *models;  /* a list of the models that its rows name, or NULL */
     unsigned traits; /* that any row has: enum request_trait */
     bool has_fields, has_system_prompts, has_rows_without_model;
     int64_t empty_rows, long_rows; /* that were left out */
-    bool is_cut;                   /* at the limit of memory */
+    bool is_cut;                   /* reading stopped at --dataset-mib */
     uint64_t digest;
 };
 
-/* It is recognised by its content. Call dataset_fini whatever it returns. */
+/* The format is recognised by its content. Call dataset_fini whatever it returns. */
 bool dataset_read(struct dataset *dataset, const char *path,
                   const struct dataset_settings *settings, struct error *err);
 bool dataset_has_rows_without_model(const struct dataset *dataset);

@@ -18,10 +18,11 @@ static bool keep_record(void *context, struct error *err) {
 
 bool dataset_read_json(struct dataset_builder *builder, const char *path, struct error *err) {
     struct reader reader = {.builder = builder};
-    bool ok = json_records_read(
-        path,
-        &(struct json_records_reader){scan_record, keep_record, &reader, &builder->dataset->is_cut},
-        err);
+    struct json_records_reader records = {.scan = scan_record,
+                                          .keep = keep_record,
+                                          .context = &reader,
+                                          .has_enough = &builder->dataset->is_cut};
+    bool ok = json_records_read(path, &records, err);
     record_fini(&reader.record);
     return ok;
 }

@@ -59,9 +59,9 @@ static int score_header(struct text_dataset *file, const struct csv_row *row) {
     for (size_t i = 0; i < row->count; i++) {
         enum { INPUT_RANK = 50 };
         struct column column = column_named(row->cells[i]);
-        int rank = column.role == COLUMN_PROMPT  ? column.rank
-                   : column.role == COLUMN_INPUT ? INPUT_RANK
-                                                 : -1;
+        int rank = column.role == COLUMN_PROMPT ? column.rank : -1;
+        if (column.role == COLUMN_INPUT)
+            rank = INPUT_RANK;
         if (file->may_be_prose && !is_name(row->cells[i]))
             return 0;
         names += row->cells[i].len > 0;
@@ -145,12 +145,12 @@ bool dataset_read_text(struct dataset_builder *builder, const char *path, struct
     struct dataset *dataset = builder->dataset;
     bool is_named_csv = is_named_as(path, ".csv") || is_named_as(path, ".tsv");
     struct text_dataset file = {.builder = builder, .may_be_prose = !is_named_csv};
-    struct csv_reader reader = {take_header,
-                                take_row,
-                                "a column named prompt, question or text",
-                                &file,
+    struct csv_reader reader = {.take_header = take_header,
+                                .take_row = take_row,
+                                .wanted_header = "a column named prompt, question or text",
+                                .context = &file,
                                 .most_row_bytes = JSON_RECORD_MAX_BYTES,
-                                &dataset->is_cut};
+                                .has_enough = &dataset->is_cut};
     csv_offer_headers(start, &(struct csv_reader){note_header, .context = &file},
                       is_named_as(path, ".txt") ? 1 : MOST_LINES_TO_HEADER);
     if (file.is_trace)
@@ -161,12 +161,11 @@ bool dataset_read_text(struct dataset_builder *builder, const char *path, struct
         (is_named_as(path, ".json") || is_named_as(path, ".jsonl") || strstr(start.at, "\n{\"")))
         return dataset_read_json(builder, path, err);
     dataset->kind = is_csv ? "csv" : "lines";
-    bool ok = is_csv
-                  ? csv_read(path, &reader, err)
-                  : input_read_lines(path,
-                                     &(struct line_reader){take_line, &file, JSON_RECORD_MAX_BYTES,
-                                                           &dataset->is_cut},
-                                     err);
+    struct line_reader lines = {.take = take_line,
+                                .context = &file,
+                                .most_bytes = JSON_RECORD_MAX_BYTES,
+                                .has_enough = &dataset->is_cut};
+    bool ok = is_csv ? csv_read(path, &reader, err) : input_read_lines(path, &lines, err);
     text_store_fini(&file.names);
     free(file.is_length);
     record_fini(&file.record);

@@ -10,7 +10,7 @@
 
 enum {
     LEAST_SHARED_BYTES = 64, /* about one block of a prefix cache; less is chance */
-    /* An opening stands if more than one row in so many has it. */
+    /* An opening is "standing", or always cached, if more than one row in so many has it. */
     STANDING_ONE_IN = 4,
     STANDING_PREAMBLE_ONE_IN = 16,
     TEMPLATE_PIECES_PER_TEXT = 2,
@@ -21,8 +21,8 @@ struct entry {
     uint64_t key; /* of its first bytes, so that most comparisons touch no text */
     struct span prompt;
     uint32_t row, preamble_len;
-    uint32_t with_previous, standing,
-        earlier; /* shared with the entry before it, with many, and with an earlier row */
+    /* Bytes shared with the entry before it, with many rows, and with an earlier row. */
+    uint32_t with_previous, standing, earlier;
 };
 
 struct entries {
@@ -81,8 +81,8 @@ static struct entries sorted_entries(const struct dataset *dataset) {
     return entries;
 }
 
-/* A prompt that is there twice is a repeat, as when the rows are cycled, and is not to be cached.
- * Each row gets the first that has its prompt in `twins`. */
+/* A duplicate prompt is a repeat, as when the rows are cycled, and must not be cached. Removes
+ * duplicates, and sets `twins` of each to the first row with that prompt. */
 static void merge_repeats(struct entries *entries, uint32_t *twins) {
     size_t kept = 0;
     for (size_t i = 0; i < entries->count; i++) {
@@ -121,7 +121,8 @@ static void raise_standing(struct entry *entry, uint32_t length, bool only_pream
     entry->standing = (uint32_t)max_i64(entry->standing, length);
 }
 
-/* Any run of `members` entries holds a multiple of that number, so only those need be looked at. */
+/* Any run of `members` entries includes an index that is a multiple of `members`, so only those
+ * need be pivots. */
 static void find_standing(struct entries *entries, size_t members, bool only_preamble) {
     for (size_t pivot = 0; pivot < entries->count; pivot += members) {
         uint32_t shared = length_shared_by(entries, pivot, members), length = shared;
@@ -144,7 +145,9 @@ static void find_earlier(struct entries *entries, bool goes_up) {
     size_t depth = 0;
     for (size_t n = 0; n < entries->count; n++) {
         struct entry *entry = &entries->items[goes_up ? n : entries->count - 1 - n];
-        uint32_t length = !n ? 0 : goes_up ? entry->with_previous : entry[1].with_previous;
+        uint32_t length = 0;
+        if (n)
+            length = goes_up ? entry->with_previous : entry[1].with_previous;
         while (depth && stack[depth - 1].row > entry->row) {
             depth--;
             length = (uint32_t)min_i64(length, stack[depth].with_below);
@@ -155,18 +158,13 @@ static void find_earlier(struct entries *entries, bool goes_up) {
     free(stack);
 }
 
-static size_t end_of_string(struct span json, size_t at) {
-    while (at < json.len && json.at[at] != '"')
-        at += json.at[at] == '\\' ? 2 : 1;
-    return at < json.len ? at : json.len;
-}
-
 /* One of the texts of a prompt. */
 struct text_range {
     size_t begin, end;
 };
 
-/* False after the last. Between two texts of messages there is JSON, with other strings in it. */
+/* Moves to the next text; false after the last. Between the texts of two messages there is JSON,
+ * which has other strings in it. */
 static bool next_text(struct span prompt, uint32_t system_len, struct text_range *text) {
     if (text->end >= prompt.len)
         return false;
@@ -180,7 +178,7 @@ static bool next_text(struct span prompt, uint32_t system_len, struct text_range
             before.len = strchr(": \t\r\n", prompt.at[at]) ? before.len : 0;
             continue;
         }
-        *text = (struct text_range){at + 1, end_of_string(prompt, at + 1)};
+        *text = (struct text_range){at + 1, escaped_end(prompt, at + 1)};
         if (span_is(before, "content") || span_is(before, "text"))
             return true;
         before = (struct span){prompt.at + text->begin, text->end - text->begin};
@@ -194,10 +192,9 @@ struct place {
     int64_t pieces_before;
 };
 
-/* Where the salt can go, after about `length` bytes: between two words, or at the start of a text.
- */
+/* Where the salt can go after about `length` bytes: between words, or at the start of a text. */
 static struct place place_after(struct span prompt, uint32_t system_len, size_t length) {
-    struct text_range text = {0, system_len ? system_len : end_of_string(prompt, 0)};
+    struct text_range text = {0, system_len ? system_len : escaped_end(prompt, 0)};
     struct place place = {0};
     do {
         struct span inside = {prompt.at + text.begin, text.end - text.begin};
@@ -223,7 +220,7 @@ static int by_hash(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* A template puts the tools before any salt, so those of two rows are cached. */
+/* A chat template puts the tools before any salt, so tools that two rows share are cached. */
 static bool *rows_that_share_tools(const struct dataset *dataset) {
     bool *share = alloc_zeroed(dataset->row_count, sizeof *share);
     struct tool_set {
@@ -259,9 +256,10 @@ static struct opening opening_of(const struct dataset *dataset, const struct ent
                         PROMPT_UNIQUE_WORDS) +
                 tools;
     tools = shares_tools ? tools : 0;
-    return (struct opening){turn->salt_at + standing.at, turn->salt_at + end.at,
-                            ((float)standing.pieces_before + tools) / all,
-                            ((float)earlier.pieces_before + tools) / all};
+    return (struct opening){.standing_end = turn->salt_at + standing.at,
+                            .shared_end = turn->salt_at + end.at,
+                            .standing_share = ((float)standing.pieces_before + tools) / all,
+                            .earlier_share = ((float)earlier.pieces_before + tools) / all};
 }
 
 static void find_shared(struct entries *entries, size_t distinct_rows) {

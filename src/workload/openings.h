@@ -4,12 +4,12 @@
 
 #include "workload/dataset.h"
 
-/* Of a row's first turn. Places count from the turn's start, and are within a text. */
+/* About a row's first turn. Offsets count from the turn's start, and lie inside a text. */
 struct opening {
-    uint32_t standing_end; /* of what so many rows share that it is always cached, like a system
-                              prompt */
-    uint32_t shared_end;   /* of what any other row shares, like a document with two questions */
-    /* Of the prompt's tokens: those that stand, and those that also an earlier row had. */
+    /* The end of what so many rows share that it is always cached, like a system prompt. */
+    uint32_t standing_end;
+    uint32_t shared_end; /* the end of what any other row shares, like a document asked twice */
+    /* Fractions of the prompt's tokens: those always cached, and those an earlier row had too. */
     float standing_share, earlier_share;
 };
 

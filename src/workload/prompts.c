@@ -98,8 +98,8 @@ void prompts_write_words(const struct prompts *prompts, uint64_t number, double 
 
 int32_t prompts_shared_tokens(const struct prompts *prompts) {
     const struct calibration *costs = &prompts->calibration;
-    double dearest = 1;
+    double most_per_word = 1;
     for (uint32_t i = 0; !costs->one_token_each && i < costs->word_count; i++)
-        dearest = fmax(dearest, costs->word_tokens[i] + costs->pad_tokens);
-    return (int32_t)ceil(costs->overhead_tokens + PROMPT_UNIQUE_WORDS * dearest);
+        most_per_word = fmax(most_per_word, costs->word_tokens[i] + costs->pad_tokens);
+    return (int32_t)ceil(costs->overhead_tokens + PROMPT_UNIQUE_WORDS * most_per_word);
 }

@@ -7,11 +7,11 @@
 
 struct file_message {
     enum speaker speaker;
-    struct span whole;           /* as the file has it; with none, it is made from the text */
-    struct span text, last_text; /* the first and the last of its content */
+    struct span whole;           /* its JSON in the file; if NULL, it is made from `text` */
+    struct span text, last_text; /* the first and the last string of its content */
     size_t text_bytes;
-    bool has_parts; /* besides that text */
-    bool is_prefix; /* of a reply that the server is to go on with */
+    bool has_parts; /* other parts, such as images, besides one text */
+    bool is_prefix; /* the start of a reply that the server is to continue */
 };
 
 struct member {
@@ -19,7 +19,7 @@ struct member {
     struct column column;
 };
 
-/* Its spans are of the file's text. Zeroed, it is ready, and one serves for record after record. */
+/* Its spans point into the file's text. Zeroed, it is ready, and it can be reused. */
 struct record {
     struct member *members;
     size_t member_count, member_room;
@@ -50,7 +50,7 @@ const struct member *record_find(const struct record *record, enum column_role r
 /* Gathers the row's own request fields into `fields`, and says what they mean. */
 bool record_gather_fields(struct record *record, struct dataset_builder *builder,
                           struct turn_details *details, struct error *err);
-/* Notes what a field that is sent means for the request and for the data set. `at` is its value's
- * place. */
+/* Notes what a field that is sent means for the request and the data set. `at` is the offset of its
+ * value. */
 void record_note_field(struct dataset *dataset, const struct request_field *field,
                        struct span value, size_t at, struct turn_details *details);

@@ -15,7 +15,7 @@ static json_t *parse(struct span json) {
 /* pandas writes a list as Python prints it. */
 static json_t *parse_pythons(struct span text) {
     char *json = span_copy(text);
-    for (char *quote = json; (quote = strchr(quote, '\''));)
+    for (char *quote = strchr(json, '\''); quote; quote = strchr(quote, '\''))
         *quote = '"';
     json_t *value = memchr(text.at, '"', text.len) ? NULL : parse(span_of(json));
     free(json);
@@ -66,10 +66,11 @@ static bool are_bare_tools(struct span value) {
 /* Appends the value as the API takes it. False if it is of another kind. */
 static bool add_value(struct buf *out, const struct request_field *field, struct span value) {
     bool is_tools = field && !strcmp(field->name, "tools");
-    json_t *made = field && value.at[0] == '"' && strcmp(field->kinds, "\"") != 0
-                       ? value_within(value)
-                   : is_tools && are_bare_tools(value) ? parse(value)
-                                                       : NULL;
+    json_t *made = NULL;
+    if (field && value.at[0] == '"' && strcmp(field->kinds, "\"") != 0)
+        made = value_within(value);
+    else if (is_tools && are_bare_tools(value))
+        made = parse(value);
     size_t start = out->len;
     if (is_tools)
         wrap_tools(made);

@@ -2,10 +2,10 @@
 #include "base/json.h"
 #include "workload/record.h"
 
-/* As much text as costs what a chat template adds. */
+/* The tokens that a chat template adds to a message, as bytes of text. */
 enum { TEMPLATE_BYTES_PER_MESSAGE = 40 };
 
-/* A row on its way. */
+/* A row that is being built. */
 struct draft {
     struct record *record;
     struct dataset_builder *builder;
@@ -70,7 +70,7 @@ static bool add_text_turn(const struct draft *draft, struct span system, struct 
     return end_turn(draft, turn, details);
 }
 
-/* What the user said, a turn each. The system prompt opens the first. */
+/* One turn for each of the user's messages. The system prompt opens the first. */
 static bool add_user_turns(const struct draft *draft) {
     struct record *record = draft->record;
     int left = draft->builder->settings->turns;
@@ -125,7 +125,8 @@ static bool add_message(struct draft *draft, const struct file_message *message)
 }
 
 static struct file_message message_of(enum speaker speaker, struct span text) {
-    return (struct file_message){speaker, .text = text, text, text.len};
+    return (struct file_message){
+        .speaker = speaker, .text = text, .last_text = text, .text_bytes = text.len};
 }
 
 /* DeepSeek and Mistral mark the message, and vLLM and SGLang the request. */
@@ -159,7 +160,7 @@ static bool add_messages(struct draft *draft) {
 }
 
 /* Notes what a member of a body holds, just before it is appended. */
-static void size_up(struct draft *draft, struct span key, struct span value) {
+static void note_body_member(struct draft *draft, struct span key, struct span value) {
     struct record *record = draft->record;
     struct json_scan scan = json_scan_of(value);
     struct column column = column_named(key);
@@ -171,8 +172,8 @@ static void size_up(struct draft *draft, struct span key, struct span value) {
         record_scan_content(&scan, &content);
         /* Each prompt of a list is answered as a choice. */
         draft->details.traits |= content.has_parts && content.text.at ? ASKS_FOR_SEVERAL : 0;
-        note_texts(draft, value,
-                   &(struct file_message){.text = content.text, content.text, content.text.len});
+        content = message_of(SPEAKER_OTHER, content.text);
+        note_texts(draft, value, &content);
     } else if (span_is(key, "messages")) {
         record_scan_messages(record, &scan);
         for (size_t i = 0; i < record->message_count; i++)
@@ -209,7 +210,7 @@ static bool add_body(struct draft *draft, struct span url, struct span body) {
             (span_is(key, "model") && span_is(value, "null")))
             continue;
         buf_printf(draft->out, "%s\"%.*s\":", place(draft) ? "," : "", (int)key.len, key.at);
-        size_up(draft, key, value);
+        note_body_member(draft, key, value);
         buf_add(draft->out, value);
     }
     bool ok =
@@ -262,7 +263,8 @@ static void ignore(const struct draft *draft, const struct member *member) {
     columns_note_ignored(draft->builder->dataset->ignored, member->key);
 }
 
-/* Some files give a prompt both whole and in its parts. */
+/* Appends the members of a role, but none that `prompt` already holds: some files give a prompt
+ * both whole and in parts. */
 static void add_role(const struct draft *draft, enum column_role role, struct span prompt,
                      struct buf *out) {
     const struct record *record = draft->record;
@@ -284,7 +286,7 @@ static void add_role(const struct draft *draft, enum column_role role, struct sp
     }
 }
 
-/* Files that were joined have every column, and fill one. */
+/* A file merged from several has every prompt column, and each row fills just one. */
 static int rank_of(const struct member *prompt) {
     enum { EMPTY_RANK = 100 };
     return prompt->column.rank + (inside_of(prompt).len ? 0 : EMPTY_RANK);
@@ -300,7 +302,7 @@ static const struct member *best_prompt(const struct record *record) {
     return best;
 }
 
-/* Its prefix, its context, the prompt itself, and the input that an instruction is about. */
+/* Joins the prefix, the context, the prompt itself, and the input that an instruction is about. */
 static struct span whole_prompt(struct draft *draft, const struct member *best) {
     struct buf *whole = &draft->record->prompt;
     struct span prompt = inside_of(best);
@@ -355,7 +357,7 @@ static bool add_history(const struct draft *draft, struct span history) {
     return true;
 }
 
-/* Its text, if the messages open with one. */
+/* The text of the system message that opens the messages, or nothing. */
 static struct span own_system_prompt(const struct record *record) {
     bool has_one = record->message_count && record->messages->speaker == SPEAKER_SYSTEM &&
                    record->messages->text.at;
@@ -382,7 +384,7 @@ static bool add_prompt(struct draft *draft, const struct member *best) {
     return has_history && !wants_text(draft) ? add_messages(draft) : add_user_turns(draft);
 }
 
-/* Refuses media, takes the length, and names whatever nothing else will use. */
+/* Refuses media, takes the output length, and reports the members that nothing will use. */
 static bool sort_out_members(struct draft *draft, const struct member *best) {
     const struct record *record = draft->record;
     for (const struct member *member = record->members;
@@ -419,14 +421,15 @@ static bool refuse_promptless(const struct record *record, struct error *err) {
 
 bool record_keep(struct record *record, struct dataset_builder *builder, struct error *err) {
     struct dataset *dataset = builder->dataset;
-    struct draft draft = {record, builder, &dataset->text, .err = err};
+    struct draft draft = {.record = record, .builder = builder, .out = &dataset->text, .err = err};
     const struct member *url = record_find(record, COLUMN_URL),
                         *body = record_find(record, COLUMN_BODY);
     bool is_batch = url && body && body->value.at[0] == '{';
     if (dataset->kind && is_batch != !strcmp(dataset->kind, "batch"))
         return fail(err, "batch requests and plain prompts are mixed; keep one kind to a file");
+    const char *prompt_kind = record->is_sharegpt ? "sharegpt" : "jsonl";
     if (!dataset->kind)
-        dataset->kind = is_batch ? "batch" : record->is_sharegpt ? "sharegpt" : "jsonl";
+        dataset->kind = is_batch ? "batch" : prompt_kind;
     if (is_batch)
         return add_body(&draft, url->value, body->value);
 

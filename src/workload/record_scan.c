@@ -1,4 +1,5 @@
-/* Sorts the JSON of a record into its members and messages. It may be cut short and come again. */
+/* Sorts the JSON of a record into members and messages. A record that a read cut short is scanned
+ * again. */
 #include <stdlib.h>
 
 #include "base/json.h"
@@ -83,7 +84,7 @@ static void scan_members(struct record *record, struct json_scan *scan, enum col
     struct span key;
     for (json_scan_enter(scan, '{'); json_scan_member(scan, &key);) {
         struct column column = column_at(&record->columns, record->member_count, key);
-        if (key.at == scan->key) /* which the next key with an escape would overwrite */
+        if (key.at == scan->key) /* the scanner reuses this buffer for the next escaped key */
             key = span_of(column.field ? column.field->name : "a field with an escape in its name");
         char first = json_scan_peek(scan);
         bool is_prompt_list = column.role == COLUMN_PROMPT && !column.rank && first == '[';

@@ -7,7 +7,7 @@
 #include "base/buf.h"
 
 struct token_guess {
-    int64_t words;  /* no tokenizer of note joins two, so there are at least this many tokens */
+    int64_t words;  /* a lower bound: no common tokenizer joins two words */
     int64_t pieces; /* words, digits, marks and bytes beyond ASCII: there are rarely more */
 };
 

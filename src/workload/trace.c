@@ -11,7 +11,7 @@
 #include "input/input.h"
 #include "input/json_records.h"
 
-/* Beyond it, a time is in another unit or mistyped, and the replay would never end. */
+/* A longer trace has times in another unit, or a typo, and its replay would never end. */
 #define LONGEST_SPAN_NS (NS_PER_S * 86400 * 366)
 #define FAR_OFF_NS (100 * LONGEST_SPAN_NS)
 

@@ -121,10 +121,13 @@ static bool take_row(void *context, const struct csv_row *row, struct error *err
 bool trace_read_csv(struct trace *trace, const struct workload_options *options,
                     struct error *err) {
     struct csv_trace file = {.trace = trace, .unit = options->trace_unit, .clock.is_utc = true};
-    struct csv_reader reader = {take_header, take_row,
-                                "Timestamp and either ContextTokens and GeneratedTokens "
-                                "(Azure) or Request tokens and Response tokens (BurstGPT)",
-                                .context = &file, CSV_MAX_LINE_BYTES};
+    struct csv_reader reader = {.take_header = take_header,
+                                .take_row = take_row,
+                                .wanted_header =
+                                    "Timestamp and either ContextTokens and GeneratedTokens "
+                                    "(Azure) or Request tokens and Response tokens (BurstGPT)",
+                                .context = &file,
+                                .most_row_bytes = CSV_MAX_LINE_BYTES};
     return csv_read(options->trace, &reader, err) &&
            (!file.unit || !file.has_dates ||
             fail(err, "--trace-unit has no effect, since %s has dates; leave it out",

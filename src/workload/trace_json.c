@@ -139,9 +139,10 @@ static bool convert_times(struct reader *reader, struct error *err) {
         memcpy(&at, &trace->rows[i].at_ns, sizeof at);
         trace->rows[i].at_ns = llround(at * unit_us) * 1000;
     }
-    trace->kind = reader->times.is_bailian                           ? "bailian"
-                  : !trace->block_count && !strcmp(trace->unit, "s") ? "guidellm"
-                                                                     : "mooncake";
+    bool is_guidellm = !trace->block_count && !strcmp(trace->unit, "s");
+    trace->kind = is_guidellm ? "guidellm" : "mooncake";
+    if (reader->times.is_bailian)
+        trace->kind = "bailian";
     return true;
 }
 

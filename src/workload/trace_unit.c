@@ -10,8 +10,8 @@ static const struct {
     double ns;
 } units[] = {{"s", 1e9}, {"ms", 1e6}, {"us", 1e3}, {"ns", 1}};
 
-/* A mean gap in ms. Under the first, the rate would be over 200 per second, which few traces have.
- * From the second on, the same number of seconds is a rate that nobody benchmarks. */
+/* Mean gaps between rows. Read as ms, a gap under the first is over 200 requests per second, which
+ * few traces have. Read as seconds, a gap over the second is a rate that nobody benchmarks. */
 static const double least_usual_gap = 5, least_sure_gap = 50;
 static const double longest_usual_s = 6 * 3600, longest_whole_s = 3600, shortest_usual_ms = 1000;
 /* 2001 to 2096 */

@@ -9,11 +9,11 @@
 struct trace_times {
     double least, most;
     size_t rows;
-    bool has_fractions, has_points; /* 1.5, and also 1.0 */
+    bool has_fractions, has_points; /* a time such as 1.5; one written with a point, even 1.0 */
     bool has_blocks, is_bailian;
 };
 
 /* From "s", "ms", "us" or "ns"; 0 for any other. */
 double trace_unit_ns(const char *name);
-/* Its name. NULL if the times are plausible in two units, or in none. */
+/* The unit's name. NULL if the times are plausible in two units, or in none. */
 const char *trace_unit_of(const struct trace_times *times, struct error *err);

@@ -115,10 +115,7 @@ static struct span text_of(const struct dataset *dataset, const struct dataset_t
     if (turn->salt_at == NO_SALT_PLACE)
         return span_of("");
     struct span text = span_after(dataset_text(dataset, turn), turn->salt_at);
-    size_t end = 0;
-    while (end < text.len && text.at[end] != '"')
-        end += text.at[end] == '\\' ? 2 : 1;
-    return (struct span){text.at, end};
+    return (struct span){text.at, escaped_end(text, 0)};
 }
 
 static bool learn_density(struct workload *workload, struct text_counter *counter,
@@ -147,7 +144,8 @@ static bool learn_density(struct workload *workload, struct text_counter *counte
     return true;
 }
 
-/* No token is under a byte, so most rows plainly fit. The server counts the first doubtful ones. */
+/* A token is at least a byte, so most rows plainly fit. The server counts the doubtful rows, up to
+ * a limit. */
 static bool row_fits(const struct workload *workload, const struct dataset_row *row,
                      int32_t output_tokens, struct text_counter *counter, int *counted) {
     const struct dataset_turn *turn = &workload->dataset.turns[row->first_turn];

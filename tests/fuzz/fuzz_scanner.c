@@ -1,7 +1,7 @@
 /* The scanner against Jansson: what Jansson accepts, it accepts, and reads the same. */
 #include <jansson.h>
 
-#include "api/event.h"
+#include "api/openai.h"
 #include "base/json_scan.h"
 
 #include "fuzz.h"
@@ -103,7 +103,7 @@ void fuzz_one(struct span input) {
     json_scan_skip(&skipper);
     bool is_json = json_scan_finished(&skipper);
     struct event event;
-    bool is_event = event_scan(input, &event);
+    bool is_event = openai_decode(input, &event);
     REQUIRE(is_event == (is_json && json_scan_peek(&walker) == '{'));
     /* Jansson passes over a NUL after a number or a word, which JSON does not allow. */
     json_t *root = memchr(input.at, 0, input.len) ? NULL : load(input);

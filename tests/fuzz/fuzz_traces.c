@@ -1,9 +1,8 @@
 /* One file, read as a trace, as a data set and as a plan. Nothing that it names is run. */
 #include "api/rows.h"
 #include "base/json_scan.h"
+#include "load/request.h"
 #include "plan/plans.h"
-#include "workload/dataset.h"
-#include "workload/trace.h"
 
 #include "fuzz.h"
 
@@ -20,35 +19,54 @@ static void read_trace(const char *path) {
     trace_fini(&trace);
 }
 
-/* A turn goes into a request as it is. */
-static void require_json(struct span text, enum prompt_form form) {
-    struct buf json = {0};
-    buf_add_text(&json, form == FORM_TEXT ? "\"" : "{");
-    buf_add(&json, text);
-    buf_add_text(&json, form == FORM_TEXT ? "\"" : "}");
-    struct json_scan scan = json_scan_of(buf_span(&json));
+static void require_json(struct span body) {
+    struct json_scan scan = json_scan_of(body);
     json_scan_skip(&scan);
     REQUIRE(json_scan_finished(&scan));
-    buf_fini(&json);
 }
 
-static void read_dataset(const char *path, int turns) {
-    json_t *replaced = json_pack("{s:n,s:n}", "model", "stream");
-    struct dataset dataset;
-    struct error err;
-    bool ok = dataset_read(
-        &dataset, path,
-        &(struct dataset_settings){1 << 20, turns, turns > 1, replaced, api_for_rows()}, &err);
-    for (size_t i = 0; ok && i < dataset.row_count; i++) {
-        struct dataset_row row = dataset.rows[i];
-        for (size_t j = row.first_turn; j < row.first_turn + row.turn_count; j++) {
-            const struct dataset_turn *turn = &dataset.turns[j];
-            REQUIRE(turn->salt_at == NO_SALT_PLACE || turn->salt_at <= turn->len);
-            require_json(dataset_text(&dataset, turn), row.form);
-        }
+/* Every turn of every row, with its salt, must come out as JSON. */
+static void encode_rows(struct workload *workload, const struct api *api) {
+    struct api_paths paths;
+    struct api_template template;
+    struct generator generator;
+    struct conversation conversation = {0};
+    struct buf body = {0};
+    api_paths_init(&paths, "");
+    api_template_init(
+        &template, &paths,
+        &(struct api_choices){.api = api, .model = "m", .length_field = api->length_fields[0]});
+    generator_init(&generator, workload, &(struct generator_settings){0});
+    for (size_t i = 0; i < workload->dataset.turn_count; i++) {
+        struct request_spec spec = generator_next(&generator, false, 0, 1, &conversation);
+        request_write_body(&template, &spec, &body);
+        require_json(buf_span(&body));
+        generator_finish(&spec, 1);
     }
-    dataset_fini(&dataset);
-    json_decref(replaced);
+    buf_fini(&body);
+    conversation_fini(&conversation);
+    generator_fini(&generator);
+    api_template_fini(&template);
+    api_paths_fini(&paths);
+}
+
+static void read_dataset(const char *path, int turns, int32_t input_tokens) {
+    struct lengths lengths = {.input = {input_tokens, input_tokens}};
+    struct workload_options options = {.dataset = path,
+                                       .dataset_mib = 1,
+                                       .turns = turns,
+                                       .salt = "",
+                                       .lengths = {.items = &lengths, .count = 1}};
+    struct workload_target target = {.generates = true, .model = "m", .row_apis = api_for_rows()};
+    struct workload workload;
+    struct error err;
+    if (workload_open(&workload, &options, &target, &err)) {
+        workload.openings = openings_of(&workload.dataset);
+        for (const struct api *const *api = apis; *api; api++)
+            if (api_check_rows(*api, &workload, &err))
+                encode_rows(&workload, *api);
+    }
+    workload_fini(&workload);
 }
 
 static void read_plan(char *path) {
@@ -62,7 +80,8 @@ static void read_plan(char *path) {
 void fuzz_one(struct span input) {
     char *path = fuzz_file("input.yaml", input);
     read_trace(path);
-    read_dataset(path, 1);
-    read_dataset(path, 3);
+    read_dataset(path, 1, 0);
+    read_dataset(path, 3, 0);
+    read_dataset(path, 3, 64);
     read_plan(path);
 }

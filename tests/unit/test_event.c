@@ -1,7 +1,7 @@
 /* The scanner against Jansson, on seeded random events. */
 #include <jansson.h>
 
-#include "api/event.h"
+#include "api/openai.h"
 #include "base/random.h"
 
 #include "unit.h"
@@ -70,7 +70,7 @@ TEST(it_reads_what_jansson_reads) {
         json_t *json = random_event(&random);
         char *text = random_spelling(&random, json);
         struct event event;
-        assert_true(event_scan(span_of(text), &event));
+        assert_true(openai_decode(span_of(text), &event));
         const json_t *choice = json_array_get(json_object_get(json, "choices"), 0);
         const json_t *delta = json_object_get(choice, "delta");
         const json_t *count = json_object_get(json_object_get(json, "usage"), "completion_tokens");
@@ -112,7 +112,7 @@ TEST(it_refuses_what_jansson_refuses) {
         text = resize(text, len, 1); /* so that reading past the end is caught */
         json_error_t fault;
         json_t *reread = json_loadb(text, len, JSON_ALLOW_NUL, &fault);
-        bool scanned = event_scan((struct span){text, len}, &(struct event){0});
+        bool scanned = openai_decode((struct span){text, len}, &(struct event){0});
         if (reread || !is_tolerated(&fault))
             assert_int_equal(scanned, json_is_object(reread));
         refused += !scanned;
@@ -125,7 +125,7 @@ TEST(it_refuses_what_jansson_refuses) {
 
 static struct event scan(const char *text) {
     struct event event;
-    assert_true(event_scan(span_of(text), &event));
+    assert_true(openai_decode(span_of(text), &event));
     return event;
 }
 
@@ -156,7 +156,7 @@ TEST(deep_nesting_is_refused_without_recursing_into_it) {
     buf_add_text(&text, "{\"error\":");
     for (int i = 0; i < 1000000; i++)
         buf_add_text(&text, "[");
-    assert_false(event_scan(buf_span(&text), &(struct event){0}));
+    assert_false(openai_decode(buf_span(&text), &(struct event){0}));
     buf_fini(&text);
 }
 
