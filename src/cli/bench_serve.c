@@ -8,10 +8,10 @@
 #include "cli/command.h"
 #include "compat/vllm_export.h"
 #include "compat/vllm_flags.h"
-#include "experiment/sweep.h"
+#include "experiment/experiment.h"
 #include "report/energy_text.h"
 #include "report/findings_text.h"
-#include "run/saving.h"
+#include "store/file_names.h"
 
 struct bench {
     struct vllm_flags flags;
@@ -123,32 +123,32 @@ static bool check_result_folder(const struct vllm_flags *flags, const char *out,
 
 static int measure(struct bench *bench, const struct plan *plan) {
     const struct vllm_flags *flags = &bench->flags;
-    struct run run;
+    struct experiment experiment;
     struct error err;
-    struct run_program program = sweep_program;
-    program.observer = (struct point_observer){export, bench};
-    program.scrapes_only_when_idle = true; /* as vLLM's client does */
+    /* vLLM's client does not read the server's metrics under load either. */
+    experiment_init(
+        &experiment, plan,
+        (struct run_choices){.observer = {export, bench}, .scrapes_only_when_idle = true});
+    struct run *run = experiment.run;
     if (flags->lengths_note)
         console_say("%s", flags->lengths_note);
-    int status = run_execute(&run, plan, &program, &(struct cluster){.size = 1}, &err)
-                     ? command_status_of_run(&run.report)
-                     : command_fail(&err, run.target.waiter.signal);
-    if (run.saved)
-        run_say_where(&run);
+    int status = experiment_execute(&experiment, &err) ? command_status_of_run(run_report(run))
+                                                       : command_fail(&err, run_signal(run));
+    run_say_where(run);
     struct buf text = {0};
-    if (bench->exported && run.report.result.status == RUN_COMPLETE) {
+    if (bench->exported && experiment.result->status == RUN_COMPLETE) {
         if ((flags->saves || flags->appends) && !save(flags, bench->exported, &err))
             status = command_fail(&err, 0);
         vllm_write_summary(bench->exported, &text);
-        const struct findings *findings = &run.report.result.points->findings;
+        const struct findings *findings = &experiment.result->points->findings;
         findings_text_write(findings, NULL, STYLE_PLAIN, &text);
         if (findings_has(findings, "stream-buffered") || findings_has(findings, "hidden-tokens"))
             console_say("the summary's TPOT and ITL follow vLLM's formulas, which do not allow for "
                         "this stream; llmdyno report %s has the right ones",
-                        run.folder.path);
+                        run_folder(run));
     }
     json_decref(bench->exported);
-    run_fini(&run);
+    experiment_fini(&experiment);
     return command_print(&text, status);
 }
 

@@ -14,10 +14,10 @@ static void add_line(struct buf *out, const char *lead, struct buf *text) {
     text->len = 0;
 }
 
-static void add_points(const struct run *run, struct buf *text, struct buf *out) {
-    const struct plan *plan = run->plan;
+static void add_points(const struct experiment *experiment, struct buf *text, struct buf *out) {
+    const struct plan *plan = experiment->plan;
 
-    struct point_specs specs = sweep_specs(run);
+    struct point_specs specs = sweep_specs(experiment);
     for (size_t i = 0; i < specs.count && !plan->load.find_max; i++) {
         buf_add_text(text, specs.items[i].label);
         add_line(out, "  ", text);
@@ -27,19 +27,19 @@ static void add_points(const struct run *run, struct buf *text, struct buf *out)
         buf_printf(
             text,
             "a search for the highest %s that meets the SLO, whose steps depend on what it finds",
-            plan->load.find_max);
+            load_kind_name(plan->load.kind));
     else if (!plan_loads(plan)->count)
         buf_add_text(text, plan->gate.baseline ? "as far as the baseline went"
                                                : "until throughput stops growing");
     add_line(out, "  ", text);
-    buf_printf(text, sweep_repeats(run) ? "%zu" : "as many as the baseline has",
-               sweep_repeats(run));
+    buf_printf(text, sweep_repeats(experiment) ? "%zu" : "as many as the baseline has",
+               sweep_repeats(experiment));
     buf_add_text(text, plan->launch.relaunch ? ", each with a fresh launch" : "");
     add_line(out, "repeats: ", text);
 }
 
-void dry_run_write(const struct run *run, struct buf *out) {
-    const struct plan *plan = run->plan;
+void dry_run_write(const struct experiment *experiment, struct buf *out) {
+    const struct plan *plan = experiment->plan;
     struct buf text = {0};
     buf_add_text(out, out->len ? "\n" : "");
     buf_add_text(&text, plan->name ? plan->name : "");
@@ -50,16 +50,16 @@ void dry_run_write(const struct run *run, struct buf *out) {
     }
     text_add_shell_command(&text, plan->launch.command);
     add_line(out, "launch: ", &text);
-    const struct run_setup *setup = &run->report.result.setup;
+    const struct run_setup *setup = &experiment->result->setup;
     for (size_t i = 0; i < setup->urls.count; i++)
         buf_printf(&text, "%s%s", i ? "," : "", setup->urls.items[i]);
     add_line(out, "url: ", &text);
-    workload_text_add_data(json_at(run->report.result.about, "data"), &text);
-    workload_text_add_ignored(json_at(run->report.result.about, "data"), &text);
+    workload_text_add_data(json_at(experiment->result->about, "data"), &text);
+    workload_text_add_ignored(json_at(experiment->result->about, "data"), &text);
     add_line(out, "data: ", &text);
     buf_add_text(&text, plan->gate.baseline ? plan->gate.baseline : "");
     add_line(out, "baseline: ", &text);
     buf_add_text(out, "points:\n");
-    add_points(run, &text, out);
+    add_points(experiment, &text, out);
     buf_fini(&text);
 }

@@ -1,6 +1,6 @@
 /* What a run would do. */
 #pragma once
 
-#include "run/run.h"
+#include "experiment/experiment.h"
 
-void dry_run_write(const struct run *run, struct buf *out);
+void dry_run_write(const struct experiment *experiment, struct buf *out);

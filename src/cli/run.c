@@ -6,9 +6,6 @@
 #include "cli/case_folders.h"
 #include "cli/command.h"
 #include "cli/dry_run.h"
-#include "experiment/phase_grid.h"
-#include "experiment/search.h"
-#include "experiment/sweep.h"
 #include "plan/saved_command.h"
 #include "report/gate_text.h"
 #include "report/overview.h"
@@ -31,12 +28,6 @@ int command_status_of_run(const struct report *report) {
     if (report->gate)
         return command_explain_gate(report->gate);
     return result_is_invalid(&report->result) ? EXIT_NO_MEASUREMENT : EXIT_GOOD;
-}
-
-static const struct run_program *program_of(const struct plan *plan) {
-    return plan->table == &phases_options ? &phase_grid_program
-           : plan->load.find_max          ? &search_program
-                                          : &sweep_program;
 }
 
 static void add_result(const struct plan *plan, struct report *report, const char *folder,
@@ -87,7 +78,6 @@ static bool add_if_complete(const struct plan *plan, struct tally_of_runs *tally
 
 static void execute_one(const struct plan *plan, const struct cluster *cluster,
                         struct tally_of_runs *tally) {
-    struct run run;
     struct error err;
     tally->is_gated |= plan->gate.baseline != NULL;
     if (add_if_complete(plan, tally))
@@ -95,23 +85,25 @@ static void execute_one(const struct plan *plan, const struct cluster *cluster,
     if (!plan->gate.baseline && (plan->gate.gated || plan->gate.tolerance))
         console_say(
             "there is no --baseline, so nothing is gated; the rules are saved for llmdyno compare");
-    bool ok = run_execute(&run, plan, program_of(plan), cluster, &err);
+    struct experiment experiment;
+    experiment_init(&experiment, plan, (struct run_choices){.cluster = cluster});
+    struct run *run = experiment.run;
+    bool ok = experiment_execute(&experiment, &err);
     tally->has_failed |= !ok;
-    console_set_mute(cluster->rank && (ok || run.target.waiter.signal));
-    if (plan->gate.baseline && !ok && !run.report.gate)
+    console_set_mute(cluster->rank && (ok || run_signal(run)));
+    if (plan->gate.baseline && !ok && !run_report(run)->gate)
         comparison_add_error(tally->comparison, plan->name, &err);
-    const struct report *report = &run.report;
-    if (run.saved) {
-        run_say_where(&run);
-        add_result(plan, &run.report, run.folder.path, tally);
+    const struct report *report = run_report(run);
+    if (run_folder(run)) {
+        run_say_where(run);
+        add_result(plan, run_report(run), run_folder(run), tally);
         report = &tally->reports.items[tally->reports.count - 1];
     }
     if (!ok && plan->name)
         error_prefix(&err, "%s", plan->name);
-    tally->status =
-        command_graver(tally->status, ok ? command_status_of_run(report)
-                                         : command_fail(&err, run.target.waiter.signal));
-    run_fini(&run);
+    tally->status = command_graver(tally->status, ok ? command_status_of_run(report)
+                                                     : command_fail(&err, run_signal(run)));
+    experiment_fini(&experiment);
 }
 
 static int print_outcome(const struct plans *plans, const struct tally_of_runs *tally) {
@@ -143,14 +135,14 @@ static bool check_port_is_free(const struct plans *plans, const struct plan *pla
 }
 
 /* A later case must not turn out to be bad after the first has run for an hour. */
-static bool rehearse(const struct plans *plans, struct buf *out, struct error *err) {
+static bool validate(const struct plans *plans, struct buf *out, struct error *err) {
     for (const struct plan *plan = plans->items; plan < plans->items + plans->count; plan++) {
-        struct run run;
-        bool ok =
-            run_rehearse(&run, plan, program_of(plan), err) && check_port_is_free(plans, plan, err);
+        struct experiment experiment;
+        experiment_init(&experiment, plan, (struct run_choices){0});
+        bool ok = experiment_validate(&experiment, err) && check_port_is_free(plans, plan, err);
         if (ok)
-            dry_run_write(&run, out);
-        run_fini(&run);
+            dry_run_write(&experiment, out);
+        experiment_fini(&experiment);
         if (!ok)
             return plan->name && fail_within(err, "%s", plan->name);
     }
@@ -166,7 +158,7 @@ static bool check_plans(struct plans *plans, struct folder *outer, struct buf *d
     if (first->resume &&
         !(case_folders_check(plans, err) && (!are_several || case_folders_open(plans, outer, err))))
         return false;
-    return !(first->dry_run || first->resume || are_several) || rehearse(plans, dry_text, err);
+    return !(first->dry_run || first->resume || are_several) || validate(plans, dry_text, err);
 }
 
 static void finish_outer(const struct folder *outer, bool resumes, struct tally_of_runs *tally) {

@@ -1,9 +1,7 @@
-#include "experiment/phase_grid.h"
-
+/* The points of `llmdyno phases`. */
 #include "analysis/phases.h"
 #include "base/memory.h"
-#include "run/point.h"
-
+#include "experiment/experiment.h"
 /* Long enough for a power meter; the simulated one is exact. */
 #define METERED_NS (5 * NS_PER_S)
 #define SIMULATED_METERED_NS NS_PER_S
@@ -30,7 +28,10 @@ struct length {
 };
 
 struct grid {
+    const struct plan *plan;
     struct run *run;
+    const struct server *server;
+    const struct result *result;
     struct error *err;
     bool lengths_given, streams;
     struct length *lengths; /* that were measured, the shortest first */
@@ -39,21 +40,21 @@ struct grid {
 };
 
 static int32_t room_for_output(const struct grid *grid, int32_t input_tokens) {
-    int32_t context = grid->run->target.server.context_tokens;
+    int32_t context = grid->server->context_tokens;
     return context ? context - input_tokens : MAX_LENGTH_TOKENS;
 }
 
 static struct point_spec spec_of(const struct grid *grid, enum role role, int64_t batch,
                                  int32_t input, int32_t output) {
     struct run *run = grid->run;
-    int64_t rounds = run->plan->load.rounds               ? run->plan->load.rounds
+    int64_t rounds = grid->plan->load.rounds              ? grid->plan->load.rounds
                      : role == ROLE_PREFILL && batch == 1 ? PREFILL_ROUNDS
                                                           : DECODE_ROUNDS;
-    int64_t metered_ns = run->target.server.simulated ? SIMULATED_METERED_NS : METERED_NS;
+    int64_t metered_ns = grid->server->simulated ? SIMULATED_METERED_NS : METERED_NS;
     /* Quick rounds are noisy, and cheap to repeat. */
-    int64_t least_ns = power_has_meters(&run->power) ? metered_ns
-                       : run->plan->load.rounds      ? 0
-                                                     : NS_PER_S / 4;
+    int64_t least_ns = run_has_meters(run)       ? metered_ns
+                       : grid->plan->load.rounds ? 0
+                                                 : NS_PER_S / 4;
     return (struct point_spec){.repeat = 1,
                                .role = role,
                                .kind = LOAD_BATCH,
@@ -67,8 +68,8 @@ static struct point_spec spec_of(const struct grid *grid, enum role role, int64_
 /* NULL if the run must stop. The summary moves at the next point. */
 static const struct summary *measure(struct grid *grid, struct point_spec spec) {
     point_spec_set_label(&spec);
-    return run_point(grid->run, &spec, 0, grid->err)
-               ? &grid->run->report.result.points[grid->run->report.result.point_count - 1]
+    return run_measure(grid->run, &spec, 0, grid->err)
+               ? &grid->result->points[grid->result->point_count - 1]
                : NULL;
 }
 
@@ -78,7 +79,7 @@ static int64_t overlap_tokens(int64_t batch, int32_t input) {
 }
 
 static int32_t decode_tokens_for(const struct grid *grid, int64_t batch, int32_t input) {
-    const struct plan *plan = grid->run->plan;
+    const struct plan *plan = grid->plan;
     if (plan->workload.output_tokens.count)
         return plan->workload.output_tokens.items[0].min;
     return (int32_t)min_i64(DECODE_TOKENS + overlap_tokens(batch, input),
@@ -86,7 +87,7 @@ static int32_t decode_tokens_for(const struct grid *grid, int64_t batch, int32_t
 }
 
 static bool measure_prefill(struct grid *grid, int32_t tokens) {
-    if (grid->run->target.server.count_tokens > 1)
+    if (grid->server->count_tokens > 1)
         return fail(grid->err, "the server refuses a reply of one token, which is how prefill is "
                                "timed; llmdyno run gives its TTFT and TPOT");
     const struct summary *point = measure(grid, spec_of(grid, ROLE_PREFILL, 1, tokens, 1));
@@ -101,34 +102,37 @@ static int by_tokens(const void *left, const void *right) {
 }
 
 static bool profile_given_lengths(struct grid *grid) {
-    const struct range_list *given = &grid->run->plan->workload.input_tokens;
-    qsort(given->items, given->count, sizeof *given->items, by_tokens);
-    struct range span = {given->items[0].min, given->items[given->count - 1].min};
-    int32_t output = grid->run->plan->workload.output_tokens.count ? decode_tokens_for(grid, 1, 0)
-                                                                   : DECODE_TOKENS / 8;
+    struct range_list sorted = {0};
+    for (size_t i = 0; i < grid->plan->workload.input_tokens.count; i++)
+        APPEND(sorted.items, sorted.count) = grid->plan->workload.input_tokens.items[i];
+    qsort(sorted.items, sorted.count, sizeof *sorted.items, by_tokens);
+    struct range span = {sorted.items[0].min, sorted.items[sorted.count - 1].min};
+    int32_t output = grid->plan->workload.output_tokens.count ? decode_tokens_for(grid, 1, 0)
+                                                              : DECODE_TOKENS / 8;
     bool ok = run_check_context(grid->run, span.max + output, grid->err) &&
-              run_prepare(grid->run, span, grid->err);
-    for (size_t i = 0; ok && i < given->count; i++)
-        ok = measure_prefill(grid, given->items[i].min);
+              run_prepare_lengths(grid->run, span, grid->err);
+    for (size_t i = 0; ok && i < sorted.count; i++)
+        ok = measure_prefill(grid, sorted.items[i].min);
+    free(sorted.items);
     return ok;
 }
 
 static bool profile_default_lengths(struct grid *grid) {
     struct run *run = grid->run;
     int32_t output = decode_tokens_for(grid, 1, 0);
-    if (!run->plan->workload.output_tokens.count)
+    if (!grid->plan->workload.output_tokens.count)
         output = (int32_t)min_i64(output, room_for_output(grid, 0) / 4);
     int32_t longest = (int32_t)min_i64(LONGEST_DEFAULT_TOKENS, room_for_output(grid, output));
     int32_t calibrated = (int32_t)min_i64(longest, CALIBRATION_TOKENS);
     if (!run_check_context(run, output + CALIBRATION_TOKENS / 16, grid->err) ||
-        !run_prepare(run, (struct range){calibrated, calibrated}, grid->err))
+        !run_prepare_lengths(run, (struct range){calibrated, calibrated}, grid->err))
         return false;
     for (int halvings = DEFAULT_LENGTHS - 1; halvings >= 0; halvings--) {
         int32_t tokens = longest >> halvings;
-        if (halvings && tokens < 2 * prompts_shared_tokens(&run->workload.prompts))
+        if (halvings && tokens < 2 * prompts_shared_tokens(&run_workload(run)->prompts))
             continue;
         /* A server that does not say its limit shows it by refusing. */
-        if (grid->length_count && !run->target.server.context_tokens &&
+        if (grid->length_count && !grid->server->context_tokens &&
             !run_prompt_fits(run, tokens + output))
             break;
         if (!measure_prefill(grid, tokens))
@@ -155,7 +159,7 @@ static bool measure_decode(struct grid *grid, struct length *length, int64_t bat
     const struct summary *point = measure(grid, spec);
     if (!point)
         return false;
-    size_t index = grid->run->report.result.point_count - 1;
+    size_t index = grid->result->point_count - 1;
     *together = batch == 1 || point_ran_together(point, NULL);
     bool is_first = length == grid->lengths && batch == 1;
     if (is_first)
@@ -167,12 +171,12 @@ static bool measure_decode(struct grid *grid, struct length *length, int64_t bat
         return measure_by_difference(grid, spec);
     /* Prefill's share of the time, or of the energy, is taken off by a batch of short replies. They
      * last until all are decoding, or the steps that overlap a prefill would count as decode. */
-    if (batch == 1 || (grid->streams && !(*together && power_has_meters(&grid->run->power))))
+    if (batch == 1 || (grid->streams && !(*together && run_has_meters(grid->run))))
         return true;
     int32_t brief = (int32_t)min_i64(1 + overlap_tokens(batch, length->tokens),
                                      spec.lengths.output.min * 3 / 4);
     point = measure(grid, spec_of(grid, ROLE_PREFILL, batch, length->tokens, brief));
-    *together = point && point_ran_together(&grid->run->report.result.points[index], point);
+    *together = point && point_ran_together(&grid->result->points[index], point);
     return point;
 }
 
@@ -185,8 +189,8 @@ static bool try_batch(struct grid *grid, struct length *length, int64_t batch, b
 }
 
 static bool profile_decode_at(struct grid *grid, struct length *length) {
-    const struct number_list *given = &grid->run->plan->load.batch;
-    int32_t slots = grid->run->target.server.slots;
+    const struct number_list *given = &grid->plan->load.batch;
+    int32_t slots = grid->server->slots;
     bool together = true, ok = try_batch(grid, length, 1, &together);
     for (size_t i = 0; ok && i < given->count; i++)
         ok = given->items[i] == 1 || try_batch(grid, length, llround(given->items[i]), &together);
@@ -205,7 +209,7 @@ static bool profile_decode_at(struct grid *grid, struct length *length) {
 static bool profile_interference(struct grid *grid) {
     const struct length *shortest = grid->lengths,
                         *longest = &grid->lengths[grid->length_count - 1];
-    if (!grid->streams || grid->run->target.server.slots == 1)
+    if (!grid->streams || grid->server->slots == 1)
         return true;
     /* The streams must outlast the prefill even if it does not hold them up. */
     double steps =
@@ -219,8 +223,13 @@ static bool profile_interference(struct grid *grid) {
     return measure(grid, spec);
 }
 
-static bool profile(struct run *run, struct error *err) {
-    struct grid grid = {run, err, .lengths_given = run->plan->workload.input_tokens.count > 0};
+static bool profile(struct experiment *experiment, struct error *err) {
+    struct grid grid = {.plan = experiment->plan,
+                        .run = experiment->run,
+                        .server = run_server(experiment->run),
+                        .result = experiment->result,
+                        .err = err,
+                        .lengths_given = experiment->plan->workload.input_tokens.count > 0};
     bool ok = grid.lengths_given ? profile_given_lengths(&grid) : profile_default_lengths(&grid);
     size_t last = grid.length_count - 1;
     for (size_t i = 0; ok && i < grid.length_count; i++)
@@ -238,4 +247,4 @@ static int64_t most_streams(const struct plan *plan) {
     return most;
 }
 
-const struct run_program phase_grid_program = {most_streams, .measure = profile};
+const struct design phase_grid_design = {most_streams, .measure = profile};

@@ -1,10 +1,7 @@
-#include "experiment/search.h"
-
+/* The points of `--find-max`. */
 #include <math.h>
 
 #include "experiment/specs.h"
-#include "run/point.h"
-#include "run/run_workload.h"
 
 static const double highest_concurrency = 4096, highest_rate_per_s = 65536;
 
@@ -24,41 +21,42 @@ static bool is_near_the_end(const struct result *result) {
     return false;
 }
 
-static struct point_spec step_for(const struct run *run, double load) {
-    const struct plan *plan = run->plan;
-    struct point_spec spec = spec_for(run, plan->workload.lengths.items[0], load, 1);
-    spec.repeat = result_next_repeat(&run->report.result, spec.label);
+static struct point_spec step_for(const struct experiment *experiment, double load) {
+    const struct plan *plan = experiment->plan;
+    struct point_spec spec = spec_for(experiment, plan->workload.lengths.items[0], load, 1);
+    spec.repeat = result_next_repeat(experiment->result, spec.label);
     if (point_spec_is_random(&spec) && !plan->load.requests.given && !plan->load.duration_ns &&
-        is_near_the_end(&run->report.result))
+        is_near_the_end(experiment->result))
         spec.measure.requests = max_load_fewest_requests(plan->rules.attainment);
     return spec;
 }
 
-static bool search(struct run *run, struct error *err) {
-    const struct plan *plan = run->plan;
+static bool search(struct experiment *experiment, struct error *err) {
+    const struct plan *plan = experiment->plan;
     const struct number_list *bounds = plan_loads(plan);
-    struct result *result = &run->report.result;
+    struct result *result = experiment->result;
     bool is_rate = plan->load.kind == LOAD_RATE;
     result->search = (struct search_limits){plan->rules.attainment, is_rate,
                                             bounds->count ? bounds->items[0] : 0,
                                             bounds->count > 1 ? bounds->items[1]
                                             : is_rate         ? highest_rate_per_s
                                                               : highest_concurrency};
-    if (!run_workload_prepare(run, err))
+    if (!run_prepare(experiment->run, err))
         return false;
     for (double load;
          (load = max_load_of(result->points, result->point_count, &result->search).next) > 0;) {
-        struct point_spec spec = step_for(run, load);
+        struct point_spec spec = step_for(experiment, load);
         size_t count = result->point_count;
-        if (plan->launch.relaunch && run->saved && !run_relaunch(run, err))
+        if (plan->launch.relaunch && run_folder(experiment->run) &&
+            !run_relaunch(experiment->run, err))
             return false;
         /* A server that this load killed can be had again only by a fresh launch. */
-        if (!run_point(run, &spec, 0, err) &&
+        if (!run_measure(experiment->run, &spec, 0, err) &&
             !(plan->launch.relaunch && result->point_count > count &&
-              result->points[count].ending == ENDING_SERVER_LOST && !run->target.waiter.signal))
+              result->points[count].ending == ENDING_SERVER_LOST && !run_signal(experiment->run)))
             return false;
     }
     return true;
 }
 
-const struct run_program search_program = {most_streams, .measure = search};
+const struct design search_design = {most_streams, .measure = search};

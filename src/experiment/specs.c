@@ -26,11 +26,11 @@ static struct stage_length warmup_of(const struct plan *plan, const struct point
     return (struct stage_length){.requests = max_i64(WARMUP_PER_STREAM, spec->turns) * streams};
 }
 
-static struct stage_length measure_of(const struct run *run, const struct point_spec *spec,
-                                      int64_t streams) {
-    const struct plan *plan = run->plan;
+static struct stage_length measure_of(const struct experiment *experiment,
+                                      const struct point_spec *spec, int64_t streams) {
+    const struct plan *plan = experiment->plan;
     struct stage_length asked = stage_length_of(&plan->load.requests, streams, false);
-    int64_t rows = (int64_t)run->workload.trace.row_count;
+    int64_t rows = (int64_t)run_workload(experiment->run)->trace.row_count;
     if (spec->kind == LOAD_TRACE)
         return (struct stage_length){
             .requests = plan->load.requests.given ? min_i64(rows, asked.requests) : rows};
@@ -47,8 +47,9 @@ static struct stage_length measure_of(const struct run *run, const struct point_
                                  .step = spec->turns > 1 ? spec->turns * streams : 0};
 }
 
-struct point_spec spec_for(const struct run *run, struct lengths lengths, double load, int repeat) {
-    const struct plan *plan = run->plan;
+struct point_spec spec_for(const struct experiment *experiment, struct lengths lengths, double load,
+                           int repeat) {
+    const struct plan *plan = experiment->plan;
     struct point_spec spec = {
         .repeat = repeat,
         .kind = plan->load.kind,
@@ -68,9 +69,9 @@ struct point_spec spec_for(const struct run *run, struct lengths lengths, double
     spec.warmup_batch =
         (int32_t)max_i64(plan->load.warmup_batch, spec.kind == LOAD_BATCH ? streams : 0);
     spec.warmup = warmup_of(plan, &spec, max_i64(streams, spec.warmup_batch));
-    if (run->cluster && run->cluster->size > 1 && !plan->load.warmup.given)
+    if (experiment->has_other_ranks && !plan->load.warmup.given)
         spec.warmup = (struct stage_length){.duration_ns = plan->load.duration_ns / 4};
-    spec.measure = measure_of(run, &spec, streams);
+    spec.measure = measure_of(experiment, &spec, streams);
     point_spec_set_label(&spec);
     return spec;
 }

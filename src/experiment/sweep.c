@@ -4,10 +4,8 @@
 
 #include "base/console.h"
 #include "base/json.h"
-#include "experiment/gated_run.h"
+#include "experiment/gating.h"
 #include "experiment/specs.h"
-#include "run/point.h"
-#include "run/run_workload.h"
 
 enum { OPEN_SWEEP_STEPS = 9 }; /* 1 to 256 */
 static const double least_growth = 1.05;
@@ -23,14 +21,14 @@ static int64_t most_streams(const struct plan *plan) {
 
 /* An open sweep takes the baseline's loads. Without one, it has every step that it could take if
  * `whole_ladder`, and otherwise none. The caller frees the items. */
-static struct number_list loads_of(const struct run *run, bool whole_ladder) {
-    const struct number_list *listed = plan_loads(run->plan);
+static struct number_list loads_of(const struct experiment *experiment, bool whole_ladder) {
+    const struct number_list *listed = plan_loads(experiment->plan);
     struct number_list loads = {0};
     for (size_t i = 0; i < listed->count; i++)
         APPEND(loads.items, loads.count) = listed->items[i];
     const char *label;
     json_t *point;
-    json_object_foreach (listed->count ? NULL : json_object_get(run_gate_case(run), "points"),
+    json_object_foreach (listed->count ? NULL : json_object_get(gating_case(experiment), "points"),
                          label, point) {
         double load = point_label_load(label);
         bool is_new = load >= 1 && load <= MAX_STREAMS;
@@ -45,25 +43,25 @@ static struct number_list loads_of(const struct run *run, bool whole_ladder) {
     return loads;
 }
 
-static struct point_specs specs_of(const struct run *run, bool whole_ladder) {
-    const struct lengths_list *pairs = &run->plan->workload.lengths;
-    struct number_list loads = loads_of(run, whole_ladder);
+static struct point_specs specs_of(const struct experiment *experiment, bool whole_ladder) {
+    const struct lengths_list *pairs = &experiment->plan->workload.lengths;
+    struct number_list loads = loads_of(experiment, whole_ladder);
     struct point_specs specs = {0};
     for (size_t pair = 0; pair < pairs->count; pair++)
         for (size_t step = 0; step < loads.count; step++)
             APPEND(specs.items, specs.count) =
-                spec_for(run, pairs->items[pair], loads.items[step], 1);
+                spec_for(experiment, pairs->items[pair], loads.items[step], 1);
     free(loads.items);
     return specs;
 }
 
-struct point_specs sweep_specs(const struct run *run) {
-    return specs_of(run, true);
+struct point_specs sweep_specs(const struct experiment *experiment) {
+    return specs_of(experiment, true);
 }
 
-size_t sweep_repeats(const struct run *run) {
-    const struct plan *plan = run->plan;
-    return plan->gate.baseline && !plan_has(plan, "repeats") ? case_repeats(run_gate_case(run))
+size_t sweep_repeats(const struct experiment *experiment) {
+    const struct plan *plan = experiment->plan;
+    return plan->gate.baseline && !plan_has(plan, "repeats") ? case_repeats(gating_case(experiment))
                                                              : (size_t)plan->load.repeats;
 }
 
@@ -75,9 +73,10 @@ static json_t *labels_of(struct point_specs specs) {
     return labels;
 }
 
-static bool check(struct run *run, struct error *err) {
-    json_t *labels = plan_loads(run->plan)->count ? labels_of(specs_of(run, false)) : json_object();
-    bool ok = run_gate_admits(run, labels, err);
+static bool check(struct experiment *experiment, struct error *err) {
+    json_t *labels = plan_loads(experiment->plan)->count ? labels_of(specs_of(experiment, false))
+                                                         : json_object();
+    bool ok = gating_admits(experiment, labels, err);
     json_decref(labels);
     return ok;
 }
@@ -89,17 +88,17 @@ static double speed_of(const struct summary *point) {
 }
 
 /* The first repeat of an open sweep, which finds out its points. */
-static bool climb(struct run *run, struct error *err) {
-    struct point_specs specs = sweep_specs(run);
+static bool climb(struct experiment *experiment, struct error *err) {
+    struct point_specs specs = sweep_specs(experiment);
     bool ok = true, has_levelled = false;
     double best_speed = 0;
     for (size_t i = 0; ok && i < specs.count; i++) {
         if (i % OPEN_SWEEP_STEPS && has_levelled)
             continue;
-        if (!result_find(&run->report.result, specs.items[i].label) &&
-            !(ok = run_point(run, &specs.items[i], 0, err)))
+        if (!result_find(experiment->result, specs.items[i].label) &&
+            !(ok = run_measure(experiment->run, &specs.items[i], 0, err)))
             break;
-        double speed = speed_of(result_find(&run->report.result, specs.items[i].label));
+        double speed = speed_of(result_find(experiment->result, specs.items[i].label));
         has_levelled = !(speed > (i % OPEN_SWEEP_STEPS ? best_speed : 0) * least_growth);
         best_speed = speed;
     }
@@ -108,48 +107,49 @@ static bool climb(struct run *run, struct error *err) {
 }
 
 /* Leaves out the points that have had `most_repeats`, as they may have in a run that is resumed. */
-static bool repeat_points(struct run *run, const json_t *labels, size_t most_repeats,
+static bool repeat_points(struct experiment *experiment, const json_t *labels, size_t most_repeats,
                           size_t point_count, struct error *err) {
-    struct point_specs specs = sweep_specs(run);
-    bool ok = true, is_fresh = !run->plan->launch.relaunch || !run->saved;
+    struct point_specs specs = sweep_specs(experiment);
+    bool ok = true, is_fresh = !experiment->plan->launch.relaunch || !run_folder(experiment->run);
     for (struct point_spec *spec = specs.items; ok && spec < specs.items + specs.count; spec++) {
-        spec->repeat = result_next_repeat(&run->report.result, spec->label);
+        spec->repeat = result_next_repeat(experiment->result, spec->label);
         if (!json_object_get(labels, spec->label) || (size_t)spec->repeat > most_repeats)
             continue;
-        ok = (is_fresh || run_relaunch(run, err)) && run_point(run, spec, point_count, err);
+        ok = (is_fresh || run_relaunch(experiment->run, err)) &&
+             run_measure(experiment->run, spec, point_count, err);
         is_fresh = true;
     }
     free(specs.items);
     return ok;
 }
 
-static bool measure_doubtful(void *run, const json_t *labels, struct error *err) {
+static bool measure_doubtful(void *experiment, const json_t *labels, struct error *err) {
     console_say("measuring %zu doubtful point%s again", json_object_size(labels),
                 json_object_size(labels) > 1 ? "s" : "");
-    return repeat_points(run, labels, SIZE_MAX, 0, err);
+    return repeat_points(experiment, labels, SIZE_MAX, 0, err);
 }
 
-static bool sweep(struct run *run, struct error *err) {
-    const struct plan *plan = run->plan;
-    if (!run_workload_prepare(run, err) || !check(run, err))
+static bool sweep(struct experiment *experiment, struct error *err) {
+    const struct plan *plan = experiment->plan;
+    if (!run_prepare(experiment->run, err) || !check(experiment, err))
         return false;
-    const json_t *baseline = run_gate_case(run);
-    size_t repeats = sweep_repeats(run), done = 0;
-    json_t *labels = labels_of(specs_of(run, false));
+    const json_t *baseline = gating_case(experiment);
+    size_t repeats = sweep_repeats(experiment), done = 0;
+    json_t *labels = labels_of(specs_of(experiment, false));
     bool ok = true;
     if (!plan_loads(plan)->count && baseline) {
         json_decref(labels);
         labels = json_copy(json_object_get(baseline, "points"));
     } else if (!json_object_size(labels)) {
-        ok = climb(run, err);
+        ok = climb(experiment, err);
         done = 1;
-        for (size_t i = 0; i < run->report.result.point_count; i++)
-            json_object_set_new(labels, run->report.result.points[i].spec.label, json_object());
+        for (size_t i = 0; i < experiment->result->point_count; i++)
+            json_object_set_new(labels, experiment->result->points[i].spec.label, json_object());
     }
     for (; ok && done < repeats; done++)
-        ok = repeat_points(run, labels, done + 1, repeats * json_object_size(labels), err);
+        ok = repeat_points(experiment, labels, done + 1, repeats * json_object_size(labels), err);
     json_decref(labels);
-    return ok && run_gate_settle(run, repeats, measure_doubtful, err);
+    return ok && gating_settle(experiment, repeats, measure_doubtful, err);
 }
 
-const struct run_program sweep_program = {most_streams, sweep, .check = check};
+const struct design sweep_design = {most_streams, sweep, .check = check};

@@ -1,9 +1,7 @@
-/* The points of `llmdyno run`: for each repeat, for each pair of lengths, each load. */
+/* The points of a sweep, as far as they are known ahead. */
 #pragma once
 
-#include "run/run.h"
-
-extern const struct run_program sweep_program;
+#include "experiment/experiment.h"
 
 struct point_specs {
     struct point_spec *items;
@@ -11,6 +9,6 @@ struct point_specs {
 };
 
 /* One repeat's points, or all that an open sweep could reach. The caller frees the items. */
-struct point_specs sweep_specs(const struct run *run);
+struct point_specs sweep_specs(const struct experiment *experiment);
 /* 0 if they are the baseline's, and its platform is not known yet. */
-size_t sweep_repeats(const struct run *run);
+size_t sweep_repeats(const struct experiment *experiment);

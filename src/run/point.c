@@ -1,12 +1,10 @@
-#include "run/point.h"
-
+/* One point of a run: its load, its meters, its summary and its files. */
 #include <inttypes.h>
 
 #include "base/console.h"
 #include "base/text.h"
+#include "run/meters.h"
 #include "run/ranks.h"
-#include "run/run_energy.h"
-#include "run/run_workload.h"
 #include "run/saving.h"
 #include "server/probe.h"
 #include "server/replicas.h"
@@ -24,7 +22,7 @@ static void announce_point(const struct run *run, const char *name, const struct
     if (slo_is_set(&point->goodput.slo) && point->measured.sent)
         snprintf(attainment, sizeof attainment, ", %.1f%% within the SLO",
                  goodput_percent(&point->goodput));
-    bool by_input = run->workload.settings.embeds || point->spec.role == ROLE_PREFILL;
+    bool by_input = !run->workload.generates || point->spec.role == ROLE_PREFILL;
     console_say("%s: %s %stok/s, %s p50 %s ms, %" PRId64 " ok, %" PRId64 " failed%s%s%s", name,
                 text_figure(by_input ? ratio(point->work.input_tokens, point->work.seconds)
                                      : summary_output_tokens_per_s(point))
@@ -38,9 +36,9 @@ static void announce_point(const struct run *run, const char *name, const struct
 static bool keep_point(struct run *run, struct point_recording *point, struct error *err) {
     struct result *result = &run->report.result;
     size_t index = result->point_count;
-    run_energy_choose(run, point);
+    meters_charge_point(run, point);
     struct devices devices = power_copy_devices(&run->power);
-    report_add_point(&run->report, point, &devices, run->program->observer);
+    report_add_point(&run->report, point, &devices, run->observer);
     devices_fini(&devices);
     announce_point(run, run->point_progress.name, &result->points[index]);
     progress_activity(&run->target.progress, NULL);
@@ -99,7 +97,7 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
     struct load_target *replicas = alloc_zeroed(count, sizeof *replicas);
     for (size_t i = 0; i < count; i++) {
         struct server *server = replica_server(&run->target, i);
-        struct api_choices choices = run_workload_choices(run, server);
+        struct api_choices choices = api_choices_for(&server->template.choices, &run->workload);
         choices.stream &= !point->spec.whole_replies;
         api_template_init(&templates[i], &server->paths, &choices);
         replicas[i] = (struct load_target){&server->endpoint, &templates[i],
@@ -159,7 +157,7 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
     bool scraped_under_load = !run->scraper.only_when_idle;
     scraper_begin(&run->scraper, &point->scrapes,
                   target->server.template.choices.stream && !point->spec.whole_replies &&
-                      !plan_embeds(run->plan));
+                      run->workload.generates);
     bool ok = apply_load(run, point, shard, err);
     if (ok && point->ending < ENDING_OUT_OF_SOCKETS && lost_contact(point) &&
         replicas_find(target, false) && !target->waiter.signal)
@@ -188,8 +186,8 @@ static bool wait_out_refusal(struct run *run, struct error *err) {
     return true;
 }
 
-bool run_point(struct run *run, const struct point_spec *spec, size_t point_count,
-               struct error *err) {
+bool run_measure(struct run *run, const struct point_spec *spec, size_t point_count,
+                 struct error *err) {
     struct target *target = &run->target;
     size_t index = run->report.result.point_count;
     bool leads = !run->cluster->rank,

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "recording/parts.h"
 #include "run/remote_power.h"
+#include "run/state.h"
 #include "store/point_line.h"
 #include "store/request_line.h"
 
@@ -62,14 +63,14 @@ bool ranks_join(struct cluster *cluster, const struct plan *plan, size_t plan_co
 static int64_t deadline_ns(const struct run *run) {
     const struct plan *plan = run->plan;
     int64_t patience_ns =
-        plan->rank_timeout_ns + (run->clock_offsets_ns ? 0 : plan->server.ready_timeout_ns);
+        plan->rank_timeout_ns + (run->ranks.clock_offsets_ns ? 0 : plan->server.ready_timeout_ns);
     return clock_now_ns() +
            (run->cluster->rank ? (run->cluster->size + 1) * patience_ns : patience_ns);
 }
 
 static bool send_to(struct run *run, int rank, enum kind kind, struct span body,
                     struct error *err) {
-    struct buf *message = &run->message;
+    struct buf *message = &run->ranks.message;
     message->len = 0;
     buf_add(message, (struct span){&(char){(char)kind}, 1});
     buf_add(message, body);
@@ -87,7 +88,7 @@ static bool send_json(struct run *run, int rank, enum kind kind, json_t *json, s
 /* `body` lasts until the next message. */
 static bool receive(struct run *run, int rank, enum kind kind, struct span *body,
                     struct error *err) {
-    struct buf *message = &run->message;
+    struct buf *message = &run->ranks.message;
     if (!cluster_receive(rank, message, &run->target.waiter, deadline_ns(run), err))
         return false;
     *body = span_after(buf_span(message), message->len > 0);
@@ -102,7 +103,7 @@ static json_t *receive_json(struct run *run, int rank, enum kind kind, struct er
     struct span body;
     json_t *json =
         receive(run, rank, kind, &body, err) ? json_loadb(body.at, body.len, 0, NULL) : NULL;
-    if (!json && run->message.len && run->message.at[0] == (char)kind)
+    if (!json && run->ranks.message.len && run->ranks.message.at[0] == (char)kind)
         error_set(err, ERROR_RUN, "rank %d was lost in the middle of a message", rank);
     return json;
 }
@@ -117,7 +118,7 @@ static bool measure_offset(struct run *run, int rank, struct error *err) {
             return false;
         int64_t trip_ns = clock_now_ns() - sent_ns;
         if (trip_ns < quickest_ns)
-            run->clock_offsets_ns[rank] = strtoll(body.at, NULL, 10) - sent_ns - trip_ns / 2;
+            run->ranks.clock_offsets_ns[rank] = strtoll(body.at, NULL, 10) - sent_ns - trip_ns / 2;
         quickest_ns = min_i64(quickest_ns, trip_ns);
     }
     return true;
@@ -131,20 +132,22 @@ static bool lead_meeting(struct run *run, int64_t lead_ns, struct shard *shard, 
         ok = send_to(run, rank, CALL, span_of(""), err);
     for (int rank = 1; ok && rank < size; rank++)
         ok = !json_array_append_new(samples, receive_json(run, rank, SAMPLES, err));
-    if (!run->clock_offsets_ns)
-        run->clock_offsets_ns = alloc_zeroed((size_t)size, sizeof *run->clock_offsets_ns);
+    if (!run->ranks.clock_offsets_ns)
+        run->ranks.clock_offsets_ns =
+            alloc_zeroed((size_t)size, sizeof *run->ranks.clock_offsets_ns);
     for (int rank = 1; ok && rank < size; rank++)
         if ((ok = measure_offset(run, rank, err)))
             remote_power_take(&run->power, json_array_get(samples, (size_t)rank - 1),
-                              run->clock_offsets_ns[rank]);
+                              run->ranks.clock_offsets_ns[rank]);
     json_decref(samples);
     shard->start_ns = clock_now_ns() + lead_ns;
     for (int rank = 1; ok && rank < size; rank++)
-        ok = send_json(run, rank, START,
-                       json_pack("[III]", (json_int_t)shard->start_ns + run->clock_offsets_ns[rank],
-                                 (json_int_t)run->workload.prompts.salt,
-                                 (json_int_t)run->folder.origin_ns + run->clock_offsets_ns[rank]),
-                       err);
+        ok = send_json(
+            run, rank, START,
+            json_pack("[III]", (json_int_t)shard->start_ns + run->ranks.clock_offsets_ns[rank],
+                      (json_int_t)run->workload.prompts.salt,
+                      (json_int_t)run->folder.origin_ns + run->ranks.clock_offsets_ns[rank]),
+            err);
     return ok;
 }
 
@@ -175,6 +178,10 @@ bool ranks_meet(struct run *run, int64_t lead_ns, struct shard *shard, struct er
         return true;
     progress_activity(&run->target.progress, "waiting for the other ranks");
     return cluster->rank ? attend_meeting(run, shard, err) : lead_meeting(run, lead_ns, shard, err);
+}
+
+bool ranks_share_samples(struct run *run, struct error *err) {
+    return ranks_meet(run, 0, &(struct shard){0}, err);
 }
 
 static bool send_requests(void *run, struct span lines, struct error *err) {
@@ -226,7 +233,7 @@ bool ranks_gather(struct run *run, struct point_recording *point, struct error *
                           parts[count] = point_recording_new(&point->spec), err);
     recording_merge(point, parts, count);
     free(parts);
-    return ok && ranks_meet(run, 0, &(struct shard){0}, err);
+    return ok && ranks_share_samples(run, err);
 }
 
 void ranks_report_failure(struct run *run, const struct error *failure) {

@@ -1,8 +1,5 @@
 #include "run/resume.h"
 
-#include <errno.h>
-#include <unistd.h>
-
 #include "base/console.h"
 #include "base/files.h"
 #include "base/json.h"
@@ -14,11 +11,12 @@ static void note_point(void *context, const struct result *result,
                        const struct point_recording *point) {
     (void)result;
     struct run *run = context;
-    run->kept_requests += point->requests.count;
-    run->kept_scrapes += point->scrapes.count;
+    run->resume.kept.points++;
+    run->resume.kept.requests += point->requests.count;
+    run->resume.kept.scrapes += point->scrapes.count;
 }
 
-bool resume_rehearse(struct run *run, struct error *err) {
+bool resume_validate(struct run *run, struct error *err) {
     json_t *saved = run_result_read(run->plan->out, &(struct error){0});
     bool ok = resume_check(run, saved, true, err);
     json_decref(saved);
@@ -34,9 +32,9 @@ static void note_resume(struct run *run) {
     APPEND(setup->resumes, setup->resume_count) = (struct resume_record){
         .after_points = run->report.result.point_count,
         .start_ns = clock_now_ns() - run->folder.origin_ns,
-        .earlier_url = setup_keep(setup, json_text_at(run->earlier, "plan.url")),
+        .earlier_url = setup_keep(setup, json_text_at(run->resume.saved, "plan.url")),
         .earlier_server = text_store_keep(&setup->texts, name),
-        .earlier_host = setup_keep(setup, json_text_at(run->earlier, "host.name"))};
+        .earlier_host = setup_keep(setup, json_text_at(run->resume.saved, "host.name"))};
 }
 
 bool resume_read(struct run *run, struct error *err) {
@@ -48,7 +46,7 @@ bool resume_read(struct run *run, struct error *err) {
     report_fini(&run->report);
     if (!report_read(&run->report, run->folder.path, &options, err))
         return false;
-    run->earlier = json_incref(run->report.description);
+    run->resume.saved = json_incref(run->report.description);
     json_decref(run->report.gate);
     run->report.gate = NULL;
     result->status = RUN_RUNNING;
@@ -73,30 +71,8 @@ bool resume_read(struct run *run, struct error *err) {
     return true;
 }
 
-/* Keeps at most this many whole lines. */
-static bool cut(const struct run *run, const char *name, size_t lines, struct error *err) {
-    char *path = folder_file(&run->folder, name);
-    struct buf block = {0};
-    int64_t kept_bytes = 0;
-    bool ok = true;
-    for (int64_t at = 0;
-         lines && (ok = files_read(path, at, FOLDER_APPEND_BYTES, &block)) && block.len;
-         at += (int64_t)block.len, block.len = 0)
-        for (struct span rest = buf_span(&block), line;
-             lines && span_split(&rest, "\n", &line) && rest.at; lines--)
-            kept_bytes = at + (rest.at - block.at);
-    ok = (ok && !(kept_bytes ? truncate(path, kept_bytes) : unlink(path))) || errno == ENOENT ||
-         fail_run(err, "cannot cut %s back to its finished points: %s", path, strerror(errno));
-    buf_fini(&block);
-    free(path);
-    return ok;
-}
-
 bool resume_commit(struct run *run, struct error *err) {
-    bool ok = resume_check(run, run->earlier, false, err);
+    bool ok = resume_check(run, run->resume.saved, false, err);
     run->may_write = ok;
-    return ok && cut(run, POINTS_FILE, run->report.result.point_count, err) &&
-           cut(run, REQUESTS_FILE, run->kept_requests, err) &&
-           cut(run, SCRAPES_FILE, run->kept_scrapes + (run->kept_scrapes > 0), err) &&
-           cut(run, TELEMETRY_FILE, SIZE_MAX, err);
+    return ok && folder_cut_back(&run->folder, run->resume.kept, err);
 }

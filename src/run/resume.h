@@ -1,10 +1,10 @@
 /* Takes up an unfinished run in its folder. */
 #pragma once
 
-#include "run/run.h"
+#include "run/state.h"
 
 /* Only looks: fails if the plan is not that of the folder's finished points. */
-bool resume_rehearse(struct run *run, struct error *err);
+bool resume_validate(struct run *run, struct error *err);
 /* With the folder open: makes its finished points the run's first. */
 bool resume_read(struct run *run, struct error *err);
 /* Once the server is ready: fails unless this is the same workload, and then cuts what an

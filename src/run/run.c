@@ -1,57 +1,67 @@
-#include "run/run.h"
-
-#include <inttypes.h>
-
-#include "base/json.h"
-#include "experiment/gated_run.h"
 #include "run/preflight.h"
 #include "run/ranks.h"
 #include "run/resume.h"
-#include "run/run_energy.h"
-#include "run/run_workload.h"
 #include "run/saving.h"
 #include "server/metrics_page.h"
-#include "server/probe.h"
-#include "workload/calibrate.h"
 
-bool run_check_context(const struct run *run, int64_t tokens, struct error *err) {
-    const struct server *server = &run->target.server;
-    const char *setting = server->engine->context_remedy;
-    return !server->context_tokens || tokens <= server->context_tokens ||
-           fail(err,
-                "a prompt and its reply come to %" PRId64
-                " tokens, over the server's context limit of %d; lower --input-tokens or "
-                "--output-tokens, or raise the server's %s",
-                tokens, server->context_tokens, setting ? setting : "limit");
+struct run *run_new(const struct plan *plan, struct run_choices choices) {
+    static const struct cluster one_machine = {.size = 1};
+    struct run *run = alloc_zeroed(1, sizeof *run);
+    run->plan = plan;
+    run->cluster = choices.cluster ? choices.cluster : &one_machine;
+    run->observer = choices.observer;
+    run->scraper.only_when_idle = choices.scrapes_only_when_idle;
+    return run;
 }
 
-struct token_counter run_token_counter(struct run *run) {
-    return (struct token_counter){probe_count_prompt, probe_count_text, &run->target.server};
+static bool open_workload(struct run *run, struct error *err) {
+    const struct server_options *server = &run->plan->server;
+    const struct api *api = api_named(server->api);
+    struct workload_target target = {.generates = api_has(api, GENERATES),
+                                     .model = server->model,
+                                     .extra_body = server->extra_body,
+                                     .row_apis = api_for_rows()};
+    return workload_open(&run->workload, &run->plan->workload, &target, err) &&
+           api_check_flag(api, &run->workload, err);
 }
 
-bool run_prepare(struct run *run, struct range input, struct error *err) {
-    struct server *server = &run->target.server;
-    struct token_counter counter = run_token_counter(run);
-    if (!run_energy_prepare(run, err))
+bool run_validate(struct run *run, int64_t most_streams, struct error *err) {
+    const struct plan *plan = run->plan;
+    if (!preflight_check(plan, most_streams / ranks_launched(plan), err) ||
+        !open_workload(run, err))
         return false;
-    stage_marks_add(&run->marks, clock_now_ns(), 0, stage_name(STAGE_WARMUP));
-    progress_activity(&run->target.progress, "learning how the server counts tokens");
-    if (!prompts_calibrate(&run->workload.prompts, &counter, input, err))
+    run_begin_result(run);
+    return !plan->resume || resume_validate(run, err);
+}
+
+bool run_open(struct run *run, struct error *err) {
+    const struct plan *plan = run->plan;
+    const struct cluster *cluster = run->cluster;
+    struct target_needs needs = {.dataset = &run->workload.dataset,
+                                 .has_conversations = plan->workload.turns > 1,
+                                 .can_do_without_stream = run->report.result.profiles_phases};
+    if (!target_init(&run->target, &plan->server, &plan->launch, &needs, err))
         return false;
-    server_disconnect(server);
-    if (!run->cluster->rank)
-        metrics_find(&run->scraper, &run->target);
-    return true;
+    run->workload.prompts.next_number = (uint64_t)cluster->rank << 40;
+    if (cluster->rank)
+        return power_start_on_node(&run->power, &plan->power, cluster->meters_its_node, err);
+    if (!metrics_open(&run->scraper, &plan->server, &run->target.server, err) ||
+        !folder_open(&run->folder, plan->out, plan->resume, err))
+        return false;
+    run->may_write = !plan->resume || !folder_has(&run->folder, RESULT_FILE);
+    if (!run->may_write && !resume_read(run, err))
+        return false;
+    stage_marks_add(&run->marks, run->folder.origin_ns, NO_POINT, stage_name(STAGE_STARTUP));
+    run->report.result.origin_ns = run->folder.origin_ns;
+    run->report.result.origin_unix_s = ns_to_s(run->folder.origin_unix_ns);
+    const struct url *launched = plan->launch.command ? &run->target.server.endpoint.url : NULL;
+    return power_start(&run->power, &plan->power, launched, cluster->size > 1, err);
 }
 
-bool run_prompt_fits(struct run *run, int32_t tokens) {
-    struct token_counter counter = run_token_counter(run);
-    bool fits = prompts_try_length(&run->workload.prompts, &counter, tokens, &(struct error){0});
-    server_disconnect(&run->target.server);
-    return fits;
-}
-
-static bool bring_up(struct run *run, struct error *err) {
+bool run_start(struct run *run, struct error *err) {
+    if (run->cluster->rank)
+        return target_wait(&run->target, err);
+    run->is_started = true;
     char *log_path = folder_file(&run->folder, SERVER_LOG_FILE);
     bool launched = target_launch(&run->target, log_path, err);
     free(log_path);
@@ -73,7 +83,7 @@ bool run_relaunch(struct run *run, struct error *err) {
     if (!target_stop_for_relaunch(&run->target, err))
         return false;
     stage_marks_add(&run->marks, clock_now_ns(), NO_POINT, stage_name(STAGE_STARTUP));
-    bool ok = bring_up(run, err);
+    bool ok = run_start(run, err);
     run->scraper.model = metrics_model_of(&run->target.server);
     server_disconnect(&run->target.server);
     if (!ok)
@@ -81,88 +91,43 @@ bool run_relaunch(struct run *run, struct error *err) {
     return ok;
 }
 
-bool run_rehearse(struct run *run, const struct plan *plan, const struct run_program *program,
-                  struct error *err) {
-    *run = (struct run){.plan = plan, .program = program};
-    if (!preflight_check(plan, program->most_streams(plan) / ranks_launched(plan), err) ||
-        !run_gate_open(run, err) || !run_workload_open(run, err))
-        return false;
-    run_begin_result(run);
-    return (!plan->resume || resume_rehearse(run, err)) &&
-           (!program->check || program->check(run, err));
-}
-
-static bool begin(struct run *run, const struct plan *plan, const struct run_program *program,
-                  const struct cluster *cluster, struct error *err) {
-    bool ok = run_rehearse(run, plan, program, err);
-    run->cluster = cluster;
-    if (!ok || !target_init(&run->target, &plan->server, &plan->launch,
-                            &(struct target_needs){&run->workload.dataset, plan->workload.turns > 1,
-                                                   plan->table == &phases_options},
-                            err))
-        return false;
-    run->workload.prompts.next_number = (uint64_t)cluster->rank << 40;
-    if (cluster->rank)
-        return power_start_on_node(&run->power, &plan->power, cluster->meters_its_node, err);
-    run->scraper.only_when_idle = program->scrapes_only_when_idle;
-    if (!metrics_open(&run->scraper, &plan->server, &run->target.server, err) ||
-        !folder_open(&run->folder, plan->out, plan->resume, err))
-        return false;
-    run->may_write = !plan->resume || !folder_has(&run->folder, RESULT_FILE);
-    if (!run->may_write && !resume_read(run, err))
-        return false;
-    stage_marks_add(&run->marks, run->folder.origin_ns, NO_POINT, stage_name(STAGE_STARTUP));
-    run->report.result.origin_ns = run->folder.origin_ns;
-    run->report.result.origin_unix_s = ns_to_s(run->folder.origin_unix_ns);
-    /* With the meters open, the platform is known too. */
-    return power_start(&run->power, &plan->power,
-                       plan->launch.command ? &run->target.server.endpoint.url : NULL,
-                       cluster->size > 1, err) &&
-           (!program->check || program->check(run, err));
-}
-
-/* The part of a rank other than 0. */
-static bool follow(struct run *run, bool has_begun, struct error *err) {
-    if (has_begun && target_wait(&run->target, err) && run->program->measure(run, err))
-        return true;
-    ranks_report_failure(run, err);
-    return false;
-}
-
-bool run_execute(struct run *run, const struct plan *plan, const struct run_program *program,
-                 const struct cluster *cluster, struct error *err) {
-    bool has_begun = begin(run, plan, program, cluster, err);
-    if (cluster->rank)
-        return follow(run, has_begun, err);
-    if (!has_begun)
-        return false;
+static void note_failure(struct run *run, struct error *err) {
     struct result *result = &run->report.result;
-    bool ok = bring_up(run, err) && program->measure(run, err);
-    if (!ok) {
-        target_explain(&run->target, err);
-        if (run->target.waiter.signal == SIGTERM && cluster->size > 1)
-            error_set(err, ERROR_RUN,
-                      "interrupted by signal %d, as the launcher does when a rank is lost; its own "
-                      "message names the rank",
-                      SIGTERM);
-        result->error = setup_keep(&result->setup, err->message);
-    }
-    result->status = ok ? RUN_COMPLETE : run->target.waiter.signal ? RUN_INTERRUPTED : RUN_FAILED;
-    /* Bad input measured nothing, and leaves the folder free for the corrected command. */
-    if (ok)
-        ok = run_begin_saving(run, err) && run_save_result(run, err);
-    else if (run->saved || (err->kind == ERROR_RUN && run->may_write))
+    target_explain(&run->target, err);
+    if (run_signal(run) == SIGTERM && run->cluster->size > 1)
+        error_set(err, ERROR_RUN,
+                  "interrupted by signal %d, as the launcher does when a rank is lost; its own "
+                  "message names the rank",
+                  SIGTERM);
+    result->error = setup_keep(&result->setup, err->message);
+    result->status = run_signal(run) ? RUN_INTERRUPTED : RUN_FAILED;
+    /* Bad input measured nothing, so it leaves the folder free for the corrected command. */
+    if (run->saved || (err->kind == ERROR_RUN && run->may_write))
         run_save_result(run, &(struct error){0});
+}
+
+bool run_close(struct run *run, bool ok, struct error *err) {
+    if (run->cluster->rank && !ok)
+        ranks_report_failure(run, err);
+    if (!run->is_started)
+        return ok;
+    if (ok) {
+        run->report.result.status = RUN_COMPLETE;
+        ok = run_begin_saving(run, err) && run_save_result(run, err);
+    } else {
+        note_failure(run, err);
+    }
     stage_marks_add(&run->marks, clock_now_ns(), NO_POINT, stage_name(STAGE_SHUTDOWN));
     target_release(&run->target);
     sampler_stop(&run->power.sampler);
     struct error *first_error = ok ? err : &(struct error){0};
-    return (!run->saved || (run_save_telemetry(run, first_error) &&
-                            run_save_page(&run->folder, &run->report, plan->name, first_error))) &&
-           ok;
+    bool is_stored =
+        !run->saved || (run_save_telemetry(run, first_error) &&
+                        run_save_page(&run->folder, &run->report, run->plan->name, first_error));
+    return ok && is_stored;
 }
 
-void run_fini(struct run *run) {
+void run_free(struct run *run) {
     power_fini(&run->power);
     scraper_drop_pages(&run->scraper);
     free(run->marks.items);
@@ -170,9 +135,22 @@ void run_fini(struct run *run) {
     folder_close(&run->folder);
     report_fini(&run->report);
     workload_fini(&run->workload);
-    json_decref(run->earlier);
-    side_fini(&run->baseline);
-    free(run->clock_offsets_ns);
-    buf_fini(&run->message);
-    text_store_fini(&run->texts);
+    json_decref(run->resume.saved);
+    free(run->ranks.clock_offsets_ns);
+    buf_fini(&run->ranks.message);
+    free(run);
 }
+
+struct report *run_report(struct run *run) {
+    return &run->report;
+}
+
+const struct server *run_server(const struct run *run) { return &run->target.server; }
+
+const struct workload *run_workload(const struct run *run) { return &run->workload; }
+
+bool run_has_meters(const struct run *run) { return power_has_meters(&run->power); }
+
+const char *run_folder(const struct run *run) { return run->saved ? run->folder.path : NULL; }
+
+int run_signal(const struct run *run) { return run->target.waiter.signal; }

@@ -1,68 +1,60 @@
-/* Takes a plan through its points, and writes the run folder as it goes. */
+/* One server, one workload and one folder. The caller takes a run through these steps:
+ *
+ *     run_new, run_validate, run_open, run_start, run_prepare, run_measure..., run_close, run_free
+ *
+ * Runs share nothing, so several may be open at once and be measured in turn. */
 #pragma once
 
 #include "cluster/cluster.h"
-#include "gate/gate.h"
 #include "plan/plan.h"
-#include "recording/stages.h"
 #include "report/report.h"
-#include "run/point_progress.h"
-#include "server/target.h"
-#include "store/folder.h"
-#include "telemetry/power.h"
-#include "telemetry/scraper.h"
+#include "server/server.h"
+#include "workload/workload.h"
 
-/* Must not move once it is in use. */
-struct run {
-    const struct plan *plan;
-    const struct run_program *program;
+struct run;
+
+/* Zeroed, it suits a plain run on one machine. */
+struct run_choices {
     const struct cluster *cluster;
-    int64_t *clock_offsets_ns; /* each rank's clock less ours */
-    struct buf message;        /* to or from a rank */
-    uint64_t points_begun;
-    int64_t retry_at_ns; /* before which the last point was told to send nothing */
-
-    struct scraper scraper;
-    struct target target;
-    struct point_progress point_progress;
-    struct folder folder;
-    struct power power;
-    struct stage_marks marks;
-    struct workload workload;
-    struct side baseline;
-    struct gate gate;
-    struct text_store texts;
-    struct report report;
-    /* With --resume: what the folder held, and how many lines of its files belong to finished
-     * points. */
-    json_t *earlier;
-    size_t kept_requests, kept_scrapes;
-    bool may_write, saved; /* result.json is this run's */
-};
-
-/* Which points to run. */
-struct run_program {
-    int64_t (*most_streams)(const struct plan *plan);
-    /* Called once the server is ready. It calls run_prepare, and then run_point for each point. */
-    bool (*measure)(struct run *run, struct error *err);
-    /* Optional: whatever it can refuse before a launch. */
-    bool (*check)(struct run *run, struct error *err);
     struct point_observer observer;
     bool scrapes_only_when_idle;
 };
 
-/* Whatever it returns, `result` holds the points that finished, and the server has been stopped. */
-bool run_execute(struct run *run, const struct plan *plan, const struct run_program *program,
-                 const struct cluster *cluster, struct error *err);
-/* Only reads and checks what the plan names. */
-bool run_rehearse(struct run *run, const struct plan *plan, const struct run_program *program,
-                  struct error *err);
-void run_fini(struct run *run);
-
-/* For programs and points. */
-bool run_check_context(const struct run *run, int64_t tokens, struct error *err);
-/* Measures idle power, calibrates prompts of these lengths, and finds the metrics page. */
-bool run_prepare(struct run *run, struct range input, struct error *err);
-bool run_prompt_fits(struct run *run, int32_t tokens);
-struct token_counter run_token_counter(struct run *run);
+struct run *run_new(const struct plan *plan, struct run_choices choices);
+/* Reads and checks what the plan names. It sends and writes nothing. */
+bool run_validate(struct run *run, int64_t most_streams, struct error *err);
+/* Claims the folder, and starts the meters. */
+bool run_open(struct run *run, struct error *err);
+/* Launches the server if the plan has a command, and waits until it generates. */
+bool run_start(struct run *run, struct error *err);
+/* Measures idle power, fits the plan's prompts to the server, and finds its metrics page. */
+bool run_prepare(struct run *run, struct error *err);
+/* The same for synthetic prompts of lengths that the caller chooses. */
+bool run_prepare_lengths(struct run *run, struct range input, struct error *err);
+/* Adds the point to the result and the folder. `point_count` is for the live line, and 0 if it is
+ * not known. */
+bool run_measure(struct run *run, const struct point_spec *spec, size_t point_count,
+                 struct error *err);
 bool run_relaunch(struct run *run, struct error *err);
+/* Saves the result, and stops a launched server. Unless all went `ok`, `err` holds the failure,
+ * which it may put better. Returns whether the run is complete. */
+bool run_close(struct run *run, bool ok, struct error *err);
+void run_free(struct run *run);
+
+/* The points so far. The caller may take it over once the run is closed. */
+struct report *run_report(struct run *run);
+/* Brings the report's setup and description up to date. */
+void run_describe(struct run *run);
+const struct server *run_server(const struct run *run);
+const struct workload *run_workload(const struct run *run);
+bool run_has_meters(const struct run *run);
+/* NULL until the run has written to its folder, which is just before its first point. */
+const char *run_folder(const struct run *run);
+/* The signal that interrupted the run, or 0. */
+int run_signal(const struct run *run);
+/* Fails if a prompt and reply of this many tokens are over the limit that the server states. */
+bool run_check_context(const struct run *run, int64_t tokens, struct error *err);
+/* Tries a prompt of this length on the server. */
+bool run_prompt_fits(struct run *run, int32_t tokens);
+/* Tells the user where the run is, if it has been saved. */
+void run_say_where(const struct run *run);

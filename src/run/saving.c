@@ -6,143 +6,11 @@
 #include "report/page.h"
 #include "report/result_json.h"
 #include "run/resume.h"
-#include "run/run_workload.h"
-#include "store/devices_json.h"
-#include "store/setup_json.h"
 #include "store/telemetry_file.h"
-#include "telemetry/host.h"
 
 bool run_save_telemetry(struct run *run, struct error *err) {
     return telemetry_file_append(&run->folder, power_take_unsaved(&run->power, clock_now_ns()),
                                  &run->marks, err);
-}
-
-static void note_data(struct run_setup *setup, const struct workload_options *options,
-                      const struct workload *workload) {
-    const struct dataset *dataset = &workload->dataset;
-    const struct trace *trace = &workload->trace;
-    free(setup->data.ignored_fields.items);
-    setup->data = (struct data_facts){
-        .file = setup_keep(setup, trace->kind ? options->trace : options->dataset),
-        .kind = trace->kind ? trace->kind : dataset->kind,
-        .rows = (int64_t)(trace->row_count + dataset->row_count),
-        .empty_rows = trace->empty_rows + dataset->empty_rows,
-        .rows_over_context = trace->long_rows + dataset->long_rows,
-        .is_cut = dataset->is_cut,
-        .time_unit = trace->unit,
-        .span_s =
-            trace->row_count ? ns_to_s(trace_due_ns(trace, (int64_t)trace->row_count - 1)) : NAN};
-    const json_t *ignored = trace->kind ? trace->ignored : dataset->ignored;
-    struct text_list *names = &setup->data.ignored_fields;
-    for (size_t i = 0; i < json_array_size(ignored); i++)
-        APPEND(names->items, names->count) =
-            setup_keep(setup, json_string_value(json_array_get(ignored, i)));
-}
-
-static void note_server(struct run_setup *setup, const struct target *target) {
-    struct server_facts facts = target_facts(target);
-    facts.version = setup_keep(setup, facts.version);
-    facts.model = setup_keep(setup, facts.model);
-    facts.unlisted_model = setup_keep(setup, facts.unlisted_model);
-    setup->server = facts;
-}
-
-void run_begin_result(struct run *run) {
-    const struct plan *plan = run->plan;
-    struct result *result = &run->report.result;
-    struct run_setup *setup = &result->setup;
-    result->rules = plan->rules;
-    result->profiles_phases = plan->table == &phases_options;
-    setup->case_name = setup_keep(setup, plan->name);
-    setup->whole_replies = plan->server.no_stream;
-    setup->urls.count = 0;
-    for (size_t i = 0; i < plan->server.urls.count; i++) {
-        char *shown = url_without_credentials(plan->server.urls.items[i]);
-        APPEND(setup->urls.items, setup->urls.count) = setup_keep(setup, shown);
-        free(shown);
-    }
-    run_describe(run);
-}
-
-/* A run may be resumed on other GPUs, and its earlier samples are read by these names. */
-static void add_earlier_devices(json_t *power, const json_t *earlier) {
-    json_t *devices = json_object_get(power, "devices"), *device;
-    size_t index;
-    json_array_foreach (earlier, index, device) {
-        bool is_new = true;
-        for (size_t i = 0; i < json_array_size(devices); i++)
-            is_new &=
-                !json_equal(json_at(json_array_get(devices, i), "uuid"), json_at(device, "uuid"));
-        if (is_new) {
-            json_t *copy = json_copy(device);
-            json_object_set(copy, "charged", json_false());
-            json_array_append_new(devices, copy);
-        }
-    }
-}
-
-static json_t *describe_plan(const struct run *run) {
-    const struct text_list *urls = &run->report.result.setup.urls;
-    struct buf url = {0}, line = {0};
-    for (size_t i = 0; i < urls->count; i++)
-        buf_printf(&url, "%s%s", i ? "," : "", urls->items[i]);
-    plan_add_command_line(run->plan, buf_text(&url), &line);
-    json_t *plan = plan_to_json(run->plan);
-    json_object_set_new(plan, "url", json_string(buf_text(&url)));
-    json_t *json =
-        OBJECT_OF({"plan", plan}, {"cases", json_deep_copy(run->plan->all_names)},
-                  {"command_line", text_to_json(buf_text(&line))}, {"host", host_to_json()},
-                  {"ranks", json_integer(run->cluster ? run->cluster->size : 1)});
-    buf_fini(&url);
-    buf_fini(&line);
-    return json;
-}
-
-static json_t *describe_server(const struct run *run) {
-    const struct calibration *calibration = &run->workload.prompts.calibration;
-    json_t *json = target_to_json(&run->target);
-    json_object_set_new(json, "template_tokens",
-                        number_to_json(calibration->counted ? calibration->overhead_tokens : NAN));
-    json_object_set_new(json, "metrics_urls", scraper_addresses(&run->scraper));
-    return json;
-}
-
-/* The GPUs of this machine are the server's only if it is local, or they were asked for. */
-static struct hardware hardware_of_run(struct run *run) {
-    const struct plan *plan = run->plan;
-    bool is_local = plan->launch.command || url_is_loopback(&run->target.server.endpoint.url);
-    if (run->target.server.simulated)
-        return hardware_named("simulated");
-    const struct devices *devices = power_lock(&run->power);
-    struct hardware hardware = hardware_of(
-        is_local || plan->power.sources.count ? devices : &(struct devices){0}, is_local);
-    power_unlock(&run->power);
-    return hardware;
-}
-
-void run_describe(struct run *run) {
-    struct run_setup *setup = &run->report.result.setup;
-    const char *platform = run->plan->gate.platform;
-    json_t *json = describe_plan(run), *workload = run_workload_fingerprint(run);
-    setup->platform = setup_keep(setup, platform);
-    note_data(setup, &run->plan->workload, &run->workload);
-    if (run->power.options) {
-        struct hardware hardware = hardware_of_run(run);
-        json_t *power = devices_to_json(power_lock(&run->power), run->power.chosen_by);
-        power_unlock(&run->power);
-        add_earlier_devices(power, json_at(run->earlier, "power.devices"));
-        json_object_set_new(json, "power", power);
-        json_object_set_new(json, "server", describe_server(run));
-        json_object_set_new(workload, "hardware", text_to_json(hardware.name));
-        setup->platform = setup_keep(setup, platform ? platform : hardware.platform);
-        note_server(setup, &run->target);
-    }
-    json_object_set_new(json, "workload", workload);
-    json_object_update_new(json, setup_to_json(setup));
-    json_decref(run->report.description);
-    run->report.result.about = run->report.description = json;
-    run->report.result.simulated = setup->server.simulated;
-    run->report.result.server = json_object_get(json, "server");
 }
 
 json_t *run_to_json(struct run *run) {
@@ -178,6 +46,8 @@ bool run_save_page(const struct folder *folder, const struct report *report, con
 }
 
 void run_say_where(const struct run *run) {
+    if (!run->saved)
+        return;
     console_say(folder_has(&run->folder, PAGE_FILE) ? "the run and its " PAGE_FILE " are in %s"
                                                     : "the run is in %s",
                 run->folder.path);

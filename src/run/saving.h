@@ -1,12 +1,11 @@
 /* A run's result as it stands, and when it goes into the folder. */
 #pragma once
 
-#include "run/run.h"
+#include "gate/side.h"
+#include "run/state.h"
 
 /* With no points yet. */
 void run_begin_result(struct run *run);
-/* Brings the report's setup and description up to date. */
-void run_describe(struct run *run);
 json_t *run_to_json(struct run *run);
 /* Before the first point, and not earlier: bad input leaves the folder as it was. */
 bool run_begin_saving(struct run *run, struct error *err);
@@ -17,5 +16,3 @@ bool run_save(struct run *run, struct error *err);
 /* `name` is the case's, or NULL. */
 bool run_save_page(const struct folder *folder, const struct report *report, const char *name,
                    struct error *err);
-/* Tells the user where a run that was saved is. */
-void run_say_where(const struct run *run);

@@ -18,11 +18,6 @@ bool replicas_init(struct target *target, struct error *err) {
     return true;
 }
 
-static bool are_alike(const struct api_template *one, const struct api_template *other) {
-    return one->choices.api == other->choices.api &&
-           json_equal(one->fixed_fields, other->fixed_fields);
-}
-
 bool replicas_wait(struct target *target, struct error *err) {
     struct server *first = &target->server;
     for (struct server *other = target->others; other < target->others + target->other_count;
@@ -31,7 +26,7 @@ bool replicas_wait(struct target *target, struct error *err) {
         if (!server_wait_until_ready(other, target->options->ready_timeout_ns, err))
             return false;
         server_disconnect(other);
-        if (!are_alike(&first->template, &other->template))
+        if (!api_templates_match(&first->template, &other->template))
             return fail(err,
                         "%s and %s are no replicas: their models (%s, %s), APIs or request fields "
                         "differ; measure them apart, or name the model with --model",

@@ -46,7 +46,7 @@ bool target_init(struct target *target, const struct server_options *options,
     target->other_models = json_copy(dataset->models);
     /* Rows that name no model go to the server's own, and not to another row's adapter. */
     const json_t *first_model =
-        dataset_has_rows_without_model(dataset) ? NULL : json_array_get(dataset->models, 0);
+        dataset->has_rows_without_model ? NULL : json_array_get(dataset->models, 0);
     if (first_model)
         json_array_remove(target->other_models, 0);
     struct server_settings settings = {
@@ -57,7 +57,7 @@ bool target_init(struct target *target, const struct server_options *options,
                      .header_count = options->headers.count},
         .engine = options->engine,
         .api = api_named(options->api ? options->api : dataset->api),
-        .prefers_chat = needs->has_conversations || dataset->has_system_prompts,
+        .prefers_roles = needs->has_conversations || dataset->has_system_prompts,
         .context_tokens = (int32_t)options->context_tokens,
         .model = options->model ? options->model : json_string_value(first_model),
         .other_models = target->other_models,
@@ -125,12 +125,10 @@ static void announce(struct target *target) {
                     server->served_model ? ", so the figures are of its only one, " : "",
                     server->served_model ? server->served_model : "");
     unsigned dropped = server->engine->fields & ~choices->fields;
-    if (api_embeds(choices->api))
+    if (!api_has(choices->api, GENERATES))
         return;
-    if (server->engine->fields & choices->fields & FIELD_IGNORE_EOS &&
-        !server->template.nested_fields &&
-        !json_object_get(server->template.fixed_fields, "ignore_eos") &&
-        !json_object_get(choices->extra_body, "ignore_eos"))
+    if (server->engine->fields & FIELD_IGNORE_EOS &&
+        api_template_withholds_ignore_eos(&server->template))
         console_say("ignore_eos is left out, since it can crash a server that follows a schema, so "
                     "replies may end early");
     if (dropped & FIELD_IGNORE_EOS)
@@ -184,17 +182,6 @@ pid_t *target_processes(const struct target *target, size_t *count) {
     return all;
 }
 
-static json_t *request_to_json(const struct api_template *template) {
-    if (!template->path)
-        return json_null();
-    return OBJECT_OF({"path", text_to_json(template->path)},
-                     {"length_field", text_to_json(template->choices.length_field)},
-                     {"fields", json_masked(template->fixed_fields, false)},
-                     {"nested_fields", template->nested_fields
-                                           ? json_masked(template->nested_fields, false)
-                                           : json_null()});
-}
-
 static double waited_s(const struct target *target) {
     int64_t ready_ns = target->server.ready_ns;
     return ready_ns ? ns_to_s(ready_ns - target->waiting_since_ns) : NAN;
@@ -225,7 +212,7 @@ json_t *target_to_json(const struct target *target) {
         {"startup_s", number_to_json(facts.startup_s)},
         {"waited_s", number_to_json(waited_s(target))},
         {"proxy", text_to_json(server->endpoint.proxy.authority)},
-        {"request", request_to_json(&server->template)});
+        {"request", api_template_to_json(&server->template)});
 }
 
 static void show_log_tail(const struct launch *launch) {

@@ -107,6 +107,36 @@ bool folder_save_result(const struct folder *folder, json_t *result, struct erro
     return folder_replace(folder, RESULT_FILE, &text, err);
 }
 
+/* Keeps at most this many whole lines. */
+static bool cut(const struct folder *folder, const char *name, size_t lines, struct error *err) {
+    char *path = folder_file(folder, name);
+    struct buf block = {0};
+    int64_t kept_bytes = 0;
+    bool ok = true;
+    for (int64_t at = 0; lines; at += (int64_t)block.len) {
+        block.len = 0;
+        ok = files_read(path, at, FOLDER_APPEND_BYTES, &block);
+        if (!ok || !block.len)
+            break;
+        for (struct span rest = buf_span(&block), line;
+             lines && span_split(&rest, "\n", &line) && rest.at; lines--)
+            kept_bytes = at + (rest.at - block.at);
+    }
+    ok = (ok && !(kept_bytes ? truncate(path, kept_bytes) : unlink(path))) || errno == ENOENT ||
+         fail_run(err, "cannot cut %s back to its finished points: %s", path, strerror(errno));
+    buf_fini(&block);
+    free(path);
+    return ok;
+}
+
+bool folder_cut_back(const struct folder *folder, struct kept_lines kept, struct error *err) {
+    size_t header_lines = kept.scrapes ? 1 : 0;
+    return cut(folder, POINTS_FILE, kept.points, err) &&
+           cut(folder, REQUESTS_FILE, kept.requests, err) &&
+           cut(folder, SCRAPES_FILE, header_lines + kept.scrapes, err) &&
+           cut(folder, TELEMETRY_FILE, SIZE_MAX, err);
+}
+
 bool folder_has(const struct folder *folder, const char *name) {
     return !fstatat(folder->lock_fd, name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW);
 }

@@ -33,6 +33,13 @@ bool folder_replace(const struct folder *folder, const char *name, struct buf *t
                     struct error *err);
 /* Replaces result.json, and releases `result`. */
 bool folder_save_result(const struct folder *folder, json_t *result, struct error *err);
+/* What the finished points of a run account for. */
+struct kept_lines {
+    size_t points, requests, scrapes;
+};
+
+/* Removes what an unfinished point left in the files. */
+bool folder_cut_back(const struct folder *folder, struct kept_lines kept, struct error *err);
 bool folder_has(const struct folder *folder, const char *name);
 /* By the system clock as it stood at the start, so a later step of it bends no duration. */
 int64_t folder_unix_ns(const struct folder *folder, int64_t at_ns);

@@ -1,4 +1,4 @@
-#include "run/run_energy.h"
+#include "run/meters.h"
 
 #include "run/ranks.h"
 
@@ -21,14 +21,10 @@ static bool check_price(const struct run *run, struct error *err) {
                      "add --gpu-count");
 }
 
-bool run_energy_prepare(struct run *run, struct error *err) {
+static bool measure_idle(struct run *run, struct period *idle, struct error *err) {
     struct target *target = &run->target;
     struct power *power = &run->power;
-    struct shard unused;
-    if (!ranks_meet(run, 0, &unused, err))
-        return false;
-    if (run->cluster->rank)
-        return ranks_meet(run, 0, &unused, err);
+
     if (target->server.simulated && !target->other_count) {
         char *url = server_url_of(&target->server, "/dcgm/metrics");
         power_add_simulated(power, url);
@@ -37,17 +33,26 @@ bool run_energy_prepare(struct run *run, struct error *err) {
     if (!power_check(power, &target->waiter, err) || !check_price(run, err))
         return false;
     choose_gpus_by_processes(run);
-    int64_t from_ns = clock_now_ns(), to_ns = from_ns + (power_has_meters(power) ? IDLE_NS : 0);
+    idle->from_ns = clock_now_ns();
+    int64_t end_ns = idle->from_ns + (power_has_meters(power) ? IDLE_NS : 0);
+    idle->to_ns = end_ns - power->sampler.interval_ns;
     progress_activity(&target->progress, "measuring idle power");
-    if (!waiter_sleep_until(&target->waiter, to_ns))
-        return fail_run(err, "stopped while idle");
-    if (!ranks_meet(run, 0, &unused, err))
+    return waiter_sleep_until(&target->waiter, end_ns) || fail_run(err, "stopped while idle");
+}
+
+bool meters_prepare(struct run *run, struct error *err) {
+    /* Every rank meets twice: to name its devices, and to hand over their idle samples. */
+    bool leads = !run->cluster->rank;
+    struct period idle = {0};
+    if (!ranks_share_samples(run, err) || (leads && !measure_idle(run, &idle, err)) ||
+        !ranks_share_samples(run, err))
         return false;
-    power_note_idle(power, (struct period){from_ns, to_ns - power->sampler.interval_ns});
+    if (leads)
+        power_note_idle(&run->power, idle);
     return true;
 }
 
-void run_energy_choose(struct run *run, struct point_recording *point) {
+void meters_charge_point(struct run *run, struct point_recording *point) {
     struct power *power = &run->power;
     struct period window = {point->window_start_ns, point->window_end_ns};
     sampler_catch_up(&power->sampler, &run->target.waiter, window.to_ns);

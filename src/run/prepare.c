@@ -1,37 +1,58 @@
-#include "run/run_workload.h"
-
+/* Fits a run's prompts to its server, once that is ready. */
 #include <inttypes.h>
 
 #include "base/console.h"
 #include "base/json.h"
 #include "report/workload_text.h"
+#include "run/meters.h"
+#include "server/metrics_page.h"
+#include "server/probe.h"
 
 enum { TEMPLATE_TOKENS_PER_TURN = 8 };
 
-bool run_workload_open(struct run *run, struct error *err) {
-    const struct server_options *server = &run->plan->server;
-    const struct api *api = api_named(server->api);
-    struct workload_target target = {.generates = api_has(api, GENERATES),
-                                     .model = server->model,
-                                     .extra_body = server->extra_body,
-                                     .row_apis = api_for_rows()};
-    return workload_open(&run->workload, &run->plan->workload, &target, err) &&
-           api_check_flag(api, &run->workload, err);
+bool run_check_context(const struct run *run, int64_t tokens, struct error *err) {
+    const struct server *server = &run->target.server;
+    const char *setting = server->engine->context_remedy;
+    return !server->context_tokens || tokens <= server->context_tokens ||
+           fail(err,
+                "a prompt and its reply come to %" PRId64
+                " tokens, over the server's context limit of %d; lower --input-tokens or "
+                "--output-tokens, or raise the server's %s",
+                tokens, server->context_tokens, setting ? setting : "limit");
 }
 
-struct api_choices run_workload_choices(const struct run *run, const struct server *server) {
-    return api_choices_for(&server->template.choices, &run->workload);
+static struct token_counter token_counter_of(struct run *run) {
+    return (struct token_counter){probe_count_prompt, probe_count_text, &run->target.server};
 }
 
-json_t *run_workload_data_to_json(const struct run *run) {
-    return workload_data_to_json(&run->workload);
+bool run_prepare_lengths(struct run *run, struct range input, struct error *err) {
+    struct server *server = &run->target.server;
+    struct token_counter counter = token_counter_of(run);
+    if (!meters_prepare(run, err))
+        return false;
+    stage_marks_add(&run->marks, clock_now_ns(), (int)run->report.result.point_count,
+                    stage_name(STAGE_WARMUP));
+    progress_activity(&run->target.progress, "learning how the server counts tokens");
+    if (!prompts_calibrate(&run->workload.prompts, &counter, input, err))
+        return false;
+    server_disconnect(server);
+    if (!run->cluster->rank)
+        metrics_find(&run->scraper, &run->target);
+    return true;
+}
+
+bool run_prompt_fits(struct run *run, int32_t tokens) {
+    struct token_counter counter = token_counter_of(run);
+    bool fits = prompts_try_length(&run->workload.prompts, &counter, tokens, &(struct error){0});
+    server_disconnect(&run->target.server);
+    return fits;
 }
 
 static bool prepare_trace(struct run *run, struct error *err) {
     struct range input;
     if (!workload_fit_trace(&run->workload, &input, err))
         return false;
-    if (run_prepare(run, input, err))
+    if (run_prepare_lengths(run, input, err))
         return true;
     if (err->kind == ERROR_INPUT && !run->workload.context_tokens)
         fail_within(
@@ -53,9 +74,9 @@ static bool prepare_prompts(struct run *run, struct error *err) {
     for (size_t i = 0; i < options->lengths.count; i++)
         if (!check_lengths(run, options->lengths.items[i], err))
             return false;
-    if (!run_prepare(run, workload_calibration_range(&run->workload), err))
+    if (!run_prepare_lengths(run, workload_calibration_range(&run->workload), err))
         return false;
-    struct token_counter counter = run_token_counter(run);
+    struct token_counter counter = token_counter_of(run);
     progress_activity(&run->target.progress, "having the server count the data set's text");
     bool ok = !options->dataset || workload_fit_dataset(&run->workload, &counter, err);
     server_disconnect(&run->target.server);
@@ -75,7 +96,7 @@ static void announce_data(const struct workload *workload) {
     json_decref(data);
 }
 
-bool run_workload_prepare(struct run *run, struct error *err) {
+bool run_prepare(struct run *run, struct error *err) {
     const struct server *server = &run->target.server;
     struct workload *workload = &run->workload;
     workload->context_tokens = server->context_tokens;
@@ -84,17 +105,4 @@ bool run_workload_prepare(struct run *run, struct error *err) {
     if (ok)
         announce_data(workload);
     return ok;
-}
-
-json_t *run_workload_fingerprint(const struct run *run) {
-    const struct server *server = &run->target.server;
-    const struct api_template *template = &server->template;
-    json_t *json = template->path
-                       ? OBJECT_OF({"model", server_model_fingerprint(server)},
-                                   {"api", json_string(template->choices.api->name)},
-                                   {"request", api_template_fingerprint(template, &run->workload)})
-                       : json_object();
-    json_object_update_new(json, plan_fingerprint(run->plan));
-    workload_add_fingerprint(&run->workload, json);
-    return json;
 }

@@ -1,0 +1,40 @@
+/* Decides which points to measure, and takes a run through them. */
+#pragma once
+
+#include "gate/gate.h"
+#include "run/run.h"
+
+struct experiment {
+    const struct plan *plan;
+    const struct design *design;
+    struct run *run;
+    struct result *result; /* the run's */
+    bool has_other_ranks;
+    /* With --baseline. */
+    struct side baseline;
+    struct gate gate;
+};
+
+/* One way of choosing points. */
+struct design {
+    int64_t (*most_streams)(const struct plan *plan);
+    /* Called once the server is ready. It prepares the run, and measures each point. */
+    bool (*measure)(struct experiment *experiment, struct error *err);
+    /* Optional: refuses what it can before a launch. */
+    bool (*check)(struct experiment *experiment, struct error *err);
+};
+
+/* `llmdyno run`: for each repeat, for each pair of lengths, each load. */
+extern const struct design sweep_design;
+/* `--find-max`: grow, bisect, confirm. */
+extern const struct design search_design;
+/* `llmdyno phases`: a grid that is fitted to the server's context, slots and speed. */
+extern const struct design phase_grid_design;
+
+void experiment_init(struct experiment *experiment, const struct plan *plan,
+                     struct run_choices choices);
+/* Call one of these two. The first only reads and checks what the plan names. Whatever the second
+ * returns, the result holds the points that finished, and a launched server has been stopped. */
+bool experiment_validate(struct experiment *experiment, struct error *err);
+bool experiment_execute(struct experiment *experiment, struct error *err);
+void experiment_fini(struct experiment *experiment);

@@ -1,0 +1,37 @@
+/* The inside of a run, for the files of run/ alone. */
+#pragma once
+
+#include "recording/stages.h"
+#include "run/point_progress.h"
+#include "run/run.h"
+#include "server/target.h"
+#include "store/folder.h"
+#include "telemetry/power.h"
+#include "telemetry/scraper.h"
+
+struct run {
+    const struct plan *plan;
+    const struct cluster *cluster;
+    struct point_observer observer;
+    struct workload workload;
+    struct target target;
+    struct scraper scraper;
+    struct power power;
+    struct stage_marks marks;
+    struct folder folder;
+    struct report report;
+    struct point_progress point_progress;
+    uint64_t points_begun;
+    int64_t retry_at_ns; /* the server has asked for no requests before this */
+    bool is_started;
+    bool may_write; /* false while the folder holds a run that is not yet known to match */
+    bool saved;     /* result.json is this run's */
+    struct {
+        int64_t *clock_offsets_ns; /* each rank's clock minus ours */
+        struct buf message;
+    } ranks;
+    struct {
+        json_t *saved; /* the folder's result.json, or NULL for a new run */
+        struct kept_lines kept;
+    } resume;
+};
