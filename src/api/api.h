@@ -51,8 +51,6 @@ static inline bool api_has(const struct api *api, unsigned traits) {
     return ((api ? api : apis[0])->traits & traits) == traits;
 }
 
-static inline bool api_embeds(const struct api *api) { return !api_has(api, GENERATES); }
-
 struct api_names {
     char text[200];
 };

@@ -2,8 +2,8 @@
 
 void(request_write_body)(const struct api_template *template, const struct request_spec *spec,
                          struct buf *body) {
-    struct request request = generator_compose(spec);
-    api_write_body(template, &request, body);
+    struct request request;
+    api_write_body(template, generator_compose(spec, &request), body);
     request_fini(&request);
 }
 

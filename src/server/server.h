@@ -13,10 +13,7 @@ struct server_settings {
     const char *model, *length_field;
     const json_t *other_models; /* a list of further models that rows name, or NULL */
     bool stream, can_do_without_stream;
-    union {
-        bool prefers_roles; /* try an API with roles first, as for conversations */
-        bool prefers_chat;
-    };
+    bool prefers_roles; /* probe an API with roles first, as for conversations */
     int32_t context_tokens;
     const json_t *extra_body;
     int64_t connect_timeout_ns, request_timeout_ns;

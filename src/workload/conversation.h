@@ -8,19 +8,16 @@
 struct conversation {
     /* The text of every message, escaped for JSON. The reply in progress is appended to it. */
     struct buf text;
-    struct past_message {
-        enum speaker speaker;
-        size_t end; /* in `text` */
-    } * messages;
-    size_t message_count;
-    bool has_turn;  /* whether `messages` includes the latest turn yet */
+    struct request history; /* each message is one part, which is the next stretch of `text` */
+    size_t history_bytes;
+    bool has_turn;  /* whether `history` includes the latest turn yet */
     size_t item;    /* of its first request */
     int32_t turn;   /* requests so far; 0 before a new conversation */
     int32_t tokens; /* of the history, by the server's count */
 };
 
-/* Closes the last reply, or at the first turn forgets everything, and adds `turn`'s messages. */
-void conversation_add_turn(struct conversation *conversation, const struct request *turn);
-/* Adds the whole history to `request`, which borrows its text. */
-void conversation_recall(const struct conversation *conversation, struct request *request);
+/* Returns the whole history, ending in `turn`, whose text is generated and kept on the first call.
+ */
+const struct request *conversation_with_turn(struct conversation *conversation,
+                                             const struct request *turn);
 void conversation_fini(struct conversation *conversation);

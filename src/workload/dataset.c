@@ -93,10 +93,6 @@ bool dataset_read(struct dataset *dataset, const char *path,
     return ok && (dataset->row_count || fail(err, "%s holds no prompts", path));
 }
 
-bool dataset_has_rows_without_model(const struct dataset *dataset) {
-    return dataset->has_rows_without_model;
-}
-
 void dataset_shuffle(struct dataset *dataset, uint64_t seed) {
     struct random random = random_stream(seed, UINT64_MAX - 1);
     for (size_t i = dataset->row_count; i > 1; i--) {

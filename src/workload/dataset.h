@@ -76,7 +76,6 @@ struct dataset {
 /* The format is recognised by its content. Call dataset_fini whatever it returns. */
 bool dataset_read(struct dataset *dataset, const char *path,
                   const struct dataset_settings *settings, struct error *err);
-bool dataset_has_rows_without_model(const struct dataset *dataset);
 void dataset_shuffle(struct dataset *dataset, uint64_t seed);
 void dataset_fini(struct dataset *dataset);
 

@@ -356,27 +356,17 @@ static void add_prompt(struct request *request, const struct request_spec *spec,
         add_sized_text(request, spec, input);
 }
 
-struct request generator_compose(const struct request_spec *spec) {
+const struct request *generator_compose(const struct request_spec *spec, struct request *request) {
     const struct workload *workload = spec->generator->workload;
-    struct request request = {.max_tokens = spec->output_tokens};
+    *request = (struct request){.max_tokens = spec->output_tokens};
     if (uses_rows(spec->generator)) {
         const struct dataset_turn *turn = turn_of(spec->generator, spec->item, earlier_turns(spec));
         struct turn_details details = dataset_details(&workload->dataset, turn);
-        request.fields = (struct span){dataset_text(&workload->dataset, turn).at + turn->len,
-                                       details.fields_len};
-        request.traits = details.traits;
+        request->fields = (struct span){dataset_text(&workload->dataset, turn).at + turn->len,
+                                        details.fields_len};
+        request->traits = details.traits;
     }
-    if (!spec->turn) {
-        for (int32_t input = 0; input < workload_inputs(workload); input++)
-            add_prompt(&request, spec, (uint32_t)input);
-        return request;
-    }
-    if (!spec->conversation->has_turn) {
-        struct request turn = {0};
-        add_prompt(&turn, spec, 0);
-        conversation_add_turn(spec->conversation, &turn);
-        request_fini(&turn);
-    }
-    conversation_recall(spec->conversation, &request);
-    return request;
+    for (int32_t input = 0; input < workload_inputs(workload); input++)
+        add_prompt(request, spec, (uint32_t)input);
+    return spec->turn ? conversation_with_turn(spec->conversation, request) : request;
 }

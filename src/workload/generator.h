@@ -63,8 +63,9 @@ void generator_init(struct generator *generator, struct workload *workload,
 struct request_spec generator_next(struct generator *generator, bool is_warmup,
                                    int32_t input_tokens, int32_t output_tokens,
                                    struct conversation *conversation);
-/* The request borrows `spec`. Release it with request_fini. */
-struct request generator_compose(const struct request_spec *spec);
+/* Returns what to send: `request`, or in a conversation its whole history. Either borrows `spec`.
+ * Release `request` with request_fini afterwards. */
+const struct request *generator_compose(const struct request_spec *spec, struct request *request);
 /* `total_tokens` is the prompt's and the reply's, or below 0 after a failure. */
 void generator_finish(const struct request_spec *spec, int32_t total_tokens);
 /* How many different prompts there are; 0 if there is no end of them. */

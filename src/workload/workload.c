@@ -245,6 +245,26 @@ void workload_add_fingerprint(const struct workload *workload, json_t *fingerpri
         json_object_set_new(fingerprint, "rows_over_context", json_integer(left_out));
 }
 
+struct data_facts workload_facts(const struct workload *workload) {
+    const struct dataset *dataset = &workload->dataset;
+    const struct trace *trace = &workload->trace;
+    struct data_facts facts = {
+        .file = trace->kind ? workload->options->trace : workload->options->dataset,
+        .kind = trace->kind ? trace->kind : dataset->kind,
+        .rows = (int64_t)(trace->row_count + dataset->row_count),
+        .empty_rows = trace->empty_rows + dataset->empty_rows,
+        .rows_over_context = trace->long_rows + dataset->long_rows,
+        .is_cut = dataset->is_cut,
+        .time_unit = trace->unit,
+        .span_s =
+            trace->row_count ? ns_to_s(trace_due_ns(trace, (int64_t)trace->row_count - 1)) : NAN};
+    const json_t *ignored = trace->kind ? trace->ignored : dataset->ignored;
+    for (size_t i = 0; i < json_array_size(ignored); i++)
+        APPEND(facts.ignored_fields.items, facts.ignored_fields.count) =
+            (char *)json_string_value(json_array_get(ignored, i));
+    return facts;
+}
+
 json_t *workload_data_to_json(const struct workload *workload) {
     const struct workload_options *options = workload->options;
     const struct dataset *dataset = &workload->dataset;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "recording/setup.h"
 #include "workload/corpus.h"
 #include "workload/openings.h"
 #include "workload/options.h"
@@ -70,6 +71,9 @@ double workload_most_tokens(const struct workload *workload, size_t bytes);
 /* How many leading tokens two unrelated requests can have in common. */
 int32_t workload_shared_tokens(const struct workload *workload);
 
+/* What is known of the data set or trace. Its texts are borrowed and not yet fit to show. The
+ * caller frees `ignored_fields.items`. */
+struct data_facts workload_facts(const struct workload *workload);
 /* The "data" object of a result; null for synthetic prompts. */
 json_t *workload_data_to_json(const struct workload *workload);
 /* Adds what two runs must share to be compared, beyond their options. */
