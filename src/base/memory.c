@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +21,7 @@ void *resize(void *items, size_t count, size_t size) {
 }
 
 void *make_room(void *items, size_t count, size_t size) {
-    return count & (count - 1) ? items : resize(items, 2 * count, size);
+    return malloc_usable_size(items) >= (count + 1) * size ? items : resize(items, 2 * count, size);
 }
 
 char *copy_text(const char *text) { return must(strdup(text)); }

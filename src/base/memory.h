@@ -8,7 +8,8 @@
 __attribute__((returns_nonnull)) void *must(void *allocated);
 __attribute__((returns_nonnull)) void *alloc_zeroed(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *resize(void *items, size_t count, size_t size);
-/* Returns `items` with room for one more than `count`. It doubles at each power of two. */
+/* Returns `items` with room for one more than `count`, doubled if it is full. The allocator knows
+ * the capacity, so `items` may be NULL or any heap array, however it was sized. */
 __attribute__((returns_nonnull)) void *make_room(void *items, size_t count, size_t size);
 __attribute__((returns_nonnull)) char *copy_text(const char *text);
 __attribute__((returns_nonnull, format(printf, 1, 2))) char *format_text(const char *format, ...);

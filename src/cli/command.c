@@ -6,8 +6,9 @@
 #include "base/console.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "compat/megatron_config.h"
 #include "gate/comparison.h"
-#include "plan/idle_flags.h"
+#include "plan/combinations.h"
 #include "report/result.h"
 #include "report/table.h"
 
@@ -43,20 +44,6 @@ int command_graver(int status, int other) {
     return status;
 }
 
-int command_status_of(const struct result *result) {
-    return result->gate                ? command_explain_gate(result->gate)
-           : result_is_invalid(result) ? EXIT_NO_MEASUREMENT
-                                       : EXIT_GOOD;
-}
-
-void command_add_results(const json_t *runs, bool as_list, struct buf *out) {
-    json_t *results = json_array();
-    for (size_t i = 0; i < json_array_size(runs); i++)
-        json_array_append(results, json_object_get(json_array_get(runs, i), "result"));
-    json_add_document(out, json_incref(as_list ? results : json_array_get(results, 0)));
-    json_decref(results);
-}
-
 int command_print(struct buf *text, int status) {
     /* A reader that has had enough, such as head, is no failure. */
     if (!files_write_all(STDOUT_FILENO, buf_span(text)) && errno != EPIPE) {
@@ -74,8 +61,11 @@ int command_print_json(json_t *json, int status) {
 }
 
 char *command_describe_option(const struct option *option) {
-    return option->fallback ? format_text("%s Default: %s.", option->help, option->fallback)
-                            : copy_text(option->help);
+    struct buf text = {0};
+    value_add_with_names(option->type, option->help, &text);
+    if (option->fallback)
+        buf_printf(&text, " Default: %s.", option->fallback);
+    return buf_text(&text);
 }
 
 static void add_two_columns(const char *left, const char *right, struct buf *out) {
@@ -148,7 +138,7 @@ void command_add_reference(const struct command *command, struct buf *markdown) 
 
 static void say_what_is_replaced(const struct settings *flags) {
     for (const struct setting *flag = flags->items; flag < flags->items + flags->count; flag++) {
-        const struct setting *last = idle_flags_replacement(flags, flag);
+        const struct setting *last = combinations_replacement(flags, flag);
         if (last)
             console_say("--%s is given twice, so %s replaces %s", flag->option->name, last->text,
                         flag->text);
@@ -159,12 +149,16 @@ int command_with_plans(const struct command *command, char *const *words,
                        int (*execute)(struct plans *plans)) {
     struct plans plans;
     struct error err;
-    bool ok = plans_read(&plans, command->options, words, &err);
+    bool ok = plans_init(&plans, command->options, words, &megatron_config, &err);
     if (ok)
         say_what_is_replaced(&plans.arguments.settings);
-    int status = !ok                          ? command_fail(&err, 0)
-                 : plans.arguments.wants_help ? command_print_help(command, &plans.arguments)
-                                              : execute(&plans);
+    int status;
+    if (!ok)
+        status = command_fail(&err, 0);
+    else if (plans.arguments.wants_help)
+        status = command_print_help(command, &plans.arguments);
+    else
+        status = execute(&plans);
     plans_fini(&plans);
     return status;
 }
@@ -175,7 +169,7 @@ int command_with_settings(const struct command *command, char *const *words, voi
     struct arguments arguments;
     struct error err;
     bool ok = options_scan(table, words, &arguments, &err) &&
-              idle_flags_check_repeats(&arguments.settings, &err) &&
+              combinations_check_replaced(&arguments.settings, &err) &&
               options_apply(table, &arguments.settings, settings, &err) &&
               (!arguments.rest ||
                fail(&err, "%s runs no command; leave out what follows --", table->command));

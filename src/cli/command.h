@@ -36,8 +36,6 @@ int command_run_plans(struct plans *plans);
 
 /* The exit status of a run that finished. It prints any errors of its gate. */
 int command_status_of_run(const struct report *report);
-int command_status_of(const struct result *result);
-void command_add_results(const json_t *runs, bool as_list, struct buf *out);
 int command_graver(int status, int other);
 /* Prints a comparison's errors, and returns its exit status. */
 int command_explain_gate(const json_t *comparison);

@@ -46,7 +46,7 @@ static const char closing[] =
 
 /* One of the script's kinds of value, or the choices of an optional one. */
 static const char *kind_of_value(const struct option *option) {
-    if (option->parse == parse_path || !strcmp(option->value, "FILE"))
+    if (option->type->form == VALUE_PATH || !strcmp(option->value, "FILE"))
         return "file";
     if (!strcmp(option->value, "DIR"))
         return "folder";

@@ -17,28 +17,28 @@ struct energy_settings {
     bool trusts_ids, json;
 };
 
-static bool parse_moment(const char *text, void *field, struct error *err) {
-    enum timestamp_form form =
-        timestamp_read(&(struct timestamp_reader){0}, span_of(text), field, err);
-    if (form == TIMESTAMP_NONE)
-        return fail(err, "give Unix seconds, or a date and time such as '2027-01-31 14:05:00'");
-    return form == TIMESTAMP_READ;
+static bool parse_moment(const struct value_input *in, void *field) {
+    return timestamp_read(&(struct timestamp_reader){0}, in->text, field, in->err) ==
+           TIMESTAMP_READ;
 }
+
+static const struct value_type moment_type = {
+    parse_moment, .refusal = "give Unix seconds, or a date and time such as '2027-01-31 14:05:00'"};
 
 #define AT(field) offsetof(struct energy_settings, field)
 
 static const struct option rows[] = {
     {.help = "Window (default: the whole log)"},
-    {"from", "WHEN", parse_moment, AT(from_ns),
+    {"from", "WHEN", &moment_type, AT(from_ns),
      .help = "Unix seconds, or a date and time; local unless it has a zone."},
-    {"to", "WHEN", parse_moment, AT(to_ns), .help = "The same."},
-    {"result", "FILE", parse_text, AT(result),
+    {"to", "WHEN", &moment_type, AT(to_ns), .help = "The same."},
+    {"result", "FILE", &text_type, AT(result),
      .help = "Take the window and the token counts from an InferenceX result."},
     {.help = "Devices and output"},
-    {"gpus", "LIST", parse_text, AT(gpus), "all", .help = "Indices or UUIDs."},
-    {"trust-ids", NULL, parse_switch, AT(trusts_ids),
+    {"gpus", "LIST", &text_type, AT(gpus), "all", .help = "Indices or UUIDs."},
+    {"trust-ids", NULL, &switch_type, AT(trusts_ids),
      .help = "Rows with the same index and host are one GPU's, even if they look like several."},
-    {"json", NULL, parse_switch, AT(json), .help = "Print the energy object as JSON."},
+    {"json", NULL, &switch_type, AT(json), .help = "Print the energy object as JSON."},
 };
 
 static const struct option_table options = {"energy", .rows = rows, COUNT_OF(rows), "a log file", 1,

@@ -1,6 +1,6 @@
-/* Megatron-LM's model_config.yaml, as the settings that send what its benchmark client sends. */
+#include "compat/megatron_config.h"
+
 #include "base/spelling.h"
-#include "plan/plan_file.h"
 
 static const struct key {
     const char *name;
@@ -21,12 +21,13 @@ static const struct key {
     {.name = "DATASET"},
     {.name = "TP"},
     {.name = "PP"},
-
     {.name = "ASYNC_SCHED"},
 };
 
-bool megatron_config_is(const struct yaml_node *root) {
-    return yaml_get(root, "BATCH_SIZES") || yaml_get(root, "NUM_OUTPUT_TOKENS");
+static const char *const required[] = {"BATCH_SIZES", "NUM_OUTPUT_TOKENS"};
+
+static bool is_config(const struct yaml_node *root) {
+    return yaml_get(root, required[0]) || yaml_get(root, required[1]);
 }
 
 static bool check_keys(const struct plan_file *file, struct error *err) {
@@ -45,7 +46,7 @@ static bool check_keys(const struct plan_file *file, struct error *err) {
             return fail_at(file, key->line, err, "unknown key %.60s; did you mean %s?", key->text,
                            nearest);
     }
-    static const char *const required[] = {"BATCH_SIZES", "NUM_OUTPUT_TOKENS"};
+
     for (size_t i = 0; i < COUNT_OF(required); i++)
         if (!yaml_get(&file->root, required[i]) || yaml_is_null(yaml_get(&file->root, required[i])))
             return fail(err, "%s has no %s; add it", file->path, required[i]);
@@ -61,11 +62,13 @@ static void add(struct plan_file *file, struct settings *settings, const char *o
 /* NULL if the key is absent or empty. */
 static const struct yaml_node *value_of(const struct plan_file *file, const char *key) {
     const struct yaml_node *value = yaml_get(&file->root, key);
-    return !value || yaml_is_null(value) || (value->kind == YAML_LIST && !value->count) ? NULL
-                                                                                        : value;
+    bool is_empty = !value || yaml_is_null(value) || (value->kind == YAML_LIST && !value->count);
+    return is_empty ? NULL : value;
 }
 
-/* Its client warms up with the greater of DP and EP, so as to reach every worker. */
+/* Of two keys for one option, the greater wins: Megatron's client warms up with the greater of DP
+ * and EP, so as to reach every worker. Such keys are neighbours, so the earlier setting is the
+ * last. */
 static void add_greater(struct plan_file *file, struct settings *settings, const struct key *key,
                         const char *text, int line) {
     const struct setting *earlier = settings_find(settings, key->option);
@@ -75,14 +78,18 @@ static void add_greater(struct plan_file *file, struct settings *settings, const
     add(file, settings, key->option, text, key->suffix, line);
 }
 
-bool megatron_config_read(struct plan_file *file, struct settings *settings, struct error *err) {
+static bool read_config(struct plan_file *file, struct settings *settings, struct error *err) {
     if (!check_keys(file, err))
         return false;
     const struct yaml_node *dataset = value_of(file, "DATASET");
     if (dataset && dataset->text && strcmp(dataset->text, "synthetic") != 0)
-        file->dataset_wanted = dataset->text;
+        file->dataset_missing = text_store_keep(
+            &file->texts,
+            format_text("%s has DATASET: %.60s; give its prompts with --dataset FILE (Megatron-LM "
+                        "keeps them in tests/performance_tests/client/data)",
+                        file->path, dataset->text));
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
-        if (!key->option || (file->dataset_wanted && !strcmp(key->option, "input-tokens")))
+        if (!key->option || (file->dataset_missing && !strcmp(key->option, "input-tokens")))
             continue;
         const struct yaml_node *value = value_of(file, key->name);
         char *text = value ? plan_file_join(file, value, err) : NULL;
@@ -97,9 +104,11 @@ bool megatron_config_read(struct plan_file *file, struct settings *settings, str
     add(file, settings, "no-stream", "true", NULL, 1);
     add(file, settings, "extra-body",
         "{\"stream\":null,\"temperature\":0.0,\"ignore_eos\":true,\"stop_token_ids\":[]}", NULL, 1);
-    if (file->dataset_wanted)
+    if (file->dataset_missing)
         add(file, settings, "no-salt", "true", NULL, 1);
     else
         add(file, settings, "repeat-word", "hello", NULL, 1);
     return true;
 }
+
+const struct plan_translator megatron_config = {is_config, read_config};

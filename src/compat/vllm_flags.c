@@ -3,125 +3,122 @@
 #include "base/secrets.h"
 
 #define AT(field) offsetof(struct vllm_flags, field)
-#define SAMPLING(name) \
-    { name, "N", parse_text, AT(passed_on), .help = "Sent with each request." }
-#define UNNEEDED(name, value)                                                                  \
-    {                                                                                          \
-        name, value, (value) != NULL ? parse_text : parse_switch,                              \
-            (value) != NULL ? AT(passed_on) : AT(ignored), .help = "Accepted, and not needed." \
-    }
+/* In this table, only these rows have a `key`: that of their field in the request. */
+#define SAMPLING(name, field) \
+    name, "N", &text_type, AT(passed_on), .key = (field), .help = "Sent with each request."
+#define UNNEEDED .help = "Accepted, and not needed."
 
 static const struct option rows[] = {
     {.help = "Server"},
-    {"backend", "NAME", parse_text, AT(backend), "openai",
+    {"backend", "NAME", &text_type, AT(backend), "openai",
      .help = "openai, vllm, sglang, openai-chat or openai-embeddings."},
-    {"base-url", "URL", parse_text, AT(base_url), .help = "In place of --host and --port."},
-    {"host", "HOST", parse_text, AT(host), "127.0.0.1", .help = "The server's host."},
-    {"port", "N", parse_port, AT(port), "8000", .help = "Its port."},
-    {"endpoint", "PATH", parse_text, AT(endpoint), .help = "The route. Default: the backend's."},
-    {"model", "NAME", parse_text, AT(model), .help = "The model. Default: the only one listed."},
-    {"served-model-name", "NAME", parse_text, AT(served_model),
-     .help = "Its name in the API, if that differs."},
-    {"header", "K=V ...", parse_assignments, AT(headers), .help = "Request headers."},
-    {"ready-check-timeout-sec", "N", parse_text, AT(passed_on),
+    {"base-url", "URL", &text_type, AT(base_url), .help = "In place of --host and --port."},
+    {"host", "HOST", &text_type, AT(host), "127.0.0.1", .help = "The server's host."},
+    {"port", "N", &port_type, AT(port), "8000", .help = "The server's port."},
+    {"endpoint", "PATH", &text_type, AT(endpoint), .help = "The route. Default: the backend's."},
+    {"model", "NAME", &text_type, AT(model), .help = "The model. Default: the only one listed."},
+    {"served-model-name", "NAME", &text_type, AT(served_model),
+     .help = "The model's name in the API, if that differs."},
+    {"header", "K=V ...", &assignments_type, AT(headers), .help = "Request headers."},
+    {"ready-check-timeout-sec", "N", &text_type, AT(passed_on),
      .help = "How long to wait for a first generation. Default: 60."},
 
     {.help = "Load"},
-    {"num-prompts", "N", parse_count, AT(prompts), "1000", .help = "Requests to measure."},
-    {"request-rate", "N", parse_text, AT(rate), "inf", .help = "Requests a second."},
-    {"burstiness", "K", parse_text, AT(burstiness), "1",
+    {"num-prompts", "N", &count_type, AT(prompts), "1000", .help = "Requests to measure."},
+    {"request-rate", "N", &text_type, AT(rate), "inf", .help = "Requests per second."},
+    {"burstiness", "K", &text_type, AT(burstiness), "1",
      .help = "The shape of the gaps: 1 is Poisson, inf is constant."},
-    {"max-concurrency", "N", parse_count, AT(max_concurrency), .help = "The most in flight."},
-    {"num-warmups", "N", parse_text, AT(passed_on),
+    {"max-concurrency", "N", &count_type, AT(max_concurrency), .help = "The most in flight."},
+    {"num-warmups", "N", &text_type, AT(passed_on),
      .help = "Requests before measuring. Default: 0."},
-    {"seed", "N", parse_text, AT(passed_on),
+    {"seed", "N", &text_type, AT(passed_on),
      .help = "Fixes lengths, order and arrival times. Default: 0."},
 
     {.help = "Prompts"},
-    {"dataset-name", "NAME", parse_text, AT(dataset_name), "random",
+    {"dataset-name", "NAME", &text_type, AT(dataset_name), "random",
      .help = "random, sharegpt, custom or prefix_repetition."},
-    {"dataset-path", "FILE", parse_text, AT(passed_on), .help = "For sharegpt and custom."},
-    {"input-len", "N", parse_count, AT(input_tokens), .help = "In place of --random-input-len."},
-    {"output-len", "N", parse_count, AT(output_tokens),
+    {"dataset-path", "FILE", &text_type, AT(passed_on), .help = "For sharegpt and custom."},
+    {"input-len", "N", &count_type, AT(input_tokens), .help = "In place of --random-input-len."},
+    {"output-len", "N", &count_type, AT(output_tokens),
      .help = "In place of the data set's own flag."},
-    {"random-input-len", "N", parse_count, AT(random_input_tokens), "1024",
+    {"random-input-len", "N", &count_type, AT(random_input_tokens), "1024",
      .help = "Prompt length."},
-    {"random-output-len", "N", parse_count, AT(random_output_tokens), "128",
+    {"random-output-len", "N", &count_type, AT(random_output_tokens), "128",
      .help = "Reply length."},
-    {"random-range-ratio", "R", parse_text, AT(range_ratio),
+    {"random-range-ratio", "R", &text_type, AT(range_ratio),
      .help = "Lengths from L(1-R) to L(1+R), or with --dialect inferencex from LR to L. Default: "
              "fixed."},
-    {"random-prefix-len", "N", parse_whole_number, AT(prefix_tokens), "0",
+    {"random-prefix-len", "N", &whole_number_type, AT(prefix_tokens), "0",
      .help = "A shared prefix, on top of the prompt."},
-    {"random-batch-size", "N", parse_text, AT(passed_on),
+    {"random-batch-size", "N", &text_type, AT(passed_on),
      .help = "Texts in a request for embeddings."},
-    {"sharegpt-output-len", "N", parse_count, AT(sharegpt_output_tokens),
+    {"sharegpt-output-len", "N", &count_type, AT(sharegpt_output_tokens),
      .help = "Default: that of the file's reply."},
-    {"custom-output-len", "N", parse_text, AT(passed_on),
+    {"custom-output-len", "N", &text_type, AT(passed_on),
      .help = "-1 for the file's own. Default: 256."},
-    {"prefix-repetition-prefix-len", "N", parse_count, AT(repeated_prefix_tokens), "256",
+    {"prefix-repetition-prefix-len", "N", &count_type, AT(repeated_prefix_tokens), "256",
      .help = "The shared part."},
-    {"prefix-repetition-suffix-len", "N", parse_count, AT(repeated_suffix_tokens), "256",
+    {"prefix-repetition-suffix-len", "N", &count_type, AT(repeated_suffix_tokens), "256",
      .help = "The rest."},
-    {"prefix-repetition-num-prefixes", "N", parse_count, AT(repeated_prefixes), "10",
+    {"prefix-repetition-num-prefixes", "N", &count_type, AT(repeated_prefixes), "10",
      .help = "Different prefixes."},
-    {"prefix-repetition-output-len", "N", parse_count, AT(repeated_output_tokens), "128",
+    {"prefix-repetition-output-len", "N", &count_type, AT(repeated_output_tokens), "128",
      .help = "Reply length."},
-    {"disable-shuffle", NULL, parse_switch, AT(keeps_order),
+    {"disable-shuffle", NULL, &switch_type, AT(keeps_order),
      .help = "Send a file's prompts in its order."},
-    {"use-chat-template", NULL, parse_switch, AT(use_chat_template),
+    {"use-chat-template", NULL, &switch_type, AT(use_chat_template),
      .help = "Have the server apply its template, through the chat API."},
-    {"skip-chat-template", NULL, parse_switch, AT(skip_chat_template),
+    {"skip-chat-template", NULL, &switch_type, AT(skip_chat_template),
      .help = "Send custom prompts as completions, with no template."},
 
     {.help = "Request fields"},
-    {"ignore-eos", NULL, parse_switch, AT(ignore_eos), .help = "Always on for random prompts."},
-    SAMPLING("temperature"),
-    SAMPLING("top-p"),
-    SAMPLING("top-k"),
-    SAMPLING("min-p"),
-    SAMPLING("frequency-penalty"),
-    SAMPLING("presence-penalty"),
-    SAMPLING("repetition-penalty"),
-    SAMPLING("logprobs"),
-    {"extra-body", "JSON", parse_json_object, AT(extra_body), .help = "Further fields."},
+    {"ignore-eos", NULL, &switch_type, AT(ignore_eos), .help = "Always on for random prompts."},
+    {SAMPLING("temperature", "temperature")},
+    {SAMPLING("top-p", "top_p")},
+    {SAMPLING("top-k", "top_k")},
+    {SAMPLING("min-p", "min_p")},
+    {SAMPLING("frequency-penalty", "frequency_penalty")},
+    {SAMPLING("presence-penalty", "presence_penalty")},
+    {SAMPLING("repetition-penalty", "repetition_penalty")},
+    {SAMPLING("logprobs", "logprobs")},
+    {"extra-body", "JSON", &json_object_type, AT(extra_body), .help = "Further fields."},
 
     {.help = "Results"},
-    {"percentile-metrics", "LIST", parse_text, AT(metrics),
+    {"percentile-metrics", "LIST", &text_type, AT(metrics),
      .help = "Any of ttft, tpot, itl and e2el. Default: the first three."},
-    {"metric-percentiles", "LIST", parse_text, AT(percentile_text), .help = "Default: 99."},
-    {"goodput", "K:MS ...", parse_texts, AT(goodput), .help = "Limits on ttft, tpot and e2el."},
-    {"save-result", NULL, parse_switch, AT(saves), .help = "Write its result file."},
-    {"append-result", NULL, parse_switch, AT(appends), .help = "Add a line to that file."},
-    {"save-detailed", NULL, parse_switch, AT(detailed),
+    {"metric-percentiles", "LIST", &text_type, AT(percentile_text), .help = "Default: 99."},
+    {"goodput", "K:MS ...", &texts_type, AT(goodput), .help = "Limits on ttft, tpot and e2el."},
+    {"save-result", NULL, &switch_type, AT(saves), .help = "Write vLLM's result file."},
+    {"append-result", NULL, &switch_type, AT(appends), .help = "Add a line to that file."},
+    {"save-detailed", NULL, &switch_type, AT(detailed),
      .help = "With lists by request, but for itls and generated_texts."},
-    {"result-dir", "DIR", parse_text, AT(result_dir), .help = "Where it goes."},
-    {"result-filename", "NAME", parse_text, AT(result_name),
+    {"result-dir", "DIR", &text_type, AT(result_dir), .help = "The folder for that file."},
+    {"result-filename", "NAME", &text_type, AT(result_name),
      .help = "Default: vLLM's, with the date."},
-    {"label", "TEXT", parse_text, AT(label), .help = "Begins that name."},
-    {"metadata", "K=V ...", parse_assignments, AT(metadata), .help = "Further keys of the file."},
+    {"label", "TEXT", &text_type, AT(label), .help = "Begins that name."},
+    {"metadata", "K=V ...", &assignments_type, AT(metadata), .help = "Further keys of the file."},
 
     {.help = "Ours"},
-    {"dialect", "NAME", parse_text, AT(dialect), "vllm",
+    {"dialect", "NAME", &text_type, AT(dialect), "vllm",
      .help = "inferencex takes that fork's range ratio, defaults and keys."},
-    {"out", "DIR", parse_text, AT(passed_on),
+    {"out", "DIR", &text_type, AT(passed_on),
      .help = "The run folder. Default: a new dated one under runs/."},
-    {"power", "SOURCES", parse_text, AT(passed_on), .help = "As for llmdyno run."},
-    {"ca-file", "FILE", parse_text, AT(passed_on), .help = "Trust these PEM certificates."},
+    {"power", "SOURCES", &text_type, AT(passed_on), .help = "As for llmdyno run."},
+    {"ca-file", "FILE", &text_type, AT(passed_on), .help = "Trust these PEM certificates."},
 
     {.help = "No tokenizer is needed"},
-    {"tokenizer", "NAME", parse_text, AT(tokenizer), .help = "Only written to the result."},
-    UNNEEDED("tokenizer-mode", "MODE"),
-    UNNEEDED("trust-remote-code", NULL),
-    UNNEEDED("skip-tokenizer-init", NULL),
-    UNNEEDED("disable-tqdm", NULL),
-    UNNEEDED("no-stream", NULL),
-    UNNEEDED("request-id-prefix", "TEXT"),
+    {"tokenizer", "NAME", &text_type, AT(tokenizer), .help = "Only written to the result."},
+    {"tokenizer-mode", "MODE", &text_type, AT(passed_on), UNNEEDED},
+    {"trust-remote-code", NULL, &switch_type, AT(ignored), UNNEEDED},
+    {"skip-tokenizer-init", NULL, &switch_type, AT(ignored), UNNEEDED},
+    {"disable-tqdm", NULL, &switch_type, AT(ignored), UNNEEDED},
+    {"no-stream", NULL, &switch_type, AT(ignored), UNNEEDED},
+    {"request-id-prefix", "TEXT", &text_type, AT(passed_on), UNNEEDED},
 };
 
 const struct option_table vllm_options = {"bench serve", .rows = rows, .count = COUNT_OF(rows)};
 
-/* By the start of their names. */
+/* vLLM's flags that we lack, by the start of their names, each with its advice. */
 static const char *const unsupported[][2] = {
     {"profile", "start the server's profiler yourself"},
     {"ramp-up", "sweep with llmdyno run --rate 1,2,4"},
@@ -134,31 +131,24 @@ static const char *const unsupported[][2] = {
     {"chat-template-kwargs", "put chat_template_kwargs in --extra-body"},
     {"hf-", "save the prompts as JSONL, and use --dataset-name custom"},
     {"random-mm", "use an OpenAI batch file with llmdyno run --dataset"},
-    {"use-beam-search", NULL},
-    {"best-of", NULL},
-    {"dsv4", NULL},
-    {"probe-request-rate", NULL},
-    {"no-oversample", NULL},
-    {"enable-multimodal-chat", NULL},
-    {"no-reranker", NULL},
-    {"spec-bench", NULL},
-    {"speed-bench", NULL},
-    {"blazedit", NULL},
-    {"asr-", NULL},
-    {"bfcl", NULL},
-    {"sonnet", NULL},
 };
+static const char unsupported_without_advice[] =
+    "use-beam-search best-of dsv4 probe-request-rate no-oversample enable-multimodal-chat "
+    "no-reranker spec-bench speed-bench blazedit asr- bfcl sonnet";
 
 static bool check_supported(struct span name, struct error *err) {
+    const char *advice = NULL;
     for (size_t i = 0; i < COUNT_OF(unsupported); i++)
         if (span_starts(name, unsupported[i][0]))
-            return fail(err, "--%.*s is not supported; %s", (int)name.len, name.at,
-                        unsupported[i][1] ? unsupported[i][1]
-                                          : "leave it out, or use vllm bench serve itself");
-    return true;
+            advice = unsupported[i][1];
+    for (struct span rest = span_of(unsupported_without_advice), start;
+         span_split(&rest, " ", &start);)
+        if (!strncmp(name.at, start.at, start.len))
+            advice = "leave it out, or use vllm bench serve itself";
+    return !advice || fail(err, "--%.*s is not supported; %s", (int)name.len, name.at, advice);
 }
 
-/* Its parser takes underscores for hyphens, and several values after one flag. */
+/* vLLM's parser takes underscores for hyphens, and several values after one flag. */
 static bool regularise(struct vllm_flags *flags, char *const *words, struct text_list *regular,
                        struct error *err) {
     char *open_flag = NULL;
@@ -201,10 +191,9 @@ static bool read_statistics(struct vllm_flags *flags, struct error *err) {
                         "--percentile-metrics: '%.*s' is not supported; give any of ttft, tpot, "
                         "itl and e2el",
                         (int)name.len, name.at);
-    const char *text = flags->percentile_text                ? flags->percentile_text
-                       : vllm_flags_follow_inferencex(flags) ? "90,99,99.9"
-                                                             : "99";
-    return parse_percentile_list(text, &flags->percentiles, err) ||
+    const char *usual = vllm_flags_follow_inferencex(flags) ? "90,99,99.9" : "99";
+    const char *text = flags->percentile_text ? flags->percentile_text : usual;
+    return value_parse(&percentiles_type, text, &flags->percentiles, err) ||
            fail_within(err, "--metric-percentiles");
 }
 
@@ -226,10 +215,7 @@ bool vllm_flags_read(struct vllm_flags *flags, char *const *words, struct error 
 }
 
 void vllm_flags_fini(struct vllm_flags *flags) {
-    json_decref(flags->extra_body);
-    free(flags->headers.items);
-    free(flags->goodput.items);
-    free(flags->metadata.items);
+    options_free_fields(&vllm_options, flags);
     free(flags->percentiles.items);
     free(flags->run_words.items);
     free(flags->lengths_note);

@@ -5,7 +5,6 @@
 #include "base/memory.h"
 #include "plan/options.h"
 
-/* What is not passed on to the run. */
 struct vllm_flags {
     const char *dialect, *backend, *base_url, *host, *endpoint, *model, *served_model, *tokenizer;
     const char *dataset_name, *range_ratio, *rate, *burstiness;
@@ -21,7 +20,7 @@ struct vllm_flags {
     bool saves, appends, detailed;
     struct number_list percentiles;
 
-    const char *passed_on; /* the place of values that go to the run as they are */
+    const char *passed_on; /* a dummy field: these values are read from `arguments` as text */
     bool ignored;
     struct arguments arguments;
     struct text_list run_words; /* ends with NULL */
@@ -36,5 +35,5 @@ bool vllm_flags_read(struct vllm_flags *flags, char *const *words, struct error 
 bool vllm_flags_follow_inferencex(const struct vllm_flags *flags);
 void vllm_flags_fini(struct vllm_flags *flags);
 
-/* For the files of plan/. */
+/* The last step of vllm_flags_read: fills `run_words`. */
 bool vllm_flags_translate(struct vllm_flags *flags, struct error *err);

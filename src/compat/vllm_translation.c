@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "api/api.h"
 #include "base/json.h"
 #include "compat/vllm_flags.h"
 
@@ -14,7 +15,7 @@ static const char *given(const struct vllm_flags *flags, const char *name, const
     return setting ? setting->text : fallback;
 }
 
-static bool is_set(const struct vllm_flags *flags, const char *dataset) {
+static bool uses_dataset(const struct vllm_flags *flags, const char *dataset) {
     return !strcmp(flags->dataset_name, dataset);
 }
 
@@ -28,11 +29,12 @@ static bool add_server(struct vllm_flags *flags, struct error *err) {
                     "--backend %s is not supported; give openai, vllm, sglang, openai-chat or "
                     "openai-embeddings",
                     backend);
-    if (completes && endpoint && strstr(endpoint, "/chat/completions"))
+    if (completes && endpoint && api_in_url(endpoint) == api_named("chat"))
         return fail(err, "--endpoint is the chat API's; add --backend openai-chat");
-    /* These would apply the template themselves, with a tokenizer. */
-    bool needs_template = completes && (flags->use_chat_template ||
-                                        (is_set(flags, "custom") && !flags->skip_chat_template));
+    /* vLLM's client would apply the template itself. With no tokenizer, we use the chat API. */
+    bool needs_template =
+        completes &&
+        (flags->use_chat_template || (uses_dataset(flags, "custom") && !flags->skip_chat_template));
     const char *route = needs_template && endpoint ? strstr(endpoint, "/completions") : NULL;
     if (route)
         endpoint = text_store_keep(
@@ -45,10 +47,8 @@ static bool add_server(struct vllm_flags *flags, struct error *err) {
     else
         ADD(flags, "--url=http://%s%s%s:%" PRId64 "%s", is_ipv6 ? "[" : "", flags->host,
             is_ipv6 ? "]" : "", flags->port, endpoint ? endpoint : "");
-    ADD(flags, "--api=%s",
-        needs_template ? "chat"
-        : completes    ? "completions"
-                       : backend + strlen("openai-"));
+    const char *api = completes ? "completions" : backend + strlen("openai-");
+    ADD(flags, "--api=%s", needs_template ? "chat" : api);
     if (flags->served_model || flags->model)
         ADD(flags, "--model=%s", flags->served_model ? flags->served_model : flags->model);
     for (size_t i = 0; i < flags->headers.count; i++) {
@@ -82,53 +82,62 @@ static void add_load(struct vllm_flags *flags) {
         ADD(flags, "--max-error-rate=5%%");
 }
 
-static bool read_ratios(const struct vllm_flags *flags, double ratios[2], struct error *err) {
+/* --random-range-ratio is one number, or an object with one for "input" and one for "output". */
+static bool read_ratio(const struct vllm_flags *flags, const char *side, double *ratio,
+                       struct error *err) {
     bool is_inferencex = vllm_flags_follow_inferencex(flags);
-    const char *text = flags->range_ratio ? flags->range_ratio : is_inferencex ? "1" : "0";
+    const char *text = given(flags, "random-range-ratio", is_inferencex ? "1" : "0");
     json_t *json = json_loads(text, JSON_DECODE_ANY, NULL);
     char *end = "";
-    for (int i = 0; i < 2; i++)
-        ratios[i] = json_is_object(json)   ? json_number_at(json, i ? "output" : "input")
-                    : json_is_number(json) ? json_number_value(json)
-                                           : strtod(text, &end);
+    if (json_is_object(json))
+        *ratio = json_number_at(json, side);
+    else
+        *ratio = json_is_number(json) ? json_number_value(json) : strtod(text, &end);
     json_decref(json);
-    for (int i = 0; i < 2; i++)
-        if (*end || !(ratios[i] >= 0 && (is_inferencex ? ratios[i] <= 1 : ratios[i] < 1)))
-            return fail(
-                err,
-                is_inferencex
-                    ? "--random-range-ratio must be from 0 to 1"
-                    : "--random-range-ratio must be from 0 to below 1, as for vLLM; for "
-                      "InferenceX's meaning, where 1 is a fixed length, add --dialect inferencex");
-    return true;
+    if (is_inferencex)
+        return (!*end && *ratio >= 0 && *ratio <= 1) ||
+               fail(err, "--random-range-ratio must be from 0 to 1");
+    return (!*end && *ratio >= 0 && *ratio < 1) ||
+           fail(err, "--random-range-ratio must be from 0 to below 1, as for vLLM; for "
+                     "InferenceX's meaning, where 1 is a fixed length, add --dialect inferencex");
+}
+
+struct bounds {
+    double low, high;
+};
+
+static struct bounds bounds_of(const struct vllm_flags *flags, int64_t tokens, double ratio,
+                               int64_t prefix_tokens) {
+    bool is_inferencex = vllm_flags_follow_inferencex(flags);
+    double low = fmax(1, floor((double)tokens * (is_inferencex ? ratio : 1 - ratio)));
+    double high = ceil((double)tokens * (is_inferencex ? 1 : 1 + ratio));
+    return (struct bounds){low + (double)prefix_tokens, high + (double)prefix_tokens};
 }
 
 static bool add_random_lengths(struct vllm_flags *flags, struct error *err) {
-    double ratios[2], lows[2], highs[2];
-    double lengths[] = {
-        (double)(flags->input_tokens ? flags->input_tokens : flags->random_input_tokens),
-        (double)(flags->output_tokens ? flags->output_tokens : flags->random_output_tokens)};
-    bool is_inferencex = vllm_flags_follow_inferencex(flags),
-         embeds = strstr(flags->backend, "embeddings");
-    if (!read_ratios(flags, ratios, err))
+    double input_ratio, output_ratio;
+    if (!read_ratio(flags, "input", &input_ratio, err) ||
+        !read_ratio(flags, "output", &output_ratio, err))
         return false;
-    for (int i = 0; i < 2; i++) {
-        lows[i] = fmax(1, floor(lengths[i] * (is_inferencex ? ratios[i] : 1 - ratios[i]))) +
-                  (i ? 0 : (double)flags->prefix_tokens);
-        highs[i] = ceil(lengths[i] * (is_inferencex ? 1 : 1 + ratios[i])) +
-                   (i ? 0 : (double)flags->prefix_tokens);
-        if (!i || !embeds)
-            ADD(flags, "--%s-tokens=%.0f-%.0f", i ? "output" : "input", lows[i], highs[i]);
-    }
+    struct bounds input =
+        bounds_of(flags, flags->input_tokens ? flags->input_tokens : flags->random_input_tokens,
+                  input_ratio, flags->prefix_tokens);
+    struct bounds output =
+        bounds_of(flags, flags->output_tokens ? flags->output_tokens : flags->random_output_tokens,
+                  output_ratio, 0);
+    ADD(flags, "--input-tokens=%.0f-%.0f", input.low, input.high);
+    if (!strstr(flags->backend, "embeddings"))
+        ADD(flags, "--output-tokens=%.0f-%.0f", output.low, output.high);
     if (flags->prefix_tokens)
         ADD(flags, "--shared-prefix=%" PRId64, flags->prefix_tokens);
-    flags->lengths_note = format_text(
-        "prompts have %.0f to %.0f tokens and replies %.0f to %.0f, as %s", lows[0], highs[0],
-        lows[1], highs[1],
-        is_inferencex ? "InferenceX reads the range ratio"
-        : flags->range_ratio
+    const char *reading =
+        flags->range_ratio
             ? "vLLM reads the range ratio; for InferenceX's meaning, add --dialect inferencex"
-            : "in vLLM");
+            : "in vLLM";
+    flags->lengths_note = format_text(
+        "prompts have %.0f to %.0f tokens and replies %.0f to %.0f, as %s", input.low, input.high,
+        output.low, output.high,
+        vllm_flags_follow_inferencex(flags) ? "InferenceX reads the range ratio" : reading);
     return true;
 }
 
@@ -141,29 +150,29 @@ static bool add_file(struct vllm_flags *flags, struct error *err) {
     ADD(flags, "--no-salt");
     if (!flags->keeps_order)
         ADD(flags, "--shuffle");
-    int64_t output_tokens = flags->output_tokens        ? flags->output_tokens
-                            : is_set(flags, "sharegpt") ? flags->sharegpt_output_tokens
-                                                        : 0;
+    int64_t output_tokens = flags->output_tokens;
+    if (!output_tokens && uses_dataset(flags, "sharegpt"))
+        output_tokens = flags->sharegpt_output_tokens;
     if (output_tokens)
         ADD(flags, "--output-tokens=%" PRId64, output_tokens);
-    else if (is_set(flags, "custom") && strcmp(custom, "-1") != 0)
+    else if (uses_dataset(flags, "custom") && strcmp(custom, "-1") != 0)
         ADD(flags, "--output-tokens=%s", custom);
-    if (is_set(flags, "sharegpt"))
+    if (uses_dataset(flags, "sharegpt"))
         ADD(flags, "--longest-row=1024:2048");
     return true;
 }
 
 static bool add_prompts(struct vllm_flags *flags, struct error *err) {
-    if (is_set(flags, "sharegpt") || is_set(flags, "custom"))
+    if (uses_dataset(flags, "sharegpt") || uses_dataset(flags, "custom"))
         return add_file(flags, err);
-    if (given(flags, "dataset-path", NULL) && is_set(flags, "random"))
+    if (given(flags, "dataset-path", NULL) && uses_dataset(flags, "random"))
         return fail(err, "--dataset-path needs --dataset-name sharegpt or custom");
-    /* Its lengths are those of the text, to which a chat server then adds its template. */
+    /* vLLM's lengths count only the text, to which a chat server then adds its template. */
     if (!strcmp(flags->backend, "openai-chat"))
         ADD(flags, "--template-on-top");
-    if (is_set(flags, "random"))
+    if (uses_dataset(flags, "random"))
         return add_random_lengths(flags, err);
-    if (!is_set(flags, "prefix_repetition"))
+    if (!uses_dataset(flags, "prefix_repetition"))
         return fail(err,
                     "--dataset-name %s is not supported; give random, sharegpt, custom or "
                     "prefix_repetition, or use llmdyno run with --dataset or --trace",
@@ -177,28 +186,22 @@ static bool add_prompts(struct vllm_flags *flags, struct error *err) {
 }
 
 static bool add_fields(struct vllm_flags *flags, struct error *err) {
-    static const char *const names[][2] = {{"temperature", "temperature"},
-                                           {"top-p", "top_p"},
-                                           {"top-k", "top_k"},
-                                           {"min-p", "min_p"},
-                                           {"frequency-penalty", "frequency_penalty"},
-                                           {"presence-penalty", "presence_penalty"},
-                                           {"repetition-penalty", "repetition_penalty"},
-                                           {"logprobs", "logprobs"}};
     struct buf text = {0};
     json_t *fields = json_object();
     bool ok = true;
-    if (!flags->ignore_eos && !is_set(flags, "random"))
+    if (!flags->ignore_eos && !uses_dataset(flags, "random"))
         json_object_set(fields, "ignore_eos", json_null());
-    for (size_t i = 0; ok && i < COUNT_OF(names); i++) {
-        const char *value =
-            given(flags, names[i][0], !i && vllm_flags_follow_inferencex(flags) ? "0.0" : NULL);
+    for (const struct option *row = NULL; ok && (row = options_next(&vllm_options, row));) {
+        if (!row->key)
+            continue;
+        bool is_greedy = !strcmp(row->key, "temperature") && vllm_flags_follow_inferencex(flags);
+        const char *value = given(flags, row->name, is_greedy ? "0.0" : NULL);
         char *end = "";
         double number = value ? strtod(value, &end) : 0;
         ok = (!*end && fabs(number) < 1e9) ||
-             fail(err, "--%s '%s': give a number", names[i][0], value);
+             fail(err, "--%s '%s': give a number", row->name, value);
         if (ok && value)
-            json_object_set_new(fields, names[i][1],
+            json_object_set_new(fields, row->key,
                                 strpbrk(value, ".eE") ? json_real(number)
                                                       : json_integer(llround(number)));
     }

@@ -13,14 +13,9 @@ static const double length_tolerance = 0.05;
 static const double sample_tolerance = 0.25;
 
 static bool comes_from_server(const char *field) {
-    static const char *const fields[] = {
-        "model",        "api",           "request",           "hardware",
-        "token_counts", "short_outputs", "rows_over_context", "server",
-        "salt"};
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        if (!strcmp(field, fields[i]))
-            return true;
-    return false;
+    return span_is_among(
+        span_of(field),
+        "model api request hardware token_counts short_outputs rows_over_context server salt");
 }
 
 /* The caller frees it. */

@@ -7,7 +7,7 @@ struct difference {
     char field[80], before[300], now[300];
 };
 
-/* With `planned`, the run has not begun, and what only a server can say is not looked at. */
+/* With `planned`, the run has not begun, so the fields that come from the server are skipped. */
 bool alike_fields(const json_t *before, const json_t *now, const char *allow_different,
                   bool planned, struct difference *difference);
 bool alike_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,

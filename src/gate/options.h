@@ -4,9 +4,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* What --allow-different may name besides options: it comes from the server, or another tool's
+ * result. */
+#define FIELDS_OF_NO_OPTION                                                                    \
+    "hardware rows_over_context token_counts short_outputs dataset client backend burstiness " \
+    "command server salt"
+
 struct gate_options {
     const char *baseline, *platform;
     const char *gated, *tolerance, *max_gain, *allow_different;
     int64_t max_repeats;
-    bool has_own_baseline; /* it is not shared by every plan of the command */
+    bool has_own_baseline; /* another plan of the command has a different baseline, or none */
 };

@@ -5,9 +5,9 @@
 #include <stdint.h>
 
 #include "base/lists.h"
-#include "recording/load_kind.h"
+#include "recording/records.h"
 
-/* "200", "10x" (for each stream) or "30s". */
+/* "200", "10x" (per stream) or "30s". */
 struct amount {
     bool given, per_stream;
     int64_t count, duration_ns;
@@ -17,12 +17,13 @@ struct load_options {
     enum load_kind kind;
     /* With no list, concurrency doubles until throughput stops growing. */
     struct number_list concurrency, batch, rate, speed;
-    const char *find_max; /* "concurrency", "rate" or NULL */
+    const char *find_max; /* NULL unless it is a search; then the name of `kind` */
     double arrival_shape;
     bool exact_rate;
     int64_t max_concurrency;
     struct amount requests, warmup;
     int64_t rounds, duration_ns, repeats, warmup_batch;
     const char *window;
+    enum window_kind window_kind;
     int64_t workers;
 };

@@ -1,102 +1,90 @@
 #include "plan/combinations.h"
 
-#include <strings.h>
+#include <ctype.h>
 
 #include "base/memory.h"
 
-/* Within a group, one rules out the others. */
-static const char *const rivals[][5] = {
-    {"concurrency", "batch", "rate", "trace"},
-    {"requests", "duration", "rounds"},
-    {"lengths", "input-tokens"},
-    {"lengths", "output-tokens"},
-    {"find-max", "batch", "trace"},
-    {"find-max", "baseline"},
-    {"dataset", "trace", "repeat-word"},
-    {"trace", "lengths"},
-    {"trace", "input-tokens"},
-    {"trace", "turns", "repeat-word"},
-    {"trace", "shared-prefix", "repeat-word"},
-    {"trace", "arrivals"},
-    {"trace", "duration"},
-};
-
-static const char *const needs[][2] = {
-    {"rounds", "batch"},     {"warmup-batch", "batch"},  {"speed", "trace"},
-    {"trace-from", "trace"}, {"trace-to", "trace"},      {"block-tokens", "trace"},
-    {"no-salt", "dataset"},  {"longest-row", "dataset"}, {"exact-rate", "rate"},
-    {"shuffle", "dataset"},  {"dataset-mib", "dataset"}, {"prefix-groups", "shared-prefix"},
-    {"attainment", "slo"},   {"trace-unit", "trace"},    {"format", "baseline"},
-};
-
-static bool is_in(const char *const *group, const char *name) {
-    while (*group && strcmp(*group, name) != 0)
-        group++;
-    return *group;
+static bool is_listed(const struct option *option, const char *names) {
+    return names && span_is_among(span_of(option->name), names);
 }
 
-static bool are_rivals(const char *one, const char *other) {
-    for (size_t i = 0; i < COUNT_OF(rivals); i++)
-        if (strcmp(one, other) != 0 && is_in(rivals[i], one) && is_in(rivals[i], other))
-            return true;
-    return false;
-}
-
-static const char *need_of(const char *name) {
-    for (size_t i = 0; i < COUNT_OF(needs); i++)
-        if (!strcmp(needs[i][0], name))
-            return needs[i][1];
-    return NULL;
+static bool are_rivals(const struct option *one, const struct option *other) {
+    return is_listed(one, other->excludes) || is_listed(other, one->excludes);
 }
 
 bool combinations_check(const struct settings *settings, struct error *err) {
     for (size_t i = 0; i < settings->count; i++) {
         const struct setting *setting = &settings->items[i];
-        const char *name = setting->option->name, *need = need_of(name), *rival = NULL;
-        for (size_t j = 0; j < i; j++)
-            if (are_rivals(name, settings->items[j].option->name))
-                rival = settings->items[j].option->name;
-        if (rival)
-            error_set(err, ERROR_INPUT, "--%s and --%s cannot go together; leave one out", rival,
-                      name);
-        else if (need && !settings_find(settings, need))
-            error_set(err, ERROR_INPUT, "--%s applies only with --%s; add that, or leave it out",
-                      name, need);
-        else
-            continue;
-        return setting->file && fail_within(err, "%s, line %d", setting->file, setting->line);
+        const struct option *option = setting->option;
+        for (size_t j = i; j--;)
+            if (are_rivals(option, settings->items[j].option))
+                return fail(err, "--%s and --%s cannot go together; leave one out",
+                            settings->items[j].option->name, option->name) ||
+                       setting_locate(setting, err);
+        if (option->needs && !settings_find(settings, option->needs))
+            return fail(err, "--%s applies only with --%s; add that, or leave it out", option->name,
+                        option->needs) ||
+                   setting_locate(setting, err);
     }
     return true;
 }
 
-bool option_repeats(const struct option *option) {
-    return option->parse == parse_texts || option->parse == parse_assignments;
+const struct setting *combinations_replacement(const struct settings *flags,
+                                               const struct setting *flag) {
+    const struct option *option = flag->option;
+    if (!option->value || option->type->form == VALUE_REPEATED || option->traits & ACCUMULATES)
+        return NULL;
+    const struct setting *last = settings_find(flags, option->name);
+    return strcmp(flag->text, last->text) ? last : NULL;
 }
 
-static bool displaces(const struct setting *upper, const struct setting *lower) {
-    const char *name = upper->option->name, *lower_name = lower->option->name;
-    /* One length alone does not say what the other half of each pair is to be. */
-    if (!strcmp(lower_name, "lengths") && strcmp(name, "lengths") != 0)
-        return false;
-    if (!strcmp(lower_name, "arrivals") || !strcmp(lower_name, "max-concurrency"))
-        if (!strcmp(name, "concurrency") || !strcmp(name, "batch"))
-            return true;
-    if (!strcmp(lower_name, "baseline") &&
-        !strcmp(name, "find-max")) /* no gate is dropped in silence */
-        return false;
-    if (upper->option != lower->option)
-        return are_rivals(name, lower_name) ||
-               (need_of(lower_name) && are_rivals(name, need_of(lower_name)));
-    return !option_repeats(upper->option) ||
-           !strncasecmp(upper->text, lower->text, strcspn(upper->text, ":=") + 1);
+static const char *how_to_give_once(const struct option *option) {
+    if (strstr(option->value, ",..."))
+        return ", with commas between its values";
+    if (option->type->form == VALUE_JSON)
+        return ", with all of its fields";
+    return option->type->form == VALUE_PATH ? ", or use --vary for several" : "";
 }
 
-struct settings settings_overlaid(const struct settings *under, const struct settings *over) {
+bool combinations_check_replaced(const struct settings *flags, struct error *err) {
+    for (const struct setting *flag = flags->items; flag < flags->items + flags->count; flag++) {
+        const struct option *option = flag->option;
+        enum value_form form = option->type->form;
+        /* Scripts override a number by giving it again, but two single loads are more likely meant
+         * as a sweep. */
+        bool is_number =
+            form != VALUE_PATH && form != VALUE_TEXT && isdigit((unsigned char)*flag->text);
+        bool is_sweep = option->traits & OFTEN_SWEPT && !strchr(flag->text, ',');
+        if (combinations_replacement(flags, flag) && (!is_number || is_sweep))
+            return fail(
+                err, "--%s is given twice, and the second would replace the first; give it once%s",
+                option->name, how_to_give_once(option));
+    }
+    return true;
+}
+
+static bool displaces(const struct option_table *table, const struct setting *upper,
+                      const struct setting *lower) {
+    const struct option *option = lower->option;
+    /* In a list, an entry replaces the one with the same name before its ":" or "=". */
+    if (upper->option == option)
+        return option->type->form != VALUE_REPEATED ||
+               !strncasecmp(upper->text, lower->text, strcspn(upper->text, ":=") + 1);
+    if (option->traits & NEVER_DISPLACED)
+        return false;
+    const struct option *needed =
+        option->needs ? options_find(table, span_of(option->needs), NULL) : NULL;
+    return is_listed(upper->option, option->displaced_by) || are_rivals(upper->option, option) ||
+           (needed && are_rivals(upper->option, needed));
+}
+
+struct settings settings_overlaid(const struct option_table *table, const struct settings *under,
+                                  const struct settings *over) {
     struct settings both = {0};
     for (size_t i = 0; i < under->count; i++) {
         bool stays = true;
         for (size_t j = 0; j < over->count; j++)
-            stays &= !displaces(&over->items[j], &under->items[i]);
+            stays &= !displaces(table, &over->items[j], &under->items[i]);
         if (stays)
             APPEND(both.items, both.count) = under->items[i];
     }

@@ -1,12 +1,11 @@
-/* The part of a plan that shapes its figures, in one spelling however it was written. */
-#include <inttypes.h>
-#include <math.h>
-
-#include "base/clock.h"
+/* The part of a plan that shapes its figures, in one spelling however it was written. What does not
+ * apply or has its default is left out, so that a new option leaves old fingerprints as they are.
+ */
 #include "base/json.h"
+#include "base/spelling.h"
 #include "plan/plan.h"
 
-static json_t *lengths_to_json(const struct lengths_list *pairs, bool of_input) {
+static json_t *spell_lengths(const struct lengths_list *pairs, bool of_input) {
     struct buf text = {0};
     for (size_t i = 0; i < pairs->count; i++) {
         struct range range = of_input ? pairs->items[i].input : pairs->items[i].output;
@@ -19,74 +18,117 @@ static json_t *lengths_to_json(const struct lengths_list *pairs, bool of_input) 
     return json;
 }
 
-static json_t *time_to_json(int64_t duration_ns) {
-    return duration_ns ? json_sprintf("%.10gs", ns_to_s(duration_ns)) : NULL;
+static json_t *spell_prompts(const struct workload_options *work) {
+    if (work->repeat_word)
+        return json_sprintf("%s, repeated", work->repeat_word);
+    if (!work->dataset)
+        return json_string("synthetic");
+    return json_string(work->no_salt ? "data set" : "data set, salted");
 }
 
-static json_t *amount_to_json(struct amount amount) {
-    if (!amount.given || amount.duration_ns)
-        return time_to_json(amount.duration_ns);
-    return json_sprintf("%" PRId64 "%s", amount.count,
-                        amount.per_stream && amount.count ? "x" : "");
+static json_t *spell_length(const struct load_options *load) {
+    if (load->rounds)
+        return json_sprintf("%lldx", (long long)load->rounds);
+    return load->duration_ns ? duration_type.print(&load->duration_ns)
+                             : requests_type.print(&load->requests);
 }
 
-static json_t *count_to_json(int64_t count) { return count ? json_integer(count) : NULL; }
+/* The keys that stored baselines have, in their order. A value here spells a key that several rows
+ * share, or that depends on another option. A null stands for a key that is spelt by its row. */
+static json_t *stored_keys(const struct plan *plan) {
+    const struct load_options *load = &plan->load;
+    const struct workload_options *work = &plan->workload;
+    struct amount warmup = load->warmup;
+    warmup.per_stream |= load->kind == LOAD_BATCH;
+    return OBJECT_OF(
+        {"load",
+         json_string(plan_is(plan, COMMAND_PHASES) ? "phases" : load_kind_name(load->kind))},
+        {"arrivals", load->kind == LOAD_RATE ? arrivals_type.print(&load->arrival_shape) : NULL},
+        {"max_concurrency", json_null()}, {"stream", json_boolean(!plan->server.no_stream)},
+        {"prompts", spell_prompts(work)}, {"input_tokens", spell_lengths(&work->lengths, true)},
+        {"output_tokens", spell_lengths(&work->lengths, false)}, {"exact_rate", json_null()},
+        {"template_on_top", json_null()}, {"shuffle", json_null()}, {"shared_prefix", json_null()},
+        {"prefix_groups", work->shared_prefix_tokens ? json_integer(work->prefix_groups) : NULL},
+        {"turns", json_null()}, {"think_time", json_null()}, {"inputs", json_null()},
+        {"window", window_type.print(&load->window_kind)}, {"warmup", warmup_type.print(&warmup)},
+        {"warmup_batch", load->warmup_batch > 1 ? json_integer(load->warmup_batch) : NULL},
+        {"length", spell_length(load)}, {"slo", json_null()}, {"seed", json_integer(work->seed)});
+}
 
-static json_t *arrivals_to_json(const struct plan *plan) {
-    if (plan->load.kind != LOAD_RATE)
+/* The row's `key`, or else its name with underscores. The caller frees it. */
+static char *key_of(const struct option *row) {
+    char *key = copy_text(row->key ? row->key : row->name);
+    for (char *dash = strchr(key, '-'); dash; dash = strchr(dash, '-'))
+        *dash = '_';
+    return key;
+}
+
+/* NULL if the option has its default. A type with no spelling of its own is taken as written. */
+static json_t *spell_by_row(const struct plan *plan, const struct plan *defaults,
+                            const struct option *row) {
+    const struct setting *given = settings_find(&plan->settings, row->name);
+    if (!given || (row->fallback && !strcmp(given->text, row->fallback)))
         return NULL;
-    return isinf(plan->load.arrival_shape) ? json_string("constant")
-           : plan->load.arrival_shape == 1 ? json_string("poisson")
-                                           : json_sprintf("gamma:%.10g", plan->load.arrival_shape);
-}
-
-static json_t *prompts_to_json(const struct plan *plan) {
-    if (plan->workload.repeat_word)
-        return json_sprintf("%s, repeated", plan->workload.repeat_word);
-    return json_string(!plan->workload.dataset  ? "synthetic"
-                       : plan->workload.no_salt ? "data set"
-                                                : "data set, salted");
-}
-
-static json_t *slo_to_text(const struct slo *slo) {
-    struct buf text = {0};
-    for (enum slo_term term = 0; term < SLO_TERMS; term++)
-        if (slo->limits_ns[term])
-            buf_printf(&text, "%s%s=%.10gms", text.len ? "," : "", slo_term_name(term),
-                       ns_to_ms(slo->limits_ns[term]));
-    json_t *json = text.len ? json_string(buf_text(&text)) : NULL;
-    buf_fini(&text);
-    return json;
+    if (!row->type->print)
+        return comparable_text_to_json(given->text);
+    json_t *value = row->type->print(option_field(row, plan)),
+           *usual = row->type->print(option_field(row, defaults));
+    bool is_default = value == usual || json_equal(value, usual);
+    json_decref(usual);
+    if (!is_default)
+        return value ? value : json_string("0");
+    json_decref(value);
+    return NULL;
 }
 
 json_t *plan_fingerprint(const struct plan *plan) {
+    struct plan defaults = {0};
+    options_apply(plan->table, &(struct settings){0}, &defaults, &(struct error){0});
+    json_t *fingerprint = stored_keys(plan), *value;
+    for (const struct option *row = NULL; (row = options_next(plan->table, row));) {
+        if (!row->name || row->key || row->traits & NOT_COMPARED)
+            continue;
+        char *key = key_of(row);
+        json_object_set_new(fingerprint, key, spell_by_row(plan, &defaults, row));
+        free(key);
+    }
+    options_free_fields(plan->table, &defaults);
+    json_t *set_keys = json_object();
+    const char *key;
+    json_object_foreach (fingerprint, key, value)
+        if (!json_is_null(value))
+            json_object_set(set_keys, key, value);
+    json_decref(fingerprint);
+    return set_keys;
+}
 
-    struct amount length = plan->load.rounds ? (struct amount){true, true, plan->load.rounds, 0}
-                           : plan->load.duration_ns
-                               ? (struct amount){.duration_ns = plan->load.duration_ns}
-                               : plan->load.requests;
-    struct amount warmup = plan->load.warmup;
-    warmup.per_stream |= plan->load.kind == LOAD_BATCH;
-    /* What does not apply is left out, so that a new option leaves old fingerprints as they are. */
-    return OBJECT_OF(
-        {"load",
-         json_string(plan->table == &phases_options ? "phases" : load_kind_name(plan->load.kind))},
-        {"arrivals", arrivals_to_json(plan)},
-        {"max_concurrency", count_to_json(plan->load.max_concurrency)},
-        {"stream", json_boolean(!plan->server.no_stream)}, {"prompts", prompts_to_json(plan)},
-        {"input_tokens", lengths_to_json(&plan->workload.lengths, true)},
-        {"output_tokens", lengths_to_json(&plan->workload.lengths, false)},
-        {"exact_rate", plan->load.exact_rate ? json_true() : NULL},
-        {"template_on_top", plan->workload.template_on_top ? json_true() : NULL},
-        {"shuffle", plan->workload.shuffle ? json_true() : NULL},
-        {"shared_prefix", count_to_json(plan->workload.shared_prefix_tokens)},
-        {"prefix_groups",
-         count_to_json(plan->workload.shared_prefix_tokens ? plan->workload.prefix_groups : 0)},
-        {"turns", count_to_json(plan->workload.turns > 1 ? plan->workload.turns : 0)},
-        {"think_time", time_to_json(plan->workload.think_ns)},
-        {"inputs", count_to_json(plan->workload.inputs > 1 ? plan->workload.inputs : 0)},
-        {"window", json_string(plan->load.window)}, {"warmup", amount_to_json(warmup)},
-        {"warmup_batch", count_to_json(plan->load.warmup_batch > 1 ? plan->load.warmup_batch : 0)},
-        {"length", amount_to_json(length)}, {"slo", slo_to_text(&plan->rules.slo)},
-        {"seed", json_integer(plan->workload.seed)});
+static bool check_field(struct span field, const struct text_store *known, struct error *err) {
+    const char *nearest = spelling_nearest(field, (const char *const *)known->items, known->count);
+    if (!nearest)
+        return fail(err,
+                    "unknown field '%.*s'; give those that a refusal names, such as model, "
+                    "hardware or points",
+                    (int)field.len, field.at);
+    return span_is(field, nearest) ||
+           fail(err, "unknown field '%.*s'; did you mean %s?", (int)field.len, field.at, nearest);
+}
+
+bool plan_check_allow_different(const struct plan *plan, struct error *err) {
+    if (!plan->gate.allow_different)
+        return true;
+    struct text_store known = {0};
+    /* Every command's rows, since compare names the fields of a run. */
+    for (size_t i = 0; i < plan->table->count; i++) {
+        const struct option *row = &plan->table->rows[i];
+        if (row->name && (!(row->traits & NOT_COMPARED) || row->traits & RESUMES_IF_ALLOWED))
+            text_store_keep(&known, key_of(row));
+    }
+    struct span rest = span_of(FIELDS_OF_NO_OPTION), field;
+    while (span_split(&rest, " ", &field))
+        text_store_keep(&known, span_copy(field));
+    bool ok = true;
+    for (rest = span_of(plan->gate.allow_different); ok && span_split(&rest, ",", &field);)
+        ok = check_field(span_trim(field), &known, err);
+    text_store_fini(&known);
+    return ok || plan_blame(plan, "allow-different", err);
 }

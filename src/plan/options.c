@@ -6,15 +6,17 @@
 #include "base/secrets.h"
 #include "base/spelling.h"
 
-bool options_has(const struct option_table *table, const struct option *option) {
-    for (bool inherits = !option->only_for; inherits && option->name;)
-        option--;
-    return !option->only_for || option->only_for & table->command_bit;
+static bool command_takes(const struct option_table *table, const struct option *row) {
+    const struct option *heading = row;
+    while (heading->name && heading > table->rows)
+        heading--;
+    unsigned commands = row->only_for ? row->only_for : heading->only_for;
+    return !commands || commands & table->command_bit;
 }
 
 const struct option *options_next(const struct option_table *table, const struct option *row) {
     for (size_t i = row ? (size_t)(row - table->rows) + 1 : 0; i < table->count; i++)
-        if (options_has(table, &table->rows[i]))
+        if (command_takes(table, &table->rows[i]))
             return &table->rows[i];
     return NULL;
 }
@@ -28,7 +30,8 @@ const struct option *options_find(const struct option_table *table, struct span 
         if (!row->name)
             continue;
         names[count++] = row->name;
-        found = span_is(name, row->name) ? row : found;
+        if (span_is(name, row->name))
+            found = row;
     }
     if (!found && nearest)
         *nearest = spelling_nearest(name, names, count);
@@ -43,11 +46,17 @@ const struct setting *settings_find(const struct settings *settings, const char 
     return NULL;
 }
 
-bool setting_blame(const struct setting *setting, struct error *err) {
-    bool quotes = setting->text && strlen(setting->text) <= 60;
-    error_prefix(err, "%s%s%s%s%s", setting->file ? "" : "--", setting->option->name,
-                 quotes ? " '" : "", quotes ? setting->text : "", quotes ? "'" : "");
+bool setting_locate(const struct setting *setting, struct error *err) {
     return setting->file && fail_within(err, "%s, line %d", setting->file, setting->line);
+}
+
+bool setting_blame(const struct setting *setting, struct error *err) {
+    const char *dashes = setting->file ? "" : "--";
+    if (setting->text && strlen(setting->text) <= 60)
+        error_prefix(err, "%s%s '%s'", dashes, setting->option->name, setting->text);
+    else
+        error_prefix(err, "%s%s", dashes, setting->option->name);
+    return setting_locate(setting, err);
 }
 
 static bool is_one_of(const char *word, const char *choices) {
@@ -71,7 +80,9 @@ static bool scan_flag(const struct option_table *table, char *const **words,
                     table->command);
     bool takes_next =
         option->value && (option->value[0] != '[' || is_one_of((*words)[1], option->value));
-    const char *text = attached.at ? attached.at : takes_next ? *++*words : "true";
+    const char *text = attached.at ? attached.at : "true";
+    if (!attached.at && takes_next)
+        text = *++*words;
     if (!text || (!attached.at && span_starts(span_of(text), "--")))
         return fail(err, "--%s needs a value: --%s %s", option->name, option->name, option->value);
     APPEND(settings->items, settings->count) = (struct setting){option, .text = text};
@@ -106,7 +117,8 @@ bool options_scan(const struct option_table *table, char *const *words, struct a
 }
 
 static bool apply(const struct setting *setting, void *target, struct error *err) {
-    return setting->option->parse(setting->text, (char *)target + setting->option->offset, err) ||
+    const struct option *option = setting->option;
+    return value_parse(option->type, setting->text, (char *)target + option->offset, err) ||
            setting_blame(setting, err);
 }
 
@@ -119,6 +131,12 @@ bool options_apply(const struct option_table *table, const struct settings *sett
         if (!apply(&settings->items[i], target, err))
             return false;
     return true;
+}
+
+void options_free_fields(const struct option_table *table, void *target) {
+    for (const struct option *row = table->rows; row < table->rows + table->count; row++)
+        if (row->type && row->type->fini)
+            row->type->fini((char *)target + row->offset);
 }
 
 void arguments_fini(struct arguments *arguments) {

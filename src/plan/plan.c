@@ -3,10 +3,16 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "api/api.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "plan/combinations.h"
+#include "plan/conditions.h"
+
+bool plan_is(const struct plan *plan, unsigned commands) {
+    return plan->table->command_bit & commands;
+}
 
 bool plan_has(const struct plan *plan, const char *option) {
     return settings_find(&plan->settings, option);
@@ -18,33 +24,27 @@ bool plan_blame(const struct plan *plan, const char *option, struct error *err) 
 }
 
 const struct number_list *plan_loads(const struct plan *plan) {
-    return (const struct number_list *[]){&plan->load.concurrency, &plan->load.batch,
-                                          &plan->load.rate, &plan->load.speed}[plan->load.kind];
+    const struct load_options *load = &plan->load;
+    const struct number_list *lists[] = {[LOAD_CONCURRENCY] = &load->concurrency,
+                                         [LOAD_BATCH] = &load->batch,
+                                         [LOAD_RATE] = &load->rate,
+                                         [LOAD_TRACE] = &load->speed};
+    return lists[load->kind];
 }
 
-bool plan_embeds(const struct plan *plan) {
-    return plan->server.api && !strcmp(plan->server.api, "embeddings");
+bool plan_generates(const struct plan *plan) {
+    return api_has(api_named(plan->server.api), GENERATES);
 }
 
 const char *plan_format(const struct plan *plan) {
-    return plan->format ? plan->format : plan->json ? "json" : "table";
-}
-
-static bool check_launch(const struct plan *plan, struct error *err) {
-    const char *stray = plan->launch.keep_server         ? "keep-server"
-                        : plan->launch.relaunch          ? "relaunch"
-                        : plan->launch.stop_command      ? "stop-command"
-                        : plan_has(plan, "stop-timeout") ? "stop-timeout"
-                        : plan->launch.environment.count ? "env"
-                                                         : NULL;
-    if (stray && !plan->launch.command)
-        return fail(err, "--%s applies only to a launched server; put its command after --", stray);
-    return true;
+    if (plan->format)
+        return plan->format;
+    return plan->json ? "json" : "table";
 }
 
 static bool check_load(const struct plan *plan, struct error *err) {
     const struct amount *requests = &plan->load.requests;
-    bool steady = !strcmp(plan->load.window, "steady");
+    bool steady = plan->load.window_kind == WINDOW_STEADY;
     if (plan->workload.trace && steady)
         return fail(err,
                     "a trace is replayed as it is, so it has no steady window; leave out --window");
@@ -61,14 +61,14 @@ static bool check_load(const struct plan *plan, struct error *err) {
         (requests->per_stream || plan->load.warmup.per_stream))
         return fail(err,
                     "a rate has no streams to count by; give a plain number, or --max-concurrency");
-    if (!load_is_open(plan->load.kind) &&
-        (plan->load.max_concurrency || plan_has(plan, "arrivals")))
-        return fail(err, "--%s applies only with --rate; add that, or leave it out",
-                    plan->load.max_concurrency ? "max-concurrency" : "arrivals");
     if (plan->load.max_concurrency > MAX_STREAMS)
         return fail(err, "--max-concurrency can be %d at most; leave it out for no cap",
                     MAX_STREAMS);
     return true;
+}
+
+static bool searches(const struct plan *plan, enum load_kind kind) {
+    return plan->load.find_max && !strcmp(plan->load.find_max, load_kind_name(kind));
 }
 
 static bool check_search(const struct plan *plan, struct error *err) {
@@ -77,7 +77,7 @@ static bool check_search(const struct plan *plan, struct error *err) {
     const struct number_list *bounds = plan_loads(plan);
     if (!slo_is_set(&plan->rules.slo))
         return fail(err, "--find-max needs a target; add one, such as --slo ttft=500ms,tpot=50ms");
-    if (plan->load.rate.count && !strcmp(plan->load.find_max, "concurrency"))
+    if (plan->load.rate.count && searches(plan, LOAD_CONCURRENCY))
         return fail(err, "--find-max concurrency and --rate cannot go together; leave one out");
     if (plan->load.concurrency.count && plan->load.kind == LOAD_RATE)
         return fail(err, "--find-max rate and --concurrency cannot go together; leave one out");
@@ -90,17 +90,16 @@ static bool check_search(const struct plan *plan, struct error *err) {
 static bool check_work(const struct plan *plan, struct error *err) {
     if (plan->server.no_stream && slo_needs_streaming(&plan->rules.slo))
         return fail(err, "a whole reply has only an E2E; give --slo e2e=TIME, or stream");
-    if (plan->workload.think_ns && plan->load.kind != LOAD_CONCURRENCY &&
-        (plan->load.kind != LOAD_RATE || plan->workload.turns == 1))
-        return fail(err, "--think-time applies only with --concurrency, or --rate and --turns");
-    bool embeds = plan_embeds(plan);
-    if (plan->workload.inputs > 1 && !embeds)
-        return fail(err, "--inputs applies only with --api embeddings; add that, or leave it out");
-    if (embeds &&
+    if (plan->workload.inputs > 1 && !api_has(api_named(plan->server.api), TAKES_INPUTS))
+        return fail(err, "--inputs applies only with --api %s; add that, or leave it out",
+                    api_names(TAKES_INPUTS).text);
+    if (!plan_generates(plan) &&
         (plan->workload.turns > 1 || plan->workload.trace || plan_has(plan, "output-tokens") ||
-         plan_has(plan, "lengths") || plan->table == &phases_options))
-        return fail(err, "embeddings generate nothing, so they take no output length, turns, trace "
-                         "or phases; use llmdyno run with --input-tokens");
+         plan_has(plan, "lengths") || plan_is(plan, COMMAND_PHASES)))
+        return fail(err,
+                    "%s generate nothing, so they take no output length, turns, trace or phases; "
+                    "use llmdyno run with --input-tokens",
+                    plan->server.api);
     if (plan->workload.trace_to_ns && plan->workload.trace_to_ns <= plan->workload.trace_from_ns)
         return fail(err, "--trace-to must be later than --trace-from");
     for (size_t i = 0; i < plan->workload.lengths.count; i++) {
@@ -115,11 +114,12 @@ static bool check_work(const struct plan *plan, struct error *err) {
 }
 
 /* A data set or a trace has lengths of its own. */
-static void pair_lengths(struct plan *plan, bool embeds) {
+static void pair_lengths(struct plan *plan) {
     bool has_own = plan->workload.dataset || plan->workload.trace;
     if (has_own && !plan_has(plan, "input-tokens"))
         plan->workload.input_tokens.items[0] = (struct range){0};
-    if (embeds || (has_own && !plan_has(plan, "output-tokens")))
+    if ((!plan_generates(plan) && plan_is(plan, COMMAND_RUN)) ||
+        (has_own && !plan_has(plan, "output-tokens")))
         plan->workload.output_tokens.items[0] = (struct range){0};
     for (size_t i = 0; i < plan->workload.input_tokens.count; i++)
         for (size_t j = 0; j < plan->workload.output_tokens.count; j++)
@@ -127,16 +127,12 @@ static void pair_lengths(struct plan *plan, bool embeds) {
                 plan->workload.input_tokens.items[i], plan->workload.output_tokens.items[j]};
 }
 
-static void choose_load(struct plan *plan) {
-    bool seeks_rate = plan->load.find_max && !strcmp(plan->load.find_max, "rate");
-    plan->load.kind = plan->workload.trace                  ? LOAD_TRACE
-                      : plan->load.rate.count || seeks_rate ? LOAD_RATE
-                      : plan->load.batch.count              ? LOAD_BATCH
-                                                            : LOAD_CONCURRENCY;
-    if (plan->load.find_max)
-        plan->load.find_max = !strcmp(plan->load.find_max, "true") && plan->load.rate.count ? "rate"
-                              : seeks_rate                                                  ? "rate"
-                                           : "concurrency";
+static enum load_kind load_kind_of(const struct plan *plan) {
+    if (plan->workload.trace)
+        return LOAD_TRACE;
+    if (plan->load.rate.count || searches(plan, LOAD_RATE))
+        return LOAD_RATE;
+    return plan->load.batch.count ? LOAD_BATCH : LOAD_CONCURRENCY;
 }
 
 static void list_metrics_pages(struct plan *plan) {
@@ -148,29 +144,22 @@ static void list_metrics_pages(struct plan *plan) {
                     text_store_keep(&plan->texts, span_copy(page));
 }
 
-static bool url_ends_in(const char *url, const char *route) {
-    const char *scheme_end = strstr(url, "://"),
-               *path = strchr(scheme_end ? scheme_end + 3 : url, '/');
-    size_t len = path ? strcspn(path, "?") : 0;
-    while (len && path[len - 1] == '/')
-        len--;
-    return path && len >= strlen(route) &&
-           !strncmp(path + len - strlen(route), route, strlen(route));
-}
-
 static void fill_in_defaults(struct plan *plan) {
     list_metrics_pages(plan);
-    choose_load(plan);
-    if (!plan->server.api && plan->server.url && url_ends_in(plan->server.url, "/embeddings"))
-        plan->server.api = "embeddings";
-    bool embeds = plan_embeds(plan);
-    plan->server.no_stream |= embeds;
+    plan->load.kind = load_kind_of(plan);
+    if (plan->load.find_max && !searches(plan, LOAD_CONCURRENCY))
+        plan->load.find_max = load_kind_name(plan->load.kind);
+    const struct api *in_url = api_in_url(plan->server.url);
+    if (!plan->server.api && !api_has(in_url, GENERATES))
+        plan->server.api = in_url->name;
+    plan->server.no_stream |= !plan_generates(plan);
     if (!plan->server.ready_timeout_ns)
         plan->server.ready_timeout_ns = (plan->launch.command ? 3600 : 600) * NS_PER_S;
-    if (!plan->load.window)
-        plan->load.window = plan->load.batch.count || plan->workload.trace ? "whole" : "steady";
+    if (!plan_has(plan, "window") && (plan->load.batch.count || plan->workload.trace))
+        plan->load.window_kind = WINDOW_WHOLE;
+    plan->load.window = window_kind_name(plan->load.window_kind);
     if (!plan->workload.lengths.count)
-        pair_lengths(plan, embeds && plan->table == &run_options);
+        pair_lengths(plan);
     if (!plan->workload.salt)
         plan->workload.salt =
             text_store_keep(&plan->texts, format_text("%016" PRIx64, random_fresh_seed()));
@@ -181,7 +170,8 @@ bool plan_complete(struct plan *plan, struct error *err) {
     plan->rules.gpu_hour_price = NAN;
     if (!options_apply(table, &plan->settings, plan, err))
         return false;
-    bool launches = options_find(table, span_of("power"), NULL);
+
+    bool launches = plan_is(plan, LAUNCHING);
     if (plan->launch.command && !launches)
         return fail(err, "%s launches nothing; to launch a server, use llmdyno run",
                     table->command);
@@ -192,51 +182,46 @@ bool plan_complete(struct plan *plan, struct error *err) {
         return fail(
             err,
             "--power-interval must be from 10ms to 2s, since gaps of over 3 s are not bridged");
-    if (table == &monitor_options)
+    if (plan_is(plan, COMMAND_MONITOR))
         return plan->launch.command ||
                fail(err, "there is nothing to monitor; put your command after --");
-    if (!options_find(table, span_of("url"), NULL))
+    if (!plan_is(plan, CONNECTING))
         return true;
     plan->server.url = plan->server.urls.count ? plan->server.urls.items[0] : NULL;
-    if (plan->server.urls.count > 1 && table == &phases_options)
+    if (plan->server.urls.count > 1 && plan_is(plan, COMMAND_PHASES))
         return fail(err, "phases profiles one server; give one --url");
     if (!plan->server.url)
         return fail(
             err,
             "--url is missing; say where the server listens, like --url http://127.0.0.1:8000");
-    if (table == &run_options && !combinations_check(&plan->settings, err))
+    if (!combinations_check(&plan->settings, err))
         return false;
     fill_in_defaults(plan);
-    return check_launch(plan, err) && check_load(plan, err) && check_search(plan, err) &&
-           check_work(plan, err);
+    return conditions_check_misplaced(plan, err) && check_load(plan, err) &&
+           check_search(plan, err) && check_work(plan, err);
+}
+
+static bool has_any(const struct plan *plan, const char *names) {
+    for (size_t i = 0; names && i < plan->settings.count; i++)
+        if (span_is_among(span_of(plan->settings.items[i].option->name), names))
+            return true;
+    return false;
 }
 
 static json_t *setting_to_json(const struct plan *plan, const struct option *row) {
-    const void *field = (const char *)plan + row->offset;
     const struct setting *given = settings_find(&plan->settings, row->name);
-    if (row->parse == parse_switch)
-        return json_boolean(*(const bool *)field);
-    if (field == &plan->load.window || field == &plan->workload.salt ||
-        field == &plan->load.find_max)
-        return text_to_json(*(const char *const *)field);
-    if (!given &&
-        (field == &plan->workload.input_tokens || field == &plan->workload.output_tokens) &&
-        (plan_has(plan, "lengths") || plan->workload.dataset || plan->workload.trace))
-        return json_null();
-    if (!given || !option_repeats(row))
-        return text_to_json(given ? given->text : row->fallback);
-    const struct text_list *list = field == &plan->variations ? &plan->launch.varied : field;
-    json_t *texts = json_array();
-    for (size_t i = 0; i < list->count; i++)
-        json_array_append_new(texts, text_to_json(list->items[i]));
-    return texts;
+    enum value_form form = row->type->form;
+    if (row->traits & SAVED_AS_SETTLED || form == VALUE_SWITCH || (given && form == VALUE_REPEATED))
+        return row->type->print(option_field(row, plan));
+    if (given)
+        return text_to_json(given->text);
+    return text_to_json(has_any(plan, row->default_unless) ? NULL : row->fallback);
 }
 
 json_t *plan_to_json(const struct plan *plan) {
-    const struct option_table *table = plan->table;
     json_t *json = json_object(), *command = plan->launch.command ? json_array() : json_null();
-    for (const struct option *row = table->rows; row < table->rows + table->count; row++)
-        if (row->name && options_has(table, row))
+    for (const struct option *row = NULL; (row = options_next(plan->table, row));)
+        if (row->name)
             json_object_set_new(json, row->name, setting_to_json(plan, row));
     for (char *const *word = plan->launch.command; word && *word; word++)
         json_array_append_new(command, foreign_text_to_json(*word));
@@ -245,17 +230,12 @@ json_t *plan_to_json(const struct plan *plan) {
 }
 
 void plan_add_command_line(const struct plan *plan, const char *url, struct buf *out) {
-    static const char *const left_out[] = {"url",  "out",  "salt",   "case",
-                                           "vary", "json", "format", "resume"};
     buf_printf(out, "llmdyno %s --url ", plan->table->command);
     text_add_shell_word(out, url);
-    for (const struct setting *setting = plan->settings.items;
-         setting < plan->settings.items + plan->settings.count; setting++) {
+    for (size_t i = 0; i < plan->settings.count; i++) {
+        const struct setting *setting = &plan->settings.items[i];
         const struct option *option = setting->option;
-        bool is_shown = option->value || *((const bool *)plan + option->offset);
-        for (size_t i = 0; i < COUNT_OF(left_out); i++)
-            is_shown &= strcmp(option->name, left_out[i]) != 0;
-        if (!is_shown)
+        if (option->traits & NOT_REPEATED || option_is_off(option, plan))
             continue;
         bool has_value =
             option->value && (option->value[0] != '[' || strcmp(setting->text, "true") != 0);
@@ -268,24 +248,9 @@ void plan_add_command_line(const struct plan *plan, const char *url, struct buf 
 }
 
 void plan_fini(struct plan *plan) {
-    text_store_fini(&(struct text_store){plan->server.urls.items, plan->server.urls.count});
-    free(plan->server.headers.items);
-    free(plan->server.metrics_urls.items);
+    options_free_fields(plan->table, plan);
     free(plan->server.metrics_pages.items);
-    power_requests_fini(&plan->power.sources);
-    json_decref(plan->server.extra_body);
-    free(plan->load.concurrency.items);
-    free(plan->load.batch.items);
-    free(plan->load.rate.items);
-    free(plan->workload.input_tokens.items);
-    free(plan->workload.output_tokens.items);
-    free(plan->workload.lengths.items);
-    free(plan->load.speed.items);
-    free(plan->workload.longest_row.items);
-    free(plan->launch.environment.items);
-    free(plan->launch.varied.items);
-    free(plan->variations.items);
-    free(plan->picked_cases.items);
+
     free(plan->launch.command);
     free(plan->settings.items);
     text_store_fini(&plan->texts);

@@ -5,15 +5,32 @@
 #include "base/memory.h"
 #include "engines/engines.h"
 #include "gate/options.h"
+#include "load/options.h"
 #include "plan/options.h"
-#include "recording/load_kind.h"
 #include "server/options.h"
+#include "telemetry/options.h"
+#include "workload/options.h"
+
+/* The commands that work from a plan, as bits of a mask. */
+enum {
+    COMMAND_RUN = 1 << 0,
+    COMMAND_PHASES = 1 << 1,
+    COMMAND_WAIT = 1 << 2,
+    COMMAND_MONITOR = 1 << 3,
+    COMMAND_BASELINE = 1 << 4,
+    COMMAND_COMPARE = 1 << 5,
+    COMMAND_REPORT = 1 << 6,
+    MEASURING = COMMAND_RUN | COMMAND_PHASES,
+    CONNECTING = MEASURING | COMMAND_WAIT,
+    LAUNCHING = MEASURING | COMMAND_MONITOR,
+    GATING = COMMAND_RUN | COMMAND_COMPARE,
+};
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it is laid out to be read */
 struct plan {
     const char *name;        /* the case and the varied values, or NULL */
     const json_t *all_names; /* of the plans that run with it */
-    struct text_list picked_cases, variations;
+    struct text_list picked_cases;
     bool dry_run;
 
     struct server_options server;
@@ -29,35 +46,39 @@ struct plan {
     int64_t rank_timeout_ns;
     bool alone;
 
-    /* Output */
     const char *out, *resume, *format;
     bool json;
+
     const struct option_table *table;
     struct settings settings;
-    const struct arguments
-        *arguments;            /* that a folder of its own is to keep for --resume, or NULL */
-    struct text_list operands; /* borrowed */
+    const struct arguments *arguments; /* to be saved for --resume, or NULL */
+    struct text_list operands;         /* borrowed */
     struct text_store texts;
 };
 
 extern const struct option_table run_options, phases_options, wait_options, monitor_options,
     baseline_options, compare_options, report_options;
 
-/* Given its table, settings and command: parses them, fills in defaults and checks the whole. */
+/* Parses the plan's settings by its table, fills in the defaults and checks the whole. */
 bool plan_complete(struct plan *plan, struct error *err);
+/* Whether the plan is for one of the commands in this mask. */
+bool plan_is(const struct plan *plan, unsigned commands);
 bool plan_has(const struct plan *plan, const char *option);
 /* Puts where the option was set before the message. Returns false. */
 bool plan_blame(const struct plan *plan, const char *option, struct error *err);
 /* The list that the plan sweeps, which may be empty. */
 const struct number_list *plan_loads(const struct plan *plan);
-bool plan_embeds(const struct plan *plan);
+bool plan_generates(const struct plan *plan);
+#define plan_embeds(plan) (!plan_generates(plan))
 /* What --format and --json come to. */
 const char *plan_format(const struct plan *plan);
 /* What two runs must share to be compared. It leaves out the URL, the salt and the server. */
 json_t *plan_fingerprint(const struct plan *plan);
+/* Refuses a name in --allow-different that no comparison and no resume would ever give. */
+bool plan_check_allow_different(const struct plan *plan, struct error *err);
 /* Every setting, defaults included, under its flag's name. */
 json_t *plan_to_json(const struct plan *plan);
-/* The command that repeats the run, with a new salt and folder. `url` is them all, without
+/* The command that repeats the run, with a new salt and folder. `url` lists every URL, without
  * credentials. */
 void plan_add_command_line(const struct plan *plan, const char *url, struct buf *out);
 void plan_fini(struct plan *plan);

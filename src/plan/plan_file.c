@@ -7,11 +7,11 @@
 
 void plan_file_add(struct plan_file *file, struct settings *settings, const struct option *option,
                    char *text, int line) {
-    APPEND(settings->items, settings->count) =
-        (struct setting){option, text_store_keep(&file->texts, text), NULL, file->path, line};
+    APPEND(settings->items, settings->count) = (struct setting){
+        option, text_store_keep(&file->texts, text), .file = file->path, .line = line};
 }
 
-/* "value", or "key=value" with `mark` for the "=". */
+/* Appends the item's value, after its key and `mark` if it has a key. */
 static bool add_item_text(const struct plan_file *file, const struct yaml_node *item,
                           const char *mark, struct buf *out, struct error *err) {
     if (item->key)
@@ -20,7 +20,8 @@ static bool add_item_text(const struct plan_file *file, const struct yaml_node *
         buf_add_text(out, item->text);
         return true;
     }
-    /* A header in a list reads as a mapping, and --vary's values are a list. */
+    /* Only two nestings make sense: "- Name: value" in a list of headers, which YAML reads as a
+     * mapping, and "NAME: [a, b]" under vary. */
     bool ok = (item->count && (item->kind == YAML_LIST) == (item->key != NULL)) ||
               fail_at(file, item->line, err, "a plain value is needed here");
     for (size_t i = 0; ok && i < item->count; i++) {
@@ -50,12 +51,12 @@ static bool add_value(struct plan_file *file, struct settings *settings,
     int line = value->key->line;
     if (yaml_is_null(value))
         return fail_at(file, line, err, "%s needs a value", option->name);
-    if (option->parse == parse_json_object && value->kind == YAML_MAPPING) {
+    if (option->type->form == VALUE_JSON && value->kind == YAML_MAPPING) {
         APPEND(settings->items, settings->count) =
-            (struct setting){option, NULL, value, file->path, line};
+            (struct setting){option, .mapping = value, .file = file->path, .line = line};
         return true;
     }
-    if (!option_repeats(option) || value->kind == YAML_SCALAR) {
+    if (option->type->form != VALUE_REPEATED || value->kind == YAML_SCALAR) {
         char *text = plan_file_join(file, value, err);
         if (text)
             plan_file_add(file, settings, option, text, line);
@@ -82,8 +83,11 @@ static const char *plain_key(struct plan_file *file, const char *key) {
 static bool refuse_key(const struct plan_file *file, const struct yaml_node *key,
                        const char *nearest, struct error *err) {
     const char *own = spelling_nearest(span_of(key->text), (const char *[]){"command", "cases"}, 2);
-    if (own && (!nearest || own[0] == key->text[0] || nearest[0] != key->text[0]) &&
-        (!nearest || strncmp(nearest, key->text, 4) != 0))
+    /* An option's name is the better guess only if it begins more like the key. */
+    bool prefers_option =
+        own && nearest &&
+        (!strncmp(nearest, key->text, 4) || (nearest[0] == key->text[0] && own[0] != key->text[0]));
+    if (own && !prefers_option)
         nearest = own;
     if (nearest)
         return fail_at(file, key->line, err, "unknown key %.60s; did you mean %s?", key->text,
@@ -141,20 +145,21 @@ static bool read_case(struct plan_file *file, const struct yaml_node *node,
     struct plan_case own = {.command = shared->command};
     bool ok = read_layer(file, node, &own, NULL, err);
     APPEND(file->cases, file->case_count) = (struct plan_case){
-        node->key->text, settings_overlaid(&shared->settings, &own.settings), own.command};
+        node->key->text, settings_overlaid(file->table, &shared->settings, &own.settings),
+        own.command};
     free(own.settings.items);
     return ok;
 }
 
-bool plan_file_read(struct plan_file *file, const char *path, const struct option_table *table,
-                    struct error *err) {
+bool plan_file_init(struct plan_file *file, const char *path, const struct option_table *table,
+                    const struct plan_translator *translator, struct error *err) {
     *file = (struct plan_file){.path = path, .table = table};
     if (!yaml_read(&file->root, path, err))
         return false;
     struct plan_case shared = {0};
     const struct yaml_node *cases = NULL;
-    file->is_megatron = megatron_config_is(&file->root);
-    bool ok = file->is_megatron ? megatron_config_read(file, &shared.settings, err)
+    file->is_megatron = translator && translator->recognises(&file->root);
+    bool ok = file->is_megatron ? translator->read(file, &shared.settings, err)
                                 : read_layer(file, &file->root, &shared, &cases, err);
     if (!cases) {
         APPEND(file->cases, file->case_count) = shared;

@@ -18,26 +18,31 @@ struct plan_file {
     struct plan_case *cases;
     size_t case_count;
     bool is_megatron;
-    const char *dataset_wanted; /* what Megatron's DATASET names, unless it is synthetic */
+    const char *dataset_missing; /* a translator's refusal for a run without --dataset, or NULL */
     struct text_store texts;
 };
 
-/* Reads our own format or Megatron's model_config.yaml. Call plan_file_fini whatever it returns. */
-bool plan_file_read(struct plan_file *file, const char *path, const struct option_table *table,
-                    struct error *err);
+/* Reads another tool's YAML file as the settings of one case. */
+struct plan_translator {
+    bool (*recognises)(const struct yaml_node *root);
+    bool (*read)(struct plan_file *file, struct settings *settings, struct error *err);
+};
+
+/* Reads our own format, or the translator's if there is one. Call plan_file_fini whatever it
+ * returns. */
+bool plan_file_init(struct plan_file *file, const char *path, const struct option_table *table,
+                    const struct plan_translator *translator, struct error *err);
 void plan_file_fini(struct plan_file *file);
+extern const struct plan_translator megatron_config;
+#define plan_file_read(file, path, table, err) \
+    plan_file_init(file, path, table, &megatron_config, err)
 
-/* For the files of plan/. */
-
-/* Adds a setting, and takes over `text`. */
+/* The rest is for translators. This adds a setting, and takes over `text`. */
 void plan_file_add(struct plan_file *file, struct settings *settings, const struct option *option,
                    char *text, int line);
-/* A scalar, "a,b" for a list or "k=v,l=w" for a mapping. The caller frees it. NULL if it is none.
- */
+/* A scalar's text, "a,b" for a list or "k=v,l=w" for a mapping, to be freed. NULL on failure. */
 char *plan_file_join(const struct plan_file *file, const struct yaml_node *value,
                      struct error *err);
-bool megatron_config_is(const struct yaml_node *root);
-bool megatron_config_read(struct plan_file *file, struct settings *settings, struct error *err);
 
 #define fail_at(file, line, err, ...) \
     (error_set(err, ERROR_INPUT, __VA_ARGS__), fail_within(err, "%s, line %d", (file)->path, line))

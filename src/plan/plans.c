@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/secrets.h"
 #include "plan/combinations.h"
-#include "plan/idle_flags.h"
+#include "plan/conditions.h"
 #include "plan/saved_command.h"
 #include "plan/variables.h"
 #include "recording/case_name.h"
@@ -29,8 +29,7 @@ static bool is_named(const struct setting *setting, const char *name) {
 }
 
 static bool fill_setting(struct variables *variables, struct setting *setting, struct error *err) {
-    /* The shell that runs a stop command fills in its variables itself, as text. */
-    if (is_named(setting, "stop-command"))
+    if (setting->option->traits & KEEPS_VARIABLES)
         return true;
     variables->only_varied = !setting->file;
     char *text = setting->mapping ? variables_fill_json(variables, setting->mapping, err)
@@ -45,7 +44,7 @@ static bool fill_setting(struct variables *variables, struct setting *setting, s
     if (is_named(setting, "header"))
         secrets_find_in_header(span_of(text));
     const char *slash = setting->file ? strrchr(setting->file, '/') : NULL;
-    if (slash && setting->option->parse == parse_path && *text && *text != '/')
+    if (slash && setting->option->type->form == VALUE_PATH && *text && *text != '/')
         text =
             text_store_keep(variables->texts, format_text("%.*s/%s", (int)(slash - setting->file),
                                                           setting->file, text));
@@ -83,18 +82,17 @@ static bool fill_command(const struct expansion *expansion, struct variables *va
 static bool fill_all(const struct expansion *expansion, struct variables *variables,
                      struct plan *plan) {
     struct text_list environment = {0};
+    struct setting *first = plan->settings.items, *end = first + plan->settings.count;
     bool ok = true;
-    for (int pass = 0; pass < 2; pass++) {
-        for (size_t i = 0; ok && i < plan->settings.count; i++) {
-            struct setting *setting = &plan->settings.items[i];
-            if (is_named(setting, "env") != (pass == 0))
-                continue;
-            ok = fill_setting(variables, setting, expansion->err);
-            if (ok && !pass)
-                APPEND(environment.items, environment.count) = (char *)setting->text;
-        }
-        variables->environment = environment;
+    for (struct setting *setting = first; ok && setting < end; setting++) {
+        if (!is_named(setting, "env"))
+            continue;
+        ok = fill_setting(variables, setting, expansion->err);
+        APPEND(environment.items, environment.count) = (char *)setting->text;
     }
+    variables->environment = environment;
+    for (struct setting *setting = first; ok && setting < end; setting++)
+        ok = is_named(setting, "env") || fill_setting(variables, setting, expansion->err);
     ok = ok && fill_command(expansion, variables, plan);
     free(environment.items);
     for (size_t i = 0; ok && i < expansion->varied_count; i++) {
@@ -109,7 +107,8 @@ static bool fill_all(const struct expansion *expansion, struct variables *variab
     return ok;
 }
 
-/* Once its secrets are known, since the name is also a folder's. */
+/* Call this once the plan's secrets are known: they are masked in the name, which a folder takes.
+ */
 static bool set_name(struct plans *plans, struct plan *plan, const char *raw, struct error *err) {
     json_t *name = text_to_json(*raw ? raw : UNNAMED_CASE);
     bool is_taken = false;
@@ -133,11 +132,11 @@ static bool add_plan(struct expansion *expansion) {
         return fail(expansion->err, "the cases and --vary come to over %d runs; ask for fewer",
                     MAX_PLANS);
     struct plan *plan = &APPEND(plans->items, plans->count);
-    *plan =
-        (struct plan){.table = expansion->table,
-                      .settings = settings_overlaid(&expansion->settings, &(struct settings){0}),
-                      .operands = plans->arguments.operands,
-                      .all_names = plans->names};
+    *plan = (struct plan){.table = expansion->table,
+                          .settings = settings_overlaid(expansion->table, &expansion->settings,
+                                                        &(struct settings){0}),
+                          .operands = plans->arguments.operands,
+                          .all_names = plans->names};
     struct buf name = {0};
     buf_add_text(&name, expansion->source->name ? expansion->source->name : "");
     for (size_t i = 0; i < expansion->varied_count; i++) {
@@ -179,15 +178,15 @@ static bool expand(struct expansion *expansion, size_t depth) {
 
 static bool add_case(struct plans *plans, const struct option_table *table,
                      const struct plan_case *source, struct error *err) {
-    struct expansion expansion = {plans, table, source,
-                                  settings_overlaid(&source->settings, &plans->arguments.settings),
-                                  .err = err};
+    struct expansion expansion = {.plans = plans, .table = table, .source = source, .err = err};
+    expansion.settings = settings_overlaid(table, &source->settings, &plans->arguments.settings);
     bool ok = true;
     for (size_t i = 0; ok && i < expansion.settings.count; i++) {
         if (!is_named(&expansion.settings.items[i], "vary"))
             continue;
-        if ((ok = expansion.varied_count < MAX_VARIED ||
-                  fail(err, "--vary takes %d names at most", MAX_VARIED)))
+        ok = expansion.varied_count < MAX_VARIED ||
+             fail(err, "--vary takes %d names at most", MAX_VARIED);
+        if (ok)
             expansion.varied[expansion.varied_count++] = &expansion.settings.items[i];
     }
     ok = ok && expand(&expansion, 0);
@@ -211,7 +210,8 @@ static bool add_named_case(struct plans *plans, struct span name, struct error *
     return false;
 }
 
-static bool add_file(struct plans *plans, const struct option_table *table, struct error *err) {
+static bool add_file(struct plans *plans, const struct option_table *table,
+                     const struct plan_translator *translator, struct error *err) {
     struct plan_file *file = &plans->file;
     const struct settings *flags = &plans->arguments.settings;
     const char *path = plans->arguments.operands.items[0];
@@ -220,13 +220,10 @@ static bool add_file(struct plans *plans, const struct option_table *table, stru
             err,
             "there is no plan file %s; flags start with --, and a command goes after a lone --",
             path);
-    if (!plan_file_read(file, path, table, err))
+    if (!plan_file_init(file, path, table, translator, err))
         return false;
-    if (file->dataset_wanted && !settings_find(flags, "dataset"))
-        return fail(err,
-                    "%s has DATASET: %.60s; give its prompts with --dataset FILE (Megatron-LM "
-                    "keeps them in tests/performance_tests/client/data)",
-                    file->path, file->dataset_wanted);
+    if (file->dataset_missing && !settings_find(flags, "dataset"))
+        return fail(err, "%s", file->dataset_missing);
     bool ok = true, picks = settings_find(flags, "case");
     for (size_t i = 0; ok && !picks && i < file->case_count; i++)
         ok = add_case(plans, table, &file->cases[i], err);
@@ -237,34 +234,36 @@ static bool add_file(struct plans *plans, const struct option_table *table, stru
     return ok;
 }
 
-static bool note_own_baselines(struct plans *plans) {
+static void note_own_baselines(struct plans *plans) {
     for (struct plan *plan = plans->items; plan < plans->items + plans->count; plan++)
         for (const struct plan *other = plans->items;
              plan->gate.baseline && other < plans->items + plans->count; other++)
             plan->gate.has_own_baseline |=
                 !other->gate.baseline || strcmp(other->gate.baseline, plan->gate.baseline) != 0;
-    return true;
 }
 
-bool plans_read(struct plans *plans, const struct option_table *table, char *const *words,
-                struct error *err) {
+bool plans_init(struct plans *plans, const struct option_table *table, char *const *words,
+                const struct plan_translator *translator, struct error *err) {
     *plans = (struct plans){.names = json_array()};
     if (!options_scan(table, words, &plans->arguments, err))
         return false;
     if (plans->arguments.wants_help)
         return true;
-    if (!idle_flags_check_repeats(&plans->arguments.settings, err))
+    if (!combinations_check_replaced(&plans->arguments.settings, err))
         return false;
     const struct setting *resume = settings_find(&plans->arguments.settings, "resume");
-    if (resume && !resumed_take(table, resume->text, &plans->arguments, &plans->resumed_words, err))
+    if (resume &&
+        !saved_command_restore(table, resume->text, &plans->arguments, &plans->saved_words, err))
         return false;
-    bool has_file = table == &run_options && plans->arguments.operands.count;
-    if (table == &run_options && !has_file && settings_find(&plans->arguments.settings, "case"))
+    bool takes_file = table->command_bit & COMMAND_RUN,
+         has_file = takes_file && plans->arguments.operands.count;
+    if (takes_file && !has_file && settings_find(&plans->arguments.settings, "case"))
         return fail(err, "--case picks from a plan file; name one, as in llmdyno run plan.yaml");
-    bool ok = has_file ? add_file(plans, table, err) && note_own_baselines(plans)
+    bool ok = has_file ? add_file(plans, table, translator, err)
                        : add_case(plans, table, &(struct plan_case){0}, err);
-    /* A run goes on with the flags that it began with. */
-    return ok && (resume || idle_flags_check(plans->items, plans->count, err));
+    note_own_baselines(plans);
+    /* A resumed run keeps the flags that it began with, even idle ones. */
+    return ok && (resume || conditions_check_idle(plans->items, plans->count, err));
 }
 
 void plans_fini(struct plans *plans) {
@@ -272,7 +271,7 @@ void plans_fini(struct plans *plans) {
         plan_fini(&plans->items[i]);
     free(plans->items);
     json_decref(plans->names);
-    text_store_fini(&plans->resumed_words);
+    text_store_fini(&plans->saved_words);
     plan_file_fini(&plans->file);
     arguments_fini(&plans->arguments);
 }

@@ -9,11 +9,12 @@ struct plans {
     size_t count;
     struct arguments arguments;
     struct plan_file file;
-    struct text_store resumed_words;
-    json_t *names; /* of all the plans */
+    struct text_store saved_words; /* of the command that --resume goes on with */
+    json_t *names;                 /* of all the plans */
 };
 
-/* The plans borrow `words`. Call plans_fini whatever it returns. */
-bool plans_read(struct plans *plans, const struct option_table *table, char *const *words,
-                struct error *err);
+/* The plans borrow `words`. `translator` may be NULL. Call plans_fini whatever this returns. */
+bool plans_init(struct plans *plans, const struct option_table *table, char *const *words,
+                const struct plan_translator *translator, struct error *err);
+#define plans_read(plans, table, words, err) plans_init(plans, table, words, &megatron_config, err)
 void plans_fini(struct plans *plans);

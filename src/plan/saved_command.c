@@ -1,13 +1,11 @@
 #include "plan/saved_command.h"
 
-#include <unistd.h>
-
-#include "base/files.h"
 #include "base/json.h"
 #include "base/secrets.h"
 #include "plan/combinations.h"
+#include "store/command_file.h"
 
-/* Only `text` is masked, so that a key such as "token" spoils no flag's name. */
+/* Only `text` is masked, so that a secret such as "token" cannot spoil a flag's name. */
 static void add_word(json_t *list, const char *flag, const char *text) {
     struct buf word = {0};
     if (flag)
@@ -18,7 +16,7 @@ static void add_word(json_t *list, const char *flag, const char *text) {
     buf_fini(&word);
 }
 
-void resumed_write_words(const struct arguments *arguments, struct buf *out) {
+void saved_command_write(const struct arguments *arguments, struct buf *out) {
     json_t *list = json_array();
     for (size_t i = 0; i < arguments->operands.count; i++)
         add_word(list, NULL, arguments->operands.items[i]);
@@ -39,41 +37,6 @@ void resumed_write_words(const struct arguments *arguments, struct buf *out) {
     buf_add_text(out, "\n");
 }
 
-static bool refuse_folder(const char *folder, struct error *err) {
-    char *result = format_text("%s/result.json", folder),
-         *command = format_text("%s/" COMMAND_FILE, folder);
-    bool has_result = !access(result, F_OK), has_command = !access(command, F_OK);
-    free(result);
-    free(command);
-    if (!files_is_folder(folder))
-        return fail(err, "--resume: %s is no folder; name the one that llmdyno run wrote", folder);
-    if (has_command)
-        return fail(err, "%s/" COMMAND_FILE " is damaged; restore the file", folder);
-    if (has_result)
-        return fail(
-            err,
-            "%s has no " COMMAND_FILE
-            "; only llmdyno run can be resumed, and for several cases it takes the outer folder",
-            folder);
-    return fail(err,
-                "%s holds no run to go on with; if that was stopped before its first point, give "
-                "its command again",
-                folder);
-}
-
-static bool read_words(const char *folder, struct text_store *words, struct error *err) {
-    char *path = format_text("%s/" COMMAND_FILE, folder);
-    json_t *list = json_load_file(path, 0, NULL);
-    free(path);
-    bool ok = json_array_size(list);
-    for (size_t i = 0; ok && i < json_array_size(list); i++)
-        if ((ok = json_is_string(json_array_get(list, i))))
-            text_store_keep(words, copy_text(json_string_value(json_array_get(list, i))));
-    text_store_keep(words, NULL);
-    json_decref(list);
-    return ok || refuse_folder(folder, err);
-}
-
 static bool check_secrets(const struct arguments *arguments, struct error *err) {
     for (size_t i = 0; i < arguments->settings.count; i++)
         if (strstr(arguments->settings.items[i].text, SECRET_MASK))
@@ -87,14 +50,16 @@ static bool check_secrets(const struct arguments *arguments, struct error *err) 
     return true;
 }
 
-bool resumed_take(const struct option_table *table, const char *folder, struct arguments *arguments,
-                  struct text_store *words, struct error *err) {
+bool saved_command_restore(const struct option_table *table, const char *folder,
+                           struct arguments *arguments, struct text_store *words,
+                           struct error *err) {
     struct arguments first = {0};
     if (settings_find(&arguments->settings, "out"))
         return fail(err, "--resume goes on in the run's own folder; leave out --out");
-    bool ok = read_words(folder, words, err) && options_scan(table, words->items, &first, err);
+    bool ok =
+        command_file_read(folder, words, err) && options_scan(table, words->items, &first, err);
     if (ok) {
-        struct settings both = settings_overlaid(&first.settings, &arguments->settings);
+        struct settings both = settings_overlaid(table, &first.settings, &arguments->settings);
         free(arguments->settings.items);
         arguments->settings = both;
         APPEND(arguments->settings.items, arguments->settings.count) =

@@ -3,11 +3,12 @@
 
 #include "base/memory.h"
 #include "plan/options.h"
+#include "store/file_names.h"
 
-#define COMMAND_FILE "command.json"
-
-/* The text of that file: the words of these arguments, less their secrets. */
-void resumed_write_words(const struct arguments *arguments, struct buf *out);
-/* Lays `arguments` over those of the folder. `words` gets the latter's, and ends with NULL. */
-bool resumed_take(const struct option_table *table, const char *folder, struct arguments *arguments,
-                  struct text_store *words, struct error *err);
+/* Writes the text of command.json: the arguments' words, with their secrets masked. */
+void saved_command_write(const struct arguments *arguments, struct buf *out);
+#define resumed_write_words saved_command_write
+/* Lays `arguments` over the folder's saved ones, whose words are kept in `words`. */
+bool saved_command_restore(const struct option_table *table, const char *folder,
+                           struct arguments *arguments, struct text_store *words,
+                           struct error *err);

@@ -3,11 +3,39 @@
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
-#include <strings.h>
 
-#include "base/memory.h"
+#include "api/api.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "engines/engines.h"
+#include "load/options.h"
+#include "recording/slo.h"
+#include "telemetry/options.h"
+#include "workload/options.h"
 
 static const double longest_duration_ns = 365 * 86400e9;
+
+bool value_parse(const struct value_type *type, const char *text, void *field, struct error *err) {
+    struct error own = {ERROR_INPUT, ""};
+    if (type->parse(&(struct value_input){type, span_of(text), &own}, field))
+        return true;
+    struct buf message = {0};
+    value_add_with_names(type, *own.message ? own.message : type->refusal, &message);
+    error_set(err, own.kind, "%s", buf_text(&message));
+    buf_fini(&message);
+    return false;
+}
+
+void value_add_with_names(const struct value_type *type, const char *text, struct buf *out) {
+    const char *place = type->names || type->add_names ? strstr(text, "{names}") : NULL;
+    buf_add(out, (struct span){text, place ? (size_t)(place - text) : strlen(text)});
+    if (place && type->add_names)
+        type->add_names(out);
+    if (place)
+        buf_printf(out, "%s%s", type->names ? type->names : "", place + strlen("{names}"));
+}
+
+/* Numbers and times */
 
 /* Takes a plain decimal number, with no sign, off the front of `text`. */
 static bool take_number(struct span *text, double *value) {
@@ -52,256 +80,457 @@ static bool read_duration(struct span text, double bare_unit_ns, int64_t *durati
     return false;
 }
 
-bool parse_switch(const char *text, void *field, struct error *err) {
-    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (!strcasecmp(text, words[i])) {
-            *(bool *)field = i % 2;
-            return true;
-        }
-    }
-    return fail(err, "it takes no value, or true or false");
+static bool parse_switch(const struct value_input *in, void *field) {
+    *(bool *)field = span_is_among(in->text, "true yes on 1");
+    return *(bool *)field || span_is_among(in->text, "false no off 0");
 }
 
-bool parse_text(const char *text, void *field, struct error *err) {
-    json_t *checked = json_string(text);
-    json_decref(checked);
-    *(const char **)field = text;
-    return (*text && checked) || fail(err, "give it some text, in UTF-8");
+static json_t *print_switch(const void *field) { return json_boolean(*(const bool *)field); }
+
+const struct value_type switch_type = {parse_switch, print_switch, .form = VALUE_SWITCH,
+                                       .refusal = "it takes no value, or true or false"};
+
+static bool parse_whole(const struct value_input *in, void *field) {
+    return read_whole(in->text, in->type->least, in->type->most, field);
 }
 
-bool parse_texts(const char *text, void *field, struct error *err) {
-    (void)err;
-    struct text_list *list = field;
-    APPEND(list->items, list->count) = (char *)text;
-    return true;
+static json_t *print_whole(const void *field) { return json_integer(*(const int64_t *)field); }
+
+#define WHOLE(what, low, high)                                                  \
+    .parse = parse_whole, .print = print_whole, .least = (low), .most = (high), \
+    .refusal = "give " what " from " #low " to " #high
+
+const struct value_type count_type = {WHOLE("a whole number", 1, 1e9)},
+                        count_to_256_type = {WHOLE("a whole number", 1, 256)},
+                        count_to_1000_type = {WHOLE("a whole number", 1, 1000)},
+                        count_to_million_type = {WHOLE("a whole number", 1, 1000000)},
+                        whole_number_type = {WHOLE("a whole number", 0, 1e15)},
+                        port_type = {WHOLE("a port", 0, 65535)};
+
+static bool parse_number(const struct value_input *in, void *field) {
+    return read_number(in->text, in->type->least, in->type->most, field);
 }
 
-bool parse_path(const char *text, void *field, struct error *err) {
-    *(const char **)field = text;
-    return *text || fail(err, "give a file");
-}
-
-bool parse_assignments(const char *text, void *field, struct error *err) {
-    return (strchr(text, '=') && *text != '=') ? parse_texts(text, field, err)
-                                               : fail(err, "give NAME=VALUE");
-}
-
-bool parse_count(const char *text, void *field, struct error *err) {
-    return read_whole(span_of(text), 1, 1e9, field) ||
-           fail(err, "give a whole number from 1 to 1e9");
-}
-
-bool parse_whole_number(const char *text, void *field, struct error *err) {
-    return read_whole(span_of(text), 0, 1e15, field) ||
-           fail(err, "give a whole number from 0 to 1e15");
-}
-
-bool parse_port(const char *text, void *field, struct error *err) {
-    return read_whole(span_of(text), 0, 65535, field) || fail(err, "give a port from 0 to 65535");
-}
-
-bool parse_share(const char *text, void *field, struct error *err) {
-    struct span rest = span_of(text);
+static bool parse_share(const struct value_input *in, void *field) {
+    struct span rest = in->text;
     double *share = field;
-    bool ok = take_number(&rest, share) && (!rest.len || span_is(rest, "%"));
-    if (ok && rest.len)
-        *share /= 100;
-    return (ok && *share <= 1) || fail(err, "give a share from 0 to 1, such as 0.01 or 1%%");
+    if (!take_number(&rest, share) || (rest.len && !span_is(rest, "%")))
+        return false;
+    *share /= rest.len ? 100 : 1;
+    return *share <= 1;
 }
 
-bool parse_duration(const char *text, void *field, struct error *err) {
-    return (read_duration(span_of(text), 1e9, field) && *(int64_t *)field > 0) ||
-           fail(err, "give a time above 0, such as 500ms, 30s, 5m or 1h");
+static json_t *print_number(const void *field) { return number_to_json(*(const double *)field); }
+
+const struct value_type price_type = {parse_number, print_number, .most = 1e9,
+                                      .refusal = "give a plain number, such as 2.50"},
+                        share_type = {parse_share, print_number,
+                                      .refusal = "give a share from 0 to 1, such as 0.01 or 1%"};
+
+/* A bare number is in seconds. */
+static bool parse_time(const struct value_input *in, void *field) {
+    return read_duration(in->text, 1e9, field) && (double)*(int64_t *)field >= in->type->least;
 }
 
-bool parse_cost(const char *text, void *field, struct error *err) {
-    return read_duration(span_of(text), 0, field) ||
-           fail(err, "give a time with its unit, such as 50us, 10ms or 2s");
+static bool parse_time_with_unit(const struct value_input *in, void *field) {
+    return read_duration(in->text, 0, field);
 }
 
-static bool read_count_or_multiple(const char *text, double least, struct amount *amount) {
-    struct span number = span_of(text);
-    *amount =
-        (struct amount){.given = true, .per_stream = number.len && text[number.len - 1] == 'x'};
-    number.len -= amount->per_stream;
-    return read_whole(number, least, 1e9, &amount->count);
+static json_t *print_time(const void *field) {
+    int64_t duration_ns = *(const int64_t *)field;
+    return duration_ns ? json_sprintf("%.10gs", ns_to_s(duration_ns)) : NULL;
 }
 
-bool parse_requests(const char *text, void *field, struct error *err) {
-    return read_count_or_multiple(text, 1, field) ||
-           fail(err, "give a number of requests, such as 200, or 10x for ten a stream");
-}
+const struct value_type
+    duration_type = {parse_time, print_time, .least = 1,
+                     .refusal = "give a time above 0, such as 500ms, 30s, 5m or 1h"},
+    offset_type = {parse_time, print_time,
+                   .refusal = "give a time from the trace's first row, such as 90s or 10m"},
+    cost_type = {parse_time_with_unit, print_time,
+                 .refusal = "give a time with its unit, such as 50us, 10ms or 2s"};
 
-bool parse_warmup(const char *text, void *field, struct error *err) {
+static bool parse_amount(const struct value_input *in, void *field) {
     struct amount *amount = field;
-    return read_count_or_multiple(text, 0, amount) ||
-           read_duration(span_of(text), 0, &amount->duration_ns) ||
-           fail(err, "give a number of requests (16), of requests a stream (2x), or a time (10s)");
+    struct span number = in->text;
+    *amount = (struct amount){.given = true,
+                              .per_stream = number.len && number.at[number.len - 1] == 'x'};
+    number.len -= amount->per_stream;
+    return read_whole(number, in->type->least, 1e9, &amount->count);
 }
 
-/* Reads a comma list into a heap array. Points are known by their values, so none may repeat. */
-static bool read_list(const char *text, void **items, size_t *count, size_t size,
-                      bool (*read)(struct span text, void *item), const char *wanted,
-                      struct error *err) {
-    *count = 0;
-    for (struct span rest = span_of(text), part; span_split(&rest, ",", &part); ++*count) {
-        *items = resize(*items, *count + 1, size);
-        char *item = (char *)*items + *count * size;
-        if (!read(part, item))
-            return fail(err, "give %s", wanted);
-        for (const char *earlier = *items; earlier < item; earlier += size)
-            if (!memcmp(earlier, item, size))
-                return fail(err, "a value is there twice; to measure it again, use --repeats");
+static bool parse_amount_or_time(const struct value_input *in, void *field) {
+    return parse_amount(in, field) ||
+           read_duration(in->text, 0, &((struct amount *)field)->duration_ns);
+}
+
+static json_t *print_amount(const void *field) {
+    const struct amount *amount = field;
+    if (!amount->given || amount->duration_ns)
+        return print_time(&amount->duration_ns);
+    return json_sprintf("%lld%s", (long long)amount->count,
+                        amount->per_stream && amount->count ? "x" : "");
+}
+
+const struct value_type
+    requests_type = {parse_amount, print_amount, .least = 1,
+                     .refusal = "give a number of requests, such as 200, or 10x for ten a stream"},
+    warmup_type = {
+        parse_amount_or_time, print_amount,
+        .refusal = "give a number of requests (16), of requests a stream (2x), or a time (10s)"};
+
+/* The field is the shape of a gamma distribution. */
+static bool parse_arrivals(const struct value_input *in, void *field) {
+    struct span rest = in->text, name;
+    span_split(&rest, ":", &name);
+    *(double *)field = span_is(name, "constant") ? INFINITY : 1;
+    return rest.at ? span_is(name, "gamma") && read_number(rest, 0.01, 1e6, field)
+                   : span_is(name, "constant") || span_is(name, "poisson");
+}
+
+static json_t *print_arrivals(const void *field) {
+    double shape = *(const double *)field;
+    if (isinf(shape))
+        return json_string("constant");
+    return shape == 1 ? json_string("poisson") : json_sprintf("gamma:%.10g", shape);
+}
+
+const struct value_type arrivals_type = {
+    parse_arrivals, print_arrivals,
+    .refusal = "give poisson, constant, or gamma:K with K from 0.01 (bursty) upwards"};
+
+/* Comma lists */
+
+/* Every list's struct has this layout. */
+struct any_list {
+    char *items;
+    size_t count;
+};
+
+static void free_list(void *field) {
+    struct any_list list;
+    memcpy(&list, field, sizeof list);
+    free(list.items);
+    memset(field, 0, sizeof list);
+}
+
+/* Points are known by their values, so no item may repeat. */
+static bool parse_list(const struct value_input *in, void *field, size_t item_size,
+                       bool (*parse_item)(const struct value_input *in, void *item)) {
+    struct any_list list = {0};
+    struct value_input part = *in;
+    bool ok = true;
+    for (struct span rest = in->text; ok && span_split(&rest, ",", &part.text); list.count++) {
+        list.items = make_room(list.items, list.count, item_size);
+        char *item = list.items + list.count * item_size;
+        ok = parse_item(&part, item);
+        for (const char *earlier = list.items; ok && earlier < item; earlier += item_size)
+            if (!memcmp(earlier, item, item_size))
+                ok = fail(in->err, "a value is there twice; to measure it again, use --repeats");
     }
-    return true;
+    free_list(field);
+    memcpy(field, &list, sizeof list);
+    return ok;
 }
 
-#define READ_LIST(type, read, wanted)                                          \
-    read_list(text, (void **)&((type *)field)->items, &((type *)field)->count, \
-              sizeof *((type *)field)->items, read, wanted, err)
-
-static bool read_streams(struct span text, void *item) {
-    double *streams = item;
-    return read_number(text, 1, MAX_STREAMS, streams) && *streams == floor(*streams);
+static bool parse_numbers(const struct value_input *in, void *field) {
+    return parse_list(in, field, sizeof(double), parse_number);
 }
 
-bool parse_stream_list(const char *text, void *field, struct error *err) {
-    return READ_LIST(struct number_list, read_streams,
-                     "whole numbers from 1 to 1000000, such as 8 or 1,8,32");
+static bool parse_stream_count(const struct value_input *in, void *item) {
+    return parse_number(in, item) && *(double *)item == floor(*(double *)item);
 }
 
-static bool read_rate(struct span text, void *item) {
-    return read_number(text, 1e-4, MAX_RATE_PER_S, item);
+static bool parse_streams(const struct value_input *in, void *field) {
+    return parse_list(in, field, sizeof(double), parse_stream_count);
 }
 
-bool parse_rate_list(const char *text, void *field, struct error *err) {
-    return READ_LIST(struct number_list, read_rate,
-                     "requests a second above 0 and up to 1000000, such as 5 or 0.5,10; for as "
-                     "fast as possible, use --concurrency");
-}
+#define LIST(parser, low, high, text) \
+    { parser, .fini = free_list, .least = (low), .most = (high), .refusal = "give " text }
 
-static bool read_range(struct span text, void *item) {
-    struct span first;
-    span_split(&text, "-", &first);
+const struct value_type streams_type = LIST(parse_streams, 1, MAX_STREAMS,
+                                            "whole numbers from 1 to 1000000, such as 8 or 1,8,32"),
+                        rates_type = LIST(parse_numbers, 1e-4, MAX_RATE_PER_S,
+                                          "requests a second above 0 and up to 1000000, such as 5 "
+                                          "or 0.5,10; for as fast as possible, use --concurrency"),
+                        speeds_type =
+                            LIST(parse_numbers, 1e-4, 1e6, "factors above 0, such as 2 or 0.5,1,2"),
+                        percentiles_type =
+                            LIST(parse_numbers, 0, 100, "numbers from 0 to 100, such as 50,99.9");
+
+static bool parse_range(const struct value_input *in, void *item) {
+    struct span rest = in->text, first;
+    span_split(&rest, "-", &first);
     int64_t min, max;
-    if (!read_whole(first, 1, MAX_LENGTH_TOKENS, &min) ||
-        !read_whole(text.at ? text : first, (double)min, MAX_LENGTH_TOKENS, &max))
+    if (!read_whole(first, in->type->least, in->type->most, &min) ||
+        !read_whole(rest.at ? rest : first, (double)min, in->type->most, &max))
         return false;
     *(struct range *)item = (struct range){(int32_t)min, (int32_t)max};
     return true;
 }
 
-bool parse_range_list(const char *text, void *field, struct error *err) {
-    return READ_LIST(
-        struct range_list, read_range,
-        "lengths from 1 to 16000000, such as 512, a range 800-1024, or a list 128,512");
+static bool parse_ranges(const struct value_input *in, void *field) {
+    return parse_list(in, field, sizeof(struct range), parse_range);
 }
 
-static bool read_lengths(struct span text, void *item) {
+static bool parse_fixed_lengths(const struct value_input *in, void *field) {
+    return strchr(in->text.at, '-') ? fail(in->err, "give lengths, not ranges, such as 512,2048")
+                                    : value_parse(&ranges_type, in->text.at, field, in->err);
+}
+
+static bool parse_one_length(const struct value_input *in, void *field) {
+    return !strpbrk(in->text.at, ",-") && parse_ranges(in, field);
+}
+
+static bool parse_pair(const struct value_input *in, void *item) {
     struct lengths *lengths = item;
-    struct span input;
-    span_split(&text, ":", &input);
-    return text.at && read_range(input, &lengths->input) && read_range(text, &lengths->output);
+    struct value_input input = *in, output = *in;
+    span_split(&output.text, ":", &input.text);
+    return output.text.at && parse_range(&input, &lengths->input) &&
+           parse_range(&output, &lengths->output);
 }
 
-bool parse_lengths_list(const char *text, void *field, struct error *err) {
-    return READ_LIST(struct lengths_list, read_lengths,
-                     "INPUT:OUTPUT pairs, such as 1024:128,8192:1024");
+static bool parse_pairs(const struct value_input *in, void *field) {
+    return parse_list(in, field, sizeof(struct lengths), parse_pair);
 }
 
-bool parse_arrivals(const char *text, void *field, struct error *err) {
-    struct span rest = span_of(text), name;
-    span_split(&rest, ":", &name);
-    *(double *)field = span_is(name, "constant") ? INFINITY : 1;
-    bool ok = rest.at ? span_is(name, "gamma") && read_number(rest, 0.01, 1e6, field)
-                      : span_is(name, "constant") || span_is(name, "poisson");
-    return ok || fail(err, "give poisson, constant, or gamma:K with K from 0.01 (bursty) upwards");
+static bool parse_one_pair(const struct value_input *in, void *field) {
+    return !strpbrk(in->text.at, ",-") && value_parse(&pairs_type, in->text.at, field, in->err);
 }
 
-bool parse_json_object(const char *text, void *field, struct error *err) {
+const struct value_type
+    ranges_type =
+        LIST(parse_ranges, 1, MAX_LENGTH_TOKENS,
+             "lengths from 1 to 16000000, such as 512, a range 800-1024, or a list 128,512"),
+    fixed_lengths_type = {parse_fixed_lengths, .fini = free_list},
+    decode_length_type = LIST(parse_one_length, 8, MAX_LENGTH_TOKENS, "one length, of 8 or more"),
+    pairs_type =
+        LIST(parse_pairs, 1, MAX_LENGTH_TOKENS, "INPUT:OUTPUT pairs, such as 1024:128,8192:1024"),
+    one_pair_type = {parse_one_pair, .fini = free_list,
+                     .refusal = "give one pair, such as 1024:2048"};
+
+/* Texts */
+
+static bool parse_path(const struct value_input *in, void *field) {
+    *(const char **)field = in->text.at;
+    return in->text.len;
+}
+
+static bool parse_text(const struct value_input *in, void *field) {
+    json_t *if_utf8 = json_string(in->text.at);
+    json_decref(if_utf8);
+    return parse_path(in, field) && if_utf8;
+}
+
+static bool parse_word(const struct value_input *in, void *field) {
+    return parse_path(in, field) && in->text.len < 32 &&
+           strspn(in->text.at, "abcdefghijklmnopqrstuvwxyz") == in->text.len;
+}
+
+static json_t *print_text(const void *field) { return text_to_json(*(const char *const *)field); }
+
+const struct value_type path_type = {parse_path, print_text, .form = VALUE_PATH,
+                                     .refusal = "give a file"},
+                        text_type = {parse_text, print_text, .form = VALUE_TEXT,
+                                     .refusal = "give it some text, in UTF-8"},
+                        word_type = {parse_word, print_text,
+                                     .refusal = "give one word, in lower case"};
+
+static bool parse_texts(const struct value_input *in, void *field) {
+    struct text_list *list = field;
+    APPEND(list->items, list->count) = (char *)in->text.at;
+    return true;
+}
+
+static bool check_assignment(const struct value_input *in, void *field) {
+    (void)field;
+    return (strchr(in->text.at, '=') && *in->text.at != '=') || fail(in->err, "give NAME=VALUE");
+}
+
+static bool parse_assignment(const struct value_input *in, void *field) {
+    return check_assignment(in, field) && parse_texts(in, field);
+}
+
+static json_t *print_texts(const void *field) {
+    const struct text_list *list = field;
+    json_t *texts = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(texts, text_to_json(list->items[i]));
+    return texts;
+}
+
+/* A variation stores nothing: plans.c fills its field with one plan's share of the values. */
+const struct value_type texts_type = {parse_texts, print_texts, free_list, .form = VALUE_REPEATED},
+                        assignments_type = {parse_assignment, print_texts, free_list,
+                                            .form = VALUE_REPEATED},
+                        variation_type = {check_assignment, print_texts, free_list,
+                                          .form = VALUE_REPEATED};
+
+/* A comma may also be part of a query. */
+static bool parse_urls(const struct value_input *in, void *field) {
+    struct text_list *urls = field;
+    const char *text;
+    if (!value_parse(&text_type, in->text.at, &text, in->err))
+        return false;
+    while (text) {
+        const char *next = strcasestr(text, ",http");
+        struct span url = {text, next ? (size_t)(next - text) : strlen(text)};
+        APPEND(urls->items, urls->count) = span_copy(span_trim(url));
+        text = next ? next + 1 : NULL;
+    }
+    return urls->count <= 1000;
+}
+
+static void free_urls(void *field) {
+    struct text_list *urls = field;
+    text_store_fini(&(struct text_store){urls->items, urls->count});
+    *urls = (struct text_list){0};
+}
+
+const struct value_type urls_type = {parse_urls, .fini = free_urls, .refusal = "give 1000 at most"};
+
+static void free_json(void *field) {
+    json_decref(*(json_t **)field);
+    *(json_t **)field = NULL;
+}
+
+static bool parse_json_object(const struct value_input *in, void *field) {
     json_error_t fault;
     json_t **object = field;
     json_decref(*object);
-    *object = json_loads(text, 0, &fault);
+    *object = json_loads(in->text.at, 0, &fault);
     if (!*object)
-        return fail(err, "this is not JSON, from character %d on; write it like '{\"top_p\": 0.9}'",
+        return fail(in->err,
+                    "this is not JSON, from character %d on; write it like '{\"top_p\": 0.9}'",
                     fault.position);
-    return json_is_object(*object) || fail(err, "give a JSON object, like '{\"top_p\": 0.9}'");
+    return json_is_object(*object);
 }
 
-bool parse_speed_list(const char *text, void *field, struct error *err) {
-    return READ_LIST(struct number_list, read_rate, "factors above 0, such as 2 or 0.5,1,2");
+const struct value_type json_object_type = {
+    parse_json_object, .fini = free_json, .form = VALUE_JSON,
+    .refusal = "give a JSON object, like '{\"top_p\": 0.9}'"};
+
+/* Choices */
+
+static bool parse_name(const struct value_input *in, void *field) {
+    *(const char **)field = in->text.at;
+    for (struct span rest = span_of(in->type->names), name; span_split(&rest, ", ", &name);)
+        if (name.len && !span_is(name, "or") && span_is(name, in->text.at))
+            return true;
+    return false;
 }
 
-static bool read_percentile(struct span text, void *item) {
-    return read_number(text, 0, 100, item);
+/* "true" is the bare flag. */
+static bool parse_search(const struct value_input *in, void *field) {
+    return parse_name(in, field) || span_is(in->text, "true");
 }
 
-bool parse_percentile_list(const char *text, void *field, struct error *err) {
-    return READ_LIST(struct number_list, read_percentile, "numbers from 0 to 100, such as 50,99.9");
+#define ONE_OF(choices) .print = print_text, .names = (choices), .refusal = "give {names}"
+
+const struct value_type search_type = {parse_search, ONE_OF("concurrency or rate")},
+                        trace_unit_type = {parse_name, ONE_OF("s, ms, us or ns")},
+                        length_field_type = {parse_name,
+                                             ONE_OF("max_tokens or max_completion_tokens")},
+                        gate_format_type = {parse_name, ONE_OF("table, markdown, junit or json")},
+                        report_format_type = {
+                            parse_name,
+                            ONE_OF("table, json, csv, markdown, html, vllm or megatron")};
+
+static bool parse_window(const struct value_input *in, void *field) {
+    enum window_kind *kind = field;
+    *kind = span_is(in->text, window_kind_name(WINDOW_WHOLE)) ? WINDOW_WHOLE : WINDOW_STEADY;
+    return span_is(in->text, window_kind_name(*kind));
 }
 
-bool parse_offset(const char *text, void *field, struct error *err) {
-    return read_duration(span_of(text), 1e9, field) ||
-           fail(err, "give a time from the trace's first row, such as 90s or 10m");
+static json_t *print_window(const void *field) {
+    return json_string(window_kind_name(*(const enum window_kind *)field));
 }
+
+const struct value_type window_type = {parse_window, print_window,
+                                       .refusal = "give steady or whole"};
+
+static bool parse_api(const struct value_input *in, void *field) {
+    return parse_path(in, field) && api_named(in->text.at);
+}
+
+static void add_api_names(struct buf *out) { buf_add_text(out, api_names(0).text); }
+
+const struct value_type api_type = {parse_api, print_text, .add_names = add_api_names,
+                                    .refusal = "give {names}"};
+
+static bool parse_engine(const struct value_input *in, void *field) {
+    const struct engine **engine = field;
+    *engine = engine_named(in->text.at);
+    return *engine;
+}
+
+static void add_engine_names(struct buf *out) {
+    for (size_t i = 0; i < engine_count; i++)
+        if (engine_named(engines[i].name) == &engines[i])
+            buf_printf(out, "%s%s", i ? ", " : "", engines[i].name);
+}
+
+const struct value_type engine_type = {parse_engine, .add_names = add_engine_names,
+                                       .refusal = "give one of {names}"};
 
 static enum slo_term slo_term_named(struct span name) {
-    static const char *const other_names[SLO_TERMS] = {"ttft", "tpot", "itl", "e2el"};
+    static const char *const other_names[SLO_TERMS] = {[SLO_GAP] = "itl", [SLO_E2E] = "e2el"};
     enum slo_term term = 0;
     for (; term < SLO_TERMS; term++)
-        if (span_is_like(name, slo_term_name(term)) || span_is_like(name, other_names[term]))
+        if (span_is_like(name, slo_term_name(term)) ||
+            (other_names[term] && span_is_like(name, other_names[term])))
             break;
     return term;
 }
 
-bool parse_slo(const char *text, void *field, struct error *err) {
+static bool parse_slo(const struct value_input *in, void *field) {
     struct slo *slo = field;
     *slo = (struct slo){0};
-    for (struct span rest = span_of(text), limit, name; span_split(&rest, ",", &limit);) {
+    for (struct span rest = in->text, limit, name; span_split(&rest, ",", &limit);) {
         span_split(&limit, "=:", &name);
         enum slo_term term = slo_term_named(span_trim(name));
         if (term == SLO_TERMS || !limit.at || slo->limits_ns[term] ||
             !read_duration(limit, 0, &slo->limits_ns[term]) || !slo->limits_ns[term])
-            return fail(err, "give any of ttft, tpot, gap and e2e once each, with a time and its "
-                             "unit, such as ttft=500ms,tpot=50ms");
+            return false;
     }
     return true;
 }
 
-bool parse_price(const char *text, void *field, struct error *err) {
-    return read_number(span_of(text), 0, 1e9, field) ||
-           fail(err, "give a plain number, such as 2.50");
+static json_t *print_slo(const void *field) {
+    const struct slo *slo = field;
+    struct buf text = {0};
+    for (enum slo_term term = 0; term < SLO_TERMS; term++)
+        if (slo->limits_ns[term])
+            buf_printf(&text, "%s%s=%.10gms", text.len ? "," : "", slo_term_name(term),
+                       ns_to_ms(slo->limits_ns[term]));
+    json_t *json = text.len ? json_string(buf_text(&text)) : NULL;
+    buf_fini(&text);
+    return json;
 }
 
-void power_requests_fini(struct power_requests *requests) {
-    for (size_t i = 0; i < requests->count; i++)
-        free(requests->items[i].address);
-    free(requests->items);
-    *requests = (struct power_requests){0};
+static void add_slo_names(struct buf *out) {
+    for (enum slo_term term = 0; term < SLO_TERMS; term++)
+        buf_printf(out, "%s%s",
+                   !term                  ? ""
+                   : term + 1 < SLO_TERMS ? ", "
+                                          : " and ",
+                   slo_term_name(term));
 }
 
-bool parse_power(const char *text, void *field, struct error *err) {
-    static const char *const local_sources[] = {"nvml", "amd", "rapl"};
-    struct power_requests *requests = field;
-    power_requests_fini(requests);
-    for (struct span rest = span_of(text), part;
-         strcmp(text, "none") != 0 && span_split(&rest, ",", &part);) {
-        struct power_request request = {0};
-        for (size_t i = 0; i < COUNT_OF(local_sources); i++)
-            request.source = span_is(part, local_sources[i]) ? local_sources[i] : request.source;
-        bool has_prefix = span_starts(part, "dcgm=");
-        if (has_prefix || (span_starts(part, "http") && requests->count))
-            request = (struct power_request){
-                "dcgm", span_copy(span_after(part, has_prefix ? strlen("dcgm=") : 0))};
-        if (request.source)
-            APPEND(requests->items, requests->count) = request;
-        else if (span_is(part, "auto"))
-            requests->is_auto = true;
-        else
-            return fail(
-                err, "give none, or any of auto, nvml, amd, rapl and dcgm=URL with commas between");
-    }
-    return true;
+const struct value_type slo_type = {
+    parse_slo, print_slo, .add_names = add_slo_names,
+    .refusal =
+        "give any of {names} once each, with a time and its unit, such as ttft=500ms,tpot=50ms"};
+
+static void free_power(void *field) { power_requests_fini(field); }
+
+static bool parse_power(const struct value_input *in, void *field) {
+    power_requests_fini(field);
+    bool ok = true;
+    for (struct span rest = in->text, part; ok && span_split(&rest, ",", &part);)
+        ok = span_is(in->text, "none") || power_requests_add(field, part);
+    return ok;
 }
+
+const struct value_type power_type = {
+    parse_power, .fini = free_power, .add_names = power_add_source_names,
+    .refusal = "give none, or any of auto, {names} with commas between"};

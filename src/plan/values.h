@@ -1,45 +1,66 @@
-/* The kinds of value that options take. Each parser fills one field, or says what it wanted. */
+/* The types of value that options take: how each is parsed into a field, printed and freed. */
 #pragma once
 
 #include <jansson.h>
 
+#include "base/buf.h"
 #include "base/error.h"
 #include "base/lists.h"
-#include "base/range.h"
-#include "load/options.h"
-#include "recording/slo.h"
-#include "telemetry/options.h"
-#include "workload/options.h"
 
 enum { MAX_STREAMS = 1000000, MAX_RATE_PER_S = 1000000 };
 
-void power_requests_fini(struct power_requests *requests);
+enum value_form {
+    VALUE_PLAIN,
+    VALUE_SWITCH,
+    VALUE_TEXT,     /* free text, even if it looks like a number */
+    VALUE_PATH,     /* in a plan file, it is relative to that file */
+    VALUE_JSON,     /* a plan file may write it as a YAML mapping */
+    VALUE_REPEATED, /* each setting adds one text to a list */
+};
 
-typedef bool value_parser(const char *text, void *field, struct error *err);
+struct value_input {
+    const struct value_type *type;
+    struct span text;  /* terminated; it outlives the field */
+    struct error *err; /* for a parser that has a better message than the type's `refusal` */
+};
 
-/* The comment gives the field's type. */
-value_parser parse_switch;          /* bool */
-value_parser parse_text;            /* const char *, borrowed */
-value_parser parse_path;            /* the same; in a plan file, relative to that file */
-value_parser parse_texts;           /* struct text_list, added to */
-value_parser parse_assignments;     /* struct text_list of NAME=VALUE, added to */
-value_parser parse_count;           /* int64_t, 1 or more */
-value_parser parse_whole_number;    /* int64_t, 0 or more */
-value_parser parse_port;            /* int64_t */
-value_parser parse_share;           /* double, from "0.01" or "1%" */
-value_parser parse_duration;        /* int64_t ns, above 0; a bare number is seconds */
-value_parser parse_cost;            /* int64_t ns, 0 or more; it needs a unit */
-value_parser parse_requests;        /* struct amount, no duration */
-value_parser parse_warmup;          /* struct amount */
-value_parser parse_stream_list;     /* struct number_list */
-value_parser parse_rate_list;       /* struct number_list */
-value_parser parse_range_list;      /* struct range_list */
-value_parser parse_lengths_list;    /* struct lengths_list */
-value_parser parse_arrivals;        /* double, the shape of a gamma distribution */
-value_parser parse_json_object;     /* json_t * */
-value_parser parse_price;           /* double */
-value_parser parse_power;           /* struct power_requests */
-value_parser parse_speed_list;      /* struct number_list */
-value_parser parse_offset;          /* int64_t ns, 0 or more */
-value_parser parse_slo;             /* struct slo */
-value_parser parse_percentile_list; /* struct number_list */
+struct value_type {
+    bool (*parse)(const struct value_input *in, void *field);
+    /* Optional. One spelling, however the value was written; NULL or null if it is not set. */
+    json_t *(*print)(const void *field);
+    void (*fini)(void *field); /* optional; it leaves the field empty */
+    enum value_form form;
+    const char *refusal; /* the message for a bad value */
+    double least, most;  /* the bounds of a number */
+    /* The names to choose from, as in "a, b or c": fixed, or appended from a module's table. They
+     * replace "{names}" in `refusal` and in an option's help. */
+    const char *names;
+    void (*add_names)(struct buf *out);
+};
+
+bool value_parse(const struct value_type *type, const char *text, void *field, struct error *err);
+/* Appends `text`, with the type's names in place of "{names}". */
+void value_add_with_names(const struct value_type *type, const char *text, struct buf *out);
+
+/* Each comment gives the type of the field. Texts are borrowed, but for the URLs. */
+extern const struct value_type switch_type; /* bool */
+extern const struct value_type text_type, path_type, word_type, api_type, search_type,
+    length_field_type, trace_unit_type, gate_format_type, report_format_type; /* const char * */
+extern const struct value_type texts_type, assignments_type, variation_type,
+    urls_type; /* struct text_list */
+extern const struct value_type count_type, count_to_256_type, count_to_1000_type,
+    count_to_million_type, whole_number_type, port_type; /* int64_t; a count is 1 or more */
+extern const struct value_type duration_type, cost_type, offset_type; /* int64_t nanoseconds */
+extern const struct value_type share_type, price_type, arrivals_type; /* double */
+extern const struct value_type requests_type, warmup_type;            /* struct amount */
+extern const struct value_type streams_type, rates_type, speeds_type,
+    percentiles_type; /* struct number_list */
+extern const struct value_type ranges_type, fixed_lengths_type,
+    decode_length_type;                                   /* struct range_list */
+extern const struct value_type pairs_type, one_pair_type; /* struct lengths_list */
+extern const struct value_type json_object_type;          /* json_t * */
+extern const struct value_type engine_type;               /* const struct engine * */
+extern const struct value_type window_type;               /* enum window_kind */
+
+extern const struct value_type slo_type;   /* struct slo */
+extern const struct value_type power_type; /* struct power_requests */

@@ -1,8 +1,10 @@
 #include "plan/variables.h"
 
 #include <ctype.h>
+#include <jansson.h>
 #include <stdlib.h>
-#include <strings.h>
+
+#include "base/buf.h"
 
 size_t variable_name_length(const char *text) {
     size_t length = 0;

@@ -2,8 +2,10 @@
  * reads it. */
 #pragma once
 
+#include <stdint.h>
+
+#include "base/lists.h"
 #include "base/memory.h"
-#include "plan/values.h"
 #include "plan/yaml.h"
 
 struct variables {

@@ -4,29 +4,18 @@
 #include "gate/alike.h"
 #include "run/saving.h"
 
-/* These say how to reach or stop the server, or what to print. A file of prompts is known by its
- * digest, and the salt is new unless it was given. */
-static const char *const free_flags[] = {
-    "url",          "header",       "ca-file",      "metrics-url",     "ready-timeout",
-    "stop-timeout", "stop-command", "keep-server",  "connect-timeout", "timeout",
-    "idle-timeout", "workers",      "rank-timeout", "alone",           "out",
-    "resume",       "dry-run",      "json",         "format",          "allow-different",
-    "dataset",      "trace",        "salt"};
-/* These may change if --allow-different names them, as after a move to another machine. */
-static const char *const machine_flags[] = {"command", "env", "power", "gpus"};
-
-/* Only those that `saved` has, since a later version may have more. */
-static json_t *flags_of(const json_t *result, const json_t *saved) {
-    json_t *flags = json_copy(json_object_get(result, "plan"));
+/* The flags of `plan` that a resume may not change. Those that `saved` lacks are left out, since a
+ * later version may have more. */
+static json_t *fixed_flags(const struct option_table *table, const json_t *plan,
+                           const json_t *saved) {
+    json_t *flags = json_copy((json_t *)plan), *value;
     const char *name;
-    json_t *value;
-    json_object_foreach (json_object_get(result, "plan"), name, value)
-        if (!json_object_get(json_at(saved, "plan"), name))
+    json_object_foreach ((json_t *)plan, name, value) {
+        const struct option *row = options_find(table, span_of(name), NULL);
+        if (!json_object_get(saved, name) || !strcmp(name, "command") ||
+            (row && row->traits & (RESUMES_FREELY | RESUMES_IF_ALLOWED)))
             json_object_del(flags, name);
-    for (size_t i = 0; i < COUNT_OF(free_flags); i++)
-        json_object_del(flags, free_flags[i]);
-    for (size_t i = 0; i < COUNT_OF(machine_flags); i++)
-        json_object_del(flags, machine_flags[i]);
+    }
     /* Folders of format 1 may hold this as a default, with or without a trace. */
     if (json_is_text(json_at(flags, "block-tokens"), "512"))
         json_object_del(flags, "block-tokens");
@@ -36,13 +25,16 @@ static json_t *flags_of(const json_t *result, const json_t *saved) {
     return flags;
 }
 
-static json_t *setting_of(const json_t *result) {
-    json_t *setting = json_copy(json_object_get(result, "workload"));
-    for (size_t i = 0; i < COUNT_OF(machine_flags); i++)
-        json_object_set(setting, machine_flags[i],
-                        json_object_get(json_at(result, "plan"), machine_flags[i]));
-    json_object_set_new(setting, "server", side_server_name(result));
-    return setting;
+/* What may change only if --allow-different names it. */
+static json_t *setup_of(const struct option_table *table, const json_t *result) {
+    json_t *setup = json_copy(json_object_get(result, "workload")),
+           *plan = json_object_get(result, "plan");
+    json_object_set(setup, "command", json_object_get(plan, "command"));
+    for (const struct option *row = NULL; (row = options_next(table, row));)
+        if (row->traits & RESUMES_IF_ALLOWED)
+            json_object_set(setup, row->name, json_object_get(plan, row->name));
+    json_object_set_new(setup, "server", side_server_name(result));
+    return setup;
 }
 
 /* Releases both. */
@@ -61,22 +53,33 @@ static bool may_have_finished_point(const json_t *saved) {
                  : json_is_text(json_at(saved, "status"), run_status_name(RUN_RUNNING));
 }
 
+bool resume_check_flags(const struct option_table *table, const json_t *saved, const json_t *now,
+                        struct error *err) {
+    struct difference found;
+    return are_alike(fixed_flags(table, saved, saved), fixed_flags(table, now, saved), NULL, false,
+                     &found) ||
+           fail(err,
+                "--%s was %s and is now %s, but a run goes on as it began; give the same flags "
+                "and variables, or start a new run",
+                found.field, found.before, found.now);
+}
+
 bool resume_check(struct run *run, const json_t *saved, bool planned, struct error *err) {
+    run_describe(run);
+    return resume_check_run(run->plan, saved, run->report.description, planned, err);
+}
+
+bool resume_check_run(const struct plan *plan, const json_t *saved, const json_t *now, bool planned,
+                      struct error *err) {
     if (!may_have_finished_point(saved))
         return true;
-    json_t *result = run_to_json(run);
+    const struct option_table *table = plan->table;
     struct difference found;
-    bool ok = (are_alike(flags_of(saved, saved), flags_of(result, saved), NULL, false, &found) ||
-               fail(err,
-                    "--%s was %s and is now %s, but a run goes on as it began; give the same flags "
-                    "and variables, or start a new run",
-                    found.field, found.before, found.now)) &&
-              (are_alike(setting_of(saved), setting_of(result), run->plan->gate.allow_different,
-                         planned, &found) ||
-               fail(err,
-                    "%s was %s and is now %s, so old and new points would be unlike; put it back, "
-                    "start a new run, or add --allow-different %s",
-                    found.field, found.before, found.now, found.field));
-    json_decref(result);
-    return ok;
+    return resume_check_flags(table, json_at(saved, "plan"), json_at(now, "plan"), err) &&
+           (are_alike(setup_of(table, saved), setup_of(table, now), plan->gate.allow_different,
+                      planned, &found) ||
+            fail(err,
+                 "%s was %s and is now %s, so old and new points would be unlike; put it back, "
+                 "start a new run, or add --allow-different %s",
+                 found.field, found.before, found.now, found.field));
 }

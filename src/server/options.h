@@ -22,7 +22,7 @@ struct server_options {
 };
 
 struct launch_options {
-    char **command; /* NULL to attach */
+    char **command; /* NULL to attach to a running server */
     struct text_list environment;
     struct text_list varied; /* this run's NAME=VALUE of each --vary */
     int64_t stop_timeout_ns;
