@@ -11,7 +11,7 @@ static void on_tick(uv_timer_t *timer) {
         waiter->tick(waiter->tick_context);
 }
 
-/* libuv may run a due timer before it polls, and would then sleep on. */
+/* libuv may run a due timer just before it polls, and would then block in the poll. */
 static void on_deadline(uv_timer_t *timer) { uv_stop(timer->loop); }
 
 static void on_signal(uv_signal_t *handle, int signal) {

@@ -37,13 +37,13 @@ static void export(void *context, const struct result *result,
                   {"tokenizer_id", text_to_json(flags->tokenizer ? flags->tokenizer : model)},
                   {"max_concurrency",
                    flags->max_concurrency ? json_integer(flags->max_concurrency) : json_null()}));
-    if (is_inferencex) /* the colon is theirs */
+    if (is_inferencex) /* InferenceX's key does end in a colon. */
         json_object_update_new(json, OBJECT_OF({"best_of", json_integer(1)},
                                                {"request_goodput:",
                                                 json_deep_copy(json_at(json, "request_goodput"))}));
 }
 
-/* A key of the user's cannot replace a figure. */
+/* The user's metadata may not replace a figure. */
 static void add_metadata(json_t *json, const struct text_list *pairs) {
     for (size_t i = 0; i < pairs->count; i++) {
         struct span value = span_of(pairs->items[i]), key;
@@ -89,7 +89,8 @@ static bool save(const struct vllm_flags *flags, json_t *exported, struct error 
     add_metadata(exported, &flags->metadata);
     json_add_text(&text, json_incref(exported), 0);
     buf_add_text(&text, "\n");
-    if ((ok = ok && files_replace(path, buf_span(&text), err)))
+    ok = ok && files_replace(path, buf_span(&text), err);
+    if (ok)
         console_say("the result is in %s", path);
     files_unlock(lock, path);
     buf_fini(&text);

@@ -46,7 +46,8 @@ static void add_result(const struct plan *plan, struct report *report, const cha
     reports_add(&tally->reports, report, plan->name ? plan->name : folder);
 }
 
-/* The page comes last, so a kill or a full disk may have cost a complete run that alone. */
+/* report.html is written last, so after a kill or a full disk it may be all that a complete run
+ * lacks. */
 static void restore_page(const struct plan *plan, const struct report *report,
                          struct tally_of_runs *tally) {
     struct folder folder;

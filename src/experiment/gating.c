@@ -27,9 +27,9 @@ static const char *platform_so_far(const struct experiment *experiment) {
         return experiment->plan->gate.platform ? experiment->plan->gate.platform : platform;
     if (json_object_size(platforms) == 1 && !platform)
         return json_object_iter_key(json_object_iter((json_t *)platforms));
-    return json_object_get(platforms, "simulated") ? "simulated"
-           : experiment->plan->power.sources.count ? NULL
-                                                   : platform;
+    if (json_object_get(platforms, "simulated"))
+        return "simulated";
+    return experiment->plan->power.sources.count ? NULL : platform;
 }
 
 static json_t *figures_of(void *context) {

@@ -11,7 +11,8 @@ enum {
     LONGEST_DEFAULT_TOKENS = 4096,
     CALIBRATION_TOKENS = 512,
     DECODE_TOKENS = 64,
-    /* The least that engines prefill in a step, during each of which earlier requests decode. */
+    /* The smallest prefill chunk of common engines. Earlier requests decode a token with each
+       chunk. */
     CHUNK_TOKENS = 512,
     PREFILL_ROUNDS = 5,
     DECODE_ROUNDS = 3,
@@ -47,14 +48,13 @@ static int32_t room_for_output(const struct grid *grid, int32_t input_tokens) {
 static struct point_spec spec_of(const struct grid *grid, enum role role, int64_t batch,
                                  int32_t input, int32_t output) {
     struct run *run = grid->run;
-    int64_t rounds = grid->plan->load.rounds              ? grid->plan->load.rounds
-                     : role == ROLE_PREFILL && batch == 1 ? PREFILL_ROUNDS
-                                                          : DECODE_ROUNDS;
-    int64_t metered_ns = grid->server->simulated ? SIMULATED_METERED_NS : METERED_NS;
-    /* Quick rounds are noisy, and cheap to repeat. */
-    int64_t least_ns = run_has_meters(run)       ? metered_ns
-                       : grid->plan->load.rounds ? 0
-                                                 : NS_PER_S / 4;
+    int64_t rounds = grid->plan->load.rounds, least_ns = 0;
+    if (!rounds) {
+        rounds = role == ROLE_PREFILL && batch == 1 ? PREFILL_ROUNDS : DECODE_ROUNDS;
+        least_ns = NS_PER_S / 4; /* quick rounds are noisy, and cheap to repeat */
+    }
+    if (run_has_meters(run))
+        least_ns = grid->server->simulated ? SIMULATED_METERED_NS : METERED_NS;
     return (struct point_spec){.repeat = 1,
                                .role = role,
                                .kind = LOAD_BATCH,
@@ -73,7 +73,7 @@ static const struct summary *measure(struct grid *grid, struct point_spec spec) 
                : NULL;
 }
 
-/* What the first request of a batch may decode before the last one begins to. */
+/* How many tokens a batch's first request may decode before its last one starts decoding. */
 static int64_t overlap_tokens(int64_t batch, int32_t input) {
     return batch > 1 ? 2 + (batch - 1) * input / CHUNK_TOKENS : 0;
 }
@@ -151,7 +151,7 @@ static bool measure_by_difference(struct grid *grid, struct point_spec decode) {
     return measure(grid, prefill) && measure(grid, decode);
 }
 
-/* Sets `together`. */
+/* Sets `together` to whether the server ran the whole batch at once. */
 static bool measure_decode(struct grid *grid, struct length *length, int64_t batch,
                            bool *together) {
     struct point_spec spec = spec_of(grid, ROLE_DECODE, batch, length->tokens,
@@ -169,8 +169,9 @@ static bool measure_decode(struct grid *grid, struct length *length, int64_t bat
 
     if (is_first && grid->streams)
         return measure_by_difference(grid, spec);
-    /* Prefill's share of the time, or of the energy, is taken off by a batch of short replies. They
-     * last until all are decoding, or the steps that overlap a prefill would count as decode. */
+    /* A batch of short replies measures prefill's part of the time or energy, which is then
+     * subtracted. Those replies last until all are decoding, or steps that overlap a prefill would
+     * count as decode. */
     if (batch == 1 || (grid->streams && !(*together && run_has_meters(grid->run))))
         return true;
     int32_t brief = (int32_t)min_i64(1 + overlap_tokens(batch, length->tokens),

@@ -81,7 +81,7 @@ static bool check(struct experiment *experiment, struct error *err) {
     return ok;
 }
 
-/* Without counts, requests stand in for tokens. */
+/* If the server gives no token counts, requests per second stand in. */
 static double speed_of(const struct summary *point) {
     double speed = summary_output_tokens_per_s(point);
     return speed > 0 ? speed : ratio(point->work.requests, point->work.seconds);

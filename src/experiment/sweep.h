@@ -10,5 +10,5 @@ struct point_specs {
 
 /* One repeat's points, or all that an open sweep could reach. The caller frees the items. */
 struct point_specs sweep_specs(const struct experiment *experiment);
-/* 0 if they are the baseline's, and its platform is not known yet. */
+/* 0 if the number of repeats is the baseline's, and the platform is not known yet. */
 size_t sweep_repeats(const struct experiment *experiment);

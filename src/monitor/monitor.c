@@ -54,7 +54,8 @@ static bool start_child(struct monitor *monitor, struct error *err) {
 }
 
 static void pass_signal_on(struct monitor *monitor) {
-    /* A terminal has sent its Ctrl-C to the command already, and a second one may mean "now". */
+    /* The terminal has already sent Ctrl-C to the command, which may take a second one as an order
+     * to quit at once. */
     bool from_terminal =
         tcgetpgrp(STDIN_FILENO) == getpgrp() || tcgetpgrp(STDERR_FILENO) == getpgrp();
     if (monitor->waiter.signal != SIGINT || !from_terminal)

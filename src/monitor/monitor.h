@@ -1,4 +1,4 @@
-/* Samples the power meters round somebody else's command, which keeps our terminal. */
+/* Samples the power meters while the user's own command runs on our terminal. */
 #pragma once
 
 #include "plan/plan.h"
@@ -23,6 +23,6 @@ struct monitor {
     json_t *result;
 };
 
-/* Once `ran` is set, a failure is only one of saving. */
+/* If it fails with `ran` set, the command did run, and only saving failed. */
 bool monitor_execute(struct monitor *monitor, const struct plan *plan, struct error *err);
 void monitor_fini(struct monitor *monitor);

@@ -9,7 +9,7 @@ struct gap_watch {
     _Atomic int64_t usual_ns;
 };
 
-/* Two workers may race, and then one long gap stands for the other. */
+/* If two workers race, one long gap is lost, but the other is kept. */
 static inline void gap_watch_note(struct gap_watch *watch, int64_t gap_ns) {
     if (gap_ns > atomic_load_explicit(&watch->longest_ns, memory_order_relaxed))
         atomic_store_explicit(&watch->longest_ns, gap_ns, memory_order_relaxed);

@@ -12,7 +12,7 @@
 #include "recording/timeline.h"
 
 enum { RECORDING_FORMAT = 1 };
-/* A run starts on a whole one of these, in Unix time, so that its saved start is exact. */
+/* A run's start is rounded to this, in Unix time, so that it is saved exactly. */
 #define ORIGIN_STEP_NS INT64_C(10000)
 
 static inline int64_t origin_unix_ns_of(double start_unix_s) {
@@ -52,7 +52,7 @@ struct point_spec {
     char label[96];
     int repeat; /* from 1 */
     enum load_kind kind;
-    double load;             /* streams, requests a second, or a trace's speed */
+    double load;             /* streams, requests per second, or a trace's speed */
     double arrival_shape;    /* of the gamma distribution: 1 is Poisson, infinity is constant */
     int32_t max_concurrency; /* at a rate; 0 for none */
     bool exact_rate;
@@ -81,10 +81,11 @@ struct point_recording {
     struct point_spec spec;
     enum ending ending;
     int64_t start_ns, window_start_ns, window_end_ns, end_ns;
-    int32_t shared_prompt_tokens;            /* what a cold prompt may still find in a cache */
-    int64_t prompts_available, prompts_used; /* of a file, and by the measured requests */
-    int64_t paused_ns;        /* of the window, in which a refusal kept the load from sending */
-    int32_t stalling_scrapes; /* in the window, that held the streams up */
+    int32_t shared_prompt_tokens; /* what a cold prompt may still find in a cache */
+    int64_t prompts_available,
+        prompts_used;         /* prompts in the file, and those that measured requests took */
+    int64_t paused_ns;        /* window time in which a refusal stopped the load from sending */
+    int32_t stalling_scrapes; /* scrapes in the window that held the streams up */
     int32_t workers, replicas;
     struct request_log requests; /* in the order of finishing */
     char **messages;

@@ -10,7 +10,7 @@ struct scrape {
     int64_t at_ns;
     double values[METRIC_KINDS]; /* NaN if no page has it */
     bool went_back;              /* a counter is below its last value on some page */
-    bool stalled_streams;        /* it is not saved */
+    bool stalled_streams;        /* not saved */
 };
 
 struct scrapes {

@@ -11,9 +11,10 @@
 #include "store/point_files.h"
 #include "store/scrape_file.h"
 
-/* Enough to date the counter of the slowest exporter. */
+/* Samples are kept this long after a point, to time the updates of the slowest exporter's counter.
+ */
 #define KEPT_SAMPLES_NS (120 * NS_PER_S)
-/* Beyond this it is a quota, and no rate limit. */
+/* A longer Retry-After means that a quota is spent, which is not worth waiting for. */
 #define LONGEST_REFUSAL_NS (120 * NS_PER_S)
 
 static void announce_point(const struct run *run, const char *name, const struct summary *point) {
@@ -42,8 +43,8 @@ static bool keep_point(struct run *run, struct point_recording *point, struct er
     devices_fini(&devices);
     announce_point(run, run->point_progress.name, &result->points[index]);
     progress_activity(&run->target.progress, NULL);
-    /* The point's own line goes last, since it vouches for the rest. The summary is the smallest,
-     * so it is saved even if the disk has no room for them. */
+    /* The line in points.jsonl goes last, since it vouches for the other files. result.json is
+     * small, so it is tried even if the disk had no room for those. */
     bool kept = run_save_telemetry(run, err) &&
                 scrape_file_append(&run->folder, &point->scrapes, &run->marks, err) &&
                 point_files_append(&run->folder, index, point, err);
@@ -65,7 +66,7 @@ static bool left_work_behind(const struct summary *point) {
            point->failures[OUTCOME_STALLED].count;
 }
 
-/* The point before shows what this server's load really costs us. */
+/* The previous point's CPU use predicts how many threads this one needs. */
 static int choose_workers(const struct run *run, const struct point_spec *spec, int64_t streams) {
     int64_t wanted = run->plan->load.workers;
     if (!wanted && !spec->role) {
@@ -146,7 +147,7 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
     struct target *target = &run->target;
     int index = (int)run->report.result.point_count;
     struct shard shard;
-    /* Enough for every rank to hear of the start, and to open its connections. */
+    /* The lead time lets every rank hear of the start, and open its connections. */
     int64_t streams =
         load_is_open(point->spec.kind) ? 0 : (int64_t)point->spec.load / run->cluster->size;
     if (!ranks_meet(run, NS_PER_S / 4 + streams * NS_PER_MS / 2, &shard, err))

@@ -33,33 +33,38 @@ int ranks_launched(const struct plan *plan) {
     return plan->alone ? 1 : (int)max_i64(cluster_launched_size(), 1);
 }
 
+/* What the plan lacks for a run on `size` ranks, or NULL. */
+static const char *unmet_need(const struct plan *plan, size_t plan_count, int size) {
+    const struct load_options *load = &plan->load;
+    if (plan->table != &run_options || plan_count > 1 || load->find_max || plan->gate.baseline ||
+        plan->resume)
+        return "one plain run, with no cases, search, baseline or --resume";
+    if (plan->launch.command)
+        return "a server that is running already, so leave out its command";
+    if (!plan_loads(plan)->count || load->kind == LOAD_BATCH || load->kind == LOAD_TRACE ||
+        strcmp(load->window, "steady") != 0)
+        return "--concurrency or --rate, and a steady window";
+    if (!load->duration_ns || load->warmup.count)
+        return "--duration, and any --warmup as a time, so that each stage is fixed ahead";
+    return fewest_streams(plan) < size ? "a stream each, in --concurrency and --max-concurrency"
+                                       : NULL;
+}
+
 bool ranks_join(struct cluster *cluster, const struct plan *plan, size_t plan_count,
                 struct error *err) {
     *cluster = (struct cluster){.size = 1};
     int size = ranks_launched(plan);
     if (size <= 1)
         return true;
-    const struct number_list *loads = plan_loads(plan);
-    const char *need =
-        plan->table != &run_options || plan_count > 1 || plan->load.find_max ||
-                plan->gate.baseline || plan->resume
-            ? "one plain run, with no cases, search, baseline or --resume"
-        : plan->launch.command ? "a server that is running already, so leave out its command"
-        : !loads->count || plan->load.kind == LOAD_BATCH || plan->workload.trace ||
-                strcmp(plan->load.window, "steady") != 0
-            ? "--concurrency or --rate, and a steady window"
-        : !plan->load.duration_ns || plan->load.warmup.count
-            ? "--duration, and any --warmup as a time, so that each stage is fixed ahead"
-        : fewest_streams(plan) < size ? "a stream each, in --concurrency and --max-concurrency"
-                                      : NULL;
+    const char *need = unmet_need(plan, plan_count, size);
     if (need)
         return fail(err, "%d ranks need %s; or add --alone if only this rank runs llmdyno", size,
                     need);
     return cluster_join(cluster, err);
 }
 
-/* Until it has met them once, a rank may still be waiting for the server. After a point, one may
- * still be draining. */
+/* Before the first meeting, a rank may still be waiting for the server; after a point, it may still
+ * be draining. */
 static int64_t deadline_ns(const struct run *run) {
     const struct plan *plan = run->plan;
     int64_t patience_ns =
@@ -108,7 +113,7 @@ static json_t *receive_json(struct run *run, int rank, enum kind kind, struct er
     return json;
 }
 
-/* By the quickest ping, whose two ways can differ the least. */
+/* Uses the quickest ping, since its two directions can differ the least. */
 static bool measure_offset(struct run *run, int rank, struct error *err) {
     int64_t quickest_ns = NEVER_NS;
     for (int ping = 0; ping < PINGS; ping++) {
@@ -135,10 +140,12 @@ static bool lead_meeting(struct run *run, int64_t lead_ns, struct shard *shard, 
     if (!run->ranks.clock_offsets_ns)
         run->ranks.clock_offsets_ns =
             alloc_zeroed((size_t)size, sizeof *run->ranks.clock_offsets_ns);
-    for (int rank = 1; ok && rank < size; rank++)
-        if ((ok = measure_offset(run, rank, err)))
+    for (int rank = 1; ok && rank < size; rank++) {
+        ok = measure_offset(run, rank, err);
+        if (ok)
             remote_power_take(&run->power, json_array_get(samples, (size_t)rank - 1),
                               run->ranks.clock_offsets_ns[rank]);
+    }
     json_decref(samples);
     shard->start_ns = clock_now_ns() + lead_ns;
     for (int rank = 1; ok && rank < size; rank++)
@@ -188,7 +195,8 @@ static bool send_requests(void *run, struct span lines, struct error *err) {
     return send_to(run, 0, REQUESTS, lines, err);
 }
 
-/* As the lines of a run folder, whose times count from rank 0's start on any rank's clock. */
+/* Sends the point as a run folder's lines. Their times count from rank 0's start, on any rank's
+ * clock. */
 static bool send_point(struct run *run, const struct point_recording *point, struct error *err) {
     int64_t origin_ns = run->folder.origin_ns;
     return send_json(run, 0, POINT, point_line_write(0, point, origin_ns), err) &&
@@ -207,11 +215,13 @@ static bool receive_part(struct run *run, int rank, struct point_recording *poin
     for (struct span lines, text; is_sound && (double)part->requests.count < count;) {
         if (!receive(run, rank, REQUESTS, &lines, err))
             return false;
-        for (struct request_record request;
-             is_sound && span_split(&lines, "\n", &text) && text.len;)
-            if ((is_sound =
-                     request_line_read(text, run->folder.origin_ns, point, &(size_t){0}, &request)))
+        while (is_sound && span_split(&lines, "\n", &text) && text.len) {
+            struct request_record request;
+            is_sound =
+                request_line_read(text, run->folder.origin_ns, point, &(size_t){0}, &request);
+            if (is_sound)
                 request_log_add(&part->requests, &request);
+        }
     }
     return is_sound ||
            fail_run(err,
@@ -228,9 +238,10 @@ bool ranks_gather(struct run *run, struct point_recording *point, struct error *
     /* NOLINTNEXTLINE(bugprone-sizeof-expression) */
     struct point_recording **parts = alloc_zeroed(others, sizeof *parts);
     size_t count = 0;
-    for (; ok && !run->cluster->rank && count < others; count++)
-        ok = receive_part(run, (int)count + 1, point,
-                          parts[count] = point_recording_new(&point->spec), err);
+    for (; ok && !run->cluster->rank && count < others; count++) {
+        parts[count] = point_recording_new(&point->spec);
+        ok = receive_part(run, (int)count + 1, point, parts[count], err);
+    }
     recording_merge(point, parts, count);
     free(parts);
     return ok && ranks_share_samples(run, err);

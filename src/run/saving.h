@@ -4,14 +4,14 @@
 #include "gate/side.h"
 #include "run/state.h"
 
-/* With no points yet. */
+/* Fills in the result's rules and setup from the plan. */
 void run_begin_result(struct run *run);
 json_t *run_to_json(struct run *run);
 /* Before the first point, and not earlier: bad input leaves the folder as it was. */
 bool run_begin_saving(struct run *run, struct error *err);
 bool run_save_result(struct run *run, struct error *err);
 bool run_save_telemetry(struct run *run, struct error *err);
-/* Both of those. */
+/* Saves both the result and the telemetry. */
 bool run_save(struct run *run, struct error *err);
 /* `name` is the case's, or NULL. */
 bool run_save_page(const struct folder *folder, const struct report *report, const char *name,

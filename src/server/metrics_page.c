@@ -77,7 +77,7 @@ static bool find(struct scraper *scraper, const struct server_options *options,
         return true;
     if (!engine->metrics_on_own_port)
         return false;
-    /* Those who move Triton's ports tend to move all three alike. */
+    /* Triton's three ports are usually moved by the same amount. */
     int moved_port = server->endpoint.url.port + TRITON_METRICS_PORT - TRITON_HTTP_PORT;
     if (look_at_port(scraper, server, moved_port) ||
         (moved_port != TRITON_METRICS_PORT && look_at_port(scraper, server, TRITON_METRICS_PORT)))
@@ -86,7 +86,7 @@ static bool find(struct scraper *scraper, const struct server_options *options,
     return false;
 }
 
-/* A sum that lacked a replica would be wrong, so it is all of their pages or none. */
+/* A sum that lacked a replica would be wrong, so every replica's page is used or none is. */
 static bool find_others(struct scraper *scraper, const struct target *target) {
     const struct server *other = target->others;
     for (size_t i = 0; i < target->other_count && !target->options->metrics_urls.count; i++)

@@ -8,9 +8,9 @@
 /* Zeroed, it has seen nothing. */
 struct port_watch {
     int64_t next_look_ns, suspected_ns;
-    struct buf ports; /* as they were last said */
+    struct buf ports; /* as they were last reported */
     int notes;
-    int wrong_port; /* once it is plain that the server is there, and will never be at the URL */
+    int wrong_port; /* set once it is clear that the server listens there, and not at the URL */
 };
 
 /* Call it often while the URL's port is shut. */

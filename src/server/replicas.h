@@ -6,7 +6,7 @@
 bool replicas_init(struct target *target, struct error *err);
 /* Once the first is ready. Fails unless they all take the same requests. */
 bool replicas_wait(struct target *target, struct error *err);
-/* From 0, the first included. */
+/* Index 0 is the target's own server. */
 struct server *replica_server(struct target *target, size_t index);
 /* The first that answers, or with `answering` false the first that does not; or NULL. */
 const struct server *replicas_find(struct target *target, bool answering);

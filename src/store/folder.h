@@ -21,7 +21,7 @@ struct folder {
 /* Takes `path`, or a new dated folder under runs/ if it is NULL. Unless it `resumes`, refuses one
  * that holds a run or any file that a run writes. */
 bool folder_open(struct folder *folder, const char *path, bool resumes, struct error *err);
-/* Has saved times count from an earlier start, that of a run which is resumed. */
+/* For a resumed run: saved times then count from its original start. */
 void folder_set_start(struct folder *folder, double start_unix_s);
 /* The caller frees it. */
 char *folder_file(const struct folder *folder, const char *name);
@@ -41,7 +41,8 @@ struct kept_lines {
 /* Removes what an unfinished point left in the files. */
 bool folder_cut_back(const struct folder *folder, struct kept_lines kept, struct error *err);
 bool folder_has(const struct folder *folder, const char *name);
-/* By the system clock as it stood at the start, so a later step of it bends no duration. */
+/* Uses the system clock as it stood at the start, so that a later step of that clock distorts no
+ * duration. */
 int64_t folder_unix_ns(const struct folder *folder, int64_t at_ns);
 /* Removes a folder that we created and left empty. */
 void folder_close(struct folder *folder);

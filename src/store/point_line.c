@@ -206,7 +206,7 @@ static struct metering read_metering(const json_t *json) {
     return metering;
 }
 
-/* The name must outlive the line. */
+/* Returns the table's own copy of the name, which outlives the line. */
 static const char *known_metric_name(const char *name) {
     for (size_t i = 0; name && i < metric_name_count; i++)
         if (!strcmp(metric_names[i].name, name))

@@ -7,7 +7,7 @@
 struct run_results {
     json_t *folders, *results;
     bool is_set;           /* the path is the outer folder of a plan's cases */
-    json_t *missing_cases; /* of a set: one that is refused before it measures leaves no folder */
+    json_t *missing_cases; /* cases that were refused before they measured, and so left no folder */
 };
 
 /* Call run_results_fini whatever it returns. */

@@ -11,7 +11,7 @@
 #include "store/series.h"
 #include "store/setup_json.h"
 
-/* Any time will do that keeps every saved time above 0, which means "never". */
+/* Any origin will do that keeps every saved time above 0, since 0 means "never". */
 #define ORIGIN_NS (1000000 * NS_PER_S)
 
 enum { MAX_LINE_BYTES = 16 << 20 };

@@ -10,24 +10,25 @@
 
 enum { MOST_COLUMNS = 64, MOST_POINTS = 1000000 };
 
-struct table {
+struct series_file {
     const char *names[MOST_COLUMNS]; /* the first is the time */
     size_t name_count, places[MOST_COLUMNS], width;
-    bool (*take)(struct table *table, int64_t at_ns, const struct span *cells, struct error *err);
+    bool (*take)(struct series_file *file, int64_t at_ns, const struct span *cells,
+                 struct error *err);
     int64_t offset_ns;
     void *target;
 };
 
 static bool take_header(void *context, const struct csv_row *row) {
-    struct table *table = context;
-    table->width = row->count;
-    for (size_t name = 0; name < table->name_count; name++) {
-        table->places[name] = 0;
-        while (table->places[name] < row->count &&
-               !span_is(row->cells[table->places[name]], table->names[name]))
-            table->places[name]++;
+    struct series_file *file = context;
+    file->width = row->count;
+    for (size_t name = 0; name < file->name_count; name++) {
+        file->places[name] = 0;
+        while (file->places[name] < row->count &&
+               !span_is(row->cells[file->places[name]], file->names[name]))
+            file->places[name]++;
     }
-    return table->places[0] < row->count;
+    return file->places[0] < row->count;
 }
 
 /* NaN for an empty cell. */
@@ -39,30 +40,30 @@ static double number_of(struct span cell) {
 }
 
 static bool take_row(void *context, const struct csv_row *row, struct error *err) {
-    struct table *table = context;
-    if (row->unterminated) /* by a kill */
+    struct series_file *file = context;
+    if (row->unterminated) /* torn by a kill */
         return true;
     struct span cells[MOST_COLUMNS] = {span_of("")};
-    for (size_t name = 0; name < table->name_count; name++)
+    for (size_t name = 0; name < file->name_count; name++)
         cells[name] =
-            table->places[name] < row->count ? row->cells[table->places[name]] : span_of("");
+            file->places[name] < row->count ? row->cells[file->places[name]] : span_of("");
     double unix_s = number_of(cells[0]);
-    if (row->count != table->width || !(unix_s > 0 && unix_s < 7e9))
+    if (row->count != file->width || !(unix_s > 0 && unix_s < 7e9))
         return fail(err, "the row is damaged; restore the file, or remove the row");
-    return table->take(table, llround(unix_s * 1e6) * NS_PER_US + table->offset_ns, cells + 1, err);
+    return file->take(file, llround(unix_s * 1e6) * NS_PER_US + file->offset_ns, cells + 1, err);
 }
 
-static bool read_table(const char *path, struct table *table, struct error *err) {
+static bool read_series(const char *path, struct series_file *file, struct error *err) {
     struct stat status;
     return stat(path, &status) || !status.st_size ||
            csv_read(path,
-                    &(struct csv_reader){take_header, take_row, "a timestamp", .context = table},
+                    &(struct csv_reader){take_header, take_row, "a timestamp", .context = file},
                     err);
 }
 
-static bool take_sample(struct table *table, int64_t at_ns, const struct span *cells,
+static bool take_sample(struct series_file *file, int64_t at_ns, const struct span *cells,
                         struct error *err) {
-    struct devices *devices = table->target;
+    struct devices *devices = file->target;
     struct sample sample = {.at_ns = at_ns};
     for (enum reading reading = 0; reading < READING_COUNT; reading++)
         sample.values[reading] = number_of(cells[1 + reading]);
@@ -85,16 +86,16 @@ bool series_read_devices(const char *path, const json_t *power, int64_t offset_n
         struct device_name name = device_identity_from_json(json);
         devices_get(devices, &name);
     }
-    struct table table = {{"timestamp", "uuid"}, 2, .take = take_sample, offset_ns, devices};
+    struct series_file file = {{"timestamp", "uuid"}, 2, .take = take_sample, offset_ns, devices};
     for (enum reading reading = 0; reading < READING_COUNT; reading++)
-        table.names[table.name_count++] = reading_name(reading);
-    return read_table(path, &table, err);
+        file.names[file.name_count++] = reading_name(reading);
+    return read_series(path, &file, err);
 }
 
-static bool take_scrape(struct table *table, int64_t at_ns, const struct span *cells,
+static bool take_scrape(struct series_file *file, int64_t at_ns, const struct span *cells,
                         struct error *err) {
     enum { POINT, IDLE, WENT_BACK, FIRST_METRIC };
-    struct point_scrapes *points = table->target;
+    struct point_scrapes *points = file->target;
     double point = number_of(cells[POINT]);
     if (!(point >= 0 && point < MOST_POINTS))
         return fail(err, "the row has no point; restore the file, or remove the row");
@@ -111,9 +112,9 @@ static bool take_scrape(struct table *table, int64_t at_ns, const struct span *c
 
 bool series_read_scrapes(const char *path, int64_t offset_ns, struct point_scrapes *points,
                          struct error *err) {
-    struct table table = {
+    struct series_file file = {
         {"timestamp", "point", "idle", "went_back"}, 4, .take = take_scrape, offset_ns, points};
     for (enum metric metric = 0; metric < METRIC_KINDS; metric++)
-        table.names[table.name_count++] = metric_specs[metric].column;
-    return read_table(path, &table, err);
+        file.names[file.name_count++] = metric_specs[metric].column;
+    return read_series(path, &file, err);
 }

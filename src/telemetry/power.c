@@ -199,7 +199,7 @@ void power_note_idle(struct power *power, struct period idle) {
     for (struct device *device = devices->items; device < devices->items + devices->count;
          device++) {
         note_idle(device, idle);
-        device->idle_w = round(device->idle_w * 1e3) / 1e3; /* so that it is saved whole */
+        device->idle_w = round(device->idle_w * 1e3) / 1e3; /* to the precision that is saved */
     }
     power_unlock(power);
 }

@@ -37,7 +37,7 @@ void power_choose_by_processes(struct power *power, const pid_t *pids, size_t co
 void power_choose_by_load(struct power *power, struct period loaded, bool keeps_charged);
 /* For when every GPU is the right answer to an unclear case. */
 void power_choose_all_if_none(struct power *power);
-/* The devices, which the meters add to except between these two. */
+/* Between these two calls, the meters add nothing to the devices. */
 struct devices *power_lock(struct power *power);
 void power_unlock(struct power *power);
 /* Which GPUs are charged now, as a point's recording keeps it. */
