@@ -50,12 +50,12 @@ static bool looks_overloaded(const struct backlog *backlog, double arrival_shape
     return after - before < 0.05 * (offered - before);
 }
 
-bool backlog_keeps_growing(struct backlog *backlog, struct backlog_mark now, double arrival_shape) {
+bool backlog_detect_growth(struct backlog *backlog, struct backlog_mark now, double arrival_shape) {
     if (!add_mark(backlog, now) || backlog->count < FEWEST_MARKS)
         return false;
     bool overloaded = looks_overloaded(backlog, arrival_shape);
     struct backlog_mark lately = change(backlog->marks[backlog->count / 2], now);
-    backlog->is_swamped = overloaded && lately.finished < lately.arrived / 2;
+    backlog->is_saturated = overloaded && lately.finished < lately.arrived / 2;
     if (!overloaded)
         return false;
     /* Ending a sound point is the worse mistake, so it must look so again, after twice as long. */

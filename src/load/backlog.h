@@ -15,8 +15,8 @@ struct backlog {
     struct backlog_mark marks[BACKLOG_MARKS]; /* evenly spaced, and thinned out when full */
     int count;
     int64_t spacing_ns, suspected_after_ns;
-    bool is_swamped; /* at the last look, it was growing and under half of the arrivals finished */
+    bool is_saturated; /* at the last mark it was growing, and under half of the arrivals finished */
 };
 
-/* Call it often. `arrival_shape` says how much of the growth chance could explain. */
-bool backlog_keeps_growing(struct backlog *backlog, struct backlog_mark now, double arrival_shape);
+/* Adds a mark if one is due, and then judges. Call it often. `arrival_shape` says how much of the growth chance could explain. */
+bool backlog_detect_growth(struct backlog *backlog, struct backlog_mark now, double arrival_shape);

@@ -2,177 +2,263 @@
 
 #include "base/memory.h"
 #include "load/cycle.h"
-#include "load/worker.h"
+#include "load/pacer.h"
 
-static bool is_batch(const struct conductor *conductor) {
-    return conductor->point->spec.kind == LOAD_BATCH;
+static void init_streams(struct scheduler *scheduler) {
+    const struct shard *shard = &scheduler->settings.shard;
+    scheduler->streams = part_of((int64_t)scheduler->point->spec.load, shard->index, shard->count);
+    scheduler->next_replica = (size_t)(shard->index * scheduler->streams);
 }
 
-void closed_loop_note_finished(struct conductor *conductor, const struct request_record *request) {
-    struct closed_loop *loop = &conductor->closed;
-    int64_t room = cycle_ring_size(conductor->streams);
-    if (!loop->finishes_ns)
-        loop->finishes_ns = alloc_zeroed((size_t)room, sizeof *loop->finishes_ns);
-    loop->finishes_ns[(conductor->course.finished - 1) % room] = request->done_ns;
+static double start_gap_ns(const struct scheduler *scheduler) {
+    return (double)stage_tracker_mean_latency_ns(&scheduler->stages) / scheduler->point->spec.load;
 }
 
-void closed_share_note_freed(struct closed_share *share, int64_t at_ns) {
-    if (!share->freed_ns)
-        share->freed_ns = alloc_zeroed((size_t)share->streams, sizeof *share->freed_ns);
-    share->freed_ns[share->freed_count++ % share->streams] = at_ns;
+static int64_t own_part(const struct scheduler *scheduler, const struct worker_part *part,
+                        int64_t total) {
+    return part_of(total, part->index, scheduler->settings.workers);
 }
 
-/* The streams that have never sent go first, and they have been free for ever. */
-static int64_t take_freed_ns(struct closed_share *share) {
-    int64_t place = share->taken_count++ - share->streams;
-    return place >= 0 && share->freed_ns ? share->freed_ns[place % share->streams] : 0;
+static bool has_free_stream(const struct scheduler *scheduler, const struct worker_part *part) {
+    return part->in_flight - overlap_freed_streams(&part->closed.overlap) <
+           own_part(scheduler, part, scheduler->streams);
 }
 
-static bool release_together(struct conductor *conductor, struct worker *worker, int64_t now_ns) {
-    struct closed_loop *loop = &conductor->closed;
-    const struct point_spec *spec = &conductor->point->spec;
-    int64_t size = max_i64(conductor->streams,
-                           conductor->course.stage == STAGE_WARMUP ? spec->warmup_batch : 0);
-    if (!conductor_meet_at_gate(conductor, worker,
-                                share_of(size, worker->index, conductor->job->workers) +
-                                    (spec->interfering_tokens > 0)))
+/* The sessions' first requests are spread over one think time, or they would come in bursts ever
+ * after. */
+static int64_t session_ready_ns(const struct scheduler *scheduler) {
+    int64_t think_ns = scheduler->point->spec.think_ns;
+    int64_t released_ns = scheduler->closed.first_released_ns;
+    if (!released_ns)
+        return 0;
+    if (!think_ns)
+        return scheduler->settings.shard.start_ns;
+    double begun = (double)scheduler->sessions.count / (double)scheduler->streams;
+    int64_t next_new_ns = begun < 1 ? released_ns + (int64_t)(begun * (double)think_ns) : NEVER_NS;
+    return min_i64(sessions_next_ready_ns(&scheduler->sessions), next_new_ns);
+}
+
+/* After a refusal every stream waits, since a limit is on the client and not on one connection. */
+static int64_t ready_ns(const struct scheduler *scheduler) {
+    return max_i64(session_ready_ns(scheduler), scheduler->refusals.backoff.until_ns);
+}
+
+static bool release_streams(struct scheduler *scheduler, int64_t now_ns) {
+    if (!scheduler_pass_barrier(scheduler))
         return false;
-    loop->released = true;
-    conductor->gate.opened_ns = max_i64(conductor->gate.opened_ns, conductor->job->shard.start_ns);
-    if (!loop->first_released_ns)
-        loop->first_released_ns = conductor->gate.opened_ns ? conductor->gate.opened_ns : now_ns;
-    if (is_batch(conductor)) {
-        /* The stage may have moved on while the connections opened. */
-        loop->round_unsent = loop->round_size =
-            conductor->course.stage == STAGE_WARMUP ? size : conductor->streams;
-        round_begin(conductor, worker);
-    }
+    int64_t released_ns = max_i64(scheduler->barrier.ready_ns, scheduler->settings.shard.start_ns);
+    scheduler->barrier.ready_ns = released_ns;
+    scheduler->closed.is_released = true;
+    if (!scheduler->closed.first_released_ns)
+        scheduler->closed.first_released_ns = released_ns ? released_ns : now_ns;
     return true;
 }
 
 static int64_t round_up(int64_t count, int64_t step) { return (count + step - 1) / step * step; }
 
 /* A batching server keeps its streams in clusters, all prefilling and then all decoding, so a
- * window with part of a cycle in it is off by several percent. Its edges are now and not a reply's
- * stamp, since later output of other streams may be counted already. */
-static void move_window(struct conductor *conductor) {
-    struct closed_loop *loop = &conductor->closed;
-    const struct course *course = &conductor->course;
-    int64_t streams = conductor->streams;
-    int64_t opens_at = round_up(conductor->drawn[STAGE_WARMUP],
-                                course->spec->window == WINDOW_WHOLE ? 1 : streams);
-    int64_t finished = course->finished - opens_at;
-    int64_t measured = round_up(conductor->drawn[STAGE_MEASURE], streams);
-    if (!conductor->window_start_ns && course->stage != STAGE_WARMUP && finished >= 0) {
-        conductor->window_start_ns = clock_now_ns();
-        return;
+ * window with part of a cycle in it is off by several percent. The edges are the current time and
+ * not a reply's timestamp, because other streams' later tokens may already be counted.
+ * Returns false after looking for the cycle, which can take milliseconds and make `now_ns` stale.
+ */
+static bool move_window(struct scheduler *scheduler, int64_t now_ns) {
+    struct closed_loop *loop = &scheduler->closed;
+    const struct stage_tracker *stages = &scheduler->stages;
+    int64_t streams = scheduler->streams;
+    int64_t opens_at = round_up(scheduler->drawn[STAGE_WARMUP],
+                                stages->spec->window == WINDOW_WHOLE ? 1 : streams);
+    int64_t finished = stages->finished - opens_at;
+    int64_t measured = round_up(scheduler->drawn[STAGE_MEASURE], streams);
+    if (!scheduler->window_start_ns && stages->stage != STAGE_WARMUP && finished >= 0) {
+        scheduler->window_start_ns = now_ns;
+        return true;
     }
-    if (conductor->window_end_ns || course->stage != STAGE_COOLDOWN || finished < measured)
-        return;
-    if (!loop->cycle)
-        loop->cycle = cycle_length(loop->finishes_ns, course->finished, streams);
-    if (finished < round_up(measured, loop->cycle))
-        return;
-    conductor->window_end_ns = clock_now_ns();
-    /* A whole reply counts by the share of its life in the window, which a drain would cut. */
-    loop->holds_until_finished = conductor->has_streamed ? 0 : course->finished + course->open;
+    if (scheduler->window_end_ns || stages->stage != STAGE_COOLDOWN || finished < measured)
+        return true;
+    if (!loop->cycle) {
+        loop->cycle = cycle_length(loop->finishes_ns, stages->finished, streams);
+        return false;
+    }
+    if (finished >= round_up(measured, loop->cycle)) {
+        scheduler->window_end_ns = now_ns;
+        /* A whole reply counts by the share of its latency in the window, which a drain would cut.
+         */
+        if (!scheduler->has_streamed)
+            loop->holds_until_finished = stages->finished + stages->unfinished;
+    }
+    return true;
 }
 
-/* When a user is next ready to send. Their first requests are spread over one think time, or they
- * would come in bursts ever after. */
-static int64_t user_ready_ns(const struct conductor *conductor) {
-    const struct users *users = &conductor->users;
-    int64_t think_ns = conductor->point->spec.think_ns;
-    if (!conductor->closed.first_released_ns)
-        return 0;
-    if (!think_ns)
-        return conductor->job->shard.start_ns;
-    double share = (double)users->count / (double)conductor->streams;
-    return min_i64(users_next_ready_ns(users), share < 1 ? conductor->closed.first_released_ns +
-                                                               (int64_t)(share * (double)think_ns)
-                                                         : NEVER_NS);
+/* A whole window sends its requests and no others. */
+static bool has_sent_whole_stage(const struct stage_tracker *stages) {
+    return stages->spec->window == WINDOW_WHOLE && !stage_tracker_wants_more(stages);
 }
 
-/* After a refusal, every stream waits: a limit is on the client, not on one connection. */
-static int64_t ready_ns_of(const struct conductor *conductor) {
-    return max_i64(user_ready_ns(conductor), conductor->refusals.backoff.until_ns);
+static struct decision wait_or_end(struct scheduler *scheduler, const struct worker_part *part,
+                                   int64_t now_ns) {
+    const struct stage_tracker *stages = &scheduler->stages;
+    /* While sessions pause, nothing may be in flight although the window is still open. */
+    if (stage_tracker_measured_all(stages) && !stages->unfinished &&
+        (scheduler->window_end_ns || stages->spec->window == WINDOW_WHOLE)) {
+        scheduler_end(scheduler, ENDING_COMPLETE, now_ns);
+        return (struct decision){.action = ACTION_STOP};
+    }
+    int64_t wake_ns = ready_ns(scheduler);
+    return decision_to_wait(wake_ns > now_ns && has_free_stream(scheduler, part) ? wake_ns
+                                                                                 : NEVER_NS);
 }
 
-static bool has_free_stream(const struct worker *worker) {
-    const struct closed_share *share = &worker->closed;
-    return worker->busy - (share->held_up < SURE_HELD_UP ? share->overlapping : 0) < share->streams;
+static struct decision start_request(struct scheduler *scheduler, struct worker_part *part,
+                                     int64_t freed_ns, int64_t now_ns, struct dispatch *dispatch) {
+    int64_t due_ns = max_i64(max_i64(scheduler->barrier.ready_ns, ready_ns(scheduler)), freed_ns);
+    stage_tracker_admit(&scheduler->stages, now_ns);
+    dispatch->record = scheduler_draw(scheduler, scheduler->stages.stage);
+    dispatch->record.lag_ns = max_i64(0, now_ns - due_ns);
+    dispatch->record.round = scheduler->closed.round.number;
+    return scheduler_start(scheduler, part, now_ns, dispatch);
 }
 
-bool closed_loop_may_overlap(const struct conductor *conductor) {
-    const struct point_spec *spec = &conductor->point->spec;
+/* At a concurrency. */
+
+static void init_concurrency(struct scheduler *scheduler) {
+    const struct point_spec *spec = &scheduler->point->spec;
+    init_streams(scheduler);
+    scheduler->closed.finishes_ns =
+        alloc_zeroed((size_t)cycle_ring_size(scheduler->streams), sizeof(int64_t));
     /* A user needs the whole reply before going on, and other tools' windows wait for it. */
-    return spec->kind == LOAD_CONCURRENCY && spec->window == WINDOW_STEADY && spec->turns <= 1 &&
-           !spec->think_ns;
+    scheduler->closed.may_overlap =
+        spec->window == WINDOW_STEADY && spec->turns <= 1 && !spec->think_ns;
 }
 
-static bool has_round_left(const struct conductor *conductor, struct worker *worker) {
-    if (worker->seen_passes != conductor->gate.passes)
-        worker->closed.round_left =
-            share_of(conductor->closed.round_size, worker->index, conductor->job->workers);
-    worker->seen_passes = conductor->gate.passes;
-    return worker->closed.round_left;
+static void note_freed(struct closed_part *own, int64_t streams, int64_t at_ns) {
+    if (!own->freed_ns)
+        own->freed_ns = alloc_zeroed((size_t)streams, sizeof *own->freed_ns);
+    own->freed_ns[own->freed_count++ % streams] = at_ns;
 }
 
-static bool may_send(struct conductor *conductor, struct worker *worker, int64_t now_ns) {
-    struct closed_loop *loop = &conductor->closed;
-    struct course *course = &conductor->course;
-    if (conductor->finished || has_round_left(conductor, worker))
-        return !conductor->finished;
-    /* Replies then end between two sends, and the window's edges are where replies end. */
-    if (worker->closed.has_overlapped)
-        move_window(conductor);
-    if ((is_batch(conductor) ? course->open || loop->round_unsent : !has_free_stream(worker)) ||
-        ready_ns_of(conductor) > now_ns)
-        return false;
-    course_advance(course, now_ns);
-    if (is_batch(conductor) || course->draining)
-        loop->released = false;
-    if (!course_wants_more(course) && course->spec->window == WINDOW_WHOLE)
-        return false;
-    if (!loop->released && !release_together(conductor, worker, now_ns))
-        return false;
-    move_window(conductor);
-    if (is_batch(conductor))
-        return has_round_left(conductor, worker);
-    return ready_ns_of(conductor) <= clock_now_ns() &&
-           (course_wants_more(course) || !conductor->window_end_ns ||
-            course->finished < loop->holds_until_finished);
+/* The streams that have never sent go first, and they have been free for ever. */
+static int64_t take_freed_ns(struct closed_part *own, int64_t streams) {
+    int64_t place = own->taken_count++ - streams;
+    return place >= 0 && own->freed_ns ? own->freed_ns[place % streams] : 0;
 }
 
-static void send_one(struct conductor *conductor, struct worker *worker, int64_t now_ns) {
-    course_admit(&conductor->course, now_ns);
-    int64_t ready_ns = max_i64(conductor->gate.opened_ns, ready_ns_of(conductor));
-    if (is_batch(conductor)) {
-        worker->closed.round_left--;
-        conductor->closed.round_unsent--;
-    } else {
-        ready_ns = max_i64(ready_ns, take_freed_ns(&worker->closed));
+static bool needs_load(const struct scheduler *scheduler) {
+    return stage_tracker_wants_more(&scheduler->stages) || !scheduler->window_end_ns ||
+           scheduler->stages.finished < scheduler->closed.holds_until_finished;
+}
+
+static struct decision next_at_concurrency(struct scheduler *scheduler, struct worker_part *part,
+                                           int64_t now_ns, struct dispatch *dispatch) {
+    struct stage_tracker *stages = &scheduler->stages;
+    int64_t streams = own_part(scheduler, part, scheduler->streams);
+    /* The window's edges are where replies end, and overlapped replies end between two sends. */
+    if (part->closed.overlap.began_ns && !move_window(scheduler, now_ns))
+        return (struct decision){.action = ACTION_ASK_AGAIN};
+    if (!has_free_stream(scheduler, part) || ready_ns(scheduler) > now_ns)
+        return wait_or_end(scheduler, part, now_ns);
+    stage_tracker_advance(stages, now_ns);
+    if (stages->draining)
+        scheduler->closed.is_released = false;
+    if (has_sent_whole_stage(stages))
+        return wait_or_end(scheduler, part, now_ns);
+    if (!scheduler->closed.is_released && !release_streams(scheduler, now_ns))
+        return scheduler_hold_at_barrier(scheduler, part, streams);
+    if (!move_window(scheduler, now_ns))
+        return (struct decision){.action = ACTION_ASK_AGAIN};
+    if (ready_ns(scheduler) > now_ns || !needs_load(scheduler))
+        return wait_or_end(scheduler, part, now_ns);
+    return start_request(scheduler, part, take_freed_ns(&part->closed, streams), now_ns, dispatch);
+}
+
+bool closed_loop_note_finish_reason(const struct scheduler *scheduler, struct worker_part *part,
+                                    int64_t sent_ns, int64_t first_ns, int64_t at_ns) {
+    if (!scheduler->closed.may_overlap ||
+        !overlap_begin(&part->closed.overlap, &part->recent, sent_ns, first_ns, at_ns))
+        return false;
+    note_freed(&part->closed, own_part(scheduler, part, scheduler->streams), at_ns);
+    return true;
+}
+
+static void finish_at_concurrency(struct scheduler *scheduler, struct worker_part *part,
+                                  struct request_record *request, const struct reply_view *reply) {
+    (void)reply;
+    int64_t place = (scheduler->stages.finished - 1) % cycle_ring_size(scheduler->streams);
+    scheduler->closed.finishes_ns[place] = request->done_ns;
+    overlap_finish(&part->closed.overlap, request);
+    if (!request->overlapped)
+        note_freed(&part->closed, own_part(scheduler, part, scheduler->streams), request->done_ns);
+}
+
+const struct pacer concurrency_pacer = {.init = init_concurrency,
+                                        .next = next_at_concurrency,
+                                        .finish = finish_at_concurrency,
+                                        .start_gap_ns = start_gap_ns};
+
+/* In a batch, whose window is always whole. */
+
+static struct decision start_in_round(struct scheduler *scheduler, struct worker_part *part,
+                                      int64_t now_ns, struct dispatch *dispatch) {
+    scheduler->closed.round.unsent--;
+    part->closed.round_sent++;
+    return start_request(scheduler, part, 0, now_ns, dispatch);
+}
+
+/* It is not one of the measured requests, whose figures show what it did to them. */
+static struct decision start_interfering(struct scheduler *scheduler, struct worker_part *part,
+                                         int64_t now_ns, struct dispatch *dispatch) {
+    struct request_record *request = &dispatch->record;
+    scheduler->closed.round.interfering_sent_ns = now_ns;
+    scheduler->stages.unfinished++;
+    *request = scheduler_draw(scheduler, STAGE_COOLDOWN);
+    request->asked_input_tokens = scheduler->point->spec.interfering_tokens;
+    request->asked_output_tokens = 1;
+    request->round = scheduler->closed.round.number;
+    request->interferes = true;
+    return scheduler_start(scheduler, part, now_ns, dispatch);
+}
+
+static struct decision next_in_batch(struct scheduler *scheduler, struct worker_part *part,
+                                     int64_t now_ns, struct dispatch *dispatch) {
+    const struct point_spec *spec = &scheduler->point->spec;
+    struct stage_tracker *stages = &scheduler->stages;
+    struct batch_round *round = &scheduler->closed.round;
+    bool interferes = spec->interfering_tokens > 0;
+    if (part->closed.round_number != round->number) {
+        part->closed.round_number = round->number;
+        part->closed.round_sent = 0;
     }
-    struct request_record request = conductor_draw(conductor, conductor->course.stage);
-    request.lag_ns = max_i64(0, now_ns - ready_ns);
-    request.round = conductor->round.number;
-    worker_send(worker, &request, now_ns);
+    if (part->closed.round_sent < own_part(scheduler, part, round->size))
+        return start_in_round(scheduler, part, now_ns, dispatch);
+    if (interferes && batch_round_is_steady(round, part->token_estimate))
+        return start_interfering(scheduler, part, now_ns, dispatch);
+    if (stages->unfinished || round->unsent || ready_ns(scheduler) > now_ns)
+        return wait_or_end(scheduler, part, now_ns);
+    stage_tracker_advance(stages, now_ns);
+    if (has_sent_whole_stage(stages))
+        return wait_or_end(scheduler, part, now_ns);
+    int64_t size =
+        max_i64(scheduler->streams, stages->stage == STAGE_WARMUP ? spec->warmup_batch : 0);
+    if (!release_streams(scheduler, now_ns))
+        return scheduler_hold_at_barrier(scheduler, part,
+                                         own_part(scheduler, part, size) + interferes);
+    *round = (struct batch_round){.number = round->number + 1,
+                                  .size = size,
+                                  .unsent = size,
+                                  .measured_size = scheduler->streams,
+                                  .start_token_estimate = part->token_estimate};
+    move_window(scheduler, now_ns);
+    return (struct decision){.action = ACTION_ASK_AGAIN};
 }
 
-int64_t closed_loop_step(struct conductor *conductor, struct worker *worker, int64_t now_ns) {
-    const struct course *course = &conductor->course;
-    worker->closed.streams = share_of(conductor->streams, worker->index, conductor->job->workers);
-    for (int sent = 0; may_send(conductor, worker, now_ns);) {
-        now_ns = clock_now_ns();
-        if (sent++ == SENDS_PER_TURN)
-            return now_ns;
-        send_one(conductor, worker, now_ns);
-    }
-    round_interfere_if_due(conductor, worker, now_ns);
-    int64_t ready_ns = ready_ns_of(conductor);
-    /* While users think, nothing may be in flight although the window is still open. */
-    if (!conductor->finished && course_measured_all(course) && !course->open &&
-        (conductor->window_end_ns || course->spec->window == WINDOW_WHOLE))
-        conductor_end(conductor, worker, ENDING_COMPLETE);
-    return ready_ns > now_ns && has_free_stream(worker) ? ready_ns : NEVER_NS;
+static void finish_in_batch(struct scheduler *scheduler, struct worker_part *part,
+                            struct request_record *request, const struct reply_view *reply) {
+    (void)part;
+
+    batch_round_finish(&scheduler->closed.round, request, reply->gap_buckets, reply->gap_count);
 }
+
+const struct pacer batch_pacer = {.init = init_streams,
+                                  .next = next_in_batch,
+                                  .finish = finish_in_batch,
+                                  .start_gap_ns = start_gap_ns,
+                                  .warms_up_in_order = true};

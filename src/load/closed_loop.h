@@ -1,37 +1,32 @@
-/* A fixed number of streams. Each sends again as soon as it is free, or, in a batch, all together.
- */
+/* The state of the pacers with a fixed number of streams. A stream has one request in flight. At a
+ * concurrency each sends again as soon as it is free, and in a batch all send together. */
 #pragma once
 
-#include "recording/records.h"
+#include "load/batch_round.h"
+#include "load/overlap.h"
 
-struct conductor;
-struct worker;
+struct scheduler;
+struct worker_part;
 
 struct closed_loop {
-    bool released;
+    bool is_released; /* from the barrier */
     int64_t first_released_ns;
-    int64_t round_size, round_unsent;
     int64_t *finishes_ns;         /* a ring of the latest, for cycle_length */
     int64_t cycle;                /* 0 until it is needed */
-    int64_t holds_until_finished; /* the load goes on until this many have */
+    int64_t holds_until_finished; /* the load goes on until this many requests have finished */
+    bool may_overlap;
+    struct batch_round round;
 };
 
-enum { SURE_HELD_UP = 2 };
-
-/* A worker's part of it. */
-struct closed_share {
-    int64_t streams, round_left;
+/* A worker's part of a closed loop. */
+struct closed_part {
     int64_t *freed_ns; /* a ring of when each idle stream became so */
     int64_t freed_count, taken_count;
-    int64_t overlapping; /* replies that have finished and not ended, whose streams have gone on */
-    int64_t first_overlap_ns, ttft_before_overlap_ns;
-    int held_up; /* requests in a row that an overlap delayed */
-    bool has_overlapped;
+    struct overlap overlap;
+    int64_t round_number, round_sent; /* its latest round, and the requests that it sent there */
 };
 
-/* Sends what may be sent now, and returns when to call again at the latest. */
-int64_t closed_loop_step(struct conductor *conductor, struct worker *worker, int64_t now_ns);
-void closed_loop_note_finished(struct conductor *conductor, const struct request_record *request);
-/* Whether a stream may send again at a finish reason, while that reply's usage is still to come. */
-bool closed_loop_may_overlap(const struct conductor *conductor);
-void closed_share_note_freed(struct closed_share *share, int64_t at_ns);
+/* The model has finished, and the reply has not ended. Returns whether the request's stream overlaps.
+ * For any kind of load; it needs no lock. */
+bool closed_loop_note_finish_reason(const struct scheduler *scheduler, struct worker_part *part,
+                                    int64_t sent_ns, int64_t first_ns, int64_t at_ns);

@@ -5,7 +5,7 @@
 /* Enough to see the pattern, and few enough not to stall a loop of ten thousand streams. */
 enum { MOST_SAMPLES = 67 };
 
-/* How much the time for `length` finishes varied over the last lap. For a cycle, it does not. */
+/* How much the time for `length` finishes varied over the last `streams` finishes. It is 0 for a cycle. */
 static double unevenness(const int64_t *finishes_ns, int64_t newest, int64_t streams,
                          int64_t length) {
     int64_t room = cycle_ring_size(streams), samples = min_i64(streams, MOST_SAMPLES);
@@ -23,8 +23,8 @@ int64_t cycle_length(const int64_t *finishes_ns, int64_t finished, int64_t strea
     if (finished < 3 * streams)
         return streams;
     int64_t best = streams;
-    double least = unevenness(finishes_ns, finished - 1, streams, streams) /
-                   2; /* another must be clearly better */
+    /* Any other length must be clearly better. */
+ double least = unevenness(finishes_ns, finished - 1, streams, streams) / 2;
     for (int64_t length = streams - 1; length > 1 && least > 0.002; length--) {
         double candidate = unevenness(finishes_ns, finished - 1, streams, length);
         if (candidate < least) {

@@ -7,7 +7,7 @@
 struct lateness {
     int64_t carried_ns;  /* from waking last time to waiting again */
     int64_t deadline_ns; /* when the heartbeat must end this wait */
-    int64_t woke_ns;     /* when it ended or should have; 0 while it lasts */
+    int64_t woke_ns;     /* when the wait ended or should have; 0 while it lasts */
 };
 
 static inline int64_t lateness_at(struct lateness *lateness, int64_t now_ns) {

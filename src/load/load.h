@@ -8,6 +8,7 @@
 #include "recording/gap_watch.h"
 #include "recording/records.h"
 #include "workload/workload.h"
+#include "load/shard.h"
 
 /* For the live line. Another thread may read it while the load runs. */
 struct load_progress {
@@ -26,12 +27,6 @@ struct load_target {
     int64_t tail_ns;         /* from the finish reason to the end of a probe's reply */
 };
 
-/* This machine's part of the load. */
-struct shard {
-    int64_t index, count;
-    int64_t start_ns; /* with several: when the warm-up begins, which fixes every stage */
-};
-
 struct load_job {
     const struct load_target *replicas;
     size_t replica_count;
@@ -48,7 +43,7 @@ struct load_job {
     int64_t *retry_at_ns; /* gets the time before which the server asked to be left alone */
 };
 
-/* On each of `machines`, as far as the point's spec tells. */
+/* How many workers each of `machines` needs, judging by the spec alone. */
 int load_workers_needed(const struct point_spec *spec, int64_t machines);
 /* Returns when the point has ended. If the waiter halts, requests in flight are given up and the
  * point ends as ENDING_SERVER_LOST. */

@@ -14,50 +14,50 @@ void pool_init(struct pool *pool, struct worker *worker, const struct load_targe
     TAILQ_INIT(&pool->unconnected);
 }
 
-static struct stream_queue *queue_of(struct pool *pool, const struct stream *stream) {
-    return stream->idle_link == LINK_CLOSED ? &pool->unconnected : &pool->connected;
+static struct channel_queue *queue_of(struct pool *pool, const struct channel *channel) {
+    return channel->idle_link == LINK_CLOSED ? &pool->unconnected : &pool->connected;
 }
 
-static void count_idle(struct pool *pool, const struct stream *stream, int64_t change) {
-    if (stream->idle_link != LINK_CLOSED)
+static void count_idle(struct pool *pool, const struct channel *channel, int64_t change) {
+    if (channel->idle_link != LINK_CLOSED)
         pool->connected_count += change;
-    if (stream->idle_link != LINK_CLOSED && stream->idle_link != LINK_OPEN)
+    if (channel->idle_link != LINK_CLOSED && channel->idle_link != LINK_OPEN)
         pool->opening += change;
 }
 
-static void shelve(struct pool *pool, struct stream *stream) {
-    stream->idle_link = stream->client.link;
-    struct stream_queue *queue = queue_of(pool, stream);
-    TAILQ_INSERT_TAIL(queue, stream, place);
-    count_idle(pool, stream, 1);
+static void shelve(struct pool *pool, struct channel *channel) {
+    channel->idle_link = channel->client.link;
+    struct channel_queue *queue = queue_of(pool, channel);
+    TAILQ_INSERT_TAIL(queue, channel, place);
+    count_idle(pool, channel, 1);
 }
 
-static void unshelve(struct pool *pool, struct stream *stream) {
-    struct stream_queue *queue = queue_of(pool, stream);
-    TAILQ_REMOVE(queue, stream, place);
-    count_idle(pool, stream, -1);
+static void unshelve(struct pool *pool, struct channel *channel) {
+    struct channel_queue *queue = queue_of(pool, channel);
+    TAILQ_REMOVE(queue, channel, place);
+    count_idle(pool, channel, -1);
 }
 
-static struct stream *first_unconnected(struct pool *pool) {
+static struct channel *first_unconnected(struct pool *pool) {
     if (!TAILQ_EMPTY(&pool->unconnected))
         return TAILQ_FIRST(&pool->unconnected);
-    struct stream *stream = stream_new(pool);
-    stream->client.keep_alive = &pool->keep_alive;
-    APPEND(pool->all, pool->count) = stream; /* NOLINT(bugprone-sizeof-expression) */
-    shelve(pool, stream);
-    return stream;
+    struct channel *channel = channel_new(pool);
+    channel->client.keep_alive = &pool->keep_alive;
+    APPEND(pool->all, pool->count) = channel; /* NOLINT(bugprone-sizeof-expression) */
+    shelve(pool, channel);
+    return channel;
 }
 
-void pool_note_link(struct pool *pool, struct stream *stream) {
-    if (stream->idle_link != LINK_OPEN)
-        pool->worker->changed_ns = clock_now_ns();
-    if (stream->client.link == LINK_OPEN)
-        pool->worker->connect_ns = stream->client.connect_ns;
-    if (stream == pool->watched)
+void pool_note_link(struct pool *pool, struct channel *channel) {
+    if (channel->idle_link != LINK_OPEN)
+        pool->worker->part.ready_ns = clock_now_ns();
+    if (channel->client.link == LINK_OPEN)
+        pool->worker->part.connect_ns = channel->client.connect_ns;
+    if (channel == pool->watched)
         pool->watched = NULL;
     else
-        unshelve(pool, stream);
-    shelve(pool, stream);
+        unshelve(pool, channel);
+    shelve(pool, channel);
 }
 
 void pool_want_open(struct pool *pool, int64_t count) {
@@ -66,33 +66,40 @@ void pool_want_open(struct pool *pool, int64_t count) {
 
 bool pool_open_some(struct pool *pool) {
     for (; pool->to_open && pool->opening < MOST_OPENING; pool->to_open--) {
-        struct stream *stream = first_unconnected(pool);
-        client_open(&stream->client);
-        pool_note_link(pool, stream);
+        struct channel *channel = first_unconnected(pool);
+        client_open(&channel->client);
+        pool_note_link(pool, channel);
     }
     return !pool->to_open && !pool->opening;
 }
 
-struct stream *pool_take(struct pool *pool) {
-    struct stream *stream =
+struct channel *pool_take(struct pool *pool) {
+    struct channel *channel =
         TAILQ_EMPTY(&pool->connected) ? first_unconnected(pool) : TAILQ_FIRST(&pool->connected);
-    unshelve(pool, stream);
-    return stream;
+    unshelve(pool, channel);
+    return channel;
 }
 
-void pool_return(struct pool *pool, struct stream *stream) {
+void pool_return(struct pool *pool, struct channel *channel) {
     bool is_doubted = pool->keep_alive == KEEP_ALIVE_DOUBTED;
-    if (is_doubted && !pool->watched && stream->client.link == LINK_OPEN) {
-        pool->watched = stream;
+    if (is_doubted && !pool->watched && channel->client.link == LINK_OPEN) {
+        pool->watched = channel;
         pool->watched_since_ns = clock_now_ns();
         return;
     }
     if (is_doubted || pool->target->closes_after_reply)
-        client_close(&stream->client);
-    shelve(pool, stream);
+        client_close(&channel->client);
+    shelve(pool, channel);
 }
 
-void pool_check_keep_alive(struct pool *pool, int64_t now_ns) {
+void pool_give_up(struct pool *pool, enum outcome outcome, const char *reason, int64_t now_ns) {
+    for (size_t i = 0; i < pool->count; i++)
+        channel_give_up(pool->all[i], outcome, reason, now_ns);
+}
+
+void pool_check_timeouts(struct pool *pool, int64_t now_ns) {
+    for (size_t i = 0; i < pool->count; i++)
+        channel_check_timeouts(pool->all[i], now_ns);
     if (!pool->watched || now_ns - pool->watched_since_ns < SLOWEST_CLOSE_NS)
         return;
     pool->keep_alive = KEEP_ALIVE_WORKS;
@@ -102,6 +109,6 @@ void pool_check_keep_alive(struct pool *pool, int64_t now_ns) {
 
 void pool_fini(struct pool *pool) {
     for (size_t i = 0; i < pool->count; i++)
-        stream_free(pool->all[i]);
+        channel_free(pool->all[i]);
     free(pool->all);
 }

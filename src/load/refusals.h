@@ -1,5 +1,5 @@
 /* What a point does about a server that turns requests away: a closed loop holds back, and any load
- * ends once it is mostly refused. It keeps no clock of its own. */
+ * ends once it is mostly refused. The caller gives the time. */
 #pragma once
 
 #include <stdbool.h>

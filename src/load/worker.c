@@ -7,23 +7,17 @@
 
 #include "base/memory.h"
 
-#define CHORES_EVERY_NS (50 * NS_PER_MS)
+#define PERIODIC_WORK_EVERY_NS (50 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (200 * NS_PER_US)
 #define SHORTEST_PAUSE_NS (50 * NS_PER_US)
-#define SHORTEST_TAIL_NS (5 * NS_PER_MS)
 
-/* So many requests in a row that reached nobody mean that nobody is there. As many that got no
- * socket mean that this machine cannot give the load, and each would fail again at once. */
-enum { UNREACHABLE_LIMIT = 64 };
+/* Sockets are read again after this many requests are written, however many more are due. */
+enum { SENDS_PER_TURN = 32 };
 
-bool worker_init(struct worker *worker, struct conductor *conductor, int64_t index,
-                 struct error *err) {
-    const struct load_job *job = conductor->job;
-    /* Starting from the probe's tail, streams first overlap in the warm-up. One sample is rough. */
-    *worker = (struct worker){job, conductor, .index = index,
-                              .recent_tail_ns = job->replicas->tail_ns > 3 * SHORTEST_TAIL_NS
-                                                    ? job->replicas->tail_ns
-                                                    : 0};
+bool worker_init(struct worker *worker, struct worker_group *group, const struct load_job *job,
+                 int64_t index, struct error *err) {
+    const struct point_recording *point = group->scheduler.point;
+    *worker = (struct worker){.job = job, .group = group};
     if (!loop_init(&worker->loop, err))
         return false;
     if (!alarm_init(&worker->alarm, &worker->loop, err)) {
@@ -31,9 +25,10 @@ bool worker_init(struct worker *worker, struct conductor *conductor, int64_t ind
         return false;
     }
     uv_async_init(&worker->loop, &worker->woken, NULL);
-    worker->part = point_recording_new(&conductor->point->spec);
-    worker->part->workers = 1;
-    timeline_init(&worker->part->timeline, conductor->point->start_ns);
+    worker_part_init(&worker->part, index, job->replicas->tail_ns);
+    worker->recording = point_recording_new(&point->spec);
+    worker->recording->workers = 1;
+    timeline_init(&worker->recording->timeline, point->start_ns);
     worker->pools = alloc_zeroed(job->replica_count, sizeof *worker->pools);
     for (size_t i = 0; i < job->replica_count; i++)
         pool_init(&worker->pools[i], worker, &job->replicas[i]);
@@ -45,126 +40,136 @@ void worker_fini(struct worker *worker) {
     for (size_t i = 0; i < worker->job->replica_count; i++)
         pool_fini(&worker->pools[i]);
     free(worker->pools);
-    if (!load_is_open(worker->conductor->point->spec.kind))
-        free(worker->closed.freed_ns);
+    worker_part_fini(&worker->part);
     loop_fini(&worker->loop);
     buf_fini(&worker->body);
 }
 
-void worker_send(struct worker *worker, struct request_record *request, int64_t now_ns) {
-    struct conductor *conductor = worker->conductor;
-    struct request_spec order;
-    size_t replica = conductor_place(conductor, request, &order, now_ns);
-    worker->busy++;
-    uv_mutex_unlock(&conductor->lock);
-    stream_send(pool_take(&worker->pools[replica]), request, &order, now_ns);
-    uv_mutex_lock(&conductor->lock);
+static void wake_others(struct worker_group *group, const struct worker *waker) {
+    for (int64_t i = 0; i < group->scheduler.settings.workers; i++)
+        if (&group->workers[i] != waker)
+            uv_async_send(&group->workers[i].woken);
 }
 
-void worker_want_open(struct worker *worker, int64_t connections) {
+void worker_group_stop(struct worker_group *group) {
+    group->stop = true;
+    wake_others(group, NULL);
+}
+
+static struct scheduler *lock_scheduler(struct worker *worker) {
+    uv_mutex_lock(&worker->group->lock);
+    return &worker->group->scheduler;
+}
+
+static void unlock_scheduler(struct worker *worker) {
+    struct worker_group *group = worker->group;
+    bool wakes = group->scheduler.wakes_workers;
+    group->scheduler.wakes_workers = false;
+    uv_mutex_unlock(&group->lock);
+    if (wakes)
+        wake_others(group, worker);
+}
+
+bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t tokens, int64_t gap_ns) {
+    const struct scheduler *scheduler = &worker->group->scheduler;
+    if (at_ns >= scheduler->next_due_ns) {
+        open_loop_admit_until(lock_scheduler(worker), at_ns);
+        unlock_scheduler(worker);
+    }
+    worker->part.token_estimate += tokens;
+    timeline_add(&worker->recording->timeline, at_ns, (double)tokens);
+    if (gap_ns)
+        ewma_add(&worker->recent_gap_ns, gap_ns);
+    gap_watch_note(worker->job->gap_watch, gap_ns);
+    return scheduler_window_holds(scheduler, at_ns);
+}
+
+void worker_note_round_output(struct worker *worker, const struct channel *channel) {
+    struct scheduler *scheduler = lock_scheduler(worker);
+    batch_round_note_first_output(&scheduler->closed.round, &channel->dispatch.record, channel->reply.first_ns);
+    unlock_scheduler(worker);
+}
+
+void worker_finish(struct worker *worker, struct channel *channel) {
+    struct request_record *request = &channel->dispatch.record;
+    struct reply *reply = &channel->reply;
+    struct reply_view view = {.retry_after_ns = client_retry_after_ns(&channel->client),
+                              .finish_reason_ns = channel->finish_reason_ns,
+                              .gap_buckets = reply->sequences->gap_buckets,
+                              .gap_count = reply->sequences->gaps.count};
+    struct scheduler *scheduler = lock_scheduler(worker);
+    if (request->outcome != OUTCOME_OK)
+        request->message = point_recording_keep_message(scheduler->point, buf_text(&reply->message));
+    scheduler_finish(scheduler, &worker->part, &channel->dispatch, &view);
+    unlock_scheduler(worker);
+    request_log_add(&worker->recording->requests, request);
+    if (request->outcome != OUTCOME_OK)
+        return;
+    worker->estimated_tokens += reply->token_estimate;
+    if (reply->token_estimate)
+        worker->counted_tokens += request->output_tokens;
+    else
+        worker->whole_reply_tokens += max_i64(request->output_tokens, 0);
+}
+
+static void want_connections(struct worker *worker, int64_t connections) {
     size_t count = worker->job->replica_count;
     for (size_t i = 0; i < count; i++)
-        pool_want_open(&worker->pools[(i + (size_t)worker->index) % count],
-                       share_of(connections, (int64_t)i, (int64_t)count));
+        pool_want_open(&worker->pools[(i + (size_t)worker->part.index) % count],
+                       part_of(connections, (int64_t)i, (int64_t)count));
 }
 
-bool worker_open_some(struct worker *worker) {
+/* Returns whether all that are wanted have opened or failed. */
+static bool open_some(struct worker *worker) {
     bool are_open = true;
-    uv_mutex_unlock(&worker->conductor->lock);
     for (size_t i = 0; i < worker->job->replica_count; i++)
         are_open &= pool_open_some(&worker->pools[i]);
-    uv_mutex_lock(&worker->conductor->lock);
     return are_open;
 }
 
-static void follow(int64_t *recent, int64_t latest) {
-    *recent += *recent ? (latest - *recent) / 32 : latest;
+/* Returns whether the worker has reached the barrier. */
+static bool connect_for_barrier(struct worker *worker, int64_t connections) {
+    if (!worker->is_connecting)
+        want_connections(worker, connections);
+    worker->is_connecting = !open_some(worker);
+    if (worker->is_connecting)
+        return false;
+    scheduler_note_connected(lock_scheduler(worker), &worker->part);
+    unlock_scheduler(worker);
+    return true;
 }
 
-bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t weight, int64_t gap_ns) {
-    struct conductor *conductor = worker->conductor;
-    if (at_ns >= conductor->next_due_ns) { /* the window's edges are due times */
-        uv_mutex_lock(&conductor->lock);
-        open_loop_catch_up(conductor, at_ns);
-        uv_mutex_unlock(&conductor->lock);
+/* Does what the scheduler decides. Returns when to come again at the latest, or 0 at the end. */
+static int64_t follow_schedule(struct worker *worker) {
+    for (int sent = 0;;) {
+        struct dispatch dispatch;
+        struct scheduler *scheduler = lock_scheduler(worker);
+        int64_t now_ns = clock_now_ns(); /* under the lock, so that the scheduler's time never goes back */
+        if (worker->group->stop)
+            scheduler_end(scheduler, ENDING_SERVER_LOST, now_ns);
+        struct decision decision = scheduler_next(scheduler, &worker->part, now_ns, &dispatch);
+        unlock_scheduler(worker);
+        switch (decision.action) {
+        case ACTION_SEND:
+            channel_send(pool_take(&worker->pools[dispatch.replica]), &dispatch, now_ns);
+            if (++sent == SENDS_PER_TURN)
+                return now_ns;
+            break;
+        case ACTION_CONNECT:
+            if (!connect_for_barrier(worker, decision.connections))
+                return NEVER_NS;
+            break;
+        case ACTION_ASK_AGAIN:
+            break;
+        case ACTION_WAIT:
+            if (decision.sets_spares)
+                want_connections(worker, decision.connections);
+            open_some(worker);
+            return decision.wake_ns;
+        case ACTION_STOP:
+            return 0;
+        }
     }
-    worker->weight += weight;
-    timeline_add(&worker->part->timeline, at_ns, (double)weight);
-    if (gap_ns)
-        follow(&worker->recent_gap_ns, gap_ns);
-    gap_watch_note(worker->job->gap_watch, gap_ns);
-    int64_t start_ns = conductor->window_start_ns, end_ns = conductor->window_end_ns;
-    return start_ns && at_ns >= start_ns && (!end_ns || at_ns <= end_ns);
-}
-
-/* A gateway may hold a request's slot until its very end. It then refuses the next request, or
- * makes it wait for as long, and the streams must not overlap after all. */
-static bool overlaps_are_held_up(struct worker *worker, const struct stream *stream) {
-    struct closed_share *share = &worker->closed;
-    int64_t ttft_ns = stream->reply.first_ns - stream->client.sent_ns;
-    if (!share->has_overlapped) {
-        share->first_overlap_ns = stream->finished_ns;
-        share->ttft_before_overlap_ns = max_i64(ttft_ns, worker->recent_ttft_ns);
-    } else if (share->held_up < SURE_HELD_UP && stream->client.sent_ns >= share->first_overlap_ns) {
-        bool is_delayed =
-            3 * (ttft_ns - share->ttft_before_overlap_ns) > 2 * worker->recent_tail_ns;
-        share->held_up = is_delayed ? share->held_up + 1 : 0;
-    }
-    return share->held_up >= SURE_HELD_UP;
-}
-
-/* A gateway that counts tokens or writes a log may send its usage long after the last token. A
- * stream that waited for that would leave the server with less load than was asked for. */
-void worker_note_tail(struct worker *worker, struct stream *stream) {
-    bool tails_are_long =
-        worker->recent_tail_ns > max_i64(SHORTEST_TAIL_NS, worker->recent_life_ns / 100);
-    if (!tails_are_long || !closed_loop_may_overlap(worker->conductor) ||
-        overlaps_are_held_up(worker, stream))
-        return;
-    stream->record.overlapped = worker->closed.has_overlapped = true;
-    worker->closed.overlapping++;
-    closed_share_note_freed(&worker->closed, stream->finished_ns);
-}
-
-void worker_finish(struct worker *worker, struct stream *stream) {
-    struct conductor *conductor = worker->conductor;
-    struct request_record *request = &stream->record;
-    uv_mutex_lock(&conductor->lock);
-    if (request->round)
-        round_note_end(&conductor->round, stream);
-    if (request->outcome != OUTCOME_OK)
-        request->message =
-            point_recording_keep_message(conductor->point, buf_text(&stream->reply.message));
-    if (request->outcome == OUTCOME_REFUSED)
-        conductor_note_refusal(conductor, client_retry_after_ns(&stream->client), request->done_ns);
-    conductor_finish(conductor, request, &stream->order);
-    if (!conductor->course.open)
-        conductor_wake(conductor, worker);
-    uv_mutex_unlock(&conductor->lock);
-    request_log_add(&worker->part->requests, request);
-    if (request->outcome == OUTCOME_REFUSED && closed_loop_may_overlap(conductor) &&
-        worker->closed.has_overlapped)
-        worker->closed.held_up = SURE_HELD_UP;
-    worker->busy--;
-    worker->changed_ns = max_i64(worker->changed_ns, request->done_ns);
-    if (request->overlapped)
-        worker->closed.overlapping--;
-    else if (conductor->point->spec.kind == LOAD_CONCURRENCY)
-        closed_share_note_freed(&worker->closed, request->done_ns);
-    if (request->outcome != OUTCOME_OK)
-        return;
-    follow(&worker->recent_ttft_ns,
-           (request->first_ns ? request->first_ns : request->last_ns) - request->sent_ns);
-    follow(&worker->recent_life_ns, request->done_ns - request->sent_ns);
-    /* It follows quickly, since a warm-up is short. */
-    worker->recent_tail_ns += ((stream->finished_ns ? request->done_ns - stream->finished_ns : 0) -
-                               worker->recent_tail_ns) /
-                              2;
-    worker->finished_weight += stream->reply.weight;
-    if (stream->reply.weight)
-        worker->finished_tokens += request->output_tokens;
-    else
-        worker->whole_reply_tokens += max_i64(request->output_tokens, 0);
 }
 
 /* A short time slice lets us in as soon as we wake, when a local server keeps every core busy.
@@ -185,95 +190,69 @@ static void ask_for_prompt_wakeups(void) {
 }
 
 /* The kernel stamps arrivals, so many sockets can be drained on one wake-up. The pause stays far
- * below the gap between tokens and the life of a request, and never delays an arrival. */
+ * below the gap between tokens and the latency of a request, and never delays an arrival. */
 static void pause_to_gather_reads(const struct worker *worker, int64_t free_ns) {
-    const struct point_recording *point = worker->part;
-    int64_t life_ns = worker->recent_life_ns;
+    const struct point_recording *point = worker->recording;
+    int64_t latency_ns = worker->part.recent.latency_ns;
     int64_t pause_ns = min_i64(min_i64(LONGEST_PAUSE_NS, free_ns / 2), worker->recent_gap_ns / 20);
-    if (life_ns)
-        pause_ns = min_i64(pause_ns, life_ns / 1000);
-    bool gathers_several = worker->busy * pause_ns >= 2 * worker->recent_gap_ns;
+    if (latency_ns)
+        pause_ns = min_i64(pause_ns, latency_ns / 1000);
+    bool gathers_several = worker->part.in_flight * pause_ns >= 2 * worker->recent_gap_ns;
     bool stamps_work = point->stamped_reads > point->reads / 2;
     if (pause_ns >= SHORTEST_PAUSE_NS && gathers_several && stamps_work)
         clock_sleep_ns(pause_ns);
 }
 
-/* A stall shorter than this can go unseen, so it is half of what could make a point invalid. */
+/* The loop wakes at least this often, to time its own stalls. A stall shorter than one heartbeat can
+ * go unseen, so the heartbeat is half of the timing error that would make a point invalid. */
 static int64_t heartbeat_ns(const struct worker *worker) {
-    return clamp_i64(worker->recent_ttft_ns / 40, NS_PER_MS, 20 * NS_PER_MS);
-}
-
-static void for_each_stream(struct worker *worker,
-                            void (*visit)(struct stream *stream, int64_t now_ns), int64_t now_ns) {
-    for (struct pool *pool = worker->pools; pool < worker->pools + worker->job->replica_count;
-         pool++)
-        for (size_t i = 0; i < pool->count; i++)
-            visit(pool->all[i], now_ns);
+    return clamp_i64(worker->part.recent.ttft_ns / 40, NS_PER_MS, 20 * NS_PER_MS);
 }
 
 static void show_progress(struct worker *worker, int64_t now_ns) {
-    const struct conductor *conductor = worker->conductor;
-    const struct course *course = &conductor->course;
     struct load_progress *progress = worker->job->progress;
-    bool measuring = course->stage == STAGE_COOLDOWN && !conductor->window_end_ns;
-    progress->stage = (int)(measuring ? STAGE_MEASURE : course->stage);
-    progress->tokens += worker->weight + worker->whole_reply_tokens - worker->shown_tokens;
-    worker->shown_tokens = worker->weight + worker->whole_reply_tokens;
-    progress->in_flight = course->open;
-    progress->finished = course->measured_finished;
-    progress->failed = conductor->failed;
+    int64_t tokens = worker->part.token_estimate + worker->whole_reply_tokens;
+    progress->tokens += tokens - worker->shown_tokens;
+    worker->shown_tokens = tokens;
     worker->job->gap_watch->usual_ns = worker->recent_gap_ns;
-    progress->stage_left_ns = course_stage_left_ns(course, now_ns);
+    const struct scheduler *scheduler = lock_scheduler(worker);
+    const struct stage_tracker *stages = &scheduler->stages;
+    bool still_measures = stages->stage == STAGE_COOLDOWN && !scheduler->window_end_ns;
+    progress->stage = (int)(still_measures ? STAGE_MEASURE : stages->stage);
+    progress->in_flight = stages->unfinished;
+    progress->finished = stages->measured_finished;
+    progress->failed = scheduler->failed;
+    progress->stage_left_ns = scheduler_stage_left_ns(scheduler, now_ns);
+    unlock_scheduler(worker);
 }
 
-/* Sends what is to be sent. Returns when to come again at the latest, or 0 once the point is over.
- */
-static int64_t step(struct worker *worker, int64_t now_ns, bool shows_progress) {
-    struct conductor *conductor = worker->conductor;
-    int64_t next_ns = 0;
-    uv_mutex_lock(&conductor->lock);
-    if (shows_progress)
-        show_progress(worker, now_ns);
-    if (!conductor->finished && conductor->without_socket >= UNREACHABLE_LIMIT)
-        conductor_end(conductor, worker, ENDING_OUT_OF_SOCKETS);
-    if (!conductor->finished &&
-        (conductor->stop ||
-         (conductor->unreachable_in_a_row >= UNREACHABLE_LIMIT && !worker->busy)))
-        conductor_end(conductor, worker, ENDING_SERVER_LOST);
-    if (!conductor->finished && !course_measured_all(&conductor->course) &&
-        refusals_end_the_point(&conductor->refusals,
-                               max_i64(conductor->streams, conductor->in_flight),
-                               worker->job->max_error_rate))
-        conductor_end(conductor, worker, ENDING_REFUSED);
-    if (!conductor->finished)
-        next_ns = (load_is_open(conductor->point->spec.kind) ? open_loop_step : closed_loop_step)(
-            conductor, worker, now_ns);
-    next_ns = conductor->finished ? 0 : next_ns;
-    uv_mutex_unlock(&conductor->lock);
-    return next_ns;
-}
-
-static void give_up(struct stream *stream, int64_t now_ns) {
+/* Records the requests that were still waiting or in flight when the point ended. */
+static void give_up(struct worker *worker) {
     static const char *const reasons[] = {[ENDING_OVERLOADED] = "the server was overloaded",
                                           [ENDING_REFUSED] = "the server was refusing requests",
                                           [ENDING_OUT_OF_SOCKETS] = "llmdyno ran out of sockets",
                                           [ENDING_SERVER_LOST] = "the server died"};
-    enum ending ending = stream->worker->conductor->point->ending;
-    stream_give_up(stream, ending == ENDING_SERVER_LOST ? OUTCOME_RESET : OUTCOME_CANCELLED,
-                   reasons[ending], now_ns);
+    struct scheduler *scheduler = lock_scheduler(worker);
+    enum ending ending = scheduler->point->ending;
+    int64_t now_ns = clock_now_ns();
+    for (struct request_record request; scheduler_cancel_unsent(scheduler, now_ns, &request);)
+        request_log_add(&worker->recording->requests, &request);
+    unlock_scheduler(worker);
+    enum outcome outcome = ending == ENDING_SERVER_LOST ? OUTCOME_RESET : OUTCOME_CANCELLED;
+    for (size_t i = 0; i < worker->job->replica_count; i++)
+        pool_give_up(&worker->pools[i], outcome, reasons[ending], now_ns);
 }
 
 void worker_run(struct worker *worker) {
     ask_for_prompt_wakeups();
-    for (int64_t now_ns = clock_now_ns(), chores_ns = 0;;) {
-        bool does_chores = now_ns >= chores_ns;
-        if (does_chores) {
-            for_each_stream(worker, stream_check_timeouts, now_ns);
+    for (int64_t now_ns = clock_now_ns(), periodic_work_ns = 0;;) {
+        if (now_ns >= periodic_work_ns) {
             for (size_t i = 0; i < worker->job->replica_count; i++)
-                pool_check_keep_alive(&worker->pools[i], now_ns);
-            chores_ns = now_ns + CHORES_EVERY_NS;
+                pool_check_timeouts(&worker->pools[i], now_ns);
+            show_progress(worker, now_ns);
+            periodic_work_ns = now_ns + PERIODIC_WORK_EVERY_NS;
         }
-        int64_t next_ns = step(worker, now_ns, does_chores);
+        int64_t next_ns = follow_schedule(worker);
         if (!next_ns)
             break;
         pause_to_gather_reads(worker, next_ns - clock_now_ns());
@@ -283,10 +262,10 @@ void worker_run(struct worker *worker) {
         lateness_begin_wait(&worker->lateness, now_ns, min_i64(next_ns, worker->alarm.deadline_ns));
         uv_run(&worker->loop, next_ns > now_ns ? UV_RUN_ONCE : UV_RUN_NOWAIT);
         now_ns = clock_now_ns();
-        tally_add(&worker->part->lateness, lateness_at(&worker->lateness, now_ns));
+        tally_add(&worker->recording->lateness, lateness_at(&worker->lateness, now_ns));
     }
-    for_each_stream(worker, give_up, clock_now_ns());
-    worker->part->end_ns = clock_now_ns();
-    worker->part->cpu_ns = clock_thread_cpu_ns();
+    give_up(worker);
+    worker->recording->end_ns = clock_now_ns();
+    worker->recording->cpu_ns = clock_thread_cpu_ns();
     connection_release_thread();
 }

@@ -1,6 +1,6 @@
 /* A record is taken as words. Most are as in the record before, and the rest near it once its times
  * count from its start. So each is stored as a mask of the words that changed, and their changes in
- * seven bits a byte. */
+ * seven bits per byte. */
 #include "recording/request_log.h"
 
 #include <assert.h>
@@ -15,7 +15,7 @@ enum {
     MOST_RECORD_BYTES = sizeof(uint32_t) + (size_t)WORDS * 10,
     CHUNK_BYTES = 32768,
 };
-static_assert(WORDS <= 32, "the mask has a bit a word");
+static_assert(WORDS <= 32, "the mask has one bit per word");
 
 struct log_chunk {
     struct log_chunk *next;
@@ -47,7 +47,10 @@ void request_log_add(struct request_log *log, const struct request_record *reque
         struct log_chunk *chunk = must(malloc(sizeof *chunk));
         chunk->next = NULL;
         chunk->used_bytes = 0;
-        *(log->last ? &log->last->next : &log->first) = chunk;
+        if (log->last)
+            log->last->next = chunk;
+        else
+            log->first = chunk;
         log->last = chunk;
     }
     uint32_t mask = 0;
@@ -106,8 +109,11 @@ const struct request_record *request_log_first(const struct request_log *log,
 }
 
 static void free_until(struct request_log *log, const struct log_chunk *kept) {
-    for (struct log_chunk *chunk; (chunk = log->first) != kept; free(chunk))
+    while (log->first != kept) {
+        struct log_chunk *chunk = log->first;
         log->first = chunk->next;
+        free(chunk);
+    }
 }
 
 void request_log_merge(struct request_log *log, struct request_log *parts, size_t count) {

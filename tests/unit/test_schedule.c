@@ -60,7 +60,7 @@ static double seconds_until_overload(double load, double shape, int64_t slots, u
             batcher_add(&batcher, &jobs[arrivals.number], now_ns);
         }
         struct backlog_mark mark = {now_ns, arrivals.number, trial.finished};
-        if (backlog_keeps_growing(&trial.backlog, mark, shape))
+        if (backlog_detect_growth(&trial.backlog, mark, shape))
             break;
         now_ns = min_i64(batcher_advance(&batcher, now_ns), arrivals.due_ns);
     }

@@ -1,0 +1,250 @@
+#include "load/channel.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "load/request.h"
+#include "load/worker.h"
+
+/* If a body has not ended this long after its reply settled, we assume that it never will. */
+#define END_OF_BODY_GRACE_NS NS_PER_S
+
+static struct span on_request(void *owner) {
+    struct channel *channel = owner;
+    struct worker *worker = channel->worker;
+    request_write_body(channel->pool->target->template, &channel->dispatch.spec, &worker->body);
+return buf_span(&worker->body);
+}
+
+static void on_body(void *owner, struct span bytes) {
+    struct channel *channel = owner;
+    if (channel != channel->worker->left_open)
+        reply_feed(&channel->reply, client_status(&channel->client), bytes,
+                   channel->client.arrival.at_ns);
+}
+
+/* How much earlier than its stamp an event may have come, if it ended `offset` into the body. */
+static int64_t timestamp_error_ns(const struct channel *channel, int64_t offset,
+                                  int64_t unwatched_ns) {
+    const struct arrival *arrival = &channel->client.arrival;
+    enum { LINE_END_BYTES = 1 }; /* the LF of a CRLF comes after the event */
+    bool followed = channel->reply.bytes - offset > LINE_END_BYTES ||
+                    client_reply_has_ended(&channel->client) || arrival->more_queued;
+    if (arrival->stamped && !followed)
+        return 0;
+    int64_t earliest_ns = max_i64(channel->seen_read_ns, channel->client.sent_ns);
+    return max_i64(0, arrival->at_ns - max_i64(earliest_ns, arrival->read_ns - unwatched_ns));
+}
+
+static void count_output(struct channel *channel, int64_t at_ns, int64_t tokens, int64_t gap_ns) {
+    if (worker_count_output(channel->worker, at_ns, tokens, gap_ns))
+        channel->window_tokens += tokens;
+    channel->seen_tokens += tokens;
+}
+
+/* All the events of one read share its stamp. */
+static void account_for_output(struct channel *channel, int64_t unwatched_ns) {
+    const struct reply *reply = &channel->reply;
+    count_output(channel, reply->last_ns, reply->token_estimate - channel->seen_tokens,
+                 channel->seen_events ? reply->last_ns - channel->seen_last_ns : 0);
+    if (!channel->seen_events)
+        channel->dispatch.record.first_timestamp_error_ns =
+            timestamp_error_ns(channel, reply->bytes_to_first, unwatched_ns);
+    if (!channel->seen_events && channel->dispatch.record.round)
+        worker_note_round_output(channel->worker, channel);
+    channel->dispatch.record.last_timestamp_error_ns =
+        timestamp_error_ns(channel, reply->bytes_to_last, unwatched_ns);
+    channel->seen_events = reply->events;
+    channel->seen_last_ns = reply->last_ns;
+    channel->settled_ns = 0;
+}
+
+/* Takes in what only the end of a reply shows. A failure's gaps stay out of the ITL. */
+static void account_for_sequence(struct channel *channel, const struct sequence *sequence) {
+    struct request_record *record = &channel->dispatch.record;
+    struct histogram *itl = &channel->worker->recording->itl;
+    for (size_t i = 0; i < sequence->moment_count; i++)
+        count_output(channel, sequence->moments[i].at_ns, sequence->moments[i].token_estimate, 0);
+    channel->seen_events += (int64_t)sequence->moment_count;
+    record->longest_gap_ns = max_i64(record->longest_gap_ns, sequence->gaps.max_ns);
+    record->burst_gaps += (int32_t)sequence_burst_gaps(sequence);
+    if (record->stage != STAGE_MEASURE || channel->reply.outcome != OUTCOME_OK)
+        return;
+    for (int64_t i = 0; i < sequence->gaps.count; i++)
+        itl->buckets[sequence->gap_buckets[i]]++;
+    tally_merge(&itl->tally, sequence->gaps);
+}
+
+static void take_counts(struct request_record *record, const struct reply *reply) {
+    const struct reply_counts *counts = &reply->counts;
+    const struct decoding *decoding = &counts->decoding;
+    record->input_tokens =
+        reply->usage.input_tokens > 0 ? reply->usage.input_tokens : UNKNOWN_COUNT;
+    record->cached_tokens = reply->usage.cached_tokens;
+    record->output_tokens = counts->output_tokens;
+    record->hidden_tokens = counts->hidden_tokens;
+    record->estimated = counts->estimated;
+    record->choices = (uint16_t)(counts->choices > 1 ? counts->choices : 0);
+    record->events = (int32_t)min_i64(reply->events, INT32_MAX);
+    record->first_event_tokens = (int32_t)min_i64(decoding->opening_tokens, INT32_MAX);
+    record->unplaced_tokens = (int32_t)min_i64(decoding->unplaced_tokens, INT32_MAX);
+    record->decode_tokens = (int32_t)min_i64(decoding->tokens, INT32_MAX);
+    if (decoding->tokens && decoding->duration_ns != reply->last_ns - reply->first_ns)
+        record->decode_ns = decoding->duration_ns;
+}
+
+static void complete_record(struct channel *channel, int64_t done_ns) {
+    const struct client *client = &channel->client;
+    const struct reply *reply = &channel->reply;
+    struct request_record *record = &channel->dispatch.record;
+
+    if (!record->start_ns) /* an open loop has set it to the due time */
+        record->start_ns = client->first_sent_ns ? client->first_sent_ns : channel->begun_ns;
+    record->sent_ns = client->sent_ns;
+    record->first_byte_ns = client->first_byte_ns;
+    record->first_ns = reply->first_ns;
+    record->first_answer_ns = reply->first_answer_ns;
+    record->last_ns = reply->last_ns;
+    record->done_ns = max_i64(done_ns, record->start_ns);
+
+    record->connect_ns = client->sent_ns && client->exchanges == 1 ? client->connect_ns : 0;
+    take_counts(record, reply);
+    record->shared_tokens += request_spec_shared_text_tokens(&channel->dispatch.spec, record->input_tokens);
+    if (reply->token_estimate) {
+        double share = (double)channel->window_tokens / (double)reply->token_estimate;
+        record->window_tokens =
+            round(share * record->output_tokens * 1e6) / 1e6; /* as it is saved */
+    }
+    record->status = (uint16_t)client_status(client);
+    record->outcome = (uint8_t)reply->outcome;
+    record->timings = reply->timings;
+    record->resent = client->resent;
+}
+
+static void end_request(struct channel *channel, enum outcome transport, const char *reason,
+                        int64_t done_ns) {
+    struct reply *reply = &channel->reply;
+    reply_end(reply, &(struct reply_ending){.status = client_status(&channel->client), .transport = transport, .reason = reason, .path = channel->client.path, .sent_ns = channel->client.sent_ns, .at_ns = done_ns});
+for (size_t i = 0; i < reply->sequence_count; i++)
+        account_for_sequence(channel, &reply->sequences[i]);
+    if (reply->events > channel->seen_events)
+        account_for_output(channel, 0);
+    complete_record(channel, done_ns);
+    worker_finish(channel->worker, channel);
+}
+
+static void finish(struct channel *channel, enum outcome transport, const char *reason,
+                   int64_t done_ns) {
+    if (channel == channel->worker->left_open)
+        channel->worker->left_open = NULL;
+    else
+        end_request(channel, transport, reason, done_ns);
+    pool_return(channel->pool, channel);
+}
+
+static void break_off(struct channel *channel, enum outcome transport, const char *reason,
+                      int64_t at_ns) {
+    client_close(&channel->client);
+    finish(channel, transport, reason, at_ns);
+}
+
+static void on_done(void *owner, enum outcome outcome, const char *reason) {
+    struct channel *channel = owner;
+    if (outcome == OUTCOME_OK && client_status(&channel->client) == 200)
+        channel->worker->bodies_stay_open = false;
+    finish(channel, outcome, reason,
+           outcome == OUTCOME_OK ? channel->client.arrival.at_ns : clock_now_ns());
+}
+
+/* Records a settled reply without waiting for its body to end. One channel at a time keeps its
+ * connection open, to see whether bodies do end; if so, the worker goes back to waiting for them. */
+static void stop_waiting_for_the_end(struct channel *channel, int64_t at_ns) {
+    if (channel->worker->left_open) {
+        break_off(channel, OUTCOME_OK, NULL, at_ns);
+        return;
+    }
+    end_request(channel, OUTCOME_OK, NULL, at_ns);
+    channel->worker->left_open = channel;
+}
+
+static void on_read(void *owner, const struct arrival *arrival) {
+    struct channel *channel = owner;
+    struct worker *worker = channel->worker;
+    const struct reply *reply = &channel->reply;
+    int64_t unwatched_ns = lateness_at(&worker->lateness, arrival->read_ns);
+    if (channel == worker->left_open)
+        return;
+    worker->recording->reads++;
+    worker->recording->stamped_reads += arrival->stamped;
+    if (reply->events > channel->seen_events)
+        account_for_output(channel, unwatched_ns);
+    else if (reply->shape == REPLY_DOCUMENT && !arrival->stamped)
+        channel->dispatch.record.last_timestamp_error_ns =
+            timestamp_error_ns(channel, reply->bytes, unwatched_ns);
+    channel->seen_read_ns = arrival->at_ns;
+    if (client_reply_has_ended(&channel->client))
+        return;
+    if (reply_is_finished(reply) && !channel->finish_reason_ns) {
+        channel->finish_reason_ns = arrival->at_ns;
+        channel->dispatch.record.overlapped = closed_loop_note_finish_reason(&worker->group->scheduler, &worker->part, channel->client.sent_ns, reply->first_ns, arrival->at_ns);
+    }
+    if (reply_is_settled(reply) && !channel->settled_ns)
+        channel->settled_ns = arrival->at_ns;
+    if (reply->outcome != OUTCOME_OK)
+        break_off(channel, OUTCOME_OK, NULL, arrival->at_ns);
+    else if (reply_is_settled(reply) && worker->bodies_stay_open)
+        stop_waiting_for_the_end(channel, arrival->at_ns);
+}
+
+static void on_idle_changed(void *owner) {
+    struct channel *channel = owner;
+    pool_note_link(channel->pool, channel);
+}
+
+static const struct client_hooks hooks = {.request = on_request, .body = on_body, .read = on_read, .done = on_done, .idle_changed = on_idle_changed};
+
+struct channel *channel_new(struct pool *pool) {
+    struct channel *channel = alloc_zeroed(1, sizeof *channel);
+    channel->pool = pool;
+    channel->worker = pool->worker;
+    client_init(&channel->client, &pool->worker->loop, pool->target->endpoint, &hooks, channel);
+    channel->client.path = pool->target->template->path;
+    return channel;
+}
+
+void channel_send(struct channel *channel, const struct dispatch *dispatch, int64_t now_ns) {
+channel->dispatch = *dispatch;
+channel->begun_ns = now_ns;
+    channel->seen_events = channel->seen_tokens = channel->window_tokens = channel->settled_ns = 0;
+    channel->finish_reason_ns = 0;
+    request_begin_reply(channel->pool->target->template, &channel->dispatch.spec, &channel->reply);
+client_send(&channel->client);
+}
+
+void channel_give_up(struct channel *channel, enum outcome outcome, const char *reason,
+                    int64_t now_ns) {
+    if (channel->client.busy)
+        break_off(channel, outcome, reason, now_ns);
+}
+
+void channel_check_timeouts(struct channel *channel, int64_t now_ns) {
+    const struct load_job *job = channel->worker->job;
+    client_check_connect_time(&channel->client, now_ns, job->connect_timeout_ns);
+    if (!channel->client.busy)
+        return;
+    if (channel->settled_ns && now_ns - channel->settled_ns > END_OF_BODY_GRACE_NS) {
+        channel->worker->bodies_stay_open |= channel != channel->worker->left_open;
+        break_off(channel, OUTCOME_OK, NULL, now_ns);
+    } else if (now_ns - channel->begun_ns > job->request_timeout_ns) {
+        break_off(channel, OUTCOME_TIMEOUT, "not finished within --timeout", now_ns);
+    } else if (channel->seen_events && now_ns - channel->seen_last_ns > job->idle_timeout_ns) {
+        break_off(channel, OUTCOME_STALLED, "no further output within --idle-timeout", now_ns);
+    }
+}
+
+void channel_free(struct channel *channel) {
+    client_close(&channel->client);
+    reply_fini(&channel->reply);
+    free(channel);
+}

@@ -1,0 +1,36 @@
+/* A pacer decides when requests start. There is one for each kind of load. */
+#pragma once
+
+#include "load/scheduler.h"
+
+struct pacer {
+    void (*init)(struct scheduler *scheduler);
+    /* As scheduler_next, for a point that has not ended. */
+    struct decision (*next)(struct scheduler *scheduler, struct worker_part *part, int64_t now_ns,
+                            struct dispatch *dispatch);
+    /* Called once the scheduler has counted the request as finished. */
+    void (*finish)(struct scheduler *scheduler, struct worker_part *part,
+                   struct request_record *request, const struct reply_view *reply);
+    /* The mean time from one start to the next. NULL if there is no telling. */
+    double (*start_gap_ns)(const struct scheduler *scheduler);
+    bool warms_up_in_order; /* see struct generator_settings */
+};
+
+extern const struct pacer concurrency_pacer, batch_pacer, rate_pacer, trace_pacer;
+
+/* The scheduler's services to a pacer. */
+
+/* The next request of a stage, with its id and lengths. */
+struct request_record scheduler_draw(struct scheduler *scheduler, enum stage stage);
+/* Gives the dispatch, whose record is drawn, its session, prompt and replica. */
+struct decision scheduler_start(struct scheduler *scheduler, struct worker_part *part,
+                                int64_t now_ns, struct dispatch *dispatch);
+/* Lets all workers through, if the last of them has reached the barrier. */
+bool scheduler_pass_barrier(struct scheduler *scheduler);
+/* For a worker that could not pass: to open its connections, or else to wait for the others. */
+struct decision scheduler_hold_at_barrier(const struct scheduler *scheduler,
+                                          const struct worker_part *part, int64_t connections);
+
+static inline struct decision decision_to_wait(int64_t wake_ns) {
+    return (struct decision){.action = ACTION_WAIT, .wake_ns = wake_ns};
+}
