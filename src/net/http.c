@@ -51,7 +51,10 @@ static void take_header(struct http_reader *reader) {
                 max_i64(reader->retry_after_ns, llround(fmin(wait_s, longest_s) * 1e9));
         return;
     }
-    *(is_date ? &reader->date_unix_s : &reader->retry_at_unix_s) = unix_s_of(value.at);
+    if (is_date)
+        reader->date_unix_s = unix_s_of(value.at);
+    else
+        reader->retry_at_unix_s = unix_s_of(value.at);
     /* A date counts by the server's clock, if it shows that. */
     int64_t now_s = reader->date_unix_s ? reader->date_unix_s : time(NULL);
     if (reader->retry_at_unix_s)

@@ -13,6 +13,7 @@ enum field_kind {
     SOME_SPAN, /* int64_t; null for 0 */
     COUNT,     /* int32_t; null if unknown */
     SMALL,     /* uint16_t; null for 0 */
+    ID,        /* int64_t */
     FLAG,
     TIMING, /* float */
 };
@@ -25,6 +26,7 @@ static const struct field {
 } fields[] = {
 #define FIELD(key, member, kind, ...) \
     { ",\"" key "\":", sizeof(key) + 3, offsetof(struct request_record, member), kind, __VA_ARGS__ }
+    FIELD("id", id, ID, true),
     FIELD("status", status, SMALL, false),
     FIELD("sent_ms", sent_ns, MOMENT, false),
     FIELD("first_byte_ms", first_byte_ns, MOMENT, false),
@@ -56,7 +58,9 @@ static const struct field {
     FIELD("round", round, COUNT, true),
     FIELD("together_gaps", together_gaps, COUNT, true),
     FIELD("together_ms", together_ns, SPAN, true),
+    FIELD("session", session, ID, true),
     FIELD("turn", turn, SMALL, true),
+    FIELD("row", row, COUNT, true),
     FIELD("replica", replica, SMALL, true),
     FIELD("shared_tokens", shared_tokens, COUNT, true),
     FIELD("intrudes", interferes, FLAG, true),
@@ -67,14 +71,35 @@ static const struct field {
     FIELD("overlapped", overlapped, FLAG, true),
 };
 
+static const char *class_name(enum request_class request_class) {
+    static const char *const names[CLASS_COUNT] = {[CLASS_DEFAULT] = "default"};
+    return names[request_class];
+}
+
+static bool is_time(enum field_kind kind) {
+    return kind == MOMENT || kind == SPAN || kind == SOME_SPAN;
+}
+
+/* For a timing, whether there is one. */
+static int64_t integer_of(const void *member, enum field_kind kind) {
+    switch (kind) {
+    case TIMING:
+        return !isnan(*(const float *)member);
+    case FLAG:
+        return *(const bool *)member;
+    case SMALL:
+        return *(const uint16_t *)member;
+    case COUNT:
+        return *(const int32_t *)member;
+    default:
+        return *(const int64_t *)member;
+    }
+}
+
 static void write_field(struct buf *line, const struct field *field,
                         const struct request_record *request) {
     const void *member = (const char *)request + field->offset;
-    int64_t value = field->kind == TIMING  ? !isnan(*(const float *)member)
-                    : field->kind == FLAG  ? *(const bool *)member
-                    : field->kind == SMALL ? *(const uint16_t *)member
-                    : field->kind == COUNT ? *(const int32_t *)member
-                                           : *(const int64_t *)member;
+    int64_t value = integer_of(member, field->kind);
     if (field->is_rare && !value)
         return;
     buf_add(line, (struct span){field->opening, field->opening_len});
@@ -86,7 +111,7 @@ static void write_field(struct buf *line, const struct field *field,
         buf_add(line, span_of("null"));
     else
         text_add_decimal(line, value - (field->kind == MOMENT ? request->start_ns : 0),
-                         field->kind <= SOME_SPAN ? 6 : 0);
+                         is_time(field->kind) ? 6 : 0);
 }
 
 static void write_line(struct buf *line, size_t point_index, const struct point_recording *point,
@@ -95,6 +120,8 @@ static void write_line(struct buf *line, size_t point_index, const struct point_
     text_add_decimal(line, (int64_t)point_index, 0);
     buf_add_text(line, ",\"stage\":\"");
     buf_add_text(line, stage_name(request->stage));
+    buf_add_text(line, "\",\"class\":\"");
+    buf_add_text(line, class_name(request->request_class));
     buf_add_text(line, "\",\"outcome\":\"");
     buf_add_text(line, outcome_name(request->outcome));
     buf_add_text(line, "\",\"start_s\":");
@@ -132,6 +159,14 @@ bool request_lines_write(const struct point_recording *point, size_t point_index
 /* Within these, no sum or difference of a record's times overflows. */
 static const double most_ms = 3.2e10, most_count = INT32_MAX;
 
+static bool is_in_range(double value, enum field_kind kind) {
+    if (is_time(kind))
+        return fabs(value) <= most_ms;
+    if (kind == ID)
+        return value >= 0 && value <= 0x1p53;
+    return value >= 0 && value <= (kind == SMALL ? UINT16_MAX : most_count);
+}
+
 static bool read_field(struct json_scan *scan, const struct field *field,
                        struct request_record *request) {
     void *member = (char *)request + field->offset;
@@ -141,9 +176,7 @@ static bool read_field(struct json_scan *scan, const struct field *field,
     char first = json_scan_peek(scan);
     if (!json_scan_number(scan, &value))
         return field->kind == FLAG || first == 'n';
-    if (field->kind <= SOME_SPAN
-            ? !(fabs(value) <= most_ms)
-            : !(value >= 0 && value <= (field->kind == SMALL ? UINT16_MAX : most_count)))
+    if (!is_in_range(value, field->kind))
         return false;
     if (field->kind == TIMING)
         *(float *)member = (float)value;
@@ -151,6 +184,8 @@ static bool read_field(struct json_scan *scan, const struct field *field,
         *(uint16_t *)member = (uint16_t)value;
     else if (field->kind == COUNT)
         *(int32_t *)member = (int32_t)value;
+    else if (field->kind == ID)
+        *(int64_t *)member = (int64_t)value;
     else if (field->kind != FLAG)
         *(int64_t *)member = llround(value * 1e6) + (field->kind == MOMENT ? request->start_ns : 0);
     return field->kind != FLAG && (field->kind != MOMENT || request->start_ns);
@@ -184,6 +219,10 @@ static bool read_name(struct json_scan *scan, struct span key, struct request_re
         request->stage = (uint8_t)span_index_by(name, stage_name, STAGE_IDLE);
         return request->stage < STAGE_IDLE;
     }
+    if (span_is(key, "class")) {
+        request->request_class = (uint8_t)span_index_by(name, class_name, CLASS_COUNT);
+        return request->request_class < CLASS_COUNT;
+    }
     request->outcome = (uint8_t)span_index_by(name, outcome_name, OUTCOME_COUNT);
     return request->outcome < OUTCOME_COUNT;
 }
@@ -209,7 +248,7 @@ bool request_line_read(struct span line, int64_t origin_ns, struct point_recordi
     bool ok = json_scan_enter(&scan, '{');
     for (struct span key; ok && json_scan_member(&scan, &key);) {
         const struct field *field;
-        if (span_is(key, "stage") || span_is(key, "outcome"))
+        if (span_is(key, "stage") || span_is(key, "class") || span_is(key, "outcome"))
             ok = read_name(&scan, key, request);
         else if (span_is(key, "message"))
             ok = read_message(&scan, point, request);
