@@ -9,11 +9,11 @@
 /* Jansson's tree can take fifty times the memory of its text. */
 enum { MAX_JSON_BYTES = 8 << 20 };
 
-static struct span on_request(void *owner) { return buf_span(&((struct fetcher *)owner)->request); }
+static struct span on_request(void *owner) { return ((struct fetcher *)owner)->request; }
 
 static void on_body(void *owner, struct span bytes) {
     struct fetcher *fetcher = owner;
-    int status = fetcher->client.reader.status;
+    int status = client_status(&fetcher->client);
     if (fetcher->generating || status != 200)
         reply_feed(&fetcher->reply, status, bytes, fetcher->client.arrival.at_ns);
     else
@@ -23,13 +23,13 @@ static void on_body(void *owner, struct span bytes) {
 static void on_done(void *owner, enum outcome outcome, const char *reason) {
     struct fetcher *fetcher = owner;
     fetcher->done = true;
-    fetcher->status = fetcher->client.reader.status;
+    fetcher->status = client_status(&fetcher->client);
     fetcher->outcome = outcome;
     if (fetcher->generating || outcome != OUTCOME_OK || fetcher->status != 200) {
         reply_end(&fetcher->reply, &(struct reply_ending){.status = fetcher->status,
                                                           .transport = outcome,
                                                           .reason = reason,
-                                                          .path = fetcher->path,
+                                                          .path = fetcher->client.path,
                                                           .sent_ns = fetcher->client.sent_ns,
                                                           .at_ns = fetcher->client.arrival.at_ns});
         fetcher->outcome = fetcher->reply.outcome;
@@ -47,7 +47,7 @@ static void on_read(void *owner, const struct arrival *arrival) {
     const struct reply *reply = &fetcher->reply;
     if (fetcher->body.len > FETCH_MAX_BODY_BYTES)
         break_off(fetcher, OUTCOME_TOO_LARGE, "the reply is over the limit of 64 MiB");
-    else if (fetcher->client.reader.complete)
+    else if (client_reply_has_ended(&fetcher->client))
         return;
     else if (reply->outcome != OUTCOME_OK || reply->events > fetcher->most_events)
         break_off(fetcher, OUTCOME_CANCELLED, "the reply ran past the length asked for");
@@ -65,11 +65,11 @@ void fetcher_init(struct fetcher *fetcher, struct waiter *waiter, struct endpoin
 
 static void exchange_once(struct fetcher *fetcher, const char *path, const struct span *body,
                           int64_t deadline_ns) {
-    fetcher->request.len = fetcher->body.len = 0;
+    fetcher->body.len = 0;
     fetcher->done = false;
-    fetcher->path = path;
+    fetcher->client.path = path;
+    fetcher->request = body ? *body : (struct span){0};
     reply_begin(&fetcher->reply, &fetcher->choices, 0);
-    endpoint_write_request(fetcher->client.endpoint, path, body, &fetcher->request);
     client_send(&fetcher->client);
     for (int64_t now_ns = clock_now_ns(); !fetcher->done; now_ns = clock_now_ns()) {
         /* A server may leave the body open. */
@@ -86,7 +86,7 @@ static void exchange_once(struct fetcher *fetcher, const char *path, const struc
 /* A bare 503 is how a server says that it is still loading, and its caller polls for that. */
 static bool is_told_to_wait(const struct fetcher *fetcher) {
     return fetcher->outcome == OUTCOME_REFUSED &&
-           (fetcher->status != 503 || fetcher->client.reader.retry_after_ns >= 0);
+           (fetcher->status != 503 || client_retry_after_ns(&fetcher->client) >= 0);
 }
 
 /* If there is no time to wait, the result is the refusal that asked for the wait. */
@@ -103,7 +103,7 @@ static void exchange(struct fetcher *fetcher, const char *path, const struct spa
         exchange_once(fetcher, path, body, deadline_ns);
         if (!is_told_to_wait(fetcher))
             break;
-        backoff_note_refusal(backoff, fetcher->client.reader.retry_after_ns, clock_now_ns());
+        backoff_note_refusal(backoff, client_retry_after_ns(&fetcher->client), clock_now_ns());
         if (fetcher->status == 503 && !body)
             return; /* perhaps only this route is unavailable; the next call waits */
     }
@@ -136,7 +136,6 @@ const char *fetch_problem(struct fetcher *fetcher) { return buf_text(&fetcher->r
 
 void fetcher_fini(struct fetcher *fetcher) {
     client_close(&fetcher->client);
-    buf_fini(&fetcher->request);
     buf_fini(&fetcher->body);
     reply_fini(&fetcher->reply);
 }

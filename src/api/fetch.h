@@ -14,11 +14,10 @@ struct fetcher {
     struct waiter *waiter;
     struct client client;
     int64_t connect_timeout_ns;
-    struct buf request;
+    struct span request; /* its body, borrowed; at NULL for a GET */
     bool done, generating;
     int64_t most_events;
     struct api_choices choices; /* of the latest generation */
-    const char *path;
     struct backoff backoff;
     /* The result of the latest call. */
     int status;           /* 0 if the server gave none */

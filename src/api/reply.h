@@ -20,7 +20,7 @@ struct reply_counts {
 };
 
 struct reply {
-    const struct api *api;
+    const struct api *api; /* in which it is read */
     enum reply_shape shape;
     enum outcome outcome; /* OUTCOME_OK until something goes wrong */
     enum finish finish;

@@ -80,7 +80,7 @@ bool server_wait_until_ready(struct server *server, int64_t timeout_ns, struct e
         if (state == NEVER_READY)
             return false;
         int64_t retry_at_ns = server->fetcher.backoff.until_ns;
-        if (retry_at_ns >= deadline_ns && server->fetcher.client.reader.retry_after_ns > 0)
+        if (retry_at_ns >= deadline_ns && client_retry_after_ns(&server->fetcher.client) > 0)
             return fail_run(
                 err, "%s asks for a wait of %s (%s); try again then, or raise --ready-timeout",
                 server->endpoint.url.authority, text_duration(retry_at_ns - clock_now_ns()).text,

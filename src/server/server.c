@@ -74,7 +74,7 @@ void server_note_ending(struct server *server) {
     if (!fetcher->generating || fetcher->status != 200)
         return;
     int64_t finish_ns = fetcher->reply.sequences->finish_ns;
-    bool has_ended = fetcher->client.reader.complete;
+    bool has_ended = client_reply_has_ended(&fetcher->client);
     server->tail_ns =
         finish_ns ? (has_ended ? fetcher->client.arrival.at_ns : clock_now_ns()) - finish_ns : 0;
     if (!has_ended)

@@ -34,9 +34,8 @@ static void send_error(struct peer *peer, int status, const char *message) {
 }
 
 static void begin_object(const struct peer *peer, struct buf *text) {
-    const char *kind = !peer->chat    ? "text_completion"
-                       : peer->stream ? "chat.completion.chunk"
-                                      : "chat.completion";
+    const char *chat_kind = peer->stream ? "chat.completion.chunk" : "chat.completion";
+    const char *kind = peer->chat ? chat_kind : "text_completion";
     buf_printf(text,
                "%s{\"id\":\"sim-%" PRId64 "\",\"object\":\"%s\",\"model\":\"" SIM_MODEL
                "\",\"choices\":[",
@@ -136,7 +135,7 @@ static void start_generation(struct peer *peer, const json_t *request, struct sp
                              .cached_tokens = prefix_cache_use(&sim->cache, prompt),
                              .output_tokens = (int32_t)output,
                              .owner = peer};
-    scheduler_add(&sim->scheduler, &peer->job, peer->arrived_ns);
+    batcher_add(&sim->batcher, &peer->job, peer->arrived_ns);
     if (peer->stream)
         connection_write(peer->connection,
                          span_of("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
@@ -158,7 +157,7 @@ void routes_serve(struct peer *peer) {
     struct span query = buf_span(&peer->target), path;
     span_split(&query, "?", &path);
     if (span_is(path, "/dcgm/metrics")) {
-        power_meter_write_page(&sim->meter, &sim->scheduler, clock_now_ns(), &sim->text);
+        power_meter_write_page(&sim->meter, &sim->batcher, clock_now_ns(), &sim->text);
         send_text(peer, 200, "text/plain");
     } else if (clock_now_ns() < sim->ready_ns) {
         send_error(peer, 503, "Loading simulated model");
@@ -168,7 +167,7 @@ void routes_serve(struct peer *peer) {
         if (sim->settings.triton_metrics)
             sim_metrics_write_triton(&sim->metrics, &sim->text);
         else
-            sim_metrics_write_vllm(&sim->metrics, &sim->scheduler, sim->settings.context_tokens,
+            sim_metrics_write_vllm(&sim->metrics, &sim->batcher, sim->settings.context_tokens,
                                    &sim->text);
         send_text(peer, 200, "text/plain");
     } else if (span_is(path, "/v1/models")) {

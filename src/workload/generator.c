@@ -77,7 +77,7 @@ static void take_trace_row(struct generator *generator, struct request_spec *spe
     const struct trace *trace = &generator->workload->trace;
     const struct trace_row *row = &trace->rows[spec->item % trace->row_count];
     spec->row = row->number;
-    spec->input_tokens = row->input_tokens;
+    spec->text_tokens = row->input_tokens;
     spec->output_tokens = spec->output_tokens ? spec->output_tokens : row->output_tokens;
     bool is_unbroken = true;
     for (uint32_t i = 0; i < row->block_count && !spec->is_warmup; i++) {
@@ -94,7 +94,7 @@ static void take_dataset_row(const struct generator *generator, struct request_s
         const struct opening *opening = &workload->openings[row - workload->dataset.rows];
         spec->shared_share = spec->is_warmup ? opening->standing_share : opening->earlier_share;
     }
-    spec->input_tokens = UNKNOWN_LENGTH;
+    spec->text_tokens = UNKNOWN_LENGTH;
     if (!spec->output_tokens && row->form != FORM_BODY)
         spec->output_tokens =
             workload_output_tokens(workload, turn_of(generator, spec->item, earlier_turns(spec)));
@@ -129,7 +129,7 @@ static void choose_prompt(struct generator *generator, struct request_spec *spec
     if (earlier >= groups)
         spec->shared_tokens =
             inputs *
-            (options->repeat_word ? spec->input_tokens : (int32_t)options->shared_prefix_tokens);
+            (options->repeat_word ? spec->text_tokens : (int32_t)options->shared_prefix_tokens);
 }
 
 static void choose_turn(struct generator *generator, struct request_spec *spec) {
@@ -153,11 +153,11 @@ struct request_spec generator_next(struct generator *generator, bool is_warmup,
     struct request_spec spec = {.generator = generator,
                                 .conversation = conversation,
                                 .number = workload->prompts.next_number,
-                                .input_tokens = input_tokens,
+                                .text_tokens = input_tokens,
                                 .output_tokens = output_tokens,
                                 .is_warmup = is_warmup};
     if (workload->options->template_on_top && input_tokens)
-        spec.input_tokens += (int32_t)lround(workload->prompts.calibration.overhead_tokens);
+        spec.text_tokens += (int32_t)lround(workload->prompts.calibration.overhead_tokens);
     workload->prompts.next_number += (uint64_t)workload_inputs(workload);
     if (workload_turns(workload) > 1)
         choose_turn(generator, &spec);
@@ -172,9 +172,10 @@ struct request_spec generator_next(struct generator *generator, bool is_warmup,
     if (!spec.output_tokens || !workload->generates)
         spec.output_tokens = UNKNOWN_LENGTH;
     /* A later turn's prompt includes replies, whose length only the server knows. */
-    int64_t total = (int64_t)spec.input_tokens * workload_inputs(workload);
+    int64_t total = (int64_t)spec.text_tokens * workload_inputs(workload);
     spec.total_input_tokens =
         total < 0 || earlier_turns(&spec) ? UNKNOWN_LENGTH : (int32_t)min_i64(total, INT32_MAX);
+    spec.input_tokens = earlier_turns(&spec) ? UNKNOWN_LENGTH : spec.text_tokens;
     return spec;
 }
 
@@ -325,7 +326,7 @@ static void add_sized_text(struct request *request, const struct request_spec *s
                            uint32_t input) {
     const struct workload *workload = spec->generator->workload;
     uint64_t number = spec->number + input;
-    double tokens = spec->input_tokens - workload->prompts.calibration.overhead_tokens;
+    double tokens = spec->text_tokens - workload->prompts.calibration.overhead_tokens;
     if (!earlier_turns(spec))
         tokens -= add_prefix(request, spec);
     if (!spec->generator->corpus) {
@@ -351,7 +352,7 @@ static void add_prompt(struct request *request, const struct request_spec *spec,
     if (workload->trace.row_count)
         add_generated(request, spec, generate_blocks, spec->number, 0);
     else if (workload->options->repeat_word)
-        add_generated(request, spec, generate_repeats, 0, spec->input_tokens);
+        add_generated(request, spec, generate_repeats, 0, spec->text_tokens);
     else
         add_sized_text(request, spec, input);
 }

@@ -41,8 +41,9 @@ struct request_spec {
     uint32_t row;   /* its number in the data set or trace file, from 1; 0 for none */
     uint32_t group; /* which shared prefix it has */
     int32_t turn;   /* from 1; 0 outside a conversation */
-    /* Each may be UNKNOWN_LENGTH. A request has several input texts with --inputs. */
-    int32_t input_tokens, total_input_tokens, output_tokens;
+    /* Each may be UNKNOWN_LENGTH. `text_tokens` is of one input text, or of one turn. */
+    int32_t text_tokens, total_input_tokens, output_tokens;
+    int32_t input_tokens;
     int32_t shared_tokens; /* that earlier requests had too */
     float shared_share;    /* the same as a fraction of a row, whose length only the server knows */
     bool is_warmup;

@@ -1,6 +1,7 @@
 /* One file, read as a trace, as a data set and as a plan. Nothing that it names is run. */
 #include "api/rows.h"
 #include "base/json_scan.h"
+#include "compat/megatron_config.h"
 #include "load/request.h"
 #include "plan/plans.h"
 
@@ -73,7 +74,7 @@ static void read_plan(char *path) {
     char *const words[] = {path, "--url", "http://127.0.0.1:1", NULL};
     struct plans plans;
     struct error err;
-    plans_read(&plans, &run_options, words, &err);
+    plans_init(&plans, &run_options, words, &megatron_config, &err);
     plans_fini(&plans);
 }
 

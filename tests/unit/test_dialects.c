@@ -113,6 +113,7 @@ TEST(a_conversation_is_encoded_in_each_dialect) {
         assert_string_equal(sender->template.path, cases[i].path);
         char *first_body = copy_text(send_next(sender, 0));
         assert_int_equal(answer(sender, cases[i].reply), OUTCOME_OK);
+        assert_ptr_equal(sender->reply.api, api_named(cases[i].api));
         assert_string_equal(send_next(sender, 0), cases[i].second_body);
         assert_int_equal(sender->spec.turn, 2);
         assert_int_equal(answer(sender, cases[i].reply), OUTCOME_OK);
@@ -140,6 +141,7 @@ TEST(embeddings_take_several_inputs_and_no_length) {
     assert_string_equal(send_next(sender, 3), "{\"model\":\"m\",\"input\":[\"a a a\",\"a a a\"]}");
     assert_int_equal(sender->spec.total_input_tokens, 6);
     assert_int_equal(answer(sender, VECTOR_REPLY), OUTCOME_OK);
+    assert_ptr_equal(sender->reply.api, api_named("embeddings"));
     assert_int_equal(sender->reply.usage.input_tokens, 3);
     sender_free(sender);
 }
@@ -155,15 +157,16 @@ TEST(a_raw_row_goes_as_it_is_with_its_number) {
     sender_free(sender);
 }
 
-TEST(each_dialect_reads_its_own_replies) {
+TEST(a_reply_is_read_in_whichever_dialect_it_has) {
     static const struct {
         const char *api, *reply;
         enum outcome outcome;
     } cases[] = {
         {"chat", TEXT_REPLY, OUTCOME_OK},
         {"completions", CHAT_REPLY, OUTCOME_OK},
-        {"chat", TRITON_REPLY, OUTCOME_EMPTY},
-        {"chat", VECTOR_REPLY, OUTCOME_EMPTY},
+        {"chat", TRITON_REPLY, OUTCOME_OK},
+        {"triton", CHAT_REPLY, OUTCOME_OK},
+        {"chat", "{\"output\":\"A\"}", OUTCOME_EMPTY},
         {"embeddings", "{\"data\":[{\"embedding\":null}]}", OUTCOME_EMPTY},
         {"embeddings", "{\"object\":\"error\"}", OUTCOME_SERVER_ERROR},
         {"triton", "{\"text_output\":\"A\"}", OUTCOME_OK},
@@ -220,7 +223,7 @@ TEST(a_url_names_an_api_only_by_its_route) {
 RUN_TESTS(CASE(a_conversation_is_encoded_in_each_dialect),
           CASE(a_failure_starts_the_conversation_again),
           CASE(embeddings_take_several_inputs_and_no_length),
-          CASE(a_raw_row_goes_as_it_is_with_its_number), CASE(each_dialect_reads_its_own_replies),
-          CASE(triton_counts_each_event_apart),
+          CASE(a_raw_row_goes_as_it_is_with_its_number),
+          CASE(a_reply_is_read_in_whichever_dialect_it_has), CASE(triton_counts_each_event_apart),
           CASE(every_dialect_writes_json_and_is_found_by_its_route),
           CASE(a_url_names_an_api_only_by_its_route))
