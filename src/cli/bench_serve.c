@@ -163,7 +163,7 @@ static int bench_serve_main(char *const *words) {
     if (is_read && flags->arguments.wants_help)
         status = command_print_help(&bench_serve_command, &flags->arguments);
     else if (!is_read ||
-             !(plans_read(&plans, &run_options, flags->run_words.items, &err) ||
+             !(plans_init(&plans, &run_options, flags->run_words.items, NULL, &err) ||
                fail_within(&err, "as a flag of llmdyno run")) ||
              ((flags->saves || flags->appends) &&
               !check_result_folder(flags, plans.items->out, &err)))

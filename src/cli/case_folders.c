@@ -49,6 +49,6 @@ bool case_folders_check(const struct plans *plans, struct error *err) {
 bool case_folders_save_command(const struct plans *plans, const struct folder *outer,
                                struct error *err) {
     struct buf words = {0};
-    resumed_write_words(&plans->arguments, &words);
+    saved_command_write(&plans->arguments, &words);
     return folder_replace(outer, COMMAND_FILE, &words, err);
 }

@@ -188,7 +188,7 @@ int command_run_plans(struct plans *plans) {
         return command_print(&text, EXIT_GOOD);
     }
     buf_fini(&text);
-    if (!are_several && plans->items->table == &run_options)
+    if (!are_several && plan_is(plans->items, COMMAND_RUN))
         plans->items->arguments = &plans->arguments;
     struct cluster cluster = {.size = 1};
     ok = ok && ranks_join(&cluster, plans->items, plans->count, &err);

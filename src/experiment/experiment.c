@@ -3,7 +3,7 @@
 #include "experiment/gating.h"
 
 static const struct design *design_of(const struct plan *plan) {
-    if (plan->table == &phases_options)
+    if (plan_is(plan, COMMAND_PHASES))
         return &phase_grid_design;
     return plan->load.find_max ? &search_design : &sweep_design;
 }

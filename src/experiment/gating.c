@@ -14,6 +14,8 @@ bool gating_open(struct experiment *experiment, struct error *err) {
     const char *faulty;
     if (!rules_parse(&(struct rules){0}, &texts, &faulty, err))
         return plan_blame(plan, faulty, err);
+    if (!plan_check_allow_different(plan, err))
+        return false;
     return !plan->gate.baseline || side_read(&experiment->baseline, plan->gate.baseline, err);
 }
 

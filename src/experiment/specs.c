@@ -64,7 +64,7 @@ struct point_spec spec_for(const struct experiment *experiment, struct lengths l
         .lengths = lengths,
         .turns = (int32_t)plan->workload.turns,
         .think_ns = plan->workload.think_ns,
-        .window = strcmp(plan->load.window, "whole") ? WINDOW_STEADY : WINDOW_WHOLE};
+        .window = plan->load.window_kind};
     int64_t streams = load_is_open(spec.kind) ? plan->load.max_concurrency : llround(load);
     spec.warmup_batch =
         (int32_t)max_i64(plan->load.warmup_batch, spec.kind == LOAD_BATCH ? streams : 0);

@@ -5,26 +5,13 @@
 #include "store/setup_json.h"
 #include "telemetry/host.h"
 
-static void note_data(struct run_setup *setup, const struct workload_options *options,
-                      const struct workload *workload) {
-    const struct dataset *dataset = &workload->dataset;
-    const struct trace *trace = &workload->trace;
-    free(setup->data.ignored_fields.items);
-    setup->data = (struct data_facts){
-        .file = setup_keep(setup, trace->kind ? options->trace : options->dataset),
-        .kind = trace->kind ? trace->kind : dataset->kind,
-        .rows = (int64_t)(trace->row_count + dataset->row_count),
-        .empty_rows = trace->empty_rows + dataset->empty_rows,
-        .rows_over_context = trace->long_rows + dataset->long_rows,
-        .is_cut = dataset->is_cut,
-        .time_unit = trace->unit,
-        .span_s =
-            trace->row_count ? ns_to_s(trace_due_ns(trace, (int64_t)trace->row_count - 1)) : NAN};
-    const json_t *ignored = trace->kind ? trace->ignored : dataset->ignored;
-    struct text_list *names = &setup->data.ignored_fields;
-    for (size_t i = 0; i < json_array_size(ignored); i++)
-        APPEND(names->items, names->count) =
-            setup_keep(setup, json_string_value(json_array_get(ignored, i)));
+static void note_data(struct run_setup *setup, const struct workload *workload) {
+    struct data_facts *data = &setup->data;
+    free(data->ignored_fields.items);
+    *data = workload_facts(workload);
+    data->file = setup_keep(setup, data->file);
+    for (size_t i = 0; i < data->ignored_fields.count; i++)
+        data->ignored_fields.items[i] = setup_keep(setup, data->ignored_fields.items[i]);
 }
 
 static void note_server(struct run_setup *setup, const struct target *target) {
@@ -40,7 +27,7 @@ void run_begin_result(struct run *run) {
     struct result *result = &run->report.result;
     struct run_setup *setup = &result->setup;
     result->rules = plan->rules;
-    result->profiles_phases = plan->table == &phases_options;
+    result->profiles_phases = plan_is(plan, COMMAND_PHASES);
     setup->case_name = setup_keep(setup, plan->name);
     setup->whole_replies = plan->server.no_stream;
     setup->urls.count = 0;
@@ -126,7 +113,7 @@ void run_describe(struct run *run) {
     const char *platform = run->plan->gate.platform;
     json_t *json = describe_plan(run), *workload = fingerprint_of(run);
     setup->platform = setup_keep(setup, platform);
-    note_data(setup, &run->plan->workload, &run->workload);
+    note_data(setup, &run->workload);
     if (run->power.options) {
         struct hardware hardware = hardware_of_run(run);
         json_t *power = devices_to_json(power_lock(&run->power), run->power.chosen_by);

@@ -107,7 +107,10 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
     }
     /* A search confirms its answer on other lengths and arrivals than those that gave it. */
     int64_t seed = plan->workload.seed + (plan->load.find_max ? point->spec.repeat - 1 : 0);
+    /* Only rank 0 keeps the points, so ranks go by how many they have begun. */
+    uint64_t index = run->cluster->size > 1 ? run->points_begun : run->report.result.point_count;
     struct load_job job = {
+        .point_index = (int64_t)index,
         .replicas = replicas,
         .replica_count = count,
         .workload = &run->workload,

@@ -36,13 +36,13 @@ int ranks_launched(const struct plan *plan) {
 /* What the plan lacks for a run on `size` ranks, or NULL. */
 static const char *unmet_need(const struct plan *plan, size_t plan_count, int size) {
     const struct load_options *load = &plan->load;
-    if (plan->table != &run_options || plan_count > 1 || load->find_max || plan->gate.baseline ||
+    if (!plan_is(plan, COMMAND_RUN) || plan_count > 1 || load->find_max || plan->gate.baseline ||
         plan->resume)
         return "one plain run, with no cases, search, baseline or --resume";
     if (plan->launch.command)
         return "a server that is running already, so leave out its command";
     if (!plan_loads(plan)->count || load->kind == LOAD_BATCH || load->kind == LOAD_TRACE ||
-        strcmp(load->window, "steady") != 0)
+        load->window_kind != WINDOW_STEADY)
         return "--concurrency or --rate, and a steady window";
     if (!load->duration_ns || load->warmup.count)
         return "--duration, and any --warmup as a time, so that each stage is fixed ahead";

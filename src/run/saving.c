@@ -21,7 +21,7 @@ json_t *run_to_json(struct run *run) {
 bool run_save_result(struct run *run, struct error *err) {
     struct buf words = {0};
     if (run->plan->arguments && !run->saved)
-        resumed_write_words(run->plan->arguments, &words);
+        saved_command_write(run->plan->arguments, &words);
     bool ok = (!words.len || folder_replace(&run->folder, COMMAND_FILE, &words, err)) &&
               folder_save_result(&run->folder, run_to_json(run), err);
     run->saved |= ok;

@@ -4,9 +4,6 @@
 #include "base/console.h"
 #include "base/json.h"
 
-static const struct power_source *const sources[] = {&nvml_source, &amd_source, &rapl_source,
-                                                     &dcgm_source};
-
 struct devices *power_lock(struct power *power) {
     uv_mutex_lock(&power->sampler.lock);
     return &power->sampler.devices;
@@ -41,15 +38,9 @@ static bool is_at(const char *address, const struct url *server) {
 
 static bool add_asked(struct power *power, const struct power_request *asked,
                       const struct url *launched, struct error *err) {
-    for (size_t i = 0; i < COUNT_OF(sources); i++) {
-        if (strcmp(sources[i]->name, asked->source) != 0)
-            continue;
-        if (!sampler_add(&power->sampler, sources[i], asked->address,
-                         is_at(asked->address, launched), err))
-            return fail_within(err, "--power %s failed; mend it, or use --power none",
-                               asked->source);
-    }
-    return true;
+    return sampler_add(&power->sampler, asked->kind, asked->address,
+                       is_at(asked->address, launched), err) ||
+           fail_within(err, "--power %s failed; mend it, or use --power none", asked->kind->name);
 }
 
 static void announce(struct power *power, const struct devices *devices) {

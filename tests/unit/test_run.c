@@ -45,7 +45,7 @@ static void start(struct trial *trial, const char *flags) {
         text_store_keep(&trial->words, span_copy(word));
     text_store_keep(&trial->words, NULL);
     free(line);
-    assert_true(plans_read(&trial->plans, &run_options, trial->words.items, &err));
+    assert_true(plans_init(&trial->plans, &run_options, trial->words.items, NULL, &err));
     experiment_init(&trial->experiment, trial->plans.items, (struct run_choices){0});
     struct run *run = trial->experiment.run;
     if (!run_validate(run, 1, &err) || !run_open(run, &err) || !run_start(run, &err) ||
