@@ -72,10 +72,7 @@ void client_open(struct client *client) {
 static void write_request(struct client *client) {
     struct span body = client->hooks->request(client->owner);
     struct buf *request = connection_scratch();
-    if (client->path)
-        endpoint_write_request(client->endpoint, client->path, body.at ? &body : NULL, request);
-    else
-        buf_add(request, body);
+    endpoint_write_request(client->endpoint, client->path, body.at ? &body : NULL, request);
     http_begin(&client->reader, HTTP_READS_REPLY);
     client->exchanges++;
     client->sent_ns = clock_now_ns();

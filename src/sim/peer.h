@@ -33,9 +33,7 @@ struct sim {
     int listener_fd;
     char url[80];
     int64_t ready_ns, requests;
-    union {
-        struct batcher batcher, scheduler;
-    };
+    struct batcher batcher;
     struct prefix_cache cache;
     struct power_meter meter;
     struct sim_metrics metrics;
@@ -46,4 +44,3 @@ struct sim {
 /* Answers the request that has just been read. */
 void routes_serve(struct peer *peer);
 void routes_send_token(struct job *job, int64_t at_ns);
-#define scheduler_add batcher_add
