@@ -30,30 +30,32 @@ static const char *remedy_for(enum outcome outcome, bool is_allowed) {
 }
 
 static void check_failures(struct summary *summary, const struct point_recording *point,
-                           const struct point_rules *limits) {
-    const struct request_counts *measured = &summary->measured, *others = &summary->unmeasured;
+                           const struct point_rules *rules) {
+    const struct request_counts *measured = &summary->whole.measured,
+                                *others = &summary->whole.unmeasured;
     if (summary->ending == ENDING_SERVER_LOST) {
-        findings_add(&summary->findings, "requests-failed", INVALID,
-                     "The server was lost during this point, and %" PRId64 " of %" PRId64
-                     " requests failed, so its figures are partial. Look at the server's log.",
-                     measured->failed + others->failed, measured->sent + others->sent);
+        findings_raise(&summary->findings, CHECK_REQUESTS_FAILED, INVALID,
+                       "The server was lost during this point, and %" PRId64 " of %" PRId64
+                       " requests failed, so its figures are partial. Look at the server's log.",
+                       measured->failed + others->failed, measured->sent + others->sent);
         return;
     }
     if (summary->ending == ENDING_OUT_OF_SOCKETS) {
         const char *cause = summary->failures[OUTCOME_CLIENT].message;
-        findings_add(&summary->findings, "requests-failed", INVALID,
-                     "This machine ran out of descriptors or ports (%s), so the server did not get "
-                     "the load and the point was ended early. " MORE_SOCKETS,
-                     cause ? cause : "no reason given");
+        findings_raise(
+            &summary->findings, CHECK_REQUESTS_FAILED, INVALID,
+            "This machine ran out of descriptors or ports (%s), so the server did not get "
+            "the load and the point was ended early. " MORE_SOCKETS,
+            cause ? cause : "no reason given");
         return;
     }
     if (summary->ending == ENDING_REFUSED) {
         const struct failure *refused = &summary->failures[OUTCOME_REFUSED];
-        findings_add(&summary->findings, "requests-failed", INVALID,
-                     "The server refused %" PRId64 " of %" PRId64
-                     " requests (\"%s\"), so the point was ended early. " LIFT_THE_LIMIT,
-                     refused->count, measured->sent + others->sent,
-                     refused->message ? refused->message : "");
+        findings_raise(&summary->findings, CHECK_REQUESTS_FAILED, INVALID,
+                       "The server refused %" PRId64 " of %" PRId64
+                       " requests (\"%s\"), so the point was ended early. " LIFT_THE_LIMIT,
+                       refused->count, measured->sent + others->sent,
+                       refused->message ? refused->message : "");
         return;
     }
     if (!measured->failed && !others->failed)
@@ -65,19 +67,19 @@ static void check_failures(struct summary *summary, const struct point_recording
     const char *message = summary->failures[commonest].message;
     const struct request_counts *counts = measured->failed ? measured : others;
     double rate = (double)counts->failed / (double)counts->sent;
-    bool invalid = measured->failed && (rate > limits->max_error_rate || !measured->ok);
+    bool invalid = measured->failed && (rate > rules->max_error_rate || !measured->ok);
     char pause[160] = "";
     if (point->paused_ns)
         snprintf(pause, sizeof pause,
                  "The load waited for %s after refusals, so its throughput is that of the limit. ",
                  text_duration(point->paused_ns).text);
-    findings_add(&summary->findings, "requests-failed", invalid ? INVALID : WARNING,
-                 "%" PRId64 " of %" PRId64 " %s requests failed (%s%%), most often as %s: \"%s\". "
-                 "Failures are left out of latency and throughput. %s%s",
-                 counts->failed, counts->sent,
-                 measured->failed ? "measured" : "warm-up and cool-down",
-                 text_figure(100 * rate).text, outcome_name(commonest), message ? message : "",
-                 pause, remedy_for(commonest, !invalid || !measured->ok));
+    findings_raise(
+        &summary->findings, CHECK_REQUESTS_FAILED, invalid ? INVALID : WARNING,
+        "%" PRId64 " of %" PRId64 " %s requests failed (%s%%), most often as %s: \"%s\". "
+        "Failures are left out of latency and throughput. %s%s",
+        counts->failed, counts->sent, measured->failed ? "measured" : "warm-up and cool-down",
+        text_figure(100 * rate).text, outcome_name(commonest), message ? message : "", pause,
+        remedy_for(commonest, !invalid || !measured->ok));
 }
 
 static void check_overload(struct summary *summary) {
@@ -86,26 +88,27 @@ static void check_overload(struct summary *summary) {
         snprintf(consequence, sizeof consequence,
                  "The point was ended early and %" PRId64
                  " requests were cancelled, so the latencies are lower bounds",
-                 summary->measured.cancelled + summary->unmeasured.cancelled);
+                 summary->whole.measured.cancelled + summary->whole.unmeasured.cancelled);
     bool capped =
         summary->spec.max_concurrency && summary->concurrency.peak >= summary->spec.max_concurrency;
-    findings_add(&summary->findings, "server-overloaded", WARNING,
-                 "%s requests a second were offered and %s finished, so the backlog kept growing. "
-                 "%s. Lower --rate%s.",
-                 text_figure(summary->rates.offered_per_s).text,
-                 text_figure(summary->rates.achieved_per_s).text, consequence,
-                 capped ? ", or raise --max-concurrency, which was reached" : "");
+    findings_raise(
+        &summary->findings, CHECK_SERVER_OVERLOADED, WARNING,
+        "%s requests a second were offered and %s finished, so the backlog kept growing. "
+        "%s. Lower --rate%s.",
+        text_figure(summary->rates.offered_per_s).text,
+        text_figure(summary->rates.achieved_per_s).text, consequence,
+        capped ? ", or raise --max-concurrency, which was reached" : "");
 }
 
 static void check_drift(struct summary *summary) {
     /* With fewer, one burst of arrivals fills a fifth of the window and looks like a step. */
     enum { FEWEST_AT_RANDOM = 250 };
     double from_ms, to_ms;
-    if ((point_spec_is_random(&summary->spec) && summary->measured.ok < FEWEST_AT_RANDOM) ||
+    if ((point_spec_is_random(&summary->spec) && summary->whole.measured.ok < FEWEST_AT_RANDOM) ||
         !trend_drifts(&summary->trend, &from_ms, &to_ms))
         return;
-    findings_add(
-        &summary->findings, "drift", WARNING,
+    findings_raise(
+        &summary->findings, CHECK_DRIFT, WARNING,
         "Mean E2E went from %s ms to %s ms within the window, so the figures mix two states. %s",
         text_figure(from_ms).text, text_figure(to_ms).text,
         to_ms < from_ms ? "The server was still warming up, or was disturbed: raise --warmup, or "
@@ -118,7 +121,7 @@ static void check_drift(struct summary *summary) {
  * resets others may as well have read those requests. */
 static void check_resends(struct summary *summary, const struct point_recording *point) {
     const double most_share = 0.02, least_lost_ms = 2;
-    const struct request_counts *measured = &summary->measured;
+    const struct request_counts *measured = &summary->whole.measured;
     double kept = 0, lost_ms = 0;
     if ((double)measured->resent <= fmax(1, most_share * (double)measured->sent))
         return;
@@ -128,42 +131,45 @@ static void check_resends(struct summary *summary, const struct point_recording 
             lost_ms += figure_of(FIGURE_SEND_LAG, request);
     }
     if (kept > 0 || lost_ms > least_lost_ms * (double)measured->resent)
-        findings_add(&summary->findings, "requests-resent", WARNING,
-                     "%" PRId64 " of %" PRId64 " requests met a connection that was closing, and "
-                     "were sent again. Their latencies include the %s ms that each lost. Look for "
-                     "a short keep-alive limit in the server or a proxy.",
-                     measured->resent, measured->sent,
-                     text_figure(lost_ms / (double)measured->resent).text);
+        findings_raise(
+            &summary->findings, CHECK_REQUESTS_RESENT, WARNING,
+            "%" PRId64 " of %" PRId64 " requests met a connection that was closing, and "
+            "were sent again. Their latencies include the %s ms that each lost. Look for "
+            "a short keep-alive limit in the server or a proxy.",
+            measured->resent, measured->sent, text_figure(lost_ms / (double)measured->resent).text);
 }
 
 static void check_tails(struct summary *summary, const struct point_recording *point) {
     const double most_share = 0.05, least_ms = 5;
     double streams =
         load_is_open(point->spec.kind) ? point->spec.max_concurrency : point->spec.load;
-    double idle_s = idle_in_tails_s(point), share = ratio(idle_s, streams * summary->work.seconds);
-    double each_ms = ratio(1e3 * idle_s, summary->work.requests);
+    double idle_s = idle_in_tails_s(point),
+           share = ratio(idle_s, streams * summary->whole.work.seconds);
+    double each_ms = ratio(1e3 * idle_s, summary->whole.work.requests);
     if (share > most_share && each_ms > least_ms)
-        findings_add(&summary->findings, "late-ending", WARNING,
-                     "Replies ended %s ms after their last token, and streams spent %s%% of the "
-                     "window waiting for that. E2E leaves the wait out, and throughput is that of "
-                     "%s streams. Look for a gateway that holds back the usage or [DONE], or for "
-                     "closing tokens that the server does not stream.",
-                     text_figure(each_ms).text, text_figure(100 * share).text,
-                     text_figure(summary->concurrency.mean).text);
+        findings_raise(
+            &summary->findings, CHECK_LATE_ENDING, WARNING,
+            "Replies ended %s ms after their last token, and streams spent %s%% of the "
+            "window waiting for that. E2E leaves the wait out, and throughput is that of "
+            "%s streams. Look for a gateway that holds back the usage or [DONE], or for "
+            "closing tokens that the server does not stream.",
+            text_figure(each_ms).text, text_figure(100 * share).text,
+            text_figure(summary->concurrency.mean).text);
 }
 
 static void check_scrapes(struct summary *summary, const struct point_recording *point) {
     if (point->stalling_scrapes)
-        findings_add(&summary->findings, "scrapes-stalled-streams", WARNING,
-                     "The server held its streams up while llmdyno read its metrics, %d time%s in "
-                     "the window, which lengthens the longest gaps. Later points are not scraped "
-                     "under load. Measure this one again with --metrics-url none.",
-                     point->stalling_scrapes, point->stalling_scrapes > 1 ? "s" : "");
+        findings_raise(
+            &summary->findings, CHECK_SCRAPES_STALLED_STREAMS, WARNING,
+            "The server held its streams up while llmdyno read its metrics, %d time%s in "
+            "the window, which lengthens the longest gaps. Later points are not scraped "
+            "under load. Measure this one again with --metrics-url none.",
+            point->stalling_scrapes, point->stalling_scrapes > 1 ? "s" : "");
 }
 
 void audit(struct summary *summary, const struct point_recording *point,
-           const struct point_rules *limits) {
-    check_failures(summary, point, limits);
+           const struct point_rules *rules) {
+    check_failures(summary, point, rules);
     if (summary->ending >= ENDING_REFUSED)
         return;
     bool ours = audit_client(summary, point);

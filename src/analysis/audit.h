@@ -5,7 +5,7 @@
 #include "analysis/summary.h"
 
 void audit(struct summary *summary, const struct point_recording *point,
-           const struct point_rules *limits);
+           const struct point_rules *rules);
 
 /* For the audit_*.c files. */
 /* Returns whether the client spoilt the point. */

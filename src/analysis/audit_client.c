@@ -15,7 +15,7 @@ enum { FEWEST_FOR_P99 = 100 };
     "Give llmdyno cores of its own (taskset) and more --workers, or a machine of its own."
 
 /* A figure as it would be if every doubt went the client's way. */
-static double without_our_delay(const struct request_record *request, int figure) {
+static double without_our_delay(enum figure figure, const struct request_record *request) {
     struct request_record best = *request;
     if (request->start_ns < request->sent_ns && !request->resent) /* timed from when it was due */
         best.start_ns += request->lag_ns;
@@ -29,7 +29,7 @@ static double without_our_delay(const struct request_record *request, int figure
         best.first_ns -= request->first_timestamp_error_ns;
         best.last_ns -= request->last_timestamp_error_ns;
     }
-    return figure_of((enum figure)figure, &best);
+    return figure_of(figure, &best);
 }
 
 static bool moved(double measured_ms, double best_ms) {
@@ -37,26 +37,22 @@ static bool moved(double measured_ms, double best_ms) {
 }
 
 static bool check_latency(struct summary *summary, const struct point_recording *point,
-                          enum figure figure, const char *name) {
-    const struct stats *seen = &summary->figures[figure];
+                          enum figure figure) {
+    const struct stats *seen = &summary->whole.figures[figure];
     if (!seen->count)
         return false;
-    struct stats best = figure_stats_by(point, without_our_delay, (int)figure);
-    const struct {
-        const char *name;
-        double seen_ms, best_ms;
-    } headlines[] = {{"mean", seen->mean, best.mean},
-                     {"p50", seen->p50, best.p50},
-                     {"p99", seen->p99, best.p99}};
-    for (size_t i = 0; i < COUNT_OF(headlines) - (seen->count < FEWEST_FOR_P99); i++) {
-        if (!moved(headlines[i].seen_ms, headlines[i].best_ms))
+    struct stats best = measured_stats(point, without_our_delay, figure);
+    static const enum statistic headlines[] = {STAT_MEAN, STAT_P50, STAT_P99};
+    for (size_t i = 0; i < COUNT_OF(headlines); i++) {
+        double seen_ms = stats_get(seen, headlines[i]), best_ms = stats_get(&best, headlines[i]);
+        if (!moved(seen_ms, best_ms) || (headlines[i] == STAT_P99 && seen->count < FEWEST_FOR_P99))
             continue;
-        findings_add(&summary->findings, "client-overloaded", INVALID,
-                     "llmdyno fell behind, by up to %s ms, so as much as %s ms of the %s %s of %s "
-                     "ms may be its own delay. " REMEDY,
-                     text_figure(summary->client.max_lateness_ms).text,
-                     text_figure(headlines[i].seen_ms - headlines[i].best_ms).text,
-                     headlines[i].name, name, text_figure(headlines[i].seen_ms).text);
+        findings_raise(
+            &summary->findings, CHECK_CLIENT_OVERLOADED, INVALID,
+            "llmdyno fell behind, by up to %s ms, so as much as %s ms of the %s %s of %s "
+            "ms may be its own delay. " REMEDY,
+            text_figure(summary->client.max_lateness_ms).text, text_figure(seen_ms - best_ms).text,
+            statistic_name(headlines[i]), figure_specs[figure].label, text_figure(seen_ms).text);
         return true;
     }
     return false;
@@ -70,12 +66,12 @@ static bool check_idle_streams(struct summary *summary, const struct point_recor
             idle_ms +=
                 ns_to_ms(clamp_i64(request->start_ns - point->window_start_ns, 0, request->lag_ns));
     }
-    double share = ratio(idle_ms, point->spec.load * summary->work.seconds * 1e3);
-    double each_ms = ratio(idle_ms, (double)summary->measured.sent);
+    double share = ratio(idle_ms, point->spec.load * summary->whole.work.seconds * 1e3);
+    double each_ms = ratio(idle_ms, (double)summary->whole.measured.sent);
     bool invalid = share > least_share && each_ms > least_ms;
-    if (invalid || (share > warning_idle_share && !summary->measured.failed))
-        findings_add(
-            &summary->findings, "client-overloaded", invalid ? INVALID : WARNING,
+    if (invalid || (share > warning_idle_share && !summary->whole.measured.failed))
+        findings_raise(
+            &summary->findings, CHECK_CLIENT_OVERLOADED, invalid ? INVALID : WARNING,
             "Streams spent %s%% of the window waiting for llmdyno to send (%s ms a request), so "
             "the server got less load than asked and its throughput may be higher. " REMEDY,
             text_figure(100 * share).text, text_figure(each_ms).text);
@@ -83,8 +79,8 @@ static bool check_idle_streams(struct summary *summary, const struct point_recor
 }
 
 bool audit_client(struct summary *summary, const struct point_recording *point) {
-    return check_latency(summary, point, FIGURE_TTFT, "TTFT") ||
-           check_latency(summary, point, FIGURE_TPOT, "TPOT") ||
-           check_latency(summary, point, FIGURE_E2E, "E2E") ||
+    return check_latency(summary, point, FIGURE_TTFT) ||
+           check_latency(summary, point, FIGURE_TPOT) ||
+           check_latency(summary, point, FIGURE_E2E) ||
            (!load_is_open(point->spec.kind) && check_idle_streams(summary, point));
 }

@@ -14,7 +14,8 @@ static const double tokens_per_event_of_speculation = 1.5;
 
 static bool disagrees(const struct summary *summary, double server_ms, double wire_ms,
                       double overhead_ms) {
-    double missing_ms = wire_ms - server_ms - 3 * fmax(summary->connect_ms.p50, 0);
+    double missing_ms =
+        wire_ms - server_ms - 3 * fmax(summary->whole.figures[FIGURE_CONNECT].p50, 0);
     return server_ms > 1.2 * wire_ms + least_overhead_ms ||
            (server_ms < wire_ms / 2 && missing_ms > overhead_ms) ||
            (server_ms < wire_ms / 100 && missing_ms > least_overhead_ms);
@@ -38,10 +39,10 @@ static void report_mismatch(struct summary *summary, const char *name, double se
     struct span shown = span_of(name ? name : "latency metric");
     if (span_is(span_after(shown, shown.len - strlen("_sum")), "_sum"))
         shown.len -= strlen("_sum");
-    findings_add(&summary->findings, "server-latency-mismatch", WARNING,
-                 "The server's %.*s says %s ms for requests that took %s ms on the wire. %s",
-                 (int)shown.len, shown.at, text_figure(server_ms).text, text_figure(wire_ms).text,
-                 cause ? cause : likely_cause(server_ms, wire_ms));
+    findings_raise(&summary->findings, CHECK_SERVER_LATENCY_MISMATCH, WARNING,
+                   "The server's %.*s says %s ms for requests that took %s ms on the wire. %s",
+                   (int)shown.len, shown.at, text_figure(server_ms).text, text_figure(wire_ms).text,
+                   cause ? cause : likely_cause(server_ms, wire_ms));
 }
 
 static void check_latencies(struct summary *summary) {
@@ -64,11 +65,12 @@ static void check_latencies(struct summary *summary) {
 static bool check_foreign(struct summary *summary, const char *kind, double theirs, double ours) {
     if (!(theirs - ours > fmax(foreign_share * theirs, foreign_least_tokens)))
         return false;
-    findings_add(&summary->findings, "foreign-traffic", WARNING,
-                 "The server counted %.0f %s tokens during this point, and %s%% of them were not "
-                 "llmdyno's. Other load shared it, so it looks slower than it is. Measure it when "
-                 "it is otherwise idle.",
-                 theirs, kind, text_figure(100 * (theirs - ours) / theirs).text);
+    findings_raise(
+        &summary->findings, CHECK_FOREIGN_TRAFFIC, WARNING,
+        "The server counted %.0f %s tokens during this point, and %s%% of them were not "
+        "llmdyno's. Other load shared it, so it looks slower than it is. Measure it when "
+        "it is otherwise idle.",
+        theirs, kind, text_figure(100 * (theirs - ours) / theirs).text);
     return true;
 }
 
@@ -78,16 +80,15 @@ static void check_speculation(struct summary *summary) {
     if (!isnan(side->acceptance_rate) || side->acceptance_length > 1)
         snprintf(seen, sizeof seen, "The server decoded speculatively, %s tokens a step",
                  text_figure(side->acceptance_length).text);
-    else if (!side->would_show_speculation &&
-             !findings_has(&summary->findings, "stream-buffered") &&
+    else if (!side->would_show_speculation && !delivery_is_buffered(&summary->delivery) &&
              summary->delivery.tokens_per_event >= tokens_per_event_of_speculation)
         snprintf(seen, sizeof seen,
                  "Events held %s tokens each, as they do when a server decodes speculatively",
                  text_figure(summary->delivery.tokens_per_event).text);
     else
         return;
-    findings_add(
-        &summary->findings, "synthetic-speculation", WARNING,
+    findings_raise(
+        &summary->findings, CHECK_SYNTHETIC_SPECULATION, WARNING,
         "%s. How many drafts are accepted depends on the text, and these prompts are synthetic, so "
         "decode speed on real ones will differ. Use real ones, with --dataset.",
         seen);
@@ -96,19 +97,20 @@ static void check_speculation(struct summary *summary) {
 void audit_server(struct summary *summary) {
     const struct server_side *side = &summary->server_side;
     const struct wire_side *wire = &side->wire;
-    if (side->setbacks == 1)
-        findings_add(&summary->findings, "server-restarted", INVALID,
-                     "The server's counters went backwards, so it restarted during this point and "
-                     "the figures mix two lives. Look at its log, and measure again.");
-    else if (side->setbacks)
-        findings_add(
-            &summary->findings, "server-restarted", WARNING,
+    if (side->counter_resets == 1)
+        findings_raise(
+            &summary->findings, CHECK_SERVER_RESTARTED, INVALID,
+            "The server's counters went backwards, so it restarted during this point and "
+            "the figures mix two lives. Look at its log, and measure again.");
+    else if (side->counter_resets)
+        findings_raise(
+            &summary->findings, CHECK_SERVER_RESTARTED, WARNING,
             "The server's counters went backwards %d times and were not used. Replicas probably "
             "take turns at that address: give each one's page with --metrics-url.",
-            side->setbacks);
+            side->counter_resets);
     if (side->share_counted < least_share_counted)
-        findings_add(
-            &summary->findings, "metrics-incomplete", WARNING,
+        findings_raise(
+            &summary->findings, CHECK_METRICS_INCOMPLETE, WARNING,
             "The metrics page counted %.0f%% of llmdyno's requests, so it is another server's or "
             "one replica's of several. Give each replica's page with --metrics-url.",
             100 * side->share_counted);
@@ -117,7 +119,7 @@ void audit_server(struct summary *summary) {
                   check_foreign(summary, "input", side->input_tokens,
                                 wire->most_input_tokens + side->input_rounding);
     /* Means can be compared only over the same requests. */
-    if (!shared && wire->troubled <= 0.02 * wire->requests)
+    if (!shared && wire->failed_or_cancelled <= 0.02 * wire->requests)
         check_latencies(summary);
     if (summary->spec.source != SOURCE_DATASET)
         check_speculation(summary);

@@ -7,8 +7,7 @@
 
 /* An engine may overshoot by a token to finish a character, or leave its end token uncounted. */
 static const double length_tolerance = 0.02, cached_tolerance = 0.01;
-/* So few replies without a TPOT leave its figures as they are. */
-static const double untimed_tolerance = 0.02;
+
 struct length_sums {
     double requests, asked, got, off;
 };
@@ -59,91 +58,51 @@ static struct sums sum_up(const struct point_recording *point) {
 static void check_lengths(struct summary *summary, const struct sums *sums) {
     const struct length_sums *input = &sums->input, *output = &sums->output;
     if (is_off(output))
-        findings_add(&summary->findings, "short-outputs", WARNING,
-                     "Replies averaged %s %s where %s were asked for, so the figures are of "
-                     "another length. %s",
-                     text_figure(output->got / output->requests).text,
-                     summary->measured.estimated ? "estimated tokens" : "tokens",
-                     text_figure(output->asked / output->requests).text,
-                     output->got > output->asked
-                         ? "The server ignores the length field, or leaves reasoning out of it: "
-                           "try another with --length-field, or turn reasoning off."
-                         : "That is to be expected with a schema or tools, where no ignore_eos is "
-                           "sent. Otherwise the server does not honour it, or has reached its "
-                           "context limit: check both, or lower --output-tokens.");
+        findings_raise(
+            &summary->findings, CHECK_SHORT_OUTPUTS, WARNING,
+            "Replies averaged %s %s where %s were asked for, so the figures are of "
+            "another length. %s",
+            text_figure(output->got / output->requests).text,
+            summary->whole.measured.estimated ? "estimated tokens" : "tokens",
+            text_figure(output->asked / output->requests).text,
+            output->got > output->asked
+                ? "The server ignores the length field, or leaves reasoning out of it: "
+                  "try another with --length-field, or turn reasoning off."
+                : "That is to be expected with a schema or tools, where no ignore_eos is "
+                  "sent. Otherwise the server does not honour it, or has reached its "
+                  "context limit: check both, or lower --output-tokens.");
     if (is_off(input))
-        findings_add(&summary->findings, "input-length-off", WARNING,
-                     "The server counted %s tokens a prompt where %s were asked for, off by %s on "
-                     "average. Figures use its count; compare them only with runs of that length.",
-                     text_figure(input->got / input->requests).text,
-                     text_figure(input->asked / input->requests).text,
-                     text_figure(input->off / input->requests).text);
-    if (summary->measured.estimated)
-        findings_add(
-            &summary->findings, "tokens-estimated", WARNING,
+        findings_raise(
+            &summary->findings, CHECK_INPUT_LENGTH_OFF, WARNING,
+            "The server counted %s tokens a prompt where %s were asked for, off by %s on "
+            "average. Figures use its count; compare them only with runs of that length.",
+            text_figure(input->got / input->requests).text,
+            text_figure(input->asked / input->requests).text,
+            text_figure(input->off / input->requests).text);
+    if (summary->whole.measured.estimated)
+        findings_raise(
+            &summary->findings, CHECK_TOKENS_ESTIMATED, WARNING,
             "%" PRId64 " of %" PRId64 " replies had no token count, so %s. Have the server, or a "
             "proxy before it, send usage.",
-            summary->measured.estimated, summary->measured.ok,
+            summary->whole.measured.estimated, summary->whole.measured.ok,
             summary->delivery.streams > 0
                 ? "each event or word was taken for one token, which reads low if they hold several"
                 : "their tokens are unknown");
 }
 
-static void check_hidden_tokens(struct summary *summary) {
-    const struct delivery *delivery = &summary->delivery;
-    if (delivery->untimed > untimed_tolerance * delivery->streams)
-        findings_add(
-            &summary->findings, "hidden-tokens", WARNING,
-            "In %.0f of %.0f replies, the stream does not show when %s tokens per reply were made, "
-            "so those replies have no TPOT. A server may hide reasoning, or strip what surrounds "
-            "JSON or a tool call; --api completions, or a running count, shows every token.",
-            delivery->untimed, delivery->streams,
-            text_figure(delivery->unplaced_tokens / delivery->untimed).text);
-    else if (delivery->hidden_tokens > 0)
-        findings_add(
-            &summary->findings, "hidden-tokens", WARNING,
-            "The server counted %s reasoning tokens per reply that it never streamed. TTFT "
-            "includes the time they took, and TPOT leaves them out. Turn reasoning off, "
-            "or have it streamed.",
-            text_figure(delivery->hidden_tokens / delivery->streams).text);
-    else if (delivery->held_back_tokens > delivery->streams && !delivery_is_buffered(delivery))
-        findings_add(
-            &summary->findings, "hidden-tokens", WARNING,
-            "The server held back %s tokens per reply until its first event. TTFT includes "
-            "the time they took, and TPOT leaves them out. Have it stream every token: "
-            "turn its reasoning or tool parser off, or use --api completions.",
-            text_figure(delivery->held_back_tokens / delivery->streams).text);
-}
-
-static void check_buffering(struct summary *summary) {
-    const struct delivery *delivery = &summary->delivery;
-    if (!delivery_is_buffered(delivery))
-        return;
-    findings_add(&summary->findings, "stream-buffered", WARNING,
-                 "%.0f of %.0f replies came %s. Turn buffering off in the server or in a proxy "
-                 "before it. Speculative decoding looks the same if each token is an event.",
-                 delivery->at_once + delivery->in_blocks, delivery->streams,
-                 delivery->at_once > delivery->in_blocks
-                     ? "all at once at their end, so TTFT is that of the whole reply, and TPOT and "
-                       "ITL are unknown"
-                     : "in blocks of several events, so TTFT is that of the first block, TPOT is "
-                       "taken from there on, and ITL is unknown");
-}
-
 void audit_tokens(struct summary *summary, const struct point_recording *point) {
     struct sums sums = sum_up(point);
     check_lengths(summary, &sums);
-    check_hidden_tokens(summary);
-    check_buffering(summary);
+    delivery_audit(&summary->delivery, &summary->findings);
     /* Where the replies do not say, the server's metrics may. */
-    if (!summary->figures[FIGURE_CACHED_TOKENS].count)
+    if (!summary->whole.figures[FIGURE_CACHED_TOKENS].count)
         sums.cached_beyond_template =
             summary->server_side.cache_hit_share * sums.prompt_tokens - sums.may_be_cached;
     if (sums.prompt_tokens > 0 &&
         sums.cached_beyond_template > cached_tolerance * sums.prompt_tokens)
-        findings_add(&summary->findings, "cache-hits", WARNING,
-                     "%s%% of the prompt tokens came from the server's prefix cache, beyond what "
-                     "the workload shares, so prefill looks faster than it is. Leave out "
-                     "--no-salt, or a --salt that was used before; otherwise turn the cache off.",
-                     text_figure(100 * sums.cached_beyond_template / sums.prompt_tokens).text);
+        findings_raise(&summary->findings, CHECK_CACHE_HITS, WARNING,
+                       "%s%% of the prompt tokens came from the server's prefix cache, beyond what "
+                       "the workload shares, so prefill looks faster than it is. Leave out "
+                       "--no-salt, or a --salt that was used before; otherwise turn the cache off.",
+                       text_figure(100 * sums.cached_beyond_template / sums.prompt_tokens).text);
 }

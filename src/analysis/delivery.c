@@ -3,11 +3,14 @@
 #include <math.h>
 
 #include "analysis/figures.h"
+#include "base/text.h"
 
 /* No model decodes this fast after thinking for twenty times as long. */
 static const double burst_gap_ms = 0.1, burst_share_of_e2e = 0.05;
 /* Blocks of two events make every other gap a burst's. */
 static const double burst_share_of_gaps = 0.4;
+/* So few replies without a TPOT leave the point's TPOT as it is. */
+static const double untimed_tolerance = 0.02;
 enum { FEWEST_TOKENS_FOR_BURST = 8, FEWEST_EVENTS_FOR_BURST = 5, MOST_TOKENS_IN_FIRST_STEP = 4 };
 
 /* Events also come together if we were late to read them, or the server's thread to write them. */
@@ -63,4 +66,49 @@ struct delivery delivery_of(const struct point_recording *point) {
     }
     delivery.tokens_per_event = ratio(tokens, gaps);
     return delivery;
+}
+
+static void check_hidden_tokens(const struct delivery *delivery, struct findings *findings) {
+    if (delivery->untimed > untimed_tolerance * delivery->streams)
+        findings_raise(
+            findings, CHECK_HIDDEN_TOKENS, WARNING,
+            "In %.0f of %.0f replies, the stream does not show when %s tokens per reply were made, "
+            "so those replies have no TPOT. A server may hide reasoning, or strip what surrounds "
+            "JSON or a tool call; --api completions, or a running count, shows every token.",
+            delivery->untimed, delivery->streams,
+            text_figure(delivery->unplaced_tokens / delivery->untimed).text);
+    else if (delivery->hidden_tokens > 0)
+        findings_raise(
+            findings, CHECK_HIDDEN_TOKENS, WARNING,
+            "The server counted %s reasoning tokens per reply that it never streamed. TTFT "
+            "includes the time they took, and TPOT leaves them out. Turn reasoning off, "
+            "or have it streamed.",
+            text_figure(delivery->hidden_tokens / delivery->streams).text);
+    else if (delivery->held_back_tokens > delivery->streams && !delivery_is_buffered(delivery))
+        findings_raise(
+            findings, CHECK_HIDDEN_TOKENS, WARNING,
+            "The server held back %s tokens per reply until its first event. TTFT includes "
+            "the time they took, and TPOT leaves them out. Have it stream every token: "
+            "turn its reasoning or tool parser off, or use --api completions.",
+            text_figure(delivery->held_back_tokens / delivery->streams).text);
+}
+
+static void check_buffering(const struct delivery *delivery, struct findings *findings) {
+    if (!delivery_is_buffered(delivery))
+        return;
+    findings_raise(
+        findings, CHECK_STREAM_BUFFERED, WARNING,
+        "%.0f of %.0f replies came %s. Turn buffering off in the server or in a proxy "
+        "before it. Speculative decoding looks the same if each token is an event.",
+        delivery->at_once + delivery->in_blocks, delivery->streams,
+        delivery->at_once > delivery->in_blocks
+            ? "all at once at their end, so TTFT is that of the whole reply, and TPOT and "
+              "ITL are unknown"
+            : "in blocks of several events, so TTFT is that of the first block, TPOT is "
+              "taken from there on, and ITL is unknown");
+}
+
+void delivery_audit(const struct delivery *delivery, struct findings *findings) {
+    check_hidden_tokens(delivery, findings);
+    check_buffering(delivery, findings);
 }

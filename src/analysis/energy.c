@@ -76,6 +76,17 @@ void energy_init(struct energy *energy, const struct devices *devices, enum devi
     energy->doubt = describe_doubt(energy, period);
 }
 
+void energy_init_charged(struct energy *energy, const struct devices *devices,
+                         enum device_kind kind, struct period period,
+                         const struct metering *metering) {
+    bool has_none = kind == GPUS && !metering_charges_any(metering);
+    energy_init(energy, has_none ? &(struct devices){0} : devices, kind, period);
+    if (!energy->device_count && kind == GPUS) {
+        energy->doubt = copy_text(metering->reason ? metering->reason : "its samples are missing");
+        energy->is_wanted = metering->had_gpus;
+    }
+}
+
 void energy_init_metered(struct energy *energy, const struct devices *devices,
                          enum device_kind kind, struct period period, const json_t *metering) {
     bool has_none = kind == GPUS && !json_array_size(json_at(metering, "charged"));
@@ -103,18 +114,27 @@ static void check_slowdowns(const struct energy *energy, struct findings *findin
                         : bits & (THROTTLE_SOFTWARE_THERMAL | THROTTLE_HARDWARE_THERMAL)
                             ? "heat"
                             : "its hardware";
-    findings_add(findings, "gpu-throttled", WARNING,
-                 "%s was slowed by %s for %s%% of the time (%zu of %zu GPUs were slowed), so it "
-                 "was below its real speed. Check its cooling and power supply, and measure again.",
-                 worst->label.text, cause, text_figure(100 * worst->energy.slowed_share).text,
-                 slowed, energy->device_count);
+    findings_raise(
+        findings, CHECK_GPU_THROTTLED, WARNING,
+        "%s was slowed by %s for %s%% of the time (%zu of %zu GPUs were slowed), so it "
+        "was below its real speed. Check its cooling and power supply, and measure again.",
+        worst->label.text, cause, text_figure(100 * worst->energy.slowed_share).text, slowed,
+        energy->device_count);
 }
 
 void energy_audit(const struct energy *energy, struct findings *findings) {
     bool too_brief_to_matter = energy->simulated && energy->seconds < 1;
     if (energy->doubt && energy->device_count && !too_brief_to_matter)
-        findings_add(findings, "energy-uncertain", WARNING, "%s", energy->doubt);
+        findings_raise(findings, CHECK_ENERGY_UNCERTAIN, WARNING, "%s", energy->doubt);
     check_slowdowns(energy, findings);
+}
+
+struct joules_per energy_per(const struct energy *energy, const struct work *work) {
+    return (struct joules_per){.output_token = ratio(energy->joules, work->output_tokens),
+                               .output_token_above_idle =
+                                   ratio(energy_above_idle_j(energy), work->output_tokens),
+                               .total_token = ratio(energy->joules, work_total_tokens(work)),
+                               .request = ratio(energy->joules, work->requests)};
 }
 
 double energy_busy_percent(const struct energy *energy) {

@@ -1,10 +1,11 @@
 /* The energy of the charged GPUs together, or of all the CPUs, over one stretch of time. */
 #pragma once
 
-#include <jansson.h>
-
 #include "analysis/device_energy.h"
 #include "analysis/finding.h"
+#include "analysis/stats.h"
+#include "analysis/throughput.h"
+#include "recording/metering.h"
 
 enum device_kind { GPUS, CPUS, DEVICE_KINDS };
 
@@ -27,9 +28,14 @@ struct energy {
 
 void energy_init(struct energy *energy, const struct devices *devices, enum device_kind kind,
                  struct period period);
-/* The same, given a point's `metering`: where no GPU is charged, `doubt` is the reason. */
+/* The same, but where no GPU is charged, `doubt` gives the metering's reason. */
+void energy_init_charged(struct energy *energy, const struct devices *devices,
+                         enum device_kind kind, struct period period,
+                         const struct metering *metering);
+struct json_t;
 void energy_init_metered(struct energy *energy, const struct devices *devices,
-                         enum device_kind kind, struct period period, const json_t *metering);
+                         enum device_kind kind, struct period period,
+                         const struct json_t *metering);
 /* Adds energy-uncertain and gpu-throttled where they apply. */
 void energy_audit(const struct energy *energy, struct findings *findings);
 /* Means over the devices. */
@@ -41,9 +47,19 @@ static inline bool energy_is_known(const struct energy *energy) {
     return energy->device_count && !isnan(energy->joules);
 }
 
+static inline double energy_mean_w(const struct energy *energy) {
+    return energy->joules / energy->seconds;
+}
+
 static inline double energy_above_idle_j(const struct energy *energy) {
     return energy->joules - energy->idle_w * energy->seconds;
 }
+
+struct joules_per {
+    double output_token, output_token_above_idle, total_token, request;
+};
+
+struct joules_per energy_per(const struct energy *energy, const struct work *work);
 
 static inline enum device_kind device_kind_of(const struct device *device) {
     return device_is_from(device, SOURCE_CPU) ? CPUS : GPUS;

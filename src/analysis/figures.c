@@ -3,14 +3,16 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "analysis/summary.h"
 #include "base/memory.h"
 
-const char *figure_name(enum figure figure) {
-#define FIGURE_NAME(code, name) #name,
-    static const char *const names[] = {FIGURES(FIGURE_NAME)};
-#undef FIGURE_NAME
-    return names[figure];
-}
+/* Each defines a function for the row's member of the same name. */
+#define OF_REQUEST(name, formula) \
+    static double name(const struct request_record *request) { return formula; }
+#define OF_GROUP(name, formula) \
+    static double name(const struct group *group) { return formula; }
+#define OF_POINT(name, formula) \
+    static double name(const struct summary *point) { return formula; }
 
 static double since_start_ms(const struct request_record *request, int64_t at_ns) {
     return at_ns ? ns_to_ms(at_ns - request->start_ns) : NAN;
@@ -18,70 +20,243 @@ static double since_start_ms(const struct request_record *request, int64_t at_ns
 
 static double known_count(int32_t count) { return count < 0 ? NAN : (double)count; }
 
-double figure_of(enum figure figure, const struct request_record *request) {
-    switch (figure) {
-    case FIGURE_TTFT:
-        return since_start_ms(request, request->first_ns);
-    case FIGURE_TPOT:
-        return ratio(ns_to_ms(request->decode_ns ? request->decode_ns
-                                                 : request->last_ns - request->first_ns),
-                     request->decode_tokens);
-    case FIGURE_E2E:
-        return since_start_ms(request, request->last_ns);
-    case FIGURE_FIRST_ANSWER:
-        return since_start_ms(request, request->first_answer_ns);
-    case FIGURE_FIRST_BYTE:
-        return since_start_ms(request, request->first_byte_ns);
-    case FIGURE_LONGEST_GAP:
-        return request->events > 1 ? ns_to_ms(request->longest_gap_ns) : NAN;
-    case FIGURE_SEND_LAG:
-        return since_start_ms(request, request->sent_ns);
-    case FIGURE_SERVER_PREFILL:
-        return request->timings.values[TIMING_PREFILL_MS];
-    case FIGURE_SERVER_DECODE:
-        return request->timings.values[TIMING_DECODE_MS];
-    case FIGURE_INPUT_TOKENS:
-        return known_count(request->input_tokens);
-    case FIGURE_OUTPUT_TOKENS:
-        return known_count(request->output_tokens);
-    case FIGURE_CACHED_TOKENS:
-        return known_count(request->cached_tokens);
-    default:
-        return NAN;
-    }
+static int64_t decode_ns(const struct request_record *request) {
+    return request->decode_ns ? request->decode_ns : request->last_ns - request->first_ns;
 }
 
-double *figure_values_by(const struct point_recording *point, request_value *value, int which,
-                         size_t stride, size_t *count) {
-    double *values = resize(NULL, point->requests.count / stride + 1, sizeof *values);
-    size_t seen = 0;
-    *count = 0;
-    FOR_EACH_REQUEST (request, point) {
-        if (!record_is_measured_ok(request) || seen++ % stride)
-            continue;
-        values[*count] = value(request, which);
-        *count += isnan(values[*count]) ? 0 : 1;
-    }
-    return values;
+OF_REQUEST(input_tokens, known_count(request->input_tokens))
+OF_REQUEST(output_tokens, known_count(request->output_tokens))
+OF_REQUEST(cached_tokens, known_count(request->cached_tokens))
+OF_REQUEST(ttft_ms, since_start_ms(request, request->first_ns))
+OF_REQUEST(tpot_ms, ratio(ns_to_ms(decode_ns(request)), request->decode_tokens))
+OF_REQUEST(longest_gap_ms, request->events > 1 ? ns_to_ms(request->longest_gap_ns) : NAN)
+OF_REQUEST(e2e_ms, since_start_ms(request, request->last_ns))
+OF_REQUEST(tpot_bound_ms, ratio(e2e_ms(request), record_tokens_per_choice(request) - 1))
+OF_REQUEST(first_answer_ms, since_start_ms(request, request->first_answer_ns))
+OF_REQUEST(first_byte_ms, since_start_ms(request, request->first_byte_ns))
+OF_REQUEST(send_lag_ms, since_start_ms(request, request->sent_ns))
+OF_REQUEST(server_prefill_ms, request->timings.values[TIMING_PREFILL_MS])
+OF_REQUEST(server_decode_ms, request->timings.values[TIMING_DECODE_MS])
+
+static struct stats itl_ms(const struct point_recording *point) {
+    struct delivery delivery = delivery_of(point);
+    return delivery_is_buffered(&delivery) ? stats_of(NULL, 0) : stats_of_histogram_ms(&point->itl);
 }
 
-struct stats figure_stats_by(const struct point_recording *point, request_value *value, int which) {
-    size_t count;
-    double *values = figure_values_by(point, value, which, 1, &count);
+/* In every stage, since most connections are opened before the measured requests. */
+static struct stats connect_ms(const struct point_recording *point) {
+    double *values = NULL;
+    size_t count = 0;
+    FOR_EACH_REQUEST (request, point)
+        if (request->connect_ns)
+            APPEND(values, count) = ns_to_ms(request->connect_ns);
     struct stats stats = stats_of(values, count);
     free(values);
     return stats;
 }
 
-static double plain_figure(const struct request_record *request, int figure) {
-    return figure_of((enum figure)figure, request);
-}
+OF_GROUP(ok_count, (double)group->measured.ok)
+OF_GROUP(failed_count, (double)group->measured.failed)
+OF_GROUP(requests_per_s, work_per_s(&group->work).requests)
+OF_GROUP(input_tokens_per_s, work_per_s(&group->work).input_tokens)
+OF_GROUP(output_tokens_per_s, work_per_s(&group->work).output_tokens)
+OF_GROUP(prefill_speed,
+         ratio(1e3 * group->figures[FIGURE_INPUT_TOKENS].mean, group->figures[FIGURE_TTFT].mean))
+OF_GROUP(decode_speed, ratio(1e3, group->figures[FIGURE_TPOT].mean))
+OF_GROUP(cache_allowed, group->cache.allowed)
+OF_GROUP(cache_achieved, group->cache.achieved)
 
-struct stats figure_stats(const struct point_recording *point, enum figure figure) {
-    return figure_stats_by(point, plain_figure, (int)figure);
-}
+OF_POINT(tokens_per_event, point->delivery.tokens_per_event)
+OF_POINT(peak_output, point->peak_output_tokens_per_s)
+OF_POINT(mean_concurrency, point->concurrency.mean)
+OF_POINT(peak_concurrency, point->concurrency.peak)
+OF_POINT(attainment, slo_is_set(&point->goodput.slo) ? point->goodput.attainment : NAN)
+OF_POINT(good_requests_per_s, work_per_s(&point->goodput.work).requests)
+OF_POINT(good_tokens_per_s, work_per_s(&point->goodput.work).output_tokens)
+OF_POINT(joules, point->energies[GPUS].joules)
+OF_POINT(mean_w, energy_mean_w(&point->energies[GPUS]))
+OF_POINT(joules_per_token, energy_per(&point->energies[GPUS], &point->whole.work).output_token)
+OF_POINT(cpu_joules_per_token, energy_per(&point->energies[CPUS], &point->whole.work).output_token)
+OF_POINT(output_cost, ratio(point->cost * 1e6, point->whole.work.output_tokens))
+OF_POINT(total_cost, ratio(point->cost * 1e6, work_total_tokens(&point->whole.work)))
 
-double *figure_values(const struct point_recording *point, enum figure figure, size_t stride,
-                      size_t *count) {
-    return figure_values_by(point, plain_figure, (int)figure, stride, count);
-}
+/* Megatron's client times each round of a batch from outside, and takes percentiles by rank. */
+#define OF_BATCH(name, formula) OF_POINT(name, summary_is_plain_batch(point) ? (formula) : NAN)
+OF_BATCH(megatron_throughput, 1e3 * point->spec.load *
+                                  point->whole.figures[FIGURE_OUTPUT_TOKENS].mean /
+                                  point->rounds.duration_ms.mean)
+OF_BATCH(megatron_mean_ms, point->whole.figures[FIGURE_E2E].mean)
+OF_BATCH(megatron_p50_ms, point->whole.figures[FIGURE_E2E].ranked_p50)
+OF_BATCH(megatron_p99_ms, point->whole.figures[FIGURE_E2E].ranked_p99)
+OF_BATCH(megatron_tpot_ms,
+         point->rounds.duration_ms.mean / point->whole.figures[FIGURE_OUTPUT_TOKENS].mean)
+
+enum {
+    MEAN = 1 << STAT_MEAN,
+    P50 = 1 << STAT_P50,
+    P99 = 1 << STAT_P99,
+    PERCENTILES = P50 | 1 << STAT_P90 | 1 << STAT_P95 | P99,
+    SPREAD = MEAN | PERCENTILES | 1 << STAT_MAX,
+    YES = MEAN, /* for one number, and where a view takes the whole distribution */
+};
+
+/* clang-format off */
+/* What TTFT, TPOT and E2E have in common. */
+#define MAIN_LATENCY [IN_GATE] = MEAN | PERCENTILES, [IN_CSV] = SPREAD, [IN_MAIN_TABLE] = P50 | P99, \
+                     [IN_REPLICA_JSON] = YES, [IN_PAGE] = P50 | P99, [IN_CHARTS] = YES
+#define BY_MEGATRON_IN(name) .shown = {[IN_GATE] = YES}, \
+                             .gate = {name, .by_default = YES, .is_megatrons = true}
+
+/* Each row opens with its key, label, unit and definition. */
+const struct figure_spec figure_specs[FIGURE_COUNT] = {
+    [FIGURE_INPUT_TOKENS] = {"input_tokens", "In", "tokens", "A prompt's tokens.",
+        .of_request = input_tokens, .heading = {"input", "tokens"}, .format = AS_COUNT,
+        .shown = {[IN_CSV] = MEAN, [IN_MAIN_TABLE] = MEAN, [IN_TURNS] = MEAN}},
+    [FIGURE_OUTPUT_TOKENS] = {"output_tokens", "Out", "tokens", "A reply's tokens.",
+        .of_request = output_tokens, .heading = {"output", "tokens"}, .format = AS_COUNT,
+        .shown = {[IN_CSV] = MEAN, [IN_MAIN_TABLE] = MEAN}},
+    [FIGURE_CACHED_TOKENS] = {"cached_tokens", "Cached", "tokens",
+        "A prompt's tokens that the server says it found in its cache.", .of_request = cached_tokens},
+    [FIGURE_OK] = {"requests.ok", "OK", "requests", "Measured requests that succeeded.",
+        .of_group = ok_count, .heading = {"", "ok"}, .format = AS_COUNT,
+        .shown = {[IN_CSV] = YES, [IN_MAIN_TABLE] = YES, [IN_REPLICA_TABLE] = YES, [IN_REPLICA_JSON] = YES}},
+    [FIGURE_FAILED] = {"requests.failed", "Failed", "requests", "Measured requests that failed.",
+        .of_group = failed_count, .heading = {"", "fail"}, .format = AS_COUNT,
+        .shown = {[IN_CSV] = YES, [IN_MAIN_TABLE] = YES, [IN_REPLICA_TABLE] = YES, [IN_REPLICA_JSON] = YES}},
+
+    [FIGURE_REQUESTS_PER_S] = {"requests_per_s", "Requests", "req/s",
+        "Each request counts by the share of its output that arrived inside the window.",
+        .of_group = requests_per_s, .heading = {"", "req/s"}, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_MAIN_TABLE] = YES, [IN_REPLICA_JSON] = YES},
+        .gate = {"throughput"}},
+    [FIGURE_INPUT_TOKENS_PER_S] = {"input_tokens_per_s", "Input", "tok/s",
+        "Each prompt counts by the share of its request's output that arrived inside the window.",
+        .of_group = input_tokens_per_s, .heading = {"input", "tok/s"}, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_MAIN_TABLE] = YES, [IN_REPLICA_JSON] = YES},
+        .gate = {"throughput"}},
+    [FIGURE_OUTPUT_TOKENS_PER_S] = {"output_tokens_per_s", "Output", "tok/s",
+        "Tokens that arrived inside the window, from any request that did not fail, over its length.",
+        .of_group = output_tokens_per_s, .heading = {"output", "tok/s"}, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_MAIN_TABLE] = YES, [IN_OVERVIEW] = YES,
+                  [IN_REPLICA_TABLE] = YES, [IN_REPLICA_JSON] = YES},
+        .gate = {"throughput", .by_default = YES}},
+
+    [FIGURE_TTFT] = {"ttft_ms", "TTFT", "ms",
+        "From a request's start to its first output, queueing included. At a rate, a request starts "
+        "when it is due.",
+        .title = "Time to first token (TTFT)", .of_request = ttft_ms,
+        .shown = {MAIN_LATENCY, [IN_OVERVIEW] = P50, [IN_TURNS] = P50 | P99, [IN_REPLICA_TABLE] = P50 | P99},
+        .gate = {"ttft", .by_default = MEAN | P50 | P99, .floor = 1},
+        .slo = {"ttft", .needs_streaming = true, .bound = e2e_ms}},
+    [FIGURE_TPOT] = {"tpot_ms", "TPOT", "ms",
+        "From a request's first output to its last, over the tokens that came after the first output.",
+        .title = "Time per output token (TPOT)", .of_request = tpot_ms,
+        .shown = {MAIN_LATENCY, [IN_OVERVIEW] = P50, [IN_TURNS] = P50, [IN_REPLICA_TABLE] = P50},
+        .gate = {"tpot", .by_default = MEAN | P50 | P99, .floor = 0.2},
+        .slo = {"tpot", .needs_streaming = true, .bound = tpot_bound_ms}},
+    [FIGURE_ITL] = {"itl_ms", "ITL", "ms",
+        "Each gap between two outputs. Under speculative decoding, a gap covers several tokens.",
+        .of_recording = itl_ms, .gate = {"itl", .floor = 0.2},
+        .shown = {[IN_GATE] = MEAN | P50 | P99, [IN_CSV] = SPREAD, [IN_MAIN_TABLE] = P99, [IN_CHARTS] = YES}},
+    [FIGURE_LONGEST_GAP] = {"longest_gap_ms", "Longest gap", "ms",
+        "A request's longest gap between two outputs.", .title = "Longest gap in a reply",
+        .of_request = longest_gap_ms, .slo = {"gap", "itl", .needs_streaming = true}},
+    [FIGURE_E2E] = {"e2e_ms", "E2E", "ms", "From a request's start to its last output.",
+        .title = "End-to-end latency (E2E)", .of_request = e2e_ms,
+        .shown = {MAIN_LATENCY, [IN_OVERVIEW] = P99, [IN_TURNS] = P50, [IN_REPLICA_TABLE] = P50},
+        .gate = {"e2e", .by_default = MEAN | P50 | P99, .floor = 1}, .slo = {"e2e", "e2el"}},
+    [FIGURE_FIRST_ANSWER] = {"first_answer_ms", "First answer", "ms",
+        "From a request's start to its first output that is not reasoning.", .of_request = first_answer_ms},
+    [FIGURE_FIRST_BYTE] = {"first_byte_ms", "First byte", "ms",
+        "From a request's start to the first byte of its reply.", .of_request = first_byte_ms},
+    [FIGURE_SEND_LAG] = {"send_lag_ms", "Send lag", "ms",
+        "From a request's start until it was written. Above 0 only at a rate, or after a resend.",
+        .of_request = send_lag_ms},
+    [FIGURE_SERVER_PREFILL] = {"server_prefill_ms", "Server's prefill", "ms",
+        "The prefill time that the server gives in its reply.", .of_request = server_prefill_ms},
+    [FIGURE_SERVER_DECODE] = {"server_decode_ms", "Server's decode", "ms",
+        "The decode time that the server gives in its reply.", .of_request = server_decode_ms},
+    [FIGURE_TOKENS_PER_EVENT] = {"tokens_per_event", "Tokens per event", "tokens",
+        "The tokens that one gap of ITL covers, on average.", .of_point = tokens_per_event},
+    [FIGURE_CONNECT] = {"connect_ms", "Connect", "ms",
+        "Opening a connection, with any tunnel and TLS, in any stage.", .of_recording = connect_ms},
+
+    [FIGURE_PEAK_OUTPUT_TOKENS_PER_S] = {"peak_output_tokens_per_s", "Peak output", "tok/s",
+        "The busiest second of the window.", .of_point = peak_output, .direction = HIGHER_IS_BETTER},
+    [FIGURE_MEAN_CONCURRENCY] = {"mean_concurrency", "In flight", "requests",
+        "Requests that have been sent and have not yet given their last output, on average.",
+        .of_point = mean_concurrency},
+    [FIGURE_PEAK_CONCURRENCY] = {"peak_concurrency", "Most in flight", "requests",
+        "The most requests that were in flight at once.", .of_point = peak_concurrency},
+    [FIGURE_PREFILL_SPEED] = {"split.prefill_tokens_per_s", "Prefill", "tok/s",
+        "The mean input over the mean TTFT, so it includes queueing.", .of_group = prefill_speed,
+        .heading = {"prefill", "tok/s"}, .direction = HIGHER_IS_BETTER, .shown = {[IN_SPLIT_TABLE] = YES}},
+    [FIGURE_DECODE_SPEED] = {"split.decode_tokens_per_s", "Speed per user", "tok/s",
+        "One over the mean TPOT. It leaves out the wait for the first token.", .of_group = decode_speed,
+        .heading = {"decode", "tok/s"}, .direction = HIGHER_IS_BETTER, .shown = {[IN_SPLIT_TABLE] = YES}},
+
+    [FIGURE_ATTAINMENT] = {"slo.attainment", "SLO met", "%",
+        "The share of the measured requests that succeeded within every limit of the SLO.",
+        .of_point = attainment, .format = AS_PERCENT, .direction = HIGHER_IS_BETTER, .shown = {[IN_CSV] = YES}},
+    [FIGURE_GOOD_REQUESTS_PER_S] = {"slo.good_requests_per_s", "Goodput", "req/s",
+        "The throughput of requests that succeeded within every limit of the SLO.",
+        .of_point = good_requests_per_s, .heading = {"good", "req/s"}, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_SLO_TABLE] = YES, [IN_OVERVIEW] = YES},
+        .gate = {"goodput"}},
+    [FIGURE_GOOD_OUTPUT_TOKENS_PER_S] = {"slo.good_output_tokens_per_s", "Goodput", "tok/s",
+        "The output throughput of requests that succeeded within every limit of the SLO.",
+        .of_point = good_tokens_per_s, .heading = {"good", "tok/s"}, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_CSV] = YES, [IN_SLO_TABLE] = YES}},
+    [FIGURE_CACHE_ALLOWED] = {"cache.allowed_share", "Cache hits allowed", "% of prompt tokens",
+        "The share of the prompt tokens that an endless cache could have served.", .of_group = cache_allowed,
+        .heading = {"cache allowed", "%"}, .format = AS_PERCENT, .shown = {[IN_CSV] = YES, [IN_TURNS] = YES}},
+    [FIGURE_CACHE_ACHIEVED] = {"cache.achieved_share", "Cache hits achieved", "% of prompt tokens",
+        "The share of the prompt tokens that the server says its cache served.", .of_group = cache_achieved,
+        .heading = {"achieved", "%"}, .format = AS_PERCENT, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_CSV] = YES, [IN_TURNS] = YES}},
+
+    [FIGURE_JOULES] = {"energy.joules", "Energy", "J",
+        "The energy of the charged GPUs over the window, idle power included.",
+        .of_point = joules, .shown = {[IN_CSV] = YES}},
+    [FIGURE_MEAN_POWER] = {"energy.mean_w", "Power", "W", "The GPUs' energy over the window's length.",
+        .of_point = mean_w, .shown = {[IN_CSV] = YES}},
+    [FIGURE_JOULES_PER_TOKEN] = {"energy.joules_per_output_token", "GPU energy", "J/token",
+        "The GPUs' energy over the window's output tokens.", .of_point = joules_per_token,
+        .heading = {"", "J/token"}, .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_OVERVIEW] = YES},
+        .gate = {"energy", .by_default = YES}},
+    [FIGURE_CPU_JOULES_PER_TOKEN] = {"cpu_energy.joules_per_output_token", "CPU energy", "J/token",
+        "The CPUs' energy over the window's output tokens.", .of_point = cpu_joules_per_token,
+        .shown = {[IN_GATE] = YES}, .gate = {"energy", "cpu_joules_per_output_token", .by_default = YES}},
+    [FIGURE_OUTPUT_COST] = {"cost.per_million_output_tokens", "Cost of a million", "output tokens",
+        "The price of the window's GPU time, per million output tokens.", .of_point = output_cost,
+        .heading = {"output", "only"}, .shown = {[IN_CSV] = YES, [IN_COST_TABLE] = YES}},
+    [FIGURE_TOTAL_COST] = {"cost.per_million_total_tokens", "Cost of a million", "input and output tokens",
+        "The price of the window's GPU time, per million tokens of either kind.", .of_point = total_cost,
+        .heading = {"input and", "output"}, .shown = {[IN_COST_TABLE] = YES}},
+
+    [FIGURE_MEGATRON_THROUGHPUT] = {"megatron.throughput_tok_per_sec", "Megatron's throughput", "tok/s",
+        "A batch's output tokens over the mean time of a round.",
+        .of_point = megatron_throughput, .direction = HIGHER_IS_BETTER, BY_MEGATRON_IN("throughput")},
+    [FIGURE_MEGATRON_MEAN_LATENCY] = {"megatron.avg_latency_ms", "Megatron's mean latency", "ms",
+        "The mean E2E of a batch.", .of_point = megatron_mean_ms, BY_MEGATRON_IN("e2e")},
+    [FIGURE_MEGATRON_P50_LATENCY] = {"megatron.p50_latency_ms", "Megatron's p50 latency", "ms",
+        "The median E2E of a batch, by rank.", .of_point = megatron_p50_ms, BY_MEGATRON_IN("e2e")},
+    [FIGURE_MEGATRON_P99_LATENCY] = {"megatron.p99_latency_ms", "Megatron's p99 latency", "ms",
+        "The p99 E2E of a batch, by rank.", .of_point = megatron_p99_ms, BY_MEGATRON_IN("e2e")},
+    [FIGURE_MEGATRON_TPOT] = {"megatron.tpot_ms_per_tok", "Megatron's TPOT", "ms",
+        "The mean time of a round, prefill included, over one request's output tokens.",
+        .of_point = megatron_tpot_ms, BY_MEGATRON_IN("tpot")},
+};
+
+/* Saved files keep the order that they have always had, so that they can be compared line by line. */
+#define FIRST(...) (const enum figure[]){__VA_ARGS__, FIGURE_COUNT}
+const enum figure *const figures_first_in[VIEW_COUNT] = {
+    [IN_JSON] = FIRST(FIGURE_REQUESTS_PER_S, FIGURE_INPUT_TOKENS_PER_S, FIGURE_OUTPUT_TOKENS_PER_S,
+        FIGURE_TTFT, FIGURE_TPOT, FIGURE_E2E, FIGURE_FIRST_ANSWER, FIGURE_FIRST_BYTE,
+        FIGURE_LONGEST_GAP, FIGURE_SEND_LAG, FIGURE_SERVER_PREFILL, FIGURE_SERVER_DECODE),
+    [IN_REPLICA_JSON] = FIRST(FIGURE_OK, FIGURE_FAILED, FIGURE_TTFT, FIGURE_TPOT, FIGURE_E2E),
+    [IN_CSV] = FIRST(FIGURE_OK, FIGURE_FAILED),
+    [IN_GATE] = FIRST(FIGURE_OUTPUT_TOKENS_PER_S, FIGURE_INPUT_TOKENS_PER_S, FIGURE_REQUESTS_PER_S,
+        FIGURE_GOOD_REQUESTS_PER_S, FIGURE_E2E),
+};
+/* clang-format on */

@@ -5,56 +5,46 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/json.h"
 #include "base/memory.h"
 
-void findings_add(struct findings *findings, const char *check, enum level level,
-                  const char *format, ...) {
+#define CHECK_SPEC(id, ...) {__VA_ARGS__},
+const struct check_spec check_specs[CHECK_COUNT] = {CHECKS(CHECK_SPEC)};
+
+enum check check_named(const char *name) {
+    for (enum check check = 0; check < CHECK_COUNT; check++)
+        if (!strcmp(check_specs[check].name, name))
+            return check;
+    return CHECK_UNKNOWN;
+}
+
+void findings_raise(struct findings *findings, enum check check, enum level level,
+                    const char *format, ...) {
     char message[1536];
     va_list args;
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    APPEND(findings->items, findings->count) = (struct finding){check, level, copy_text(message)};
+    APPEND(findings->items, findings->count) = (struct finding){.check = check,
+                                                                .name = check_specs[check].name,
+                                                                .level = level,
+                                                                .message = copy_text(message)};
 }
 
-bool findings_has(const struct findings *findings, const char *check) {
+bool findings_contain(const struct findings *findings, enum check check) {
     for (size_t i = 0; i < findings->count; i++)
-        if (!strcmp(findings->items[i].check, check))
+        if (findings->items[i].check == check)
             return true;
     return false;
 }
 
-const char *findings_first_invalid(const struct findings *findings, const char *except) {
-    for (size_t i = 0; i < findings->count; i++) {
-        const struct finding *finding = &findings->items[i];
-        if (finding->level == INVALID && (!except || strcmp(finding->check, except) != 0))
-            return finding->check;
-    }
+const struct finding *findings_first_invalid(const struct findings *findings) {
+    for (size_t i = 0; i < findings->count; i++)
+        if (findings->items[i].level == INVALID)
+            return &findings->items[i];
     return NULL;
 }
 
 const char *level_name(enum level level) { return level == INVALID ? "invalid" : "warning"; }
-
-json_t *findings_to_json(const struct findings *findings) {
-    json_t *json = json_array();
-    for (size_t i = 0; i < findings->count; i++) {
-        const struct finding *finding = &findings->items[i];
-        json_array_append_new(json, OBJECT_OF({"check", json_string(finding->check)},
-                                              {"level", json_string(level_name(finding->level))},
-                                              {"message", text_to_json(finding->message)}));
-    }
-    return json;
-}
-
-void findings_add_saved(struct findings *findings, const json_t *point) {
-    size_t index;
-    json_t *saved;
-    json_array_foreach (json_at(point, "findings"), index, saved)
-        findings_add(findings, json_text_or(saved, "check", "?"),
-                     json_is_text(json_at(saved, "level"), level_name(INVALID)) ? INVALID : WARNING,
-                     "%s", json_text_or(saved, "message", ""));
-}
 
 void findings_fini(struct findings *findings) {
     for (size_t i = 0; i < findings->count; i++)

@@ -1,14 +1,55 @@
-/* What a check found. A message says what was seen, what it means and what to do. */
+/* The table of checks, and what they found. A message says what was seen, what it means and what to
+ * do. docs/findings.md has each check's rule. */
 #pragma once
 
-#include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
+
+/* Each row has an id, and then the members of its struct check_spec. */
+#define CHECKS(X)                                                                       \
+    X(UNKNOWN, .name = "?") /* one in a result that another version saved */            \
+    X(REQUESTS_FAILED, .name = "requests-failed")                                       \
+    X(REQUESTS_RESENT, .name = "requests-resent")                                       \
+    X(CLIENT_OVERLOADED, .name = "client-overloaded", .blames_client = true)            \
+    X(SERVER_OVERLOADED, .name = "server-overloaded")                                   \
+    X(DRIFT, .name = "drift")                                                           \
+    X(SHORT_OUTPUTS, .name = "short-outputs", .workload_field = "short_outputs")        \
+    X(INPUT_LENGTH_OFF, .name = "input-length-off")                                     \
+    X(TOKENS_ESTIMATED, .name = "tokens-estimated")                                     \
+    X(HIDDEN_TOKENS, .name = "hidden-tokens")                                           \
+    X(CACHE_HITS, .name = "cache-hits", .flatters = "was served from the prefix cache") \
+    X(STREAM_BUFFERED, .name = "stream-buffered")                                       \
+    X(LATE_ENDING, .name = "late-ending")                                               \
+    X(MODEL_UNLISTED, .name = "model-unlisted")                                         \
+    X(SCRAPES_STALLED_STREAMS, .name = "scrapes-stalled-streams")                       \
+    X(SERVER_LATENCY_MISMATCH, .name = "server-latency-mismatch")                       \
+    X(FOREIGN_TRAFFIC, .name = "foreign-traffic")                                       \
+    X(METRICS_INCOMPLETE, .name = "metrics-incomplete")                                 \
+    X(SERVER_RESTARTED, .name = "server-restarted")                                     \
+    X(SYNTHETIC_SPECULATION, .name = "synthetic-speculation")                           \
+    X(PHASE_METHODS_DISAGREE, .name = "phase-methods-disagree")                         \
+    X(ENERGY_UNCERTAIN, .name = "energy-uncertain")                                     \
+    X(GPU_THROTTLED, .name = "gpu-throttled")
+
+#define CHECK_ID(id, ...) CHECK_##id,
+enum check { CHECKS(CHECK_ID) CHECK_COUNT };
+#undef CHECK_ID
+
+struct check_spec {
+    const char *name;
+    bool blames_client;         /* so the gate may leave out a repeat that it made invalid */
+    const char *flatters;       /* why the point looks better than its server is, or NULL */
+    const char *workload_field; /* it makes the work another, and the gate sets this field */
+};
+
+extern const struct check_spec check_specs[CHECK_COUNT];
+enum check check_named(const char *name);
 
 enum level { WARNING, INVALID };
 
 struct finding {
-    const char *check;
+    enum check check;
+    const char *name; /* the check's, as it was saved if the check is unknown */
     enum level level;
     char *message;
 };
@@ -18,14 +59,14 @@ struct findings {
     size_t count;
 };
 
-__attribute__((format(printf, 4, 5))) void findings_add(struct findings *findings,
-                                                        const char *check, enum level level,
-                                                        const char *format, ...);
-bool findings_has(const struct findings *findings, const char *check);
-/* The check of the first that is invalid and not `except`, which may be NULL; or NULL. */
-const char *findings_first_invalid(const struct findings *findings, const char *except);
+__attribute__((format(printf, 4, 5))) void findings_raise(struct findings *findings,
+                                                          enum check check, enum level level,
+                                                          const char *format, ...);
+bool findings_contain(const struct findings *findings, enum check check);
+/* NULL if none is. */
+const struct finding *findings_first_invalid(const struct findings *findings);
 const char *level_name(enum level level);
-json_t *findings_to_json(const struct findings *findings);
-/* Adds those of a point of result.json. Their checks are borrowed from it. */
-void findings_add_saved(struct findings *findings, const json_t *point);
 void findings_fini(struct findings *findings);
+
+#define findings_add(findings, name, ...) findings_raise(findings, check_named(name), __VA_ARGS__)
+#define findings_has(findings, name) findings_contain(findings, check_named(name))

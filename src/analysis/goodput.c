@@ -1,29 +1,20 @@
 #include "analysis/goodput.h"
 
-#include "analysis/figures.h"
-
-/* Where the stream does not show a figure, a request is held to the most that it can have been. A
- * reply of one token has no TPOT and no gap to miss. */
-static double figure_or_bound(const struct request_record *request, enum figure figure) {
-    double value = figure_of(figure, request), e2e_ms = figure_of(FIGURE_E2E, request);
-    if (!isnan(value))
-        return value;
-    return figure == FIGURE_TTFT   ? e2e_ms
-           : figure == FIGURE_TPOT ? ratio(e2e_ms, record_tokens_per_choice(request) - 1)
-                                   : NAN;
-}
-
+/* A request whose stream does not show a figure is held to the most that it can have been. With no
+ * such bound either, as with the gaps in a reply of one token, it misses nothing. */
 static bool misses(const struct request_record *request, const struct slo *slo,
-                   enum slo_term term) {
-    static const enum figure figures[SLO_TERMS] = {FIGURE_TTFT, FIGURE_TPOT, FIGURE_LONGEST_GAP,
-                                                   FIGURE_E2E};
-    return slo->limits_ns[term] &&
-           figure_or_bound(request, figures[term]) > ns_to_ms(slo->limits_ns[term]);
+                   const struct figure_column *term) {
+    if (!slo->limits_ns[term->index])
+        return false;
+    double value_ms = figure_of(term->figure, request);
+    if (isnan(value_ms) && term->spec->slo.bound)
+        value_ms = term->spec->slo.bound(request);
+    return value_ms > ns_to_ms(slo->limits_ns[term->index]);
 }
 
 bool goodput_is_good(const struct request_record *request, const void *slo) {
     bool good = request->outcome == OUTCOME_OK;
-    for (enum slo_term term = 0; term < SLO_TERMS; term++)
+    FOR_EACH_COLUMN (term, IN_SLO)
         good &= !misses(request, slo, term);
     return good;
 }
@@ -42,8 +33,8 @@ struct goodput goodput_of(const struct point_recording *point, const struct slo 
         if (!record_is_measured_ok(request))
             continue;
         goodput.good += goodput_is_good(request, slo);
-        for (enum slo_term term = 0; term < SLO_TERMS; term++)
-            goodput.missed[term] += misses(request, slo, term);
+        FOR_EACH_COLUMN (term, IN_SLO)
+            goodput.missed[term->index] += misses(request, slo, term);
     }
     goodput.attainment = ratio((double)goodput.good, measured);
     return goodput;

@@ -1,14 +1,14 @@
 /* How much of a point's work kept to an SLO. */
 #pragma once
 
+#include "analysis/slo.h"
 #include "analysis/throughput.h"
-#include "recording/slo.h"
 
 struct goodput {
     struct slo slo;
-    int64_t good;              /* measured requests that succeeded within every limit */
-    int64_t missed[SLO_TERMS]; /* measured requests that succeeded over that limit */
-    double attainment;         /* of all measured requests, failed and cancelled ones too */
+    int64_t good;                 /* measured requests that succeeded within every limit */
+    int64_t missed[FIGURE_COUNT]; /* by term: those that succeeded over its limit */
+    double attainment;            /* of all measured requests, failed and cancelled ones too */
     struct work work;
 };
 

@@ -13,10 +13,10 @@ enum load_limit step_limit(const struct summary *step, double attainment) {
     bool is_invalid = summary_is_invalid(step), misses = !(step->goodput.attainment >= attainment);
     if (step->failures[OUTCOME_CLIENT].count)
         return LIMIT_CLIENT;
-    if (step->measured.failed || step->ending == ENDING_REFUSED ||
+    if (step->whole.measured.failed || step->ending == ENDING_REFUSED ||
         step->ending == ENDING_SERVER_LOST)
         return LIMIT_FAILURES;
-    if (is_invalid && findings_has(&step->findings, "client-overloaded"))
+    if (is_invalid && findings_contain(&step->findings, CHECK_CLIENT_OVERLOADED))
         return LIMIT_CLIENT;
     /* A loose SLO can hold for one step on a queue that would grow without end. */
     bool falls_behind =

@@ -15,7 +15,8 @@ struct points {
 };
 
 bool point_streamed(const struct summary *point) {
-    return point->figures[FIGURE_TTFT].count && !findings_has(&point->findings, "stream-buffered");
+    return point->whole.figures[FIGURE_TTFT].count &&
+           !findings_contain(&point->findings, CHECK_STREAM_BUFFERED);
 }
 
 bool point_ran_together(const struct summary *point, const struct summary *brief) {
@@ -41,23 +42,23 @@ static const struct summary *sibling(struct points points, const struct summary 
 }
 
 static double joules_per_request(struct points points, const struct summary *point) {
-    return ratio(point->energies[points.metered].joules, point->work.requests);
+    return ratio(point->energies[points.metered].joules, point->whole.work.requests);
 }
 
 static double input_tokens_of(const struct summary *point) {
-    const struct stats *counted = &point->figures[FIGURE_INPUT_TOKENS];
+    const struct stats *counted = &point->whole.figures[FIGURE_INPUT_TOKENS];
     return counted->count ? counted->mean : point->spec.lengths.input.min;
 }
 
 static double later_tokens_of(const struct summary *point) {
-    return point->figures[FIGURE_OUTPUT_TOKENS].mean - 1;
+    return point->whole.figures[FIGURE_OUTPUT_TOKENS].mean - 1;
 }
 
 static struct prefill_cell prefill_cell_of(struct points points, const struct summary *point) {
     const struct stats *latency =
-        &point->figures[point->figures[FIGURE_TTFT].count ? FIGURE_TTFT : FIGURE_E2E];
+        &point->whole.figures[point->whole.figures[FIGURE_TTFT].count ? FIGURE_TTFT : FIGURE_E2E];
     return (struct prefill_cell){input_tokens_of(point), latency->p50, latency->margin,
-                                 point->figures[FIGURE_SERVER_PREFILL].p50,
+                                 point->whole.figures[FIGURE_SERVER_PREFILL].p50,
                                  joules_per_request(points, point) / input_tokens_of(point)};
 }
 
@@ -101,14 +102,14 @@ static struct decode_cell decode_cell_of(struct points points, const struct summ
     /* In a batch, the server's decode time takes in the other requests' prefills. */
     if (point->spec.load == 1)
         cell.server_ms_per_token =
-            ratio(point->figures[FIGURE_SERVER_DECODE].p50, later_tokens_of(point));
+            ratio(point->whole.figures[FIGURE_SERVER_DECODE].p50, later_tokens_of(point));
     cell.ms_per_token = cell.ms_per_token > 0 ? cell.ms_per_token : NAN;
     return cell;
 }
 
 static struct interference interference_of(const struct summary *point) {
     const struct rounds *rounds = &point->rounds;
-    double usual_ms = point->itl_ms.p50,
+    double usual_ms = point->whole.figures[FIGURE_ITL].p50,
            lost_ms = fmax(0, rounds->disturbed_ms.p50 - usual_ms * rounds->gaps);
     /* A prompt that waited for a free slot stalled nobody, and says nothing about prefill. */
     bool queued = rounds->interfering_waited && lost_ms < 0.1 * rounds->interfering_ttft_ms.p50;
@@ -152,12 +153,13 @@ static void compare_methods(struct phases *phases) {
     if (cell && fabs(cell->streamed_ms_per_token - cell->difference_ms_per_token) >
                     fmax(methods_agree_share * cell->ms_per_token + 2 * fmax(cell->margin_ms, 0),
                          methods_agree_ms))
-        findings_add(&phases->findings, "phase-methods-disagree", WARNING,
-                     "A token took %s ms when streamed, and %s ms by the difference between whole "
-                     "replies. Streaming itself costs this server time, or its speed changed in "
-                     "between. The streamed figure is reported; --no-stream gives the other.",
-                     text_figure(cell->streamed_ms_per_token).text,
-                     text_figure(cell->difference_ms_per_token).text);
+        findings_raise(
+            &phases->findings, CHECK_PHASE_METHODS_DISAGREE, WARNING,
+            "A token took %s ms when streamed, and %s ms by the difference between whole "
+            "replies. Streaming itself costs this server time, or its speed changed in "
+            "between. The streamed figure is reported; --no-stream gives the other.",
+            text_figure(cell->streamed_ms_per_token).text,
+            text_figure(cell->difference_ms_per_token).text);
 }
 
 void phases_init(struct phases *phases, const struct summary *first, size_t count) {

@@ -34,7 +34,7 @@ static void measure_startup(struct result *result, const struct point_recording 
             continue;
         for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++) {
             energy_fini(&result->startup[kind]);
-            energy_init_metered(&result->startup[kind], devices, kind, period, point->metering);
+            energy_init_charged(&result->startup[kind], devices, kind, period, &point->meters);
         }
         keep_device_names(&result->setup, result->startup);
     }
@@ -42,13 +42,13 @@ static void measure_startup(struct result *result, const struct point_recording 
 
 static void check_model(const struct server_facts *server, struct findings *findings) {
     if (server->unlisted_model)
-        findings_add(findings, "model-unlisted", WARNING,
-                     "The server does not list the model %.200s, yet it answered, so %s%.200s. "
-                     "Give --model a name from its /v1/models.",
-                     server->unlisted_model,
-                     server->model ? "every figure is taken to be of its only one, "
-                                   : "there is no telling which model was measured",
-                     server->model ? server->model : "");
+        findings_raise(findings, CHECK_MODEL_UNLISTED, WARNING,
+                       "The server does not list the model %.200s, yet it answered, so %s%.200s. "
+                       "Give --model a name from its /v1/models.",
+                       server->unlisted_model,
+                       server->model ? "every figure is taken to be of its only one, "
+                                     : "there is no telling which model was measured",
+                       server->model ? server->model : "");
 }
 
 void result_add_point(struct result *result, const struct point_recording *point,

@@ -6,24 +6,24 @@
 #include "analysis/figures.h"
 #include "base/memory.h"
 
-enum { DURATION, TOGETHER, SPREAD, LONGEST_GAP, DISTURBED, INTRUDER_TTFT, SERIES_COUNT };
+enum { DURATION, TOGETHER, SPREAD, LONGEST_GAP, DISTURBED, INTERFERING_TTFT, SERIES_COUNT };
 
-struct round {
+struct round_sums {
     double members, values[SERIES_COUNT];
     int64_t start_ns, first_end_ns, last_end_ns, interfering_first_ns;
     double together_ms, together_tokens, quickest_ms, slowest_ms, gaps;
     bool spoilt;
 };
 
-static const struct round new_round = {.start_ns = NEVER_NS,
-                                       .first_end_ns = NEVER_NS,
-                                       .quickest_ms = INFINITY,
-                                       .values = {[INTRUDER_TTFT] = NAN}};
+static const struct round_sums new_round = {.start_ns = NEVER_NS,
+                                            .first_end_ns = NEVER_NS,
+                                            .quickest_ms = INFINITY,
+                                            .values = {[INTERFERING_TTFT] = NAN}};
 
-static void add_request(struct round *round, const struct request_record *request) {
+static void add_request(struct round_sums *round, const struct request_record *request) {
     round->spoilt |= request->outcome != OUTCOME_OK;
     if (request->interferes) {
-        round->values[INTRUDER_TTFT] = figure_of(FIGURE_TTFT, request);
+        round->values[INTERFERING_TTFT] = figure_of(FIGURE_TTFT, request);
         round->interfering_first_ns = request->first_ns;
         return;
     }
@@ -41,7 +41,7 @@ static void add_request(struct round *round, const struct request_record *reques
     round->values[LONGEST_GAP] += figure_of(FIGURE_LONGEST_GAP, request);
 }
 
-static void finish_round(struct round *round) {
+static void finish_round(struct round_sums *round) {
     enum { FEWEST_TOKENS_TOGETHER = 3 };
     double *values = round->values;
     values[DURATION] = ns_to_ms(round->last_end_ns - round->start_ns);
@@ -60,7 +60,7 @@ struct rounds rounds_of(const struct point_recording *point) {
     /* A round ends before the next begins, so its records are next to each other. */
     for (const struct request_record *request = request_log_first(&point->requests, &cursor);
          request;) {
-        struct round round = new_round;
+        struct round_sums round = new_round;
         for (int32_t number = request->round; request && request->round == number;
              request = request_log_next(request)) {
             round.spoilt |= request->stage == STAGE_WARMUP;
@@ -81,8 +81,12 @@ struct rounds rounds_of(const struct point_recording *point) {
         stats[i] = stats_of(series[i], counts[i]);
         free(series[i]);
     }
-    return (struct rounds){stats[DURATION],      stats[TOGETHER],
-                           stats[SPREAD],        stats[LONGEST_GAP],
-                           stats[INTRUDER_TTFT], stats[DISTURBED],
-                           ratio(gaps, members), waits > (double)counts[DURATION] / 2};
+    return (struct rounds){.duration_ms = stats[DURATION],
+                           .together_ms_per_token = stats[TOGETHER],
+                           .spread_ms = stats[SPREAD],
+                           .longest_gap_ms = stats[LONGEST_GAP],
+                           .interfering_ttft_ms = stats[INTERFERING_TTFT],
+                           .disturbed_ms = stats[DISTURBED],
+                           .gaps = ratio(gaps, members),
+                           .interfering_waited = waits > (double)counts[DURATION] / 2};
 }

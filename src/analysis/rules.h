@@ -1,7 +1,7 @@
 /* What the user says about how points are to be judged and priced. */
 #pragma once
 
-#include "recording/slo.h"
+#include "analysis/slo.h"
 
 struct point_rules {
     double max_error_rate;

@@ -14,7 +14,7 @@ struct wire_side wire_side_of(const struct point_recording *point) {
     double streamed = 0;
     FOR_EACH_REQUEST (request, point) {
         bool ok = request->outcome == OUTCOME_OK;
-        wire.troubled += !ok;
+        wire.failed_or_cancelled += !ok;
         /* A request that was cut short may have had all that it asked for, where that is known. */
         bool is_counted = ok && !request->estimated;
         wire.most_input_tokens +=
@@ -168,8 +168,8 @@ struct server_side server_side_of(const struct point_recording *point) {
                                .ttft_name = scrapes.names[METRIC_TTFT_S],
                                .triton_name = scrapes.names[METRIC_TRITON_REQUEST_S]};
     for (size_t i = scrapes.has_before; i < scrapes.count; i++)
-        side.setbacks += scrapes.items[i].went_back;
-    scrapes.has_after &= !side.setbacks;
+        side.counter_resets += scrapes.items[i].went_back;
+    scrapes.has_after &= !side.counter_resets;
     /* llama.cpp counts nothing of a request for embeddings. */
     scrapes.has_after &=
         side.wire.output_tokens > 0 || change_in(&scrapes, METRIC_INPUT_TOKENS) != 0;

@@ -2,7 +2,6 @@
  */
 #pragma once
 
-#include "analysis/finding.h"
 #include "recording/records.h"
 
 enum server_time {
@@ -21,7 +20,7 @@ struct level_range {
 
 /* Our own side. Times count from the sending, since the server cannot see a wait in the client. */
 struct wire_side {
-    double requests, troubled; /* that succeeded, and that did not */
+    double requests, failed_or_cancelled; /* `requests` counts those that succeeded */
     double e2e_ms, ttft_ms;
     double input_tokens, output_tokens;
     double most_input_tokens, most_output_tokens; /* allowing for requests whose counts we lack */
@@ -29,7 +28,7 @@ struct wire_side {
 
 struct server_side {
     bool known;
-    int setbacks;         /* times that a counter went backwards */
+    int counter_resets;   /* times that a counter went backwards */
     double share_counted; /* of our work */
     double mean_ms[SERVER_TIMES], triton_request_ms;
     double requests, input_tokens, output_tokens, preemptions, cache_hit_share;

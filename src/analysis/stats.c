@@ -9,6 +9,24 @@
 
 static const struct stats unknown = {0, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
 
+const char *statistic_name(enum statistic statistic) {
+    static const char *const names[STAT_COUNT] = {"mean", "min", "p50", "p90", "p95", "p99", "max"};
+    return names[statistic];
+}
+
+double stats_get(const struct stats *stats, enum statistic statistic) {
+    const double values[STAT_COUNT] = {stats->mean, stats->min, stats->p50, stats->p90,
+                                       stats->p95,  stats->p99, stats->max};
+    return values[statistic];
+}
+
+double mean_of_repeats(const double *values, size_t count) {
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += values[i];
+    return ratio(sum, (double)count);
+}
+
 /* A byte of the value's bits, turned so that they are in the order of the values. */
 static size_t sort_digit(double value, int shift) {
     uint64_t bits;
@@ -114,9 +132,13 @@ double student_t_above(int64_t degrees, double chance) {
     enum { ALL_BUT_NORMAL = 200, HALVINGS = 40 };
     degrees = min_i64(degrees, ALL_BUT_NORMAL);
     double low = 0, high = M_PI_2;
-    for (int i = 0; i < HALVINGS; i++)
-        *(student_within(degrees, (low + high) / 2) < 1 - 2 * chance ? &low : &high) =
-            (low + high) / 2;
+    for (int i = 0; i < HALVINGS; i++) {
+        double middle = (low + high) / 2;
+        if (student_within(degrees, middle) < 1 - 2 * chance)
+            low = middle;
+        else
+            high = middle;
+    }
     return degrees > 0 ? sqrt((double)degrees) * tan(low) : NAN;
 }
 

@@ -13,6 +13,22 @@ struct stats {
     double margin; /* half the 95% interval of the mean, if the values are independent */
 };
 
+enum statistic {
+    STAT_MEAN,
+    STAT_MIN,
+    STAT_P50,
+    STAT_P90,
+    STAT_P95,
+    STAT_P99,
+    STAT_MAX,
+    STAT_COUNT
+};
+
+/* Its key in result.json. */
+const char *statistic_name(enum statistic statistic);
+double stats_get(const struct stats *stats, enum statistic statistic);
+/* NaN if there are no values, or any is unknown. */
+double mean_of_repeats(const double *values, size_t count);
 /* Sorts `values`. Percentiles interpolate between ranks, as NumPy's do by default. */
 struct stats stats_of(double *values, size_t count);
 struct stats stats_of_histogram_ms(const struct histogram *histogram);

@@ -6,21 +6,6 @@
 #include "analysis/audit.h"
 #include "base/memory.h"
 
-static void count_requests(struct summary *summary, const struct point_recording *point) {
-
-    FOR_EACH_REQUEST (request, point) {
-        struct request_counts *counts =
-            request->stage == STAGE_MEASURE ? &summary->measured : &summary->unmeasured;
-        counts->sent++;
-        counts->ok += request->outcome == OUTCOME_OK;
-        counts->cancelled += request->outcome == OUTCOME_CANCELLED;
-        counts->failed += outcome_is_failure(request->outcome);
-        counts->resent += request->resent;
-        counts->estimated += request->outcome == OUTCOME_OK && request->estimated;
-        summary->failures[request->outcome].count += outcome_is_failure(request->outcome);
-    }
-}
-
 static char *commonest_message(const struct point_recording *point, enum outcome outcome) {
     size_t *uses = alloc_zeroed(point->message_count + 1, sizeof *uses), best = 0;
     FOR_EACH_REQUEST (request, point) {
@@ -32,16 +17,15 @@ static char *commonest_message(const struct point_recording *point, enum outcome
     return best ? copy_text(point->messages[best - 1]) : NULL;
 }
 
-/* In every stage, since most connections are opened before the measured requests. */
-static struct stats connect_stats_ms(const struct point_recording *point) {
-    double *values = NULL;
-    size_t count = 0;
+enum figure headline_throughput(const struct point_recording *point) {
+    if (point->spec.role == ROLE_PREFILL)
+        return FIGURE_INPUT_TOKENS_PER_S;
+    if (point->spec.lengths.output.max)
+        return FIGURE_OUTPUT_TOKENS_PER_S;
     FOR_EACH_REQUEST (request, point)
-        if (request->connect_ns)
-            APPEND(values, count) = ns_to_ms(request->connect_ns);
-    struct stats stats = stats_of(values, count);
-    free(values);
-    return stats;
+        if (record_is_measured_ok(request) && request->output_tokens >= 0)
+            return FIGURE_OUTPUT_TOKENS_PER_S;
+    return FIGURE_INPUT_TOKENS_PER_S;
 }
 
 /* An overload too mild, or a point too short, for the load to have been ended early. */
@@ -65,23 +49,21 @@ static void describe_client(struct summary *summary, const struct point_recordin
 }
 
 void summary_init(struct summary *summary, const struct point_recording *point,
-                  const struct point_rules *limits) {
+                  const struct point_rules *rules) {
     *summary = (struct summary){.spec = point->spec,
                                 .ending = point->ending,
                                 .window_start_ns = point->window_start_ns,
                                 .window_end_ns = point->window_end_ns,
                                 .prompts_available = point->prompts_available,
                                 .prompts_used = point->prompts_used};
-    count_requests(summary, point);
+    group_init(&summary->whole, point);
+    summary->throughput = headline_throughput(point);
+    FOR_EACH_REQUEST (request, point)
+        summary->failures[request->outcome].count += outcome_is_failure(request->outcome);
     for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
         if (summary->failures[outcome].count)
             summary->failures[outcome].message = commonest_message(point, outcome);
-    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
-        summary->figures[figure] = figure_stats(point, figure);
     summary->delivery = delivery_of(point);
-    summary->itl_ms = delivery_is_buffered(&summary->delivery) ? stats_of(NULL, 0)
-                                                               : stats_of_histogram_ms(&point->itl);
-    summary->connect_ms = connect_stats_ms(point);
     summary->trend = trend_of(point, FIGURE_E2E);
     summary->server_side = server_side_of(point);
     if (point->spec.kind == LOAD_BATCH)
@@ -89,51 +71,66 @@ void summary_init(struct summary *summary, const struct point_recording *point,
     if (load_is_open(point->spec.kind))
         summary->rates = arrival_rates_of(point);
     if (point->spec.kind == LOAD_RATE) {
-        struct trend waits =
-            summary->figures[FIGURE_TTFT].count ? trend_of(point, FIGURE_TTFT) : summary->trend;
+        struct trend waits = summary->whole.figures[FIGURE_TTFT].count
+                                 ? trend_of(point, FIGURE_TTFT)
+                                 : summary->trend;
         summary->wait_slope = trend_slope(&waits);
         summary->overloaded = point->ending == ENDING_OVERLOADED || backlog_grew(summary);
     }
-    if (slo_is_set(&limits->slo))
-        summary->goodput = goodput_of(point, &limits->slo, summary->overloaded);
-    summary->sharing = sharing_of(point, summary->server_side.cache_hit_share);
-    summary->work = work_in_window(point, summary->overloaded);
-    summary->replicas = replicas_of(point, summary->overloaded);
+    if (slo_is_set(&rules->slo))
+        summary->goodput = goodput_of(point, &rules->slo, summary->overloaded);
+    /* Where the replies do not say, the server's metrics may. */
+    if (isnan(summary->whole.cache.achieved))
+        summary->whole.cache.achieved = summary->server_side.cache_hit_share;
+    summary->whole.work = work_in_window(point, summary->overloaded);
+    for (enum dimension dimension = 0; dimension < DIMENSION_COUNT; dimension++)
+        summary->breakdowns[dimension] = breakdown_of(point, dimension, summary->overloaded);
     summary->all_work = work_in_all_stages(point);
     /* Buckets do not line up with the window, but some second of it was at least the mean. */
-    double peak = peak_output_tokens_per_s(point), mean = summary_output_tokens_per_s(summary);
+    double peak = peak_output_tokens_per_s(point),
+           mean = summary_figure(summary, FIGURE_OUTPUT_TOKENS_PER_S);
     summary->peak_output_tokens_per_s = isnan(peak) || isnan(mean) ? NAN : fmax(peak, mean);
     summary->concurrency = concurrency_in_window(point);
     describe_client(summary, point);
-    audit(summary, point, limits);
+    audit(summary, point, rules);
 }
 
-double summary_output_tokens_per_s(const struct summary *summary) {
-    return ratio(summary->work.output_tokens, summary->work.seconds);
+double summary_group_statistic(const struct summary *summary, const struct group *group,
+                               enum figure figure, enum statistic statistic) {
+    const struct figure_spec *spec = &figure_specs[figure];
+    if (figure_is_distribution(spec))
+        return stats_get(&group->figures[figure], statistic);
+    if (spec->of_group)
+        return spec->of_group(group);
+    return group == &summary->whole ? spec->of_point(summary) : NAN;
 }
 
-double summary_prefill_tokens_per_s(const struct summary *summary) {
-    return ratio(1e3 * summary->figures[FIGURE_INPUT_TOKENS].mean,
-                 summary->figures[FIGURE_TTFT].mean);
+double summary_statistic(const struct summary *summary, enum figure figure,
+                         enum statistic statistic) {
+    return summary_group_statistic(summary, &summary->whole, figure, statistic);
 }
 
-double summary_decode_tokens_per_s(const struct summary *summary) {
-    return ratio(1e3, summary->figures[FIGURE_TPOT].mean);
+double summary_figure(const struct summary *summary, enum figure figure) {
+    return summary_statistic(summary, figure, STAT_MEAN);
+}
+
+bool summary_is_plain_batch(const struct summary *summary) {
+    return summary->spec.kind == LOAD_BATCH && summary->spec.role == ROLE_NONE;
 }
 
 void summary_add_energy(struct summary *summary, const struct point_recording *point,
                         const struct devices *devices, const struct point_rules *rules) {
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++) {
-        energy_init_metered(&summary->energies[kind], devices, kind,
+        energy_init_charged(&summary->energies[kind], devices, kind,
                             (struct period){point->window_start_ns, point->window_end_ns},
-                            point->metering);
-        if (summary->work.seconds > 0)
+                            &point->meters);
+        if (summary->whole.work.seconds > 0)
             energy_audit(&summary->energies[kind], &summary->findings);
     }
     int64_t gpu_count =
         rules->gpu_count ? rules->gpu_count : (int64_t)summary->energies[GPUS].device_count;
     summary->gpu_count = gpu_count ? (double)gpu_count : NAN;
-    summary->cost = rules->gpu_hour_price * summary->gpu_count * summary->work.seconds / 3600;
+    summary->cost = rules->gpu_hour_price * summary->gpu_count * summary->whole.work.seconds / 3600;
 }
 
 bool summary_cycled(const struct summary *summary) {
@@ -141,13 +138,13 @@ bool summary_cycled(const struct summary *summary) {
 }
 
 bool summary_is_invalid(const struct summary *summary) {
-    return findings_first_invalid(&summary->findings, NULL);
+    return findings_first_invalid(&summary->findings);
 }
 
 void summary_fini(struct summary *summary) {
     findings_fini(&summary->findings);
-    free(summary->sharing.turns);
-    free(summary->replicas.items);
+    for (enum dimension dimension = 0; dimension < DIMENSION_COUNT; dimension++)
+        free(summary->breakdowns[dimension].groups);
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
         energy_fini(&summary->energies[kind]);
     for (size_t i = 0; i < OUTCOME_COUNT; i++)

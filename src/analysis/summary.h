@@ -3,19 +3,12 @@
 
 #include "analysis/delivery.h"
 #include "analysis/energy.h"
-#include "analysis/figures.h"
 #include "analysis/goodput.h"
-#include "analysis/replicas.h"
+#include "analysis/group.h"
 #include "analysis/rounds.h"
 #include "analysis/rules.h"
 #include "analysis/server_side.h"
-#include "analysis/sharing.h"
-#include "analysis/throughput.h"
 #include "analysis/trend.h"
-
-struct request_counts {
-    int64_t sent, ok, failed, cancelled, resent, estimated;
-};
 
 struct failure {
     int64_t count;
@@ -26,10 +19,21 @@ struct summary {
     struct point_spec spec;
     enum ending ending;
     int64_t window_start_ns, window_end_ns;
-    struct request_counts measured, unmeasured;
+    union {
+        struct group whole;
+        struct {
+            size_t value;
+            struct request_counts measured, unmeasured;
+            struct work work;
+            struct cache_shares cache;
+            struct stats figures[FIGURE_COUNT];
+        };
+    };
+    struct breakdown breakdowns[DIMENSION_COUNT];
+    enum figure throughput;                 /* see headline_throughput */
     struct failure failures[OUTCOME_COUNT]; /* in any stage */
     bool overloaded;
-    struct work work, all_work;
+    struct work all_work; /* in every stage */
     double peak_output_tokens_per_s;
     struct delivery delivery;
     struct concurrency concurrency;
@@ -38,11 +42,8 @@ struct summary {
     struct trend trend;
     struct rounds rounds;   /* of a batch only */
     struct goodput goodput; /* with an SLO only */
-    struct sharing sharing;
-    struct replicas replicas;
     int64_t prompts_available, prompts_used;
     struct server_side server_side;
-    struct stats figures[FIGURE_COUNT], itl_ms, connect_ms;
     struct {
         double cpu_share, cpu_us_per_token, mean_lateness_ms, max_lateness_ms, stamped_share;
         int workers;
@@ -52,16 +53,26 @@ struct summary {
     struct findings findings;
 };
 
+/* The throughput that stands for a point: its output's, or its input's if it is not meant to
+ * generate, as with embeddings and prefill. */
+enum figure headline_throughput(const struct point_recording *point);
+
 void summary_init(struct summary *summary, const struct point_recording *point,
-                  const struct point_rules *limits);
+                  const struct point_rules *rules);
 /* Adds the window's energy, from the devices that are charged. */
 void summary_add_energy(struct summary *summary, const struct point_recording *point,
                         const struct devices *devices, const struct point_rules *rules);
 /* Whether the measured requests needed more prompts than the file has. */
 bool summary_cycled(const struct summary *summary);
 bool summary_is_invalid(const struct summary *summary);
-double summary_output_tokens_per_s(const struct summary *summary);
-/* The simple split, for one request. Its prefill includes any queueing, as TTFT does. */
-double summary_prefill_tokens_per_s(const struct summary *summary);
-double summary_decode_tokens_per_s(const struct summary *summary);
+/* Whether it is a batch that the user asked for, and not a step of `llmdyno phases`. */
+bool summary_is_plain_batch(const struct summary *summary);
+/* Any figure, of the point or of one of its groups. One number ignores the statistic. */
+double summary_group_statistic(const struct summary *summary, const struct group *group,
+                               enum figure figure, enum statistic statistic);
+double summary_statistic(const struct summary *summary, enum figure figure,
+                         enum statistic statistic);
+/* One number, or the mean of a distribution. */
+double summary_figure(const struct summary *summary, enum figure figure);
+#define summary_output_tokens_per_s(summary) summary_figure(summary, FIGURE_OUTPUT_TOKENS_PER_S)
 void summary_fini(struct summary *summary);

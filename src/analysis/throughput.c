@@ -6,6 +6,13 @@
 #include "analysis/figures.h"
 #include "base/memory.h"
 
+struct work work_per_s(const struct work *work) {
+    return (struct work){.seconds = 1,
+                         .requests = ratio(work->requests, work->seconds),
+                         .input_tokens = ratio(work->input_tokens, work->seconds),
+                         .output_tokens = ratio(work->output_tokens, work->seconds)};
+}
+
 static int64_t overlap_ns(const struct point_recording *point, int64_t from_ns, int64_t to_ns) {
     return max_i64(0,
                    min_i64(to_ns, point->window_end_ns) - max_i64(from_ns, point->window_start_ns));
@@ -25,17 +32,17 @@ static void add_share(struct work *work, const struct request_record *request, d
     }
 }
 
-/* A request's life may be mostly a wait in a queue, so its output says best when it was served. */
+/* Most of a request's latency may be queueing, so its output shows best when it was served. */
 static double share_in_window(const struct point_recording *point,
                               const struct request_record *request, bool overloaded) {
-    int64_t life_ns = request->done_ns - request->start_ns;
+    int64_t latency_ns = request->done_ns - request->start_ns;
     if (request->events)
         return request->window_tokens / request->output_tokens;
     if (request->outcome != OUTCOME_OK)
         return 0;
-    if (overloaded || !life_ns)
+    if (overloaded || !latency_ns)
         return is_in_window(point, request->done_ns);
-    return (double)overlap_ns(point, request->start_ns, request->done_ns) / (double)life_ns;
+    return (double)overlap_ns(point, request->start_ns, request->done_ns) / (double)latency_ns;
 }
 
 /* Where nothing succeeded, nothing was measured: that is not a speed of zero. */

@@ -7,10 +7,18 @@ struct work {
     double seconds, requests, input_tokens, output_tokens;
 };
 
-/* With `overloaded`, a whole reply counts when it ends, not by the share of its life inside. */
+/* The work of one second. */
+struct work work_per_s(const struct work *work);
+
+static inline double work_total_tokens(const struct work *work) {
+    return work->input_tokens + work->output_tokens;
+}
+
+/* An unstreamed reply counts by the share of its latency that lies inside the window, or with
+ * `overloaded`, wholly when it ends. */
 struct work work_in_window(const struct point_recording *point, bool overloaded);
 typedef bool request_filter(const struct request_record *request, const void *context);
-/* The same for some of the requests, where none is 0. */
+/* The same for the requests that pass `counts`. If none does, the work is 0, not unknown. */
 struct work work_in_window_of(const struct point_recording *point, bool overloaded,
                               request_filter *counts, const void *context);
 /* From the point's first request to its last reply, ramp and drain included. */

@@ -1,16 +1,17 @@
-#include "gate/baseline.h"
+
 
 #include "base/console.h"
 #include "cli/command.h"
+#include "compat/result_files.h"
 
 static int execute(struct plans *plans) {
     const struct plan *plan = plans->items;
     const char *run_path = plan->operands.items[0], *path = plan->operands.items[1];
-    struct side run;
+    struct result_set run;
     struct error err;
     struct buf dropped = {0};
     bool ok =
-        side_read(&run, run_path, &err) &&
+        result_set_read(&run, run_path, &err) &&
         (run.figures ||
          fail(&err, "%s is a baseline already; the order is: llmdyno baseline RUN FILE", run_path));
     const char *platform = !ok                   ? NULL
@@ -27,7 +28,7 @@ static int execute(struct plans *plans) {
                     "other cases, pick the run's with --case",
                     buf_text(&dropped));
     buf_fini(&dropped);
-    side_fini(&run);
+    result_set_fini(&run);
     return ok ? EXIT_GOOD : command_fail(&err, 0);
 }
 

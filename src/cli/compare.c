@@ -3,11 +3,13 @@
 #include "base/console.h"
 #include "base/json.h"
 #include "cli/command.h"
+#include "compat/megatron_config.h"
+#include "compat/result_files.h"
 #include "gate/gate.h"
 #include "report/gate_text.h"
 
 struct inputs {
-    struct side baseline, run;
+    struct result_set baseline, run;
     struct plan_file config;
     struct text_store texts;
 };
@@ -33,26 +35,27 @@ static bool read_config(struct inputs *inputs, const struct plan *plan, struct e
         console_say("the metrics and tolerances are those of %s", path);
     }
     return !path ||
-           (plan_file_read(&inputs->config, path, &run_options, err) &&
-            (inputs->config.is_megatron || fail(err,
-                                                "%s is not a model_config.yaml of Megatron's; a "
-                                                "run of ours keeps its plan's rules",
-                                                path)));
+           (plan_file_init(&inputs->config, path, &run_options, &megatron_config, err) &&
+            (inputs->config.is_translated || fail(err,
+                                                  "%s is not a model_config.yaml of Megatron's; a "
+                                                  "run of ours keeps its plan's rules",
+                                                  path)));
 }
 
 static bool check_rules(const struct plan *plan, const struct plan_file *config,
                         const struct rule_texts *texts, struct error *err) {
     const char *faulty;
     if (rules_parse(&(struct rules){0}, texts, &faulty, err))
-        return true;
+        return plan_check_allow_different(plan, err);
     return plan_has(plan, faulty)
                ? plan_blame(plan, faulty, err)
                : setting_blame(settings_find(&config->cases->settings, faulty), err);
 }
 
 static json_t *compare(struct inputs *inputs, const struct plan *plan, struct error *err) {
-    if (!side_read(&inputs->baseline, plan->operands.items[0], err) ||
-        !side_read(&inputs->run, plan->operands.items[1], err) || !read_config(inputs, plan, err))
+    if (!result_set_read(&inputs->baseline, plan->operands.items[0], err) ||
+        !result_set_read(&inputs->run, plan->operands.items[1], err) ||
+        !read_config(inputs, plan, err))
         return NULL;
     const struct plan_file *config = &inputs->config;
     struct rule_texts texts = {or_configured(plan->gate.gated, config, "gate"),
@@ -60,12 +63,12 @@ static json_t *compare(struct inputs *inputs, const struct plan *plan, struct er
                                or_configured(plan->gate.max_gain, config, "max-gain"),
                                plan->gate.allow_different};
     const json_t *figures = check_rules(plan, config, &texts, err)
-                                ? side_pick(&inputs->run, plan->gate.platform, err)
+                                ? result_set_pick(&inputs->run, plan->gate.platform, err)
                                 : NULL;
     if (!figures)
         return NULL;
     const char *platform = plan->gate.platform ? plan->gate.platform : figures_platform(figures);
-    const json_t *baseline = side_pick(&inputs->baseline, platform, err);
+    const json_t *baseline = result_set_pick(&inputs->baseline, platform, err);
     if (!baseline)
         return NULL;
     struct gate gate = gate_for(&inputs->baseline, baseline, platform, texts);
@@ -91,8 +94,8 @@ static int execute(struct plans *plans) {
         gate_text_write(comparison, format, &text);
     int written = command_print(&text, EXIT_GOOD), status = command_explain_gate(comparison);
     json_decref(comparison);
-    side_fini(&inputs.baseline);
-    side_fini(&inputs.run);
+    result_set_fini(&inputs.baseline);
+    result_set_fini(&inputs.run);
     plan_file_fini(&inputs.config);
     text_store_fini(&inputs.texts);
     return status ? status : written;

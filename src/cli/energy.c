@@ -107,7 +107,7 @@ static int report(const struct energy_settings *settings, const struct energy *e
         text.len = 0;
         json_add_document(&text, energy_to_json(main, work));
         for (size_t i = 0; i < findings.count; i++)
-            console_say("warning: %s: %s", findings.items[i].check, findings.items[i].message);
+            console_say("warning: %s: %s", findings.items[i].name, findings.items[i].message);
     }
     findings_fini(&findings);
     return command_print(&text, energy_is_known(main) ? EXIT_GOOD : EXIT_NO_MEASUREMENT);

@@ -3,12 +3,7 @@
 #include "cli/command.h"
 #include "compat/megatron_result.h"
 #include "compat/vllm_export.h"
-#include "report/csv_export.h"
-#include "report/gate_text.h"
-#include "report/overview.h"
-#include "report/page.h"
-#include "report/result_json.h"
-#include "report/terminal.h"
+#include "report/formats.h"
 #include "store/run_results.h"
 
 struct output {
@@ -19,39 +14,13 @@ struct output {
     int status;
 };
 
-static bool is(const struct output *output, const char *format) {
-    return !strcmp(output->format, format);
-}
-
-static void add_vllm_line(void *context, const struct result *result,
-                          const struct point_recording *point) {
-    static const double percentiles[] = {90, 95, 99, 99.9};
-    struct output *output = context;
-    json_add_text(&output->text,
-                  vllm_export(result, point,
-                              &(struct vllm_choices){"ttft,tpot,itl,e2el", percentiles,
-                                                     COUNT_OF(percentiles), false}),
-                  0);
-    buf_add_text(&output->text, "\n");
-}
-
-static void add_prose(struct output *output, const struct report *report) {
-    buf_add_text(&output->text, output->text.len ? "\n" : "");
-    terminal_write_result(&report->result, is(output, "table") ? STYLE_PLAIN : STYLE_MARKDOWN,
-                          &output->text);
-    if (report->gate && json_array_size(json_at(report->gate, "rows"))) {
-        buf_add_text(&output->text, "\n");
-        gate_text_write(report->gate, output->format, &output->text);
-    }
-}
-
 static bool add_run(struct output *output, const char *folder, struct error *err) {
     const struct plan *plan = output->plan;
     size_t lost_points = 0;
     struct read_options options = {
         .slo = plan_has(plan, "slo") ? &plan->rules.slo : NULL,
         .attainment = plan_has(plan, "attainment") ? &plan->rules.attainment : NULL,
-        .observer = {is(output, "vllm") ? add_vllm_line : NULL, output},
+        .observer = {strcmp(output->format, "vllm") ? NULL : vllm_add_line, &output->text},
         .lost_points = &lost_points};
     struct report report;
     const struct result *result = &report.result;
@@ -66,8 +35,6 @@ static bool add_run(struct output *output, const char *folder, struct error *err
             console_say(
                 "%zu more of its points have no raw files; their figures are in its result.json",
                 lost_points);
-        if (is(output, "table") || is(output, "markdown"))
-            add_prose(output, &report);
         output->status = command_graver(output->status, result->status == RUN_COMPLETE
                                                             ? command_status_of_run(&report)
                                                             : EXIT_NO_MEASUREMENT);
@@ -97,10 +64,8 @@ static bool add_runs(struct output *output, const char *path, struct error *err)
 static bool add_megatrons(struct output *output, struct error *err) {
     if (output->reports.count > 1)
         return fail(err, "Megatron's results.json holds one run; name one folder");
-    json_t *figures = figures_new(BY_LLMDYNO);
-    json_t *result = result_to_json(output->reports.items);
-    figures_add_result(figures, result);
-    json_decref(result);
+    const struct report *report = output->reports.items;
+    json_t *figures = figures_of_result(&report->result, report->description);
     const json_t *one_case = json_first(json_at(figures, "cases"));
     json_t *results = megatron_results_of(one_case, err);
     /* The format has no place for a warning. */
@@ -116,21 +81,11 @@ static bool add_megatrons(struct output *output, struct error *err) {
 }
 
 static bool finish(struct output *output, struct error *err) {
-    size_t count = output->reports.count;
-    if (is(output, "megatron"))
-        return add_megatrons(output, err);
-    json_t *runs = page_runs_to_json(output->reports);
-    if (is(output, "html"))
-        page_write(output->reports, &output->text);
-    else if (is(output, "csv"))
-        csv_export_write(runs, &output->text);
-
-    else if (is(output, "json"))
-        result_json_write(output->reports, count > 1, &output->text);
-    else if (!is(output, "vllm"))
-        overview_write(runs, is(output, "table") ? STYLE_PLAIN : STYLE_MARKDOWN, &output->text);
-    json_decref(runs);
-    return true;
+    const struct format *format = format_named(output->format);
+    if (format)
+        format->write(output->reports, &output->text);
+    /* vLLM's lines were written as each point was read. */
+    return strcmp(output->format, "megatron") != 0 || add_megatrons(output, err);
 }
 
 static int execute(struct plans *plans) {
@@ -156,7 +111,7 @@ const struct command report_command = {
     &report_options,
     "RUN... [flags]",
     "Analyse saved runs again, overlay them, or export them.",
-    "  llmdyno report runs/new --slo ttft=500ms,tpot=50ms\n"
+    "  llmdyno report runs/new --slo " SLO_EXAMPLE "\n"
     "  llmdyno report runs/old runs/new --format html >both.html\n",
     report_main,
 };

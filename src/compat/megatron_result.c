@@ -1,12 +1,11 @@
 #include "compat/megatron_result.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #include "base/json.h"
 #include "gate/change.h"
+#include "gate/megatron_view.h"
 
-#define BATCH_PREFIX "batch_"
 /* The "dataset" of our own synthetic prompts, which no cache serves. Its "synthetic" is this: */
 #define RANDOM_WORDS "random-words"
 #define HELLO "hello, repeated"
@@ -58,15 +57,15 @@ static bool add_entry(json_t *one_case, const struct json_file *file, const char
                        "%s has another dataset or num_output_tokens than the first batch", label);
     case_add_value(one_case, label, POINT_INPUT, input_tokens_of(entry));
     case_add_value(one_case, label, POINT_OUTPUT, json_number_at(entry, "num_output_tokens"));
-    for (const struct gate_metric *metric = gate_metrics; metric < gate_metrics + GATE_METRIC_COUNT;
-         metric++) {
-        const json_t *value =
-            metric_is_megatrons(metric) ? json_object_get(entry, metric->name) : NULL;
+    FOR_EACH_COLUMN (metric, IN_GATE) {
+        const json_t *value = metric->spec->gate.is_megatrons
+                                  ? json_object_get(entry, gate_metric_name(metric))
+                                  : NULL;
         if (value && !(json_number_value(value) > 0))
             return fail_in(file, json_is_null(value) || json_is_boolean(value) ? entry : value, err,
-                           "%s must be a number above 0", metric->name);
+                           "%s must be a number above 0", gate_metric_name(metric));
         if (value)
-            case_add_value(one_case, label, metric->name, json_number_value(value));
+            case_add_value(one_case, label, gate_metric_name(metric), json_number_value(value));
     }
     return true;
 }
@@ -85,58 +84,20 @@ static bool add_batches(json_t *figures, const struct json_file *file, const jso
     return true;
 }
 
-bool megatron_file_take(struct side *side, const struct json_file *file, struct error *err) {
+bool megatron_file_take(struct result_set *set, const struct json_file *file, struct error *err) {
     json_t *root = json_array_get(file->documents, 0), *batches;
-    side->is_megatrons = true;
+    set->is_megatrons = true;
     if (holds_batches(root))
-        return add_batches(side->figures = figures_new(BY_MEGATRON), file, root, err);
-    side->platforms = json_object();
+        return add_batches(set->figures = figures_new(BY_MEGATRON), file, root, err);
+    set->platforms = json_object();
     const char *platform;
     json_object_foreach (root, platform, batches) {
         json_t *figures = figures_new(BY_MEGATRON);
-        json_object_set_new(side->platforms, platform, figures);
+        json_object_set_new(set->platforms, platform, figures);
         if (!add_batches(figures, file, batches, err))
             return false;
     }
     return true;
-}
-
-static bool check_shape(const json_t *one_case, struct error *err) {
-    const char *input = json_text_or(one_case, "workload.input_tokens", ""),
-               *output = json_text_or(one_case, "workload.output_tokens", "-");
-    if (!json_is_text(json_at(one_case, "workload.load"), "batch"))
-        return fail(err,
-                    "Megatron's figures are defined for lock-step batches, and the run's load is "
-                    "%s; run its model_config.yaml, or use --batch",
-                    json_text_or(one_case, "workload.load", "unknown"));
-    return (!strpbrk(input, ",-") && !strpbrk(output, ",-")) ||
-           fail(err, "Megatron's figures need one fixed --output-tokens, and one --input-tokens or "
-                     "a data set");
-}
-
-/* Our labels open with "batch=N". */
-static long batch_size_of(const char *label) {
-    return strtol(label + strcspn(label, "0123456789"), NULL, 10);
-}
-
-json_t *megatron_view_of(const json_t *one_case, struct error *err) {
-    if (!check_shape(one_case, err))
-        return NULL;
-    json_t *view = json_copy((json_t *)one_case), *points = json_object(),
-           *workload = json_object(), *point;
-    static const char *const fields[] = {"stream", "prompts", "output_tokens", "shared_prefix",
-                                         "turns"};
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        json_object_set(workload, fields[i],
-                        json_object_get(json_at(one_case, "workload"), fields[i]));
-    const char *label;
-    json_object_foreach (json_object_get(one_case, "points"), label, point) {
-        char name[32];
-        snprintf(name, sizeof name, BATCH_PREFIX "%ld", batch_size_of(label));
-        json_object_set(points, name, point);
-    }
-    json_object_update_new(view, OBJECT_OF({"workload", workload}, {"points", points}));
-    return view;
 }
 
 static double mean_at(const json_t *point, const char *figure) {
@@ -160,7 +121,7 @@ json_t *megatron_results_of(const json_t *one_case, struct error *err) {
     json_t *results = json_object();
     const char *label;
     json_object_foreach (json_object_get(view, "points"), label, point) {
-        long size = batch_size_of(label);
+        long size = lround(point_label_load(label));
         double output_tokens = mean_at(point, POINT_OUTPUT);
         json_t *entry = OBJECT_OF(
             {"batch_size", json_integer(size)}, {"dataset", dataset_of(one_case)},
@@ -170,11 +131,10 @@ json_t *megatron_results_of(const json_t *one_case, struct error *err) {
              isnan(output_tokens) ? json_null() : json_integer(llround(output_tokens))},
             {"num_iters",
              json_integer(llround(fmax(0, mean_at(point, POINT_REQUESTS) / (double)size)))});
-        for (const struct gate_metric *metric = gate_metrics;
-             metric < gate_metrics + GATE_METRIC_COUNT; metric++)
-            if (metric_is_megatrons(metric))
-                json_object_set_new(entry, metric->name,
-                                    number_to_json(mean_at(point, metric->name)));
+        FOR_EACH_COLUMN (metric, IN_GATE)
+            if (metric->spec->gate.is_megatrons)
+                json_object_set_new(entry, gate_metric_name(metric),
+                                    number_to_json(mean_at(point, gate_metric_name(metric))));
         json_object_set_new(results, label, entry);
     }
     json_decref(view);

@@ -4,29 +4,30 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "report/point_json.h"
 
 static const struct latency {
     const char *key, *name, *heading;
-    enum figure figure; /* FIGURE_COUNT for the gaps */
+    enum figure figure;
 } latencies[] = {
     {"ttft", "TTFT", "Time to First Token", FIGURE_TTFT},
     {"tpot", "TPOT", "Time per Output Token (excl. 1st token)", FIGURE_TPOT},
-    {"itl", "ITL", "Inter-token Latency", FIGURE_COUNT},
+    {"itl", "ITL", "Inter-token Latency", FIGURE_ITL},
     {"e2el", "E2EL", "End-to-end Latency", FIGURE_E2E},
 };
 
-/* Its clock starts when a request is sent, after any wait for a turn, and it takes the first event
- * for one token. */
-static struct request_record as_it_sees(struct request_record request) {
+/* vLLM's clock starts when a request is sent, after any wait for a turn, and it takes the first
+ * event for one token. */
+static struct request_record as_vllm_sees(struct request_record request) {
     request.start_ns = request.sent_ns ? request.sent_ns : request.start_ns;
     request.decode_tokens = request.events ? request.output_tokens - 1 : 0;
     request.decode_ns = 0;
     return request;
 }
 
-static double their_figure(const struct request_record *request, int figure) {
-    struct request_record seen = as_it_sees(*request);
-    return figure_of((enum figure)figure, &seen);
+static double their_figure(enum figure figure, const struct request_record *request) {
+    struct request_record seen = as_vllm_sees(*request);
+    return figure_of(figure, &seen);
 }
 
 static void set_statistic(json_t *json, const char *statistic, const struct latency *latency,
@@ -38,10 +39,10 @@ static void set_statistic(json_t *json, const char *statistic, const struct late
 
 static void add_latency(json_t *json, const struct point_recording *point,
                         const struct latency *latency, const struct vllm_choices *choices) {
-    bool is_gap = latency->figure == FIGURE_COUNT;
+    bool is_gap = latency->figure == FIGURE_ITL;
     size_t count = 0;
     double *values =
-        is_gap ? NULL : figure_values_by(point, their_figure, (int)latency->figure, 1, &count);
+        is_gap ? NULL : measured_values(point, their_figure, latency->figure, 1, &count);
     struct stats stats = is_gap ? stats_of_histogram_ms(&point->itl) : stats_of(values, count);
     set_statistic(json, "mean", latency, stats.mean);
     set_statistic(json, "median", latency, stats.p50);
@@ -72,10 +73,10 @@ static void add_details(json_t *json, const struct point_recording *point) {
             json_integer(request->input_tokens >= 0 ? request->input_tokens
                                                     : max_i64(request->asked_input_tokens, 0)),
             json_integer(ok ? max_i64(request->output_tokens, 0) : 0),
-            number_to_json(ok ? their_figure(request, FIGURE_TTFT) / 1e3 : 0),
-            number_to_json(ok ? their_figure(request, FIGURE_E2E) / 1e3 : 0),
-            json_real(ns_to_s(as_it_sees(*request).start_ns - point->window_start_ns)),
-            json_real(ns_to_s(as_it_sees(*request).start_ns - request->start_ns)),
+            number_to_json(ok ? their_figure(FIGURE_TTFT, request) / 1e3 : 0),
+            number_to_json(ok ? their_figure(FIGURE_E2E, request) / 1e3 : 0),
+            json_real(ns_to_s(as_vllm_sees(*request).start_ns - point->window_start_ns)),
+            json_real(ns_to_s(as_vllm_sees(*request).start_ns - request->start_ns)),
             text_to_json(ok        ? ""
                          : message ? message
                                    : outcome_name(request->outcome))};
@@ -85,7 +86,7 @@ static void add_details(json_t *json, const struct point_recording *point) {
 }
 
 static bool is_good(const struct request_record *request, const void *slo) {
-    struct request_record seen = as_it_sees(*request);
+    struct request_record seen = as_vllm_sees(*request);
     return goodput_is_good(&seen, slo);
 }
 
@@ -95,42 +96,42 @@ static json_t *total_to_json(const struct stats *stats) {
 
 static json_t *setup_to_json(const struct result *result, const struct summary *summary) {
     const struct point_spec *spec = &summary->spec;
-    const char *api = json_text_or(result->server, "api", "");
+    const char *api = result->setup.server.api ? result->setup.server.api : "";
     const char *backend = !strcmp(api, "chat")         ? "openai-chat"
                           : !strcmp(api, "embeddings") ? "openai-embeddings"
                                                        : "openai";
     double cap = load_is_open(spec->kind) ? spec->max_concurrency : spec->load;
-    bool is_its_way =
+    bool is_vllms_way =
         spec->window == WINDOW_WHOLE && (spec->kind == LOAD_CONCURRENCY || spec->kind == LOAD_RATE);
-    const char *name = json_text_at(result->about, "case");
+    const char *name = result->setup.case_name;
     char date[32];
     time_t started = (time_t)result->origin_unix_s;
     strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime_r(&started, &(struct tm){0}));
     return OBJECT_OF(
         {"date", json_string(date)}, {"endpoint_type", json_string(backend)},
         {"backend", json_string(backend)}, {"label", json_null()},
-        {"model_id", text_to_json(json_text_at(result->server, "model"))},
-        {"tokenizer_id", json_null()}, {"num_prompts", json_integer(summary->measured.sent)},
+        {"model_id", text_to_json(result->setup.server.model)}, {"tokenizer_id", json_null()},
+        {"num_prompts", json_integer(summary->whole.measured.sent)},
         {"request_rate", spec->kind == LOAD_RATE ? json_real(spec->load) : json_string("inf")},
         {"burstiness", spec->kind != LOAD_RATE      ? json_real(1)
                        : isinf(spec->arrival_shape) ? json_string("inf")
                                                     : json_real(spec->arrival_shape)},
         {"max_concurrency", cap > 0 ? json_integer(llround(cap)) : json_null()},
-        /* So that nothing takes these for figures of its own window. */
-        {"client", is_its_way ? NULL
-                              : json_sprintf("llmdyno, %s, %s window", load_kind_name(spec->kind),
-                                             window_kind_name(spec->window))},
-        /* Its keys do not tell apart the points of a trace, or the cases of a plan. */
+        /* So that nothing takes these for figures of vLLM's kind of window. */
+        {"client", is_vllms_way ? NULL
+                                : json_sprintf("llmdyno, %s, %s window", load_kind_name(spec->kind),
+                                               window_kind_name(spec->window))},
+        /* vLLM's keys do not tell apart the points of a trace, or the cases of a plan. */
         {"point", name || spec->kind == LOAD_TRACE
                       ? json_sprintf("%s%s%s", name ? name : "", name ? ": " : "", spec->label)
                       : NULL},
-        {"simulated", result->simulated ? json_true() : NULL});
+        {"simulated", result->setup.server.simulated ? json_true() : NULL});
 }
 
 json_t *vllm_export(const struct result *result, const struct point_recording *point,
                     const struct vllm_choices *choices) {
     const struct summary *summary = &result->points[result->point_count - 1];
-    const struct work *work = &summary->work;
+    const struct work *work = &summary->whole.work;
     const struct slo *slo = &result->rules.slo;
     json_t *json = setup_to_json(result, summary);
     json_object_update_new(
@@ -139,18 +140,19 @@ json_t *vllm_export(const struct result *result, const struct point_recording *p
             {"duration", json_real(work->seconds)},
             {"benchmark_start_time_unix", result_unix_time(result, summary->window_start_ns)},
             {"benchmark_end_time_unix", result_unix_time(result, summary->window_end_ns)},
-            {"completed", json_integer(summary->measured.ok)},
-            {"failed", json_integer(summary->measured.sent - summary->measured.ok)},
-            {"total_input_tokens", total_to_json(&summary->figures[FIGURE_INPUT_TOKENS])},
-            {"total_output_tokens", total_to_json(&summary->figures[FIGURE_OUTPUT_TOKENS])},
-            {"request_throughput", number_to_json(ratio(work->requests, work->seconds))},
+            {"completed", json_integer(summary->whole.measured.ok)},
+            {"failed", json_integer(summary->whole.measured.sent - summary->whole.measured.ok)},
+            {"total_input_tokens", total_to_json(&summary->whole.figures[FIGURE_INPUT_TOKENS])},
+            {"total_output_tokens", total_to_json(&summary->whole.figures[FIGURE_OUTPUT_TOKENS])},
+            {"request_throughput", number_to_json(work_per_s(work).requests)},
             {"request_goodput",
              number_to_json(
                  slo_is_set(slo)
                      ? ratio(work_in_window_of(point, summary->overloaded, is_good, slo).requests,
                              work->seconds)
                      : NAN)},
-            {"output_throughput", number_to_json(summary_output_tokens_per_s(summary))},
+            {"output_throughput",
+             number_to_json(summary_figure(summary, FIGURE_OUTPUT_TOKENS_PER_S))},
             {"total_token_throughput",
              number_to_json(
                  ratio(work->input_tokens + fmax(work->output_tokens, 0), work->seconds))},
@@ -168,6 +170,15 @@ json_t *vllm_export(const struct result *result, const struct point_recording *p
     if (choices->detailed)
         add_details(json, point);
     return json;
+}
+
+void vllm_add_line(void *out, const struct result *result, const struct point_recording *point) {
+    static const double percentiles[] = {90, 95, 99, 99.9};
+    struct vllm_choices choices = {.metrics = "ttft,tpot,itl,e2el",
+                                   .percentiles = percentiles,
+                                   .percentile_count = COUNT_OF(percentiles)};
+    json_add_text(out, vllm_export(result, point, &choices), 0);
+    buf_add_text(out, "\n");
 }
 
 static void add_rule(struct buf *out, const char *title, char fill) {

@@ -1,10 +1,12 @@
 /* A point as `vllm bench serve` would report it, by its definitions. */
 #pragma once
 
-#include "report/result.h"
+#include <jansson.h>
+
+#include "analysis/result.h"
 
 struct vllm_choices {
-    const char *metrics; /* a comma list of ttft, tpot, itl and e2el */
+    const char *metrics; /* as vLLM's --percentile-metrics takes them */
     const double *percentiles;
     size_t percentile_count;
     bool detailed;
@@ -13,5 +15,7 @@ struct vllm_choices {
 /* For the result's latest point, whose recording this is. */
 json_t *vllm_export(const struct result *result, const struct point_recording *point,
                     const struct vllm_choices *choices);
-/* Its familiar summary, from that. */
+/* A point observer: appends the point, with every latency, as one line to `out`, a struct buf. */
+void vllm_add_line(void *out, const struct result *result, const struct point_recording *point);
+/* vLLM's familiar summary, from what vllm_export gave. */
 void vllm_write_summary(const json_t *exported, struct buf *out);

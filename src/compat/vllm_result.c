@@ -1,8 +1,10 @@
 #include "compat/vllm_result.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "base/json.h"
+#include "base/text.h"
 
 bool vllm_result_is(const json_t *root) {
     return json_at(root, "completed") && json_at(root, "request_throughput");
@@ -32,6 +34,20 @@ static char *label_of(const json_t *result) {
     return buf_text(&label);
 }
 
+/* vLLM's key for a metric. "" if it has none. */
+static struct short_text key_of(const struct figure_column *metric) {
+    struct short_text key = {""};
+    if (metric->figure == FIGURE_OUTPUT_TOKENS_PER_S)
+        return (struct short_text){"output_throughput"};
+    if (metric->figure == FIGURE_REQUESTS_PER_S)
+        return (struct short_text){"request_throughput"};
+    if (figure_is_distribution(metric->spec))
+        snprintf(key.text, sizeof key.text, "%s_%s",
+                 metric->statistic == STAT_P50 ? "median" : statistic_name(metric->statistic),
+                 metric->figure == FIGURE_E2E ? "e2el_ms" : metric->spec->key);
+    return key;
+}
+
 static bool add_result(json_t *one_case, const struct json_file *file, const json_t *result,
                        struct error *err) {
     double completed = json_number_at(result, "completed");
@@ -46,20 +62,20 @@ static bool add_result(json_t *one_case, const struct json_file *file, const jso
     if (json_number_at(result, "total_output_tokens") == 0)
         case_set_invalid(one_case, "it counted no output tokens");
     char *label = label_of(result);
-    case_add_findings(one_case, label, result);
+    case_add_saved_findings(one_case, label, result);
     case_add_value(one_case, label, POINT_REQUESTS, completed);
     case_add_value(one_case, label, POINT_INPUT,
                    json_number_at(result, "total_input_tokens") / completed);
     case_add_value(one_case, label, POINT_OUTPUT,
                    json_number_at(result, "total_output_tokens") / completed);
     bool ok = true;
-    for (const struct gate_metric *metric = gate_metrics;
-         ok && metric < gate_metrics + GATE_METRIC_COUNT; metric++) {
-        const json_t *value = metric->vllm_key ? json_object_get(result, metric->vllm_key) : NULL;
+    FOR_EACH_COLUMN (metric, IN_GATE) {
+        struct short_text key = key_of(metric);
+        const json_t *value = ok && *key.text ? json_object_get(result, key.text) : NULL;
         if (json_is_string(value) || json_number_value(value) < 0)
-            ok = fail_in(file, value, err, "%s must be a number, 0 or more", metric->vllm_key);
+            ok = fail_in(file, value, err, "%s must be a number, 0 or more", key.text);
         else if (json_is_number(value))
-            case_add_value(one_case, label, metric->name, json_number_value(value));
+            case_add_value(one_case, label, gate_metric_name(metric), json_number_value(value));
     }
     free(label);
     return ok;
@@ -81,9 +97,9 @@ static bool check_repeat(json_t *names, const struct json_file *file, const json
     return ok;
 }
 
-bool vllm_results_take(struct side *side, const struct json_file *file, struct error *err) {
-    side->figures = figures_new(BY_VLLM);
-    json_t *one_case = figures_add_case(side->figures, UNNAMED_CASE,
+bool vllm_results_take(struct result_set *set, const struct json_file *file, struct error *err) {
+    set->figures = figures_new(BY_VLLM);
+    json_t *one_case = figures_add_case(set->figures, UNNAMED_CASE,
                                         workload_of(json_array_get(file->documents, 0)));
     json_t *names = json_object();
     bool ok = true;

@@ -2,29 +2,25 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "base/files.h"
 #include "base/json.h"
 #include "base/spelling.h"
-#include "compat/megatron_result.h"
 #include "gate/alike.h"
 
 static bool check_values(const struct json_file *file, const json_t *point, const char *figure,
                          const json_t *values, struct error *err) {
-    const char *names[GATE_METRIC_COUNT + 3] = {POINT_REQUESTS, POINT_INPUT, POINT_OUTPUT};
-    for (size_t i = 0; i < GATE_METRIC_COUNT; i++)
-        names[3 + i] = gate_metrics[i].name;
+    const char *names[3 + MOST_COLUMNS] = {POINT_REQUESTS, POINT_INPUT, POINT_OUTPUT};
+    size_t count = 3;
+    FOR_EACH_COLUMN (metric, IN_GATE)
+        names[count++] = gate_metric_name(metric);
     const json_t *place = json_is_null(values) || json_is_boolean(values) ? point : values;
-    bool is_known = false;
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        is_known |= !strcmp(names[i], figure);
-    const char *nearest =
-        is_known ? NULL : spelling_nearest(span_of(figure), names, COUNT_OF(names));
-    if (!is_known)
-        return fail_in(file, place, err, "unknown metric '%.60s'; %s%s%s", figure,
-                       nearest ? "did you mean " : "remove it", nearest ? nearest : "",
-                       nearest ? "?" : "");
+    const char *nearest = spelling_nearest(span_of(figure), names, count);
+    if (!nearest)
+        return fail_in(file, place, err, "unknown metric '%.60s'; remove it", figure);
+    if (strcmp(nearest, figure) != 0)
+        return fail_in(file, place, err, "unknown metric '%.60s'; did you mean %s?", figure,
+                       nearest);
     bool ok = json_array_size(values);
     for (size_t i = 0; i < json_array_size(values); i++)
         ok &= json_is_number(json_array_get(values, i)) &&
@@ -76,7 +72,7 @@ static bool check_platform(const struct json_file *file, const json_t *figures, 
     return cases;
 }
 
-bool baseline_take(struct side *side, const struct json_file *file, struct error *err) {
+bool baseline_take(struct result_set *set, const struct json_file *file, struct error *err) {
     const json_t *root = json_array_get(file->documents, 0);
     double format = json_number_at(root, "format");
     if (format != BASELINE_FORMAT)
@@ -85,11 +81,11 @@ bool baseline_take(struct side *side, const struct json_file *file, struct error
                        format > BASELINE_FORMAT ? "upgrade it" : "restore the file");
     json_t *figures;
     const char *name;
-    side->platforms = json_incref(filled_member(file, root, "platforms", err));
-    json_object_foreach (side->platforms, name, figures)
-        if (!filled_member(file, side->platforms, name, err) || !check_platform(file, figures, err))
+    set->platforms = json_incref(filled_member(file, root, "platforms", err));
+    json_object_foreach (set->platforms, name, figures)
+        if (!filled_member(file, set->platforms, name, err) || !check_platform(file, figures, err))
             return false;
-    return side->platforms;
+    return set->platforms;
 }
 
 /* The fewest digits that read back the same, so that untouched lines stay as they are. */
@@ -149,7 +145,7 @@ static json_t *stored_case(const json_t *one_case) {
                      {"points", points});
 }
 
-static bool check_run(const json_t *figures, bool force, struct error *err) {
+bool baseline_check_run(const json_t *figures, bool force, struct error *err) {
     const char *name;
     json_t *one_case;
     json_object_foreach (json_object_get(figures, "cases"), name, one_case) {
@@ -169,8 +165,7 @@ static bool check_run(const json_t *figures, bool force, struct error *err) {
     return true;
 }
 
-static void put_ours(json_t *root, const char *platform, const json_t *figures,
-                     struct buf *dropped) {
+void baseline_put(json_t *root, const char *platform, const json_t *figures, struct buf *dropped) {
     json_t *platforms = json_object_get(root, "platforms"), *one_case;
     json_t *old = json_object_get(platforms, platform),
            *entry = figures_new(figures_definitions(figures));
@@ -189,51 +184,11 @@ static void put_ours(json_t *root, const char *platform, const json_t *figures,
     json_object_set_new(platforms, platform, entry);
 }
 
-static bool put_megatrons(json_t *root, const char *platform, const json_t *figures,
-                          struct error *err) {
-    json_t *cases = json_object_get(figures, "cases");
-    if (json_object_size(cases) > 1 || figures_definitions(figures) != BY_LLMDYNO)
-        return fail(err,
-                    "Megatron's baseline takes one case of a run folder; name that case's folder");
-    return !json_object_set_new(root, platform, megatron_results_of(json_first(cases), err));
-}
-
-static bool save(const char *path, json_t *root, struct error *err) {
+bool baseline_save(const char *path, json_t *root, struct error *err) {
     struct buf text = {0};
     add_json(&text, root, 0);
     buf_add_text(&text, "\n");
     bool ok = files_replace(path, buf_span(&text), err);
     buf_fini(&text);
-    return ok;
-}
-
-bool baseline_record(const char *path, const char *platform, const json_t *figures, bool force,
-                     struct buf *dropped, struct error *err) {
-    if (!check_run(figures, force, err))
-        return false;
-    int lock = files_lock(path);
-    struct side old = {0};
-    struct json_file file = {0};
-    struct stat status;
-    bool exists = !stat(path, &status) && status.st_size;
-    bool ok =
-        !exists ||
-        (side_read(&old, path, err) &&
-         (old.platforms ||
-          fail(err, "%s holds results, not a baseline, and is left as it is; name another file",
-               path)) &&
-         json_file_read(&file, path, err));
-    json_t *root =
-        exists ? json_incref(json_array_get(file.documents, 0))
-               : OBJECT_OF({"format", json_integer(BASELINE_FORMAT)}, {"platforms", json_object()});
-    if (ok && old.is_megatrons)
-        ok = put_megatrons(root, platform, figures, err);
-    else if (ok)
-        put_ours(root, platform, figures, dropped);
-    ok = ok && save(path, root, err);
-    json_decref(root);
-    json_file_fini(&file);
-    side_fini(&old);
-    files_unlock(lock, path);
     return ok;
 }

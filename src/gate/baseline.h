@@ -1,15 +1,15 @@
 /* The baseline file. docs/gating.md has its format. */
 #pragma once
 
-#include "gate/side.h"
+#include "gate/result_set.h"
 
 enum { BASELINE_FORMAT = 1, BASELINE_FEWEST_REPEATS = 3 };
 
-/* Checks a file that looks like a baseline, and makes `side` of it. */
-bool baseline_take(struct side *side, const struct json_file *file, struct error *err);
-
-/* Records a run under a platform, in our format or, if the file is Megatron's, in that. Other
- * platforms stay, and so do other cases if the run picked its own. Otherwise `dropped` gets their
- * names. */
-bool baseline_record(const char *path, const char *platform, const json_t *figures, bool force,
-                     struct buf *dropped, struct error *err);
+/* Checks a file that looks like a baseline, and makes `set` of it. */
+bool baseline_take(struct result_set *set, const struct json_file *file, struct error *err);
+/* Whether a run is fit to be a baseline. `force` allows few repeats. */
+bool baseline_check_run(const json_t *figures, bool force, struct error *err);
+/* Puts a run into the baseline `root`, under a platform. Other platforms stay, and so do the
+ * platform's other cases if the run picked its own. Otherwise `dropped` gets their names. */
+void baseline_put(json_t *root, const char *platform, const json_t *figures, struct buf *dropped);
+bool baseline_save(const char *path, json_t *root, struct error *err);

@@ -1,18 +1,23 @@
 #include "gate/change.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "analysis/stats.h"
+#include "base/memory.h"
 
 /* The chance that noise alone puts any one of the comparisons beyond its interval on a given side.
  */
 static const double false_alarm_chance = 0.01;
 
 double change_mean_of(const json_t *values) {
-    double sum = 0;
-    for (size_t i = 0; i < json_array_size(values); i++)
-        sum += json_number_value(json_array_get(values, i));
-    return sum / (double)json_array_size(values);
+    size_t count = json_array_size(values);
+    double *numbers = alloc_zeroed(count + 1, sizeof *numbers);
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = json_number_value(json_array_get(values, i));
+    double mean = mean_of_repeats(numbers, count);
+    free(numbers);
+    return mean;
 }
 
 static double relative_squares(const json_t *values, double mean) {

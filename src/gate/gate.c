@@ -1,9 +1,9 @@
 #include "gate/gate.h"
 
 #include "base/json.h"
-#include "compat/megatron_result.h"
 #include "gate/alike.h"
 #include "gate/judge.h"
+#include "gate/megatron_view.h"
 
 /* Two cases, in the terms of the baseline's definitions. */
 struct pairing {
@@ -12,11 +12,11 @@ struct pairing {
     json_t *run;
 };
 
-struct gate gate_for(const struct side *side, const json_t *baseline, const char *platform,
+struct gate gate_for(const struct result_set *set, const json_t *baseline, const char *platform,
                      struct rule_texts texts) {
     bool has_cases =
-        side->platforms ? !side->is_megatrons : json_object_size(json_at(baseline, "cases")) > 1;
-    return (struct gate){baseline, side->platforms ? platform : NULL, has_cases, texts, NULL};
+        set->platforms ? !set->is_megatrons : json_object_size(json_at(baseline, "cases")) > 1;
+    return (struct gate){baseline, set->platforms ? platform : NULL, has_cases, texts, NULL};
 }
 
 const json_t *gate_case(const struct gate *gate, const char *name, struct error *err) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gate/comparison.h"
+#include "gate/result_set.h"
 #include "gate/rules.h"
 #include "gate/side.h"
 
@@ -13,7 +14,7 @@ struct gate {
     const char *only_cases;  /* a comma list, or NULL */
 };
 
-struct gate gate_for(const struct side *side, const json_t *baseline, const char *platform,
+struct gate gate_for(const struct result_set *set, const json_t *baseline, const char *platform,
                      struct rule_texts texts);
 /* The baseline's counterpart of a run's case, or NULL. */
 const json_t *gate_case(const struct gate *gate, const char *name, struct error *err);

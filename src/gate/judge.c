@@ -5,25 +5,33 @@
 #include "base/json.h"
 #include "gate/alike.h"
 #include "gate/change.h"
-#include "gate/side.h"
+#include "gate/result_set.h"
 
 static const double megatron_max_gain = 0.2;
 
 enum choice { NOT_WANTED, NOT_IN_BASELINE, TOO_FEW_SAMPLES, GATED };
 
-static enum choice choose(const struct judge *judge, const json_t *point, size_t index) {
-    const struct gate_metric *metric = &gate_metrics[index];
-    enum match match = judge->rules.picked[index];
-    bool is_there = json_object_get(point, metric->name);
+/* Naming a group gates its defaults, or all of it if it has none. */
+static bool group_has_defaults(const char *group) {
+    FOR_EACH_COLUMN (metric, IN_GATE)
+        if (metric_is_default(metric) && !strcmp(metric->spec->gate.group, group))
+            return true;
+    return false;
+}
+
+static enum choice choose(const struct judge *judge, const json_t *point,
+                          const struct figure_column *metric) {
+    enum match match = judge->rules.picked[metric->index];
+    bool is_there = json_object_get(point, gate_metric_name(metric));
     if (match == MATCH_EXACT)
         return is_there ? GATED : NOT_IN_BASELINE;
     /* Embeddings have no output, so their throughput is that of their input. */
-    bool stands_in = !strcmp(metric->name, "input_tokens_per_s") &&
-                     !json_object_get(point, "output_tokens_per_s");
-    bool has_no_defaults = !strcmp(metric->group, "itl") || !strcmp(metric->group, "goodput");
-    if ((judge->rules.picks && !match) ||
-        !(metric->is_default || stands_in || (match && has_no_defaults)) ||
-        metric_is_megatrons(metric) != (judge->definitions == BY_MEGATRON))
+    bool stands_in = metric->figure == FIGURE_INPUT_TOKENS_PER_S &&
+                     !json_object_get(point, figure_specs[FIGURE_OUTPUT_TOKENS_PER_S].key);
+    bool is_wanted = metric_is_default(metric) || stands_in ||
+                     (match && !group_has_defaults(metric->spec->gate.group));
+    if ((judge->rules.picks && !match) || !is_wanted ||
+        metric->spec->gate.is_megatrons != (judge->definitions == BY_MEGATRON))
         return NOT_WANTED;
     if (!is_there)
         return NOT_IN_BASELINE;
@@ -38,14 +46,15 @@ size_t judge_count(const struct judge *judge, const json_t *baseline) {
     const char *label;
     json_t *point;
     json_object_foreach (json_object_get(baseline, "points"), label, point)
-        for (size_t i = 0; i < GATE_METRIC_COUNT; i++)
-            count += choose(judge, point, i) == GATED;
+        FOR_EACH_COLUMN (metric, IN_GATE)
+            count += choose(judge, point, metric) == GATED;
     return count;
 }
 
 static bool gates_some_of(const struct judge *judge, const json_t *point, const char *group) {
-    for (size_t i = 0; i < GATE_METRIC_COUNT; i++)
-        if ((!group || !strcmp(gate_metrics[i].group, group)) && choose(judge, point, i) == GATED)
+    FOR_EACH_COLUMN (metric, IN_GATE)
+        if ((!group || !strcmp(metric->spec->gate.group, group)) &&
+            choose(judge, point, metric) == GATED)
             return true;
     return false;
 }
@@ -54,15 +63,15 @@ bool judge_can_gate(const struct judge *judge, const json_t *baseline, struct er
     const char *label;
     json_t *point;
     json_object_foreach (json_object_get(baseline, "points"), label, point) {
-        for (size_t i = 0; i < GATE_METRIC_COUNT; i++) {
-            enum match match = judge->rules.picked[i];
-            const char *group = gate_metrics[i].group;
-            if (match == MATCH_EXACT ? choose(judge, point, i) != GATED
+        FOR_EACH_COLUMN (metric, IN_GATE) {
+            enum match match = judge->rules.picked[metric->index];
+            const char *group = metric->spec->gate.group;
+            if (match == MATCH_EXACT ? choose(judge, point, metric) != GATED
                                      : match && !gates_some_of(judge, point, group))
                 return fail(err,
                             "the gated metric %s is missing from the baseline at %.100s; record "
                             "one that has it, or leave it out of --gate",
-                            match == MATCH_EXACT ? gate_metrics[i].name : group, label);
+                            match == MATCH_EXACT ? gate_metric_name(metric) : group, label);
         }
         if (!gates_some_of(judge, point, NULL))
             return fail(err, "the baseline has nothing to gate at %.100s; record it again", label);
@@ -70,16 +79,17 @@ bool judge_can_gate(const struct judge *judge, const json_t *baseline, struct er
     return true;
 }
 
-static enum verdict verdict_on(const struct judge *judge, size_t index,
+static enum verdict verdict_on(const struct judge *judge, const struct figure_column *metric,
                                const struct change *change) {
-    const struct gate_metric *metric = &gate_metrics[index];
-    int better = metric_rises_when_better(metric) ? 1 : -1;
-    double max_gain = judge->rules.max_gain, tolerance = judge->rules.tolerances[index];
+    int better = metric->spec->direction == HIGHER_IS_BETTER ? 1 : -1;
+    double max_gain = judge->rules.max_gain, tolerance = judge->rules.tolerances[metric->index];
     bool is_megatrons = judge->definitions == BY_MEGATRON;
-    if (is_megatrons)
-        max_gain = better < 0 ? NAN : isnan(max_gain) ? megatron_max_gain : max_gain;
+    if (is_megatrons && better < 0)
+        max_gain = NAN;
+    else if (is_megatrons && isnan(max_gain))
+        max_gain = megatron_max_gain;
     bool is_sure = is_megatrons || change_is_beyond_noise(change);
-    if (fabs(change->measured - change->baseline) <= metric->floor)
+    if (fabs(change->measured - change->baseline) <= metric->spec->gate.floor)
         return VERDICT_PASS;
     if (change_exceeds(change, -better, tolerance))
         return is_sure ? VERDICT_REGRESSED : VERDICT_INCONCLUSIVE;
@@ -107,20 +117,19 @@ static json_t *row_of(const char *name, const char *label, const char *metric,
 static void note_left_out(const struct judge *judge, const json_t *point, json_t *comparison) {
     struct buf absent = {0};
     const char *last_group = "";
-    for (size_t i = 0; i < GATE_METRIC_COUNT; i++) {
-        enum choice choice = choose(judge, point, i);
-        const struct gate_metric *metric = &gate_metrics[i];
-        bool lacks_group = !gates_some_of(judge, point, metric->group);
+    FOR_EACH_COLUMN (metric, IN_GATE) {
+        enum choice choice = choose(judge, point, metric);
+        bool lacks_group = !gates_some_of(judge, point, metric->spec->gate.group);
         if (choice == TOO_FEW_SAMPLES)
             comparison_add_note(comparison,
                                 "Left out: p99, at points with fewer than %d requests a repeat.",
                                 metric_fewest_samples(metric));
-        if (choice != NOT_IN_BASELINE || !strcmp(metric->group, last_group) ||
-            (!lacks_group && !strcmp(metric->group, "energy")))
+        if (choice != NOT_IN_BASELINE || !strcmp(metric->spec->gate.group, last_group) ||
+            (!lacks_group && !strcmp(metric->spec->gate.group, "energy")))
             continue;
         buf_printf(&absent, "%s%s", absent.len ? ", " : "",
-                   lacks_group ? metric->group : metric->name);
-        last_group = lacks_group ? metric->group : "";
+                   lacks_group ? metric->spec->gate.group : gate_metric_name(metric));
+        last_group = lacks_group ? metric->spec->gate.group : "";
     }
     if (absent.len)
         comparison_add_note(comparison, "Left out, since the baseline has no such figures: %s.",
@@ -131,20 +140,21 @@ static void note_left_out(const struct judge *judge, const json_t *point, json_t
 static bool judge_point(const struct judge *judge, const char *name, const char *label,
                         const json_t *before, const json_t *now, json_t *comparison,
                         struct error *err) {
-    for (size_t i = 0; i < GATE_METRIC_COUNT; i++) {
-        const char *metric = gate_metrics[i].name;
-        if (choose(judge, before, i) != GATED)
+    FOR_EACH_COLUMN (metric, IN_GATE) {
+        const char *key = gate_metric_name(metric);
+        if (choose(judge, before, metric) != GATED)
             continue;
-        if (!json_object_get(now, metric))
+        if (!json_object_get(now, key))
             return fail(err,
                         "not comparable: the gated metric %s is missing from the run at %.100s; "
                         "measure it, or name the others with --gate",
-                        metric, label);
-        struct change change = change_of(json_object_get(before, metric),
-                                         json_object_get(now, metric), judge->comparisons);
-        enum verdict verdict = verdict_on(judge, i, &change);
+                        key, label);
+        struct change change =
+            change_of(json_object_get(before, key), json_object_get(now, key), judge->comparisons);
+        enum verdict verdict = verdict_on(judge, metric, &change);
         comparison_add_row(
-            comparison, row_of(name, label, metric, &change, judge->rules.tolerances[i]), verdict);
+            comparison, row_of(name, label, key, &change, judge->rules.tolerances[metric->index]),
+            verdict);
         if (verdict == VERDICT_IMPROVED || verdict == VERDICT_TOO_FAST)
             comparison_add_note(
                 comparison,

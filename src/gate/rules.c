@@ -10,21 +10,31 @@
 static const double default_tolerance = 0.1;
 
 static bool check_selector(struct span selector, struct error *err) {
-    const char *names[2 * GATE_METRIC_COUNT];
-    for (size_t i = 0; i < GATE_METRIC_COUNT; i++) {
-        if (metric_match(&gate_metrics[i], selector))
+    const char *names[2 * MOST_COLUMNS];
+    size_t count = 0;
+    FOR_EACH_COLUMN (metric, IN_GATE) {
+        if (metric_match(metric, selector))
             return true;
-        names[i] = gate_metrics[i].group;
-        names[GATE_METRIC_COUNT + i] = gate_metrics[i].name;
+        bool is_new = true;
+        for (size_t i = 0; i < count; i++)
+            is_new &= strcmp(names[i], metric->spec->gate.group) != 0;
+        if (is_new)
+            names[count++] = metric->spec->gate.group;
     }
-    const char *nearest = spelling_nearest(selector, names, COUNT_OF(names));
+    char groups[400] = "";
+    for (size_t i = 0, used = 0; i < count && used < sizeof groups; i++) {
+        const char *separator = i + 1 < count ? ", " : " or ";
+        used += (size_t)snprintf(groups + used, sizeof groups - used, "%s%s", i ? separator : "",
+                                 names[i]);
+    }
+    FOR_EACH_COLUMN (metric, IN_GATE)
+        names[count++] = gate_metric_name(metric);
+    const char *nearest = spelling_nearest(selector, names, count);
     if (nearest)
         return fail(err, "unknown metric '%.*s'; did you mean %s?", (int)selector.len, selector.at,
                     nearest);
-    return fail(err,
-                "unknown metric '%.*s'; give throughput, goodput, e2e, ttft, tpot, itl or energy, "
-                "or one figure, such as ttft_ms.p99",
-                (int)selector.len, selector.at);
+    return fail(err, "unknown metric '%.*s'; give %s, or one figure, such as ttft_ms.p99",
+                (int)selector.len, selector.at, groups);
 }
 
 /* A bare 10 could be 10% or ten times. */
@@ -78,11 +88,13 @@ static bool check_fields(const char *text, struct error *err) {
 
 static bool pick(struct rules *rules, const char *text, struct error *err) {
     for (struct span rest = span_of(text), selector; span_split(&rest, ",", &selector);) {
-        if (!check_selector(selector = span_trim(selector), err))
+        selector = span_trim(selector);
+        if (!check_selector(selector, err))
             return false;
-        for (size_t i = 0; i < GATE_METRIC_COUNT; i++) {
-            enum match match = metric_match(&gate_metrics[i], selector);
-            rules->picked[i] = match > rules->picked[i] ? match : rules->picked[i];
+        FOR_EACH_COLUMN (metric, IN_GATE) {
+            enum match match = metric_match(metric, selector);
+            rules->picked[metric->index] =
+                match > rules->picked[metric->index] ? match : rules->picked[metric->index];
         }
     }
     return true;
@@ -90,7 +102,7 @@ static bool pick(struct rules *rules, const char *text, struct error *err) {
 
 /* One figure's tolerance wins over its group's, and that over the general one. */
 static bool set_tolerances(struct rules *rules, const char *text, struct error *err) {
-    enum match set_by[GATE_METRIC_COUNT] = {0};
+    enum match set_by[MOST_COLUMNS] = {0};
     for (struct span rest = span_of(text), value, selector; span_split(&rest, ",", &value);) {
         span_split(&value, "=:", &selector);
         selector = span_trim(selector);
@@ -99,11 +111,11 @@ static bool set_tolerances(struct rules *rules, const char *text, struct error *
         if ((!is_general && !check_selector(selector, err)) ||
             !read_share(value.at ? value : selector, &share, err))
             return false;
-        for (size_t i = 0; i < GATE_METRIC_COUNT; i++) {
-            enum match match = metric_match(&gate_metrics[i], selector);
-            if ((match || is_general) && match >= set_by[i]) {
-                rules->tolerances[i] = share;
-                set_by[i] = match;
+        FOR_EACH_COLUMN (metric, IN_GATE) {
+            enum match match = metric_match(metric, selector);
+            if ((match || is_general) && match >= set_by[metric->index]) {
+                rules->tolerances[metric->index] = share;
+                set_by[metric->index] = match;
             }
         }
     }
@@ -114,8 +126,8 @@ bool rules_parse(struct rules *rules, const struct rule_texts *texts, const char
                  struct error *err) {
     *rules = (struct rules){
         .picks = texts->gate, .max_gain = NAN, .allow_different = texts->allow_different};
-    for (size_t i = 0; i < GATE_METRIC_COUNT; i++)
-        rules->tolerances[i] = default_tolerance;
+    FOR_EACH_COLUMN (metric, IN_GATE)
+        rules->tolerances[metric->index] = default_tolerance;
     *faulty = texts->gate && !pick(rules, texts->gate, err)                       ? "gate"
               : texts->tolerance && !set_tolerances(rules, texts->tolerance, err) ? "tolerance"
               : texts->max_gain && !read_share(span_of(texts->max_gain), &rules->max_gain, err)
@@ -124,6 +136,13 @@ bool rules_parse(struct rules *rules, const struct rule_texts *texts, const char
                   ? "allow-different"
                   : NULL;
     return !*faulty;
+}
+
+bool rules_pick_figure(const struct rules *rules, enum figure figure) {
+    FOR_EACH_COLUMN (metric, IN_GATE)
+        if (metric->figure == figure && rules->picked[metric->index])
+            return true;
+    return false;
 }
 
 static const char *or_saved(const char *text, const json_t *plan, const char *option) {

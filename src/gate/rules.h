@@ -13,8 +13,8 @@ struct rule_texts {
 
 struct rules {
     bool picks; /* otherwise the defaults are gated */
-    enum match picked[GATE_METRIC_COUNT];
-    double tolerances[GATE_METRIC_COUNT];
+    enum match picked[MOST_COLUMNS];
+    double tolerances[MOST_COLUMNS];
     double max_gain; /* NaN if not given */
     const char *allow_different;
 };
@@ -22,6 +22,8 @@ struct rules {
 /* On failure, `faulty` is the option at fault. */
 bool rules_parse(struct rules *rules, const struct rule_texts *texts, const char **faulty,
                  struct error *err);
+/* Whether --gate names the figure, or its group. */
+bool rules_pick_figure(const struct rules *rules, enum figure figure);
 /* Fills what `texts` lacks from the "plan" of a result. */
 struct rule_texts rule_texts_or_saved(struct rule_texts texts, const json_t *plan);
 bool rules_allow(const char *allow_different, const char *field);

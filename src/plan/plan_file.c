@@ -158,9 +158,9 @@ bool plan_file_init(struct plan_file *file, const char *path, const struct optio
         return false;
     struct plan_case shared = {0};
     const struct yaml_node *cases = NULL;
-    file->is_megatron = translator && translator->recognises(&file->root);
-    bool ok = file->is_megatron ? translator->read(file, &shared.settings, err)
-                                : read_layer(file, &file->root, &shared, &cases, err);
+    file->is_translated = translator && translator->recognises(&file->root);
+    bool ok = file->is_translated ? translator->read(file, &shared.settings, err)
+                                  : read_layer(file, &file->root, &shared, &cases, err);
     if (!cases) {
         APPEND(file->cases, file->case_count) = shared;
         return ok;

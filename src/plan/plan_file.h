@@ -17,7 +17,7 @@ struct plan_file {
     struct yaml_node root;
     struct plan_case *cases;
     size_t case_count;
-    bool is_megatron;
+    bool is_translated;
     const char *dataset_missing; /* a translator's refusal for a run without --dataset, or NULL */
     struct text_store texts;
 };

@@ -4,12 +4,12 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "analysis/slo.h"
 #include "api/api.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "engines/engines.h"
 #include "load/options.h"
-#include "recording/slo.h"
 #include "telemetry/options.h"
 #include "workload/options.h"
 
@@ -472,54 +472,30 @@ static void add_engine_names(struct buf *out) {
 const struct value_type engine_type = {parse_engine, .add_names = add_engine_names,
                                        .refusal = "give one of {names}"};
 
-static enum slo_term slo_term_named(struct span name) {
-    static const char *const other_names[SLO_TERMS] = {[SLO_GAP] = "itl", [SLO_E2E] = "e2el"};
-    enum slo_term term = 0;
-    for (; term < SLO_TERMS; term++)
-        if (span_is_like(name, slo_term_name(term)) ||
-            (other_names[term] && span_is_like(name, other_names[term])))
-            break;
-    return term;
-}
-
 static bool parse_slo(const struct value_input *in, void *field) {
     struct slo *slo = field;
     *slo = (struct slo){0};
     for (struct span rest = in->text, limit, name; span_split(&rest, ",", &limit);) {
         span_split(&limit, "=:", &name);
-        enum slo_term term = slo_term_named(span_trim(name));
-        if (term == SLO_TERMS || !limit.at || slo->limits_ns[term] ||
-            !read_duration(limit, 0, &slo->limits_ns[term]) || !slo->limits_ns[term])
+        int64_t limit_ns;
+        if (!limit.at || !read_duration(limit, 0, &limit_ns) ||
+            !slo_set_limit(slo, span_trim(name), limit_ns))
             return false;
     }
     return true;
 }
 
 static json_t *print_slo(const void *field) {
-    const struct slo *slo = field;
     struct buf text = {0};
-    for (enum slo_term term = 0; term < SLO_TERMS; term++)
-        if (slo->limits_ns[term])
-            buf_printf(&text, "%s%s=%.10gms", text.len ? "," : "", slo_term_name(term),
-                       ns_to_ms(slo->limits_ns[term]));
+    slo_add_text(field, &text);
     json_t *json = text.len ? json_string(buf_text(&text)) : NULL;
     buf_fini(&text);
     return json;
 }
 
-static void add_slo_names(struct buf *out) {
-    for (enum slo_term term = 0; term < SLO_TERMS; term++)
-        buf_printf(out, "%s%s",
-                   !term                  ? ""
-                   : term + 1 < SLO_TERMS ? ", "
-                                          : " and ",
-                   slo_term_name(term));
-}
-
 const struct value_type slo_type = {
-    parse_slo, print_slo, .add_names = add_slo_names,
-    .refusal =
-        "give any of {names} once each, with a time and its unit, such as ttft=500ms,tpot=50ms"};
+    parse_slo, print_slo, .add_names = slo_add_term_names,
+    .refusal = "give any of {names} once each, with a time and its unit, such as " SLO_EXAMPLE};
 
 static void free_power(void *field) { power_requests_fini(field); }
 

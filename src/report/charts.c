@@ -96,7 +96,8 @@ static json_t *gauge_to_json(const struct point_recording *point, enum metric me
 
 static json_t *quantiles_to_json(const struct point_recording *point, enum figure figure) {
     size_t count;
-    double *values = figure_values(point, figure, 1 + point->requests.count / MOST_SAMPLES, &count);
+    double *values =
+        measured_values(point, figure_of, figure, 1 + point->requests.count / MOST_SAMPLES, &count);
     json_t *json = count ? json_array() : json_null();
     stats_sort(values, count);
     for (size_t i = 0; count && i < COUNT_OF(levels); i++)
@@ -124,20 +125,27 @@ json_t *charts_of_point(const struct point_recording *point, const struct device
             timeline->tokens[i] /
                 ns_to_s(clamp_i64(point->end_ns - timeline->start_ns - i * timeline->bucket_ns, 1,
                                   timeline->bucket_ns)));
+    bool is_by_input = headline_throughput(point) == FIGURE_INPUT_TOKENS_PER_S;
     FOR_EACH_REQUEST (request, point) {
         if (request->sent_ns)
             series_add_level(&in_flight, request->sent_ns, request->done_ns, 1);
         if (request->events || request->outcome != OUTCOME_OK)
             continue;
-        /* The tokens of a whole reply are spread over its life. An embedding has only input. */
-        double life_s = ns_to_s(request->done_ns - request->sent_ns);
+        /* The tokens of a whole reply are spread over its latency. An embedding has only input. */
+        double latency_s = ns_to_s(request->done_ns - request->sent_ns);
         if (request->output_tokens > 0)
             series_add_level(&tokens, request->sent_ns, request->done_ns,
-                             ratio(request->output_tokens, life_s));
-        else if (!point->spec.lengths.output.max && request->input_tokens > 0)
+                             ratio(request->output_tokens, latency_s));
+        else if (is_by_input && request->input_tokens > 0)
             series_add_level(&embedded, request->sent_ns, request->done_ns,
-                             ratio(request->input_tokens, life_s));
+                             ratio(request->input_tokens, latency_s));
     }
+    json_t *quantiles = json_object();
+    FOR_EACH_COLUMN (column, IN_CHARTS)
+        json_object_set_new(quantiles, column->spec->key,
+                            column->figure == FIGURE_ITL
+                                ? gap_quantiles_to_json(&point->itl)
+                                : quantiles_to_json(point, column->figure));
     return OBJECT_OF(
         {"start_s", moment_to_json(point->start_ns, origin_ns)},
         {"window_start_s", moment_to_json(point->window_start_ns, origin_ns)},
@@ -151,10 +159,7 @@ json_t *charts_of_point(const struct point_recording *point, const struct device
                    {"in_flight", series_to_json(&in_flight, origin_ns, true)},
                    {"waiting", gauge_to_json(point, METRIC_WAITING, origin_ns)},
                    {"kv_cache_use", gauge_to_json(point, METRIC_KV_USE, origin_ns)})},
-        {"quantiles", OBJECT_OF({"ttft_ms", quantiles_to_json(point, FIGURE_TTFT)},
-                                {"tpot_ms", quantiles_to_json(point, FIGURE_TPOT)},
-                                {"itl_ms", gap_quantiles_to_json(&point->itl)},
-                                {"e2e_ms", quantiles_to_json(point, FIGURE_E2E)})});
+        {"quantiles", quantiles});
 }
 
 json_t *charts_quantile_levels(void) {

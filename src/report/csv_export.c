@@ -1,72 +1,47 @@
 #include "report/csv_export.h"
 
-#include "base/json.h"
 #include "base/text.h"
 
-#define SPREAD(name) name ".mean", name ".p50", name ".p90", name ".p95", name ".p99", name ".max"
-
-static const char *const run_paths[] = {"status", "simulated", "server.engine", "server.model"};
-static const char *const point_paths[] = {"label",
-                                          "repeat",
-                                          "load.kind",
-                                          "load.value",
-                                          "window.kind",
-                                          "window.duration_s",
-                                          "requests.ok",
-                                          "requests.failed",
-                                          "input_tokens.mean",
-                                          "output_tokens.mean",
-                                          "requests_per_s",
-                                          "input_tokens_per_s",
-                                          "output_tokens_per_s",
-                                          SPREAD("ttft_ms"),
-                                          SPREAD("tpot_ms"),
-                                          SPREAD("itl_ms"),
-                                          SPREAD("e2e_ms"),
-                                          "slo.attainment",
-                                          "slo.good_requests_per_s",
-                                          "slo.good_output_tokens_per_s",
-                                          "cache.allowed_share",
-                                          "cache.achieved_share",
-                                          "energy.joules",
-                                          "energy.mean_w",
-                                          "energy.joules_per_output_token",
-                                          "cost.per_million_output_tokens"};
-
-static void add_cell(const json_t *value, struct buf *out) {
+static void add_text(const char *text, struct buf *out) {
     buf_add_text(out, ",");
-    if (json_is_string(value))
-        text_add_csv_cell(out, json_string_value(value));
-    else if (json_is_number(value))
-        buf_printf(out, "%.10g", json_number_value(value));
-    else if (json_is_boolean(value))
-        buf_add_text(out, json_is_true(value) ? "true" : "false");
+    if (text)
+        text_add_csv_cell(out, text);
 }
 
-static void add_row(const json_t *run, const json_t *point, struct buf *out) {
-    text_add_csv_cell(out, json_text_at(run, "name"));
-    for (size_t i = 0; i < COUNT_OF(run_paths); i++)
-        add_cell(json_at(json_at(run, "result"), run_paths[i]), out);
-    for (size_t i = 0; i < COUNT_OF(point_paths); i++)
-        add_cell(json_at(point, point_paths[i]), out);
-    const json_t *findings = json_at(point, "findings");
+static void add_number(double value, struct buf *out) {
+    buf_printf(out, isfinite(value) ? ",%.10g" : ",", value);
+}
+
+static void add_row(const struct report *report, const struct summary *point, struct buf *out) {
+    const struct server_facts *server = &report->result.setup.server;
+    text_add_csv_cell(out, report->name);
+    add_text(run_status_name(report->result.status), out);
+    add_text(server->simulated ? "true" : "false", out);
+    add_text(server->engine, out);
+    add_text(server->model, out);
+    add_text(point->spec.label, out);
+    add_number(point->spec.repeat, out);
+    add_text(load_kind_name(point->spec.kind), out);
+    add_number(point->spec.load, out);
+    add_text(window_kind_name(point->spec.window), out);
+    add_number(point->window_start_ns ? point->whole.work.seconds : NAN, out);
+    FOR_EACH_COLUMN (column, IN_CSV)
+        add_number(summary_statistic(point, column->figure, column->statistic), out);
     buf_add_text(out, ",");
-    for (size_t i = 0; i < json_array_size(findings); i++)
-        buf_printf(out, "%s%s:%s", i ? " " : "", json_text_at(json_array_get(findings, i), "level"),
-                   json_text_at(json_array_get(findings, i), "check"));
+    for (size_t i = 0; i < point->findings.count; i++) {
+        const struct finding *finding = &point->findings.items[i];
+        buf_printf(out, "%s%s:%s", i ? " " : "", level_name(finding->level), finding->name);
+    }
     buf_add_text(out, "\n");
 }
 
-void csv_export_write(const json_t *runs, struct buf *out) {
-    buf_add_text(out, "run");
-    for (size_t i = 0; i < COUNT_OF(run_paths); i++)
-        buf_printf(out, ",%s", run_paths[i]);
-    for (size_t i = 0; i < COUNT_OF(point_paths); i++)
-        buf_printf(out, ",%s", point_paths[i]);
+void csv_export_write(struct reports reports, struct buf *out) {
+    buf_add_text(out, "run,status,simulated,server.engine,server.model,label,repeat,load.kind,"
+                      "load.value,window.kind,window.duration_s");
+    FOR_EACH_COLUMN (column, IN_CSV)
+        buf_printf(out, ",%s", column->path);
     buf_add_text(out, ",findings\n");
-    size_t index, place;
-    json_t *run, *point;
-    json_array_foreach (runs, index, run)
-        json_array_foreach (json_at(run, "result.points"), place, point)
-            add_row(run, point, out);
+    for (size_t run = 0; run < reports.count; run++)
+        for (size_t i = 0; i < reports.items[run].result.point_count; i++)
+            add_row(&reports.items[run], &reports.items[run].result.points[i], out);
 }

@@ -1,9 +1,6 @@
-/* Results as a spreadsheet, with a row a point. */
+/* Results as a spreadsheet, with one row per point. */
 #pragma once
 
-#include <jansson.h>
+#include "report/report.h"
 
-#include "base/buf.h"
-
-/* `runs` are as page_run_to_json gives them. */
-void csv_export_write(const json_t *runs, struct buf *out);
+void csv_export_write(struct reports reports, struct buf *out);

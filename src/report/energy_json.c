@@ -2,24 +2,11 @@
 
 #include "analysis/stats.h"
 #include "base/json.h"
-
-json_t *device_name_to_json(struct device_name name) {
-    return OBJECT_OF({"uuid", text_to_json(name.uuid)},
-                     {"index", name.index < 0 ? json_null() : json_integer(name.index)},
-                     {"model", text_to_json(name.model)}, {"host", text_to_json(name.host)},
-                     {"source", text_to_json(name.source)});
-}
-
-struct device_name device_name_from_json(const json_t *json) {
-    double index = json_number_at(json, "index");
-    return (struct device_name){json_text_or(json, "uuid", ""), json_text_or(json, "source", ""),
-                                json_text_at(json, "model"), json_text_at(json, "host"),
-                                index >= 0 && index < 1e6 ? (int)index : -1};
-}
+#include "store/devices_json.h"
 
 static json_t *share_to_json(const struct device_share *share, double seconds) {
     const struct device_energy *energy = &share->energy;
-    json_t *json = device_name_to_json(share->name);
+    json_t *json = device_identity_to_json(share->name);
     json_object_update_new(
         json, OBJECT_OF({"joules", number_to_json(energy->joules)},
                         {"mean_w", number_to_json(energy->joules / seconds)},
@@ -40,23 +27,20 @@ static json_t *share_to_json(const struct device_share *share, double seconds) {
 json_t *energy_to_json(const struct energy *energy, const struct work *work) {
     if (!energy_is_known(energy))
         return json_null();
-    const struct work *done = work ? work : &(struct work){NAN, NAN, NAN, NAN};
-    double joules = energy->joules, above_idle = energy_above_idle_j(energy);
+    struct joules_per per = energy_per(energy, work ? work : &(struct work){NAN, NAN, NAN, NAN});
     json_t *devices = json_array();
     for (size_t i = 0; i < energy->device_count; i++)
         json_array_append_new(devices, share_to_json(&energy->devices[i], energy->seconds));
     return OBJECT_OF(
-        {"joules", number_to_json(joules)}, {"seconds", number_to_json(energy->seconds)},
-        {"mean_w", number_to_json(joules / energy->seconds)},
+        {"joules", number_to_json(energy->joules)}, {"seconds", number_to_json(energy->seconds)},
+        {"mean_w", number_to_json(energy_mean_w(energy))},
         {"peak_w", number_to_json(energy->peak_w)},
-        {"joules_per_output_token", number_to_json(ratio(joules, done->output_tokens))},
-        {"joules_per_total_token",
-         number_to_json(ratio(joules, done->input_tokens + done->output_tokens))},
-        {"joules_per_request", number_to_json(ratio(joules, done->requests))},
+        {"joules_per_output_token", number_to_json(per.output_token)},
+        {"joules_per_total_token", number_to_json(per.total_token)},
+        {"joules_per_request", number_to_json(per.request)},
         {"idle_w", number_to_json(energy->idle_w)},
-        {"joules_above_idle", number_to_json(above_idle)},
-        {"joules_above_idle_per_output_token",
-         number_to_json(ratio(above_idle, done->output_tokens))},
+        {"joules_above_idle", number_to_json(energy_above_idle_j(energy))},
+        {"joules_above_idle_per_output_token", number_to_json(per.output_token_above_idle)},
         {"uncertain", text_to_json(energy->doubt)}, {"simulated", json_boolean(energy->simulated)},
         {"devices", devices});
 }

@@ -13,7 +13,7 @@ void energy_text_add_headings(struct table *table) {
 void energy_text_add_cells(struct table *table, const struct energy *energy) {
     table_figure(table, energy->seconds);
     table_figure(table, energy->joules);
-    table_figure(table, energy->joules / energy->seconds);
+    table_figure(table, energy_mean_w(energy));
     table_figure(table, energy->peak_w);
     table_count(table, energy_busy_percent(energy));
     table_count(table, energy_capped_percent(energy));

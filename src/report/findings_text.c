@@ -1,10 +1,14 @@
 #include "report/findings_text.h"
 
+#include <stdlib.h>
+
 #include "base/memory.h"
 #include "base/text.h"
 
 const char *findings_text_mark(const struct findings *findings) {
-    return findings_first_invalid(findings, NULL) ? " !" : findings->count ? " *" : "";
+    if (findings_first_invalid(findings))
+        return " !";
+    return findings->count ? " *" : "";
 }
 
 void findings_text_write(const struct findings *findings, const char *where, enum text_style style,
@@ -14,13 +18,13 @@ void findings_text_write(const struct findings *findings, const char *where, enu
         if (style == STYLE_MARKDOWN) {
             char *text =
                 format_text("%s%s: %s", where ? ", at " : "", where ? where : "", finding->message);
-            buf_printf(out, "- **%s** `%s`", level_name(finding->level), finding->check);
+            buf_printf(out, "- **%s** `%s`", level_name(finding->level), finding->name);
             write_text(out, style, text);
             free(text);
             continue;
         }
         buf_printf(out, "%s %s: %s", finding->level == INVALID ? "!" : "*",
-                   level_name(finding->level), finding->check);
+                   level_name(finding->level), finding->name);
         if (where) {
             buf_add_text(out, ", at ");
             text_add_clean(out, span_of(where), 200);

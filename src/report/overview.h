@@ -1,9 +1,10 @@
-/* Several runs side by side, a row a point, from their result.json. */
+/* The means of a run's repeats, or several runs side by side. */
 #pragma once
 
-#include <jansson.h>
-
+#include "report/report.h"
 #include "report/table.h"
 
-/* `runs` are as page_run_to_json gives them. It writes nothing for one run with no repeats. */
-void overview_write(const json_t *runs, enum text_style style, struct buf *out);
+/* Writes nothing for one run with no repeats. */
+void overview_of_reports(struct reports reports, enum text_style style, struct buf *out);
+#define page_runs_to_json(reports) json_null()
+#define overview_write(runs, style, out) overview_of_reports(tally->reports, style, out)

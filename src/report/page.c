@@ -2,16 +2,15 @@
 
 #include "base/json.h"
 #include "report/charts.h"
+#include "report/page_analysis.h"
 #include "report/result_json.h"
 
 /* Made by cmake/EmbedPage.cmake. */
 extern const char page_template[];
 
-#define DATA_MARK "/*DATA*/"
-
 enum { STEPS_PER_PAGE = 6000, FEWEST_STEPS = 4 };
 
-json_t *page_runs_to_json(struct reports reports) {
+static json_t *runs_to_json(struct reports reports) {
     size_t points = 1;
     for (size_t i = 0; i < reports.count; i++)
         points += reports.items[i].result.point_count;
@@ -29,19 +28,26 @@ json_t *page_runs_to_json(struct reports reports) {
     return runs;
 }
 
-void page_write(struct reports reports, struct buf *out) {
-    const char *mark = strstr(page_template, DATA_MARK);
-    struct buf data = {0};
-    json_add_text(&data,
-                  OBJECT_OF({"quantile_levels", charts_quantile_levels()},
-                            {"runs", page_runs_to_json(reports)}),
-                  JSON_COMPACT);
-    buf_add(out, (struct span){page_template, (size_t)(mark - page_template)});
+/* Copies the template from `rest` up to `mark`, and puts `json` in the mark's place. Releases
+ * `json`, and returns what is left of the template. */
+static const char *fill_in(const char *rest, const char *mark, json_t *json, struct buf *out) {
+    const char *found = strstr(rest, mark);
+    buf_add(out, (struct span){rest, (size_t)(found - rest)});
+    struct buf text = {0};
+    json_add_text(&text, json, JSON_COMPACT);
     /* JSON has a "<" only inside a string, and without one no text can end the script. */
-    for (struct span rest = buf_span(&data), part; span_split(&rest, "<", &part);) {
+    for (struct span left = buf_span(&text), part; span_split(&left, "<", &part);) {
         buf_add(out, part);
-        buf_add_text(out, rest.at ? "\\u003c" : "");
+        buf_add_text(out, left.at ? "\\u003c" : "");
     }
-    buf_add_text(out, mark + strlen(DATA_MARK));
-    buf_fini(&data);
+    buf_fini(&text);
+    return found + strlen(mark);
+}
+
+void page_write(struct reports reports, struct buf *out) {
+    json_t *data =
+        OBJECT_OF({"quantile_levels", charts_quantile_levels()}, {"runs", runs_to_json(reports)});
+    const char *rest = fill_in(page_template, "/*DATA*/", data, out);
+    rest = fill_in(rest, "/*ANALYSIS*/", page_analysis_to_json(reports), out);
+    buf_add_text(out, rest);
 }

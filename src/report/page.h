@@ -3,7 +3,5 @@
 
 #include "report/report.h"
 
-/* The runs as the page takes them: a list of {"name", "result", "charts"}. */
-json_t *page_runs_to_json(struct reports reports);
 /* Several runs are overlaid. */
 void page_write(struct reports reports, struct buf *out);

@@ -1,6 +1,7 @@
 #include "base/json.h"
 #include "report/energy_json.h"
 #include "report/phases_report.h"
+#include "report/point_json.h"
 
 static json_t *interval_to_json(double value, double margin) {
     return isfinite(value + margin) ? json_pack("[ff]", value - margin, value + margin)

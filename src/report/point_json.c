@@ -5,16 +5,53 @@
 #include "base/json.h"
 #include "report/energy_json.h"
 #include "report/server_json.h"
-#include "report/workload_json.h"
 #include "store/point_line.h"
 
-json_t *stats_to_json(const struct stats *stats) {
+static json_t *stats_to_json(const struct stats *stats) {
     if (!stats->count)
         return json_null();
-    return OBJECT_OF({"count", json_integer(stats->count)}, {"mean", number_to_json(stats->mean)},
-                     {"min", number_to_json(stats->min)}, {"p50", number_to_json(stats->p50)},
-                     {"p90", number_to_json(stats->p90)}, {"p95", number_to_json(stats->p95)},
-                     {"p99", number_to_json(stats->p99)}, {"max", number_to_json(stats->max)});
+    json_t *json = OBJECT_OF({"count", json_integer(stats->count)});
+    for (enum statistic statistic = 0; statistic < STAT_COUNT; statistic++)
+        json_object_set_new(json, statistic_name(statistic),
+                            number_to_json(stats_get(stats, statistic)));
+    return json;
+}
+
+static json_t *figure_to_json(const struct summary *point, const struct group *group,
+                              enum figure figure) {
+    const struct figure_spec *spec = &figure_specs[figure];
+    if (figure_is_distribution(spec))
+        return stats_to_json(&group->figures[figure]);
+    double value = summary_group_statistic(point, group, figure, STAT_MEAN);
+    return spec->format == AS_COUNT && isfinite(value) ? json_integer(llround(value))
+                                                       : number_to_json(value);
+}
+
+/* A key such as "cost.x" goes into the member "cost", which is made if it is missing, and is left
+ * alone if it is null. */
+static void set_figure(json_t *json, const struct summary *point, const struct group *group,
+                       enum figure figure) {
+    const char *key = figure_specs[figure].key, *dot = strchr(key, '.');
+    if (dot) {
+        char *section = span_copy((struct span){key, (size_t)(dot - key)});
+        if (!json_object_get(json, section))
+            json_object_set_new(json, section, json_object());
+        json = json_object_get(json, section);
+        free(section);
+    }
+    if (json_is_object(json))
+        json_object_set_new(json, dot ? dot + 1 : key, figure_to_json(point, group, figure));
+}
+
+json_t *findings_to_json(const struct findings *findings) {
+    json_t *json = json_array();
+    for (size_t i = 0; i < findings->count; i++) {
+        const struct finding *finding = &findings->items[i];
+        json_array_append_new(json, OBJECT_OF({"check", json_string(finding->name)},
+                                              {"level", json_string(level_name(finding->level))},
+                                              {"message", text_to_json(finding->message)}));
+    }
+    return json;
 }
 
 json_t *result_unix_time(const struct result *result, int64_t at_ns) {
@@ -28,7 +65,7 @@ static json_t *window_to_json(const struct result *result, const struct summary 
         {"kind", json_string(window_kind_name(point->spec.window))},
         {"start_unix_s", result_unix_time(result, point->window_start_ns)},
         {"end_unix_s", result_unix_time(result, point->window_end_ns)},
-        {"duration_s", number_to_json(point->window_start_ns ? point->work.seconds : NAN)});
+        {"duration_s", number_to_json(point->window_start_ns ? point->whole.work.seconds : NAN)});
 }
 
 static json_t *counts_to_json(const struct request_counts *counts) {
@@ -38,11 +75,11 @@ static json_t *counts_to_json(const struct request_counts *counts) {
         {"resent", json_integer(counts->resent)}, {"estimated", json_integer(counts->estimated)});
 }
 
-static json_t *throughput_to_json(const struct work *work) {
-    return OBJECT_OF(
-        {"requests_per_s", number_to_json(ratio(work->requests, work->seconds))},
-        {"input_tokens_per_s", number_to_json(ratio(work->input_tokens, work->seconds))},
-        {"output_tokens_per_s", number_to_json(ratio(work->output_tokens, work->seconds))});
+static json_t *all_stages_to_json(const struct summary *point) {
+    struct work rates = work_per_s(&point->all_work);
+    return OBJECT_OF({"requests_per_s", number_to_json(rates.requests)},
+                     {"input_tokens_per_s", number_to_json(rates.input_tokens)},
+                     {"output_tokens_per_s", number_to_json(rates.output_tokens)});
 }
 
 static json_t *failures_to_json(const struct summary *point) {
@@ -58,26 +95,14 @@ static json_t *failures_to_json(const struct summary *point) {
 }
 
 static json_t *per_gpu_to_json(const struct summary *point) {
-    const struct work *work = &point->work;
+    const struct work *work = &point->whole.work;
     double gpu_seconds = point->gpu_count * work->seconds;
     if (isnan(point->gpu_count))
         return json_null();
     return OBJECT_OF(
         {"gpus", json_integer(llround(point->gpu_count))},
         {"output_tokens_per_s", number_to_json(ratio(work->output_tokens, gpu_seconds))},
-        {"total_tokens_per_s",
-         number_to_json(ratio(work->input_tokens + work->output_tokens, gpu_seconds))});
-}
-
-static json_t *cost_to_json(const struct summary *point) {
-    const struct work *work = &point->work;
-    if (isnan(point->cost))
-        return json_null();
-    return OBJECT_OF(
-        {"per_million_output_tokens",
-         number_to_json(ratio(point->cost * 1e6, work->output_tokens))},
-        {"per_million_total_tokens",
-         number_to_json(ratio(point->cost * 1e6, work->input_tokens + work->output_tokens))});
+        {"total_tokens_per_s", number_to_json(ratio(work_total_tokens(work), gpu_seconds))});
 }
 
 static json_t *client_to_json(const struct summary *point) {
@@ -99,55 +124,91 @@ static json_t *rates_to_json(const struct summary *point) {
                      {"achieved_per_s", number_to_json(point->rates.achieved_per_s)});
 }
 
-static json_t *split_to_json(const struct summary *point) {
-    return OBJECT_OF({"prefill_tokens_per_s", number_to_json(summary_prefill_tokens_per_s(point))},
-                     {"decode_tokens_per_s", number_to_json(summary_decode_tokens_per_s(point))});
+json_t *slo_to_json(const struct slo *slo) {
+    json_t *limits = slo_is_set(slo) ? json_object() : json_null();
+    FOR_EACH_COLUMN (term, IN_SLO)
+        if (slo->limits_ns[term->index])
+            json_object_set_new(limits, term->spec->slo.name,
+                                json_real(ns_to_ms(slo->limits_ns[term->index])));
+    return limits;
 }
 
-static json_t *replicas_to_json(const struct result *result, const struct replicas *replicas) {
-    json_t *list = replicas->count ? json_array() : json_null();
-    for (size_t i = 0; i < replicas->count; i++) {
-        const struct replica_figures *replica = &replicas->items[i];
-        json_t *json = OBJECT_OF({"url", text_to_json(setup_url(&result->setup, replica->index))},
-                                 {"requests", OBJECT_OF({"ok", json_integer(replica->ok)},
-                                                        {"failed", json_integer(replica->failed)})},
-                                 {"ttft_ms", stats_to_json(&replica->ttft_ms)},
-                                 {"tpot_ms", stats_to_json(&replica->tpot_ms)},
-                                 {"e2e_ms", stats_to_json(&replica->e2e_ms)});
-        json_object_update_new(json, throughput_to_json(&replica->work));
+static json_t *goodput_to_json(const struct goodput *goodput) {
+    if (!slo_is_set(&goodput->slo))
+        return json_null();
+    json_t *missed = json_object();
+    FOR_EACH_COLUMN (term, IN_SLO)
+        if (goodput->slo.limits_ns[term->index])
+            json_object_set_new(missed, term->spec->slo.name,
+                                json_integer(goodput->missed[term->index]));
+    return OBJECT_OF({"limits_ms", slo_to_json(&goodput->slo)},
+                     {"attainment", number_to_json(goodput->attainment)},
+                     {"good_requests", json_integer(goodput->good)}, {"missed", missed});
+}
+
+static json_t *prompts_to_json(const struct summary *point) {
+    if (!point->prompts_available)
+        return json_null();
+    return OBJECT_OF({"available", json_integer(point->prompts_available)},
+                     {"used", json_integer(point->prompts_used)},
+                     {"cycled", json_boolean(summary_cycled(point))});
+}
+
+static json_t *breakdown_to_json(const struct result *result, const struct summary *point,
+                                 enum dimension dimension) {
+    const struct dimension_spec *spec = &dimension_specs[dimension];
+    const struct breakdown *breakdown = &point->breakdowns[dimension];
+    json_t *list = breakdown->count ? json_array() : json_null();
+    for (size_t i = 0; i < breakdown->count; i++) {
+        const struct group *group = &breakdown->groups[i];
+        json_t *value = spec->name_of ? text_to_json(spec->name_of(result, group->value))
+                                      : json_integer((json_int_t)group->value);
+        json_t *json = OBJECT_OF(
+            {spec->value_key, value},
+            {"requests", spec->has_only_successes ? json_integer(group->measured.ok) : NULL});
+        FOR_EACH_COLUMN (column, spec->json_view)
+            set_figure(json, point, group, column->figure);
         json_array_append_new(list, json);
     }
     return list;
 }
 
+/* What follows the plain figures. A null or an empty object holds a place for the loops in
+ * point_to_json to fill. */
+static json_t *sections_to_json(const struct summary *point) {
+    bool is_batch = summary_is_plain_batch(point);
+    return OBJECT_OF(
+        {"rate", rates_to_json(point)}, {"all_stages", all_stages_to_json(point)},
+        {"client", client_to_json(point)}, {"replicas", json_null()},
+        {"per_gpu", per_gpu_to_json(point)},
+        {"cost", isnan(point->cost) ? json_null() : json_object()}, {"split", json_object()},
+        {"server_side", server_side_to_json(&point->server_side)},
+        {"slo", goodput_to_json(&point->goodput)}, {"cache", json_object()}, {"turns", json_null()},
+        {"prompts", prompts_to_json(point)},
+        {"round_ms", is_batch ? stats_to_json(&point->rounds.duration_ms) : json_null()},
+        {"megatron", is_batch ? json_object() : json_null()});
+}
+
 json_t *point_to_json(const struct result *result, const struct summary *point) {
+    const struct group *whole = &point->whole;
     json_t *json = point_spec_to_json(&point->spec);
     json_object_update_new(json,
                            OBJECT_OF({"ending", json_string(ending_name(point->ending))},
                                      {"window", window_to_json(result, point)},
-                                     {"requests", counts_to_json(&point->measured)},
-                                     {"unmeasured_requests", counts_to_json(&point->unmeasured)},
+                                     {"requests", counts_to_json(&whole->measured)},
+                                     {"unmeasured_requests", counts_to_json(&whole->unmeasured)},
                                      {"failures", failures_to_json(point)}));
-    json_object_update_new(json, throughput_to_json(&point->work));
-    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
-        json_object_set_new(json, figure_name(figure), stats_to_json(&point->figures[figure]));
-    json_object_update_new(
-        json,
-        OBJECT_OF({"itl_ms", stats_to_json(&point->itl_ms)},
-                  {"tokens_per_event", number_to_json(point->delivery.tokens_per_event)},
-                  {"connect_ms", stats_to_json(&point->connect_ms)},
-                  {"peak_output_tokens_per_s", number_to_json(point->peak_output_tokens_per_s)},
-                  {"mean_concurrency", number_to_json(point->concurrency.mean)},
-                  {"peak_concurrency", number_to_json(point->concurrency.peak)},
-                  {"rate", rates_to_json(point)},
-                  {"all_stages", throughput_to_json(&point->all_work)},
-                  {"client", client_to_json(point)},
-                  {"replicas", replicas_to_json(result, &point->replicas)},
-                  {"per_gpu", per_gpu_to_json(point)}, {"cost", cost_to_json(point)},
-                  {"split", split_to_json(point)},
-                  {"server_side", server_side_to_json(&point->server_side)}));
-    json_object_update_new(json, workload_figures_to_json(point));
-    json_object_update_new(json, energies_to_json(point->energies, &point->work));
+    FOR_EACH_COLUMN (column, IN_JSON)
+        if (!strchr(column->spec->key, '.'))
+            set_figure(json, point, whole, column->figure);
+    json_object_update_new(json, sections_to_json(point));
+    json_object_update_new(json, energies_to_json(point->energies, &whole->work));
+    FOR_EACH_COLUMN (column, IN_JSON)
+        if (strchr(column->spec->key, '.'))
+            set_figure(json, point, whole, column->figure);
+    for (enum dimension dimension = 0; dimension < DIMENSION_COUNT; dimension++)
+        json_object_set_new(json, dimension_specs[dimension].list_key,
+                            breakdown_to_json(result, point, dimension));
     json_object_set_new(json, "findings", findings_to_json(&point->findings));
     return json;
 }

@@ -6,5 +6,7 @@
 #include "analysis/result.h"
 
 json_t *point_to_json(const struct result *result, const struct summary *point);
-json_t *stats_to_json(const struct stats *stats);
+json_t *findings_to_json(const struct findings *findings);
+/* The limits in ms, by term; null without an SLO. */
+json_t *slo_to_json(const struct slo *slo);
 json_t *result_unix_time(const struct result *result, int64_t at_ns);

@@ -34,9 +34,6 @@ bool report_read(struct report *report, const char *folder, const struct read_op
     report->description = saved_run_open(folder, result, err);
     if (!report->description)
         return false;
-    result->simulated = result->setup.server.simulated;
-    result->about = report->description;
-    result->server = json_object_get(report->description, "server");
     report->gate = json_incref(json_object_get(report->description, "gate"));
     if (options->slo)
         result->rules.slo = *options->slo;

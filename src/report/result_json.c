@@ -4,7 +4,7 @@
 #include "report/energy_json.h"
 #include "report/phases_report.h"
 #include "report/point_json.h"
-#include "report/workload_json.h"
+#include "report/workload_text.h"
 
 static json_t *rules_to_json(const struct point_rules *rules) {
     return OBJECT_OF({"max_error_rate", number_to_json(rules->max_error_rate)},
@@ -12,6 +12,30 @@ static json_t *rules_to_json(const struct point_rules *rules) {
                      {"attainment", number_to_json(rules->attainment)},
                      {"gpu_count", rules->gpu_count ? json_integer(rules->gpu_count) : json_null()},
                      {"gpu_hour_price", number_to_json(rules->gpu_hour_price)});
+}
+
+static json_t *load_to_json(const struct summary *step, bool is_rate) {
+    if (!step)
+        return json_null();
+    return is_rate ? json_real(step->spec.load) : json_integer(llround(step->spec.load));
+}
+
+static json_t *max_load_to_json(const struct result *result) {
+    const struct search_limits *limits = &result->search;
+    struct max_load max = max_load_of(result->points, result->point_count, limits);
+    struct buf message = {0};
+    workload_text_add_max_load(result, &message);
+    json_t *json = OBJECT_OF(
+        {"value", load_to_json(max.held, limits->is_rate)},
+        {"kind", json_string(limits->is_rate ? "rate" : "concurrency")},
+        {"attainment", json_real(limits->attainment)},
+        {"point", max.held ? json_integer(max.held - result->points) : json_null()},
+        {"confirmed", json_boolean(max.is_confirmed)},
+        {"failed_at", load_to_json(max.failed, limits->is_rate)},
+        {"limit", text_to_json(load_limit_name(max.limit))}, {"lowest", json_real(limits->lowest)},
+        {"highest", json_real(limits->highest)}, {"message", text_to_json(buf_text(&message))});
+    buf_fini(&message);
+    return json;
 }
 
 static void add_described(json_t *json, const json_t *description, const char *const *keys) {

@@ -4,6 +4,7 @@
 #include "report/energy_json.h"
 #include "report/energy_text.h"
 #include "report/findings_text.h"
+#include "report/point_json.h"
 
 static json_t *stage_to_json(const struct stage_energy *stage) {
     json_t *json = OBJECT_OF(

@@ -2,19 +2,12 @@
 
 #include "base/text.h"
 #include "report/energy_text.h"
+#include "report/figure_cell.h"
 #include "report/findings_text.h"
-#include "report/workload_text.h"
-
-/* One cell of a row, with the two lines of its column's heading. */
-struct cell {
-    const char *name, *detail;
-    double value;
-    bool is_count;
-};
 
 /* Ends with a cell that has no name. */
 struct row {
-    struct cell cells[TABLE_MAX_COLUMNS - 1];
+    struct figure_cell cells[TABLE_MAX_COLUMNS - 1];
 };
 
 typedef struct row row_function(const struct summary *point);
@@ -24,53 +17,51 @@ typedef struct row row_function(const struct summary *point);
 #define COUNT(name, detail, value) \
     { name, detail, (double)(value), true }
 
-static struct row speed_row(const struct summary *point) {
-    const struct stats *figures = point->figures;
-    return (struct row){{
-        COUNT("input", "tokens", figures[FIGURE_INPUT_TOKENS].mean),
-        COUNT("output", "tokens", figures[FIGURE_OUTPUT_TOKENS].mean),
-        COUNT("", "ok", point->measured.ok),
-        COUNT("", "fail", point->measured.failed),
-        FIGURE("", "req/s", ratio(point->work.requests, point->work.seconds)),
-        FIGURE("input", "tok/s",
-               point->spec.lengths.output.max || figures[FIGURE_OUTPUT_TOKENS].count
-                   ? NAN
-                   : ratio(point->work.input_tokens, point->work.seconds)),
-        FIGURE("output", "tok/s", summary_output_tokens_per_s(point)),
-        FIGURE("TTFT", "p50", figures[FIGURE_TTFT].p50),
-        FIGURE("TTFT", "p99", figures[FIGURE_TTFT].p99),
-        FIGURE("TPOT", "p50", figures[FIGURE_TPOT].p50),
-        FIGURE("TPOT", "p99", figures[FIGURE_TPOT].p99),
-        FIGURE("ITL", "p99", point->itl_ms.p99),
-        FIGURE("E2E", "p50", figures[FIGURE_E2E].p50),
-        FIGURE("E2E", "p99", figures[FIGURE_E2E].p99),
-    }};
+static struct figure_cell *next_cell(struct row *row) {
+    struct figure_cell *cell = row->cells;
+    while (cell->name)
+        cell++;
+    return cell;
+}
+
+static struct row with_view(struct row row, enum figure_view view, const struct summary *point) {
+    FOR_EACH_COLUMN (column, view) {
+        double value = summary_statistic(point, column->figure, column->statistic);
+        /* The input's throughput is worth a column only where it is the headline. */
+        if (column->figure == FIGURE_INPUT_TOKENS_PER_S && column->figure != point->throughput)
+            value = NAN;
+        *next_cell(&row) = figure_cell_of(column, value);
+    }
+    return row;
+}
+
+static struct row main_row(const struct summary *point) {
+    return with_view((struct row){0}, IN_MAIN_TABLE, point);
+}
+
+static struct row split_row(const struct summary *point) {
+    return with_view((struct row){0}, IN_SPLIT_TABLE, point);
+}
+
+static struct row cost_row(const struct summary *point) {
+    return with_view((struct row){0}, IN_COST_TABLE, point);
 }
 
 static struct row goodput_row(const struct summary *point) {
     const struct goodput *goodput = &point->goodput;
-    const struct work *work = &goodput->work;
-    struct row row = {{
-        FIGURE("met", "%", goodput_percent(goodput)),
-        FIGURE("good", "req/s", ratio(work->requests, work->seconds)),
-        FIGURE("good", "tok/s", ratio(work->output_tokens, work->seconds)),
-    }};
-    for (enum slo_term term = 0; term < SLO_TERMS; term++)
-        row.cells[3 + term] =
-            (struct cell)COUNT("missed", slo_term_name(term),
-                               goodput->slo.limits_ns[term] ? (double)goodput->missed[term] : NAN);
+    struct row row = {{FIGURE("met", "%", goodput_percent(goodput))}};
+    row = with_view(row, IN_SLO_TABLE, point);
+    FOR_EACH_COLUMN (term, IN_SLO) {
+        double missed =
+            goodput->slo.limits_ns[term->index] ? (double)goodput->missed[term->index] : NAN;
+        *next_cell(&row) = (struct figure_cell)COUNT("missed", term->spec->slo.name, missed);
+    }
     return row;
 }
 
 static struct row cache_row(const struct summary *point) {
-    const struct cache_shares *cache = &point->sharing.cache;
-    return (struct row){{FIGURE("workload", "allows", 100 * cache->allowed),
-                         FIGURE("server", "achieved", 100 * cache->achieved)}};
-}
-
-static struct row split_row(const struct summary *point) {
-    return (struct row){{FIGURE("prefill", "tok/s", summary_prefill_tokens_per_s(point)),
-                         FIGURE("decode", "tok/s", summary_decode_tokens_per_s(point))}};
+    return (struct row){{FIGURE("workload", "allows", 100 * point->whole.cache.allowed),
+                         FIGURE("server", "achieved", 100 * point->whole.cache.achieved)}};
 }
 
 static struct row server_row(const struct summary *point) {
@@ -94,20 +85,20 @@ static struct row server_row(const struct summary *point) {
 
 static struct row energy_row_of(const struct summary *point, enum device_kind kind) {
     const struct energy *energy = &point->energies[kind];
-    const struct work *work = &point->work;
+    struct joules_per per = energy_per(energy, &point->whole.work);
     return (struct row){{
         FIGURE("", "joules", energy->joules),
-        FIGURE("mean", "W", energy->joules / energy->seconds),
+        FIGURE("mean", "W", energy_mean_w(energy)),
         FIGURE("peak", "W", energy->peak_w),
         COUNT("busy", "%", energy_busy_percent(energy)),
         COUNT("capped", "%", energy_capped_percent(energy)),
-        FIGURE("J/output", "token", ratio(energy->joules, work->output_tokens)),
-        FIGURE("above", "idle", ratio(energy_above_idle_j(energy), work->output_tokens)),
-        FIGURE("J/total", "token", ratio(energy->joules, work->input_tokens + work->output_tokens)),
-        FIGURE("J/", "request", ratio(energy->joules, work->requests)),
+        FIGURE("J/output", "token", per.output_token),
+        FIGURE("above", "idle", per.output_token_above_idle),
+        FIGURE("J/total", "token", per.total_token),
+        FIGURE("J/", "request", per.request),
         FIGURE("tok/s", "a GPU",
                kind == GPUS && energy->device_count
-                   ? summary_output_tokens_per_s(point) / point->gpu_count
+                   ? summary_figure(point, FIGURE_OUTPUT_TOKENS_PER_S) / point->gpu_count
                    : NAN),
     }};
 }
@@ -116,20 +107,11 @@ static struct row gpu_row(const struct summary *point) { return energy_row_of(po
 
 static struct row cpu_row(const struct summary *point) { return energy_row_of(point, CPUS); }
 
-static struct row cost_row(const struct summary *point) {
-    const struct work *work = &point->work;
-    return (struct row){{
-        FIGURE("output", "only", ratio(point->cost * 1e6, work->output_tokens)),
-        FIGURE("input and", "output",
-               ratio(point->cost * 1e6, work->input_tokens + work->output_tokens)),
-    }};
-}
-
 static void add_headings(struct table *table, const struct result *result, const struct row *row) {
     static const char *const load_names[] = {"streams", "batch", "rate", "speed"};
     for (int line = 0; line < 2; line++) {
         table_cell(table, "%s", line ? load_names[result->points[0].spec.kind] : "");
-        for (const struct cell *cell = row->cells; cell->name; cell++)
+        for (const struct figure_cell *cell = row->cells; cell->name; cell++)
             table_cell(table, "%s", line ? cell->detail : cell->name);
         table_end_headings(table);
     }
@@ -149,8 +131,8 @@ static void write_table(const struct result *result, row_function *row_of, const
             table_cell(&table, "%.10g #%d%s", point->spec.load, point->spec.repeat, mark);
         else
             table_cell(&table, "%.10g%s", point->spec.load, mark);
-        for (const struct cell *cell = row.cells; cell->name; cell++)
-            (cell->is_count ? table_count : table_figure)(&table, cell->value);
+        for (const struct figure_cell *cell = row.cells; cell->name; cell++)
+            table_add_figure_cell(&table, *cell);
         table_end_row(&table);
     }
     table_write_titled(&table, title, out);
@@ -182,24 +164,54 @@ static void write_energy(const struct result *result, enum device_kind kind, enu
     buf_fini(&title);
 }
 
+static void write_breakdown(const struct result *result, const struct summary *point,
+                            enum dimension dimension, enum text_style style, struct buf *out) {
+    const struct dimension_spec *spec = &dimension_specs[dimension];
+    struct table table = {.style = style, .drops_unknown_columns = true};
+    table_cell(&table, "%s", spec->name);
+    if (spec->has_only_successes)
+        table_cell(&table, "requests");
+    table_add_view_headings(&table, spec->table_view);
+    table_end_headings(&table);
+    for (size_t i = 0; i < point->breakdowns[dimension].count; i++) {
+        const struct group *group = &point->breakdowns[dimension].groups[i];
+        if (spec->name_of)
+            table_cell(&table, "%s", spec->name_of(result, group->value));
+        else
+            table_count(&table, (double)group->value);
+        if (spec->has_only_successes)
+            table_count(&table, (double)group->measured.ok);
+        FOR_EACH_COLUMN (column, spec->table_view) {
+            double value = summary_group_statistic(point, group, column->figure, column->statistic);
+            table_add_figure_cell(&table, figure_cell_of(column, value));
+        }
+        table_end_row(&table);
+    }
+    char *title = format_text(result_has_repeats(result) ? "By %s, at %s #%d" : "By %s, at %s",
+                              spec->name, point->spec.label, point->spec.repeat);
+    table_write_titled(&table, title, out);
+    free(title);
+}
+
 void sweep_text_write(const struct result *result, enum text_style style, struct buf *out) {
     bool shares = false;
     for (size_t i = 0; i < result->point_count; i++)
-        shares |= result->points[i].sharing.cache.allowed > 0;
+        shares |= result->points[i].whole.cache.allowed > 0;
     struct buf title = {0};
     buf_printf(&title, "Over a %s window, with latencies in ms%s",
                window_kind_name(result->points[0].spec.window),
                result_has_repeats(result) ? "; #2 is the second time at that load" : "");
-    write_table(result, speed_row, buf_text(&title), style, out);
+    write_table(result, main_row, buf_text(&title), style, out);
     title.len = 0;
     buf_add_text(&title, "Against the SLO of ");
-    workload_text_add_slo(&result->points[0].goodput.slo, &title);
+    slo_add_prose(&result->points[0].goodput.slo, &title);
     if (slo_is_set(&result->points[0].goodput.slo))
         write_table(result, goodput_row, buf_text(&title), style, out);
     if (shares)
         write_table(result, cache_row, "Prefix cache hits, in % of the prompt tokens", style, out);
-    workload_text_write_turns(result, style, out);
-    workload_text_write_replicas(result, style, out);
+    for (enum dimension dimension = 0; dimension < DIMENSION_COUNT; dimension++)
+        for (size_t i = 0; i < result->point_count; i++)
+            write_breakdown(result, &result->points[i], dimension, style, out);
     buf_fini(&title);
     write_table(result, split_row,
                 "The speed of one request. Prefill is by TTFT, so with queueing; llmdyno phases "

@@ -1,7 +1,7 @@
 /* The tables of a sweep, each with a row a point. */
 #pragma once
 
-#include "report/result.h"
+#include "analysis/result.h"
 #include "report/table.h"
 
 void sweep_text_write(const struct result *result, enum text_style style, struct buf *out);

@@ -3,7 +3,7 @@
 
 #include "base/buf.h"
 
-enum { TABLE_MAX_COLUMNS = 24, TEXT_COLUMNS = 100 };
+enum { TABLE_MAX_COLUMNS = 48, TEXT_COLUMNS = 100 };
 
 enum text_style { STYLE_PLAIN, STYLE_MARKDOWN };
 

@@ -7,15 +7,6 @@
 #include "report/sweep_text.h"
 #include "report/workload_text.h"
 
-void terminal_add_server(struct buf *out, const struct server_facts *server) {
-    buf_printf(out, "%s%s", server->simulated ? "SIMULATED: " : "",
-               server->engine ? server->engine : "an unknown engine");
-    if (server->version)
-        buf_printf(out, " %.60s", server->version);
-    buf_printf(out, ", %.200s, %s API", server->model ? server->model : "no model name",
-               server->api ? server->api : "no");
-}
-
 /* Returns how many there are. */
 static size_t write_point_findings(const struct result *result, enum text_style style,
                                    struct buf *out) {
@@ -65,7 +56,7 @@ void terminal_write_result(const struct result *result, enum text_style style, s
     struct buf heading = {0};
     if (result->setup.case_name)
         buf_printf(&heading, "%s: ", result->setup.case_name);
-    terminal_add_server(&heading, &result->setup.server);
+    server_facts_describe(&result->setup.server, &heading);
     double startup_s = result->setup.server.startup_s;
     if (startup_s >= 0 && startup_s < 1e9)
         buf_printf(&heading, ", start-up %s", text_duration(llround(startup_s * 1e9)).text);

@@ -33,66 +33,38 @@ void workload_text_add_ignored(const json_t *data, struct buf *out) {
                    i + 1 == json_array_size(ignored) ? "." : "");
 }
 
-static void write_for_point(struct table *table, const char *by, const struct result *result,
-                            const struct summary *point, struct buf *out) {
-    char *title = format_text(result_has_repeats(result) ? "By %s, at %s #%d" : "By %s, at %s", by,
-                              point->spec.label, point->spec.repeat);
-    table_write_titled(table, title, out);
-    free(title);
+void data_text_add(const struct data_facts *data, struct buf *out) {
+    if (!data->file)
+        return;
+    buf_printf(out, "%s (%s) gave %lld rows", data->file, data->kind ? data->kind : "?",
+               (long long)data->rows);
+    if (data->empty_rows > 0)
+        buf_printf(out, "; %lld with no prompt or no output were left out",
+                   (long long)data->empty_rows);
+    if (data->rows_over_context > 0)
+        buf_printf(out, "; %lld over the context limit were left out",
+                   (long long)data->rows_over_context);
+    if (data->is_cut)
+        buf_add_text(out, "; the rest was not read (--dataset-mib)");
+    if (data->span_s >= 0 && data->span_s < 1e9)
+        buf_printf(out, "; they span %s", text_duration(llround(data->span_s * 1e9)).text);
+    if (data->time_unit)
+        buf_printf(out, ", with times read as %s",
+                   strcmp(data->time_unit, "s") ? data->time_unit : "seconds");
+    buf_add_text(out, ".");
 }
 
-void workload_text_write_turns(const struct result *result, enum text_style style,
-                               struct buf *out) {
-    for (const struct summary *point = result->points; point < result->points + result->point_count;
-         point++) {
-        struct table table = {.style = style, .drops_unknown_columns = true};
-        table_headings(&table, (const char *[]){"turn", "requests", "input tokens", "TTFT p50",
-                                                "TTFT p99", "TPOT p50", "E2E p50",
-                                                "cache allowed %", "achieved %", NULL});
-        for (size_t i = 0; i < point->sharing.turn_count; i++) {
-            const struct turn_figures *turn = &point->sharing.turns[i];
-            table_count(&table, turn->turn);
-            table_count(&table, (double)turn->e2e_ms.count);
-            table_count(&table, turn->input_tokens.mean);
-            table_figure(&table, turn->ttft_ms.p50);
-            table_figure(&table, turn->ttft_ms.p99);
-            table_figure(&table, turn->tpot_ms.p50);
-            table_figure(&table, turn->e2e_ms.p50);
-            table_count(&table, 100 * turn->cache.allowed);
-            table_count(&table, 100 * turn->cache.achieved);
-            table_end_row(&table);
-        }
-        write_for_point(&table, "turn", result, point, out);
-    }
-}
-
-void workload_text_write_replicas(const struct result *result, enum text_style style,
-                                  struct buf *out) {
-    for (const struct summary *point = result->points; point < result->points + result->point_count;
-         point++) {
-        struct table table = {.style = style, .drops_unknown_columns = true};
-        table_headings(&table, (const char *[]){"replica", "ok", "fail", "output tok/s", "TTFT p50",
-                                                "TTFT p99", "TPOT p50", "E2E p50", NULL});
-        for (size_t i = 0; i < point->replicas.count; i++) {
-            const struct replica_figures *replica = &point->replicas.items[i];
-            table_cell(&table, "%s", result_replica_url(result, replica->index));
-            table_count(&table, (double)replica->ok);
-            table_count(&table, (double)replica->failed);
-            table_figure(&table, ratio(replica->work.output_tokens, replica->work.seconds));
-            table_figure(&table, replica->ttft_ms.p50);
-            table_figure(&table, replica->ttft_ms.p99);
-            table_figure(&table, replica->tpot_ms.p50);
-            table_figure(&table, replica->e2e_ms.p50);
-            table_end_row(&table);
-        }
-        write_for_point(&table, "replica", result, point, out);
-    }
+void data_text_add_ignored(const struct data_facts *data, struct buf *out) {
+    const struct text_list *ignored = &data->ignored_fields;
+    for (size_t i = 0; i < ignored->count; i++)
+        buf_printf(out, "%s%s", i ? ", " : " Fields that are not sent: ", ignored->items[i]);
+    buf_add_text(out, ignored->count ? "." : "");
 }
 
 void workload_text_write_notes(const struct result *result, enum text_style style,
                                struct buf *out) {
     struct buf text = {0};
-    workload_text_add_data(json_at(result->about, "data"), &text);
+    data_text_add(&result->setup.data, &text);
     const struct summary *hungriest = result->points;
     for (size_t i = 0; i < result->point_count; i++)
         if (summary_cycled(&result->points[i]) &&
@@ -112,17 +84,6 @@ void workload_text_write_notes(const struct result *result, enum text_style styl
     buf_fini(&text);
 }
 
-void workload_text_add_slo(const struct slo *slo, struct buf *out) {
-    const char *comma = "";
-    for (enum slo_term term = 0; term < SLO_TERMS; term++) {
-        if (slo->limits_ns[term]) {
-            buf_printf(out, "%s%s %.10g ms", comma, slo_term_name(term),
-                       ns_to_ms(slo->limits_ns[term]));
-            comma = ", ";
-        }
-    }
-}
-
 static void add_reason(const struct max_load *max, struct buf *out) {
     const struct summary *failed = max->failed;
     if (max->limit == LIMIT_CLIENT) {
@@ -134,41 +95,41 @@ static void add_reason(const struct max_load *max, struct buf *out) {
     } else if (failed->ending == ENDING_REFUSED) {
         buf_add_text(out, "the server refused most requests.");
     } else if (max->limit == LIMIT_FAILURES) {
-        buf_printf(out, "%lld of %lld requests failed.", (long long)failed->measured.failed,
-                   (long long)failed->measured.sent);
+        buf_printf(out, "%lld of %lld requests failed.", (long long)failed->whole.measured.failed,
+                   (long long)failed->whole.measured.sent);
     } else if (max->limit == LIMIT_OVERLOAD) {
         buf_add_text(out, "the server's backlog kept growing.");
     } else {
-        enum slo_term worst = 0;
-        for (enum slo_term term = 0; term < SLO_TERMS; term++)
-            worst = failed->goodput.missed[term] > failed->goodput.missed[worst] ? term : worst;
+        const int64_t *missed = failed->goodput.missed;
+        const struct figure_column *worst = view_columns(IN_SLO);
+        FOR_EACH_COLUMN (term, IN_SLO)
+            if (missed[term->index] > missed[worst->index])
+                worst = term;
         buf_printf(out, "only %.1f%% met it, and %s was missed most.",
-                   goodput_percent(&failed->goodput), slo_term_name(worst));
+                   goodput_percent(&failed->goodput), worst->spec->slo.name);
     }
 }
 
 void workload_text_add_max_load(const struct result *result, struct buf *out) {
     struct max_load max = max_load_of(result->points, result->point_count, &result->search);
     const char *kind = result->search.is_rate ? "rate" : "concurrency";
+    const char *caveat = max.is_confirmed ? "" : " (not confirmed)";
+    if (max.next > 0)
+        caveat = result->status == RUN_COMPLETE
+                     ? " among the loads that were tried, which were chosen for another SLO"
+                     : " so far";
     if (max.held)
-        buf_printf(
-            out, "The highest %s at which %.10g%% of requests met the SLO is %.10g%s%s.", kind,
-            100 * result->search.attainment, max.held->spec.load,
-            result->search.is_rate ? " a second" : "",
-            max.next > 0
-                ? (result->status == RUN_COMPLETE
-                       ? " among the loads that were tried, which were chosen for another SLO"
-                       : " so far")
-            : max.is_confirmed ? ""
-                               : " (not confirmed)");
+        buf_printf(out, "The highest %s at which %.10g%% of requests met the SLO is %.10g%s%s.",
+                   kind, 100 * result->search.attainment, max.held->spec.load,
+                   result->search.is_rate ? " a second" : "", caveat);
     else
         buf_add_text(out, max.failed ? "Even the lowest load failed the SLO."
                                      : "No load has held so far.");
     int64_t fewest = max_load_fewest_requests(result->search.attainment);
-    if (max.held && point_spec_is_random(&max.held->spec) && max.held->measured.sent < fewest)
+    if (max.held && point_spec_is_random(&max.held->spec) && max.held->whole.measured.sent < fewest)
         buf_printf(out,
                    " That rests on %lld requests, so luck may have raised it: use --requests %lld.",
-                   (long long)max.held->measured.sent, (long long)fewest);
+                   (long long)max.held->whole.measured.sent, (long long)fewest);
     if (max.failed) {
         buf_printf(out, " At %s %.10g, ", kind, max.failed->spec.load);
         add_reason(&max, out);

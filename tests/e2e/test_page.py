@@ -105,18 +105,33 @@ def fits_the_width(tab):
     )
 
 
-def edited(run, change=lambda result: None):
-    """Takes the findings, which depend on the machine, out of the run's page, and changes it."""
-    page = run.folder / "report.html"
-    before, data, after = re.split(
-        r'(?<=id="data">)(.*?)(?=</script>)', page.read_text(), maxsplit=1
+def edit_block(page, name, change):
+    before, block, after = re.split(
+        rf'(?<=id="{name}">)(.*?)(?=</script>)', page.read_text(), maxsplit=1
     )
-    data = json.loads(data)
+    block = json.loads(block)
+    change(block)
+    page.write_text(before + json.dumps(block).replace("<", "\\u003c") + after)
+
+
+def edited(run, change=lambda result: None, **chosen):
+    """Takes the findings, which depend on the machine, out of the run's page, and changes it.
+
+    `chosen` replaces members of each curve, such as its headline, which findings can move.
+    """
+
+    def choose(analysis):
+        for curve in analysis["curves"][0]:
+            if curve["choice"] == "none_valid":
+                curve.update(headline=0, choice="fastest", meets_slo=True)
+            curve.update(chosen)
+
     for point in run.result["points"]:
         point["findings"] = []
     change(run.result)
-    data["runs"][0]["result"] = run.result
-    page.write_text(before + json.dumps(data).replace("<", "\\u003c") + after)
+    page = run.folder / "report.html"
+    edit_block(page, "data", lambda data: data["runs"][0].update(result=run.result))
+    edit_block(page, "analysis", choose)
     return run
 
 
@@ -173,27 +188,26 @@ def test_the_best_point(dyno, show):
     run = dyno.run(dyno.sim(FAST), f"--concurrency 1,2,3,4 {QUICK} --slo e2e=1m")
     invalid = [{"check": "requests-failed", "level": "invalid", "message": "Some failed."}]
 
-    def headline(throughputs, attainments=(1, 1, 1, 1), invalid_at=()):
+    def headline(place, choice, invalid_at=()):
         def change(result):
-            for place, point in enumerate(result["points"]):
-                point["output_tokens_per_s"] = throughputs[place]
-                point["slo"]["attainment"] = attainments[place]
-                point["findings"] = invalid if place in invalid_at else []
+            for index in invalid_at:
+                result["points"][index]["findings"] = invalid
 
-        tab = show(edited(run, change))
+        meets_slo = choice in ("fastest", "plateau")
+        tab = show(edited(run, change, headline=place, choice=choice, meets_slo=meets_slo))
         return tab.text("#headline"), set(tab.each("tr.best > th")), tab.text("#verdict h3")
 
-    assert headline([10, 20, 40, 30])[1] == {"3 streamsbest"}
-    text, best, _ = headline([10, 99, 100, 100])
+    # tests/unit/test_figures.c has the choice itself. Here it is put into words.
+    assert headline(2, "fastest")[1] == {"3 streamsbest"}
+    text, best, _ = headline(1, "plateau")
     assert "At 2 streams, the lowest load within 2% of" in text and best == {"2 streamsbest"}
-    assert headline([10, 20, 30, 40], (1, 1, 0.95, 0.9499))[1] == {"3 streamsbest"}
-    text, best, verdict = headline([10, 20, 30, 40], invalid_at=[3])
+    text, best, verdict = headline(2, "fastest", invalid_at=[3])
     assert "of the valid points" in text and best == {"3 streamsbest"}
     assert "Invalid: 1 of 4" in verdict
-    text, best, verdict = headline([10, 20, 30, 40], (0.5, 0.6, 0.1, 0))
+    text, best, verdict = headline(1, "nearest_slo")
     assert "No valid point met the SLO" in text and "At 2 streams." in text and not best
     assert "No valid point met the SLO" in verdict
-    text, best, _ = headline([10, 20, 30, 40], invalid_at=range(4))
+    text, best, _ = headline(None, "none_valid", invalid_at=range(4))
     assert "no headline figures" in text and "tok/s" not in text and not best
 
 
@@ -284,7 +298,7 @@ def test_steps_that_fail_do_not_fail_a_search(dyno, show):
                 ]
         result["max_load"] |= dict(value=1, point=0, failed_at=8, limit="failures", confirmed=True)
 
-    tab = show(edited(run, fail_at_8))
+    tab = show(edited(run, fail_at_8, headline=0, choice="held"))
     assert "Holds the SLO up to 1 stream" in tab.text(".verdict.good h3")
     assert not tab.each("#verdict .bad")
     assert set(tab.each("#headline [data-points]", "node.dataset.points")) == {"0"}
@@ -348,7 +362,7 @@ def test_hostile_text_stays_text(dyno, mock, show):
     assert f"case{HOSTILE}" in overlay.text("h1") and f"error{HOSTILE}" in overlay.text("#verdict")
     for tab in own, overlay:
         assert message in tab.text(".finding")
-        assert not tab.each("img") and len(tab.each("script")) == 3
+        assert not tab.each("img") and len(tab.each("script")) == 4
         assert tab.evaluate("window.hacked") is None
         assert fits_the_width(tab)
 

@@ -25,14 +25,15 @@ static struct point_recording *flush(struct point_recording *point) {
 }
 
 /* 100 tokens in and 11 out, the first of them half-way. */
-static struct request_record *add(struct point_recording *point, double start_ms, double life_ms) {
+static struct request_record *add(struct point_recording *point, double start_ms,
+                                  double latency_ms) {
     flush(point);
     struct request_record *request = &pending;
     *request = (struct request_record){.start_ns = MS(start_ms),
                                        .sent_ns = MS(start_ms),
-                                       .first_ns = MS(start_ms + life_ms / 2),
-                                       .last_ns = MS(start_ms + life_ms),
-                                       .done_ns = MS(start_ms + life_ms),
+                                       .first_ns = MS(start_ms + latency_ms / 2),
+                                       .last_ns = MS(start_ms + latency_ms),
+                                       .done_ns = MS(start_ms + latency_ms),
                                        .window_tokens = 11,
                                        .asked_input_tokens = 100,
                                        .asked_output_tokens = 11,
@@ -53,9 +54,9 @@ static struct summary summarise(struct point_recording *point) {
     return summary;
 }
 
-static bool finds(struct point_recording *point, const char *check) {
+static bool finds(struct point_recording *point, enum check check) {
     struct summary summary = summarise(point);
-    bool found = findings_has(&summary.findings, check);
+    bool found = findings_contain(&summary.findings, check);
     summary_fini(&summary);
     return found;
 }
@@ -107,9 +108,9 @@ TEST(requests_back_to_back_are_one_stream) {
         add(point, 100 * i, 100);
     struct summary summary = summarise(point);
     assert_near(summary.concurrency.peak, 1, 0);
-    assert_near(summary_output_tokens_per_s(&summary), 110, 1e-9);
-    assert_near(summary.figures[FIGURE_TTFT].p50, 50, 1e-9);
-    assert_near(summary.figures[FIGURE_TPOT].p50, 5, 1e-9);
+    assert_near(summary_figure(&summary, FIGURE_OUTPUT_TOKENS_PER_S), 110, 1e-9);
+    assert_near(summary.whole.figures[FIGURE_TTFT].p50, 50, 1e-9);
+    assert_near(summary.whole.figures[FIGURE_TPOT].p50, 5, 1e-9);
     assert_int_equal(summary.findings.count, 0);
     summary_fini(&summary);
 }
@@ -124,25 +125,25 @@ TEST(the_window_takes_its_share_of_whatever_did_not_fail) {
     whole->first_ns = 0;
     add(point, 0, 10)->outcome = OUTCOME_SERVER_ERROR;
     struct summary summary = summarise(point);
-    assert_near(summary.work.requests, 0.75, 1e-12);
-    assert_near(summary.work.input_tokens, 75, 1e-9);
-    assert_near(summary.work.output_tokens, 8.25, 1e-9);
-    assert_int_equal(summary.figures[FIGURE_E2E].count, 1);
-    assert_int_equal(summary.figures[FIGURE_TTFT].count, 0);
+    assert_near(summary.whole.work.requests, 0.75, 1e-12);
+    assert_near(summary.whole.work.input_tokens, 75, 1e-9);
+    assert_near(summary.whole.work.output_tokens, 8.25, 1e-9);
+    assert_int_equal(summary.whole.figures[FIGURE_E2E].count, 1);
+    assert_int_equal(summary.whole.figures[FIGURE_TTFT].count, 0);
     assert_true(summary_is_invalid(&summary));
     summary_fini(&summary);
 }
 
-static struct point_recording *blurred(double life_ms, double blur_ms) {
-    struct point_recording *point = point_of(LOAD_CONCURRENCY, 1, 0, life_ms);
-    add(point, 0, life_ms)->first_timestamp_error_ns = llround(blur_ms * 1e6);
+static struct point_recording *with_timestamp_error(double latency_ms, double error_ms) {
+    struct point_recording *point = point_of(LOAD_CONCURRENCY, 1, 0, latency_ms);
+    add(point, 0, latency_ms)->first_timestamp_error_ns = llround(error_ms * 1e6);
     return point;
 }
 
 TEST(our_own_delay_counts_only_above_both_limits) {
-    assert_true(finds(blurred(200, 6), "client-overloaded"));
-    assert_false(finds(blurred(200, 4), "client-overloaded"));
-    assert_false(finds(blurred(4, 0.9), "client-overloaded"));
+    assert_true(finds(with_timestamp_error(200, 6), CHECK_CLIENT_OVERLOADED));
+    assert_false(finds(with_timestamp_error(200, 4), CHECK_CLIENT_OVERLOADED));
+    assert_false(finds(with_timestamp_error(4, 0.9), CHECK_CLIENT_OVERLOADED));
 }
 
 /* Latency wanders round 100 ms, each request like the last, and is `start` times that at first. */
@@ -161,11 +162,11 @@ TEST(drift_is_found_and_noise_is_not) {
     struct random random = {5};
     int alarms = 0;
     for (int trial = 0; trial < 300; trial++) {
-        alarms += finds(wandering(&random, 5, 0, 0.05, 1), "drift");
-        alarms += finds(wandering(&random, 100, 0, 0.5, 1), "drift");
-        alarms += finds(wandering(&random, 200, 0.9, 0.15, 1), "drift");
-        assert_true(finds(wandering(&random, 5, 0, 0.03, 2.5), "drift"));
-        assert_true(finds(wandering(&random, 200, 0, 0.05, 1.4), "drift"));
+        alarms += finds(wandering(&random, 5, 0, 0.05, 1), CHECK_DRIFT);
+        alarms += finds(wandering(&random, 100, 0, 0.5, 1), CHECK_DRIFT);
+        alarms += finds(wandering(&random, 200, 0.9, 0.15, 1), CHECK_DRIFT);
+        assert_true(finds(wandering(&random, 5, 0, 0.03, 2.5), CHECK_DRIFT));
+        assert_true(finds(wandering(&random, 200, 0, 0.05, 1.4), CHECK_DRIFT));
     }
     assert_in_range(alarms, 0, 9); /* 1% */
 }
@@ -189,8 +190,50 @@ TEST(the_longest_spans_that_a_saved_round_can_hold_add_up) {
     summary_fini(&summary);
 }
 
-RUN_TESTS(CASE(percentiles_are_numpys), CASE(the_histogram_is_within_a_thousandth),
-          CASE(a_timeline_loses_nothing_as_it_widens), CASE(requests_back_to_back_are_one_stream),
+TEST(a_breakdown_gives_each_group_its_own_counts_work_and_figures) {
+    struct point_recording *point = point_of(LOAD_CONCURRENCY, 2, 0, 1000);
+    point->replicas = 3;
+    point->spec.turns = 2;
+    for (int i = 0; i < 5; i++) {
+        struct request_record *request = add(point, 0, 100 * (i + 1));
+        request->replica = i < 2 ? 1 : 3;
+        request->turn = i % 2 ? 2 : 1;
+        request->outcome = i == 4 ? OUTCOME_RESET : OUTCOME_OK;
+    }
+    struct summary summary = summarise(point);
+    const struct group *turns = summary.breakdowns[BY_TURN].groups,
+                       *replicas = summary.breakdowns[BY_REPLICA].groups;
+    assert_int_equal(summary.breakdowns[BY_TURN].count, 2);
+    assert_int_equal(turns[0].measured.sent, 2);
+    assert_near(turns[0].figures[FIGURE_E2E].mean, 200, 1e-9);
+    assert_near(turns[1].figures[FIGURE_E2E].mean, 300, 1e-9);
+    assert_int_equal(summary.breakdowns[BY_REPLICA].count, 2);
+    assert_int_equal(replicas[1].value, 3);
+    assert_int_equal(replicas[1].measured.failed, 1);
+    assert_near(
+        summary_group_statistic(&summary, &replicas[1], FIGURE_OUTPUT_TOKENS_PER_S, STAT_MEAN), 22,
+        1e-9);
+    assert_near(summary_figure(&summary, FIGURE_OUTPUT_TOKENS_PER_S), 44, 1e-9);
+    assert_true(
+        isnan(summary_group_statistic(&summary, replicas, FIGURE_MEAN_CONCURRENCY, STAT_MEAN)));
+    summary_fini(&summary);
+}
+
+TEST(a_point_that_generates_nothing_stands_by_its_input) {
+    struct point_recording *point = point_of(LOAD_CONCURRENCY, 1, 0, 100);
+    add(point, 0, 100)->output_tokens = -1;
+    assert_int_equal(headline_throughput(flush(point)), FIGURE_INPUT_TOKENS_PER_S);
+    add(point, 0, 100);
+    assert_int_equal(headline_throughput(flush(point)), FIGURE_OUTPUT_TOKENS_PER_S);
+    point->spec.role = ROLE_PREFILL;
+    assert_int_equal(headline_throughput(point), FIGURE_INPUT_TOKENS_PER_S);
+    point_recording_free(point);
+}
+
+RUN_TESTS(CASE(a_breakdown_gives_each_group_its_own_counts_work_and_figures),
+          CASE(a_point_that_generates_nothing_stands_by_its_input), CASE(percentiles_are_numpys),
+          CASE(the_histogram_is_within_a_thousandth), CASE(a_timeline_loses_nothing_as_it_widens),
+          CASE(requests_back_to_back_are_one_stream),
           CASE(the_window_takes_its_share_of_whatever_did_not_fail),
           CASE(our_own_delay_counts_only_above_both_limits), CASE(drift_is_found_and_noise_is_not),
           CASE(a_window_that_opens_before_the_timeline_reads_nothing_outside_it),

@@ -117,7 +117,20 @@ TEST(students_t_matches_the_tables) {
     assert_near(student_t_above(30, 0.001), 3.385, 1e-3);
 }
 
-RUN_TESTS(CASE(noise_alone_raises_at_most_one_alarm_in_a_hundred),
+TEST(a_saved_finding_of_an_unknown_check_keeps_its_name_and_its_force) {
+    json_t *figures = figures_new(BY_LLMDYNO);
+    json_t *result =
+        json_pack("{ss s[{ss s[{ss ss}]}]}", "status", "complete", "points", "label", "batch=1",
+                  "findings", "check", "from-the-future", "level", "invalid");
+    figures_add_result(figures, result);
+    assert_string_equal(json_text_at(json_first(json_at(figures, "cases")), "invalid"),
+                        "batch=1 is invalid (from-the-future)");
+    json_decref(result);
+    json_decref(figures);
+}
+
+RUN_TESTS(CASE(a_saved_finding_of_an_unknown_check_keeps_its_name_and_its_force),
+          CASE(noise_alone_raises_at_most_one_alarm_in_a_hundred),
           CASE(a_fifth_slower_at_one_point_is_caught),
           CASE(heavy_noise_is_called_inconclusive_and_not_a_regression),
           CASE(students_t_matches_the_tables))

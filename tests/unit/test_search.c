@@ -62,7 +62,7 @@ TEST(one_stall_of_the_client_is_tried_again_and_two_are_the_limit) {
     struct summary steps[3] = {{.spec.load = 1, .goodput.attainment = 1},
                                {.spec.load = 8, .goodput.attainment = 1}};
     struct search_limits limits = {0.95, false, 0, 4096};
-    findings_add(&steps[1].findings, "client-overloaded", INVALID, "fell behind");
+    findings_raise(&steps[1].findings, CHECK_CLIENT_OVERLOADED, INVALID, "fell behind");
     steps[2] = steps[1];
     assert_near(max_load_of(steps, 2, &limits).next, 8, 0);
     assert_int_equal(max_load_of(steps, 3, &limits).limit, LIMIT_CLIENT);

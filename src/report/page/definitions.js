@@ -1,6 +1,6 @@
 // The page travels without the docs, so it says what its figures mean. docs/metrics.md is the source.
 
-const DEFINITIONS = [
+const terms = () => [
   [
     "Point",
     "One load at one pair of lengths: a warm-up, a measured window and a cool-down. Latencies are those of the measured requests that succeeded.",
@@ -10,24 +10,8 @@ const DEFINITIONS = [
     "A steady window keeps the load on before and after it, so neither the opening burst nor the drain bends a figure. A whole one runs from the first request's start to the last one's end.",
   ],
   [
-    "Throughput",
-    "Tokens that arrived inside the window, from requests that did not fail, over its length. Tokens are counted by the server, unless a finding says otherwise.",
-  ],
-  [
-    "TTFT",
-    "From a request's start to its first output, queueing included. At a rate, a request starts when it is due.",
-  ],
-  [
-    "TPOT",
-    "From a request's first output to its last, over the tokens that came after the first output.",
-  ],
-  ["Speed per user", "One over the mean TPOT. It leaves out the wait for the first token."],
-  ["ITL", "Each gap between two outputs. Under speculative decoding, a gap covers several tokens."],
-  ["E2E", "From a request's start to its last output."],
-  ["Goodput", "The throughput of requests that succeeded within every limit of the SLO."],
-  [
     "Best",
-    "Of the points that are valid, are not overloaded and meet any SLO, the lowest load within 2% of their highest throughput. In a search, the highest load that held.",
+    `Of the points that are valid, are not overloaded and meet any SLO, the lowest load within ${100 * ANALYSIS.plateau_share}% of their highest throughput. In a search, the highest load that held.`,
   ],
   [
     "Energy",
@@ -42,8 +26,12 @@ const DEFINITIONS = [
 
 function definitionsSection({ runs }) {
   const hasFigures = runs.some((run) => run.points.length);
+  const ofTiles = ["output_tokens_per_s", "split.decode_tokens_per_s", "slo.good_requests_per_s"];
+  const figures = ANALYSIS.figures
+    .filter((row) => row.is_charted || row.columns.length || ofTiles.includes(row.key))
+    .map((row) => [row.label, row.definition]);
   return section(
     { id: "definitions", title: "Definitions" },
-    hasFigures && card(null, termList(DEFINITIONS)),
+    hasFigures && card(null, termList([...figures, ...terms()])),
   );
 }

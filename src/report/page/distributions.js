@@ -1,6 +1,5 @@
 // The spread of each latency: at every load of one curve, or at the headline point of several.
 
-const DISTRIBUTED = ["ttft_ms", "tpot_ms", "itl_ms", "e2e_ms"];
 const STATISTICS = ["min", "mean", "p50", "p90", "p95", "p99", "max"];
 
 /** From blue at the lowest load to orange at the highest. It reads on light and on dark. */
@@ -21,7 +20,7 @@ function distributedCells(curves) {
   }));
 }
 
-function distributionChart(key, shown, levels) {
+function distributionChart({ key, label, unit }, shown, levels) {
   // Quantiles cannot be averaged, so each repeat has its own line.
   const lines = shown.flatMap(({ cell, colour }) =>
     cell.points.map((point) => ({
@@ -35,19 +34,20 @@ function distributionChart(key, shown, levels) {
     })),
   );
   return lineChart({
-    title: LATENCIES[key],
-    x: { title: "ms", logAbove: 4, isCropped: true },
+    title: label,
+    x: { title: unit, logAbove: 4, isCropped: true },
     y: { title: `% of ${key === "itl_ms" ? "gaps" : "requests"} at or below`, max: 100 },
     lines,
   });
 }
 
 function percentileTable(cell) {
-  const rows = Object.keys(LATENCIES)
-    .filter((key) => isKnown(cell.mean(`${key}.mean`)))
-    .map((key) => ({
-      head: LATENCIES[key],
-      cells: [tally(`${key}.count`), ...STATISTICS.map((name) => latencyFigure(key, name))].map(
+  const rows = ANALYSIS.figures
+    .filter((row) => (row.is_charted || row.slo_term) && isKnown(cell.mean(`${row.key}.mean`)))
+    .sort((a, b) => b.is_charted - a.is_charted)
+    .map(({ key, label }) => ({
+      head: label,
+      cells: [tally(`${key}.count`), ...STATISTICS.map((name) => listedFigure(key, name))].map(
         (shown) => figureElement("td", cell, shown),
       ),
     }));
@@ -68,10 +68,11 @@ function distributionsSection({ curves, cells, quantileLevels, simulated }) {
     shown.some(({ cell }) => cell.mean("requests.sent") >= 20000) &&
       "Curves of over 20,000 requests come from an even sample; the tables use them all.",
   ];
+  const charted = ANALYSIS.figures.filter((row) => row.is_charted);
   const tables = curves.map((curve) => curve.headline && percentileTable(curve.headline));
   return section(
     { id: "distributions", title: "Latency distributions", intro, simulated },
-    columns(DISTRIBUTED.map((key) => distributionChart(key, shown, quantileLevels))),
+    columns(charted.map((row) => distributionChart(row, shown, quantileLevels))),
     curves.length > 2 ? folded("Percentiles of each", tables) : tables,
   );
 }

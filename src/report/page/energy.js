@@ -69,8 +69,8 @@ function energySection(report) {
   const costs = [
     figure("per_gpu.gpus", "GPUs", null, formatCount),
     figure("per_gpu.output_tokens_per_s", "Output a GPU", "tok/s"),
-    figure("cost.per_million_output_tokens", "Cost of a million", "output tokens"),
-    figure("cost.per_million_total_tokens", "Cost of a million", "input and output tokens"),
+    listedFigure("cost.per_million_output_tokens"),
+    listedFigure("cost.per_million_total_tokens"),
   ];
   // With one GPU and no price, that table would only repeat the throughput.
   const priced = cells.filter((cell) => cell.points[0].cost || cell.mean("per_gpu.gpus") > 1);

@@ -1,19 +1,11 @@
-// The name, unit and format of each figure, by its path in a point of result.json.
+// Figures as the page shows them: each has a path in a point of result.json, a name, a unit and a
+// format. Those of the figure table (analysis/figures.c) are described by its rows.
 
-const LATENCIES = {
-  ttft_ms: "TTFT",
-  tpot_ms: "TPOT",
-  itl_ms: "ITL",
-  e2e_ms: "E2E",
-  longest_gap_ms: "Longest gap",
-};
-
-const SLO_TERMS = {
-  ttft: { name: "TTFT", latency: "ttft_ms" },
-  tpot: { name: "TPOT", latency: "tpot_ms" },
-  gap: { name: "longest gap", latency: "longest_gap_ms" },
-  e2e: { name: "E2E", latency: "e2e_ms" },
-};
+const ANALYSIS = JSON.parse(document.getElementById("analysis").textContent);
+const FIGURES = new Map(ANALYSIS.figures.map((row) => [row.key, row]));
+const SLO_TERMS = new Map(
+  ANALYSIS.figures.filter((row) => row.slo_term).map((row) => [row.slo_term, row]),
+);
 
 function figure(path, name, unit, format = formatFigure) {
   return { path, name, unit, format };
@@ -24,23 +16,27 @@ function tally(path, name, unit) {
   return { ...figure(path, name, unit, formatCount), combine: sum };
 }
 
-function latencyFigure(key, statistic) {
-  return {
-    ...figure(`${key}.${statistic}`, `${LATENCIES[key]} ${statistic}`, "ms"),
-    isLatency: true,
-  };
-}
-
-function throughputFigure(path) {
-  return figure(path, path === "input_tokens_per_s" ? "Input" : "Output", "tok/s");
+/** A figure of the table. A distribution takes a statistic. */
+function listedFigure(key, statistic) {
+  const row = FIGURES.get(key);
+  const format = { figure: formatFigure, count: formatCount, percent: formatPercent }[row.format];
+  if (!row.is_distribution) return figure(key, row.label, row.unit, format);
+  const isLatency = row.unit === "ms";
+  const name = joined([row.label, (isLatency || statistic !== "mean") && statistic], " ");
+  return { ...figure(`${key}.${statistic}`, name, row.unit, format), isLatency };
 }
 
 function attainmentFigure() {
-  return figure("slo.attainment", "SLO met", "%", formatAttainment);
+  return { ...listedFigure("slo.attainment"), format: formatAttainment };
 }
 
-function figureText(cell, { path, format, combine = mean, isLatency }) {
-  const value = combine(cell.values(path));
+/** "TTFT", but "longest gap". */
+function inSentence({ label }) {
+  return label.replace(/^[A-Z](?=[a-z])/, (letter) => letter.toLowerCase());
+}
+
+function figureText(cell, { path, format, combine, isLatency }) {
+  const value = combine ? combine(cell.values(path)) : cell.mean(path);
   // Ending a point early cancels its slowest requests.
   return (isLatency && cell.endedEarly && isKnown(value) ? "≥ " : "") + format(value);
 }
@@ -51,6 +47,6 @@ function figureElement(kind, cell, shown) {
     run: cell.run.index,
     points: cell.points.map((point) => point.index).join(),
     figure: shown.path,
-    as: (shown.combine ?? mean).name,
+    as: shown.combine?.name ?? "mean",
   });
 }

@@ -13,33 +13,21 @@ function tile(name, value, unit, detail) {
 
 /** Each is the figure of a tile, and one for the line under it. */
 function headlineFigures(curve) {
-  const requests = figure("requests_per_s", "Requests", "req/s");
-  const latency = (key) => [
-    latencyFigure(key, "p50"),
-    { ...latencyFigure(key, "p99"), lead: "p99" },
-  ];
+  const throughput = listedFigure(curve.throughput);
+  const latency = (key) => [listedFigure(key, "p50"), { ...listedFigure(key, "p99"), lead: "p99" }];
   const energy = (key, name) =>
     curve.throughput === "output_tokens_per_s"
       ? figure(`${key}.joules_per_output_token`, name, "J/token")
       : figure(`${key}.joules_per_total_token`, `${name}, input`, "J/token");
   return [
+    [{ ...throughput, name: `${throughput.name} throughput` }, listedFigure("requests_per_s")],
     [
-      {
-        ...throughputFigure(curve.throughput),
-        name: `${throughputFigure(curve.throughput).name} throughput`,
-      },
-      requests,
-    ],
-    [
-      figure("split.decode_tokens_per_s", "Speed per user", "tok/s"),
-      { ...latencyFigure("tpot_ms", "mean"), lead: "mean TPOT" },
+      listedFigure("split.decode_tokens_per_s"),
+      { ...listedFigure("tpot_ms", "mean"), lead: "mean TPOT" },
     ],
     latency("ttft_ms"),
-    [
-      attainmentFigure(),
-      { ...figure("slo.good_requests_per_s", "Goodput", "req/s"), lead: "goodput" },
-    ],
-    [energy("energy", "GPU energy"), { ...figure("energy.mean_w", "Power", "W"), lead: "mean" }],
+    [attainmentFigure(), { ...listedFigure("slo.good_requests_per_s"), lead: "goodput" }],
+    [energy("energy", "GPU energy"), { ...listedFigure("energy.mean_w"), lead: "mean" }],
     latency("e2e_ms"),
     [
       energy("cpu_energy", "CPU energy"),

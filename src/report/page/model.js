@@ -38,7 +38,8 @@ function describeLengths(point) {
   );
 }
 
-function makeCell(run, points) {
+function makeCell(run, { points: places, means }) {
+  const points = places.map((place) => run.points[place]);
   const [first] = points;
   const values = (path) => points.map((point) => valueAt(point, path));
   return {
@@ -50,27 +51,25 @@ function makeCell(run, points) {
     isOverloaded: points.some(isOverloaded),
     endedEarly: points.some((point) => point.ending === "overloaded"),
     values,
-    mean: (path) => mean(values(path)),
+    mean: (path) => valueAt(means ?? first, path),
   };
 }
 
 function makeCurves(run, isOverlay) {
-  const groups = groupBy(run.points, describeLengths);
-  return groups.map((points) => {
-    // A search may pass a load once and fail it the next time, so its steps are not averaged.
-    const cells = groupBy(points, (point) => (run.search ? point.index : point.label))
-      .map((repeats) => makeCell(run, repeats))
-      .sort((a, b) => a.load - b.load);
+  const given = ANALYSIS.curves[run.index];
+  return given.map((analysed) => {
+    const cells = analysed.loads.map((load) => makeCell(run, load));
+    const [first] = cells[0].points;
     const curve = {
       run,
       cells,
-      kind: points[0].load.kind,
-      name: joined([isOverlay && run.name, groups.length > 1 && describeLengths(points[0])]),
-      throughput:
-        run.result.server?.api === "embeddings" ? "input_tokens_per_s" : "output_tokens_per_s",
+      kind: first.load.kind,
+      name: joined([isOverlay && run.name, given.length > 1 && describeLengths(first)]),
+      throughput: analysed.throughput,
+      meetsSlo: analysed.meets_slo,
     };
     for (const cell of cells) cell.curve = curve;
-    return Object.assign(curve, chooseHeadline(curve));
+    return Object.assign(curve, describeHeadline(curve, analysed));
   });
 }
 
@@ -97,7 +96,7 @@ function makeRun({ name, result, charts }, index, all) {
     search: result.max_load,
     slo: result.rules?.slo_ms,
   };
-  run.curves = result.phases ? [] : makeCurves(run, all.length > 1);
+  run.curves = makeCurves(run, all.length > 1);
   return run;
 }
 

@@ -1,20 +1,10 @@
 // Prefix-cache hits, allowed beside achieved, and conversations by turn.
 
 function cacheFigures(prefix) {
-  return [
-    figure(
-      `${prefix}cache.allowed_share`,
-      "Cache hits allowed",
-      "% of prompt tokens",
-      formatPercent,
-    ),
-    figure(
-      `${prefix}cache.achieved_share`,
-      "Cache hits achieved",
-      "% of prompt tokens",
-      formatPercent,
-    ),
-  ];
+  return ["cache.allowed_share", "cache.achieved_share"].map((key) => ({
+    ...listedFigure(key),
+    path: prefix + key,
+  }));
 }
 
 function turnPlaces(cell) {
@@ -53,7 +43,7 @@ function turnTable(cell) {
       ["ttft_ms", "p99"],
       ["tpot_ms", "p50"],
       ["e2e_ms", "p50"],
-    ].map((which) => latencyFigure(...which));
+    ].map((which) => listedFigure(...which));
     return [
       tally(`${prefix}requests`, "Requests"),
       figure(`${prefix}input_tokens.mean`, "Input", "tokens", formatCount),
@@ -94,7 +84,7 @@ function sharingSection({ cells, simulated }) {
     tableCard(
       "Cache hits",
       sharing.length > 0 &&
-        cellTable(sharing, [...cacheFigures(""), latencyFigure("ttft_ms", "p50")]),
+        cellTable(sharing, [...cacheFigures(""), listedFigure("ttft_ms", "p50")]),
       "Allowed is what an endless cache could have served.",
       sharing.some((cell) => isKnown(cell.mean("cache.achieved_share")))
         ? "Achieved is the server's own count."

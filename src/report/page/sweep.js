@@ -47,14 +47,14 @@ function throughputCharts(curves) {
   });
 }
 
-function latencyCharts(curves, term, title) {
+function latencyCharts(curves, { key, title, slo_term: term }) {
   const percentiles = curves.length > 1 ? ["p50", "p99"] : ["p50", "p90", "p99"];
   return loadCharts(curves, {
     title,
     y: { title: "ms", logAbove: 25 },
     traits: percentiles.map((name) => ({
       name,
-      path: `${SLO_TERMS[term].latency}.${name}`,
+      path: `${key}.${name}`,
       look: PERCENTILE_LOOKS[name],
     })),
     limitsOf: (shown) =>
@@ -68,16 +68,15 @@ function latencyCharts(curves, term, title) {
 
 function sweepCharts({ curves, cells }) {
   if (cells.length < 2) return null;
-  const isLimited = (term) => sloLimits(curves, term).length > 0;
   const isStreamed = (curve) => curve.cells.some((cell) => isKnown(cell.mean("ttft_ms.p50")));
+  // For a streamed reply, E2E says little that its two parts do not.
+  const isWanted = (row) =>
+    sloLimits(curves, row.slo_term).length > 0 ||
+    (row.key === "e2e_ms" ? !curves.every(isStreamed) : row.is_charted);
   return columns(
     frontierChart(curves),
     throughputCharts(curves),
-    latencyCharts(curves, "ttft", "Time to first token (TTFT)"),
-    latencyCharts(curves, "tpot", "Time per output token (TPOT)"),
-    isLimited("gap") && latencyCharts(curves, "gap", "Longest gap in a reply"),
-    (isLimited("e2e") || !curves.every(isStreamed)) &&
-      latencyCharts(curves, "e2e", "End-to-end latency (E2E)"),
+    [...SLO_TERMS.values()].filter(isWanted).map((row) => latencyCharts(curves, row)),
   );
 }
 
@@ -91,12 +90,9 @@ function pointsTable({ curves, cells }) {
   const throughputs = unique(curves.map((curve) => curve.throughput));
   const hasRepeats = cells.some((cell) => cell.points.length > 1);
   const figures = present([
-    throughputs.map(throughputFigure),
+    throughputs.map((key) => listedFigure(key)),
     hasRepeats && { ...figure(throughputs[0], "Spread", "%", formatPercent), combine: spread },
-    ["ttft_ms", "tpot_ms", "e2e_ms"].map((key) => [
-      latencyFigure(key, "p50"),
-      latencyFigure(key, "p99"),
-    ]),
+    ANALYSIS.figures.map((row) => row.columns.map((name) => listedFigure(row.key, name))),
     figure("round_ms.mean", "Round", "ms"),
     attainmentFigure(),
     figure("rate.offered_per_s", "Offered", "req/s"),
@@ -105,8 +101,8 @@ function pointsTable({ curves, cells }) {
     tally("requests.failed", "Failed"),
     cells.some((cell) => cell.mean("requests.cancelled") > 0) &&
       tally("requests.cancelled", "Cancelled"),
-    figure("input_tokens.mean", "In", "tokens", formatCount),
-    figure("output_tokens.mean", "Out", "tokens", formatCount),
+    listedFigure("input_tokens", "mean"),
+    listedFigure("output_tokens", "mean"),
   ]);
   const repeats = unique(cells.map((cell) => cell.points.length)).sort((a, b) => a - b);
   return tableCard(
@@ -122,10 +118,10 @@ function pointsTable({ curves, cells }) {
 function sloTable({ cells, runs }) {
   const figures = [
     attainmentFigure(),
-    figure("slo.good_requests_per_s", "Goodput", "req/s"),
-    figure("slo.good_output_tokens_per_s", "Goodput", "tok/s"),
-    ...Object.entries(SLO_TERMS).map(([term, { name }]) =>
-      tally(`slo.missed.${term}`, `Missed ${name}`, "requests"),
+    listedFigure("slo.good_requests_per_s"),
+    listedFigure("slo.good_output_tokens_per_s"),
+    ...[...SLO_TERMS].map(([term, row]) =>
+      tally(`slo.missed.${term}`, `Missed ${inSentence(row)}`, "requests"),
     ),
   ];
   const slos = unique(runs.filter((run) => run.slo).map(describeSlo));

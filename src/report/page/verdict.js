@@ -47,9 +47,7 @@ function searchVerdict({ search, points }) {
 }
 
 function sloVerdict(run) {
-  const missing = run.curves.filter(
-    (curve) => !curve.cells.some((cell) => !cell.isInvalid && meetsSlo(cell)),
-  );
+  const missing = run.curves.filter((curve) => !curve.meetsSlo);
   if (!run.slo || run.search || !missing.length) return null;
   const title =
     missing.length < run.curves.length

@@ -1,0 +1,142 @@
+#include "analysis/curve.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+struct repeats repeats_of(const struct result *result, const struct summary *point) {
+    struct repeats repeats = {alloc_zeroed(result->point_count, sizeof(struct summary *)), 0};
+    for (size_t i = 0; i < result->point_count; i++)
+        if (!strcmp(result->points[i].spec.label, point->spec.label))
+            repeats.points[repeats.count++] = &result->points[i];
+    return repeats;
+}
+
+double repeats_mean(const struct repeats *repeats, enum figure figure, enum statistic statistic) {
+    double *values = alloc_zeroed(repeats->count, sizeof *values);
+    for (size_t i = 0; i < repeats->count; i++)
+        values[i] = summary_statistic(repeats->points[i], figure, statistic);
+    double mean = mean_of_repeats(values, repeats->count);
+    free(values);
+    return mean;
+}
+
+static bool any_is(const struct repeats *load, bool (*is)(const struct summary *point)) {
+    for (size_t i = 0; i < load->count; i++)
+        if (is(load->points[i]))
+            return true;
+    return false;
+}
+
+static bool is_overloaded(const struct summary *point) {
+    return point->ending == ENDING_OVERLOADED ||
+           findings_contain(&point->findings, CHECK_SERVER_OVERLOADED);
+}
+
+static double attainment_of(const struct repeats *load) {
+    return repeats_mean(load, FIGURE_ATTAINMENT, STAT_MEAN);
+}
+
+static bool meets_slo(const struct repeats *load, const struct point_rules *rules) {
+    const double rounding_in_a_mean = 1e-12;
+    return attainment_of(load) >= rules->attainment - rounding_in_a_mean;
+}
+
+/* NaN for a load that cannot be the best. */
+static double score_of(const struct curve *curve, const struct repeats *load,
+                       const struct point_rules *rules) {
+    bool qualifies = !any_is(load, summary_is_invalid) && !any_is(load, is_overloaded) &&
+                     (!slo_is_set(&rules->slo) || meets_slo(load, rules));
+    return qualifies ? repeats_mean(load, curve->throughput, STAT_MEAN) : NAN;
+}
+
+static void choose_best(struct curve *curve, const struct result *result) {
+    bool is_search = result_is_search(result);
+    const struct summary *held =
+        is_search ? max_load_of(result->points, result->point_count, &result->search).held : NULL;
+    double highest = NAN;
+    for (size_t i = 0; i < curve->load_count; i++)
+        highest = fmax(highest, score_of(curve, &curve->loads[i], &result->rules));
+    for (size_t i = 0; i < curve->load_count; i++) {
+        double score = score_of(curve, &curve->loads[i], &result->rules);
+        if (is_search ? curve->loads[i].points[0] == held
+                      : score >= (1 - PLATEAU_SHARE) * highest) {
+            curve->headline = &curve->loads[i];
+            curve->choice = score < highest ? CHOICE_PLATEAU : CHOICE_FASTEST;
+            if (is_search)
+                curve->choice = CHOICE_HELD;
+            return;
+        }
+    }
+}
+
+static void choose_headline(struct curve *curve, const struct result *result) {
+    const struct repeats *lowest = NULL, *nearest = NULL;
+    for (const struct repeats *load = curve->loads; load < curve->loads + curve->load_count;
+         load++) {
+        if (any_is(load, summary_is_invalid))
+            continue;
+        curve->meets_slo |= meets_slo(load, &result->rules);
+        lowest = lowest ? lowest : load;
+        if (!nearest || attainment_of(load) > fmax(attainment_of(nearest), -1))
+            nearest = load;
+    }
+    bool misses_slo = slo_is_set(&result->rules.slo) && !curve->meets_slo;
+    curve->headline = misses_slo ? nearest : lowest;
+    curve->choice = misses_slo ? CHOICE_NEAREST_SLO : CHOICE_LOWEST_VALID;
+    if (!lowest)
+        curve->choice = CHOICE_NONE_VALID;
+    choose_best(curve, result);
+}
+
+static struct curve *curve_for(struct curves *curves, const struct summary *point) {
+    for (size_t i = 0; i < curves->count; i++)
+        if (!memcmp(&curves->items[i].loads->points[0]->spec.lengths, &point->spec.lengths,
+                    sizeof point->spec.lengths))
+            return &curves->items[i];
+    APPEND(curves->items, curves->count) = (struct curve){.throughput = point->throughput};
+    return &curves->items[curves->count - 1];
+}
+
+static void insert_by_load(struct curve *curve, struct repeats load) {
+    APPEND(curve->loads, curve->load_count) = load;
+    for (size_t i = curve->load_count - 1;
+         i > 0 && curve->loads[i - 1].points[0]->spec.load > load.points[0]->spec.load; i--) {
+        curve->loads[i] = curve->loads[i - 1];
+        curve->loads[i - 1] = load;
+    }
+}
+
+struct curves curves_of(const struct result *result) {
+    struct curves curves = {0};
+    for (size_t i = 0; i < result->point_count && !result->profiles_phases; i++) {
+        const struct summary *point = &result->points[i];
+        struct curve *curve = curve_for(&curves, point);
+        /* A point in which everything failed cannot tell whether its requests have output. */
+        if (point->throughput == FIGURE_OUTPUT_TOKENS_PER_S)
+            curve->throughput = point->throughput;
+        struct repeats load = repeats_of(result, point);
+        /* A search may pass a load once and fail it the next time, so its steps stay apart. */
+        if (result_is_search(result)) {
+            load.points[0] = point;
+            load.count = 1;
+        }
+        if (load.points[0] == point)
+            insert_by_load(curve, load);
+        else
+            free(load.points);
+    }
+    for (size_t i = 0; i < curves.count; i++)
+        choose_headline(&curves.items[i], result);
+    return curves;
+}
+
+void curves_fini(struct curves *curves) {
+    for (struct curve *curve = curves->items; curve < curves->items + curves->count; curve++) {
+        for (size_t i = 0; i < curve->load_count; i++)
+            free(curve->loads[i].points);
+        free(curve->loads);
+    }
+    free(curves->items);
+}

@@ -1,0 +1,54 @@
+/* The counts, work and figures of any subset of a point's requests: all of them, one turn of the
+ * conversations, or one replica's. */
+#pragma once
+
+#include "analysis/figures.h"
+#include "analysis/sharing.h"
+#include "analysis/throughput.h"
+
+struct request_counts {
+    int64_t sent, ok, failed, cancelled, resent, estimated;
+};
+
+struct group {
+    size_t value; /* in its dimension, from 1; 0 for the whole point */
+    struct request_counts measured, unmeasured;
+    struct work work;
+    struct cache_shares cache;
+    struct stats figures[FIGURE_COUNT]; /* of those that are distributions */
+};
+
+/* Counts the requests and takes the distributions. The work is left to the caller. */
+void group_init(struct group *group, const struct point_recording *requests);
+
+enum dimension { BY_TURN, BY_REPLICA, DIMENSION_COUNT };
+
+struct result;
+
+/* A way to break a point down into groups. */
+struct dimension_spec {
+    const char *name, *list_key, *value_key; /* in tables; in a point's JSON; in a group's JSON */
+    size_t (*count_in)(const struct point_recording *point);  /* under 2, there is no breakdown */
+    size_t (*value_of)(const struct request_record *request); /* from 1; 0 for no group */
+    const char *(*name_of)(const struct result *result, size_t value); /* NULL shows the number */
+    bool has_only_successes; /* so a group has one count, "requests" */
+    enum figure_view table_view, json_view;
+};
+
+extern const struct dimension_spec dimension_specs[DIMENSION_COUNT];
+
+struct breakdown {
+    struct group *groups; /* those that have requests, by value. The owner frees them. */
+    size_t count;
+};
+
+struct breakdown breakdown_of(const struct point_recording *point, enum dimension dimension,
+                              bool overloaded);
+
+typedef double request_value(enum figure figure, const struct request_record *request);
+/* `value` for every `stride`th measured request that succeeded, without the unknown ones. The
+ * caller frees them. */
+double *measured_values(const struct point_recording *point, request_value *value,
+                        enum figure figure, size_t stride, size_t *count);
+struct stats measured_stats(const struct point_recording *point, request_value *value,
+                            enum figure figure);

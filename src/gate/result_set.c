@@ -1,0 +1,300 @@
+#include "gate/result_set.h"
+
+#include <math.h>
+#include <stdarg.h>
+
+#include "base/json.h"
+
+json_t *figures_new(enum definitions definitions) {
+    return OBJECT_OF({"definitions", json_string(definitions_name(definitions))},
+                     {"cases", json_object()});
+}
+
+enum definitions figures_definitions(const json_t *figures) {
+    for (enum definitions definitions = 0; definitions < DEFINITIONS_COUNT; definitions++)
+        if (json_is_text(json_object_get(figures, "definitions"), definitions_name(definitions)))
+            return definitions;
+    return BY_LLMDYNO;
+}
+
+const char *figures_platform(const json_t *figures) {
+    const char *name;
+    json_t *one_case;
+    json_object_foreach (json_object_get(figures, "cases"), name, one_case)
+        if (json_text_at(one_case, "platform"))
+            return json_text_at(one_case, "platform");
+    return NULL;
+}
+
+json_t *figures_add_case(json_t *figures, const char *name, json_t *workload) {
+    json_t *one_case = OBJECT_OF({"workload", workload}, {"points", json_object()});
+    json_object_set_new(json_object_get(figures, "cases"), name, one_case);
+    return one_case;
+}
+
+void case_add_value(json_t *one_case, const char *label, const char *figure, double value) {
+    json_t *points = json_object_get(one_case, "points");
+    if (!json_object_get(points, label))
+        json_object_set_new(points, label, json_object());
+    json_t *point = json_object_get(points, label);
+    if (!isfinite(value))
+        return;
+    if (!json_object_get(point, figure))
+        json_object_set_new(point, figure, json_array());
+    json_array_append_new(json_object_get(point, figure), json_real(value));
+}
+
+void case_set_invalid(json_t *one_case, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    if (!json_object_get(one_case, "invalid"))
+        json_object_set_new(one_case, "invalid", json_vsprintf(format, args));
+    va_end(args);
+}
+
+size_t case_repeats(const json_t *one_case) {
+    size_t fewest = SIZE_MAX;
+    const char *label, *figure;
+    json_t *point, *values;
+    json_object_foreach (json_object_get(one_case, "points"), label, point) {
+        size_t most = 0;
+        json_object_foreach (point, figure, values)
+            most = json_array_size(values) > most ? json_array_size(values) : most;
+        fewest = most < fewest ? most : fewest;
+    }
+    return fewest == SIZE_MAX ? 0 : fewest;
+}
+
+static void add_warning(json_t *one_case, const char *label, const struct finding *finding) {
+    if (!json_object_get(one_case, "warnings"))
+        json_object_set_new(one_case, "warnings", json_array());
+    json_t *warnings = json_object_get(one_case, "warnings"), *other;
+    size_t index;
+    json_array_foreach (warnings, index, other)
+        if (json_is_text(json_at(other, "point"), label) &&
+            json_is_text(json_at(other, "check"), finding->name))
+            return; /* of an earlier repeat */
+    json_array_append_new(warnings, OBJECT_OF({"point", text_to_json(label)},
+                                              {"check", text_to_json(finding->name)},
+                                              {"message", text_to_json(finding->message)}));
+}
+
+/* One repeat of a point: just analysed, or as a result.json has it. */
+struct repeat {
+    const struct summary *summary; /* NULL if it is saved */
+    const json_t *saved;
+    const char *label, *ending;
+    struct findings findings;
+    bool has_estimates;
+};
+
+/* The caller finishes its findings, which borrow their names from `point`. */
+static struct repeat saved_repeat(const json_t *point) {
+    struct repeat repeat = {.saved = point,
+                            .label = json_text_at(point, "label"),
+                            .ending = json_text_or(point, "ending", ending_name(ENDING_COMPLETE)),
+                            .has_estimates = json_number_at(point, "requests.estimated") > 0};
+    size_t index;
+    json_t *saved;
+    json_array_foreach (json_at(point, "findings"), index, saved) {
+        const char *name = json_text_or(saved, "check", "?");
+        bool is_invalid = json_is_text(json_at(saved, "level"), level_name(INVALID));
+        findings_raise(&repeat.findings, check_named(name), is_invalid ? INVALID : WARNING, "%s",
+                       json_text_or(saved, "message", ""));
+        repeat.findings.items[index].name = name;
+    }
+    return repeat;
+}
+
+static double value_of(const struct repeat *repeat, enum figure figure, enum statistic statistic) {
+    if (repeat->summary)
+        return summary_statistic(repeat->summary, figure, statistic);
+    const struct figure_spec *spec = &figure_specs[figure];
+    return figure_is_distribution(spec)
+               ? json_number_at(json_at(repeat->saved, spec->key), statistic_name(statistic))
+               : json_number_at(repeat->saved, spec->key);
+}
+
+static void add_findings(json_t *one_case, const char *label, const struct repeat *repeat) {
+    if (strcmp(repeat->ending, ending_name(ENDING_COMPLETE)) != 0)
+        json_object_set_new(one_case, "flattered",
+                            json_sprintf("%s was cut short (%s), so its latencies are lower bounds",
+                                         label, repeat->ending));
+    for (size_t i = 0; i < repeat->findings.count; i++) {
+        const struct finding *finding = &repeat->findings.items[i];
+        const char *flatters = check_specs[finding->check].flatters;
+        add_warning(one_case, label, finding);
+        if (flatters)
+            json_object_set_new(one_case, "flattered",
+                                json_sprintf("%s %s (%s)", label, flatters, finding->name));
+    }
+}
+
+void case_add_saved_findings(json_t *one_case, const char *label, const json_t *point) {
+    struct repeat repeat = saved_repeat(point);
+    add_findings(one_case, label, &repeat);
+    findings_fini(&repeat.findings);
+}
+
+static void add_repeat(json_t *one_case, const struct repeat *repeat) {
+    const char *label = repeat->label;
+    json_t *workload = json_object_get(one_case, "workload");
+    const struct finding *invalid = findings_first_invalid(&repeat->findings);
+    if (invalid)
+        case_set_invalid(one_case, "%s is invalid (%s)", label, invalid->name);
+    for (size_t i = 0; i < repeat->findings.count; i++) {
+        const char *field = check_specs[repeat->findings.items[i].check].workload_field;
+        if (field)
+            json_object_set(workload, field, json_true());
+    }
+    add_findings(one_case, label, repeat);
+    if (value_of(repeat, FIGURE_FAILED, STAT_MEAN) > 0)
+        json_object_set(one_case, "has_failures", json_true());
+    case_add_value(one_case, label, POINT_REQUESTS, value_of(repeat, FIGURE_OK, STAT_MEAN));
+    case_add_value(one_case, label, POINT_INPUT, value_of(repeat, FIGURE_INPUT_TOKENS, STAT_MEAN));
+    case_add_value(one_case, label, POINT_OUTPUT,
+                   value_of(repeat, FIGURE_OUTPUT_TOKENS, STAT_MEAN));
+    FOR_EACH_COLUMN (metric, IN_GATE)
+        case_add_value(one_case, label, gate_metric_name(metric),
+                       value_of(repeat, metric->figure, metric->statistic));
+    if (repeat->has_estimates)
+        json_object_set_new(workload, "token_counts", json_string("estimated"));
+}
+
+/* Whether the repeat is invalid, and only through the client's fault. */
+static bool is_stalled(const struct repeat *repeat) {
+    for (size_t i = 0; i < repeat->findings.count; i++) {
+        const struct finding *finding = &repeat->findings.items[i];
+        if (finding->level == INVALID && !check_specs[finding->check].blames_client)
+            return false;
+    }
+    return findings_first_invalid(&repeat->findings);
+}
+
+/* One stall of this machine says nothing about the server, if most repeats were free of it. */
+static void add_repeats(json_t *one_case, const struct repeat *repeats, size_t count) {
+    enum { FEWEST_SOUND_PER_STALL = 3 };
+    for (size_t i = 0; i < count; i++) {
+        size_t stalled = 0, all = 0;
+        for (size_t other = 0; is_stalled(&repeats[i]) && other < count; other++) {
+            bool is_same_point = !strcmp(repeats[other].label, repeats[i].label);
+            all += is_same_point;
+            stalled += is_same_point && is_stalled(&repeats[other]);
+        }
+        if (stalled && all - stalled >= FEWEST_SOUND_PER_STALL * stalled)
+            json_object_set(one_case, "has_stalls", json_true());
+        else
+            add_repeat(one_case, &repeats[i]);
+    }
+}
+
+static json_t *server_name(const char *engine, const char *version) {
+    return json_sprintf("%s%s%s", engine ? engine : "unknown", version ? " " : "",
+                        version ? version : "");
+}
+
+json_t *saved_server_name(const json_t *result) {
+    return server_name(json_text_at(result, "server.engine"),
+                       json_text_at(result, "server.version"));
+}
+
+/* Takes over `server`. */
+static json_t *add_run(json_t *figures, const char *name, const char *platform, json_t *server,
+                       const json_t *description) {
+    json_t *workload = json_cleaned(json_at(description, "workload"));
+    json_t *one_case =
+        figures_add_case(figures, name ? name : UNNAMED_CASE, workload ? workload : json_object());
+    json_object_update_new(one_case, OBJECT_OF({"server", server},
+                                               {"plan", json_cleaned(json_at(description, "plan"))},
+                                               {"platform", text_to_json(platform)}));
+    return one_case;
+}
+
+json_t *figures_of_result(const struct result *result, const json_t *description) {
+    const struct run_setup *setup = &result->setup;
+    json_t *figures = figures_new(BY_LLMDYNO);
+    json_t *one_case =
+        add_run(figures, setup->case_name, setup->platform,
+                server_name(setup->server.engine, setup->server.version), description);
+    struct repeat *repeats = alloc_zeroed(result->point_count + 1, sizeof *repeats);
+    for (size_t i = 0; i < result->point_count; i++) {
+        const struct summary *point = &result->points[i];
+        repeats[i] = (struct repeat){.summary = point,
+                                     .label = point->spec.label,
+                                     .ending = ending_name(point->ending),
+                                     .findings = point->findings,
+                                     .has_estimates = point->whole.measured.estimated > 0};
+    }
+    add_repeats(one_case, repeats, result->point_count);
+    free(repeats);
+    return figures;
+}
+
+void figures_add_result(json_t *figures, const json_t *result) {
+    json_t *one_case = add_run(figures, json_text_at(result, "case"),
+                               json_text_at(result, "platform"), saved_server_name(result), result);
+    const json_t *points = json_at(result, "points");
+    size_t count = json_array_size(points);
+    struct repeat *repeats = alloc_zeroed(count + 1, sizeof *repeats);
+    for (size_t i = 0; i < count; i++)
+        repeats[i] = saved_repeat(json_array_get(points, i));
+    add_repeats(one_case, repeats, count);
+    for (size_t i = 0; i < count; i++)
+        findings_fini(&repeats[i].findings);
+    free(repeats);
+    if (!json_is_text(json_at(result, "status"), run_status_name(RUN_COMPLETE)))
+        case_set_invalid(one_case, "it did not finish (%s)",
+                         json_text_or(result, "error", json_text_or(result, "status", "?")));
+}
+
+bool result_set_take_runs(struct result_set *set, const struct run_results *runs,
+                          struct error *err) {
+    set->figures = figures_new(BY_LLMDYNO);
+    size_t index;
+    json_t *result, *name;
+    json_array_foreach (runs->results, index, result) {
+        if (json_at(result, "phases") || json_at(result, "max_load") ||
+            !json_at(result, "workload"))
+            return fail(err,
+                        "%s chose its own points, as phases, monitor and --find-max do, so it "
+                        "cannot be gated; use llmdyno run with a fixed load",
+                        set->path);
+        figures_add_result(set->figures, result);
+    }
+    if (!runs->is_set && json_array_size(json_at(json_array_get(runs->results, 0), "cases")) > 1)
+        json_object_set(json_first(json_object_get(set->figures, "cases")), "is_a_part",
+                        json_true());
+    json_array_foreach (runs->missing_cases, index, name)
+        case_set_invalid(figures_add_case(set->figures, json_string_value(name), json_object()),
+                         "it has no result");
+    return true;
+}
+
+const json_t *result_set_pick(const struct result_set *set, const char *platform,
+                              struct error *err) {
+    if (!set->platforms)
+        return set->figures;
+    struct buf names = {0};
+    const char *name;
+    json_t *figures, *found = NULL;
+    json_object_foreach (set->platforms, name, figures) {
+        buf_printf(&names, "%s%.100s", names.len ? ", " : "", name);
+        if (platform ? !strcmp(name, platform) : json_object_size(set->platforms) == 1)
+            found = figures;
+    }
+    if (!found && platform)
+        error_set(err, ERROR_INPUT,
+                  "%s has no platform %s, only %s; record one with llmdyno baseline, or pick with "
+                  "--platform",
+                  set->path, platform, names.len ? buf_text(&names) : "none");
+    else if (!found)
+        error_set(err, ERROR_INPUT, "%s has the platforms %s; pick one with --platform", set->path,
+                  buf_text(&names));
+    buf_fini(&names);
+    return found;
+}
+
+void result_set_fini(struct result_set *set) {
+    json_decref(set->platforms);
+    json_decref(set->figures);
+}

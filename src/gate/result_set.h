@@ -1,0 +1,61 @@
+/* The figures of a baseline or a run, from any kind of file, in the form that a baseline stores:
+ *
+ *   {"definitions", "cases": {NAME: {"server", "workload": {FIELD: value},
+ *                                    "points": {LABEL: {FIGURE: [one value per repeat]}}}}}
+ *
+ * A run's cases also have "invalid" (the reason, if so), "plan", "platform", "has_failures",
+ * "has_stalls", "is_a_part" (of a set of cases) and "flattered" (why its figures are better than
+ * the server's, if so). Any case may have "warnings": [{"point", "check", "message"}]. */
+#pragma once
+
+#include "analysis/result.h"
+#include "gate/metrics.h"
+#include "input/json_file.h"
+#include "recording/case_name.h"
+#include "store/run_results.h"
+
+struct result_set {
+    const char *path;
+    json_t *platforms; /* by name, if it is a baseline file; otherwise NULL */
+    json_t *figures;   /* if it is not */
+    bool is_megatrons;
+};
+
+/* Fills `set`, which has only its path so far. compat/result_files.h reads any kind of file. */
+bool result_set_take_runs(struct result_set *set, const struct run_results *runs,
+                          struct error *err);
+/* The figures of a platform, or with NULL those of the only one. NULL if there is no such. */
+const json_t *result_set_pick(const struct result_set *set, const char *platform,
+                              struct error *err);
+void result_set_fini(struct result_set *set);
+
+json_t *figures_new(enum definitions definitions);
+enum definitions figures_definitions(const json_t *figures);
+/* The platform that its runs name, or NULL. */
+const char *figures_platform(const json_t *figures);
+/* A run as one case, whether or not it has finished. Of `description`, the "workload" (its
+ * fingerprint) and the "plan" are copied. */
+json_t *figures_of_result(const struct result *result, const json_t *description);
+/* Adds a run as a case, given its result.json. */
+void figures_add_result(json_t *figures, const json_t *result);
+/* "vllm 0.11.0", from a result.json. */
+json_t *saved_server_name(const json_t *result);
+/* The fewest repeats that any point of the case has. */
+size_t case_repeats(const json_t *one_case);
+
+/* For the readers of result files. */
+
+/* What a point holds beside its metrics. */
+#define POINT_REQUESTS "requests"
+#define POINT_INPUT "input_tokens"
+#define POINT_OUTPUT "output_tokens"
+
+/* Returns the new case, which `figures` owns. It takes over `workload`. */
+json_t *figures_add_case(json_t *figures, const char *name, json_t *workload);
+/* Does nothing with NaN. */
+void case_add_value(json_t *one_case, const char *label, const char *figure, double value);
+/* Keeps the first reason. */
+__attribute__((format(printf, 2, 3))) void case_set_invalid(json_t *one_case, const char *format,
+                                                            ...);
+/* Takes in the "findings" and the "ending" of a point of ours. */
+void case_add_saved_findings(json_t *one_case, const char *label, const json_t *point);

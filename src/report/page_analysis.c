@@ -1,0 +1,97 @@
+#include "report/page_analysis.h"
+
+#include "analysis/curve.h"
+#include "base/json.h"
+#include "report/point_json.h"
+
+static json_t *figure_to_json(const struct figure_spec *spec) {
+    static const char *const formats[] = {
+        [AS_FIGURE] = "figure", [AS_COUNT] = "count", [AS_PERCENT] = "percent"};
+    json_t *columns = json_array();
+    FOR_EACH_COLUMN (column, IN_PAGE)
+        if (column->spec == spec)
+            json_array_append_new(columns, json_string(statistic_name(column->statistic)));
+    return OBJECT_OF({"key", json_string(spec->key)}, {"label", json_string(spec->label)},
+                     {"unit", json_string(spec->unit)},
+                     {"definition", json_string(spec->definition)},
+                     {"title", json_string(spec->title ? spec->title : spec->label)},
+                     {"format", json_string(formats[spec->format])},
+                     {"is_distribution", json_boolean(figure_is_distribution(spec))},
+                     {"is_charted", json_boolean(spec->shown[IN_CHARTS])}, {"columns", columns},
+                     {"slo_term", text_to_json(spec->slo.name)});
+}
+
+/* A tree shaped like the first of `trees`, with the mean of each of its numbers. */
+static json_t *mean_tree(json_t *const *trees, size_t count) {
+    json_t **members = alloc_zeroed(count, sizeof(json_t *)), *member;
+    json_t *mean = json_is_array(*trees) ? json_array() : json_object();
+    const char *key;
+    size_t index;
+    json_object_foreach (*trees, key, member) {
+        for (size_t i = 0; i < count; i++)
+            members[i] = json_object_get(trees[i], key);
+        json_object_set_new(mean, key, mean_tree(members, count));
+    }
+    json_array_foreach (*trees, index, member) {
+        for (size_t i = 0; i < count; i++)
+            members[i] = json_array_get(trees[i], index);
+        json_array_append_new(mean, mean_tree(members, count));
+    }
+    free(members);
+    if (json_is_object(*trees) || json_is_array(*trees))
+        return mean;
+    json_decref(mean);
+    double *values = alloc_zeroed(count, sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = json_is_number(trees[i]) ? json_number_value(trees[i]) : NAN;
+    mean = number_to_json(mean_of_repeats(values, count));
+    free(values);
+    return mean;
+}
+
+static json_t *repeats_to_json(const struct result *result, const struct repeats *repeats) {
+    json_t *places = json_array(), **trees = alloc_zeroed(repeats->count, sizeof(json_t *));
+    for (size_t i = 0; i < repeats->count; i++) {
+        json_array_append_new(places, json_integer(repeats->points[i] - result->points));
+        trees[i] = point_to_json(result, repeats->points[i]);
+    }
+    json_t *means = repeats->count > 1 ? mean_tree(trees, repeats->count) : NULL;
+    for (size_t i = 0; i < repeats->count; i++)
+        json_decref(trees[i]);
+    free(trees);
+    return OBJECT_OF({"points", places}, {"means", means});
+}
+
+static json_t *curve_to_json(const struct result *result, const struct curve *curve) {
+    static const char *const choices[] = {[CHOICE_HELD] = "held",
+                                          [CHOICE_FASTEST] = "fastest",
+                                          [CHOICE_PLATEAU] = "plateau",
+                                          [CHOICE_NEAREST_SLO] = "nearest_slo",
+                                          [CHOICE_LOWEST_VALID] = "lowest_valid",
+                                          [CHOICE_NONE_VALID] = "none_valid"};
+    json_t *loads = json_array();
+    for (size_t i = 0; i < curve->load_count; i++)
+        json_array_append_new(loads, repeats_to_json(result, &curve->loads[i]));
+    return OBJECT_OF(
+        {"loads", loads}, {"throughput", json_string(figure_specs[curve->throughput].key)},
+        {"headline", curve->headline ? json_integer(curve->headline - curve->loads) : json_null()},
+        {"choice", json_string(choices[curve->choice])},
+        {"meets_slo", json_boolean(curve->meets_slo)});
+}
+
+json_t *page_analysis_to_json(struct reports reports) {
+    json_t *figures = json_array(), *runs = json_array();
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        json_array_append_new(figures, figure_to_json(&figure_specs[figure]));
+    for (size_t run = 0; run < reports.count; run++) {
+        const struct result *result = &reports.items[run].result;
+        struct curves curves = curves_of(result);
+        json_t *list = json_array();
+        for (size_t i = 0; i < curves.count; i++)
+            json_array_append_new(list, curve_to_json(result, &curves.items[i]));
+        json_array_append_new(runs, list);
+        curves_fini(&curves);
+    }
+    return OBJECT_OF({"figures", figures}, {"plateau_share", json_real(PLATEAU_SHARE)},
+                     {"curves", runs});
+}
