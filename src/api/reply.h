@@ -27,12 +27,8 @@ struct reply {
     int error_status;    /* the code of an error inside a 200, or 0 */
     bool ends_with_body; /* nothing else will mark the end of the stream */
     bool has_end_marker, has_output, has_result;
-    int64_t first_ns, first_answer_ns, last_ns; /* of output events */
-    int64_t events;
-    union {
-        int64_t token_estimate;
-        int64_t weight;
-    };                                            /* of every choice; see struct stretch */
+    int64_t first_ns, first_answer_ns, last_ns;   /* of output events */
+    int64_t events, token_estimate;               /* of every choice; see struct stretch */
     int64_t bytes, bytes_to_first, bytes_to_last; /* how far into the body those events ended */
     struct usage usage;
     struct timings timings;

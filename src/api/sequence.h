@@ -17,10 +17,7 @@ struct stretch {
 /* One event, kept until the final count shows which blank events were tokens. */
 struct moment {
     int64_t at_ns;
-    union {
-        int32_t token_estimate;
-        int32_t weight;
-    };
+    int32_t token_estimate;
     bool is_blank; /* it had no text */
 };
 

@@ -175,7 +175,6 @@ struct request_spec generator_next(struct generator *generator, bool is_warmup,
     int64_t total = (int64_t)spec.text_tokens * workload_inputs(workload);
     spec.total_input_tokens =
         total < 0 || earlier_turns(&spec) ? UNKNOWN_LENGTH : (int32_t)min_i64(total, INT32_MAX);
-    spec.input_tokens = earlier_turns(&spec) ? UNKNOWN_LENGTH : spec.text_tokens;
     return spec;
 }
 

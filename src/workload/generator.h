@@ -17,15 +17,7 @@ struct generator_settings {
 /* An item is a row of the data set or trace, or a prompt of the corpus. */
 struct generator {
     struct workload *workload;
-    union {
-        struct generator_settings settings;
-        struct {
-            struct range input;
-            uint64_t key;
-            bool warms_up_in_order;
-            size_t shard, shards;
-        };
-    };
+    struct generator_settings settings;
     const struct corpus *corpus; /* or NULL */
     size_t warmup_items, items;  /* taken so far */
     uint64_t *seen_blocks;       /* a hash set of the trace's blocks */
@@ -43,7 +35,6 @@ struct request_spec {
     int32_t turn;   /* from 1; 0 outside a conversation */
     /* Each may be UNKNOWN_LENGTH. `text_tokens` is of one input text, or of one turn. */
     int32_t text_tokens, total_input_tokens, output_tokens;
-    int32_t input_tokens;
     int32_t shared_tokens; /* that earlier requests had too */
     float shared_share;    /* the same as a fraction of a row, whose length only the server knows */
     bool is_warmup;

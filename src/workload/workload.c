@@ -53,8 +53,6 @@ static bool open_dataset(struct workload *workload, struct row_apis row_apis,
 bool workload_open(struct workload *workload, const struct workload_options *options,
                    const struct workload_target *target, struct error *err) {
     *workload = (struct workload){.options = options, .generates = target->generates};
-    workload->settings.inputs = workload_inputs(workload);
-    workload->settings.embeds = !target->generates;
     prompts_init(&workload->prompts, options->salt);
     json_t *replaced = replaced_fields(options, target);
     bool ok = true;

@@ -26,10 +26,6 @@ struct fitted_corpus {
 struct workload {
     const struct workload_options *options;
     bool generates;
-    struct {
-        int32_t inputs;
-        bool embeds;
-    } settings;
     struct prompts prompts;
     struct dataset dataset;   /* has no rows if there is no data set */
     struct opening *openings; /* one per row of the data set, or NULL */
