@@ -45,7 +45,7 @@ int command_graver(int status, int other) {
 }
 
 int command_print(struct buf *text, int status) {
-    /* A reader that has had enough, such as head, is no failure. */
+    /* A reader that closes the pipe early, such as head, is not a failure. */
     if (!files_write_all(STDOUT_FILENO, buf_span(text)) && errno != EPIPE) {
         console_say("llmdyno: cannot write to standard output: %s", strerror(errno));
         status = status ? status : EXIT_NO_MEASUREMENT;

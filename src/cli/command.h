@@ -24,11 +24,11 @@ extern const struct command run_command, phases_command, baseline_command, compa
     report_command, bench_serve_command, wait_command, monitor_command, mark_command,
     energy_command, sim_command;
 
-/* Reads the plans and hands them to `execute`, unless one is bad or only help is wanted. Only `run`
- * can have more than one. */
+/* Reads the plans and hands them to `execute`, unless a plan is bad or only help is wanted. Only
+ * `llmdyno run` can have several plans. */
 int command_with_plans(const struct command *command, char *const *words,
                        int (*execute)(struct plans *plans));
-/* The same for a command that has settings of its own, and runs no other. */
+/* The same for a command that has its own option table, and launches nothing. */
 int command_with_settings(const struct command *command, char *const *words, void *settings,
                           int (*execute)(const void *settings, const char *operand));
 /* For `run` and `phases`. */
@@ -36,6 +36,7 @@ int command_run_plans(struct plans *plans);
 
 /* The exit status of a run that finished. It prints any errors of its gate. */
 int command_status_of_run(const struct report *report);
+/* The more serious of two exit statuses. */
 int command_graver(int status, int other);
 /* Prints a comparison's errors, and returns its exit status. */
 int command_explain_gate(const json_t *comparison);

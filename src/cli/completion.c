@@ -44,7 +44,7 @@ static const char closing[] =
     "}\n"
     "complete -F _llmdyno llmdyno\n";
 
-/* One of the script's kinds of value, or the choices of an optional one. */
+/* The script's name for the option's kind of value, or the choices of an optional value. */
 static const char *kind_of_value(const struct option *option) {
     if (option->type->form == VALUE_PATH || !strcmp(option->value, "FILE"))
         return "file";

@@ -41,8 +41,12 @@ static const struct option rows[] = {
     {"json", NULL, &switch_type, AT(json), .help = "Print the energy object as JSON."},
 };
 
-static const struct option_table options = {"energy", .rows = rows, COUNT_OF(rows), "a log file", 1,
-                                            1};
+static const struct option_table options = {"energy",
+                                            .rows = rows,
+                                            .count = COUNT_OF(rows),
+                                            .operands = "a log file",
+                                            .fewest_operands = 1,
+                                            .most_operands = 1};
 
 static bool read_window(const struct energy_settings *settings, struct period *window,
                         struct work *work, struct error *err) {
@@ -139,10 +143,10 @@ static int energy_main(char *const *words) {
 }
 
 const struct command energy_command = {
-    &options,
-    "LOG [flags]",
-    "Work out energy from an nvidia-smi, amd-smi or llmdyno CSV log.",
-    "  llmdyno energy gpu_metrics.csv --result result.json\n"
-    "  TZ=Asia/Tokyo llmdyno energy gpu.csv --from '2027-01-31 14:05' --to '2027-01-31 14:15'\n",
-    energy_main,
-};
+    .options = &options,
+    .usage = "LOG [flags]",
+    .summary = "Work out energy from an nvidia-smi, amd-smi or llmdyno CSV log.",
+    .examples = "  llmdyno energy gpu_metrics.csv --result result.json\n"
+                "  TZ=Asia/Tokyo llmdyno energy gpu.csv --from '2027-01-31 14:05' --to '2027-01-31 "
+                "14:15'\n",
+    .main = energy_main};

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-/* Unescaped, roff may set these as typography, which a shell would not take when pasted. */
+/* Unescaped, roff may print these as typographic marks, which break a pasted command. */
 static void add_escaped(struct buf *roff, const char *text) {
     static const char *const escapes[128] = {['-'] = "\\-",   ['\\'] = "\\e",  ['\''] = "\\(aq",
                                              ['`'] = "\\(ga", ['~'] = "\\(ti", ['^'] = "\\(ha"};

@@ -1,7 +1,8 @@
 #include "cli/command.h"
 #include "store/marks_file.h"
 
-static const struct option_table options = {"mark", .operands = "a stage's name", 1, 1,
+static const struct option_table options = {"mark", .operands = "a stage's name",
+                                            .fewest_operands = 1, .most_operands = 1,
                                             .operands_are_names = true};
 
 static int execute(const void *settings, const char *stage) {
@@ -15,9 +16,8 @@ static int mark_main(char *const *words) {
 }
 
 const struct command mark_command = {
-    &options,
-    "STAGE",
-    "Inside a monitored command, label what follows.",
-    "  llmdyno mark startup; ./start_server.sh; llmdyno mark benchmark; ./client.py\n",
-    mark_main,
-};
+    .options = &options,
+    .usage = "STAGE",
+    .summary = "Inside a monitored command, label what follows.",
+    .examples = "  llmdyno mark startup; ./start_server.sh; llmdyno mark benchmark; ./client.py\n",
+    .main = mark_main};

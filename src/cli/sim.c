@@ -14,7 +14,7 @@ static const struct option rows[] = {
 
     {.help = "Cost model"},
     {"load-time", "TIME", &cost_type, AT(load_time_ns), .fallback = "1s",
-     .help = "How long it answers 503 at the start."},
+     .help = "How long the engine answers 503 at the start."},
     {"overhead", "TIME", &cost_type, AT(costs.overhead_ns), .fallback = "5ms",
      .help = "Before a request joins the queue."},
     {"prefill-cost", "TIME", &cost_type, AT(costs.prefill_ns_per_token), .fallback = "40us",
@@ -66,9 +66,9 @@ static int sim_main(char *const *words) {
 }
 
 const struct command sim_command = {
-    &options,
-    "[flags]",
-    "Serve a simulated engine, for trying things without a GPU.",
-    "  llmdyno run --url http://127.0.0.1:8000 -- llmdyno sim --slots 16 --step-cost 10ms\n",
-    sim_main,
-};
+    .options = &options,
+    .usage = "[flags]",
+    .summary = "Serve a simulated engine, for trying things without a GPU.",
+    .examples =
+        "  llmdyno run --url http://127.0.0.1:8000 -- llmdyno sim --slots 16 --step-cost 10ms\n",
+    .main = sim_main};

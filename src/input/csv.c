@@ -9,7 +9,7 @@
 
 enum { MOST_CELLS = 4096, MOST_LINES_ABOVE_HEADER = 1000 };
 
-struct table {
+struct csv_file {
     const struct csv_reader *reader;
     struct csv_parser parser;
     bool has_header, is_done;
@@ -21,32 +21,32 @@ struct table {
 };
 
 static void on_cell(void *bytes, size_t len, void *context) {
-    struct table *table = context;
-    struct span cell = {table->text.at + table->text.len, len};
-    buf_add(&table->text, (struct span){bytes, len});
-    if (table->row.count < MOST_CELLS)
-        table->cells[table->row.count++] = span_trim(cell);
+    struct csv_file *file = context;
+    struct span cell = {file->text.at + file->text.len, len};
+    buf_add(&file->text, (struct span){bytes, len});
+    if (file->row.count < MOST_CELLS)
+        file->cells[file->row.count++] = span_trim(cell);
 }
 
-static void split(struct table *table, struct span text) {
-    table->text.len = table->row.count = 0;
-    table->row.text = text;
-    buf_reserve(&table->text, text.len + 1);
-    csv_parse(&table->parser, text.at, text.len, on_cell, NULL, table);
-    csv_fini(&table->parser, on_cell, NULL, table);
+static void split(struct csv_file *file, struct span text) {
+    file->text.len = file->row.count = 0;
+    file->row.text = text;
+    buf_reserve(&file->text, text.len + 1);
+    csv_parse(&file->parser, text.at, text.len, on_cell, NULL, file);
+    csv_fini(&file->parser, on_cell, NULL, file);
 }
 
-static void offer_header(struct table *table, struct span line) {
-    const struct csv_reader *reader = table->reader;
-    for (const char *separator = ",;\t|"; *separator && !table->has_header; separator++) {
-        csv_set_delim(&table->parser, (unsigned char)*separator);
-        split(table, line);
-        table->has_header =
-            !memchr(line.at, 0, line.len) && reader->take_header(reader->context, &table->row);
+static void offer_header(struct csv_file *file, struct span line) {
+    const struct csv_reader *reader = file->reader;
+    for (const char *separator = ",;\t|"; *separator && !file->has_header; separator++) {
+        csv_set_delim(&file->parser, (unsigned char)*separator);
+        split(file, line);
+        file->has_header =
+            !memchr(line.at, 0, line.len) && reader->take_header(reader->context, &file->row);
     }
 }
 
-/* Whether a line ends inside a quoted cell, given whether it begins in one. */
+/* Whether a line ends inside a quoted cell. `quoted` says whether it begins inside one. */
 static bool ends_quoted(struct span line, bool quoted, char separator) {
     bool may_open = !quoted;
     for (size_t i = 0; i < line.len; i++) {
@@ -59,76 +59,76 @@ static bool ends_quoted(struct span line, bool quoted, char separator) {
 }
 
 static bool take_line(void *context, const struct line *line, struct error *err) {
-    struct table *table = context;
-    const struct csv_reader *reader = table->reader;
-    struct buf *open_row = &table->open_row;
-    table->row.line = line->number;
-    table->row.unterminated = line->unterminated;
-    if (!table->has_header) {
-        offer_header(table, line->text);
-        table->is_done = !table->has_header && line->number >= MOST_LINES_ABOVE_HEADER;
+    struct csv_file *file = context;
+    const struct csv_reader *reader = file->reader;
+    struct buf *open_row = &file->open_row;
+    file->row.line = line->number;
+    file->row.unterminated = line->unterminated;
+    if (!file->has_header) {
+        offer_header(file, line->text);
+        file->is_done = !file->has_header && line->number >= MOST_LINES_ABOVE_HEADER;
         return true;
     }
     bool goes_on = reader->most_row_bytes &&
-                   ends_quoted(line->text, open_row->len, (char)csv_get_delim(&table->parser));
+                   ends_quoted(line->text, open_row->len, (char)csv_get_delim(&file->parser));
     if (goes_on || open_row->len) {
-        table->open_line = open_row->len ? table->open_line : line->number;
+        file->open_line = open_row->len ? file->open_line : line->number;
         buf_add(open_row, line->text);
         buf_add_text(open_row, goes_on ? "\n" : "");
     }
     if (goes_on) {
-        table->is_done = open_row->len > reader->most_row_bytes;
+        file->is_done = open_row->len > reader->most_row_bytes;
         return true;
     }
-    split(table, open_row->len ? buf_span(open_row) : line->text);
+    split(file, open_row->len ? buf_span(open_row) : line->text);
     open_row->len = 0;
-    bool ok = !span_trim(buf_span(&table->text)).len ||
-              reader->take_row(reader->context, &table->row, err);
-    table->is_done = reader->has_enough && *reader->has_enough;
+    bool ok =
+        !span_trim(buf_span(&file->text)).len || reader->take_row(reader->context, &file->row, err);
+    file->is_done = reader->has_enough && *reader->has_enough;
     return ok;
 }
 
 static int is_space(unsigned char byte) { return byte == ' '; }
 
-static struct table *table_new(const struct csv_reader *reader) {
-    struct table *table = alloc_zeroed(1, sizeof *table);
-    table->reader = reader;
-    table->row.cells = table->cells;
-    csv_init(&table->parser, 0);
-    csv_set_space_func(&table->parser, is_space);
-    csv_set_blk_size(&table->parser, 1 << 16);
-    return table;
+static struct csv_file *csv_file_new(const struct csv_reader *reader) {
+    struct csv_file *file = alloc_zeroed(1, sizeof *file);
+    file->reader = reader;
+    file->row.cells = file->cells;
+    csv_init(&file->parser, 0);
+    csv_set_space_func(&file->parser, is_space);
+    csv_set_blk_size(&file->parser, 1 << 16);
+    return file;
 }
 
-static void table_free(struct table *table) {
-    csv_free(&table->parser);
-    buf_fini(&table->text);
-    buf_fini(&table->open_row);
-    free(table);
+static void csv_file_free(struct csv_file *file) {
+    csv_free(&file->parser);
+    buf_fini(&file->text);
+    buf_fini(&file->open_row);
+    free(file);
 }
 
 bool csv_read(const char *path, const struct csv_reader *reader, struct error *err) {
-    struct table *table = table_new(reader);
+    struct csv_file *file = csv_file_new(reader);
+    size_t most_bytes = reader->most_row_bytes ? reader->most_row_bytes : CSV_MAX_LINE_BYTES;
     struct line_reader lines = {
-        take_line, table, reader->most_row_bytes ? reader->most_row_bytes : CSV_MAX_LINE_BYTES,
-        &table->is_done};
+        .take = take_line, .context = file, .most_bytes = most_bytes, .has_enough = &file->is_done};
     bool ok =
         input_read_lines(path, &lines, err) &&
-        (table->has_header || fail(err, "%s has no header with %s", path, reader->wanted_header)) &&
-        (!table->open_row.len ||
+        (file->has_header || fail(err, "%s has no header with %s", path, reader->wanted_header)) &&
+        (!file->open_row.len ||
          fail(err, "%s, line %lld: a quote opens here and is not closed; close or double it", path,
-              (long long)table->open_line));
-    table_free(table);
+              (long long)file->open_line));
+    csv_file_free(file);
     return ok;
 }
 
 void csv_offer_headers(struct span start, const struct csv_reader *reader, int most_lines) {
-    struct table *table = table_new(reader);
-    for (struct span line; !table->has_header && most_lines && span_split(&start, "\r\n", &line);) {
+    struct csv_file *file = csv_file_new(reader);
+    for (struct span line; !file->has_header && most_lines && span_split(&start, "\r\n", &line);) {
         most_lines -= line.len > 0;
-        offer_header(table, line);
+        offer_header(file, line);
     }
-    table_free(table);
+    csv_file_free(file);
 }
 
 bool csv_name_is(struct span cell, const char *name) {
@@ -169,7 +169,8 @@ static struct numeral take_numeral(struct span *text) {
             numeral.digits = numeral.digits * 10 + (next - '0');
             numeral.count++;
         } else if ((next == '.' || next == ',') && is_digit_at(*text, at + 1)) {
-            ++*(next == '.' ? &numeral.dots : &numeral.commas);
+            numeral.dots += next == '.';
+            numeral.commas += next == ',';
             numeral.last_mark = next;
             numeral.count_at_last_mark = numeral.count;
         } else {
@@ -188,7 +189,7 @@ enum number_form csv_number(struct span cell, double *value, struct span *unit) 
     struct numeral numeral = take_numeral(unit);
     if (!numeral.count)
         return NUMBER_MISSING;
-    /* A mark that comes twice groups the digits. */
+    /* A mark that occurs twice groups thousands, and is no decimal point. */
     bool has_fraction = (numeral.last_mark == '.' ? numeral.dots : numeral.commas) == 1;
     int decimals = has_fraction ? numeral.count - numeral.count_at_last_mark : 0;
     *value =

@@ -1,5 +1,4 @@
-/* Tables as people save them: any of four separators, a title above the header, empty rows, gzip.
- */
+/* CSV as people save it: any of four separators, a title above the header, empty rows, gzip. */
 #pragma once
 
 #include <stdint.h>
@@ -18,7 +17,7 @@ struct csv_row {
 };
 
 struct csv_reader {
-    /* Is offered each line, split each way, until it takes one for the header. */
+    /* Gets each line, split at each separator in turn, until it accepts one as the header. */
     bool (*take_header)(void *context, const struct csv_row *row);
     /* Then gets every line that is not empty. */
     bool (*take_row)(void *context, const struct csv_row *row, struct error *err);
@@ -31,9 +30,9 @@ struct csv_reader {
 };
 
 bool csv_read(const char *path, const struct csv_reader *reader, struct error *err);
-/* Only offers the reader the first lines of a file that are not empty. */
+/* Looks for the header in a file's first non-empty lines, and reads no rows. */
 void csv_offer_headers(struct span start, const struct csv_reader *reader, int most_lines);
-/* Whatever the cell's letter case, spaces, hyphens and underscores; `name` has none. */
+/* Ignores the cell's case, spaces, hyphens and underscores. `name` is lower case, without any. */
 bool csv_name_is(struct span cell, const char *name);
 
 enum number_form { NUMBER_MISSING, NUMBER_READ, NUMBER_AMBIGUOUS };

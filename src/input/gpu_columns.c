@@ -29,26 +29,26 @@ static size_t count_indices(const struct label_column *column) {
 static bool is_row_counter(const struct power_rows *rows, const struct label_column *column) {
     if (column->overflowed)
         return true;
-    struct stage_length {
+    struct time_span {
         int64_t first_ns, last_ns;
-    } *extents = alloc_zeroed(column->text_count + 1, sizeof *extents), all = {NEVER_NS, 0};
+    } *spans = alloc_zeroed(column->text_count + 1, sizeof *spans), all = {NEVER_NS, 0};
     for (size_t row = 0; row < rows->count; row++) {
-        struct stage_length *extent = &extents[label_in(column, row)];
+        struct time_span *span = &spans[label_in(column, row)];
         int64_t at_ns = rows->items[row].sample.at_ns;
-        *extent = (struct stage_length){extent->last_ns ? min_i64(extent->first_ns, at_ns) : at_ns,
-                                        max_i64(extent->last_ns, at_ns)};
-        all = (struct stage_length){min_i64(all.first_ns, at_ns), max_i64(all.last_ns, at_ns)};
+        *span = (struct time_span){span->last_ns ? min_i64(span->first_ns, at_ns) : at_ns,
+                                   max_i64(span->last_ns, at_ns)};
+        all = (struct time_span){min_i64(all.first_ns, at_ns), max_i64(all.last_ns, at_ns)};
     }
     size_t brief = 0;
     for (size_t row = 0; row < rows->count; row++) {
-        const struct stage_length *extent = &extents[label_in(column, row)];
-        brief += extent->last_ns - extent->first_ns < NS_PER_S / 2;
+        const struct time_span *span = &spans[label_in(column, row)];
+        brief += span->last_ns - span->first_ns < NS_PER_S / 2;
     }
-    free(extents);
+    free(spans);
     return brief * 2 > rows->count && all.last_ns - all.first_ns >= NS_PER_S;
 }
 
-/* Beside "cpu", a column called "gpu" may be how busy it is. GPUs are numbered densely. */
+/* Beside "cpu", a column called "gpu" may be a utilisation. Real indices have few gaps. */
 static bool is_percentage(const struct label_column *column) {
     int highest = 0;
     for (size_t i = 0; i < column->text_count; i++)
@@ -61,10 +61,10 @@ static enum label_role true_role(const struct power_rows *rows, const struct lab
     enum label_role role = column->role;
     if (role == LABEL_DEVICE)
         role = count_indices(column) == column->text_count ? LABEL_INDEX : LABEL_UNKNOWN;
-    return !column->text_count ||
-                   (role == LABEL_INDEX && (is_percentage(column) || is_row_counter(rows, column)))
-               ? LABEL_UNKNOWN
-               : role;
+    if (role == LABEL_INDEX && column->text_count &&
+        (is_percentage(column) || is_row_counter(rows, column)))
+        return LABEL_UNKNOWN;
+    return column->text_count ? role : LABEL_UNKNOWN;
 }
 
 static bool refuse_so_many(struct error *err) {
@@ -88,7 +88,7 @@ static bool choose_keys(struct logged_gpus *gpus, bool by_model, struct error *e
     return true;
 }
 
-/* Whether two rows have the same labels; or, if `may_lack`, the first has some of the second's. */
+/* Whether two rows have the same labels. With `may_lack`, `row` may lack some of them. */
 static bool agree(const struct logged_gpus *gpus, size_t row, size_t other, bool may_lack) {
     for (size_t i = 0; i < gpus->key_count; i++) {
         const struct label_column *column = &gpus->rows->columns[gpus->keys[i]];
@@ -156,7 +156,7 @@ static bool is_total_label(const char *label) {
 
 static bool is_total(const struct logged_gpus *gpus, const struct logged_gpu *gpu) {
     for (enum label_role role = 0; role < LABEL_SOURCE; role++) {
-        /* Every row must say so, as "name" may be a stage's. */
+        /* Every row must have such a label, since a "name" column may hold the names of stages. */
         size_t rows = 0;
         while (rows < gpu->list.count &&
                is_total_label(label_text(gpus->best[role], gpu->list.numbers[rows])))
@@ -167,7 +167,7 @@ static bool is_total(const struct logged_gpus *gpus, const struct logged_gpu *gp
     return false;
 }
 
-/* A host's total is all that there is of it, if its GPUs have no rows. */
+/* Whether the GPUs that a total sums up have rows too. If not, the total must be kept. */
 static bool has_parts(const struct logged_gpus *gpus, const struct logged_gpu *total) {
     const char *host = gpu_label(gpus, total, LABEL_HOST);
     for (const struct logged_gpu *gpu = gpus->items; gpu < gpus->items + gpus->count; gpu++)
@@ -177,7 +177,7 @@ static bool has_parts(const struct logged_gpus *gpus, const struct logged_gpu *t
     return false;
 }
 
-/* A total would count its GPUs' energy again, and so may any row with a word for its index. */
+/* A total would count its GPUs' energy twice. Any row with a word for its index may be a total. */
 static bool drop_totals(struct logged_gpus *gpus, struct error *err) {
     const struct label_column *column = gpus->best[LABEL_INDEX];
     bool is_numbered = column && count_indices(column);

@@ -16,7 +16,7 @@ struct logged_gpus {
     size_t count;
     size_t *keys; /* the columns whose labels, together, name a GPU */
     size_t key_count;
-    /* For each role, the column that says most, or NULL. */
+    /* For each role, the column with the most distinct labels, or NULL. */
     const struct label_column *best[LABEL_UNKNOWN];
 };
 
@@ -25,7 +25,7 @@ bool logged_gpus_init(struct logged_gpus *gpus, const struct power_rows *rows, b
                       struct error *err);
 void logged_gpus_fini(struct logged_gpus *gpus);
 
-/* "3", "GPU 3" or "cuda:3" is 3; what is no index is -1. */
+/* 3 for "3", "GPU 3" or "cuda:3"; -1 for a label that is not an index. */
 int gpu_index_in(const char *label);
 
 static inline const char *gpu_label(const struct logged_gpus *gpus, const struct logged_gpu *gpu,
@@ -33,5 +33,5 @@ static inline const char *gpu_label(const struct logged_gpus *gpus, const struct
     return label_text(gpus->best[role], gpu->named_in);
 }
 
-/* A column called "uuid" may also hold that of the run. */
+/* A column called "uuid" may hold the UUID of a run, not of a GPU. */
 static inline bool is_gpu_uuid(const char *label) { return !strncasecmp(label, "GPU-", 4); }

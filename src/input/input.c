@@ -32,14 +32,16 @@ static bool has_enough(const struct line_reader *reader) {
     return reader->has_enough && *reader->has_enough;
 }
 
-/* Uses the whole lines that are pending, and at the end the rest too. */
+/* Passes on the complete lines that are pending, and at the end of the file the rest too. */
 static bool take_lines(struct input *input, const struct line_reader *reader, struct line *line,
                        struct error *err) {
     struct span rest = buf_span(&input->pending), text;
     const char *ending = memchr(rest.at, '\n', rest.len) ? "\n" : "\r";
-    /* A CR at the very end of a block may be half of a CRLF. */
-    while (span_split(&rest, ending, &text) && !has_enough(reader) &&
-           (rest.at ? rest.len || *ending == '\n' || input->ended : input->ended && text.len)) {
+    while (span_split(&rest, ending, &text) && !has_enough(reader)) {
+        /* A CR at the very end of a block may be half of a CRLF. */
+        bool is_complete = rest.at && (rest.len || *ending == '\n' || input->ended);
+        if (!is_complete && !(input->ended && text.len))
+            break;
         text.len -= text.len && text.at[text.len - 1] == '\r';
         *line = (struct line){span_without_bom(text), line->number + 1, !rest.at};
         if (!reader->take(reader->context, line, err))

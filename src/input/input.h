@@ -8,7 +8,7 @@
 
 struct input {
     struct gzFile_s *file;
-    struct buf pending; /* read, and not yet dropped by the user */
+    struct buf pending; /* read from the file, and not yet dropped by the caller */
     bool ended;
 };
 
@@ -33,6 +33,6 @@ struct line_reader {
 /* Lines end in LF, CRLF or CR. An error gets the file's name and the line's number. */
 bool input_read_lines(const char *path, const struct line_reader *reader, struct error *err);
 
-/* The first block, less any byte-order mark and leading space, of a file that is to be read again.
- * It refuses what is empty or plainly not UTF-8 text. */
+/* Appends a file's first block, without any byte-order mark or leading space, to tell its format
+ * by. Refuses a pipe, which cannot be read again, and a file that is empty or plainly not UTF-8. */
 bool input_peek(const char *path, struct buf *start, struct error *err);

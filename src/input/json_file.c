@@ -12,7 +12,10 @@ enum { MAX_FILE_BYTES = 1 << 30 };
 static void blank_out_non_numbers(struct buf *text) {
     static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
     bool in_string = false;
-    for (char *at = buf_text(text); *(at += strcspn(at, in_string ? "\"\\" : "\"NI-")); at++) {
+    for (char *at = buf_text(text);; at++) {
+        at += strcspn(at, in_string ? "\"\\" : "\"NI-");
+        if (!*at)
+            break;
         in_string ^= *at == '"';
         at += *at == '\\' && at[1];
         for (size_t i = 0; !in_string && i < COUNT_OF(words); i++) {
@@ -41,8 +44,8 @@ bool json_file_read(struct json_file *file, const char *path, struct error *err)
     if (is_huge || file->text.len > MAX_FILE_BYTES)
         return fail(err, "%s is over the limit of 1 GiB", path);
     blank_out_non_numbers(&file->text);
-    for (struct span rest = span_without_bom(buf_span(&file->text));
-         (rest = span_trim(rest)).len;) {
+    struct span rest = span_trim(span_without_bom(buf_span(&file->text)));
+    while (rest.len) {
         json_error_t fault;
         json_t *document =
             json_loadb(rest.at, rest.len,
@@ -51,12 +54,12 @@ bool json_file_read(struct json_file *file, const char *path, struct error *err)
             return fail(err, "%s, line %d: this is not JSON: %s; mend it, or restore the file",
                         path, line_at(file, rest.at) + fault.line - 1, fault.text);
         json_array_append_new(file->documents, document);
-        rest = span_after(rest, (size_t)fault.position);
+        rest = span_trim(span_after(rest, (size_t)fault.position));
     }
     return json_array_size(file->documents) || fail(err, "%s, line 1: the file is empty", path);
 }
 
-/* Walks the text beside the tree, which keeps its order. Stops at `wanted`, if that is within. */
+/* Walks the text and the tree in step, and stops the scan at `wanted` if the tree holds it. */
 static bool walk_to(struct json_scan *scan, const json_t *tree, const json_t *wanted) {
     char bracket = json_scan_peek(scan);
     if (tree == wanted)

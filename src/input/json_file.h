@@ -9,7 +9,7 @@
 struct json_file {
     const char *path;
     struct buf text;
-    json_t *documents; /* one, or one a line */
+    json_t *documents; /* one, or one per line */
 };
 
 /* Python's NaN and Infinity read as an empty list. Call json_file_fini whatever it returns. */

@@ -7,9 +7,9 @@
 enum { JSON_RECORD_MAX_BYTES = 64 << 20 };
 
 struct json_records_reader {
-    /* Walks one record and notes what it needs. It may be cut short, and then comes again. */
+    /* Scans one record and notes what it needs. A record that is cut short is scanned again. */
     void (*scan)(void *context, struct json_scan *scan);
-    /* Follows once the record was whole. The spans that `scan` noted are still good. */
+    /* Called after a complete record. The spans that `scan` noted are still valid. */
     bool (*keep)(void *context, struct error *err);
     void *context;
     const bool *has_enough; /* optional: stops the reading */
@@ -18,5 +18,5 @@ struct json_records_reader {
 bool json_records_read(const char *path, const struct json_records_reader *reader,
                        struct error *err);
 
-/* Whether a file that starts so holds such records. */
+/* Whether a file that begins with `start` holds JSON records. */
 bool text_starts_json_records(struct span start);

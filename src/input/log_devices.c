@@ -77,7 +77,7 @@ static bool check_one_gpu(const struct logged_gpus *gpus, const struct logged_gp
     enum { MOST_GPUS_IN_A_NODE = 16, HOSTS_IN_STEP = 2 };
     bool has_id = *gpu_label(gpus, gpu, LABEL_INDEX) || *gpu_label(gpus, gpu, LABEL_ADDRESS) ||
                   *gpu_label(gpus, gpu, LABEL_UUID);
-    /* Two GPUs can agree while they are steady, but not through every change. */
+    /* Identical rows are copies if the power varies: two GPUs agree only while they are steady. */
     if (has_id && power_varies(sorted))
         drop_copies(sorted);
     if (!check_unused_columns(sorted, err))
@@ -188,7 +188,8 @@ bool log_devices_add(struct devices *devices, const struct power_rows *rows, boo
     struct logged_gpus gpus;
     struct text_store ids = {0};
     bool ok = logged_gpus_init(&gpus, rows, false, err);
-    /* "name" is a GPU's in nvidia-smi's logs, but may be a stage's in others. */
+    /* A "name" column holds the GPU's model in nvidia-smi's logs, but may hold a stage in others.
+     */
     if (ok && models_take_turns(&gpus)) {
         logged_gpus_fini(&gpus);
         ok = logged_gpus_init(&gpus, rows, true, err);

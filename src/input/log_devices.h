@@ -3,6 +3,6 @@
 
 #include "input/power_rows.h"
 
-/* With `trusts_ids`, rows with the same index, host and UUID are one GPU's however they look. */
+/* With `trusts_ids`, rows with the same index, host and UUID are always taken for one GPU's. */
 bool log_devices_add(struct devices *devices, const struct power_rows *rows, bool trusts_ids,
                      struct error *err);

@@ -21,7 +21,7 @@ bool rows_cover_times_twice(const struct row_list *list) {
         longest = stretch > longest ? stretch : longest;
         if (i + 1 == list->count || time_at(list, i + 1) >= at_ns)
             continue;
-        /* An ascending run ends here, and later ones are held against it. */
+        /* An ascending run of times ends here. Later runs are checked for overlap with it. */
         earliest_ns = min_i64(earliest_ns, time_at(list, run_start));
         latest_ns = max_i64(latest_ns, at_ns);
         run_start = i + 1;
@@ -109,7 +109,7 @@ static bool gaps_have_a_beat(const struct row_list *list) {
     return false;
 }
 
-/* The mean difference between gaps that are so many rows apart. A pause counts as `most_ns`. */
+/* The mean difference between gaps that are `rows_apart` apart, each capped at `most_ns`. */
 static int64_t gap_change_ns(const struct row_list *list, size_t rows_apart, int64_t most_ns) {
     /* A long log is sampled, at a step that falls on each logger in turn. */
     size_t step = 1 + 12 * (list->count / 20000);
@@ -139,7 +139,7 @@ bool rows_come_in_bunches(const struct row_list *list) {
     return many_rows_are_close(list) || gaps_have_a_beat(list) || gaps_take_turns(list);
 }
 
-/* The mean change in a reading between rows that are so far apart; NaN if there is none. */
+/* The mean change in a reading between rows that are `rows_apart` apart; NaN if there is none. */
 static double change_over(const struct row_list *list, enum reading reading, size_t rows_apart) {
     double total = 0, count = 0;
     for (size_t i = rows_apart; i < list->count; i++) {
@@ -151,8 +151,8 @@ static double change_over(const struct row_list *list, enum reading reading, siz
     return count > 0 ? total / count : NAN;
 }
 
-/* Whether power leaps at every row, for long, and always the way it did a tick before. One
- * GPU's bursts last for several rows, or drift against the logger. */
+/* Whether power jumps at every row of a long stretch, always in the same direction as one tick
+ * before. A single GPU's bursts last for several rows, or drift against the logger. */
 static bool power_leaps_in_step(const struct row_list *list, size_t most_gpus) {
     enum { MOST_GPUS = 4, FEWEST_ROWS = 24, SURE_ROWS = 120 };
     const double least_leap = 1.15;
@@ -180,7 +180,7 @@ bool readings_take_turns(const struct row_list *list, size_t most_gpus) {
     enum { FEWEST_TICKS = 4 };
     static const enum reading readings[] = {READING_POWER_W, READING_MEMORY_MIB,
                                             READING_TEMPERATURE_C};
-    /* Between slower rows, one GPU's own load can swing as far, so it takes a surer sign. */
+    /* With rows this far apart, one GPU's own load can swing as much, so use the stricter test. */
     if (mean_gap_ns(list) > 600 * NS_PER_MS)
         return power_leaps_in_step(list, most_gpus);
     for (size_t i = 0; i < COUNT_OF(readings); i++) {

@@ -1,4 +1,4 @@
-/* Signs that rows which a log gives to one GPU are those of several. */
+/* Signs that the rows which a log gives to one GPU really belong to several. */
 #pragma once
 
 #include "input/power_rows.h"
@@ -23,5 +23,5 @@ bool rows_cover_times_twice(const struct row_list *list);
 bool labels_take_turns(const struct row_list *list, const struct label_column *column);
 /* Each tick of the logger has several rows, with equal, close or unevenly spaced times. */
 bool rows_come_in_bunches(const struct row_list *list);
-/* Rows are much more like the one a few rows back, up to `most_gpus`, than the one before. */
+/* Each row is much more like a row up to `most_gpus` back than like the row just before it. */
 bool readings_take_turns(const struct row_list *list, size_t most_gpus);

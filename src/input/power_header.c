@@ -90,7 +90,7 @@ static struct heading heading_of(struct span cell) {
     struct span part;
     span_split(&cell, "[(", &part);
     add_to_name(&heading, part);
-    /* What has a digit may number a GPU, wherever it stands. */
+    /* A part with a digit may number a GPU, so it belongs to the name even inside brackets. */
     while (span_split(&cell, "[]()", &part))
         if (has_digit(part))
             add_to_name(&heading, part);
@@ -152,10 +152,12 @@ static bool claims_power_by_unit(const struct heading *heading, struct claim *cl
 static bool read_claim(struct heading heading, struct claim *claim) {
     bool names_gpu = strstr(heading.name, "gpu");
     claim->gpu_number = NO_GPU_NUMBER;
-    return claims_reading(&heading, claim) ||
-           ((claim->gpu_number = take_gpu_number(&heading)) != NO_GPU_NUMBER &&
-            (claims_reading(&heading, claim) ||
-             (names_gpu && claims_power_by_unit(&heading, claim))));
+    if (claims_reading(&heading, claim))
+        return true;
+    claim->gpu_number = take_gpu_number(&heading);
+    return claim->gpu_number != NO_GPU_NUMBER &&
+           (claims_reading(&heading, claim) ||
+            (names_gpu && claims_power_by_unit(&heading, claim)));
 }
 
 static struct reading_columns *set_of(struct power_header *header, int gpu_number) {
@@ -207,8 +209,8 @@ static enum label_role role_of(const struct heading *heading) {
 }
 
 static int meter_column(const struct reading_columns *set) {
-    return set
-        ->columns[set->columns[READING_POWER_W] == NO_COLUMN ? READING_ENERGY_J : READING_POWER_W];
+    int power = set->columns[READING_POWER_W];
+    return power != NO_COLUMN ? power : set->columns[READING_ENERGY_J];
 }
 
 /* Keeps the numbered sets that have a meter, or else the plain one. */
@@ -223,7 +225,7 @@ static void choose_sets(struct power_header *header) {
         counts_from_0 |= set->gpu_number == 0;
         header->sets[kept++] = *set;
     }
-    /* Beside GPU 0's, a plain column is a total. Beside "power.1" it may be GPU 0's. */
+    /* Beside a column for GPU 0, an unnumbered one is a total. Beside "power.1" it may be GPU 0. */
     header->ambiguous_column = kept && !counts_from_0 ? meter_column(&plain) : NO_COLUMN;
     if (!kept && meter_column(&plain) != NO_COLUMN)
         header->sets[kept++] = plain;

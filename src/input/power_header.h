@@ -26,7 +26,7 @@ struct reading_columns {
     double scales[READING_COUNT]; /* to our unit; NaN if the header's unit is unknown */
     int ranks[READING_COUNT];     /* of the columns' names; lower is better */
     bool repeated[READING_COUNT]; /* another column has as good a claim */
-    /* All that hold power, the best first, since a GPU may fill only some of them. */
+    /* Every power column, the best first, since a GPU may fill only some of them. */
     struct power_column {
         int column, rank;
         double scale;
@@ -44,8 +44,8 @@ struct power_header {
     int stray_column;     /* in a wide log, one of a GPU that has no set, or NO_COLUMN */
 };
 
-/* False if the row is no such header. */
+/* False if the row is not the header of a power log. */
 bool power_header_init(struct power_header *header, const struct csv_row *row);
 void power_header_fini(struct power_header *header);
-/* What turns a reading in this unit into ours, or NaN. */
+/* The factor that turns a reading in `unit` into our unit, or NaN. */
 double power_unit_scale(enum reading reading, struct span unit);

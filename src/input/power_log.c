@@ -14,15 +14,15 @@
 
 enum { NAME_BYTES = 96, MOST_LABEL_COLUMNS = 512, MOST_TORN_LINES = 2 };
 
-/* No GPU idles above this, and every one does in milliwatts. */
+/* No GPU idles above this many watts, so a log that always does is in milliwatts. */
 static const double most_idle_w = 2000;
-/* No GPU works on less, and every one does in kilowatts. */
+/* No GPU works on fewer watts, so a log that never reaches this is in kilowatts. */
 static const double least_busy_w = 2;
 
 struct reading_state {
     struct power_header header;
     struct power_rows rows;
-    int *label_columns;    /* each of the header's columns' place in `rows`, or NO_COLUMN */
+    int *label_columns;    /* for each header column, its place in `rows`, or NO_COLUMN */
     int gpu_number_column; /* the place of a wide log's GPU numbers */
     size_t last_cell_len, lines, skipped_lines;
     struct error first_skip;
@@ -163,7 +163,7 @@ static bool read_spare_power(struct reading_state *state, const struct csv_row *
                              const struct reading_columns *set, double *watts, struct error *err) {
     for (size_t i = 1; i < set->power_count && !is_power(*watts); i++) {
         const struct power_column *spare = &set->powers[i];
-        /* Columns of one name may be different GPUs', and neither is the whole. */
+        /* Two columns with one name may be different GPUs', so neither can stand in. */
         if (i + 1 < set->power_count && spare[1].rank == spare->rank &&
             spare[1].scale == spare->scale)
             break;
@@ -196,8 +196,8 @@ static bool add_row(struct reading_state *state, const struct csv_row *row,
     return true;
 }
 
-/* Some loggers write the time once a tick, and leave its cell blank or out in the tick's later
- * rows. A rising index tells those from a footer or a torn line. */
+/* Some loggers write the time once per tick, and leave it blank or out in the later rows of the
+ * tick. A rising GPU index tells such rows from a footer or a torn line. */
 static bool continues_tick(struct reading_state *state, const struct csv_row *row,
                            struct csv_row *filled) {
     const struct power_header *header = &state->header;
@@ -219,7 +219,7 @@ static bool continues_tick(struct reading_state *state, const struct csv_row *ro
     return !cell_of(filled, header->time_column).len && before >= 0 && gpu_index_in(index) > before;
 }
 
-/* Unlike a comment, or one of amd-smi's notices. */
+/* A data row has a number; a comment, or a notice from amd-smi, has none. */
 static bool has_number(const struct csv_row *row) {
     for (size_t i = 0; i < row->count && !span_starts(row->text, "#"); i++)
         if (row->cells[i].len && isdigit((unsigned char)row->cells[i].at[0]))
@@ -227,7 +227,7 @@ static bool has_number(const struct csv_row *row) {
     return false;
 }
 
-/* Which cell is missing or extra cannot be told, so no other can be trusted. */
+/* There is no telling which cell is missing or extra, so none of the row can be trusted. */
 static const char *width_fault(const struct power_header *header, const struct csv_row *row) {
     for (size_t i = header->width; i < row->count; i++)
         if (row->cells[i].len)
@@ -238,7 +238,7 @@ static const char *width_fault(const struct power_header *header, const struct c
                : NULL;
 }
 
-/* A last line without its end is the mark of a killed logger, and does not count. */
+/* An unterminated last line is the mark of a killed logger, and is not counted as skipped. */
 static bool skip_row(struct reading_state *state, const struct csv_row *row, struct span text,
                      const char *fault) {
     if (!row->unterminated && !state->skipped_lines++)
@@ -320,7 +320,7 @@ static bool check_units(const struct reading_state *state, const char *path, str
 }
 
 static bool check_rows(const struct reading_state *state, const char *path, struct error *err) {
-    /* A restarted logger tears a line; more than that may be all of a GPU's rows. */
+    /* A restarted logger tears a line or two; more skipped lines may be all of one GPU's rows. */
     if (state->skipped_lines > MOST_TORN_LINES || state->skipped_lines * 10 > state->lines)
         return fail(err, "%s, %s (unreadable rows: %zu)", path, state->first_skip.message,
                     state->skipped_lines);
@@ -332,12 +332,15 @@ static bool check_rows(const struct reading_state *state, const char *path, stru
 bool power_log_read(struct power_log *log, const char *path, bool trusts_ids, struct error *err) {
     *log = (struct power_log){.first_ns = NEVER_NS};
     struct reading_state state = {0};
-    struct csv_reader reader = {
-        take_header, take_row,
-        "a timestamp and a power column, such as power.draw or gpu0_power; it should be UTF-8 text "
-        "from nvidia-smi --query-gpu=timestamp,index,power.draw --format=csv, or amd-smi metric -p "
-        "-w 1 --csv",
-        .context = &state};
+    struct csv_reader reader = {.take_header = take_header,
+                                .take_row = take_row,
+                                .wanted_header =
+                                    "a timestamp and a power column, such as power.draw or "
+                                    "gpu0_power; it should be UTF-8 text "
+                                    "from nvidia-smi --query-gpu=timestamp,index,power.draw "
+                                    "--format=csv, or amd-smi metric -p "
+                                    "-w 1 --csv",
+                                .context = &state};
     bool ok = csv_read(path, &reader, err) && check_rows(&state, path, err) &&
               (log_devices_add(&log->devices, &state.rows, trusts_ids, err) ||
                fail_within(err, "%s", path));

@@ -10,6 +10,5 @@ struct power_log {
     bool in_local_time;
 };
 
-/* Unless it `trusts_ids`, it refuses rows that have one GPU's labels and look like several GPUs'.
- */
+/* Without `trusts_ids`, it refuses rows that have one GPU's labels but look like several GPUs'. */
 bool power_log_read(struct power_log *log, const char *path, bool trusts_ids, struct error *err);

@@ -1,5 +1,4 @@
-/* A power log's rows, before it is known whose they are: readings, and the cells that label them.
- */
+/* A power log's rows, not yet assigned to GPUs: readings, and the cells that label them. */
 #pragma once
 
 #include <jansson.h>
@@ -32,7 +31,7 @@ struct power_rows {
     size_t column_count;
 };
 
-/* Gives the last row its cell in a column. "N/A" and the like are no label. */
+/* Sets the last row's label in a column. "N/A" and the like count as no label. */
 void power_rows_label(struct power_rows *rows, size_t column, struct span cell);
 void power_rows_fini(struct power_rows *rows);
 

@@ -29,7 +29,7 @@ static bool take_int(struct cursor *text, int *value) {
     return len;
 }
 
-/* Returns the one that it took, or 0. */
+/* Takes one of the characters in `choices` and returns it, or returns 0. */
 static char take_any(struct cursor *text, const char *choices) {
     for (; text->rest.len && *choices; choices++) {
         if (text->rest.at[0] == *choices) {
@@ -70,7 +70,9 @@ static enum timestamp_form take_date(struct timestamp_reader *reader, struct cur
     int parts[3], digits[3];
     char mark = 0;
     for (int i = 0; i < 3; i++) {
-        if (i && !(mark = take_any(text, "/-., ")))
+        if (i)
+            mark = take_any(text, "/-., ");
+        if (i && !mark)
             return TIMESTAMP_NONE;
         take_any(text, " ");
         if (!take_date_part(text, &parts[i]))
@@ -132,10 +134,8 @@ static bool take_zone(struct cursor *text, int *east_s) {
 
 /* mktime is slow, so each minute is looked up once, both as summer time and as winter time. */
 static void look_up_minute(struct timestamp_reader *reader, const struct tm *time) {
-    int64_t minute =
-        (((time->tm_year * INT64_C(12) + time->tm_mon) * 32 + time->tm_mday) * 24 + time->tm_hour) *
-            60 +
-        time->tm_min;
+    int64_t day = (time->tm_year * INT64_C(12) + time->tm_mon) * 32 + time->tm_mday;
+    int64_t minute = (day * 24 + time->tm_hour) * 60 + time->tm_min;
     if (minute == reader->minute)
         return;
     struct tm guess = *time, other = *time;
@@ -150,16 +150,15 @@ static void look_up_minute(struct timestamp_reader *reader, const struct tm *tim
     reader->later_s = max_i64(guess_s, other_s);
 }
 
-/* The C library takes a zone that it cannot find for UTC, without a word. */
+/* The C library silently uses UTC for a zone that it cannot find. */
 static bool check_local_zone(struct error *err) {
     const char *zone = getenv("TZ"), *folder = getenv("TZDIR");
-    if (!zone || !*(zone += *zone == ':') || !strcasecmp(zone, "UTC") || !strcasecmp(zone, "GMT"))
+    if (zone && *zone == ':')
+        zone++;
+    if (!zone || !*zone || !strcasecmp(zone, "UTC") || !strcasecmp(zone, "GMT"))
         return true;
-    char *path = format_text("%s/%s",
-                             *zone == '/' ? ""
-                             : folder     ? folder
-                                          : "/usr/share/zoneinfo",
-                             zone);
+    folder = folder ? folder : "/usr/share/zoneinfo";
+    char *path = format_text("%s/%s", *zone == '/' ? "" : folder, zone);
     bool is_file = !access(path, R_OK) && !files_is_folder(path);
     free(path);
     size_t name_len = strcspn(zone, "+-0123456789/");
@@ -190,7 +189,7 @@ static bool from_number(struct span text, int64_t *unix_ns) {
     struct span unit;
     if (csv_number(text, &value, &unit) != NUMBER_READ || unit.len)
         return false;
-    /* The years that a log can be from differ far less than the units do. */
+    /* Only one of s, ms, us and ns puts the time in a plausible year. */
     for (int64_t unit_ns = NS_PER_S; unit_ns; unit_ns /= 1000) {
         double ns = value * (double)unit_ns;
         if (ns >= 1e17 && ns < 7e18) {
@@ -218,11 +217,13 @@ enum timestamp_form timestamp_read(struct timestamp_reader *reader, struct span 
         *unix_ns += form == TIMESTAMP_READ ? (timegm(&time) - east_s) * NS_PER_S : 0;
     } else if (!reader->saw_local && !check_local_zone(err)) {
         form = TIMESTAMP_AMBIGUOUS;
-    } else if ((form = from_local(reader, &time, unix_ns)) == TIMESTAMP_AMBIGUOUS) {
-        error_set(err, ERROR_INPUT,
-                  "'%.*s' came twice, as the clocks went back; set TZ to a fixed offset, such as "
-                  "TZ=UTC-2",
-                  (int)text.len, text.at);
+    } else {
+        form = from_local(reader, &time, unix_ns);
+        if (form == TIMESTAMP_AMBIGUOUS)
+            error_set(err, ERROR_INPUT,
+                      "'%.*s' came twice, as the clocks went back; set TZ to a fixed offset, such "
+                      "as TZ=UTC-2",
+                      (int)text.len, text.at);
     }
     if (form == TIMESTAMP_READ)
         reader->previous_ns = *unix_ns;

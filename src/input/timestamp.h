@@ -7,8 +7,8 @@
 #include "base/buf.h"
 #include "base/error.h"
 
-/* Zeroed, it is ready. It remembers the time before, which tells the two passes through an hour
- * apart when the clocks go back, and which of day and month comes first. */
+/* Zeroed, it is ready. It remembers whether the day or the month comes first, and the previous
+ * time, which resolves the hour that repeats when the clocks go back. */
 struct timestamp_reader {
     int64_t previous_ns;
     int64_t minute, earlier_s, later_s; /* the last local minute, and what it can mean */

@@ -75,10 +75,11 @@ static json_t *spell_by_row(const struct plan *plan, const struct plan *defaults
            *usual = row->type->print(option_field(row, defaults));
     bool is_default = value == usual || json_equal(value, usual);
     json_decref(usual);
-    if (!is_default)
-        return value ? value : json_string("0");
-    json_decref(value);
-    return NULL;
+    if (is_default) {
+        json_decref(value);
+        return NULL;
+    }
+    return value ? value : json_string("none"); /* such as a time of 0, where the default is more */
 }
 
 json_t *plan_fingerprint(const struct plan *plan) {

@@ -14,13 +14,12 @@ size_t variable_name_length(const char *text) {
     return length;
 }
 
-/* The last entry for `name`, or -1. */
+/* The place of the last entry for `name`, or -1. */
 static ptrdiff_t index_of(const struct text_list *list, struct span name) {
-    ptrdiff_t index = (ptrdiff_t)list->count;
-    while (index-- && (strncmp(list->items[index], name.at, name.len) != 0 ||
-                       list->items[index][name.len] != '=')) {
-    }
-    return index;
+    for (size_t i = list->count; i--;)
+        if (!strncmp(list->items[i], name.at, name.len) && list->items[i][name.len] == '=')
+            return (ptrdiff_t)i;
+    return -1;
 }
 
 static const char *value_of(struct variables *variables, struct span name) {
@@ -31,9 +30,9 @@ static const char *value_of(struct variables *variables, struct span name) {
     }
     if (variables->only_varied)
         return NULL;
-    if ((index = index_of(&variables->environment, name)) >= 0)
-        return variables->environment.items[index] + name.len + 1;
-    return getenv(text_store_keep(variables->texts, span_copy(name)));
+    index = index_of(&variables->environment, name);
+    return index >= 0 ? variables->environment.items[index] + name.len + 1
+                      : getenv(text_store_keep(variables->texts, span_copy(name)));
 }
 
 /* Appends one character or one variable's value, and moves past it. */
@@ -160,7 +159,8 @@ static bool take_word(struct variables *variables, const char **at, struct text_
 bool variables_fill_command(struct variables *variables, const struct yaml_node *command,
                             struct text_list *words, struct error *err) {
     bool ok = true;
-    for (const char *at = command->text; ok && at && *(at = skip_blanks(at));) {
+    for (const char *at = skip_blanks(command->text ? command->text : ""); ok && *at;
+         at = skip_blanks(at)) {
         if (*at == '#')
             at += strcspn(at, "\n");
         else
@@ -168,11 +168,12 @@ bool variables_fill_command(struct variables *variables, const struct yaml_node 
     }
     for (size_t i = 0; ok && i < command->count; i++) {
         const struct yaml_node *item = &command->items[i];
-        char *word = item->text && !item->key ? variables_fill(variables, item->text, err) : NULL;
         if (!item->text || item->key)
-            error_set(err, ERROR_INPUT, "give the command as one line, or as a list of its words");
-        if ((ok = word))
-            APPEND(words->items, words->count) = word;
+            return fail(err, "give the command as one line, or as a list of its words");
+        char *word = variables_fill(variables, item->text, err);
+        if (!word)
+            return false;
+        APPEND(words->items, words->count) = word;
     }
     if (ok && words->count && words->items[0][variable_name_length(words->items[0])] == '=')
         return fail(err, "no shell reads the command; put its variables under env:");

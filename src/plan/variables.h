@@ -9,10 +9,10 @@
 #include "plan/yaml.h"
 
 struct variables {
-    struct text_list varied, environment; /* each NAME=VALUE; ours is looked in last */
-    uint64_t varied_used;                 /* a bit each */
-    bool only_varied;                     /* for a command line, where the rest is a shell's */
-    struct text_store *texts;             /* keeps the results */
+    struct text_list varied, environment; /* NAME=VALUE entries; getenv() is tried last */
+    uint64_t varied_used;                 /* one bit per entry of `varied` */
+    bool only_varied;         /* for a command line: any other ${NAME} is left as it is */
+    struct text_store *texts; /* keeps the results */
 };
 
 /* Each returns NULL or false if a variable is not set. */

@@ -73,8 +73,11 @@ static struct yaml_node *add_item(struct yaml_node *parent, const char *key, int
 
 static bool copy_node(struct reader *reader, struct yaml_node *to, const struct yaml_node *from,
                       int depth) {
-    *to = (struct yaml_node){from->kind, from->line, from->text ? copy_text(from->text) : NULL,
-                             from->quoted, .key = to->key};
+    *to = (struct yaml_node){.kind = from->kind,
+                             .line = from->line,
+                             .text = from->text ? copy_text(from->text) : NULL,
+                             .quoted = from->quoted,
+                             .key = to->key};
     bool ok = count_node(reader, from->text, depth);
     for (size_t i = 0; ok && i < from->count; i++) {
         const struct yaml_node *item = &from->items[i], *key = item->key;
@@ -101,25 +104,25 @@ static bool merge(struct reader *reader, struct yaml_node *mapping, const struct
 
 static bool read_node(struct reader *reader, struct yaml_node *node, int depth);
 
+/* The current event is the key. The values of "<<" go to `merged`. */
+static bool read_member(struct reader *reader, struct yaml_node *mapping, struct yaml_node *merged,
+                        int depth) {
+    if (reader->event.type != YAML_SCALAR_EVENT)
+        return fail(reader->err, "a key must be a plain name");
+    const char *key = (const char *)reader->event.data.scalar.value;
+    const struct yaml_node *twin = yaml_get(mapping, key);
+    if (twin)
+        return fail(reader->err, "%.60s is also on line %d; keep one", key, twin->key->line);
+    struct yaml_node *value =
+        strcmp(key, "<<") ? add_item(mapping, key, reader->line) : add_item(merged, NULL, 0);
+    return next_event(reader) && read_node(reader, value, depth + 1);
+}
+
 static bool read_mapping(struct reader *reader, struct yaml_node *mapping, int depth) {
     struct yaml_node merged = {.kind = YAML_LIST};
-    bool ok;
-    while ((ok = next_event(reader)) && reader->event.type != YAML_MAPPING_END_EVENT) {
-        if (reader->event.type != YAML_SCALAR_EVENT) {
-            ok = fail(reader->err, "a key must be a plain name");
-            break;
-        }
-        const char *key = (const char *)reader->event.data.scalar.value;
-        const struct yaml_node *twin = yaml_get(mapping, key);
-        if (twin) {
-            ok = fail(reader->err, "%.60s is also on line %d; keep one", key, twin->key->line);
-            break;
-        }
-        struct yaml_node *value =
-            strcmp(key, "<<") ? add_item(mapping, key, reader->line) : add_item(&merged, NULL, 0);
-        if (!(ok = next_event(reader) && read_node(reader, value, depth + 1)))
-            break;
-    }
+    bool ok = next_event(reader);
+    while (ok && reader->event.type != YAML_MAPPING_END_EVENT)
+        ok = read_member(reader, mapping, &merged, depth) && next_event(reader);
     ok = ok && merge(reader, mapping, &merged, depth + 1);
     yaml_fini(&merged);
     return ok;

@@ -11,7 +11,7 @@ struct yaml_node {
     enum yaml_kind kind;
     int line;
     char *text;            /* of a scalar */
-    bool quoted;           /* so that it is no number, boolean or null */
+    bool quoted;           /* and so not a number, boolean or null */
     struct yaml_node *key; /* set in the values of a mapping; always a scalar */
     struct yaml_node *items;
     size_t count;
