@@ -1,4 +1,4 @@
-/* A one-shot timer with an absolute deadline in nanoseconds. libuv's count whole milliseconds. */
+/* A one-shot timer with an absolute deadline in nanoseconds; libuv's are in milliseconds. */
 #pragma once
 
 #include <stdint.h>

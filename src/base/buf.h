@@ -27,7 +27,7 @@ static inline bool span_is(struct span span, const char *text) {
     return span.len == strlen(text) && span_starts(span, text);
 }
 
-/* The same, whatever the letter case. */
+/* Like span_is, but ignores case. */
 static inline bool span_is_like(struct span span, const char *text) {
     return span.len == strlen(text) && !strncasecmp(span.at, text, span.len);
 }
@@ -40,13 +40,13 @@ static inline struct span span_without_bom(struct span text) {
     return span_starts(text, "\xef\xbb\xbf") ? span_after(text, 3) : text;
 }
 
-/* The value below `count` that `name_of` gives this name, or else `count`. */
+/* The index below `count` for which `name_of` gives `name`, or `count` if there is none. */
 unsigned span_index_by(struct span name, const char *(*name_of)(unsigned value), unsigned count);
 
 struct span span_trim(struct span span);
 /* Takes the text up to the next separator off `rest`. False once all of it has been taken. */
 bool span_split(struct span *rest, const char *separators, struct span *part);
-/* Whether `word` is in a list that spaces separate, whatever the letter case. "" is in none. */
+/* Whether `word` is in a space-separated list, ignoring case. An empty word never is. */
 bool span_is_among(struct span word, const char *list);
 char *span_copy(struct span span);
 

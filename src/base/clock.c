@@ -12,7 +12,7 @@ int64_t clock_now_ns(void) { return read_clock(CLOCK_MONOTONIC); }
 
 int64_t clock_thread_cpu_ns(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 
-/* The tightest of a few brackets, since we can be preempted between two readings. */
+/* Reads Unix time between two monotonic readings. We can be preempted, so the closest pair wins. */
 static int64_t measure_unix_offset_ns(void) {
     int64_t offset_ns = 0, tightest_ns = NEVER_NS;
     for (int attempt = 0; attempt < 4; attempt++) {

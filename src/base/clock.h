@@ -26,8 +26,8 @@ static inline int64_t clamp_i64(int64_t value, int64_t low, int64_t high) {
 
 int64_t clock_now_ns(void);
 int64_t clock_thread_cpu_ns(void);
-/* Unix time less monotonic time. `now_ns` is a fresh reading, which shows up a stepped clock. */
+/* Unix time minus monotonic time. `now_ns` must be fresh: it is used to detect a clock step. */
 int64_t clock_unix_offset_ns(int64_t now_ns);
-/* When that last showed this thread a step. A Unix time from before then cannot be converted. */
+/* When this thread last detected a step. A Unix time from before then cannot be converted. */
 int64_t clock_last_step_ns(void);
 void clock_sleep_ns(int64_t duration_ns);

@@ -10,8 +10,9 @@
 bool files_write_all(int fd, struct span bytes);
 /* Readers see the old contents or the new, never a part. */
 bool files_replace(const char *path, struct span contents, struct error *err);
-/* Waits for its turn to read and replace a file, which it creates if need be. A file that cannot be
- * opened is not locked, and the write says why. Unlocking removes a file that is still empty. */
+/* Locks a file that is to be read and replaced, creating it if need be. A file that cannot be
+ * opened is not locked, and the later write reports why. Unlocking removes a file that is still
+ * empty. */
 int files_lock(const char *path);
 void files_unlock(int lock, const char *path);
 bool files_is_folder(const char *path);

@@ -13,7 +13,7 @@ static double value_at_rank_ns(const struct histogram *histogram, int64_t rank) 
     if (rank >= tally->count - 1)
         return (double)tally->max_ns;
     int bucket = 0;
-    for (int64_t seen = 0; (seen += histogram->buckets[bucket]) <= rank;)
+    for (int64_t seen = histogram->buckets[0]; seen <= rank; seen += histogram->buckets[bucket])
         bucket++;
     return (double)clamp_i64(histogram_bucket_ns(bucket), tally->min_ns, tally->max_ns);
 }

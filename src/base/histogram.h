@@ -9,7 +9,7 @@
 enum { HISTOGRAM_STEP_BITS = 10, HISTOGRAM_TOP_BITS = 46 };
 enum { HISTOGRAM_BUCKETS = (HISTOGRAM_TOP_BITS - HISTOGRAM_STEP_BITS + 1) << HISTOGRAM_STEP_BITS };
 
-/* Exact figures of a set of durations. Zeroed, it is empty. */
+/* The exact count, sum and extremes of a set of durations. Zeroed, it is empty. */
 struct tally {
     int64_t count, sum_ns, min_ns, max_ns;
 };

@@ -37,7 +37,7 @@ json_t *foreign_text_to_json(const char *text) {
     return json;
 }
 
-/* Slow and short, so that it tells two secrets apart without confirming a guess at either. */
+/* The digest is slow and short, so it tells two secrets apart but cannot confirm a guess. */
 static json_t *with_digest(const char *masked, const char *secret) {
     enum { ROUNDS = 100000 };
     static const unsigned char salt[] = "llmdyno workload";

@@ -6,14 +6,15 @@
 #include "base/buf.h"
 #include "base/memory.h"
 
-/* Clean text; null for NULL. */
+/* A string as text_add_clean makes it; null for NULL. */
 json_t *text_to_json(const char *text);
-/* The same, but texts that differ only in a secret still differ. */
+/* The same, but with a digest of any masked secret, so that texts that differ in one still differ.
+ */
 json_t *comparable_text_to_json(const char *text);
 /* A copy of `value` whose strings are all clean. */
 json_t *json_cleaned(const json_t *value);
-/* The same for a word of a server's command, and for a request's fields, in which more is taken for
- * a secret. With `comparable`, values that differ only in a secret still differ. */
+/* Like text_to_json and json_cleaned, for a server's command and a request's fields, where secrets
+ * are also found by their look. `comparable` is as for comparable_text_to_json. */
 json_t *foreign_text_to_json(const char *text);
 json_t *json_masked(const json_t *value, bool comparable);
 /* null for NaN and the infinities. */
@@ -22,7 +23,7 @@ json_t *number_to_json(double value);
 json_t *moment_to_json(int64_t at_ns, int64_t origin_ns);
 
 json_t *json_member_named(const json_t *object, struct span key);
-/* A member or NULL, its text or NULL, and its number or NaN. Dots go down into objects. */
+/* Lookups by a path such as "server.model". What is missing gives NULL, `fallback` or NaN. */
 const json_t *json_at(const json_t *object, const char *path);
 const char *json_text_at(const json_t *object, const char *path);
 const char *json_text_or(const json_t *object, const char *path, const char *fallback);

@@ -23,8 +23,7 @@ static inline struct json_scan json_scan_of(struct span text) {
 /* The first character of the next value, or 0. */
 char json_scan_peek(struct json_scan *scan);
 
-/* Each of these uses up one value. If it is of another type, it is skipped and false is returned.
- */
+/* Each of these consumes one value. A value of another type is skipped, and gives false. */
 bool json_scan_enter(struct json_scan *scan, char bracket);
 bool json_scan_string(struct json_scan *scan, struct span *escaped);
 bool json_scan_number(struct json_scan *scan, double *value);

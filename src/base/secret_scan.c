@@ -64,7 +64,8 @@ static bool offer(const struct secret_scan *scan, const char *name_at, enum name
     return true;
 }
 
-/* Everything in a list or object beneath a secret's name is one, but for the object's keys. */
+/* Under a secret's name, every member of a list or object is a secret, but for the object's keys.
+ */
 static void take_members(const struct secret_scan *scan, const char *name_at, enum name_sign sign,
                          struct span *rest) {
     bool describes = false; /* as "type" does in a schema's property */
@@ -96,10 +97,12 @@ static struct span value_after(struct span name, struct span rest) {
     }
     if (span_starts(name, "-") && unquoted.at != rest.at) /* ['--key', 'value'] */
         next = skipping(next, "," SPACES);
-    bool has_value = next.at != unquoted.at &&
-                     (span_starts(name, "-")   ? !span_starts(skipping(next, QUOTES), "--")
-                      : unquoted.at != rest.at ? starts_with_one_of(next, QUOTES)
-                                               : span_is_like(name, "Bearer"));
+    if (next.at == unquoted.at)
+        return span_of("");
+    if (span_starts(name, "-"))
+        return span_starts(skipping(next, QUOTES), "--") ? span_of("") : next;
+    bool has_value =
+        unquoted.at != rest.at ? starts_with_one_of(next, QUOTES) : span_is_like(name, "Bearer");
     return has_value ? next : span_of("");
 }
 
@@ -132,7 +135,7 @@ static void take_named(const struct secret_scan *scan, struct span name, enum na
 static void take_login(const struct secret_scan *scan, struct span scheme, struct span *rest) {
     struct span after = span_after(*rest, 3), login = take_until(&after, "/" ENDS_TEXT);
     const char *sign = memrchr(login.at, '@', login.len), *colon = memchr(login.at, ':', login.len);
-    /* What follows the colon is no port, so it is a password that holds a slash. */
+    /* What follows the colon is not a port, so it is a password that holds a slash. */
     if (!sign && colon && *login.at != '[' &&
         skipping(span_after(login, (size_t)(colon + 1 - login.at)), "0123456789").len) {
         login.len += take_until(&after, ENDS_TEXT).len;
@@ -143,11 +146,8 @@ static void take_login(const struct secret_scan *scan, struct span scheme, struc
     colon = colon && colon < sign ? colon : NULL;
     const char *start = colon ? colon + 1 : login.at;
     struct span value = {start, (size_t)(sign - start)};
-    if (offer(scan, scheme.at,
-              colon                           ? NAME_SAYS
-              : span_is_like(scheme, "https") ? NAME_HINTS
-                                              : NAME_SILENT,
-              value))
+    enum name_sign without_password = span_is_like(scheme, "https") ? NAME_HINTS : NAME_SILENT;
+    if (offer(scan, scheme.at, colon ? NAME_SAYS : without_password, value))
         *rest = span_after(*rest, (size_t)(sign - rest->at));
 }
 
@@ -173,8 +173,7 @@ static void take_user(const struct secret_scan *scan, struct span flag, struct s
 
 enum { WORDS_BACK = 3 };
 
-/* As in "incorrect API key provided: ..." or a table of settings. `earlier` has the latest first.
- */
+/* As in "incorrect API key provided: ...". `earlier` has the latest word first. */
 static bool follows_a_name(const struct span earlier[WORDS_BACK], struct span word) {
     for (size_t i = 0; i < WORDS_BACK && earlier[i].at &&
                        !memchr(earlier[i].at, '\n', (size_t)(word.at - earlier[i].at));
@@ -186,7 +185,7 @@ static bool follows_a_name(const struct span earlier[WORDS_BACK], struct span wo
 
 void secret_scan(const struct secret_scan *scan, struct span text, enum name_sign sign) {
     struct span earlier[WORDS_BACK] = {0};
-    while ((text = skipping(text, ENDS_WORD)).len) {
+    for (text = skipping(text, ENDS_WORD); text.len; text = skipping(text, ENDS_WORD)) {
         struct span word = take_until(&text, ENDS_WORD);
         if (offer_by_look(scan, word, sign))
             continue;

@@ -4,11 +4,10 @@
 #include "base/secret_signs.h"
 
 struct secret_scan {
-    /* `lead` is what comes just before `value` and names it, such as `api_key="`. It may be empty.
-     */
+    /* `lead` is the text that names `value`, such as `api_key="`. It may be empty. */
     void (*on_secret)(void *context, struct span lead, struct span value);
     void *context;
-    /* A server's text is full of random identifiers and of prose such as "invalid key: check it".
+    /* Asks for more evidence: a server's text has random IDs, and prose like "invalid key: check".
      */
     bool is_from_server;
 };
@@ -16,5 +15,5 @@ struct secret_scan {
 /* `sign` is what the name of the whole text says, if it has one. */
 void secret_scan(const struct secret_scan *scan, struct span text, enum name_sign sign);
 
-/* How much of a text that will go on can be scanned now without cutting a secret from its name. */
+/* How much of an unfinished text can be scanned now, without parting a secret from its name. */
 size_t secret_scan_settled(struct span text);

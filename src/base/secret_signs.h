@@ -14,6 +14,7 @@ enum name_sign {
 };
 
 enum name_sign secret_sign_of_name(struct span name);
+/* Whether a value under a name with this sign is a secret. */
 bool secret_is_held(enum name_sign sign, struct span value);
 
 /* A stand-in such as "EMPTY" or "$HF_TOKEN", or too short to be worth hiding. */

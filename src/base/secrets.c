@@ -64,7 +64,7 @@ static void remember_after(struct span lead, struct span value) {
         remember((struct span){lead.at, lead.len + value.len}, lead.len, false);
 }
 
-/* With each part that a server may quote alone, such as one cookie or one key of a list. */
+/* Also adds each part that a server may quote alone, such as one cookie or one key of a list. */
 static void add_with_parts(void *unused, struct span lead, struct span value) {
     (void)unused;
     if (!secret_is_distinctive(value))
@@ -99,7 +99,7 @@ static void find_in_field(struct span field, const char *separator, bool hides_u
         add_with_parts(NULL, lead, value);
     if (hides_unknown && !secret_field_is_harmless(name)) {
         remember_after(lead, value);
-        /* It may as well be a model's name, so it is not masked in what we write ourselves. */
+        /* The value may be just a model's name, so it is masked only in foreign text. */
         for (struct span part; span_split(&value, " ,;=", &part);)
             if (secret_is_distinctive(part))
                 remember_spellings(part, true);
@@ -140,7 +140,7 @@ void secrets_find_in_words(char *const *words) {
         find_under(word, is_flag ? NAME_SILENT : sign);
         find_in_field(word, "=", false);
         find_in_field(word, ":", false);
-        /* "Bearer" is of a header that lost its quotes. Only API keys come several to a flag. */
+        /* A lone "Bearer" comes from an unquoted header. Only --api-key takes several values. */
         is_first_value = (is_flag && !strchr(*words, '=')) || span_is(word, "Bearer");
         if (is_first_value)
             name = word;
@@ -203,7 +203,8 @@ static size_t mask_known(struct buf *out, struct span text, size_t settled, bool
             break;
         if (longest) {
             buf_add(out, (struct span){text.at + copied, at - copied});
-            /* The lead of a list's second member holds the first. */
+            /* The lead of a list's second member contains the first member, so mask the lead too.
+             */
             mask_known(out, (struct span){rest.at, longest->lead_len}, longest->lead_len,
                        is_foreign, false);
             buf_add_text(out, SECRET_MASK);

@@ -19,7 +19,7 @@ void secrets_find_in(struct span text);
 /* The same for the words of a command, where a value is a whole word whatever it holds. */
 void secrets_find_in_words(char *const *words);
 void secrets_find_in_environment(void);
-/* What another process must add to mask foreign text as this one does. NULL after the last. */
+/* The known secrets in turn, for another process to mask them too. NULL after the last. */
 const char *secrets_value(size_t index);
 
 /* Appends `text` with every known secret masked. */

@@ -74,7 +74,7 @@ void text_add_markdown(struct buf *out, struct span text) {
     for (const char *at = buf_text(&clean); *at; at++) {
         bool within_word =
             at > clean.at && isalnum((unsigned char)at[-1]) && isalnum((unsigned char)at[1]);
-        /* An "@" would call a person, and "://" make a link. */
+        /* An "@" would mention a user, and "://" would make a link. */
         if (strchr("<>&@", *at) || span_starts(span_of(at), "://"))
             buf_printf(out, *at == '@' || *at == ':' ? "&#%d;&#8203;" : "&#%d;", *at);
         else
@@ -87,14 +87,15 @@ void text_add_markdown(struct buf *out, struct span text) {
 
 void text_add_shell_word(struct buf *out, const char *word) {
     struct buf masked = {0};
-    secrets_mask(&masked, span_of(word)); /* quoting could disguise one */
+    secrets_mask(&masked, span_of(word)); /* quoting could disguise a secret */
     bool is_plain = masked.len;
     for (const char *at = buf_text(&masked); *at; at++)
         is_plain &= isalnum((unsigned char)*at) || strchr("_-+=:,./@%", *at);
-    buf_add_text(out, is_plain ? "" : "'");
+    const char *quote = is_plain ? "" : "'";
+    buf_add_text(out, quote);
     for (struct span rest = buf_span(&masked), part; span_split(&rest, "'", &part);) {
         buf_add(out, part);
-        buf_add_text(out, rest.at ? "'\\''" : is_plain ? "" : "'");
+        buf_add_text(out, rest.at ? "'\\''" : quote);
     }
     buf_fini(&masked);
 }
@@ -159,8 +160,12 @@ struct short_text text_duration(int64_t duration_ns) {
 struct short_text text_figure(double value) {
     struct short_text out = {"-"};
     double size = fabs(value);
-    int decimals = size >= 99.95 || size == 0 ? 0 : size >= 9.995 ? 1 : size >= 0.9995 ? 2 : 3;
-    if (size > 0 && size < 0.01 && fabs(size * 1e3 - round(size * 1e3)) > 1e-9)
+    int decimals = size >= 0.9995 ? 2 : 3;
+    if (size >= 99.95 || size == 0)
+        decimals = 0;
+    else if (size >= 9.995)
+        decimals = 1;
+    else if (size < 0.01 && fabs(size * 1e3 - round(size * 1e3)) > 1e-9)
         decimals = 5;
     if (isfinite(value))
         snprintf(out.text, sizeof out.text, "%.*f", decimals, value);

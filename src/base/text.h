@@ -8,7 +8,7 @@
 /* Appends one line of valid UTF-8 with no control characters and no secrets, cut at `max_bytes`. */
 void text_add_clean(struct buf *out, struct span text, size_t max_bytes);
 
-/* The same for a server's own words, in which more is taken for a secret. */
+/* The same for a server's own words, where secrets are also found by their name or look. */
 void text_add_foreign(struct buf *out, struct span text, size_t max_bytes);
 
 /* A clean cell that a spreadsheet takes for text, never for a formula. */
@@ -17,7 +17,7 @@ void text_add_csv_cell(struct buf *out, const char *text);
 void text_add_xml(struct buf *out, const char *text);
 void text_add_markdown(struct buf *out, struct span text);
 
-/* A word that a shell would take as it is. It is not yet clean. */
+/* Quotes a word for a shell, and masks its secrets. Control characters are left in. */
 void text_add_shell_word(struct buf *out, const char *word);
 void text_add_shell_command(struct buf *out, char *const *words);
 void text_add_percent_encoded(struct buf *out, const char *text);

@@ -1,4 +1,4 @@
-/* The machines of one run. alone.c and mpi.c each give these functions, and a build links one. */
+/* The ranks of one run. alone.c and mpi.c each implement this, and a build links one of them. */
 #pragma once
 
 #include <stdint.h>
@@ -8,14 +8,14 @@
 
 struct cluster {
     int rank, size;
-    bool meters_its_node; /* it is the first rank there, and the node is not rank 0's */
+    bool meters_its_node; /* this is the first rank on its node, and rank 0 is elsewhere */
     char node[256];
 };
 
 /* How many ranks the launcher that started this process says there are; 1 without one. */
 int cluster_launched_size(void);
 
-/* Only if there are several. */
+/* Call it only if the launcher started several ranks. */
 bool cluster_join(struct cluster *cluster, struct error *err);
 /* Each waits until `deadline_ns` at most, and fails if the waiter halts. */
 bool cluster_send(int to, struct span message, struct waiter *waiter, int64_t deadline_ns,

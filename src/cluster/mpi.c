@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "cluster/cluster.h"
 
-/* Long enough for a ping to be answered with no sleep in its time. */
+/* Poll without sleeping for this long, so that no sleep adds to the round trip of a ping. */
 #define EAGER_NS (2 * NS_PER_MS)
 
 bool cluster_join(struct cluster *cluster, struct error *err) {
@@ -39,7 +39,7 @@ bool cluster_join(struct cluster *cluster, struct error *err) {
     return true;
 }
 
-/* MPI's own waits spin, heed no signal and have no end. */
+/* One pause of a polling loop. MPI's blocking calls spin, ignore signals and have no timeout. */
 static bool pause_for(int rank, int code, int64_t since_ns, struct waiter *waiter,
                       int64_t deadline_ns, struct error *err) {
     int64_t now_ns = clock_now_ns();
@@ -53,8 +53,7 @@ static bool pause_for(int rank, int code, int64_t since_ns, struct waiter *waite
     return !waiter->halted || fail_run(err, "stopped while waiting for rank %d", rank);
 }
 
-/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it does not know that MPI_Test completes one
- */
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it misses that MPI_Test ends a request */
 static bool complete(MPI_Request *request, int rank, struct waiter *waiter, int64_t deadline_ns,
                      struct error *err) {
     int is_done = 0;

@@ -4,10 +4,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* What --allow-different may name besides options: it comes from the server, or another tool's
- * result. */
-#define FIELDS_OF_NO_OPTION                                                                    \
-    "hardware rows_over_context token_counts short_outputs dataset client backend burstiness " \
+/* What else --allow-different may name: it comes from the run, or from another tool's result. */
+#define FIELDS_OF_NO_OPTION                                                                \
+    "points hardware rows_over_context token_counts short_outputs dataset client backend " \
+    "burstiness "                                                                          \
     "command server salt"
 
 struct gate_options {

@@ -23,7 +23,6 @@ struct load_options {
     int64_t max_concurrency;
     struct amount requests, warmup;
     int64_t rounds, duration_ns, repeats, warmup_batch;
-    const char *window;
     enum window_kind window_kind;
     int64_t workers;
 };

@@ -1,6 +1,5 @@
-/* The part of a plan that shapes its figures, in one spelling however it was written. What does not
- * apply or has its default is left out, so that a new option leaves old fingerprints as they are.
- */
+/* The part of a plan that shapes its figures, in one spelling however it was written. An option at
+ * its default is left out, so that a new option leaves old fingerprints as they are. */
 #include "base/json.h"
 #include "base/spelling.h"
 #include "plan/plan.h"

@@ -157,7 +157,6 @@ static void fill_in_defaults(struct plan *plan) {
         plan->server.ready_timeout_ns = (plan->launch.command ? 3600 : 600) * NS_PER_S;
     if (!plan_has(plan, "window") && (plan->load.batch.count || plan->workload.trace))
         plan->load.window_kind = WINDOW_WHOLE;
-    plan->load.window = window_kind_name(plan->load.window_kind);
     if (!plan->workload.lengths.count)
         pair_lengths(plan);
     if (!plan->workload.salt)
@@ -170,7 +169,6 @@ bool plan_complete(struct plan *plan, struct error *err) {
     plan->rules.gpu_hour_price = NAN;
     if (!options_apply(table, &plan->settings, plan, err))
         return false;
-
     bool launches = plan_is(plan, LAUNCHING);
     if (plan->launch.command && !launches)
         return fail(err, "%s launches nothing; to launch a server, use llmdyno run",
@@ -250,7 +248,6 @@ void plan_add_command_line(const struct plan *plan, const char *url, struct buf 
 void plan_fini(struct plan *plan) {
     options_free_fields(plan->table, plan);
     free(plan->server.metrics_pages.items);
-
     free(plan->launch.command);
     free(plan->settings.items);
     text_store_fini(&plan->texts);

@@ -69,7 +69,6 @@ bool plan_blame(const struct plan *plan, const char *option, struct error *err);
 /* The list that the plan sweeps, which may be empty. */
 const struct number_list *plan_loads(const struct plan *plan);
 bool plan_generates(const struct plan *plan);
-#define plan_embeds(plan) (!plan_generates(plan))
 /* What --format and --json come to. */
 const char *plan_format(const struct plan *plan);
 /* What two runs must share to be compared. It leaves out the URL, the salt and the server. */

@@ -16,5 +16,4 @@ struct plans {
 /* The plans borrow `words`. `translator` may be NULL. Call plans_fini whatever this returns. */
 bool plans_init(struct plans *plans, const struct option_table *table, char *const *words,
                 const struct plan_translator *translator, struct error *err);
-#define plans_read(plans, table, words, err) plans_init(plans, table, words, &megatron_config, err)
 void plans_fini(struct plans *plans);

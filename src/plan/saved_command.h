@@ -7,7 +7,6 @@
 
 /* Writes the text of command.json: the arguments' words, with their secrets masked. */
 void saved_command_write(const struct arguments *arguments, struct buf *out);
-#define resumed_write_words saved_command_write
 /* Lays `arguments` over the folder's saved ones, whose words are kept in `words`. */
 bool saved_command_restore(const struct option_table *table, const char *folder,
                            struct arguments *arguments, struct text_store *words,

@@ -1,8 +1,9 @@
 #include "run/resume_check.h"
 
+#include "analysis/result.h"
 #include "base/json.h"
 #include "gate/alike.h"
-#include "run/saving.h"
+#include "gate/side.h"
 
 /* The flags of `plan` that a resume may not change. Those that `saved` lacks are left out, since a
  * later version may have more. */
@@ -62,11 +63,6 @@ bool resume_check_flags(const struct option_table *table, const json_t *saved, c
                 "--%s was %s and is now %s, but a run goes on as it began; give the same flags "
                 "and variables, or start a new run",
                 found.field, found.before, found.now);
-}
-
-bool resume_check(struct run *run, const json_t *saved, bool planned, struct error *err) {
-    run_describe(run);
-    return resume_check_run(run->plan, saved, run->report.description, planned, err);
 }
 
 bool resume_check_run(const struct plan *plan, const json_t *saved, const json_t *now, bool planned,

@@ -1,10 +1,8 @@
 /* Whether a run that is resumed would go on as it began, so that old and new points are alike. */
 #pragma once
 
-#include "run/run.h"
+#include "plan/plan.h"
 
-/* `saved` is the folder's result.json. With `planned`, the server is not up yet. */
-bool resume_check(struct run *run, const json_t *saved, bool planned, struct error *err);
 /* `saved` is the folder's result.json, and `now` is the description of the new run. With `planned`,
  * the server is not up yet. */
 bool resume_check_run(const struct plan *plan, const json_t *saved, const json_t *now, bool planned,

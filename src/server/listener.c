@@ -11,7 +11,7 @@
 
 struct listener {
     int port;
-    char link[32]; /* as a descriptor of it reads in /proc */
+    char link[32]; /* what its descriptors link to in /proc */
 };
 
 struct listeners {
@@ -19,7 +19,7 @@ struct listeners {
     size_t count;
 };
 
-/* With a `port` of 0, those on any. */
+/* Adds the sockets that listen on `port`, or on any port if that is 0. */
 static void add_listeners(const char *table_path, int port, struct listeners *listeners) {
     enum { LOCAL_ADDRESS = 1, STATE = 3, INODE = 9, PORT_DIGITS = 4 };
     struct buf table = {0};

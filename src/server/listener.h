@@ -3,8 +3,7 @@
 
 #include <sys/types.h>
 
-/* Those that listen on the TCP port, as far as we may see, and their descendants. The caller frees
- * it. */
+/* The visible processes that listen on a TCP port, and their descendants, in a list to free. */
 pid_t *listener_processes(int port, size_t *count);
 
 struct listening {
@@ -12,5 +11,5 @@ struct listening {
     int port;
 };
 
-/* The TCP ports on which these processes listen. The caller frees it. */
+/* The TCP ports on which these processes listen, in a list to free. */
 struct listening *listener_ports(const pid_t *pids, size_t pid_count, size_t *count);

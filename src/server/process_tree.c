@@ -106,7 +106,7 @@ bool process_tree_stop(enum tree_scope scope, int64_t grace_ns, bool (*pause)(vo
     signal_descendants(scope, SIGTERM);
     while (has_children(scope) && clock_now_ns() < deadline_ns && pause(context)) {
     }
-    /* Again and again, since a process can fork between our look and our signal. */
+    /* Repeat the KILL, since a process can fork between the listing and the signal. */
     for (deadline_ns = clock_now_ns() + LONGEST_DYING_NS; has_children(scope); pause(context)) {
         if (clock_now_ns() > deadline_ns)
             return false;

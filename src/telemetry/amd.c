@@ -54,7 +54,7 @@ static int by_address(const void *left, const void *right) {
     return strcmp(((const struct card *)left)->address, ((const struct card *)right)->address);
 }
 
-/* Devices with one UUID are taken for one GPU, and other nodes have the same PCI addresses. */
+/* The UUID must be unique across nodes, which share PCI addresses, or two GPUs would be merged. */
 static void give_uuid(const struct amd *amd, struct card *card) {
     size_t holders = 0;
     for (size_t i = 0; i < amd->count; i++)
@@ -114,11 +114,12 @@ static bool read_amd(void *state, struct meter *meter, struct error *err) {
     }
     for (size_t i = 0; metered && i < amd->count; i++) {
         const struct card *card = &amd->cards[i];
-        meter_record(meter, &(struct device_name){card->uuid, "amd", card->model, NULL, (int)i},
+        meter_record(meter, &(struct device_name){card->uuid, "amd", card->model, .index = (int)i},
                      &card->sample);
     }
     return metered ||
            fail(err, "the amdgpu driver gives no power for any GPU, as in a virtual machine");
 }
 
-const struct power_source amd_source = {"amd", open_amd, read_amd, NULL, close_amd};
+const struct power_source amd_source = {
+    .name = "amd", .open = open_amd, .read = read_amd, .close = close_amd};

@@ -92,18 +92,17 @@ static const struct library {
     uint64_t init_flags;
     void (*list)(struct amd_counters *counters);
 } libraries[] = {
-    {{"libamd_smi.so", "libamd_smi.so.27", "libamd_smi.so.26", "libamd_smi.so.25",
-      "libamd_smi.so.24", "/opt/rocm/lib/libamd_smi.so"},
-     "amdsmi_init",
-     "amdsmi_shut_down",
-     AMDSMI_INIT_AMD_GPUS,
-     list_amd_smi},
-    {{"librocm_smi64.so", "librocm_smi64.so.1", "librocm_smi64.so.7",
-      "/opt/rocm/lib/librocm_smi64.so"},
-     "rsmi_init",
-     "rsmi_shut_down",
-     0,
-     list_rocm_smi},
+    {.files = {"libamd_smi.so", "libamd_smi.so.27", "libamd_smi.so.26", "libamd_smi.so.25",
+               "libamd_smi.so.24", "/opt/rocm/lib/libamd_smi.so"},
+     .init = "amdsmi_init",
+     .shut_down = "amdsmi_shut_down",
+     .init_flags = AMDSMI_INIT_AMD_GPUS,
+     .list = list_amd_smi},
+    {.files = {"librocm_smi64.so", "librocm_smi64.so.1", "librocm_smi64.so.7",
+               "/opt/rocm/lib/librocm_smi64.so"},
+     .init = "rsmi_init",
+     .shut_down = "rsmi_shut_down",
+     .list = list_rocm_smi},
 };
 
 static bool start(struct amd_counters *counters, const struct library *library) {

@@ -1,4 +1,4 @@
-/* The GPUs on a dcgm-exporter's metrics page. */
+/* The GPUs on a dcgm-exporter's metrics endpoint. */
 #include "base/memory.h"
 #include "base/text.h"
 #include "telemetry/page.h"
@@ -15,10 +15,10 @@ static const double most_believable[READING_COUNT] = {
     [READING_CLOCK_MHZ] = 1e5,           [READING_TEMPERATURE_C] = 1e3,
     [READING_THROTTLE_BITS] = INT32_MAX,
 };
-/* But the 32-bit marks are believable as bytes, hertz or joules. */
+/* The 32-bit marks need their own test, since they are believable as bytes, hertz or joules. */
 static const double first_blank_32 = 0x7ffffff0, last_blank_32 = 0x7ffffff3;
 
-/* Of each reading, the name up to dcgm-exporter 4.8 comes first, and wins if a page has both. */
+/* For each reading, the name up to dcgm-exporter 4.8 comes first, and wins if both are there. */
 static const struct field {
     const char *name;
     enum reading reading;
@@ -40,7 +40,7 @@ static const struct field {
     {"DCGM_FI_DEV_CLOCKS_EVENT_REASONS", READING_THROTTLE_BITS, 1},
 };
 
-/* What one page says of a GPU. */
+/* What one scrape says of a GPU. */
 struct collection {
     struct sample sample;
     const struct field *from[READING_COUNT];
@@ -68,7 +68,7 @@ struct dcgm {
     struct page page;
     struct gpu *gpus;
     size_t count;
-    bool ratio_is_percent; /* DCGM 4.6 has the name GPU_UTIL_RATIO, but for its percentage */
+    bool ratio_is_percent; /* DCGM 4.6 gives a percentage under the name GPU_UTIL_RATIO */
 };
 
 static void close_dcgm(void *state) {
@@ -86,7 +86,7 @@ static void *open_dcgm(const char *address, struct error *err) {
     return NULL;
 }
 
-/* Cleaned whole, since a secret that was cut to fit would no longer be recognised. */
+/* The label is masked before it is cut to fit, since half a secret would not be recognised. */
 static bool read_label(const struct series *series, const char *name, char *text, size_t size) {
     enum { MARK_BYTES = 8 }; /* for a last character and the mark of a cut */
     struct buf whole = {0}, clean = {0};
@@ -100,7 +100,7 @@ static bool read_label(const struct series *series, const char *name, char *text
 }
 
 static struct gpu_name name_in(const struct series *series) {
-    /* The exporter's own, then those that Prometheus adds to a page of several nodes. */
+    /* The exporter's own labels, then those that Prometheus adds when it gathers several nodes. */
     static const char *const host_labels[] = {"hostname", "Hostname", "node", "instance"};
     struct gpu_name name = {.index = -1};
     char index[16];
@@ -211,8 +211,8 @@ static void record(const struct dcgm *dcgm, const struct gpu *gpu, struct meter 
                  sample);
 }
 
-/* The page repeats its last collection, which may be half a minute old. So only a change dates a
- * reading, and the first page's power and energy have no date at all. */
+/* The exporter repeats its last collection, which may be half a minute old. So a reading's time is
+ * known only when its value changes, and the first power and energy are dropped. */
 static void record_if_fresh(const struct dcgm *dcgm, struct gpu *gpu, struct meter *meter,
                             int64_t at_ns) {
     struct sample sample = gpu->now.sample;
@@ -253,4 +253,5 @@ static bool read_dcgm(void *state, struct meter *meter, struct error *err) {
                 fields[0].name, fields[1].name, fields[2].name, fields[3].name);
 }
 
-const struct power_source dcgm_source = {SOURCE_RELAYED, open_dcgm, read_dcgm, NULL, close_dcgm};
+const struct power_source dcgm_source = {
+    .name = SOURCE_RELAYED, .open = open_dcgm, .read = read_dcgm, .close = close_dcgm};

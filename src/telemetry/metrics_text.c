@@ -13,8 +13,8 @@ struct sum {
     double total, series;
 };
 
-/* A series of ours, with the labels that tell whether it repeats another. */
-struct sample {
+/* A series whose name we know, with the labels that tell whether it repeats another. */
+struct match {
     size_t row;
     double value;
     long dp_rank, tp_rank;
@@ -24,9 +24,9 @@ struct sample {
 
 /* One for each row of the table of names. */
 struct row_sums {
-    struct sum all, ours;   /* the second leaves out series that name another model */
-    bool has_total;         /* over every priority */
-    struct sample *leaders; /* the lowest tensor-parallel rank of each data-parallel one */
+    struct sum all, ours;  /* `ours` leaves out series that name another model */
+    bool has_total;        /* over every priority */
+    struct match *leaders; /* the lowest tensor-parallel rank of each data-parallel one */
     size_t leader_count;
 };
 
@@ -44,38 +44,40 @@ static long rank_of(const struct series *series, const char *label) {
     return strtol(rank, NULL, 10);
 }
 
-static struct sample sample_of(const struct series *series, size_t row, const char *model) {
-    struct sample sample = {row, series->value, rank_of(series, "dp_rank"),
-                            .tp_rank = rank_of(series, "tp_rank")};
+static struct match match_of(const struct series *series, size_t row, const char *model) {
+    struct match match = {.row = row,
+                          .value = series->value,
+                          .dp_rank = rank_of(series, "dp_rank"),
+                          .tp_rank = rank_of(series, "tp_rank")};
     char label[256];
     if (prometheus_label(series, "priority", label, sizeof label))
-        sample.priority = *label ? ONE_PRIORITY : EVERY_PRIORITY;
+        match.priority = *label ? ONE_PRIORITY : EVERY_PRIORITY;
     /* Triton counts each step of an ensemble as a request to a model of its own. */
-    sample.has_model = prometheus_label(series, "model", label, sizeof label);
-    /* Dynamo before 1.2 lowers the case. */
+    match.has_model = prometheus_label(series, "model", label, sizeof label);
+    /* Dynamo before 1.2 writes the model's name in lower case. */
     bool is_lowered = span_starts(series->name, "dynamo");
-    sample.is_ours = model && !(is_lowered ? strcasecmp : strcmp)(label, model);
-    return sample;
+    match.is_ours = model && (is_lowered ? !strcasecmp(label, model) : !strcmp(label, model));
+    return match;
 }
 
-/* The ranks of one SGLang replica can each report the same scheduler. With attention in parallel,
- * only the first replica's ranks begin at 0. */
-static struct sample *leader_of(struct row_sums *sums, struct sample *sample) {
+/* Each rank of an SGLang replica may report the same scheduler, so only the lowest counts. That is
+ * not always rank 0: with data-parallel attention, only the first replica's ranks begin at 0. */
+static struct match *leader_of(struct row_sums *sums, struct match *match) {
     enum { MOST_REPLICAS = 1024 };
     for (size_t i = 0; i < sums->leader_count; i++)
-        if (sums->leaders[i].dp_rank == sample->dp_rank)
+        if (sums->leaders[i].dp_rank == match->dp_rank)
             return &sums->leaders[i];
     if (sums->leader_count == MOST_REPLICAS)
-        return sample;
-    APPEND(sums->leaders, sums->leader_count) = *sample;
+        return match;
+    APPEND(sums->leaders, sums->leader_count) = *match;
     return &sums->leaders[sums->leader_count - 1];
 }
 
 /* SGLang's gauges have a total beside each priority. Its counters do not. */
-static bool is_repeat(struct row_sums *sums, struct sample *sample) {
-    bool is_gauge = metric_specs[metric_names[sample->row].metric].kind != COUNTER;
-    return sample->tp_rank != leader_of(sums, sample)->tp_rank ||
-           (is_gauge && sums->has_total && sample->priority == ONE_PRIORITY);
+static bool is_repeat(struct row_sums *sums, struct match *match) {
+    bool is_gauge = metric_specs[metric_names[match->row].metric].kind != COUNTER;
+    return match->tp_rank != leader_of(sums, match)->tp_rank ||
+           (is_gauge && sums->has_total && match->priority == ONE_PRIORITY);
 }
 
 static void add_to(struct sum *sum, double value) {
@@ -85,31 +87,30 @@ static void add_to(struct sum *sum, double value) {
 
 /* Returns whether any series names our model. */
 static bool sum_up(struct span page, const char *model, struct row_sums *rows, bool *names_models) {
-    struct sample *samples = NULL;
+    struct match *matches = NULL;
     size_t count = 0;
     for (struct series series; prometheus_next(&page, &series);) {
         for (size_t i = 0; fabs(series.value) < absurd_from && i < metric_name_count; i++) {
             if (!is_named(series.name, metric_names[i].name) || rank_of(&series, "pp_rank"))
                 continue;
-            struct sample sample = sample_of(&series, i, model),
-                          *leader = leader_of(&rows[i], &sample);
-            leader->tp_rank = sample.tp_rank < leader->tp_rank ? sample.tp_rank : leader->tp_rank;
-            rows[i].has_total |= sample.priority == EVERY_PRIORITY;
-            APPEND(samples, count) = sample;
+            struct match match = match_of(&series, i, model), *leader = leader_of(&rows[i], &match);
+            leader->tp_rank = match.tp_rank < leader->tp_rank ? match.tp_rank : leader->tp_rank;
+            rows[i].has_total |= match.priority == EVERY_PRIORITY;
+            APPEND(matches, count) = match;
         }
     }
     bool names_ours = false;
     for (size_t i = 0; i < count; i++) {
-        struct sample *sample = &samples[i];
-        if (is_repeat(&rows[sample->row], sample))
+        struct match *match = &matches[i];
+        if (is_repeat(&rows[match->row], match))
             continue;
-        add_to(&rows[sample->row].all, sample->value);
-        if (sample->is_ours || !sample->has_model)
-            add_to(&rows[sample->row].ours, sample->value);
-        *names_models |= sample->has_model;
-        names_ours |= sample->is_ours;
+        add_to(&rows[match->row].all, match->value);
+        if (match->is_ours || !match->has_model)
+            add_to(&rows[match->row].ours, match->value);
+        *names_models |= match->has_model;
+        names_ours |= match->is_ours;
     }
-    free(samples);
+    free(matches);
     return names_ours;
 }
 

@@ -1,4 +1,4 @@
-/* One engine's Prometheus page, in our vocabulary. It goes by the names on the page. */
+/* Maps one engine's Prometheus text to our metrics, by the series' names alone. */
 #pragma once
 
 #include "base/buf.h"

@@ -65,8 +65,9 @@ static bool start(struct nvml *nvml, struct error *err) {
 
 static bool find_gpus(struct nvml *nvml, struct error *err) {
     unsigned count = 0;
+    bool is_counted = WORKS(count, &count);
     /* The count includes GPUs that this container or job may not open. */
-    for (unsigned i = 0; (i || WORKS(count, &count)) && i < count; i++) {
+    for (unsigned i = 0; is_counted && i < count; i++) {
         struct gpu gpu = {.index = (int)i};
         if (!WORKS(handle, i, &gpu.handle) || !WORKS(uuid, gpu.handle, gpu.uuid, sizeof gpu.uuid))
             continue;
@@ -86,7 +87,7 @@ static void *open_nvml(const char *address, struct error *err) {
     return NULL;
 }
 
-/* The first version counts the driver's reserved memory as used, which nvidia-smi does not. */
+/* Version 1 of the call counts the driver's reserved memory as used, which nvidia-smi does not. */
 static double used_memory_mib(const struct nvml *nvml, nvml_handle gpu) {
     struct nvml_memory_v2 memory = {.version = NVML_MEMORY_V2};
     struct nvml_memory with_reserved;
@@ -135,7 +136,8 @@ static bool read_nvml(void *state, struct meter *meter, struct error *err) {
         metered |= sample_has_meter(&gpu->sample);
     }
     for (const struct gpu *gpu = nvml->gpus; metered && gpu < nvml->gpus + nvml->gpu_count; gpu++)
-        meter_record(meter, &(struct device_name){gpu->uuid, "nvml", gpu->model, NULL, gpu->index},
+        meter_record(meter,
+                     &(struct device_name){gpu->uuid, "nvml", gpu->model, .index = gpu->index},
                      &gpu->sample);
     return metered ||
            fail(err, "NVML gives neither power nor energy for any GPU, as in a vGPU guest");
@@ -157,4 +159,8 @@ static bool hosts_any(void *state, const char *uuid, const pid_t *pids, size_t p
     return false;
 }
 
-const struct power_source nvml_source = {"nvml", open_nvml, read_nvml, hosts_any, close_nvml};
+const struct power_source nvml_source = {.name = "nvml",
+                                         .open = open_nvml,
+                                         .read = read_nvml,
+                                         .hosts_any = hosts_any,
+                                         .close = close_nvml};

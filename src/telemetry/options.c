@@ -20,13 +20,12 @@ bool power_requests_add(struct power_requests *requests, struct span text) {
     struct span address = text, name;
     span_split(&address, "=", &name);
     if (address.at && span_is(name, remote_source->name))
-        request = (struct power_request){remote_source, .address = span_copy(address)};
+        request = (struct power_request){remote_source, span_copy(address)};
     else if (span_starts(text, "http") && requests->count)
-        request = (struct power_request){remote_source, .address = span_copy(text)};
+        request = (struct power_request){remote_source, span_copy(text)};
     for (size_t i = 0; i < COUNT_OF(local_sources); i++)
         if (span_is(text, local_sources[i]->name))
             request.kind = local_sources[i];
-    request.source = request.kind ? request.kind->name : NULL;
     if (request.kind)
         APPEND(requests->items, requests->count) = request;
     requests->is_auto |= span_is(text, "auto");

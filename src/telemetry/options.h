@@ -8,7 +8,6 @@
 struct power_request {
     const struct power_source *kind;
     char *address; /* owned, or NULL */
-    const char *source;
 };
 
 struct power_requests {

@@ -5,8 +5,10 @@
 /* Takes `name="value"` and its comma off `labels`. The value is still escaped. */
 static bool next_label(struct span *labels, struct span *name, struct span *value) {
     struct span rest = span_trim(*labels);
-    if (span_starts(rest, "}") || !span_split(&rest, "=", name) ||
-        !span_starts(rest = span_trim(rest), "\""))
+    if (span_starts(rest, "}") || !span_split(&rest, "=", name))
+        return false;
+    rest = span_trim(rest);
+    if (!span_starts(rest, "\""))
         return false;
     size_t end = 1;
     while (end < rest.len && rest.at[end] != '"')

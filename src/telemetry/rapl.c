@@ -8,7 +8,7 @@
 #include "telemetry/source.h"
 #include "telemetry/sysfs.h"
 
-/* A fall that would mean more than this since the last reading is a reset, not a wrap. */
+/* A falling counter has wrapped, unless that implies more watts than this: then it was reset. */
 static const double most_w = 2000;
 
 struct zone {
@@ -76,9 +76,10 @@ static bool read_rapl(void *state, struct meter *meter, struct error *err) {
             zone->last_ns = sample.at_ns;
         }
         sample.values[READING_ENERGY_J] = (zone->wrapped_uj + energy_uj) / 1e6;
-        meter_record(meter, &(struct device_name){zone->name, SOURCE_CPU, NULL, NULL, -1}, &sample);
+        meter_record(meter, &(struct device_name){zone->name, SOURCE_CPU, .index = -1}, &sample);
     }
     return true;
 }
 
-const struct power_source rapl_source = {SOURCE_CPU, open_rapl, read_rapl, NULL, close_rapl};
+const struct power_source rapl_source = {
+    .name = SOURCE_CPU, .open = open_rapl, .read = read_rapl, .close = close_rapl};

@@ -56,9 +56,12 @@ bool sampler_add(struct sampler *sampler, const struct power_source *source, con
     if (!state)
         return false;
     struct meter *meter = alloc_zeroed(1, sizeof *meter);
-    *meter = (struct meter){sampler->meters, sampler, source, state,
-                            .ticker = {sampler->interval_ns, take_reading,
-                                       connection_release_thread, .context = meter}};
+    *meter = (struct meter){
+        .next = sampler->meters, .sampler = sampler, .source = source, .state = state};
+    meter->ticker = (struct ticker){.period_ns = sampler->interval_ns,
+                                    .tick = take_reading,
+                                    .leave = connection_release_thread,
+                                    .context = meter};
     take_reading(meter);
     *err = meter->problem;
     if ((meter->has_worked || may_come_later) && ticker_start(&meter->ticker, err)) {
@@ -92,7 +95,7 @@ bool sampler_check(struct sampler *sampler, struct waiter *waiter, struct error 
 
 static bool has_fresh_reading(const struct device *device, int64_t at_ns) {
     size_t first = device_sample_from(device, at_ns), left = device->sample_count - first;
-    /* A counter that has not moved yet gets another chance or two. */
+    /* If the counter has not moved yet, wait for up to two more readings. */
     return left > 2 ||
            (left && (!first || device->samples[first - 1].values[READING_ENERGY_J] !=
                                    device->samples[first + left - 1].values[READING_ENERGY_J]));

@@ -1,4 +1,4 @@
-/* Tells whether scraping holds a server's streams up, as it does where one loop serves both. */
+/* Tells whether scraping stalls a server's streams, as it does where one event loop serves both. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,5 +17,5 @@ struct scrape_stalls {
 
 /* Returns whether the longest gap lines up with this scrape. */
 bool scrape_stalls_add(struct scrape_stalls *stalls, struct scrape_gaps gaps);
-/* Whether that has happened too often for chance. */
+/* Whether gaps have lined up with scrapes too often for chance. */
 bool scrape_stalls_are_proven(const struct scrape_stalls *stalls);

@@ -15,7 +15,7 @@ struct replica {
     struct page page;
     struct page_metrics latest;
     double last_known[METRIC_KINDS];
-    bool went_back; /* since the last scrape that was kept */
+    bool counter_reset; /* since the last scrape that was kept */
 };
 
 bool scraper_add_page(struct scraper *scraper, const struct endpoint_settings *settings,
@@ -37,7 +37,7 @@ static bool read_replica(struct replica *replica, const char *model, struct erro
         if (metric_specs[metric].kind != COUNTER || isnan(value))
             continue;
         /* Summing series in another order can move the last digits. */
-        replica->went_back |= value < replica->last_known[metric] * (1 - 1e-9);
+        replica->counter_reset |= value < replica->last_known[metric] * (1 - 1e-9);
         replica->last_known[metric] = value;
     }
     return replica->latest.has_any ||
@@ -56,7 +56,7 @@ bool scraper_sees_turns(struct scraper *scraper) {
     enum { LOOKS = 5 };
     for (int look = 0; look < LOOKS && scraper_try(scraper, false, &scraper->problem); look++)
         for (const struct replica *replica = scraper->replicas; replica; replica = replica->next)
-            if (replica->went_back)
+            if (replica->counter_reset)
                 return true;
     return false;
 }
@@ -77,10 +77,12 @@ static double combine(const struct scraper *scraper, enum metric metric) {
         total += replica->latest.values[metric];
         count++;
     }
-    return count == 0 ? NAN : metric_specs[metric].kind == AVERAGED_GAUGE ? total / count : total;
+    if (count == 0)
+        return NAN;
+    return metric_specs[metric].kind == AVERAGED_GAUGE ? total / count : total;
 }
 
-/* A sum that lacks a replica would look like a fall, so a scrape is all of them or nothing. */
+/* A sum that lacks a replica would look like a counter reset, so every replica must answer. */
 static void scrape(struct scraper *scraper) {
     struct scrape scrape = {.at_ns = clock_now_ns() / NS_PER_US * NS_PER_US /* as it is saved */};
     scraper->latest_worked = scraper_try(scraper, false, &scraper->problem);
@@ -89,8 +91,8 @@ static void scrape(struct scraper *scraper) {
     for (enum metric metric = 0; metric < METRIC_KINDS; metric++)
         scrape.values[metric] = combine(scraper, metric);
     for (struct replica *replica = scraper->replicas; replica; replica = replica->next) {
-        scrape.went_back |= replica->went_back;
-        replica->went_back = false;
+        scrape.went_back |= replica->counter_reset;
+        replica->counter_reset = false;
     }
     APPEND(scraper->scrapes->items, scraper->scrapes->count) = scrape;
 }
@@ -108,7 +110,8 @@ static void scrape_under_load(void *context) {
     gaps.scrape_ns = clock_now_ns() - start_ns;
     if (!scraper->latest_worked)
         return;
-    /* Whole replies would not show a stall, so a slow page is enough to stop. */
+    /* Without streaming, a stall cannot be seen, so two slow scrapes in a row are enough to stop.
+     */
     if (scraper->sees_no_gaps) {
         scraper->slow_scrapes = gaps.scrape_ns > SLOW_SCRAPE_NS ? scraper->slow_scrapes + 1 : 0;
         scraper->only_when_idle = scraper->slow_scrapes >= 2;
@@ -133,8 +136,10 @@ void scraper_begin(struct scraper *scraper, struct scrapes *scrapes, bool stream
     scraper->slow_scrapes = clock_now_ns() - start_ns > SLOW_SCRAPE_NS;
     scrapes->has_before = scraper->latest_worked;
     gap_watch_take(&scraper->gap_watch);
-    scraper->ticker = (struct ticker){NS_PER_S, scrape_under_load, connection_release_thread,
-                                      scraper, .running = false};
+    scraper->ticker = (struct ticker){.period_ns = NS_PER_S,
+                                      .tick = scrape_under_load,
+                                      .leave = connection_release_thread,
+                                      .context = scraper};
     ticker_start(&scraper->ticker, &(struct error){0});
 }
 
@@ -164,7 +169,8 @@ void scraper_end(struct scraper *scraper, double requests, double output_tokens)
 }
 
 void scraper_drop_pages(struct scraper *scraper) {
-    for (struct replica *replica; (replica = scraper->replicas);) {
+    while (scraper->replicas) {
+        struct replica *replica = scraper->replicas;
         scraper->replicas = replica->next;
         page_close(&replica->page);
         free(replica);

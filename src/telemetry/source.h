@@ -25,5 +25,5 @@ struct power_source {
 
 extern const struct power_source nvml_source, amd_source, dcgm_source, rapl_source;
 
-/* A device that another meter reported first is left to that one, so none is counted twice. */
+/* A device belongs to the first meter that reports it, so that none is counted twice. */
 void meter_record(struct meter *meter, const struct device_name *name, const struct sample *sample);
