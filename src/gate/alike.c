@@ -9,14 +9,11 @@
 #include "gate/side.h"
 
 static const double length_tolerance = 0.05;
-/* Megatron's mean is of a few rows, and follows its number of rounds. */
+/* Megatron's mean length is of a few rows, so it varies with the number of rounds. */
 static const double sample_tolerance = 0.25;
 
-static bool comes_from_server(const char *field) {
-    return span_is_among(
-        span_of(field),
-        "model api request hardware token_counts short_outputs rows_over_context server salt");
-}
+static const char fields_from_server[] =
+    "model api request hardware token_counts short_outputs rows_over_context server salt";
 
 /* The caller frees it. */
 static char *text_of(const json_t *value) {
@@ -55,7 +52,8 @@ bool alike_fields(const json_t *before, const json_t *now, const char *allow_dif
     const char *field;
     bool ok = true;
     json_object_foreach (fields, field, unused) {
-        if (!ok || rules_allow(allow_different, field) || (planned && comes_from_server(field)))
+        if (!ok || rules_allow(allow_different, field) ||
+            (planned && span_is_among(span_of(field), fields_from_server)))
             continue;
         char *texts[] = {text_of(json_object_get(before, field)),
                          text_of(json_object_get(now, field))};
@@ -70,7 +68,7 @@ bool alike_fields(const json_t *before, const json_t *now, const char *allow_dif
     return ok;
 }
 
-/* A mask with no digest after it could stand for anything. */
+/* The first field with a masked secret that has no digest, and so cannot be compared. */
 static const char *field_with_lost_secret(json_t *workload, const struct rules *rules) {
     const char *field;
     json_t *value;
@@ -92,7 +90,7 @@ bool alike_workloads(const json_t *baseline, const json_t *run, const struct rul
         json_object_del(before, "slo");
         json_object_del(now, "slo");
     }
-    if (!case_repeats(run)) { /* only its replies will show these */
+    if (!case_repeats(run)) { /* the run has no replies yet to show these */
         json_object_del(before, "short_outputs");
         json_object_del(before, "token_counts");
     }
@@ -131,7 +129,7 @@ bool alike_labels(const json_t *baseline, const json_t *run, const struct rules 
                 missing ? missing : extra, missing ? "run" : "baseline");
 }
 
-/* Where lengths vary, a slower server gets through fewer of them, and so has another mean. */
+/* Where lengths vary, a slower server finishes fewer requests, and so has a different mean. */
 static bool have_the_same_requests(const json_t *baseline, const json_t *run,
                                    const json_t *workload, const char *field) {
     const json_t *before = json_object_get(baseline, POINT_REQUESTS),
@@ -144,7 +142,7 @@ static bool have_the_same_requests(const json_t *baseline, const json_t *run,
 
 static const char *const length_fields[] = {POINT_INPUT, POINT_OUTPUT};
 
-/* A start token more or less is no other workload. */
+/* One start token more or less does not make a different workload. */
 static bool differ(double tokens, double other_tokens, double tolerance) {
     return fabs(other_tokens - tokens) > fmax(tolerance * tokens, 1.5);
 }
@@ -162,7 +160,7 @@ static struct spread spread_of(const json_t *values) {
     return spread;
 }
 
-/* With two or three repeats, an interval is too wide to rule even half the length out. */
+/* With two or three repeats an interval is too wide to tell anything, so compare the extremes. */
 static bool lie_apart(struct spread one, struct spread other, double tolerance) {
     double low = fmin(one.most, other.most), high = fmax(one.least, other.least);
     return high > low && differ(low, high, tolerance);
@@ -170,7 +168,7 @@ static bool lie_apart(struct spread one, struct spread other, double tolerance) 
 
 bool alike_repeats(const json_t *one_case, const char *subject, const char *allow_different,
                    struct error *err) {
-    /* Only another client's results can have been appended to one file, whatever their flags. */
+    /* Only another client appends results to one file, where runs with different flags can mix. */
     json_t *points =
                json_at(one_case, "workload.client") ? json_object_get(one_case, "points") : NULL,
            *point;

@@ -15,7 +15,7 @@ bool alike_workloads(const json_t *baseline, const json_t *run, const struct rul
 /* With `takes_extra`, the run may have points that the baseline lacks. */
 bool alike_labels(const json_t *baseline, const json_t *run, const struct rules *rules,
                   bool takes_extra, struct error *err);
-/* The lengths that the server really counted, in two points. */
+/* Compares the lengths that the server counted in a baseline's point and a run's. */
 bool alike_lengths(const char *label, const json_t *baseline, const json_t *run,
                    const json_t *workload, const struct rules *rules, struct error *err);
 /* Whether the results that one side pools as repeats have the same lengths. */

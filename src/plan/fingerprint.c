@@ -33,7 +33,7 @@ static json_t *spell_length(const struct load_options *load) {
 }
 
 /* The keys that stored baselines have, in their order. A value here spells a key that several rows
- * share, or that depends on another option. A null stands for a key that is spelt by its row. */
+ * share, or that depends on another option. A null keeps the place of a key that its row spells. */
 static json_t *stored_keys(const struct plan *plan) {
     const struct load_options *load = &plan->load;
     const struct workload_options *work = &plan->workload;
@@ -84,22 +84,21 @@ static json_t *spell_by_row(const struct plan *plan, const struct plan *defaults
 json_t *plan_fingerprint(const struct plan *plan) {
     struct plan defaults = {0};
     options_apply(plan->table, &(struct settings){0}, &defaults, &(struct error){0});
-    json_t *fingerprint = stored_keys(plan), *value;
-    for (const struct option *row = NULL; (row = options_next(plan->table, row));) {
+    json_t *fingerprint = stored_keys(plan);
+    for (size_t i = 0; i < plan->table->count; i++) {
+        const struct option *row = &plan->table->rows[i];
         if (!row->name || row->key || row->traits & NOT_COMPARED)
             continue;
         char *key = key_of(row);
-        json_object_set_new(fingerprint, key, spell_by_row(plan, &defaults, row));
+        json_t *value = spell_by_row(plan, &defaults, row);
+        if (value)
+            json_object_set_new(fingerprint, key, value);
+        else
+            json_object_del(fingerprint, key);
         free(key);
     }
     options_free_fields(plan->table, &defaults);
-    json_t *set_keys = json_object();
-    const char *key;
-    json_object_foreach (fingerprint, key, value)
-        if (!json_is_null(value))
-            json_object_set(set_keys, key, value);
-    json_decref(fingerprint);
-    return set_keys;
+    return fingerprint;
 }
 
 static bool check_field(struct span field, const struct text_store *known, struct error *err) {

@@ -120,11 +120,9 @@ static bool parse_share(const struct value_input *in, void *field) {
     return *share <= 1;
 }
 
-static json_t *print_number(const void *field) { return number_to_json(*(const double *)field); }
-
-const struct value_type price_type = {parse_number, print_number, .most = 1e9,
+const struct value_type price_type = {parse_number, .most = 1e9,
                                       .refusal = "give a plain number, such as 2.50"},
-                        share_type = {parse_share, print_number,
+                        share_type = {parse_share,
                                       .refusal = "give a share from 0 to 1, such as 0.01 or 1%"};
 
 /* A bare number is in seconds. */
@@ -214,17 +212,17 @@ static void free_list(void *field) {
 }
 
 /* Points are known by their values, so no item may repeat. */
-static bool parse_list(const struct value_input *in, void *field, size_t item_size,
-                       bool (*parse_item)(const struct value_input *in, void *item)) {
+static bool parse_list(const struct value_input *in, void *field) {
     struct any_list list = {0};
     struct value_input part = *in;
+    size_t size = in->type->item_size;
     bool ok = true;
     for (struct span rest = in->text; ok && span_split(&rest, ",", &part.text); list.count++) {
-        list.items = make_room(list.items, list.count, item_size);
-        char *item = list.items + list.count * item_size;
-        ok = parse_item(&part, item);
-        for (const char *earlier = list.items; ok && earlier < item; earlier += item_size)
-            if (!memcmp(earlier, item, item_size))
+        list.items = make_room(list.items, list.count, size);
+        char *item = list.items + list.count * size;
+        ok = in->type->parse_item(&part, item);
+        for (const char *earlier = list.items; ok && earlier < item; earlier += size)
+            if (!memcmp(earlier, item, size))
                 ok = fail(in->err, "a value is there twice; to measure it again, use --repeats");
     }
     free_list(field);
@@ -232,30 +230,9 @@ static bool parse_list(const struct value_input *in, void *field, size_t item_si
     return ok;
 }
 
-static bool parse_numbers(const struct value_input *in, void *field) {
-    return parse_list(in, field, sizeof(double), parse_number);
-}
-
 static bool parse_stream_count(const struct value_input *in, void *item) {
     return parse_number(in, item) && *(double *)item == floor(*(double *)item);
 }
-
-static bool parse_streams(const struct value_input *in, void *field) {
-    return parse_list(in, field, sizeof(double), parse_stream_count);
-}
-
-#define LIST(parser, low, high, text) \
-    { parser, .fini = free_list, .least = (low), .most = (high), .refusal = "give " text }
-
-const struct value_type streams_type = LIST(parse_streams, 1, MAX_STREAMS,
-                                            "whole numbers from 1 to 1000000, such as 8 or 1,8,32"),
-                        rates_type = LIST(parse_numbers, 1e-4, MAX_RATE_PER_S,
-                                          "requests a second above 0 and up to 1000000, such as 5 "
-                                          "or 0.5,10; for as fast as possible, use --concurrency"),
-                        speeds_type =
-                            LIST(parse_numbers, 1e-4, 1e6, "factors above 0, such as 2 or 0.5,1,2"),
-                        percentiles_type =
-                            LIST(parse_numbers, 0, 100, "numbers from 0 to 100, such as 50,99.9");
 
 static bool parse_range(const struct value_input *in, void *item) {
     struct span rest = in->text, first;
@@ -268,19 +245,6 @@ static bool parse_range(const struct value_input *in, void *item) {
     return true;
 }
 
-static bool parse_ranges(const struct value_input *in, void *field) {
-    return parse_list(in, field, sizeof(struct range), parse_range);
-}
-
-static bool parse_fixed_lengths(const struct value_input *in, void *field) {
-    return strchr(in->text.at, '-') ? fail(in->err, "give lengths, not ranges, such as 512,2048")
-                                    : value_parse(&ranges_type, in->text.at, field, in->err);
-}
-
-static bool parse_one_length(const struct value_input *in, void *field) {
-    return !strpbrk(in->text.at, ",-") && parse_ranges(in, field);
-}
-
 static bool parse_pair(const struct value_input *in, void *item) {
     struct lengths *lengths = item;
     struct value_input input = *in, output = *in;
@@ -289,22 +253,44 @@ static bool parse_pair(const struct value_input *in, void *item) {
            parse_range(&output, &lengths->output);
 }
 
-static bool parse_pairs(const struct value_input *in, void *field) {
-    return parse_list(in, field, sizeof(struct lengths), parse_pair);
+static bool parse_fixed_lengths(const struct value_input *in, void *field) {
+    return !strchr(in->text.at, '-') && value_parse(&ranges_type, in->text.at, field, in->err);
+}
+
+static bool parse_decode_length(const struct value_input *in, void *field) {
+    return !strpbrk(in->text.at, ",-") &&
+           value_parse(&ranges_type, in->text.at, field, &(struct error){0}) &&
+           ((struct range_list *)field)->items[0].min >= 8;
 }
 
 static bool parse_one_pair(const struct value_input *in, void *field) {
     return !strpbrk(in->text.at, ",-") && value_parse(&pairs_type, in->text.at, field, in->err);
 }
 
+#define LIST(item, parser, low, high)                                                          \
+    .parse = parse_list, .fini = free_list, .parse_item = (parser), .item_size = sizeof(item), \
+    .least = (low), .most = (high)
+
 const struct value_type
+    streams_type = {LIST(double, parse_stream_count, 1, MAX_STREAMS),
+                    .refusal = "give whole numbers from 1 to 1000000, such as 8 or 1,8,32"},
+    rates_type = {LIST(double, parse_number, 1e-4, MAX_RATE_PER_S),
+                  .refusal = "give requests a second above 0 and up to 1000000, such as 5 or "
+                             "0.5,10; for as fast as possible, use --concurrency"},
+    speeds_type = {LIST(double, parse_number, 1e-4, 1e6),
+                   .refusal = "give factors above 0, such as 2 or 0.5,1,2"},
+    percentiles_type = {LIST(double, parse_number, 0, 100),
+                        .refusal = "give numbers from 0 to 100, such as 50,99.9"},
     ranges_type =
-        LIST(parse_ranges, 1, MAX_LENGTH_TOKENS,
-             "lengths from 1 to 16000000, such as 512, a range 800-1024, or a list 128,512"),
-    fixed_lengths_type = {parse_fixed_lengths, .fini = free_list},
-    decode_length_type = LIST(parse_one_length, 8, MAX_LENGTH_TOKENS, "one length, of 8 or more"),
-    pairs_type =
-        LIST(parse_pairs, 1, MAX_LENGTH_TOKENS, "INPUT:OUTPUT pairs, such as 1024:128,8192:1024"),
+        {LIST(struct range, parse_range, 1, MAX_LENGTH_TOKENS),
+         .refusal =
+             "give lengths from 1 to 16000000, such as 512, a range 800-1024, or a list 128,512"},
+    pairs_type = {LIST(struct lengths, parse_pair, 1, MAX_LENGTH_TOKENS),
+                  .refusal = "give INPUT:OUTPUT pairs, such as 1024:128,8192:1024"},
+    fixed_lengths_type = {parse_fixed_lengths, .fini = free_list,
+                          .refusal = "give lengths, not ranges, such as 512,2048"},
+    decode_length_type = {parse_decode_length, .fini = free_list,
+                          .refusal = "give one length, of 8 or more"},
     one_pair_type = {parse_one_pair, .fini = free_list,
                      .refusal = "give one pair, such as 1024:2048"};
 
@@ -358,7 +344,7 @@ static json_t *print_texts(const void *field) {
     return texts;
 }
 
-/* A variation stores nothing: plans.c fills its field with one plan's share of the values. */
+/* A variation stores nothing: plans.c fills its field with each plan's own NAME=VALUE. */
 const struct value_type texts_type = {parse_texts, print_texts, free_list, .form = VALUE_REPEATED},
                         assignments_type = {parse_assignment, print_texts, free_list,
                                             .form = VALUE_REPEATED},

@@ -30,8 +30,10 @@ struct value_type {
     json_t *(*print)(const void *field);
     void (*fini)(void *field); /* optional; it leaves the field empty */
     enum value_form form;
-    const char *refusal; /* the message for a bad value */
-    double least, most;  /* the bounds of a number */
+    const char *refusal;                                          /* the message for a bad value */
+    double least, most;                                           /* the bounds of a number */
+    bool (*parse_item)(const struct value_input *in, void *item); /* of a comma list */
+    size_t item_size;
     /* The names to choose from, as in "a, b or c": fixed, or appended from a module's table. They
      * replace "{names}" in `refusal` and in an option's help. */
     const char *names;
