@@ -49,43 +49,6 @@ static bool read_share(struct span text, double *share, struct error *err) {
            fail(err, "'%s' is no share; write it like 10%% or 0.1", digits);
 }
 
-/* Those of a workload, of another tool's result, and of a run that is resumed. */
-static const char *const fields[] = {"points",        "hardware",
-                                     "model",         "api",
-                                     "request",       "load",
-                                     "arrivals",      "max_concurrency",
-                                     "stream",        "prompts",
-                                     "input_tokens",  "output_tokens",
-                                     "exact_rate",    "template_on_top",
-                                     "shuffle",       "shared_prefix",
-                                     "prefix_groups", "turns",
-                                     "think_time",    "inputs",
-                                     "window",        "warmup",
-                                     "warmup_batch",  "length",
-                                     "slo",           "seed",
-                                     "data",          "rows_over_context",
-                                     "token_counts",  "short_outputs",
-                                     "dataset",       "client",
-                                     "backend",       "burstiness",
-                                     "command",       "env",
-                                     "power",         "gpus",
-                                     "server",        "salt"};
-
-static bool check_fields(const char *text, struct error *err) {
-    for (struct span rest = span_of(text), field; span_split(&rest, ",", &field);) {
-        const char *nearest = spelling_nearest(field = span_trim(field), fields, COUNT_OF(fields));
-        if (!nearest)
-            return fail(err,
-                        "unknown field '%.*s'; give those that a refusal names, such as model, "
-                        "hardware or points",
-                        (int)field.len, field.at);
-        if (!span_is(field, nearest))
-            return fail(err, "unknown field '%.*s'; did you mean %s?", (int)field.len, field.at,
-                        nearest);
-    }
-    return true;
-}
-
 static bool pick(struct rules *rules, const char *text, struct error *err) {
     for (struct span rest = span_of(text), selector; span_split(&rest, ",", &selector);) {
         selector = span_trim(selector);
@@ -128,13 +91,13 @@ bool rules_parse(struct rules *rules, const struct rule_texts *texts, const char
         .picks = texts->gate, .max_gain = NAN, .allow_different = texts->allow_different};
     FOR_EACH_COLUMN (metric, IN_GATE)
         rules->tolerances[metric->index] = default_tolerance;
-    *faulty = texts->gate && !pick(rules, texts->gate, err)                       ? "gate"
-              : texts->tolerance && !set_tolerances(rules, texts->tolerance, err) ? "tolerance"
-              : texts->max_gain && !read_share(span_of(texts->max_gain), &rules->max_gain, err)
-                  ? "max-gain"
-              : texts->allow_different && !check_fields(texts->allow_different, err)
-                  ? "allow-different"
-                  : NULL;
+    *faulty = NULL;
+    if (texts->gate && !pick(rules, texts->gate, err))
+        *faulty = "gate";
+    else if (texts->tolerance && !set_tolerances(rules, texts->tolerance, err))
+        *faulty = "tolerance";
+    else if (texts->max_gain && !read_share(span_of(texts->max_gain), &rules->max_gain, err))
+        *faulty = "max-gain";
     return !*faulty;
 }
 

@@ -76,7 +76,7 @@ static bool check_search(const struct plan *plan, struct error *err) {
         return true;
     const struct number_list *bounds = plan_loads(plan);
     if (!slo_is_set(&plan->rules.slo))
-        return fail(err, "--find-max needs a target; add one, such as --slo ttft=500ms,tpot=50ms");
+        return fail(err, "--find-max needs a target; add one, such as --slo " SLO_EXAMPLE);
     if (plan->load.rate.count && searches(plan, LOAD_CONCURRENCY))
         return fail(err, "--find-max concurrency and --rate cannot go together; leave one out");
     if (plan->load.concurrency.count && plan->load.kind == LOAD_RATE)

@@ -28,14 +28,10 @@ struct plan_translator {
     bool (*read)(struct plan_file *file, struct settings *settings, struct error *err);
 };
 
-/* Reads our own format, or the translator's if there is one. Call plan_file_fini whatever it
- * returns. */
+/* `translator` may be NULL. Call plan_file_fini whatever this returns. */
 bool plan_file_init(struct plan_file *file, const char *path, const struct option_table *table,
                     const struct plan_translator *translator, struct error *err);
 void plan_file_fini(struct plan_file *file);
-extern const struct plan_translator megatron_config;
-#define plan_file_read(file, path, table, err) \
-    plan_file_init(file, path, table, &megatron_config, err)
 
 /* The rest is for translators. This adds a setting, and takes over `text`. */
 void plan_file_add(struct plan_file *file, struct settings *settings, const struct option *option,

@@ -181,7 +181,7 @@ static const struct option rows[] = {
 
     {.help = "Targets", .only_for = COMMAND_RUN | COMMAND_REPORT},
     {"slo", "LIMITS", &slo_type, AT(rules.slo),
-     .help = "Gives attainment and goodput: any of {names}, such as ttft=500ms,tpot=50ms."},
+     .help = "Gives attainment and goodput: any of {names}, such as " SLO_EXAMPLE "."},
     {"find-max", "[concurrency|rate]", &search_type, AT(load.find_max), .only_for = COMMAND_RUN,
      .traits = SAVED_AS_SETTLED, .key = "load", .excludes = "batch trace baseline",
      .help = "Search for the highest load that meets the SLO. --concurrency or --rate LOW,HIGH "
@@ -197,9 +197,8 @@ static const struct option rows[] = {
      .help = "Compare with this baseline or run, and measure doubtful points again."},
     {"platform", "NAME", &text_type, AT(gate.platform), .traits = NOT_COMPARED,
      .help = "Which of a baseline's platforms. Default: from the hardware, such as h100."},
-    {"gate", "METRIC,...", &text_type, AT(gate.gated), .only_for = GATING, .traits = NOT_COMPARED,
-     .help =
-         "What to gate. Default: throughput,e2e,ttft,tpot,energy, where the baseline has them."},
+    {"gate", "METRIC,...", &gated_type, AT(gate.gated), .only_for = GATING, .traits = NOT_COMPARED,
+     .help = "What to gate. Default: {names}, where the baseline has them."},
     {"tolerance", "SHARES", &text_type, AT(gate.tolerance), .only_for = GATING,
      .traits = NOT_COMPARED,
      .help = "How much worse passes, such as 5% or 5%,ttft=20%. Default: 10%."},

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "engines/engines.h"
+#include "gate/metrics.h"
 #include "load/options.h"
 #include "telemetry/options.h"
 #include "workload/options.h"
@@ -314,10 +315,23 @@ static bool parse_word(const struct value_input *in, void *field) {
 
 static json_t *print_text(const void *field) { return text_to_json(*(const char *const *)field); }
 
-const struct value_type path_type = {parse_path, print_text, .form = VALUE_PATH,
+static void add_default_gate(struct buf *out) {
+    const char *last = "";
+    FOR_EACH_COLUMN (metric, IN_GATE) {
+        const char *group = metric->spec->gate.group;
+        if (!metric_is_default(metric) || !strcmp(group, last))
+            continue;
+        buf_printf(out, "%s%s", *last ? "," : "", group);
+        last = group;
+    }
+}
+
+#define TEXT .print = print_text, .form = VALUE_TEXT, .refusal = "give it some text, in UTF-8"
+
+const struct value_type text_type = {parse_text, TEXT},
+                        gated_type = {parse_text, TEXT, .add_names = add_default_gate},
+                        path_type = {parse_path, print_text, .form = VALUE_PATH,
                                      .refusal = "give a file"},
-                        text_type = {parse_text, print_text, .form = VALUE_TEXT,
-                                     .refusal = "give it some text, in UTF-8"},
                         word_type = {parse_word, print_text,
                                      .refusal = "give one word, in lower case"};
 
