@@ -1,3 +1,4 @@
+import functools
 import os
 import ssl
 import subprocess
@@ -5,14 +6,23 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support.harness")
+pytest.register_assert_rewrite("support.harness", "support.lockstep")
 
-from support.harness import Dyno, retries  # noqa: E402
+from support.harness import Dyno, is_on_the_clock, retries  # noqa: E402
+from support.lockstep import Lockstep  # noqa: E402
 from support.mock import Mock  # noqa: E402
 
 
 def pytest_addoption(parser):
     parser.addoption("--retries-file", type=Path, help="also write the count of retries here")
+
+
+def pytest_collection_modifyitems(items):
+    # Those on the clock and the long ones mostly sleep. Run first, they have the cores to
+    # themselves, and none is left running alone at the end.
+    items.sort(
+        key=lambda item: (not is_on_the_clock(item.function), not item.get_closest_marker("long"))
+    )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -52,13 +62,18 @@ def dyno(tmp_path):
 def mock():
     mocks = []
 
-    def start(*args, **kwargs):
-        mocks.append(Mock(*args, **kwargs))
+    def start(*args, kind=Mock, **kwargs):
+        mocks.append(kind(*args, **kwargs))
         return mocks[-1]
 
     yield start
     for each in mocks:
         each.close()
+
+
+@pytest.fixture
+def lockstep(mock):
+    return functools.partial(mock, kind=Lockstep)
 
 
 @pytest.fixture(scope="module")

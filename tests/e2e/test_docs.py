@@ -9,30 +9,30 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from support.harness import PROGRAM, ROOT, Dyno, free_port, on_the_clock, timing
+from support.harness import PROGRAM, ROOT, Dyno, free_port
+from support.lockstep import Lockstep, exactly_timed
 
 FAST_ENGINE = "--load-time 0 --overhead 0 --prefill-cost 1us --step-cost 1ms --batch-cost 10us"
 # What comes before the program: a prompt, a CI file's key, variables, or a launcher.
 COMMAND = re.compile(r"(?:^|[ (])(?:build/)?llmdyno ((?:--)?[a-z].*)")
 ADDRESS = re.compile(r"https?://[^/,\s]+")
-# A gate must pass, so its engine is slow enough to hide a brief stall, and its tolerance is wide.
-GATED_ENGINE = f"{FAST_ENGINE} --overhead 300ms --step-cost 40ms"
+# A gate must pass. One request per repeat is never invalid, and the tolerance outlasts a stall.
 GATED_PLAN = """url: {}
-batch: 2
+batch: 1
 rounds: 1
 warmup: 0
 lengths: 32:8
 repeats: 3
 power: none
-tolerance: 1000%
+tolerance: 10000%
 """
 MEGATRON_CONFIG = """MODEL: small
 NUM_INPUT_TOKENS: 32
 NUM_OUTPUT_TOKENS: 8
 NUM_WARMUP_ITERS: 1
 NUM_TIMED_ITERS: 1
-BATCH_SIZES: [2]
-TOLERANCE_PCT: 1000
+BATCH_SIZES: [1]
+TOLERANCE_PCT: 10000
 METRICS: [avg_latency_ms]
 """
 
@@ -94,30 +94,28 @@ def write_inputs(folder):
     (folder / "benchmark.sh").chmod(0o755)
 
 
-@on_the_clock
-def record_valid(dyno, flags, name):
-    shutil.rmtree(dyno.scratch / name, ignore_errors=True)
-    run = dyno(f"run {flags} --out {name}")
-    run.folder = dyno.scratch / name
-    run.succeeded().unstalled()
-
-
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):
-    """An engine for gates, and a folder with the files and runs that the docs take for granted."""
+    """A server for gates, and a folder with the files and runs that the docs take for granted."""
     dyno = Dyno(tmp_path_factory.mktemp("docs"))
-    folder, url = dyno.scratch, dyno.sim(GATED_ENGINE)
+    server = Lockstep(
+        lambda request: (
+            exactly_timed(request, 50) if request.body.get("stream") else request.plain(50)
+        )
+    )
+    folder, url = dyno.scratch, server.url
     try:
         write_inputs(folder)
         (folder / "plan.yaml").write_text(GATED_PLAN.format(url))
-        record_valid(dyno, "plan.yaml", "earlier")
+        assert dyno("run plan.yaml --out earlier").status == 0
         assert dyno("baseline earlier baseline.json").status == 0
-        record_valid(dyno, f"model_config.yaml --url {url} --power none", "RUN")
+        assert dyno(f"run model_config.yaml --url {url} --power none --out RUN").status == 0
         results = dyno("report RUN --format megatron").stdout
         (folder / "results.json").write_text(results)
         (folder / "baseline_values.json").write_text(f'{{"h100": {results}}}')
         yield folder, url
     finally:
+        server.close()
         dyno.close()
 
 
@@ -196,15 +194,11 @@ def test_a_command(dyno, stage, shown):
     # As in succeeded(): points this short are rightly invalid on a busy machine.
     invalid = set(re.findall(r"invalid: ([\w-]+)", run.stdout))
     assert invalid <= {"client-overloaded"}, run.stdout
-    assert run.status == (3 if invalid else 0), run.stdout + run.stderr
+    is_void = invalid and "--find-max" not in shown.words  # a search goes on past such a step
+    assert run.status == (3 if is_void else 0), run.stdout + run.stderr
 
 
 @pytest.mark.parametrize("shown", GATED, ids=str)
-@on_the_clock
 def test_a_gated_command_passes(dyno, stage, shown):
-    for name in "runs", "perf":  # of an earlier try
-        shutil.rmtree(dyno.scratch / name, ignore_errors=True)
     run = run_shown(dyno, *stage, shown)
-    with timing():
-        assert "client-overloaded" not in run.stdout + run.stderr
     assert run.status == 0 and run.stdout, run.stdout + run.stderr

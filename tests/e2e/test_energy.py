@@ -4,6 +4,7 @@ import csv
 import itertools
 import os
 import signal
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -44,10 +45,31 @@ def rows_of(run):
     return list(csv.DictReader((run.folder / "telemetry.csv").read_text().splitlines()))
 
 
-def assert_well_sampled(run):
-    assert run.checks <= {"energy-uncertain"}
-    with timing():  # a stall leaves a gap in the samples
-        assert run.checks == set()
+def assert_draws(run, energy, watts):
+    """A stall between a reading and its timestamp spoils that sample, which may be at an edge.
+
+    So the counters must mostly rise at `watts`, and the energy must be their rise in the window.
+    """
+    window, rows, slopes, joules = run.point["window"], rows_of(run), [], 0
+    for device in energy["devices"]:
+        if device["method"] == "power":
+            slopes.append(device["mean_w"])
+            joules += device["joules"]
+            continue
+        own = [row for row in rows if row["uuid"] == device["uuid"] and row["energy_j"]]
+        inside = [row["stage"] == "measure" for row in own]
+        samples = [(float(row["timestamp"]), float(row["energy_j"])) for row in own]
+        pairs = itertools.combinations(itertools.compress(samples, inside), 2)
+        slopes.append(statistics.median((b[1] - a[1]) / (b[0] - a[0]) for a, b in pairs))
+        start, end = (value_at(samples, window[key]) for key in ("start_unix_s", "end_unix_s"))
+        joules += end - start
+    assert sum(slopes) == approx(watts, rel=0.01)
+    assert energy["joules"] == approx(joules, rel=1e-4)
+
+
+def value_at(samples, at_s):
+    (t0, v0), (t1, v1) = next(pair for pair in itertools.pairwise(samples) if pair[1][0] >= at_s)
+    return v0 + (v1 - v0) * (at_s - t0) / (t1 - t0)
 
 
 def charged(run):
@@ -64,7 +86,6 @@ def charged(run):
         ("dcgm", "GPU-1", "counter"),
     ],
 )
-@on_the_clock
 def test_700_w_under_load_is_700_w(dyno, mock, new_gpus, source, uuid, method):
     gpus, flags, env = new_gpus(), f"{LONG} --gpu-hour-price 3.6", {}
     if source == "dcgm":
@@ -74,7 +95,7 @@ def test_700_w_under_load_is_700_w(dyno, mock, new_gpus, source, uuid, method):
     else:
         env = gpus.nvml(no_counter=int(source == "nvml-power"))
     run = dyno.run(mock(gpus.answer).url, flags, env=env).succeeded()
-    assert_well_sampled(run)
+    assert run.checks == set()
     point, energy = run.point, run.point["energy"]
     assert (charged(run), energy["devices"][0]["method"]) == ([uuid], method)
     assert energy["joules_per_total_token"] == approx(energy["joules_per_request"] / 53)
@@ -86,20 +107,26 @@ def test_700_w_under_load_is_700_w(dyno, mock, new_gpus, source, uuid, method):
     assert energy["joules_per_output_token"] == approx(
         energy["mean_w"] / point["output_tokens_per_s"]
     )
-    with timing():
-        assert energy["mean_w"] == approx(700, rel=0.01)
-        assert (energy["peak_w"], energy["idle_w"]) == approx((700, 100), rel=0.01)
-        assert energy["joules_above_idle"] == approx(energy["joules"] * 6 / 7, rel=0.01)
+    assert_draws(run, energy, 700)
+    assert (energy["peak_w"], energy["idle_w"]) == approx((max(700, energy["mean_w"]), 100))
+    assert energy["joules_above_idle"] == approx(energy["joules"] - 100 * energy["seconds"])
 
 
 @on_the_clock
+def test_a_counter_gives_the_mean_power_to_one_percent(dyno, mock, new_gpus):
+    gpus = new_gpus()
+    run = dyno.run(mock(gpus.answer).url, SHORT, env=gpus.nvml()).succeeded()
+    assert run.point["energy"]["devices"][0]["method"] == "counter"
+    with timing():
+        assert run.point["energy"]["mean_w"] == approx(700, rel=0.01)
+
+
 def test_cpu_energy_is_apart_and_survives_wraps(dyno, mock, new_gpus):
     gpus = new_gpus()
     run = dyno.run(mock(gpus.answer).url, f"{LONG} --power rapl", env=gpus.rapl()).succeeded()
     assert run.point["energy"] is None
-    assert_well_sampled(run)
-    with timing():
-        assert run.point["cpu_energy"]["mean_w"] == approx(700, rel=0.01)
+    assert run.checks == set()
+    assert_draws(run, run.point["cpu_energy"], 700)
 
 
 def test_nodes_are_summed_and_none_twice_and_get_no_key(dyno, mock, new_gpus):
@@ -230,20 +257,18 @@ def test_no_source_is_no_error_unless_it_was_asked_for(dyno, mock, new_gpus):
     assert not server.loaded
 
 
-@on_the_clock
 def test_the_simulated_engine_has_a_simulated_meter(dyno):
     url = dyno.sim("--slots 1 --idle-watts 50 --peak-watts 400")
     run = dyno.run(
         url, "--concurrency 4 --duration 2s --lengths 32:20", with_power=True
     ).succeeded()
     energy = run.point["energy"]
-    assert_well_sampled(run)
+    assert run.checks == set()
     assert energy["simulated"] and "1 SIMULATED GPU" in run.stdout
-    with timing():
-        assert (energy["mean_w"], energy["idle_w"]) == approx((400, 50), rel=0.01)
+    assert_draws(run, energy, 400)
+    assert energy["idle_w"] == approx(50)
 
 
-@on_the_clock
 def test_monitor_gives_each_stage_and_passes_the_status_on(dyno, new_gpus):
     gpus = new_gpus()
     switch = f'{sys.executable} -c "import time; print(time.monotonic())" > {gpus.folder}/switch'
@@ -251,13 +276,13 @@ def test_monitor_gives_each_stage_and_passes_the_status_on(dyno, new_gpus):
         f"cd /; {PROGRAM} mark load; sleep 1; {PROGRAM} mark ramp; sleep 0.3; {switch}; "
         f'sleep 0.5; {PROGRAM} mark "=a,b"; sleep 1; echo hello; exit 7'
     )
-    run = dyno.start(f"monitor -- sh -c '{script}'", with_out=True, env=gpus.nvml()).finish()
+    env = gpus.nvml(no_counter=1)  # steady power readings are right whenever they are taken
+    run = dyno.start(f"monitor -- sh -c '{script}'", with_out=True, env=env).finish()
     assert run.status == run.result["exit_status"] == 7
     assert run.stdout.startswith("hello\nEnergy of 1 GPU\n")
     watts = {stage["stage"]: stage["energy"]["mean_w"] for stage in run.result["stages"]}
     assert {row["stage"] for row in rows_of(run)} >= {"load", "ramp", "'=a,b"}
-    with timing():
-        assert (watts["load"], watts["=a,b"]) == approx((100, 700), rel=0.01)
+    assert (watts["load"], watts["=a,b"]) == approx((100, 700), rel=0.01)
 
 
 def test_monitor_passes_a_signal_on_and_needs_no_meter(dyno, tmp_path):

@@ -6,11 +6,15 @@ import time
 import pytest
 
 from support.harness import SMALL, on_the_clock, timing, wait_for
+from support.replay import calmed, retimed
 from support.replies import Case
 
 # Slow enough that it takes a stall of 20 ms to move a figure by 5%.
 TTFT_MS, GAP_MS = 400, 20
-ENGINE = f"--overhead {TTFT_MS}ms --step-cost {GAP_MS}ms --batch-cost 0 --prefill-cost 0 --slots 99"
+ENGINE = (
+    f"--overhead {TTFT_MS}ms --step-cost {GAP_MS}ms --batch-cost 0 --prefill-cost 0 --slots 99 "
+    "--noise 2%"
+)
 # Each has enough requests for drift to be judged; at random arrivals, that is 250.
 SHAPES = {
     "closed": "--concurrency 4 --requests 12 --warmup 1x",
@@ -27,15 +31,21 @@ def healthy(request):
     return request.plain(TTFT_MS, GAP_MS)
 
 
-@pytest.mark.parametrize("server", ["mock", "sim"])
-@pytest.mark.parametrize("shape", SHAPES)
 @on_the_clock
-def test_a_healthy_run_has_no_finding_at_all(dyno, mock, shape, server):
-    url = mock(healthy).url if server == "mock" else dyno.sim(f"{ENGINE} --noise 2%")
-    run = dyno.run(url, f"{SHAPES[shape]} {SMALL}").succeeded()
+def test_a_healthy_run_has_no_finding_at_all(dyno):
+    run = dyno.run(dyno.sim(ENGINE), f"{SHAPES['workers']} {SMALL}").succeeded()
     assert run.checks == set()
     with timing():
         assert run.all_checks == set()
+    assert run.status == 0 and "No findings." in run.stdout
+
+
+@pytest.mark.parametrize("server", ["mock", "sim"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_nor_has_a_run_of_any_shape_but_for_the_machines_stalls(dyno, mock, shape, server):
+    url = mock(healthy).url if server == "mock" else dyno.sim(ENGINE)
+    run = calmed(dyno, dyno.run(url, f"{SHAPES[shape]} {SMALL}").succeeded())
+    assert run.all_checks == set()
     assert run.status == 0 and "No findings." in run.stdout
 
 
@@ -53,13 +63,11 @@ def test_a_paused_client_owns_up(dyno, mock, load):
 
 
 @pytest.mark.parametrize("load", ["--concurrency 4", "--rate 10 --arrivals constant"])
-@on_the_clock
 def test_a_server_that_slows_down_has_drifted(dyno, mock, load):
     server = mock(lambda request: request.plain(200 if request.number < 12 else 400, 0))
     run = dyno.run(server.url, f"{load} --requests 20 --warmup 0 --no-stream {SMALL}").succeeded()
-    with timing():  # noise can hide a step
-        assert "drift" in run.all_checks
-    assert "throttling" in run.finding("drift")["message"]
+    slowing = retimed(dyno, run, lambda _, place: (200 if place < 12 else 400, 0))
+    assert "throttling" in slowing.finding("drift")["message"]
 
 
 @pytest.mark.parametrize("shape", ["closed", "constant-rate", "batch"])

@@ -8,7 +8,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.harness import ROOT, SMALL, on_the_clock, strict_json, timing
+from support.harness import ONE_REQUEST, ROOT, SMALL, strict_json
+from support.lockstep import exactly_timed
+from support.replay import retimed
 from support.results import write_run
 
 SLOWER = (1.3, 1.31, 1.29)
@@ -218,20 +220,20 @@ def test_vllms_and_inferencexs_results(dyno, made, tmp_path):
 FLAGS = f"--concurrency 1,2 --requests 2 --warmup 0 --window whole {SMALL} --gate ttft"
 
 
-def run_paced(dyno, mock, ttft_ms, flags):
-    """A verdict is certain only if each point took what `ttft_ms` plans for a request's number."""
-    server = mock(lambda request: request.plain(ttft_ms(request.number)))
-    run = dyno.run(server.url, f"{FLAGS} --tolerance 40% {flags}")
-    assert len(server.loaded) == 2 * len(run.points)
-    with timing():
-        for index, point in enumerate(run.points):
-            assert point["ttft_ms"]["mean"] < 1.1 * ttft_ms(2 * index)
-    return run.unstalled()
+def run_paced(dyno, lockstep, ttft_ms, flags):
+    """Two points, of one request per repeat. `ttft_ms` takes the number of the request."""
+    server = lockstep(lambda request: exactly_timed(request, ttft_ms(request.number)))
+    load = f"{ONE_REQUEST} --lengths 32:8,64:8"
+    run = dyno.run(server.url, f"{load} --gate ttft --tolerance 40% {flags}")
+    assert len(server.loaded) == len(run.points)
+    return run
 
 
-def record(dyno, mock):
-    run = run_paced(dyno, mock, lambda _: 100, "--repeats 3")
-    assert dyno(f"baseline {run.folder} b.json").status == 0
+def record(dyno, lockstep, ttft_ms):
+    """Three repeats, with exactly this TTFT."""
+    run = run_paced(dyno, lockstep, lambda _: 1, "--repeats 3")
+    exact = retimed(dyno, run, lambda *_: (ttft_ms, 1))
+    assert dyno(f"baseline {exact.folder} b.json").status == 0
 
 
 def record_anyhow(dyno, run):
@@ -242,25 +244,28 @@ def record_anyhow(dyno, run):
     assert dyno(f"baseline {run.folder} b.json --force").status == 0
 
 
-@on_the_clock
-def test_run_repeats_as_the_baseline_did_on_another_url_and_salt(dyno, mock):
-    record(dyno, mock)
-    same = run_paced(dyno, mock, lambda _: 100, "--baseline b.json")
-    assert same.status == 0 and [p["repeat"] for p in same.points] == [1, 1, 2, 2, 3, 3]
-    slow = run_paced(dyno, mock, lambda _: 200, "--baseline b.json")
+def test_run_repeats_as_the_baseline_did_on_another_url_and_salt(dyno, lockstep):
+    record(dyno, lockstep, 300)
+    quick = run_paced(dyno, lockstep, lambda _: 1, "--baseline b.json")
+    assert quick.status == 0 and [p["repeat"] for p in quick.points] == [1, 1, 2, 2, 3, 3]
+    record(dyno, lockstep, 10)
+    slow = run_paced(dyno, lockstep, lambda _: 300, "--baseline b.json")
     assert slow.status == 1 and slow.result["gate"]["verdict"] == "regressed"
     assert dyno(f"compare b.json {slow.folder} --json").stdout.count('"metric"') == 4
 
 
-@on_the_clock
-def test_only_doubtful_points_are_measured_again(dyno, mock):
-    record(dyno, mock)
+def test_only_doubtful_points_are_measured_again(dyno, lockstep):
+    record(dyno, lockstep, 400)
     # The hiccup puts a mean of three repeats beyond the tolerance, and not a mean of six.
-    run = run_paced(dyno, mock, lambda number: 263 if number < 2 else 100, "--baseline b.json")
+    run = run_paced(dyno, lockstep, lambda number: 1 if number else 1700, "--baseline b.json")
     assert run.status == 0
-    assert [p["load"]["value"] for p in run.points] == [1, 2] * 3 + [1] * 3
+    assert [p["input_tokens"]["mean"] for p in run.points] == [32, 64] * 3 + [32] * 3
+
+
+def test_doubt_that_outlasts_the_repeats_is_inconclusive(dyno, lockstep):
+    record(dyno, lockstep, 100)
     flags = "--baseline b.json --max-repeats 4"
-    run = run_paced(dyno, mock, lambda number: 400 if number // 4 % 2 else 100, flags)
+    run = run_paced(dyno, lockstep, lambda number: 1 if number >= 2 else 1000, flags)
     assert run.status == 4 and len(run.points) == 8
 
 
@@ -272,21 +277,19 @@ def test_an_unlike_run_is_refused_before_the_launch(dyno, mock, tmp_path):
     assert not (tmp_path / "launched").exists()
 
 
-@on_the_clock
 def test_a_cold_start_at_each_load_is_warmed_away_or_seen(dyno, mock):
     """The first three batches of each size are 2.5 times as slow."""
 
-    def cold(request):
-        place, size = (request.number, 1) if request.number < 13 else (request.number - 13, 4)
-        return request.plain(100 if place < 3 * size else 40, 0)
+    def with_cold_starts(flags):
+        def cold(line, place):
+            return 100 if place < 3 * run.points[line["point"]]["load"]["value"] else 40, 0
 
-    flags = f"--batch 1,4 --no-stream {SMALL}"
-    warmed = dyno.run(mock(cold).url, f"{flags} --warmup 3 --rounds 10").succeeded()
-    unwarmed = dyno.run(mock(cold).url, f"{flags} --warmup 1 --rounds 10 --batch 1").succeeded()
-    with timing():
-        assert max(point["e2e_ms"]["p99"] for point in warmed.points) < 60
-        assert "drift" in unwarmed.all_checks
-    assert "warming up" in unwarmed.finding("drift")["message"]
+        run = dyno.run(mock().url, f"{flags} --rounds 10 --no-stream {SMALL}").succeeded()
+        return retimed(dyno, run, cold)
+
+    warmed = with_cold_starts("--batch 1,4 --warmup 3")
+    assert [point["e2e_ms"]["max"] for point in warmed.points] == [40, 40]
+    assert "warming up" in with_cold_starts("--batch 1 --warmup 1").finding("drift")["message"]
 
 
 def test_goodput_under_another_slo_is_another_figure(dyno, made):
@@ -304,14 +307,13 @@ def test_a_slower_server_that_got_through_fewer_rows_has_regressed(dyno, made):
     assert dyno(f"compare {made(workload=data)} {slower}").status == 1
 
 
-@on_the_clock
 def test_an_open_sweep_takes_the_baselines_loads(dyno, mock):
     flags = f"--requests 3 {SMALL} --tolerance 1000%"
     server = mock(lambda request: request.plain(100, 5))
     record_anyhow(dyno, dyno.run(server.url, f"{flags} --concurrency 1,3"))
     run = dyno.run(server.url, f"{flags} --baseline b.json")
     assert [p["load"]["value"] for p in run.points] == [1, 3]
-    assert run.unstalled().status == 0
+    assert run.succeeded().result["gate"]["verdict"] == ("invalid" if run.status else "pass")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 import pytest
 
 from support.browser import Browser, Tab
-from support.harness import SMALL, on_the_clock, strict_json, timing
+from support.harness import ONE_REQUEST, SMALL, strict_json
+from support.lockstep import exactly_timed
 from support.replies import DONE, Case, counts, sse, tokens
 from support.results import write_run
 
@@ -171,13 +172,14 @@ def from_the_cache(request):
     return Case("cached", request.api, tokens(request.api, start=1, gap=0.5) + end)
 
 
-@on_the_clock
-def test_a_server_that_answers_from_its_cache_fails_the_gate(dyno, mock, record):
-    record(dyno.run(mock(lambda request: request.plain(100)).url, f"{ONCE} {SMALL}"))
-    flags = f"{ONCE} {SMALL} --baseline b.json --gate ttft --format markdown"
-    run = dyno.run(mock(from_the_cache).url, flags).unstalled()
-    with timing():
-        assert run.point["ttft_ms"]["max"] < 50
+def test_a_server_that_answers_from_its_cache_fails_the_gate(dyno, lockstep, record):
+    record(
+        dyno.run(
+            lockstep(lambda request: exactly_timed(request, 1000)).url, f"{ONE_REQUEST} {SMALL}"
+        )
+    )
+    flags = f"{ONE_REQUEST} {SMALL} --baseline b.json --gate ttft --format markdown"
+    run = dyno.run(lockstep(from_the_cache).url, flags)
     assert (run.status, run.result["gate"]["verdict"]) == (3, "invalid")
     assert "cache-hits" in prose(run, "markdown") and "record a new baseline" not in run.stdout
     assert dyno(f"baseline {run.folder} b.json --force").status == 3

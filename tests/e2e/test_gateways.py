@@ -5,17 +5,31 @@ import sys
 import pytest
 from pytest import approx
 
-from support.harness import ROOT, SMALL, free_port, on_the_clock, timing
+from support.harness import ROOT, SMALL, free_port, wait_for
 from support.mock import MODELS
 from support.replies import DONE, Case, asked_tokens, counts, document, event, not_found, refusal
 
 QUICK = f"--concurrency 1 --requests 2 --warmup 0 {SMALL}"
 # The window holds one scrape, a second after its start.
-SCRAPED = f"--concurrency 2 --duration 1.2s --warmup 0 --window whole {SMALL}"
+SCRAPED = f"--concurrency 2 --requests 2 --warmup 0 --window whole {SMALL}"
 
 
 def listing(owner="someone", names=("m",), **more):
     return {"/v1/models": {"data": [{"id": name, "owned_by": owner, **more} for name in names]}}
+
+
+def held_until_scraped(server):
+    """Holds the replies of the load until a whole scrape has fallen inside the window."""
+
+    def scrapes():
+        return sum(request.path == "/metrics" for request in server.requests)
+
+    def hold(_):
+        enough = scrapes() + 2
+        wait_for(lambda: scrapes() >= enough)
+
+    server.load = hold
+    return server
 
 
 def with_metrics(mock, pages, series, load=None, route="/metrics"):
@@ -56,7 +70,6 @@ def test_lengths_that_dynamo_would_cut_short_are_refused(dyno, mock):
     assert not server.loaded
 
 
-@on_the_clock
 def test_dynamos_metrics_are_read(dyno, mock):
     def series(done):
         each = {"output_tokens_total": 21, "output_sequence_tokens_sum": 21}
@@ -71,18 +84,13 @@ def test_dynamos_metrics_are_read(dyno, mock):
 
     # Before 1.2, Dynamo's label is in lower case.
     other = {'dynamo_frontend_inflight_requests{model="other"}': 50}
-    server = with_metrics(
-        mock, listing("nvidia", ["M"]), series, lambda request: request.plain(100, 5)
-    )
+    server = held_until_scraped(with_metrics(mock, listing("nvidia", ["M"]), series))
     side, done = dyno.run(server.url, SCRAPED).succeeded().point["server_side"], len(server.loaded)
     assert (side["e2e_ms"]["mean"], side["ttft_ms"]["mean"]) == approx((195, 95))
     assert (side["input_tokens"], side["output_tokens"]) == (32 * done, 21 * done)
-    with timing():
-        assert side["running"], "no scrape fell inside the window"
     assert (side["running"]["max"], side["waiting"]["max"], side["cache_hit_share"]) == (3, 2, 0.25)
 
 
-@on_the_clock
 def test_series_that_sglang_repeats_count_once(dyno, mock):
     def series(done):
         values = {'sglang:generation_tokens_total{model_name="m"}': 21 * done}
@@ -93,10 +101,8 @@ def test_series_that_sglang_repeats_count_once(dyno, mock):
                 values[f'sglang:num_running_reqs{{{ranks},priority="{priority}"}}'] = running
         return values
 
-    server = with_metrics(mock, listing("sglang"), series, lambda request: request.plain(100, 5))
+    server = held_until_scraped(with_metrics(mock, listing("sglang"), series))
     side = dyno.run(server.url, SCRAPED).succeeded().point["server_side"]
-    with timing():
-        assert side["running"], "no scrape fell inside the window"
     assert (side["running"]["max"], side["preemptions"]) == (2 * 3, 2 * len(server.loaded))
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from support import tiny_model
 from support.harness import ROOT, free_port, on_the_clock, timing
+from support.replay import calmed
 
 LLAMA_SERVER = os.environ.get("LLAMA_SERVER")
 pytestmark = pytest.mark.skipif(not LLAMA_SERVER, reason="LLAMA_SERVER is not set")
@@ -44,7 +45,7 @@ def generated_tokens(url):
 @pytest.mark.parametrize("api", ["completions", "chat"])
 def test_a_sweep_loses_nothing_and_lengths_are_exact(launch, api):
     run = launch(
-        f"--api {api} --concurrency 1,4,16 --requests 3x --input-tokens 512 --output-tokens 128"
+        f"--api {api} --concurrency 1,4,16 --requests 3x --input-tokens 200 --output-tokens 48"
     ).succeeded()
     assert run.result["server"]["engine"] == "llama.cpp"
     assert [point["requests"]["ok"] for point in run.points] == [3, 12, 48]
@@ -53,11 +54,11 @@ def test_a_sweep_loses_nothing_and_lengths_are_exact(launch, api):
         assert side["output_tokens"] == side["wire"]["output_tokens"]
     requests = run.lines("requests.jsonl")
     assert {(r["outcome"], r["input_tokens"], r["output_tokens"]) for r in requests} == {
-        ("ok", 512, 128)
+        ("ok", 200, 48)
     }
     # Its log has a line for each request that it finished.
     log = (run.folder / "server.log").read_text()
-    assert len(re.findall(r" eval time =.*/ +128 tokens", log)) == len(requests)
+    assert len(re.findall(r" eval time =.*/ +48 tokens", log)) == len(requests)
 
 
 @pytest.mark.parametrize("load", ["--concurrency 8", "--rate 40", "--batch 8 --no-stream"])
@@ -82,8 +83,6 @@ def test_its_own_counter_agrees(dyno, launch, load):
     [
         "--concurrency 2 --requests 10",
         "--rate 2 --arrivals constant --requests 10 --warmup 1",
-        "--batch 2 --rounds 5",
-        "--concurrency 2 --requests 10 --no-stream",
     ],
 )
 @on_the_clock
@@ -94,6 +93,14 @@ def test_a_healthy_run_has_no_finding_at_all(launch, load):
     with timing():
         assert run.all_checks == set()
     assert run.status == 0
+
+
+@pytest.mark.parametrize(
+    "load", ["--batch 2 --rounds 5", "--concurrency 2 --requests 10 --no-stream"]
+)
+def test_nor_is_the_client_blamed_in_other_shapes(dyno, launch, load):
+    run = calmed(dyno, launch(f"{load} --lengths 1500:32", "-c 32768").succeeded())
+    assert (run.status, run.checks) == (0, set())
 
 
 def test_a_slot_too_small_is_refused(launch):

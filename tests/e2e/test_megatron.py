@@ -6,7 +6,7 @@ import statistics
 import pytest
 from pytest import approx
 
-from support.harness import on_the_clock, timing
+from support.replay import retimed
 
 CONFIG = """MODEL: small
 TP: 1
@@ -56,18 +56,9 @@ def run_case(dyno, server, flags="--baseline baseline_values.json --platform h10
     return dyno.start(f"run model_config.yaml --url {server.url} {flags}", with_out=True).finish()
 
 
-def punctual(run, round_ms):
-    """A verdict is certain only if the rounds were less late than the tolerance of 10%."""
-    slowest_ms = max(10 * point["megatron"]["tpot_ms_per_tok"] for point in run.points)
-    with timing():
-        assert slowest_ms < 1.08 * round_ms
-    return run.unstalled()
-
-
-@on_the_clock
-def test_its_workload_and_its_verdict(dyno, mock, case):
-    server = mock(lambda request: request.plain(200, 0))
-    run = run_case(dyno, server)
+def test_its_workload(dyno, mock, case):
+    server = mock()
+    run_case(dyno, server, "").succeeded()
     assert len(server.loaded) == (3 + 2) + (4 + 8)
     for request in server.loaded:
         assert request.path == "/v1/completions"
@@ -79,10 +70,20 @@ def test_its_workload_and_its_verdict(dyno, mock, case):
             "ignore_eos": True,
             "stop_token_ids": [],
         }
-    assert punctual(run, 200).status == 0 and "PASS: none of 4" in run.stdout
-    for round_ms, phrase in [(240, "regressed"), (150, "too-fast")]:
-        run = run_case(dyno, mock(lambda request, ms=round_ms: request.plain(ms, 0)))
-        assert punctual(run, round_ms).status == 1 and phrase in run.stdout
+
+
+@pytest.mark.parametrize(
+    ("baseline_ms", "tolerance", "status", "phrase"),
+    [(200, 1000, 0, "PASS: none of 2"), (180, 10, 1, "regressed"), (5000, 10, 1, "too-fast")],
+)
+def test_its_verdict(dyno, mock, case, baseline_ms, tolerance, status, phrase):
+    """A stall only lengthens the one measured request, and so changes none of these verdicts."""
+    config = CONFIG.replace("  - 4\n", "").replace("TIMED_ITERS: 2", "TIMED_ITERS: 1")
+    (case / "model_config.yaml").write_text(config.replace("PCT: 10", f"PCT: {tolerance}"))
+    values = {"h100": entries(baseline_ms, [1], num_iters=1)}
+    (case / "baseline_values.json").write_text(json.dumps(values))
+    run = run_case(dyno, mock(lambda request: request.plain(200, 0)))
+    assert run.status == status and phrase in run.stdout
 
 
 def test_figures_follow_its_definitions(dyno, mock, case):
@@ -147,16 +148,13 @@ def test_other_workloads_are_not_compared_silently(dyno, mock, case):
         dyno.run(mock().url, flags).refused(phrase)
 
 
-@on_the_clock
 def test_recording_keeps_its_format_and_other_platforms(dyno, mock, case):
-    path, server = case / "baseline_values.json", mock(lambda request: request.plain(200, 0))
+    path = case / "baseline_values.json"
     kept = path.read_text().partition('"gb200"')[2]
-    run = punctual(run_case(dyno, server, "").succeeded(), 200)
+    run = retimed(dyno, run_case(dyno, mock(), "").succeeded(), lambda *_: (250, 0))
+    compare = f"compare {path} {run.folder} --platform h100"
+    assert dyno(compare).status == 1
     assert dyno(f"baseline {run.folder} {path} --platform h100 --force").status == 0
     assert path.read_text().endswith(kept)
-    recorded, expected = json.loads(path.read_text())["h100"]["batch_4"], entries(200)["batch_4"]
-    assert recorded.pop("dataset") == expected.pop("dataset")
-    assert recorded == approx(expected | run.points[1]["megatron"], rel=1e-4)
-    with timing():
-        assert recorded == approx(expected, rel=0.08)
-    assert punctual(run_case(dyno, server), 200).status == 0
+    assert json.loads(path.read_text())["h100"] == entries(250)
+    assert dyno(compare).status == 0

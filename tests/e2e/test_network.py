@@ -6,9 +6,9 @@ import socket
 import threading
 
 import pytest
-from pytest import approx
 
-from support.harness import SMALL, on_the_clock, timing
+from support.harness import SMALL
+from support.lockstep import assert_timed_at, assert_tpot
 from support.replies import document
 
 QUICK = f"--concurrency 2 --requests 4 {SMALL}"
@@ -52,16 +52,16 @@ def test_both_families(dyno, mock, listens_on, name):
     assert dyno.run(f"http://{name}:{server.port}", QUICK).succeeded().point["requests"]["ok"] == 4
 
 
-@on_the_clock
-def test_https_is_timed_like_http(dyno, mock, certificate):
-    server = mock(lambda request: request.plain(100, 10), tls=certificate[0])
-    flags = f"{QUICK} --ca-file {certificate[1]} --input-tokens 200000"
-    point = dyno.run(f"https://localhost:{server.port}", flags).succeeded().point
-    assert point["input_tokens"]["min"] == 200000
-    assert point["connect_ms"]["count"] == 2
-    with timing():
-        assert point["ttft_ms"]["p50"] == approx(100, abs=30)
-        assert point["tpot_ms"]["p50"] == approx(10, abs=2)
+def test_https_is_timed_like_http(dyno, lockstep, certificate):
+    server = lockstep(lambda request: request.plain(400, 10), tls=certificate[0])
+    load = "--concurrency 2 --requests 8 --warmup 0 --window whole --lengths 200000:21"
+    run = dyno.run(f"https://localhost:{server.port}", f"{load} --ca-file {certificate[1]}")
+    assert run.succeeded().point["input_tokens"]["min"] == 200000
+    assert run.point["connect_ms"]["count"] == 2
+    assert_timed_at(run, server.loaded, ttft=0, e2e=20)
+    assert_tpot(run, server.loaded, first=0, last=20, tokens=20)
+    # Nor is sending a long prompt slow: a stall does not spoil all eight.
+    assert 400 < run.point["ttft_ms"]["min"] < 430
 
 
 def test_the_chain_and_the_name_are_checked(dyno, mock, certificate):
@@ -107,13 +107,12 @@ def test_http_through_a_proxy_but_never_loopback(dyno, mock):
     assert direct.loaded
 
 
-@on_the_clock
 def test_a_server_with_nagle_on_is_not_slowed_by_our_acknowledgements(dyno, mock):
     server = mock(lambda request: request.plain(5, 0), nagle=True)
-    point = dyno.run(server.url, f"--concurrency 1 --requests 40 {SMALL}").succeeded().point
-    assert point["connect_ms"]["count"] == 1
-    with timing():
-        assert point["ttft_ms"]["p50"] < 30
+    run = dyno.run(server.url, f"--concurrency 1 --requests 40 {SMALL}").succeeded()
+    assert run.point["connect_ms"]["count"] == 1
+    # A delayed acknowledgement adds 40 ms to every request, once the connection is no longer new.
+    assert sorted(line["ttft_ms"] for line in run.lines("requests.jsonl")[20:])[5] < 30
 
 
 def test_connections_that_the_server_idles_out_lose_nothing(dyno, mock):

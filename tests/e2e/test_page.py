@@ -12,7 +12,8 @@ import pytest
 from pytest import approx
 
 from support.browser import Browser, Tab
-from support.harness import PROGRAM, ROOT, SMALL, free_port, on_the_clock, wait_for
+from support.harness import PROGRAM, ROOT, SMALL, free_port, wait_for
+from support.replay import unhindered
 from support.replies import document, refusal
 
 pytestmark = pytest.mark.skipif(not os.environ.get("CHROMIUM"), reason="CHROMIUM is not set")
@@ -304,12 +305,13 @@ def test_steps_that_fail_do_not_fail_a_search(dyno, show):
     assert set(tab.each("#headline [data-points]", "node.dataset.points")) == {"0"}
 
 
-@on_the_clock
 def test_phases(dyno, show):
     flags = "--input-tokens 32,64,128 --batch 2 --output-tokens 16 --rounds 2 --power none"
-    url = dyno.sim(f"{FAST} --overhead 100ms")
+    url = dyno.sim(FAST)
     run = dyno.start(f"phases --url {url} {flags}", with_out=True).finish().succeeded()
-    assert len(run.unstalled().result["phases"]["prefill"]["lengths"]) == 3
+    run = unhindered(dyno, run)
+    (run.folder / "report.html").write_text(dyno(f"report {run.folder} --format html").stdout)
+    assert len(run.result["phases"]["prefill"]["lengths"]) == 3
     tab = show(run)
     assert "sweep" not in sections(tab)
     assert lines_of(tab, "Prefill: time")["measured"] == [

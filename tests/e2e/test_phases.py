@@ -6,10 +6,11 @@ import pytest
 from pytest import approx
 
 from support.harness import invalid_checks_of, on_the_clock, timing
+from support.replay import retimed, unhindered
 from support.replies import DONE, Case, counts, event, prompt_length, refusal
 
 PLANTED = "--overhead 50ms --prefill-cost 100us --step-cost 10ms --batch-cost 1ms"
-GRID = "--input-tokens 100,400,1000 --batch 1 --rounds 3 --output-tokens 41"
+GRID = "--input-tokens 100,400,1000 --batch 1"
 
 
 def rough_profile(dyno, url, flags, power="none"):
@@ -49,6 +50,29 @@ def refuses_stream(request):
     )
 
 
+def assert_planted(run, streams, precision):
+    prefill, decode = run.result["phases"]["prefill"], run.result["phases"]["decode"]
+    assert prefill["fixed_ms"] == approx(50, rel=2.5 * precision)
+    assert prefill["ms_per_token"] == approx(0.1, rel=precision)
+    assert (prefill["ms_per_token_squared"], prefill["poor_fit"]) == (None, False)
+    assert decode["ms_per_token"] == approx(10, rel=precision)
+    assert decode["difference_ms_per_token"] == approx(10, rel=precision)
+    assert decode["streamed_ms_per_token"] == (approx(10, rel=precision) if streams else None)
+    assert run.result["phases"]["findings"] == []
+
+
+@on_the_clock
+def test_a_planted_cost_is_recovered(dyno, mock):
+    run = profile(dyno, mock(everything=planted).url, f"{GRID} --rounds 3 --output-tokens 41")
+    assert run.checks == set()
+    assert max(map(len, run.stdout.splitlines())) <= 100
+    with timing():
+        assert_planted(run, streams=True, precision=0.02)
+    prefill = run.result["phases"]["prefill"]
+    low, high = prefill["intervals"]["ms_per_token"]
+    assert low < prefill["ms_per_token"] < high
+
+
 @pytest.mark.parametrize(
     ("server", "flags", "streams"),
     [
@@ -58,22 +82,13 @@ def refuses_stream(request):
         (refuses_stream, "", False),
     ],
 )
-@on_the_clock
-def test_a_planted_cost_is_recovered(dyno, mock, server, flags, streams):
-    run = profile(dyno, mock(everything=server).url, f"{GRID} {flags}")
-    prefill, decode = run.result["phases"]["prefill"], run.result["phases"]["decode"]
+def test_with_exact_times_so_is_the_cost_streamed_or_not(dyno, lockstep, server, flags, streams):
+    url = lockstep(everything=server).url
+    run = rough_profile(dyno, url, f"{GRID} --rounds 1 --output-tokens 11 {flags}")
     assert run.checks == set()
     assert max(map(len, run.stdout.splitlines())) <= 100
-    with timing():
-        assert prefill["fixed_ms"] == approx(50, rel=0.05)
-        assert prefill["ms_per_token"] == approx(0.1, rel=0.02)
-        assert (prefill["ms_per_token_squared"], prefill["poor_fit"]) == (None, False)
-        assert decode["ms_per_token"] == approx(10, rel=0.02)
-        assert decode["difference_ms_per_token"] == approx(10, rel=0.02)
-    low, high = prefill["intervals"]["ms_per_token"]
-    assert low < prefill["ms_per_token"] < high
-    assert (decode["streamed_ms_per_token"] is not None) == streams
-    assert run.result["phases"]["findings"] == []
+    exact = retimed(dyno, run, lambda line, _: (50 + 0.1 * line["input_tokens"], 10))
+    assert_planted(exact, streams, precision=1e-6)
 
 
 @pytest.mark.parametrize("flags", ["", "--no-stream"])
@@ -92,16 +107,30 @@ def test_decode_leaves_out_other_prefills_and_queues(dyno, flags):
     assert "A row without figures" in run.stdout
 
 
-@pytest.mark.parametrize(("chunk", "longest_gap_ms"), [(4000, 310), (500, 60)])
+INTERFERING = "--input-tokens 50,3000 --batch 1 --rounds 1 --output-tokens 10"
+
+
 @on_the_clock
-def test_interference_shows_the_stall_and_what_chunking_does_to_it(dyno, chunk, longest_gap_ms):
-    url = dyno.sim(f"{PLANTED} --prefill-chunk {chunk}")
-    run = profile(dyno, url, "--input-tokens 50,3000 --batch 1 --rounds 1 --output-tokens 10")
+def test_chunked_prefill_shortens_the_pause_and_not_the_loss(dyno):
+    run = profile(dyno, dyno.sim(f"{PLANTED} --prefill-chunk 500"), INTERFERING)
     seen = run.result["phases"]["interference"]
     with timing():
         assert (seen["usual_gap_ms"], seen["lost_ms"], seen["longest_gap_ms"]) == approx(
-            (10, 300, longest_gap_ms), rel=0.1
+            (10, 300, 60), rel=0.1
         )
+
+
+def test_an_unchunked_prefill_is_one_long_pause(dyno):
+    run = rough_profile(dyno, dyno.sim(f"{PLANTED} --prefill-chunk 4000"), INTERFERING)
+    seen = unhindered(dyno, run).result["phases"]["interference"]
+    [*_, stream] = (
+        line
+        for line in run.lines("requests.jsonl")
+        if line["point"] == len(run.points) - 1 and "intrudes" not in line
+    )
+    assert seen["longest_gap_ms"] == approx(stream["longest_gap_ms"])
+    # The pause is 310 ms. Only a stall just before it can make it look shorter.
+    assert min(seen["longest_gap_ms"], seen["lost_ms"]) > 200
 
 
 def test_one_slot_has_no_interference_and_the_defaults_fit_the_context(dyno):
@@ -123,31 +152,24 @@ def test_the_defaults_stop_at_a_limit_that_is_not_announced(dyno, mock):
 @pytest.mark.parametrize(
     ("cost_ms", "squared", "poor"),
     [
-        (lambda n: 40 + 0.02 * n + 1e-4 * n * n, approx(1e-4, rel=0.1), False),
+        (lambda n: 40 + 0.02 * n + 1e-4 * n * n, approx(1e-4), False),
         (lambda n: 40 if n < 500 else 160, None, True),
     ],
 )
-@on_the_clock
 def test_a_curve_gets_a_square_and_a_step_fits_badly(dyno, mock, cost_ms, squared, poor):
-    server = mock(everything=lambda r: r.generates and r.plain(cost_ms(prompt_length(r.body)), 1))
-    run = profile(
-        dyno,
-        server.url,
-        "--input-tokens 50,400,600,1000,1500 --batch 1 --rounds 1 --output-tokens 8",
-    )
+    flags = "--input-tokens 50,400,600,1000,1500 --batch 1 --rounds 1 --output-tokens 8"
+    run = rough_profile(dyno, mock().url, flags)
+    run = retimed(dyno, run, lambda line, _: (cost_ms(line["input_tokens"]), 1))
     prefill = run.result["phases"]["prefill"]
-    with timing():
-        assert (prefill["ms_per_token_squared"], prefill["poor_fit"]) == (squared, poor)
+    assert (prefill["ms_per_token_squared"], prefill["poor_fit"]) == (squared, poor)
     assert ("fits badly" in run.stdout.split("Decode")[0]) == poor
 
 
-@on_the_clock
-def test_methods_that_disagree_are_a_finding(dyno, mock):
-    server = mock(everything=lambda r: r.generates and r.plain(50, 10 if r.body["stream"] else 5))
-    run = profile(dyno, server.url, "--input-tokens 50 --batch 1 --output-tokens 21")
+def test_methods_that_disagree_are_a_finding(dyno, lockstep):
+    flags = "--input-tokens 50 --batch 1 --rounds 3 --output-tokens 11"
+    run = rough_profile(dyno, lockstep(everything=planted).url, flags)
+    run = retimed(dyno, run, lambda line, _: (50, 10 if line["events"] else 5))
     checks = [finding["check"] for finding in run.result["phases"]["findings"]]
-    with timing():  # a late round widens the margin that the methods must differ by
-        assert checks
     assert checks == ["phase-methods-disagree"]
 
 
@@ -172,11 +194,12 @@ def test_joules_of_each_phase(dyno):
         )
 
 
-@on_the_clock
-def test_a_queue_shows_in_whole_replies_behind_a_long_fixed_delay(dyno):
-    url = dyno.sim("--overhead 600ms --slots 2 --step-cost 4ms")
-    run = profile(dyno, url, "--no-stream --input-tokens 64 --batch 2,4 --rounds 1")
-    one, two, four = (cell["ms_per_token"] for cell in run.result["phases"]["decode"]["grid"])
-    with timing():  # a reply that is late by chance looks queued
-        assert (one, two) == approx((4, 4.1), rel=0.25)
-    assert four is None
+def test_a_queue_shows_in_whole_replies_behind_a_long_fixed_delay(dyno, mock):
+    def with_two_slots(line, place):
+        batch = run.points[line["point"]]["load"]["value"]
+        waits = place % batch >= 2
+        return 600 + waits * 4 * line["output_tokens"], 4
+
+    run = rough_profile(dyno, mock().url, "--no-stream --input-tokens 64 --batch 2,4 --rounds 1")
+    grid = retimed(dyno, run, with_two_slots).result["phases"]["decode"]["grid"]
+    assert [cell["ms_per_token"] for cell in grid] == [approx(4), approx(4), None]

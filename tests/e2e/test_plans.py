@@ -101,7 +101,7 @@ def test_a_bad_plan_is_refused_before_anything_runs(plan, line, phrases):
 
 
 def test_a_variable_is_one_word_and_never_code(plan):
-    text = "url: http://127.0.0.1:1\ncommand: serve ${M} 'a b' ${NONE:-} --n=${N:-4} $${KEPT}\n"
+    text = "url: http://127.0.0.1:1\ncommand: serve ${M} 'a b' ${NONE:-} --n=${NONE:-4} $${KEPT}\n"
     run = plan(text, "--dry-run", env={"M": "my model; $(reboot)"})
     assert launch_line(run) == ["serve", "my model; $(reboot)", "a b", "--n=4", "${KEPT}"]
 

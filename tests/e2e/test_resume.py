@@ -189,14 +189,14 @@ def test_a_new_address_is_noted_and_kept_and_a_new_version_refused(dyno, mock):
     assert f"Until then the server was vllm 1.0 at {first.url}." in run.stdout
 
 
-def test_energy_reads_the_same_after_a_resume_on_a_fresh_meter_or_with_none(dyno):
+@pytest.mark.parametrize("flags", ["", "--power none --allow-different power"])
+def test_energy_reads_the_same_after_a_resume_on_a_fresh_meter_or_with_none(dyno, flags):
     port = free_port()
     line = f"run --url http://127.0.0.1:{port} {SWEEP} -- {PROGRAM} sim --port {port}"
-    for flags in "", "--power none --allow-different power":
-        folder = stopped(dyno, line)
-        wait_for(lambda: not is_listening(port))
-        run = assert_finishes(dyno, folder, flags)
-        assert run.points[0]["energy"] and run.result["startup"]["energy"] is None
+    folder = stopped(dyno, line)
+    wait_for(lambda: not is_listening(port))
+    run = assert_finishes(dyno, folder, flags)
+    assert run.points[0]["energy"] and run.result["startup"]["energy"] is None
 
 
 def test_a_complete_run_gets_the_page_that_it_lost(dyno, mock):

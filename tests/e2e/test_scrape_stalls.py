@@ -12,16 +12,19 @@ FLAGS = "--concurrency 2 --requests 2 --warmup 0 --window whole --lengths 32:165
 
 
 class Engine:
-    """Its page takes 150 ms, and its tokens 20 ms each."""
+    """Its page takes 300 ms, and its tokens 20 ms each."""
 
-    def __init__(self, mock, stalls):
+    def __init__(self, mock, stalls, pause_s=0):
+        """Ten tokens apart, a stream pauses for `pause_s` of its own accord."""
+        self.pause_s = pause_s
         self.loop, self.stalls, self.scrapes = threading.Lock(), stalls, []
         self.server = mock(self.stream, self.page)
 
     def stream(self, request):
         def paced(steps):
-            for _, data in steps:
+            for number, (_, data) in enumerate(steps):
                 time.sleep(0.02 if b'"text"' in data else 0)
+                time.sleep(self.pause_s if number % 10 == 5 else 0)
                 with self.loop:
                     pass
                 yield 0, data
@@ -36,7 +39,7 @@ class Engine:
         is_busy = any(each.ended is None for each in loaded)
         self.scrapes.append("during" if is_busy else "after" if loaded else "before")
         with self.loop if self.stalls else threading.Lock():
-            time.sleep(0.15 if is_busy else 0)
+            time.sleep(0.3 if is_busy else 0)
         made = sum(each.body["max_tokens"] for each in loaded if each.ended)
         return document(f"sglang:generation_tokens_total {made}\n", content_type="text/plain")
 
@@ -53,13 +56,12 @@ def test_scrapes_that_stall_streams_are_noticed_and_stopped(dyno, mock):
     assert run.lines("points.jsonl")[0]["stalling_scrapes"] == 2
 
 
-@on_the_clock
 def test_a_slow_page_that_stalls_nothing_is_scraped_throughout(dyno, mock):
-    engine = Engine(mock, stalls=False)
+    # The pauses outlast a stall of this machine, and a stall by the page would outlast them.
+    engine = Engine(mock, stalls=False, pause_s=0.15)
     run = dyno.run(engine.server.url, FLAGS).succeeded()
-    with timing():
-        assert engine.scrapes.count("during") >= 3
-        assert run.checks == set()
+    assert engine.scrapes.count("during") >= 3
+    assert run.checks == set()
 
 
 def test_bench_serve_scrapes_only_before_and_after(dyno, mock):

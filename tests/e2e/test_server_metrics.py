@@ -7,7 +7,7 @@ import time
 import pytest
 from pytest import approx
 
-from support.harness import SMALL, free_port, on_the_clock, timing
+from support.harness import SMALL, free_port
 from support.replies import Case, document, event, refusal, sse, tokens, usage
 
 # Every request takes 400 ms, the first 200 of them to its first token.
@@ -105,14 +105,7 @@ PAGES = {
 }
 
 
-def assert_agrees(run):
-    assert run.checks <= {"server-latency-mismatch"}
-    with timing():  # a stall shows on the wire, and not in the server's figures
-        assert run.checks == set()
-
-
 @pytest.mark.parametrize("name", PAGES)
-@on_the_clock
 def test_each_engines_names_come_to_one_vocabulary(dyno, mock, name):
     counters, expected = PAGES[name]
     where = (
@@ -124,7 +117,7 @@ def test_each_engines_names_come_to_one_vocabulary(dyno, mock, name):
     if side["e2e_ms"]:
         assert side["overhead_ms"]["mean"] == approx(side["wire"]["e2e_ms"]["mean"] - 390, abs=0.01)
         assert side["requests"] == side["wire"]["requests"] == len(run.lines("requests.jsonl"))
-    assert_agrees(run)
+    assert run.checks == set()
 
 
 @pytest.mark.parametrize(
@@ -153,15 +146,15 @@ def test_each_engines_names_come_to_one_vocabulary(dyno, mock, name):
         ),
     ],
 )
-def test_a_figure_that_the_wire_contradicts(dyno, mock, counters, phrases):
-    run = dyno.run(Engine(mock, counters).url, FLAGS).succeeded()
+def test_a_figure_that_the_wire_contradicts(dyno, lockstep, counters, phrases):
+    run = dyno.run(Engine(lockstep, counters).url, FLAGS).succeeded()
     assert run.checks == {"server-latency-mismatch"}
     for phrase in phrases:
         assert phrase in run.finding("server-latency-mismatch")["message"]
 
 
-def test_a_saved_name_that_is_unknown_here_still_gives_the_finding(dyno, mock):
-    run = dyno.run(Engine(mock, timer("vllm:time_to_first_token_seconds", 400)).url, FLAGS)
+def test_a_saved_name_that_is_unknown_here_still_gives_the_finding(dyno, lockstep):
+    run = dyno.run(Engine(lockstep, timer("vllm:time_to_first_token_seconds", 400)).url, FLAGS)
     path = run.folder / "points.jsonl"
     path.write_text(path.read_text().replace("vllm:", "later:"))
     assert "server-latency-mismatch" in dyno(f"report {run.folder}").stdout
@@ -174,12 +167,11 @@ def test_an_absurd_value_is_passed_over(dyno, mock):
     assert {row["running"] for row in rows} == {""}
 
 
-@on_the_clock
 def test_a_wait_in_the_client_is_not_held_against_the_server(dyno, mock):
     flags = f"--rate 20 --max-concurrency 1 --requests 5 --warmup 0 --window whole {SMALL}"
     run = dyno.run(Engine(mock, VLLM).url, flags).succeeded()
     assert run.point["e2e_ms"]["mean"] > 900
-    assert_agrees(run)
+    assert run.checks == set()
 
 
 def test_gauges_counters_and_speculation(dyno, mock):
@@ -343,16 +335,15 @@ def test_a_page_that_dies_stops_nothing(dyno, mock, death):
     assert "figures are missing for this point" in run.stderr
 
 
-@on_the_clock
 def test_the_simulated_engine_is_honest_unless_it_imitates_triton(dyno):
-    flags = "--concurrency 8 --requests 2x --lengths 100:30"
+    # The replies are so long that a stall is a small share of one.
+    flags = "--concurrency 8 --requests 8 --warmup 0 --window whole --lengths 100:300"
     honest = dyno.run(dyno.sim("--slots 4"), flags).succeeded()
     side = honest.point["server_side"]
     assert dyno.run(dyno.sim("--triton-metrics"), flags).checks == {"server-latency-mismatch"}
-    assert_agrees(honest)
-    with timing():
-        assert side["queue_ms"]["mean"] > 50
-        assert side["e2e_ms"]["mean"] == approx(side["wire"]["e2e_ms"]["mean"], rel=0.02)
+    assert honest.checks == set()
+    assert side["queue_ms"]["mean"] > 500
+    assert side["e2e_ms"]["mean"] == approx(side["wire"]["e2e_ms"]["mean"], rel=0.02)
 
 
 def test_a_counter_rounded_to_six_digits_is_not_other_traffic(dyno, mock):

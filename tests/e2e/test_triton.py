@@ -6,7 +6,8 @@ import time
 import pytest
 from pytest import approx
 
-from support.harness import SMALL, free_port, on_the_clock, timing
+from support.harness import SMALL, free_port
+from support.lockstep import assert_tpot
 from support.replies import Case, document, not_found, refusal, sse
 
 FLAGS = f"--concurrency 1 --requests 2 --warmup 0 {SMALL}"
@@ -62,9 +63,8 @@ class Triton:
     ("route", "flags"),
     [("", ""), ("", "--api triton"), ("", "--engine triton"), ("/v2/models/llm/generate", "")],
 )
-@on_the_clock
-def test_a_stream_counts_each_events_tokens(dyno, mock, route, flags):
-    triton = Triton(mock, ready_at=time.monotonic() + 0.5)
+def test_a_stream_counts_each_events_tokens(dyno, lockstep, route, flags):
+    triton = Triton(lockstep, ready_at=time.monotonic() + 0.5)
     run = dyno.run(
         triton.url + route, f"""{FLAGS} {flags} --extra-body '{{"stop": ["\\""]}}'"""
     ).succeeded()
@@ -84,8 +84,8 @@ def test_a_stream_counts_each_events_tokens(dyno, mock, route, flags):
         "stop": ['"'],
         "max_tokens": 21,
     }
-    with timing():
-        assert run.point["tpot_ms"]["p50"] == approx(10, abs=2)
+    measured = [request for request in triton.server.requests if "/generate" in request.path][-2:]
+    assert_tpot(run, measured, first=0, last=10, tokens=20)
 
 
 def test_a_whole_reply(dyno, mock):

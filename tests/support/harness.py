@@ -18,8 +18,10 @@ from support.schema import validator
 ROOT = Path(__file__).parents[2]
 PROGRAM = os.environ.get("LLMDYNO", str(ROOT / "build" / "llmdyno"))
 SMALL = "--input-tokens 32 --output-tokens 21"
+# A point that is never client-overloaded, if its reply is whole or is lockstep.exactly_timed().
+ONE_REQUEST = "--concurrency 1 --requests 1 --warmup 0 --window whole"
 # A busy machine raises these, and rightly. test_findings.py looks for their false alarms.
-MACHINE_CHECKS = {"client-overloaded", "drift", "stream-buffered"}
+MACHINE_CHECKS = {"client-overloaded", "drift", "late-ending", "stream-buffered"}
 SANITIZER_REPORT = re.compile("Sanitizer|runtime error")
 TRIES = 5
 
@@ -120,7 +122,12 @@ def on_the_clock(test):
                 _tries.pop()
             time.sleep(0.5)
 
+    with_retries.is_on_the_clock = True
     return with_retries
+
+
+def is_on_the_clock(test):
+    return hasattr(test, "is_on_the_clock")
 
 
 def invalid_checks_of(point):

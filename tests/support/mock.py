@@ -24,6 +24,7 @@ class Request:
     reused: bool = False  # whether its connection had carried another
     ended: float | None = None
     writes: list = field(default_factory=list)
+    spans: list = field(default_factory=list)  # see Lockstep
 
     @property
     def api(self):
