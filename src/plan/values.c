@@ -316,13 +316,11 @@ static bool parse_word(const struct value_input *in, void *field) {
 static json_t *print_text(const void *field) { return text_to_json(*(const char *const *)field); }
 
 static void add_default_gate(struct buf *out) {
-    const char *last = "";
+    size_t start = out->len;
     FOR_EACH_COLUMN (metric, IN_GATE) {
         const char *group = metric->spec->gate.group;
-        if (!metric_is_default(metric) || !strcmp(group, last))
-            continue;
-        buf_printf(out, "%s%s", *last ? "," : "", group);
-        last = group;
+        if (metric_is_default(metric) && !strstr(buf_text(out) + start, group))
+            buf_printf(out, "%s%s", out->len > start ? "," : "", group);
     }
 }
 
