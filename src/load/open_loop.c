@@ -10,7 +10,8 @@ enum { MOST_SPARES = 512, MOST_FITTED = 4000 /* more would stall the loop, and c
 
 static void init_rate(struct scheduler *scheduler) {
     const struct shard *shard = &scheduler->settings.shard;
-    scheduler->open.max_in_flight = part_of(scheduler->point->spec.max_concurrency, shard->index, shard->count);
+    scheduler->open.max_in_flight =
+        part_of(scheduler->point->spec.max_concurrency, shard->index, shard->count);
 }
 
 static void init_trace(struct scheduler *scheduler) {
@@ -24,18 +25,22 @@ static double rate_start_gap_ns(const struct scheduler *scheduler) {
 
 static int64_t room_under_cap(const struct scheduler *scheduler) {
     int64_t cap = scheduler->open.max_in_flight;
-return cap ? cap - scheduler->in_flight : INT32_MAX;
+    return cap ? cap - scheduler->in_flight : INT32_MAX;
 }
 
 /* Enough for the arrivals that come while their replacements are being opened. */
-static int64_t spare_connections(const struct scheduler *scheduler, const struct worker_part *part) {
+static int64_t spare_connections(const struct scheduler *scheduler,
+                                 const struct worker_part *part) {
     const struct scheduler_settings *settings = &scheduler->settings;
     const struct open_loop *loop = &scheduler->open;
     double opening_s = ns_to_s(min_i64(part->connect_ns, NS_PER_S / 4) + NS_PER_MS);
-    /* At a rate this is a count of arrivals, and in a trace it is seconds of the trace's own time. */
+    /* At a rate this is a count of arrivals, and in a trace it is seconds of the trace's own time.
+     */
     double reach = 3 * scheduler->point->spec.load * opening_s;
-    int64_t arrivals = loop->trace ? trace_due_within(loop->trace, loop->arriving.number, llround(1e9 * reach), MOST_SPARES)
-            : llround(fmin(reach / (double)settings->shard.count, MOST_SPARES));
+    int64_t arrivals = loop->trace
+                           ? trace_due_within(loop->trace, loop->arriving.number,
+                                              llround(1e9 * reach), MOST_SPARES)
+                           : llround(fmin(reach / (double)settings->shard.count, MOST_SPARES));
     return min_i64(2 * (int64_t)settings->replica_count + arrivals / settings->workers,
                    part_of(room_under_cap(scheduler), part->index, settings->workers));
 }
@@ -82,10 +87,11 @@ void open_loop_admit_until(struct scheduler *scheduler, int64_t at_ns) {
         accepts_arrivals(scheduler) ? scheduler->open.arriving.due_ns : NEVER_NS;
 }
 
-static void finish(struct scheduler *scheduler, struct worker_part *part, struct request_record *request, const struct reply_view *reply) {
-(void)part;
-(void)reply;
-if (scheduler->open.cooldown_end_ns == NEVER_NS)
+static void finish(struct scheduler *scheduler, struct worker_part *part,
+                   struct request_record *request, const struct reply_view *reply) {
+    (void)part;
+    (void)reply;
+    if (scheduler->open.cooldown_end_ns == NEVER_NS)
         scheduler->open.cooldown_end_ns = request->done_ns;
     if (room_under_cap(scheduler) == 1)
         scheduler->open.unblocked_ns = request->done_ns;
@@ -109,7 +115,8 @@ static void start_schedule(struct scheduler *scheduler, int64_t now_ns) {
     const struct scheduler_settings *settings = &scheduler->settings;
     const struct point_spec *spec = &scheduler->point->spec;
     struct open_loop *loop = &scheduler->open;
-    *loop = (struct open_loop){.trace = loop->trace, .max_in_flight = loop->max_in_flight, .running = true};
+    *loop = (struct open_loop){
+        .trace = loop->trace, .max_in_flight = loop->max_in_flight, .running = true};
     arrivals_init(&loop->arriving, spec->load, spec->arrival_shape, settings->seed,
                   settings->shard.start_ns ? settings->shard.start_ns : now_ns);
     loop->arriving.trace = loop->trace;
@@ -131,13 +138,15 @@ static void start_schedule(struct scheduler *scheduler, int64_t now_ns) {
  * which sends exactly its requests, and one machine of several cannot end a point. */
 static bool detect_overload(struct scheduler *scheduler, int64_t now_ns) {
     struct open_loop *loop = &scheduler->open;
-    const struct stage_tracker *stages = &scheduler->stages;
-    if (stages->spec->window == WINDOW_WHOLE || scheduler->settings.shard.start_ns)
-        return false;
+    struct stage_tracker *stages = &scheduler->stages;
     struct backlog_mark mark = {now_ns, loop->arriving.number,
                                 loop->arriving.number - stages->unfinished};
     bool grows = backlog_detect_growth(&loop->backlog, mark, stages->spec->arrival_shape);
-    /* Once the window has shut, working off a saturated server's queue could take many times as long again. */
+    stages->is_overloaded |= grows;
+    if (stages->spec->window == WINDOW_WHOLE || scheduler->settings.shard.start_ns)
+        return false;
+    /* Once the window has shut, working off a saturated server's queue could take many times as
+     * long again. */
     if (stages->stage == STAGE_COOLDOWN)
         return grows || loop->backlog.is_saturated;
     return grows && stages->measured_finished;
@@ -159,13 +168,15 @@ static void seek_own_arrival(const struct scheduler *scheduler, struct worker_pa
 static bool may_send(const struct scheduler *scheduler, const struct worker_part *part) {
     const struct open_loop *loop = &scheduler->open;
     return room_under_cap(scheduler) > 0 && (part->open.own.number < loop->arriving.number ||
-            loop->unblocked_ns >= loop->sending.due_ns);
+                                             loop->unblocked_ns >= loop->sending.due_ns);
 }
 
-static struct decision wait_for_arrival(const struct scheduler *scheduler, struct worker_part *part, int64_t now_ns) {
+static struct decision wait_for_arrival(const struct scheduler *scheduler, struct worker_part *part,
+                                        int64_t now_ns) {
     if (!accepts_arrivals(scheduler))
         return (struct decision){.action = ACTION_WAIT, .wake_ns = NEVER_NS, .sets_spares = true};
-    struct decision decision = decision_to_wait(max_i64(part->open.own.due_ns, scheduler->open.arriving.due_ns));
+    struct decision decision =
+        decision_to_wait(max_i64(part->open.own.due_ns, scheduler->open.arriving.due_ns));
     if (now_ns >= part->open.next_refill_ns) {
         decision.sets_spares = true;
         decision.connections = spare_connections(scheduler, part);
@@ -174,7 +185,8 @@ static struct decision wait_for_arrival(const struct scheduler *scheduler, struc
     return decision;
 }
 
-static struct decision next(struct scheduler *scheduler, struct worker_part *part, int64_t now_ns, struct dispatch *dispatch) {
+static struct decision next(struct scheduler *scheduler, struct worker_part *part, int64_t now_ns,
+                            struct dispatch *dispatch) {
     struct open_loop *loop = &scheduler->open;
     struct request_record *request = &dispatch->record;
     if (!loop->running && !scheduler->stages.unfinished) {
@@ -198,5 +210,6 @@ static struct decision next(struct scheduler *scheduler, struct worker_part *par
     return scheduler_start(scheduler, part, now_ns, dispatch);
 }
 
-const struct pacer rate_pacer = {.init = init_rate, .next = next, .finish = finish, .start_gap_ns = rate_start_gap_ns};
+const struct pacer rate_pacer = {
+    .init = init_rate, .next = next, .finish = finish, .start_gap_ns = rate_start_gap_ns};
 const struct pacer trace_pacer = {.init = init_trace, .next = next, .finish = finish};

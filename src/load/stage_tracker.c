@@ -2,9 +2,10 @@
 
 #include <math.h>
 
-void stage_tracker_init(struct stage_tracker *stages, const struct point_spec *spec, int64_t fixed_start_ns) {
-    *stages =
-        (struct stage_tracker){.spec = spec, .fixed_start_ns = fixed_start_ns, .stage = STAGE_WARMUP};
+void stage_tracker_init(struct stage_tracker *stages, const struct point_spec *spec,
+                        int64_t fixed_start_ns) {
+    *stages = (struct stage_tracker){
+        .spec = spec, .fixed_start_ns = fixed_start_ns, .stage = STAGE_WARMUP};
 }
 
 int64_t stage_tracker_mean_latency_ns(const struct stage_tracker *stages) {
@@ -23,9 +24,10 @@ static int64_t time_left_ns(const struct stage_tracker *stages, int64_t at_ns) {
     if (stages->fixed_start_ns)
         return stages->fixed_start_ns + stages->spec->warmup.duration_ns +
                (stages->stage == STAGE_WARMUP ? 0 : length->duration_ns) - at_ns;
-    /* Under overload the mean keeps growing, and a window that chased it would never end. */
-    int64_t latency_ns =
-        stages->stage == STAGE_WARMUP ? stage_tracker_mean_latency_ns(stages) : stages->warm_latency_ns;
+    /* Under overload the mean keeps growing, and a stage that chased it would never end. */
+    int64_t latency_ns = stages->warm_latency_ns;
+    if (stages->stage == STAGE_WARMUP)
+        latency_ns = stages->is_overloaded ? 0 : stage_tracker_mean_latency_ns(stages);
     int64_t needed_ns =
         max_i64(length->duration_ns, llround(length->request_times * (double)latency_ns));
     return needed_ns - (stages->admitted ? at_ns - stages->stage_start_ns : 0);
@@ -88,9 +90,11 @@ bool stage_tracker_measured_all(const struct stage_tracker *stages) {
     return stages->stage == STAGE_COOLDOWN && !stages->measured_unfinished;
 }
 
-int64_t stage_tracker_left_ns(const struct stage_tracker *stages, double start_gap_ns, int64_t now_ns) {
+int64_t stage_tracker_left_ns(const struct stage_tracker *stages, double start_gap_ns,
+                              int64_t now_ns) {
     if (stages->stage == STAGE_COOLDOWN)
         return stage_tracker_mean_latency_ns(stages);
-    double by_count_ns = (double)(stage_length_of(stages)->requests - stages->admitted) * start_gap_ns;
+    double by_count_ns =
+        (double)(stage_length_of(stages)->requests - stages->admitted) * start_gap_ns;
     return max_i64(max_i64(time_left_ns(stages, now_ns), llround(by_count_ns)), 0);
 }
