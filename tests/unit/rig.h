@@ -246,20 +246,22 @@ static inline int64_t rig_serve(struct rig *rig) {
     return next_ns;
 }
 
-/* Lets each worker that is due act. Returns whether any was. */
-static inline bool rig_work(struct rig *rig, int64_t *next_ns) {
-    bool wakes_all = rig->scheduler.wakes_workers, any = false;
-    rig->scheduler.wakes_workers = false;
-    for (struct rig_worker *worker = rig->workers; worker < rig->workers + rig->settings.workers;
-         worker++) {
-        if (wakes_all || worker->wake_ns <= rig->now_ns) {
-            worker->wake_ns = rig_follow_schedule(rig, worker);
+/* Lets the workers act until none is due, and returns when the first of them next is. */
+static inline int64_t rig_work(struct rig *rig) {
+    int64_t next_ns;
+    do {
+        bool wakes_all = rig->scheduler.wakes_workers;
+        rig->scheduler.wakes_workers = false;
+        next_ns = NEVER_NS;
+        for (int64_t i = 0; i < rig->settings.workers; i++) {
+            struct rig_worker *worker = &rig->workers[i];
+            if (wakes_all || worker->wake_ns <= rig->now_ns)
+                worker->wake_ns = rig_follow_schedule(rig, worker);
             assert_true(worker->wake_ns > rig->now_ns);
-            any = true;
+            next_ns = min_i64(next_ns, worker->wake_ns);
         }
-        *next_ns = min_i64(*next_ns, worker->wake_ns);
-    }
-    return any;
+    } while (rig->scheduler.wakes_workers);
+    return next_ns;
 }
 
 static inline void rig_begin(struct rig *rig, struct workload *workload) {
@@ -317,7 +319,11 @@ static inline void rig_run(struct rig *rig) {
         int64_t next_ns = rig_serve(rig);
         if (rig->now_ns == rig->stop_ns)
             scheduler_end(&rig->scheduler, ENDING_SERVER_LOST, rig->now_ns);
-        if (next_ns > rig->now_ns && !rig_work(rig, &next_ns))
+        if (next_ns <= rig->now_ns)
+            continue;
+        size_t sent_before = rig->sent_count;
+        next_ns = min_i64(next_ns, rig_work(rig));
+        if (rig->sent_count == sent_before && !rig->scheduler.has_ended)
             rig->now_ns = min_i64(next_ns, rig->stop_ns);
     }
     rig_end(rig);
