@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "analysis/stats.h"
-#include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -84,16 +83,6 @@ void energy_init_charged(struct energy *energy, const struct devices *devices,
     if (!energy->device_count && kind == GPUS) {
         energy->doubt = copy_text(metering->reason ? metering->reason : "its samples are missing");
         energy->is_wanted = metering->had_gpus;
-    }
-}
-
-void energy_init_metered(struct energy *energy, const struct devices *devices,
-                         enum device_kind kind, struct period period, const json_t *metering) {
-    bool has_none = kind == GPUS && !json_array_size(json_at(metering, "charged"));
-    energy_init(energy, has_none ? &(struct devices){0} : devices, kind, period);
-    if (!energy->device_count && kind == GPUS) {
-        energy->doubt = copy_text(json_text_or(metering, "reason", "its samples are missing"));
-        energy->is_wanted = json_is_true(json_at(metering, "had_gpus"));
     }
 }
 

@@ -32,10 +32,6 @@ void energy_init(struct energy *energy, const struct devices *devices, enum devi
 void energy_init_charged(struct energy *energy, const struct devices *devices,
                          enum device_kind kind, struct period period,
                          const struct metering *metering);
-struct json_t;
-void energy_init_metered(struct energy *energy, const struct devices *devices,
-                         enum device_kind kind, struct period period,
-                         const struct json_t *metering);
 /* Adds energy-uncertain and gpu-throttled where they apply. */
 void energy_audit(const struct energy *energy, struct findings *findings);
 /* Means over the devices. */

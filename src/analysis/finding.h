@@ -67,6 +67,3 @@ bool findings_contain(const struct findings *findings, enum check check);
 const struct finding *findings_first_invalid(const struct findings *findings);
 const char *level_name(enum level level);
 void findings_fini(struct findings *findings);
-
-#define findings_add(findings, name, ...) findings_raise(findings, check_named(name), __VA_ARGS__)
-#define findings_has(findings, name) findings_contain(findings, check_named(name))

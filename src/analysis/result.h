@@ -19,8 +19,6 @@ struct result {
     struct energy startup[DEVICE_KINDS];
     struct summary *points;
     size_t point_count;
-    struct json_t *about, *server, *gate; /* borrowed from the report */
-    bool simulated;
 };
 
 const char *run_status_name(enum run_status status);

@@ -18,6 +18,3 @@ void slo_add_text(const struct slo *slo, struct buf *out);
 void slo_add_prose(const struct slo *slo, struct buf *out);
 /* Appends every term's name, as in "a, b and c". */
 void slo_add_term_names(struct buf *out);
-
-enum slo_term { SLO_TERMS = 4 };
-#define slo_term_name(term) (view_columns(IN_SLO)[term].spec->slo.name)

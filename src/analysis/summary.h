@@ -19,16 +19,7 @@ struct summary {
     struct point_spec spec;
     enum ending ending;
     int64_t window_start_ns, window_end_ns;
-    union {
-        struct group whole;
-        struct {
-            size_t value;
-            struct request_counts measured, unmeasured;
-            struct work work;
-            struct cache_shares cache;
-            struct stats figures[FIGURE_COUNT];
-        };
-    };
+    struct group whole;
     struct breakdown breakdowns[DIMENSION_COUNT];
     enum figure throughput;                 /* see headline_throughput */
     struct failure failures[OUTCOME_COUNT]; /* in any stage */
@@ -74,5 +65,4 @@ double summary_statistic(const struct summary *summary, enum figure figure,
                          enum statistic statistic);
 /* One number, or the mean of a distribution. */
 double summary_figure(const struct summary *summary, enum figure figure);
-#define summary_output_tokens_per_s(summary) summary_figure(summary, FIGURE_OUTPUT_TOKENS_PER_S)
 void summary_fini(struct summary *summary);

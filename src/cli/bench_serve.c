@@ -143,7 +143,8 @@ static int measure(struct bench *bench, const struct plan *plan) {
         vllm_write_summary(bench->exported, &text);
         const struct findings *findings = &experiment.result->points->findings;
         findings_text_write(findings, NULL, STYLE_PLAIN, &text);
-        if (findings_has(findings, "stream-buffered") || findings_has(findings, "hidden-tokens"))
+        if (findings_contain(findings, CHECK_STREAM_BUFFERED) ||
+            findings_contain(findings, CHECK_HIDDEN_TOKENS))
             console_say("the summary's TPOT and ITL follow vLLM's formulas, which do not allow for "
                         "this stream; llmdyno report %s has the right ones",
                         run_folder(run));

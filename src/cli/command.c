@@ -9,7 +9,6 @@
 #include "compat/megatron_config.h"
 #include "gate/comparison.h"
 #include "plan/combinations.h"
-#include "report/result.h"
 #include "report/table.h"
 
 enum { HELP_COLUMN = 28, MOST_FLAGS_IN_FULL = 20 };
@@ -21,18 +20,17 @@ int command_fail(const struct error *err, int signal) {
     return err->kind == ERROR_INPUT ? EXIT_BAD_INPUT : EXIT_NO_MEASUREMENT;
 }
 
-int command_explain_gate(const json_t *comparison) {
-    const json_t *errors = json_at(comparison, "errors");
-    for (size_t i = 0; i < json_array_size(errors); i++) {
-        const char *name = json_text_at(json_array_get(errors, i), "case");
-        console_say("llmdyno: %s%s%s", name ? name : "", name ? ": " : "",
-                    json_text_or(json_array_get(errors, i), "message", ""));
+int command_explain_gate(const struct comparison *comparison) {
+    for (size_t i = 0; i < comparison->entries[ENTRY_ERROR].count; i++) {
+        const struct comparison_entry *error = &comparison->entries[ENTRY_ERROR].items[i];
+        const char *name = error->case_name;
+        console_say("llmdyno: %s%s%s", name ? name : "", name ? ": " : "", error->message);
     }
     static const int statuses[] = {[VERDICT_INCONCLUSIVE] = EXIT_INCONCLUSIVE,
                                    [VERDICT_REGRESSED] = EXIT_REGRESSION,
                                    [VERDICT_INVALID] = EXIT_NO_MEASUREMENT,
                                    [VERDICT_REFUSED] = EXIT_BAD_INPUT};
-    return statuses[verdict_of(comparison)];
+    return statuses[comparison->verdict];
 }
 
 int command_graver(int status, int other) {

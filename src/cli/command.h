@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "gate/comparison.h"
 #include "plan/plans.h"
 #include "report/report.h"
 
@@ -39,7 +40,7 @@ int command_status_of_run(const struct report *report);
 /* The more serious of two exit statuses. */
 int command_graver(int status, int other);
 /* Prints a comparison's errors, and returns its exit status. */
-int command_explain_gate(const json_t *comparison);
+int command_explain_gate(const struct comparison *comparison);
 /* Prints the error, and returns the exit status for it, or for `signal` if that is not 0. */
 int command_fail(const struct error *err, int signal);
 /* Writes and frees `text`. Returns `status`, unless the results could not be written. */

@@ -52,7 +52,8 @@ static bool check_rules(const struct plan *plan, const struct plan_file *config,
                : setting_blame(settings_find(&config->cases->settings, faulty), err);
 }
 
-static json_t *compare(struct inputs *inputs, const struct plan *plan, struct error *err) {
+static struct comparison *compare(struct inputs *inputs, const struct plan *plan,
+                                  struct error *err) {
     if (!result_set_read(&inputs->baseline, plan->operands.items[0], err) ||
         !result_set_read(&inputs->run, plan->operands.items[1], err) ||
         !read_config(inputs, plan, err))
@@ -76,7 +77,7 @@ static json_t *compare(struct inputs *inputs, const struct plan *plan, struct er
     for (size_t i = 0; i < plan->picked_cases.count; i++)
         buf_printf(&cases, "%s%s", i ? "," : "", plan->picked_cases.items[i]);
     gate.only_cases = cases.len ? buf_text(&cases) : NULL;
-    json_t *comparison = gate_compare(&gate, figures, true);
+    struct comparison *comparison = gate_compare(&gate, figures, true);
     buf_fini(&cases);
     return comparison;
 }
@@ -86,14 +87,16 @@ static int execute(struct plans *plans) {
     const char *format = plan_format(plan);
     struct inputs inputs = {0};
     struct error err;
-    json_t *comparison = compare(&inputs, plan, &err);
-    if (!comparison)
-        comparison_add_error(comparison = comparison_new(), NULL, &err);
+    struct comparison *comparison = compare(&inputs, plan, &err);
+    if (!comparison) {
+        comparison = comparison_new(NULL);
+        comparison_add_error(comparison, NULL, &err);
+    }
     struct buf text = {0};
-    if (strcmp(format, "table") != 0 || json_array_size(json_at(comparison, "rows")))
+    if (strcmp(format, "table") != 0 || comparison->entries[ENTRY_ROW].count)
         gate_text_write(comparison, format, &text);
     int written = command_print(&text, EXIT_GOOD), status = command_explain_gate(comparison);
-    json_decref(comparison);
+    comparison_free(comparison);
     result_set_fini(&inputs.baseline);
     result_set_fini(&inputs.run);
     plan_file_fini(&inputs.config);

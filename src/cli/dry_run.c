@@ -54,8 +54,8 @@ void dry_run_write(const struct experiment *experiment, struct buf *out) {
     for (size_t i = 0; i < setup->urls.count; i++)
         buf_printf(&text, "%s%s", i ? "," : "", setup->urls.items[i]);
     add_line(out, "url: ", &text);
-    workload_text_add_data(json_at(experiment->result->about, "data"), &text);
-    workload_text_add_ignored(json_at(experiment->result->about, "data"), &text);
+    data_text_add(&experiment->result->setup.data, &text);
+    data_text_add_ignored(&experiment->result->setup.data, &text);
     add_line(out, "data: ", &text);
     buf_add_text(&text, plan->gate.baseline ? plan->gate.baseline : "");
     add_line(out, "baseline: ", &text);

@@ -19,7 +19,7 @@
 /* What the runs of one command have come to so far. */
 struct tally_of_runs {
     struct reports reports;
-    json_t *comparison;
+    struct comparison *comparison;
     bool is_gated, has_failed;
     int status;
 };
@@ -114,11 +114,9 @@ static int print_outcome(const struct plans *plans, const struct tally_of_runs *
         result_json_write(tally->reports, plans->count > 1, &text);
         return command_print(&text, tally->status);
     }
-    json_t *runs = page_runs_to_json(tally->reports);
     if (!plan->format && !plan->json)
-        overview_write(runs, STYLE_PLAIN, &text);
-    json_decref(runs);
-    if (tally->is_gated && (plan->format || json_array_size(json_at(tally->comparison, "rows"))))
+        overview_write(tally->reports, STYLE_PLAIN, &text);
+    if (tally->is_gated && (plan->format || tally->comparison->entries[ENTRY_ROW].count))
         gate_text_write(tally->comparison, plan->format ? plan->format : "table", &text);
     return command_print(&text, tally->status);
 }
@@ -196,7 +194,7 @@ int command_run_plans(struct plans *plans) {
     if (ok && are_several)
         ok = (outer.path || case_folders_open(plans, &outer, &err)) &&
              case_folders_save_command(plans, &outer, &err);
-    struct tally_of_runs tally = {.comparison = comparison_new(),
+    struct tally_of_runs tally = {.comparison = comparison_new(NULL),
                                   .status = ok ? EXIT_GOOD : command_fail(&err, 0)};
     if (!ok && (tally.is_gated = plans->items->gate.baseline))
         comparison_add_error(tally.comparison, NULL, &err);
@@ -209,7 +207,7 @@ int command_run_plans(struct plans *plans) {
         finish_outer(&outer, plans->items->resume, &tally);
     int status = print_outcome(plans, &tally);
     reports_fini(&tally.reports);
-    json_decref(tally.comparison);
+    comparison_free(tally.comparison);
     folder_close(&outer);
     if (ok && cluster.size > 1 && tally.has_failed)
         cluster_abort(status);

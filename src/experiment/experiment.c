@@ -40,5 +40,5 @@ bool experiment_execute(struct experiment *experiment, struct error *err) {
 
 void experiment_fini(struct experiment *experiment) {
     run_free(experiment->run);
-    side_fini(&experiment->baseline);
+    result_set_fini(&experiment->baseline);
 }

@@ -11,7 +11,7 @@ struct experiment {
     struct result *result; /* the run's */
     bool has_other_ranks;
     /* With --baseline. */
-    struct side baseline;
+    struct result_set baseline;
     struct gate gate;
 };
 

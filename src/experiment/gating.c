@@ -1,6 +1,7 @@
 #include "experiment/gating.h"
 
 #include "base/json.h"
+#include "compat/result_files.h"
 #include "run/saving.h"
 
 static struct rule_texts texts_of(const struct plan *plan) {
@@ -16,7 +17,7 @@ bool gating_open(struct experiment *experiment, struct error *err) {
         return plan_blame(plan, faulty, err);
     if (!plan_check_allow_different(plan, err))
         return false;
-    return !plan->gate.baseline || side_read(&experiment->baseline, plan->gate.baseline, err);
+    return !plan->gate.baseline || result_set_read(&experiment->baseline, plan->gate.baseline, err);
 }
 
 /* Before the server is up, a simulated engine or a meter that comes with it can still change the
@@ -36,11 +37,8 @@ static const char *platform_so_far(const struct experiment *experiment) {
 
 static json_t *figures_of(void *context) {
     struct experiment *experiment = context;
-    json_t *figures = figures_new(BY_LLMDYNO), *result = run_to_json(experiment->run);
-    json_object_set_new(result, "status", json_string("complete"));
-    figures_add_result(figures, result);
-    json_decref(result);
-    return figures;
+    run_describe(experiment->run);
+    return figures_of_result(experiment->result, run_report(experiment->run)->description);
 }
 
 bool gating_admits(struct experiment *experiment, const json_t *labels, struct error *err) {
@@ -53,7 +51,7 @@ bool gating_admits(struct experiment *experiment, const json_t *labels, struct e
     const char *platform = platform_so_far(experiment);
     bool ok = true;
     if (platform || !experiment->baseline.platforms) {
-        const json_t *baseline = side_pick(&experiment->baseline, platform, err);
+        const json_t *baseline = result_set_pick(&experiment->baseline, platform, err);
         experiment->gate =
             gate_for(&experiment->baseline, baseline,
                      setup_keep(&experiment->result->setup, platform), texts_of(plan));

@@ -165,7 +165,7 @@ static bool measure_decode(struct grid *grid, struct length *length, int64_t bat
     if (is_first)
         grid->streams = point_streamed(point);
     if (batch == 1)
-        length->decode_ms_per_token = point->figures[FIGURE_TPOT].p50;
+        length->decode_ms_per_token = point->whole.figures[FIGURE_TPOT].p50;
 
     if (is_first && grid->streams)
         return measure_by_difference(grid, spec);

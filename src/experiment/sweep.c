@@ -83,8 +83,8 @@ static bool check(struct experiment *experiment, struct error *err) {
 
 /* If the server gives no token counts, requests per second stand in. */
 static double speed_of(const struct summary *point) {
-    double speed = summary_output_tokens_per_s(point);
-    return speed > 0 ? speed : ratio(point->work.requests, point->work.seconds);
+    double speed = summary_figure(point, point->throughput);
+    return speed > 0 ? speed : summary_figure(point, FIGURE_REQUESTS_PER_S);
 }
 
 /* The first repeat of an open sweep, which finds out its points. */

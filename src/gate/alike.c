@@ -6,7 +6,7 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "gate/change.h"
-#include "gate/side.h"
+#include "gate/result_set.h"
 
 static const double length_tolerance = 0.05;
 /* Megatron's mean length is of a few rows, so it varies with the number of rounds. */
@@ -86,7 +86,7 @@ bool alike_workloads(const json_t *baseline, const json_t *run, const struct rul
                      bool planned, struct error *err) {
     json_t *before = json_copy(json_object_get(baseline, "workload")),
            *now = json_copy(json_object_get(run, "workload"));
-    if (!rules->picked[metric_named("good_requests_per_s") - gate_metrics]) {
+    if (!rules_pick_figure(rules, FIGURE_GOOD_REQUESTS_PER_S)) {
         json_object_del(before, "slo");
         json_object_del(now, "slo");
     }

@@ -1,9 +1,9 @@
-/* The outcome of a gate, as the JSON that `--format json` prints. */
+/* The outcome of a gate. */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/error.h"
+#include "base/memory.h"
+#include "gate/change.h"
 
 /* The later, the graver. */
 enum verdict {
@@ -15,20 +15,46 @@ enum verdict {
     VERDICT_REGRESSED,
     VERDICT_INVALID,
     VERDICT_REFUSED,
+    VERDICT_COUNT,
+};
+
+enum entry_kind { ENTRY_ROW, ENTRY_ERROR, ENTRY_WARNING, ENTRY_KINDS };
+
+/* A metric's row, an error or a warning. Any text that does not apply is NULL. */
+struct comparison_entry {
+    const char *case_name, *point, *metric;
+    const char *side, *check; /* of a warning. Its side is "baseline" or "run". */
+    const char *message;
+    enum verdict verdict;
+    struct change change;
+    double tolerance;
+};
+
+struct comparison {
+    enum verdict verdict;
+    const char *platform; /* or NULL */
+    struct comparison_entries {
+        struct comparison_entry *items;
+        size_t count;
+    } entries[ENTRY_KINDS];
+    struct text_store notes;
+    struct text_store texts; /* owns the other texts */
 };
 
 const char *verdict_name(enum verdict verdict);
-/* Of a row, an error or a whole comparison. */
-enum verdict verdict_of(const json_t *object);
 
-json_t *comparison_new(void);
-/* Takes over `row`. */
-void comparison_add_row(json_t *comparison, json_t *row, enum verdict verdict);
-void comparison_add_error(json_t *comparison, const char *case_name, const struct error *err);
-/* `side` is "baseline" or "run", and `warnings` are those of its case, or NULL. */
-void comparison_add_warnings(json_t *comparison, const char *side, const char *case_name,
-                             const json_t *warnings);
+struct comparison *comparison_new(const char *platform);
+/* Copies the entry's texts. */
+void comparison_add(struct comparison *comparison, enum entry_kind kind,
+                    struct comparison_entry entry);
+void comparison_add_error(struct comparison *comparison, const char *case_name,
+                          const struct error *err);
 /* Keeps each distinct note once. */
-__attribute__((format(printf, 2, 3))) void comparison_add_note(json_t *comparison,
+__attribute__((format(printf, 2, 3))) void comparison_add_note(struct comparison *comparison,
                                                                const char *format, ...);
-void comparison_merge(json_t *into, const json_t *other);
+void comparison_merge(struct comparison *into, const struct comparison *other);
+void comparison_free(struct comparison *comparison);
+
+/* What `--format json` prints, and result.json keeps as "gate". Both give NULL for NULL. */
+json_t *comparison_to_json(const struct comparison *comparison);
+struct comparison *comparison_from_json(const json_t *json);

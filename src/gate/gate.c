@@ -16,7 +16,10 @@ struct gate gate_for(const struct result_set *set, const json_t *baseline, const
                      struct rule_texts texts) {
     bool has_cases =
         set->platforms ? !set->is_megatrons : json_object_size(json_at(baseline, "cases")) > 1;
-    return (struct gate){baseline, set->platforms ? platform : NULL, has_cases, texts, NULL};
+    return (struct gate){.baseline = baseline,
+                         .platform = set->platforms ? platform : NULL,
+                         .matches_by_name = has_cases,
+                         .texts = texts};
 }
 
 const json_t *gate_case(const struct gate *gate, const char *name, struct error *err) {
@@ -35,12 +38,13 @@ static bool check_definitions(enum definitions baseline, enum definitions run, s
     if (baseline == run || (baseline == BY_MEGATRON && run == BY_LLMDYNO))
         return true;
     enum definitions foreign = baseline == BY_LLMDYNO ? run : baseline;
+    bool is_either_ours = baseline == BY_LLMDYNO || run == BY_LLMDYNO;
     return fail(err,
                 "not comparable: the baseline's figures follow the definitions of %s and the run's "
                 "those of %s, which differ in their window and in what they time%s%s",
                 definitions_name(baseline), definitions_name(run),
-                baseline && run ? "" : "; convert ours with llmdyno report RUN --format ",
-                baseline && run ? "" : definitions_name(foreign));
+                is_either_ours ? "; convert ours with llmdyno report RUN --format " : "",
+                is_either_ours ? definitions_name(foreign) : "");
 }
 
 static bool check_valid(const json_t *one_case, const char *which, struct error *err) {
@@ -65,8 +69,10 @@ static bool pair_up(struct pairing *pairing, const struct gate *gate, const json
     const char *key;
     if (!rules_parse(&judge->rules, &texts, &key, err) ||
         !check_definitions(judge->definitions, figures_definitions(figures), err) ||
-        !check_valid(run, "run", err) || !(pairing->baseline = gate_case(gate, name, err)) ||
-        !check_valid(pairing->baseline, "baseline", err) ||
+        !check_valid(run, "run", err))
+        return false;
+    pairing->baseline = gate_case(gate, name, err);
+    if (!pairing->baseline || !check_valid(pairing->baseline, "baseline", err) ||
         !check_unflattered(pairing->baseline, "baseline", err) ||
         !alike_repeats(run, "the run", judge->rules.allow_different, err) ||
         !alike_repeats(pairing->baseline, "the baseline", judge->rules.allow_different, err))
@@ -76,7 +82,7 @@ static bool pair_up(struct pairing *pairing, const struct gate *gate, const json
         judge->comparisons += judge_count(judge, other);
     pairing->run = judge->definitions == figures_definitions(figures) ? json_incref(run)
                                                                       : megatron_view_of(run, err);
-    /* A file's name need not be Megatron's name for it, so there the lengths decide. */
+    /* Megatron may call a data set by another name than our file's, so only lengths must match. */
     if (pairing->run && pairing->run != run && json_at(run, "workload.data"))
         json_object_set(json_object_get(pairing->run, "workload"), "dataset",
                         json_object_get(json_at(pairing->baseline, "workload"), "dataset"));
@@ -140,16 +146,28 @@ bool gate_admits(const struct gate *gate, const json_t *figures, const json_t *n
     return ok;
 }
 
+static void add_warnings(struct comparison *comparison, const char *side, const char *case_name,
+                         const json_t *one_case) {
+    size_t index;
+    json_t *warning;
+    json_array_foreach (json_at(one_case, "warnings"), index, warning)
+        comparison_add(comparison, ENTRY_WARNING,
+                       (struct comparison_entry){.side = side,
+                                                 .case_name = case_name,
+                                                 .point = json_text_or(warning, "point", "?"),
+                                                 .check = json_text_or(warning, "check", "?"),
+                                                 .message = json_text_or(warning, "message", "")});
+}
+
 static void compare_case(const struct gate *gate, const json_t *figures, const char *name,
-                         json_t *comparison) {
+                         struct comparison *comparison) {
     struct pairing pairing;
     struct error err;
     const char *shown = strcmp(name, UNNAMED_CASE) ? name : NULL;
     const json_t *run = json_object_get(json_at(figures, "cases"), name);
-    comparison_add_warnings(comparison, "baseline", shown,
-                            json_at(gate_case(gate, name, &err), "warnings"));
-    comparison_add_warnings(comparison, "run", shown, json_at(run, "warnings"));
-    json_t *own = comparison_new();
+    add_warnings(comparison, "baseline", shown, gate_case(gate, name, &err));
+    add_warnings(comparison, "run", shown, run);
+    struct comparison *own = comparison_new(NULL);
     bool ok = pair_up(&pairing, gate, figures, name, false, &err);
     /* Megatron's script fails a missing batch as it does a slow one, and passes over an extra one.
      */
@@ -171,19 +189,19 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
         (is_megatrons ||
          alike_labels(pairing.baseline, pairing.run, &pairing.judge.rules, false, &err)) &&
         judge_case(&pairing.judge, shown, pairing.baseline, pairing.run, own, &err) &&
-        /* What is slower in spite of being flattered is slower. */
-        (verdict_of(own) == VERDICT_REGRESSED || check_unflattered(run, "run", &err)))
+        /* A regression stands even if the run looks better than its server is. */
+        (own->verdict == VERDICT_REGRESSED || check_unflattered(run, "run", &err)))
         comparison_merge(comparison, own);
     else
         comparison_add_error(comparison, shown, &err);
-    json_decref(own);
+    comparison_free(own);
     json_decref(pairing.run);
 }
 
-json_t *gate_compare(const struct gate *gate, const json_t *figures, bool whole) {
-    json_t *comparison = comparison_new(), *names = json_array(), *one_case;
-    bool notes_cases = whole;
-    json_object_set_new(comparison, "platform", text_to_json(gate->platform));
+struct comparison *gate_compare(const struct gate *gate, const json_t *figures, bool whole) {
+    struct comparison *comparison = comparison_new(gate->platform);
+    json_t *names = json_array(), *one_case;
+    bool notes_cases = whole && gate->matches_by_name;
     const char *name;
     json_object_foreach (json_object_get(figures, "cases"), name, one_case) {
         if (!is_picked(gate, name))
@@ -193,40 +211,39 @@ json_t *gate_compare(const struct gate *gate, const json_t *figures, bool whole)
         compare_case(gate, figures, name, comparison);
     }
     struct error err;
-    json_object_foreach (
-        gate->matches_by_name &&notes_cases ? json_object_get(gate->baseline, "cases") : NULL, name,
-        one_case)
-        if (!is_picked(gate, name) || !json_object_get(json_at(figures, "cases"), name))
+    json_object_foreach (json_object_get(gate->baseline, "cases"), name, one_case)
+        if (notes_cases &&
+            (!is_picked(gate, name) || !json_object_get(json_at(figures, "cases"), name)))
             comparison_add_note(comparison, "Left out, since it was not picked: the case %s.",
                                 name);
     if (!check_picks(gate, names, &err) ||
-        (whole && !json_array_size(json_at(comparison, "errors")) &&
-         !check_cases(gate, names, &err)))
+        (whole && !comparison->entries[ENTRY_ERROR].count && !check_cases(gate, names, &err)))
         comparison_add_error(comparison, NULL, &err);
     json_decref(names);
     return comparison;
 }
 
-/* Those with an inconclusive figure and none that has failed already. */
-static json_t *doubtful_labels(const json_t *comparison) {
-    json_t *labels = json_object(), *row;
-    size_t index;
-    json_array_foreach (json_at(comparison, "rows"), index, row)
-        if (verdict_of(row) == VERDICT_INCONCLUSIVE)
-            json_object_set(labels, json_text_at(row, "point"), json_true());
-    json_array_foreach (json_at(comparison, "rows"), index, row)
-        if (verdict_of(row) > VERDICT_INCONCLUSIVE)
-            json_object_del(labels, json_text_at(row, "point"));
+/* The points with an inconclusive figure and none that has failed already. */
+static json_t *doubtful_labels(const struct comparison *comparison) {
+    const struct comparison_entries *rows = &comparison->entries[ENTRY_ROW];
+    json_t *labels = json_object();
+    for (size_t i = 0; i < rows->count; i++)
+        if (rows->items[i].verdict == VERDICT_INCONCLUSIVE)
+            json_object_set(labels, rows->items[i].point, json_true());
+    for (size_t i = 0; i < rows->count; i++)
+        if (rows->items[i].verdict > VERDICT_INCONCLUSIVE)
+            json_object_del(labels, rows->items[i].point);
     return labels;
 }
 
-/* A look after every single repeat would give luck as many chances to end the matter. */
-json_t *gate_settle(const struct gate *gate, const struct gate_runner *runner, size_t repeats,
-                    size_t most, struct error *err) {
+/* It compares only after a whole round of repeats: each comparison is a chance for noise to pass.
+ */
+struct comparison *gate_settle(const struct gate *gate, const struct gate_runner *runner,
+                               size_t repeats, size_t most, struct error *err) {
     for (size_t done = repeats;;) {
         json_t *figures = runner->figures(runner->context);
-        json_t *comparison = gate_compare(gate, figures, false),
-               *labels = doubtful_labels(comparison);
+        struct comparison *comparison = gate_compare(gate, figures, false);
+        json_t *labels = doubtful_labels(comparison);
         json_decref(figures);
         bool is_settled = !json_object_size(labels) || done >= most, ok = true;
         for (size_t i = 0; ok && !is_settled && i < repeats && done < most; i++, done++)
@@ -234,7 +251,7 @@ json_t *gate_settle(const struct gate *gate, const struct gate_runner *runner, s
         json_decref(labels);
         if (is_settled)
             return comparison;
-        json_decref(comparison);
+        comparison_free(comparison);
         if (!ok)
             return NULL;
     }

@@ -4,7 +4,6 @@
 #include "gate/comparison.h"
 #include "gate/result_set.h"
 #include "gate/rules.h"
-#include "gate/side.h"
 
 struct gate {
     const json_t *baseline;  /* the figures of one platform */
@@ -23,7 +22,7 @@ const json_t *gate_case(const struct gate *gate, const char *name, struct error 
 bool gate_admits(const struct gate *gate, const json_t *figures, const json_t *names, bool planned,
                  struct error *err);
 /* With `whole`, a case of the baseline that the run lacks is refused. */
-json_t *gate_compare(const struct gate *gate, const json_t *figures, bool whole);
+struct comparison *gate_compare(const struct gate *gate, const json_t *figures, bool whole);
 
 /* A run of one case that can measure more. */
 struct gate_runner {
@@ -35,5 +34,5 @@ struct gate_runner {
 
 /* Compares, and while any point is doubtful, measures it `repeats` times more, up to `most` in all.
  * NULL if a measurement fails. */
-json_t *gate_settle(const struct gate *gate, const struct gate_runner *runner, size_t repeats,
-                    size_t most, struct error *err);
+struct comparison *gate_settle(const struct gate *gate, const struct gate_runner *runner,
+                               size_t repeats, size_t most, struct error *err);

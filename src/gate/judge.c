@@ -8,6 +8,8 @@
 #include "gate/result_set.h"
 
 static const double megatron_max_gain = 0.2;
+static const struct change unknown_change = {
+    .baseline = NAN, .measured = NAN, .share = NAN, .low = NAN, .high = NAN};
 
 enum choice { NOT_WANTED, NOT_IN_BASELINE, TOO_FEW_SAMPLES, GATED };
 
@@ -100,21 +102,8 @@ static enum verdict verdict_on(const struct judge *judge, const struct figure_co
     return is_sure && change_exceeds(change, better, tolerance) ? VERDICT_IMPROVED : VERDICT_PASS;
 }
 
-static json_t *row_of(const char *name, const char *label, const char *metric,
-                      const struct change *change, double tolerance) {
-    return OBJECT_OF(
-        {"case", text_to_json(name)}, {"point", text_to_json(label)},
-        {"metric", text_to_json(metric)}, {"baseline", number_to_json(change->baseline)},
-        {"measured", number_to_json(change->measured)}, {"change", number_to_json(change->share)},
-        {"interval", isnan(change->low) ? json_null()
-                                        : json_pack("[oo]", number_to_json(change->low),
-                                                    number_to_json(change->high))},
-        {"tolerance", number_to_json(tolerance)},
-        {"baseline_repeats", json_integer((json_int_t)change->baseline_repeats)},
-        {"repeats", json_integer((json_int_t)change->repeats)});
-}
-
-static void note_left_out(const struct judge *judge, const json_t *point, json_t *comparison) {
+static void note_left_out(const struct judge *judge, const json_t *point,
+                          struct comparison *comparison) {
     struct buf absent = {0};
     const char *last_group = "";
     FOR_EACH_COLUMN (metric, IN_GATE) {
@@ -138,7 +127,7 @@ static void note_left_out(const struct judge *judge, const json_t *point, json_t
 }
 
 static bool judge_point(const struct judge *judge, const char *name, const char *label,
-                        const json_t *before, const json_t *now, json_t *comparison,
+                        const json_t *before, const json_t *now, struct comparison *comparison,
                         struct error *err) {
     FOR_EACH_COLUMN (metric, IN_GATE) {
         const char *key = gate_metric_name(metric);
@@ -152,9 +141,14 @@ static bool judge_point(const struct judge *judge, const char *name, const char 
         struct change change =
             change_of(json_object_get(before, key), json_object_get(now, key), judge->comparisons);
         enum verdict verdict = verdict_on(judge, metric, &change);
-        comparison_add_row(
-            comparison, row_of(name, label, key, &change, judge->rules.tolerances[metric->index]),
-            verdict);
+        comparison_add(
+            comparison, ENTRY_ROW,
+            (struct comparison_entry){.case_name = name,
+                                      .point = label,
+                                      .metric = key,
+                                      .verdict = verdict,
+                                      .change = change,
+                                      .tolerance = judge->rules.tolerances[metric->index]});
         if (verdict == VERDICT_IMPROVED || verdict == VERDICT_TOO_FAST)
             comparison_add_note(
                 comparison,
@@ -169,7 +163,7 @@ static bool judge_point(const struct judge *judge, const char *name, const char 
 }
 
 bool judge_case(const struct judge *judge, const char *name, const json_t *baseline,
-                const json_t *run, json_t *comparison, struct error *err) {
+                const json_t *run, struct comparison *comparison, struct error *err) {
     const char *label;
     json_t *before;
     size_t shared = 0;
@@ -179,10 +173,12 @@ bool judge_case(const struct judge *judge, const char *name, const json_t *basel
         if (!now && rules_allow(judge->rules.allow_different, "points"))
             comparison_add_note(comparison, "Left out, since the run lacks it: %s.", label);
         else if (!now)
-            comparison_add_row(
-                comparison,
-                row_of(name, label, NULL, &(struct change){NAN, NAN, 0, 0, NAN, NAN, NAN}, NAN),
-                VERDICT_MISSING);
+            comparison_add(comparison, ENTRY_ROW,
+                           (struct comparison_entry){.case_name = name,
+                                                     .point = label,
+                                                     .verdict = VERDICT_MISSING,
+                                                     .change = unknown_change,
+                                                     .tolerance = NAN});
         else if (!alike_lengths(label, before, now, json_at(baseline, "workload"), &judge->rules,
                                 err) ||
                  !judge_point(judge, name, label, before, now, comparison, err))

@@ -16,4 +16,4 @@ size_t judge_count(const struct judge *judge, const json_t *baseline);
 /* Whether the baseline's case has what the rules pick, and anything at all to gate. */
 bool judge_can_gate(const struct judge *judge, const json_t *baseline, struct error *err);
 bool judge_case(const struct judge *judge, const char *name, const json_t *baseline,
-                const json_t *run, json_t *comparison, struct error *err);
+                const json_t *run, struct comparison *comparison, struct error *err);

@@ -1,6 +1,5 @@
 #include "report/formats.h"
 
-#include "base/json.h"
 #include "report/csv_export.h"
 #include "report/gate_text.h"
 #include "report/overview.h"
@@ -13,12 +12,12 @@ static void write_prose(struct reports reports, enum text_style style, struct bu
         const struct report *report = &reports.items[i];
         buf_add_text(out, i ? "\n" : "");
         terminal_write_result(&report->result, style, out);
-        if (report->gate && json_array_size(json_at(report->gate, "rows"))) {
+        if (report->gate && report->gate->entries[ENTRY_ROW].count) {
             buf_add_text(out, "\n");
             gate_text_write(report->gate, style == STYLE_PLAIN ? "table" : "markdown", out);
         }
     }
-    overview_of_reports(reports, style, out);
+    overview_write(reports, style, out);
 }
 
 static void write_plain(struct reports reports, struct buf *out) {

@@ -5,7 +5,6 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "gate/comparison.h"
 #include "report/table.h"
 
 enum { MOST_NAMED = 10 };
@@ -17,153 +16,159 @@ static struct short_text percent(double share) {
     return out;
 }
 
-static struct short_text interval_of(const json_t *row) {
-    const json_t *ends = json_at(row, "interval"), *high = json_array_get(ends, 1);
+static struct short_text interval_of(const struct change *change) {
     struct short_text out = {"-"};
-    if (high)
+    if (!isnan(change->low))
         snprintf(out.text, sizeof out.text, "%.12s to %.12s",
-                 percent(json_number_value(json_array_get(ends, 0))).text,
-                 json_is_number(high) ? percent(json_number_value(high)).text : "any");
+                 percent(isfinite(change->low) ? change->low : 0).text,
+                 isfinite(change->high) ? percent(change->high).text : "any");
     return out;
 }
 
+static const char *or_empty(const char *text) { return text ? text : ""; }
+
 /* The caller frees it. */
-static char *place_of(const json_t *row) {
-    const char *name = json_text_at(row, "case");
-    return format_text("%s%s%s", name ? name : "", name ? ": " : "",
-                       json_text_or(row, "point", ""));
+static char *place_of(const struct comparison_entry *entry) {
+    return format_text("%s%s%s", or_empty(entry->case_name), entry->case_name ? ": " : "",
+                       or_empty(entry->point));
 }
 
-static bool is_same_place(const json_t *row, const json_t *other) {
-    return json_equal(json_at(row, "case"), json_at(other, "case")) &&
-           json_equal(json_at(row, "point"), json_at(other, "point"));
+static bool is_same_place(const struct comparison_entry *row,
+                          const struct comparison_entry *other) {
+    return !strcmp(or_empty(row->case_name), or_empty(other->case_name)) &&
+           !strcmp(or_empty(row->point), or_empty(other->point));
 }
 
-/* The place is left out if it is that of the row `before`. */
-static void add_description(struct buf *out, const json_t *row, const json_t *before) {
+/* The place is left out if it is that of the row `before`, which may be NULL. */
+static void add_description(struct buf *out, const struct comparison_entry *row,
+                            const struct comparison_entry *before) {
     char *place = place_of(row);
-    if (is_same_place(row, before))
+    if (before && is_same_place(row, before))
         buf_add_text(out, ", ");
     else
         buf_printf(out, "%sat %s, ", before ? "; " : "", place);
-    if (verdict_of(row) == VERDICT_MISSING)
+    if (row->verdict == VERDICT_MISSING)
         buf_add_text(out, "the run has no figures");
     else
-        buf_printf(out, "%s %s%s", json_text_or(row, "metric", ""),
-                   percent(json_number_at(row, "change")).text,
-                   verdict_of(row) == VERDICT_TOO_FAST ? " (above the most gain allowed)" : "");
+        buf_printf(out, "%s %s%s", or_empty(row->metric), percent(row->change.share).text,
+                   row->verdict == VERDICT_TOO_FAST ? " (above the most gain allowed)" : "");
     free(place);
 }
 
-/* The caller frees it. */
-static char *headline_of(const json_t *comparison) {
-    enum verdict verdict = verdict_of(comparison);
-    const json_t *rows = json_at(comparison, "rows");
-    struct buf text = {0};
-    if (verdict == VERDICT_PASS)
-        buf_printf(&text, "PASS: none of %zu figures is worse than its tolerance",
-                   json_array_size(rows));
-    else
-        buf_add_text(&text, verdict == VERDICT_INCONCLUSIVE ? "INCONCLUSIVE: "
-                            : verdict == VERDICT_REGRESSED  ? "REGRESSED: "
-                            : verdict == VERDICT_INVALID
-                                ? "INVALID: there is no valid measurement to compare"
-                                : "REFUSED: the runs cannot be compared");
+static void add_rows_at_least(enum verdict least, const char *lead,
+                              const struct comparison_entries *rows, struct buf *out) {
     size_t named = 0;
-    const json_t *before = NULL;
-    for (size_t i = 0; verdict < VERDICT_INVALID && verdict && i < json_array_size(rows); i++) {
-        const json_t *row = json_array_get(rows, i);
-        if (verdict_of(row) < (verdict == VERDICT_REGRESSED ? VERDICT_TOO_FAST : verdict) ||
-            named++ >= MOST_NAMED)
+    const struct comparison_entry *before = NULL;
+    buf_add_text(out, lead);
+    for (size_t i = 0; i < rows->count; i++) {
+        if (rows->items[i].verdict < least || named++ >= MOST_NAMED)
             continue;
-        add_description(&text, row, before);
-        before = row;
+        add_description(out, &rows->items[i], before);
+        before = &rows->items[i];
     }
     if (named > MOST_NAMED)
-        buf_printf(&text, "; and %zu more", named - MOST_NAMED);
-    buf_add_text(
-        &text,
-        verdict == VERDICT_INCONCLUSIVE
-            ? ". That is beyond the tolerance but within the noise: use more repeats on both sides."
-            : ".");
-    size_t warnings = json_array_size(json_at(comparison, "warnings"));
+        buf_printf(out, "; and %zu more", named - MOST_NAMED);
+    buf_add_text(out, ".");
+}
+
+/* The caller frees it. */
+static char *headline_of(const struct comparison *comparison) {
+    const struct comparison_entries *rows = &comparison->entries[ENTRY_ROW];
+    struct buf text = {0};
+    switch (comparison->verdict) {
+    case VERDICT_PASS:
+        buf_printf(&text, "PASS: none of %zu figures is worse than its tolerance.", rows->count);
+        break;
+    case VERDICT_INCONCLUSIVE:
+        add_rows_at_least(VERDICT_INCONCLUSIVE, "INCONCLUSIVE: ", rows, &text);
+        buf_add_text(
+            &text,
+            " That is beyond the tolerance but within the noise: use more repeats on both sides.");
+        break;
+    case VERDICT_REGRESSED:
+        add_rows_at_least(VERDICT_TOO_FAST, "REGRESSED: ", rows, &text);
+        break;
+    case VERDICT_INVALID:
+        buf_add_text(&text, "INVALID: there is no valid measurement to compare.");
+        break;
+    default:
+        buf_add_text(&text, "REFUSED: the runs cannot be compared.");
+    }
+    size_t warnings = comparison->entries[ENTRY_WARNING].count;
     if (warnings)
         buf_printf(&text, " There %s %zu warning%s.", warnings == 1 ? "is" : "are", warnings,
                    warnings == 1 ? "" : "s");
     return buf_text(&text);
 }
 
-static void add_row(struct table *table, const json_t *row) {
-    table_cell(table, "%s", json_text_or(row, "metric", "-"));
-    table_figure(table, json_number_at(row, "baseline"));
-    table_figure(table, json_number_at(row, "measured"));
-    table_cell(table, "%s", percent(json_number_at(row, "change")).text);
-    table_cell(table, "%s", interval_of(row).text);
-    double tolerance = json_number_at(row, "tolerance");
-    table_cell(table, isnan(tolerance) ? "-" : "%g%%", 100 * tolerance);
-    table_cell(table, "%s", verdict_name(verdict_of(row)));
+static void add_row(struct table *table, const struct comparison_entry *row) {
+    table_cell(table, "%s", row->metric ? row->metric : "-");
+    table_figure(table, row->change.baseline);
+    table_figure(table, row->change.measured);
+    table_cell(table, "%s", percent(row->change.share).text);
+    table_cell(table, "%s", interval_of(&row->change).text);
+    table_cell(table, isnan(row->tolerance) ? "-" : "%g%%", 100 * row->tolerance);
+    table_cell(table, "%s", verdict_name(row->verdict));
     table_end_row(table);
 }
 
-static void write_tables(const json_t *rows, enum text_style style, struct buf *out) {
-    for (size_t first = 0, end = 0; first < json_array_size(rows); first = end) {
-        const json_t *head = json_array_get(rows, first);
+static void write_tables(const struct comparison_entries *rows, enum text_style style,
+                         struct buf *out) {
+    for (size_t next = 0; next < rows->count;) {
+        const struct comparison_entry *head = &rows->items[next];
         struct table table = {.style = style, .drops_unknown_columns = true};
         table_headings(&table, (const char *[]){"metric", "baseline", "measured", "change",
                                                 "interval", "tolerance", "verdict", NULL});
-        for (; end == first || is_same_place(head, json_array_get(rows, end)); end++)
-            add_row(&table, json_array_get(rows, end));
+        for (; next < rows->count && is_same_place(head, &rows->items[next]); next++)
+            add_row(&table, &rows->items[next]);
         char *place = place_of(head);
-        char *title =
-            format_text("%s (repeats: %.0f against the baseline's %.0f)", place,
-                        json_number_at(head, "repeats"), json_number_at(head, "baseline_repeats"));
+        char *title = format_text("%s (repeats: %zu against the baseline's %zu)", place,
+                                  head->change.repeats, head->change.baseline_repeats);
         table_write_titled(&table, title, out);
         free(place);
         free(title);
     }
 }
 
-/* The caller frees it. */
-static char *warning_text(const json_t *warning) {
-    char *place = place_of(warning);
-    char *text = format_text("Warning in the %s, %s at %s: %s", json_text_or(warning, "side", ""),
-                             json_text_or(warning, "check", ""), place,
-                             json_text_or(warning, "message", ""));
+/* Of an error or a warning. The caller frees it. */
+static char *message_of(enum entry_kind kind, const struct comparison_entry *entry) {
+    char *place = place_of(entry);
+    char *text = kind == ENTRY_ERROR ? format_text("%s%s", place, entry->message)
+                                     : format_text("Warning in the %s, %s at %s: %s", entry->side,
+                                                   entry->check, place, entry->message);
     free(place);
     return text;
 }
 
-static void write_prose(const json_t *comparison, enum text_style style, struct buf *out) {
+static void write_messages(const struct comparison *comparison, enum entry_kind kind,
+                           enum text_style style, struct buf *out) {
+    for (size_t i = 0; i < comparison->entries[kind].count; i++) {
+        char *line = message_of(kind, &comparison->entries[kind].items[i]);
+        write_text(out, style, line);
+        free(line);
+    }
+}
+
+static void write_prose(const struct comparison *comparison, enum text_style style,
+                        struct buf *out) {
     char *headline = headline_of(comparison);
     /* A pull request is read from the top, and a terminal from the bottom. */
     if (style == STYLE_MARKDOWN) {
         buf_add_text(out, "### ");
         write_text(out, style, headline);
     }
-    write_tables(json_at(comparison, "rows"), style, out);
-    size_t index;
-    json_t *item;
-    if (json_text_at(comparison, "platform") && json_array_size(json_at(comparison, "rows"))) {
-        char *line = format_text("Platform: %s.", json_text_at(comparison, "platform"));
+    write_tables(&comparison->entries[ENTRY_ROW], style, out);
+    if (comparison->platform && comparison->entries[ENTRY_ROW].count) {
+        char *line = format_text("Platform: %s.", comparison->platform);
         write_text(out, style, line);
         free(line);
     }
-    json_array_foreach (json_at(comparison, "warnings"), index, item) {
-        char *line = warning_text(item);
-        write_text(out, style, line);
-        free(line);
-    }
-    json_array_foreach (json_at(comparison, "notes"), index, item)
-        write_text(out, style, json_is_string(item) ? json_string_value(item) : "");
-    json_array_foreach (style == STYLE_MARKDOWN ? json_at(comparison, "errors") : NULL, index,
-                        item) {
-        char *place = place_of(item),
-             *line = format_text("%s%s", place, json_text_or(item, "message", ""));
-        write_text(out, style, line);
-        free(place);
-        free(line);
-    }
-    if (style == STYLE_PLAIN)
+    write_messages(comparison, ENTRY_WARNING, style, out);
+    for (size_t i = 0; i < comparison->notes.count; i++)
+        write_text(out, style, comparison->notes.items[i]);
+    if (style == STYLE_MARKDOWN)
+        write_messages(comparison, ENTRY_ERROR, style, out);
+    else
         write_text(out, style, headline);
     free(headline);
 }
@@ -174,12 +179,12 @@ static void add_attribute(struct buf *out, const char *name, const char *value) 
     buf_add_text(out, "\"");
 }
 
-static void add_test_case(struct buf *out, const json_t *item) {
-    enum verdict verdict = verdict_of(item);
+static void add_test_case(struct buf *out, const struct comparison_entry *item) {
+    enum verdict verdict = item->verdict;
     char *place = place_of(item);
     buf_add_text(out, "    <testcase");
     add_attribute(out, "classname", *place ? place : "llmdyno");
-    add_attribute(out, "name", json_text_or(item, "metric", "comparable"));
+    add_attribute(out, "name", item->metric ? item->metric : "comparable");
     free(place);
     if (verdict < VERDICT_INCONCLUSIVE) {
         buf_add_text(out, "/>\n");
@@ -187,12 +192,12 @@ static void add_test_case(struct buf *out, const json_t *item) {
     }
     struct buf message = {0};
     if (verdict >= VERDICT_INVALID) {
-        buf_add_text(&message, json_text_or(item, "message", ""));
+        buf_add_text(&message, or_empty(item->message));
     } else {
         add_description(&message, item, NULL);
         buf_printf(&message, ": baseline %s, measured %s, interval %s",
-                   text_figure(json_number_at(item, "baseline")).text,
-                   text_figure(json_number_at(item, "measured")).text, interval_of(item).text);
+                   text_figure(item->change.baseline).text, text_figure(item->change.measured).text,
+                   interval_of(&item->change).text);
     }
     buf_printf(out, ">\n      <%s", verdict >= VERDICT_INVALID ? "error" : "failure");
     add_attribute(out, "type", verdict_name(verdict));
@@ -201,42 +206,36 @@ static void add_test_case(struct buf *out, const json_t *item) {
     buf_fini(&message);
 }
 
-static void add_system_out(struct buf *out, const json_t *comparison) {
-    size_t index, start = out->len;
-    json_t *warning;
-    json_array_foreach (json_at(comparison, "warnings"), index, warning) {
-        char *line = warning_text(warning);
-        buf_add_text(out, index ? "\n" : "    <system-out>");
-        text_add_xml(out, line);
+static void write_junit(const struct comparison *comparison, struct buf *out) {
+    const struct comparison_entries *rows = &comparison->entries[ENTRY_ROW],
+                                    *errors = &comparison->entries[ENTRY_ERROR],
+                                    *warnings = &comparison->entries[ENTRY_WARNING];
+    struct buf cases = {0};
+    size_t failures = 0;
+    for (size_t i = 0; i < rows->count; i++) {
+        failures += rows->items[i].verdict >= VERDICT_INCONCLUSIVE;
+        add_test_case(&cases, &rows->items[i]);
+    }
+    for (size_t i = 0; i < errors->count; i++)
+        add_test_case(&cases, &errors->items[i]);
+    for (size_t i = 0; i < warnings->count; i++) {
+        char *line = message_of(ENTRY_WARNING, &warnings->items[i]);
+        buf_add_text(&cases, i ? "\n" : "    <system-out>");
+        text_add_xml(&cases, line);
         free(line);
     }
-    buf_add_text(out, out->len > start ? "</system-out>\n" : "");
-}
-
-static void write_junit(const json_t *comparison, struct buf *out) {
-    const json_t *rows = json_at(comparison, "rows"), *errors = json_at(comparison, "errors");
-    struct buf cases = {0};
-    size_t index, failures = 0;
-    json_t *item;
-    json_array_foreach (rows, index, item) {
-        failures += verdict_of(item) >= VERDICT_INCONCLUSIVE;
-        add_test_case(&cases, item);
-    }
-    json_array_foreach (errors, index, item)
-        add_test_case(&cases, item);
-    add_system_out(&cases, comparison);
+    buf_add_text(&cases, warnings->count ? "</system-out>\n" : "");
     buf_printf(
         out,
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"llmdyno\" "
         "tests=\"%zu\" failures=\"%zu\" errors=\"%zu\">\n%s  </testsuite>\n</testsuites>\n",
-        json_array_size(rows) + json_array_size(errors), failures, json_array_size(errors),
-        buf_text(&cases));
+        rows->count + errors->count, failures, errors->count, buf_text(&cases));
     buf_fini(&cases);
 }
 
-void gate_text_write(const json_t *comparison, const char *format, struct buf *out) {
+void gate_text_write(const struct comparison *comparison, const char *format, struct buf *out) {
     if (!strcmp(format, "json")) {
-        json_add_document(out, json_cleaned(comparison));
+        json_add_document(out, comparison_to_json(comparison));
     } else if (!strcmp(format, "junit")) {
         write_junit(comparison, out);
     } else {

@@ -45,7 +45,7 @@ static bool add_rows(struct table *table, struct reports reports, const struct s
     return simulated;
 }
 
-void overview_of_reports(struct reports reports, enum text_style style, struct buf *out) {
+void overview_write(struct reports reports, enum text_style style, struct buf *out) {
     bool are_several = reports.count > 1, simulated = false;
     bool has_means = reports.count && result_has_repeats(&reports.items->result) &&
                      !result_is_search(&reports.items->result);

@@ -34,7 +34,7 @@ bool report_read(struct report *report, const char *folder, const struct read_op
     report->description = saved_run_open(folder, result, err);
     if (!report->description)
         return false;
-    report->gate = json_incref(json_object_get(report->description, "gate"));
+    report->gate = comparison_from_json(json_object_get(report->description, "gate"));
     if (options->slo)
         result->rules.slo = *options->slo;
     if (options->attainment)
@@ -52,7 +52,7 @@ void report_fini(struct report *report) {
     result_fini(&report->result);
     json_decref(report->description);
     json_decref(report->charts);
-    json_decref(report->gate);
+    comparison_free(report->gate);
 }
 
 void reports_add(struct reports *reports, struct report *report, const char *name) {

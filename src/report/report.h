@@ -5,6 +5,7 @@
 
 #include "analysis/result.h"
 #include "base/error.h"
+#include "gate/comparison.h"
 
 /* Zeroed, it is empty. It may be moved. */
 struct report {
@@ -13,8 +14,8 @@ struct report {
     /* The members of result.json that describe the plan, host, server, meters and workload. They
      * are passed on as they are; what the program needs of them is in `result.setup`. */
     json_t *description;
-    json_t *charts; /* one per point, for the page */
-    json_t *gate;   /* the comparison with a baseline, or NULL */
+    json_t *charts;          /* one per point, for the page */
+    struct comparison *gate; /* with a baseline, or NULL */
 };
 
 struct reports {

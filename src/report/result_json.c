@@ -64,7 +64,7 @@ json_t *result_to_json(const struct report *report) {
                   (const char *[]){"case", "cases", "command_line", "urls", "ranks", "launches",
                                    "resumes", "platform", "workload", "data", NULL});
     json_object_update_new(
-        json, OBJECT_OF({"points", points}, {"gate", json_cleaned(report->gate)},
+        json, OBJECT_OF({"points", points}, {"gate", comparison_to_json(report->gate)},
                         {"max_load", result_is_search(result) ? max_load_to_json(result) : NULL}));
     if (result->profiles_phases) {
         struct phases phases;

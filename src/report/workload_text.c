@@ -1,37 +1,6 @@
 #include "report/workload_text.h"
 
-#include "base/json.h"
 #include "base/text.h"
-
-void workload_text_add_data(const json_t *data, struct buf *out) {
-    if (!json_is_object(data))
-        return;
-    double empty = json_number_at(data, "empty_rows"),
-           over = json_number_at(data, "rows_over_context");
-    buf_printf(out, "%s (%s) gave %.0f rows", json_text_or(data, "file", "?"),
-               json_text_or(data, "kind", "?"), json_number_at(data, "rows"));
-    if (empty > 0)
-        buf_printf(out, "; %.0f with no prompt or no output were left out", empty);
-    if (over > 0)
-        buf_printf(out, "; %.0f over the context limit were left out", over);
-    if (json_is_false(json_at(data, "read_whole")))
-        buf_add_text(out, "; the rest was not read (--dataset-mib)");
-    double span_s = json_number_at(data, "span_s");
-    const char *unit = json_text_at(data, "time_unit");
-    if (span_s >= 0 && span_s < 1e9)
-        buf_printf(out, "; they span %s", text_duration(llround(span_s * 1e9)).text);
-    if (unit)
-        buf_printf(out, ", with times read as %s", strcmp(unit, "s") ? unit : "seconds");
-    buf_add_text(out, ".");
-}
-
-void workload_text_add_ignored(const json_t *data, struct buf *out) {
-    const json_t *ignored = json_at(data, "ignored_fields");
-    for (size_t i = 0; i < json_array_size(ignored); i++)
-        buf_printf(out, "%s%s%s", i ? ", " : " Fields that are not sent: ",
-                   json_string_value(json_array_get(ignored, i)),
-                   i + 1 == json_array_size(ignored) ? "." : "");
-}
 
 void data_text_add(const struct data_facts *data, struct buf *out) {
     if (!data->file)

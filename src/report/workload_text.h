@@ -4,9 +4,6 @@
 #include "analysis/result.h"
 #include "report/table.h"
 
-struct json_t;
-void workload_text_add_data(const struct json_t *data, struct buf *out);
-void workload_text_add_ignored(const struct json_t *data, struct buf *out);
 /* One sentence on what the file gave; nothing for synthetic prompts. */
 void data_text_add(const struct data_facts *data, struct buf *out);
 /* A further sentence, if the file has fields that are not sent. It is for the start of a run. */

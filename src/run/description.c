@@ -128,7 +128,5 @@ void run_describe(struct run *run) {
     json_object_set_new(json, "workload", workload);
     json_object_update_new(json, setup_to_json(setup));
     json_decref(run->report.description);
-    run->report.result.about = run->report.description = json;
-    run->report.result.simulated = setup->server.simulated;
-    run->report.result.server = json_object_get(json, "server");
+    run->report.description = json;
 }

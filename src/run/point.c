@@ -18,19 +18,19 @@
 #define LONGEST_REFUSAL_NS (120 * NS_PER_S)
 
 static void announce_point(const struct run *run, const char *name, const struct summary *point) {
-    const struct stats *ttft = &point->figures[FIGURE_TTFT], *e2e = &point->figures[FIGURE_E2E];
+    const struct stats *ttft = &point->whole.figures[FIGURE_TTFT],
+                       *e2e = &point->whole.figures[FIGURE_E2E];
     char attainment[32] = "";
-    if (slo_is_set(&point->goodput.slo) && point->measured.sent)
+    if (slo_is_set(&point->goodput.slo) && point->whole.measured.sent)
         snprintf(attainment, sizeof attainment, ", %.1f%% within the SLO",
                  goodput_percent(&point->goodput));
-    bool by_input = !run->workload.generates || point->spec.role == ROLE_PREFILL;
+    bool by_input = point->throughput == FIGURE_INPUT_TOKENS_PER_S;
     console_say("%s: %s %stok/s, %s p50 %s ms, %" PRId64 " ok, %" PRId64 " failed%s%s%s", name,
-                text_figure(by_input ? ratio(point->work.input_tokens, point->work.seconds)
-                                     : summary_output_tokens_per_s(point))
-                    .text,
+                text_figure(summary_figure(point, point->throughput)).text,
                 by_input ? "input " : "", ttft->count ? "TTFT" : "E2E",
-                text_figure(ttft->count ? ttft->p50 : e2e->p50).text, point->measured.ok,
-                point->measured.failed, attainment, summary_is_invalid(point) ? ", invalid" : "",
+                text_figure(ttft->count ? ttft->p50 : e2e->p50).text, point->whole.measured.ok,
+                point->whole.measured.failed, attainment,
+                summary_is_invalid(point) ? ", invalid" : "",
                 run->report.result.setup.server.simulated ? " (simulated)" : "");
 }
 

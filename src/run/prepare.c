@@ -83,17 +83,17 @@ static bool prepare_prompts(struct run *run, struct error *err) {
     return ok;
 }
 
-static void announce_data(const struct workload *workload) {
-    json_t *data = workload_data_to_json(workload);
+static void announce_data(struct run *run) {
+    const struct workload *workload = &run->workload;
     struct buf text = {0};
-    workload_text_add_data(data, &text);
-    workload_text_add_ignored(data, &text);
+    run_describe(run);
+    data_text_add(&run->report.result.setup.data, &text);
+    data_text_add_ignored(&run->report.result.setup.data, &text);
     if (workload->trace.unit && !workload->options->trace_unit)
         buf_add_text(&text, " --trace-unit sets another unit.");
     if (text.len)
         console_say("%s", buf_text(&text));
     buf_fini(&text);
-    json_decref(data);
 }
 
 bool run_prepare(struct run *run, struct error *err) {
@@ -103,6 +103,6 @@ bool run_prepare(struct run *run, struct error *err) {
     bool ok = api_check_rows(server->template.choices.api, workload, err) &&
               (workload->options->trace ? prepare_trace(run, err) : prepare_prompts(run, err));
     if (ok)
-        announce_data(workload);
+        announce_data(run);
     return ok;
 }

@@ -47,7 +47,7 @@ bool resume_read(struct run *run, struct error *err) {
     if (!report_read(&run->report, run->folder.path, &options, err))
         return false;
     run->resume.saved = json_incref(run->report.description);
-    json_decref(run->report.gate);
+    comparison_free(run->report.gate);
     run->report.gate = NULL;
     result->status = RUN_RUNNING;
     result->error = NULL;

@@ -3,7 +3,7 @@
 #include "analysis/result.h"
 #include "base/json.h"
 #include "gate/alike.h"
-#include "gate/side.h"
+#include "gate/result_set.h"
 
 /* The flags of `plan` that a resume may not change. Those that `saved` lacks are left out, since a
  * later version may have more. */
@@ -34,7 +34,7 @@ static json_t *setup_of(const struct option_table *table, const json_t *result) 
     for (const struct option *row = NULL; (row = options_next(table, row));)
         if (row->traits & RESUMES_IF_ALLOWED)
             json_object_set(setup, row->name, json_object_get(plan, row->name));
-    json_object_set_new(setup, "server", side_server_name(result));
+    json_object_set_new(setup, "server", saved_server_name(result));
     return setup;
 }
 

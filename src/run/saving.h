@@ -1,7 +1,7 @@
 /* A run's result as it stands, and when it goes into the folder. */
 #pragma once
 
-#include "gate/side.h"
+#include "gate/result_set.h"
 #include "run/state.h"
 
 /* Fills in the result's rules and setup from the plan. */

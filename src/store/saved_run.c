@@ -122,9 +122,9 @@ static bool take_request_line(void *context, const struct line *line, struct err
 
 static struct slo saved_slo(const json_t *limits) {
     struct slo slo = {0};
-    for (enum slo_term term = 0; term < SLO_TERMS; term++) {
-        double limit_ms = json_number_at(limits, slo_term_name(term));
-        slo.limits_ns[term] = limit_ms > 0 && limit_ms < 1e12 ? llround(limit_ms * 1e6) : 0;
+    FOR_EACH_COLUMN (term, IN_SLO) {
+        double limit_ms = json_number_at(limits, term->spec->slo.name);
+        slo.limits_ns[term->index] = limit_ms > 0 && limit_ms < 1e12 ? llround(limit_ms * 1e6) : 0;
     }
     return slo;
 }

@@ -72,15 +72,14 @@ static struct rates simulate(struct server model, int trials) {
         before.slowdown = 0;
         measure(&before);
         measure(&after);
-        json_t *comparison = gate_settle(&(struct gate){.baseline = before.figures},
-                                         &(struct gate_runner){figures_so_far, repeat, &after},
-                                         REPEATS, MOST_REPEATS, NULL);
-        assert_int_equal(json_array_size(json_at(comparison, "rows")),
-                         POINTS * (1 + COUNT_OF(latencies)));
-        rates.regressed += (verdict_of(comparison) == VERDICT_REGRESSED) * 100.0 / trials;
-        rates.inconclusive += (verdict_of(comparison) == VERDICT_INCONCLUSIVE) * 100.0 / trials;
+        struct comparison *comparison = gate_settle(
+            &(struct gate){.baseline = before.figures},
+            &(struct gate_runner){figures_so_far, repeat, &after}, REPEATS, MOST_REPEATS, NULL);
+        assert_int_equal(comparison->entries[ENTRY_ROW].count, POINTS * (1 + COUNT_OF(latencies)));
+        rates.regressed += (comparison->verdict == VERDICT_REGRESSED) * 100.0 / trials;
+        rates.inconclusive += (comparison->verdict == VERDICT_INCONCLUSIVE) * 100.0 / trials;
         rates.points += (double)after.measured_points / trials;
-        json_decref(comparison);
+        comparison_free(comparison);
         json_decref(before.figures);
         json_decref(after.figures);
     }

@@ -62,7 +62,7 @@ static void measure(struct trial *trial) {
     if (!run_measure(trial->experiment.run, &spec, 0, &err))
         fail_msg("%s", err.message);
     assert_int_equal(result->point_count, count + 1);
-    assert_int_equal(result->points[count].measured.ok, 3);
+    assert_int_equal(result->points[count].whole.measured.ok, 3);
 }
 
 static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *place) {
