@@ -117,8 +117,8 @@ static void check_drift(struct summary *summary) {
                           "longer with --duration.");
 }
 
-/* A server that closes right after every reply explains them. One that keeps some connections and
- * resets others may as well have read those requests. */
+/* Resends are harmless if the server closes after every reply. A server that keeps some
+ * connections and resets others may have read the requests that were resent. */
 static void check_resends(struct summary *summary, const struct point_recording *point) {
     const double most_share = 0.02, least_lost_ms = 2;
     const struct request_counts *measured = &summary->whole.measured;
@@ -177,7 +177,7 @@ void audit(struct summary *summary, const struct point_recording *point,
     if (summary->overloaded && !ours)
         check_overload(summary);
     else if (!ours && summary->spec.kind != LOAD_TRACE &&
-             summary->spec.turns <= 1) /* those vary on purpose */
+             summary->spec.turns <= 1) /* in a trace or a conversation, latency is meant to vary */
         check_drift(summary);
     check_resends(summary, point);
     check_tails(summary, point);

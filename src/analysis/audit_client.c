@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 static const double least_share = 0.05, least_ms = 1;
-/* Under a millisecond a request cannot make a point invalid, but it can still be the limit. */
+/* A delay under 1 ms per request never makes a point invalid, but can still limit throughput. */
 static const double warning_idle_share = 0.2;
 /* With fewer, p99 is little more than the maximum, which one hiccup moves. */
 enum { FEWEST_FOR_P99 = 100 };
@@ -20,7 +20,7 @@ static double without_our_delay(enum figure figure, const struct request_record 
     if (request->start_ns < request->sent_ns && !request->resent) /* timed from when it was due */
         best.start_ns += request->lag_ns;
     if (figure == FIGURE_TPOT) {
-        /* A late first stamp shortens it and a late last one lengthens it: take both at once. */
+        /* A late first timestamp shortens it and a late last one lengthens it. Allow for both. */
         best.last_ns -= request->first_timestamp_error_ns + request->last_timestamp_error_ns;
         best.decode_ns -= request->decode_ns
                               ? request->first_timestamp_error_ns + request->last_timestamp_error_ns

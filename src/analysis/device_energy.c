@@ -187,7 +187,7 @@ static double zero_share(const struct device *device, struct period period) {
     return ratio(zeros, readings);
 }
 
-/* Which is how a counter reads 0 W. */
+/* A counter that stands still is the counter's form of a 0 W reading. */
 static bool counter_mostly_stood(const struct device *device, struct period period) {
     return spread_in(device, READING_ENERGY_J, period).longest_unchanged_ns >
            max_i64((period.to_ns - period.from_ns) / 2, LONGEST_BRIDGED_GAP_NS);

@@ -13,7 +13,7 @@ static bool counts(const struct device *device, enum device_kind kind) {
     return device_kind_of(device) == kind && (device->charged || kind == CPUS);
 }
 
-/* Of all devices at once, at the moments when the first was read. */
+/* The peak of the devices' total power, at the times when the first device was read. */
 static double peak_w(const struct devices *devices, enum device_kind kind, struct period period) {
     const struct device *first = devices->items, *end = devices->items + devices->count;
     while (!counts(first, kind))

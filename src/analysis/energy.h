@@ -20,7 +20,7 @@ struct energy {
     double idle_w;
     enum device_kind kind;
     bool simulated;
-    bool is_wanted; /* there are meters, so having no figure is worth a word */
+    bool is_wanted; /* there are meters, so a missing figure needs explaining */
     struct device_share *devices;
     size_t device_count;
     char *doubt; /* why the joules are unknown or uncertain, or NULL */

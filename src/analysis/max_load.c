@@ -6,7 +6,8 @@ enum { MOST_STEPS = 24 };
 static const double precision = 1.05, least_shortfall = 0.02, lowest_rate_per_s = 1.0 / 16;
 
 const char *load_limit_name(enum load_limit limit) {
-    return (const char *[]){"slo", "failures", "overload", "client", "range", NULL}[limit];
+    static const char *const names[] = {"slo", "failures", "overload", "client", "range", NULL};
+    return names[limit];
 }
 
 enum load_limit step_limit(const struct summary *step, double attainment) {
@@ -22,10 +23,11 @@ enum load_limit step_limit(const struct summary *step, double attainment) {
     bool falls_behind =
         step->wait_slope > least_shortfall &&
         step->rates.achieved_per_s < (1 - least_shortfall) * step->rates.offered_per_s;
-    return step->overloaded || (falls_behind && !misses) ? LIMIT_OVERLOAD
-           : misses                                      ? LIMIT_SLO
-           : is_invalid                                  ? LIMIT_FAILURES
-                                                         : LIMIT_NONE;
+    if (step->overloaded || (falls_behind && !misses))
+        return LIMIT_OVERLOAD;
+    if (misses)
+        return LIMIT_SLO;
+    return is_invalid ? LIMIT_FAILURES : LIMIT_NONE;
 }
 
 int64_t max_load_fewest_requests(double attainment) {

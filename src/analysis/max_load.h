@@ -20,7 +20,7 @@ enum load_limit {
 
 struct max_load {
     const struct summary *held, *failed; /* the highest that held and the next above; or NULL */
-    enum load_limit limit;               /* why that did not */
+    enum load_limit limit;               /* why `failed` did not hold */
     bool is_confirmed;
     double next; /* 0 once the search is over */
 };
@@ -28,7 +28,7 @@ struct max_load {
 const char *load_limit_name(enum load_limit limit);
 /* LIMIT_NONE if the step held. */
 enum load_limit step_limit(const struct summary *step, double attainment);
-/* How many requests show an attainment when arrivals are random, and misses so come in bursts. */
+/* The requests needed to measure an attainment under random arrivals, whose misses cluster. */
 int64_t max_load_fewest_requests(double attainment);
 struct max_load max_load_of(const struct summary *steps, size_t count,
                             const struct search_limits *limits);

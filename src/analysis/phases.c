@@ -9,6 +9,8 @@
 static const double methods_agree_share = 0.1, methods_agree_ms = 0.1;
 static const double queued_share = 0.25;
 
+const struct decode_cell unknown_decode_cell = {1, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+
 struct points {
     const struct summary *first, *end;
     enum device_kind metered;
@@ -23,7 +25,7 @@ bool point_ran_together(const struct summary *point, const struct summary *brief
     const struct rounds *longer = &point->rounds;
     if (point_streamed(point))
         return longer->together_ms_per_token.count > longer->duration_ms.count / 2;
-    /* Longer replies end later together, unless some wait for others: then they end further apart.
+    /* Served together, long replies end as close together as short ones. Queued, they spread out.
      */
     return brief && longer->spread_ms.p50 - brief->rounds.spread_ms.p50 <=
                         queued_share * (longer->duration_ms.p50 - brief->rounds.duration_ms.p50);
@@ -57,22 +59,20 @@ static double later_tokens_of(const struct summary *point) {
 static struct prefill_cell prefill_cell_of(struct points points, const struct summary *point) {
     const struct stats *latency =
         &point->whole.figures[point->whole.figures[FIGURE_TTFT].count ? FIGURE_TTFT : FIGURE_E2E];
-    return (struct prefill_cell){input_tokens_of(point), latency->p50, latency->margin,
-                                 point->whole.figures[FIGURE_SERVER_PREFILL].p50,
-                                 joules_per_request(points, point) / input_tokens_of(point)};
+    return (struct prefill_cell){.input_tokens = input_tokens_of(point),
+                                 .ms = latency->p50,
+                                 .margin_ms = latency->margin,
+                                 .server_ms = point->whole.figures[FIGURE_SERVER_PREFILL].p50,
+                                 .joules_per_token =
+                                     joules_per_request(points, point) / input_tokens_of(point)};
 }
 
 static struct decode_cell decode_cell_of(struct points points, const struct summary *point) {
     const struct stats *together = &point->rounds.together_ms_per_token;
-    struct decode_cell cell = {point->spec.load,
-                               input_tokens_of(point),
-                               later_tokens_of(point) + 1,
-                               NAN,
-                               NAN,
-                               NAN,
-                               NAN,
-                               NAN,
-                               NAN};
+    struct decode_cell cell = unknown_decode_cell;
+    cell.batch = point->spec.load;
+    cell.input_tokens = input_tokens_of(point);
+    cell.output_tokens = later_tokens_of(point) + 1;
     const struct summary *few = sibling(points, point, ROLE_PREFILL, false);
     if (!point_ran_together(point, few))
         return cell;
@@ -113,13 +113,13 @@ static struct interference interference_of(const struct summary *point) {
            lost_ms = fmax(0, rounds->disturbed_ms.p50 - usual_ms * rounds->gaps);
     /* A prompt that waited for a free slot stalled nobody, and says nothing about prefill. */
     bool queued = rounds->interfering_waited && lost_ms < 0.1 * rounds->interfering_ttft_ms.p50;
-    return (struct interference){rounds->interfering_ttft_ms.count && !queued,
-                                 point->spec.load,
-                                 point->spec.interfering_tokens,
-                                 usual_ms,
-                                 rounds->longest_gap_ms.p50,
-                                 lost_ms,
-                                 rounds->interfering_ttft_ms.p50};
+    return (struct interference){.known = rounds->interfering_ttft_ms.count && !queued,
+                                 .streams = point->spec.load,
+                                 .input_tokens = point->spec.interfering_tokens,
+                                 .usual_gap_ms = usual_ms,
+                                 .longest_gap_ms = rounds->longest_gap_ms.p50,
+                                 .lost_ms = lost_ms,
+                                 .ttft_ms = rounds->interfering_ttft_ms.p50};
 }
 
 static void make_fits(struct phases *phases) {

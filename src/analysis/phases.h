@@ -6,7 +6,7 @@
 
 struct prefill_cell {
     double input_tokens, ms, margin_ms;
-    double server_ms; /* by its own timings */
+    double server_ms; /* by the server's own timings */
     double joules_per_token;
 };
 
@@ -16,6 +16,9 @@ struct decode_cell {
     double streamed_ms_per_token, difference_ms_per_token, server_ms_per_token;
     double joules_per_token;
 };
+
+/* A batch of one, with every other member NaN. */
+extern const struct decode_cell unknown_decode_cell;
 
 struct interference {
     bool known;

@@ -34,7 +34,7 @@ static void measure_startup(struct result *result, const struct point_recording 
             continue;
         for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++) {
             energy_fini(&result->startup[kind]);
-            energy_init_charged(&result->startup[kind], devices, kind, period, &point->meters);
+            energy_init_charged(&result->startup[kind], devices, kind, period, &point->metering);
         }
         keep_device_names(&result->setup, result->startup);
     }

@@ -1,4 +1,4 @@
-/* What the rounds of a lock-step batch show. Each distribution has a value a round. */
+/* What the rounds of a lock-step batch show. A distribution has one value per round. */
 #pragma once
 
 #include "analysis/stats.h"
@@ -8,11 +8,11 @@ struct rounds {
     struct stats duration_ms;           /* first start to last output */
     struct stats together_ms_per_token; /* while every request was decoding */
     struct stats spread_ms;             /* the slowest request's E2E less the quickest's */
-    /* With an intruder: */
+    /* With an interfering request: */
     struct stats longest_gap_ms, interfering_ttft_ms;
-    struct stats disturbed_ms; /* the sum of one request's gaps that met its prefill */
+    struct stats disturbed_ms; /* the sum of a request's gaps during the interfering prefill */
     double gaps;               /* how many those were, on average */
-    bool interfering_waited;   /* for the others to end */
+    bool interfering_waited;   /* it was served only after another request had ended */
 };
 
 struct rounds rounds_of(const struct point_recording *point);

@@ -5,8 +5,9 @@
 #include "analysis/stats.h"
 
 const char *server_time_name(enum server_time time) {
-    return (const char *[]){
-        "e2e_ms", "ttft_ms", "queue_ms", "prefill_ms", "decode_ms", "itl_ms"}[time];
+    static const char *const names[SERVER_TIMES] = {"e2e_ms",     "ttft_ms",   "queue_ms",
+                                                    "prefill_ms", "decode_ms", "itl_ms"};
+    return names[time];
 }
 
 struct wire_side wire_side_of(const struct point_recording *point) {
@@ -22,10 +23,10 @@ struct wire_side wire_side_of(const struct point_recording *point) {
                 ? NAN
                 : fmax(request->input_tokens, request->asked_input_tokens) *
                       record_choices(request);
-        wire.most_output_tokens += is_counted ? fmax(request->output_tokens, 0)
-                                   : request->asked_output_tokens < 0
-                                       ? NAN
-                                       : fmax(request->output_tokens, request->asked_output_tokens);
+        double bound = request->asked_output_tokens < 0
+                           ? NAN
+                           : fmax(request->output_tokens, request->asked_output_tokens);
+        wire.most_output_tokens += is_counted ? fmax(request->output_tokens, 0) : bound;
         if (!ok)
             continue;
         wire.requests++;
@@ -84,7 +85,7 @@ static double total_reported(const struct point_recording *point, enum timing ti
     return total;
 }
 
-/* Replies that drafted nothing leave these out. */
+/* A reply that drafted nothing has no such count, which here means 0. */
 static double total_drafted(const struct point_recording *point, enum timing timing) {
     double total = 0;
     FOR_EACH_REQUEST (request, point)
@@ -104,8 +105,7 @@ static void take_times(struct server_side *side, const struct point_recording *p
     double *mean_ms = side->mean_ms;
     for (enum server_time time = 0; time < SERVER_TIMES; time++)
         mean_ms[time] = timer_mean_ms(scrapes, timers[time]);
-    /* llama.cpp's page has sums but no count of requests, and ours serves if all the work was ours.
-     */
+    /* llama.cpp gives sums but no request count. Ours will do if all the work was ours. */
     bool all_ours =
         fabs(side->output_tokens - side->wire.output_tokens) <= 0.01 * side->output_tokens;
     for (enum timing timing = TIMING_QUEUE_MS; timing <= TIMING_DECODE_MS; timing++) {
@@ -142,8 +142,7 @@ static void take_speculation(struct server_side *side, const struct point_record
     if (isnan(side->acceptance_length) && !isnan(side->acceptance_rate))
         side->acceptance_length =
             ratio(side->wire.output_tokens, side->wire.output_tokens - accepted);
-    /* vLLM and llama.cpp count drafts whenever they make any. TensorRT-LLM needs a setting for it.
-     */
+    /* vLLM and llama.cpp always count their drafts. TensorRT-LLM needs a setting for that. */
     const char *prefill_name = scrapes->names[METRIC_PREFILL_S];
     bool counts_drafts =
         !isnan(side->mean_ms[SERVER_PREFILL]) &&
@@ -152,7 +151,7 @@ static void take_speculation(struct server_side *side, const struct point_record
     side->would_show_speculation = counts_drafts || !isnan(gauge_length);
 }
 
-/* Of our work, by whichever counter saw more. */
+/* The share of our work that the server counted, in requests or tokens, whichever is more. */
 static double share_counted(const struct scrapes *scrapes, const struct wire_side *wire) {
     double requests =
         fmax(change_in(scrapes, METRIC_E2E_COUNT), change_in(scrapes, METRIC_TRITON_REQUEST_COUNT));

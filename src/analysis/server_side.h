@@ -1,5 +1,4 @@
-/* What the server says of a point, beside what we saw of the same requests: those of every stage.
- */
+/* The server's own figures for a point, beside the client's. Both cover every stage. */
 #pragma once
 
 #include "recording/records.h"
@@ -29,10 +28,10 @@ struct wire_side {
 struct server_side {
     bool known;
     int counter_resets;   /* times that a counter went backwards */
-    double share_counted; /* of our work */
+    double share_counted; /* the share of our work that the server counted */
     double mean_ms[SERVER_TIMES], triton_request_ms;
     double requests, input_tokens, output_tokens, preemptions, cache_hit_share;
-    double input_rounding, output_rounding; /* how far the page's own rounding can move those */
+    double input_rounding, output_rounding; /* the error in the server's rounded counters */
     double acceptance_rate, acceptance_length;
     bool would_show_speculation;
     struct level_range running, waiting, kv_use;
@@ -42,8 +41,7 @@ struct server_side {
 
 struct wire_side wire_side_of(const struct point_recording *point);
 struct server_side server_side_of(const struct point_recording *point);
-/* The wire's TTFT less the server's prefill: the wait, on an engine that does not time its queue.
- */
+/* The time before prefill, which stands in for queueing on an engine that does not time that. */
 static inline double server_side_before_prefill_ms(const struct server_side *side) {
     return side->wire.ttft_ms - side->mean_ms[SERVER_PREFILL];
 }

@@ -28,7 +28,7 @@ enum figure headline_throughput(const struct point_recording *point) {
     return FIGURE_INPUT_TOKENS_PER_S;
 }
 
-/* An overload too mild, or a point too short, for the load to have been ended early. */
+/* Catches an overload that was too mild, or a point too short, for the scheduler to end it. */
 static bool backlog_grew(const struct summary *summary) {
     double arrived = (double)summary->rates.arrived;
     double chance = fmax(2 * sqrt(arrived / summary->spec.arrival_shape), 0.03 * arrived);
@@ -123,7 +123,7 @@ void summary_add_energy(struct summary *summary, const struct point_recording *p
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++) {
         energy_init_charged(&summary->energies[kind], devices, kind,
                             (struct period){point->window_start_ns, point->window_end_ns},
-                            &point->meters);
+                            &point->metering);
         if (summary->whole.work.seconds > 0)
             energy_audit(&summary->energies[kind], &summary->findings);
     }

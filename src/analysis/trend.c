@@ -6,8 +6,8 @@
 #include "analysis/figures.h"
 #include "base/memory.h"
 
-/* Neighbouring requests share their luck, so the spread between blocks has to be beaten too, and
- * with three degrees of freedom, Student's t has to be large. */
+/* Neighbouring requests are correlated, so a change must also exceed the spread between blocks.
+ * That has only three degrees of freedom, so its t must be large. */
 static const double least_t = 10, least_z = 5, least_change = 0.2, least_change_ms = 2;
 
 struct timed {

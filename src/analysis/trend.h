@@ -18,6 +18,6 @@ struct trend trend_of(const struct point_recording *point, enum figure figure);
 bool trend_drifts(const struct trend *trend, double *from_ms, double *to_ms);
 /* Whether latency rose all the way, as behind a queue that keeps growing. */
 bool trend_keeps_rising(const struct trend *trend);
-/* How much it rises for each unit of time, or 0 if noise could explain that. A queue's wait rises
- * by the share by which arrivals exceed capacity. */
+/* The rise in latency per unit of time, or 0 if noise could explain it. Behind a queue, the slope
+ * is arrivals / capacity - 1. */
 double trend_slope(const struct trend *trend);

@@ -6,8 +6,9 @@
 #include "gate/change.h"
 #include "gate/megatron_view.h"
 
-/* The "dataset" of our own synthetic prompts, which no cache serves. Its "synthetic" is this: */
+/* The "dataset" that we export for our synthetic prompts, which no cache serves. */
 #define RANDOM_WORDS "random-words"
+/* Our name for the prompts that Megatron calls "synthetic". */
 #define HELLO "hello, repeated"
 #define SALTED ", salted"
 
@@ -25,7 +26,7 @@ bool megatron_file_is(const json_t *root) {
     return holds_batches(root);
 }
 
-/* Its first files had neither of these names. */
+/* Megatron's files have one key or the other, and its earliest have neither. */
 static double input_tokens_of(const json_t *entry) {
     return json_number_at(entry, json_at(entry, "num_input_tokens") ? "num_input_tokens"
                                                                     : "num_input_tokens_avg");

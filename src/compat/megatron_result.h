@@ -5,6 +5,5 @@
 
 bool megatron_file_is(const json_t *root);
 bool megatron_file_take(struct result_set *set, const struct json_file *file, struct error *err);
-/* A case of ours as its results.json, with the mean of any repeats. NULL unless it is of batches.
- */
+/* A case of ours as Megatron's results.json, with means of repeats. NULL unless it is batches. */
 json_t *megatron_results_of(const json_t *one_case, struct error *err);

@@ -2,7 +2,6 @@
 
 #include "base/json.h"
 #include "compat/result_files.h"
-#include "run/saving.h"
 
 static struct rule_texts texts_of(const struct plan *plan) {
     return (struct rule_texts){plan->gate.gated, plan->gate.tolerance, plan->gate.max_gain,

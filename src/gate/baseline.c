@@ -98,7 +98,7 @@ static void add_real(struct buf *out, double value) {
     buf_printf(out, strpbrk(text, ".e") ? "%s" : "%s.0", text);
 }
 
-/* A member a line, and a list on one line. */
+/* One line per member, and a whole list on one line. */
 static void add_json(struct buf *out, json_t *value, int indent) {
     const char *key;
     size_t index = 0;

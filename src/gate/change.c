@@ -6,8 +6,7 @@
 #include "analysis/stats.h"
 #include "base/memory.h"
 
-/* The chance that noise alone puts any one of the comparisons beyond its interval on a given side.
- */
+/* The chance that noise alone takes any of the comparisons beyond one end of its interval. */
 static const double false_alarm_chance = 0.01;
 
 double change_mean_of(const json_t *values) {
@@ -30,10 +29,10 @@ static double relative_squares(const json_t *values, double mean) {
 /* Student's t on the ratio. Noise grows with a figure, so both sides pool their relative spread,
  * which also serves where one side has a single repeat. */
 struct change change_of(const json_t *baseline, const json_t *measured, size_t comparisons) {
-    struct change change = {change_mean_of(baseline),
-                            change_mean_of(measured),
-                            json_array_size(baseline),
-                            json_array_size(measured),
+    struct change change = {.baseline = change_mean_of(baseline),
+                            .measured = change_mean_of(measured),
+                            .baseline_repeats = json_array_size(baseline),
+                            .repeats = json_array_size(measured),
                             .low = NAN,
                             .high = NAN};
     double factor = change.measured == change.baseline ? 1 : change.measured / change.baseline;

@@ -169,8 +169,7 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
     add_warnings(comparison, "run", shown, run);
     struct comparison *own = comparison_new(NULL);
     bool ok = pair_up(&pairing, gate, figures, name, false, &err);
-    /* Megatron's script fails a missing batch as it does a slow one, and passes over an extra one.
-     */
+    /* Megatron's script fails a missing batch like a slow one, and ignores an extra one. */
     bool is_megatrons = pairing.judge.definitions == BY_MEGATRON;
     if (ok && is_megatrons)
         comparison_add_note(own, "By Megatron's definitions and rule: the tolerance alone decides, "

@@ -96,7 +96,7 @@ static struct stage_energy measure(struct monitor *monitor, const char *name,
     struct stage_energy stage = {name, ns_to_s(folder_unix_ns(&monitor->folder, period.from_ns)),
                                  .findings = {0}};
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++) {
-        struct metering metering = power_meters(&monitor->power);
+        struct metering metering = power_metering(&monitor->power);
         energy_init_charged(&stage.energies[kind], &monitor->power.sampler.devices, kind, period,
                             &metering);
         metering_fini(&metering);

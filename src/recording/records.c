@@ -97,8 +97,7 @@ void point_recording_free(struct point_recording *point) {
         free(point->messages[i]);
     free(point->messages);
     request_log_fini(&point->requests);
-    json_decref(point->metering);
-    metering_fini(&point->meters);
+    metering_fini(&point->metering);
     free(point->scrapes.items);
     free(point);
 }

@@ -1,8 +1,6 @@
 /* What a run records. Every figure is computed from these and nothing else. */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/histogram.h"
 #include "base/range.h"
 #include "recording/load_kind.h"
@@ -92,8 +90,7 @@ struct point_recording {
     size_t message_count;
     struct histogram itl; /* of measured requests that succeeded */
     struct scrapes scrapes;
-    json_t *metering;
-    struct metering meters;
+    struct metering metering;
     struct timeline timeline;
     struct tally lateness; /* how long the loop left its sockets unwatched, each turn */
     int64_t reads, stamped_reads, cpu_ns;

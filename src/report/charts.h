@@ -5,8 +5,7 @@
 
 #include "analysis/summary.h"
 
-/* Times are seconds from `origin_ns`. Power is also given from `since_ns` up to the point's start.
- */
+/* Times are seconds from `origin_ns`. Power also covers `since_ns` to the point's start. */
 json_t *charts_of_point(const struct point_recording *point, const struct devices *devices,
                         int64_t since_ns, int64_t origin_ns);
 /* The shares at which each distribution's values are given. */

@@ -59,8 +59,7 @@ static json_t *decode_cell_to_json(const struct decode_cell *cell) {
 }
 
 static json_t *decode_to_json(const struct phases *phases) {
-    const struct decode_cell unknown = {1, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
-    json_t *json = decode_cell_to_json(phases->headline ? phases->headline : &unknown),
+    json_t *json = decode_cell_to_json(phases->headline ? phases->headline : &unknown_decode_cell),
            *cells = json_array();
     for (size_t i = 0; i < phases->decode_count; i++)
         json_array_append_new(cells, decode_cell_to_json(&phases->decode[i]));

@@ -1,5 +1,7 @@
 #include "report/sweep_text.h"
 
+#include <stdlib.h>
+
 #include "base/text.h"
 #include "report/energy_text.h"
 #include "report/figure_cell.h"

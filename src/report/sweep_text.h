@@ -1,4 +1,4 @@
-/* The tables of a sweep, each with a row a point. */
+/* The tables of a sweep, each with one row per point. */
 #pragma once
 
 #include "analysis/result.h"

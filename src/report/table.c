@@ -110,7 +110,10 @@ static void write_plain(const struct table *table, struct buf *out) {
 }
 
 void table_write(struct table *table, struct buf *out) {
-    (table->style == STYLE_MARKDOWN ? write_markdown : write_plain)(table, out);
+    if (table->style == STYLE_MARKDOWN)
+        write_markdown(table, out);
+    else
+        write_plain(table, out);
     buf_fini(&table->cells);
 }
 

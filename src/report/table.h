@@ -33,6 +33,5 @@ void table_write_titled(struct table *table, const char *title, struct buf *out)
 /* A paragraph that stays text in either style. */
 void write_text(struct buf *out, enum text_style style, const char *text);
 
-/* Appends `lead` and then `text`, cleaned and wrapped at TEXT_COLUMNS, with later lines indented.
- */
+/* Appends `lead` and `text`, cleaned and wrapped at TEXT_COLUMNS, with later lines indented. */
 void write_paragraph(struct buf *out, const char *lead, size_t indent, const char *text);

@@ -58,6 +58,5 @@ void meters_charge_point(struct run *run, struct point_recording *point) {
     sampler_catch_up(&power->sampler, &run->target.waiter, window.to_ns);
     choose_gpus_by_processes(run);
     power_choose_by_load(power, window, false);
-    point->meters = power_meters(power);
     point->metering = power_metering(power);
 }

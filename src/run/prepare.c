@@ -83,12 +83,12 @@ static bool prepare_prompts(struct run *run, struct error *err) {
     return ok;
 }
 
-static void announce_data(struct run *run) {
-    const struct workload *workload = &run->workload;
+static void announce_data(const struct workload *workload) {
+    struct data_facts data = workload_facts(workload);
     struct buf text = {0};
-    run_describe(run);
-    data_text_add(&run->report.result.setup.data, &text);
-    data_text_add_ignored(&run->report.result.setup.data, &text);
+    data_text_add(&data, &text);
+    data_text_add_ignored(&data, &text);
+    free(data.ignored_fields.items);
     if (workload->trace.unit && !workload->options->trace_unit)
         buf_add_text(&text, " --trace-unit sets another unit.");
     if (text.len)
@@ -103,6 +103,6 @@ bool run_prepare(struct run *run, struct error *err) {
     bool ok = api_check_rows(server->template.choices.api, workload, err) &&
               (workload->options->trace ? prepare_trace(run, err) : prepare_prompts(run, err));
     if (ok)
-        announce_data(run);
+        announce_data(workload);
     return ok;
 }

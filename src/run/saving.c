@@ -13,17 +13,13 @@ bool run_save_telemetry(struct run *run, struct error *err) {
                                  &run->marks, err);
 }
 
-json_t *run_to_json(struct run *run) {
-    run_describe(run);
-    return result_to_json(&run->report);
-}
-
 bool run_save_result(struct run *run, struct error *err) {
     struct buf words = {0};
+    run_describe(run);
     if (run->plan->arguments && !run->saved)
         saved_command_write(run->plan->arguments, &words);
     bool ok = (!words.len || folder_replace(&run->folder, COMMAND_FILE, &words, err)) &&
-              folder_save_result(&run->folder, run_to_json(run), err);
+              folder_save_result(&run->folder, result_to_json(&run->report), err);
     run->saved |= ok;
     return ok;
 }

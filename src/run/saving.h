@@ -1,12 +1,10 @@
 /* A run's result as it stands, and when it goes into the folder. */
 #pragma once
 
-#include "gate/result_set.h"
 #include "run/state.h"
 
 /* Fills in the result's rules and setup from the plan. */
 void run_begin_result(struct run *run);
-json_t *run_to_json(struct run *run);
 /* Before the first point, and not earlier: bad input leaves the folder as it was. */
 bool run_begin_saving(struct run *run, struct error *err);
 bool run_save_result(struct run *run, struct error *err);

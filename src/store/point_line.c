@@ -104,7 +104,7 @@ json_t *point_line_write(size_t index, const struct point_recording *point, int6
                         {"stamped_reads", json_integer(point->stamped_reads)},
                         {"cpu_s", json_real(ns_to_s(point->cpu_ns))},
                         {"metric_names", metric_names_to_json(&point->scrapes)},
-                        {"metering", metering_to_json(&point->meters)},
+                        {"metering", metering_to_json(&point->metering)},
                         {"lateness", tally_to_json(point->lateness)},
                         {"timeline", timeline_to_json(&point->timeline)},
                         {"itl", histogram_to_json(&point->itl)}));
@@ -231,8 +231,7 @@ bool point_line_read(const json_t *line, int64_t origin_ns, struct point_recordi
     point->stamped_reads = whole_at(line, "stamped_reads", 1, 1e15);
     point->cpu_ns = span_ns_at(line, "cpu_s", 1e9);
     point->lateness = tally_at(json_at(line, "lateness"));
-    point->meters = read_metering(json_at(line, "metering"));
-    point->metering = json_incref(json_object_get(line, "metering"));
+    point->metering = read_metering(json_at(line, "metering"));
     for (enum metric metric = 0; metric < METRIC_KINDS; metric++)
         point->scrapes.names[metric] = known_metric_name(
             json_text_at(json_at(line, "metric_names"), metric_specs[metric].column));

@@ -195,25 +195,7 @@ void power_note_idle(struct power *power, struct period idle) {
     power_unlock(power);
 }
 
-json_t *power_metering(struct power *power) {
-    const struct devices *devices = power_lock(power);
-    json_t *charged = json_array();
-    for (size_t i = 0; i < devices->count && !power->is_unclear; i++)
-        if (devices->items[i].charged && device_kind_of(&devices->items[i]) == GPUS)
-            json_array_append_new(charged, text_to_json(devices->items[i].uuid));
-    json_t *idle_w = json_object();
-    for (size_t i = 0; i < devices->count; i++)
-        json_object_set_new(idle_w, devices->items[i].uuid,
-                            number_to_json(devices->items[i].idle_w));
-    bool had_gpus = count_gpus(devices, false);
-    power_unlock(power);
-    return OBJECT_OF(
-        {"charged", charged},
-        {"reason", json_array_size(charged) ? NULL : text_to_json(buf_text(&power->reason))},
-        {"idle_w", idle_w}, {"had_gpus", json_boolean(had_gpus)});
-}
-
-struct metering power_meters(struct power *power) {
+struct metering power_metering(struct power *power) {
     const struct devices *devices = power_lock(power);
     struct metering metering = {.had_gpus = count_gpus(devices, false)};
     for (const struct device *device = devices->items; device < devices->items + devices->count;

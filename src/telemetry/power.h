@@ -41,8 +41,7 @@ void power_choose_all_if_none(struct power *power);
 struct devices *power_lock(struct power *power);
 void power_unlock(struct power *power);
 /* Which GPUs are charged now, as a point's recording keeps it. */
-json_t *power_metering(struct power *power);
-struct metering power_meters(struct power *power);
+struct metering power_metering(struct power *power);
 /* Copies, so that analysis and disk writes do not hold the meters up. The second has the samples
  * before `until_ns` that it has not given before. */
 struct devices power_copy_devices(struct power *power);

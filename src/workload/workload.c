@@ -263,26 +263,6 @@ struct data_facts workload_facts(const struct workload *workload) {
     return facts;
 }
 
-json_t *workload_data_to_json(const struct workload *workload) {
-    const struct workload_options *options = workload->options;
-    const struct dataset *dataset = &workload->dataset;
-    const struct trace *trace = &workload->trace;
-    if (!trace->kind && !dataset->kind)
-        return json_null();
-    return OBJECT_OF(
-        {"file", text_to_json(trace->kind ? options->trace : options->dataset)},
-        {"kind", json_string(trace->kind ? trace->kind : dataset->kind)},
-        {"rows", json_integer((json_int_t)(trace->row_count + dataset->row_count))},
-        {"empty_rows", json_integer(trace->empty_rows + dataset->empty_rows)},
-        {"rows_over_context", json_integer(trace->long_rows + dataset->long_rows)},
-        {"read_whole", json_boolean(!dataset->is_cut)},
-        {"ignored_fields", json_cleaned(trace->kind ? trace->ignored : dataset->ignored)},
-        {"time_unit", trace->unit ? json_string(trace->unit) : NULL},
-        {"span_s", trace->row_count
-                       ? json_real(ns_to_s(trace_due_ns(trace, (int64_t)trace->row_count - 1)))
-                       : NULL});
-}
-
 void workload_fini(struct workload *workload) {
     for (size_t i = 0; i < workload->corpus_count; i++)
         corpus_fini(&workload->corpora[i].corpus);

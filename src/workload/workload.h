@@ -70,7 +70,5 @@ int32_t workload_shared_tokens(const struct workload *workload);
 /* What is known of the data set or trace. Its texts are borrowed and not yet fit to show. The
  * caller frees `ignored_fields.items`. */
 struct data_facts workload_facts(const struct workload *workload);
-/* The "data" object of a result; null for synthetic prompts. */
-json_t *workload_data_to_json(const struct workload *workload);
 /* Adds what two runs must share to be compared, beyond their options. */
 void workload_add_fingerprint(const struct workload *workload, json_t *fingerprint);

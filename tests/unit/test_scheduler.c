@@ -278,7 +278,7 @@ TEST(a_cold_first_round_is_drift) {
         struct rig rig = {.spec = in_batch(2, warmup_rounds, 5), .script = start_cold};
         rig.spec.whole_replies = true;
         rig_run(&rig);
-        assert_int_equal(findings_has(&rig.summary.findings, "drift"), warmup_rounds == 2);
+        assert_int_equal(findings_contain(&rig.summary.findings, CHECK_DRIFT), warmup_rounds == 2);
         rig_fini(&rig);
     }
 }

@@ -62,7 +62,7 @@ function loadChart(curves, { traits: wanted, limitsOf = () => [], ...chart }) {
   });
 }
 
-/** Streams and requests a second cannot share an axis, so each kind of load has its own chart. */
+/** Streams and requests per second cannot share an axis, so each kind of load has its own chart. */
 function loadCharts(curves, chart) {
   const having = curves.filter((curve) =>
     curve.cells.some((cell) => chart.traits.some(({ path }) => isKnown(cell.mean(path)))),
