@@ -1,7 +1,7 @@
 /* The GPUs on a dcgm-exporter's metrics endpoint. */
 #include "base/memory.h"
 #include "base/text.h"
-#include "telemetry/page.h"
+#include "telemetry/metrics_endpoint.h"
 #include "telemetry/prometheus.h"
 #include "telemetry/source.h"
 
@@ -65,7 +65,7 @@ struct gpu {
 };
 
 struct dcgm {
-    struct page page;
+    struct metrics_endpoint metrics;
     struct gpu *gpus;
     size_t count;
     bool ratio_is_percent; /* DCGM 4.6 gives a percentage under the name GPU_UTIL_RATIO */
@@ -73,14 +73,14 @@ struct dcgm {
 
 static void close_dcgm(void *state) {
     struct dcgm *dcgm = state;
-    page_close(&dcgm->page);
+    metrics_endpoint_close(&dcgm->metrics);
     free(dcgm->gpus);
     free(dcgm);
 }
 
 static void *open_dcgm(const char *address, struct error *err) {
     struct dcgm *dcgm = alloc_zeroed(1, sizeof *dcgm);
-    if (page_open(&dcgm->page, &(struct endpoint_settings){.url = address}, err))
+    if (metrics_endpoint_open(&dcgm->metrics, &(struct endpoint_settings){.url = address}, err))
         return dcgm;
     close_dcgm(dcgm);
     return NULL;
@@ -189,7 +189,7 @@ static bool take_series(struct dcgm *dcgm, const struct series *series, struct e
         return fail(err,
                     "%s has several %s rows that no UUID, hostname or gpu label tells apart; keep "
                     "the UUID label, or name each node's exporter",
-                    dcgm->page.shown_url, field->name);
+                    dcgm->metrics.shown_url, field->name);
     /* Only memory is counted by the slice. Some versions give every slice a utilisation of 0. */
     if (*slice && reading == READING_MEMORY_MIB)
         note_slice_memory(&gpu->now, strtol(slice, NULL, 10), value);
@@ -202,7 +202,7 @@ static void record(const struct dcgm *dcgm, const struct gpu *gpu, struct meter 
                    const struct sample *sample) {
     const struct gpu_name *name = &gpu->name;
     char place[256];
-    snprintf(place, sizeof place, "%.120s/%s%s%d", dcgm->page.endpoint.url.authority, name->host,
+    snprintf(place, sizeof place, "%.120s/%s%s%d", dcgm->metrics.endpoint.url.authority, name->host,
              *name->host ? ":" : "", name->index);
     meter_record(meter,
                  &(struct device_name){*name->uuid ? name->uuid : place,
@@ -236,7 +236,7 @@ static bool read_dcgm(void *state, struct meter *meter, struct error *err) {
     struct dcgm *dcgm = state;
     struct span text;
     int64_t at_ns;
-    if (!page_fetch(&dcgm->page, &text, &at_ns, err))
+    if (!metrics_endpoint_fetch(&dcgm->metrics, &text, &at_ns, err))
         return false;
     for (size_t i = 0; i < dcgm->count; i++)
         dcgm->gpus[i].now = (struct collection){.sample = sample_with_nothing(0)};
@@ -248,9 +248,9 @@ static bool read_dcgm(void *state, struct meter *meter, struct error *err) {
         metered |= sample_has_meter(&dcgm->gpus[i].now.sample);
     for (size_t i = 0; metered && i < dcgm->count; i++)
         record_if_fresh(dcgm, &dcgm->gpus[i], meter, at_ns);
-    return metered ||
-           fail(err, "%s has neither power (%s or %s) nor energy (%s or %s)", dcgm->page.shown_url,
-                fields[0].name, fields[1].name, fields[2].name, fields[3].name);
+    return metered || fail(err, "%s has neither power (%s or %s) nor energy (%s or %s)",
+                           dcgm->metrics.shown_url, fields[0].name, fields[1].name, fields[2].name,
+                           fields[3].name);
 }
 
 const struct power_source dcgm_source = {

@@ -12,7 +12,7 @@ enum { CATCH_UP_STEPS = 6 };
 
 struct replica {
     struct replica *next;
-    struct page page;
+    struct metrics_endpoint metrics;
     struct page_metrics latest;
     double last_known[METRIC_KINDS];
     bool counter_reset; /* since the last scrape that was kept */
@@ -24,12 +24,12 @@ bool scraper_add_page(struct scraper *scraper, const struct endpoint_settings *s
     while (*last)
         last = &(*last)->next;
     *last = alloc_zeroed(1, sizeof **last);
-    return page_open(&(*last)->page, settings, err);
+    return metrics_endpoint_open(&(*last)->metrics, settings, err);
 }
 
 static bool read_replica(struct replica *replica, const char *model, struct error *err) {
     struct span text;
-    if (!page_fetch(&replica->page, &text, &(int64_t){0}, err))
+    if (!metrics_endpoint_fetch(&replica->metrics, &text, &(int64_t){0}, err))
         return false;
     metrics_text_read(text, model, &replica->latest);
     for (enum metric metric = 0; metric < METRIC_KINDS; metric++) {
@@ -41,7 +41,7 @@ static bool read_replica(struct replica *replica, const char *model, struct erro
         replica->last_known[metric] = value;
     }
     return replica->latest.has_any ||
-           fail(err, "%s has none of the metrics that llmdyno knows", replica->page.shown_url);
+           fail(err, "%s has none of the metrics that llmdyno knows", replica->metrics.shown_url);
 }
 
 bool scraper_try(struct scraper *scraper, bool guessed, struct error *err) {
@@ -64,7 +64,7 @@ bool scraper_sees_turns(struct scraper *scraper) {
 json_t *scraper_addresses(const struct scraper *scraper) {
     json_t *addresses = json_array();
     for (const struct replica *replica = scraper->replicas; replica; replica = replica->next)
-        json_array_append_new(addresses, text_to_json(replica->page.shown_url));
+        json_array_append_new(addresses, text_to_json(replica->metrics.shown_url));
     return addresses;
 }
 
@@ -172,7 +172,7 @@ void scraper_drop_pages(struct scraper *scraper) {
     while (scraper->replicas) {
         struct replica *replica = scraper->replicas;
         scraper->replicas = replica->next;
-        page_close(&replica->page);
+        metrics_endpoint_close(&replica->metrics);
         free(replica);
     }
 }

@@ -5,7 +5,7 @@
 #include "base/ticker.h"
 #include "recording/gap_watch.h"
 #include "recording/scrapes.h"
-#include "telemetry/page.h"
+#include "telemetry/metrics_endpoint.h"
 #include "telemetry/scrape_stalls.h"
 
 /* Zeroed, it has no endpoints and does nothing. */

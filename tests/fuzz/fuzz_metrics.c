@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "analysis/energy.h"
+#include "telemetry/metrics_endpoint.h"
 #include "telemetry/metrics_text.h"
-#include "telemetry/page.h"
 #include "telemetry/source.h"
 
 #include "fuzz.h"
@@ -15,22 +15,24 @@ struct meter {
 static struct span current_page;
 static int64_t now_ns;
 
-/* The linker takes these in place of telemetry/page.c and sampler.c, so no socket is opened. */
+/* The linker takes these in place of metrics_endpoint.c and sampler.c, so no socket is opened. */
 
-bool page_open(struct page *page, const struct endpoint_settings *settings, struct error *err) {
+bool metrics_endpoint_open(struct metrics_endpoint *metrics,
+                           const struct endpoint_settings *settings, struct error *err) {
     (void)settings, (void)err;
-    page->shown_url = page->endpoint.url.authority = "exporter";
+    metrics->shown_url = metrics->endpoint.url.authority = "exporter";
     return true;
 }
 
-bool page_fetch(struct page *page, struct span *text, int64_t *at_ns, struct error *err) {
-    (void)page, (void)err;
+bool metrics_endpoint_fetch(struct metrics_endpoint *metrics, struct span *text, int64_t *at_ns,
+                            struct error *err) {
+    (void)metrics, (void)err;
     *text = current_page;
     *at_ns = now_ns += NS_PER_S;
     return true;
 }
 
-void page_close(struct page *page) { (void)page; }
+void metrics_endpoint_close(struct metrics_endpoint *metrics) { (void)metrics; }
 
 void meter_record(struct meter *meter, const struct device_name *name,
                   const struct sample *sample) {

@@ -4,7 +4,7 @@
 #include "api/fetch.h"
 
 /* Must not move once it is open. */
-struct page {
+struct metrics_endpoint {
     struct waiter waiter;
     struct endpoint endpoint;
     struct fetcher fetcher;
@@ -12,8 +12,10 @@ struct page {
 };
 
 /* A URL with no path stands for /metrics on that server. */
-bool page_open(struct page *page, const struct endpoint_settings *settings, struct error *err);
+bool metrics_endpoint_open(struct metrics_endpoint *metrics,
+                           const struct endpoint_settings *settings, struct error *err);
 /* The text is valid until the next call. `at_ns` is about when the server wrote it. */
-bool page_fetch(struct page *page, struct span *text, int64_t *at_ns, struct error *err);
+bool metrics_endpoint_fetch(struct metrics_endpoint *metrics, struct span *text, int64_t *at_ns,
+                            struct error *err);
 /* Call it even if opening failed. */
-void page_close(struct page *page);
+void metrics_endpoint_close(struct metrics_endpoint *metrics);
