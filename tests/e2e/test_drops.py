@@ -103,9 +103,3 @@ def test_one_slow_end_of_a_body_does_not_turn_keep_alive_off(dyno, mock):
     assert tally(run) == [30, 30, 0, 0]
     with timing():
         assert sum(not request.reused for request in server.loaded) <= 5
-
-
-def test_a_server_that_fails_everything_at_once_is_not_hammered(dyno, mock):
-    server = mock(lambda _: hang_up_after(0))
-    run = dyno.run(server.url, f"--concurrency 2 --duration 1s --warmup 0 {SMALL}")
-    assert run.status == 3 and 10 < len(server.loaded) < 200

@@ -254,14 +254,19 @@ def clock_step(tmp_path_factory):
 
 
 @pytest.mark.parametrize("step_ms", [60, -60, 3_600_000, -3_600_000])
-@on_the_clock
 def test_steps_of_the_system_clock_move_no_figure(dyno, mock, clock_step, step_ms):
     server = mock(lambda request: request.plain(100, 10))
-    flags = "--concurrency 1 --requests 10 --warmup 0 --input-tokens 8 --output-tokens 5"
+    flags = "--concurrency 1 --requests 10 --warmup 0 --window whole --lengths 8:5"
     env = clock_step | {"CLOCK_STEP_NS": str(step_ms * 1_000_000)}
-    point = dyno.run(server.url, flags, env=env).succeeded().point
+    run = dyno.run(server.url, flags, env=env).succeeded()
+    point = run.point
     # The mock is never early, however busy the machine.
     assert point["ttft_ms"]["min"] >= 99 and point["e2e_ms"]["min"] >= 139
     assert point["e2e_ms"]["max"] < 10_000 and point["output_tokens_per_s"] < 37
-    with timing():
-        assert point["ttft_ms"]["p50"] < 150 and point["output_tokens_per_s"] > 5
+    # A request lies between the last write of the reply before it and the arrival of the next.
+    neighbours = zip(
+        server.loaded, run.lines("requests.jsonl")[1:], server.loaded[2:], strict=False
+    )
+    for before, line, after in neighbours:
+        assert line["ttft_ms"] <= line["e2e_ms"] <= 1000 * (after.arrived - before.writes[-1])
+    assert point["window"]["duration_s"] < server.loaded[-1].ended - server.requests[0].arrived + 1

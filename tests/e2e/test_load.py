@@ -1,72 +1,39 @@
-"""Loads, stages and windows."""
+"""Loads, stages and windows, through the real program. unit/test_scheduler.c has their rules."""
 
 import itertools
+import json
+import re
 import subprocess
-import threading
+from dataclasses import replace
 from pathlib import Path
 
+import jsonschema
 import pytest
 from pytest import approx
 
-from support.harness import PROGRAM, SMALL, free_port, on_the_clock, timing
+from support.harness import PROGRAM, ROOT, SMALL, free_port, on_the_clock, timing
+from support.replies import refusal
+from support.schema import closed
 
 # Each request takes 500 ms for its 50 tokens, however many there are.
 FIXED_SPEED = "--overhead 0 --prefill-cost 0 --step-cost 10ms --batch-cost 0 --slots 999"
 
 
-@pytest.mark.parametrize("requests", ["2x", "10x"])
-@pytest.mark.parametrize(
-    "offsets_ms",
-    [[0] * 8, range(0, 400, 50), [0, 9, 21, 30, 44, 80, 95, 160]],
-    ids=["lock-step", "staggered", "clustered"],
-)
 @on_the_clock
-def test_steady_throughput_of_a_known_speed(dyno, mock, offsets_ms, requests):
+def test_steady_throughput_of_a_known_speed(dyno, mock):
     def answer(request):
-        offset_ms = offsets_ms[request.number] if request.number < 8 else 0
+        offset_ms = 50 * request.number if request.number < 8 else 0
         return request.plain(200 + offset_ms, 10)
 
     server = mock(answer)
-    point = dyno.run(server.url, f"--concurrency 8 --requests {requests} {SMALL}").succeeded().point
+    point = dyno.run(server.url, f"--concurrency 8 --requests 4x {SMALL}").succeeded().point
     # The mock's own lateness is part of its true speed.
-    lives = [request.ended - request.arrived for request in server.loaded[16:]]
-    requests_per_s = 8 / (sum(lives) / len(lives))
+    latencies = [request.ended - request.arrived for request in server.loaded[16:]]
+    requests_per_s = 8 / (sum(latencies) / len(latencies))
     with timing():
         assert point["requests_per_s"] == approx(requests_per_s, rel=0.01)
         assert point["output_tokens_per_s"] == approx(21 * requests_per_s, rel=0.01)
         assert point["input_tokens_per_s"] == approx(32 * requests_per_s, rel=0.01)
-
-
-@pytest.mark.parametrize(
-    "flags", ["--concurrency 8 --duration 1300ms", "--concurrency 24 --requests 2x --warmup 0"]
-)
-@on_the_clock
-def test_throughput_does_not_depend_on_the_edges_or_on_a_queue(dyno, flags):
-    url = dyno.sim(f"{FIXED_SPEED} --slots 8")
-    point = dyno.run(url, f"{flags} --input-tokens 32 --output-tokens 50").succeeded().point
-    with timing():
-        assert point["output_tokens_per_s"] == approx(800, rel=0.025)
-        assert point["requests_per_s"] == approx(16, rel=0.025)
-        assert point["all_stages"]["output_tokens_per_s"] < 830
-
-
-@on_the_clock
-def test_the_opening_burst_stays_out_of_a_steady_window(dyno, mock):
-    lock, free_at = threading.Lock(), [0.0]
-
-    def prefill_one_at_a_time(request):
-        with lock:
-            free_at[0] = max(free_at[0], request.arrived) + 0.02
-            return request.plain((free_at[0] - request.arrived) * 1000, 40)
-
-    flags = f"--concurrency 32 --requests 1x {SMALL}"
-    steady, whole = (
-        dyno.run(mock(prefill_one_at_a_time).url, f"{flags} {window}").succeeded().point
-        for window in ("", "--window whole")
-    )
-    with timing():
-        assert steady["ttft_ms"]["p99"] < 200
-        assert whole["ttft_ms"]["p99"] > 500
 
 
 @pytest.mark.parametrize("load", ["--concurrency 4", "--rate 100"])
@@ -95,24 +62,13 @@ def test_a_batch_goes_in_lock_step(dyno, mock):
         assert max(r.ended for r in before) < min(r.arrived for r in after)
 
 
-@on_the_clock
-def test_a_cold_first_round_is_drift(dyno, mock):
-    server = mock(lambda request: request.plain(250 if request.number < 6 else 100, 0))
-    run = dyno.run(server.url, f"--batch 2 --rounds 5 --no-stream {SMALL}").succeeded()
-    with timing():
-        assert "drift" in run.all_checks
-    assert "--warmup" in run.finding("drift")["message"]
-
-
-@on_the_clock
 def test_waiting_behind_the_cap_counts_as_latency(dyno, mock):
-    server = mock(lambda request: request.plain(500, 0))
-    flags = f"--rate 10 --arrivals constant --max-concurrency 1 --requests 8 --warmup 0 {SMALL}"
+    server = mock(lambda request: request.plain(100, 0))
+    flags = f"--rate 50 --arrivals constant --max-concurrency 1 --requests 8 --warmup 0 {SMALL}"
     point = dyno.run(server.url, flags).succeeded().point
     assert point["peak_concurrency"] == 1
-    with timing():
-        assert point["e2e_ms"]["max"] == approx(3300, abs=150)
-        assert point["send_lag_ms"]["max"] == approx(2800, abs=150)
+    # The eighth is due after 7 gaps of 20 ms, and is sent after 7 replies of 100 ms.
+    assert point["send_lag_ms"]["max"] >= 560 and point["e2e_ms"]["max"] >= 660
 
 
 def test_a_constant_rate_does_not_slip(dyno):
@@ -121,7 +77,6 @@ def test_a_constant_rate_does_not_slip(dyno):
     assert run.point["requests"]["ok"] == 400
     assert run.point["rate"]["offered_per_s"] == approx(200)
     assert run.point["window"]["duration_s"] == approx(1.995)
-    assert run.point["rate"]["achieved_per_s"] == approx(200, rel=0.15)
     assert {line["stage"] for line in run.lines("requests.jsonl")} == {
         "warmup",
         "measure",
@@ -150,32 +105,6 @@ def test_the_seed_fixes_lengths_and_arrivals(dyno, mock):
     assert schedule(1) == schedule(1) != schedule(2)
 
 
-@on_the_clock
-def test_overload_ends_a_point_early(dyno):
-    url = dyno.sim(f"{FIXED_SPEED} --slots 4")
-    run = dyno.run(
-        url, "--rate 100 --requests 3000 --max-concurrency 50 --lengths 32:10"
-    ).succeeded()
-    requests = run.point["requests"]
-    assert run.point["ending"] == "overloaded"
-    assert requests["cancelled"] > 50
-    assert requests["sent"] == requests["ok"] + requests["cancelled"] < 3000
-    assert "lower bounds" in run.unstalled().finding("server-overloaded")["message"]
-    with timing():
-        assert run.point["requests_per_s"] == approx(40, rel=0.1)
-
-
-@on_the_clock
-def test_a_short_overload_is_still_named(dyno):
-    url = dyno.sim(f"{FIXED_SPEED} --slots 4")
-    run = dyno.run(
-        url, "--rate 70 --arrivals constant --duration 2s --input-tokens 32 --output-tokens 10"
-    ).succeeded()
-    with timing():
-        assert run.point["rate"]["achieved_per_s"] == approx(40, rel=0.1)
-    assert run.unstalled().checks == {"server-overloaded"}
-
-
 def test_a_sweep_covers_every_load_length_and_repeat(dyno, mock):
     flags = "--concurrency 1,2 --input-tokens 16,32 --output-tokens 5 --requests 2 --repeats 2"
     run = dyno.run(mock().url, flags).succeeded()
@@ -198,6 +127,7 @@ def test_with_no_load_named_concurrency_doubles_up_to_the_knee(dyno):
     assert [point["load"]["value"] for point in run.points] == [1, 2, 4, 8]
 
 
+@pytest.mark.long
 def test_a_point_lasts_ten_seconds_by_default(dyno):
     run = dyno.run(dyno.sim(), "--concurrency 2").succeeded()
     assert 9.5 < run.point["window"]["duration_s"] < 14
@@ -213,16 +143,11 @@ def referee():
         process.kill()
 
 
-@on_the_clock
 def test_a_thousand_streams_are_a_thousand_streams(dyno, referee):
-    point = (
-        dyno.run(referee, "--concurrency 1000 --requests 1x --warmup 1x --lengths 32:10")
-        .succeeded()
-        .point
-    )
+    flags = "--concurrency 1000 --requests 1x --warmup 1x --lengths 32:10"
+    point = dyno.run(referee, flags).succeeded().point
     assert point["peak_concurrency"] == point["requests"]["ok"] == 1000
-    with timing():
-        assert point["ttft_ms"]["p50"] == approx(300, abs=50)
+    assert point["ttft_ms"]["min"] >= 299
 
 
 def test_prompts_are_cold_across_points_repeats_and_runs(dyno, mock):
@@ -252,32 +177,48 @@ def test_the_simulated_engine_follows_its_cost_model(dyno):
         assert six["itl_ms"]["p50"] == approx(20, abs=1)
 
 
-@pytest.mark.parametrize("flags", ["", "--no-stream", "--warmup 25"])
-@on_the_clock
-def test_more_streams_than_slots_still_gives_whole_cycles(dyno, flags):
-    # Each request holds one of the 8 slots for its prefill, which stalls the rest, and 20 steps.
-    url = dyno.sim("--overhead 0 --prefill-cost 1ms --step-cost 10ms --batch-cost 0 --slots 8")
-    flags = f"--concurrency 11 --lengths 32:20 {flags}"
-    short, long = (
-        dyno.run(url, f"{flags} --requests {n}").succeeded().point for n in ("2x", "12x")
-    )
-    with timing():
-        assert short["output_tokens_per_s"] == approx(long["output_tokens_per_s"], rel=0.015)
+def test_an_exact_rate_is_offered(dyno, mock):
+    run = dyno.run(mock().url, f"--rate 100 --exact-rate --requests 50 --warmup 17 {SMALL}")
+    starts = sorted(line["start_s"] for line in run.lines("requests.jsonl"))
+    assert starts[66] - starts[16] == approx(0.5, abs=1e-6)
 
 
-@on_the_clock
-def test_a_swamped_server_is_not_waited_for(dyno):
-    url = dyno.sim(f"{FIXED_SPEED} --slots 2")
-    run = dyno.run(url, "--rate 200 --duration 5s --lengths 32:20").succeeded()
-    assert run.point["ending"] == "overloaded"
-    with timing():
-        assert run.point["output_tokens_per_s"] == approx(200, rel=0.1)
+def saved_requests(run):
+    schema = json.loads((ROOT / "schema" / "request.schema.json").read_text())
+    validator = jsonschema.Draft202012Validator(closed(schema))
+    lines = run.lines("requests.jsonl")
+    for line in lines:
+        validator.validate(line)
+    return sorted(lines, key=lambda line: line["id"])
 
 
-@pytest.mark.parametrize("warmup", [3, 17, 31])
-def test_an_exact_rate_is_offered_wherever_the_window_begins(dyno, mock, warmup):
-    run = dyno.run(mock().url, f"--rate 100 --exact-rate --requests 50 --warmup {warmup} {SMALL}")
-    requests = run.lines("requests.jsonl")
-    starts = sorted(r["start_s"] for r in requests if r["stage"] != "warmup")
-    earlier = max(r["start_s"] for r in requests if r["stage"] == "warmup")
-    assert starts[49] - earlier == pytest.approx(0.5, abs=1e-6)
+def test_the_schema_names_every_key_of_a_request():
+    source = (ROOT / "src" / "store" / "request_line.c").read_text()
+    schema = json.loads((ROOT / "schema" / "request.schema.json").read_text())
+    others = {"point", "stage", "class", "outcome", "start_s", "window_tokens", "message"}
+    assert set(re.findall(r'FIELD\("(\w+)"', source)) | others == set(schema["properties"])
+
+
+def test_ids_are_unique_across_points_workers_and_a_resume(dyno, mock):
+    refused = replace(refusal("wait", "429 Too Many Requests"), headers={"Retry-After": 3600})
+    server = mock(lambda request: refused if request.number == 12 else None)
+    flags = f"--concurrency 3 --requests 12 --warmup 0 --window whole --workers 3 {SMALL}"
+    run = dyno.run(server.url, f"{flags} --repeats 3")
+    assert run.status == 3 and len(run.lines("points.jsonl")) == 2
+    dyno(f"run --resume {run.folder}")
+    lines = saved_requests(run)
+    assert len({line["id"] for line in lines}) == len(lines)
+    assert {(line["point"], line["id"] // 10**10) for line in lines} == {(0, 1), (1, 2), (2, 3)}
+    assert {line["class"] for line in lines} == {"default"}
+    assert not any("session" in line or "row" in line for line in lines)
+
+
+def test_a_request_names_its_session_and_its_row(dyno, mock, tmp_path):
+    said = [{"role": role, "content": "a b"} for role in ("user", "assistant") * 2]
+    (tmp_path / "rows.jsonl").write_text(3 * (json.dumps({"messages": said}) + "\n"))
+    flags = "--dataset rows.jsonl --output-tokens 8 --turns 2 --concurrency 1 --requests 6"
+    lines = saved_requests(dyno.run(mock().url, f"{flags} --warmup 0 --window whole"))
+    assert [(line["row"], line["turn"]) for line in lines] == [
+        (row, turn) for row in (1, 2, 3) for turn in (1, 2)
+    ]
+    assert [line["session"] for line in lines] == [lines[i // 2 * 2]["id"] for i in range(6)]

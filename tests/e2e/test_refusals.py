@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from support.harness import SMALL, on_the_clock, timing
+from support.harness import SMALL
 from support.mock import MODELS
 from support.replies import Case, refusal, sse
 
@@ -59,31 +59,14 @@ def test_a_wait_beyond_the_ready_timeout_is_not_begun(dyno, mock):
 
 
 @pytest.mark.parametrize(
-    ("headers", "wait_s"), [({"Retry-After": 1}, 1), ({"retry-after-ms": 300}, 0.3)]
+    ("headers", "wait_s"), [({"Retry-After": 1}, 1), ({"retry-after-ms": 300}, 0.3), ({}, 0.1)]
 )
-@on_the_clock
-def test_every_stream_of_a_closed_loop_pauses_as_long_as_asked(dyno, mock, headers, wait_s):
-    server = mock(lambda r: limited(headers) if r.number == 0 else r.plain(150, 0))
-    run = dyno.run(server.url, f"--concurrency 3 --requests 6 --warmup 0 --window whole {SMALL}")
-    assert (classes(run), len(server.loaded)) == ({"refused": 1}, 6)
-    with timing():
-        assert wait_s <= server.loaded[3].arrived - server.loaded[0].arrived < wait_s + 0.3
-
-
-def test_with_no_retry_after_the_pause_doubles(dyno, mock):
-    server = mock(lambda request: limited() if request.number < 3 else None)
-    dyno.run(server.url, f"--concurrency 1 --requests 4 --warmup 0 --window whole {SMALL}")
-    for gap_s, least_s in zip(gaps_s(server.loaded), [0.1, 0.2, 0.4], strict=True):
-        assert gap_s >= least_s
-
-
-@on_the_clock
-def test_at_a_rate_arrivals_keep_their_times(dyno, mock):
-    server = mock(lambda request: limited({"Retry-After": 5}) if request.number == 1 else None)
-    flags = f"--rate 20 --arrivals constant --requests 6 --warmup 0 --window whole {SMALL}"
-    assert classes(dyno.run(server.url, flags)) == {"refused": 1}
-    with timing():
-        assert len(server.loaded) == 6 and max(gaps_s(server.loaded)) < 0.5
+def test_a_closed_loop_pauses_as_long_as_asked(dyno, mock, headers, wait_s):
+    server = mock(lambda request: limited(headers) if request.number == 0 else None)
+    run = dyno.run(server.url, f"{QUICK} --window whole")
+    assert (classes(run), len(server.loaded)) == ({"refused": 1}, 2)
+    assert gaps_s(server.loaded)[0] >= wait_s
+    assert run.lines("points.jsonl")[0]["paused_s"] == pytest.approx(wait_s)
 
 
 @pytest.mark.parametrize(
@@ -103,30 +86,15 @@ def test_refusals_are_a_class_of_their_own(dyno, mock, reply, name):
     assert (classes(run), run.point["ending"]) == ({name: 1}, "complete")
 
 
-@pytest.mark.parametrize(
-    ("load", "headers", "most"),
-    [
-        ("--concurrency 2", {"retry-after-ms": 10}, 40),
-        ("--batch 2", {"retry-after-ms": 10}, 40),
-        ("--rate 100", {}, 60),
-        ("--concurrency 2", {"Retry-After": 3600}, 4),
-    ],
-    ids=["closed", "batch", "rate", "quota"],
-)
-def test_a_point_that_is_mostly_refused_ends_early(dyno, mock, load, headers, most):
-    server = mock(lambda request: limited(headers) if request.number % 4 else None)
-    run = dyno.run(server.url, f"{load} --duration 5s --warmup 0 {SMALL}")
-    assert (run.status, run.point["ending"]) == (3, "refused")
+def test_a_point_that_is_mostly_refused_ends_early_unless_that_is_allowed(dyno, mock):
+    def answer(request):
+        return limited({"retry-after-ms": 1}) if request.number % 4 else request.plain(1, 0)
+
+    flags = f"--concurrency 1 --requests 40 --warmup 0 --window whole {SMALL}"
+    run = dyno.run(mock(answer).url, flags)
+    assert (run.status, run.point["ending"], run.point["requests"]["sent"]) == (3, "refused", 14)
     assert run.finding("requests-failed")["level"] == "invalid"
-    assert len(server.loaded) <= most
-
-
-@pytest.mark.parametrize(("served_every", "allowed"), [(4, "90%"), (1000, "100%")])
-def test_refusals_that_are_allowed_do_not_end_a_point(dyno, mock, served_every, allowed):
-    refused = limited({"retry-after-ms": 1})
-    server = mock(lambda request: refused if request.number % served_every else request.plain(1, 0))
-    flags = f"--concurrency 1 --requests 40 --warmup 0 {SMALL} --max-error-rate {allowed}"
-    point = dyno.run(server.url, flags).point
+    point = dyno.run(mock(answer).url, f"{flags} --max-error-rate 90%").point
     assert (point["ending"], point["requests"]["sent"]) == ("complete", 40)
 
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 from pytest import approx
 
-from support.harness import SMALL, on_the_clock, timing
+from support.harness import SMALL
+from support.lockstep import assert_timed_at, assert_tpot
 from support.mock import Mock
 from support.replies import DONE, Case, counts, ending, event, refusal, sse, tokens
 from support.stream_cases import CASES, CHAT, TEXT
@@ -20,19 +21,33 @@ def play(dyno, mock, case, flags=""):
     return dyno.run(mock(lambda _: case).url, f"--api {case.api} {THREE} {flags}")
 
 
+def is_plainly_framed(case):
+    framing = (case.framing, case.then, case.preamble, case.chunk_extension)
+    return framing == ("chunked", "keep", b"", b"")
+
+
 @pytest.mark.parametrize("name", [case.name for case in CASES if case.expect])
-@on_the_clock
-def test_good_reply(dyno, mock, name):
+def test_good_reply(dyno, mock, lockstep, name):
     case = BY_NAME[name]
-    point = play(dyno, mock, case).succeeded().point
+    server = (lockstep if is_plainly_framed(case) else mock)(lambda _: case)
+    run = dyno.run(server.url, f"--api {case.api} {THREE} --window whole").succeeded()
+    point, expect = run.point, case.expect
     assert point["requests"]["ok"] == 3
-    assert point["output_tokens"]["p50"] == case.expect["tokens"]
-    if case.expect["ttft"] is None:
+    assert point["output_tokens"]["p50"] == expect["tokens"]
+    if expect["ttft"] is None:
         assert point["ttft_ms"] is point["tpot_ms"] is point["itl_ms"] is None
-    else:
-        with timing():
-            assert point["ttft_ms"]["p50"] == approx(case.expect["ttft"], abs=30)
-            assert point["tpot_ms"]["p50"] == approx(case.expect["tpot"], abs=2)
+        return
+    # The tokens that TPOT divides by must be those that the script has time for.
+    decoded = max(line["decode_tokens"] for line in run.lines("requests.jsonl"))
+    first_ms, last_ms = expect["ttft"], expect["ttft"] + decoded * expect["tpot"]
+    if is_plainly_framed(case):
+        times_ms = [at_ms for at_ms, _ in case.steps]
+        first, last = times_ms.index(first_ms), times_ms.index(last_ms)
+        assert_timed_at(run, server.loaded, ttft=first, e2e=last)
+        assert_tpot(run, server.loaded, first, last, decoded)
+    else:  # the lock-step mock cannot frame it, but no mock is ever early
+        assert point["itl_ms"]["count"] == 3 * (expect["tokens"] - 1)
+        assert point["ttft_ms"]["min"] >= first_ms and point["e2e_ms"]["min"] >= last_ms
 
 
 FAILURE_CLASSES = {
@@ -73,28 +88,22 @@ def test_findings(dyno, mock, name, checks):
     assert play(dyno, mock, BY_NAME[name]).checks == checks
 
 
-@on_the_clock
-def test_first_byte_first_output_and_first_answer_are_apart(dyno, mock):
-    steps = [(100, event(CHAT, delta={"reasoning": "hm"})), *tokens(CHAT, 20, start=400, gap=1)]
-    point = play(dyno, mock, Case("", CHAT, steps + ending(at=700))).succeeded().point
-    with timing():
-        assert point["first_byte_ms"]["p50"] < 50
-        assert point["ttft_ms"]["p50"] == approx(100, abs=40)
-        assert point["first_answer_ms"]["p50"] == approx(400, abs=40)
-        assert point["e2e_ms"]["p50"] == approx(419, abs=40)
+def test_first_byte_first_output_and_first_answer_are_apart(dyno, lockstep):
+    steps = [(100, event(CHAT, delta={"reasoning": "hm"})), *tokens(CHAT, 20, start=200, gap=1)]
+    server = lockstep(lambda _: Case("", CHAT, steps + ending(at=300)))
+    run = dyno.run(server.url, f"--api chat {THREE} --window whole").succeeded()
+    assert_timed_at(run, server.loaded, ttft=0, first_answer=1, e2e=20)
+    assert all(line["first_byte_ms"] < line["ttft_ms"] for line in run.lines("requests.jsonl"))
 
 
-@on_the_clock
-def test_gaps_are_between_events_and_add_up(dyno, mock):
-    point = play(dyno, mock, BY_NAME["four-tokens-an-event"]).succeeded().point
+def test_gaps_are_between_events_and_add_up(dyno, lockstep):
+    point = play(dyno, lockstep, BY_NAME["four-tokens-an-event"]).succeeded().point
     assert point["itl_ms"]["count"] == 3 * 5
     assert point["tokens_per_event"] == 4
     assert point["itl_ms"]["mean"] * 5 == approx(point["e2e_ms"]["mean"] - point["ttft_ms"]["mean"])
     assert point["peak_concurrency"] == 1
     assert point["peak_output_tokens_per_s"] >= point["output_tokens_per_s"]
-    with timing():
-        assert point["itl_ms"]["p50"] == approx(40, abs=5)
-        assert point["itl_ms"]["max"] < 150
+    assert point["itl_ms"]["min"] >= 39
 
 
 @pytest.mark.parametrize("events", [21, 3, 1])

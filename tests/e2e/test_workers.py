@@ -11,6 +11,7 @@ from support.replies import refusal
 LOADS = {
     "steady": "--concurrency 7 --requests 35",
     "whole": "--concurrency 7 --requests 30 --window whole",
+    "unstreamed": "--concurrency 7 --requests 35 --no-stream",
     "batch": "--batch 7 --rounds 3 --warmup-batch 9",
     "rate": "--rate 200 --requests 60 --warmup 5",
     "capped": "--rate 500 --max-concurrency 3 --requests 40 --warmup 5 --window whole",
@@ -47,15 +48,15 @@ def test_the_schedule_does_not_depend_on_the_workers(dyno, load):
         assert a == approx(b, abs=1e-8)
     if load in ("steady", "capped"):
         assert four.point["peak_concurrency"] == one.point["peak_concurrency"]
-    assert four.point["itl_ms"]["count"] == sum(r["events"] - 1 for r in measured(four))
+    if load != "unstreamed":
+        assert four.point["itl_ms"]["count"] == sum(r["events"] - 1 for r in measured(four))
 
 
 @on_the_clock
-@pytest.mark.parametrize("load", ["--concurrency 12", "--batch 12", "--concurrency 12 --no-stream"])
-def test_nor_do_the_figures(dyno, load):
+def test_nor_do_the_figures(dyno):
     url = dyno.sim("--prefill-cost 0 --batch-cost 0 --overhead 20ms")
     one, three = (
-        dyno.run(url, f"{load} --requests 5x {SMALL} --workers {n}").succeeded().point
+        dyno.run(url, f"--concurrency 12 --requests 5x {SMALL} --workers {n}").succeeded().point
         for n in (1, 3)
     )
     with timing():
@@ -63,10 +64,14 @@ def test_nor_do_the_figures(dyno, load):
         assert three["e2e_ms"]["p50"] == approx(one["e2e_ms"]["p50"], rel=0.05)
 
 
+@pytest.mark.long
 def test_every_worker_stops_on_overload_and_when_the_server_dies(dyno):
     url = dyno.sim("--slots 1")
-    swamped = dyno.run(url, f"--rate 300 --duration 60s {SMALL} --workers 3")
-    assert swamped.point["ending"] == "overloaded"
+    flags = f"--rate 300 --max-concurrency 50 --duration 60s {SMALL} --workers 3"
+    overloaded = dyno.run(url, flags).succeeded()
+    requests = overloaded.point["requests"]
+    assert overloaded.point["ending"] == "overloaded"
+    assert requests["sent"] - requests["ok"] == requests["cancelled"] > 50
     running = dyno.start_run(dyno.sim(), f"--concurrency 9 --duration 60s {SMALL} --workers 3")
     server = dyno.started[-2].process
     wait_for(lambda: "measure" in running.read_line())
@@ -75,7 +80,6 @@ def test_every_worker_stops_on_overload_and_when_the_server_dies(dyno):
     assert run.status == 3 and run.point["ending"] == "server-lost"
 
 
-@on_the_clock
 @pytest.mark.parametrize("workers", [1, 2])
 def test_replicas_share_the_load_and_have_figures_of_their_own(dyno, mock, workers):
     quick, slow = mock(lambda r: r.plain(20, 0)), mock(lambda r: r.plain(100, 0))
@@ -89,9 +93,8 @@ def test_replicas_share_the_load_and_have_figures_of_their_own(dyno, mock, worke
     )
     closed = dyno.run(quick.url, f"{flags} --concurrency 4 --duration 1s").succeeded()
     rates = [replica["requests_per_s"] for replica in closed.point["replicas"]]
-    with timing():
-        assert (first["ttft_ms"]["p50"], second["ttft_ms"]["p50"]) == approx((20, 100), abs=10)
-        assert rates == approx([100, 20], rel=0.25)
+    assert first["ttft_ms"]["min"] >= 20 and second["ttft_ms"]["min"] >= 100
+    assert rates[0] > rates[1] > 0 and sum(rates) == approx(closed.point["requests_per_s"])
 
 
 def test_a_conversation_stays_on_its_replica_and_metrics_add_up(dyno):

@@ -17,6 +17,9 @@ static void mutate(struct request_record *record, struct random *random) {
                             : 0;
     record->sent_ns = random_below(random, 9) ? record->sent_ns : record->start_ns;
     record->done_ns += random_below(random, 1000) + 1;
+    record->id += (int64_t)random_below(random, 3);
+    record->request_class = (uint8_t)random_below(random, 2);
+    record->overlapped = random_below(random, 2); /* in the last word */
     record->output_tokens = (int32_t)random_below(random, 300) - 1;
     record->window_tokens = random_below(random, 2) ? random_normal(random) : 0;
     record->timings.values[TIMING_DECODE_MS] =
