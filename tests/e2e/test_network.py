@@ -27,8 +27,8 @@ class Tunnel:
         while True:
             near, _ = self.listener.accept()
             self.heads.append(near.recv(4096).decode())
-            near.sendall(b"HTTP/1.1 %s\r\n\r\n" % self.answer)
             far = socket.create_connection(("127.0.0.1", self.port))
+            near.sendall(b"HTTP/1.1 %s\r\n\r\n" % self.answer)
             for ends in (near, far), (far, near):
                 threading.Thread(target=self._pump, args=ends, daemon=True).start()
 

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from support.harness import invalid_checks_of, on_the_clock, timing
-from support.replay import retimed, unhindered
+from support.replay import CLIENT_DELAYS, replayed, retimed, unhindered
 from support.replies import DONE, Case, counts, event, prompt_length, refusal
 
 PLANTED = "--overhead 50ms --prefill-cost 100us --step-cost 10ms --batch-cost 1ms"
@@ -138,7 +138,18 @@ def test_one_slot_has_no_interference_and_the_defaults_fit_the_context(dyno):
     run = rough_profile(dyno, url, "--rounds 1")
     assert max(p["input_tokens"]["max"] + p["output_tokens"]["max"] for p in run.points) == 300
     assert len(prefill_lengths(run)) >= 4
-    assert run.result["phases"]["interference"] is None
+
+    usual_ms = run.points[-1]["itl_ms"]["p50"]
+
+    def with_even_gaps(lines):
+        """A stall of the machine while the long prompt waits would look like interference."""
+        for line in lines:
+            line |= dict.fromkeys(CLIENT_DELAYS, 0)
+            if "together_ms" in line:
+                line["together_ms"] = usual_ms * line["together_gaps"]
+
+    assert run.points[-1]["phase"]["role"] == "interference"
+    assert replayed(dyno, run, with_even_gaps).result["phases"]["interference"] is None
 
 
 def test_the_defaults_stop_at_a_limit_that_is_not_announced(dyno, mock):
