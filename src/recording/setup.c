@@ -4,13 +4,19 @@
 
 #include "base/text.h"
 
+enum { MAX_VERSION_BYTES = 60, MAX_MODEL_BYTES = 200 };
+
 void server_facts_describe(const struct server_facts *server, struct buf *out) {
     buf_printf(out, "%s%s", server->simulated ? "SIMULATED: " : "",
                server->engine ? server->engine : "an unknown engine");
-    if (server->version)
-        buf_printf(out, " %.60s", server->version);
-    buf_printf(out, ", %.200s, %s API", server->model ? server->model : "no model name",
-               server->api ? server->api : "no");
+    if (server->version) {
+        buf_add_text(out, " ");
+        text_add_clean(out, span_of(server->version), MAX_VERSION_BYTES);
+    }
+    buf_add_text(out, ", ");
+    /* Cutting comes after masking, or part of a secret could be left. */
+    text_add_clean(out, span_of(server->model ? server->model : "no model name"), MAX_MODEL_BYTES);
+    buf_printf(out, ", %s API", server->api ? server->api : "no");
 }
 
 char *setup_keep(struct run_setup *setup, const char *text) {
