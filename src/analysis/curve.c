@@ -92,10 +92,10 @@ static void choose_headline(struct curve *curve, const struct result *result) {
 
 static struct curve *curve_for(struct curves *curves, const struct summary *point) {
     for (size_t i = 0; i < curves->count; i++)
-        if (!memcmp(&curves->items[i].loads->points[0]->spec.lengths, &point->spec.lengths,
-                    sizeof point->spec.lengths))
+        if (!memcmp(&curves->items[i].lengths, &point->spec.lengths, sizeof point->spec.lengths))
             return &curves->items[i];
-    APPEND(curves->items, curves->count) = (struct curve){.throughput = point->throughput};
+    APPEND(curves->items, curves->count) =
+        (struct curve){.lengths = point->spec.lengths, .throughput = point->throughput};
     return &curves->items[curves->count - 1];
 }
 

@@ -28,6 +28,7 @@ enum headline_choice {
 
 /* The points of a run that differ only in their load. */
 struct curve {
+    struct lengths lengths;
     struct repeats *loads; /* from the lowest */
     size_t load_count;
     enum figure throughput;         /* the headline one */

@@ -62,7 +62,7 @@ static bool add_runs(struct output *output, const char *path, struct error *err)
 }
 
 static bool add_megatrons(struct output *output, struct error *err) {
-    if (output->reports.count > 1)
+    if (output->reports.count != 1)
         return fail(err, "Megatron's results.json holds one run; name one folder");
     const struct report *report = output->reports.items;
     json_t *figures = figures_of_result(&report->result, report->description);
