@@ -34,8 +34,7 @@ static int64_t spare_connections(const struct scheduler *scheduler,
     const struct scheduler_settings *settings = &scheduler->settings;
     const struct open_loop *loop = &scheduler->open;
     double opening_s = ns_to_s(min_i64(part->connect_ns, NS_PER_S / 4) + NS_PER_MS);
-    /* At a rate this is a count of arrivals, and in a trace it is seconds of the trace's own time.
-     */
+    /* At a rate this is a count of arrivals; in a trace, seconds of the trace's own time. */
     double reach = 3 * scheduler->point->spec.load * opening_s;
     int64_t arrivals = loop->trace
                            ? trace_due_within(loop->trace, loop->arriving.number,

@@ -113,8 +113,7 @@ void connection_write(struct connection *connection, struct span bytes) {
     write_raw(connection, bytes);
 }
 
-/* A close acknowledges all that came before it, and what comes after it is answered with a reset.
- */
+/* The peer's FIN acknowledges all bytes that reached it first. Later bytes get a reset: EPIPE. */
 bool connection_was_unheard(const struct connection *connection) {
     int unacknowledged = 0, error = 0;
     ioctl(connection->fd, SIOCOUTQ, &unacknowledged);

@@ -1,6 +1,6 @@
 #include "net/sse.h"
 
-/* One huge event must not leave every stream holding megabytes. */
+/* One huge event must not leave every parser holding megabytes. */
 enum { KEPT_BYTES = 4096 };
 
 static void keep_borrowed(struct sse *sse) {

@@ -44,7 +44,7 @@ static long bio_control(BIO *bio, int command, long number, void *pointer) {
 
 void tls_ignore_host_configuration(void) { OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL); }
 
-/* OpenSSL looks where the system that built it keeps certificates, and this may be another. */
+/* OpenSSL looks for certificates where its build system kept them, and this system may differ. */
 static void trust_the_system(SSL_CTX *context) {
     static const char *const bundles[] = {
         "/etc/ssl/certs/ca-certificates.crt",                /* Debian, Ubuntu */

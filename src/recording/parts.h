@@ -3,7 +3,7 @@
 
 #include "recording/records.h"
 
-/* Adds the parts to `point`, and frees them. Their messages are `point`'s. */
+/* Adds the parts to `point`, and frees them. Their records' messages must be in `point` already. */
 void recording_merge(struct point_recording *point, struct point_recording **parts, size_t count);
 
 /* Calls `visit` with each group that has requests, in order, as a recording with the same window. A

@@ -2,8 +2,7 @@
 
 #include "base/clock.h"
 
-/* What a decoupled back end takes to pass a request to its engine, which is all that Triton times.
- */
+/* Triton times only how long a decoupled back end takes to pass a request to its engine. */
 enum { HAND_OFF_US = 400 };
 
 void sim_metrics_count(struct sim_metrics *metrics, const struct job *job, int64_t at_ns) {

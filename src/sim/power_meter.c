@@ -17,7 +17,7 @@ void power_meter_write_page(struct power_meter *meter, const struct batcher *bat
                             int64_t now_ns, struct buf *page) {
     struct engine_effort effort = batcher_effort(batcher, now_ns);
     double range_w = (double)(meter->peak_w - meter->idle_w);
-    /* Like a real one, it shows a recent mean. */
+    /* Like a real meter, it shows the mean power since the last reading. */
     if (now_ns - meter->read_ns >= SHORTEST_AVERAGE_NS) {
         double since_s = ns_to_s(now_ns - max_i64(meter->read_ns, meter->started_ns - 1));
         meter->power_w = (double)meter->idle_w +

@@ -128,6 +128,13 @@ static void cluster(struct rig *rig, struct rig_request *request) {
         request->answer.ttft_ns += offsets_ms[request->number] * MS;
 }
 
+TEST(staggered_streams_open_the_window_only_after_a_whole_lap) {
+    struct rig rig = {.spec = at_concurrency(4, 6, 10), .answer = steady_answer, .script = stagger};
+    rig_run(&rig);
+    assert_window(rig, rig.sent[7].done_ns - RIG_START_NS, rig.sent[19].done_ns - RIG_START_NS);
+    rig_fini(&rig);
+}
+
 TEST(throughput_is_exact_whatever_the_phases_of_the_streams) {
     void (*const scripts[])(struct rig *, struct rig_request *) = {NULL, stagger, cluster};
     for (size_t i = 0; i < 4 * COUNT_OF(scripts); i++) {
@@ -338,6 +345,30 @@ TEST(an_exact_rate_is_offered_wherever_the_window_begins) {
         assert_near((double)(sent_at(&rig, warmup + 49) - sent_at(&rig, warmup - 1)), 5e8, 1);
         rig_fini(&rig);
     }
+}
+
+TEST(a_whole_window_at_an_exact_rate_spans_as_long_as_vllms) {
+    struct rig rig = {.spec = whole(at_rate(100, 0, 50)), .answer = steady_answer};
+    rig.spec.exact_rate = true;
+    rig_run(&rig);
+    assert_near((double)sent_at(&rig, 49), 5e8, 1);
+    rig_fini(&rig);
+}
+
+static void delay_the_thirtieth(struct rig *rig, struct rig_request *request) {
+    (void)rig;
+    if (request->number == 29)
+        request->answer.ttft_ns = 10 * NS_PER_S;
+}
+
+TEST(arrivals_stop_one_latency_after_the_window_however_slow_its_last_request) {
+    struct rig rig = {.spec = constant(at_rate(10, 10, 20)),
+                      .answer = steady_answer,
+                      .script = delay_the_thirtieth};
+    rig_run(&rig);
+    assert_int_equal(count_in(&rig, STAGE_COOLDOWN), 4);
+    assert_int_equal(count_with(&rig, OUTCOME_OK), 34);
+    rig_fini(&rig);
 }
 
 TEST(a_trace_is_replayed_at_its_times_and_speed) {
@@ -626,6 +657,17 @@ TEST(replicas_get_equal_streams_or_equal_arrivals) {
     }
 }
 
+TEST(a_ranks_streams_stay_on_their_replicas) {
+    struct rig rig = {.spec = lasting(NS_PER_S, at_concurrency(2, 0, 0)),
+                      .script = slow_second_replica,
+                      .settings = {.replica_count = 2, .shard = {1, 2, RIG_START_NS}}};
+    rig_run(&rig);
+    assert_int_equal(rig.sent_count, 10);
+    for (size_t i = 0; i < rig.sent_count; i++)
+        assert_int_equal(rig.sent[i].replica, 2);
+    rig_fini(&rig);
+}
+
 TEST(ranks_divide_one_schedule_and_keep_to_stages_that_are_fixed_ahead) {
     const struct point_spec specs[] = {constant(at_rate(10, 0, 0)), at_concurrency(5, 0, 0)};
     for (size_t i = 0; i < 2 * COUNT_OF(specs); i++) {
@@ -677,6 +719,24 @@ TEST(every_stream_of_a_closed_loop_pauses_as_long_as_asked) {
         assert_int_equal(rig.point->paused_ns, NS_PER_S);
         rig_fini(&rig);
     }
+}
+
+TEST(a_refusal_in_the_warm_up_is_no_pause_of_the_window) {
+    struct rig rig = {
+        .spec = at_concurrency(1, 2, 2), .answer = steady_answer, .script = refuse_the_first};
+    rig_run(&rig);
+    assert_int_equal(sent_at(&rig, 1), 1001 * MS);
+    assert_int_equal(rig.point->paused_ns, 0);
+    rig_fini(&rig);
+}
+
+TEST(an_instant_refusal_does_not_shorten_the_warm_up) {
+    struct rig rig = {
+        .spec = constant(at_rate(10, 6, 5)), .answer = steady_answer, .script = refuse_the_first};
+    rig.spec.warmup.request_times = 2;
+    rig_run(&rig);
+    assert_int_equal(count_in(&rig, STAGE_WARMUP), 8);
+    rig_fini(&rig);
 }
 
 TEST(at_a_rate_arrivals_keep_their_times) {
@@ -807,6 +867,7 @@ TEST(a_stream_sends_again_at_the_finish_reason_if_tails_are_long) {
         assert_int_equal(sent_at(&rig, 2), is_probed ? 400 * MS : 550 * MS);
         for (size_t i = 4; i < rig.sent_count; i++)
             assert_true(rig.sent[i].sent_ns == rig.sent[i - 2].last_ns && !rig.sent[i].lag_ns);
+        assert_window(rig, rig.sent[3].done_ns - RIG_START_NS, rig.sent[13].done_ns - RIG_START_NS);
         assert_near(output_tokens_per_s(&rig), 2 * 21 / 0.4, 1e-9);
         rig_fini(&rig);
     }
@@ -825,6 +886,14 @@ TEST(only_single_requests_in_a_steady_window_overlap_and_only_for_a_long_tail) {
         assert_int_equal(count_overlapped(&rig), 0);
         rig_fini(&rig);
     }
+}
+
+TEST(a_tail_under_a_hundredth_of_the_latency_is_waited_for) {
+    struct rig rig = {.spec = at_concurrency(2, 4, 10), .answer = late_answer};
+    rig.answer.ttft_ns = 15 * NS_PER_S;
+    rig_run(&rig);
+    assert_int_equal(count_overlapped(&rig), 0);
+    rig_fini(&rig);
 }
 
 static void refuse_while_busy(struct rig *rig, struct rig_request *request) {
@@ -873,6 +942,7 @@ TEST(the_time_left_is_guessed_from_the_pace) {
 
 RUN_TESTS(CASE(the_window_holds_whole_laps_and_the_load_stays_on_around_it),
           CASE(a_stage_lasts_until_its_time_its_count_and_its_step_are_reached),
+          CASE(staggered_streams_open_the_window_only_after_a_whole_lap),
           CASE(throughput_is_exact_whatever_the_phases_of_the_streams),
           CASE(whole_replies_keep_the_load_on_until_those_in_the_window_have_ended),
           CASE(throughput_does_not_depend_on_the_edges_or_on_a_queue),
@@ -885,6 +955,8 @@ RUN_TESTS(CASE(the_window_holds_whole_laps_and_the_load_stays_on_around_it),
           CASE(a_cold_first_round_is_drift), CASE(a_constant_rate_does_not_slip_in_an_hour),
           CASE(waiting_behind_the_cap_counts_as_latency_and_not_as_our_lag),
           CASE(an_exact_rate_is_offered_wherever_the_window_begins),
+          CASE(a_whole_window_at_an_exact_rate_spans_as_long_as_vllms),
+          CASE(arrivals_stop_one_latency_after_the_window_however_slow_its_last_request),
           CASE(a_trace_is_replayed_at_its_times_and_speed),
           CASE(spare_connections_cover_the_arrivals_while_others_open),
           CASE(overload_ends_a_point_early_and_cancels_what_waits),
@@ -899,8 +971,11 @@ RUN_TESTS(CASE(the_window_holds_whole_laps_and_the_load_stays_on_around_it),
           CASE(the_schedule_depends_on_the_seed_and_not_on_the_workers),
           CASE(the_measured_lengths_do_not_depend_on_the_warm_up),
           CASE(replicas_get_equal_streams_or_equal_arrivals),
+          CASE(a_ranks_streams_stay_on_their_replicas),
           CASE(ranks_divide_one_schedule_and_keep_to_stages_that_are_fixed_ahead),
           CASE(every_stream_of_a_closed_loop_pauses_as_long_as_asked),
+          CASE(a_refusal_in_the_warm_up_is_no_pause_of_the_window),
+          CASE(an_instant_refusal_does_not_shorten_the_warm_up),
           CASE(at_a_rate_arrivals_keep_their_times),
           CASE(with_no_retry_after_the_pause_doubles_until_a_success),
           CASE(refusals_end_a_point_unless_they_are_allowed),
@@ -909,5 +984,6 @@ RUN_TESTS(CASE(the_window_holds_whole_laps_and_the_load_stays_on_around_it),
           CASE(a_stop_shuts_the_window_even_if_it_was_fixed_ahead),
           CASE(a_stream_sends_again_at_the_finish_reason_if_tails_are_long),
           CASE(only_single_requests_in_a_steady_window_overlap_and_only_for_a_long_tail),
+          CASE(a_tail_under_a_hundredth_of_the_latency_is_waited_for),
           CASE(streams_stop_overlapping_where_a_gateway_holds_the_slot_until_the_end),
           CASE(the_time_left_is_guessed_from_the_pace))
