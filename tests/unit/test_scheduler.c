@@ -484,7 +484,7 @@ TEST(the_warm_up_of_conversations_ends_under_overload) {
         rig.spec.warmup.request_times = rig.spec.turns;
         run_overloaded(&rig);
         assert_int_equal(rig.point->ending, i % 2 ? ENDING_COMPLETE : ENDING_OVERLOADED);
-        assert_true(count_in(&rig, STAGE_WARMUP) < 80 * 15);
+        assert_true(count_in(&rig, STAGE_WARMUP) < 1200); /* 15 s */
         assert_true(count_in(&rig, STAGE_MEASURE) > 0);
         rig_fini(&rig);
     }
