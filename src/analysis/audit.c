@@ -170,7 +170,7 @@ static void check_scrapes(struct summary *summary, const struct point_recording 
 void audit(struct summary *summary, const struct point_recording *point,
            const struct point_rules *rules) {
     check_failures(summary, point, rules);
-    if (summary->ending >= ENDING_REFUSED)
+    if (ending_is_graver(summary->ending, ENDING_OVERLOADED))
         return;
     bool ours = audit_client(summary, point);
     /* A client that falls behind looks just like a server that does. */

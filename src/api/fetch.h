@@ -4,8 +4,8 @@
 #include <jansson.h>
 
 #include "api/reply.h"
+#include "base/backoff.h"
 #include "base/waiter.h"
-#include "net/backoff.h"
 #include "net/client.h"
 
 enum { FETCH_MAX_BODY_BYTES = 64 * 1024 * 1024 };

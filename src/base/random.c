@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 
-struct random random_stream(uint64_t seed, uint64_t stream) {
+struct random random_keyed(uint64_t seed, uint64_t stream) {
     struct random mixer = {seed};
     mixer.state = random_next(&mixer) ^ stream;
     return (struct random){random_next(&mixer)};
@@ -43,7 +43,7 @@ double random_gamma(struct random *random, double shape) {
 uint64_t random_hash(uint64_t seed, struct span bytes) {
     for (size_t i = 0; i < bytes.len; i++)
         seed = (seed ^ (unsigned char)bytes.at[i]) * UINT64_C(0x100000001b3);
-    return random_stream(seed, bytes.len).state;
+    return random_keyed(seed, bytes.len).state;
 }
 
 uint64_t random_fresh_seed(void) {

@@ -6,6 +6,7 @@
 #include "cli/case_folders.h"
 #include "cli/command.h"
 #include "cli/dry_run.h"
+#include "experiment/experiment.h"
 #include "plan/saved_command.h"
 #include "report/gate_text.h"
 #include "report/overview.h"
@@ -13,7 +14,6 @@
 #include "report/result_json.h"
 #include "report/terminal.h"
 #include "run/ranks.h"
-#include "run/saving.h"
 #include "store/run_results.h"
 
 /* What the runs of one command have come to so far. */

@@ -6,7 +6,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/spelling.h"
-#include "gate/alike.h"
+#include "gate/comparable.h"
 
 static bool check_values(const struct json_file *file, const json_t *point, const char *figure,
                          const json_t *values, struct error *err) {
@@ -154,7 +154,7 @@ bool baseline_check_run(const json_t *figures, bool force, struct error *err) {
         if (flaw || !case_repeats(one_case))
             return fail_run(err, "%s cannot be a baseline: %s; mend that, and run it again",
                             subject, flaw ? flaw : "it has no figures");
-        if (!alike_repeats(one_case, subject, NULL, err))
+        if (!comparable_repeats(one_case, subject, NULL, err))
             return false;
         if (case_repeats(one_case) < BASELINE_FEWEST_REPEATS && !force)
             return fail(err,

@@ -1,7 +1,7 @@
 #include "gate/gate.h"
 
 #include "base/json.h"
-#include "gate/alike.h"
+#include "gate/comparable.h"
 #include "gate/judge.h"
 #include "gate/megatron_view.h"
 
@@ -74,8 +74,8 @@ static bool pair_up(struct pairing *pairing, const struct gate *gate, const json
     pairing->baseline = gate_case(gate, name, err);
     if (!pairing->baseline || !check_valid(pairing->baseline, "baseline", err) ||
         !check_unflattered(pairing->baseline, "baseline", err) ||
-        !alike_repeats(run, "the run", judge->rules.allow_different, err) ||
-        !alike_repeats(pairing->baseline, "the baseline", judge->rules.allow_different, err))
+        !comparable_repeats(run, "the run", judge->rules.allow_different, err) ||
+        !comparable_repeats(pairing->baseline, "the baseline", judge->rules.allow_different, err))
         return false;
     judge->is_flattered = json_at(run, "flattered");
     json_object_foreach (json_object_get(gate->baseline, "cases"), key, other)
@@ -87,7 +87,7 @@ static bool pair_up(struct pairing *pairing, const struct gate *gate, const json
         json_object_set(json_object_get(pairing->run, "workload"), "dataset",
                         json_object_get(json_at(pairing->baseline, "workload"), "dataset"));
     return pairing->run &&
-           alike_workloads(pairing->baseline, pairing->run, &judge->rules, planned, err) &&
+           comparable_workloads(pairing->baseline, pairing->run, &judge->rules, planned, err) &&
            judge_can_gate(judge, pairing->baseline, err);
 }
 
@@ -140,8 +140,8 @@ bool gate_admits(const struct gate *gate, const json_t *figures, const json_t *n
               (!names || check_cases(gate, names, err));
     /* An open sweep takes its loads from the baseline. */
     if (ok && json_object_size(json_at(pairing.run, "points")))
-        ok = alike_labels(pairing.baseline, pairing.run, &pairing.judge.rules,
-                          pairing.judge.definitions == BY_MEGATRON, err);
+        ok = comparable_labels(pairing.baseline, pairing.run, &pairing.judge.rules,
+                               pairing.judge.definitions == BY_MEGATRON, err);
     json_decref(pairing.run);
     return ok;
 }
@@ -186,7 +186,7 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
         comparison_add_note(own, "The figures are simulated.");
     if (ok &&
         (is_megatrons ||
-         alike_labels(pairing.baseline, pairing.run, &pairing.judge.rules, false, &err)) &&
+         comparable_labels(pairing.baseline, pairing.run, &pairing.judge.rules, false, &err)) &&
         judge_case(&pairing.judge, shown, pairing.baseline, pairing.run, own, &err) &&
         /* A regression stands even if the run looks better than its server is. */
         (own->verdict == VERDICT_REGRESSED || check_unflattered(run, "run", &err)))

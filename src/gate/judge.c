@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/json.h"
-#include "gate/alike.h"
 #include "gate/change.h"
+#include "gate/comparable.h"
 #include "gate/result_set.h"
 
 static const double megatron_max_gain = 0.2;
@@ -179,8 +179,8 @@ bool judge_case(const struct judge *judge, const char *name, const json_t *basel
                                                      .verdict = VERDICT_MISSING,
                                                      .change = unknown_change,
                                                      .tolerance = NAN});
-        else if (!alike_lengths(label, before, now, json_at(baseline, "workload"), &judge->rules,
-                                err) ||
+        else if (!comparable_lengths(label, before, now, json_at(baseline, "workload"),
+                                     &judge->rules, err) ||
                  !judge_point(judge, name, label, before, now, comparison, err))
             return false;
     }

@@ -13,7 +13,7 @@ void arrivals_init(struct arrivals *arrivals, double rate_per_s, double shape, u
                                   .shape = shape,
                                   .scale = 1,
                                   .stride = 1,
-                                  .random = random_stream(seed, UINT64_MAX)};
+                                  .random = random_keyed(seed, UINT64_MAX)};
 }
 
 static double draw_gap(struct random *random, double shape) {

@@ -22,8 +22,8 @@ struct arrivals {
 void arrivals_init(struct arrivals *arrivals, double rate_per_s, double shape, uint64_t seed,
                    int64_t origin_ns);
 void arrivals_advance(struct arrivals *arrivals);
-/* Scales each run of `count` gaps so that it lasts just `span` mean gaps. If it `repeats`, every run
- * has the same gaps, so any `count` gaps in a row last that long. */
+/* Scales each run of `count` gaps so that it lasts just `span` mean gaps. If it `repeats`, every
+ * run has the same gaps, so any `count` gaps in a row last that long. */
 void arrivals_fit(struct arrivals *arrivals, int64_t count, double span, bool repeats);
 /* Keeps every `count`th arrival, from the `index`th on, and numbers those from 0. */
 void arrivals_take_shard(struct arrivals *arrivals, int64_t index, int64_t count);

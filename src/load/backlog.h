@@ -15,8 +15,10 @@ struct backlog {
     struct backlog_mark marks[BACKLOG_MARKS]; /* evenly spaced, and thinned out when full */
     int count;
     int64_t spacing_ns, suspected_after_ns;
-    bool is_saturated; /* at the last mark it was growing, and under half of the arrivals finished */
+    bool
+        is_saturated; /* at the last mark it was growing, and under half of the arrivals finished */
 };
 
-/* Adds a mark if one is due, and then judges. Call it often. `arrival_shape` says how much of the growth chance could explain. */
+/* Adds a mark if one is due, and then judges. Call it often. `arrival_shape` says how much of the
+ * growth chance could explain. */
 bool backlog_detect_growth(struct backlog *backlog, struct backlog_mark now, double arrival_shape);

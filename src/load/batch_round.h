@@ -1,5 +1,5 @@
-/* One round of a lock-step batch: when all of it was decoding, and the long prompt that is sent into
- * it to interfere. */
+/* One round of a lock-step batch: when all of it was decoding, and the long prompt that is sent
+ * into it to interfere. */
 #pragma once
 
 #include "recording/request_record.h"

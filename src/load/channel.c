@@ -14,7 +14,7 @@ static struct span on_request(void *owner) {
     struct channel *channel = owner;
     struct worker *worker = channel->worker;
     request_write_body(channel->pool->target->template, &channel->dispatch.spec, &worker->body);
-return buf_span(&worker->body);
+    return buf_span(&worker->body);
 }
 
 static void on_body(void *owner, struct span bytes) {
@@ -110,7 +110,8 @@ static void complete_record(struct channel *channel, int64_t done_ns) {
 
     record->connect_ns = client->sent_ns && client->exchanges == 1 ? client->connect_ns : 0;
     take_counts(record, reply);
-    record->shared_tokens += request_spec_shared_text_tokens(&channel->dispatch.spec, record->input_tokens);
+    record->shared_tokens +=
+        request_spec_shared_text_tokens(&channel->dispatch.spec, record->input_tokens);
     if (reply->token_estimate) {
         double share = (double)channel->window_tokens / (double)reply->token_estimate;
         record->window_tokens =
@@ -125,8 +126,13 @@ static void complete_record(struct channel *channel, int64_t done_ns) {
 static void end_request(struct channel *channel, enum outcome transport, const char *reason,
                         int64_t done_ns) {
     struct reply *reply = &channel->reply;
-    reply_end(reply, &(struct reply_ending){.status = client_status(&channel->client), .transport = transport, .reason = reason, .path = channel->client.path, .sent_ns = channel->client.sent_ns, .at_ns = done_ns});
-for (size_t i = 0; i < reply->sequence_count; i++)
+    reply_end(reply, &(struct reply_ending){.status = client_status(&channel->client),
+                                            .transport = transport,
+                                            .reason = reason,
+                                            .path = channel->client.path,
+                                            .sent_ns = channel->client.sent_ns,
+                                            .at_ns = done_ns});
+    for (size_t i = 0; i < reply->sequence_count; i++)
         account_for_sequence(channel, &reply->sequences[i]);
     if (reply->events > channel->seen_events)
         account_for_output(channel, 0);
@@ -158,7 +164,8 @@ static void on_done(void *owner, enum outcome outcome, const char *reason) {
 }
 
 /* Records a settled reply without waiting for its body to end. One channel at a time keeps its
- * connection open, to see whether bodies do end; if so, the worker goes back to waiting for them. */
+ * connection open, to see whether bodies do end; if so, the worker goes back to waiting for them.
+ */
 static void stop_waiting_for_the_end(struct channel *channel, int64_t at_ns) {
     if (channel->worker->left_open) {
         break_off(channel, OUTCOME_OK, NULL, at_ns);
@@ -187,7 +194,9 @@ static void on_read(void *owner, const struct arrival *arrival) {
         return;
     if (reply_is_finished(reply) && !channel->finish_reason_ns) {
         channel->finish_reason_ns = arrival->at_ns;
-        channel->dispatch.record.overlapped = closed_loop_note_finish_reason(&worker->group->scheduler, &worker->part, channel->client.sent_ns, reply->first_ns, arrival->at_ns);
+        channel->dispatch.record.overlapped = closed_loop_note_finish_reason(
+            &worker->group->scheduler, &worker->part, channel->client.sent_ns, reply->first_ns,
+            arrival->at_ns);
     }
     if (reply_is_settled(reply) && !channel->settled_ns)
         channel->settled_ns = arrival->at_ns;
@@ -202,7 +211,11 @@ static void on_idle_changed(void *owner) {
     pool_note_link(channel->pool, channel);
 }
 
-static const struct client_hooks hooks = {.request = on_request, .body = on_body, .read = on_read, .done = on_done, .idle_changed = on_idle_changed};
+static const struct client_hooks hooks = {.request = on_request,
+                                          .body = on_body,
+                                          .read = on_read,
+                                          .done = on_done,
+                                          .idle_changed = on_idle_changed};
 
 struct channel *channel_new(struct pool *pool) {
     struct channel *channel = alloc_zeroed(1, sizeof *channel);
@@ -214,16 +227,16 @@ struct channel *channel_new(struct pool *pool) {
 }
 
 void channel_send(struct channel *channel, const struct dispatch *dispatch, int64_t now_ns) {
-channel->dispatch = *dispatch;
-channel->begun_ns = now_ns;
+    channel->dispatch = *dispatch;
+    channel->begun_ns = now_ns;
     channel->seen_events = channel->seen_tokens = channel->window_tokens = channel->settled_ns = 0;
     channel->finish_reason_ns = 0;
     request_begin_reply(channel->pool->target->template, &channel->dispatch.spec, &channel->reply);
-client_send(&channel->client);
+    client_send(&channel->client);
 }
 
 void channel_give_up(struct channel *channel, enum outcome outcome, const char *reason,
-                    int64_t now_ns) {
+                     int64_t now_ns) {
     if (channel->client.busy)
         break_off(channel, outcome, reason, now_ns);
 }

@@ -5,8 +5,8 @@
 #include <sys/queue.h>
 
 #include "api/reply.h"
-#include "net/client.h"
 #include "load/scheduler.h"
+#include "net/client.h"
 
 struct pool;
 struct worker;
@@ -19,9 +19,9 @@ struct channel {
     /* How much of the reply has been accounted for. */
     int64_t seen_events, seen_tokens, seen_last_ns, seen_read_ns;
     int64_t window_tokens; /* this and seen_tokens are estimates, until the reply gives its count */
- struct dispatch dispatch;
+    struct dispatch dispatch;
     int64_t begun_ns, finish_reason_ns, settled_ns;
-    
+
     /* The pool's. */
     enum client_link idle_link;
     TAILQ_ENTRY(channel) place;
@@ -32,5 +32,5 @@ void channel_send(struct channel *channel, const struct dispatch *dispatch, int6
 void channel_check_timeouts(struct channel *channel, int64_t now_ns);
 /* Ends a request in flight, if there is one. */
 void channel_give_up(struct channel *channel, enum outcome outcome, const char *reason,
-                    int64_t now_ns);
+                     int64_t now_ns);
 void channel_free(struct channel *channel);

@@ -26,7 +26,7 @@ struct closed_part {
     int64_t round_number, round_sent; /* its latest round, and the requests that it sent there */
 };
 
-/* The model has finished, and the reply has not ended. Returns whether the request's stream overlaps.
- * For any kind of load; it needs no lock. */
+/* The model has finished, and the reply has not ended. Returns whether the request's stream
+ * overlaps. For any kind of load; it needs no lock. */
 bool closed_loop_note_finish_reason(const struct scheduler *scheduler, struct worker_part *part,
                                     int64_t sent_ns, int64_t first_ns, int64_t at_ns);

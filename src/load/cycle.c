@@ -5,7 +5,8 @@
 /* Enough to see the pattern, and few enough not to stall a loop of ten thousand streams. */
 enum { MOST_SAMPLES = 67 };
 
-/* How much the time for `length` finishes varied over the last `streams` finishes. It is 0 for a cycle. */
+/* How much the time for `length` finishes varied over the last `streams` finishes. It is 0 for a
+ * cycle. */
 static double unevenness(const int64_t *finishes_ns, int64_t newest, int64_t streams,
                          int64_t length) {
     int64_t room = cycle_ring_size(streams), samples = min_i64(streams, MOST_SAMPLES);
@@ -24,7 +25,7 @@ int64_t cycle_length(const int64_t *finishes_ns, int64_t finished, int64_t strea
         return streams;
     int64_t best = streams;
     /* Any other length must be clearly better. */
- double least = unevenness(finishes_ns, finished - 1, streams, streams) / 2;
+    double least = unevenness(finishes_ns, finished - 1, streams, streams) / 2;
     for (int64_t length = streams - 1; length > 1 && least > 0.002; length--) {
         double candidate = unevenness(finishes_ns, finished - 1, streams, length);
         if (candidate < least) {

@@ -8,8 +8,8 @@
 #include "recording/parts.h"
 
 struct load {
-struct worker_group group; /* first, so that a worker leads back to its load */
-uv_async_t ended;
+    struct worker_group group; /* first, so that a worker leads back to its load */
+    uv_async_t ended;
     bool has_ended;
 };
 
@@ -59,7 +59,7 @@ static bool run_workers(struct load *load, int count, struct waiter *waiter, str
     }
     if (!code)
         waiter_wait(waiter, &load->has_ended, NEVER_NS);
-    worker_group_stop(&load->group);
+    worker_group_stop(&load->group, waiter->signal ? ENDING_INTERRUPTED : ENDING_SERVER_LOST);
     while (started--)
         uv_thread_join(&workers[started].thread);
     return !code ||
@@ -70,9 +70,14 @@ bool load_run(const struct load_job *job, struct waiter *waiter, struct point_re
               struct error *err) {
     struct load *load = alloc_zeroed(1, sizeof *load);
     struct worker_group *group = &load->group;
-    struct scheduler_settings settings = {.workload = job->workload, .seed = job->seed, .serial = job->serial,
-        .point_index = job->point_index, .workers = job->workers, .replica_count = job->replica_count,
-        .shard = job->shard, .max_error_rate = job->max_error_rate};
+    struct scheduler_settings settings = {.workload = job->workload,
+                                          .seed = job->seed,
+                                          .serial = job->serial,
+                                          .point_index = job->point_index,
+                                          .workers = job->workers,
+                                          .replica_count = job->replica_count,
+                                          .shard = job->shard,
+                                          .max_error_rate = job->max_error_rate};
     scheduler_init(&group->scheduler, &settings, point);
     uv_mutex_init(&group->lock);
     group->workers = alloc_zeroed((size_t)job->workers, sizeof *group->workers);

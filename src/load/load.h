@@ -5,10 +5,10 @@
 
 #include "api/api.h"
 #include "base/waiter.h"
+#include "load/shard.h"
 #include "recording/gap_watch.h"
 #include "recording/records.h"
 #include "workload/workload.h"
-#include "load/shard.h"
 
 /* For the live line. Another thread may read it while the load runs. */
 struct load_progress {
@@ -46,6 +46,6 @@ struct load_job {
 /* How many workers each of `machines` needs, judging by the spec alone. */
 int load_workers_needed(const struct point_spec *spec, int64_t machines);
 /* Returns when the point has ended. If the waiter halts, requests in flight are given up and the
- * point ends as ENDING_SERVER_LOST. */
+ * point ends as interrupted, or as having lost its server. */
 bool load_run(const struct load_job *job, struct waiter *waiter, struct point_recording *point,
               struct error *err);

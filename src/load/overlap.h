@@ -1,6 +1,6 @@
 /* A gateway that counts tokens or writes a log may send a reply's usage long after its last token.
- * A stream that waited out this tail would leave the server with less load than was asked for, so it
- * overlaps: it sends again at the finish reason. */
+ * A stream that waited out this tail would leave the server with less load than was asked for, so
+ * it overlaps: it sends again at the finish reason. */
 #pragma once
 
 #include "recording/request_record.h"

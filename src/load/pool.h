@@ -1,8 +1,8 @@
 /* A worker's channels to one replica, and the connections that it keeps open ahead of need. */
 #pragma once
 
-#include "load/load.h"
 #include "load/channel.h"
+#include "load/load.h"
 
 TAILQ_HEAD(channel_queue, channel);
 

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "net/backoff.h"
+#include "base/backoff.h"
 
 /* Zeroed, nothing has been refused. */
 struct refusals {

@@ -33,12 +33,13 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings
         scheduler->window_start_ns = shard->start_ns + spec->warmup.duration_ns;
         scheduler->window_end_ns = scheduler->window_start_ns + spec->measure.duration_ns;
     }
-    generator_init(&scheduler->generator, settings->workload,
-                   &(struct generator_settings){.input = spec->lengths.input,
-                                                .key = settings->serial,
-                                                .warms_up_in_order = scheduler->pacer->warms_up_in_order,
-                                                .shard = (size_t)shard->index,
-                                                .shards = (size_t)shard->count});
+    generator_init(
+        &scheduler->generator, settings->workload,
+        &(struct generator_settings){.input = spec->lengths.input,
+                                     .key = settings->serial,
+                                     .warms_up_in_order = scheduler->pacer->warms_up_in_order,
+                                     .shard = (size_t)shard->index,
+                                     .shards = (size_t)shard->count});
     point->shared_prompt_tokens = workload_shared_tokens(settings->workload);
     point->prompts_available = (int64_t)generator_item_count(&scheduler->generator);
     point->replicas = (int32_t)settings->replica_count;
@@ -64,7 +65,7 @@ struct request_record scheduler_draw(struct scheduler *scheduler, enum stage sta
     /* By stage and place, so that the measured lengths do not depend on how the warm-up went. */
     uint64_t place = (uint64_t)(scheduler->drawn[stage]++ * shard->count + shard->index);
     struct random random =
-        random_stream(scheduler->settings.seed, place * COUNT_OF(scheduler->drawn) + stage);
+        random_keyed(scheduler->settings.seed, place * COUNT_OF(scheduler->drawn) + stage);
     struct request_record request = request_record_new(stage);
     scheduler->latest_id += shard->count;
     request.id = scheduler->latest_id;
@@ -245,5 +246,6 @@ void scheduler_record_window(const struct scheduler *scheduler) {
 int64_t scheduler_stage_left_ns(const struct scheduler *scheduler, int64_t now_ns) {
     if (!scheduler->stages.finished || !scheduler->pacer->start_gap_ns)
         return -1;
-    return stage_tracker_left_ns(&scheduler->stages, scheduler->pacer->start_gap_ns(scheduler), now_ns);
+    return stage_tracker_left_ns(&scheduler->stages, scheduler->pacer->start_gap_ns(scheduler),
+                                 now_ns);
 }

@@ -1,6 +1,7 @@
 /* Decides when each request of a point starts, its stage, prompt and replica, and when the point
  * ends. It has no clock, lock or socket: a worker gives it the time and carries out its decision.
- * The workers share one scheduler, and hold a lock for each call unless its comment says otherwise. */
+ * The workers share one scheduler, and hold a lock for each call unless its comment says otherwise.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -122,8 +123,8 @@ void scheduler_record_window(const struct scheduler *scheduler);
 /* A guess at how long the stage has left, or -1. */
 int64_t scheduler_stage_left_ns(const struct scheduler *scheduler, int64_t now_ns);
 
-/* Needs no lock. If `at_ns` has reached next_due_ns, call open_loop_admit_until first, since an open
- * loop's window has due times for its edges. */
+/* Needs no lock. If `at_ns` has reached next_due_ns, call open_loop_admit_until first, since an
+ * open loop's window has due times for its edges. */
 static inline bool scheduler_window_holds(const struct scheduler *scheduler, int64_t at_ns) {
     int64_t start_ns = scheduler->window_start_ns, end_ns = scheduler->window_end_ns;
     return start_ns && at_ns >= start_ns && (!end_ns || at_ns <= end_ns);

@@ -6,7 +6,8 @@
 #include "base/memory.h"
 
 static bool goes_before(const struct session *a, const struct session *b) {
-    return a->ready_ns == b->ready_ns ? a->pause_number < b->pause_number : a->ready_ns < b->ready_ns;
+    return a->ready_ns == b->ready_ns ? a->pause_number < b->pause_number
+                                      : a->ready_ns < b->ready_ns;
 }
 
 int64_t sessions_next_ready_ns(const struct sessions *sessions) {

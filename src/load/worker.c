@@ -51,8 +51,8 @@ static void wake_others(struct worker_group *group, const struct worker *waker) 
             uv_async_send(&group->workers[i].woken);
 }
 
-void worker_group_stop(struct worker_group *group) {
-    group->stop = true;
+void worker_group_stop(struct worker_group *group, enum ending ending) {
+    group->stop = ending;
     wake_others(group, NULL);
 }
 
@@ -86,7 +86,8 @@ bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t tokens, i
 
 void worker_note_round_output(struct worker *worker, const struct channel *channel) {
     struct scheduler *scheduler = lock_scheduler(worker);
-    batch_round_note_first_output(&scheduler->closed.round, &channel->dispatch.record, channel->reply.first_ns);
+    batch_round_note_first_output(&scheduler->closed.round, &channel->dispatch.record,
+                                  channel->reply.first_ns);
     unlock_scheduler(worker);
 }
 
@@ -99,7 +100,8 @@ void worker_finish(struct worker *worker, struct channel *channel) {
                               .gap_count = reply->sequences->gaps.count};
     struct scheduler *scheduler = lock_scheduler(worker);
     if (request->outcome != OUTCOME_OK)
-        request->message = point_recording_keep_message(scheduler->point, buf_text(&reply->message));
+        request->message =
+            point_recording_keep_message(scheduler->point, buf_text(&reply->message));
     scheduler_finish(scheduler, &worker->part, &channel->dispatch, &view);
     unlock_scheduler(worker);
     request_log_add(&worker->recording->requests, request);
@@ -144,9 +146,10 @@ static int64_t follow_schedule(struct worker *worker) {
     for (int sent = 0;;) {
         struct dispatch dispatch;
         struct scheduler *scheduler = lock_scheduler(worker);
-        int64_t now_ns = clock_now_ns(); /* under the lock, so that the scheduler's time never goes back */
+        int64_t now_ns =
+            clock_now_ns(); /* under the lock, so that the scheduler's time never goes back */
         if (worker->group->stop)
-            scheduler_end(scheduler, ENDING_SERVER_LOST, now_ns);
+            scheduler_end(scheduler, worker->group->stop, now_ns);
         struct decision decision = scheduler_next(scheduler, &worker->part, now_ns, &dispatch);
         unlock_scheduler(worker);
         switch (decision.action) {
@@ -203,8 +206,8 @@ static void pause_to_gather_reads(const struct worker *worker, int64_t free_ns) 
         clock_sleep_ns(pause_ns);
 }
 
-/* The loop wakes at least this often, to time its own stalls. A stall shorter than one heartbeat can
- * go unseen, so the heartbeat is half of the timing error that would make a point invalid. */
+/* The loop wakes at least this often, to time its own stalls. A stall shorter than one heartbeat
+ * can go unseen, so the heartbeat is half of the timing error that would make a point invalid. */
 static int64_t heartbeat_ns(const struct worker *worker) {
     return clamp_i64(worker->part.recent.ttft_ns / 40, NS_PER_MS, 20 * NS_PER_MS);
 }
@@ -228,10 +231,12 @@ static void show_progress(struct worker *worker, int64_t now_ns) {
 
 /* Records the requests that were still waiting or in flight when the point ended. */
 static void give_up(struct worker *worker) {
-    static const char *const reasons[] = {[ENDING_OVERLOADED] = "the server was overloaded",
-                                          [ENDING_REFUSED] = "the server was refusing requests",
-                                          [ENDING_OUT_OF_SOCKETS] = "llmdyno ran out of sockets",
-                                          [ENDING_SERVER_LOST] = "the server died"};
+    static const char *const reasons[ENDINGS] = {
+        [ENDING_INTERRUPTED] = "llmdyno was interrupted",
+        [ENDING_OVERLOADED] = "the server was overloaded",
+        [ENDING_REFUSED] = "the server was refusing requests",
+        [ENDING_OUT_OF_SOCKETS] = "llmdyno ran out of sockets",
+        [ENDING_SERVER_LOST] = "the server died"};
     struct scheduler *scheduler = lock_scheduler(worker);
     enum ending ending = scheduler->point->ending;
     int64_t now_ns = clock_now_ns();

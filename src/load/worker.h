@@ -1,5 +1,5 @@
-/* One measuring thread, with a loop, connections and records of its own. It reads the clock, asks the
- * scheduler under the lock, and carries out the decision outside it. */
+/* One measuring thread, with a loop, connections and records of its own. It reads the clock, asks
+ * the scheduler under the lock, and carries out the decision outside it. */
 #pragma once
 
 #include "base/alarm.h"
@@ -11,7 +11,7 @@ struct worker_group {
     struct scheduler scheduler;
     uv_mutex_t lock; /* of the scheduler, and of its point's messages */
     struct worker *workers;
-    atomic_bool stop;
+    _Atomic enum ending stop; /* ENDING_COMPLETE until worker_group_stop */
 };
 
 struct worker {
@@ -42,8 +42,8 @@ bool worker_init(struct worker *worker, struct worker_group *group, const struct
 /* Returns when the point has ended. */
 void worker_run(struct worker *worker);
 void worker_fini(struct worker *worker);
-/* From any thread. A point that has not ended yet ends as ENDING_SERVER_LOST. */
-void worker_group_stop(struct worker_group *group);
+/* From any thread. A point that has not ended yet gets this ending. */
+void worker_group_stop(struct worker_group *group, enum ending ending);
 
 /* For the worker's channels. */
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "plan/plan.h"
-#include "recording/stages.h"
 #include "report/stage_report.h"
 #include "store/folder.h"
+#include "store/stages.h"
 #include "telemetry/power.h"
 
 /* Must not move once it is in use. */

@@ -140,7 +140,7 @@ static void list_metrics_pages(struct plan *plan) {
         for (struct span rest = span_of(plan->server.metrics_urls.items[i]), page;
              span_split(&rest, ",", &page);)
             if (!span_is(page, "none"))
-                APPEND(plan->server.metrics_pages.items, plan->server.metrics_pages.count) =
+                APPEND(plan->server.metrics_endpoints.items, plan->server.metrics_endpoints.count) =
                     text_store_keep(&plan->texts, span_copy(page));
 }
 
@@ -247,7 +247,7 @@ void plan_add_command_line(const struct plan *plan, const char *url, struct buf 
 
 void plan_fini(struct plan *plan) {
     options_free_fields(plan->table, plan);
-    free(plan->server.metrics_pages.items);
+    free(plan->server.metrics_endpoints.items);
     free(plan->launch.command);
     free(plan->settings.items);
     text_store_fini(&plan->texts);

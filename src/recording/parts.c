@@ -18,7 +18,8 @@ static void add_part(struct point_recording *point, const struct point_recording
     point->paused_ns = max_i64(point->paused_ns, part->paused_ns);
     point->prompts_used += part->prompts_used;
     point->end_ns = max_i64(point->end_ns, part->end_ns);
-    point->ending = part->ending > point->ending ? part->ending : point->ending;
+    if (ending_is_graver(part->ending, point->ending))
+        point->ending = part->ending;
 }
 
 void recording_merge(struct point_recording *point, struct point_recording **parts, size_t count) {

@@ -24,10 +24,22 @@ const char *window_kind_name(enum window_kind kind) {
     return names[kind];
 }
 
-const char *ending_name(enum ending ending) {
-    static const char *const names[] = {"complete", "overloaded", "refused", "out-of-sockets",
-                                        "server-lost"};
-    return names[ending];
+static const struct {
+    const char *name;
+    int gravity;
+} endings[ENDINGS] = {
+    [ENDING_COMPLETE] = {"complete", 0},
+    [ENDING_OVERLOADED] = {"overloaded", 1},
+    [ENDING_REFUSED] = {"refused", 2},
+    [ENDING_INTERRUPTED] = {"interrupted", 3},
+    [ENDING_OUT_OF_SOCKETS] = {"out-of-sockets", 4},
+    [ENDING_SERVER_LOST] = {"server-lost", 5},
+};
+
+const char *ending_name(enum ending ending) { return endings[ending].name; }
+
+bool ending_is_graver(enum ending ending, enum ending than) {
+    return endings[ending].gravity > endings[than].gravity;
 }
 
 const char *role_name(enum role role) {

@@ -21,13 +21,14 @@ enum prompt_source { SOURCE_SYNTHETIC, SOURCE_DATASET, SOURCE_TRACE, PROMPT_SOUR
 enum window_kind { WINDOW_STEADY, WINDOW_WHOLE, WINDOW_KINDS };
 /* What a point of `llmdyno phases` is for. */
 enum role { ROLE_NONE, ROLE_PREFILL, ROLE_DECODE, ROLE_INTERFERENCE, ROLES };
-/* The later, the graver. */
+/* Why a point stopped. */
 enum ending {
     ENDING_COMPLETE,
     ENDING_OVERLOADED,
     ENDING_REFUSED,
     ENDING_OUT_OF_SOCKETS,
     ENDING_SERVER_LOST,
+    ENDING_INTERRUPTED,
     ENDINGS
 };
 
@@ -37,6 +38,8 @@ const char *window_kind_name(enum window_kind kind);
 /* NULL for ROLE_NONE. */
 const char *role_name(enum role role);
 const char *ending_name(enum ending ending);
+/* Of two parts of a point, the graver ending is the whole point's. */
+bool ending_is_graver(enum ending ending, enum ending than);
 
 /* A stage lasts until all of these are reached. */
 struct stage_length {
@@ -53,16 +56,19 @@ struct point_spec {
     double load;             /* streams, requests per second, or a trace's speed */
     double arrival_shape;    /* of the gamma distribution: 1 is Poisson, infinity is constant */
     int32_t max_concurrency; /* at a rate; 0 for none */
-    bool exact_rate;
+
     int32_t warmup_batch;
     enum prompt_source source;
     struct lengths lengths; /* 0 for the data's own */
     int32_t turns;
-    int64_t think_ns;
     enum window_kind window;
-    struct stage_length warmup, measure;
     enum role role;
-    bool whole_replies;         /* although the run streams */
+    int64_t think_ns;
+
+    struct stage_length warmup, measure;
+
+    bool whole_replies; /* although the run streams */
+    bool exact_rate;
     int32_t interfering_tokens; /* a prompt sent into each round of a batch once it is decoding */
 };
 

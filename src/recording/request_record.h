@@ -34,9 +34,9 @@ struct request_record {
     int64_t connect_ns; /* 0 if an earlier request's connection served */
     /* Our own delays: in starting the request, and at most in timing its first and last output. */
     int64_t lag_ns, first_timestamp_error_ns, last_timestamp_error_ns;
-    int64_t id; /* unique within its run; 0 in a run that was saved without ids */
- int64_t session; /* in a conversation, the id of its first request; otherwise 0 */
- double window_tokens; /* streamed output that arrived inside the window */
+    int64_t id;           /* unique within its run; 0 in a run that was saved without ids */
+    int64_t session;      /* in a conversation, the id of its first request; otherwise 0 */
+    double window_tokens; /* streamed output that arrived inside the window */
     int32_t asked_input_tokens, asked_output_tokens;
     int32_t input_tokens, cached_tokens, output_tokens, decode_tokens, hidden_tokens;
     int32_t events, first_event_tokens;
@@ -47,7 +47,7 @@ struct request_record {
      */
     int32_t round, together_gaps;
     int64_t together_ns;
- int32_t row; /* of the data set or trace file, from 1; otherwise 0 */
+    int32_t row; /* of the data set or trace file, from 1; otherwise 0 */
     struct timings timings;
     uint16_t status, turn; /* from 1, in a conversation */
     uint16_t replica;      /* from 1, with several URLs */

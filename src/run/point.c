@@ -163,7 +163,7 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
                   target->server.template.choices.stream && !point->spec.whole_replies &&
                       run->workload.generates);
     bool ok = apply_load(run, point, shard, err);
-    if (ok && point->ending < ENDING_OUT_OF_SOCKETS && lost_contact(point) &&
+    if (ok && ending_is_graver(ENDING_INTERRUPTED, point->ending) && lost_contact(point) &&
         replicas_find(target, false) && !target->waiter.signal)
         point->ending = ENDING_SERVER_LOST;
     ok = ok && (target->waiter.signal || ranks_gather(run, point, err));
@@ -171,7 +171,8 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
     scraper_end(&run->scraper, done.requests, done.output_tokens);
     if (scraped_under_load && run->scraper.only_when_idle)
         note_stalling_scrapes(point);
-    if (point->scrapes.count && !point->scrapes.has_after && point->ending != ENDING_SERVER_LOST)
+    if (point->scrapes.count && !point->scrapes.has_after &&
+        ending_is_graver(ENDING_INTERRUPTED, point->ending))
         console_say("warning: the server's own figures are missing for this point: %s",
                     run->scraper.problem.message);
     stage_marks_add_window(&run->marks, index, point);
@@ -213,9 +214,12 @@ bool run_measure(struct run *run, const struct point_spec *spec, size_t point_co
         return false;
     struct point_recording *point = point_recording_new(spec);
     bool ok = record(run, point, point_count, err), lost = point->ending == ENDING_SERVER_LOST;
-    if (ok && leads && point->requests.count && !(lost && target->waiter.signal))
+    bool interrupted = point->ending == ENDING_INTERRUPTED;
+    if (ok && leads && point->requests.count && !interrupted && !(lost && target->waiter.signal))
         ok = keep_point(run, point, err);
     point_recording_free(point);
+    if (ok && interrupted)
+        return fail_run(err, "stopped during a point");
     if (!ok || !lost)
         return ok;
     const struct server *silent = target->other_count ? replicas_find(target, false) : NULL;

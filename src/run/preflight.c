@@ -40,8 +40,8 @@ static bool check_addresses(const struct plan *plan, struct error *err) {
             if (are_one_address(plan->server.urls.items[i], plan->server.urls.items[j]))
                 return fail(err, "--url has an address twice; give each replica once");
     }
-    for (size_t i = 0; i < plan->server.metrics_pages.count; i++)
-        if (!check_url(plan->server.metrics_pages.items[i], err))
+    for (size_t i = 0; i < plan->server.metrics_endpoints.count; i++)
+        if (!check_url(plan->server.metrics_endpoints.items[i], err))
             return fail_within(err, "--metrics-url");
     for (size_t i = 0; i < plan->power.sources.count; i++)
         if (plan->power.sources.items[i].address &&

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "report/workload_text.h"
 #include "run/meters.h"
-#include "server/metrics_page.h"
+#include "server/metrics_discovery.h"
 #include "server/probe.h"
 
 enum { TEMPLATE_TOKENS_PER_TURN = 8 };

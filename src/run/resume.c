@@ -18,7 +18,7 @@ static void note_point(void *context, const struct result *result,
 
 bool resume_validate(struct run *run, struct error *err) {
     json_t *saved = run_result_read(run->plan->out, &(struct error){0});
-    bool ok = resume_check_run(run->plan, saved, run->report.description, true, err);
+    bool ok = resume_check(run->plan, saved, run->report.description, true, err);
     json_decref(saved);
     return ok;
 }
@@ -73,7 +73,7 @@ bool resume_read(struct run *run, struct error *err) {
 
 bool resume_commit(struct run *run, struct error *err) {
     run_describe(run);
-    bool ok = resume_check_run(run->plan, run->resume.saved, run->report.description, false, err);
+    bool ok = resume_check(run->plan, run->resume.saved, run->report.description, false, err);
     run->may_write = ok;
     return ok && folder_cut_back(&run->folder, run->resume.kept, err);
 }

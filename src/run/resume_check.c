@@ -2,7 +2,7 @@
 
 #include "analysis/result.h"
 #include "base/json.h"
-#include "gate/alike.h"
+#include "gate/comparable.h"
 #include "gate/result_set.h"
 
 /* The flags of `plan` that a resume may not change. Those that `saved` lacks are left out, since a
@@ -41,7 +41,7 @@ static json_t *setup_of(const struct option_table *table, const json_t *result) 
 /* Releases both. */
 static bool are_alike(json_t *before, json_t *now, const char *allow_different, bool planned,
                       struct difference *found) {
-    bool alike = alike_fields(before, now, allow_different, planned, found);
+    bool alike = comparable_fields(before, now, allow_different, planned, found);
     json_decref(before);
     json_decref(now);
     return alike;
@@ -65,8 +65,8 @@ bool resume_check_flags(const struct option_table *table, const json_t *saved, c
                 found.field, found.before, found.now);
 }
 
-bool resume_check_run(const struct plan *plan, const json_t *saved, const json_t *now, bool planned,
-                      struct error *err) {
+bool resume_check(const struct plan *plan, const json_t *saved, const json_t *now, bool planned,
+                  struct error *err) {
     if (!may_have_finished_point(saved))
         return true;
     const struct option_table *table = plan->table;

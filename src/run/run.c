@@ -2,7 +2,7 @@
 #include "run/ranks.h"
 #include "run/resume.h"
 #include "run/saving.h"
-#include "server/metrics_page.h"
+#include "server/metrics_discovery.h"
 
 struct run *run_new(const struct plan *plan, struct run_choices choices) {
     static const struct cluster one_machine = {.size = 1};
@@ -129,7 +129,7 @@ bool run_close(struct run *run, bool ok, struct error *err) {
 
 void run_free(struct run *run) {
     power_fini(&run->power);
-    scraper_drop_pages(&run->scraper);
+    scraper_drop_endpoints(&run->scraper);
     free(run->marks.items);
     target_fini(&run->target);
     folder_close(&run->folder);

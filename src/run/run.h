@@ -9,6 +9,7 @@
 #include "plan/plan.h"
 #include "report/report.h"
 #include "server/server.h"
+#include "store/folder.h"
 #include "workload/workload.h"
 
 struct run;
@@ -58,3 +59,6 @@ bool run_check_context(const struct run *run, int64_t tokens, struct error *err)
 bool run_prompt_fits(struct run *run, int32_t tokens);
 /* Tells the user where the run is, if it has been saved. */
 void run_say_where(const struct run *run);
+/* Writes report.html. `name` is the case's, or NULL. */
+bool run_save_page(const struct folder *folder, const struct report *report, const char *name,
+                   struct error *err);

@@ -11,6 +11,3 @@ bool run_save_result(struct run *run, struct error *err);
 bool run_save_telemetry(struct run *run, struct error *err);
 /* Saves both the result and the telemetry. */
 bool run_save(struct run *run, struct error *err);
-/* `name` is the case's, or NULL. */
-bool run_save_page(const struct folder *folder, const struct report *report, const char *name,
-                   struct error *err);

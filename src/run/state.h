@@ -1,11 +1,11 @@
 /* The inside of a run, for the files of run/ alone. */
 #pragma once
 
-#include "recording/stages.h"
 #include "run/point_progress.h"
 #include "run/run.h"
 #include "server/target.h"
 #include "store/folder.h"
+#include "store/stages.h"
 #include "telemetry/power.h"
 #include "telemetry/scraper.h"
 

@@ -7,7 +7,7 @@
 void batcher_init(struct batcher *batcher, const struct cost_model *costs,
                   void (*on_token)(struct job *job, int64_t at_ns)) {
     *batcher = (struct batcher){
-        .costs = *costs, .on_token = on_token, .random = random_stream((uint64_t)costs->seed, 0)};
+        .costs = *costs, .on_token = on_token, .random = random_keyed((uint64_t)costs->seed, 0)};
     TAILQ_INIT(&batcher->waiting);
     TAILQ_INIT(&batcher->running);
 }

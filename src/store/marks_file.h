@@ -1,8 +1,8 @@
 /* How `llmdyno mark`, run by a monitored command, tells `llmdyno monitor` that a stage begins. */
 #pragma once
 
-#include "recording/stages.h"
 #include "store/folder.h"
+#include "store/stages.h"
 
 #define MARKS_VARIABLE "LLMDYNO_MARKS"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "recording/devices.h"
-#include "recording/stages.h"
 #include "store/folder.h"
+#include "store/stages.h"
 
 /* Adds the devices' samples in time order, and frees the devices. */
 bool telemetry_file_append(const struct folder *folder, struct devices devices,

@@ -18,8 +18,8 @@ struct replica {
     bool counter_reset; /* since the last scrape that was kept */
 };
 
-bool scraper_add_page(struct scraper *scraper, const struct endpoint_settings *settings,
-                      struct error *err) {
+bool scraper_add_endpoint(struct scraper *scraper, const struct endpoint_settings *settings,
+                          struct error *err) {
     struct replica **last = &scraper->replicas;
     while (*last)
         last = &(*last)->next;
@@ -168,7 +168,7 @@ void scraper_end(struct scraper *scraper, double requests, double output_tokens)
     scrapes->has_after = scraper->latest_worked;
 }
 
-void scraper_drop_pages(struct scraper *scraper) {
+void scraper_drop_endpoints(struct scraper *scraper) {
     while (scraper->replicas) {
         struct replica *replica = scraper->replicas;
         scraper->replicas = replica->next;

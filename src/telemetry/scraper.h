@@ -24,8 +24,8 @@ struct scraper {
 };
 
 /* Checks the address, and fetches nothing. */
-bool scraper_add_page(struct scraper *scraper, const struct endpoint_settings *settings,
-                      struct error *err);
+bool scraper_add_endpoint(struct scraper *scraper, const struct endpoint_settings *settings,
+                          struct error *err);
 /* Whether every endpoint answers with metrics that we know. If the address was `guessed`, they must
  * not be another model's. */
 bool scraper_try(struct scraper *scraper, bool guessed, struct error *err);
@@ -36,4 +36,4 @@ json_t *scraper_addresses(const struct scraper *scraper);
 void scraper_begin(struct scraper *scraper, struct scrapes *scrapes, bool streams);
 /* Scrapes once more, waiting a moment for the server's counters to reach these totals. */
 void scraper_end(struct scraper *scraper, double requests, double output_tokens);
-void scraper_drop_pages(struct scraper *scraper);
+void scraper_drop_endpoints(struct scraper *scraper);

@@ -163,7 +163,7 @@ bool prompts_calibrate(struct prompts *prompts, const struct token_counter *coun
                        struct range input, struct error *err) {
     struct calibrator calibrator = {.prompts = prompts,
                                     .counter = counter,
-                                    .random = random_stream(prompts->salt, UINT64_MAX),
+                                    .random = random_keyed(prompts->salt, UINT64_MAX),
                                     .err = err};
     bool ok = learn_costs(&calibrator, input.max);
     double overhead = prompts->calibration.overhead_tokens;

@@ -94,7 +94,7 @@ bool dataset_read(struct dataset *dataset, const char *path,
 }
 
 void dataset_shuffle(struct dataset *dataset, uint64_t seed) {
-    struct random random = random_stream(seed, UINT64_MAX - 1);
+    struct random random = random_keyed(seed, UINT64_MAX - 1);
     for (size_t i = dataset->row_count; i > 1; i--) {
         struct dataset_row *other = &dataset->rows[random_below(&random, (uint32_t)i)],
                            last = dataset->rows[i - 1];

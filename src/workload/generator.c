@@ -190,7 +190,7 @@ void generator_fini(struct generator *generator) { free(generator->seen_blocks);
 
 /* The number of a text that several requests of this point share. */
 static uint64_t shared_number(const struct generator *generator, uint64_t name) {
-    return random_next(&(struct random){random_stream(generator->settings.key, name).state});
+    return random_next(&(struct random){random_keyed(generator->settings.key, name).state});
 }
 
 /* The kinds of generated text. The source of each is the request's spec. */

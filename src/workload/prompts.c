@@ -25,7 +25,7 @@ static struct word_source word_source_of(const struct prompts *prompts, uint64_t
     return (struct word_source){.serial = (prompts->salt >> 2) + number * prime,
                                 .serial_digits = PROMPT_UNIQUE_WORDS,
                                 .word_count = prompts->calibration.word_count,
-                                .random = random_stream(prompts->salt, number)};
+                                .random = random_keyed(prompts->salt, number)};
 }
 
 static inline uint32_t next_word(struct word_source *source) {

@@ -84,10 +84,9 @@ static bool select_rows(struct trace *trace, const struct workload_options *opti
         if (!row.input_tokens || !row.output_tokens)
             continue;
         trace->rows[kept++] = row;
-        trace->digest =
-            random_stream(trace->digest + (uint64_t)row.at_ns,
-                          (uint64_t)row.input_tokens << 32 | (uint64_t)row.output_tokens)
-                .state;
+        trace->digest = random_keyed(trace->digest + (uint64_t)row.at_ns,
+                                     (uint64_t)row.input_tokens << 32 | (uint64_t)row.output_tokens)
+                            .state;
         for (uint32_t block = 0; block < row.block_count; block++)
             trace->digest = trace->digest * 31 + trace->blocks[row.first_block + block];
     }

@@ -44,7 +44,7 @@ size_t LLVMFuzzerCustomMutator(char *data, size_t len, size_t most, unsigned see
         "3e7",    "6e9",  "3e10", "9e17", "2147483647", "4294967296", "9223372036854775807",
         "-1e308", "1e30", "null", "true", "1.7e308",    "\"\"",       "\"x\"",
         "[]",     "{}",   "[0]",  "NaN",  "-3e10",      "Infinity",   "-9223372036854775808"};
-    struct random random = random_stream(seed, 0);
+    struct random random = random_keyed(seed, 0);
     if (!len || random_below(&random, 2))
         return LLVMFuzzerMutate(data, len, most);
     size_t from = random_below(&random, (uint32_t)len);

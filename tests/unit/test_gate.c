@@ -64,7 +64,7 @@ struct rates {
 static struct rates simulate(struct server model, int trials) {
     const char *asked = getenv("GATE_TRIALS");
     trials = asked ? (int)strtol(asked, NULL, 10) : trials;
-    struct random random = random_stream(1, 0);
+    struct random random = random_keyed(1, 0);
     struct rates rates = {0};
     model.random = &random;
     for (int trial = 0; trial < trials; trial++) {

@@ -53,7 +53,7 @@ TEST(a_prompt_longer_than_the_cache_keeps_its_beginning) {
 TEST(it_agrees_with_a_plain_model) {
     enum { DOCUMENTS = 8, LONGEST = 12, CAPACITY = 30 };
     struct prefix_cache cache = cache_of(CAPACITY);
-    struct random random = random_stream(1, 0);
+    struct random random = random_keyed(1, 0);
     int held[DOCUMENTS] = {0}, used_at[DOCUMENTS][LONGEST] = {0}, total = 0;
     for (int now = 1; now < 3000; now++) {
         int document = (int)random_below(&random, DOCUMENTS);

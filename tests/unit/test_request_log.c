@@ -30,7 +30,7 @@ TEST(parts_merge_in_the_order_of_finishing_with_every_bit_kept) {
     struct point_recording *point = point_recording_new(&(struct point_spec){0});
     struct request_log parts[PARTS] = {0};
     struct request_record *records = alloc_zeroed(RECORDS, sizeof *records);
-    struct random random = random_stream(1, 0);
+    struct random random = random_keyed(1, 0);
     for (size_t i = 0; i < RECORDS; i++) {
         memcpy(&records[i], &records[i - (i > 0)], sizeof *records);
         mutate(&records[i], &random);

@@ -1,4 +1,4 @@
-#include "recording/stages.h"
+#include "store/stages.h"
 
 #include <stdio.h>
 

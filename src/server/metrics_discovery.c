@@ -1,4 +1,4 @@
-#include "server/metrics_page.h"
+#include "server/metrics_discovery.h"
 
 #include "base/console.h"
 #include "base/memory.h"
@@ -6,8 +6,8 @@
 enum { TRITON_HTTP_PORT = 8000, TRITON_METRICS_PORT = 8002 };
 
 /* The key and the headers are for the server's own origin alone. */
-static bool add_page(struct scraper *scraper, const struct server *server, const char *address,
-                     struct error *err) {
+static bool add_endpoint(struct scraper *scraper, const struct server *server, const char *address,
+                         struct error *err) {
     const struct url *own = &server->endpoint.url;
     struct url url = {0};
     bool same_origin = url_parse(&url, address, err) && url.tls == own->tls &&
@@ -18,13 +18,13 @@ static bool add_page(struct scraper *scraper, const struct server *server, const
         settings = (struct endpoint_settings){.ca_file = settings.ca_file};
     settings.url = address;
     settings.basic_auth = same_origin ? own->basic_auth : NULL;
-    return scraper_add_page(scraper, &settings, err);
+    return scraper_add_endpoint(scraper, &settings, err);
 }
 
 bool metrics_open(struct scraper *scraper, const struct server_options *options,
                   const struct server *server, struct error *err) {
-    for (size_t i = 0; i < options->metrics_pages.count; i++)
-        if (!add_page(scraper, server, options->metrics_pages.items[i], err))
+    for (size_t i = 0; i < options->metrics_endpoints.count; i++)
+        if (!add_endpoint(scraper, server, options->metrics_endpoints.items[i], err))
             return fail_within(err, "--metrics-url");
     return true;
 }
@@ -34,9 +34,9 @@ static bool look_at(struct scraper *scraper, const struct server *server, char *
                     bool guessed) {
     struct error ignored;
     bool found =
-        add_page(scraper, server, address, &ignored) && scraper_try(scraper, guessed, &ignored);
+        add_endpoint(scraper, server, address, &ignored) && scraper_try(scraper, guessed, &ignored);
     if (!found)
-        scraper_drop_pages(scraper);
+        scraper_drop_endpoints(scraper);
     free(address);
     return found;
 }
@@ -49,7 +49,7 @@ static bool look_at_port(struct scraper *scraper, const struct server *server, i
                    true);
 }
 
-static char *own_page_of(const struct server *server) {
+static char *own_endpoint_of(const struct server *server) {
     return server_url_of(server, server->engine->metrics_route ? server->engine->metrics_route
                                                                : "/metrics");
 }
@@ -70,10 +70,10 @@ static bool find(struct scraper *scraper, const struct server_options *options,
             return true;
         console_say("warning: --metrics-url: %s; the run goes on without the server's own figures",
                     why.message);
-        scraper_drop_pages(scraper);
+        scraper_drop_endpoints(scraper);
         return false;
     }
-    if (look_at(scraper, server, own_page_of(server), false))
+    if (look_at(scraper, server, own_endpoint_of(server), false))
         return true;
     if (!engine->metrics_on_own_port)
         return false;
@@ -90,7 +90,7 @@ static bool find(struct scraper *scraper, const struct server_options *options,
 static bool find_others(struct scraper *scraper, const struct target *target) {
     const struct server *other = target->others;
     for (size_t i = 0; i < target->other_count && !target->options->metrics_urls.count; i++)
-        if (!look_at(scraper, &other[i], own_page_of(&other[i]), false))
+        if (!look_at(scraper, &other[i], own_endpoint_of(&other[i]), false))
             return false;
     return true;
 }
@@ -101,5 +101,5 @@ void metrics_find(struct scraper *scraper, const struct target *target) {
         return;
     console_say("replicas take turns at the metrics page, so it is not used; give each one's with "
                 "--metrics-url");
-    scraper_drop_pages(scraper);
+    scraper_drop_endpoints(scraper);
 }

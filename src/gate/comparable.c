@@ -1,4 +1,4 @@
-#include "gate/alike.h"
+#include "gate/comparable.h"
 
 #include <math.h>
 
@@ -45,8 +45,8 @@ static bool refuse(const char *field, const char *where, const char *before, con
                 *where ? " at " : "", where, before, now, field);
 }
 
-bool alike_fields(const json_t *before, const json_t *now, const char *allow_different,
-                  bool planned, struct difference *difference) {
+bool comparable_fields(const json_t *before, const json_t *now, const char *allow_different,
+                       bool planned, struct difference *difference) {
     json_t *fields = json_copy((json_t *)before), *unused;
     json_object_update(fields, (json_t *)now);
     const char *field;
@@ -82,8 +82,8 @@ static const char *field_with_lost_secret(json_t *workload, const struct rules *
     return NULL;
 }
 
-bool alike_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,
-                     bool planned, struct error *err) {
+bool comparable_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,
+                          bool planned, struct error *err) {
     json_t *before = json_copy(json_object_get(baseline, "workload")),
            *now = json_copy(json_object_get(run, "workload"));
     if (!rules_pick_figure(rules, FIGURE_GOOD_REQUESTS_PER_S)) {
@@ -95,7 +95,7 @@ bool alike_workloads(const json_t *baseline, const json_t *run, const struct rul
         json_object_del(before, "token_counts");
     }
     struct difference found;
-    bool ok = alike_fields(before, now, rules->allow_different, planned, &found) ||
+    bool ok = comparable_fields(before, now, rules->allow_different, planned, &found) ||
               refuse(found.field, "", found.before, found.now, err);
     const char *unknown = ok && !planned ? field_with_lost_secret(before, rules) : NULL;
     if (unknown)
@@ -118,8 +118,8 @@ static const char *label_missing_from(const json_t *one, const json_t *other) {
     return NULL;
 }
 
-bool alike_labels(const json_t *baseline, const json_t *run, const struct rules *rules,
-                  bool takes_extra, struct error *err) {
+bool comparable_labels(const json_t *baseline, const json_t *run, const struct rules *rules,
+                       bool takes_extra, struct error *err) {
     const char *missing = label_missing_from(run, baseline);
     const char *extra = takes_extra ? NULL : label_missing_from(baseline, run);
     return (!missing && !extra) || rules_allow(rules->allow_different, "points") ||
@@ -166,8 +166,8 @@ static bool lie_apart(struct spread one, struct spread other, double tolerance) 
     return high > low && differ(low, high, tolerance);
 }
 
-bool alike_repeats(const json_t *one_case, const char *subject, const char *allow_different,
-                   struct error *err) {
+bool comparable_repeats(const json_t *one_case, const char *subject, const char *allow_different,
+                        struct error *err) {
     /* Only another client appends results to one file, where runs with different flags can mix. */
     json_t *points =
                json_at(one_case, "workload.client") ? json_object_get(one_case, "points") : NULL,
@@ -190,8 +190,8 @@ bool alike_repeats(const json_t *one_case, const char *subject, const char *allo
     return true;
 }
 
-bool alike_lengths(const char *label, const json_t *baseline, const json_t *run,
-                   const json_t *workload, const struct rules *rules, struct error *err) {
+bool comparable_lengths(const char *label, const json_t *baseline, const json_t *run,
+                        const json_t *workload, const struct rules *rules, struct error *err) {
     const char *const *fields = length_fields;
     for (size_t i = 0; i < COUNT_OF(length_fields); i++) {
         const json_t *before = json_object_get(baseline, fields[i]),

@@ -1,0 +1,23 @@
+/* Whether two cases measured the same thing. Each check names what differs. */
+#pragma once
+
+#include "gate/rules.h"
+
+struct difference {
+    char field[80], before[300], now[300];
+};
+
+/* With `planned`, the run has not begun, so the fields that come from the server are skipped. */
+bool comparable_fields(const json_t *before, const json_t *now, const char *allow_different,
+                       bool planned, struct difference *difference);
+bool comparable_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,
+                          bool planned, struct error *err);
+/* With `takes_extra`, the run may have points that the baseline lacks. */
+bool comparable_labels(const json_t *baseline, const json_t *run, const struct rules *rules,
+                       bool takes_extra, struct error *err);
+/* Compares the lengths that the server counted in a baseline's point and a run's. */
+bool comparable_lengths(const char *label, const json_t *baseline, const json_t *run,
+                        const json_t *workload, const struct rules *rules, struct error *err);
+/* Whether the results that one side pools as repeats have the same lengths. */
+bool comparable_repeats(const json_t *one_case, const char *subject, const char *allow_different,
+                        struct error *err);
