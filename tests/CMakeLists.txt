@@ -23,14 +23,15 @@ set(CTEST_CUSTOM_POST_TEST [[find \"${retries}\" -type f -exec cat {} +]])
 ")
 file(MAKE_DIRECTORY ${retries})
 # These tests mostly sleep, so many run at once; fewer where a sanitizer slows the program down.
-# The real server gets the cores to itself.
+# The real server gets the cores to itself; its tests are still collected here, so that the limit
+# on retrying cases counts them.
 if(LLMDYNO_SANITIZE)
   set(at_once 8)
 else()
   set(at_once 12)
 endif()
 add_test(NAME end_to_end COMMAND ${PYTEST} -q -n ${at_once} --maxschedchunk 1
-         --ignore tests/e2e/test_llama_server.py --retries-file=${retries}/end_to_end
+         --deselect tests/e2e/test_llama_server.py --retries-file=${retries}/end_to_end
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 add_test(NAME llama_server COMMAND ${PYTEST} -q tests/e2e/test_llama_server.py
          --retries-file=${retries}/llama_server

@@ -8,7 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("support.harness", "support.lockstep")
 
-from support.harness import Dyno, is_on_the_clock, retries  # noqa: E402
+from support.harness import MOST_CASES_ON_THE_CLOCK, Dyno, is_on_the_clock, retries  # noqa: E402
 from support.lockstep import Lockstep  # noqa: E402
 from support.mock import Mock  # noqa: E402
 
@@ -17,7 +17,21 @@ def pytest_addoption(parser):
     parser.addoption("--retries-file", type=Path, help="also write the count of retries here")
 
 
-def pytest_collection_modifyitems(items):
+def limit_retrying_cases(session, items):
+    count = sum(is_on_the_clock(item.function) for item in items)
+    if count > MOST_CASES_ON_THE_CLOCK:
+        message = (
+            f"{count} cases are @on_the_clock, and at most {MOST_CASES_ON_THE_CLOCK} may be; "
+            "see support/lockstep.py and support/replay.py for tests that need no retry"
+        )
+        report = pytest.CollectReport("tests", "failed", message, [])
+        session.ihook.pytest_collectreport(report=report)
+        items.clear()
+
+
+@pytest.hookimpl(tryfirst=True)  # before -k and --deselect leave cases out
+def pytest_collection_modifyitems(session, items):
+    limit_retrying_cases(session, items)
     # Those on the clock and the long ones mostly sleep. Run first, they have the cores to
     # themselves, and none is left running alone at the end.
     items.sort(

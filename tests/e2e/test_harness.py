@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support.harness import ROOT, TRIES
+from support.harness import MOST_CASES_ON_THE_CLOCK, ROOT, TRIES
 
 # It has the fault that FAULT names only once, so a second try would pass.
 PROGRAM = """#!/bin/sh
@@ -40,7 +40,7 @@ from support.harness import on_the_clock, timing
 tries = []
 
 {decorator}
-def test_it(dyno):
+def test_it(dyno{arguments}):
     tries.append(1)
     with open("tries", "a") as file:
         file.write("x")
@@ -53,10 +53,11 @@ MISS_ONCE = "with timing(): assert not is_first, 'late'"
 
 @pytest.fixture
 def attempt(tmp_path):
-    def attempt(*body, fault="", decorator="@on_the_clock", flags=(), required=""):
+    def attempt(*body, fault="", decorator="@on_the_clock", flags=(), required="", arguments=""):
         (program := tmp_path / "program").write_text(PROGRAM)
         program.chmod(0o755)
-        test = TEST.format(decorator=decorator, body="\n    ".join(body))
+        test = TEST.format(decorator=decorator, arguments=arguments, body="\n    ".join(body))
+        (tmp_path / "tries").touch()
         (tmp_path / "test_one.py").write_text(test)
         env = {name: value for name, value in os.environ.items() if "PYTEST" not in name} | {
             "LLMDYNO": str(program),
@@ -130,3 +131,13 @@ def test_timing_fails_a_test_that_is_not_on_the_clock(attempt):
 @pytest.mark.parametrize(("required", "status"), [("", 0), ("1", 1)])
 def test_a_skip_fails_where_every_test_is_required(attempt, required, status):
     assert attempt("pytest.skip('busy')", required=required) == (status, 1)
+
+
+@pytest.mark.parametrize(("extra", "workers"), [(0, "0"), (1, "0"), (1, "1")])
+def test_too_many_cases_on_the_clock_fail_the_collection(attempt, extra, workers):
+    count = MOST_CASES_ON_THE_CLOCK + extra
+    decorator = f"@pytest.mark.parametrize('case', range({count}))\n@on_the_clock"
+    flags = ["-n", workers, "--deselect", "test_one.py::test_it[0]"]
+    status, tries = attempt("pass", decorator=decorator, arguments=", case", flags=flags)
+    assert (status != 0, tries) == ((True, 0) if extra else (False, count - 1))
+    assert (f"{count} cases are @on_the_clock" in attempt.output) == bool(extra)

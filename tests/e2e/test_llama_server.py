@@ -68,7 +68,7 @@ def test_its_own_counter_agrees(dyno, launch, load):
     first = launch("--concurrency 1 --requests 1 --keep-server")
     try:
         before = generated_tokens(launch.url)
-        run = dyno.run(launch.url, f"{load} --requests 100 --lengths 40-90:16").succeeded()
+        run = dyno.run(launch.url, f"{load} --requests 96 --lengths 40-90:16").succeeded()
         requests = run.lines("requests.jsonl")
         probe_tokens = (
             generated_tokens(launch.url) - before - sum(r["output_tokens"] for r in requests)

@@ -84,6 +84,7 @@ def test_the_ranks_send_one_schedule_and_leave_one_folder(dyno, mock, ranks, ske
         == len(prompts)
         == len(run.lines("requests.jsonl"))
     )
+    assert len({line["id"] for line in run.lines("requests.jsonl")}) == len(prompts)
 
     def schedule(run):
         lines = sorted(
@@ -163,8 +164,9 @@ def test_what_cannot_be_fixed_ahead_is_refused(dyno, mock):
 
 
 def test_a_stream_stays_on_its_replica_so_a_slow_one_holds_back_no_other(mock, ranks):
-    quick, slow = mock(lambda request: request.plain(1)), mock(lambda request: request.plain(40))
-    flags = f"--concurrency 2 --duration 1s {SMALL} --power none"
+    quick, slow = mock(lambda request: request.plain(1)), mock(lambda request: request.plain(150))
+    # Whole replies, since a stream whose end comes late would overlap its next request.
+    flags = f"--concurrency 2 --duration 1s {SMALL} --power none --no-stream"
     run = ranks(f"--url {quick.url} --url {slow.url} {flags}", ("", "")).finish()
     first, second = (replica["requests"]["ok"] for replica in run.point["replicas"])
     assert first > 2 * second > 0 and "\n: " not in run.stderr

@@ -109,7 +109,9 @@ def test_http_through_a_proxy_but_never_loopback(dyno, mock):
 
 def test_a_server_with_nagle_on_is_not_slowed_by_our_acknowledgements(dyno, mock):
     server = mock(lambda request: request.plain(5, 0), nagle=True)
-    run = dyno.run(server.url, f"--concurrency 1 --requests 40 {SMALL}").succeeded()
+    run = dyno.run(
+        server.url, f"--concurrency 1 --requests 40 --warmup 0 --window whole {SMALL}"
+    ).succeeded()
     assert run.point["connect_ms"]["count"] == 1
     # A delayed acknowledgement adds 40 ms to every request, once the connection is no longer new.
     assert sorted(line["ttft_ms"] for line in run.lines("requests.jsonl")[20:])[5] < 30

@@ -14,9 +14,10 @@ FLAGS = f"--concurrency 1 --requests 2 --warmup 0 {SMALL}"
 
 
 class Triton:
-    def __init__(self, mock, counts=True, ready_at=0, ending=None, **options):
+    def __init__(self, mock, counts=True, ready_at=0, ending=None):
         self.counts, self.ready_at, self.ending, self.loaded = counts, ready_at, ending, []
-        self.server = mock(everything=self.answer, **options)
+        # llmdyno looks for metrics two ports up, where no other test's server may be.
+        self.server = mock(everything=self.answer, port=free_port(and_next=2))
         self.url = self.server.url
 
     def answer(self, request):
@@ -108,8 +109,7 @@ def test_a_stream_that_breaks_off(dyno, mock, ending, failure):
 
 
 def test_its_metrics_are_two_ports_up_and_only_our_model_counts(dyno, mock):
-    port = free_port(and_next=2)
-    triton = Triton(mock, port=port)
+    triton = Triton(mock)
 
     def page(_):
         series = {"llm": 400, "preprocess": 9e6}.items()
@@ -122,7 +122,7 @@ def test_its_metrics_are_two_ports_up_and_only_our_model_counts(dyno, mock):
             )
         )
 
-    mock(everything=page, port=port + 2)
+    mock(everything=page, port=triton.server.port + 2)
     run = dyno.run(triton.url, FLAGS)
     assert run.point["server_side"]["e2e_ms"]["mean"] == approx(0.4)
     assert "hand-off" in run.finding("server-latency-mismatch")["message"]

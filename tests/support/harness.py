@@ -24,6 +24,8 @@ ONE_REQUEST = "--concurrency 1 --requests 1 --warmup 0 --window whole"
 MACHINE_CHECKS = {"client-overloaded", "drift", "late-ending", "stream-buffered"}
 SANITIZER_REPORT = re.compile("Sanitizer|runtime error")
 TRIES = 5
+# A retry can hide a fault that shows only sometimes, so few cases may have one.
+MOST_CASES_ON_THE_CLOCK = 25
 
 
 class Fault(Exception):
