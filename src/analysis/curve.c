@@ -22,6 +22,26 @@ double repeats_mean(const struct repeats *repeats, enum figure figure, enum stat
     return mean;
 }
 
+struct interval repeats_interval(const struct repeats *repeats, enum figure figure,
+                                 enum statistic statistic) {
+    if (repeats->count == 1)
+        return summary_interval(repeats->points[0], figure, statistic);
+    double count = (double)repeats->count, mean = repeats_mean(repeats, figure, statistic);
+    double squares = 0, below = 0, above = 0;
+    for (size_t i = 0; i < repeats->count; i++) {
+        double value = summary_statistic(repeats->points[i], figure, statistic);
+        struct interval own = summary_interval(repeats->points[i], figure, statistic);
+        squares += pow(value - mean, 2);
+        below += (value - own.low) / count;
+        above += (own.high - value) / count;
+    }
+    /* Repeats that draw the same lengths and arrivals share the error of that draw. */
+    double gain = repeats->points[0]->spec.start == START_STAGGERED ? sqrt(count) : 1;
+    double between = student_t((int64_t)repeats->count - 1) * sqrt(squares / (count * (count - 1)));
+    return (struct interval){isnan(below) ? NAN : fmax(mean - fmax(between, below / gain), 0),
+                             isnan(above) ? NAN : mean + fmax(between, above / gain)};
+}
+
 static bool any_is(const struct repeats *load, bool (*is)(const struct summary *point)) {
     for (size_t i = 0; i < load->count; i++)
         if (is(load->points[i]))

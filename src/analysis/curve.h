@@ -16,6 +16,10 @@ struct repeats repeats_of(const struct result *result, const struct summary *poi
 /* NaN if any repeat lacks the figure. */
 double repeats_mean(const struct repeats *repeats, enum figure figure, enum statistic statistic);
 
+/* The 95% interval of that mean. It takes in what varies from one repeat to the next. */
+struct interval repeats_interval(const struct repeats *repeats, enum figure figure,
+                                 enum statistic statistic);
+
 /* Why a curve's headline load was chosen. From CHOICE_NEAREST_SLO on, no load is the best. */
 enum headline_choice {
     CHOICE_HELD,    /* the highest load that held, in a search */

@@ -38,16 +38,16 @@ OF_REQUEST(send_lag_ms, since_start_ms(request, request->sent_ns))
 OF_REQUEST(server_prefill_ms, request->timings.values[TIMING_PREFILL_MS])
 OF_REQUEST(server_decode_ms, request->timings.values[TIMING_DECODE_MS])
 
-static struct stats itl_ms(const struct point_recording *point) {
-    struct delivery delivery = delivery_of(point);
-    return delivery_is_buffered(&delivery) ? stats_of(NULL, 0) : stats_of_histogram_ms(&point->itl);
+static struct stats itl_ms(const struct batching *requests) {
+    struct delivery delivery = delivery_of(requests->point);
+    return delivery_is_buffered(&delivery) ? stats_of(NULL, 0) : batching_gap_stats(requests);
 }
 
 /* In every stage, since most connections are opened before the measured requests. */
-static struct stats connect_ms(const struct point_recording *point) {
+static struct stats connect_ms(const struct batching *requests) {
     double *values = NULL;
     size_t count = 0;
-    FOR_EACH_REQUEST (request, point)
+    FOR_EACH_REQUEST (request, requests->point)
         if (request->connect_ns)
             APPEND(values, count) = ns_to_ms(request->connect_ns);
     struct stats stats = stats_of(values, count);
@@ -79,6 +79,49 @@ OF_POINT(joules_per_token, energy_per(&point->energies[GPUS], &point->whole.work
 OF_POINT(cpu_joules_per_token, energy_per(&point->energies[CPUS], &point->whole.work).output_token)
 OF_POINT(output_cost, ratio(point->cost * 1e6, point->whole.work.output_tokens))
 OF_POINT(total_cost, ratio(point->cost * 1e6, work_total_tokens(&point->whole.work)))
+
+#define INTERVAL(name, formula)                                              \
+    static struct interval name(const struct summary *point, double value) { \
+        (void)value;                                                         \
+        return formula;                                                      \
+    }
+
+/* For a figure that is proportional to a statistic of another, or with a power of -1 to its
+ * inverse. */
+static struct interval following(const struct summary *point, double value, enum figure source,
+                                 enum statistic statistic, int power) {
+    return interval_rescaled(summary_interval(point, source, statistic),
+                             summary_statistic(point, source, statistic), value, power);
+}
+
+static struct interval joules_per_token_of(const struct summary *point, double value,
+                                           enum device_kind kind) {
+    struct interval by_work = following(point, value, FIGURE_OUTPUT_TOKENS_PER_S, STAT_MEAN, -1);
+    double by_power = value * point->power_margins[kind];
+    return (struct interval){value - hypot(value - by_work.low, by_power),
+                             value + hypot(by_work.high - value, by_power)};
+}
+
+static struct interval within(double value, double share) {
+    return (struct interval){value * (1 - share), value * (1 + share)};
+}
+
+INTERVAL(requests_interval, point->rate_intervals.requests)
+INTERVAL(input_interval, point->rate_intervals.input_tokens)
+INTERVAL(output_interval, point->rate_intervals.output_tokens)
+INTERVAL(attainment_interval, point->attainment_interval)
+INTERVAL(good_requests_interval, point->goodput_intervals.requests)
+INTERVAL(good_tokens_interval, point->goodput_intervals.output_tokens)
+INTERVAL(inverse_ttft, following(point, value, FIGURE_TTFT, STAT_MEAN, -1))
+INTERVAL(inverse_tpot, following(point, value, FIGURE_TPOT, STAT_MEAN, -1))
+INTERVAL(inverse_output, following(point, value, FIGURE_OUTPUT_TOKENS_PER_S, STAT_MEAN, -1))
+INTERVAL(like_output, following(point, value, FIGURE_OUTPUT_TOKENS_PER_S, STAT_MEAN, 1))
+INTERVAL(like_e2e, following(point, value, FIGURE_E2E, STAT_MEAN, 1))
+INTERVAL(e2e_p50_interval, summary_interval(point, FIGURE_E2E, STAT_P50))
+INTERVAL(e2e_p99_interval, summary_interval(point, FIGURE_E2E, STAT_P99))
+INTERVAL(power_interval, within(value, point->power_margins[GPUS]))
+INTERVAL(gpu_joules_interval, joules_per_token_of(point, value, GPUS))
+INTERVAL(cpu_joules_interval, joules_per_token_of(point, value, CPUS))
 
 /* Megatron's client times each round of a batch from outside, and takes percentiles by rank. */
 #define OF_BATCH(name, formula) OF_POINT(name, summary_is_plain_batch(point) ? (formula) : NAN)
@@ -126,17 +169,17 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
 
     [FIGURE_REQUESTS_PER_S] = {"requests_per_s", "Requests", "req/s",
         "Each request counts by the share of its output that arrived inside the window.",
-        .of_group = requests_per_s, .heading = {"", "req/s"}, .direction = HIGHER_IS_BETTER,
+        .of_group = requests_per_s, .interval = requests_interval, .heading = {"", "req/s"}, .direction = HIGHER_IS_BETTER,
         .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_MAIN_TABLE] = YES, [IN_REPLICA_JSON] = YES},
         .gate = {.group = "throughput"}},
     [FIGURE_INPUT_TOKENS_PER_S] = {"input_tokens_per_s", "Input", "tok/s",
         "Each prompt counts by the share of its request's output that arrived inside the window.",
-        .of_group = input_tokens_per_s, .heading = {"input", "tok/s"}, .direction = HIGHER_IS_BETTER,
+        .of_group = input_tokens_per_s, .interval = input_interval, .heading = {"input", "tok/s"}, .direction = HIGHER_IS_BETTER,
         .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_MAIN_TABLE] = YES, [IN_REPLICA_JSON] = YES},
         .gate = {.group = "throughput"}},
     [FIGURE_OUTPUT_TOKENS_PER_S] = {"output_tokens_per_s", "Output", "tok/s",
         "Tokens that arrived inside the window, from any request that did not fail, over its length.",
-        .of_group = output_tokens_per_s, .heading = {"output", "tok/s"}, .direction = HIGHER_IS_BETTER,
+        .of_group = output_tokens_per_s, .interval = output_interval, .heading = {"output", "tok/s"}, .direction = HIGHER_IS_BETTER,
         .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_MAIN_TABLE] = YES, [IN_OVERVIEW] = YES,
                   [IN_REPLICA_TABLE] = YES, [IN_REPLICA_JSON] = YES},
         .gate = {"throughput", .by_default = YES}},
@@ -144,7 +187,7 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
     [FIGURE_TTFT] = {"ttft_ms", "TTFT", "ms",
         "From a request's start to its first output, queueing included. At a rate, a request starts "
         "when it is due.",
-        .title = "Time to first token (TTFT)", .of_request = ttft_ms,
+        .title = "Time to first token (TTFT)", .of_request = ttft_ms, .can_queue = true,
         .shown = {MAIN_LATENCY, [IN_OVERVIEW] = P50, [IN_TURNS] = P50 | P99, [IN_REPLICA_TABLE] = P50 | P99},
         .gate = {"ttft", .by_default = MEAN | P50 | P99, .floor = 1},
         .slo = {"ttft", .needs_streaming = true, .bound = e2e_ms}},
@@ -160,16 +203,16 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
         .shown = {[IN_GATE] = MEAN | P50 | P99, [IN_CSV] = SPREAD, [IN_MAIN_TABLE] = P99, [IN_CHARTS] = YES}},
     [FIGURE_LONGEST_GAP] = {"longest_gap_ms", "Longest gap", "ms",
         "A request's longest gap between two outputs.", .title = "Longest gap in a reply",
-        .of_request = longest_gap_ms, .slo = {"gap", "itl", .needs_streaming = true}},
+        .of_request = longest_gap_ms, .can_queue = true, .slo = {"gap", "itl", .needs_streaming = true}},
     [FIGURE_E2E] = {"e2e_ms", "E2E", "ms", "From a request's start to its last output.",
         .title = "End-to-end latency (E2E)", .of_request = e2e_ms,
         .shown = {MAIN_LATENCY, [IN_OVERVIEW] = P99, [IN_TURNS] = P50, [IN_REPLICA_TABLE] = P50},
         .gate = {"e2e", .by_default = MEAN | P50 | P99, .floor = 1},
         .slo = {"e2e", "e2el", .needs_streaming = false}},
     [FIGURE_FIRST_ANSWER] = {"first_answer_ms", "First answer", "ms",
-        "From a request's start to its first output that is not reasoning.", .of_request = first_answer_ms},
+        "From a request's start to its first output that is not reasoning.", .of_request = first_answer_ms, .can_queue = true},
     [FIGURE_FIRST_BYTE] = {"first_byte_ms", "First byte", "ms",
-        "From a request's start to the first byte of its reply.", .of_request = first_byte_ms},
+        "From a request's start to the first byte of its reply.", .of_request = first_byte_ms, .can_queue = true},
     [FIGURE_SEND_LAG] = {"send_lag_ms", "Send lag", "ms",
         "From a request's start until it was written. Above 0 only at a rate, or after a resend.",
         .of_request = send_lag_ms},
@@ -190,23 +233,23 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
     [FIGURE_PEAK_CONCURRENCY] = {"peak_concurrency", "Most in flight", "requests",
         "The most requests that were in flight at once.", .of_point = peak_concurrency},
     [FIGURE_PREFILL_SPEED] = {"split.prefill_tokens_per_s", "Prefill", "tok/s",
-        "The mean input over the mean TTFT, so it includes queueing.", .of_group = prefill_speed,
+        "The mean input over the mean TTFT, so it includes queueing.", .of_group = prefill_speed, .interval = inverse_ttft,
         .heading = {"prefill", "tok/s"}, .direction = HIGHER_IS_BETTER, .shown = {[IN_SPLIT_TABLE] = YES}},
     [FIGURE_DECODE_SPEED] = {"split.decode_tokens_per_s", "Speed per user", "tok/s",
-        "One over the mean TPOT. It leaves out the wait for the first token.", .of_group = decode_speed,
+        "One over the mean TPOT. It leaves out the wait for the first token.", .of_group = decode_speed, .interval = inverse_tpot,
         .heading = {"decode", "tok/s"}, .direction = HIGHER_IS_BETTER, .shown = {[IN_SPLIT_TABLE] = YES}},
 
     [FIGURE_ATTAINMENT] = {"slo.attainment", "SLO met", "%",
         "The share of the measured requests that succeeded within every limit of the SLO.",
-        .of_point = attainment, .format = AS_PERCENT, .direction = HIGHER_IS_BETTER, .shown = {[IN_CSV] = YES}},
+        .of_point = attainment, .interval = attainment_interval, .format = AS_PERCENT, .direction = HIGHER_IS_BETTER, .shown = {[IN_CSV] = YES}},
     [FIGURE_GOOD_REQUESTS_PER_S] = {"slo.good_requests_per_s", "Goodput", "req/s",
         "The throughput of requests that succeeded within every limit of the SLO.",
-        .of_point = good_requests_per_s, .heading = {"good", "req/s"}, .direction = HIGHER_IS_BETTER,
+        .of_point = good_requests_per_s, .interval = good_requests_interval, .heading = {"good", "req/s"}, .direction = HIGHER_IS_BETTER,
         .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_SLO_TABLE] = YES, [IN_OVERVIEW] = YES},
         .gate = {.group = "goodput"}},
     [FIGURE_GOOD_OUTPUT_TOKENS_PER_S] = {"slo.good_output_tokens_per_s", "Goodput", "tok/s",
         "The output throughput of requests that succeeded within every limit of the SLO.",
-        .of_point = good_tokens_per_s, .heading = {"good", "tok/s"}, .direction = HIGHER_IS_BETTER,
+        .of_point = good_tokens_per_s, .interval = good_tokens_interval, .heading = {"good", "tok/s"}, .direction = HIGHER_IS_BETTER,
         .shown = {[IN_CSV] = YES, [IN_SLO_TABLE] = YES}},
     [FIGURE_CACHE_ALLOWED] = {"cache.allowed_share", "Cache hits allowed", "% of prompt tokens",
         "The share of the prompt tokens that an endless cache could have served.", .of_group = cache_allowed,
@@ -218,35 +261,35 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
 
     [FIGURE_JOULES] = {"energy.joules", "Energy", "J",
         "The energy of the charged GPUs over the window, idle power included.",
-        .of_point = joules, .shown = {[IN_CSV] = YES}},
+        .of_point = joules, .interval = power_interval, .shown = {[IN_CSV] = YES}},
     [FIGURE_MEAN_POWER] = {"energy.mean_w", "Power", "W", "The GPUs' energy over the window's length.",
-        .of_point = mean_w, .shown = {[IN_CSV] = YES}},
+        .of_point = mean_w, .interval = power_interval, .shown = {[IN_CSV] = YES}},
     [FIGURE_JOULES_PER_TOKEN] = {"energy.joules_per_output_token", "GPU energy", "J/token",
-        "The GPUs' energy over the window's output tokens.", .of_point = joules_per_token,
+        "The GPUs' energy over the window's output tokens.", .of_point = joules_per_token, .interval = gpu_joules_interval,
         .heading = {"", "J/token"}, .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_OVERVIEW] = YES},
         .gate = {"energy", .by_default = YES}},
     [FIGURE_CPU_JOULES_PER_TOKEN] = {"cpu_energy.joules_per_output_token", "CPU energy", "J/token",
-        "The CPUs' energy over the window's output tokens.", .of_point = cpu_joules_per_token,
+        "The CPUs' energy over the window's output tokens.", .of_point = cpu_joules_per_token, .interval = cpu_joules_interval,
         .shown = {[IN_GATE] = YES}, .gate = {"energy", "cpu_joules_per_output_token", .by_default = YES}},
     [FIGURE_OUTPUT_COST] = {"cost.per_million_output_tokens", "Cost of a million", "output tokens",
-        "The price of the window's GPU time, per million output tokens.", .of_point = output_cost,
+        "The price of the window's GPU time, per million output tokens.", .of_point = output_cost, .interval = inverse_output,
         .heading = {"output", "only"}, .shown = {[IN_CSV] = YES, [IN_COST_TABLE] = YES}},
     [FIGURE_TOTAL_COST] = {"cost.per_million_total_tokens", "Cost of a million", "input and output tokens",
-        "The price of the window's GPU time, per million tokens of either kind.", .of_point = total_cost,
+        "The price of the window's GPU time, per million tokens of either kind.", .of_point = total_cost, .interval = inverse_output,
         .heading = {"input and", "output"}, .shown = {[IN_COST_TABLE] = YES}},
 
     [FIGURE_MEGATRON_THROUGHPUT] = {"megatron.throughput_tok_per_sec", "Megatron's throughput", "tok/s",
         "A batch's output tokens over the mean time of a round.",
-        .of_point = megatron_throughput, .direction = HIGHER_IS_BETTER, BY_MEGATRON_IN("throughput")},
+        .of_point = megatron_throughput, .interval = like_output, .direction = HIGHER_IS_BETTER, BY_MEGATRON_IN("throughput")},
     [FIGURE_MEGATRON_MEAN_LATENCY] = {"megatron.avg_latency_ms", "Megatron's mean latency", "ms",
-        "The mean E2E of a batch.", .of_point = megatron_mean_ms, BY_MEGATRON_IN("e2e")},
+        "The mean E2E of a batch.", .of_point = megatron_mean_ms, .interval = like_e2e, BY_MEGATRON_IN("e2e")},
     [FIGURE_MEGATRON_P50_LATENCY] = {"megatron.p50_latency_ms", "Megatron's p50 latency", "ms",
-        "The median E2E of a batch, by rank.", .of_point = megatron_p50_ms, BY_MEGATRON_IN("e2e")},
+        "The median E2E of a batch, by rank.", .of_point = megatron_p50_ms, .interval = e2e_p50_interval, BY_MEGATRON_IN("e2e")},
     [FIGURE_MEGATRON_P99_LATENCY] = {"megatron.p99_latency_ms", "Megatron's p99 latency", "ms",
-        "The p99 E2E of a batch, by rank.", .of_point = megatron_p99_ms, BY_MEGATRON_IN("e2e")},
+        "The p99 E2E of a batch, by rank.", .of_point = megatron_p99_ms, .interval = e2e_p99_interval, BY_MEGATRON_IN("e2e")},
     [FIGURE_MEGATRON_TPOT] = {"megatron.tpot_ms_per_tok", "Megatron's TPOT", "ms",
         "The mean time of a round, prefill included, over one request's output tokens.",
-        .of_point = megatron_tpot_ms, BY_MEGATRON_IN("tpot")},
+        .of_point = megatron_tpot_ms, .interval = like_e2e, BY_MEGATRON_IN("tpot")},
 };
 
 /* Saved files keep the order that they have always had, so that they can be compared line by line. */

@@ -56,8 +56,9 @@ enum figure {
 
 /* A place where figures appear. */
 enum figure_view {
-    IN_JSON, /* a point of result.json, which has every figure */
-    IN_SLO,  /* the figures that have an `slo.name` */
+    IN_JSON,      /* a point of result.json, which has every figure */
+    IN_SLO,       /* the figures that have an `slo.name` */
+    IN_INTERVALS, /* every statistic that can have an interval */
     IN_GATE,
     IN_CSV,
     IN_MAIN_TABLE, /* this and the next three are in the terminal and in Markdown */
@@ -73,6 +74,7 @@ enum figure_view {
     VIEW_COUNT
 };
 
+struct batching;
 struct group;
 struct summary;
 
@@ -87,9 +89,12 @@ struct figure_spec {
     /* A row has one of these four. The first two give a distribution, and the others one number.
      * Any group of requests has the first and the third. NaN means unknown. */
     double (*of_request)(const struct request_record *request);
-    struct stats (*of_recording)(const struct point_recording *point);
+    struct stats (*of_recording)(const struct batching *requests);
     double (*of_group)(const struct group *group);
     double (*of_point)(const struct summary *point);
+    /* Of one number, for the whole point. A distribution's intervals come by themselves. */
+    struct interval (*interval)(const struct summary *point, double value);
+    bool can_queue; /* a rare wait could double a request's value */
 
     unsigned shown[VIEW_COUNT]; /* a bit for each statistic; one number counts as a mean */
     struct {

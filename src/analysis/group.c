@@ -52,7 +52,8 @@ struct stats measured_stats(const struct point_recording *point, request_value *
     return stats;
 }
 
-void group_init(struct group *group, const struct point_recording *requests) {
+void group_init(struct group *group, const struct batching *batching) {
+    const struct point_recording *requests = batching->point;
     *group = (struct group){.cache = cache_shares_of(requests)};
     FOR_EACH_REQUEST (request, requests) {
         struct request_counts *counts =
@@ -66,9 +67,10 @@ void group_init(struct group *group, const struct point_recording *requests) {
     }
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
         if (figure_specs[figure].of_request)
-            group->figures[figure] = measured_stats(requests, figure_of, figure);
+            group->figures[figure] = batching_stats(batching, figure_specs[figure].of_request,
+                                                    figure_specs[figure].can_queue);
         else if (figure_specs[figure].of_recording)
-            group->figures[figure] = figure_specs[figure].of_recording(requests);
+            group->figures[figure] = figure_specs[figure].of_recording(batching);
     }
 }
 
@@ -82,7 +84,8 @@ static void add_group(void *context, size_t value, const struct point_recording 
     if (!value)
         return;
     struct group *group = &APPEND(gathering->breakdown.groups, gathering->breakdown.count);
-    group_init(group, requests);
+    struct batching batching = batching_of(requests);
+    group_init(group, &batching);
     group->value = value;
     group->work = work_in_window(requests, gathering->overloaded);
 }

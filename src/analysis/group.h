@@ -2,6 +2,7 @@
  * conversations, or one replica's. */
 #pragma once
 
+#include "analysis/batching.h"
 #include "analysis/figures.h"
 #include "analysis/sharing.h"
 #include "analysis/throughput.h"
@@ -19,7 +20,7 @@ struct group {
 };
 
 /* Counts the requests and takes the distributions. The work is left to the caller. */
-void group_init(struct group *group, const struct point_recording *requests);
+void group_init(struct group *group, const struct batching *requests);
 
 enum dimension { BY_TURN, BY_REPLICA, DIMENSION_COUNT };
 

@@ -7,7 +7,26 @@
 
 #include "base/memory.h"
 
-static const struct stats unknown = {0, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+static struct stats without_intervals(struct stats stats) {
+    for (enum statistic statistic = 0; statistic < STAT_COUNT; statistic++)
+        stats.intervals[statistic] = NO_INTERVAL;
+    return stats;
+}
+
+static struct stats unknown(void) {
+    return without_intervals(
+        (struct stats){0, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, {{0, 0}}});
+}
+
+double statistic_quantile(enum statistic statistic) {
+    static const double quantiles[STAT_COUNT] = {NAN, NAN, 0.5, 0.9, 0.95, 0.99, NAN};
+    return quantiles[statistic];
+}
+
+bool statistic_is_supported(enum statistic statistic, int64_t count) {
+    double quantile = statistic_quantile(statistic);
+    return !(quantile > 0.5) || (double)count * (1 - quantile) > 3 - 1e-9;
+}
 
 const char *statistic_name(enum statistic statistic) {
     static const char *const names[STAT_COUNT] = {"mean", "min", "p50", "p90", "p95", "p99", "max"};
@@ -69,7 +88,7 @@ double stats_quantile(const double *sorted, size_t count, double quantile) {
 
 struct stats stats_of(double *values, size_t count) {
     if (!count)
-        return unknown;
+        return unknown();
     stats_sort(values, count);
     double sum = 0;
     for (size_t i = 0; i < count; i++)
@@ -77,40 +96,41 @@ struct stats stats_of(double *values, size_t count) {
     double mean = sum / (double)count, squares = 0;
     for (size_t i = 0; i < count; i++)
         squares += (values[i] - mean) * (values[i] - mean);
-    return (struct stats){.count = (int64_t)count,
-                          .margin = student_t((int64_t)count - 1) *
-                                    sqrt(ratio(squares, (double)count * (double)(count - 1))),
-                          .mean = mean,
-                          .deviation = sqrt(squares / (double)count),
-                          .min = values[0],
-                          .p50 = stats_quantile(values, count, 0.5),
-                          .p90 = stats_quantile(values, count, 0.9),
-                          .p95 = stats_quantile(values, count, 0.95),
-                          .p99 = stats_quantile(values, count, 0.99),
-                          .max = values[count - 1],
-                          .ranked_p50 = values[count / 2],
-                          .ranked_p99 = values[(size_t)((double)count * 0.99)]};
+    return without_intervals(
+        (struct stats){.count = (int64_t)count,
+                       .margin = student_t((int64_t)count - 1) *
+                                 sqrt(ratio(squares, (double)count * (double)(count - 1))),
+                       .mean = mean,
+                       .deviation = sqrt(squares / (double)count),
+                       .min = values[0],
+                       .p50 = stats_quantile(values, count, 0.5),
+                       .p90 = stats_quantile(values, count, 0.9),
+                       .p95 = stats_quantile(values, count, 0.95),
+                       .p99 = stats_quantile(values, count, 0.99),
+                       .max = values[count - 1],
+                       .ranked_p50 = values[count / 2],
+                       .ranked_p99 = values[(size_t)((double)count * 0.99)]});
 }
 
 struct stats stats_of_histogram_ms(const struct histogram *histogram) {
     const struct tally *tally = &histogram->tally;
     if (!tally->count)
-        return unknown;
+        return unknown();
     double mean_ms = ns_to_ms(tally->sum_ns) / (double)tally->count, squares = 0;
     for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
         if (histogram->buckets[i])
             squares +=
                 (double)histogram->buckets[i] * pow(ns_to_ms(histogram_bucket_ns(i)) - mean_ms, 2);
-    return (struct stats){.count = tally->count,
-                          .deviation = sqrt(squares / (double)tally->count),
-                          .margin = NAN,
-                          .mean = mean_ms,
-                          .min = ns_to_ms(tally->min_ns),
-                          .p50 = histogram_quantile_ns(histogram, 0.5) / 1e6,
-                          .p90 = histogram_quantile_ns(histogram, 0.9) / 1e6,
-                          .p95 = histogram_quantile_ns(histogram, 0.95) / 1e6,
-                          .p99 = histogram_quantile_ns(histogram, 0.99) / 1e6,
-                          .max = ns_to_ms(tally->max_ns)};
+    return without_intervals((struct stats){.count = tally->count,
+                                            .deviation = sqrt(squares / (double)tally->count),
+                                            .margin = NAN,
+                                            .mean = mean_ms,
+                                            .min = ns_to_ms(tally->min_ns),
+                                            .p50 = histogram_quantile_ns(histogram, 0.5) / 1e6,
+                                            .p90 = histogram_quantile_ns(histogram, 0.9) / 1e6,
+                                            .p95 = histogram_quantile_ns(histogram, 0.95) / 1e6,
+                                            .p99 = histogram_quantile_ns(histogram, 0.99) / 1e6,
+                                            .max = ns_to_ms(tally->max_ns)});
 }
 
 double ratio(double numerator, double denominator) {
@@ -142,4 +162,13 @@ double student_t_above(int64_t degrees, double chance) {
     return degrees > 0 ? sqrt((double)degrees) * tan(low) : NAN;
 }
 
-double student_t(int64_t degrees) { return student_t_above(degrees, 0.025); }
+double student_t(int64_t degrees) {
+    /* A measuring thread asks for these too, and has no time to search for them. */
+    static const double few[] = {NAN,      12.706205, 4.302653, 3.182446, 2.776445,
+                                 2.570582, 2.446912,  2.364624, 2.306004};
+    if (degrees < (int64_t)COUNT_OF(few))
+        return few[max_i64(degrees, 0)];
+    double share = 1 / (double)degrees; /* Fisher's series, good to 0.0001 from here on */
+    return 1.959964 +
+           share * (2.372271 + share * (2.822499 + share * (2.555850 + share * 1.589534)));
+}

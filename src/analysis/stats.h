@@ -3,15 +3,8 @@
 
 #include <stddef.h>
 
+#include "analysis/interval.h"
 #include "base/histogram.h"
-
-struct stats {
-    int64_t count; /* with 0, the rest are NaN */
-    double mean, min, p50, p90, p95, p99, max;
-    double deviation;
-    double ranked_p50, ranked_p99; /* the value at rank floor(count x share) */
-    double margin; /* half the 95% interval of the mean, if the values are independent */
-};
 
 enum statistic {
     STAT_MEAN,
@@ -24,8 +17,21 @@ enum statistic {
     STAT_COUNT
 };
 
+struct stats {
+    int64_t count; /* with 0, the rest are NaN */
+    double mean, min, p50, p90, p95, p99, max;
+    double deviation;
+    double ranked_p50, ranked_p99; /* the value at rank floor(count x share) */
+    double margin; /* half the 95% interval of the mean, if the values are independent */
+    struct interval intervals[STAT_COUNT]; /* set only by analysis/batching.h */
+};
+
 /* Its key in result.json. */
 const char *statistic_name(enum statistic statistic);
+/* 0.99 for p99; NaN for what is not a percentile. */
+double statistic_quantile(enum statistic statistic);
+/* A percentile beyond the median needs three values above it, so a p99 needs 300. */
+bool statistic_is_supported(enum statistic statistic, int64_t count);
 double stats_get(const struct stats *stats, enum statistic statistic);
 /* NaN if there are no values, or any is unknown. */
 double mean_of_repeats(const double *values, size_t count);

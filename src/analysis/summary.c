@@ -48,6 +48,20 @@ static void describe_client(struct summary *summary, const struct point_recordin
     summary->client.stamped_share = ratio((double)point->stamped_reads, (double)point->reads);
 }
 
+static void set_intervals(struct summary *summary, const struct batching *batching,
+                          const struct slo *slo) {
+    summary->rate_intervals =
+        batching_work(batching, &summary->whole.work, summary->overloaded, NULL, NULL);
+    summary->goodput_intervals = (struct work_intervals){NO_INTERVAL, NO_INTERVAL, NO_INTERVAL};
+    summary->attainment_interval = NO_INTERVAL;
+    summary->power_margins[GPUS] = summary->power_margins[CPUS] = NAN;
+    if (!slo_is_set(slo))
+        return;
+    summary->goodput_intervals =
+        batching_work(batching, &summary->goodput.work, summary->overloaded, goodput_is_good, slo);
+    summary->attainment_interval = batching_share(batching, goodput_is_good, slo);
+}
+
 void summary_init(struct summary *summary, const struct point_recording *point,
                   const struct point_rules *rules) {
     *summary = (struct summary){.spec = point->spec,
@@ -56,7 +70,8 @@ void summary_init(struct summary *summary, const struct point_recording *point,
                                 .window_end_ns = point->window_end_ns,
                                 .prompts_available = point->prompts_available,
                                 .prompts_used = point->prompts_used};
-    group_init(&summary->whole, point);
+    struct batching batching = batching_of(point);
+    group_init(&summary->whole, &batching);
     summary->throughput = headline_throughput(point);
     FOR_EACH_REQUEST (request, point)
         summary->failures[request->outcome].count += outcome_is_failure(request->outcome);
@@ -91,6 +106,7 @@ void summary_init(struct summary *summary, const struct point_recording *point,
            mean = summary_figure(summary, FIGURE_OUTPUT_TOKENS_PER_S);
     summary->peak_output_tokens_per_s = isnan(peak) || isnan(mean) ? NAN : fmax(peak, mean);
     summary->concurrency = concurrency_in_window(point);
+    set_intervals(summary, &batching, &rules->slo);
     describe_client(summary, point);
     audit(summary, point, rules);
 }
@@ -110,6 +126,19 @@ double summary_statistic(const struct summary *summary, enum figure figure,
     return summary_group_statistic(summary, &summary->whole, figure, statistic);
 }
 
+struct interval summary_interval(const struct summary *summary, enum figure figure,
+                                 enum statistic statistic) {
+    const struct figure_spec *spec = &figure_specs[figure];
+    if (figure_is_distribution(spec))
+        return summary->whole.figures[figure].intervals[statistic];
+    double value = summary_figure(summary, figure);
+    return spec->interval && !isnan(value) ? spec->interval(summary, value) : NO_INTERVAL;
+}
+
+bool summary_supports(const struct summary *summary, enum figure figure, enum statistic statistic) {
+    return statistic_is_supported(statistic, summary->whole.figures[figure].count);
+}
+
 double summary_figure(const struct summary *summary, enum figure figure) {
     return summary_statistic(summary, figure, STAT_MEAN);
 }
@@ -118,12 +147,33 @@ bool summary_is_plain_batch(const struct summary *summary) {
     return summary->spec.kind == LOAD_BATCH && summary->spec.role == ROLE_NONE;
 }
 
+/* From the energy of the window's parts, each long enough for a meter to show. */
+static double power_margin(const struct summary *summary, const struct devices *devices,
+                           enum device_kind kind) {
+    enum { MOST_PARTS = 16 };
+    int64_t window_ns = summary->window_end_ns - summary->window_start_ns;
+    int64_t parts = clamp_i64(window_ns / NS_PER_S, 4, MOST_PARTS);
+    struct ratio_series series = {0};
+    for (int64_t i = 0; i < parts && energy_is_known(&summary->energies[kind]); i++) {
+        struct energy part;
+        int64_t from_ns = summary->window_start_ns + window_ns * i / parts;
+        energy_init(&part, devices, kind, (struct period){from_ns, from_ns + window_ns / parts});
+        if (energy_is_known(&part))
+            ratio_series_add(&series, (size_t)i, part.joules, part.seconds);
+        energy_fini(&part);
+    }
+    struct estimate power =
+        ratio_estimate(&series, (struct dependence){.independent_swings = (double)parts / 2});
+    return fmin(ratio(power.margin, power.value), isnan(power.margin) ? NAN : 1);
+}
+
 void summary_add_energy(struct summary *summary, const struct point_recording *point,
                         const struct devices *devices, const struct point_rules *rules) {
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++) {
         energy_init_charged(&summary->energies[kind], devices, kind,
                             (struct period){point->window_start_ns, point->window_end_ns},
                             &point->metering);
+        summary->power_margins[kind] = power_margin(summary, devices, kind);
         if (summary->whole.work.seconds > 0)
             energy_audit(&summary->energies[kind], &summary->findings);
     }

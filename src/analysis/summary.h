@@ -42,6 +42,10 @@ struct summary {
     struct energy energies[DEVICE_KINDS];
     double gpu_count, cost; /* of the window, at --gpu-hour-price */
     struct findings findings;
+    /* For summary_interval. */
+    struct work_intervals rate_intervals, goodput_intervals;
+    struct interval attainment_interval;
+    double power_margins[DEVICE_KINDS]; /* as a share of the mean power */
 };
 
 /* The throughput that stands for a point: its output's, or its input's if it is not meant to
@@ -63,6 +67,11 @@ double summary_group_statistic(const struct summary *summary, const struct group
                                enum figure figure, enum statistic statistic);
 double summary_statistic(const struct summary *summary, enum figure figure,
                          enum statistic statistic);
+/* The 95% interval of a figure of the whole point. */
+struct interval summary_interval(const struct summary *summary, enum figure figure,
+                                 enum statistic statistic);
+/* False for a percentile that the point has too few values for. */
+bool summary_supports(const struct summary *summary, enum figure figure, enum statistic statistic);
 /* One number, or the mean of a distribution. */
 double summary_figure(const struct summary *summary, enum figure figure);
 void summary_fini(struct summary *summary);

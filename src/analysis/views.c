@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 
 static struct figure_column columns[VIEW_COUNT][MOST_COLUMNS + 1];
 
@@ -9,6 +10,10 @@ static bool is_shown(const struct figure_spec *spec, enum statistic statistic,
                      enum figure_view view) {
     if (view == IN_JSON || (view == IN_SLO && spec->slo.name))
         return statistic == STAT_MEAN;
+    if (view == IN_INTERVALS && figure_is_distribution(spec))
+        return statistic == STAT_MEAN || statistic_quantile(statistic) > 0;
+    if (view == IN_INTERVALS)
+        return statistic == STAT_MEAN && spec->interval;
     return spec->shown[view] & 1U << statistic;
 }
 
@@ -22,6 +27,10 @@ static void add_columns(enum figure_view view, enum figure figure, size_t *count
             .spec = spec, .figure = figure, .statistic = statistic, .index = (*count)++};
         snprintf(column->path, sizeof column->path, figure_is_distribution(spec) ? "%s.%s" : "%s",
                  spec->key, statistic_name(statistic));
+        const char *dot = strchr(spec->key, '.');
+        column->name = dot ? column->path + (dot + 1 - spec->key) : column->path;
+        if (spec->gate.name)
+            column->name = spec->gate.name;
     }
 }
 

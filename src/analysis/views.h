@@ -9,8 +9,9 @@ struct figure_column {
     const struct figure_spec *spec; /* NULL after the last column */
     enum figure figure;
     enum statistic statistic;
-    size_t index;  /* in its view */
-    char path[64]; /* in a point of result.json, such as "ttft_ms.p99" */
+    size_t index;     /* in its view */
+    char path[64];    /* in a point of result.json, such as "ttft_ms.p99" */
+    const char *name; /* in a baseline and among a point's intervals */
 };
 
 const struct figure_column *view_columns(enum figure_view view);

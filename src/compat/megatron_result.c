@@ -59,14 +59,13 @@ static bool add_entry(json_t *one_case, const struct json_file *file, const char
     case_add_value(one_case, label, POINT_INPUT, input_tokens_of(entry));
     case_add_value(one_case, label, POINT_OUTPUT, json_number_at(entry, "num_output_tokens"));
     FOR_EACH_COLUMN (metric, IN_GATE) {
-        const json_t *value = metric->spec->gate.is_megatrons
-                                  ? json_object_get(entry, gate_metric_name(metric))
-                                  : NULL;
+        const json_t *value =
+            metric->spec->gate.is_megatrons ? json_object_get(entry, metric->name) : NULL;
         if (value && !(json_number_value(value) > 0))
             return fail_in(file, json_is_null(value) || json_is_boolean(value) ? entry : value, err,
-                           "%s must be a number above 0", gate_metric_name(metric));
+                           "%s must be a number above 0", metric->name);
         if (value)
-            case_add_value(one_case, label, gate_metric_name(metric), json_number_value(value));
+            case_add_value(one_case, label, metric->name, json_number_value(value));
     }
     return true;
 }
@@ -134,8 +133,8 @@ json_t *megatron_results_of(const json_t *one_case, struct error *err) {
              json_integer(llround(fmax(0, mean_at(point, POINT_REQUESTS) / (double)size)))});
         FOR_EACH_COLUMN (metric, IN_GATE)
             if (metric->spec->gate.is_megatrons)
-                json_object_set_new(entry, gate_metric_name(metric),
-                                    number_to_json(mean_at(point, gate_metric_name(metric))));
+                json_object_set_new(entry, metric->name,
+                                    number_to_json(mean_at(point, metric->name)));
         json_object_set_new(results, label, entry);
     }
     json_decref(view);

@@ -75,7 +75,7 @@ static bool add_result(json_t *one_case, const struct json_file *file, const jso
         if (json_is_string(value) || json_number_value(value) < 0)
             ok = fail_in(file, value, err, "%s must be a number, 0 or more", key.text);
         else if (json_is_number(value))
-            case_add_value(one_case, label, gate_metric_name(metric), json_number_value(value));
+            case_add_value(one_case, label, metric->name, json_number_value(value));
     }
     free(label);
     return ok;

@@ -13,7 +13,7 @@ static bool check_values(const struct json_file *file, const json_t *point, cons
     const char *names[3 + MOST_COLUMNS] = {POINT_REQUESTS, POINT_INPUT, POINT_OUTPUT};
     size_t count = 3;
     FOR_EACH_COLUMN (metric, IN_GATE)
-        names[count++] = gate_metric_name(metric);
+        names[count++] = metric->name;
     const json_t *place = json_is_null(values) || json_is_boolean(values) ? point : values;
     const char *nearest = spelling_nearest(span_of(figure), names, count);
     if (!nearest)

@@ -24,7 +24,7 @@ static bool group_has_defaults(const char *group) {
 static enum choice choose(const struct judge *judge, const json_t *point,
                           const struct figure_column *metric) {
     enum match match = judge->rules.picked[metric->index];
-    bool is_there = json_object_get(point, gate_metric_name(metric));
+    bool is_there = json_object_get(point, metric->name);
     if (match == MATCH_EXACT)
         return is_there ? GATED : NOT_IN_BASELINE;
     /* Embeddings have no output, so their throughput is that of their input. */
@@ -73,7 +73,7 @@ bool judge_can_gate(const struct judge *judge, const json_t *baseline, struct er
                 return fail(err,
                             "the gated metric %s is missing from the baseline at %.100s; record "
                             "one that has it, or leave it out of --gate",
-                            match == MATCH_EXACT ? gate_metric_name(metric) : group, label);
+                            match == MATCH_EXACT ? metric->name : group, label);
         }
         if (!gates_some_of(judge, point, NULL))
             return fail(err, "the baseline has nothing to gate at %.100s; record it again", label);
@@ -117,7 +117,7 @@ static void note_left_out(const struct judge *judge, const json_t *point,
             (!lacks_group && !strcmp(metric->spec->gate.group, "energy")))
             continue;
         buf_printf(&absent, "%s%s", absent.len ? ", " : "",
-                   lacks_group ? metric->spec->gate.group : gate_metric_name(metric));
+                   lacks_group ? metric->spec->gate.group : metric->name);
         last_group = lacks_group ? metric->spec->gate.group : "";
     }
     if (absent.len)
@@ -130,7 +130,7 @@ static bool judge_point(const struct judge *judge, const char *name, const char 
                         const json_t *before, const json_t *now, struct comparison *comparison,
                         struct error *err) {
     FOR_EACH_COLUMN (metric, IN_GATE) {
-        const char *key = gate_metric_name(metric);
+        const char *key = metric->name;
         if (choose(judge, before, metric) != GATED)
             continue;
         if (!json_object_get(now, key))

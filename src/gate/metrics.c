@@ -7,13 +7,6 @@ const char *definitions_name(enum definitions definitions) {
     return names[definitions];
 }
 
-const char *gate_metric_name(const struct figure_column *metric) {
-    if (metric->spec->gate.name)
-        return metric->spec->gate.name;
-    const char *dot = strchr(metric->spec->key, '.');
-    return dot ? metric->path + (dot + 1 - metric->spec->key) : metric->path;
-}
-
 bool metric_is_default(const struct figure_column *metric) {
     return metric->spec->gate.by_default & 1U << metric->statistic;
 }
@@ -39,7 +32,7 @@ static bool reads_alike(struct span one, struct span other) {
 }
 
 enum match metric_match(const struct figure_column *metric, struct span selector) {
-    if (reads_alike(selector, span_of(gate_metric_name(metric))))
+    if (reads_alike(selector, span_of(metric->name)))
         return MATCH_EXACT;
     if (span_is_like(selector, "latency"))
         selector = span_of("e2e");

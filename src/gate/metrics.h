@@ -8,8 +8,6 @@
 enum definitions { BY_LLMDYNO, BY_MEGATRON, BY_VLLM, DEFINITIONS_COUNT };
 
 const char *definitions_name(enum definitions definitions);
-/* As baselines and verdicts have it: "ttft_ms.p99", "good_requests_per_s". */
-const char *gate_metric_name(const struct figure_column *metric);
 bool metric_is_default(const struct figure_column *metric);
 /* How many requests a repeat needs before the metric is gated by default. */
 int metric_fewest_samples(const struct figure_column *metric);

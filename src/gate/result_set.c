@@ -155,7 +155,7 @@ static void add_repeat(json_t *one_case, const struct repeat *repeat) {
     case_add_value(one_case, label, POINT_OUTPUT,
                    value_of(repeat, FIGURE_OUTPUT_TOKENS, STAT_MEAN));
     FOR_EACH_COLUMN (metric, IN_GATE)
-        case_add_value(one_case, label, gate_metric_name(metric),
+        case_add_value(one_case, label, metric->name,
                        value_of(repeat, metric->figure, metric->statistic));
     if (repeat->has_estimates)
         json_object_set_new(workload, "token_counts", json_string("estimated"));

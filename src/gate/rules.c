@@ -28,7 +28,7 @@ static bool check_selector(struct span selector, struct error *err) {
                                  names[i]);
     }
     FOR_EACH_COLUMN (metric, IN_GATE)
-        names[count++] = gate_metric_name(metric);
+        names[count++] = metric->name;
     const char *nearest = spelling_nearest(selector, names, count);
     if (nearest)
         return fail(err, "unknown metric '%.*s'; did you mean %s?", (int)selector.len, selector.at,

@@ -24,5 +24,8 @@ struct load_options {
     struct amount requests, warmup;
     int64_t rounds, duration_ns, repeats, warmup_batch;
     enum window_kind window_kind;
+    enum start_kind start; /* together, unless the window is steady */
+    double precision;
+    int64_t budget_ns; /* of the whole run; 0 for none */
     int64_t workers;
 };

@@ -157,6 +157,8 @@ static void fill_in_defaults(struct plan *plan) {
         plan->server.ready_timeout_ns = (plan->launch.command ? 3600 : 600) * NS_PER_S;
     if (!plan_has(plan, "window") && (plan->load.batch.count || plan->workload.trace))
         plan->load.window_kind = WINDOW_WHOLE;
+    if (plan->load.window_kind == WINDOW_WHOLE)
+        plan->load.start = START_TOGETHER;
     if (!plan->workload.lengths.count)
         pair_lengths(plan);
     if (!plan->workload.salt)

@@ -47,7 +47,7 @@ struct plan {
     bool alone;
 
     const char *out, *resume, *format;
-    bool json;
+    bool json, verbose, quiet;
 
     const struct option_table *table;
     struct settings settings;

@@ -113,6 +113,15 @@ static const struct option rows[] = {
      .key = "window",
      .help = "steady keeps the load on around the window; whole includes ramp and drain. Default: "
              "steady; whole for a batch or a trace."},
+    {"start", "KIND", &start_type, AT(load.start), .fallback = "staggered", .only_for = COMMAND_RUN,
+     .traits = SAVED_AS_SETTLED,
+     .help = "In a steady window: staggered begins each stream part-way through a request; "
+             "together begins all at once."},
+    {"precision", "SHARE", &share_type, AT(load.precision), .fallback = "2%",
+     .only_for = COMMAND_RUN, .excludes = "requests duration rounds",
+     .help = "Measure each point until its throughput and mean TPOT are known this well."},
+    {"budget", "TIME", &duration_type, AT(load.budget_ns), .only_for = COMMAND_RUN,
+     .traits = INCIDENTAL, .help = "The most time for the whole run."},
     {"repeats", "N", &count_type, AT(load.repeats), .fallback = "1", .traits = NOT_COMPARED,
      .help = "Times to run the whole sweep."},
 
@@ -270,6 +279,12 @@ static const struct option rows[] = {
      .help = "Print only the comparison with the baseline, as {names}."},
     {"format", "KIND", &report_format_type, AT(format), .only_for = COMMAND_REPORT,
      .traits = INCIDENTAL | NOT_REPEATED, .help = "{names}. Default: table."},
+    {"verbose", NULL, &switch_type, AT(verbose), .only_for = COMMAND_RUN | COMMAND_REPORT,
+     .traits = INCIDENTAL | NOT_REPEATED, .excludes = "quiet",
+     .help = "Print every table, and not only the main one."},
+    {"quiet", NULL, &switch_type, AT(quiet), .only_for = COMMAND_RUN | COMMAND_PHASES,
+     .traits = INCIDENTAL | NOT_REPEATED,
+     .help = "Print no progress: only the result, warnings and errors."},
     {"json", NULL, &switch_type, AT(json), .traits = INCIDENTAL | NOT_REPEATED,
      .idle = &with_other_format, .help = "Print the result as JSON."},
 };

@@ -446,6 +446,19 @@ static json_t *print_window(const void *field) {
 const struct value_type window_type = {parse_window, print_window,
                                        .refusal = "give steady or whole"};
 
+static bool parse_start(const struct value_input *in, void *field) {
+    enum start_kind *kind = field;
+    *kind = span_index_by(in->text, start_kind_name, START_KINDS);
+    return *kind < START_KINDS;
+}
+
+static json_t *print_start(const void *field) {
+    return json_string(start_kind_name(*(const enum start_kind *)field));
+}
+
+const struct value_type start_type = {parse_start, print_start,
+                                      .refusal = "give staggered or together"};
+
 static bool parse_api(const struct value_input *in, void *field) {
     return parse_path(in, field) && api_named(in->text.at);
 }

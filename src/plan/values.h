@@ -63,6 +63,7 @@ extern const struct value_type pairs_type, one_pair_type; /* struct lengths_list
 extern const struct value_type json_object_type;          /* json_t * */
 extern const struct value_type engine_type;               /* const struct engine * */
 extern const struct value_type window_type;               /* enum window_kind */
+extern const struct value_type start_type;                /* enum start_kind */
 
 extern const struct value_type slo_type;   /* struct slo */
 extern const struct value_type power_type; /* struct power_requests */

@@ -24,6 +24,11 @@ const char *window_kind_name(enum window_kind kind) {
     return names[kind];
 }
 
+const char *start_kind_name(enum start_kind kind) {
+    static const char *const names[] = {"together", "staggered"};
+    return names[kind];
+}
+
 static const struct {
     const char *name;
     int gravity;

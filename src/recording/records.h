@@ -19,6 +19,7 @@ static inline int64_t origin_unix_ns_of(double start_unix_s) {
 
 enum prompt_source { SOURCE_SYNTHETIC, SOURCE_DATASET, SOURCE_TRACE, PROMPT_SOURCES };
 enum window_kind { WINDOW_STEADY, WINDOW_WHOLE, WINDOW_KINDS };
+enum start_kind { START_TOGETHER, START_STAGGERED, START_KINDS };
 /* What a point of `llmdyno phases` is for. */
 enum role { ROLE_NONE, ROLE_PREFILL, ROLE_DECODE, ROLE_INTERFERENCE, ROLES };
 /* Why a point stopped. */
@@ -35,6 +36,7 @@ enum ending {
 const char *stage_name(enum stage stage);
 const char *prompt_source_name(enum prompt_source source);
 const char *window_kind_name(enum window_kind kind);
+const char *start_kind_name(enum start_kind kind);
 /* NULL for ROLE_NONE. */
 const char *role_name(enum role role);
 const char *ending_name(enum ending ending);
@@ -46,6 +48,8 @@ struct stage_length {
     int64_t requests, duration_ns;
     double request_times; /* in units of a typical request's latency */
     int64_t step;         /* if set, the requests are a multiple of it */
+    double
+        precision; /* if set, it also lasts until the figures are within this share, or to a cap */
 };
 
 /* One load on one workload. */
@@ -62,6 +66,7 @@ struct point_spec {
     struct lengths lengths; /* 0 for the data's own */
     int32_t turns;
     enum window_kind window;
+    enum start_kind start;
     enum role role;
     int64_t think_ns;
 

@@ -3,7 +3,7 @@
 #include "report/phases_report.h"
 #include "report/point_json.h"
 
-static json_t *interval_to_json(double value, double margin) {
+static json_t *margin_to_json(double value, double margin) {
     return isfinite(value + margin) ? json_pack("[ff]", value - margin, value + margin)
                                     : json_null();
 }
@@ -14,7 +14,7 @@ static json_t *fit_to_json(const struct fit *fit, const char *const names[FIT_MO
     for (int term = 0; term < FIT_MOST_TERMS && names[term]; term++) {
         json_object_set_new(json, names[term], number_to_json(fit->coefficients[term]));
         json_object_set_new(intervals, names[term],
-                            interval_to_json(fit->coefficients[term], fit->margins[term]));
+                            margin_to_json(fit->coefficients[term], fit->margins[term]));
     }
     json_object_update_new(
         json, OBJECT_OF({"intervals", intervals}, {"worst_miss", number_to_json(fit->worst_miss)},
@@ -33,7 +33,7 @@ static json_t *prefill_to_json(const struct phases *phases) {
         json_array_append_new(
             cells, OBJECT_OF({"input_tokens", number_to_json(cell->input_tokens)},
                              {"latency_ms", number_to_json(cell->ms)},
-                             {"interval_ms", interval_to_json(cell->ms, cell->margin_ms)},
+                             {"interval_ms", margin_to_json(cell->ms, cell->margin_ms)},
                              {"tokens_per_s", number_to_json(1e3 * cell->input_tokens / cell->ms)},
                              {"server_ms", number_to_json(cell->server_ms)},
                              {"joules_per_token", number_to_json(cell->joules_per_token)}));
@@ -50,7 +50,7 @@ static json_t *decode_cell_to_json(const struct decode_cell *cell) {
                      {"input_tokens", number_to_json(cell->input_tokens)},
                      {"output_tokens", number_to_json(cell->output_tokens)},
                      {"ms_per_token", number_to_json(cell->ms_per_token)},
-                     {"interval_ms", interval_to_json(cell->ms_per_token, cell->margin_ms)},
+                     {"interval_ms", margin_to_json(cell->ms_per_token, cell->margin_ms)},
                      {"tokens_per_s", number_to_json(1e3 * cell->batch / cell->ms_per_token)},
                      {"streamed_ms_per_token", number_to_json(cell->streamed_ms_per_token)},
                      {"difference_ms_per_token", number_to_json(cell->difference_ms_per_token)},

@@ -43,6 +43,21 @@ static void set_figure(json_t *json, const struct summary *point, const struct g
         json_object_set_new(json, dot ? dot + 1 : key, figure_to_json(point, group, figure));
 }
 
+json_t *interval_to_json(struct interval interval) {
+    return json_pack("[oo]", number_to_json(interval.low), number_to_json(interval.high));
+}
+
+/* Every figure that the point has, under its name in the gate, or else its path. */
+static json_t *intervals_to_json(const struct summary *point) {
+    json_t *json = json_object();
+    FOR_EACH_COLUMN (column, IN_INTERVALS)
+        if (!isnan(summary_statistic(point, column->figure, column->statistic)))
+            json_object_set_new(
+                json, column->name,
+                interval_to_json(summary_interval(point, column->figure, column->statistic)));
+    return json;
+}
+
 json_t *findings_to_json(const struct findings *findings) {
     json_t *json = json_array();
     for (size_t i = 0; i < findings->count; i++) {
@@ -209,6 +224,7 @@ json_t *point_to_json(const struct result *result, const struct summary *point) 
     for (enum dimension dimension = 0; dimension < DIMENSION_COUNT; dimension++)
         json_object_set_new(json, dimension_specs[dimension].list_key,
                             breakdown_to_json(result, point, dimension));
+    json_object_set_new(json, "intervals", intervals_to_json(point));
     json_object_set_new(json, "findings", findings_to_json(&point->findings));
     return json;
 }
