@@ -14,7 +14,9 @@
 #define REPEAT_IN_PIPE_NS (15 * NS_PER_S)
 #define ERASE_LINE "\r\033[K"
 
-static bool status_is_shown, is_mute;
+static bool status_is_shown, is_mute, is_quiet;
+
+void console_set_quiet(bool quiet) { is_quiet = quiet; }
 
 void console_set_mute(bool mute) { is_mute = mute; }
 
@@ -39,20 +41,32 @@ static void show(const char *text, size_t max_bytes, bool stays) {
     buf_fini(&line);
 }
 
-void console_say(const char *format, ...) {
+__attribute__((format(printf, 1, 0))) static void say(const char *format, va_list args) {
     char text[4096];
+    vsnprintf(text, sizeof text, format, args);
+    show(text, SIZE_MAX, true);
+}
+
+void console_say(const char *format, ...) {
     va_list args;
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    say(format, args);
     va_end(args);
-    show(text, SIZE_MAX, true);
+}
+
+void console_progress(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    if (!is_quiet)
+        say(format, args);
+    va_end(args);
 }
 
 void console_status(const char *topic, const char *text) {
     static uint64_t shown_topic;
     static int64_t shown_ns;
-    size_t columns = terminal_columns();
-    if (columns) {
+    if (is_quiet) return;
+size_t columns = terminal_columns(); if (columns) {
         show(text, columns - sizeof "...", false);
         return;
     }

@@ -35,7 +35,7 @@ static void add_result(const struct plan *plan, struct report *report, const cha
     const struct result *result = &report->result;
     struct buf text = {0};
     if (result->point_count && !plan->json && !plan->format) {
-        console_say("%s", "");
+        console_progress("%s", "");
         terminal_write_result(result, STYLE_PLAIN, &text);
         buf_add_text(&text,
                      plan->gate.baseline || json_array_size(plan->all_names) > 1 ? "\n" : "");
@@ -171,7 +171,7 @@ static void finish_outer(const struct folder *outer, bool resumes, struct tally_
     }
     page_write(tally->reports, &text);
     if (folder_replace(outer, PAGE_FILE, &text, &err))
-        console_say("the runs are in %s, and its report.html overlays them", outer->path);
+        console_progress("the runs are in %s, and its report.html overlays them", outer->path);
     else
         tally->status = command_graver(tally->status, command_fail(&err, 0));
 }
@@ -180,7 +180,8 @@ int command_run_plans(struct plans *plans) {
     struct error err;
     struct buf text = {0};
     struct folder outer = {0};
-    bool are_several = plans->count > 1, ok = check_plans(plans, &outer, &text, &err);
+    console_set_quiet(plans->items->quiet);
+bool are_several = plans->count > 1, ok = check_plans(plans, &outer, &text, &err);
     if (ok && plans->items->dry_run) {
         folder_close(&outer);
         return command_print(&text, EXIT_GOOD);
@@ -200,7 +201,7 @@ int command_run_plans(struct plans *plans) {
         comparison_add_error(tally.comparison, NULL, &err);
     for (size_t i = 0; ok && i < plans->count && tally.status < EXIT_SIGNAL_BASE; i++) {
         if (are_several)
-            console_say("run %zu of %zu: %s", i + 1, plans->count, plans->items[i].name);
+            console_progress("run %zu of %zu: %s", i + 1, plans->count, plans->items[i].name);
         execute_one(&plans->items[i], &cluster, &tally);
     }
     if (ok && are_several)

@@ -106,7 +106,7 @@ bool target_launch(struct target *target, const char *log_path, struct error *er
     free(environment.items);
     if (!started)
         return false;
-    console_say("launched %s as process %d; its output goes to %s", launching->command[0],
+    console_progress("launched %s as process %d; its output goes to %s", launching->command[0],
                 target->launch.pid, log_path);
     return true;
 }
@@ -117,7 +117,7 @@ static void announce(struct target *target) {
     struct buf name = {0};
     struct server_facts facts = target_facts(target);
     server_facts_describe(&facts, &name);
-    console_say("ready after %s: %s",
+    console_progress("ready after %s: %s",
                 text_duration(server->ready_ns - target->waiting_since_ns).text, buf_text(&name));
     buf_fini(&name);
     if (server->unlisted_model)

@@ -53,7 +53,7 @@ static void announce(struct power *power, const struct devices *devices) {
         if (devices->items[i].charged && device_kind_of(&devices->items[i]) == GPUS)
             buf_printf(&names, "%s%s", names.len ? ", " : "",
                        device_label(&devices->items[i]).text);
-    console_say("energy is that of %s (%zu of %zu): %s", buf_text(&names), charged,
+    console_progress("energy is that of %s (%zu of %zu): %s", buf_text(&names), charged,
                 count_gpus(devices, false), power->chosen_by);
     buf_fini(&names);
 }
