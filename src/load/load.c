@@ -77,6 +77,7 @@ bool load_run(const struct load_job *job, struct waiter *waiter, struct point_re
                                           .workers = job->workers,
                                           .replica_count = job->replica_count,
                                           .shard = job->shard,
+                                          .watcher = job->watcher,
                                           .max_error_rate = job->max_error_rate};
     scheduler_init(&group->scheduler, &settings, point);
     uv_mutex_init(&group->lock);

@@ -6,6 +6,7 @@
 #include "api/api.h"
 #include "base/waiter.h"
 #include "load/shard.h"
+#include "load/watcher.h"
 #include "recording/gap_watch.h"
 #include "recording/records.h"
 #include "workload/workload.h"
@@ -37,6 +38,7 @@ struct load_job {
     int64_t connect_timeout_ns, request_timeout_ns, idle_timeout_ns;
     int workers; /* no more than a closed loop has streams */
     struct shard shard;
+    struct point_watcher watcher;
     struct load_progress *progress;
     struct gap_watch *gap_watch;
     double max_error_rate;

@@ -12,6 +12,7 @@
 #include "load/session.h"
 #include "load/shard.h"
 #include "load/stage_tracker.h"
+#include "load/watcher.h"
 #include "workload/generator.h"
 
 struct scheduler_settings {
@@ -20,6 +21,7 @@ struct scheduler_settings {
     int64_t point_index, workers;
     size_t replica_count;
     struct shard shard;
+    struct point_watcher watcher;
     double max_error_rate;
 };
 

@@ -17,6 +17,7 @@ static void add_part(struct point_recording *point, const struct point_recording
     point->workers += part->workers;
     point->paused_ns = max_i64(point->paused_ns, part->paused_ns);
     point->prompts_used += part->prompts_used;
+    point->cap = point->cap ? point->cap : part->cap;
     point->end_ns = max_i64(point->end_ns, part->end_ns);
     if (ending_is_graver(part->ending, point->ending))
         point->ending = part->ending;

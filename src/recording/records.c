@@ -34,12 +34,23 @@ static const struct {
     int gravity;
 } endings[ENDINGS] = {
     [ENDING_COMPLETE] = {"complete", 0},
-    [ENDING_OVERLOADED] = {"overloaded", 1},
-    [ENDING_REFUSED] = {"refused", 2},
-    [ENDING_INTERRUPTED] = {"interrupted", 3},
-    [ENDING_OUT_OF_SOCKETS] = {"out-of-sockets", 4},
-    [ENDING_SERVER_LOST] = {"server-lost", 5},
+    [ENDING_ABANDONED] = {"abandoned", 1},
+    [ENDING_OUT_OF_TIME] = {"out-of-time", 2},
+    [ENDING_OVERLOADED] = {"overloaded", 3},
+    [ENDING_REFUSED] = {"refused", 4},
+    [ENDING_INTERRUPTED] = {"interrupted", 5},
+    [ENDING_OUT_OF_SOCKETS] = {"out-of-sockets", 6},
+    [ENDING_SERVER_LOST] = {"server-lost", 7},
 };
+
+bool ending_is_partial(enum ending ending) {
+    return ending == ENDING_INTERRUPTED || ending == ENDING_OUT_OF_TIME;
+}
+
+const char *cap_name(enum cap cap) {
+    static const char *const names[CAPS] = {NULL, "time", "budget", "unanswered", "failures"};
+    return names[cap];
+}
 
 const char *ending_name(enum ending ending) { return endings[ending].name; }
 

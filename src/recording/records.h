@@ -30,8 +30,12 @@ enum ending {
     ENDING_OUT_OF_SOCKETS,
     ENDING_SERVER_LOST,
     ENDING_INTERRUPTED,
+    ENDING_ABANDONED,   /* by a search, which had seen enough */
+    ENDING_OUT_OF_TIME, /* its time limit cut requests short */
     ENDINGS
 };
+/* What stopped the measuring before it had the length or the precision that was asked for. */
+enum cap { CAP_NONE, CAP_TIME, CAP_BUDGET, CAP_UNANSWERED, CAP_FAILURES, CAPS };
 
 const char *stage_name(enum stage stage);
 const char *prompt_source_name(enum prompt_source source);
@@ -40,6 +44,10 @@ const char *start_kind_name(enum start_kind kind);
 /* NULL for ROLE_NONE. */
 const char *role_name(enum role role);
 const char *ending_name(enum ending ending);
+/* NULL for CAP_NONE. */
+const char *cap_name(enum cap cap);
+/* Whether the point was stopped from outside, so that it has only a part of its measurement. */
+bool ending_is_partial(enum ending ending);
 /* Of two parts of a point, the graver ending is the whole point's. */
 bool ending_is_graver(enum ending ending, enum ending than);
 
@@ -71,6 +79,8 @@ struct point_spec {
     int64_t think_ns;
 
     struct stage_length warmup, measure;
+    int64_t time_limit_ns; /* of the whole point; 0 for none */
+    int32_t seed_offset;   /* added to the run's seed, for other lengths and arrivals */
 
     bool whole_replies; /* although the run streams */
     bool exact_rate;
@@ -89,6 +99,7 @@ double point_label_load(const char *label);
 struct point_recording {
     struct point_spec spec;
     enum ending ending;
+    enum cap cap;
     int64_t start_ns, window_start_ns, window_end_ns, end_ns;
     int32_t shared_prompt_tokens; /* what a cold prompt may still find in a cache */
     int64_t prompts_available,

@@ -91,7 +91,7 @@ static int choose_workers(const struct run *run, const struct point_spec *spec, 
 }
 
 static bool apply_load(struct run *run, struct point_recording *point, struct shard shard,
-                       struct error *err) {
+                       struct point_watcher watcher, struct error *err) {
     const struct plan *plan = run->plan;
     size_t count = run->target.other_count + 1;
     struct api_template *templates = alloc_zeroed(count, sizeof *templates);
@@ -105,8 +105,6 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
                                            choices.stream && run->target.server.closes_after_reply,
                                            server->tail_ns};
     }
-    /* A search confirms its answer on other lengths and arrivals than those that gave it. */
-    int64_t seed = plan->workload.seed + (plan->load.find_max ? point->spec.repeat - 1 : 0);
     /* Only rank 0 keeps the points, so ranks go by how many they have begun. */
     uint64_t index = run->cluster->size > 1 ? run->points_begun : run->report.result.point_count;
     struct load_job job = {
@@ -114,7 +112,7 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
         .replicas = replicas,
         .replica_count = count,
         .workload = &run->workload,
-        .seed = (uint64_t)seed,
+        .seed = (uint64_t)plan->workload.seed + (uint64_t)point->spec.seed_offset,
         .serial = run->points_begun++,
         .connect_timeout_ns = plan->server.connect_timeout_ns,
         .request_timeout_ns = plan->server.timeout_ns,
@@ -122,6 +120,7 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
         .workers =
             choose_workers(run, &point->spec, max_i64(1, (int64_t)point->spec.load / shard.count)),
         .shard = shard,
+        .watcher = watcher,
         .progress = &run->point_progress.load,
         .gap_watch = &run->scraper.gap_watch,
         .max_error_rate = plan->rules.max_error_rate,
@@ -146,7 +145,7 @@ static void note_stalling_scrapes(struct point_recording *point) {
 }
 
 static bool record(struct run *run, struct point_recording *point, size_t point_count,
-                   struct error *err) {
+                   struct point_watcher watcher, struct error *err) {
     struct target *target = &run->target;
     int index = (int)run->report.result.point_count;
     struct shard shard;
@@ -162,7 +161,7 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
     scraper_begin(&run->scraper, &point->scrapes,
                   target->server.template.choices.stream && !point->spec.whole_replies &&
                       run->workload.generates);
-    bool ok = apply_load(run, point, shard, err);
+    bool ok = apply_load(run, point, shard, watcher, err);
     if (ok && ending_is_graver(ENDING_INTERRUPTED, point->ending) && lost_contact(point) &&
         replicas_find(target, false) && !target->waiter.signal)
         point->ending = ENDING_SERVER_LOST;
@@ -193,6 +192,11 @@ static bool wait_out_refusal(struct run *run, struct error *err) {
 
 bool run_measure(struct run *run, const struct point_spec *spec, size_t point_count,
                  struct error *err) {
+    return run_measure_watched(run, spec, point_count, (struct point_watcher){0}, err);
+}
+
+bool run_measure_watched(struct run *run, const struct point_spec *spec, size_t point_count,
+                         struct point_watcher watcher, struct error *err) {
     struct target *target = &run->target;
     size_t index = run->report.result.point_count;
     bool leads = !run->cluster->rank,
@@ -213,7 +217,8 @@ bool run_measure(struct run *run, const struct point_spec *spec, size_t point_co
     if (leads && !run_begin_saving(run, err))
         return false;
     struct point_recording *point = point_recording_new(spec);
-    bool ok = record(run, point, point_count, err), lost = point->ending == ENDING_SERVER_LOST;
+    bool ok = record(run, point, point_count, watcher, err),
+         lost = point->ending == ENDING_SERVER_LOST;
     bool interrupted = point->ending == ENDING_INTERRUPTED;
     if (ok && leads && point->requests.count && !interrupted && !(lost && target->waiter.signal))
         ok = keep_point(run, point, err);

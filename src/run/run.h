@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cluster/cluster.h"
+#include "load/watcher.h"
 #include "plan/plan.h"
 #include "report/report.h"
 #include "server/server.h"
@@ -36,6 +37,9 @@ bool run_prepare_lengths(struct run *run, struct range input, struct error *err)
  * not known. */
 bool run_measure(struct run *run, const struct point_spec *spec, size_t point_count,
                  struct error *err);
+/* The same, with a watcher that may end the point early. */
+bool run_measure_watched(struct run *run, const struct point_spec *spec, size_t point_count,
+                         struct point_watcher watcher, struct error *err);
 bool run_relaunch(struct run *run, struct error *err);
 /* Saves the result, and stops a launched server. Unless all went `ok`, `err` holds the failure,
  * which it may put better. Returns whether the run is complete. */

@@ -25,9 +25,11 @@ json_t *point_spec_to_json(const struct point_spec *spec) {
                                  {"output_tokens", range_to_json(spec->lengths.output)},
                                  {"turns", json_integer(max_i64(spec->turns, 1))},
                                  {"think_s", json_real(ns_to_s(spec->think_ns))});
-    json_t *json =
-        OBJECT_OF({"label", json_string(spec->label)}, {"repeat", json_integer(spec->repeat)},
-                  {"load", load}, {"workload", workload});
+    json_t *json = OBJECT_OF(
+        {"label", json_string(spec->label)}, {"repeat", json_integer(spec->repeat)}, {"load", load},
+        {"workload", workload}, {"start", json_string(start_kind_name(spec->start))},
+        {"precision", number_to_json(spec->measure.precision > 0 ? spec->measure.precision : NAN)},
+        {"seed_offset", json_integer(spec->seed_offset)});
     if (spec->role)
         json_object_set_new(json, "phase",
                             OBJECT_OF({"role", json_string(role_name(spec->role))},
@@ -88,6 +90,7 @@ json_t *point_line_write(size_t index, const struct point_recording *point, int6
     json_object_update_new(
         json, OBJECT_OF({"window", json_string(window_kind_name(point->spec.window))},
                         {"ending", json_string(ending_name(point->ending))},
+                        {"cap", point->cap ? json_string(cap_name(point->cap)) : json_null()},
                         {"start_s", moment_to_json(point->start_ns, origin_ns)},
                         {"window_start_s", moment_to_json(point->window_start_ns, origin_ns)},
                         {"window_end_s", moment_to_json(point->window_end_ns, origin_ns)},
@@ -150,6 +153,9 @@ static bool read_spec(const json_t *line, struct point_spec *spec) {
         .turns = count_at(line, "workload.turns"),
         .think_ns = span_ns_at(line, "workload.think_s", 1e9),
         .window = name_at(line, "window", window_kind_name, WINDOW_KINDS),
+        .start = name_at(line, "start", start_kind_name, START_KINDS) % START_KINDS,
+        .measure.precision = fmin(fmax(json_number_at(line, "precision"), 0), 1),
+        .seed_offset = count_at(line, "seed_offset"),
         .role = name_at(line, "phase.role", role_name, ROLES) % ROLES,
         .whole_replies = json_is_true(json_at(line, "phase.whole_replies")),
         .interfering_tokens = count_at(line, "phase.intruder_tokens")};
@@ -216,6 +222,7 @@ static const char *known_metric_name(const char *name) {
 
 bool point_line_read(const json_t *line, int64_t origin_ns, struct point_recording *point) {
     point->ending = name_at(line, "ending", ending_name, ENDINGS);
+    point->cap = name_at(line, "cap", cap_name, CAPS) % CAPS;
     point->start_ns = time_at(line, "start_s", origin_ns);
     point->window_start_ns = time_at(line, "window_start_s", origin_ns);
     point->window_end_ns = time_at(line, "window_end_s", origin_ns);
