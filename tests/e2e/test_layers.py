@@ -4,6 +4,7 @@ import re
 from functools import cache
 
 import pytest
+
 from support.harness import ROOT
 
 SRC = ROOT / "src"
