@@ -33,7 +33,8 @@ static bool grew_beyond_chance(struct backlog_mark span, double arrival_shape) {
     return (double)(span.arrived - span.finished) > fmax(LEAST_GROWTH, 3 * sqrt(variance));
 }
 
-static bool looks_overloaded(const struct backlog *backlog, double arrival_shape) {
+/* From the counts alone, for a server that slows its streams down and lets none queue. */
+static bool keeps_growing(const struct backlog *backlog, double arrival_shape) {
     /* Any backlog grows at first, so only the last two quarters of the time are compared. */
     const struct backlog_mark *marks = backlog->marks;
     int quarter = backlog->count / 4, last = backlog->count - 1;
@@ -47,13 +48,30 @@ static bool looks_overloaded(const struct backlog *backlog, double arrival_shape
         (double)(earlier.arrived + later.arrived) / (double)(earlier.at_ns + later.at_ns);
     double before = (double)earlier.finished / (double)earlier.at_ns;
     double after = (double)later.finished / (double)later.at_ns;
-    return after - before < 0.05 * (offered - before);
+    bool will_drain = backlog->offered_per_s > 0 && after * 1e9 > backlog->offered_per_s;
+    return after - before < 0.05 * (offered - before) && !will_drain;
+}
+
+static double mean_size(const struct backlog *backlog, int from, int to) {
+    double sum = 0;
+    for (int i = from; i < to; i++)
+        sum += (double)(backlog->marks[i].arrived - backlog->marks[i].finished);
+    return sum / (to - from);
+}
+
+/* The requests in flight vary by their square root even where none queues. */
+static bool has_levelled_off(const struct backlog *backlog) {
+    int count = backlog->count, third = count / 3;
+    double before = mean_size(backlog, count - 2 * third, count - third);
+    return mean_size(backlog, count - third, count) - before <= fmax(1 + sqrt(before), 0.05 * before);
 }
 
 bool backlog_detect_growth(struct backlog *backlog, struct backlog_mark now, double arrival_shape) {
     if (!add_mark(backlog, now) || backlog->count < FEWEST_MARKS)
         return false;
-    bool overloaded = looks_overloaded(backlog, arrival_shape);
+    struct queue_verdict queue = queueing_judge(&backlog->queueing, backlog->offered_per_s);
+    bool overloaded = queue.is_over_capacity || keeps_growing(backlog, arrival_shape);
+    backlog->is_settled = !overloaded && !queue.may_be_overloaded && has_levelled_off(backlog);
     struct backlog_mark lately = change(backlog->marks[backlog->count / 2], now);
     backlog->is_saturated = overloaded && lately.finished < lately.arrived / 2;
     if (!overloaded)

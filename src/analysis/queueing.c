@@ -1,0 +1,131 @@
+#include "analysis/queueing.h"
+
+#include "analysis/stats.h"
+
+enum { FEWEST_BATCHES = 6, LEAST_QUEUE = 3 };
+
+/* A wait is a queue's if it is this many times what the request would have taken alone. */
+static const double queued_factor = 3;
+static const double least_shortfall = 0.02, margins_beyond_chance = 1.5, least_wait_growth = 1.5;
+
+static void merge(struct queueing_batch *into, struct queueing_batch from) {
+    into->finished += from.finished;
+    into->waits_s += from.waits_s;
+    into->services_s += from.services_s;
+    into->queued += from.queued;
+    into->queued_gaps_s += from.queued_gaps_s;
+}
+
+static void double_batches(struct queueing *queueing) {
+    for (size_t i = 0; i < QUEUEING_BATCHES; i++) {
+        struct queueing_batch batch = queueing->batches[i];
+        queueing->batches[i] = (struct queueing_batch){0};
+        merge(&queueing->batches[i / 2], batch);
+    }
+    queueing->doublings++;
+}
+
+/* From the least waits so far, in all and per token. It is at least half of the true figure. */
+static double wait_alone_s(struct queueing *queueing, const struct request_record *request,
+                           double wait_s) {
+    bool waits_for_prompt = request->first_ns || request->output_tokens <= 0;
+    double tokens = fmax(waits_for_prompt ? request->input_tokens : request->output_tokens, 1);
+    if (!queueing->finished || wait_s < queueing->least_wait_s)
+        queueing->least_wait_s = wait_s;
+    if (!queueing->finished || wait_s / tokens < queueing->least_wait_per_token_s)
+        queueing->least_wait_per_token_s = wait_s / tokens;
+    return fmax(queueing->least_wait_s, tokens * queueing->least_wait_per_token_s);
+}
+
+void queueing_add(struct queueing *queueing, const struct request_record *request) {
+    if (request->outcome != OUTCOME_OK)
+        return;
+    int64_t first_ns = request->first_ns ? request->first_ns : request->last_ns;
+    struct queueing_batch one = {.finished = 1,
+                                 .waits_s = ns_to_s(first_ns - request->start_ns),
+                                 .services_s = ns_to_s(request->last_ns - first_ns)};
+    /* Joining a running batch takes a step or two. */
+    double alone_s =
+        wait_alone_s(queueing, request, one.waits_s) + one.services_s / fmax(request->events, 1);
+    if (one.waits_s > queued_factor * alone_s && request->start_ns < queueing->last_done_ns) {
+        one.queued = 1;
+        one.queued_gaps_s = ns_to_s(max_i64(request->done_ns - queueing->last_done_ns, 0));
+    }
+    if (queueing->finished >> queueing->doublings >= QUEUEING_BATCHES)
+        double_batches(queueing);
+    merge(&queueing->batches[queueing->finished++ >> queueing->doublings], one);
+    queueing->last_done_ns = max_i64(queueing->last_done_ns, request->done_ns);
+    queueing->is_streamed |= request->events > 1;
+}
+
+static struct queueing_batch sum_of(const struct queueing *queueing, size_t from, size_t to) {
+    struct queueing_batch sum = {0};
+    for (size_t i = from; i < to; i++)
+        merge(&sum, queueing->batches[i]);
+    return sum;
+}
+
+/* The mean time between finishes while requests queued. */
+struct pace {
+    double gap_s, margin_s;
+};
+
+static struct pace pace_of(const struct queueing *queueing, size_t from, size_t to) {
+    struct queueing_batch all = sum_of(queueing, from, to);
+    double gap_s = ratio(all.queued_gaps_s, all.queued), squares = 0;
+    int64_t count = 0;
+    for (size_t i = from; i < to; i++) {
+        const struct queueing_batch *batch = &queueing->batches[i];
+        count += batch->queued > 0;
+        squares += pow(batch->queued_gaps_s - gap_s * batch->queued, 2);
+    }
+    if (count < FEWEST_BATCHES)
+        return (struct pace){NAN, NAN};
+    double error_s = sqrt(squares * (double)count / (double)(count - 1)) / all.queued;
+    return (struct pace){gap_s, student_t(count - 1) * error_s};
+}
+
+static bool falls_short(struct pace pace, double offered_per_s) {
+    return (pace.gap_s - margins_beyond_chance * pace.margin_s) * offered_per_s > 1 &&
+           pace.gap_s * offered_per_s > 1 + least_shortfall;
+}
+
+static double mean_wait_s(struct queueing_batch batch) {
+    return ratio(batch.waits_s, batch.finished);
+}
+
+struct queue_verdict queueing_judge(const struct queueing *queueing, double offered_per_s) {
+    size_t count = queueing->finished ? (size_t)((queueing->finished - 1) >> queueing->doublings) + 1 : 0;
+    size_t quarter = (count + 3) / 4;
+    struct pace pace = pace_of(queueing, 0, count);
+    struct queue_verdict verdict = {.capacity_per_s = ratio(1, pace.gap_s)};
+    if (isnan(pace.gap_s))
+        return verdict;
+    struct queueing_batch first = sum_of(queueing, 0, quarter), all = sum_of(queueing, 0, count),
+                          last = sum_of(queueing, count - quarter, count);
+    if (last.queued < last.finished / 2 || mean_wait_s(last) < LEAST_QUEUE * pace.gap_s)
+        return verdict;
+    verdict.may_be_overloaded = pace.gap_s * offered_per_s > 1;
+    /* A server that is filling falls behind by as much as its replies lengthen. Whole replies do
+     * not show that, so their later half must fall short by itself. */
+    double lengthening_s = last.services_s / last.finished - first.services_s / first.finished;
+    pace.gap_s -= fmax(lengthening_s, 0) / all.finished;
+    verdict.is_over_capacity =
+        mean_wait_s(last) > least_wait_growth * mean_wait_s(first) &&
+        mean_wait_s(last) > mean_wait_s(all) && falls_short(pace, offered_per_s) &&
+        (queueing->is_streamed || falls_short(pace_of(queueing, count / 2, count), offered_per_s));
+    return verdict;
+}
+
+struct queue_verdict queue_verdict_of(const struct point_recording *point, double offered_per_s) {
+    /* Once the last measured request is being served, the server may be running dry. */
+    int64_t until_ns = point->window_start_ns;
+    FOR_EACH_REQUEST (request, point)
+        if (request->stage == STAGE_MEASURE)
+            until_ns = max_i64(until_ns, max_i64(request->start_ns, request->first_ns));
+    struct queueing queueing = {0};
+    FOR_EACH_REQUEST (request, point)
+        if (request->done_ns <= until_ns)
+            queueing_add(&queueing, request);
+    return queueing_judge(&queueing, offered_per_s);
+}
