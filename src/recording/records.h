@@ -80,7 +80,7 @@ struct point_spec {
 
     struct stage_length warmup, measure;
     int64_t time_limit_ns; /* of the whole point; 0 for none */
-    int32_t seed_offset;   /* added to the run's seed, for other lengths and arrivals */
+    int32_t draw;          /* which of the seed's sets of lengths and arrivals, from 0 */
 
     bool whole_replies; /* although the run streams */
     bool exact_rate;

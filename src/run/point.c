@@ -105,6 +105,7 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
                                            choices.stream && run->target.server.closes_after_reply,
                                            server->tail_ns};
     }
+    uint64_t seed = (uint64_t)plan->workload.seed, draw = (uint64_t)point->spec.draw;
     /* Only rank 0 keeps the points, so ranks go by how many they have begun. */
     uint64_t index = run->cluster->size > 1 ? run->points_begun : run->report.result.point_count;
     struct load_job job = {
@@ -112,7 +113,7 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
         .replicas = replicas,
         .replica_count = count,
         .workload = &run->workload,
-        .seed = (uint64_t)plan->workload.seed + (uint64_t)point->spec.seed_offset,
+        .seed = draw ? random_keyed(seed, draw).state : seed,
         .serial = run->points_begun++,
         .connect_timeout_ns = plan->server.connect_timeout_ns,
         .request_timeout_ns = plan->server.timeout_ns,

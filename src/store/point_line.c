@@ -29,7 +29,7 @@ json_t *point_spec_to_json(const struct point_spec *spec) {
         {"label", json_string(spec->label)}, {"repeat", json_integer(spec->repeat)}, {"load", load},
         {"workload", workload}, {"start", json_string(start_kind_name(spec->start))},
         {"precision", number_to_json(spec->measure.precision > 0 ? spec->measure.precision : NAN)},
-        {"seed_offset", json_integer(spec->seed_offset)});
+        {"draw", json_integer(spec->draw)});
     if (spec->role)
         json_object_set_new(json, "phase",
                             OBJECT_OF({"role", json_string(role_name(spec->role))},
@@ -155,7 +155,7 @@ static bool read_spec(const json_t *line, struct point_spec *spec) {
         .window = name_at(line, "window", window_kind_name, WINDOW_KINDS),
         .start = name_at(line, "start", start_kind_name, START_KINDS) % START_KINDS,
         .measure.precision = fmin(fmax(json_number_at(line, "precision"), 0), 1),
-        .seed_offset = count_at(line, "seed_offset"),
+        .draw = count_at(line, "draw"),
         .role = name_at(line, "phase.role", role_name, ROLES) % ROLES,
         .whole_replies = json_is_true(json_at(line, "phase.whole_replies")),
         .interfering_tokens = count_at(line, "phase.intruder_tokens")};
