@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import peers
+import server_time
 from files import files
 from harness import DIRECT, RUNS, cost, run, serving, verdict
 
@@ -120,6 +121,7 @@ def main() -> bool:
     benchmarks: dict[str, Callable[[Path], bool]] = {
         "accuracy": accuracy,
         "window": window,
+        "server-time": lambda build: server_time.compare(build, options.clients, options.runs),
         "sampling": sampling,
         "logs": logs,
         "files": files,

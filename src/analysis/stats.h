@@ -30,7 +30,9 @@ struct stats {
 const char *statistic_name(enum statistic statistic);
 /* 0.99 for p99; NaN for what is not a percentile. */
 double statistic_quantile(enum statistic statistic);
-/* A percentile beyond the median needs three values above it, so a p99 needs 300. */
+/* A percentile beyond the median needs this many values above it, so a p99 needs 300 in all. */
+enum { FEWEST_VALUES_ABOVE = 3 };
+
 bool statistic_is_supported(enum statistic statistic, int64_t count);
 double stats_get(const struct stats *stats, enum statistic statistic);
 /* NaN if there are no values, or any is unknown. */
