@@ -3,6 +3,7 @@
 #include <math.h>
 
 #define DEFAULT_DURATION_NS (10 * NS_PER_S)
+#define SHORTEST_PRECISE_NS (5 * NS_PER_S)
 
 enum { WARMUP_PER_STREAM = 2, MEASURED_PER_STREAM = 5, FEWEST_AT_A_RATE = 10 };
 
@@ -13,17 +14,34 @@ static struct stage_length stage_length_of(const struct amount *amount, int64_t 
                                  amount->duration_ns};
 }
 
-static struct stage_length warmup_of(const struct plan *plan, const struct point_spec *spec,
-                                     int64_t streams) {
-    if (plan->load.warmup.given)
-        return stage_length_of(&plan->load.warmup, streams, spec->kind == LOAD_BATCH);
+static struct stage_length default_warmup(const struct plan *plan, const struct point_spec *spec,
+                                          int64_t streams) {
+    bool is_staggered = spec->start == START_STAGGERED;
     if (spec->kind == LOAD_TRACE)
         return (struct stage_length){0};
-    /* A conversation at a rate takes this long to reach its last turn. */
+    /* Openers fill a server in one request's time, and it slows a little more as it fills. A
+     * conversation at a rate takes longer to reach its last turn. */
+    double request_times = is_staggered && !plan->server.no_stream ? 1.5 : WARMUP_PER_STREAM;
     if (spec->kind == LOAD_RATE)
         return (struct stage_length){.duration_ns = (spec->turns - 1) * spec->think_ns,
-                                     .request_times = fmax(WARMUP_PER_STREAM, spec->turns)};
+                                     .request_times = fmax(request_times, spec->turns)};
+    if (is_staggered && spec->turns <= 1)
+        return (struct stage_length){0};
     return (struct stage_length){.requests = max_i64(WARMUP_PER_STREAM, spec->turns) * streams};
+}
+
+static struct stage_length warmup_of(const struct plan *plan, const struct point_spec *spec,
+                                     int64_t streams) {
+    struct stage_length usual = default_warmup(plan, spec, streams);
+    if (!plan->load.warmup.given)
+        return usual;
+    struct stage_length given =
+        stage_length_of(&plan->load.warmup, streams, spec->kind == LOAD_BATCH);
+    if (spec->start == START_TOGETHER)
+        return given;
+    return (struct stage_length){max_i64(given.requests, usual.requests),
+                                 max_i64(given.duration_ns, usual.duration_ns),
+                                 .request_times = usual.request_times};
 }
 
 static struct stage_length measure_of(const struct experiment *experiment,
@@ -39,12 +57,16 @@ static struct stage_length measure_of(const struct experiment *experiment,
     if (plan->load.rounds || plan->load.duration_ns)
         return (struct stage_length){.requests = plan->load.rounds * streams,
                                      plan->load.duration_ns};
+    /* Later turns are longer, so each must have its fair share of the window. */
+    int64_t step = spec->kind != LOAD_RATE && spec->turns > 1 ? spec->turns * streams : 0;
+    if (spec->window == WINDOW_STEADY && plan->load.precision > 0)
+        return (struct stage_length){spec->kind == LOAD_RATE ? FEWEST_AT_A_RATE : streams,
+                                     SHORTEST_PRECISE_NS, .step = step,
+                                     .precision = plan->load.precision};
     if (spec->kind == LOAD_RATE)
         return (struct stage_length){FEWEST_AT_A_RATE, DEFAULT_DURATION_NS,
                                      .request_times = MEASURED_PER_STREAM};
-    /* Later turns are longer, so each must have its fair share of the window. */
-    return (struct stage_length){MEASURED_PER_STREAM * streams, DEFAULT_DURATION_NS,
-                                 .step = spec->turns > 1 ? spec->turns * streams : 0};
+    return (struct stage_length){MEASURED_PER_STREAM * streams, DEFAULT_DURATION_NS, .step = step};
 }
 
 struct point_spec spec_for(const struct experiment *experiment, struct lengths lengths, double load,
@@ -65,12 +87,21 @@ struct point_spec spec_for(const struct experiment *experiment, struct lengths l
         .turns = (int32_t)plan->workload.turns,
         .think_ns = plan->workload.think_ns,
         .window = plan->load.window_kind};
+    if (spec.window == WINDOW_STEADY && spec.kind != LOAD_TRACE)
+        spec.start = plan->load.start;
+    if (spec.start == START_STAGGERED) {
+        spec.draw = repeat - 1;
+        /* With no length given, the point goes on until chance has evened its arrivals out. */
+        spec.exact_rate |= plan->load.requests.given || plan->load.duration_ns;
+    }
     int64_t streams = load_is_open(spec.kind) ? plan->load.max_concurrency : llround(load);
     spec.warmup_batch =
         (int32_t)max_i64(plan->load.warmup_batch, spec.kind == LOAD_BATCH ? streams : 0);
     spec.warmup = warmup_of(plan, &spec, max_i64(streams, spec.warmup_batch));
-    if (experiment->has_other_ranks && !plan->load.warmup.given)
-        spec.warmup = (struct stage_length){.duration_ns = plan->load.duration_ns / 4};
+    if (experiment->has_other_ranks)
+        spec.warmup = (struct stage_length){.duration_ns = plan->load.warmup.given
+                                                               ? plan->load.warmup.duration_ns
+                                                               : plan->load.duration_ns / 4};
     spec.measure = measure_of(experiment, &spec, streams);
     point_spec_set_label(&spec);
     return spec;

@@ -13,6 +13,7 @@ void arrivals_init(struct arrivals *arrivals, double rate_per_s, double shape, u
                                   .shape = shape,
                                   .scale = 1,
                                   .stride = 1,
+                                  .seed = seed,
                                   .random = random_keyed(seed, UINT64_MAX)};
 }
 
@@ -38,13 +39,23 @@ void arrivals_fit(struct arrivals *arrivals, int64_t count, double span, bool re
     rescale(arrivals);
 }
 
+void arrivals_restart_at(struct arrivals *arrivals, int64_t place) {
+    arrivals->restart_place = place;
+    arrivals->restarts = true;
+}
+
 static void step(struct arrivals *arrivals) {
+    if (arrivals->restarts && arrivals->place == arrivals->restart_place) {
+        arrivals->random = arrivals->first_random = random_keyed(arrivals->seed, UINT64_MAX - 1);
+        rescale(arrivals);
+    }
     arrivals->place++;
     if (arrivals->trace)
         arrivals->gaps = (double)trace_due_ns(arrivals->trace, arrivals->place) / 1e9;
     else
         arrivals->gaps += arrivals->scale * draw_gap(&arrivals->random, arrivals->shape);
-    if (arrivals->fitted_count && arrivals->place % arrivals->fitted_count == 0)
+    if (arrivals->fitted_count &&
+        (arrivals->place - arrivals->restart_place) % arrivals->fitted_count == 0)
         rescale(arrivals);
     arrivals->due_ns = arrivals->origin_ns +
                        llround(fmin(arrivals->gaps * 1e9 / arrivals->rate_per_s, far_off_ns));

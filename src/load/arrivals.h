@@ -12,7 +12,10 @@ struct arrivals {
     double gaps; /* so far, in mean gaps: summing rounded times would drift */
     double rate_per_s, shape;
     struct random random, first_random;
+    uint64_t seed;
+    int64_t restart_place; /* see arrivals_restart_at */
     bool repeats;
+    bool restarts;
     int64_t fitted_count; /* see arrivals_fit; 0 for none */
     double fitted_span, scale;
     const struct trace *trace; /* if set, it gives the times, and the rate is its speed */
@@ -25,5 +28,7 @@ void arrivals_advance(struct arrivals *arrivals);
 /* Scales each run of `count` gaps so that it lasts just `span` mean gaps. If it `repeats`, every
  * run has the same gaps, so any `count` gaps in a row last that long. */
 void arrivals_fit(struct arrivals *arrivals, int64_t count, double span, bool repeats);
+/* From that place on, the gaps are the same whatever came before, and any fit begins anew. */
+void arrivals_restart_at(struct arrivals *arrivals, int64_t place);
 /* Keeps every `count`th arrival, from the `index`th on, and numbers those from 0. */
 void arrivals_take_shard(struct arrivals *arrivals, int64_t index, int64_t count);

@@ -38,8 +38,7 @@ static int64_t timestamp_error_ns(const struct channel *channel, int64_t offset,
 }
 
 static void count_output(struct channel *channel, int64_t at_ns, int64_t tokens, int64_t gap_ns) {
-    if (worker_count_output(channel->worker, at_ns, tokens, gap_ns))
-        channel->window_tokens += tokens;
+    worker_count_output(channel->worker, &channel->dispatch, at_ns, tokens, gap_ns);
     channel->seen_tokens += tokens;
 }
 
@@ -63,13 +62,15 @@ static void account_for_output(struct channel *channel, int64_t unwatched_ns) {
 /* Takes in what only the end of a reply shows. A failure's gaps stay out of the ITL. */
 static void account_for_sequence(struct channel *channel, const struct sequence *sequence) {
     struct request_record *record = &channel->dispatch.record;
-    struct histogram *itl = &channel->worker->recording->itl;
+    struct worker *worker = channel->worker;
+    struct histogram *itl = &worker->recording->itl;
     for (size_t i = 0; i < sequence->moment_count; i++)
         count_output(channel, sequence->moments[i].at_ns, sequence->moments[i].token_estimate, 0);
     channel->seen_events += (int64_t)sequence->moment_count;
     record->longest_gap_ns = max_i64(record->longest_gap_ns, sequence->gaps.max_ns);
     record->burst_gaps += (int32_t)sequence_burst_gaps(sequence);
-    if (record->stage != STAGE_MEASURE || channel->reply.outcome != OUTCOME_OK)
+    if (channel->reply.outcome != OUTCOME_OK ||
+        !scheduler_keeps_gaps(&worker->group->scheduler, &worker->part, itl, record))
         return;
     for (int64_t i = 0; i < sequence->gaps.count; i++)
         itl->buckets[sequence->gap_buckets[i]]++;
@@ -113,7 +114,8 @@ static void complete_record(struct channel *channel, int64_t done_ns) {
     record->shared_tokens +=
         request_spec_shared_text_tokens(&channel->dispatch.spec, record->input_tokens);
     if (reply->token_estimate) {
-        double share = (double)channel->window_tokens / (double)reply->token_estimate;
+        double share =
+            scheduler_share_in_window(&channel->worker->group->scheduler, &channel->dispatch);
         record->window_tokens =
             round(share * record->output_tokens * 1e6) / 1e6; /* as it is saved */
     }
@@ -229,7 +231,7 @@ struct channel *channel_new(struct pool *pool) {
 void channel_send(struct channel *channel, const struct dispatch *dispatch, int64_t now_ns) {
     channel->dispatch = *dispatch;
     channel->begun_ns = now_ns;
-    channel->seen_events = channel->seen_tokens = channel->window_tokens = channel->settled_ns = 0;
+    channel->seen_events = channel->seen_tokens = channel->settled_ns = 0;
     channel->finish_reason_ns = 0;
     request_begin_reply(channel->pool->target->template, &channel->dispatch.spec, &channel->reply);
     client_send(&channel->client);
@@ -251,6 +253,11 @@ void channel_check_timeouts(struct channel *channel, int64_t now_ns) {
         break_off(channel, OUTCOME_OK, NULL, now_ns);
     } else if (now_ns - channel->begun_ns > job->request_timeout_ns) {
         break_off(channel, OUTCOME_TIMEOUT, "not finished within --timeout", now_ns);
+    } else if (channel != channel->worker->left_open && !channel->seen_events &&
+               channel->dispatch.session->flight.is_lost) {
+        break_off(channel, OUTCOME_TIMEOUT,
+                  "no answer, although the server had fallen idle; give --timeout to wait longer",
+                  now_ns);
     } else if (channel->seen_events && now_ns - channel->seen_last_ns > job->idle_timeout_ns) {
         break_off(channel, OUTCOME_STALLED, "no further output within --idle-timeout", now_ns);
     }

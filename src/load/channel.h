@@ -18,7 +18,7 @@ struct channel {
     struct reply reply;
     /* How much of the reply has been accounted for. */
     int64_t seen_events, seen_tokens, seen_last_ns, seen_read_ns;
-    int64_t window_tokens; /* this and seen_tokens are estimates, until the reply gives its count */
+
     struct dispatch dispatch;
     int64_t begun_ns, finish_reason_ns, settled_ns;
 

@@ -56,6 +56,28 @@ static bool release_streams(struct scheduler *scheduler, int64_t now_ns) {
 
 static int64_t round_up(int64_t count, int64_t step) { return (count + step - 1) / step * step; }
 
+/* The requests that have started, or else finished, since the window was due to open. */
+static int64_t window_count(const struct scheduler *scheduler) {
+    const struct stage_tracker *stages = &scheduler->stages;
+    if (scheduler->closed.edges_are_starts)
+        return scheduler->drawn[STAGE_MEASURE] + scheduler->drawn[STAGE_COOLDOWN];
+    return stages->finished -
+           round_up(scheduler->drawn[STAGE_WARMUP],
+                    stages->spec->window == WINDOW_WHOLE ? 1 : scheduler->streams);
+}
+
+static int64_t closing_count(const struct scheduler *scheduler) {
+    return round_up(round_up(scheduler->drawn[STAGE_MEASURE], scheduler->streams),
+                    max_i64(scheduler->closed.cycle, 1));
+}
+
+double closed_loop_rounds_left(const struct scheduler *scheduler) {
+    if (!scheduler->streams || scheduler->window_end_ns)
+        return 0;
+    return (double)(closing_count(scheduler) - window_count(scheduler)) /
+           (double)scheduler->streams;
+}
+
 /* A batching server keeps its streams in clusters, all prefilling and then all decoding, so a
  * window with part of a cycle in it is off by several percent. The edges are the current time and
  * not a reply's timestamp, because other streams' later tokens may already be counted.
@@ -64,27 +86,26 @@ static int64_t round_up(int64_t count, int64_t step) { return (count + step - 1)
 static bool move_window(struct scheduler *scheduler, int64_t now_ns) {
     struct closed_loop *loop = &scheduler->closed;
     const struct stage_tracker *stages = &scheduler->stages;
-    int64_t streams = scheduler->streams;
-    int64_t opens_at = round_up(scheduler->drawn[STAGE_WARMUP],
-                                stages->spec->window == WINDOW_WHOLE ? 1 : streams);
-    int64_t finished = stages->finished - opens_at;
-    int64_t measured = round_up(scheduler->drawn[STAGE_MEASURE], streams);
-    if (!scheduler->window_start_ns && stages->stage != STAGE_WARMUP && finished >= 0) {
+    if (!scheduler->window_start_ns && stages->stage != STAGE_WARMUP &&
+        window_count(scheduler) >= 0) {
         scheduler->window_start_ns = now_ns;
         return true;
     }
-    if (scheduler->window_end_ns || stages->stage != STAGE_COOLDOWN || finished < measured)
+    if (scheduler->window_end_ns || stages->stage != STAGE_COOLDOWN)
         return true;
-    if (!loop->cycle) {
-        loop->cycle = cycle_length(loop->finishes_ns, stages->finished, streams);
+    /* The requests of a staggered cool-down are cut to fit the window, so its end must be known. */
+    if (!loop->cycle &&
+        (loop->edges_are_starts || window_count(scheduler) >= closing_count(scheduler))) {
+        loop->cycle = cycle_length(loop->finishes_ns, stages->finished, scheduler->streams);
         return false;
     }
-    if (finished >= round_up(measured, loop->cycle)) {
+    if (window_count(scheduler) >= closing_count(scheduler)) {
         scheduler->window_end_ns = now_ns;
         /* A whole reply counts by the share of its latency in the window, which a drain would cut.
          */
         if (!scheduler->has_streamed)
-            loop->holds_until_finished = stages->finished + stages->unfinished;
+            loop->holds_until_finished =
+                stages->finished + stages->unfinished - stages->measured.overdue;
     }
     return true;
 }
@@ -147,15 +168,55 @@ static bool needs_load(const struct scheduler *scheduler) {
            scheduler->stages.finished < scheduler->closed.holds_until_finished;
 }
 
+static double opener_tokens(const struct scheduler *scheduler) {
+    enum { LONE_OPENER_TOKENS = 16 };
+    const struct point_spec *spec = &scheduler->point->spec;
+    const struct shard *shard = &scheduler->settings.shard;
+    int64_t place = (scheduler->drawn[STAGE_WARMUP] - 1) * shard->count + shard->index,
+            count = (int64_t)spec->load;
+    if (place >= count)
+        return 0;
+    /* Sessions that think begin one after another, so the later they begin, the later they end. */
+    double share = spec->think_ns ? ((double)place + 0.5) / spec->load : spread_share(place, count);
+    double tokens = openers_tokens_left(&scheduler->openers, share);
+    return count == 1 ? fmin(tokens, LONE_OPENER_TOKENS) : tokens;
+}
+
+/* Once every opener has had output, the server holds what a running one would. Where that cannot be
+ * arranged or seen, each stream sends two requests. Openers that the server keeps passing over
+ * are not waited for. */
+static bool is_steady(struct scheduler *scheduler) {
+    struct closed_loop *loop = &scheduler->closed;
+    const struct stage_tracker *stages = &scheduler->stages;
+    int64_t unanswered = scheduler->unanswered_openers;
+    if (!loop->edges_are_starts || scheduler->settings.whole_replies)
+        return stages->admitted >= 2 * scheduler->streams;
+    if (unanswered != loop->unanswered_openers)
+        loop->finished_at_answer = stages->finished;
+    loop->unanswered_openers = unanswered;
+    return stages->admitted >= scheduler->streams &&
+           (!unanswered || stages->finished - loop->finished_at_answer >= 2 * scheduler->streams);
+}
+
+static void follow_staggered_start(struct scheduler *scheduler) {
+    struct stage_tracker *stages = &scheduler->stages;
+    if (stages->stage == STAGE_WARMUP)
+        scheduler->closed.edges_are_starts = scheduler_is_staggered(scheduler);
+    stages->is_unsettled = stages->stage == STAGE_WARMUP && !is_steady(scheduler);
+}
+
 static struct decision next_at_concurrency(struct scheduler *scheduler, struct worker_part *part,
                                            int64_t now_ns, struct dispatch *dispatch) {
     struct stage_tracker *stages = &scheduler->stages;
     int64_t streams = own_part(scheduler, part, scheduler->streams);
     /* The window's edges are where replies end, and overlapped replies end between two sends. */
-    if (part->closed.overlap.began_ns && !move_window(scheduler, now_ns))
+    if (part->closed.overlap.began_ns && !scheduler->closed.edges_are_starts &&
+        !move_window(scheduler, now_ns))
         return (struct decision){.action = ACTION_ASK_AGAIN};
     if (!has_free_stream(scheduler, part) || ready_ns(scheduler) > now_ns)
         return wait_or_end(scheduler, part, now_ns);
+    if (stages->spec->start == START_STAGGERED)
+        follow_staggered_start(scheduler);
     stage_tracker_advance(stages, now_ns);
     if (stages->draining)
         scheduler->closed.is_released = false;
@@ -189,7 +250,14 @@ static void finish_at_concurrency(struct scheduler *scheduler, struct worker_par
         note_freed(&part->closed, own_part(scheduler, part, scheduler->streams), request->done_ns);
 }
 
+static bool reopen(struct scheduler *scheduler) {
+    (void)scheduler;
+    return true;
+}
+
 const struct pacer concurrency_pacer = {.init = init_concurrency,
+                                        .opener_tokens = opener_tokens,
+                                        .reopen = reopen,
                                         .next = next_at_concurrency,
                                         .finish = finish_at_concurrency,
                                         .start_gap_ns = start_gap_ns};

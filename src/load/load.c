@@ -78,11 +78,15 @@ bool load_run(const struct load_job *job, struct waiter *waiter, struct point_re
                                           .replica_count = job->replica_count,
                                           .shard = job->shard,
                                           .watcher = job->watcher,
-                                          .max_error_rate = job->max_error_rate};
+                                          .max_error_rate = job->max_error_rate,
+                                          .fewest_output_tokens = job->fewest_output_tokens,
+                                          .whole_replies = !job->replicas->template->choices.stream,
+                                          .silence_limit_ns = job->silence_limit_ns};
+    point->start_ns = clock_now_ns();
     scheduler_init(&group->scheduler, &settings, point);
     uv_mutex_init(&group->lock);
     group->workers = alloc_zeroed((size_t)job->workers, sizeof *group->workers);
-    point->start_ns = clock_now_ns();
+
     timeline_init(&point->timeline, point->start_ns);
     uv_async_init(&waiter->loop, &load->ended, on_ended);
     load->ended.data = load;

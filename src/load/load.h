@@ -14,7 +14,7 @@
 /* For the live line. Another thread may read it while the load runs. */
 struct load_progress {
     atomic_int stage;
-    atomic_llong tokens, in_flight, finished, failed;
+    atomic_llong tokens, in_flight, finished, failed, overdue;
     atomic_llong stage_left_ns; /* below 0 while there is no telling */
 };
 
@@ -36,7 +36,9 @@ struct load_job {
     uint64_t serial;     /* sets the point's shared text apart from that of any other */
     int64_t point_index; /* in its run, from 0; the same on every rank */
     int64_t connect_timeout_ns, request_timeout_ns, idle_timeout_ns;
-    int workers; /* no more than a closed loop has streams */
+    int64_t silence_limit_ns;     /* as in flights_mark_overdue */
+    int32_t fewest_output_tokens; /* that the server may be asked for */
+    int workers;                  /* no more than a closed loop has streams */
     struct shard shard;
     struct point_watcher watcher;
     struct load_progress *progress;

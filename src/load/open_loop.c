@@ -52,16 +52,29 @@ static bool accepts_arrivals(const struct scheduler *scheduler) {
     return stages->stage != STAGE_COOLDOWN || loop->arriving.due_ns <= loop->cooldown_end_ns;
 }
 
+/* So that the measured arrivals do not depend on how long the warm-up took. */
+static void restart_arrivals(struct scheduler *scheduler) {
+    struct open_loop *loop = &scheduler->open;
+    arrivals_restart_at(&loop->sending, loop->arriving.place);
+    arrivals_restart_at(&loop->arriving, loop->arriving.place);
+    loop->version++;
+    scheduler->wakes_workers = true;
+}
+
 static void admit_next(struct scheduler *scheduler) {
     struct open_loop *loop = &scheduler->open;
     struct stage_tracker *stages = &scheduler->stages;
     int64_t due_ns = loop->arriving.due_ns;
-    stage_tracker_advance(stages, due_ns);
+    if (stages->stage == STAGE_WARMUP || stages->fixed_start_ns)
+        stage_tracker_advance(stages, due_ns);
     if (stages->draining) {
         loop->running = false;
         return;
     }
     enum stage stage = stages->stage;
+    if (stage == STAGE_MEASURE && !stages->admitted && stages->spec->start == START_STAGGERED &&
+        !stages->fixed_start_ns)
+        restart_arrivals(scheduler);
     stage_tracker_admit(stages, due_ns);
     arrivals_advance(&loop->arriving);
     for (enum stage later = stage; later < STAGE_COOLDOWN; later++)
@@ -72,6 +85,7 @@ static void admit_next(struct scheduler *scheduler) {
         scheduler->window_start_ns = due_ns;
     int64_t latency_ns = stage_tracker_mean_latency_ns(stages);
     loop->cooldown_end_ns = latency_ns ? due_ns + latency_ns : NEVER_NS;
+    stages->is_unsettled = !backlog_is_settled(&loop->backlog);
     /* Look one ahead, so that the window is shut before any later output is counted. */
     stage_tracker_advance(stages, loop->arriving.due_ns);
     if (stages->stage == STAGE_COOLDOWN && stages->spec->window == WINDOW_STEADY &&
@@ -90,6 +104,7 @@ static void finish(struct scheduler *scheduler, struct worker_part *part,
                    struct request_record *request, const struct reply_view *reply) {
     (void)part;
     (void)reply;
+    backlog_note_finish(&scheduler->open.backlog, request);
     if (scheduler->open.cooldown_end_ns == NEVER_NS)
         scheduler->open.cooldown_end_ns = request->done_ns;
     if (room_under_cap(scheduler) == 1)
@@ -109,25 +124,41 @@ bool open_loop_take_waiting(struct scheduler *scheduler, struct request_record *
     return true;
 }
 
+static double nominal_rate_per_s(const struct scheduler *scheduler) {
+    const struct trace *trace = scheduler->open.trace;
+    double rate_per_s = scheduler->point->spec.load / (double)scheduler->settings.shard.count;
+    int64_t span_ns = trace ? trace_due_ns(trace, (int64_t)trace->row_count) : 0;
+    return !trace    ? rate_per_s
+           : span_ns ? rate_per_s * (double)trace->row_count / ns_to_s(span_ns)
+                     : 0;
+}
+
+static void fit_arrivals(struct arrivals *arrivals, const struct point_spec *spec) {
+    double expected =
+        fmax((double)spec->measure.requests, spec->load * ns_to_s(spec->measure.duration_ns));
+    bool is_one_run = expected <= MOST_FITTED && !(spec->measure.precision > 0);
+    int64_t count = llround(fmin(expected, MOST_FITTED));
+    /* As vLLM has it, a whole window's first request waits a gap too. A staggered start begins the
+     * fit with the window, so its gaps need not repeat. */
+    arrivals_fit(arrivals, count - (spec->window == WINDOW_WHOLE && is_one_run), (double)count,
+                 is_one_run && spec->start == START_TOGETHER);
+}
+
 /* At the outset, and again when the warm-up of a whole window has drained. */
 static void start_schedule(struct scheduler *scheduler, int64_t now_ns) {
     const struct scheduler_settings *settings = &scheduler->settings;
     const struct point_spec *spec = &scheduler->point->spec;
     struct open_loop *loop = &scheduler->open;
-    *loop = (struct open_loop){
-        .trace = loop->trace, .max_in_flight = loop->max_in_flight, .running = true};
+    *loop = (struct open_loop){.trace = loop->trace,
+                               .max_in_flight = loop->max_in_flight,
+                               .running = true,
+                               .version = loop->version + 1};
+    loop->backlog.offered_per_s = nominal_rate_per_s(scheduler);
     arrivals_init(&loop->arriving, spec->load, spec->arrival_shape, settings->seed,
                   settings->shard.start_ns ? settings->shard.start_ns : now_ns);
     loop->arriving.trace = loop->trace;
-    if (spec->exact_rate) {
-        double expected =
-            fmax((double)spec->measure.requests, spec->load * ns_to_s(spec->measure.duration_ns));
-        int64_t count = llround(fmin(expected, MOST_FITTED));
-        /* As vLLM has it, a whole window's first request waits a gap too. */
-        arrivals_fit(&loop->arriving,
-                     count - (spec->window == WINDOW_WHOLE && expected <= MOST_FITTED),
-                     (double)count, expected <= MOST_FITTED);
-    }
+    if (spec->exact_rate)
+        fit_arrivals(&loop->arriving, spec);
     arrivals_take_shard(&loop->arriving, settings->shard.index, settings->shard.count);
     loop->sending = loop->arriving;
     stage_tracker_advance(&scheduler->stages, loop->arriving.due_ns);
@@ -148,16 +179,16 @@ static bool detect_overload(struct scheduler *scheduler, int64_t now_ns) {
      * long again. */
     if (stages->stage == STAGE_COOLDOWN)
         return grows || loop->backlog.is_saturated;
-    return grows && stages->measured_finished;
+    return grows && stages->measured.finished;
 }
 
 /* The workers take turns, so that an arrival wakes only one of them. */
 static void seek_own_arrival(const struct scheduler *scheduler, struct worker_part *part) {
     const struct arrivals *sending = &scheduler->open.sending;
     struct arrivals *own = &part->open.own;
-    if (part->open.seen_passes != scheduler->barrier.passes || own->number <= sending->number)
+    if (part->open.seen_version != scheduler->open.version || own->number <= sending->number)
         *own = *sending;
-    part->open.seen_passes = scheduler->barrier.passes;
+    part->open.seen_version = scheduler->open.version;
     while (own->number % scheduler->settings.workers != part->index)
         arrivals_advance(own);
 }
@@ -184,6 +215,19 @@ static struct decision wait_for_arrival(const struct scheduler *scheduler, struc
     return decision;
 }
 
+/* A long measured request must meet the same load to its end, and shortened requests make that
+ * cheap. Behind a growing queue, more would only lengthen the drain. */
+static void prolong_cooldown(struct scheduler *scheduler, int64_t now_ns) {
+    struct open_loop *loop = &scheduler->open;
+    const struct stage_tracker *stages = &scheduler->stages;
+    double usual = loop->backlog.offered_per_s * ns_to_s(stage_tracker_typical_latency_ns(stages));
+    if (stages->stage == STAGE_COOLDOWN && stages->spec->start == START_STAGGERED &&
+        !stages->is_overloaded && (double)stages->unfinished <= usual + 4 * sqrt(usual) + 4 &&
+        now_ns <= loop->cooldown_end_ns)
+        loop->cooldown_end_ns = max_i64(
+            loop->cooldown_end_ns, now_ns + 2 * (scheduler->next_review_ns - now_ns) + NS_PER_S);
+}
+
 static struct decision next(struct scheduler *scheduler, struct worker_part *part, int64_t now_ns,
                             struct dispatch *dispatch) {
     struct open_loop *loop = &scheduler->open;
@@ -194,6 +238,7 @@ static struct decision next(struct scheduler *scheduler, struct worker_part *par
         start_schedule(scheduler, now_ns);
         return (struct decision){.action = ACTION_ASK_AGAIN};
     }
+    prolong_cooldown(scheduler, now_ns);
     open_loop_admit_until(scheduler, now_ns);
     if (detect_overload(scheduler, now_ns))
         scheduler_end(scheduler, ENDING_OVERLOADED, now_ns);
@@ -209,6 +254,31 @@ static struct decision next(struct scheduler *scheduler, struct worker_part *par
     return scheduler_start(scheduler, part, now_ns, dispatch);
 }
 
-const struct pacer rate_pacer = {
-    .init = init_rate, .next = next, .finish = finish, .start_gap_ns = rate_start_gap_ns};
+/* The first request has the mean length, and by Little's law a running server holds as many
+ * requests as arrive while it lasts. Those get lengths that leave them, at its end, with what a
+ * running server's have left. Otherwise the long requests would take many latencies to build up. */
+static double opener_tokens(const struct scheduler *scheduler) {
+    const struct openers *openers = &scheduler->openers;
+    const struct flight *first = TAILQ_FIRST(&scheduler->flights);
+    double share =
+        first ? flight_tokens_made(first, &scheduler->answers) / openers->mean_tokens : 0;
+    if (scheduler->stages.finished || share >= 1 || scheduler->settings.whole_replies)
+        return 0;
+    return (1 - share) * openers->mean_tokens + openers_tokens_left(openers, share);
+}
+
+static bool reopen(struct scheduler *scheduler) {
+    struct open_loop *loop = &scheduler->open;
+    if (loop->sending.number != loop->arriving.number)
+        return false;
+    loop->stage_ends[STAGE_WARMUP] = loop->arriving.number;
+    return true;
+}
+
+const struct pacer rate_pacer = {.init = init_rate,
+                                 .opener_tokens = opener_tokens,
+                                 .reopen = reopen,
+                                 .next = next,
+                                 .finish = finish,
+                                 .start_gap_ns = rate_start_gap_ns};
 const struct pacer trace_pacer = {.init = init_trace, .next = next, .finish = finish};

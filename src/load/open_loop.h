@@ -15,7 +15,8 @@ struct open_loop {
     struct arrivals arriving, sending;
     int64_t stage_ends[STAGE_COOLDOWN]; /* the arrival numbers at which warm-up and measure end */
     bool running;
-    int64_t cooldown_end_ns; /* one mean latency after the last measured request is due */
+    int64_t version;         /* changes with the schedule */
+    int64_t cooldown_end_ns; /* at least one mean latency after the last measured request is due */
     int64_t unblocked_ns;    /* when the cap last let a waiting request go */
     struct backlog backlog;
 };
@@ -23,7 +24,7 @@ struct open_loop {
 /* A worker's part of an open loop. */
 struct open_part {
     struct arrivals own; /* at the next arrival whose turn is this worker's */
-    int64_t seen_passes; /* of the barrier; each pass starts a new schedule */
+    int64_t seen_version;
     int64_t next_refill_ns;
 };
 

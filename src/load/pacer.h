@@ -13,6 +13,11 @@ struct pacer {
                    struct request_record *request, const struct reply_view *reply);
     /* The mean time from one start to the next. NULL if there is no telling. */
     double (*start_gap_ns)(const struct scheduler *scheduler);
+    /* For a staggered start. How many tokens the next request of the warm-up is to make as an
+     * opener, or 0 if it is none. */
+    double (*opener_tokens)(const struct scheduler *scheduler);
+    /* For a staggered start. Prepares for the window to open again, or returns false. */
+    bool (*reopen)(struct scheduler *scheduler);
     bool warms_up_in_order; /* see struct generator_settings */
 };
 
@@ -25,6 +30,8 @@ struct request_record scheduler_draw(struct scheduler *scheduler, enum stage sta
 /* Gives the dispatch, whose record is drawn, its session, prompt and replica. */
 struct decision scheduler_start(struct scheduler *scheduler, struct worker_part *part,
                                 int64_t now_ns, struct dispatch *dispatch);
+/* Whether requests can be shortened, and the server has so far kept to the lengths. */
+bool scheduler_is_staggered(const struct scheduler *scheduler);
 /* Lets all workers through, if the last of them has reached the barrier. */
 bool scheduler_pass_barrier(struct scheduler *scheduler);
 /* For a worker that could not pass: to open its connections, or else to wait for the others. */

@@ -4,10 +4,15 @@
 
 #include "base/memory.h"
 #include "load/pacer.h"
+#include "load/window.h"
 
 /* So many requests in a row that reached nobody mean that nobody is there. As many that got no
  * socket mean that this machine cannot give the load, and each would fail again at once. */
 enum { UNREACHABLE_LIMIT = 64 };
+
+#define SHORTEST_REVIEW_GAP_NS (50 * NS_PER_MS)
+
+enum { MOST_REOPENINGS = 3 };
 
 static const struct pacer *const pacers[] = {
     [LOAD_CONCURRENCY] = &concurrency_pacer,
@@ -28,7 +33,8 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings
         .latest_id = (settings->point_index + 1) * IDS_PER_POINT + shard->index - shard->count,
         .in_flight_by_replica = alloc_zeroed(settings->replica_count, sizeof(int64_t)),
         .next_replica = (size_t)shard->index};
-    stage_tracker_init(&scheduler->stages, spec, shard->start_ns);
+    stage_tracker_init(&scheduler->stages, spec, point->start_ns, shard->start_ns);
+    TAILQ_INIT(&scheduler->flights);
     if (shard->start_ns) {
         scheduler->window_start_ns = shard->start_ns + spec->warmup.duration_ns;
         scheduler->window_end_ns = scheduler->window_start_ns + spec->measure.duration_ns;
@@ -44,11 +50,15 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings
     point->prompts_available = (int64_t)generator_item_count(&scheduler->generator);
     point->replicas = (int32_t)settings->replica_count;
     scheduler->pacer->init(scheduler);
+    if (spec->start == START_STAGGERED && scheduler->pacer->opener_tokens)
+        openers_init(&scheduler->openers, &scheduler->generator, spec->lengths.output,
+                     scheduler->streams, settings->fewest_output_tokens);
 }
 
 void scheduler_fini(struct scheduler *scheduler) {
     free(scheduler->closed.finishes_ns);
     free(scheduler->in_flight_by_replica);
+    openers_fini(&scheduler->openers);
     generator_fini(&scheduler->generator);
     sessions_fini(&scheduler->sessions);
 }
@@ -74,6 +84,12 @@ struct request_record scheduler_draw(struct scheduler *scheduler, enum stage sta
     return request;
 }
 
+/* Of the request that was drawn last. */
+static int64_t latest_ordinal(const struct scheduler *scheduler,
+                              const struct request_record *request) {
+    return request->stage == STAGE_MEASURE ? scheduler->drawn[STAGE_MEASURE] - 1 : -1;
+}
+
 /* An open loop's arrivals take turns. A closed loop keeps the replicas' streams even. */
 static size_t choose_replica(struct scheduler *scheduler) {
     const int64_t *in_flight = scheduler->in_flight_by_replica;
@@ -87,14 +103,96 @@ static size_t choose_replica(struct scheduler *scheduler) {
     return best;
 }
 
+bool scheduler_is_staggered(const struct scheduler *scheduler) {
+    return scheduler->openers.count && !scheduler->ignores_lengths;
+}
+
+/* Chooses the whole request that an opener is the end of. Returns the opener's tokens, or 0 if the
+ * request is no opener. */
+static int32_t choose_opener(struct scheduler *scheduler, struct request_record *request) {
+    double tokens = request->stage == STAGE_WARMUP && scheduler_is_staggered(scheduler)
+                        ? scheduler->pacer->opener_tokens(scheduler)
+                        : 0;
+    if (!(tokens > 0))
+        return 0;
+    struct random random =
+        random_keyed(~scheduler->settings.seed, (uint64_t)(request->id % IDS_PER_POINT));
+    struct opener opener = openers_draw(&scheduler->openers, tokens, &random);
+    if (opener.whole.warmup_row >= 0)
+        generator_choose_warmup_row(&scheduler->generator, opener.whole.warmup_row);
+    else if (request->asked_output_tokens)
+        request->asked_output_tokens = opener.whole.tokens;
+    return opener.tokens;
+}
+
+/* A request of the cool-down need only outlast the measured ones and the window. All streams gain
+ * tokens at about one pace, and the margin saves sending a second request. A whole reply shows no
+ * progress, and counts in the window by its latency, so it keeps its length. 0 for no limit. */
+static int32_t cooldown_tokens(struct scheduler *scheduler, int64_t now_ns) {
+    const double margin = 1.05, margin_tokens = 4;
+    const int64_t rest_per_flight_ns = 2 * NS_PER_US;
+    if (!scheduler_is_staggered(scheduler) || !scheduler->answers.are_streamed)
+        return 0;
+    if (now_ns >= scheduler->cooldown.until_ns) {
+        scheduler->cooldown.tokens =
+            flights_measured_tokens_left(&scheduler->flights, &scheduler->answers);
+        scheduler->cooldown.until_ns = now_ns + scheduler->in_flight * rest_per_flight_ns;
+    }
+    double tokens = fmax(scheduler->cooldown.tokens,
+                         closed_loop_rounds_left(scheduler) * scheduler->openers.mean_tokens);
+    return (int32_t)fmin(margin * tokens + margin_tokens, MAX_LENGTH_TOKENS);
+}
+
+static void shorten(const struct scheduler *scheduler, struct dispatch *dispatch, int32_t tokens) {
+    struct request_spec *spec = &dispatch->spec;
+    tokens = (int32_t)max_i64(tokens, scheduler->settings.fewest_output_tokens);
+    if (tokens >= spec->output_tokens)
+        return;
+    dispatch->record.skipped_tokens = spec->output_tokens - tokens;
+    spec->output_tokens = tokens;
+}
+
+/* The output that an opener skips would be in the server's KV cache, and slow every step. Words in
+ * the prompt take its place, unless it is too little to be worth the prefill. */
+static void pad_opener(const struct scheduler *scheduler, struct dispatch *dispatch) {
+    enum { FEWEST_PADDING_TOKENS = 64 };
+    int32_t skipped = dispatch->record.skipped_tokens;
+    if (scheduler->streams && scheduler->point->spec.load > 1 && skipped >= FEWEST_PADDING_TOKENS &&
+        skipped > generator_prompt_tokens(&dispatch->spec) / 4)
+        generator_pad(&dispatch->spec, skipped);
+    dispatch->record.padding_tokens = dispatch->spec.padding_tokens;
+}
+
+static void take_off(struct scheduler *scheduler, const struct dispatch *dispatch, bool is_opener,
+                     int64_t now_ns) {
+    const struct request_record *request = &dispatch->record;
+    struct flight *flight = &dispatch->session->flight;
+    *flight = (struct flight){.id = request->id,
+                              .start_ns = request->start_ns ? request->start_ns : now_ns,
+                              .sent_ns = now_ns,
+                              .ordinal = latest_ordinal(scheduler, request),
+                              .prompt_tokens = generator_prompt_tokens(&dispatch->spec),
+                              .output_tokens = request->asked_output_tokens,
+                              .is_opener = is_opener};
+    TAILQ_INSERT_TAIL(&scheduler->flights, flight, place);
+    scheduler->unanswered_openers += is_opener;
+}
+
 struct decision scheduler_start(struct scheduler *scheduler, struct worker_part *part,
                                 int64_t now_ns, struct dispatch *dispatch) {
     struct request_record *request = &dispatch->record;
     struct request_spec *spec = &dispatch->spec;
     struct session *session = sessions_take(&scheduler->sessions, now_ns);
+    int32_t opener_tokens = choose_opener(scheduler, request);
     *spec = generator_next(&scheduler->generator, request->stage == STAGE_WARMUP,
                            request->asked_input_tokens, request->asked_output_tokens,
                            &session->conversation);
+    int32_t most_tokens =
+        request->stage == STAGE_COOLDOWN ? cooldown_tokens(scheduler, now_ns) : opener_tokens;
+    if (most_tokens)
+        shorten(scheduler, dispatch, most_tokens);
+    if (opener_tokens)
+        pad_opener(scheduler, dispatch);
     /* A later turn stays on the replica that has its history cached. */
     if (spec->turn <= 1) {
         session->first_id = request->id;
@@ -102,6 +200,7 @@ struct decision scheduler_start(struct scheduler *scheduler, struct worker_part 
     }
     dispatch->session = session;
     dispatch->replica = session->replica;
+    dispatch->window_tokens = dispatch->window_start_ns = 0;
     request->asked_input_tokens = spec->total_input_tokens;
     request->asked_output_tokens = spec->output_tokens;
     request->shared_tokens = spec->shared_tokens;
@@ -111,6 +210,7 @@ struct decision scheduler_start(struct scheduler *scheduler, struct worker_part 
     request->replica = (uint16_t)(scheduler->settings.replica_count > 1 ? session->replica + 1 : 0);
     if (request->stage == STAGE_MEASURE)
         scheduler->point->prompts_used = (int64_t)scheduler->generator.items;
+    take_off(scheduler, dispatch, opener_tokens > 0, now_ns);
     scheduler->in_flight_by_replica[session->replica]++;
     scheduler->in_flight++;
     scheduler->refusals.sent++;
@@ -156,8 +256,39 @@ static bool is_mostly_refused(const struct scheduler *scheduler) {
                                   scheduler->settings.max_error_rate);
 }
 
+static void ask_watcher(struct scheduler *scheduler, int64_t now_ns) {
+    const struct point_watcher *watcher = &scheduler->settings.watcher;
+    const struct measured *measured = &scheduler->stages.measured;
+    struct watch_view view = {.now_ns = now_ns,
+                              .window_start_ns = scheduler->window_start_ns,
+                              .started = measured->finished + measured->unfinished,
+                              .finished = measured->finished,
+                              .flights = &scheduler->flights};
+    enum watch_answer answer =
+        watcher->judge ? watcher->judge(watcher->context, &view) : WATCH_GO_ON;
+    scheduler->stages.is_enough |= answer == WATCH_ENOUGH;
+    if (answer == WATCH_ABANDON)
+        scheduler_end(scheduler, ENDING_ABANDONED, now_ns);
+}
+
+/* What depends on the passing of time, and not on any one request. */
+static void review(struct scheduler *scheduler, int64_t now_ns) {
+    struct stage_tracker *stages = &scheduler->stages;
+    int64_t gap_ns = max_i64(SHORTEST_REVIEW_GAP_NS, (now_ns - stages->start_ns) / 100);
+    scheduler->next_review_ns = min_i64(now_ns + gap_ns, stages->deadline_ns);
+    stages->measured.overdue += flights_mark_overdue(&scheduler->flights, &scheduler->answers,
+                                                     scheduler->settings.silence_limit_ns, now_ns);
+    ask_watcher(scheduler, now_ns);
+    if (now_ns >= stages->deadline_ns)
+        scheduler_end(scheduler,
+                      stage_tracker_measured_all(stages) ? ENDING_COMPLETE : ENDING_OUT_OF_TIME,
+                      now_ns);
+}
+
 struct decision scheduler_next(struct scheduler *scheduler, struct worker_part *part,
                                int64_t now_ns, struct dispatch *dispatch) {
+    if (now_ns >= scheduler->next_review_ns && !scheduler->has_ended)
+        review(scheduler, now_ns);
     if (scheduler->without_socket >= UNREACHABLE_LIMIT)
         scheduler_end(scheduler, ENDING_OUT_OF_SOCKETS, now_ns);
     else if (scheduler->unreachable_in_a_row >= UNREACHABLE_LIMIT && !part->in_flight)
@@ -166,7 +297,10 @@ struct decision scheduler_next(struct scheduler *scheduler, struct worker_part *
         scheduler_end(scheduler, ENDING_REFUSED, now_ns);
     if (scheduler->has_ended)
         return (struct decision){.action = ACTION_STOP};
-    return scheduler->pacer->next(scheduler, part, now_ns, dispatch);
+    struct decision decision = scheduler->pacer->next(scheduler, part, now_ns, dispatch);
+    if (decision.action == ACTION_WAIT && !part->index)
+        decision.wake_ns = min_i64(decision.wake_ns, scheduler->next_review_ns);
+    return decision;
 }
 
 static void note_outcome(struct scheduler *scheduler, const struct request_record *request,
@@ -188,6 +322,65 @@ static void note_outcome(struct scheduler *scheduler, const struct request_recor
     scheduler->has_streamed |= request->events > 0;
 }
 
+static bool kept_its_length(const struct request_record *request) {
+    double made = record_tokens_per_choice(request), asked = request->asked_output_tokens;
+    return request->outcome == OUTCOME_OK &&
+           (request->estimated || made < 0 || fabs(made - asked) <= 2 + asked / 10);
+}
+
+/* A stream whose first answer came only once the measuring was over was starved throughout, and
+ * its wait is part of what the load met. A fixed number of requests stays as it is. */
+static bool was_starved(const struct scheduler *scheduler, const struct flight *flight,
+                        const struct request_record *request) {
+    const struct stage_length *measure = &scheduler->point->spec.measure;
+    int64_t answered_ns = request->first_ns ? request->first_ns : request->done_ns;
+    return scheduler->streams && request->stage == STAGE_WARMUP && measure->duration_ns &&
+           request->outcome != OUTCOME_CANCELLED && scheduler->window_end_ns &&
+           answered_ns > scheduler->window_end_ns && flight->id < scheduler->answers.latest_id &&
+           (scheduler->answers.are_streamed || flight->is_overdue) &&
+           answered_ns - flight->start_ns >
+               4 * stage_tracker_typical_latency_ns(&scheduler->stages);
+}
+
+static void land(struct scheduler *scheduler, struct flight *flight,
+                 struct request_record *request) {
+    const struct point_watcher *watcher = &scheduler->settings.watcher;
+    TAILQ_REMOVE(&scheduler->flights, flight, place);
+    if (request->stage == STAGE_MEASURE && flight->ordinal < 0)
+        request->stage = STAGE_WARMUP;
+    scheduler->unanswered_openers -= flight->is_opener && !flight->first_ns;
+    scheduler->ignores_lengths |=
+        flight->is_opener && scheduler->stages.stage == STAGE_WARMUP && !kept_its_length(request);
+    scheduler->stages.measured.overdue -= flight->is_overdue && flight->ordinal >= 0;
+    if (was_starved(scheduler, flight, request))
+        request->stage = STAGE_MEASURE;
+    stage_tracker_finish(&scheduler->stages, flight->ordinal, request);
+    answers_add(&scheduler->answers, flight, request);
+    if (watcher->note)
+        watcher->note(watcher->context, flight->ordinal, request);
+}
+
+/* Ranks keep to times that were fixed ahead, and a watcher has already counted the requests. */
+static bool may_reopen(const struct scheduler *scheduler) {
+    const struct scheduler_settings *settings = &scheduler->settings;
+    return scheduler->stages.stage == STAGE_MEASURE && !scheduler->has_ended &&
+           scheduler->reopenings < MOST_REOPENINGS && scheduler->pacer->reopen &&
+           !settings->shard.start_ns && !settings->watcher.note && !settings->watcher.judge;
+}
+
+static void reopen_window(struct scheduler *scheduler) {
+    struct flight *flight;
+    TAILQ_FOREACH (flight, &scheduler->flights, place)
+        flight->ordinal = -1;
+    scheduler->reopenings++;
+    scheduler->first_measured_id = scheduler->latest_id + 1;
+    scheduler->window_start_ns = scheduler->point->paused_ns = 0;
+    scheduler->drawn[STAGE_WARMUP] += scheduler->drawn[STAGE_MEASURE];
+    scheduler->drawn[STAGE_MEASURE] = 0;
+    generator_rewind(&scheduler->generator);
+    stage_tracker_measure_afresh(&scheduler->stages);
+}
+
 void scheduler_finish(struct scheduler *scheduler, struct worker_part *part,
                       struct dispatch *dispatch, const struct reply_view *reply) {
     struct request_record *request = &dispatch->record;
@@ -196,7 +389,7 @@ void scheduler_finish(struct scheduler *scheduler, struct worker_part *part,
     generator_finish(&dispatch->spec, is_ok ? (int32_t)min_i64(tokens, INT32_MAX) : -1);
     sessions_pause(&scheduler->sessions, dispatch->session,
                    request->done_ns + scheduler->point->spec.think_ns);
-    stage_tracker_finish(&scheduler->stages, request);
+    land(scheduler, &dispatch->session->flight, request);
     note_outcome(scheduler, request, reply->retry_after_ns);
     scheduler->in_flight_by_replica[dispatch->replica]--;
     scheduler->in_flight--;
@@ -208,6 +401,9 @@ void scheduler_finish(struct scheduler *scheduler, struct worker_part *part,
     if (is_ok)
         recent_replies_add(&part->recent, request, reply->finish_reason_ns);
     scheduler->pacer->finish(scheduler, part, request, reply);
+    if (scheduler->stages.measured.began_in_transient && may_reopen(scheduler) &&
+        scheduler->pacer->reopen(scheduler))
+        reopen_window(scheduler);
     scheduler->wakes_workers |= !scheduler->stages.unfinished;
 }
 
@@ -217,30 +413,14 @@ bool scheduler_cancel_unsent(struct scheduler *scheduler, int64_t now_ns,
         return false;
     request->outcome = OUTCOME_CANCELLED;
     request->done_ns = now_ns;
-    stage_tracker_finish(&scheduler->stages, request);
+    stage_tracker_finish(&scheduler->stages, latest_ordinal(scheduler, request), request);
     return true;
 }
 
-/* Nothing else is in flight during a whole window, so its edges can be the requests' own. */
-static void fit_whole_window(struct point_recording *point) {
-    point->window_start_ns = point->window_end_ns = 0;
-    FOR_EACH_REQUEST (request, point) {
-        if (request->stage != STAGE_MEASURE)
-            continue;
-        if (!point->window_start_ns || request->start_ns < point->window_start_ns)
-            point->window_start_ns = request->start_ns;
-        point->window_end_ns = max_i64(point->window_end_ns, request->done_ns);
-    }
-}
-
 void scheduler_record_window(const struct scheduler *scheduler) {
-    struct point_recording *point = scheduler->point;
-    /* A window that was fixed ahead may lie beyond an early end. */
-    int64_t latest_ns = point->ending == ENDING_COMPLETE ? NEVER_NS : point->end_ns;
-    point->window_start_ns = min_i64(scheduler->window_start_ns, latest_ns);
-    point->window_end_ns = min_i64(scheduler->window_end_ns, latest_ns);
-    if (point->spec.window == WINDOW_WHOLE)
-        fit_whole_window(point);
+    scheduler->point->cap = scheduler->stages.cap;
+    window_record(scheduler->point, scheduler->window_start_ns, scheduler->window_end_ns,
+                  scheduler->first_measured_id);
 }
 
 int64_t scheduler_stage_left_ns(const struct scheduler *scheduler, int64_t now_ns) {
@@ -248,4 +428,39 @@ int64_t scheduler_stage_left_ns(const struct scheduler *scheduler, int64_t now_n
         return -1;
     return stage_tracker_left_ns(&scheduler->stages, scheduler->pacer->start_gap_ns(scheduler),
                                  now_ns);
+}
+
+void scheduler_count_output(struct scheduler *scheduler, struct dispatch *dispatch, int64_t at_ns,
+                            int64_t tokens) {
+    struct flight *flight = &dispatch->session->flight;
+    int64_t start_ns = scheduler->window_start_ns, end_ns = scheduler->window_end_ns;
+    if (!flight->first_ns) {
+        flight->first_ns = at_ns;
+        if (flight->is_opener)
+            scheduler->unanswered_openers--;
+    }
+    atomic_store_explicit(&flight->last_ns, at_ns, memory_order_relaxed);
+    atomic_store_explicit(&flight->token_estimate, flight->token_estimate + tokens,
+                          memory_order_relaxed);
+    if (dispatch->window_start_ns != start_ns)
+        dispatch->window_tokens = 0;
+    dispatch->window_start_ns = start_ns;
+    if (start_ns && at_ns >= start_ns && (!end_ns || at_ns <= end_ns))
+        dispatch->window_tokens += tokens;
+}
+
+double scheduler_share_in_window(const struct scheduler *scheduler,
+                                 const struct dispatch *dispatch) {
+    return dispatch->window_tokens && dispatch->window_start_ns == scheduler->window_start_ns
+               ? (double)dispatch->window_tokens / (double)dispatch->session->flight.token_estimate
+               : 0;
+}
+
+bool scheduler_keeps_gaps(const struct scheduler *scheduler, struct worker_part *part,
+                          struct histogram *itl, const struct request_record *request) {
+    int64_t first_id = scheduler->first_measured_id;
+    if (part->first_measured_id != first_id)
+        memset(itl, 0, sizeof *itl);
+    part->first_measured_id = first_id;
+    return request && request->stage == STAGE_MEASURE && request->id >= first_id;
 }

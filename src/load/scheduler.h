@@ -8,6 +8,7 @@
 
 #include "load/closed_loop.h"
 #include "load/open_loop.h"
+#include "load/openers.h"
 #include "load/refusals.h"
 #include "load/session.h"
 #include "load/shard.h"
@@ -23,6 +24,9 @@ struct scheduler_settings {
     struct shard shard;
     struct point_watcher watcher;
     double max_error_rate;
+    int32_t fewest_output_tokens; /* that the server may be asked for */
+    bool whole_replies;
+    int64_t silence_limit_ns; /* as in flights_mark_overdue */
 };
 
 struct scheduler {
@@ -31,11 +35,25 @@ struct scheduler {
     const struct pacer *pacer;
     int64_t streams; /* this machine's part of a closed loop; 0 in an open loop */
 
-    /* These three may be read without the lock. An edge is 0 until it is known. */
+    /* These five may be read without the lock. An edge is 0 until it is known. */
     _Atomic int64_t window_start_ns, window_end_ns;
     _Atomic int64_t next_due_ns; /* of an open loop's next arrival, or NEVER_NS */
 
+    _Atomic int64_t first_measured_id; /* any before it were measured too early; see reopenings */
+    _Atomic int64_t unanswered_openers;
+
     struct stage_tracker stages;
+    struct flights flights;
+    struct answers answers;
+    struct openers openers;
+    bool ignores_lengths; /* an opener failed, or made more or less than it asked for */
+    int reopenings;       /* of the window, because it had opened during a transient */
+    int64_t next_review_ns;
+    /* How long a request of the cool-down must be, and until when that answer will do. */
+    struct {
+        double tokens;
+        int64_t until_ns;
+    } cooldown;
     struct closed_loop closed;
     struct open_loop open;
     struct generator generator;
@@ -58,7 +76,8 @@ struct scheduler {
 /* One worker's part of the schedule. Only that worker touches it, so it needs no lock. */
 struct worker_part {
     int64_t index, in_flight;
-    int64_t waits_for_pass; /* of the barrier */
+    int64_t waits_for_pass;    /* of the barrier */
+    int64_t first_measured_id; /* the scheduler's, at its last look */
     struct recent_replies recent;
     struct closed_part closed;
     struct open_part open;
@@ -75,6 +94,8 @@ struct dispatch {
     struct request_spec spec;
     struct session *session;
     size_t replica;
+    /* Estimated output since that opening of the window. */
+    int64_t window_tokens, window_start_ns;
 };
 
 enum action {
@@ -120,14 +141,22 @@ void scheduler_end(struct scheduler *scheduler, enum ending ending, int64_t now_
 /* After the end: cancels one request that was due and not yet sent. False if none is left. */
 bool scheduler_cancel_unsent(struct scheduler *scheduler, int64_t now_ns,
                              struct request_record *request);
-/* Gives the point its window, once it has all of its requests and its end_ns. */
+/* Gives the point its window, and its requests their final stages, once it has all of them and its
+ * end_ns. */
 void scheduler_record_window(const struct scheduler *scheduler);
 /* A guess at how long the stage has left, or -1. */
 int64_t scheduler_stage_left_ns(const struct scheduler *scheduler, int64_t now_ns);
 
-/* Needs no lock. If `at_ns` has reached next_due_ns, call open_loop_admit_until first, since an
- * open loop's window has due times for its edges. */
-static inline bool scheduler_window_holds(const struct scheduler *scheduler, int64_t at_ns) {
-    int64_t start_ns = scheduler->window_start_ns, end_ns = scheduler->window_end_ns;
-    return start_ns && at_ns >= start_ns && (!end_ns || at_ns <= end_ns);
-}
+/* The rest need no lock. */
+
+/* If `at_ns` has reached next_due_ns, call open_loop_admit_until first, since an open loop's window
+ * has due times for its edges. */
+void scheduler_count_output(struct scheduler *scheduler, struct dispatch *dispatch, int64_t at_ns,
+                            int64_t tokens);
+/* The share of the request's output so far that arrived inside the window. */
+double scheduler_share_in_window(const struct scheduler *scheduler,
+                                 const struct dispatch *dispatch);
+/* Whether the gaps of a request that has ended belong in `itl`, which it empties if the window has
+ * opened again. `request` is NULL for a last look at the end of the point. */
+bool scheduler_keeps_gaps(const struct scheduler *scheduler, struct worker_part *part,
+                          struct histogram *itl, const struct request_record *request);

@@ -3,11 +3,13 @@
  * user begins another after the same pause, so the struct goes on. */
 #pragma once
 
+#include "load/flight.h"
 #include "workload/conversation.h"
 
 struct session {
     struct conversation conversation;
-    int64_t first_id; /* of its first request */
+    struct flight flight; /* of its latest request */
+    int64_t first_id;     /* of its first request */
     size_t replica;
     int64_t ready_ns;
     uint64_t pause_number; /* of two that are ready at once, the first to pause goes first */

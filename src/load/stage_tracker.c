@@ -1,11 +1,23 @@
 #include "load/stage_tracker.h"
 
+#include <float.h>
 #include <math.h>
 
+#define SHORTEST_CAP_NS (60 * NS_PER_S)
+#define PATIENT_WARMUP_NS (10 * NS_PER_S)
+
+enum { CAP_IN_LATENCIES = 10, MOST_LATENCY_GROWTH = 4, EARLY_REQUESTS = 16 };
+
+static const double offered_rate_tolerance = 0.05;
+
 void stage_tracker_init(struct stage_tracker *stages, const struct point_spec *spec,
-                        int64_t fixed_start_ns) {
+                        int64_t start_ns, int64_t fixed_start_ns) {
     *stages = (struct stage_tracker){
-        .spec = spec, .fixed_start_ns = fixed_start_ns, .stage = STAGE_WARMUP};
+        .spec = spec,
+        .fixed_start_ns = fixed_start_ns,
+        .start_ns = start_ns,
+        .deadline_ns = spec->time_limit_ns ? start_ns + spec->time_limit_ns : NEVER_NS,
+        .stage = STAGE_WARMUP};
 }
 
 int64_t stage_tracker_mean_latency_ns(const struct stage_tracker *stages) {
@@ -19,27 +31,93 @@ static const struct stage_length *stage_length_of(const struct stage_tracker *st
     return stages->stage == STAGE_WARMUP ? &stages->spec->warmup : &stages->spec->measure;
 }
 
+/* Under overload the mean latency keeps growing, and a warm-up that chased it would never end. */
+static int64_t warmup_needed_ns(const struct stage_tracker *stages) {
+    double times = stages->is_overloaded ? 0 : stages->spec->warmup.request_times;
+    int64_t needed_ns = llround(times * (double)stage_tracker_mean_latency_ns(stages));
+    int64_t most_ns = llround(times * MOST_LATENCY_GROWTH * (double)stages->early_latency_ns);
+    return min_i64(needed_ns, max_i64(most_ns, PATIENT_WARMUP_NS));
+}
+
+static int64_t elapsed_ns(const struct stage_tracker *stages, int64_t at_ns) {
+    return stages->admitted ? at_ns - stages->stage_start_ns : 0;
+}
+
 static int64_t time_left_ns(const struct stage_tracker *stages, int64_t at_ns) {
     const struct stage_length *length = stage_length_of(stages);
     if (stages->fixed_start_ns)
         return stages->fixed_start_ns + stages->spec->warmup.duration_ns +
                (stages->stage == STAGE_WARMUP ? 0 : length->duration_ns) - at_ns;
-    /* Under overload the mean keeps growing, and a stage that chased it would never end. */
-    int64_t latency_ns = stages->warm_latency_ns;
-    if (stages->stage == STAGE_WARMUP)
-        latency_ns = stages->is_overloaded ? 0 : stage_tracker_mean_latency_ns(stages);
-    int64_t needed_ns =
-        max_i64(length->duration_ns, llround(length->request_times * (double)latency_ns));
-    return needed_ns - (stages->admitted ? at_ns - stages->stage_start_ns : 0);
+    int64_t needed_ns = stages->stage == STAGE_WARMUP
+                            ? warmup_needed_ns(stages)
+                            : llround(length->request_times * (double)stages->warm_latency_ns);
+    return max_i64(length->duration_ns, needed_ns) - elapsed_ns(stages, at_ns);
 }
 
-static bool has_had_enough(const struct stage_tracker *stages, int64_t at_ns) {
+static bool has_its_length(const struct stage_tracker *stages, int64_t at_ns) {
     const struct stage_length *length = stage_length_of(stages);
-    if (stages->stage == STAGE_WARMUP && length->request_times > 0 && !stages->finished)
-        return false;
     return stages->admitted >= length->requests &&
            (!length->step || stages->admitted % length->step == 0) &&
            time_left_ns(stages, at_ns) <= 0;
+}
+
+static bool is_warm(const struct stage_tracker *stages, int64_t at_ns) {
+    const struct point_spec *spec = stages->spec;
+    if (stages->fixed_start_ns)
+        return has_its_length(stages, at_ns);
+    if (stages->is_enough ||
+        (spec->time_limit_ns && at_ns - stages->start_ns > spec->time_limit_ns / 3))
+        return true;
+    return !stages->is_unsettled && (stages->finished || !(spec->warmup.request_times > 0)) &&
+           has_its_length(stages, at_ns);
+}
+
+int64_t stage_tracker_typical_latency_ns(const struct stage_tracker *stages) {
+    const struct measured *measured = &stages->measured;
+    int64_t succeeded = measured->finished - measured->failed;
+    return succeeded ? measured->succeeded_latency_ns / succeeded : stages->warm_latency_ns;
+}
+
+/* The longest that it measures for the sake of precision. */
+static int64_t cap_ns(const struct stage_tracker *stages) {
+    int64_t latency_ns = stage_tracker_typical_latency_ns(stages);
+    if (load_is_open(stages->spec->kind))
+        latency_ns = min_i64(latency_ns, MOST_LATENCY_GROWTH * stages->warm_latency_ns);
+    return max_i64(SHORTEST_CAP_NS, CAP_IN_LATENCIES * latency_ns);
+}
+
+/* A few random arrivals can be far from their rate, and the latencies would belong to another. */
+static bool offers_its_rate(const struct stage_tracker *stages, int64_t at_ns) {
+    double expected = stages->spec->load * ns_to_s(elapsed_ns(stages, at_ns));
+    return !point_spec_is_random(stages->spec) ||
+           fabs((double)stages->admitted - expected) <= offered_rate_tolerance * expected;
+}
+
+static bool is_precise(const struct stage_tracker *stages, int64_t at_ns) {
+    double precision = stages->measured.precision;
+    return precision > 0 && precision <= stages->spec->measure.precision && !stages->is_unsettled &&
+           offers_its_rate(stages, at_ns);
+}
+
+static enum cap cap_reached(const struct stage_tracker *stages, int64_t at_ns) {
+    const struct measured *measured = &stages->measured;
+    /* Most of the requests in flight then have the time to finish. */
+    if (!stages->fixed_start_ns &&
+        at_ns + stage_tracker_mean_latency_ns(stages) * 3 / 2 >= stages->deadline_ns)
+        return CAP_BUDGET;
+    if (!(stages->spec->measure.precision > 0) || !has_its_length(stages, at_ns))
+        return CAP_NONE;
+    if (measured->overdue)
+        return CAP_UNANSWERED;
+    if (measured->failed > measured->finished / 2)
+        return CAP_FAILURES;
+    return elapsed_ns(stages, at_ns) >= cap_ns(stages) ? CAP_TIME : CAP_NONE;
+}
+
+static bool has_measured_enough(const struct stage_tracker *stages, int64_t at_ns) {
+    return stages->is_enough ||
+           (has_its_length(stages, at_ns) &&
+            (!(stages->spec->measure.precision > 0) || is_precise(stages, at_ns)));
 }
 
 static void enter(struct stage_tracker *stages, enum stage stage) {
@@ -49,20 +127,24 @@ static void enter(struct stage_tracker *stages, enum stage stage) {
 }
 
 void stage_tracker_advance(struct stage_tracker *stages, int64_t at_ns) {
-    if (stages->stage == STAGE_WARMUP && (stages->draining || has_had_enough(stages, at_ns))) {
+    if (stages->stage == STAGE_WARMUP && (stages->draining || is_warm(stages, at_ns))) {
         stages->warm_latency_ns = stage_tracker_mean_latency_ns(stages);
         stages->draining = stages->spec->window == WINDOW_WHOLE && stages->unfinished;
         if (!stages->draining)
             enter(stages, STAGE_MEASURE);
     }
-    if (stages->stage == STAGE_MEASURE && (stages->admitted || stages->fixed_start_ns) &&
-        has_had_enough(stages, at_ns))
+    if (stages->stage != STAGE_MEASURE || !(stages->admitted || stages->fixed_start_ns))
+        return;
+    bool is_enough = has_measured_enough(stages, at_ns);
+    stages->cap = is_enough ? CAP_NONE : cap_reached(stages, at_ns);
+    if (is_enough || stages->cap)
         enter(stages, STAGE_COOLDOWN);
 }
 
 bool stage_tracker_wants_more(const struct stage_tracker *stages) {
     if (stages->stage == STAGE_COOLDOWN)
-        return stages->spec->window == WINDOW_STEADY && stages->measured_unfinished;
+        return stages->spec->window == WINDOW_STEADY &&
+               stages->measured.unfinished > stages->measured.overdue;
     return !stages->draining;
 }
 
@@ -70,31 +152,81 @@ void stage_tracker_admit(struct stage_tracker *stages, int64_t at_ns) {
     if (!stages->admitted++)
         stages->stage_start_ns = at_ns;
     stages->unfinished++;
-    stages->measured_unfinished += stages->stage == STAGE_MEASURE;
+    stages->measured.unfinished += stages->stage == STAGE_MEASURE;
 }
 
-void stage_tracker_finish(struct stage_tracker *stages, const struct request_record *request) {
+static void finish_measured(struct stage_tracker *stages, int64_t ordinal,
+                            const struct request_record *request) {
+    const struct point_spec *spec = stages->spec;
+    struct measured *measured = &stages->measured;
+    measured->unfinished--;
+    measured->finished++;
+    if (request->outcome == OUTCOME_OK)
+        measured->succeeded_latency_ns += request->done_ns - request->start_ns;
+    else
+        measured->failed++;
+    if (stages->stage != STAGE_MEASURE)
+        return;
+    precision_add(&measured->tracker, spec, ordinal, request);
+    transient_add(&measured->transient, ordinal, request);
+    if (measured->finished <= measured->judged_at_finished + measured->judged_at_finished / 20)
+        return;
+    measured->judged_at_finished = measured->finished;
+    if (spec->measure.precision > 0)
+        measured->precision = fmax(precision_so_far(&measured->tracker, spec), DBL_MIN);
+    measured->began_in_transient =
+        spec->start == START_STAGGERED &&
+        transient_is_seen(&measured->transient, load_is_open(spec->kind));
+}
+
+void stage_tracker_finish(struct stage_tracker *stages, int64_t ordinal,
+                          const struct request_record *request) {
     int64_t latency_ns = request->done_ns - request->start_ns;
+    /* An open loop's openers are of about the usual length. */
+    bool is_short = request->skipped_tokens &&
+                    (request->stage == STAGE_COOLDOWN || !load_is_open(stages->spec->kind));
     stages->unfinished--;
-    stages->measured_unfinished -= request->stage == STAGE_MEASURE;
-    stages->measured_finished += request->stage == STAGE_MEASURE;
     stages->finished++;
     stages->finished_latency_ns += latency_ns;
-    if (request->outcome == OUTCOME_OK) {
+    if (request->outcome == OUTCOME_OK && !is_short) {
         stages->succeeded++;
         stages->succeeded_latency_ns += latency_ns;
     }
+    if (stages->finished <= EARLY_REQUESTS)
+        stages->early_latency_ns = stage_tracker_mean_latency_ns(stages);
+    if (ordinal >= 0)
+        finish_measured(stages, ordinal, request);
+}
+
+void stage_tracker_measure_afresh(struct stage_tracker *stages) {
+    stages->measured = (struct measured){0};
+    stages->admitted = 0;
 }
 
 bool stage_tracker_measured_all(const struct stage_tracker *stages) {
-    return stages->stage == STAGE_COOLDOWN && !stages->measured_unfinished;
+    return stages->stage == STAGE_COOLDOWN && !stages->measured.unfinished;
+}
+
+/* A margin shrinks with the root of the time. */
+static int64_t time_to_precision_ns(const struct stage_tracker *stages, int64_t now_ns) {
+    double excess = stages->measured.precision / stages->spec->measure.precision;
+    double so_far_ns = (double)elapsed_ns(stages, now_ns);
+    double needed_ns = excess > 0 && isfinite(excess)
+                           ? so_far_ns * excess * excess
+                           : (load_is_open(stages->spec->kind) ? 12 : 2) *
+                                 (double)stage_tracker_mean_latency_ns(stages);
+    return llround(fmin(needed_ns, (double)cap_ns(stages)) - so_far_ns);
 }
 
 int64_t stage_tracker_left_ns(const struct stage_tracker *stages, double start_gap_ns,
                               int64_t now_ns) {
+    const struct stage_length *length = stage_length_of(stages);
     if (stages->stage == STAGE_COOLDOWN)
-        return stage_tracker_mean_latency_ns(stages);
-    double by_count_ns =
-        (double)(stage_length_of(stages)->requests - stages->admitted) * start_gap_ns;
-    return max_i64(max_i64(time_left_ns(stages, now_ns), llround(by_count_ns)), 0);
+        return stages->measured.overdue ? -1 : stage_tracker_mean_latency_ns(stages);
+    int64_t left_ns =
+        max_i64(time_left_ns(stages, now_ns),
+                llround((double)(length->requests - stages->admitted) * start_gap_ns));
+    if (length->precision > 0)
+        left_ns = max_i64(left_ns, time_to_precision_ns(stages, now_ns));
+    return max_i64(min_i64(left_ns, stages->deadline_ns - now_ns), 0);
 }

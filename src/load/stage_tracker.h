@@ -1,33 +1,58 @@
 /* Which stage each new request belongs to. The caller gives the time. */
 #pragma once
 
-#include "recording/records.h"
+#include "analysis/precision.h"
+#include "load/transient.h"
+
+/* The window so far. It starts afresh if the window is opened again. */
+struct measured {
+    int64_t unfinished, finished, failed;
+    int64_t overdue; /* of the unfinished; see struct flight */
+    int64_t succeeded_latency_ns;
+    struct precision_tracker tracker;
+    struct transient transient;
+    /* These two are brought up to date at every 5% more requests. */
+    double precision; /* 0 until then */
+    bool began_in_transient;
+    int64_t judged_at_finished;
+};
 
 struct stage_tracker {
     const struct point_spec *spec;
     int64_t fixed_start_ns; /* if set, the stages follow the clock alone, from then on */
+    int64_t start_ns, deadline_ns;
     enum stage stage;
-    bool draining;          /* a whole window waits for the warm-up to finish */
-    bool is_overloaded;     /* the latency will never settle, so the warm-up does not wait for it */
+    bool draining;      /* a whole window waits for the warm-up to finish */
+    bool is_overloaded; /* the latency will never settle, so the warm-up does not wait for it */
+    bool is_unsettled;  /* by the pacer's word: the warm-up, or measuring to a precision, goes on */
+    bool is_enough;     /* by a watcher's word */
+    enum cap cap;
     int64_t stage_start_ns; /* of the stage's first request */
     int64_t admitted;       /* in this stage */
-    int64_t unfinished, measured_unfinished; /* of those admitted in any stage */
-    int64_t finished, measured_finished, succeeded;
+    int64_t unfinished;     /* of those admitted in any stage */
+    int64_t finished, succeeded;
     int64_t finished_latency_ns, succeeded_latency_ns;
-    int64_t warm_latency_ns; /* the mean latency when the warm-up ended */
+    int64_t early_latency_ns, warm_latency_ns; /* the mean at first, and when the warm-up ended */
+    struct measured measured;
 };
 
 void stage_tracker_init(struct stage_tracker *stages, const struct point_spec *spec,
-                        int64_t fixed_start_ns);
+                        int64_t start_ns, int64_t fixed_start_ns);
 /* Moves on to the stage of a request that would start at `at_ns`. */
 void stage_tracker_advance(struct stage_tracker *stages, int64_t at_ns);
 /* Whether that stage wants another request. */
 bool stage_tracker_wants_more(const struct stage_tracker *stages);
 void stage_tracker_admit(struct stage_tracker *stages, int64_t at_ns);
-void stage_tracker_finish(struct stage_tracker *stages, const struct request_record *request);
+/* `ordinal` is the request's place among the measured ones, or -1. */
+void stage_tracker_finish(struct stage_tracker *stages, int64_t ordinal,
+                          const struct request_record *request);
+/* Forgets the measured requests so far, which become part of the warm-up. */
+void stage_tracker_measure_afresh(struct stage_tracker *stages);
 bool stage_tracker_measured_all(const struct stage_tracker *stages);
 /* Of the requests so far, or 0. */
 int64_t stage_tracker_mean_latency_ns(const struct stage_tracker *stages);
-/* A guess at how long the stage has left, if a request starts every `start_gap_ns`. */
+/* Of the measured requests, or until one has succeeded, of the warm-up. */
+int64_t stage_tracker_typical_latency_ns(const struct stage_tracker *stages);
+/* A guess at how long the stage has left, if a request starts every `start_gap_ns`; or -1. */
 int64_t stage_tracker_left_ns(const struct stage_tracker *stages, double start_gap_ns,
                               int64_t now_ns);

@@ -70,8 +70,9 @@ static void unlock_scheduler(struct worker *worker) {
         wake_others(group, worker);
 }
 
-bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t tokens, int64_t gap_ns) {
-    const struct scheduler *scheduler = &worker->group->scheduler;
+void worker_count_output(struct worker *worker, struct dispatch *dispatch, int64_t at_ns,
+                         int64_t tokens, int64_t gap_ns) {
+    struct scheduler *scheduler = &worker->group->scheduler;
     if (at_ns >= scheduler->next_due_ns) {
         open_loop_admit_until(lock_scheduler(worker), at_ns);
         unlock_scheduler(worker);
@@ -81,7 +82,7 @@ bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t tokens, i
     if (gap_ns)
         ewma_add(&worker->recent_gap_ns, gap_ns);
     gap_watch_note(worker->job->gap_watch, gap_ns);
-    return scheduler_window_holds(scheduler, at_ns);
+    scheduler_count_output(scheduler, dispatch, at_ns, tokens);
 }
 
 void worker_note_round_output(struct worker *worker, const struct channel *channel) {
@@ -223,8 +224,9 @@ static void show_progress(struct worker *worker, int64_t now_ns) {
     bool still_measures = stages->stage == STAGE_COOLDOWN && !scheduler->window_end_ns;
     progress->stage = (int)(still_measures ? STAGE_MEASURE : stages->stage);
     progress->in_flight = stages->unfinished;
-    progress->finished = stages->measured_finished;
+    progress->finished = stages->measured.finished;
     progress->failed = scheduler->failed;
+    progress->overdue = stages->measured.overdue;
     progress->stage_left_ns = scheduler_stage_left_ns(scheduler, now_ns);
     unlock_scheduler(worker);
 }
@@ -232,6 +234,9 @@ static void show_progress(struct worker *worker, int64_t now_ns) {
 /* Records the requests that were still waiting or in flight when the point ended. */
 static void give_up(struct worker *worker) {
     static const char *const reasons[ENDINGS] = {
+        [ENDING_COMPLETE] = "the point's time was up",
+        [ENDING_OUT_OF_TIME] = "the point's time was up",
+        [ENDING_ABANDONED] = "the search had seen enough",
         [ENDING_INTERRUPTED] = "llmdyno was interrupted",
         [ENDING_OVERLOADED] = "the server was overloaded",
         [ENDING_REFUSED] = "the server was refusing requests",
@@ -270,6 +275,7 @@ void worker_run(struct worker *worker) {
         tally_add(&worker->recording->lateness, lateness_at(&worker->lateness, now_ns));
     }
     give_up(worker);
+    scheduler_keeps_gaps(&worker->group->scheduler, &worker->part, &worker->recording->itl, NULL);
     worker->recording->end_ns = clock_now_ns();
     worker->recording->cpu_ns = clock_thread_cpu_ns();
     connection_release_thread();

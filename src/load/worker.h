@@ -47,8 +47,9 @@ void worker_group_stop(struct worker_group *group, enum ending ending);
 
 /* For the worker's channels. */
 
-/* Returns whether the output arrived inside the window. `gap_ns` is 0 for a request's first. */
-bool worker_count_output(struct worker *worker, int64_t at_ns, int64_t tokens, int64_t gap_ns);
+/* `gap_ns` is 0 for a request's first output. */
+void worker_count_output(struct worker *worker, struct dispatch *dispatch, int64_t at_ns,
+                         int64_t tokens, int64_t gap_ns);
 /* A request of a batch has had its first output. */
 void worker_note_round_output(struct worker *worker, const struct channel *channel);
 void worker_finish(struct worker *worker, struct channel *channel);

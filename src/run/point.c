@@ -61,9 +61,12 @@ static bool lost_contact(const struct point_recording *point) {
     return lost;
 }
 
-static bool left_work_behind(const struct summary *point) {
-    return point->ending != ENDING_COMPLETE || point->failures[OUTCOME_TIMEOUT].count ||
-           point->failures[OUTCOME_STALLED].count;
+static bool left_work_behind(const struct point_recording *point) {
+    bool left = point->ending != ENDING_COMPLETE;
+    FOR_EACH_REQUEST (request, point)
+        left |= request->outcome == OUTCOME_TIMEOUT || request->outcome == OUTCOME_STALLED ||
+                request->outcome == OUTCOME_CANCELLED;
+    return left;
 }
 
 /* The previous point's CPU use predicts how many threads this one needs. */
@@ -88,6 +91,12 @@ static int choose_workers(const struct run *run, const struct point_spec *spec, 
     }
     return (int)clamp_i64(wanted, 1,
                           min_i64(load_is_open(spec->kind) ? MAX_WORKERS : streams, MAX_WORKERS));
+}
+
+/* The probe's length is known to work, and a server refuses a limit below the user's min_tokens. */
+static int32_t fewest_output_tokens(const struct run *run) {
+    double least = json_number_at(run->plan->server.extra_body, "min_tokens");
+    return (int32_t)fmin(fmax(least, run->target.server.probe_tokens), MAX_LENGTH_TOKENS);
 }
 
 static bool apply_load(struct run *run, struct point_recording *point, struct shard shard,
@@ -118,6 +127,10 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
         .connect_timeout_ns = plan->server.connect_timeout_ns,
         .request_timeout_ns = plan->server.timeout_ns,
         .idle_timeout_ns = plan->server.idle_timeout_ns,
+        .silence_limit_ns = plan_is(plan, COMMAND_RUN) && !plan_has(plan, "timeout")
+                                ? plan->server.idle_timeout_ns
+                                : 0,
+        .fewest_output_tokens = fewest_output_tokens(run),
         .workers =
             choose_workers(run, &point->spec, max_i64(1, (int64_t)point->spec.load / shard.count)),
         .shard = shard,
@@ -179,6 +192,13 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
     return ok;
 }
 
+static bool has_measured_success(const struct point_recording *point) {
+    FOR_EACH_REQUEST (request, point)
+        if (record_is_measured_ok(request))
+            return true;
+    return false;
+}
+
 static bool wait_out_refusal(struct run *run, struct error *err) {
     int64_t wait_ns = run->retry_at_ns - clock_now_ns();
     if (wait_ns > LONGEST_REFUSAL_NS)
@@ -199,12 +219,10 @@ bool run_measure(struct run *run, const struct point_spec *spec, size_t point_co
 bool run_measure_watched(struct run *run, const struct point_spec *spec, size_t point_count,
                          struct point_watcher watcher, struct error *err) {
     struct target *target = &run->target;
-    size_t index = run->report.result.point_count;
-    bool leads = !run->cluster->rank,
-         has_backlog = index && left_work_behind(&run->report.result.points[index - 1]);
+    bool leads = !run->cluster->rank;
     if (!wait_out_refusal(run, err))
         return false;
-    for (size_t i = 0; has_backlog && i <= target->other_count; i++) {
+    for (size_t i = 0; run->left_work_behind && i <= target->other_count; i++) {
         progress_activity(&target->progress, "waiting for the server to work off its backlog");
         probe_until_drained(replica_server(target, i));
     }
@@ -221,7 +239,11 @@ bool run_measure_watched(struct run *run, const struct point_spec *spec, size_t 
     bool ok = record(run, point, point_count, watcher, err),
          lost = point->ending == ENDING_SERVER_LOST;
     bool interrupted = point->ending == ENDING_INTERRUPTED;
-    if (ok && leads && point->requests.count && !interrupted && !(lost && target->waiter.signal))
+    run->left_work_behind = left_work_behind(point);
+    /* Other ranks' requests are not gathered after a signal. */
+    bool is_kept = interrupted ? has_measured_success(point) && run->cluster->size == 1
+                               : point->requests.count && !(lost && target->waiter.signal);
+    if (ok && leads && is_kept)
         ok = keep_point(run, point, err);
     point_recording_free(point);
     if (ok && interrupted)

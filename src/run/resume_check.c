@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "gate/comparable.h"
 #include "gate/result_set.h"
+#include "store/point_line.h"
 
 /* The flags of `plan` that a resume may not change. Those that `saved` lacks are left out, since a
  * later version may have more. */
@@ -50,7 +51,7 @@ static bool are_alike(json_t *before, json_t *now, const char *allow_different, 
 /* A kill may have come after a point's raw files and before its summary. */
 static bool may_have_finished_point(const json_t *saved) {
     const json_t *first = json_array_get(json_at(saved, "points"), 0);
-    return first ? !json_is_text(json_at(first, "ending"), ending_name(ENDING_SERVER_LOST))
+    return first ? !point_line_was_stopped(first)
                  : json_is_text(json_at(saved, "status"), run_status_name(RUN_RUNNING));
 }
 

@@ -22,7 +22,8 @@ struct run {
     struct report report;
     struct point_progress point_progress;
     uint64_t points_begun;
-    int64_t retry_at_ns; /* the server has asked for no requests before this */
+    int64_t retry_at_ns;   /* the server has asked for no requests before this */
+    bool left_work_behind; /* the last point gave up requests, which the server may still hold */
     bool is_started;
     bool may_write; /* false while the folder holds a run that is not yet known to match */
     bool saved;     /* result.json is this run's */

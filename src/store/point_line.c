@@ -249,3 +249,8 @@ bool point_line_read(const json_t *line, int64_t origin_ns, struct point_recordi
            read_histogram(json_at(line, "itl"), &point->itl) &&
            read_timeline(json_at(line, "timeline"), point->start_ns, &point->timeline);
 }
+
+bool point_line_was_stopped(const json_t *line) {
+    enum ending ending = name_at(line, "ending", ending_name, ENDINGS);
+    return ending == ENDING_SERVER_LOST || ending == ENDING_INTERRUPTED;
+}

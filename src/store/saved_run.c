@@ -190,8 +190,7 @@ static bool read_points(struct reader *reader, const char *folder, struct error 
         return false;
     size_t count = json_array_size(reader->lines);
     if (reader->points->stops_at_lost_server &&
-        json_is_text(json_at(json_array_get(reader->lines, count - 1), "ending"),
-                     ending_name(ENDING_SERVER_LOST)))
+        point_line_was_stopped(json_array_get(reader->lines, count - 1)))
         json_array_remove(reader->lines, count - 1);
     begin_point(reader);
     return read_lines(folder, REQUESTS_FILE, reader, take_request_line, err) &&

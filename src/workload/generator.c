@@ -48,18 +48,63 @@ static int32_t earlier_turns(const struct request_spec *spec) {
 }
 
 /* The warm-up takes a data set's last rows, so that the measured ones are always its first. */
-static size_t next_item(struct generator *generator, bool is_warmup) {
+static size_t item_at(const struct generator *generator, size_t taken, bool is_warmup) {
     const struct generator_settings *settings = &generator->settings;
     size_t count = generator_item_count(generator);
     size_t step = (size_t)workload_inputs(generator->workload);
-    size_t *taken = is_warmup ? &generator->warmup_items : &generator->items;
-    size_t item = *taken * settings->shards + settings->shard * step;
-    *taken += step;
+    size_t item = taken * settings->shards + settings->shard * step;
     if (settings->warms_up_in_order)
         return is_warmup ? item : generator->warmup_items + item;
     return is_warmup && count && !generator->workload->trace.row_count
                ? count - 1 - (item + step - 1) % count
                : item;
+}
+
+static size_t next_item(struct generator *generator, bool is_warmup) {
+    size_t *taken = is_warmup ? &generator->warmup_items : &generator->items;
+    size_t place = generator->chosen_warmup_row ? generator->chosen_warmup_row - 1 : *taken;
+    *taken += (size_t)workload_inputs(generator->workload);
+    return item_at(generator, place, is_warmup);
+}
+
+int32_t generator_warmup_row_tokens(const struct generator *generator, int32_t row) {
+    size_t item = item_at(generator, (size_t)row, true);
+    if (!uses_rows(generator))
+        return generator->corpus ? DEFAULT_OUTPUT_TOKENS : UNKNOWN_LENGTH;
+    return row_of(generator, item)->form == FORM_BODY
+               ? UNKNOWN_LENGTH
+               : workload_output_tokens(generator->workload, turn_of(generator, item, 0));
+}
+
+void generator_choose_warmup_row(struct generator *generator, int32_t row) {
+    generator->chosen_warmup_row = (size_t)row + 1;
+}
+
+void generator_rewind(struct generator *generator) {
+    if (generator->workload->options->no_salt)
+        return;
+    generator->warmup_items += generator->items;
+    generator->items = 0;
+    generator->rewinds++;
+}
+
+int32_t generator_prompt_tokens(const struct request_spec *spec) {
+    const struct generator *generator = spec->generator;
+    if (!uses_rows(generator))
+        return spec->text_tokens;
+    return (int32_t)(turn_of(generator, spec->item, earlier_turns(spec))->len /
+                     fmax(generator->workload->bytes_per_token, 1));
+}
+
+void generator_pad(struct request_spec *spec, int32_t tokens) {
+    const struct generator *generator = spec->generator;
+    const struct workload_options *options = generator->workload->options;
+    if (options->repeat_word ||
+        (uses_rows(generator) &&
+         (options->no_salt || row_of(generator, spec->item)->form != FORM_TEXT)))
+        return;
+    spec->padding_tokens = tokens;
+    spec->total_input_tokens += spec->total_input_tokens > 0 ? tokens : 0;
 }
 
 /* Returns whether the block had been seen before. */
@@ -155,6 +200,7 @@ struct request_spec generator_next(struct generator *generator, bool is_warmup,
                                 .number = workload->prompts.next_number,
                                 .text_tokens = input_tokens,
                                 .output_tokens = output_tokens,
+                                .rewinds = generator->rewinds,
                                 .is_warmup = is_warmup};
     if (workload->options->template_on_top && input_tokens)
         spec.text_tokens += (int32_t)lround(workload->prompts.calibration.overhead_tokens);
@@ -163,6 +209,7 @@ struct request_spec generator_next(struct generator *generator, bool is_warmup,
         choose_turn(generator, &spec);
     else
         choose_prompt(generator, &spec);
+    generator->chosen_warmup_row = 0;
     if (workload->trace.row_count)
         take_trace_row(generator, &spec);
     else if (uses_rows(generator))
@@ -309,11 +356,12 @@ static void add_row(struct request *request, const struct request_spec *spec, ui
         struct opening opening =
             workload->openings ? workload->openings[item % rows] : (struct opening){0};
         bool salts = !workload->options->no_salt;
+        uint64_t pass = item / rows + ((uint64_t)spec->rewinds << 32);
         add_up_to(&cursor, turn->salt_at);
         cursor.follows_words = add_prefix(request, spec) > 0;
         if (salts && opening.shared_end > opening.standing_end)
             add_salt(&cursor, spec, opening.standing_end,
-                     shared_number(generator, ~(2 * (item / rows) + spec->is_warmup)));
+                     shared_number(generator, ~(2 * pass + spec->is_warmup)));
         if (salts)
             add_salt(&cursor, spec, opening.shared_end, spec->number + input);
     }
@@ -368,5 +416,10 @@ const struct request *generator_compose(const struct request_spec *spec, struct 
     }
     for (int32_t input = 0; input < workload_inputs(workload); input++)
         add_prompt(request, spec, (uint32_t)input);
+    if (spec->padding_tokens) {
+        request_add_text(request, span_of(" "));
+        add_generated(request, spec, generate_words, shared_number(spec->generator, ~spec->number),
+                      spec->padding_tokens);
+    }
     return spec->turn ? conversation_with_turn(spec->conversation, request) : request;
 }

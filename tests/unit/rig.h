@@ -61,6 +61,12 @@ struct rig {
     int64_t probe_tail_ns;
     int64_t stop_ns; /* when the load is stopped from outside; 0 for a day after the start */
 
+    bool is_interrupted; /* that stop is the user's, and not the server's death */
+    /* If set, a data set whose rows ask for replies of these lengths; give the spec an output of 0.
+     */
+    const int32_t *row_output_tokens;
+    size_t row_count;
+
     /* The results. */
     struct point_recording *point;
     struct summary summary;
@@ -98,7 +104,11 @@ static inline void rig_finish(struct rig_request *request, enum outcome outcome)
         record->first_event_tokens = record->events > 0;
         record->decode_tokens = (int32_t)gaps;
     }
-    for (int64_t i = 0; i < gaps && record_is_measured_ok(record); i++) {
+    record->window_tokens =
+        round(record->events * scheduler_share_in_window(&rig->scheduler, &request->dispatch));
+    bool keeps_gaps =
+        scheduler_keeps_gaps(&rig->scheduler, &rig->workers[0].part, &rig->point->itl, record);
+    for (int64_t i = 0; i < gaps && keeps_gaps && outcome == OUTCOME_OK; i++) {
         rig->point->itl.buckets[request->gap_buckets[i]]++;
         tally_add(&rig->point->itl.tally, histogram_bucket_ns(request->gap_buckets[i]));
     }
@@ -136,7 +146,7 @@ static inline void rig_stream_token(struct rig_request *request) {
             batch_round_note_first_output(&rig->scheduler.closed.round, record, rig->now_ns);
     }
     record->last_ns = rig->now_ns;
-    record->window_tokens += scheduler_window_holds(&rig->scheduler, rig->now_ns);
+    scheduler_count_output(&rig->scheduler, &request->dispatch, rig->now_ns, 1);
     timeline_add(&rig->point->timeline, rig->now_ns, 1);
     request->worker->part.token_estimate++;
     request->worker->wake_ns = rig->now_ns;
@@ -179,8 +189,12 @@ static inline void rig_send(struct rig *rig, struct rig_worker *worker,
     struct request_record *record = &request->dispatch.record;
     record->start_ns = record->start_ns ? record->start_ns : rig->now_ns;
     /* A later turn's prompt is its history and one more text. */
-    int32_t input_tokens = record->turn > 1 ? record->shared_tokens + rig->spec.lengths.input.max
-                                            : record->asked_input_tokens;
+    int32_t input_tokens =
+        record->turn > 1
+            ? record->shared_tokens + rig->spec.lengths.input.max
+            : (int32_t)max_i64(record->asked_input_tokens,
+                               rig->row_count ? rig->spec.lengths.input.max + record->padding_tokens
+                                              : 0);
     request->job = (struct job){.input_tokens = input_tokens,
                                 .output_tokens = record->asked_output_tokens,
                                 .owner = request};
@@ -235,10 +249,13 @@ static inline int64_t rig_serve(struct rig *rig) {
     for (struct rig_request *request = TAILQ_FIRST(&rig->timed), *after; request; request = after) {
         after = TAILQ_NEXT(request, timed);
         next_ns = min_i64(next_ns, request->next_ns); /* one that is due may set another timer */
-        if (request->next_ns > rig->now_ns)
+        bool is_lost = request->dispatch.session->flight.is_lost;
+        if (request->next_ns > rig->now_ns && !is_lost)
             continue;
         TAILQ_REMOVE(&rig->timed, request, timed);
-        if (request->answer.outcome != OUTCOME_OK || request->finish_reason_ns)
+        if (is_lost)
+            rig_finish(request, OUTCOME_TIMEOUT);
+        else if (request->answer.outcome != OUTCOME_OK || request->finish_reason_ns)
             rig_finish(request, request->answer.outcome);
         else
             rig_make_token(request);
@@ -271,6 +288,7 @@ static inline void rig_begin(struct rig *rig, struct workload *workload) {
     settings->replica_count += !settings->replica_count;
     settings->shard.count = max_i64(settings->shard.count, 1);
     settings->max_error_rate = rig->rules.max_error_rate;
+    settings->whole_replies = rig->spec.whole_replies;
     rig->spec.repeat = 1;
     rig->spec.arrival_shape = rig->spec.arrival_shape > 0 ? rig->spec.arrival_shape : 1;
     rig->stop_ns = rig->stop_ns ? rig->stop_ns : RIG_START_NS + 86400 * NS_PER_S;
@@ -306,6 +324,22 @@ static inline void rig_end(struct rig *rig) {
     summary_init(&rig->summary, point, &rig->rules);
 }
 
+static inline void rig_add_rows(const struct rig *rig, struct workload *workload) {
+    struct dataset *dataset = &workload->dataset;
+    if (!rig->row_count)
+        return;
+    dataset->rows = alloc_zeroed(rig->row_count, sizeof *dataset->rows);
+    dataset->turns = alloc_zeroed(rig->row_count, sizeof *dataset->turns);
+    dataset->row_count = rig->row_count;
+    workload->bytes_per_token = 1;
+    for (uint32_t i = 0; i < rig->row_count; i++) {
+        dataset->rows[i] = (struct dataset_row){
+            .first_turn = i, .number = i + 1, .turn_count = 1, .form = FORM_TEXT};
+        dataset->turns[i] = (struct dataset_turn){.len = (uint32_t)rig->spec.lengths.input.max,
+                                                  .output_tokens = rig->row_output_tokens[i]};
+    }
+}
+
 static inline void rig_run(struct rig *rig) {
     struct workload_options options = {.salt = "rig", .turns = rig->spec.turns, .prefix_groups = 1};
     struct workload workload;
@@ -314,11 +348,14 @@ static inline void rig_run(struct rig *rig) {
         workload_open(&workload, &options, &(struct workload_target){.generates = true}, &err));
     workload.trace.rows = rig->trace_rows;
     workload.trace.row_count = rig->trace_row_count;
+    rig_add_rows(rig, &workload);
     rig_begin(rig, &workload);
     while (!rig->scheduler.has_ended) {
         int64_t next_ns = rig_serve(rig);
         if (rig->now_ns == rig->stop_ns)
-            scheduler_end(&rig->scheduler, ENDING_SERVER_LOST, rig->now_ns);
+            scheduler_end(&rig->scheduler,
+                          rig->is_interrupted ? ENDING_INTERRUPTED : ENDING_SERVER_LOST,
+                          rig->now_ns);
         if (next_ns <= rig->now_ns)
             continue;
         size_t sent_before = rig->sent_count;

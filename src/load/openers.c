@@ -1,0 +1,101 @@
+#include "load/openers.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+enum { MOST_LENGTHS = 4096 };
+
+static int compare_lengths(const void *left, const void *right) {
+    const struct whole_length *a = left, *b = right;
+    return a->tokens != b->tokens ? a->tokens - b->tokens : a->warmup_row - b->warmup_row;
+}
+
+static void sample_range(struct openers *openers, struct range output) {
+    int64_t span = output.max - output.min + 1, count = min_i64(span, MOST_LENGTHS);
+    for (int64_t i = 0; i < count; i++)
+        APPEND(openers->lengths, openers->count) = (struct whole_length){
+            .tokens = output.min + (int32_t)((2 * i + 1) * span / (2 * count)), .warmup_row = -1};
+}
+
+static void sample_rows(struct openers *openers, const struct generator *generator,
+                        int64_t streams) {
+    /* Without salt, a row that is measured later would find its prompt cached. */
+    int64_t most = generator->workload->options->no_salt ? 2 * streams : MOST_LENGTHS;
+    int64_t count = clamp_i64((int64_t)generator_item_count(generator), 1, max_i64(most, 1));
+    for (int32_t row = 0; row < count; row++)
+        APPEND(openers->lengths, openers->count) = (struct whole_length){
+            .tokens = generator_warmup_row_tokens(generator, row), .warmup_row = row};
+}
+
+void openers_init(struct openers *openers, const struct generator *generator, struct range output,
+                  int64_t streams, int32_t fewest_tokens) {
+    *openers = (struct openers){0};
+    if (!generator->workload->generates)
+        return;
+    if (output.max)
+        sample_range(openers, output);
+    else
+        sample_rows(openers, generator, streams);
+    qsort(openers->lengths, openers->count, sizeof *openers->lengths, compare_lengths);
+    bool are_equal = openers->lengths[0].tokens == openers->lengths[openers->count - 1].tokens;
+    double sum = 0;
+    for (size_t i = 0; i < openers->count; i++) {
+        openers->lengths[i].sum_before = sum;
+        openers->lengths[i].warmup_row = are_equal ? -1 : openers->lengths[i].warmup_row;
+        sum += openers->lengths[i].tokens;
+    }
+    openers->mean_tokens = sum / (double)openers->count;
+    if (openers->lengths[0].tokens < 1 || openers->mean_tokens < 2 * fewest_tokens)
+        openers->count = 0;
+}
+
+/* The sum of all the lengths, if each were cut to that at `index`. */
+static double sum_cut_at(const struct openers *openers, size_t index) {
+    const struct whole_length *length = &openers->lengths[index];
+    return length->sum_before + (double)(openers->count - index) * length->tokens;
+}
+
+static double tokens_at(const struct openers *openers, size_t index) {
+    return openers->lengths[index].tokens;
+}
+
+/* The first index whose rising value reaches `least`, or else the last. */
+static size_t find(const struct openers *openers,
+                   double (*value_at)(const struct openers *openers, size_t index), double least) {
+    size_t low = 0, high = openers->count - 1;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (value_at(openers, middle) < least)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+double openers_tokens_left(const struct openers *openers, double share) {
+    double sum = share * openers->mean_tokens * (double)openers->count;
+    size_t index = find(openers, sum_cut_at, sum);
+    return (sum - openers->lengths[index].sum_before) / (double)(openers->count - index);
+}
+
+struct opener openers_draw(const struct openers *openers, double tokens, struct random *random) {
+    size_t first = find(openers, tokens_at, round(tokens));
+    struct whole_length whole =
+        openers->lengths[first + random_below(random, (uint32_t)(openers->count - first))];
+    return (struct opener){whole, (int32_t)clamp_i64(llround(tokens), 1, whole.tokens)};
+}
+
+void openers_fini(struct openers *openers) { free(openers->lengths); }
+
+static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+
+double spread_share(int64_t place, int64_t count) {
+    const double golden_section = 0.381966;
+    int64_t stride = llround(golden_section * (double)count);
+    while (common_divisor(stride, count) != 1)
+        stride++;
+    return 1 - ((double)(place * stride % count) + 0.5) / (double)count;
+}
