@@ -82,41 +82,6 @@ static void check_failures(struct summary *summary, const struct point_recording
         remedy_for(commonest, !invalid || !measured->ok));
 }
 
-static void check_overload(struct summary *summary) {
-    char consequence[120] = "The latencies depend on how long the point ran";
-    if (summary->ending == ENDING_OVERLOADED)
-        snprintf(consequence, sizeof consequence,
-                 "The point was ended early and %" PRId64
-                 " requests were cancelled, so the latencies are lower bounds",
-                 summary->whole.measured.cancelled + summary->whole.unmeasured.cancelled);
-    bool capped =
-        summary->spec.max_concurrency && summary->concurrency.peak >= summary->spec.max_concurrency;
-    findings_raise(
-        &summary->findings, CHECK_SERVER_OVERLOADED, WARNING,
-        "%s requests a second were offered and %s finished, so the backlog kept growing. "
-        "%s. Lower --rate%s.",
-        text_figure(summary->rates.offered_per_s).text,
-        text_figure(summary->rates.achieved_per_s).text, consequence,
-        capped ? ", or raise --max-concurrency, which was reached" : "");
-}
-
-static void check_drift(struct summary *summary) {
-    /* With fewer, one burst of arrivals fills a fifth of the window and looks like a step. */
-    enum { FEWEST_AT_RANDOM = 250 };
-    double from_ms, to_ms;
-    if ((point_spec_is_random(&summary->spec) && summary->whole.measured.ok < FEWEST_AT_RANDOM) ||
-        !trend_drifts(&summary->trend, &from_ms, &to_ms))
-        return;
-    findings_raise(
-        &summary->findings, CHECK_DRIFT, WARNING,
-        "Mean E2E went from %s ms to %s ms within the window, so the figures mix two states. %s",
-        text_figure(from_ms).text, text_figure(to_ms).text,
-        to_ms < from_ms ? "The server was still warming up, or was disturbed: raise --warmup, or "
-                          "measure for longer."
-                        : "Look for throttling, a filling cache or other load, and measure for "
-                          "longer with --duration.");
-}
-
 /* Resends are harmless if the server closes after every reply. A server that keeps some
  * connections and resets others may have read the requests that were resent. */
 static void check_resends(struct summary *summary, const struct point_recording *point) {
@@ -167,18 +132,34 @@ static void check_scrapes(struct summary *summary, const struct point_recording 
             point->stalling_scrapes, point->stalling_scrapes > 1 ? "s" : "");
 }
 
-void audit(struct summary *summary, const struct point_recording *point,
-           const struct point_rules *rules) {
-    check_failures(summary, point, rules);
-    if (ending_is_graver(summary->ending, ENDING_OVERLOADED))
+static void check_partial(struct summary *summary) {
+    const struct request_counts *measured = &summary->whole.measured;
+    if (!ending_is_partial(summary->ending))
         return;
-    bool ours = audit_client(summary, point);
+    char cut[120] = "";
+    if (measured->cancelled)
+        snprintf(cut, sizeof cut,
+                 " Another %" PRId64 " were cut short, so its latencies may read low.",
+                 measured->cancelled);
+    bool by_user = summary->ending == ENDING_INTERRUPTED;
+    findings_raise(&summary->findings, CHECK_PARTIAL, WARNING,
+                   "The point %s after %" PRId64 " measured requests had finished.%s %s",
+                   by_user ? "was interrupted" : "ran out of time", measured->ok, cut,
+                   by_user ? "Measure it again before you rely on it."
+                           : "Raise --budget, or measure fewer points.");
+}
+
+void audit(struct summary *summary, const struct batching *batching,
+           const struct point_rules *rules) {
+    const struct point_recording *point = batching->point;
+    check_failures(summary, point, rules);
+    check_partial(summary);
+    if (summary->ending == ENDING_REFUSED || summary->ending == ENDING_OUT_OF_SOCKETS ||
+        summary->ending == ENDING_SERVER_LOST)
+        return;
     /* A client that falls behind looks just like a server that does. */
-    if (summary->overloaded && !ours)
-        check_overload(summary);
-    else if (!ours && summary->spec.kind != LOAD_TRACE &&
-             summary->spec.turns <= 1) /* in a trace or a conversation, latency is meant to vary */
-        check_drift(summary);
+    if (!audit_client(summary, point))
+        audit_steadiness(summary, batching);
     check_resends(summary, point);
     check_tails(summary, point);
     check_scrapes(summary, point);

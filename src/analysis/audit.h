@@ -4,11 +4,12 @@
 
 #include "analysis/summary.h"
 
-void audit(struct summary *summary, const struct point_recording *point,
+void audit(struct summary *summary, const struct batching *batching,
            const struct point_rules *rules);
 
 /* For the audit_*.c files. */
 /* Returns whether the client spoilt the point. */
 bool audit_client(struct summary *summary, const struct point_recording *point);
+void audit_steadiness(struct summary *summary, const struct batching *batching);
 void audit_tokens(struct summary *summary, const struct point_recording *point);
 void audit_server(struct summary *summary);

@@ -43,7 +43,7 @@ static double most_shared_tokens(const struct point_recording *point,
 static struct sums sum_up(const struct point_recording *point) {
     struct sums sums = {0};
     FOR_EACH_REQUEST (request, point) {
-        if (!record_is_measured_ok(request))
+        if (!record_is_measured_ok(request) || request->skipped_tokens)
             continue;
         add_length(&sums.input, request->asked_input_tokens, request->input_tokens);
         add_length(&sums.output, request->asked_output_tokens, record_tokens_per_choice(request));

@@ -1,14 +1,11 @@
 /* One device over one stretch of time: its joules, how far they can be trusted, and its state. */
 #pragma once
 
+#include "analysis/period.h"
 #include "base/clock.h"
 #include "recording/devices.h"
 
 #define LONGEST_BRIDGED_GAP_NS (3 * NS_PER_S)
-
-struct period {
-    int64_t from_ns, to_ns;
-};
 
 struct device_energy {
     double joules;                       /* NaN if too little is known */

@@ -2,7 +2,7 @@
 
 #include "analysis/stats.h"
 
-enum { FEWEST_BATCHES = 6, LEAST_QUEUE = 3 };
+enum { FEWEST_BATCHES = 6, LEAST_QUEUE = 3, LEAST_GROWTH = 10 };
 
 /* A wait is a queue's if it is this many times what the request would have taken alone. */
 static const double queued_factor = 3;
@@ -95,7 +95,8 @@ static double mean_wait_s(struct queueing_batch batch) {
 }
 
 struct queue_verdict queueing_judge(const struct queueing *queueing, double offered_per_s) {
-    size_t count = queueing->finished ? (size_t)((queueing->finished - 1) >> queueing->doublings) + 1 : 0;
+    size_t count =
+        queueing->finished ? (size_t)((queueing->finished - 1) >> queueing->doublings) + 1 : 0;
     size_t quarter = (count + 3) / 4;
     struct pace pace = pace_of(queueing, 0, count);
     struct queue_verdict verdict = {.capacity_per_s = ratio(1, pace.gap_s)};
@@ -117,15 +118,63 @@ struct queue_verdict queueing_judge(const struct queueing *queueing, double offe
     return verdict;
 }
 
+static struct backlog_mark change(struct backlog_mark from, struct backlog_mark to) {
+    return (struct backlog_mark){to.at_ns - from.at_ns, to.arrived - from.arrived,
+                                 to.finished - from.finished};
+}
+
+/* At capacity the backlog is a random walk; even constant arrivals meet uneven service. */
+static bool grew_beyond_chance(struct backlog_mark span, double arrival_shape) {
+    double variance = (double)max_i64(span.finished, 1) * fmax(1 / arrival_shape, 0.5);
+    return (double)(span.arrived - span.finished) > fmax(LEAST_GROWTH, 3 * sqrt(variance));
+}
+
+bool backlog_keeps_growing(const struct backlog_mark marks[3], double arrival_shape,
+                           double offered_per_s) {
+    struct backlog_mark earlier = change(marks[0], marks[1]), later = change(marks[1], marks[2]);
+    if (!marks[0].finished || !grew_beyond_chance(earlier, arrival_shape) ||
+        !grew_beyond_chance(later, arrival_shape))
+        return false;
+    double arriving_per_s =
+        (double)(earlier.arrived + later.arrived) / ns_to_s(earlier.at_ns + later.at_ns);
+    double before_per_s = (double)earlier.finished / ns_to_s(earlier.at_ns);
+    double after_per_s = (double)later.finished / ns_to_s(later.at_ns);
+    if (offered_per_s > 0 && after_per_s > offered_per_s)
+        return false; /* a burst, which will drain */
+    /* A batching server finishes more as it fills. One that is overloaded has stopped gaining. */
+    return after_per_s - before_per_s < 0.05 * (arriving_per_s - before_per_s);
+}
+
+static bool counts_show_growth(const struct point_recording *point, int64_t until_ns,
+                               double offered_per_s) {
+    struct backlog_mark marks[3] = {0};
+    for (int i = 0; i < 3; i++)
+        marks[i].at_ns = point->window_start_ns + (until_ns - point->window_start_ns) * (i + 1) / 3;
+    FOR_EACH_REQUEST (request, point) {
+        for (int i = 0; i < 3; i++) {
+            marks[i].arrived += request->start_ns <= marks[i].at_ns;
+            marks[i].finished += request->done_ns <= marks[i].at_ns;
+        }
+    }
+    return backlog_keeps_growing(marks, point->spec.arrival_shape, offered_per_s);
+}
+
 struct queue_verdict queue_verdict_of(const struct point_recording *point, double offered_per_s) {
+    int64_t last_due_ns = point->window_start_ns, last_served_ns = 0;
+    FOR_EACH_REQUEST (request, point) {
+        if (request->stage != STAGE_MEASURE)
+            continue;
+        last_due_ns = max_i64(last_due_ns, request->start_ns);
+        last_served_ns =
+            max_i64(last_served_ns, request->first_ns ? request->first_ns : request->last_ns);
+    }
     /* Once the last measured request is being served, the server may be running dry. */
-    int64_t until_ns = point->window_start_ns;
-    FOR_EACH_REQUEST (request, point)
-        if (request->stage == STAGE_MEASURE)
-            until_ns = max_i64(until_ns, max_i64(request->start_ns, request->first_ns));
     struct queueing queueing = {0};
     FOR_EACH_REQUEST (request, point)
-        if (request->done_ns <= until_ns)
+        if (request->done_ns <= last_due_ns ||
+            (request->done_ns <= last_served_ns && request->start_ns <= last_due_ns))
             queueing_add(&queueing, request);
-    return queueing_judge(&queueing, offered_per_s);
+    struct queue_verdict verdict = queueing_judge(&queueing, offered_per_s);
+    verdict.is_over_capacity |= counts_show_growth(point, last_due_ns, offered_per_s);
+    return verdict;
 }

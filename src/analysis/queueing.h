@@ -26,6 +26,15 @@ struct queueing {
 /* Takes requests in the order of finishing. */
 void queueing_add(struct queueing *queueing, const struct request_record *request);
 
+struct backlog_mark {
+    int64_t at_ns, arrived, finished;
+};
+
+/* From counts alone, for a server that slows its streams down and lets none queue: whether the
+ * backlog grew from each mark to the next. With an `offered_per_s` of 0, none is known. */
+bool backlog_keeps_growing(const struct backlog_mark marks[3], double arrival_shape,
+                           double offered_per_s);
+
 struct queue_verdict {
     double capacity_per_s;  /* NaN if too few requests queued */
     bool is_over_capacity;  /* beyond chance, and the waits have grown and are still long */
@@ -33,5 +42,5 @@ struct queue_verdict {
 };
 
 struct queue_verdict queueing_judge(const struct queueing *queueing, double offered_per_s);
-/* Of a whole point at a rate or on a trace. */
+/* Of a whole point at a rate or on a trace, by its waits or its counts. */
 struct queue_verdict queue_verdict_of(const struct point_recording *point, double offered_per_s);

@@ -28,12 +28,15 @@ enum figure headline_throughput(const struct point_recording *point) {
     return FIGURE_INPUT_TOKENS_PER_S;
 }
 
-/* Catches an overload that was too mild, or a point too short, for the scheduler to end it. */
-static bool backlog_grew(const struct summary *summary) {
-    double arrived = (double)summary->rates.arrived;
-    double chance = fmax(2 * sqrt(arrived / summary->spec.arrival_shape), 0.03 * arrived);
-    return (double)summary->rates.backlog_growth > fmax(5, chance) &&
-           (trend_keeps_rising(&summary->trend) || summary->wait_slope > 0.1);
+/* Also catches an overload that was too mild, or a point too short, for the scheduler to end it. */
+static void judge_overload(struct summary *summary, const struct point_recording *point) {
+    summary->rates = arrival_rates_of(point);
+    double offered_per_s =
+        point->spec.kind == LOAD_RATE ? point->spec.load : summary->rates.offered_per_s;
+    summary->queue = queue_verdict_of(point, offered_per_s);
+    if (summary->queue.may_be_overloaded)
+        summary->wait_slope = offered_per_s / summary->queue.capacity_per_s - 1;
+    summary->overloaded = point->ending == ENDING_OVERLOADED || summary->queue.is_over_capacity;
 }
 
 static void describe_client(struct summary *summary, const struct point_recording *point) {
@@ -66,6 +69,7 @@ void summary_init(struct summary *summary, const struct point_recording *point,
                   const struct point_rules *rules) {
     *summary = (struct summary){.spec = point->spec,
                                 .ending = point->ending,
+                                .cap = point->cap,
                                 .window_start_ns = point->window_start_ns,
                                 .window_end_ns = point->window_end_ns,
                                 .prompts_available = point->prompts_available,
@@ -79,19 +83,12 @@ void summary_init(struct summary *summary, const struct point_recording *point,
         if (summary->failures[outcome].count)
             summary->failures[outcome].message = commonest_message(point, outcome);
     summary->delivery = delivery_of(point);
-    summary->trend = trend_of(point, FIGURE_E2E);
+
     summary->server_side = server_side_of(point);
     if (point->spec.kind == LOAD_BATCH)
         summary->rounds = rounds_of(point);
     if (load_is_open(point->spec.kind))
-        summary->rates = arrival_rates_of(point);
-    if (point->spec.kind == LOAD_RATE) {
-        struct trend waits = summary->whole.figures[FIGURE_TTFT].count
-                                 ? trend_of(point, FIGURE_TTFT)
-                                 : summary->trend;
-        summary->wait_slope = trend_slope(&waits);
-        summary->overloaded = point->ending == ENDING_OVERLOADED || backlog_grew(summary);
-    }
+        judge_overload(summary, point);
     if (slo_is_set(&rules->slo))
         summary->goodput = goodput_of(point, &rules->slo, summary->overloaded);
     /* Where the replies do not say, the server's metrics may. */
@@ -108,7 +105,7 @@ void summary_init(struct summary *summary, const struct point_recording *point,
     summary->concurrency = concurrency_in_window(point);
     set_intervals(summary, &batching, &rules->slo);
     describe_client(summary, point);
-    audit(summary, point, rules);
+    audit(summary, &batching, rules);
 }
 
 double summary_group_statistic(const struct summary *summary, const struct group *group,
@@ -126,11 +123,20 @@ double summary_statistic(const struct summary *summary, enum figure figure,
     return summary_group_statistic(summary, &summary->whole, figure, statistic);
 }
 
+static bool includes_the_queue(enum figure figure) {
+    return figure == FIGURE_E2E || (figure_specs[figure].can_queue && figure != FIGURE_LONGEST_GAP);
+}
+
 struct interval summary_interval(const struct summary *summary, enum figure figure,
                                  enum statistic statistic) {
     const struct figure_spec *spec = &figure_specs[figure];
-    if (figure_is_distribution(spec))
-        return summary->whole.figures[figure].intervals[statistic];
+    if (figure_is_distribution(spec)) {
+        struct interval interval = summary->whole.figures[figure].intervals[statistic];
+        /* Behind a queue that keeps growing, a longer point would read higher without end. */
+        if (summary->overloaded && includes_the_queue(figure))
+            interval.high = NAN;
+        return interval;
+    }
     double value = summary_figure(summary, figure);
     return spec->interval && !isnan(value) ? spec->interval(summary, value) : NO_INTERVAL;
 }

@@ -5,10 +5,10 @@
 #include "analysis/energy.h"
 #include "analysis/goodput.h"
 #include "analysis/group.h"
+#include "analysis/queueing.h"
 #include "analysis/rounds.h"
 #include "analysis/rules.h"
 #include "analysis/server_side.h"
-#include "analysis/trend.h"
 
 struct failure {
     int64_t count;
@@ -18,6 +18,7 @@ struct failure {
 struct summary {
     struct point_spec spec;
     enum ending ending;
+    enum cap cap;
     int64_t window_start_ns, window_end_ns;
     struct group whole;
     struct breakdown breakdowns[DIMENSION_COUNT];
@@ -29,8 +30,8 @@ struct summary {
     struct delivery delivery;
     struct concurrency concurrency;
     struct arrival_rates rates; /* at a rate only */
-    double wait_slope;          /* at a rate: see trend_slope */
-    struct trend trend;
+    struct queue_verdict queue; /* likewise */
+    double wait_slope;      /* how fast the waits grow, if the queue's capacity is right; or 0 */
     struct rounds rounds;   /* of a batch only */
     struct goodput goodput; /* with an SLO only */
     int64_t prompts_available, prompts_used;

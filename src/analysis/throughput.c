@@ -26,10 +26,20 @@ static void add_share(struct work *work, const struct request_record *request, d
     if (share <= 0 || outcome_is_failure(request->outcome))
         return;
     work->output_tokens += share * figure_of(FIGURE_OUTPUT_TOKENS, request);
-    if (request->outcome == OUTCOME_OK) {
-        work->requests += share;
-        work->input_tokens += share * figure_of(FIGURE_INPUT_TOKENS, request);
-    }
+    /* One that was shortened or cancelled did only a part of a whole request's work. */
+    bool is_ok = request->outcome == OUTCOME_OK;
+    double sent =
+        is_ok ? request->output_tokens : fmax(request->asked_output_tokens, request->output_tokens);
+    if (!is_ok && request->asked_output_tokens <= 0)
+        return;
+    if (!is_ok || request->skipped_tokens)
+        share *= fmax(request->output_tokens, 0) / fmax(sent + request->skipped_tokens, 1);
+    double input_tokens = is_ok || request->asked_input_tokens < 0
+                              ? figure_of(FIGURE_INPUT_TOKENS, request)
+                              : request->asked_input_tokens;
+    work->requests += share;
+    if (is_ok || !isnan(input_tokens))
+        work->input_tokens += share * (input_tokens - request->padding_tokens);
 }
 
 /* Most of a request's latency may be queueing, so its output shows best when it was served. */
@@ -138,11 +148,9 @@ struct arrival_rates arrival_rates_of(const struct point_recording *point) {
             last_ns = max_i64(last_ns, request->start_ns);
         }
     }
-    rates.backlog_growth = rates.arrived - 1;
-    FOR_EACH_REQUEST (request, point) {
-        rates.backlog_growth -= request->done_ns > first_ns && request->done_ns <= last_ns;
+
+    FOR_EACH_REQUEST (request, point)
         succeeded += request->outcome == OUTCOME_OK && is_in_window(point, request->done_ns);
-    }
     rates.offered_per_s = ratio((double)(rates.arrived - 1), ns_to_s(last_ns - first_ns));
     rates.achieved_per_s = ratio((double)succeeded, ns_to_s(point->window_end_ns - first_ns));
     return rates;

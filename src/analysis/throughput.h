@@ -37,7 +37,7 @@ double idle_in_tails_s(const struct point_recording *point);
 
 struct arrival_rates {
     double offered_per_s, achieved_per_s;
-    int64_t arrived, backlog_growth; /* from the first measured due time to the last */
+    int64_t arrived;
 };
 
 struct arrival_rates arrival_rates_of(const struct point_recording *point);

@@ -1,103 +1,193 @@
 #include "analysis/trend.h"
 
-#include <math.h>
-#include <stdlib.h>
-
-#include "analysis/figures.h"
 #include "base/memory.h"
 
-/* Neighbouring requests are correlated, so a change must also exceed the spread between blocks.
- * That has only three degrees of freedom, so its t must be large. */
-static const double least_t = 10, least_z = 5, least_change = 0.2, least_change_ms = 2;
+enum { FEWEST_BATCHES = 5, NARROWEST_PART = 16 };
 
-struct timed {
-    int64_t start_ns;
-    double value_ms;
+/* For one comparison. A point gets a few dozen. */
+static const double chance = 2e-4;
+/* At random arrivals, a busy spell outlasts what the intervals count as one swing. */
+static const double busy_spell_swings = 3;
+
+struct speed_figure {
+    enum figure figure;
+    double least_factor, least_ms; /* of a change that matters */
 };
 
-static int by_start(const void *left, const void *right) {
-    const struct timed *a = left, *b = right;
-    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+/* Sums over the requests of a batch, or of a stretch of batches. */
+struct stretch_sums {
+    double requests, input_tokens, output_tokens;
+    double weight, log_ms;
+    double log_lengths; /* the part of log_ms that a request's own length explains */
+};
+
+struct series {
+    const struct batching *batching;
+    struct stretch_sums batches[MOST_BATCHES];
+    int64_t starts_ns[MOST_BATCHES + 1];
+    size_t count;
+};
+
+static void add_request(struct stretch_sums *sums, const struct request_record *request,
+                        enum figure figure) {
+    double value_ms = figure_of(figure, request), output_tokens = fmax(request->output_tokens, 1);
+    if (!(value_ms > 0))
+        return;
+    /* One pause weighs heavily on a short reply. */
+    double weight = figure == FIGURE_TTFT ? 1 : output_tokens;
+    sums->requests++;
+    sums->input_tokens += fmax(request->input_tokens, 1);
+    sums->output_tokens += output_tokens;
+    sums->weight += weight;
+    sums->log_ms += weight * log(value_ms);
+    sums->log_lengths += figure == FIGURE_E2E ? weight * log(output_tokens) : 0;
 }
 
-static struct trend trend_of_sorted(const struct timed *requests, size_t count) {
-    struct trend trend = {.known = true};
-    double squares = 0;
-    for (size_t block = 0; block < TREND_BLOCKS; block++) {
-        size_t from = count * block / TREND_BLOCKS, to = count * (block + 1) / TREND_BLOCKS;
-        for (size_t i = from; i < to; i++)
-            trend.mean_ms[block] += requests[i].value_ms / (double)(to - from);
-        for (size_t i = from; i < to; i++)
-            squares += pow(requests[i].value_ms - trend.mean_ms[block], 2);
-    }
-    trend.span_ms = ns_to_ms(requests[count - 1].start_ns - requests[0].start_ns);
-    if (count > TREND_BLOCKS)
-        trend.noise_ms =
-            sqrt(squares / (double)(count - TREND_BLOCKS) * TREND_BLOCKS / (double)count);
-    return trend;
-}
-
-struct trend trend_of(const struct point_recording *point, enum figure figure) {
-    struct timed *requests = resize(NULL, point->requests.count, sizeof *requests);
-    size_t count = 0;
-    FOR_EACH_REQUEST (request, point) {
-        if (record_is_measured_ok(request) && !isnan(figure_of(figure, request)))
-            requests[count++] = (struct timed){request->start_ns, figure_of(figure, request)};
-    }
-    qsort(requests, count, sizeof *requests, by_start);
+static struct series series_of(const struct batching *batching, enum figure figure,
+                               struct period skipped) {
+    const struct point_spec *spec = &batching->point->spec;
+    struct series series = {.batching = batching};
+    FOR_EACH_REQUEST (request, batching->point)
+        if (record_is_measured_ok(request) &&
+            (request->start_ns >= skipped.to_ns || request->done_ns <= skipped.from_ns))
+            add_request(&series.batches[batching_find(batching, request)], request, figure);
     /* A whole window is meant to hold its opening burst and its drain. */
-    bool has_edges = point->spec.kind == LOAD_CONCURRENCY && point->spec.window == WINDOW_WHOLE;
-    size_t edge = has_edges && point->spec.load > 1 ? (size_t)point->spec.load : 0;
-    struct trend trend = {0};
-    if (count >= 2 * edge + TREND_BLOCKS)
-        trend = trend_of_sorted(requests + edge, count - 2 * edge);
-    free(requests);
-    return trend;
+    size_t edge = 0;
+    if (spec->window == WINDOW_WHOLE && spec->kind != LOAD_BATCH && batching->concurrency > 1.5)
+        edge = (size_t)ceil(fmax(batching->concurrency, load_is_open(spec->kind) ? 0 : spec->load) *
+                            (double)batching->count / (double)batching->requests);
+    for (size_t i = edge; i + edge < batching->count; i++) {
+        if (series.batches[i].requests == 0)
+            continue;
+        series.starts_ns[series.count] = batching->starts_ns[i];
+        series.batches[series.count++] = series.batches[i];
+        series.starts_ns[series.count] = batching->starts_ns[i + 1];
+    }
+    return series;
 }
 
-/* Fits mean = level + change * shape, where `shape` runs from 0 to 1. */
-static bool fits(const struct trend *trend, const double shape[TREND_BLOCKS], double *from_ms,
-                 double *to_ms) {
-    double mean_shape = 0, mean_ms = 0, spread = 0, change_ms = 0, residuals = 0;
-    for (int i = 0; i < TREND_BLOCKS; i++) {
-        mean_shape += shape[i] / TREND_BLOCKS;
-        mean_ms += trend->mean_ms[i] / TREND_BLOCKS;
+static struct stretch_sums stretch_of(const struct series *series, size_t from, size_t width) {
+    struct stretch_sums sums = {0};
+    for (const struct stretch_sums *batch = series->batches + from; width--; batch++) {
+        sums.requests += batch->requests;
+        sums.input_tokens += batch->input_tokens;
+        sums.output_tokens += batch->output_tokens;
+        sums.weight += batch->weight;
+        sums.log_ms += batch->log_ms;
+        sums.log_lengths += batch->log_lengths;
     }
-    for (int i = 0; i < TREND_BLOCKS; i++) {
-        spread += pow(shape[i] - mean_shape, 2);
-        change_ms += (shape[i] - mean_shape) * trend->mean_ms[i];
-    }
-    change_ms /= spread;
-    *from_ms = mean_ms - change_ms * mean_shape;
-    *to_ms = *from_ms + change_ms;
-    for (int i = 0; i < TREND_BLOCKS; i++)
-        residuals += pow(trend->mean_ms[i] - *from_ms - change_ms * shape[i], 2);
-    double chance_ms =
-        fmax(least_t * sqrt(residuals / (TREND_BLOCKS - 2)), least_z * trend->noise_ms);
-    return fabs(change_ms) > fmax(least_change * fmin(*from_ms, *to_ms), least_change_ms) &&
-           fabs(change_ms) > chance_ms / sqrt(spread);
+    return sums;
 }
 
-bool trend_drifts(const struct trend *trend, double *from_ms, double *to_ms) {
-    static const double shapes[][TREND_BLOCKS] = {
-        {0, 1, 1, 1, 1},   {0, 0, 1, 1, 1},   {0, 0, 0, 1, 1},   {0, 0, 0, 0, 1},
-        {0, 0.5, 1, 1, 1}, {0, 0, 0.5, 1, 1}, {0, 0, 0, 0.5, 1}, {0, 0.25, 0.5, 0.75, 1}};
-    for (size_t i = 0; trend->known && i < COUNT_OF(shapes); i++)
-        if (fits(trend, shapes[i], from_ms, to_ms))
+static double slowness(struct stretch_sums sums) {
+    return (sums.log_ms - sums.log_lengths) / sums.weight;
+}
+
+/* The deviation of one batch, leaving out the largest quarter of the differences. */
+static double batch_noise(const struct series *series, size_t *kept) {
+    const double trimmed_normal_rms = 0.607;
+    double differences[MOST_BATCHES], squares = 0;
+    size_t count = series->count - 1;
+    for (size_t i = 0; i < count; i++)
+        differences[i] = fabs(slowness(series->batches[i + 1]) - slowness(series->batches[i]));
+    stats_sort(differences, count);
+    *kept = count - count / 4;
+    for (size_t i = 0; i < *kept; i++)
+        squares += differences[i] * differences[i];
+    return sqrt(squares / (double)*kept / 2) / trimmed_normal_rms;
+}
+
+/* How many neighbouring batches share the server's luck. */
+static double batches_per_swing(const struct batching *batching) {
+    const struct point_spec *spec = &batching->point->spec;
+    if (spec->kind == LOAD_BATCH)
+        return 1; /* a round's requests start together, or so nearly that noise shows within it */
+    double swings = batching->dependence.independent_swings;
+    if (point_spec_is_random(spec))
+        swings /= busy_spell_swings;
+    else if (load_is_open(spec->kind))
+        swings *= 2;
+    return fmax((double)batching->count / swings, 1);
+}
+
+static double log_distance(double a, double b) { return fabs(log(a / b)); }
+
+/* The most that other lengths, or other arrivals, can explain: a change in proportion. */
+static double workloads_part(const struct series *series, size_t a, size_t b, size_t width) {
+    struct stretch_sums one = stretch_of(series, a, width), other = stretch_of(series, b, width);
+    double part =
+        log_distance(one.input_tokens / one.requests, other.input_tokens / other.requests) +
+        log_distance(one.output_tokens / one.requests, other.output_tokens / other.requests);
+    if (point_spec_is_random(&series->batching->point->spec))
+        part += log_distance(
+            one.requests / ns_to_s(series->starts_ns[a + width] - series->starts_ns[a]),
+            other.requests / ns_to_s(series->starts_ns[b + width] - series->starts_ns[b]));
+    return part;
+}
+
+static struct trend_level level_of(const struct series *series, size_t from, size_t width) {
+    struct stretch_sums sums = stretch_of(series, from, width);
+    return (struct trend_level){exp(sums.log_ms / sums.weight), series->starts_ns[from],
+                                series->starts_ns[from + width]};
+}
+
+/* Keeps in `drift` any pair of stretches that differs by more than `*largest`, and by enough. */
+static void compare_stretches(const struct series *series, const struct speed_figure *speed,
+                              size_t width, double by_chance, double *largest,
+                              struct drift *drift) {
+    double levels[MOST_BATCHES];
+    for (size_t i = 0; i + width <= series->count; i++)
+        levels[i] = slowness(stretch_of(series, i, width));
+    double least = fmax(by_chance, log(speed->least_factor));
+    for (size_t a = 0; a + 2 * width <= series->count; a++) {
+        for (size_t b = a + width; b + width <= series->count; b++) {
+            double change = fabs(levels[b] - levels[a]);
+            if (!(change > fmax(least, *largest) &&
+                  change > least + workloads_part(series, a, b, width)))
+                continue;
+            struct drift seen = {speed->figure, level_of(series, a, width),
+                                 level_of(series, b, width)};
+            struct stretch_sums sums = stretch_of(series, a, width);
+            double tokens = speed->figure == FIGURE_TPOT ? sums.output_tokens / sums.requests : 1;
+            if (tokens * fabs(seen.later.typical_ms - seen.earlier.typical_ms) > speed->least_ms) {
+                *largest = change;
+                *drift = seen;
+            }
+        }
+    }
+}
+
+static bool drifts(const struct series *series, const struct speed_figure *speed,
+                   struct drift *drift) {
+    if (series->count < FEWEST_BATCHES)
+        return false;
+    size_t kept;
+    double noise = batch_noise(series, &kept), shared = batches_per_swing(series->batching);
+    double t = student_t_above((int64_t)kept, chance), largest = 0;
+    for (size_t part = 2; part <= NARROWEST_PART; part *= 2) {
+        size_t width = (size_t)fmax(floor((double)series->count / (double)part), 1);
+        /* Batches that share their luck differ from their neighbours by less than they vary. */
+        double error = noise * sqrt(2 * shared / fmax((double)width / shared, 1));
+        /* A narrower stretch is named only if it shows clearly more. */
+        largest *= 1.25;
+        compare_stretches(series, speed, width, t * error, &largest, drift);
+    }
+    return largest > 0;
+}
+
+bool trend_find_drift(const struct batching *batching, struct period skipped, struct drift *drift) {
+    static const struct speed_figure speeds[] = {
+        {FIGURE_TPOT, 1.2, 2}, {FIGURE_E2E, 1.2, 2}, {FIGURE_TTFT, 1.5, 10}};
+    const struct point_spec *spec = &batching->point->spec;
+    /* Streams that start together fall in and out of step, and later turns find a cache. */
+    bool has_even_ttft = spec->turns <= 1 && (spec->kind != LOAD_CONCURRENCY || spec->load == 1 ||
+                                              spec->start == START_STAGGERED);
+    for (const struct speed_figure *speed = speeds; speed < speeds + COUNT_OF(speeds); speed++) {
+        if (speed->figure == FIGURE_TTFT && !has_even_ttft)
+            continue;
+        struct series series = series_of(batching, speed->figure, skipped);
+        if (drifts(&series, speed, drift))
             return true;
+    }
     return false;
-}
-
-bool trend_keeps_rising(const struct trend *trend) {
-    for (int i = 1; i < TREND_BLOCKS; i++)
-        if (trend->mean_ms[i] <= trend->mean_ms[i - 1])
-            return false;
-    return trend->mean_ms[TREND_BLOCKS - 1] > 1.5 * trend->mean_ms[0];
-}
-
-double trend_slope(const struct trend *trend) {
-    double rise_ms = trend->mean_ms[TREND_BLOCKS - 1] - trend->mean_ms[0];
-    return trend->known && rise_ms > least_z * trend->noise_ms
-               ? rise_ms / (trend->span_ms * (TREND_BLOCKS - 1) / TREND_BLOCKS)
-               : 0;
 }

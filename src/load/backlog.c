@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-enum { FEWEST_MARKS = 8, LEAST_GROWTH = 10 };
+enum { FEWEST_MARKS = 8 };
 
 static bool add_mark(struct backlog *backlog, struct backlog_mark now) {
     if (!backlog->spacing_ns)
@@ -22,34 +22,13 @@ static bool add_mark(struct backlog *backlog, struct backlog_mark now) {
     return true;
 }
 
-static struct backlog_mark change(struct backlog_mark from, struct backlog_mark to) {
-    return (struct backlog_mark){to.at_ns - from.at_ns, to.arrived - from.arrived,
-                                 to.finished - from.finished};
-}
-
-/* At capacity the backlog is a random walk; even constant arrivals meet uneven service. */
-static bool grew_beyond_chance(struct backlog_mark span, double arrival_shape) {
-    double variance = (double)max_i64(span.finished, 1) * fmax(1 / arrival_shape, 0.5);
-    return (double)(span.arrived - span.finished) > fmax(LEAST_GROWTH, 3 * sqrt(variance));
-}
-
-/* From the counts alone, for a server that slows its streams down and lets none queue. */
+/* Any backlog grows at first, so only the last two quarters of the time are compared. */
 static bool keeps_growing(const struct backlog *backlog, double arrival_shape) {
-    /* Any backlog grows at first, so only the last two quarters of the time are compared. */
     const struct backlog_mark *marks = backlog->marks;
     int quarter = backlog->count / 4, last = backlog->count - 1;
-    struct backlog_mark earlier = change(marks[last - 2 * quarter], marks[last - quarter]);
-    struct backlog_mark later = change(marks[last - quarter], marks[last]);
-    if (!marks[last - 2 * quarter].finished || !grew_beyond_chance(earlier, arrival_shape) ||
-        !grew_beyond_chance(later, arrival_shape))
-        return false;
-    /* A batching server finishes more as it fills. One that is overloaded has stopped gaining. */
-    double offered =
-        (double)(earlier.arrived + later.arrived) / (double)(earlier.at_ns + later.at_ns);
-    double before = (double)earlier.finished / (double)earlier.at_ns;
-    double after = (double)later.finished / (double)later.at_ns;
-    bool will_drain = backlog->offered_per_s > 0 && after * 1e9 > backlog->offered_per_s;
-    return after - before < 0.05 * (offered - before) && !will_drain;
+    return backlog_keeps_growing(
+        (struct backlog_mark[]){marks[last - 2 * quarter], marks[last - quarter], marks[last]},
+        arrival_shape, backlog->offered_per_s);
 }
 
 static double mean_size(const struct backlog *backlog, int from, int to) {
@@ -63,7 +42,8 @@ static double mean_size(const struct backlog *backlog, int from, int to) {
 static bool has_levelled_off(const struct backlog *backlog) {
     int count = backlog->count, third = count / 3;
     double before = mean_size(backlog, count - 2 * third, count - third);
-    return mean_size(backlog, count - third, count) - before <= fmax(1 + sqrt(before), 0.05 * before);
+    return mean_size(backlog, count - third, count) - before <=
+           fmax(1 + sqrt(before), 0.05 * before);
 }
 
 bool backlog_detect_growth(struct backlog *backlog, struct backlog_mark now, double arrival_shape) {
@@ -72,8 +52,9 @@ bool backlog_detect_growth(struct backlog *backlog, struct backlog_mark now, dou
     struct queue_verdict queue = queueing_judge(&backlog->queueing, backlog->offered_per_s);
     bool overloaded = queue.is_over_capacity || keeps_growing(backlog, arrival_shape);
     backlog->is_settled = !overloaded && !queue.may_be_overloaded && has_levelled_off(backlog);
-    struct backlog_mark lately = change(backlog->marks[backlog->count / 2], now);
-    backlog->is_saturated = overloaded && lately.finished < lately.arrived / 2;
+    struct backlog_mark middle = backlog->marks[backlog->count / 2];
+    backlog->is_saturated =
+        overloaded && now.finished - middle.finished < (now.arrived - middle.arrived) / 2;
     if (!overloaded)
         return false;
     /* Ending a sound point is the worse mistake, so it must look so again, after twice as long. */

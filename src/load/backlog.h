@@ -3,13 +3,10 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+
 #include "analysis/queueing.h"
 
 enum { BACKLOG_MARKS = 128 };
-
-struct backlog_mark {
-    int64_t at_ns, arrived, finished;
-};
 
 /* Zeroed, it is ready. */
 struct backlog {
@@ -23,7 +20,8 @@ struct backlog {
     bool is_settled;
 };
 
-static inline void backlog_note_finish(struct backlog *backlog, const struct request_record *request) {
+static inline void backlog_note_finish(struct backlog *backlog,
+                                       const struct request_record *request) {
     queueing_add(&backlog->queueing, request);
 }
 

@@ -1,0 +1,263 @@
+#include "analysis/delays.h"
+
+#include <stdlib.h>
+
+#include "analysis/stats.h"
+#include "base/memory.h"
+
+/* A busy machine's hiccups are shorter. */
+#define LEAST_SPIKE_NS (500 * NS_PER_MS)
+
+enum { MOST_SUSPECTS = 32, FEWEST_PEERS = 2, OVERTAKERS = 3 };
+
+static const double spike_factor = 5, starved_factor = 10, prefill_factor = 3;
+
+static struct period window_of(const struct point_recording *point) {
+    return (struct period){point->window_start_ns, point->window_end_ns};
+}
+
+/* When its wait for a first output ended, with one or without. */
+static int64_t served_ns(const struct request_record *request) {
+    if (request->first_ns)
+        return request->first_ns;
+    return request->last_ns ? request->last_ns : request->done_ns;
+}
+
+/* The period that holds a request's delay of this kind. */
+static struct period period_of(const struct request_record *request, enum delay_kind kind) {
+    if (kind == DELAY_FIRST_OUTPUT)
+        return (struct period){request->start_ns, served_ns(request)};
+    return (struct period){request->first_ns, request->last_ns};
+}
+
+/* Of a request that succeeded. NaN if it has none, or its stream does not show its tokens. */
+static double delay_ns(const struct request_record *request, enum delay_kind kind) {
+    if (request->outcome != OUTCOME_OK || request->hidden_tokens || request->unplaced_tokens ||
+        (kind != DELAY_FIRST_OUTPUT && request->events < 2))
+        return NAN;
+    struct period period = period_of(request, kind);
+    return (double)(kind == DELAY_GAP ? request->longest_gap_ns : period.to_ns - period.from_ns);
+}
+
+/* The tokens that a delay waits for, each at least 1. */
+struct size {
+    double input, output;
+};
+
+static struct size size_of(const struct request_record *request, enum delay_kind kind) {
+    double input = fmax(request->input_tokens, request->asked_input_tokens),
+           output = request->outcome == OUTCOME_OK ? request->output_tokens
+                                                   : request->asked_output_tokens;
+    if (kind != DELAY_FIRST_OUTPUT)
+        return (struct size){1, kind == DELAY_DECODING ? fmax(output - 1, 1) : 1};
+    return (struct size){fmax(input - fmax(request->cached_tokens, 0), 1),
+                         fmax(request->first_ns ? request->first_event_tokens : output, 1)};
+}
+
+/* The upper quartile of a delay, and the median size. */
+struct usual {
+    enum delay_kind kind;
+    double delay_ns; /* NaN with too few requests; of decoding, it is per token */
+    struct size size;
+};
+
+static double quantile_of(double *values, size_t count, double quantile) {
+    stats_sort(values, count);
+    return count < FEWEST_PEERS ? NAN : stats_quantile(values, count, quantile);
+}
+
+/* Among the requests that reach into the window, but not into `apart`. */
+static struct usual usual_of(const struct point_recording *point, enum delay_kind kind,
+                             struct period apart) {
+    size_t room = point->requests.count, count = 0;
+    double *delays_ns = resize(NULL, room, 3 * sizeof(double)), *inputs = delays_ns + room,
+           *outputs = inputs + room;
+    FOR_EACH_REQUEST (request, point) {
+        double delay = delay_ns(request, kind);
+        if (isnan(delay) || request->done_ns < point->window_start_ns ||
+            period_shared_ns(period_of(request, kind), apart) > 0)
+            continue;
+        struct size size = size_of(request, kind);
+        delays_ns[count] = kind == DELAY_DECODING ? delay / size.output : delay;
+        /* What the workload shares may have been cached, although the server does not say so. */
+        inputs[count] = fmax(fmin(size.input, request->input_tokens - request->shared_tokens), 1);
+        outputs[count++] = kind == DELAY_DECODING ? 1 : size.output;
+    }
+    struct usual usual = {kind,
+                          quantile_of(delays_ns, count, 0.75),
+                          {quantile_of(inputs, count, 0.5), quantile_of(outputs, count, 0.5)}};
+    free(delays_ns);
+    return usual;
+}
+
+/* At most in proportion to its size. A reply that is not streamed has a size in both ways. */
+static double expected_ns(const struct usual *usual, struct size size) {
+    return usual->delay_ns *
+           fmax(1, fmax(size.input / usual->size.input, size.output / usual->size.output));
+}
+
+static double request_expected_ns(const struct usual *usual, const struct request_record *request) {
+    return expected_ns(usual, size_of(request, usual->kind));
+}
+
+/* Whether later requests were served within the first half of `wait`, on the same replica. */
+static bool was_overtaken(const struct point_recording *point, const struct request_record *request,
+                          struct period wait) {
+    int overtakers = 0;
+    FOR_EACH_REQUEST (other, point) {
+        overtakers += other->outcome == OUTCOME_OK && other->replica == request->replica &&
+                      other->start_ns > wait.from_ns &&
+                      served_ns(other) < wait.from_ns + (wait.to_ns - wait.from_ns) / 2;
+        if (overtakers == OVERTAKERS)
+            return true;
+    }
+    return false;
+}
+
+/* Its longest time without output: before the first, or after the last if it never finished. */
+static struct period silence_of(const struct request_record *request) {
+    struct period before = period_of(request, DELAY_FIRST_OUTPUT),
+                  after = {request->last_ns, request->done_ns};
+    bool was_dropped = request->outcome != OUTCOME_OK && request->last_ns;
+    return was_dropped && period_ns(after) > period_ns(before) ? after : before;
+}
+
+struct starved starved_of(const struct point_recording *point) {
+    struct starved starved = {0};
+    struct period window = window_of(point);
+    int64_t much_ns = max_i64(period_ns(window) / 3, LEAST_SPIKE_NS);
+    struct usual usual = usual_of(point, DELAY_FIRST_OUTPUT, (struct period){0});
+    FOR_EACH_REQUEST (request, point) {
+        struct period silence = silence_of(request);
+        int64_t silence_ns = silence.to_ns - silence.from_ns;
+        if (period_shared_ns(silence, window) < much_ns ||
+            !((double)silence_ns > starved_factor * request_expected_ns(&usual, request)) ||
+            !was_overtaken(point, request, silence))
+            continue;
+        APPEND(starved.requests, starved.count) = *request;
+        starved.longest_ns = max_i64(starved.longest_ns, silence_ns);
+    }
+    return starved;
+}
+
+/* The longest stretch within `period` in which the timeline has no output at all. */
+static struct period silence_within(const struct timeline *timeline, struct period period) {
+    struct period longest = {0};
+    int64_t from_ns = 0;
+    for (int i = 0; i < timeline->used; i++) {
+        int64_t start_ns = timeline->start_ns + i * timeline->bucket_ns,
+                end_ns = start_ns + timeline->bucket_ns;
+        if (timeline->tokens[i] > 0 || start_ns < period.from_ns || end_ns > period.to_ns)
+            from_ns = end_ns;
+        else if (from_ns && end_ns - from_ns > period_ns(longest))
+            longest = (struct period){from_ns, end_ns};
+    }
+    return longest;
+}
+
+/* The part of a wait that is left after the last sign that earlier requests were being served. */
+static double wait_beyond_queue_ns(const struct point_recording *point,
+                                   const struct request_record *request) {
+    struct period wait = period_of(request, DELAY_FIRST_OUTPUT);
+    int64_t turn_ns = wait.from_ns;
+    if (was_overtaken(point, request, wait))
+        return (double)(wait.to_ns - turn_ns);
+    FOR_EACH_REQUEST (other, point) {
+        if (other->start_ns >= request->start_ns || other->replica != request->replica)
+            continue;
+        if (other->done_ns <= wait.to_ns)
+            turn_ns = max_i64(turn_ns, other->done_ns);
+        else if (served_ns(other) <= wait.to_ns)
+            turn_ns = max_i64(turn_ns, served_ns(other));
+    }
+    return (double)(wait.to_ns - turn_ns);
+}
+
+/* The most that the largest other prompt of `period` can have held a request up. */
+static double prefill_pause_ns(const struct point_recording *point,
+                               const struct request_record *request, struct period period,
+                               const struct usual *first) {
+    double pause_ns = 0;
+    FOR_EACH_REQUEST (other, point)
+        if ((other->id != request->id || other->start_ns != request->start_ns) &&
+            period_shared_ns(period_of(other, DELAY_FIRST_OUTPUT), period) > 0)
+            pause_ns = fmax(pause_ns, request_expected_ns(first, other));
+    return prefill_factor * pause_ns;
+}
+
+static bool stands_out(double delay, double expected) {
+    return delay > spike_factor * expected && delay > expected + LEAST_SPIKE_NS;
+}
+
+/* Judges one request's delay against the requests that were not in flight at the time. */
+static bool is_spike(const struct point_recording *point, const struct request_record *request,
+                     enum delay_kind kind, struct spike *spike) {
+    double delay = delay_ns(request, kind);
+    struct period period = period_of(request, kind),
+                  silence = silence_within(&point->timeline, period);
+    bool is_stall = (double)period_ns(silence) > delay / 2;
+    if (is_stall && kind == DELAY_GAP)
+        period = silence;
+    /* A gap that cannot be placed may have come before the window, or after it. */
+    if (request->stage != STAGE_MEASURE &&
+        (double)period_shared_ns(period, window_of(point)) < (double)period_ns(period) - delay / 2)
+        return false;
+    struct usual usual = usual_of(point, kind, period);
+    struct usual first =
+        kind == DELAY_FIRST_OUTPUT ? usual : usual_of(point, DELAY_FIRST_OUTPUT, period);
+    double expected = request_expected_ns(&usual, request);
+    double unexplained = kind == DELAY_FIRST_OUTPUT ? wait_beyond_queue_ns(point, request) : delay;
+    if (!stands_out(unexplained, expected) ||
+        unexplained < expected + prefill_pause_ns(point, request, period, &first))
+        return false;
+    double usual_ns = kind == DELAY_DECODING ? expected : usual.delay_ns;
+    *spike = (struct spike){.kind = kind,
+                            .size_ns = llround(delay),
+                            .usual_ns = llround(usual_ns),
+                            .period = period,
+                            .is_stall = is_stall,
+                            .is_measured = request->stage == STAGE_MEASURE};
+    FOR_EACH_REQUEST (other, point)
+        spike->requests += other->done_ns >= point->window_start_ns &&
+                           stands_out(delay_ns(other, kind), request_expected_ns(&usual, other));
+    return true;
+}
+
+/* The longest delays that stand out from the shorter ones, longest first. A stall may touch most
+ * of a short point's requests, so the quartile will not do here. */
+static size_t find_suspects(const struct point_recording *point, enum delay_kind kind,
+                            struct request_record suspects[MOST_SUSPECTS]) {
+    size_t count = 0;
+    double least_ns = INFINITY;
+    FOR_EACH_REQUEST (request, point)
+        least_ns = fmin(least_ns, delay_ns(request, kind) / size_of(request, kind).output);
+    FOR_EACH_REQUEST (request, point) {
+        double delay = delay_ns(request, kind);
+        if (!stands_out(delay, least_ns * size_of(request, kind).output) ||
+            (request->stage != STAGE_MEASURE &&
+             period_shared_ns(period_of(request, kind), window_of(point)) <= 0))
+            continue;
+        size_t place = count < MOST_SUSPECTS ? count++ : MOST_SUSPECTS;
+        for (; place && delay_ns(&suspects[place - 1], kind) < delay; place--)
+            if (place < MOST_SUSPECTS)
+                suspects[place] = suspects[place - 1];
+        if (place < MOST_SUSPECTS)
+            suspects[place] = *request;
+    }
+    return count;
+}
+
+bool spike_find(const struct point_recording *point, struct spike *spike) {
+    *spike = (struct spike){0};
+    for (enum delay_kind kind = 0; kind < DELAY_KINDS; kind++) {
+        /* A long gap also makes for slow decoding, and says more. */
+        if (kind == DELAY_DECODING && spike->size_ns)
+            break;
+        struct request_record suspects[MOST_SUSPECTS];
+        size_t count = find_suspects(point, kind, suspects);
+        for (size_t i = 0; i < count && delay_ns(&suspects[i], kind) > (double)spike->size_ns; i++)
+            if (is_spike(point, &suspects[i], kind, spike))
+                break;
+    }
+    return spike->size_ns > 0;
+}
