@@ -48,6 +48,10 @@ static void report_mismatch(struct summary *summary, const char *name, double se
 static void check_latencies(struct summary *summary) {
     const struct server_side *side = &summary->server_side;
     double e2e_ms = side->mean_ms[SERVER_E2E], ttft_ms = side->mean_ms[SERVER_TTFT];
+    /* The server may time its first token, or the first that it sent. */
+    double nearest_ttft_ms =
+        side->wire.seen_ttft_ms -
+        fmax(0, fmin(side->wire.held_back_ms, side->wire.seen_ttft_ms - ttft_ms));
     if (disagrees(summary, side->triton_request_ms, side->wire.e2e_ms, e2e_overhead_ms))
         report_mismatch(summary, side->triton_name, side->triton_request_ms, side->wire.e2e_ms,
                         side->triton_request_ms > side->wire.e2e_ms
@@ -58,8 +62,8 @@ static void check_latencies(struct summary *summary) {
                               "parameter REPORT_CUSTOM_METRICS set to \"true\".");
     if (side->e2e_name && disagrees(summary, e2e_ms, side->wire.e2e_ms, e2e_overhead_ms))
         report_mismatch(summary, side->e2e_name, e2e_ms, side->wire.e2e_ms, NULL);
-    else if (disagrees(summary, ttft_ms, side->wire.ttft_ms, ttft_overhead_ms))
-        report_mismatch(summary, side->ttft_name, ttft_ms, side->wire.ttft_ms, NULL);
+    else if (disagrees(summary, ttft_ms, nearest_ttft_ms, ttft_overhead_ms))
+        report_mismatch(summary, side->ttft_name, ttft_ms, side->wire.seen_ttft_ms, NULL);
 }
 
 static bool check_foreign(struct summary *summary, const char *kind, double theirs, double ours) {

@@ -13,6 +13,9 @@ static const double burst_share_of_gaps = 0.4;
 static const double untimed_tolerance = 0.02;
 enum { FEWEST_TOKENS_FOR_BURST = 8, FEWEST_EVENTS_FOR_BURST = 5, MOST_TOKENS_IN_FIRST_STEP = 4 };
 
+/* A stall of the server can bunch the opening of a reply or two. */
+enum { FEWEST_HELD_BACK = 3 };
+
 /* Events also come together if we were late to read them, or the server's thread to write them. */
 static bool opened_late_by_chance(const struct request_record *request) {
     const double longest_time_slice_ms = 25;
@@ -41,8 +44,10 @@ static void add_stream(struct delivery *delivery, const struct request_record *r
              request->burst_gaps > burst_share_of_gaps * (request->events - 1))
         delivery->in_blocks++;
     else if (request->first_event_tokens > MOST_TOKENS_IN_FIRST_STEP &&
-             !opened_late_by_chance(request))
+             !opened_late_by_chance(request)) {
+        delivery->held_back++;
         delivery->held_back_tokens += request->first_event_tokens - 1;
+    }
 }
 
 struct delivery delivery_of(const struct point_recording *point) {
@@ -84,7 +89,9 @@ static void check_hidden_tokens(const struct delivery *delivery, struct findings
             "includes the time they took, and TPOT leaves them out. Turn reasoning off, "
             "or have it streamed.",
             text_figure(delivery->hidden_tokens / delivery->streams).text);
-    else if (delivery->held_back_tokens > delivery->streams && !delivery_is_buffered(delivery))
+    else if (delivery->held_back_tokens > delivery->streams &&
+             delivery->held_back >= fmin(FEWEST_HELD_BACK, delivery->streams / 2) &&
+             !delivery_is_buffered(delivery))
         findings_raise(
             findings, CHECK_HIDDEN_TOKENS, WARNING,
             "The server held back %s tokens per reply until its first event. TTFT includes "

@@ -6,7 +6,7 @@ enum { FEWEST_BATCHES = 6, LEAST_QUEUE = 3, LEAST_GROWTH = 10 };
 
 /* A wait is a queue's if it is this many times what the request would have taken alone. */
 static const double queued_factor = 3;
-static const double least_shortfall = 0.02, margins_beyond_chance = 1.5, least_wait_growth = 1.5;
+static const double least_shortfall = 0.02, margins_beyond_chance = 1.1, least_wait_growth = 1.5;
 
 static void merge(struct queueing_batch *into, struct queueing_batch from) {
     into->finished += from.finished;
@@ -70,19 +70,27 @@ struct pace {
     double gap_s, margin_s;
 };
 
-static struct pace pace_of(const struct queueing *queueing, size_t from, size_t to) {
+/* From groups of `width` batches. NaN if too few hold a request that queued. */
+static double gap_margin_s(const struct queueing *queueing, size_t from, size_t to, size_t width) {
     struct queueing_batch all = sum_of(queueing, from, to);
     double gap_s = ratio(all.queued_gaps_s, all.queued), squares = 0;
     int64_t count = 0;
-    for (size_t i = from; i < to; i++) {
-        const struct queueing_batch *batch = &queueing->batches[i];
-        count += batch->queued > 0;
-        squares += pow(batch->queued_gaps_s - gap_s * batch->queued, 2);
+    for (size_t i = from; i < to; i += width) {
+        struct queueing_batch group = sum_of(queueing, i, i + width < to ? i + width : to);
+        count += group.queued > 0;
+        squares += pow(group.queued_gaps_s - gap_s * group.queued, 2);
     }
     if (count < FEWEST_BATCHES)
-        return (struct pace){NAN, NAN};
-    double error_s = sqrt(squares * (double)count / (double)(count - 1)) / all.queued;
-    return (struct pace){gap_s, student_t(count - 1) * error_s};
+        return NAN;
+    return student_t(count - 1) * sqrt(squares * (double)count / (double)(count - 1)) / all.queued;
+}
+
+static struct pace pace_of(const struct queueing *queueing, size_t from, size_t to) {
+    struct queueing_batch all = sum_of(queueing, from, to);
+    /* Replies of one length finish in bunches, which wider groups even out. */
+    double margin_s =
+        fmin(gap_margin_s(queueing, from, to, 1), gap_margin_s(queueing, from, to, 4));
+    return (struct pace){isnan(margin_s) ? NAN : all.queued_gaps_s / all.queued, margin_s};
 }
 
 static bool falls_short(struct pace pace, double offered_per_s) {
@@ -99,10 +107,12 @@ struct queue_verdict queueing_judge(const struct queueing *queueing, double offe
         queueing->finished ? (size_t)((queueing->finished - 1) >> queueing->doublings) + 1 : 0;
     size_t quarter = (count + 3) / 4;
     struct pace pace = pace_of(queueing, 0, count);
-    struct queue_verdict verdict = {.capacity_per_s = ratio(1, pace.gap_s)};
+    struct queueing_batch all = sum_of(queueing, 0, count);
+    struct queue_verdict verdict = {.capacity_per_s = ratio(1, pace.gap_s),
+                                    .queued_share = ratio(all.queued, all.finished)};
     if (isnan(pace.gap_s))
         return verdict;
-    struct queueing_batch first = sum_of(queueing, 0, quarter), all = sum_of(queueing, 0, count),
+    struct queueing_batch first = sum_of(queueing, 0, quarter),
                           last = sum_of(queueing, count - quarter, count);
     if (last.queued < last.finished / 2 || mean_wait_s(last) < LEAST_QUEUE * pace.gap_s)
         return verdict;

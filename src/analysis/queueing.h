@@ -37,6 +37,7 @@ bool backlog_keeps_growing(const struct backlog_mark marks[3], double arrival_sh
 
 struct queue_verdict {
     double capacity_per_s;  /* NaN if too few requests queued */
+    double queued_share;    /* of the requests */
     bool is_over_capacity;  /* beyond chance, and the waits have grown and are still long */
     bool may_be_overloaded; /* the latest requests queued, and capacity may be below the offer */
 };

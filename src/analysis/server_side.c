@@ -2,12 +2,24 @@
 
 #include <math.h>
 
+#include "analysis/figures.h"
 #include "analysis/stats.h"
+
+static const double most_held_back_share = 0.05;
 
 const char *server_time_name(enum server_time time) {
     static const char *const names[SERVER_TIMES] = {"e2e_ms",     "ttft_ms",   "queue_ms",
                                                     "prefill_ms", "decode_ms", "itl_ms"};
     return names[time];
+}
+
+/* Where tokens were held back, the server made its first this long before the first that we saw. */
+static double held_back_ms(const struct request_record *request) {
+    double held = request->hidden_tokens + fmax(request->first_event_tokens - 1, 0);
+    /* With no TPOT to go by, it may have been at any time. */
+    return held > 0 ? fmin(held * figure_of(FIGURE_TPOT, request),
+                           ns_to_ms(request->first_ns - request->sent_ns))
+                    : 0;
 }
 
 struct wire_side wire_side_of(const struct point_recording *point) {
@@ -33,13 +45,15 @@ struct wire_side wire_side_of(const struct point_recording *point) {
         wire.input_tokens += fmax(request->input_tokens, 0);
         wire.output_tokens += fmax(request->output_tokens, 0);
         wire.e2e_ms += ns_to_ms(request->last_ns - request->sent_ns);
-        /* Where tokens were held back, the server's first token is not the first that we saw. */
-        streamed +=
-            request->first_ns && !request->hidden_tokens && request->first_event_tokens == 1;
-        wire.ttft_ms += ns_to_ms(request->first_ns - request->sent_ns);
+        streamed += request->first_ns != 0;
+        wire.seen_ttft_ms += ns_to_ms(request->first_ns - request->sent_ns);
+        wire.held_back_ms += held_back_ms(request);
     }
     wire.e2e_ms = ratio(wire.e2e_ms, wire.requests);
-    wire.ttft_ms = streamed == wire.requests ? ratio(wire.ttft_ms, streamed) : NAN;
+    wire.seen_ttft_ms = streamed == wire.requests ? ratio(wire.seen_ttft_ms, streamed) : NAN;
+    wire.held_back_ms = ratio(wire.held_back_ms, wire.requests);
+    wire.ttft_ms =
+        wire.held_back_ms <= most_held_back_share * wire.seen_ttft_ms ? wire.seen_ttft_ms : NAN;
     return wire;
 }
 

@@ -132,8 +132,8 @@ struct interval summary_interval(const struct summary *summary, enum figure figu
     const struct figure_spec *spec = &figure_specs[figure];
     if (figure_is_distribution(spec)) {
         struct interval interval = summary->whole.figures[figure].intervals[statistic];
-        /* Behind a queue that keeps growing, a longer point would read higher without end. */
-        if (summary->overloaded && includes_the_queue(figure))
+        /* Behind a queue that may keep growing, a longer point would read higher without end. */
+        if ((summary->overloaded || summary->queue.may_be_overloaded) && includes_the_queue(figure))
             interval.high = NAN;
         return interval;
     }

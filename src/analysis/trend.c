@@ -4,10 +4,11 @@
 
 enum { FEWEST_BATCHES = 5, NARROWEST_PART = 16 };
 
-/* For one comparison. A point gets a few dozen. */
-static const double chance = 2e-4;
-/* At random arrivals, a busy spell outlasts what the intervals count as one swing. */
-static const double busy_spell_swings = 3;
+/* Of a false alarm. It is shared out over the pairs of batches. */
+static const double chance = 0.01;
+/* A busy spell of random arrivals outlasts what the intervals count as one swing of an open loop,
+ * and even arrivals have none. */
+static const double busy_spell_swings = 3, even_arrival_swings = 4;
 
 struct speed_figure {
     enum figure figure;
@@ -27,6 +28,15 @@ struct series {
     int64_t starts_ns[MOST_BATCHES + 1];
     size_t count;
 };
+
+static void merge(struct stretch_sums *into, struct stretch_sums from) {
+    into->requests += from.requests;
+    into->input_tokens += from.input_tokens;
+    into->output_tokens += from.output_tokens;
+    into->weight += from.weight;
+    into->log_ms += from.log_ms;
+    into->log_lengths += from.log_lengths;
+}
 
 static void add_request(struct stretch_sums *sums, const struct request_record *request,
                         enum figure figure) {
@@ -56,11 +66,19 @@ static struct series series_of(const struct batching *batching, enum figure figu
     if (spec->window == WINDOW_WHOLE && spec->kind != LOAD_BATCH && batching->concurrency > 1.5)
         edge = (size_t)ceil(fmax(batching->concurrency, load_is_open(spec->kind) ? 0 : spec->load) *
                             (double)batching->count / (double)batching->requests);
+    /* Requests that start together, as a round's do, make one batch. */
+    int64_t least_apart_ns = (batching->starts_ns[batching->count] - batching->starts_ns[0]) /
+                             max_i64(4 * (int64_t)batching->count, 1);
     for (size_t i = edge; i + edge < batching->count; i++) {
         if (series.batches[i].requests == 0)
             continue;
-        series.starts_ns[series.count] = batching->starts_ns[i];
-        series.batches[series.count++] = series.batches[i];
+        if (series.count &&
+            batching->starts_ns[i] - series.starts_ns[series.count - 1] < least_apart_ns) {
+            merge(&series.batches[series.count - 1], series.batches[i]);
+        } else {
+            series.starts_ns[series.count] = batching->starts_ns[i];
+            series.batches[series.count++] = series.batches[i];
+        }
         series.starts_ns[series.count] = batching->starts_ns[i + 1];
     }
     return series;
@@ -68,14 +86,8 @@ static struct series series_of(const struct batching *batching, enum figure figu
 
 static struct stretch_sums stretch_of(const struct series *series, size_t from, size_t width) {
     struct stretch_sums sums = {0};
-    for (const struct stretch_sums *batch = series->batches + from; width--; batch++) {
-        sums.requests += batch->requests;
-        sums.input_tokens += batch->input_tokens;
-        sums.output_tokens += batch->output_tokens;
-        sums.weight += batch->weight;
-        sums.log_ms += batch->log_ms;
-        sums.log_lengths += batch->log_lengths;
-    }
+    for (size_t i = from; i < from + width; i++)
+        merge(&sums, series->batches[i]);
     return sums;
 }
 
@@ -98,16 +110,16 @@ static double batch_noise(const struct series *series, size_t *kept) {
 }
 
 /* How many neighbouring batches share the server's luck. */
-static double batches_per_swing(const struct batching *batching) {
-    const struct point_spec *spec = &batching->point->spec;
+static double batches_per_swing(const struct series *series) {
+    const struct point_spec *spec = &series->batching->point->spec;
     if (spec->kind == LOAD_BATCH)
-        return 1; /* a round's requests start together, or so nearly that noise shows within it */
-    double swings = batching->dependence.independent_swings;
+        return 1;
+    double swings = series->batching->dependence.independent_swings / fmax(spec->turns, 1);
     if (point_spec_is_random(spec))
         swings /= busy_spell_swings;
     else if (load_is_open(spec->kind))
-        swings *= 2;
-    return fmax((double)batching->count / swings, 1);
+        swings *= even_arrival_swings;
+    return fmax((double)series->count / swings, 1);
 }
 
 static double log_distance(double a, double b) { return fabs(log(a / b)); }
@@ -162,10 +174,13 @@ static bool drifts(const struct series *series, const struct speed_figure *speed
     if (series->count < FEWEST_BATCHES)
         return false;
     size_t kept;
-    double noise = batch_noise(series, &kept), shared = batches_per_swing(series->batching);
-    double t = student_t_above((int64_t)kept, chance), largest = 0;
+    double noise = batch_noise(series, &kept), shared = batches_per_swing(series);
+    double t = student_t_above((int64_t)kept, chance / pow((double)series->count, 2)), largest = 0;
     for (size_t part = 2; part <= NARROWEST_PART; part *= 2) {
         size_t width = (size_t)fmax(floor((double)series->count / (double)part), 1);
+        /* Users move through their turns in waves, so a stretch must hold whole conversations. */
+        if (series->batching->point->spec.turns > 1 && (double)width < 2 * shared)
+            break;
         /* Batches that share their luck differ from their neighbours by less than they vary. */
         double error = noise * sqrt(2 * shared / fmax((double)width / shared, 1));
         /* A narrower stretch is named only if it shows clearly more. */
@@ -175,7 +190,8 @@ static bool drifts(const struct series *series, const struct speed_figure *speed
     return largest > 0;
 }
 
-bool trend_find_drift(const struct batching *batching, struct period skipped, struct drift *drift) {
+bool trend_find_drift(const struct batching *batching, bool queues_by_chance, struct period skipped,
+                      struct drift *drift) {
     static const struct speed_figure speeds[] = {
         {FIGURE_TPOT, 1.2, 2}, {FIGURE_E2E, 1.2, 2}, {FIGURE_TTFT, 1.5, 10}};
     const struct point_spec *spec = &batching->point->spec;
@@ -183,7 +199,8 @@ bool trend_find_drift(const struct batching *batching, struct period skipped, st
     bool has_even_ttft = spec->turns <= 1 && (spec->kind != LOAD_CONCURRENCY || spec->load == 1 ||
                                               spec->start == START_STAGGERED);
     for (const struct speed_figure *speed = speeds; speed < speeds + COUNT_OF(speeds); speed++) {
-        if (speed->figure == FIGURE_TTFT && !has_even_ttft)
+        if ((speed->figure == FIGURE_TTFT && !has_even_ttft) ||
+            (speed->figure != FIGURE_TPOT && queues_by_chance))
             continue;
         struct series series = series_of(batching, speed->figure, skipped);
         if (drifts(&series, speed, drift))

@@ -19,5 +19,7 @@ struct drift {
     struct trend_level earlier, later;
 };
 
-/* Leaves out the requests that were in flight during `skipped`. */
-bool trend_find_drift(const struct batching *batching, struct period skipped, struct drift *drift);
+/* Leaves out the requests that were in flight during `skipped`. If the point `queues_by_chance`,
+ * its waits wander far, and only the speed of decoding is judged. */
+bool trend_find_drift(const struct batching *batching, bool queues_by_chance, struct period skipped,
+                      struct drift *drift);

@@ -12,8 +12,6 @@ from support.replay import calmed
 
 LLAMA_SERVER = os.environ.get("LLAMA_SERVER")
 pytestmark = pytest.mark.skipif(not LLAMA_SERVER, reason="LLAMA_SERVER is not set")
-# This model's tokens come under 1 ms apart. If the server then stalls, they look held back.
-OF_A_STALL = {"hidden-tokens"}
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +49,7 @@ def test_a_sweep_loses_nothing_and_lengths_are_exact(launch, api):
     ).succeeded()
     assert run.result["server"]["engine"] == "llama.cpp"
     assert [point["requests"]["ok"] for point in run.points] == [3, 12, 48]
-    assert run.checks <= OF_A_STALL
+    assert run.checks == set()
     for side in (point["server_side"] for point in run.points):
         assert side["output_tokens"] == side["wire"]["output_tokens"]
     requests = run.lines("requests.jsonl")
@@ -91,7 +89,7 @@ def test_its_own_counter_agrees(dyno, launch, load):
 def test_a_healthy_run_has_no_finding_at_all(launch, load):
     # A long prompt makes TTFT longer than a brief stall.
     run = launch(f"{load} --lengths 1500:32", "-c 32768").succeeded()
-    assert run.checks <= {"server-overloaded"} | OF_A_STALL
+    assert run.checks <= {"server-overloaded"}
     with timing():
         assert run.all_checks == set()
     assert run.status == 0
@@ -102,7 +100,7 @@ def test_a_healthy_run_has_no_finding_at_all(launch, load):
 )
 def test_nor_is_the_client_blamed_in_other_shapes(dyno, launch, load):
     run = calmed(dyno, launch(f"{load} --lengths 1500:32", "-c 32768").succeeded())
-    assert run.status == 0 and run.checks <= OF_A_STALL
+    assert run.status == 0 and run.checks == set()
 
 
 def test_a_slot_too_small_is_refused(launch):

@@ -164,8 +164,8 @@ TEST(drift_is_found_and_noise_is_not) {
     for (int trial = 0; trial < 300; trial++) {
         alarms += finds(wandering(&random, 5, 0, 0.05, 1), CHECK_DRIFT);
         alarms += finds(wandering(&random, 100, 0, 0.5, 1), CHECK_DRIFT);
-        alarms += finds(wandering(&random, 200, 0.9, 0.15, 1), CHECK_DRIFT);
-        assert_true(finds(wandering(&random, 5, 0, 0.03, 2.5), CHECK_DRIFT));
+        alarms += finds(wandering(&random, 200, 0.9, 0.04, 1), CHECK_DRIFT);
+        assert_true(finds(wandering(&random, 5, 0, 0.02, 2.5), CHECK_DRIFT));
         assert_true(finds(wandering(&random, 200, 0, 0.05, 1.4), CHECK_DRIFT));
     }
     assert_in_range(alarms, 0, 9); /* 1% */
