@@ -202,7 +202,9 @@ static bool is_spike(const struct point_recording *point, const struct request_r
     if (request->stage != STAGE_MEASURE &&
         (double)period_shared_ns(period, window_of(point)) < (double)period_ns(period) - delay / 2)
         return false;
-    struct usual usual = usual_of(point, kind, period);
+    /* Slow decoding is a spike only if the streams beside it were spared. */
+    struct usual usual =
+        usual_of(point, kind, kind == DELAY_DECODING ? (struct period){0} : period);
     struct usual first =
         kind == DELAY_FIRST_OUTPUT ? usual : usual_of(point, DELAY_FIRST_OUTPUT, period);
     double expected = request_expected_ns(&usual, request);

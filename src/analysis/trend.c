@@ -6,6 +6,8 @@ enum { FEWEST_BATCHES = 5, NARROWEST_PART = 16 };
 
 /* Of a false alarm. It is shared out over the pairs of batches. */
 static const double chance = 0.01;
+/* A few batches make t so large that it would excuse anything. */
+static const double t_for_a_doubling = 7;
 /* A busy spell of random arrivals outlasts what the intervals count as one swing of an open loop,
  * and even arrivals have none. */
 static const double busy_spell_swings = 3, even_arrival_swings = 4;
@@ -27,6 +29,7 @@ struct series {
     struct stretch_sums batches[MOST_BATCHES];
     int64_t starts_ns[MOST_BATCHES + 1];
     size_t count;
+    double input_noise, output_noise; /* of a batch's mean lengths */
 };
 
 static void merge(struct stretch_sums *into, struct stretch_sums from) {
@@ -95,18 +98,28 @@ static double slowness(struct stretch_sums sums) {
     return (sums.log_ms - sums.log_lengths) / sums.weight;
 }
 
+static double log_input(struct stretch_sums sums) { return log(sums.input_tokens / sums.requests); }
+
+static double log_output(struct stretch_sums sums) {
+    return log(sums.output_tokens / sums.requests);
+}
+
+static size_t kept_differences(const struct series *series) {
+    return series->count - 1 - (series->count - 1) / 4;
+}
+
 /* The deviation of one batch, leaving out the largest quarter of the differences. */
-static double batch_noise(const struct series *series, size_t *kept) {
+static double batch_noise(const struct series *series, double (*value)(struct stretch_sums sums)) {
     const double trimmed_normal_rms = 0.607;
     double differences[MOST_BATCHES], squares = 0;
-    size_t count = series->count - 1;
+    size_t count = series->count - 1, kept = kept_differences(series);
     for (size_t i = 0; i < count; i++)
-        differences[i] = fabs(slowness(series->batches[i + 1]) - slowness(series->batches[i]));
+        differences[i] = fabs(value(series->batches[i + 1]) - value(series->batches[i]));
     stats_sort(differences, count);
-    *kept = count - count / 4;
-    for (size_t i = 0; i < *kept; i++)
+
+    for (size_t i = 0; i < kept; i++)
         squares += differences[i] * differences[i];
-    return sqrt(squares / (double)*kept / 2) / trimmed_normal_rms;
+    return sqrt(squares / (double)kept / 2) / trimmed_normal_rms;
 }
 
 /* How many neighbouring batches share the server's luck. */
@@ -124,12 +137,15 @@ static double batches_per_swing(const struct series *series) {
 
 static double log_distance(double a, double b) { return fabs(log(a / b)); }
 
-/* The most that other lengths, or other arrivals, can explain: a change in proportion. */
+/* The most that other lengths, or other arrivals, can explain. Lengths that differ by chance are
+ * part of the noise. Those that change with time, as a sorted data set's do, may cost by their
+ * square. */
 static double workloads_part(const struct series *series, size_t a, size_t b, size_t width) {
     struct stretch_sums one = stretch_of(series, a, width), other = stretch_of(series, b, width);
+    double by_chance = series->count < NARROWEST_PART ? 0 : 2 * sqrt(2 / (double)width);
     double part =
-        log_distance(one.input_tokens / one.requests, other.input_tokens / other.requests) +
-        log_distance(one.output_tokens / one.requests, other.output_tokens / other.requests);
+        2 * fmax(fabs(log_input(one) - log_input(other)) - by_chance * series->input_noise, 0) +
+        2 * fmax(fabs(log_output(one) - log_output(other)) - by_chance * series->output_noise, 0);
     if (point_spec_is_random(&series->batching->point->spec))
         part += log_distance(
             one.requests / ns_to_s(series->starts_ns[a + width] - series->starts_ns[a]),
@@ -169,13 +185,15 @@ static void compare_stretches(const struct series *series, const struct speed_fi
     }
 }
 
-static bool drifts(const struct series *series, const struct speed_figure *speed,
-                   struct drift *drift) {
+static bool drifts(struct series *series, const struct speed_figure *speed, struct drift *drift) {
     if (series->count < FEWEST_BATCHES)
         return false;
-    size_t kept;
-    double noise = batch_noise(series, &kept), shared = batches_per_swing(series);
-    double t = student_t_above((int64_t)kept, chance / pow((double)series->count, 2)), largest = 0;
+    series->input_noise = batch_noise(series, log_input);
+    series->output_noise = batch_noise(series, log_output);
+    double noise = batch_noise(series, slowness), shared = batches_per_swing(series);
+    double t = student_t_above((int64_t)kept_differences(series),
+                               chance / pow((double)series->count, 2)),
+           largest = 0;
     for (size_t part = 2; part <= NARROWEST_PART; part *= 2) {
         size_t width = (size_t)fmax(floor((double)series->count / (double)part), 1);
         /* Users move through their turns in waves, so a stretch must hold whole conversations. */
@@ -185,7 +203,8 @@ static bool drifts(const struct series *series, const struct speed_figure *speed
         double error = noise * sqrt(2 * shared / fmax((double)width / shared, 1));
         /* A narrower stretch is named only if it shows clearly more. */
         largest *= 1.25;
-        compare_stretches(series, speed, width, t * error, &largest, drift);
+        compare_stretches(series, speed, width,
+                          fmin(t * error, fmax(M_LN2, t_for_a_doubling * error)), &largest, drift);
     }
     return largest > 0;
 }

@@ -15,7 +15,6 @@ ENGINE = (
     f"--overhead {TTFT_MS}ms --step-cost {GAP_MS}ms --batch-cost 0 --prefill-cost 0 --slots 99 "
     "--noise 2%"
 )
-# Each has enough requests for drift to be judged; at random arrivals, that is 250.
 SHAPES = {
     "closed": "--concurrency 4 --requests 12 --warmup 1x",
     "whole": "--concurrency 4 --requests 16 --warmup 0 --window whole",
@@ -67,7 +66,8 @@ def test_a_server_that_slows_down_has_drifted(dyno, mock, load):
     server = mock(lambda request: request.plain(200 if request.number < 12 else 400, 0))
     run = dyno.run(server.url, f"{load} --requests 20 --warmup 0 --no-stream {SMALL}").succeeded()
     slowing = retimed(dyno, run, lambda _, place: (200 if place < 12 else 400, 0))
-    assert "throttling" in slowing.finding("drift")["message"]
+    message = slowing.finding("drift")["message"]
+    assert "E2E was about 200 ms" in message and "and 400 ms" in message
 
 
 @pytest.mark.parametrize("shape", ["closed", "constant-rate", "batch"])
