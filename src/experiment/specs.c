@@ -5,6 +5,9 @@
 #define DEFAULT_DURATION_NS (10 * NS_PER_S)
 #define SHORTEST_PRECISE_NS (5 * NS_PER_S)
 
+/* A power meter may update only every second or two. */
+#define SHORTEST_METERED_NS (10 * NS_PER_S)
+
 enum { WARMUP_PER_STREAM = 2, MEASURED_PER_STREAM = 5, FEWEST_AT_A_RATE = 10 };
 
 static struct stage_length stage_length_of(const struct amount *amount, int64_t streams,
@@ -44,6 +47,10 @@ static struct stage_length warmup_of(const struct plan *plan, const struct point
                                  .request_times = usual.request_times};
 }
 
+static bool is_metered(const struct run *run) {
+    return run_has_meters(run) && !run_server(run)->simulated;
+}
+
 static struct stage_length measure_of(const struct experiment *experiment,
                                       const struct point_spec *spec, int64_t streams) {
     const struct plan *plan = experiment->plan;
@@ -61,8 +68,9 @@ static struct stage_length measure_of(const struct experiment *experiment,
     int64_t step = spec->kind != LOAD_RATE && spec->turns > 1 ? spec->turns * streams : 0;
     if (spec->window == WINDOW_STEADY && plan->load.precision > 0)
         return (struct stage_length){spec->kind == LOAD_RATE ? FEWEST_AT_A_RATE : streams,
-                                     SHORTEST_PRECISE_NS, .step = step,
-                                     .precision = plan->load.precision};
+                                     is_metered(experiment->run) ? SHORTEST_METERED_NS
+                                                                 : SHORTEST_PRECISE_NS,
+                                     .step = step, .precision = plan->load.precision};
     if (spec->kind == LOAD_RATE)
         return (struct stage_length){FEWEST_AT_A_RATE, DEFAULT_DURATION_NS,
                                      .request_times = MEASURED_PER_STREAM};
@@ -91,7 +99,7 @@ struct point_spec spec_for(const struct experiment *experiment, struct lengths l
         spec.start = plan->load.start;
     if (spec.start == START_STAGGERED) {
         spec.draw = repeat - 1;
-        /* With no length given, the point goes on until chance has evened its arrivals out. */
+
         spec.exact_rate |= plan->load.requests.given || plan->load.duration_ns;
     }
     int64_t streams = load_is_open(spec.kind) ? plan->load.max_concurrency : llround(load);

@@ -133,15 +133,26 @@ static double nominal_rate_per_s(const struct scheduler *scheduler) {
                      : 0;
 }
 
-static void fit_arrivals(struct arrivals *arrivals, const struct point_spec *spec) {
+/* Makes the measured requests, if they are not too many, arrive at just the rate. */
+static void fit_to_window(struct arrivals *arrivals, const struct point_spec *spec) {
     double expected =
         fmax((double)spec->measure.requests, spec->load * ns_to_s(spec->measure.duration_ns));
-    bool is_one_run = expected <= MOST_FITTED && !(spec->measure.precision > 0);
+    bool is_one_run = expected <= MOST_FITTED;
     int64_t count = llround(fmin(expected, MOST_FITTED));
     /* As vLLM has it, a whole window's first request waits a gap too. A staggered start begins the
      * fit with the window, so its gaps need not repeat. */
     arrivals_fit(arrivals, count - (spec->window == WINDOW_WHOLE && is_one_run), (double)count,
                  is_one_run && spec->start == START_TOGETHER);
+}
+
+/* Makes each stretch about as long as a point's cap offer just the rate. That is many latencies, so
+ * queues form as by chance. It goes by the workload alone, so that every server gets the same. */
+static void fit_to_stretches(struct arrivals *arrivals, const struct scheduler *scheduler) {
+    const double fewest = 10, usual_token_s = 0.02;
+    double stretch_s = fmax(ns_to_s(SHORTEST_CAP_NS),
+                            CAP_IN_LATENCIES * usual_token_s * scheduler->openers.mean_tokens);
+    double count = round(fmin(fmax(scheduler->point->spec.load * stretch_s, fewest), MOST_FITTED));
+    arrivals_fit(arrivals, (int64_t)count, count, false);
 }
 
 /* At the outset, and again when the warm-up of a whole window has drained. */
@@ -157,8 +168,10 @@ static void start_schedule(struct scheduler *scheduler, int64_t now_ns) {
     arrivals_init(&loop->arriving, spec->load, spec->arrival_shape, settings->seed,
                   settings->shard.start_ns ? settings->shard.start_ns : now_ns);
     loop->arriving.trace = loop->trace;
-    if (spec->exact_rate)
-        fit_arrivals(&loop->arriving, spec);
+    if (spec->exact_rate && !(spec->measure.precision > 0))
+        fit_to_window(&loop->arriving, spec);
+    else if (spec->exact_rate || (spec->start == START_STAGGERED && point_spec_is_random(spec)))
+        fit_to_stretches(&loop->arriving, scheduler);
     arrivals_take_shard(&loop->arriving, settings->shard.index, settings->shard.count);
     loop->sending = loop->arriving;
     stage_tracker_advance(&scheduler->stages, loop->arriving.due_ns);

@@ -3,10 +3,9 @@
 #include <float.h>
 #include <math.h>
 
-#define SHORTEST_CAP_NS (60 * NS_PER_S)
 #define PATIENT_WARMUP_NS (10 * NS_PER_S)
 
-enum { CAP_IN_LATENCIES = 10, MOST_LATENCY_GROWTH = 4, EARLY_REQUESTS = 16 };
+enum { MOST_LATENCY_GROWTH = 4, EARLY_REQUESTS = 16 };
 
 static const double offered_rate_tolerance = 0.05;
 

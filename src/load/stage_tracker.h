@@ -4,6 +4,10 @@
 #include "analysis/precision.h"
 #include "load/transient.h"
 
+/* Measuring to a precision lasts no longer than the larger of these two. */
+#define SHORTEST_CAP_NS (60 * NS_PER_S)
+enum { CAP_IN_LATENCIES = 10 };
+
 /* The window so far. It starts afresh if the window is opened again. */
 struct measured {
     int64_t unfinished, finished, failed;

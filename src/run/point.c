@@ -25,13 +25,14 @@ static void announce_point(const struct run *run, const char *name, const struct
         snprintf(attainment, sizeof attainment, ", %.1f%% within the SLO",
                  goodput_percent(&point->goodput));
     bool by_input = point->throughput == FIGURE_INPUT_TOKENS_PER_S;
-    console_say("%s: %s %stok/s, %s p50 %s ms, %" PRId64 " ok, %" PRId64 " failed%s%s%s", name,
-                text_figure(summary_figure(point, point->throughput)).text,
-                by_input ? "input " : "", ttft->count ? "TTFT" : "E2E",
-                text_figure(ttft->count ? ttft->p50 : e2e->p50).text, point->whole.measured.ok,
-                point->whole.measured.failed, attainment,
-                summary_is_invalid(point) ? ", invalid" : "",
-                run->report.result.setup.server.simulated ? " (simulated)" : "");
+    console_progress("%s: %s %stok/s, %s p50 %s ms, %" PRId64 " ok, %" PRId64 " failed%s%s%s%s",
+                     name, text_figure(summary_figure(point, point->throughput)).text,
+                     by_input ? "input " : "", ttft->count ? "TTFT" : "E2E",
+                     text_figure(ttft->count ? ttft->p50 : e2e->p50).text, point->whole.measured.ok,
+                     point->whole.measured.failed, attainment,
+                     ending_is_partial(point->ending) ? ", partial" : "",
+                     summary_is_invalid(point) ? ", invalid" : "",
+                     run->report.result.setup.server.simulated ? " (simulated)" : "");
 }
 
 static bool keep_point(struct run *run, struct point_recording *point, struct error *err) {
@@ -169,7 +170,7 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
     if (!ranks_meet(run, NS_PER_S / 4 + streams * NS_PER_MS / 2, &shard, err))
         return false;
     point_progress_begin(&run->point_progress, &target->progress, &point->spec, (size_t)index + 1,
-                         point_count);
+                         point_count, run->pace);
     stage_marks_add(&run->marks, clock_now_ns(), index, stage_name(STAGE_WARMUP));
     bool scraped_under_load = !run->scraper.only_when_idle;
     scraper_begin(&run->scraper, &point->scrapes,
@@ -189,6 +190,8 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
         console_say("warning: the server's own figures are missing for this point: %s",
                     run->scraper.problem.message);
     stage_marks_add_window(&run->marks, index, point);
+    run->pace.points++;
+    run->pace.spent_ns += clock_now_ns() - run->point_progress.since_ns;
     return ok;
 }
 

@@ -92,7 +92,8 @@ static void announce_data(const struct workload *workload) {
     if (workload->trace.unit && !workload->options->trace_unit)
         buf_add_text(&text, " --trace-unit sets another unit.");
     if (text.len)
-        console_say("%s", buf_text(&text));
+        (data.ignored_fields.count || workload->trace.unit ? console_say : console_progress)(
+            "%s", buf_text(&text));
     buf_fini(&text);
 }
 

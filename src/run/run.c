@@ -10,6 +10,7 @@ struct run *run_new(const struct plan *plan, struct run_choices choices) {
     run->plan = plan;
     run->cluster = choices.cluster ? choices.cluster : &one_machine;
     run->observer = choices.observer;
+    run->pace.deadline_ns = plan->load.budget_ns ? clock_now_ns() + plan->load.budget_ns : NEVER_NS;
     run->scraper.only_when_idle = choices.scrapes_only_when_idle;
     return run;
 }

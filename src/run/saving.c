@@ -44,7 +44,7 @@ bool run_save_page(const struct folder *folder, const struct report *report, con
 void run_say_where(const struct run *run) {
     if (!run->saved)
         return;
-    console_say(folder_has(&run->folder, PAGE_FILE) ? "the run and its " PAGE_FILE " are in %s"
-                                                    : "the run is in %s",
-                run->folder.path);
+    console_progress(folder_has(&run->folder, PAGE_FILE) ? "the run and its " PAGE_FILE " are in %s"
+                                                         : "the run is in %s",
+                     run->folder.path);
 }

@@ -21,6 +21,7 @@ struct run {
     struct folder folder;
     struct report report;
     struct point_progress point_progress;
+    struct run_pace pace;
     uint64_t points_begun;
     int64_t retry_at_ns;   /* the server has asked for no requests before this */
     bool left_work_behind; /* the last point gave up requests, which the server may still hold */
