@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "load/stage_tracker.h"
+
 #define DEFAULT_DURATION_NS (10 * NS_PER_S)
 #define SHORTEST_PRECISE_NS (5 * NS_PER_S)
 
@@ -111,6 +113,11 @@ struct point_spec spec_for(const struct experiment *experiment, struct lengths l
                                                                ? plan->load.warmup.duration_ns
                                                                : plan->load.duration_ns / 4};
     spec.measure = measure_of(experiment, &spec, streams);
+    /* Settled here, so that the arrivals stay as they are when the gate fixes the length. */
+    if (spec.exact_rate && !plan->load.find_max)
+        spec.fitted_arrivals =
+            fmax(point_spec_least_arrivals(&spec),
+                 spec.measure.precision > 0 ? load * ns_to_s(SHORTEST_CAP_NS) : 0);
     point_spec_set_label(&spec);
     return spec;
 }

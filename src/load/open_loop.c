@@ -136,7 +136,7 @@ static double nominal_rate_per_s(const struct scheduler *scheduler) {
 /* Makes the measured requests, if they are not too many, arrive at just the rate. */
 static void fit_to_window(struct arrivals *arrivals, const struct point_spec *spec) {
     double expected =
-        fmax((double)spec->measure.requests, spec->load * ns_to_s(spec->measure.duration_ns));
+        spec->fitted_arrivals > 0 ? spec->fitted_arrivals : point_spec_least_arrivals(spec);
     bool is_one_run = expected <= MOST_FITTED;
     int64_t count = llround(fmin(expected, MOST_FITTED));
     /* As vLLM has it, a whole window's first request waits a gap too. A staggered start begins the
@@ -168,9 +168,9 @@ static void start_schedule(struct scheduler *scheduler, int64_t now_ns) {
     arrivals_init(&loop->arriving, spec->load, spec->arrival_shape, settings->seed,
                   settings->shard.start_ns ? settings->shard.start_ns : now_ns);
     loop->arriving.trace = loop->trace;
-    if (spec->exact_rate && !(spec->measure.precision > 0))
+    if (spec->exact_rate)
         fit_to_window(&loop->arriving, spec);
-    else if (spec->exact_rate || (spec->start == START_STAGGERED && point_spec_is_random(spec)))
+    else if (spec->start == START_STAGGERED && point_spec_is_random(spec))
         fit_to_stretches(&loop->arriving, scheduler);
     arrivals_take_shard(&loop->arriving, settings->shard.index, settings->shard.count);
     loop->sending = loop->arriving;

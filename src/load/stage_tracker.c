@@ -7,8 +7,6 @@
 
 enum { MOST_LATENCY_GROWTH = 4, EARLY_REQUESTS = 16 };
 
-static const double offered_rate_tolerance = 0.05;
-
 void stage_tracker_init(struct stage_tracker *stages, const struct point_spec *spec,
                         int64_t start_ns, int64_t fixed_start_ns) {
     *stages = (struct stage_tracker){
@@ -86,16 +84,16 @@ static int64_t cap_ns(const struct stage_tracker *stages) {
 }
 
 /* A few random arrivals can be far from their rate, and the latencies would belong to another. */
-static bool offers_its_rate(const struct stage_tracker *stages, int64_t at_ns) {
-    double expected = stages->spec->load * ns_to_s(elapsed_ns(stages, at_ns));
-    return !point_spec_is_random(stages->spec) ||
-           fabs((double)stages->admitted - expected) <= offered_rate_tolerance * expected;
+static bool offers_its_rate(const struct stage_tracker *stages) {
+    double expected = stages->spec->load * ns_to_s(elapsed_ns(stages, stages->latest_start_ns));
+    return !point_spec_is_random(stages->spec) || fabs((double)stages->admitted - 1 - expected) <=
+                                                      stages->spec->measure.precision * expected;
 }
 
-static bool is_precise(const struct stage_tracker *stages, int64_t at_ns) {
+static bool is_precise(const struct stage_tracker *stages) {
     double precision = stages->measured.precision;
     return precision > 0 && precision <= stages->spec->measure.precision && !stages->is_unsettled &&
-           offers_its_rate(stages, at_ns);
+           offers_its_rate(stages);
 }
 
 static enum cap cap_reached(const struct stage_tracker *stages, int64_t at_ns) {
@@ -114,9 +112,8 @@ static enum cap cap_reached(const struct stage_tracker *stages, int64_t at_ns) {
 }
 
 static bool has_measured_enough(const struct stage_tracker *stages, int64_t at_ns) {
-    return stages->is_enough ||
-           (has_its_length(stages, at_ns) &&
-            (!(stages->spec->measure.precision > 0) || is_precise(stages, at_ns)));
+    return stages->is_enough || (has_its_length(stages, at_ns) &&
+                                 (!(stages->spec->measure.precision > 0) || is_precise(stages)));
 }
 
 static void enter(struct stage_tracker *stages, enum stage stage) {
@@ -150,6 +147,7 @@ bool stage_tracker_wants_more(const struct stage_tracker *stages) {
 void stage_tracker_admit(struct stage_tracker *stages, int64_t at_ns) {
     if (!stages->admitted++)
         stages->stage_start_ns = at_ns;
+    stages->latest_start_ns = at_ns;
     stages->unfinished++;
     stages->measured.unfinished += stages->stage == STAGE_MEASURE;
 }

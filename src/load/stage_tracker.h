@@ -31,9 +31,9 @@ struct stage_tracker {
     bool is_unsettled;  /* by the pacer's word: the warm-up, or measuring to a precision, goes on */
     bool is_enough;     /* by a watcher's word */
     enum cap cap;
-    int64_t stage_start_ns; /* of the stage's first request */
-    int64_t admitted;       /* in this stage */
-    int64_t unfinished;     /* of those admitted in any stage */
+    int64_t stage_start_ns, latest_start_ns; /* of the stage's requests */
+    int64_t admitted;                        /* in this stage */
+    int64_t unfinished;                      /* of those admitted in any stage */
     int64_t finished, succeeded;
     int64_t finished_latency_ns, succeeded_latency_ns;
     int64_t early_latency_ns, warm_latency_ns; /* the mean at first, and when the warm-up ended */

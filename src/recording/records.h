@@ -84,12 +84,19 @@ struct point_spec {
 
     bool whole_replies; /* although the run streams */
     bool exact_rate;
+    double fitted_arrivals; /* how many in a row then have just the rate; 0 to go by `measure` */
     int32_t interfering_tokens; /* a prompt sent into each round of a batch once it is decoding */
 };
 
 /* Whether chance decides when its requests come. */
 static inline bool point_spec_is_random(const struct point_spec *spec) {
     return spec->kind == LOAD_RATE && isfinite(spec->arrival_shape);
+}
+
+/* At a rate: the arrivals in its shortest window. */
+static inline double point_spec_least_arrivals(const struct point_spec *spec) {
+    return fmax((double)spec->measure.requests,
+                spec->load * (double)spec->measure.duration_ns / 1e9);
 }
 
 void point_spec_set_label(struct point_spec *spec);
