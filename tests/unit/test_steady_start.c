@@ -1,0 +1,397 @@
+/* The staggered start, the stop at a precision, and requests that go unanswered, on a virtual
+ * clock. */
+#include "rig.h"
+
+#define MS NS_PER_MS
+#define S NS_PER_S
+
+enum { ROWS = 4000 };
+
+static struct point_spec precise(enum load_kind kind, double load, int32_t output_tokens) {
+    return (struct point_spec){.kind = kind,
+                               .load = load,
+                               .start = START_STAGGERED,
+                               .lengths = rig_lengths(512, output_tokens),
+                               .warmup = {.request_times = kind == LOAD_RATE ? 1.5 : 0},
+                               .measure = {.duration_ns = 5 * S, .precision = 0.02}};
+}
+
+static struct point_spec counted(int64_t requests, struct point_spec spec) {
+    spec.measure = (struct stage_length){.requests = requests};
+    return spec;
+}
+
+/* A prefill of 512 tokens takes 10 ms. */
+static struct cost_model engine(int64_t slots) {
+    struct cost_model costs = rig_costs(slots);
+    costs.prefill_ns_per_token = 20 * NS_PER_US;
+    costs.batch_ns_per_request = 100 * NS_PER_US;
+    costs.overhead_ns = NS_PER_US;
+    return costs;
+}
+
+/* With a mean of 100 and a sigma of 1. */
+static const int32_t *log_normal_rows(uint64_t seed) {
+    static int32_t rows[ROWS];
+    struct random random = random_keyed(seed, 0);
+    for (int i = 0; i < ROWS; i++)
+        rows[i] = (int32_t)fmax(2, 100 * exp(random_normal(&random) - 0.5));
+    return rows;
+}
+
+static double window_start_s(const struct rig *rig) {
+    return ns_to_s(rig->point->window_start_ns - RIG_START_NS);
+}
+static double window_s(const struct rig *rig) {
+    return ns_to_s(rig->point->window_end_ns - rig->point->window_start_ns);
+}
+static double total_s(const struct rig *rig) { return ns_to_s(rig->point->end_ns - RIG_START_NS); }
+static const struct stats *stats(const struct rig *rig, enum figure figure) {
+    return &rig->summary.whole.figures[figure];
+}
+static double speed(const struct rig *rig) {
+    return summary_figure(&rig->summary, FIGURE_OUTPUT_TOKENS_PER_S);
+}
+
+static int64_t count_ending(const struct rig *rig, enum stage stage, enum outcome outcome) {
+    int64_t count = 0;
+    FOR_EACH_REQUEST (request, rig->point)
+        count += request->stage == stage && request->outcome == outcome;
+    return count;
+}
+
+TEST(openers_end_at_even_steps_on_any_number_of_workers_and_ranks) {
+    for (int64_t ranks = 1; ranks <= 2; ranks++) {
+        int ends[16] = {0};
+        for (int64_t rank = 0; rank < ranks; rank++) {
+            struct rig rig = {.spec = counted(16, precise(LOAD_CONCURRENCY, 16, 128)),
+                              .costs = engine(64),
+                              .settings = {.workers = 3, .shard = {rank, ranks}}};
+            rig_run(&rig);
+            for (int64_t i = 0; i < 16 / ranks; i++) {
+                assert_int_equal(rig.sent[i].stage, STAGE_WARMUP);
+                assert_int_equal(rig.sent[i].asked_output_tokens % 8, 4);
+                assert_int_equal(rig.sent[i].asked_output_tokens + rig.sent[i].skipped_tokens, 128);
+                ends[rig.sent[i].asked_output_tokens / 8]++;
+            }
+            rig_fini(&rig);
+        }
+        for (int i = 0; i < 16; i++)
+            assert_int_equal(ends[i], 1);
+    }
+}
+
+TEST(streams_are_out_of_phase_at_once_and_the_drain_is_short) {
+    struct rig rig = {.spec = counted(37, precise(LOAD_CONCURRENCY, 16, 128)), .costs = engine(64)};
+    struct rig longer = {.spec = counted(1600, rig.spec), .costs = rig.costs};
+    rig_run(&rig);
+    rig_run(&longer);
+    assert_int_equal(count_ending(&rig, STAGE_MEASURE, OUTCOME_OK), 37);
+    assert_true(window_start_s(&rig) < 0.3);
+    assert_true(stats(&rig, FIGURE_TTFT)->max < 50); /* in lock-step it would be over 160 */
+    assert_near(speed(&rig) / speed(&longer), 1, 0.005);
+    assert_near(summary_figure(&rig.summary, FIGURE_REQUESTS_PER_S) * 128 / speed(&rig), 1, 0.001);
+    int64_t last_measured_ns = 0;
+    FOR_EACH_REQUEST (request, rig.point) {
+        assert_int_equal(request->outcome, OUTCOME_OK);
+        assert_true(request->stage != STAGE_MEASURE || request->output_tokens == 128);
+        last_measured_ns = request->stage == STAGE_MEASURE ? request->done_ns : last_measured_ns;
+    }
+    FOR_EACH_REQUEST (request, rig.point)
+        assert_true(!request->skipped_tokens || request->stage != STAGE_COOLDOWN ||
+                    request->done_ns >= last_measured_ns);
+    assert_true(rig.point->end_ns - last_measured_ns < 200 * MS);
+    assert_int_equal(rig.summary.findings.count, 0);
+    rig_fini(&rig);
+    rig_fini(&longer);
+}
+
+TEST(a_long_reply_that_is_skipped_goes_into_the_prompt) {
+    struct rig rig = {.spec = counted(4, precise(LOAD_CONCURRENCY, 4, 4000)), .costs = engine(4)};
+    rig_run(&rig);
+    for (size_t i = 0; i < rig.sent_count; i++) {
+        const struct request_record *request = &rig.sent[i];
+        assert_int_equal(request->input_tokens, i < 4 ? 4512 - request->output_tokens : 512);
+    }
+    assert_near(summary_figure(&rig.summary, FIGURE_INPUT_TOKENS_PER_S) / speed(&rig), 512 / 4000.0,
+                0.001);
+    rig_fini(&rig);
+}
+
+TEST(long_tails_are_in_flight_from_the_start_and_are_measured_to_their_ends) {
+    enum { TRIALS = 40 };
+    for (int is_open = 0; is_open < 2; is_open++) {
+        double e2e_ms = 0, in_flight = 0;
+        for (uint64_t seed = 0; seed < TRIALS; seed++) {
+            struct rig rig = {
+                .spec = counted(64, precise(is_open ? LOAD_RATE : LOAD_CONCURRENCY, 64, 0)),
+                .costs = rig_costs(1024),
+                .settings.seed = seed,
+                .row_output_tokens = log_normal_rows(seed),
+                .row_count = ROWS};
+            rig_run(&rig);
+            e2e_ms += stats(&rig, FIGURE_E2E)->mean / TRIALS;
+            in_flight += concurrency_in_window(rig.point).mean / TRIALS;
+            assert_true(window_start_s(&rig) < 2);
+            rig_fini(&rig);
+        }
+        assert_near(e2e_ms, 1000, 70);
+        assert_near(in_flight, 64, 3);
+    }
+}
+
+TEST(a_point_ends_once_it_is_precise_or_at_its_cap) {
+    struct rig rig = {.spec = precise(LOAD_CONCURRENCY, 8, 32), .costs = engine(8)};
+    rig_run(&rig);
+    assert_near(window_s(&rig), 5.25, 0.25);
+    assert_int_equal(rig.point->cap, CAP_NONE);
+    rig_fini(&rig);
+
+    rig = (struct rig){.spec = precise(LOAD_CONCURRENCY, 8, 32), .costs = engine(8)};
+    rig.costs.noise = 0.1;
+    rig.spec.measure.precision = 1e-5;
+    rig_run(&rig);
+    assert_near(window_s(&rig), 60.25, 0.25);
+    assert_int_equal(rig.point->cap, CAP_TIME);
+    rig_fini(&rig);
+}
+
+TEST(a_default_point_offers_its_rate) {
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        double rate_per_s = seed % 2 ? 1 : 3;
+        struct rig rig = {
+            .spec = precise(LOAD_RATE, rate_per_s, 16), .costs = engine(64), .settings.seed = seed};
+        rig_run(&rig);
+        assert_near(arrival_rates_of(rig.point).offered_per_s / rate_per_s, 1, 0.1);
+        rig_fini(&rig);
+    }
+}
+
+static size_t first_measured(const struct rig *rig) {
+    size_t number = 0;
+    while (rig->sent[number].stage != STAGE_MEASURE)
+        number++;
+    return number;
+}
+
+TEST(a_fixed_count_measures_the_same_arrivals_and_rows_on_a_slower_server) {
+    struct rig rig = {.spec = precise(LOAD_RATE, 5, 0),
+                      .costs = engine(64),
+                      .settings.workers = 2,
+                      .row_output_tokens = log_normal_rows(1),
+                      .row_count = ROWS};
+    struct rig slower = rig;
+    rig_run(&rig);
+    int64_t count = rig.summary.whole.measured.sent;
+    slower.spec = counted(count, slower.spec);
+    slower.costs.step_ns *= 2;
+    rig_run(&slower);
+    const struct request_record *a = &rig.sent[first_measured(&rig)],
+                                *b = &slower.sent[first_measured(&slower)];
+    assert_true(b->start_ns > a->start_ns);
+    for (int64_t i = 0; i < count; i++) {
+        assert_int_equal(b[i].row, i + 1);
+        assert_int_equal(a[i].row, i + 1);
+        assert_near(ns_to_ms(a[i].start_ns - a->start_ns), ns_to_ms(b[i].start_ns - b->start_ns),
+                    1e-5);
+    }
+    rig_fini(&rig);
+    rig_fini(&slower);
+}
+
+static void be_slow_for_two_seconds(struct rig *rig, struct rig_request *request) {
+    request->answer.gap_ns *= rig->now_ns < RIG_START_NS + 2 * S ? 2 : 1;
+}
+
+static void be_slow_for_a_while_later(struct rig *rig, struct rig_request *request) {
+    request->answer.gap_ns *= llabs(rig->now_ns - RIG_START_NS - 2 * S) < S / 2 ? 2 : 1;
+}
+
+TEST(the_window_opens_again_after_a_transient_but_not_after_a_later_slow_spell) {
+    struct point_spec specs[] = {precise(LOAD_CONCURRENCY, 1, 32), precise(LOAD_RATE, 20, 32),
+                                 counted(200, precise(LOAD_CONCURRENCY, 8, 32))};
+    for (size_t i = 0; i < COUNT_OF(specs); i++) {
+        struct rig rig = {
+            .spec = specs[i], .answer = {50 * MS, 10 * MS}, .script = be_slow_for_two_seconds};
+        struct rig later = rig;
+        rig_run(&rig);
+        assert_near(window_start_s(&rig), 3.5, 1.5);
+        assert_near(stats(&rig, FIGURE_TPOT)->max, 10, 0.01);
+        assert_near(ns_to_ms(rig.point->itl.tally.max_ns), 10, 0.2);
+        assert_int_equal(rig.point->itl.tally.count, 31 * rig.summary.whole.measured.ok);
+        assert_near(speed(&rig) / (specs[i].load * 32 / (i == 1 ? 1 : 0.36)), 1, 0.03);
+        assert_true(i < 2 || rig.summary.whole.measured.sent == 200);
+        rig_fini(&rig);
+        later.script = be_slow_for_a_while_later;
+        rig_run(&later);
+        assert_near(stats(&later, FIGURE_TPOT)->max, 20, 0.01);
+        rig_fini(&later);
+    }
+}
+
+static void ignore_the_limit(struct rig *rig, struct rig_request *request) {
+    (void)rig;
+    request->job.output_tokens = 64;
+    request->gap_buckets = resize(request->gap_buckets, 64, sizeof *request->gap_buckets);
+}
+
+TEST(where_streams_cannot_be_staggered_each_warms_up_with_two_requests) {
+    struct rig rigs[] = {
+        {.spec = precise(LOAD_CONCURRENCY, 8, 64), .script = ignore_the_limit},
+        {.spec = precise(LOAD_CONCURRENCY, 8, 64), .settings.fewest_output_tokens = 64},
+        {.spec = precise(LOAD_CONCURRENCY, 8, 64)}};
+    rigs[2].spec.whole_replies = true;
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        rigs[i].costs = rig_costs(8);
+        rig_run(&rigs[i]);
+        assert_int_equal(count_ending(&rigs[i], STAGE_WARMUP, OUTCOME_OK), 16);
+        assert_near(speed(&rigs[i]), 800, 16);
+        rig_fini(&rigs[i]);
+    }
+}
+
+TEST(a_point_in_which_everything_fails_ends) {
+    for (int is_open = 0; is_open < 2; is_open++) {
+        struct rig rig = {.spec = precise(is_open ? LOAD_RATE : LOAD_CONCURRENCY, 4, 64),
+                          .answer = {.ttft_ns = 100 * MS, .outcome = OUTCOME_HTTP}};
+        rig_run(&rig);
+        assert_int_equal(rig.point->cap, CAP_FAILURES);
+        assert_true(total_s(&rig) < 15);
+        rig_fini(&rig);
+    }
+}
+
+TEST(users_who_think_are_spread_over_a_whole_cycle) {
+    struct rig rig = {.spec = counted(40, precise(LOAD_CONCURRENCY, 10, 100)),
+                      .answer = {10 * MS, 10 * MS}};
+    rig.spec.think_ns = S;
+    rig_run(&rig);
+    for (size_t i = 11; i < 50; i++)
+        assert_near(ns_to_ms(rig.sent[i].sent_ns - rig.sent[i - 1].sent_ns), 200, 70);
+    assert_near(speed(&rig), 500, 1);
+    rig_fini(&rig);
+}
+
+static void lose_the_twentieth(struct rig *rig, struct rig_request *request) {
+    (void)rig;
+    request->answer.ttft_ns = request->number == 20 ? 3600 * S : request->answer.ttft_ns;
+}
+
+TEST(a_lost_request_fails_soon_unless_the_user_would_wait) {
+    struct point_spec specs[] = {precise(LOAD_CONCURRENCY, 4, 16), precise(LOAD_RATE, 10, 16),
+                                 precise(LOAD_CONCURRENCY, 1, 16)};
+    for (size_t i = 0; i < COUNT_OF(specs); i++) {
+        struct rig rig = {
+            .spec = specs[i], .answer = {20 * MS, 10 * MS}, .script = lose_the_twentieth};
+        struct rig patient = rig;
+        rig.settings.silence_limit_ns = 120 * S;
+        rig_run(&rig);
+        assert_int_equal(count_ending(&rig, STAGE_MEASURE, OUTCOME_TIMEOUT), 1);
+        assert_true(total_s(&rig) < (i < 2 ? 32 : 130)); /* nothing overtakes a lone stream */
+        rig_run(&patient);
+        assert_near(stats(&patient, FIGURE_TTFT)->max, 3600e3, 1);
+        assert_true(patient.sent_count < 400); /* the load is not kept on for it */
+        rig_fini(&rig);
+        rig_fini(&patient);
+    }
+}
+
+static void starve_two_streams(struct rig *rig, struct rig_request *request) {
+    (void)rig;
+    request->answer.ttft_ns = request->number < 2 ? 9 * S : request->answer.ttft_ns;
+}
+
+TEST(a_stream_that_starves_throughout_the_window_is_measured) {
+    struct rig rig = {.spec = precise(LOAD_CONCURRENCY, 4, 16),
+                      .answer = {20 * MS, 10 * MS},
+                      .script = starve_two_streams};
+    rig_run(&rig);
+    assert_true(window_start_s(&rig) < 1);
+    assert_near(stats(&rig, FIGURE_TTFT)->max, 9000, 1);
+    rig_fini(&rig);
+}
+
+TEST(an_interrupted_point_measures_only_requests_that_had_time_to_finish) {
+    enum { TRIALS = 30 };
+    double e2e_ms = 0;
+    for (uint64_t seed = 0; seed < TRIALS; seed++) {
+        struct rig rig = {.spec = precise(LOAD_CONCURRENCY, 64, 0),
+                          .costs = rig_costs(64),
+                          .settings.seed = seed,
+                          .stop_ns = RIG_START_NS + 3 * S,
+                          .is_interrupted = true};
+        rig.spec.lengths.output = (struct range){20, 180};
+        rig_run(&rig);
+        assert_int_equal(rig.point->ending, ENDING_INTERRUPTED);
+        e2e_ms += stats(&rig, FIGURE_E2E)->mean / TRIALS;
+        rig_fini(&rig);
+    }
+    assert_near(e2e_ms, 1000, 30); /* all that finished would give 900 */
+}
+
+TEST(a_time_limit_leaves_a_window_and_is_never_passed) {
+    struct rig rig = {.spec = counted(1000, precise(LOAD_CONCURRENCY, 4, 50)), .costs = engine(4)};
+    rig.spec.warmup.duration_ns = 60 * S;
+    rig.spec.time_limit_ns = 6 * S;
+    struct rig slow = rig;
+    rig_run(&rig);
+    assert_int_equal(rig.point->ending, ENDING_COMPLETE);
+    assert_int_equal(rig.point->cap, CAP_BUDGET);
+    assert_true(window_s(&rig) > 3 && total_s(&rig) <= 6);
+    slow.costs.step_ns = 200 * MS;
+    rig_run(&slow);
+    assert_int_equal(slow.point->ending, ENDING_OUT_OF_TIME);
+    assert_near(total_s(&slow), 6, 0);
+    rig_fini(&rig);
+    rig_fini(&slow);
+}
+
+static enum watch_answer answer_after_twenty(void *answer, const struct watch_view *view) {
+    return view->finished >= 20 ? *(enum watch_answer *)answer : WATCH_GO_ON;
+}
+
+TEST(a_watcher_closes_the_window_or_abandons_the_point) {
+    for (int i = 0; i < 4; i++) {
+        enum watch_answer answer = i % 2 ? WATCH_ABANDON : WATCH_ENOUGH;
+        struct rig rig = {.spec =
+                              counted(1000, precise(i < 2 ? LOAD_CONCURRENCY : LOAD_RATE, 8, 100)),
+                          .costs = engine(64),
+                          .settings.watcher = {.judge = answer_after_twenty, .context = &answer}};
+        rig_run(&rig);
+        assert_int_equal(rig.point->ending, i % 2 ? ENDING_ABANDONED : ENDING_COMPLETE);
+        assert_int_equal(count_ending(&rig, STAGE_MEASURE, OUTCOME_CANCELLED) > 0, i % 2);
+        assert_in_range(rig.summary.whole.measured.ok, 20, 45);
+        assert_int_equal(rig.summary.whole.measured.failed, 0);
+        assert_true(window_s(&rig) > 1);
+        rig_fini(&rig);
+    }
+}
+
+TEST(the_warm_up_does_not_chase_a_growing_latency) {
+    struct rig rig = {.spec = counted(100, precise(LOAD_RATE, 80, 5)), .costs = rig_costs(1)};
+    rig.spec.turns = 4;
+    rig.spec.warmup.request_times = 4;
+    rig.spec.max_concurrency = 20;
+    rig_run(&rig);
+    assert_true(total_s(&rig) < 90);
+    assert_true(rig.summary.overloaded);
+    rig_fini(&rig);
+}
+
+RUN_TESTS(CASE(openers_end_at_even_steps_on_any_number_of_workers_and_ranks),
+          CASE(streams_are_out_of_phase_at_once_and_the_drain_is_short),
+          CASE(a_long_reply_that_is_skipped_goes_into_the_prompt),
+          CASE(long_tails_are_in_flight_from_the_start_and_are_measured_to_their_ends),
+          CASE(a_point_ends_once_it_is_precise_or_at_its_cap),
+          CASE(a_default_point_offers_its_rate),
+          CASE(a_fixed_count_measures_the_same_arrivals_and_rows_on_a_slower_server),
+          CASE(the_window_opens_again_after_a_transient_but_not_after_a_later_slow_spell),
+          CASE(where_streams_cannot_be_staggered_each_warms_up_with_two_requests),
+          CASE(a_point_in_which_everything_fails_ends),
+          CASE(users_who_think_are_spread_over_a_whole_cycle),
+          CASE(a_lost_request_fails_soon_unless_the_user_would_wait),
+          CASE(a_stream_that_starves_throughout_the_window_is_measured),
+          CASE(an_interrupted_point_measures_only_requests_that_had_time_to_finish),
+          CASE(a_time_limit_leaves_a_window_and_is_never_passed),
+          CASE(a_watcher_closes_the_window_or_abandons_the_point),
+          CASE(the_warm_up_does_not_chase_a_growing_latency))
