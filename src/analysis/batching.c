@@ -147,6 +147,9 @@ struct stats batching_gap_stats(const struct batching *batching) {
                              ns_to_ms(request->last_ns - request->first_ns), request->events - 1);
     struct estimate mean = ratio_estimate(&series, batching->dependence);
     stats.intervals[STAT_MEAN] = interval_rescaled(mean.interval, mean.value, stats.mean, 1);
+    double load_margin = mean.margin / mean.value;
+    if (batching->dependence.is_open_loop)
+        load_margin += 2 / sqrt((double)batching->requests);
     /* The histogram keeps no times. Streams share the server's steps, so each step counts once, and
      * the whole distribution may also be off by as much as its mean. */
     for (enum statistic statistic = 0; statistic < STAT_COUNT; statistic++) {
@@ -154,7 +157,11 @@ struct stats batching_gap_stats(const struct batching *batching) {
             continue;
         struct interval range = quantile_range(statistic_quantile(statistic),
                                                (double)stats.count / batching->concurrency);
-        double low_ms = isnan(range.low) ? NAN : histogram_quantile_ns(gaps, range.low) / 1e6;
+        /* Long gaps come with prefills, so their share also moves with the load. */
+        double tail = 1 - statistic_quantile(statistic), shift = tail * fmin(load_margin, 1);
+        range =
+            (struct interval){range.low - shift, range.high + shift < 1 ? range.high + shift : NAN};
+        double low_ms = !(range.low >= 0) ? NAN : histogram_quantile_ns(gaps, range.low) / 1e6;
         double high_ms = isnan(range.high) ? NAN : histogram_quantile_ns(gaps, range.high) / 1e6;
         stats.intervals[statistic] = (struct interval){low_ms * mean.interval.low / mean.value,
                                                        high_ms * mean.interval.high / mean.value};

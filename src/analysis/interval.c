@@ -34,7 +34,7 @@ static double damping(size_t swings, struct dependence dependence) {
     if (dependence.is_open_loop)
         return 1;
     double angle = M_PI_2 * fmin((double)(swings + 1) / dependence.independent_swings, 1);
-    return angle > 0 ? sin(angle) / angle : 1;
+    return angle > 0 ? pow(sin(angle) / angle, 1.5) : 1;
 }
 
 /* Cox's interval for the mean of a log-normal distribution, which allows for its unseen tail. */

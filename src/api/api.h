@@ -28,7 +28,8 @@ struct api {
     /* --extra-body may set none of these. */
     const char *prompt_field;
     const char *length_fields[2]; /* in the order in which they are probed; may be NULL */
-    /* Sets the template's path, fixed fields and length field, from its choices. */
+    /* Sets the template's fixed fields. The path is the route, the output limit goes into the
+     * length field, and the user's fields are added, unless it arranges those itself. */
     void (*prepare)(struct api_template *template, const struct api_paths *paths);
     /* Appends the body of a request that is not raw. Call it through api_write_body. */
     void (*encode)(const struct api_template *template, const struct request *request,

@@ -3,11 +3,9 @@
 #include "base/memory.h"
 
 static void prepare(struct api_template *template, const struct api_paths *paths) {
-    struct api_choices *choices = &template->choices;
-    choices->fields = 0;
-    template->fixed_fields = json_pack("{s:s*}", "model", choices->model);
-    template_add_user_fields(template->fixed_fields, choices);
-    template->path = format_text("%s%s", paths->base, choices->api->route);
+    (void)paths;
+    template->choices.fields = 0;
+    template->fixed_fields = json_pack("{s:s*}", "model", template->choices.model);
 }
 
 static void encode(const struct api_template *template, const struct request *request,

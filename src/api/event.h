@@ -24,7 +24,8 @@ struct content {
     struct token_guess reasoning;
     struct span text;      /* of the answer, still escaped, if it is one string */
     struct span arguments; /* of its first tool call, still escaped */
-    bool is_given, has_role;
+    bool is_given;         /* the event had it, even if empty */
+    bool has_role;
 };
 
 static inline bool content_has_output(const struct content *content) {
@@ -50,6 +51,7 @@ struct event {
     struct usage usage;   /* output_tokens includes reasoning, however the server counts it */
     int32_t added_tokens; /* from a dialect that counts each event apart; else UNKNOWN_COUNT */
     enum stream_end stream_end;
+    bool has_finish_field; /* even an empty one */
     bool has_timings;
     struct timings timings;
     size_t choice_count;

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 void openai_prepare(struct api_template *template, const struct api_paths *paths) {
+    (void)paths;
     const struct api_choices *choices = &template->choices;
     json_t *fields = json_pack("{s:s*,s:b}", "model", choices->model, "stream", choices->stream);
     if (choices->stream && choices->fields & FIELD_INCLUDE_USAGE) {
@@ -11,10 +12,7 @@ void openai_prepare(struct api_template *template, const struct api_paths *paths
             fields, "stream_options",
             json_pack("{s:b,s:o*}", "include_usage", true, "continuous_usage_stats", running));
     }
-    template_add_user_fields(fields, choices);
     template->fixed_fields = fields;
-    template->path = format_text("%s%s", paths->base, choices->api->route);
-    buf_printf(&template->before_length, "\"%s\":", choices->length_field);
 }
 
 /* Moves to the value of the next member with this name. False at the end of the object. */
@@ -204,7 +202,7 @@ void openai_read_member(struct json_scan *scan, struct span key, struct event *e
     } else if (span_is(key, "timings") || span_is(key, "metrics")) {
         read_timings(scan, event);
     } else {
-        json_scan_skip(scan);
+        triton_read_member(scan, key, event);
     }
 }
 

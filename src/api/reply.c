@@ -153,31 +153,11 @@ static void add_event(struct reply *reply, struct event *event, int64_t at_ns) {
     }
 }
 
-static bool holds_reply(const struct event *event) {
-    return event->choice_count || event->has_result || event->is_error;
-}
-
-/* A gateway may pass on its back end's replies as they are. So until there is output, an event in
- * which the request's dialect finds nothing is offered to the others. */
-static bool decode(struct reply *reply, struct span json, struct event *event) {
-    if (!reply->api->decode(json, event))
-        return false;
-    for (const struct api *const *api = apis; !reply->has_output && !holds_reply(event) && *api;
-         api++) {
-        struct event other;
-        if ((*api)->decode(json, &other) && holds_reply(&other)) {
-            reply->api = *api;
-            *event = other;
-        }
-    }
-    return true;
-}
-
 static void read_event(struct reply *reply, struct sse_event raw, int64_t at_ns, bool cut_off) {
     struct event event;
     if (raw.kind == SSE_ERROR) {
         set_server_fault(reply, raw.data);
-    } else if (decode(reply, raw.data, &event)) {
+    } else if (reply->api->decode(raw.data, &event)) {
         if (take_status(reply, &event, raw.data))
             add_event(reply, &event, at_ns);
     } else if (span_is(span_trim(raw.data), "[DONE]")) {
@@ -240,7 +220,7 @@ void reply_feed(struct reply *reply, int status, struct span bytes, int64_t at_n
 static void read_document(struct reply *reply, int64_t at_ns) {
     struct span json = buf_span(&reply->document);
     struct event event;
-    if (!decode(reply, json, &event)) {
+    if (!reply->api->decode(json, &event)) {
         set_json_fault(reply, "the reply is neither events nor a JSON object", json);
     } else if (take_status(reply, &event, json)) {
         reply->has_end_marker = true;

@@ -43,15 +43,21 @@ void api_template_init(struct api_template *template, const struct api_paths *pa
                        const struct api_choices *choices) {
     *template = (struct api_template){.choices = *choices, .after_length = ""};
     choices->api->prepare(template, paths);
+    if (!template->path)
+        template->path = format_text("%s%s", paths->base, choices->api->route);
+    if (!template->nested_fields)
+        template_add_user_fields(template->fixed_fields, &template->choices);
+    if (!template->before_length.len && api_has(choices->api, GENERATES))
+        buf_printf(&template->before_length, "\"%s\":", choices->length_field);
     template->choices.asks_for_several |= (traits_of(choices->extra_body) & ASKS_FOR_SEVERAL) != 0;
-    for (unsigned without = 0; without < COUNT_OF(template->openings); without++) {
+    for (unsigned without = 0; without < COUNT_OF(template->prefixes); without++) {
         json_t *fields = json_copy(template->fixed_fields);
         if (without & WITHOUT_MODEL)
             json_object_del(fields, "model");
         if (without & WITHOUT_IGNORE_EOS && !json_object_get(choices->extra_body, "ignore_eos"))
             json_object_del(fields, "ignore_eos");
         char *members = must(json_dumps(fields, JSON_COMPACT | JSON_EMBED));
-        buf_printf(&template->openings[without], "{%s%s", members, *members ? "," : "");
+        buf_printf(&template->prefixes[without], "{%s%s", members, *members ? "," : "");
         free(members);
         json_decref(fields);
     }
@@ -61,8 +67,8 @@ void api_template_fini(struct api_template *template) {
     free(template->path);
     json_decref(template->fixed_fields);
     json_decref(template->nested_fields);
-    for (size_t i = 0; i < COUNT_OF(template->openings); i++)
-        buf_fini(&template->openings[i]);
+    for (size_t i = 0; i < COUNT_OF(template->prefixes); i++)
+        buf_fini(&template->prefixes[i]);
     buf_fini(&template->before_length);
     *template = (struct api_template){0};
 }
@@ -92,7 +98,7 @@ void body_begin(const struct api_template *template, const struct request *reque
     unsigned without = request->traits & NAMES_MODEL ? WITHOUT_MODEL : 0;
     if (api_withholds_ignore_eos(&template->choices, request->traits))
         without |= WITHOUT_IGNORE_EOS;
-    buf_add(body, buf_span(&template->openings[without]));
+    buf_add(body, buf_span(&template->prefixes[without]));
 }
 
 void body_add_joined(const struct request *request, const char *after_user, struct buf *body) {

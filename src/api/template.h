@@ -20,8 +20,8 @@ struct api_template {
     char *path;
     json_t *fixed_fields;
     json_t *nested_fields;    /* sent inside the length field, or NULL */
-    struct buf openings[4];   /* the fixed fields as text, with and without model and ignore_eos */
-    struct buf before_length; /* empty if the API takes no length */
+    struct buf prefixes[4];   /* the fixed fields as text, with and without model and ignore_eos */
+    struct buf before_length; /* the text before the output limit, such as `"max_tokens":` */
     const char *after_length;
 };
 

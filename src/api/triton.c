@@ -1,5 +1,5 @@
 /* Triton's own generate API. */
-#include "api/template.h"
+#include "api/openai.h"
 #include "base/json.h"
 
 /* Without "stream", generate_stream sends one event at the end. Without "exclude_input_in_output",
@@ -15,11 +15,8 @@ static void prepare(struct api_template *template, const struct api_paths *paths
     template->fixed_fields = fields;
     template->path = format_text("%s%s%s/generate%s", paths->root, choices->api->route,
                                  choices->model, choices->stream ? "_stream" : "");
-    if (strcmp(choices->length_field, "sampling_parameters") != 0) {
-        template_add_user_fields(fields, choices);
-        buf_printf(&template->before_length, "\"%s\":", choices->length_field);
+    if (strcmp(choices->length_field, "sampling_parameters") != 0)
         return;
-    }
     /* The vLLM back end reads its fields from JSON inside a string, and then from nowhere else. */
     template->nested_fields = json_object();
     template_add_user_fields(template->nested_fields, choices);
@@ -37,32 +34,24 @@ static struct choice *only_choice(struct event *event) {
     return event->choice_count ? event->choices : event_add_choice(event);
 }
 
-static void read_member(struct json_scan *scan, struct span key, struct event *event) {
+/* A back end that gives finish reasons has the field beside each text. With any other, nothing but
+ * the end of the body marks the end of the stream. */
+void triton_read_member(struct json_scan *scan, struct span key, struct event *event) {
     if (span_is(key, "text_output")) {
+        event->stream_end = STREAM_END_WITH_BODY;
         event_read_answer(scan, &only_choice(event)->delta);
     } else if (span_is(key, "finish_reason")) {
-        event->stream_end = STREAM_END_BY_FINISH_REASON;
+        event->has_finish_field = true;
         event_read_finish(scan, only_choice(event));
     } else if (span_is(key, "num_output_tokens")) {
         event_read_count(scan, &event->added_tokens);
     } else if (span_is(key, "num_input_tokens")) {
         event_read_count(scan, &event->usage.input_tokens);
-    } else if (span_is(key, "error")) {
-        event_read_error(scan, event);
     } else {
         json_scan_skip(scan);
     }
-}
-
-/* A back end that gives finish reasons has the field beside each text. With any other, nothing but
- * the end of the body marks the end of the stream. */
-static bool decode(struct span json, struct event *event) {
-    bool ok = event_read(json, event, read_member);
-    if (!event->choice_count || !event->choices->delta.is_given)
-        event->stream_end = STREAM_END_UNSAID;
-    else if (event->stream_end == STREAM_END_UNSAID)
-        event->stream_end = STREAM_END_WITH_BODY;
-    return ok;
+    if (event->stream_end == STREAM_END_WITH_BODY && event->has_finish_field)
+        event->stream_end = STREAM_END_BY_FINISH_REASON;
 }
 
 const struct api api_triton = {
@@ -74,5 +63,5 @@ const struct api api_triton = {
     .length_fields = {"sampling_parameters", "max_tokens"},
     .prepare = prepare,
     .encode = encode_as_one_text,
-    .decode = decode,
+    .decode = openai_decode,
 };

@@ -187,12 +187,12 @@ static bool close_was_under_way(const struct client *client, enum outcome why) {
     return why == OUTCOME_OK ? connection_was_unheard(client->connection) : is_prompt;
 }
 
-/* A late reset looks the same whether the server read the request or was slow to close after its
- * last reply. It is taken for a slow close only if the server has never kept a connection. */
-static bool may_be_slow_close(const struct client *client, enum outcome why) {
-    return why == OUTCOME_RESET && client->exchanges > 1 && !client->first_byte_ns &&
-           client->keep_alive && *client->keep_alive != KEEP_ALIVE_WORKS &&
-           clock_now_ns() - client->sent_ns < SLOWEST_CLOSE_NS;
+/* The server may be one that closes after each reply. Until that is ruled out, reusing connections
+ * would lose more requests. */
+static void doubt_keep_alive(const struct client *client) {
+    if (client->keep_alive && *client->keep_alive == KEEP_ALIVE_UNTRIED && client->busy &&
+        client->exchanges > 1)
+        *client->keep_alive = KEEP_ALIVE_DOUBTED;
 }
 
 static void resend(struct client *client) {
@@ -205,14 +205,13 @@ static void resend(struct client *client) {
 static void on_ended(void *owner, enum outcome why, const char *reason) {
     struct client *client = owner;
     const char *said = reason ? reason : "the server closed the connection";
+    if (client->link == LINK_OPEN)
+        doubt_keep_alive(client);
     if (client->link == LINK_CONNECTING) {
         connect_next(client, why, said);
     } else if (client->link != LINK_OPEN || !client->busy) {
         break_off(client, why == OUTCOME_TLS ? why : OUTCOME_CONNECT, said);
     } else if (close_was_under_way(client, why)) {
-        resend(client);
-    } else if (may_be_slow_close(client, why)) {
-        *client->keep_alive = KEEP_ALIVE_DOUBTED;
         resend(client);
     } else if (why != OUTCOME_OK) {
         break_off(client, why, said);

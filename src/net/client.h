@@ -23,7 +23,7 @@ enum client_link { LINK_CLOSED, LINK_CONNECTING, LINK_TUNNELLING, LINK_HANDSHAKI
 /* What the clients of one server have learnt about sending on a connection after a reply. */
 enum keep_alive {
     KEEP_ALIVE_UNTRIED,
-    KEEP_ALIVE_DOUBTED, /* a reset came so late that it may have been a slow close, or a drop */
+    KEEP_ALIVE_DOUBTED, /* the first connection to be used again was closed */
     KEEP_ALIVE_WORKS,
 };
 

@@ -38,7 +38,7 @@ def test_a_server_that_drops_a_third_of_its_requests_has_failed_a_third(dyno, mo
     assert run.checks == {"requests-failed"}
 
 
-def test_a_late_reset_is_taken_for_a_slow_close_only_until_a_connection_is_kept(dyno, mock):
+def test_a_late_reset_is_a_failure_and_connections_are_fresh_until_one_is_kept(dyno, mock):
     def answer(request):
         if request.number in (1, 3, 10):
             return reset_after(60)
@@ -46,8 +46,8 @@ def test_a_late_reset_is_taken_for_a_slow_close_only_until_a_connection_is_kept(
 
     server = mock(answer)
     run = dyno.run(server.url, one_by_one(11))
-    assert tally(run) == [11, 9, 2, 1]
-    # The first is sent again. The second came on a fresh connection, the third after the doubt.
+    assert tally(run) == [11, 8, 3, 0]
+    # The second came on a fresh connection, the third after the doubt.
     assert [server.loaded[number].reused for number in (1, 3, 10)] == [True, False, True]
 
 

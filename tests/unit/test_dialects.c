@@ -220,7 +220,21 @@ TEST(a_url_names_an_api_only_by_its_route) {
         assert_ptr_equal(api_in_url(cases[i][0]), api_named(cases[i][1]));
 }
 
-RUN_TESTS(CASE(a_conversation_is_encoded_in_each_dialect),
+TEST(a_reply_may_mix_openais_members_and_tritons) {
+    for (const char *const *name = (const char *[]){"completions", "triton", NULL}; *name; name++) {
+        const struct api *api = api_named(*name);
+        struct event event;
+        assert_true(api->decode(
+            span_of("{\"text_output\":\"a\",\"usage\":{\"completion_tokens\":7}}"), &event));
+        assert_true(event.choice_count == 1 && event.usage.output_tokens == 7);
+        assert_true(api->decode(span_of("{\"object\":\"error\"}"), &event) && event.is_error);
+        assert_true(api->decode(span_of("{\"finish_reason\":\"abort\"}"), &event));
+        assert_true(event.choice_count == 1 && event.choices->finish == FINISH_ABORT);
+    }
+}
+
+RUN_TESTS(CASE(a_reply_may_mix_openais_members_and_tritons),
+          CASE(a_conversation_is_encoded_in_each_dialect),
           CASE(a_failure_starts_the_conversation_again),
           CASE(embeddings_take_several_inputs_and_no_length),
           CASE(a_raw_row_goes_as_it_is_with_its_number),
