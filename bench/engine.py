@@ -26,7 +26,8 @@ def whole_reply(value: Any, status: bytes = b"200 OK") -> bytes:
 
 def token_chunk(request: Request) -> bytes:
     reason = b'"length"' if request.is_over else b"null"
-    data = b'data: {"choices":[{"index":0,"text":" the","finish_reason":%s}]}\n\n' % reason
+    choice = b'{"index":0,"text":" the","finish_reason":%s}' % reason
+    data = b'data: {"object":"text_completion","choices":[%s]}\n\n' % choice
     if not request.is_over:
         return b"%x\r\n%s\r\n" % (len(data), data)
     usage = {
@@ -34,7 +35,8 @@ def token_chunk(request: Request) -> bytes:
         "completion_tokens": request.made_tokens,
         "total_tokens": request.prompt_tokens + request.made_tokens,
     }
-    data += b"data: %s\n\ndata: [DONE]\n\n" % json.dumps({"choices": [], "usage": usage}).encode()
+    last = {"object": "text_completion", "choices": [], "usage": usage}
+    data += b"data: %s\n\ndata: [DONE]\n\n" % json.dumps(last).encode()
     return b"%x\r\n%s\r\n0\r\n\r\n" % (len(data), data)
 
 

@@ -175,7 +175,11 @@ struct stats batching_gap_stats(const struct batching *batching) {
 static struct interval rate_interval(const struct batching *batching,
                                      const struct ratio_series *series, double per_s,
                                      bool is_steady) {
-    struct estimate estimate = ratio_estimate(series, batching->dependence);
+    /* An open loop's arrivals do not depend on how the server fares. */
+    struct dependence dependence = batching->dependence;
+    if (dependence.is_open_loop)
+        dependence = (struct dependence){.independent_swings = INFINITY};
+    struct estimate estimate = ratio_estimate(series, dependence);
     if (!is_steady)
         return interval_rescaled(estimate.interval, estimate.value, per_s, 1);
     if (isnan(per_s) || isnan(estimate.margin))
@@ -215,18 +219,37 @@ struct work_intervals batching_work(const struct batching *batching, const struc
         rate_interval(batching, &outputs, rates.output_tokens, is_steady)};
 }
 
+/* The request, had the server taken `factor` times as long over it. */
+static struct request_record stretched(struct request_record request, double factor) {
+    int64_t *moments[] = {&request.first_ns, &request.first_answer_ns, &request.last_ns};
+    for (size_t i = 0; i < COUNT_OF(moments); i++)
+        if (*moments[i])
+            *moments[i] =
+                request.start_ns + llround((double)(*moments[i] - request.start_ns) * factor);
+    request.decode_ns = llround((double)request.decode_ns * factor);
+    request.longest_gap_ns = llround((double)request.longest_gap_ns * factor);
+    return request;
+}
+
 struct interval batching_share(const struct batching *batching, request_filter *counts,
                                const void *context) {
+    const double near = 1.25;
     struct ratio_series series = {0};
-    FOR_EACH_REQUEST (request, batching->point)
-        if (request->stage == STAGE_MEASURE)
-            ratio_series_add(&series, batching_find(batching, request), counts(request, context),
-                             1);
+    bool comes_near = false;
+    FOR_EACH_REQUEST (request, batching->point) {
+        if (request->stage != STAGE_MEASURE)
+            continue;
+        bool passes = counts(request, context);
+        struct request_record worse_or_better = stretched(*request, passes ? near : 1 / near);
+        comes_near |= counts(&worse_or_better, context) != passes;
+        ratio_series_add(&series, batching_find(batching, request), passes, 1);
+    }
     struct estimate share = ratio_estimate(&series, batching->dependence);
-    /* Requests that are in flight together tend to miss together, even if none has missed yet. */
     double count = (double)batching->requests;
-    double independent = share.margin > 0
-                             ? independent_count(count, share, share.value * (1 - share.value))
-                             : count / batching->concurrency;
-    return share_interval(share.value, independent);
+    if (share.margin > 0)
+        count = independent_count(count, share, share.value * (1 - share.value));
+    /* Near a limit, requests that are in flight together would cross it together. */
+    else if (comes_near)
+        count /= batching->concurrency;
+    return share_interval(share.value, count);
 }

@@ -7,7 +7,7 @@ enum { MOST_SWINGS = 16 };
 
 static const double normal_point = 1.96;
 /* A queue's rare busy spells give an open loop's means a longer tail than a sample shows. */
-static const double open_loop_allowance = 1.25;
+static const double open_loop_allowance = 1.1;
 
 /* The variance per batch that the `swings` slowest cosines show. With all count - 1 of them it is
  * the sample variance. This is the equal-weighted cosine estimator, whose errors follow Student's
@@ -37,17 +37,19 @@ static double damping(size_t swings, struct dependence dependence) {
     return angle > 0 ? pow(sin(angle) / angle, 1.5) : 1;
 }
 
-/* Cox's interval for the mean of a log-normal distribution, which allows for its unseen tail. */
-static struct interval log_normal_interval(const double *values, size_t count) {
-    double sum = 0, squares = 0, n = (double)count;
+/* Cox's upper bound for the mean of a log-normal distribution, which allows for its unseen tail.
+ * NaN unless every value is above 0. */
+static double log_normal_high(double mean, const double *residuals, size_t count) {
+    double logs[MOST_BATCHES], sum = 0, squares = 0, n = (double)count;
+    for (size_t i = 0; i < count; i++) {
+        logs[i] = mean + residuals[i] > 0 ? log(mean + residuals[i]) : NAN;
+        sum += logs[i];
+    }
     for (size_t i = 0; i < count; i++)
-        sum += values[i] > 0 ? log(values[i]) : NAN;
-    for (size_t i = 0; i < count && !isnan(sum); i++)
-        squares += pow(log(values[i]) - sum / n, 2);
-    double variance = squares / (n - 1), centre = sum / n + variance / 2;
-    double margin =
-        student_t((int64_t)count - 1) * sqrt(variance / n + variance * variance / (2 * (n - 1)));
-    return (struct interval){exp(centre - margin), exp(centre + margin)};
+        squares += (logs[i] - sum / n) * (logs[i] - sum / n);
+    double variance = squares / (n - 1),
+           error = sqrt(variance / n + variance * variance / (2 * (n - 1)));
+    return exp(sum / n + variance / 2 + student_t((int64_t)count - 1) * error);
 }
 
 static void set_margin(struct estimate *estimate, const double *residuals, size_t count,
@@ -74,7 +76,7 @@ static void set_margin(struct estimate *estimate, const double *residuals, size_
 }
 
 struct estimate ratio_estimate(const struct ratio_series *series, struct dependence dependence) {
-    double numerator = 0, denominator = 0, residuals[MOST_BATCHES], ratios[MOST_BATCHES];
+    double numerator = 0, denominator = 0, residuals[MOST_BATCHES];
     size_t count = 0;
     for (size_t i = 0; i < MOST_BATCHES; i++) {
         numerator += series->denominators[i] > 0 ? series->numerators[i] : 0;
@@ -88,13 +90,13 @@ struct estimate ratio_estimate(const struct ratio_series *series, struct depende
     for (size_t i = 0, used = 0; i < MOST_BATCHES; i++) {
         if (!(series->denominators[i] > 0))
             continue;
-        ratios[used] = series->numerators[i] / series->denominators[i];
+
         residuals[used++] =
             (series->numerators[i] - value * series->denominators[i]) * (double)count / denominator;
     }
     set_margin(&estimate, residuals, count, dependence);
     double high = value > 0 ? value * exp(estimate.margin / value) : value + estimate.margin;
-    high = fmax(high, log_normal_interval(ratios, count).high);
+    high = fmax(high, log_normal_high(value, residuals, count));
     estimate.interval =
         (struct interval){fmax(value - estimate.margin, 0), isfinite(high) ? high : NAN};
     return estimate;
