@@ -10,6 +10,8 @@
 
 static const double most_starved_share = 0.1, most_rate_error = 0.1, least_queued_share = 0.1;
 
+enum { STALLS_TO_RECOVER = 4 }; /* at 80% of capacity */
+
 static struct short_text seconds_into_window(const struct summary *summary, int64_t at_ns) {
     return text_figure(round(ns_to_ms(max_i64(at_ns - summary->window_start_ns, 0)) / 10) / 100);
 }
@@ -92,11 +94,15 @@ static struct spike check_spike(struct summary *summary, const struct point_reco
 static void check_drift(struct summary *summary, const struct batching *batching,
                         const struct spike *spike) {
     struct drift drift;
+/* Arrivals pile up behind a stall, and take a while to work off. */
+struct period disturbed = spike->period;
+if (load_is_open(summary->spec.kind))
+    disturbed.to_ns += STALLS_TO_RECOVER * spike->size_ns;
     bool queues_by_chance =
         point_spec_is_random(&summary->spec) && summary->queue.queued_share > least_queued_share;
     /* In a trace, the load is meant to vary. */
     if (summary->spec.kind == LOAD_TRACE ||
-        !trend_find_drift(batching, queues_by_chance, spike->period, &drift))
+        !trend_find_drift(batching, queues_by_chance, disturbed, &drift))
         return;
     bool began_slow = drift.earlier.from_ns == batching->starts_ns[0] &&
                       drift.later.typical_ms < drift.earlier.typical_ms;

@@ -41,9 +41,11 @@ enum check { CHECKS(CHECK_ID) CHECK_COUNT };
 
 struct check_spec {
     const char *name;
-    bool blames_client;         /* so the gate may leave out a repeat that it made invalid */
-    const char *flatters;       /* why the point looks better than its server is, or NULL */
-    const char *workload_field; /* it makes the work another, and the gate sets this field */
+    bool blames_client;   /* so the gate may leave out a repeat that it made invalid */
+    const char *flatters; /* why the point looks better than its server is, or NULL */
+    /* The fingerprint key that is set when this is found, so that the run compares only with others
+     * that have it. */
+    const char *workload_field;
 };
 
 extern const struct check_spec check_specs[CHECK_COUNT];

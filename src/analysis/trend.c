@@ -1,5 +1,7 @@
 #include "analysis/trend.h"
 
+#include <stdlib.h>
+
 #include "base/memory.h"
 
 enum { FEWEST_BATCHES = 5, NARROWEST_PART = 16 };
@@ -8,6 +10,7 @@ enum { FEWEST_BATCHES = 5, NARROWEST_PART = 16 };
 static const double chance = 0.01;
 /* A few batches make t so large that it would excuse anything. */
 static const double t_for_a_doubling = 7;
+static const double long_tail_allowance = 3;
 /* A busy spell of random arrivals outlasts what the intervals count as one swing of an open loop,
  * and even arrivals have none. */
 static const double busy_spell_swings = 3, even_arrival_swings = 4;
@@ -21,16 +24,64 @@ struct speed_figure {
 struct stretch_sums {
     double requests, input_tokens, output_tokens;
     double weight, log_ms;
+    double paused_ms;   /* the most that other requests' prefills took of their decoding */
     double log_lengths; /* the part of log_ms that a request's own length explains */
 };
 
 struct series {
     const struct batching *batching;
+    enum figure figure;
     struct stretch_sums batches[MOST_BATCHES];
     int64_t starts_ns[MOST_BATCHES + 1];
     size_t count;
     double input_noise, output_noise; /* of a batch's mean lengths */
 };
+
+struct prefill {
+    int64_t end_ns;
+    double tokens_so_far;
+};
+
+/* The prompts that the server took in, of every stage, in order. */
+struct prefills {
+    struct prefill *items;
+    size_t count;
+    double ms_per_token; /* at most */
+};
+
+static int by_end(const void *left, const void *right) {
+    const struct prefill *a = left, *b = right;
+    return (a->end_ns > b->end_ns) - (a->end_ns < b->end_ns);
+}
+
+static struct prefills prefills_of(const struct point_recording *point) {
+    struct prefills prefills = {resize(NULL, point->requests.count, sizeof(struct prefill)), 0,
+                                NAN};
+    FOR_EACH_REQUEST (request, point) {
+        double tokens = request->input_tokens - fmax(request->cached_tokens, 0);
+        if (!request->first_ns || tokens <= 0)
+            continue;
+        prefills.items[prefills.count++] = (struct prefill){request->first_ns, tokens};
+        prefills.ms_per_token =
+            fmin(prefills.ms_per_token, figure_of(FIGURE_TTFT, request) / tokens);
+    }
+    qsort(prefills.items, prefills.count, sizeof *prefills.items, by_end);
+    for (size_t i = 1; i < prefills.count; i++)
+        prefills.items[i].tokens_so_far += prefills.items[i - 1].tokens_so_far;
+    return prefills;
+}
+
+static double prefill_ms_until(const struct prefills *prefills, int64_t at_ns) {
+    size_t low = 0, high = prefills->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (prefills->items[middle].end_ns <= at_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? prefills->items[low - 1].tokens_so_far * prefills->ms_per_token : 0;
+}
 
 static void merge(struct stretch_sums *into, struct stretch_sums from) {
     into->requests += from.requests;
@@ -38,11 +89,12 @@ static void merge(struct stretch_sums *into, struct stretch_sums from) {
     into->output_tokens += from.output_tokens;
     into->weight += from.weight;
     into->log_ms += from.log_ms;
+    into->paused_ms += from.paused_ms;
     into->log_lengths += from.log_lengths;
 }
 
 static void add_request(struct stretch_sums *sums, const struct request_record *request,
-                        enum figure figure) {
+                        enum figure figure, const struct prefills *prefills) {
     double value_ms = figure_of(figure, request), output_tokens = fmax(request->output_tokens, 1);
     if (!(value_ms > 0))
         return;
@@ -52,6 +104,8 @@ static void add_request(struct stretch_sums *sums, const struct request_record *
     sums->input_tokens += fmax(request->input_tokens, 1);
     sums->output_tokens += output_tokens;
     sums->weight += weight;
+    sums->paused_ms += prefill_ms_until(prefills, request->last_ns) -
+                       prefill_ms_until(prefills, request->first_ns);
     sums->log_ms += weight * log(value_ms);
     sums->log_lengths += figure == FIGURE_E2E ? weight * log(output_tokens) : 0;
 }
@@ -59,11 +113,17 @@ static void add_request(struct stretch_sums *sums, const struct request_record *
 static struct series series_of(const struct batching *batching, enum figure figure,
                                struct period skipped) {
     const struct point_spec *spec = &batching->point->spec;
-    struct series series = {.batching = batching};
+    struct series series = {.batching = batching, .figure = figure};
+    /* In an open loop a slower server meets more prompts per token, so they would excuse it. */
+    struct prefills prefills = figure == FIGURE_TPOT && !load_is_open(spec->kind)
+                                   ? prefills_of(batching->point)
+                                   : (struct prefills){0};
     FOR_EACH_REQUEST (request, batching->point)
         if (record_is_measured_ok(request) &&
             (request->start_ns >= skipped.to_ns || request->done_ns <= skipped.from_ns))
-            add_request(&series.batches[batching_find(batching, request)], request, figure);
+            add_request(&series.batches[batching_find(batching, request)], request, figure,
+                        &prefills);
+    free(prefills.items);
     /* A whole window is meant to hold its opening burst and its drain. */
     size_t edge = 0;
     if (spec->window == WINDOW_WHOLE && spec->kind != LOAD_BATCH && batching->concurrency > 1.5)
@@ -137,15 +197,25 @@ static double batches_per_swing(const struct series *series) {
 
 static double log_distance(double a, double b) { return fabs(log(a / b)); }
 
-/* The most that other lengths, or other arrivals, can explain. Lengths that differ by chance are
- * part of the noise. Those that change with time, as a sorted data set's do, may cost by their
- * square. */
+/* Lengths that change with time, as a sorted data set's do, may cost by their square. Those that
+ * differ by chance cost in proportion at most, and nothing in TPOT that the noise does not show. */
+static double lengths_part(const struct series *series, double distance, double noise,
+                           size_t width) {
+    double by_chance = series->count < NARROWEST_PART ? 0 : 2 * noise * sqrt(2 / (double)width);
+    return fmax(2 * (distance - by_chance), series->figure == FIGURE_TPOT ? 0 : distance);
+}
+
+/* The most that other lengths, prompts or arrivals can explain. */
 static double workloads_part(const struct series *series, size_t a, size_t b, size_t width) {
     struct stretch_sums one = stretch_of(series, a, width), other = stretch_of(series, b, width);
-    double by_chance = series->count < NARROWEST_PART ? 0 : 2 * sqrt(2 / (double)width);
     double part =
-        2 * fmax(fabs(log_input(one) - log_input(other)) - by_chance * series->input_noise, 0) +
-        2 * fmax(fabs(log_output(one) - log_output(other)) - by_chance * series->output_noise, 0);
+        lengths_part(series, fabs(log_input(one) - log_input(other)), series->input_noise, width) +
+        lengths_part(series, fabs(log_output(one) - log_output(other)), series->output_noise,
+                     width);
+    /* As streams fall in and out of step, they meet more or fewer of each other's prompts. */
+    double more_pauses_ms = one.paused_ms / one.weight - other.paused_ms / other.weight;
+    if (more_pauses_ms * (slowness(one) - slowness(other)) > 0)
+        part += log1p(fabs(more_pauses_ms) / exp(fmin(slowness(one), slowness(other))));
     if (point_spec_is_random(&series->batching->point->spec))
         part += log_distance(
             one.requests / ns_to_s(series->starts_ns[a + width] - series->starts_ns[a]),
@@ -191,6 +261,8 @@ static bool drifts(struct series *series, const struct speed_figure *speed, stru
     series->input_noise = batch_noise(series, log_input);
     series->output_noise = batch_noise(series, log_output);
     double noise = batch_noise(series, slowness), shared = batches_per_swing(series);
+    /* A rare long prompt holds up every stream, and the trimmed noise leaves that out. */
+    noise *= 1 + fmin(long_tail_allowance * series->input_noise, 1);
     double t = student_t_above((int64_t)kept_differences(series),
                                chance / pow((double)series->count, 2)),
            largest = 0;

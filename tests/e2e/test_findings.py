@@ -1,11 +1,12 @@
 """The findings that a busy machine can raise, which `checks` and `succeeded()` overlook."""
 
+import re
 import signal
 import time
 
 import pytest
 
-from support.harness import SMALL, on_the_clock, timing, wait_for
+from support.harness import ROOT, SMALL, on_the_clock, timing, wait_for
 from support.replay import calmed, retimed
 from support.replies import Case
 
@@ -77,3 +78,9 @@ def test_a_proxy_that_holds_each_reply_back_is_seen(dyno, mock, shape):
 
     run = dyno.run(mock(buffered).url, f"{SHAPES[shape]} {SMALL}").succeeded()
     assert run.finding("stream-buffered")["level"] == "warning"
+
+
+def test_the_manual_has_a_row_for_every_check():
+    checks = re.findall(r'\.name = "([a-z-]+)"', (ROOT / "src/analysis/finding.h").read_text())
+    rows = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/findings.md").read_text(), re.M)
+    assert checks and sorted(rows) == sorted(checks)

@@ -1,5 +1,6 @@
 /* Figures and findings from recordings made up here, so that every answer is exact. */
 #include "analysis/summary.h"
+#include "api/sequence.h"
 
 #include "unit.h"
 
@@ -230,7 +231,91 @@ TEST(a_point_that_generates_nothing_stands_by_its_input) {
     point_recording_free(point);
 }
 
-RUN_TESTS(CASE(a_breakdown_gives_each_group_its_own_counts_work_and_figures),
+TEST(shortened_and_cancelled_requests_count_for_their_part_of_a_whole_one) {
+    struct point_recording *point = point_of(LOAD_CONCURRENCY, 2, 0, 100);
+    struct request_record *shortened = add(point, 0, 100);
+    shortened->stage = STAGE_WARMUP;
+    shortened->skipped_tokens = 33;
+    shortened->padding_tokens = 20;
+    struct request_record *cancelled = add(point, 0, 100);
+    cancelled->outcome = OUTCOME_CANCELLED;
+    cancelled->asked_output_tokens = 22;
+    point->ending = ENDING_INTERRUPTED;
+    struct summary summary = summarise(point);
+    assert_near(summary.whole.work.output_tokens, 22, 1e-9);
+    assert_near(summary.whole.work.requests, 0.25 + 0.5, 1e-9);
+    assert_near(summary.whole.work.input_tokens, 20 + 50, 1e-9);
+    assert_true(findings_contain(&summary.findings, CHECK_PARTIAL));
+    summary_fini(&summary);
+}
+
+/* Twelve replies, of which the first `wide` open with this many of their 41 tokens. */
+static struct point_recording *with_openings(int wide, int32_t tokens) {
+    struct point_recording *point = point_of(LOAD_CONCURRENCY, 1, 0, 12000);
+    for (int i = 0; i < 12; i++) {
+        struct request_record *request = add(point, 1000 * i, 1000);
+        request->output_tokens = request->asked_output_tokens = 41;
+        request->first_event_tokens = i < wide ? tokens : 1;
+        request->decode_tokens = 41 - request->first_event_tokens;
+        request->events = request->decode_tokens + 1;
+    }
+    return point;
+}
+
+TEST(one_wide_opening_is_no_sign_of_hidden_tokens) {
+    assert_false(finds(with_openings(1, 30), CHECK_HIDDEN_TOKENS));
+    assert_true(finds(with_openings(6, 30), CHECK_HIDDEN_TOKENS));
+}
+
+static struct point_recording *with_server_ttft(struct point_recording *point, double ttft_s) {
+    struct scrape *scrapes = alloc_zeroed(2, sizeof *scrapes);
+    for (enum metric metric = 0; metric < METRIC_KINDS; metric++)
+        scrapes[0].values[metric] = scrapes[1].values[metric] = NAN;
+    scrapes[1].values[METRIC_TTFT_S] = 12 * ttft_s;
+    scrapes[1].values[METRIC_TTFT_S + 1] = 12;
+    point->scrapes = (struct scrapes){scrapes, 2, .has_before = true, .has_after = true};
+    return point;
+}
+
+TEST(wide_openings_leave_the_servers_ttft_checked) {
+    struct summary summary = summarise(with_server_ttft(with_openings(1, 2), 0.1));
+    assert_near(summary.server_side.wire.ttft_ms, 500, 1e-9);
+    assert_true(findings_contain(&summary.findings, CHECK_SERVER_LATENCY_MISMATCH));
+    summary_fini(&summary);
+    /* Twenty tokens take 450 ms, so the server may have made its first after 50. */
+    assert_false(
+        finds(with_server_ttft(with_openings(12, 20), 0.05), CHECK_SERVER_LATENCY_MISMATCH));
+    assert_true(finds(with_server_ttft(with_openings(12, 20), 2), CHECK_SERVER_LATENCY_MISMATCH));
+}
+
+/* One token per event. Every `block` events, the next comes 200 ms later. */
+static struct decoding decoding_of(int64_t gap_ns, int block, int64_t *burst_gaps) {
+    struct sequence sequence = {0};
+    struct choice choice = {.delta = {.is_given = true, .text = span_of(" a"), .answer = {1, 1}}};
+    int64_t at_ns = MS(10);
+    sequence_begin(&sequence, 48);
+    for (int i = 1; i <= 48; at_ns += i++ % block ? gap_ns : 200 * NS_PER_MS)
+        sequence_add(&sequence, &choice, UNKNOWN_COUNT, at_ns);
+    struct decoding decoding = sequence_settle(&sequence, 48, MS(0));
+    *burst_gaps = sequence_burst_gaps(&sequence);
+    sequence_fini(&sequence);
+    return decoding;
+}
+
+TEST(a_fast_model_that_stalls_once_is_not_a_proxys_blocks) {
+    int64_t burst_gaps;
+    assert_int_equal(decoding_of(300 * NS_PER_US, 30, &burst_gaps).opening_tokens, 1);
+    assert_int_equal(burst_gaps, 0);
+    assert_int_equal(decoding_of(10 * NS_PER_US, 30, &burst_gaps).opening_tokens, 30);
+    assert_int_equal(decoding_of(300 * NS_PER_US, 8, &burst_gaps).opening_tokens, 8);
+    assert_int_equal(burst_gaps, 42);
+}
+
+RUN_TESTS(CASE(shortened_and_cancelled_requests_count_for_their_part_of_a_whole_one),
+          CASE(one_wide_opening_is_no_sign_of_hidden_tokens),
+          CASE(wide_openings_leave_the_servers_ttft_checked),
+          CASE(a_fast_model_that_stalls_once_is_not_a_proxys_blocks),
+          CASE(a_breakdown_gives_each_group_its_own_counts_work_and_figures),
           CASE(a_point_that_generates_nothing_stands_by_its_input), CASE(percentiles_are_numpys),
           CASE(the_histogram_is_within_a_thousandth), CASE(a_timeline_loses_nothing_as_it_widens),
           CASE(requests_back_to_back_are_one_stream),
