@@ -94,10 +94,10 @@ static struct spike check_spike(struct summary *summary, const struct point_reco
 static void check_drift(struct summary *summary, const struct batching *batching,
                         const struct spike *spike) {
     struct drift drift;
-/* Arrivals pile up behind a stall, and take a while to work off. */
-struct period disturbed = spike->period;
-if (load_is_open(summary->spec.kind))
-    disturbed.to_ns += STALLS_TO_RECOVER * spike->size_ns;
+    /* Arrivals pile up behind a stall, and take a while to work off. */
+    struct period disturbed = spike->period;
+    if (load_is_open(summary->spec.kind))
+        disturbed.to_ns += STALLS_TO_RECOVER * spike->size_ns;
     bool queues_by_chance =
         point_spec_is_random(&summary->spec) && summary->queue.queued_share > least_queued_share;
     /* In a trace, the load is meant to vary. */

@@ -161,16 +161,18 @@ static bool counts_show_growth(const struct point_recording *point, int64_t unti
     for (int i = 0; i < 3; i++)
         marks[i].at_ns = point->window_start_ns + (until_ns - point->window_start_ns) * (i + 1) / 3;
     double early_latencies_s = 0;
-FOR_EACH_REQUEST (request, point) {
-if (request->start_ns <= marks[0].at_ns)
-    early_latencies_s += ns_to_s(request->done_ns - request->start_ns);
-for (int i = 0; i < 3; i++) {
+    FOR_EACH_REQUEST (request, point) {
+        if (request->start_ns <= marks[0].at_ns)
+            early_latencies_s += ns_to_s(request->done_ns - request->start_ns);
+        for (int i = 0; i < 3; i++) {
             marks[i].arrived += request->start_ns <= marks[i].at_ns;
             marks[i].finished += request->done_ns <= marks[i].at_ns;
         }
     }
     /* Within the time of a request, any server is still filling. */
-return ns_to_s(marks[1].at_ns - marks[0].at_ns) > ratio(early_latencies_s, (double)marks[0].arrived) && backlog_keeps_growing(marks, point->spec.arrival_shape, offered_per_s);
+    return ns_to_s(marks[1].at_ns - marks[0].at_ns) >
+               ratio(early_latencies_s, (double)marks[0].arrived) &&
+           backlog_keeps_growing(marks, point->spec.arrival_shape, offered_per_s);
 }
 
 struct queue_verdict queue_verdict_of(const struct point_recording *point, double offered_per_s) {

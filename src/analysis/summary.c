@@ -51,6 +51,14 @@ static void describe_client(struct summary *summary, const struct point_recordin
     summary->client.stamped_share = ratio((double)point->stamped_reads, (double)point->reads);
 }
 
+/* A sample may hold no miss yet, or no good request, and its spread then shows too little. */
+static void allow_for_unseen(const struct summary *summary, struct interval *goodput,
+                             struct interval rate) {
+    goodput->low = fmin(goodput->low, rate.low * summary->attainment_interval.low);
+    if (summary->goodput.good == 0)
+        goodput->high = rate.high * summary->attainment_interval.high;
+}
+
 static void set_intervals(struct summary *summary, const struct batching *batching,
                           const struct slo *slo) {
     summary->rate_intervals =
@@ -63,6 +71,10 @@ static void set_intervals(struct summary *summary, const struct batching *batchi
     summary->goodput_intervals =
         batching_work(batching, &summary->goodput.work, summary->overloaded, goodput_is_good, slo);
     summary->attainment_interval = batching_share(batching, goodput_is_good, slo);
+    allow_for_unseen(summary, &summary->goodput_intervals.requests,
+                     summary->rate_intervals.requests);
+    allow_for_unseen(summary, &summary->goodput_intervals.output_tokens,
+                     summary->rate_intervals.output_tokens);
 }
 
 void summary_init(struct summary *summary, const struct point_recording *point,

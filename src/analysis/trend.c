@@ -24,7 +24,7 @@ struct speed_figure {
 struct stretch_sums {
     double requests, input_tokens, output_tokens;
     double weight, log_ms;
-    double paused_ms;   /* the most that other requests' prefills took of their decoding */
+    double paused_ms;   /* the most that prefills took of their time */
     double log_lengths; /* the part of log_ms that a request's own length explains */
 };
 
@@ -104,8 +104,9 @@ static void add_request(struct stretch_sums *sums, const struct request_record *
     sums->input_tokens += fmax(request->input_tokens, 1);
     sums->output_tokens += output_tokens;
     sums->weight += weight;
-    sums->paused_ms += prefill_ms_until(prefills, request->last_ns) -
-                       prefill_ms_until(prefills, request->first_ns);
+    sums->paused_ms +=
+        prefill_ms_until(prefills, request->last_ns) -
+        prefill_ms_until(prefills, figure == FIGURE_TPOT ? request->first_ns : request->start_ns);
     sums->log_ms += weight * log(value_ms);
     sums->log_lengths += figure == FIGURE_E2E ? weight * log(output_tokens) : 0;
 }
@@ -115,7 +116,7 @@ static struct series series_of(const struct batching *batching, enum figure figu
     const struct point_spec *spec = &batching->point->spec;
     struct series series = {.batching = batching, .figure = figure};
     /* In an open loop a slower server meets more prompts per token, so they would excuse it. */
-    struct prefills prefills = figure == FIGURE_TPOT && !load_is_open(spec->kind)
+    struct prefills prefills = figure != FIGURE_TTFT && !load_is_open(spec->kind)
                                    ? prefills_of(batching->point)
                                    : (struct prefills){0};
     FOR_EACH_REQUEST (request, batching->point)

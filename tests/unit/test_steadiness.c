@@ -128,7 +128,7 @@ TEST(a_server_that_is_filling_is_not_overloaded) {
         rig.spec.whole_replies = seed / 3 % 2;
         rig.script = seed / 6 ? log_normal_lengths : NULL;
         assert_false(finds(rig, CHECK_SERVER_OVERLOADED));
-}
+    }
 }
 
 /* The server takes 5 per second. Rows from 20 to 100 come `burst_gap_ms` apart. */
@@ -192,6 +192,9 @@ TEST(drift_of_any_shape_is_found) {
         rig.spec.measure.duration_ns = 40 * SECONDS;
         rig.spec.whole_replies = seed / 10;
         rig.script = change_speed;
+        /* After a staggered start, a speed-up opens the window anew. */
+        rig.spec.start =
+            shapes[seed % 5] == step || shapes[seed % 5] == ramp ? START_STAGGERED : START_TOGETHER;
         slowness_at = shapes[seed % 5];
         if (!finds(rig, CHECK_DRIFT))
             fail_msg("case %d was missed", seed);
