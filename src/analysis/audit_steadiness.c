@@ -12,6 +12,8 @@ static const double most_starved_share = 0.1, most_rate_error = 0.1, least_queue
 
 enum { STALLS_TO_RECOVER = 4 }; /* at 80% of capacity */
 
+enum { LONGEST_GAP_IN_ARRIVALS = 6 };
+
 static struct short_text seconds_into_window(const struct summary *summary, int64_t at_ns) {
     return text_figure(round(ns_to_ms(max_i64(at_ns - summary->window_start_ns, 0)) / 10) / 100);
 }
@@ -123,16 +125,19 @@ static void check_drift(struct summary *summary, const struct batching *batching
 
 static void check_rate(struct summary *summary) {
     double asked_per_s = summary->spec.load, offered_per_s = summary->rates.offered_per_s;
-    /* Where the window's edges fall is worth one arrival. */
-    double edge = 1 / fmax((double)summary->rates.arrived - 1, 1);
+    /* Arrivals that were fitted to the label still leave a gap of any length at the window's end.
+     */
+    double edge = (summary->spec.exact_rate ? LONGEST_GAP_IN_ARRIVALS : 1) /
+                  fmax((double)summary->rates.arrived - 1, 1);
     if (summary->spec.kind == LOAD_RATE &&
         fabs(offered_per_s / asked_per_s - 1) > fmax(most_rate_error, edge))
         findings_raise(
             &summary->findings, CHECK_RATE_OFF, WARNING,
             "The %" PRId64 " measured requests were offered at %s per second, by the chance "
             "of their arrivals, where the label says %s. The figures are of that rate. "
-            "Measure for longer, or use --exact-rate.",
-            summary->rates.arrived, text_figure(offered_per_s).text, text_figure(asked_per_s).text);
+            "Measure for longer%s.",
+            summary->rates.arrived, text_figure(offered_per_s).text, text_figure(asked_per_s).text,
+            summary->spec.exact_rate ? "" : ", or use --exact-rate");
 }
 
 void audit_steadiness(struct summary *summary, const struct batching *batching) {

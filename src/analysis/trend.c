@@ -165,22 +165,31 @@ static double log_output(struct stretch_sums sums) {
     return log(sums.output_tokens / sums.requests);
 }
 
-static size_t kept_differences(const struct series *series) {
-    return series->count - 1 - (series->count - 1) / 4;
+/* The deviation of normal `values` about 0, leaving out the largest quarter. */
+static double trimmed_deviation(const double *values, size_t count) {
+    const double trimmed_normal_rms = 0.607;
+    double squares[MOST_BATCHES], sum = 0;
+    size_t kept = count - count / 4;
+    for (size_t i = 0; i < count; i++)
+        squares[i] = values[i] * values[i];
+    stats_sort(squares, count);
+    for (size_t i = 0; i < kept; i++)
+        sum += squares[i];
+    return sqrt(sum / (double)kept) / trimmed_normal_rms;
 }
 
-/* The deviation of one batch, leaving out the largest quarter of the differences. */
+/* The deviation of one batch. A smooth swing enlarges the differences between neighbours, but not
+ * the differences between those. */
 static double batch_noise(const struct series *series, double (*value)(struct stretch_sums sums)) {
-    const double trimmed_normal_rms = 0.607;
-    double differences[MOST_BATCHES], squares = 0;
-    size_t count = series->count - 1, kept = kept_differences(series);
+    double differences[MOST_BATCHES] = {0};
+    size_t count = series->count - 1;
     for (size_t i = 0; i < count; i++)
-        differences[i] = fabs(value(series->batches[i + 1]) - value(series->batches[i]));
-    stats_sort(differences, count);
-
-    for (size_t i = 0; i < kept; i++)
-        squares += differences[i] * differences[i];
-    return sqrt(squares / (double)kept / 2) / trimmed_normal_rms;
+        differences[i] = value(series->batches[i + 1]) - value(series->batches[i]);
+    double by_first = trimmed_deviation(differences, count) / M_SQRT2;
+    for (size_t i = 0; i + 1 < count; i++)
+        differences[i] -= differences[i + 1];
+    return count < NARROWEST_PART ? by_first
+                                  : fmin(by_first, trimmed_deviation(differences, count - 1) / 2);
 }
 
 /* How many neighbouring batches share the server's luck. */
@@ -264,7 +273,7 @@ static bool drifts(struct series *series, const struct speed_figure *speed, stru
     double noise = batch_noise(series, slowness), shared = batches_per_swing(series);
     /* A rare long prompt holds up every stream, and the trimmed noise leaves that out. */
     noise *= 1 + fmin(long_tail_allowance * series->input_noise, 1);
-    double t = student_t_above((int64_t)kept_differences(series),
+    double t = student_t_above((int64_t)series->count * 3 / 4,
                                chance / pow((double)series->count, 2)),
            largest = 0;
     for (size_t part = 2; part <= NARROWEST_PART; part *= 2) {

@@ -65,7 +65,8 @@ def test_a_paused_client_owns_up(dyno, mock, load):
 @pytest.mark.parametrize("load", ["--concurrency 4", "--rate 10 --arrivals constant"])
 def test_a_server_that_slows_down_has_drifted(dyno, mock, load):
     server = mock(lambda request: request.plain(200 if request.number < 12 else 400, 0))
-    run = dyno.run(server.url, f"{load} --requests 20 --warmup 0 --no-stream {SMALL}").succeeded()
+    flags = f"{load} --requests 20 --warmup 0 --start together --no-stream {SMALL}"
+    run = dyno.run(server.url, flags).succeeded()
     slowing = retimed(dyno, run, lambda _, place: (200 if place < 12 else 400, 0))
     message = slowing.finding("drift")["message"]
     assert "E2E was about 200 ms" in message and "and 400 ms" in message
