@@ -1,7 +1,10 @@
 #include "cli/dry_run.h"
 
+#include <inttypes.h>
+
 #include "base/json.h"
 #include "base/text.h"
+#include "experiment/gating.h"
 #include "experiment/sweep.h"
 #include "report/workload_text.h"
 
@@ -20,6 +23,9 @@ static void add_points(const struct experiment *experiment, struct buf *text, st
     struct point_specs specs = sweep_specs(experiment);
     for (size_t i = 0; i < specs.count && !plan->load.find_max; i++) {
         buf_add_text(text, specs.items[i].label);
+        if (gating_match_spec(experiment, &specs.items[i]))
+            buf_printf(text, ", %" PRId64 " requests in the first repeat",
+                       specs.items[i].measure.requests);
         add_line(out, "  ", text);
     }
     free(specs.items);
@@ -59,6 +65,8 @@ void dry_run_write(const struct experiment *experiment, struct buf *out) {
     add_line(out, "data: ", &text);
     buf_add_text(&text, plan->gate.baseline ? plan->gate.baseline : "");
     add_line(out, "baseline: ", &text);
+    plan_add_adopted(plan, &text);
+    add_line(out, plan->gate.baseline ? "as the baseline:" : "as it began:", &text);
     buf_add_text(out, "points:\n");
     add_points(experiment, &text, out);
     buf_fini(&text);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "api/api.h"
 #include "base/json.h"
 #include "report/point_json.h"
 
@@ -96,10 +97,10 @@ static json_t *total_to_json(const struct stats *stats) {
 
 static json_t *setup_to_json(const struct result *result, const struct summary *summary) {
     const struct point_spec *spec = &summary->spec;
-    const char *api = result->setup.server.api ? result->setup.server.api : "";
-    const char *backend = !strcmp(api, "chat")         ? "openai-chat"
-                          : !strcmp(api, "embeddings") ? "openai-embeddings"
-                                                       : "openai";
+    const struct api *api = api_named(result->setup.server.api);
+    const char *backend = !api_has(api, GENERATES)  ? "openai-embeddings"
+                          : api_has(api, HAS_ROLES) ? "openai-chat"
+                                                    : "openai";
     double cap = load_is_open(spec->kind) ? spec->max_concurrency : spec->load;
     bool is_vllms_way =
         spec->window == WINDOW_WHOLE && (spec->kind == LOAD_CONCURRENCY || spec->kind == LOAD_RATE);

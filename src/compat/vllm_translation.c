@@ -29,7 +29,7 @@ static bool add_server(struct vllm_flags *flags, struct error *err) {
                     "--backend %s is not supported; give openai, vllm, sglang, openai-chat or "
                     "openai-embeddings",
                     backend);
-    if (completes && endpoint && api_in_url(endpoint) == api_named("chat"))
+    if (completes && endpoint && api_has(api_in_url(endpoint), HAS_ROLES))
         return fail(err, "--endpoint is the chat API's; add --backend openai-chat");
     /* vLLM's client would apply the template itself. With no tokenizer, we use the chat API. */
     bool needs_template =

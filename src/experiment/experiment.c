@@ -10,15 +10,15 @@ static const struct design *design_of(const struct plan *plan) {
 
 void experiment_init(struct experiment *experiment, const struct plan *plan,
                      struct run_choices choices) {
-    struct run *run = run_new(plan, choices);
     *experiment =
-        (struct experiment){.plan = plan,
+        (struct experiment){.plan = &experiment->settled,
+                            .asked = plan,
+                            .settled = *plan,
                             .design = design_of(plan),
-                            .run = run,
-                            .result = &run_report(run)->result,
                             .has_other_ranks = choices.cluster && choices.cluster->size > 1};
+    experiment->run = run_new(experiment->plan, choices);
+    experiment->result = &run_report(experiment->run)->result;
 }
-
 static bool check(struct experiment *experiment, struct error *err) {
     return !experiment->design->check || experiment->design->check(experiment, err);
 }

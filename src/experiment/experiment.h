@@ -5,7 +5,9 @@
 #include "run/run.h"
 
 struct experiment {
-    const struct plan *plan;
+    const struct plan *plan; /* points at `settled`, so an experiment must not move */
+    const struct plan *asked;
+    struct plan settled; /* a shallow copy of `asked`, with what it adopts from an earlier run */
     const struct design *design;
     struct run *run;
     struct result *result; /* the run's */

@@ -95,6 +95,7 @@ static bool climb(struct experiment *experiment, struct error *err) {
     for (size_t i = 0; ok && i < specs.count; i++) {
         if (i % OPEN_SWEEP_STEPS && has_levelled)
             continue;
+        gating_match_spec(experiment, &specs.items[i]);
         if (!result_find(experiment->result, specs.items[i].label) &&
             !(ok = run_measure(experiment->run, &specs.items[i], 0, err)))
             break;
@@ -115,6 +116,7 @@ static bool repeat_points(struct experiment *experiment, const json_t *labels, s
         spec->repeat = result_next_repeat(experiment->result, spec->label);
         if (!json_object_get(labels, spec->label) || (size_t)spec->repeat > most_repeats)
             continue;
+        gating_match_spec(experiment, spec);
         ok = (is_fresh || run_relaunch(experiment->run, err)) &&
              run_measure(experiment->run, spec, point_count, err);
         is_fresh = true;

@@ -10,8 +10,14 @@
 
 static bool check_values(const struct json_file *file, const json_t *point, const char *figure,
                          const json_t *values, struct error *err) {
-    const char *names[3 + MOST_COLUMNS] = {POINT_REQUESTS, POINT_INPUT, POINT_OUTPUT};
+    struct short_text lengths[2 * STAT_COUNT];
+    const char *names[3 + COUNT_OF(lengths) + MOST_COLUMNS] = {POINT_REQUESTS, POINT_SENT,
+                                                               POINT_DRAW};
     size_t count = 3;
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+        lengths[i] = point_length_key(i % 2 ? POINT_OUTPUT : POINT_INPUT, (enum statistic)(i / 2));
+        names[count++] = lengths[i].text;
+    }
     FOR_EACH_COLUMN (metric, IN_GATE)
         names[count++] = metric->name;
     const json_t *place = json_is_null(values) || json_is_boolean(values) ? point : values;
@@ -143,6 +149,20 @@ static json_t *stored_case(const json_t *one_case) {
                      {"workload", json_deep_copy(json_at(one_case, "workload"))},
                      {"warnings", json_deep_copy(json_at(one_case, "warnings"))},
                      {"points", points});
+}
+
+bool baseline_was_recorded_from(const json_t *stored, const json_t *one_case) {
+    if (json_at(stored, "plan") || !case_repeats(one_case)) /* a run too, or one yet to come */
+        return false;
+    json_t *own = stored_case(one_case), *point, *values;
+    const char *label, *figure;
+    bool is_same = true;
+    json_object_foreach (json_object_get(stored, "points"), label, point)
+        json_object_foreach (point, figure, values)
+            is_same &= json_equal(
+                values, json_object_get(json_object_get(json_at(own, "points"), label), figure));
+    json_decref(own);
+    return is_same;
 }
 
 bool baseline_check_run(const json_t *figures, bool force, struct error *err) {

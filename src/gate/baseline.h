@@ -12,4 +12,6 @@ bool baseline_check_run(const json_t *figures, bool force, struct error *err);
 /* Puts a run into the baseline `root`, under a platform. Other platforms stay, and so do the
  * platform's other cases if the run picked its own. Otherwise `dropped` gets their names. */
 void baseline_put(json_t *root, const char *platform, const json_t *figures, struct buf *dropped);
+/* Whether a stored case holds the very figures of a run's case. */
+bool baseline_was_recorded_from(const json_t *stored, const json_t *one_case);
 bool baseline_save(const char *path, json_t *root, struct error *err);

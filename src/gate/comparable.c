@@ -31,6 +31,18 @@ static char *text_of(const json_t *value) {
 
 static bool refuse(const char *field, const char *where, const char *before, const char *now,
                    struct error *err) {
+    if (!strcmp(field, "start")) {
+        const char *together = start_kind_name(START_TOGETHER),
+                   *staggered = start_kind_name(START_STAGGERED);
+        bool was_staggered = !strcmp(before, staggered);
+        return fail(
+            err,
+            "not comparable: the start is %s in the baseline and %s in the run, which moves "
+            "the latencies; run again with --baseline and no --start, or with --start %s; or "
+            "record a new baseline",
+            was_staggered ? staggered : together, was_staggered ? together : staggered,
+            was_staggered ? staggered : together);
+    }
     if (!strcmp(field, "data") || !strcmp(field, "salt"))
         return fail(err,
                     "not comparable: the data sent differ from the baseline's: the file has "
@@ -94,6 +106,11 @@ bool comparable_workloads(const json_t *baseline, const json_t *run, const struc
         json_object_del(before, "short_outputs");
         json_object_del(before, "token_counts");
     }
+    /* Only a steady window has a choice of start. */
+    if (strcmp(json_text_or(before, "window", ""), json_text_or(now, "window", "")) != 0) {
+        json_object_del(before, "start");
+        json_object_del(now, "start");
+    }
     struct difference found;
     bool ok = comparable_fields(before, now, rules->allow_different, planned, &found) ||
               refuse(found.field, "", found.before, found.now, err);
@@ -129,15 +146,18 @@ bool comparable_labels(const json_t *baseline, const json_t *run, const struct r
                 missing ? missing : extra, missing ? "run" : "baseline");
 }
 
+bool comparable_counts(const json_t *baseline, const json_t *run) {
+    const json_t *before = point_request_counts(baseline), *now = point_request_counts(run);
+    return !before || !now || change_mean_of(before) == change_mean_of(now);
+}
+
 /* Where lengths vary, a slower server finishes fewer requests, and so has a different mean. */
 static bool have_the_same_requests(const json_t *baseline, const json_t *run,
                                    const json_t *workload, const char *field) {
-    const json_t *before = json_object_get(baseline, POINT_REQUESTS),
-                 *now = json_object_get(run, POINT_REQUESTS);
     const char *asked = json_text_at(workload, field);
     bool vary = asked ? strchr(asked, '-') || json_at(workload, "turns")
                       : json_at(workload, "data") != NULL;
-    return !vary || !before || !now || change_mean_of(before) == change_mean_of(now);
+    return !vary || comparable_counts(baseline, run);
 }
 
 static const char *const length_fields[] = {POINT_INPUT, POINT_OUTPUT};
@@ -199,7 +219,8 @@ bool comparable_lengths(const char *label, const json_t *baseline, const json_t 
         if (!before || !now || rules_allow(rules->allow_different, fields[i]) ||
             !have_the_same_requests(baseline, run, workload, fields[i]))
             continue;
-        struct change change = change_of(before, now, 1);
+        struct change change =
+            change_of((struct repeated){.values = before}, (struct repeated){.values = now}, 1);
         double tolerance = !i && json_at(workload, "dataset") ? sample_tolerance : length_tolerance;
         if (differ(change.baseline, change.measured, tolerance) &&
             (change_is_beyond_noise(&change) ||
@@ -209,4 +230,34 @@ bool comparable_lengths(const char *label, const json_t *baseline, const json_t 
                           text_figure(change.measured).text, err);
     }
     return true;
+}
+
+/* How many times as long the run's requests are. NaN if unknown. */
+static double length_factor(const json_t *baseline, const json_t *run, const char *key) {
+    const json_t *before = json_object_get(baseline, key), *now = json_object_get(run, key);
+    return before && now ? ratio(change_mean_of(now), change_mean_of(before)) : NAN;
+}
+
+/* Attention and queues both make time grow faster than length, hence the squares. */
+static struct row_bias bias_of_length(const json_t *baseline, const json_t *run, const char *length,
+                                      enum statistic statistic, bool longer_is_worse) {
+    double mean = length_factor(baseline, run, length),
+           own = length_factor(baseline, run, point_length_key(length, statistic).text);
+    double shorter = pow(fmin(1, fmin(mean, own)), -2), longer = pow(fmax(1, fmax(mean, own)), 2);
+    return longer_is_worse ? (struct row_bias){shorter, longer}
+                           : (struct row_bias){fmax(shorter, longer), fmax(shorter, longer)};
+}
+
+struct row_bias comparable_row_bias(const json_t *baseline, const json_t *run,
+                                    const struct figure_column *metric, const struct rules *rules) {
+    if (comparable_counts(baseline, run) || rules_allow(rules->allow_different, "data"))
+        return (struct row_bias){1, 1};
+    if (isnan(length_factor(baseline, run, POINT_INPUT)))
+        return (struct row_bias){INFINITY, INFINITY};
+    /* A longer reply takes longer, but leaves fewer prompts to prefill, so it can work either way.
+     */
+    struct row_bias input = bias_of_length(baseline, run, POINT_INPUT, metric->statistic,
+                                           metric->figure != FIGURE_INPUT_TOKENS_PER_S),
+                    output = bias_of_length(baseline, run, POINT_OUTPUT, metric->statistic, false);
+    return (struct row_bias){input.better * output.better, input.worse * output.worse};
 }

@@ -15,9 +15,20 @@ bool comparable_workloads(const json_t *baseline, const json_t *run, const struc
 /* With `takes_extra`, the run may have points that the baseline lacks. */
 bool comparable_labels(const json_t *baseline, const json_t *run, const struct rules *rules,
                        bool takes_extra, struct error *err);
+/* Whether two points had as many requests in a repeat, on average. True if either does not say. */
+bool comparable_counts(const json_t *baseline, const json_t *run);
 /* Compares the lengths that the server counted in a baseline's point and a run's. */
 bool comparable_lengths(const char *label, const json_t *baseline, const json_t *run,
                         const json_t *workload, const struct rules *rules, struct error *err);
 /* Whether the results that one side pools as repeats have the same lengths. */
 bool comparable_repeats(const json_t *one_case, const char *subject, const char *allow_different,
                         struct error *err);
+/* The factors by which a run's rows alone may have made a figure look better or worse than the
+ * baseline's: 1 for the same rows, and infinite if there is no telling. */
+struct row_bias {
+    double better, worse;
+};
+
+/* Two points of a data set that measured more or fewer requests took other rows. */
+struct row_bias comparable_row_bias(const json_t *baseline, const json_t *run,
+                                    const struct figure_column *metric, const struct rules *rules);

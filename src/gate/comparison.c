@@ -99,7 +99,8 @@ static json_t *entry_to_json(enum entry_kind kind, const struct comparison_entry
         {"measured", number_to_json(change->measured)}, {"change", number_to_json(change->share)},
         {"interval", interval}, {"tolerance", number_to_json(entry->tolerance)},
         {"baseline_repeats", json_integer((json_int_t)change->baseline_repeats)},
-        {"repeats", json_integer((json_int_t)change->repeats)}, {"verdict", json_string(verdict)});
+        {"repeats", json_integer((json_int_t)change->repeats)}, {"verdict", json_string(verdict)},
+        {"message", entry->verdict == VERDICT_INCONCLUSIVE ? text_to_json(entry->message) : NULL});
 }
 
 json_t *comparison_to_json(const struct comparison *comparison) {
@@ -144,16 +145,16 @@ static struct comparison_entry saved_entry(enum entry_kind kind, const json_t *j
                             .share = json_number_at(json, "change"),
                             .low = saved_end(json, 0),
                             .high = saved_end(json, 1)};
-    return (struct comparison_entry){.case_name = json_text_at(json, "case"),
-                                     .point = json_text_at(json, "point"),
-                                     .metric = json_text_at(json, "metric"),
-                                     .side = json_text_or(json, "side", ""),
-                                     .check = json_text_or(json, "check", ""),
-                                     .message = json_text_or(json, "message", ""),
-                                     .verdict =
-                                         kind == ENTRY_WARNING ? VERDICT_PASS : saved_verdict(json),
-                                     .change = change,
-                                     .tolerance = json_number_at(json, "tolerance")};
+    return (struct comparison_entry){
+        .case_name = json_text_at(json, "case"),
+        .point = json_text_at(json, "point"),
+        .metric = json_text_at(json, "metric"),
+        .side = json_text_or(json, "side", ""),
+        .check = json_text_or(json, "check", ""),
+        .message = json_text_or(json, "message", kind == ENTRY_ROW ? DOUBT_WITHIN_NOISE : ""),
+        .verdict = kind == ENTRY_WARNING ? VERDICT_PASS : saved_verdict(json),
+        .change = change,
+        .tolerance = json_number_at(json, "tolerance")};
 }
 
 struct comparison *comparison_from_json(const json_t *json) {

@@ -18,13 +18,17 @@ enum verdict {
     VERDICT_COUNT,
 };
 
+/* Also the message of an inconclusive row that was saved without one. */
+#define DOUBT_WITHIN_NOISE \
+    "That is beyond the tolerance but within the noise: use more repeats on both sides."
+
 enum entry_kind { ENTRY_ROW, ENTRY_ERROR, ENTRY_WARNING, ENTRY_KINDS };
 
 /* A metric's row, an error or a warning. Any text that does not apply is NULL. */
 struct comparison_entry {
     const char *case_name, *point, *metric;
     const char *side, *check; /* of a warning. Its side is "baseline" or "run". */
-    const char *message;
+    const char *message;      /* of a row: why it is inconclusive, and the remedy */
     enum verdict verdict;
     struct change change;
     double tolerance;

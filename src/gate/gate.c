@@ -1,6 +1,7 @@
 #include "gate/gate.h"
 
 #include "base/json.h"
+#include "gate/baseline.h"
 #include "gate/comparable.h"
 #include "gate/judge.h"
 #include "gate/megatron_view.h"
@@ -78,6 +79,7 @@ static bool pair_up(struct pairing *pairing, const struct gate *gate, const json
         !comparable_repeats(pairing->baseline, "the baseline", judge->rules.allow_different, err))
         return false;
     judge->is_flattered = json_at(run, "flattered");
+    judge->is_own_baseline = baseline_was_recorded_from(pairing->baseline, run);
     json_object_foreach (json_object_get(gate->baseline, "cases"), key, other)
         judge->comparisons += judge_count(judge, other);
     pairing->run = judge->definitions == figures_definitions(figures) ? json_incref(run)

@@ -1,5 +1,6 @@
 #include "gate/judge.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "base/json.h"
@@ -8,6 +9,8 @@
 #include "gate/result_set.h"
 
 static const double megatron_max_gain = 0.2;
+/* A pass must rule out a slowdown of this many tolerances. */
+static const double most_hidden_tolerances = 3;
 static const struct change unknown_change = {
     .baseline = NAN, .measured = NAN, .share = NAN, .low = NAN, .high = NAN};
 
@@ -19,6 +22,12 @@ static bool group_has_defaults(const char *group) {
         if (metric_is_default(metric) && !strcmp(metric->spec->gate.group, group))
             return true;
     return false;
+}
+
+static bool has_enough_samples(const json_t *point, const struct figure_column *metric) {
+    const json_t *requests = json_object_get(point, POINT_REQUESTS);
+    return statistic_is_supported(metric->statistic,
+                                  requests ? (int64_t)change_mean_of(requests) : 0);
 }
 
 static enum choice choose(const struct judge *judge, const json_t *point,
@@ -37,10 +46,7 @@ static enum choice choose(const struct judge *judge, const json_t *point,
         return NOT_WANTED;
     if (!is_there)
         return NOT_IN_BASELINE;
-    const json_t *requests = json_object_get(point, POINT_REQUESTS);
-    return (requests ? change_mean_of(requests) : 0) < metric_fewest_samples(metric)
-               ? TOO_FEW_SAMPLES
-               : GATED;
+    return has_enough_samples(point, metric) ? GATED : TOO_FEW_SAMPLES;
 }
 
 size_t judge_count(const struct judge *judge, const json_t *baseline) {
@@ -81,25 +87,79 @@ bool judge_can_gate(const struct judge *judge, const json_t *baseline, struct er
     return true;
 }
 
-static enum verdict verdict_on(const struct judge *judge, const struct figure_column *metric,
-                               const struct change *change) {
-    int better = metric->spec->direction == HIGHER_IS_BETTER ? 1 : -1;
+struct ruling {
+    enum verdict verdict;
+    const char *doubt; /* why it is inconclusive, and the remedy */
+};
+
+static const struct ruling
+    within_noise = {VERDICT_INCONCLUSIVE, DOUBT_WITHIN_NOISE},
+    hidden_by_noise = {VERDICT_INCONCLUSIVE,
+                       "The noise could hide a slowdown of three times the tolerance: use more "
+                       "repeats on both sides, or longer points."},
+    other_rows = {VERDICT_INCONCLUSIVE,
+                  "The two sides measured different rows of the data set, which could make or hide "
+                  "a slowdown: run again with --baseline, or give both the same --requests."};
+
+static int better_sign(const struct figure_column *metric) {
+    return metric->spec->direction == HIGHER_IS_BETTER ? 1 : -1;
+}
+
+static struct ruling sure_or_doubtful(bool is_sure, enum verdict verdict) {
+    return is_sure ? (struct ruling){.verdict = verdict} : within_noise;
+}
+
+static struct ruling ruling_on(const struct judge *judge, const struct figure_column *metric,
+                               struct change change) {
+    int better = better_sign(metric);
     double max_gain = judge->rules.max_gain, tolerance = judge->rules.tolerances[metric->index];
     bool is_megatrons = judge->definitions == BY_MEGATRON;
     if (is_megatrons && better < 0)
         max_gain = NAN;
     else if (is_megatrons && isnan(max_gain))
         max_gain = megatron_max_gain;
-    bool is_sure = is_megatrons || change_is_beyond_noise(change);
-    if (fabs(change->measured - change->baseline) <= metric->spec->gate.floor)
-        return VERDICT_PASS;
-    if (change_exceeds(change, -better, tolerance))
-        return is_sure ? VERDICT_REGRESSED : VERDICT_INCONCLUSIVE;
-    if (judge->is_flattered)
-        return VERDICT_PASS;
-    if (change_exceeds(change, better, max_gain))
-        return is_sure ? VERDICT_TOO_FAST : VERDICT_INCONCLUSIVE;
-    return is_sure && change_exceeds(change, better, tolerance) ? VERDICT_IMPROVED : VERDICT_PASS;
+    bool is_sure = is_megatrons || change_is_beyond_noise(&change);
+    bool matters = fabs(change.measured - change.baseline) > metric->spec->gate.floor;
+    bool may_gain = matters && !judge->is_flattered;
+    if (matters && change_exceeds(&change, -better, tolerance))
+        return sure_or_doubtful(is_sure, VERDICT_REGRESSED);
+    if (may_gain && change_exceeds(&change, better, max_gain))
+        return sure_or_doubtful(is_sure, VERDICT_TOO_FAST);
+    if (!is_megatrons && !judge->is_own_baseline &&
+        change_may_exceed(&change, -better, most_hidden_tolerances * tolerance) &&
+        change_may_exceed(&change, -better, metric->spec->gate.floor / change.baseline))
+        return hidden_by_noise;
+    bool has_improved = may_gain && is_sure && change_exceeds(&change, better, tolerance);
+    return (struct ruling){.verdict = has_improved ? VERDICT_IMPROVED : VERDICT_PASS};
+}
+
+/* A verdict stands only if it holds whichever way other rows have moved the figure. */
+static struct ruling ruling_despite_rows(const struct judge *judge,
+                                         const struct figure_column *metric, struct change change,
+                                         struct row_bias bias) {
+    if (bias.better == 1 && bias.worse == 1)
+        return ruling_on(judge, metric, change);
+    if (isinf(bias.better * bias.worse))
+        return other_rows;
+    int better = better_sign(metric);
+    struct ruling best = ruling_on(judge, metric, change_scaled(change, pow(bias.worse, better))),
+                  worst =
+                      ruling_on(judge, metric, change_scaled(change, pow(bias.better, -better)));
+    if (best.verdict <= VERDICT_IMPROVED && worst.verdict <= VERDICT_IMPROVED)
+        return worst;
+    return best.verdict == worst.verdict && best.verdict != VERDICT_INCONCLUSIVE ? worst
+                                                                                 : other_rows;
+}
+
+static void note_few_samples(const struct figure_column *metric, bool is_left_out,
+                             struct comparison *comparison) {
+    int64_t fewest = 1;
+    while (!statistic_is_supported(metric->statistic, fewest))
+        fewest++;
+    comparison_add_note(comparison,
+                        "%s: %s, at points with fewer than %" PRId64 " requests a repeat.",
+                        is_left_out ? "Left out" : "Gated as asked, but unreliable",
+                        statistic_name(metric->statistic), fewest);
 }
 
 static void note_left_out(const struct judge *judge, const json_t *point,
@@ -110,9 +170,7 @@ static void note_left_out(const struct judge *judge, const json_t *point,
         enum choice choice = choose(judge, point, metric);
         bool lacks_group = !gates_some_of(judge, point, metric->spec->gate.group);
         if (choice == TOO_FEW_SAMPLES)
-            comparison_add_note(comparison,
-                                "Left out: p99, at points with fewer than %d requests a repeat.",
-                                metric_fewest_samples(metric));
+            note_few_samples(metric, true, comparison);
         if (choice != NOT_IN_BASELINE || !strcmp(metric->spec->gate.group, last_group) ||
             (!lacks_group && !strcmp(metric->spec->gate.group, "energy")))
             continue;
@@ -126,33 +184,60 @@ static void note_left_out(const struct judge *judge, const json_t *point,
     buf_fini(&absent);
 }
 
+/* Whether chance decides a case's lengths or arrivals, so that its draws differ. */
+static bool is_random(const json_t *one_case) {
+    return strcmp(json_text_or(one_case, "workload.arrivals", "constant"), "constant") != 0 ||
+           strchr(json_text_or(one_case, "workload.input_tokens", ""), '-') ||
+           strchr(json_text_or(one_case, "workload.output_tokens", ""), '-');
+}
+
+static struct repeated repeated_of(const json_t *one_case, const json_t *point, const char *key) {
+    return (struct repeated){json_object_get(point, key),
+                             is_random(one_case) ? json_object_get(point, POINT_DRAW) : NULL};
+}
+
 static bool judge_point(const struct judge *judge, const char *name, const char *label,
-                        const json_t *before, const json_t *now, struct comparison *comparison,
+                        const json_t *baseline, const json_t *now, struct comparison *comparison,
                         struct error *err) {
+    const json_t *before = json_object_get(json_at(baseline, "points"), label);
     FOR_EACH_COLUMN (metric, IN_GATE) {
         const char *key = metric->name;
         if (choose(judge, before, metric) != GATED)
             continue;
+        if (!has_enough_samples(before, metric) || !has_enough_samples(now, metric)) {
+            bool is_named = judge->rules.picked[metric->index] == MATCH_EXACT;
+            note_few_samples(metric, !is_named, comparison);
+            if (!is_named)
+                continue;
+        }
         if (!json_object_get(now, key))
             return fail(err,
                         "not comparable: the gated metric %s is missing from the run at %.100s; "
                         "measure it, or name the others with --gate",
                         key, label);
-        struct change change =
-            change_of(json_object_get(before, key), json_object_get(now, key), judge->comparisons);
-        enum verdict verdict = verdict_on(judge, metric, &change);
+        struct change change = change_of(repeated_of(baseline, before, key),
+                                         repeated_of(baseline, now, key), judge->comparisons);
+        struct row_bias bias = case_takes_rows(baseline)
+                                   ? comparable_row_bias(before, now, metric, &judge->rules)
+                                   : (struct row_bias){1, 1};
+        struct ruling ruling = ruling_despite_rows(judge, metric, change, bias);
         comparison_add(
             comparison, ENTRY_ROW,
             (struct comparison_entry){.case_name = name,
                                       .point = label,
                                       .metric = key,
-                                      .verdict = verdict,
+                                      .message = ruling.doubt,
+                                      .verdict = ruling.verdict,
                                       .change = change,
                                       .tolerance = judge->rules.tolerances[metric->index]});
-        if (verdict == VERDICT_IMPROVED || verdict == VERDICT_TOO_FAST)
+        if (ruling.verdict == VERDICT_IMPROVED || ruling.verdict == VERDICT_TOO_FAST)
             comparison_add_note(
                 comparison,
                 "Some figures improved; record a new baseline, so that the gain is guarded.");
+        if (ruling.verdict == VERDICT_INCONCLUSIVE && is_random(baseline) &&
+            !comparable_counts(before, now))
+            comparison_add_note(comparison, "The two sides measured different numbers of requests, "
+                                            "which adds noise that llmdyno run --baseline avoids.");
         if (isnan(change.low) && judge->definitions != BY_MEGATRON)
             comparison_add_note(
                 comparison,
@@ -181,7 +266,7 @@ bool judge_case(const struct judge *judge, const char *name, const json_t *basel
                                                      .tolerance = NAN});
         else if (!comparable_lengths(label, before, now, json_at(baseline, "workload"),
                                      &judge->rules, err) ||
-                 !judge_point(judge, name, label, before, now, comparison, err))
+                 !judge_point(judge, name, label, baseline, now, comparison, err))
             return false;
     }
     json_object_foreach (json_object_get(run, "points"), label, before)

@@ -7,8 +7,9 @@
 struct judge {
     struct rules rules;
     enum definitions definitions;
-    bool is_flattered;  /* the run looks better than the server is, so no gain counts */
-    size_t comparisons; /* in the whole gate, since each is a chance of a false alarm */
+    bool is_flattered;    /* the run looks better than the server is, so no gain counts */
+    bool is_own_baseline; /* it was recorded from this run, so no slowdown can hide between them */
+    size_t comparisons;   /* in the whole gate, since each is a chance of a false alarm */
 };
 
 /* How many figures of the baseline's case are gated. */

@@ -11,11 +11,6 @@ bool metric_is_default(const struct figure_column *metric) {
     return metric->spec->gate.by_default & 1U << metric->statistic;
 }
 
-/* Under 300, there is over a 5% chance that no request at all lies beyond the true p99. */
-int metric_fewest_samples(const struct figure_column *metric) {
-    return metric->statistic == STAT_P99 ? 300 : 0;
-}
-
 static struct span without_filler(struct span name) {
     while (name.len && !isalnum((unsigned char)name.at[0]))
         name = span_after(name, span_starts(name, "_ms") ? 3 : 1);

@@ -9,8 +9,6 @@ enum definitions { BY_LLMDYNO, BY_MEGATRON, BY_VLLM, DEFINITIONS_COUNT };
 
 const char *definitions_name(enum definitions definitions);
 bool metric_is_default(const struct figure_column *metric);
-/* How many requests a repeat needs before the metric is gated by default. */
-int metric_fewest_samples(const struct figure_column *metric);
 
 enum match { MATCH_NONE, MATCH_GROUP, MATCH_EXACT };
 /* "ttft" is a group; "ttft_ms.p99", "ttft.p99" and "TTFT_P99" are one metric. */

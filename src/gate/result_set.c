@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdarg.h>
+#include <stdio.h>
 
 #include "base/json.h"
 
@@ -65,6 +66,24 @@ size_t case_repeats(const json_t *one_case) {
     return fewest == SIZE_MAX ? 0 : fewest;
 }
 
+const json_t *point_request_counts(const json_t *point) {
+    const json_t *sent = json_object_get(point, POINT_SENT);
+    return sent ? sent : json_object_get(point, POINT_REQUESTS);
+}
+
+bool case_takes_rows(const json_t *one_case) {
+    return json_at(one_case, "workload.data") && !json_text_at(one_case, "workload.input_tokens") &&
+           !json_is_text(json_at(one_case, "workload.load"), load_kind_name(LOAD_TRACE));
+}
+
+struct short_text point_length_key(const char *length, enum statistic statistic) {
+    struct short_text key;
+    bool is_percentile = !isnan(statistic_quantile(statistic));
+    snprintf(key.text, sizeof key.text, "%s%s%s", length, is_percentile ? "." : "",
+             is_percentile ? statistic_name(statistic) : "");
+    return key;
+}
+
 static void add_warning(json_t *one_case, const char *label, const struct finding *finding) {
     if (!json_object_get(one_case, "warnings"))
         json_object_set_new(one_case, "warnings", json_array());
@@ -86,6 +105,7 @@ struct repeat {
     const char *label, *ending;
     struct findings findings;
     bool has_estimates;
+    double sent, draw;
 };
 
 /* The caller finishes its findings, which borrow their names from `point`. */
@@ -93,7 +113,9 @@ static struct repeat saved_repeat(const json_t *point) {
     struct repeat repeat = {.saved = point,
                             .label = json_text_at(point, "label"),
                             .ending = json_text_or(point, "ending", ending_name(ENDING_COMPLETE)),
-                            .has_estimates = json_number_at(point, "requests.estimated") > 0};
+                            .has_estimates = json_number_at(point, "requests.estimated") > 0,
+                            .sent = json_number_at(point, "requests.sent"),
+                            .draw = json_number_value(json_at(point, "draw"))};
     size_t index;
     json_t *saved;
     json_array_foreach (json_at(point, "findings"), index, saved) {
@@ -116,7 +138,10 @@ static double value_of(const struct repeat *repeat, enum figure figure, enum sta
 }
 
 static void add_findings(json_t *one_case, const char *label, const struct repeat *repeat) {
-    if (strcmp(repeat->ending, ending_name(ENDING_COMPLETE)) != 0)
+    enum ending ending = span_index_by(span_of(repeat->ending), ending_name, ENDINGS);
+    if (ending_is_partial(ending))
+        case_set_invalid(one_case, "%s is partial (%s)", label, repeat->ending);
+    else if (ending != ENDING_COMPLETE)
         json_object_set_new(one_case, "flattered",
                             json_sprintf("%s was cut short (%s), so its latencies are lower bounds",
                                          label, repeat->ending));
@@ -136,6 +161,25 @@ void case_add_saved_findings(json_t *one_case, const char *label, const json_t *
     findings_fini(&repeat.findings);
 }
 
+static void add_lengths(json_t *one_case, const struct repeat *repeat, const char *length,
+                        enum figure figure) {
+    case_add_value(one_case, repeat->label, length, value_of(repeat, figure, STAT_MEAN));
+    for (enum statistic statistic = 0; case_takes_rows(one_case) && statistic < STAT_COUNT;
+         statistic++)
+        if (!isnan(statistic_quantile(statistic)))
+            case_add_value(one_case, repeat->label, point_length_key(length, statistic).text,
+                           value_of(repeat, figure, statistic));
+}
+
+static void add_what_was_sent(json_t *one_case, const struct repeat *repeat) {
+    if (json_at(one_case, "workload.start"))
+        case_add_value(one_case, repeat->label, POINT_DRAW, repeat->draw);
+    case_add_value(one_case, repeat->label, POINT_SENT, repeat->sent);
+    case_add_value(one_case, repeat->label, POINT_REQUESTS, value_of(repeat, FIGURE_OK, STAT_MEAN));
+    add_lengths(one_case, repeat, POINT_INPUT, FIGURE_INPUT_TOKENS);
+    add_lengths(one_case, repeat, POINT_OUTPUT, FIGURE_OUTPUT_TOKENS);
+}
+
 static void add_repeat(json_t *one_case, const struct repeat *repeat) {
     const char *label = repeat->label;
     json_t *workload = json_object_get(one_case, "workload");
@@ -150,10 +194,7 @@ static void add_repeat(json_t *one_case, const struct repeat *repeat) {
     add_findings(one_case, label, repeat);
     if (value_of(repeat, FIGURE_FAILED, STAT_MEAN) > 0)
         json_object_set(one_case, "has_failures", json_true());
-    case_add_value(one_case, label, POINT_REQUESTS, value_of(repeat, FIGURE_OK, STAT_MEAN));
-    case_add_value(one_case, label, POINT_INPUT, value_of(repeat, FIGURE_INPUT_TOKENS, STAT_MEAN));
-    case_add_value(one_case, label, POINT_OUTPUT,
-                   value_of(repeat, FIGURE_OUTPUT_TOKENS, STAT_MEAN));
+    add_what_was_sent(one_case, repeat);
     FOR_EACH_COLUMN (metric, IN_GATE)
         case_add_value(one_case, label, metric->name,
                        value_of(repeat, metric->figure, metric->statistic));
@@ -223,7 +264,9 @@ json_t *figures_of_result(const struct result *result, const json_t *description
                                      .label = point->spec.label,
                                      .ending = ending_name(point->ending),
                                      .findings = point->findings,
-                                     .has_estimates = point->whole.measured.estimated > 0};
+                                     .has_estimates = point->whole.measured.estimated > 0,
+                                     .sent = (double)point->whole.measured.sent,
+                                     .draw = point->spec.draw};
     }
     add_repeats(one_case, repeats, result->point_count);
     free(repeats);

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "analysis/result.h"
+#include "base/text.h"
 #include "gate/metrics.h"
 #include "input/json_file.h"
 #include "recording/case_name.h"
@@ -42,6 +43,10 @@ void figures_add_result(json_t *figures, const json_t *result);
 json_t *saved_server_name(const json_t *result);
 /* The fewest repeats that any point of the case has. */
 size_t case_repeats(const json_t *one_case);
+/* How many requests each repeat of a point measured, or NULL. */
+const json_t *point_request_counts(const json_t *point);
+/* Whether a case's requests are a data set's rows, at their own lengths. */
+bool case_takes_rows(const json_t *one_case);
 
 /* For the readers of result files. */
 
@@ -49,6 +54,12 @@ size_t case_repeats(const json_t *one_case);
 #define POINT_REQUESTS "requests"
 #define POINT_INPUT "input_tokens"
 #define POINT_OUTPUT "output_tokens"
+#define POINT_SENT "sent" /* the measured requests, failed ones too */
+#define POINT_DRAW "draw" /* which lengths and arrivals; absent if every repeat had the first */
+
+/* The key of a percentile of POINT_INPUT or POINT_OUTPUT, which a data set's points hold. For what
+ * is no percentile, it is the key of the mean. */
+struct short_text point_length_key(const char *length, enum statistic statistic);
 
 /* Returns the new case, which `figures` owns. It takes over `workload`. */
 json_t *figures_add_case(json_t *figures, const char *name, json_t *workload);

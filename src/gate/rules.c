@@ -119,10 +119,17 @@ struct rule_texts rule_texts_or_saved(struct rule_texts texts, const json_t *pla
                                or_saved(texts.allow_different, plan, "allow-different")};
 }
 
+bool rules_name_field(struct span name, const char *field) {
+    bool is_same = name.len == strlen(field);
+    for (size_t i = 0; is_same && i < name.len; i++)
+        is_same = name.at[i] == field[i] || (name.at[i] == '-' && field[i] == '_');
+    return is_same;
+}
+
 bool rules_allow(const char *allow_different, const char *field) {
     for (struct span rest = span_of(allow_different ? allow_different : ""), name;
          span_split(&rest, ",", &name);)
-        if (span_is(span_trim(name), field))
+        if (rules_name_field(span_trim(name), field))
             return true;
     return false;
 }

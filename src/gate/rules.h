@@ -26,4 +26,6 @@ bool rules_parse(struct rules *rules, const struct rule_texts *texts, const char
 bool rules_pick_figure(const struct rules *rules, enum figure figure);
 /* Fills what `texts` lacks from the "plan" of a result. */
 struct rule_texts rule_texts_or_saved(struct rule_texts texts, const json_t *plan);
+/* Whether a name in --allow-different is this field's. It may have dashes, as its flag does. */
+bool rules_name_field(struct span name, const char *field);
 bool rules_allow(const char *allow_different, const char *field);

@@ -51,7 +51,14 @@ CONDITION(with_other_format, "with another --format", true, strcmp(plan_format(p
 CONDITION(without_salting, "with --no-salt or --repeat-word", true,
           plan->workload.repeat_word ||
               (plan->workload.no_salt && !plan->workload.shared_prefix_tokens));
-CONDITION(without_warmup, "with --warmup 0", true, is_given_as(plan, "warmup", "0"));
+CONDITION(without_warmup, "with --warmup 0", true,
+          plan->load.warmup.given && !plan->load.warmup.count && !plan->load.warmup.duration_ns);
+CONDITION(with_whole_window, "on a batch, a trace or --window whole, whose length is fixed ahead",
+          true, plan->load.window_kind == WINDOW_WHOLE);
+CONDITION(with_nothing_to_stagger,
+          "on a batch, a trace or --window whole, which always start together", true,
+          plan->load.window_kind == WINDOW_WHOLE &&
+              is_given_as(plan, "start", start_kind_name(START_STAGGERED)));
 CONDITION(without_generation, "on %s", false, !plan_generates(plan));
 CONDITION(with_own_lengths, "on prompts that keep their own length", false,
           !cuts_rows(plan) || plan->workload.repeat_word);

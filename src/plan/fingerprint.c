@@ -2,6 +2,7 @@
  * its default is left out, so that a new option leaves old fingerprints as they are. */
 #include "base/json.h"
 #include "base/spelling.h"
+#include "gate/rules.h"
 #include "plan/plan.h"
 
 static json_t *spell_lengths(const struct lengths_list *pairs, bool of_input) {
@@ -49,7 +50,11 @@ static json_t *stored_keys(const struct plan *plan) {
         {"template_on_top", json_null()}, {"shuffle", json_null()}, {"shared_prefix", json_null()},
         {"prefix_groups", work->shared_prefix_tokens ? json_integer(work->prefix_groups) : NULL},
         {"turns", json_null()}, {"think_time", json_null()}, {"inputs", json_null()},
-        {"window", window_type.print(&load->window_kind)}, {"warmup", warmup_type.print(&warmup)},
+        {"window",
+         window_type.print(&load->window_kind)}, /* Baselines from before there was a choice have no
+                                                    such key, and started together. */
+        {"start", load->start == START_TOGETHER ? NULL : start_type.print(&load->start)},
+        {"warmup", warmup_type.print(&warmup)},
         {"warmup_batch", load->warmup_batch > 1 ? json_integer(load->warmup_batch) : NULL},
         {"length", spell_length(load)}, {"slo", json_null()}, {"seed", json_integer(work->seed)});
 }
@@ -108,7 +113,7 @@ static bool check_field(struct span field, const struct text_store *known, struc
                     "unknown field '%.*s'; give those that a refusal names, such as model, "
                     "hardware or points",
                     (int)field.len, field.at);
-    return span_is(field, nearest) ||
+    return rules_name_field(field, nearest) ||
            fail(err, "unknown field '%.*s'; did you mean %s?", (int)field.len, field.at, nearest);
 }
 

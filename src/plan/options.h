@@ -13,10 +13,11 @@ enum option_trait {
         1 << 2,                /* the same, if --allow-different names it, as on another machine */
     NOT_REPEATED = 1 << 3,     /* it is left out of the command line that repeats a run */
     SAVED_AS_SETTLED = 1 << 4, /* the saved plan has the value that was used, not the text given */
-    NEVER_DISPLACED = 1 << 5,  /* an overriding rival is refused, where it would replace this */
-    ACCUMULATES = 1 << 6,      /* a second flag adds to the first */
-    OFTEN_SWEPT = 1 << 7,      /* a second single value is refused, as a mistaken sweep */
-    KEEPS_VARIABLES = 1 << 8,  /* a shell will fill in its ${NAME}, so we do not */
+    NEVER_DISPLACED =
+        1 << 5, /* a conflicting flag is an error, and does not replace a plan file's value */
+    ACCUMULATES = 1 << 6,     /* a second flag adds to the first */
+    OFTEN_SWEPT = 1 << 7,     /* a second single value is refused, as a mistaken sweep */
+    KEEPS_VARIABLES = 1 << 8, /* a shell will fill in its ${NAME}, so we do not */
 };
 
 struct option {
@@ -28,15 +29,19 @@ struct option {
     const char *help;
     unsigned only_for; /* a mask of the commands that take it; 0 for those of its heading, or all */
     unsigned traits;
-    /* Its key in the fingerprint, if stored_keys() or the run spells that. Otherwise the key is its
-     * name with underscores, and its type prints the value. */
+    /* Its key in the fingerprint. Set only if stored_keys() or the run writes this value. With
+     * NULL, as for a new flag, the key is its name with underscores, and its type prints the value.
+     */
     const char *key;
     /* Other options' names, with spaces between. */
     const char *excludes;       /* one row of a pair says so, for both */
     const char *needs;          /* only one */
     const char *displaced_by;   /* when they override a plan file, as the options it excludes do */
     const char *default_unless; /* with any of these, the saved plan does not show `fallback` */
-    const struct condition *misplaced, *idle; /* the states in which it is refused */
+    const struct condition *misplaced; /* the state in which it makes no sense, and is refused */
+    /* The state in which it has no effect. It is refused if that holds in every run of the command.
+     */
+    const struct condition *idle;
 };
 
 static inline const void *option_field(const struct option *option, const void *target) {

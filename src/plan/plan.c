@@ -18,6 +18,13 @@ bool plan_has(const struct plan *plan, const char *option) {
     return settings_find(&plan->settings, option);
 }
 
+bool plan_has_any(const struct plan *plan, const char *options) {
+    for (size_t i = 0; options && i < plan->settings.count; i++)
+        if (span_is_among(span_of(plan->settings.items[i].option->name), options))
+            return true;
+    return false;
+}
+
 bool plan_blame(const struct plan *plan, const char *option, struct error *err) {
     const struct setting *setting = settings_find(&plan->settings, option);
     return setting && setting_blame(setting, err);
@@ -158,6 +165,10 @@ static void fill_in_defaults(struct plan *plan) {
     if (!plan_has(plan, "window") && (plan->load.batch.count || plan->workload.trace))
         plan->load.window_kind = WINDOW_WHOLE;
     if (plan->load.window_kind == WINDOW_WHOLE)
+        plan->load.precision = 0;
+    /* No warm-up asks for a cold start. */
+    if (plan->load.window_kind == WINDOW_WHOLE ||
+        (without_warmup.holds(plan) && !plan_has(plan, "start")))
         plan->load.start = START_TOGETHER;
     if (!plan->workload.lengths.count)
         pair_lengths(plan);
@@ -201,13 +212,6 @@ bool plan_complete(struct plan *plan, struct error *err) {
            check_search(plan, err) && check_work(plan, err);
 }
 
-static bool has_any(const struct plan *plan, const char *names) {
-    for (size_t i = 0; names && i < plan->settings.count; i++)
-        if (span_is_among(span_of(plan->settings.items[i].option->name), names))
-            return true;
-    return false;
-}
-
 static json_t *setting_to_json(const struct plan *plan, const struct option *row) {
     const struct setting *given = settings_find(&plan->settings, row->name);
     enum value_form form = row->type->form;
@@ -215,7 +219,10 @@ static json_t *setting_to_json(const struct plan *plan, const struct option *row
         return row->type->print(option_field(row, plan));
     if (given)
         return text_to_json(given->text);
-    return text_to_json(has_any(plan, row->default_unless) ? NULL : row->fallback);
+    for (size_t i = 0; i < plan->adopted_count; i++)
+        if (plan->adopted[i].option == row)
+            return text_to_json(plan->adopted[i].text);
+    return text_to_json(plan_has_any(plan, row->default_unless) ? NULL : row->fallback);
 }
 
 json_t *plan_to_json(const struct plan *plan) {
@@ -227,6 +234,13 @@ json_t *plan_to_json(const struct plan *plan) {
         json_array_append_new(command, foreign_text_to_json(*word));
     json_object_set_new(json, "command", command);
     return json;
+}
+
+void plan_add_adopted(const struct plan *plan, struct buf *out) {
+    for (size_t i = 0; i < plan->adopted_count; i++) {
+        buf_printf(out, " --%s ", plan->adopted[i].option->name);
+        text_add_shell_word(out, plan->adopted[i].text);
+    }
 }
 
 void plan_add_command_line(const struct plan *plan, const char *url, struct buf *out) {
@@ -243,6 +257,7 @@ void plan_add_command_line(const struct plan *plan, const char *url, struct buf 
         if (has_value)
             text_add_shell_word(out, setting->text);
     }
+    plan_add_adopted(plan, out);
     buf_add_text(out, plan->launch.command ? " -- " : "");
     text_add_shell_command(out, plan->launch.command);
 }

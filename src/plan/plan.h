@@ -26,6 +26,12 @@ enum {
     GATING = COMMAND_RUN | COMMAND_COMPARE,
 };
 
+/* An option's value that was not given, but taken from an earlier run. */
+struct adopted_setting {
+    const struct option *option;
+    char text[40];
+};
+
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it is laid out to be read */
 struct plan {
     const char *name;        /* the case and the varied values, or NULL */
@@ -51,6 +57,8 @@ struct plan {
 
     const struct option_table *table;
     struct settings settings;
+    struct adopted_setting adopted[3]; /* see plan/adoption.h */
+    size_t adopted_count;
     const struct arguments *arguments; /* to be saved for --resume, or NULL */
     struct text_list operands;         /* borrowed */
     struct text_store texts;
@@ -64,6 +72,8 @@ bool plan_complete(struct plan *plan, struct error *err);
 /* Whether the plan is for one of the commands in this mask. */
 bool plan_is(const struct plan *plan, unsigned commands);
 bool plan_has(const struct plan *plan, const char *option);
+/* `options` has spaces between the names. */
+bool plan_has_any(const struct plan *plan, const char *options);
 /* Puts where the option was set before the message. Returns false. */
 bool plan_blame(const struct plan *plan, const char *option, struct error *err);
 /* The list that the plan sweeps, which may be empty. */
@@ -80,4 +90,6 @@ json_t *plan_to_json(const struct plan *plan);
 /* The command that repeats the run, with a new salt and folder. `url` lists every URL, without
  * credentials. */
 void plan_add_command_line(const struct plan *plan, const char *url, struct buf *out);
+/* Appends " --start together" and the like, for each adopted setting. */
+void plan_add_adopted(const struct plan *plan, struct buf *out);
 void plan_fini(struct plan *plan);

@@ -64,7 +64,7 @@ static const struct option rows[] = {
     {"concurrency", "N,...", &streams_type, AT(load.concurrency), .traits = OFTEN_SWEPT,
      .key = "load", .excludes = "batch rate trace",
      .help = "Streams that each send again at once. Default: 1, 2, 4 ... until throughput stops "
-             "growing, 256 at most."},
+             "growing, 4096 at most."},
     {"batch", "N,...", &streams_type, AT(load.batch), .key = "load", .excludes = "rate trace",
      .help = "Requests sent together, in lock-step rounds."},
     {"rate", "N,...", &rates_type, AT(load.rate), .traits = OFTEN_SWEPT, .key = "load",
@@ -98,14 +98,15 @@ static const struct option rows[] = {
     {.help = "Length of each point", .only_for = COMMAND_RUN},
     {"requests", "N", &requests_type, AT(load.requests), .key = "length",
      .excludes = "duration rounds",
-     .help = "Requests to measure; 10x is ten per stream. Default: at least 10 s and 5x."},
+     .help = "Requests to measure; 10x is ten per stream. Default: until --precision is reached; "
+             "in a whole window, at least 10 s and 5x."},
     {"duration", "TIME", &duration_type, AT(load.duration_ns), .key = "length",
      .excludes = "rounds trace", .help = "Measure the requests that start within this time."},
     {"rounds", "N", &count_type, AT(load.rounds), .key = "length", .needs = "batch",
      .help = "Rounds of a batch to measure."},
     {"warmup", "N|TIME", &warmup_type, AT(load.warmup), .key = "warmup",
-     .help = "Requests (rounds of a batch) or time before measuring. Default: 2x, or at a rate two "
-             "requests' time."},
+     .help = "The least requests (rounds of a batch) or time before measuring. Default: until the "
+             "load is steady; with --start together 2x, or at a rate two requests' time."},
     {"warmup-batch", "N", &count_to_million_type, AT(load.warmup_batch), .key = "warmup_batch",
      .needs = "batch", .idle = &without_warmup,
      .help = "The least size of a warm-up batch, so that it reaches every replica."},
@@ -113,12 +114,14 @@ static const struct option rows[] = {
      .key = "window",
      .help = "steady keeps the load on around the window; whole includes ramp and drain. Default: "
              "steady; whole for a batch or a trace."},
-    {"start", "KIND", &start_type, AT(load.start), .fallback = "staggered", .only_for = COMMAND_RUN,
-     .traits = SAVED_AS_SETTLED,
+    {"start", "KIND", &start_type, AT(load.start), .fallback = "staggered",
+     .traits = SAVED_AS_SETTLED, .key = "start", .idle = &with_nothing_to_stagger,
      .help = "In a steady window: staggered begins each stream part-way through a request; "
-             "together begins all at once."},
-    {"precision", "SHARE", &share_type, AT(load.precision), .fallback = "2%",
-     .only_for = COMMAND_RUN, .excludes = "requests duration rounds",
+             "together, which --warmup 0 implies, begins all at once."},
+    /* It decides only how long a point lasts, which the gate takes from its baseline. */
+    {"precision", "SHARE", &precision_type, AT(load.precision), .fallback = "2%",
+     .traits = NOT_COMPARED, .excludes = "requests duration rounds",
+     .default_unless = "requests duration rounds batch trace baseline", .idle = &with_whole_window,
      .help = "Measure each point until its throughput and mean TPOT are known this well."},
     {"budget", "TIME", &duration_type, AT(load.budget_ns), .only_for = COMMAND_RUN,
      .traits = INCIDENTAL, .help = "The most time for the whole run."},
@@ -190,7 +193,8 @@ static const struct option rows[] = {
 
     {.help = "Targets", .only_for = COMMAND_RUN | COMMAND_REPORT},
     {"slo", "LIMITS", &slo_type, AT(rules.slo),
-     .help = "Gives attainment and goodput: any of {names}, such as " SLO_EXAMPLE "."},
+     .help = "Gives attainment and goodput: any of {names}, such as " SLO_EXAMPLE
+             ". A limit may name its percentile, as in ttft.p99=500ms."},
     {"find-max", "[concurrency|rate]", &search_type, AT(load.find_max), .only_for = COMMAND_RUN,
      .traits = SAVED_AS_SETTLED, .key = "load", .excludes = "batch trace baseline",
      .help = "Search for the highest load that meets the SLO. --concurrency or --rate LOW,HIGH "
@@ -203,7 +207,8 @@ static const struct option rows[] = {
     /* --find-max must not drop a gate in silence. */
     {"baseline", "FILE", &path_type, AT(gate.baseline), .only_for = COMMAND_RUN,
      .traits = NOT_COMPARED | NEVER_DISPLACED,
-     .help = "Compare with this baseline or run, and measure doubtful points again."},
+     .help = "Measure as this baseline or run did, compare with it, and measure doubtful points "
+             "again."},
     {"platform", "NAME", &text_type, AT(gate.platform), .traits = NOT_COMPARED,
      .help = "Which of a baseline's platforms. Default: from the hardware, such as h100."},
     {"gate", "METRIC,...", &gated_type, AT(gate.gated), .only_for = GATING, .traits = NOT_COMPARED,

@@ -121,6 +121,14 @@ static bool parse_share(const struct value_input *in, void *field) {
     return *share <= 1;
 }
 
+static bool parse_precision(const struct value_input *in, void *field) {
+    return parse_share(in, field) && *(double *)field > 0 && *(double *)field < 1;
+}
+
+const struct value_type precision_type = {
+    parse_precision, .refusal = "give a share above 0 and below 100%, such as 2%; for a fixed "
+                                "length, use --duration or --requests"};
+
 const struct value_type price_type = {parse_number, .most = 1e9,
                                       .refusal = "give a plain number, such as 2.50"},
                         share_type = {parse_share,

@@ -71,6 +71,12 @@ static void add_rows_at_least(enum verdict least, const char *lead,
     buf_add_text(out, ".");
 }
 
+static void add_doubts(const struct comparison_entries *rows, struct buf *out) {
+    for (const struct comparison_entry *row = rows->items; row < rows->items + rows->count; row++)
+        if (row->verdict == VERDICT_INCONCLUSIVE && !strstr(buf_text(out), row->message))
+            buf_printf(out, " %s", row->message);
+}
+
 /* The caller frees it. */
 static char *headline_of(const struct comparison *comparison) {
     const struct comparison_entries *rows = &comparison->entries[ENTRY_ROW];
@@ -81,9 +87,7 @@ static char *headline_of(const struct comparison *comparison) {
         break;
     case VERDICT_INCONCLUSIVE:
         add_rows_at_least(VERDICT_INCONCLUSIVE, "INCONCLUSIVE: ", rows, &text);
-        buf_add_text(
-            &text,
-            " That is beyond the tolerance but within the noise: use more repeats on both sides.");
+        add_doubts(rows, &text);
         break;
     case VERDICT_REGRESSED:
         add_rows_at_least(VERDICT_TOO_FAST, "REGRESSED: ", rows, &text);

@@ -14,6 +14,7 @@ from support.replay import retimed
 from support.results import write_run
 
 SLOWER = (1.3, 1.31, 1.29)
+ROWS = {"data": "digest", "input_tokens": None}
 INVALID = [{"check": "requests-failed", "level": "invalid", "message": "some failed"}]
 
 
@@ -98,9 +99,19 @@ def test_a_figure_that_was_never_measured_does_not_pass(dyno, made):
 def test_a_difference_can_be_allowed_by_name(dyno, baseline, made):
     other = made(SLOWER, workload={"model": "other"})
     assert dyno(f"compare {baseline} {other} --allow-different model").status == 1
+    thinking = made(workload={"think_time": "1s"})
+    assert dyno(f"compare {baseline} {thinking} --allow-different think-time").status == 0
 
 
-@pytest.mark.parametrize("changes", [{"findings": INVALID}, {"top": {"status": "interrupted"}}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"findings": INVALID},
+        {"top": {"status": "interrupted"}},
+        {"ending": "interrupted"},
+        {"ending": "abandoned"},
+    ],
+)
 def test_an_invalid_run_neither_passes_nor_is_recorded(dyno, baseline, made, changes):
     run, before = made(**changes), baseline.read_text()
     assert dyno(f"compare {baseline} {run}").status == 3
@@ -289,7 +300,7 @@ def test_a_cold_start_at_each_load_is_warmed_away_or_seen(dyno, mock):
 
     warmed = with_cold_starts("--batch 1,4 --warmup 3")
     assert [point["e2e_ms"]["max"] for point in warmed.points] == [40, 40]
-    assert "warming up" in with_cold_starts("--batch 1 --warmup 1").finding("drift")["message"]
+    assert "longer --warmup" in with_cold_starts("--batch 1 --warmup 1").finding("drift")["message"]
 
 
 def test_goodput_under_another_slo_is_another_figure(dyno, made):
@@ -302,9 +313,96 @@ def test_goodput_under_another_slo_is_another_figure(dyno, made):
 
 
 def test_a_slower_server_that_got_through_fewer_rows_has_regressed(dyno, made):
-    data = {"data": "digest", "input_tokens": None}
-    slower = made(SLOWER, workload=data, requests=30, input_tokens={"mean": 400})
-    assert dyno(f"compare {made(workload=data)} {slower}").status == 1
+    slower = made(SLOWER, workload=ROWS, requests=30, input_tokens={"mean": 400})
+    assert dyno(f"compare {made(workload=ROWS)} {slower}").status == 1
+
+
+@pytest.mark.parametrize(
+    "slowness, changes, status",
+    [
+        (1.3, {"input_tokens": {"mean": 900}}, 4),  # longer rows could explain the slowdown
+        (1, {"input_tokens": {"mean": 300}}, 4),  # shorter rows could hide one
+        (1, {"output_tokens": {"mean": 100}}, 4),
+        (1, {"input_tokens": {"mean": 512, "p50": 100}}, 4),
+        (1, {"input_tokens": None}, 4),
+        (1, {"input_tokens": {"mean": 510, "p50": 500}}, 0),
+        (2, {"input_tokens": {"mean": 550}}, 1),
+    ],
+)
+def test_other_rows_neither_make_nor_hide_a_slowdown(dyno, made, slowness, changes, status):
+    old = made([1], workload=ROWS, input_tokens={"mean": 512, "p50": 500})
+    assert dyno(f"baseline {old} b.json --force").status == 0
+    run = dyno(f"compare b.json {made([slowness], workload=ROWS, requests=30, **changes)}")
+    assert run.status == status
+    assert ("different rows" in " ".join(run.stdout.split())) == (status == 4)
+
+
+def test_noise_that_could_hide_a_large_slowdown_does_not_pass(dyno, made):
+    old, new = made((1, 3, 2)), made((3, 1, 2))
+    run = dyno(f"compare {old} {new} --json")
+    doubts = {row.get("message") for row in strict_json(run.stdout)["rows"]}
+    assert run.status == 4 and any("three times the tolerance" in (d or "") for d in doubts)
+    assert {v for (point, _), v in verdicts(run).items() if point == "concurrency=1"} == {"pass"}
+    assert dyno(f"compare {old} {new} --tolerance 100%").status == 0
+
+
+def test_a_percentile_needs_enough_requests_on_both_sides(dyno, made):
+    run = dyno(f"compare {made(requests=400)} {made(requests=100)}")
+    assert run.status == 0 and "Left out: p99" in run.stdout and ".p99" not in run.stdout
+    assert "unreliable: p99" in dyno(f"compare {made()} {made()} --gate e2e.p99").stdout
+
+
+def test_another_start_is_refused_with_the_remedy(dyno, baseline, made):
+    staggered = made(workload={"start": "staggered"})
+    dyno(f"compare {baseline} {staggered}").refused("--baseline", "--start together")
+    dyno(f"compare {staggered} {made()}").refused("--start staggered")
+
+
+def rewritten(dyno, run, counts, **workload):
+    """A baseline whose repeats measured these numbers of requests. A None removes a field."""
+    record_anyhow(dyno, run)
+    file = dyno.scratch / "b.json"
+    baseline = json.loads(file.read_text())
+    (case,) = (platform["cases"]["default"] for platform in baseline["platforms"].values())
+    case["workload"] = {k: v for k, v in (case["workload"] | workload).items() if v is not None}
+    for point in case["points"].values():
+        del point["sent"]
+        point["requests"] = counts
+        if "start" not in case["workload"]:
+            del point["draw"]
+    file.write_text(json.dumps(baseline))
+
+
+def measured(run, key):
+    lines = map(json.loads, (run.folder / "requests.jsonl").read_text().splitlines())
+    lines = sorted((x for x in lines if x["stage"] == "measure"), key=lambda x: x["id"])
+    return [[x[key] for x in lines if x["point"] == i] for i in range(len(run.points))]
+
+
+LENIENT = "--tolerance 10000% --gate tpot"
+
+
+@pytest.mark.parametrize("load", ["--concurrency 2", "--rate 20"])
+def test_a_baseline_with_no_start_is_matched_request_for_request(dyno, load):
+    url, flags = dyno.sim(), f"{load} {SMALL} {LENIENT}"
+    first = dyno.run(url, f"{flags} --requests 4 --repeats 2")
+    rewritten(dyno, first, [5, 7], start=None, length=None)
+    assert "--start together" in dyno(f"run --url {url} {flags} --baseline b.json --dry-run").stdout
+    run = dyno.run(url, f"{flags} --baseline b.json --precision 1% --repeats 3").succeeded()
+    assert [(p["requests"]["sent"], p["draw"]) for p in run.points] == [(5, 0), (7, 0), (5, 0)]
+    assert run.result["plan"]["start"] == "together" and "start" not in run.result["workload"]
+    dyno.run(url, f"{flags} --baseline b.json --start staggered").refused("start is together")
+    dyno.run(url, f"{flags} --baseline b.json --requests 5").refused("a point's length")
+
+
+def test_a_gated_run_takes_the_baselines_arrivals_length_and_draws(dyno):
+    url, flags = dyno.sim(), f"--rate 20 --input-tokens 20-90 --output-tokens 8 {LENIENT}"
+    first = dyno.run(url, f"{flags} --arrivals gamma:2 --requests 6 --repeats 2")
+    record_anyhow(dyno, first)
+    run = dyno.run(url, f"{flags} --baseline b.json --repeats 3").succeeded()
+    one, two = measured(first, "input_tokens")
+    assert one != two and measured(run, "input_tokens") == [one, two, one]
+    assert [run.result["plan"][key] for key in ("arrivals", "requests")] == ["gamma:2", "6"]
 
 
 def test_an_open_sweep_takes_the_baselines_loads(dyno, mock):

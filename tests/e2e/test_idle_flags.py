@@ -40,6 +40,11 @@ def attempt(dyno, tmp_path):
         ("--length-field max_tokens", "--api embeddings", "--api chat"),
         ("--template-on-top", "--dataset a", "--dataset a --input-tokens 32"),
         ("--longest-row 64:64", "--dataset a --input-tokens 32", "--dataset a"),
+        ("--start staggered", "--batch 2", "--concurrency 2"),
+        ("--start staggered", "--rate 5 --window whole", "--find-max --slo ttft=1s"),
+        ("--precision 1%", "--batch 2", "--concurrency 2"),
+        ("--precision 1%", "--window whole", "--rate 5"),
+        ("--precision 1%", "--duration 5s", None),
         ("--exact-rate", "--rate 5 --arrivals constant", "--rate 5"),
     ],
 )
@@ -48,6 +53,18 @@ def test_a_flag_is_refused_only_where_it_has_no_effect(attempt, flag, idle, work
     if working is not None:
         run = attempt(f"--dry-run {flag} {working} {SERVER}")
         assert run.status == 0, run.stderr
+
+
+@pytest.mark.parametrize("share", ["0", "100%", "2"])
+def test_a_precision_is_a_share_above_nothing_and_below_all(attempt, share):
+    attempt(f"--dry-run --precision {share}").refused("--precision", "such as 2%")
+
+
+@pytest.mark.parametrize("flags", ["--requests 5", "--batch 2", "--window whole"])
+def test_a_plans_start_and_precision_give_way_to_flags(attempt, tmp_path, flags):
+    (tmp_path / "plan.yaml").write_text("concurrency: 2\nstart: staggered\nprecision: 1%\n")
+    run = attempt(f"plan.yaml --dry-run {flags}")
+    assert run.status == 0, run.stderr
 
 
 def test_a_ca_file_needs_an_https_url(attempt, certificate):

@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "gate/gate.h"
 
-#include "unit.h"
+#include "rig.h"
 
 enum { POINTS = 4, REPEATS = 5, MOST_REPEATS = 20 };
 
@@ -60,10 +60,14 @@ struct rates {
     double regressed, inconclusive, points;
 };
 
-/* GATE_TRIALS raises their number, for the figures in the docs. */
+/* The variable raises their number, for the figures in the docs. */
+static int trials_or(const char *variable, int usual) {
+    const char *asked = getenv(variable);
+    return asked ? (int)strtol(asked, NULL, 10) : usual;
+}
+
 static struct rates simulate(struct server model, int trials) {
-    const char *asked = getenv("GATE_TRIALS");
-    trials = asked ? (int)strtol(asked, NULL, 10) : trials;
+    trials = trials_or("GATE_TRIALS", trials);
     struct random random = random_keyed(1, 0);
     struct rates rates = {0};
     model.random = &random;
@@ -109,6 +113,132 @@ TEST(heavy_noise_is_called_inconclusive_and_not_a_regression) {
     assert_true(slower.regressed + slower.inconclusive >= 95);
 }
 
+/* Default points of the simulated engine, whose speed differs by 2% from one repeat to the next. */
+struct engine_run {
+    enum load_kind kind;
+    double load, slowdown;
+    uint64_t seed;
+    struct random *random;
+    const struct engine_run *baseline; /* whose draws and numbers of requests it takes */
+    struct summary points[MOST_REPEATS];
+    size_t count;
+};
+
+static bool repeat_on_engine(void *context, const json_t *wanted, struct error *err) {
+    (void)wanted;
+    (void)err;
+    struct engine_run *run = context;
+    int32_t draw = (int32_t)(run->count % REPEATS);
+    bool is_rate = run->kind == LOAD_RATE;
+    double slowness = (1 + run->slowdown) * (1 + 0.02 * random_normal(run->random));
+    struct rig rig = {
+        .spec = {.kind = run->kind,
+                 .load = run->load,
+                 .lengths = {{200, 600}, {64, 192}},
+                 .start = START_STAGGERED,
+                 .draw = draw,
+                 .warmup.request_times = is_rate ? 1.5 : 0,
+                 .measure = {is_rate ? 10 : llround(run->load), 5 * NS_PER_S, .precision = 0.02}},
+        .costs = rig_costs(64),
+        .settings.seed = run->seed + (uint64_t)draw};
+    rig.costs.step_ns = llround(6e6 * slowness);
+    rig.costs.batch_ns_per_request = llround(2e5 * slowness);
+    rig.costs.prefill_ns_per_token = llround(1e5 * slowness);
+    rig.costs.noise = 0.05;
+    rig.costs.seed = (int64_t)(random_next(run->random) >> 1);
+    if (run->baseline)
+        rig.spec.measure =
+            (struct stage_length){.requests = run->baseline->points[draw].whole.measured.sent};
+    point_spec_set_label(&rig.spec);
+    rig_run(&rig);
+    run->points[run->count++] = rig.summary;
+    rig.summary = (struct summary){0};
+    rig_fini(&rig);
+    return true;
+}
+
+static json_t *figures_of_engine(void *context) {
+    struct engine_run *run = context;
+    json_t *description =
+        json_pack("{s{ssss}}", "workload", "start", "staggered", "input_tokens", "200-600");
+    json_t *figures = figures_of_result(
+        &(struct result){.points = run->points, .point_count = run->count}, description);
+    json_decref(description);
+    return figures;
+}
+
+static enum verdict gate_on_engine(struct engine_run *before, struct engine_run *after) {
+    before->slowdown = 0;
+    after->baseline = before;
+    for (int i = 0; i < REPEATS; i++) {
+        repeat_on_engine(before, NULL, NULL);
+        repeat_on_engine(after, NULL, NULL);
+    }
+    json_t *baseline = figures_of_engine(before);
+    struct comparison *comparison =
+        gate_settle(&(struct gate){.baseline = baseline},
+                    &(struct gate_runner){figures_of_engine, repeat_on_engine, after}, REPEATS,
+                    MOST_REPEATS, NULL);
+    enum verdict verdict = comparison->verdict;
+    comparison_free(comparison);
+    json_decref(baseline);
+    return verdict;
+}
+
+static struct rates simulate_engine(enum load_kind kind, double load, double slowdown) {
+    int trials = trials_or("ENGINE_TRIALS", 4), invalid = 0;
+    struct random random = random_keyed(2, 0);
+    struct rates rates = {0};
+    for (int trial = 0; trial < trials; trial++) {
+        struct engine_run *runs = alloc_zeroed(2, sizeof *runs);
+        runs[0] = runs[1] =
+            (struct engine_run){kind, load, slowdown, 100 * (uint64_t)trial, .random = &random};
+        enum verdict verdict = gate_on_engine(&runs[0], &runs[1]);
+        rates.regressed += (verdict == VERDICT_REGRESSED) * 100.0 / trials;
+        rates.inconclusive += (verdict == VERDICT_INCONCLUSIVE) * 100.0 / trials;
+        rates.points += (double)runs[1].count / trials;
+        invalid += verdict >= VERDICT_INVALID;
+        for (struct engine_run *run = runs; run < runs + 2; run++)
+            for (size_t i = 0; i < run->count; i++)
+                summary_fini(&run->points[i]);
+        free(runs);
+    }
+    print_message("%s %g, slowdown %.0f%%: %.1f%% regressed, %.1f%% inconclusive, %d invalid, %.1f "
+                  "points measured\n",
+                  load_kind_name(kind), load, 100 * slowdown, rates.regressed, rates.inconclusive,
+                  invalid, rates.points);
+    assert_int_equal(invalid, 0);
+    return rates;
+}
+
+TEST(default_points_pass_an_unchanged_engine_and_catch_a_slower_one) {
+    const struct {
+        enum load_kind kind;
+        double load;
+    } loads[] = {{LOAD_CONCURRENCY, 1}, {LOAD_CONCURRENCY, 16}, {LOAD_RATE, 4}};
+    for (size_t i = 0; i < COUNT_OF(loads); i++) {
+        struct rates same = simulate_engine(loads[i].kind, loads[i].load, 0);
+        assert_true(same.regressed + same.inconclusive <= 5);
+        assert_true(simulate_engine(loads[i].kind, loads[i].load, 0.2).regressed >= 95);
+    }
+}
+
+TEST(pairing_takes_the_luck_of_the_draw_out_of_the_noise) {
+    json_t *before = json_pack("[fff]", 100.0, 300.0, 200.0), *draws = json_pack("[iii]", 0, 1, 2);
+    json_t *now = json_pack("[ffff]", 120.1, 359.9, 240.2, 119.9),
+           *later_draws = json_pack("[iiii]", 0, 1, 2, 0);
+    struct change paired = change_of((struct repeated){before, draws},
+                                     (struct repeated){now, later_draws}, 1),
+                  pooled = change_of((struct repeated){.values = before},
+                                     (struct repeated){.values = now}, 1);
+    assert_near(paired.share, 0.2, 1e-3);
+    assert_true(paired.low > 0.19 && paired.high < 0.21 && !change_may_exceed(&paired, 1, 0.3));
+    assert_true(!change_is_beyond_noise(&pooled) && change_may_exceed(&pooled, 1, 0.3));
+    json_t *lists[] = {before, draws, now, later_draws};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        json_decref(lists[i]);
+}
+
 TEST(students_t_matches_the_tables) {
     assert_near(student_t(1), 12.706, 1e-3);
     assert_near(student_t(4), 2.776, 1e-3);
@@ -132,4 +262,6 @@ RUN_TESTS(CASE(a_saved_finding_of_an_unknown_check_keeps_its_name_and_its_force)
           CASE(noise_alone_raises_at_most_one_alarm_in_a_hundred),
           CASE(a_fifth_slower_at_one_point_is_caught),
           CASE(heavy_noise_is_called_inconclusive_and_not_a_regression),
+          CASE(default_points_pass_an_unchanged_engine_and_catch_a_slower_one),
+          CASE(pairing_takes_the_luck_of_the_draw_out_of_the_noise),
           CASE(students_t_matches_the_tables))
