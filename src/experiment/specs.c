@@ -10,7 +10,7 @@
 /* A power meter may update only every second or two. */
 #define SHORTEST_METERED_NS (10 * NS_PER_S)
 
-enum { WARMUP_PER_STREAM = 2, MEASURED_PER_STREAM = 5, FEWEST_AT_A_RATE = 10 };
+enum { MEASURED_PER_STREAM = 5, FEWEST_AT_A_RATE = 10 };
 
 static struct stage_length stage_length_of(const struct amount *amount, int64_t streams,
                                            bool counts_rounds) {

@@ -74,6 +74,8 @@ static int64_t closing_count(const struct scheduler *scheduler) {
 double closed_loop_rounds_left(const struct scheduler *scheduler) {
     if (!scheduler->streams || scheduler->window_end_ns)
         return 0;
+    if (!scheduler->closed.cycle)
+        return INFINITY;
     return (double)(closing_count(scheduler) - window_count(scheduler)) /
            (double)scheduler->streams;
 }
@@ -178,31 +180,29 @@ static double opener_tokens(const struct scheduler *scheduler) {
         return 0;
     /* Sessions that think begin one after another, so the later they begin, the later they end. */
     double share = spec->think_ns ? ((double)place + 0.5) / spec->load : spread_share(place, count);
-    double tokens = openers_tokens_left(&scheduler->openers, share);
+    struct random random = random_keyed(~scheduler->settings.seed, ~(uint64_t)place);
+    double tokens =
+        openers_tokens_left(&scheduler->openers, openers_blur(&scheduler->openers, share, &random));
     return count == 1 ? fmin(tokens, LONE_OPENER_TOKENS) : tokens;
 }
 
-/* Once every opener has had output, the server holds what a running one would. Where that cannot be
- * arranged or seen, each stream sends two requests. Openers that the server keeps passing over
- * are not waited for. */
-static bool is_steady(struct scheduler *scheduler) {
-    struct closed_loop *loop = &scheduler->closed;
-    const struct stage_tracker *stages = &scheduler->stages;
-    int64_t unanswered = scheduler->unanswered_openers;
-    if (!loop->edges_are_starts || scheduler->settings.whole_replies)
-        return stages->admitted >= 2 * scheduler->streams;
-    if (unanswered != loop->unanswered_openers)
-        loop->finished_at_answer = stages->finished;
-    loop->unanswered_openers = unanswered;
-    return stages->admitted >= scheduler->streams &&
-           (!unanswered || stages->finished - loop->finished_at_answer >= 2 * scheduler->streams);
-}
-
+/* Once every opener has had output, the server holds what a running one would. That is not so if
+ * many had ended by then, because others queued for a slot or for prefill, or were passed over.
+ * There, and where streams cannot be staggered or seen, each stream sends two requests. */
 static void follow_staggered_start(struct scheduler *scheduler) {
+    struct closed_loop *loop = &scheduler->closed;
     struct stage_tracker *stages = &scheduler->stages;
-    if (stages->stage == STAGE_WARMUP)
-        scheduler->closed.edges_are_starts = scheduler_is_staggered(scheduler);
-    stages->is_unsettled = stages->stage == STAGE_WARMUP && !is_steady(scheduler);
+    stages->is_unsettled = false;
+    if (stages->stage != STAGE_WARMUP)
+        return;
+    bool are_answered = stages->admitted >= scheduler->streams && !scheduler->unanswered_openers;
+    if (!loop->has_answered_openers && !scheduler->point->spec.think_ns)
+        loop->has_queued |= stages->finished > 1 + scheduler->streams / 8;
+    loop->has_answered_openers = are_answered;
+    loop->edges_are_starts = scheduler_is_staggered(scheduler) &&
+                             !scheduler->settings.whole_replies && !loop->has_queued;
+    stages->is_unsettled = !(loop->edges_are_starts && are_answered) &&
+                           stages->admitted < WARMUP_PER_STREAM * scheduler->streams;
 }
 
 static struct decision next_at_concurrency(struct scheduler *scheduler, struct worker_part *part,

@@ -15,10 +15,8 @@ struct closed_loop {
     int64_t cycle;                /* 0 until it is needed */
     int64_t holds_until_finished; /* the load goes on until this many requests have finished */
     bool may_overlap;
+    bool has_answered_openers, has_queued; /* see follow_staggered_start */
     bool edges_are_starts; /* of requests; otherwise the window's edges are their ends */
-    /* How many openers were unanswered at the last look, and the requests finished when that
-     * changed. */
-    int64_t unanswered_openers, finished_at_answer;
     struct batch_round round;
 };
 
@@ -34,5 +32,6 @@ struct closed_part {
  * overlaps. For any kind of load; it needs no lock. */
 bool closed_loop_note_finish_reason(const struct scheduler *scheduler, struct worker_part *part,
                                     int64_t sent_ns, int64_t first_ns, int64_t at_ns);
-/* How many more times each stream must send before the window closes. 0 for any other load. */
+/* How many more times each stream must send before the window closes: infinite until that is known,
+ * and 0 for any other load. */
 double closed_loop_rounds_left(const struct scheduler *scheduler);

@@ -40,13 +40,15 @@ void openers_init(struct openers *openers, const struct generator *generator, st
         sample_rows(openers, generator, streams);
     qsort(openers->lengths, openers->count, sizeof *openers->lengths, compare_lengths);
     bool are_equal = openers->lengths[0].tokens == openers->lengths[openers->count - 1].tokens;
-    double sum = 0;
+    double sum = 0, squares = 0;
     for (size_t i = 0; i < openers->count; i++) {
         openers->lengths[i].sum_before = sum;
         openers->lengths[i].warmup_row = are_equal ? -1 : openers->lengths[i].warmup_row;
         sum += openers->lengths[i].tokens;
+        squares += pow(openers->lengths[i].tokens, 2);
     }
     openers->mean_tokens = sum / (double)openers->count;
+    openers->spread = sqrt(fmax(squares * (double)openers->count / (sum * sum) - 1, 0));
     if (openers->lengths[0].tokens < 1 || openers->mean_tokens < 2 * fewest_tokens)
         openers->count = 0;
 }
@@ -79,6 +81,12 @@ double openers_tokens_left(const struct openers *openers, double share) {
     double sum = share * openers->mean_tokens * (double)openers->count;
     size_t index = find(openers, sum_cut_at, sum);
     return (sum - openers->lengths[index].sum_before) / (double)(openers->count - index);
+}
+
+double openers_blur(const struct openers *openers, double share, struct random *random) {
+    const double most_blur = 0.15;
+    double blurred = share + fmin(openers->spread, most_blur) * random_normal(random);
+    return blurred - floor(blurred);
 }
 
 struct opener openers_draw(const struct openers *openers, double tokens, struct random *random) {

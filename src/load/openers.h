@@ -14,6 +14,7 @@ struct openers {
     struct whole_length *lengths; /* a sample of the workload's, in ascending order */
     size_t count;                 /* 0 if replies cannot be shortened */
     double mean_tokens;
+    double spread; /* the standard deviation, as a share of the mean */
 };
 
 struct opener {
@@ -26,6 +27,9 @@ void openers_init(struct openers *openers, const struct generator *generator, st
                   int64_t streams, int32_t fewest_tokens);
 /* Of the requests in flight on a running server, `share` have at most this many tokens left. */
 double openers_tokens_left(const struct openers *openers, double share);
+/* Streams of varying lengths drift, and now and then meet in one step, which even shares never
+ * would. This moves a share by as much as one request's drift. */
+double openers_blur(const struct openers *openers, double share, struct random *random);
 /* A request that is at least this long, to be shortened to it. */
 struct opener openers_draw(const struct openers *openers, double tokens, struct random *random);
 void openers_fini(struct openers *openers);

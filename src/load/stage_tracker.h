@@ -7,6 +7,8 @@
 /* Measuring to a precision lasts no longer than the larger of these two. */
 #define SHORTEST_CAP_NS (60 * NS_PER_S)
 enum { CAP_IN_LATENCIES = 10 };
+/* The requests that warm a stream up, unless openers do. */
+enum { WARMUP_PER_STREAM = 2 };
 
 /* The window so far. It starts afresh if the window is opened again. */
 struct measured {

@@ -106,6 +106,22 @@ TEST(streams_are_out_of_phase_at_once_and_the_drain_is_short) {
     rig_fini(&longer);
 }
 
+TEST(streams_that_queue_for_slots_or_for_prefill_get_a_true_throughput) {
+    struct cost_model servers[] = {engine(25), engine(8), engine(32)};
+    servers[2].step_ns = servers[2].batch_ns_per_request = 0;
+    servers[2].prefill_tokens_per_step = 512;
+    for (size_t i = 0; i < COUNT_OF(servers); i++) {
+        struct rig rig = {.spec = counted(64, precise(LOAD_CONCURRENCY, 32, 32)),
+                          .costs = servers[i]};
+        struct rig longer = {.spec = counted(3200, rig.spec), .costs = rig.costs};
+        rig_run(&rig);
+        rig_run(&longer);
+        assert_near(speed(&rig) / speed(&longer), 1, 0.01);
+        rig_fini(&rig);
+        rig_fini(&longer);
+    }
+}
+
 TEST(a_long_reply_that_is_skipped_goes_into_the_prompt) {
     struct rig rig = {.spec = counted(4, precise(LOAD_CONCURRENCY, 4, 4000)), .costs = engine(4)};
     rig_run(&rig);
@@ -129,6 +145,7 @@ TEST(long_tails_are_in_flight_from_the_start_and_are_measured_to_their_ends) {
                 .settings.seed = seed,
                 .row_output_tokens = log_normal_rows(seed),
                 .row_count = ROWS};
+            rig.costs.prefill_tokens_per_step = 1 << 20;
             rig_run(&rig);
             e2e_ms += stats(&rig, FIGURE_E2E)->mean / TRIALS;
             in_flight += concurrency_in_window(rig.point).mean / TRIALS;
@@ -380,6 +397,7 @@ TEST(the_warm_up_does_not_chase_a_growing_latency) {
 
 RUN_TESTS(CASE(openers_end_at_even_steps_on_any_number_of_workers_and_ranks),
           CASE(streams_are_out_of_phase_at_once_and_the_drain_is_short),
+          CASE(streams_that_queue_for_slots_or_for_prefill_get_a_true_throughput),
           CASE(a_long_reply_that_is_skipped_goes_into_the_prompt),
           CASE(long_tails_are_in_flight_from_the_start_and_are_measured_to_their_ends),
           CASE(a_point_ends_once_it_is_precise_or_at_its_cap),
