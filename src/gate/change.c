@@ -21,7 +21,6 @@ double change_mean_of(const json_t *values) {
     return mean;
 }
 
-
 struct moments {
     double count, mean, squares; /* the squares are of the distances from the mean */
 };
@@ -52,7 +51,7 @@ static void add_side(struct draw_pairs *pairs, int which, struct repeated side) 
         if (place == pairs->count)
             APPEND(pairs->items, pairs->count) = (struct draw_pair){.draw = draw};
         moments_add(&pairs->items[place].sides[which], value);
-}
+    }
 }
 
 /* Only the draws that both sides have. The caller frees the items. */
@@ -62,7 +61,7 @@ static struct draw_pairs pairs_of(struct repeated baseline, struct repeated meas
     add_side(&pairs, 1, measured);
     size_t shared = 0;
     for (size_t i = 0; i < pairs.count; i++)
-        if (pairs.items[i].sides[0].count && pairs.items[i].sides[1].count)
+        if (pairs.items[i].sides[0].count > 0 && pairs.items[i].sides[1].count > 0)
             pairs.items[shared++] = pairs.items[i];
     pairs.count = shared;
     return pairs;
@@ -137,10 +136,12 @@ static bool narrow_by_noisy_side(const json_t *baseline, const json_t *measured,
         return false;
     struct moments noisy = is_the_run ? now : before;
     double factor = now.mean / before.mean,
-           margin = student_t_above(llround(noisy.count) - 1, chance) * deviation_of(noisy) / sqrt(noisy.count),
-           least = fmax(0, 1 - margin), most = 1 + margin;
-    change->likely_low = fmax(change->likely_low, factor * (is_the_run ? least : 1 / most) - 1);
-    change->likely_high = fmin(change->likely_high, factor * (is_the_run ? most : 1 / least) - 1);
+           margin = student_t_above(llround(noisy.count) - 1, chance) * deviation_of(noisy) /
+                    sqrt(noisy.count),
+           least = is_the_run ? fmax(0, 1 - margin) : exp(-margin),
+           most = is_the_run ? 1 + margin : exp(margin);
+    change->likely_low = fmax(change->likely_low, factor * least - 1);
+    change->likely_high = fmin(change->likely_high, factor * most - 1);
     return true;
 }
 
@@ -176,8 +177,9 @@ struct change change_of(struct repeated baseline, struct repeated measured, size
     for (size_t i = 0; i < ways; i++) {
         narrow(&fits[i], false_alarm_chance / (double)(comparisons * ways), &change.low,
                &change.high);
-        if (i || !narrow_by_noisy_side(baseline.values, measured.values, miss_chance / (double)ways, &change))
- narrow(&fits[i], miss_chance / (double)ways, &change.likely_low, &change.likely_high);
+        if (i || !narrow_by_noisy_side(baseline.values, measured.values, miss_chance / (double)ways,
+                                       &change))
+            narrow(&fits[i], miss_chance / (double)ways, &change.likely_low, &change.likely_high);
     }
     return change;
 }

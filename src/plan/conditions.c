@@ -53,8 +53,9 @@ CONDITION(without_salting, "with --no-salt or --repeat-word", true,
               (plan->workload.no_salt && !plan->workload.shared_prefix_tokens));
 CONDITION(without_warmup, "with --warmup 0", true,
           plan->load.warmup.given && !plan->load.warmup.count && !plan->load.warmup.duration_ns);
-CONDITION(with_whole_window, "on a batch, a trace or --window whole, whose length is fixed ahead",
-          true, plan->load.window_kind == WINDOW_WHOLE);
+CONDITION(with_own_stop,
+          "on a batch, a trace, --window whole or --find-max, which end their points otherwise",
+          true, plan->load.window_kind == WINDOW_WHOLE || plan->load.find_max);
 CONDITION(with_nothing_to_stagger,
           "on a batch, a trace or --window whole, which always start together", true,
           plan->load.window_kind == WINDOW_WHOLE &&

@@ -15,7 +15,7 @@ extern const struct condition if_attached, if_closed_loop, if_nobody_thinks;
 /* For `idle`. */
 extern const struct condition without_baseline, with_one_launch, with_one_rank, without_meter,
     without_gpu_count, without_tls, with_other_format, without_salting, without_warmup,
-    with_whole_window, with_nothing_to_stagger, without_generation, with_own_lengths, with_cut_rows,
+    with_own_stop, with_nothing_to_stagger, without_generation, with_own_lengths, with_cut_rows,
     with_even_gaps;
 
 bool conditions_check_misplaced(const struct plan *plan, struct error *err);

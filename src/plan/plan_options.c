@@ -121,7 +121,8 @@ static const struct option rows[] = {
     /* It decides only how long a point lasts, which the gate takes from its baseline. */
     {"precision", "SHARE", &precision_type, AT(load.precision), .fallback = "2%",
      .traits = NOT_COMPARED, .excludes = "requests duration rounds",
-     .default_unless = "requests duration rounds batch trace baseline", .idle = &with_whole_window,
+     .default_unless = "requests duration rounds batch trace find-max baseline",
+     .idle = &with_own_stop,
      .help = "Measure each point until its throughput and mean TPOT are known this well."},
     {"budget", "TIME", &duration_type, AT(load.budget_ns), .only_for = COMMAND_RUN,
      .traits = INCIDENTAL, .help = "The most time for the whole run."},

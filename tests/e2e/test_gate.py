@@ -344,6 +344,7 @@ def test_noise_that_could_hide_a_large_slowdown_does_not_pass(dyno, made):
     assert run.status == 4 and any("three times the tolerance" in (d or "") for d in doubts)
     assert {v for (point, _), v in verdicts(run).items() if point == "concurrency=1"} == {"pass"}
     assert dyno(f"compare {old} {new} --tolerance 100%").status == 0
+    assert dyno(f"compare {old} {made([2] * 20)}").status == 4  # a steady run is no cure
 
 
 def test_a_percentile_needs_enough_requests_on_both_sides(dyno, made):

@@ -45,6 +45,7 @@ def attempt(dyno, tmp_path):
         ("--precision 1%", "--batch 2", "--concurrency 2"),
         ("--precision 1%", "--window whole", "--rate 5"),
         ("--precision 1%", "--duration 5s", None),
+        ("--precision 1%", "--find-max --slo ttft=1s", None),
         ("--exact-rate", "--rate 5 --arrivals constant", "--rate 5"),
     ],
 )
