@@ -8,9 +8,10 @@
 /* A busy machine's hiccups are shorter. */
 #define LEAST_SPIKE_NS (500 * NS_PER_MS)
 
-enum { MOST_SUSPECTS = 32, FEWEST_PEERS = 2, OVERTAKERS = 3 };
+enum { MOST_SUSPECTS = 12, FEWEST_PEERS = 2 };
 
 static const double spike_factor = 5, starved_factor = 10, prefill_factor = 3;
+static const double lower_quartile = 0.25, upper_quartile = 0.75, most_rare_share = 0.02;
 
 static struct period window_of(const struct point_recording *point) {
     return (struct period){point->window_start_ns, point->window_end_ns};
@@ -54,7 +55,7 @@ static struct size size_of(const struct request_record *request, enum delay_kind
                          fmax(request->first_ns ? request->first_event_tokens : output, 1)};
 }
 
-/* The upper quartile of a delay, and the median size. */
+/* A quantile of a delay, and the median size. */
 struct usual {
     enum delay_kind kind;
     double delay_ns; /* NaN with too few requests; of decoding, it is per token */
@@ -68,7 +69,7 @@ static double quantile_of(double *values, size_t count, double quantile) {
 
 /* Among the requests that reach into the window, but not into `apart`. */
 static struct usual usual_of(const struct point_recording *point, enum delay_kind kind,
-                             struct period apart) {
+                             double quantile, struct period apart) {
     size_t room = point->requests.count, count = 0;
     double *delays_ns = resize(NULL, room, 3 * sizeof(double)), *inputs = delays_ns + room,
            *outputs = inputs + room;
@@ -84,7 +85,7 @@ static struct usual usual_of(const struct point_recording *point, enum delay_kin
         outputs[count++] = kind == DELAY_DECODING ? 1 : size.output;
     }
     struct usual usual = {kind,
-                          quantile_of(delays_ns, count, 0.75),
+                          quantile_of(delays_ns, count, quantile),
                           {quantile_of(inputs, count, 0.5), quantile_of(outputs, count, 0.5)}};
     free(delays_ns);
     return usual;
@@ -100,18 +101,40 @@ static double request_expected_ns(const struct usual *usual, const struct reques
     return expected_ns(usual, size_of(request, usual->kind));
 }
 
-/* Whether later requests were served within the first half of `wait`, on the same replica. */
-static bool was_overtaken(const struct point_recording *point, const struct request_record *request,
-                          struct period wait) {
-    int overtakers = 0;
-    FOR_EACH_REQUEST (other, point) {
-        overtakers += other->outcome == OUTCOME_OK && other->replica == request->replica &&
-                      other->start_ns > wait.from_ns &&
-                      served_ns(other) < wait.from_ns + (wait.to_ns - wait.from_ns) / 2;
-        if (overtakers == OVERTAKERS)
-            return true;
+/* For each request that succeeded, in the order of starting: its start, and the earliest that it or
+ * any later one was served. */
+struct service_order {
+    struct period *waits;
+    size_t count;
+};
+
+static int by_start(const void *left, const void *right) {
+    const struct period *a = left, *b = right;
+    return (a->from_ns > b->from_ns) - (a->from_ns < b->from_ns);
+}
+
+static struct service_order service_order_of(const struct point_recording *point) {
+    struct service_order order = {resize(NULL, point->requests.count, sizeof(struct period)), 0};
+    FOR_EACH_REQUEST (request, point)
+        if (request->outcome == OUTCOME_OK)
+            order.waits[order.count++] = period_of(request, DELAY_FIRST_OUTPUT);
+    qsort(order.waits, order.count, sizeof *order.waits, by_start);
+    for (size_t i = order.count; i > 1; i--)
+        order.waits[i - 2].to_ns = min_i64(order.waits[i - 2].to_ns, order.waits[i - 1].to_ns);
+    return order;
+}
+
+/* Whether a request that started well into `wait` was served within its first half. */
+static bool was_overtaken(const struct service_order *order, struct period wait) {
+    size_t low = 0, high = order->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (order->waits[middle].from_ns <= wait.from_ns + period_ns(wait) / 20)
+            low = middle + 1;
+        else
+            high = middle;
     }
-    return false;
+    return low < order->count && order->waits[low].to_ns < wait.from_ns + period_ns(wait) / 2;
 }
 
 /* Its longest time without output: before the first, or after the last if it never finished. */
@@ -126,17 +149,19 @@ struct starved starved_of(const struct point_recording *point) {
     struct starved starved = {0};
     struct period window = window_of(point);
     int64_t much_ns = max_i64(period_ns(window) / 3, LEAST_SPIKE_NS);
-    struct usual usual = usual_of(point, DELAY_FIRST_OUTPUT, (struct period){0});
+    struct usual usual = usual_of(point, DELAY_FIRST_OUTPUT, upper_quartile, (struct period){0});
+    struct service_order order = service_order_of(point);
     FOR_EACH_REQUEST (request, point) {
         struct period silence = silence_of(request);
         int64_t silence_ns = silence.to_ns - silence.from_ns;
         if (period_shared_ns(silence, window) < much_ns ||
             !((double)silence_ns > starved_factor * request_expected_ns(&usual, request)) ||
-            !was_overtaken(point, request, silence))
+            !was_overtaken(&order, silence))
             continue;
         APPEND(starved.requests, starved.count) = *request;
         starved.longest_ns = max_i64(starved.longest_ns, silence_ns);
     }
+    free(order.waits);
     return starved;
 }
 
@@ -160,8 +185,7 @@ static double wait_beyond_queue_ns(const struct point_recording *point,
                                    const struct request_record *request) {
     struct period wait = period_of(request, DELAY_FIRST_OUTPUT);
     int64_t turn_ns = wait.from_ns;
-    if (was_overtaken(point, request, wait))
-        return (double)(wait.to_ns - turn_ns);
+
     FOR_EACH_REQUEST (other, point) {
         if (other->start_ns >= request->start_ns || other->replica != request->replica)
             continue;
@@ -190,8 +214,9 @@ static bool stands_out(double delay, double expected) {
 }
 
 /* Judges one request's delay against the requests that were not in flight at the time. */
-static bool is_spike(const struct point_recording *point, const struct request_record *request,
-                     enum delay_kind kind, struct spike *spike) {
+static bool is_spike(const struct point_recording *point, const struct service_order *order,
+                     const struct request_record *request, enum delay_kind kind,
+                     struct spike *spike) {
     double delay = delay_ns(request, kind);
     struct period period = period_of(request, kind),
                   silence = silence_within(&point->timeline, period);
@@ -202,45 +227,57 @@ static bool is_spike(const struct point_recording *point, const struct request_r
     if (request->stage != STAGE_MEASURE &&
         (double)period_shared_ns(period, window_of(point)) < (double)period_ns(period) - delay / 2)
         return false;
+    double unexplained = kind == DELAY_FIRST_OUTPUT ? wait_beyond_queue_ns(point, request) : delay;
+    bool overtaken =
+        kind == DELAY_FIRST_OUTPUT && !request->replica && was_overtaken(order, period);
+    if (unexplained < LEAST_SPIKE_NS && !overtaken)
+        return false;
     /* Slow decoding is a spike only if the streams beside it were spared. */
     struct usual usual =
-        usual_of(point, kind, kind == DELAY_DECODING ? (struct period){0} : period);
-    struct usual first =
-        kind == DELAY_FIRST_OUTPUT ? usual : usual_of(point, DELAY_FIRST_OUTPUT, period);
+        usual_of(point, kind, upper_quartile, kind == DELAY_DECODING ? (struct period){0} : period);
     double expected = request_expected_ns(&usual, request);
-    double unexplained = kind == DELAY_FIRST_OUTPUT ? wait_beyond_queue_ns(point, request) : delay;
-    if (!stands_out(unexplained, expected) ||
-        unexplained < expected + prefill_pause_ns(point, request, period, &first))
+    int64_t alike = 0;
+    FOR_EACH_REQUEST (other, point)
+        alike += other->done_ns >= point->window_start_ns &&
+                 stands_out(delay_ns(other, kind), request_expected_ns(&usual, other));
+    /* One that was overtaken waited in no queue, unless that is common, as behind a router. */
+    if (overtaken && (double)alike <= fmax(2, most_rare_share * (double)order->count))
+        unexplained = delay;
+    if (!stands_out(unexplained, expected))
         return false;
-    double usual_ns = kind == DELAY_DECODING ? expected : usual.delay_ns;
+    struct usual first = kind == DELAY_FIRST_OUTPUT
+                             ? usual
+                             : usual_of(point, DELAY_FIRST_OUTPUT, upper_quartile, period);
+    if (unexplained < expected + prefill_pause_ns(point, request, period, &first))
+        return false;
     *spike = (struct spike){.kind = kind,
                             .size_ns = llround(delay),
-                            .usual_ns = llround(usual_ns),
+                            .usual_ns = llround(kind == DELAY_DECODING ? expected : usual.delay_ns),
                             .period = period,
                             .is_stall = is_stall,
-                            .is_measured = request->stage == STAGE_MEASURE};
-    FOR_EACH_REQUEST (other, point)
-        spike->requests += other->done_ns >= point->window_start_ns &&
-                           stands_out(delay_ns(other, kind), request_expected_ns(&usual, other));
+                            .is_measured = request->stage == STAGE_MEASURE,
+                            .requests = alike};
     return true;
 }
 
-/* The longest delays that stand out from the shorter ones, longest first. A stall may touch most
- * of a short point's requests, so the quartile will not do here. */
+static double excess_ns(const struct usual *usual, const struct request_record *request) {
+    return delay_ns(request, usual->kind) - spike_factor * request_expected_ns(usual, request);
+}
+
+/* The delays that stand out most, in that order. A stall may touch most of a short point's
+ * requests, so they are held against the lower quartile here. */
 static size_t find_suspects(const struct point_recording *point, enum delay_kind kind,
                             struct request_record suspects[MOST_SUSPECTS]) {
     size_t count = 0;
-    double least_ns = INFINITY;
-    FOR_EACH_REQUEST (request, point)
-        least_ns = fmin(least_ns, delay_ns(request, kind) / size_of(request, kind).output);
+    struct usual usual = usual_of(point, kind, lower_quartile, (struct period){0});
     FOR_EACH_REQUEST (request, point) {
-        double delay = delay_ns(request, kind);
-        if (!stands_out(delay, least_ns * size_of(request, kind).output) ||
+        if (!stands_out(delay_ns(request, kind), request_expected_ns(&usual, request)) ||
             (request->stage != STAGE_MEASURE &&
              period_shared_ns(period_of(request, kind), window_of(point)) <= 0))
             continue;
         size_t place = count < MOST_SUSPECTS ? count++ : MOST_SUSPECTS;
-        for (; place && delay_ns(&suspects[place - 1], kind) < delay; place--)
+        for (; place && excess_ns(&usual, &suspects[place - 1]) < excess_ns(&usual, request);
+             place--)
             if (place < MOST_SUSPECTS)
                 suspects[place] = suspects[place - 1];
         if (place < MOST_SUSPECTS)
@@ -251,15 +288,18 @@ static size_t find_suspects(const struct point_recording *point, enum delay_kind
 
 bool spike_find(const struct point_recording *point, struct spike *spike) {
     *spike = (struct spike){0};
+    struct service_order order = service_order_of(point);
     for (enum delay_kind kind = 0; kind < DELAY_KINDS; kind++) {
         /* A long gap also makes for slow decoding, and says more. */
         if (kind == DELAY_DECODING && spike->size_ns)
             break;
         struct request_record suspects[MOST_SUSPECTS];
         size_t count = find_suspects(point, kind, suspects);
-        for (size_t i = 0; i < count && delay_ns(&suspects[i], kind) > (double)spike->size_ns; i++)
-            if (is_spike(point, &suspects[i], kind, spike))
+        for (size_t i = 0; i < count; i++)
+            if (delay_ns(&suspects[i], kind) > (double)spike->size_ns &&
+                is_spike(point, &order, &suspects[i], kind, spike))
                 break;
     }
+    free(order.waits);
     return spike->size_ns > 0;
 }

@@ -105,7 +105,7 @@ static void add_request(struct stretch_sums *sums, const struct request_record *
     sums->output_tokens += output_tokens;
     sums->weight += weight;
     sums->paused_ms +=
-        prefill_ms_until(prefills, request->last_ns) -
+        prefill_ms_until(prefills, figure == FIGURE_TTFT ? request->first_ns : request->last_ns) -
         prefill_ms_until(prefills, figure == FIGURE_TPOT ? request->first_ns : request->start_ns);
     sums->log_ms += weight * log(value_ms);
     sums->log_lengths += figure == FIGURE_E2E ? weight * log(output_tokens) : 0;
@@ -116,9 +116,8 @@ static struct series series_of(const struct batching *batching, enum figure figu
     const struct point_spec *spec = &batching->point->spec;
     struct series series = {.batching = batching, .figure = figure};
     /* In an open loop a slower server meets more prompts per token, so they would excuse it. */
-    struct prefills prefills = figure != FIGURE_TTFT && !load_is_open(spec->kind)
-                                   ? prefills_of(batching->point)
-                                   : (struct prefills){0};
+    struct prefills prefills =
+        !load_is_open(spec->kind) ? prefills_of(batching->point) : (struct prefills){0};
     FOR_EACH_REQUEST (request, batching->point)
         if (record_is_measured_ok(request) &&
             (request->start_ns >= skipped.to_ns || request->done_ns <= skipped.from_ns))

@@ -266,6 +266,15 @@ TEST(a_long_request_and_the_pause_that_it_causes_are_no_spike) {
     }
 }
 
+TEST(a_wait_in_one_replicas_queue_is_no_spike) {
+    for (int seed = 0; seed < 8; seed++) {
+        struct rig rig = at_rate(1, 1, 1, seed);
+        rig.settings.replica_count = 4;
+        rig.script = log_normal_lengths;
+        assert_false(finds(rig, CHECK_LATENCY_SPIKE));
+    }
+}
+
 static void starve_the_first(struct rig *rig, struct rig_request *request) {
     (void)rig;
     if (request->number < 12)
@@ -307,4 +316,5 @@ RUN_TESTS(CASE(a_fifth_over_capacity_is_overload_even_at_a_low_rate),
           CASE(a_stall_of_every_stream_is_one_finding),
           CASE(a_long_request_and_the_pause_that_it_causes_are_no_spike),
           CASE(streams_that_starve_outside_the_figures_make_a_point_invalid),
+          CASE(a_wait_in_one_replicas_queue_is_no_spike),
           CASE(a_rate_that_is_not_the_label_is_named))
