@@ -54,27 +54,49 @@ static bool is_overloaded(const struct summary *point) {
            findings_contain(&point->findings, CHECK_SERVER_OVERLOADED);
 }
 
+static bool is_void(const struct summary *point) {
+    return summary_is_invalid(point) || ending_is_partial(point->ending) ||
+           point->ending == ENDING_ABANDONED;
+}
+
+bool repeats_are_overloaded(const struct repeats *repeats) {
+    return any_is(repeats, is_overloaded);
+}
+
+bool repeats_are_sound(const struct repeats *repeats) {
+    return !any_is(repeats, is_void) && !repeats_are_overloaded(repeats);
+}
+
 static double attainment_of(const struct repeats *load) {
     return repeats_mean(load, FIGURE_ATTAINMENT, STAT_MEAN);
 }
 
+enum slo_verdict repeats_verdict(const struct repeats *repeats, const struct point_rules *rules) {
+    struct goodput all = {.slo = rules->slo};
+    for (size_t i = 0; i < repeats->count; i++) {
+        const struct goodput *own = &repeats->points[i]->goodput;
+        all.measured += own->measured;
+        for (size_t clause = 0; clause < MOST_CLAUSES; clause++)
+            all.clause_shares[clause] += own->clause_shares[clause] / (double)repeats->count;
+    }
+    return goodput_verdict(&all, rules->attainment);
+}
+
 static bool meets_slo(const struct repeats *load, const struct point_rules *rules) {
-    const double rounding_in_a_mean = 1e-12;
-    return attainment_of(load) >= rules->attainment - rounding_in_a_mean;
+    return slo_is_set(&rules->slo) && repeats_verdict(load, rules) == SLO_MET;
 }
 
 /* NaN for a load that cannot be the best. */
 static double score_of(const struct curve *curve, const struct repeats *load,
                        const struct point_rules *rules) {
-    bool qualifies = !any_is(load, summary_is_invalid) && !any_is(load, is_overloaded) &&
-                     (!slo_is_set(&rules->slo) || meets_slo(load, rules));
+    bool qualifies =
+        repeats_are_sound(load) && (!slo_is_set(&rules->slo) || meets_slo(load, rules));
     return qualifies ? repeats_mean(load, curve->throughput, STAT_MEAN) : NAN;
 }
 
 static void choose_best(struct curve *curve, const struct result *result) {
     bool is_search = result_is_search(result);
-    const struct summary *held =
-        is_search ? max_load_of(result->points, result->point_count, &result->search).held : NULL;
+    const struct summary *held = result->max_load.held;
     double highest = NAN;
     for (size_t i = 0; i < curve->load_count; i++)
         highest = fmax(highest, score_of(curve, &curve->loads[i], &result->rules));
@@ -108,6 +130,31 @@ static void choose_headline(struct curve *curve, const struct result *result) {
     if (!lowest)
         curve->choice = CHOICE_NONE_VALID;
     choose_best(curve, result);
+}
+
+static void find_landmarks(struct curve *curve, const struct point_rules *rules) {
+    const struct repeats *end = curve->loads + curve->load_count, *last = NULL;
+    double highest = 0;
+    for (const struct repeats *load = curve->loads; load < end; load++) {
+        if (!repeats_are_sound(load))
+            continue;
+        last = load;
+        if (repeats_mean(load, curve->throughput, STAT_MEAN) > highest) {
+            highest = repeats_mean(load, curve->throughput, STAT_MEAN);
+            curve->peak = load;
+        }
+        if (meets_slo(load, rules))
+            curve->highest_within_slo = load;
+    }
+    for (const struct repeats *load = curve->loads; curve->peak && load < last; load++) {
+        if (!repeats_are_sound(load) ||
+            !(repeats_mean(load, curve->throughput, STAT_MEAN) >= (1 - KNEE_SHARE) * highest))
+            continue;
+        /* Loads that are close together are close in throughput too, far below any knee. */
+        double growth = last->points[0]->spec.load / load->points[0]->spec.load;
+        curve->knee = growth >= 1 + 3 * KNEE_SHARE ? load : NULL;
+        return;
+    }
 }
 
 static struct curve *curve_for(struct curves *curves, const struct summary *point) {
@@ -147,8 +194,10 @@ struct curves curves_of(const struct result *result) {
         else
             free(load.points);
     }
-    for (size_t i = 0; i < curves.count; i++)
+    for (size_t i = 0; i < curves.count; i++) {
         choose_headline(&curves.items[i], result);
+        find_landmarks(&curves.items[i], &result->rules);
+    }
     return curves;
 }
 

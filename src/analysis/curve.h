@@ -5,6 +5,8 @@
 
 /* On a plateau, more load buys only latency, and noise would decide which point is highest. */
 #define PLATEAU_SHARE 0.02
+/* The knee is the lowest load that comes this close to the peak. */
+#define KNEE_SHARE 0.1
 
 struct repeats {
     const struct summary **points; /* in the order of measuring; at least one */
@@ -19,6 +21,12 @@ double repeats_mean(const struct repeats *repeats, enum figure figure, enum stat
 /* The 95% interval of that mean. It takes in what varies from one repeat to the next. */
 struct interval repeats_interval(const struct repeats *repeats, enum figure figure,
                                  enum statistic statistic);
+
+bool repeats_are_overloaded(const struct repeats *repeats);
+/* Whether each is valid, ran to its end and was not overloaded. */
+bool repeats_are_sound(const struct repeats *repeats);
+/* On the requests of all the repeats. */
+enum slo_verdict repeats_verdict(const struct repeats *repeats, const struct point_rules *rules);
 
 /* Why a curve's headline load was chosen. From CHOICE_NEAREST_SLO on, no load is the best. */
 enum headline_choice {
@@ -39,6 +47,8 @@ struct curve {
     const struct repeats *headline; /* NULL with CHOICE_NONE_VALID */
     enum headline_choice choice;
     bool meets_slo; /* at some valid load */
+    /* Each is NULL if no sound load is. There is no knee while throughput still grows. */
+    const struct repeats *peak, *knee, *highest_within_slo;
 };
 
 struct curves {

@@ -33,6 +33,8 @@ OF_REQUEST(longest_gap_ms, request->events > 1 ? ns_to_ms(request->longest_gap_n
 OF_REQUEST(e2e_ms, since_start_ms(request, request->last_ns))
 OF_REQUEST(tpot_bound_ms, ratio(e2e_ms(request), record_tokens_per_choice(request) - 1))
 OF_REQUEST(first_answer_ms, since_start_ms(request, request->first_answer_ns))
+/* A stream that was all reasoning never answered. */
+OF_REQUEST(first_answer_bound_ms, request->first_ns ? INFINITY : e2e_ms(request))
 OF_REQUEST(first_byte_ms, since_start_ms(request, request->first_byte_ns))
 OF_REQUEST(send_lag_ms, since_start_ms(request, request->sent_ns))
 OF_REQUEST(server_prefill_ms, request->timings.values[TIMING_PREFILL_MS])
@@ -210,7 +212,8 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
         .gate = {"e2e", .by_default = MEAN | P50 | P99, .floor = 1},
         .slo = {"e2e", "e2el", .needs_streaming = false}},
     [FIGURE_FIRST_ANSWER] = {"first_answer_ms", "First answer", "ms",
-        "From a request's start to its first output that is not reasoning.", .of_request = first_answer_ms, .can_queue = true},
+        "From a request's start to its first output that is not reasoning.", .of_request = first_answer_ms, .can_queue = true,
+        .slo = {"first_answer", "first-answer", .needs_streaming = true, .bound = first_answer_bound_ms}},
     [FIGURE_FIRST_BYTE] = {"first_byte_ms", "First byte", "ms",
         "From a request's start to the first byte of its reply.", .of_request = first_byte_ms, .can_queue = true},
     [FIGURE_SEND_LAG] = {"send_lag_ms", "Send lag", "ms",

@@ -75,3 +75,19 @@ struct fit fit_line_or_curve(const struct fit_point *points, size_t count) {
                  curve.worst_miss < line.worst_miss / 2 && curve.coefficients[2] > curve.margins[2];
     return bends ? curve : line;
 }
+
+size_t fit_rising_shares(struct share_run *runs, size_t count) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct share_run run = runs[i];
+        if (!(run.count > 0))
+            continue;
+        while (kept && runs[kept - 1].hits * run.count >= run.hits * runs[kept - 1].count) {
+            struct share_run before = runs[--kept];
+            run =
+                (struct share_run){before.level, before.hits + run.hits, before.count + run.count};
+        }
+        runs[kept++] = run;
+    }
+    return kept;
+}

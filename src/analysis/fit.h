@@ -1,4 +1,4 @@
-/* Least-squares fits of a time against a size. */
+/* Least-squares fits: of a time against a size, and of a share that can only rise. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,3 +22,12 @@ struct fit {
 struct fit fit_polynomial(const struct fit_point *points, size_t count, int terms);
 /* A line, unless a square explains most of what the line misses, and is beyond the noise. */
 struct fit fit_line_or_curve(const struct fit_point *points, size_t count);
+
+/* Of `count` trials at `level` or beyond, up to the next run's level, `hits` came true. */
+struct share_run {
+    double level, hits, count;
+};
+
+/* Pools neighbours until each run's share is above the one before, and returns how many runs are
+ * left. They must be in the order of their levels. Empty ones are dropped. */
+size_t fit_rising_shares(struct share_run *runs, size_t count);

@@ -9,8 +9,12 @@ struct goodput {
     int64_t good;                 /* measured requests that succeeded within every limit */
     int64_t missed[FIGURE_COUNT]; /* by term: those that succeeded over its limit */
     double attainment;            /* of all measured requests, failed and cancelled ones too */
+    double clause_shares[MOST_CLAUSES]; /* the same, for each of slo_clauses_of */
+    int64_t measured;
     struct work work;
 };
+
+enum slo_verdict { SLO_MISSED, SLO_MET, SLO_UNKNOWN /* too few requests for a percentile */ };
 
 struct goodput goodput_of(const struct point_recording *point, const struct slo *slo,
                           bool overloaded);
@@ -18,3 +22,9 @@ struct goodput goodput_of(const struct point_recording *point, const struct slo 
 double goodput_percent(const struct goodput *goodput);
 /* A request_filter, whose context is the SLO. */
 bool goodput_is_good(const struct request_record *request, const void *slo);
+/* The largest of the request's latencies among these `terms`, as a share of its limit. Above 1 it
+ * misses. Infinite if it did not succeed. */
+double goodput_strain(const struct request_record *request, const struct slo *slo, unsigned terms);
+/* Whether `share` reaches `needed`, whatever the rounding. */
+bool share_reaches(double share, double needed);
+enum slo_verdict goodput_verdict(const struct goodput *goodput, double attainment);

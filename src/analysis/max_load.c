@@ -1,49 +1,26 @@
 #include "analysis/max_load.h"
 
-#include <math.h>
+#include <stdlib.h>
 
-enum { MOST_STEPS = 24 };
-static const double precision = 1.05, least_shortfall = 0.02, lowest_rate_per_s = 1.0 / 16;
+enum { MOST_STEPS = 24, MOST_STEPS_TO_NARROW = 14, MOST_TRIES = 3, MOST_NEAR_STEPS = 8 };
+
+/* These are factors between loads. */
+static const double resolution = 1.05, near = 1.2, precise = 1.07;
+static const double lowest_rate_per_s = 1.0 / 16;
+
+struct search {
+    struct search_steps steps;
+    const struct search_limits *limits;
+    struct slo_clauses clauses;
+    struct ladder ladder;
+    const struct rung *held, *failed; /* the highest that holds, and the next; or NULL */
+    bool is_random;
+    int64_t supporting_requests; /* that the SLO's percentiles need */
+};
 
 const char *load_limit_name(enum load_limit limit) {
     static const char *const names[] = {"slo", "failures", "overload", "client", "range", NULL};
     return names[limit];
-}
-
-enum load_limit step_limit(const struct summary *step, double attainment) {
-    bool is_invalid = summary_is_invalid(step), misses = !(step->goodput.attainment >= attainment);
-    if (step->failures[OUTCOME_CLIENT].count)
-        return LIMIT_CLIENT;
-    if (step->whole.measured.failed || step->ending == ENDING_REFUSED ||
-        step->ending == ENDING_SERVER_LOST)
-        return LIMIT_FAILURES;
-    if (is_invalid && findings_contain(&step->findings, CHECK_CLIENT_OVERLOADED))
-        return LIMIT_CLIENT;
-    /* A loose SLO can hold for one step on a queue that would grow without end. */
-    bool falls_behind =
-        step->wait_slope > least_shortfall &&
-        step->rates.achieved_per_s < (1 - least_shortfall) * step->rates.offered_per_s;
-    if (step->overloaded || (falls_behind && !misses))
-        return LIMIT_OVERLOAD;
-    if (misses)
-        return LIMIT_SLO;
-    return is_invalid ? LIMIT_FAILURES : LIMIT_NONE;
-}
-
-int64_t max_load_fewest_requests(double attainment) {
-    const double misses_allowed = 15, fewest = 300, most = 3000;
-    return llround(fmax(fewest, fmin(misses_allowed / (1 - attainment), most)));
-}
-
-/* One stall of this machine says nothing about the server, so that step is tried again. */
-static bool is_hiccup(const struct summary *steps, size_t index, double attainment) {
-    if (step_limit(&steps[index], attainment) != LIMIT_CLIENT)
-        return false;
-    for (size_t i = 0; i < index; i++)
-        if (steps[i].spec.load == steps[index].spec.load &&
-            step_limit(&steps[i], attainment) == LIMIT_CLIENT)
-            return false;
-    return true;
 }
 
 static double tidy(double load, bool is_rate) {
@@ -51,48 +28,245 @@ static double tidy(double load, bool is_rate) {
     return round(load * scale) / scale;
 }
 
-/* Small loads are cheap to overshoot. With these factors, twelve steps reach 4,096 to within 5%. */
-static double next_load(const struct max_load *max, const struct search_limits *limits) {
-    double low = max->held ? max->held->spec.load : 0,
-           high = max->failed ? max->failed->spec.load : 0;
-    if (!max->held) {
-        /* A lower rate helps only if requests were getting in each other's way. */
-        bool may_descend = max->failed && limits->is_rate && limits->lowest == 0 &&
-                           high > lowest_rate_per_s && max->failed->concurrency.peak > 1 &&
-                           max->limit != LIMIT_CLIENT;
-        return may_descend ? high / 4 : 0;
-    }
-    if (!max->failed && low < limits->highest)
-        return fmin(limits->highest, low * (low < 64 ? 8 : 4));
-    double middle = max->failed ? tidy(sqrt(low * high), limits->is_rate) : low;
-    if (high > low * precision && middle > low && middle < high)
-        return middle;
-    return max->is_confirmed ? 0 : low;
+static double factor_between(double one, double other) { return fmax(one / other, other / one); }
+
+/* The requests in which a step under random arrivals meets a few bursts of misses. */
+static int64_t full_step_requests(const struct search *search) {
+    const double misses = 15, fewest = 300, most = 3000;
+    double share = 0;
+    for (size_t i = 0; i < search->clauses.count; i++)
+        share = fmax(share, search->clauses.items[i].share);
+    return max_i64(llround(fmax(fewest, fmin(misses / (1 - share), most))),
+                   search->supporting_requests);
 }
 
-struct max_load max_load_of(const struct summary *steps, size_t count,
-                            const struct search_limits *limits) {
-    struct max_load max = {.limit = LIMIT_RANGE, .next = limits->lowest > 0 ? limits->lowest : 1};
-    for (size_t i = 0; i < count; i++) {
-        enum load_limit limit = step_limit(&steps[i], limits->attainment);
-        if (limit != LIMIT_NONE && !is_hiccup(steps, i, limits->attainment) &&
-            (!max.failed || steps[i].spec.load < max.failed->spec.load)) {
-            max.failed = &steps[i];
-            max.limit = limit;
+/* 0 if there is no load worth trying between the two. */
+static double load_between(const struct search *search, double low, double high) {
+    double middle = tidy(sqrt(low * high), search->limits->is_rate);
+    return high > low * resolution && middle > low && middle < high ? middle : 0;
+}
+
+/* Small loads are cheap to overshoot, but a rate beyond the server's leaves a backlog. It therefore
+ * grows by less as the latencies come near their limits. */
+static double load_above(const struct search *search) {
+    double load = search->held->load, factor = load < 64 ? 8 : 4;
+    const struct rung *held = search->held;
+    bool is_unmoved = held > search->ladder.rungs && held->headroom > 0.9 * held[-1].headroom;
+    if (search->limits->is_rate)
+        factor = fmax(is_unmoved ? 4 : 1.4, fmin(factor, exp(2 * held->headroom)));
+    return fmin(search->limits->highest, tidy(load * factor, search->limits->is_rate));
+}
+
+/* A lower rate helps only if requests were getting in each other's way. */
+static double load_below(const struct search *search) {
+    const struct rung *failed = search->failed;
+    bool may_descend = search->limits->is_rate && search->limits->lowest == 0 &&
+                       failed->load > lowest_rate_per_s && failed->worst->concurrency.peak > 1 &&
+                       failed->limit != LIMIT_CLIENT;
+    return may_descend ? fmax(tidy(failed->load / 4, true), lowest_rate_per_s) : 0;
+}
+
+static bool has_failure_within(const struct search *search, double factor) {
+    const struct rung *above = search->failed + 1;
+    return above < search->ladder.rungs + search->ladder.count && above->failed_steps &&
+           above->load <= factor * search->failed->load;
+}
+
+/* Whether chance, or one stall, may be all that makes the lowest failing load fail. */
+static bool is_failure_doubtful(const struct search *search) {
+    const struct rung *failed = search->failed;
+    return failed && !failed->is_final && failed->failed_steps < 2 && failed->steps < MOST_TRIES &&
+           !(failed->surely_fails && has_failure_within(search, near));
+}
+
+/* Grows, bisects, and measures again on each side. */
+static double next_on_ladder(const struct search *search) {
+    const struct rung *held = search->held, *failed = search->failed;
+    bool is_doubtful = is_failure_doubtful(search);
+    if (is_doubtful && !failed->surely_fails && (!failed->steps || !has_failure_within(search, 2)))
+        return failed->load;
+    double next;
+    if (!held)
+        next = load_below(search);
+    else if (!failed)
+        next = held->load < search->limits->highest ? load_above(search) : 0;
+    else if (failed->limit == LIMIT_OVERLOAD &&
+             failed->worst->rates.achieved_per_s > resolution * held->load &&
+             failed->worst->rates.achieved_per_s < sqrt(held->load * failed->load))
+        next = tidy(failed->worst->rates.achieved_per_s, true); /* it can take no more than that */
+    else
+        next = load_between(search, held->load, failed->load);
+    if (next > 0)
+        return next;
+    if (held && (held->steps < 2 || held->requests < (double)search->supporting_requests))
+        return held->load;
+    return is_doubtful ? failed->load : 0;
+}
+
+/* A queue that grows by less than chance moves it does not show in a step. */
+static double hidden_overload(const struct search *search, const struct rung *rung) {
+    return search->limits->is_rate && search->failed && search->failed->limit == LIMIT_OVERLOAD
+               ? 1 + (search->is_random ? 2 / sqrt(rung->requests) : 0.02)
+               : 1;
+}
+
+static struct interval ladder_interval(const struct search *search) {
+    const struct ladder *ladder = &search->ladder;
+    struct interval interval = NO_INTERVAL;
+    for (size_t i = 0; i < ladder->count; i++) {
+        const struct rung *rung = &ladder->rungs[i];
+        if (i < ladder->holding && rung->surely_holds)
+            interval.low = fmax(interval.low, rung->load / hidden_overload(search, rung));
+        if (i < ladder->holding || rung->limit == LIMIT_CLIENT)
+            continue;
+        if (rung->surely_fails)
+            interval.high = fmin(interval.high, rung->load - !search->limits->is_rate);
+        else if (rung->limit == LIMIT_OVERLOAD && rung->failed_steps > 1)
+            interval.high = fmin(interval.high, rung->load * hidden_overload(search, rung));
+    }
+    return interval;
+}
+
+/* A load within the wider side of the interval, if that side is too wide; otherwise 0. */
+static double load_that_narrows(const struct search *search, const struct max_load *max) {
+    double below = max->value / max->interval.low, above = max->interval.high / max->value;
+    if (!(fmax(below, above) > near) || search->steps.count >= MOST_STEPS_TO_NARROW)
+        return 0;
+    return below >= fmax(above, 1) ? load_between(search, max->interval.low, max->value)
+                                   : load_between(search, max->value, max->interval.high);
+}
+
+/* A glance is enough to find the neighbourhood. Within it, a burst or two would decide one. */
+static int64_t requests_on_ladder(const struct search *search, double load) {
+    const double requests_per_stream = 6;
+    const struct rung *held = search->held, *failed = search->failed;
+    if (!held)
+        return search->is_random && load == failed->load ? full_step_requests(search) / 10 : 0;
+    double gap = (failed ? failed->load : search->limits->highest) / held->load;
+    if (gap > 2 || (!failed && gap > 1))
+        return 0;
+    if (search->is_random)
+        return max_i64(search->supporting_requests, full_step_requests(search) / 2);
+    bool is_close_call = !search->limits->is_rate && failed && gap <= near * near;
+    return max_i64(search->supporting_requests,
+                   is_close_call ? llround(requests_per_stream * load) : 0);
+}
+
+static struct max_load answer_from_ladder(const struct search *search) {
+    const struct rung *held = search->held, *failed = search->failed;
+    struct max_load max = {NAN, ladder_interval(search), .failed = failed ? failed->worst : NULL,
+                           .limit = failed ? failed->limit : LIMIT_RANGE,
+                           .next = next_on_ladder(search)};
+    max.is_bracketed = !held || (failed ? !load_between(search, held->load, failed->load)
+                                        : held->load >= search->limits->highest);
+    /* What a load keeps to, a lower one does too, so its requests count for those as well. */
+    double requests = 0;
+    for (size_t i = search->ladder.holding; i-- > 0 && !max.held;) {
+        const struct rung *rung = &search->ladder.rungs[i];
+        requests += rung->requests;
+        if (requests >= (double)search->supporting_requests) {
+            max.value = rung->load;
+            max.held = rung->best;
+            max.is_confirmed = rung->steps > 1;
         }
     }
-    for (const struct summary *step = steps; step < steps + count; step++) {
-        if (step_limit(step, limits->attainment) != LIMIT_NONE ||
-            (max.failed && step->spec.load >= max.failed->spec.load) ||
-            (max.held && step->spec.load < max.held->spec.load))
-            continue;
-        max.is_confirmed = max.held && max.held->spec.load == step->spec.load;
-        max.held = step;
+    max.lacks_sample_of = held && !max.held ? search->supporting_requests : 0;
+    max.interval.low =
+        max.held && !isnan(max.interval.low) ? fmin(max.interval.low, max.value) : NAN;
+    if (max.next == 0)
+        max.next = load_that_narrows(search, &max);
+    max.next_requests = requests_on_ladder(search, max.next);
+    return max;
+}
+
+/* The lowest of the clauses' rates. */
+static struct rate_fit fit_rate(const struct search *search) {
+    const struct rung *held = search->held, *failed = search->failed;
+    double guess = held ? held->load : failed->load;
+    if (held && failed && failed->requests > held->requests)
+        guess = failed->load;
+    struct rate_fit lowest = {NAN, NO_INTERVAL};
+    for (size_t i = 0; i < search->clauses.count; i++) {
+        struct rate_fit fit =
+            rate_fit_of(search->steps, i, 1 - search->clauses.items[i].share, guess);
+        lowest = (struct rate_fit){fmin(lowest.per_s, fit.per_s),
+                                   {fmin(lowest.interval.low, fit.interval.low),
+                                    fmin(lowest.interval.high, fit.interval.high)}};
     }
-    if (count >= MOST_STEPS)
+    return lowest;
+}
+
+/* Replaces the ladder's answer, unless something other than the SLO sets a lower limit. */
+static void answer_from_fit(const struct search *search, struct rate_fit fit,
+                            struct max_load *max) {
+    const struct search_limits *limits = search->limits;
+    double lowest = limits->lowest > 0 ? limits->lowest : lowest_rate_per_s;
+    double target = fmax(lowest, fmin(tidy(fit.per_s, true), limits->highest)), requests = 0;
+    const struct rung *nearest = NULL, *failed = NULL;
+    int steps = 0;
+    for (const struct rung *rung = search->ladder.rungs;
+         rung < search->ladder.rungs + search->ladder.count; rung++) {
+        if (rung->is_broken && rung->load <= target)
+            return;
+        if (!failed && rung->load > fit.per_s && rung->failed_steps)
+            failed = rung;
+        if (factor_between(rung->load, target) > near || !rung->steps)
+            continue;
+        steps += rung->steps;
+        requests += rung->requests;
+        bool has_held = rung->failed_steps < rung->steps;
+        bool nearest_has_held = nearest && nearest->failed_steps < nearest->steps;
+        if (!nearest || has_held > nearest_has_held ||
+            (has_held == nearest_has_held &&
+             factor_between(rung->load, target) < factor_between(nearest->load, target)))
+            nearest = rung;
+    }
+    double full = (double)full_step_requests(search);
+    bool is_sure = fit.interval.high <= precise * fit.per_s || fit.interval.high < lowest ||
+                   fit.interval.low > limits->highest;
+    bool is_over = steps >= MOST_NEAR_STEPS || requests >= 3 * full ||
+                   (steps > 1 && requests >= 2 * full && is_sure);
+    max->next = is_over ? 0 : target;
+    max->next_requests = llround(requests < full / 2 ? full / 2 : full);
+    /* With no steps near it, the fit is good only for choosing the next. */
+    if (!nearest || requests < (double)search->supporting_requests)
+        return;
+    bool holds = fit.per_s >= lowest, is_at_top = fit.per_s >= limits->highest;
+    *max = (struct max_load){holds ? target : NAN,
+                             {fmin(tidy(fit.interval.low, true), target),
+                              is_at_top ? NAN : tidy(fit.interval.high, true)},
+                             holds ? nearest->best : NULL,
+                             failed && !is_at_top ? failed->worst : NULL,
+                             is_at_top ? LIMIT_RANGE : LIMIT_SLO,
+                             .is_fitted = true,
+                             .is_confirmed = holds && steps > 1,
+                             .is_bracketed = true,
+                             .next = max->next,
+                             .next_requests = max->next_requests};
+}
+
+struct max_load max_load_of(struct search_steps steps, const struct search_limits *limits,
+                            const struct point_rules *rules) {
+    struct search search = {steps, limits, slo_clauses_of(&rules->slo, rules->attainment),
+                            .ladder = ladder_of(steps, rules)};
+    const struct ladder *ladder = &search.ladder;
+    if (!ladder->count) {
+        free(ladder->rungs);
+        return (struct max_load){NAN, NO_INTERVAL, .limit = LIMIT_RANGE,
+                                 .next = limits->lowest > 0 ? limits->lowest : 1};
+    }
+    search.is_random = point_spec_is_random(&steps.points->spec);
+    search.held = ladder->holding ? &ladder->rungs[ladder->holding - 1] : NULL;
+    search.failed = ladder->holding < ladder->count ? &ladder->rungs[ladder->holding] : NULL;
+    for (size_t i = 0; i < search.clauses.count; i++)
+        search.supporting_requests =
+            max_i64(search.supporting_requests, search.clauses.items[i].fewest_requests);
+    struct max_load max = answer_from_ladder(&search);
+    struct rate_fit fit = search.is_random ? fit_rate(&search) : (struct rate_fit){.per_s = NAN};
+    if (!isnan(fit.per_s))
+        answer_from_fit(&search, fit, &max);
+    if (steps.count >= MOST_STEPS)
         max.next = 0;
-    else if (count)
-        max.next = is_hiccup(steps, count - 1, limits->attainment) ? steps[count - 1].spec.load
-                                                                   : next_load(&max, limits);
+    free(ladder->rungs);
     return max;
 }

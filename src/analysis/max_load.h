@@ -1,34 +1,28 @@
 /* The search for the highest load that meets an SLO: where it stands, and what to try next. */
 #pragma once
 
-#include "analysis/summary.h"
+#include "analysis/ladder.h"
 
 struct search_limits {
-    double attainment;
     bool is_rate;
     double lowest, highest; /* the lowest is 0 if the user gave none */
 };
 
-enum load_limit {
-    LIMIT_SLO,
-    LIMIT_FAILURES,
-    LIMIT_OVERLOAD,
-    LIMIT_CLIENT,
-    LIMIT_RANGE,
-    LIMIT_NONE
-};
-
 struct max_load {
-    const struct summary *held, *failed; /* the highest that held and the next above; or NULL */
-    enum load_limit limit;               /* why `failed` did not hold */
-    bool is_confirmed;
-    double next; /* 0 once the search is over */
+    double value; /* NaN if no load is known to hold */
+    struct interval interval;
+    /* The step that stands for the value, and the lowest above it that failed; or NULL. */
+    const struct summary *held, *failed;
+    enum load_limit limit;
+    bool is_fitted;    /* to random arrivals, so it may lie between the steps */
+    bool is_confirmed; /* by a second step */
+    bool is_bracketed; /* the steps come close on both sides, or reach a bound */
+    int64_t
+        lacks_sample_of;   /* if set, a load held, but on fewer requests than a percentile needs */
+    double next;           /* 0 once the search is over */
+    int64_t next_requests; /* the fewest that the next step should measure; 0 for a glance */
 };
 
 const char *load_limit_name(enum load_limit limit);
-/* LIMIT_NONE if the step held. */
-enum load_limit step_limit(const struct summary *step, double attainment);
-/* The requests needed to measure an attainment under random arrivals, whose misses cluster. */
-int64_t max_load_fewest_requests(double attainment);
-struct max_load max_load_of(const struct summary *steps, size_t count,
-                            const struct search_limits *limits);
+struct max_load max_load_of(struct search_steps steps, const struct search_limits *limits,
+                            const struct point_rules *rules);

@@ -1,5 +1,7 @@
 #include "analysis/result.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 const char *run_status_name(enum run_status status) {
@@ -61,6 +63,12 @@ void result_add_point(struct result *result, const struct point_recording *point
     if (result->point_count == 1)
         check_model(&result->setup.server, &summary->findings);
     result->last_end_ns = point->end_ns;
+    if (!result_is_search(result))
+        return;
+    result->evidence = resize(result->evidence, result->point_count, sizeof *result->evidence);
+    result->evidence[result->point_count - 1] =
+        step_evidence_of(point, &result->rules, summary->concurrency.mean);
+    result->max_load = result_max_load(result);
 }
 
 const struct summary *result_find(const struct result *result, const char *label) {
@@ -78,6 +86,45 @@ int result_next_repeat(const struct result *result, const char *label) {
 }
 
 bool result_is_search(const struct result *result) { return result->search.highest > 0; }
+
+struct max_load result_max_load(const struct result *result) {
+    return max_load_of((struct search_steps){result->points, result->evidence, result->point_count},
+                       &result->search, &result->rules);
+}
+
+bool result_shows_finding(const struct result *result, const struct summary *point,
+                          const struct finding *finding) {
+    const struct max_load *max = &result->max_load;
+    if (!result_is_search(result) || point == max->held || finding->check == CHECK_MODEL_UNLISTED)
+        return true;
+    switch (finding->check) {
+    case CHECK_REQUESTS_FAILED:
+        return !max->held && point == max->failed;
+    case CHECK_CLIENT_OVERLOADED:
+    case CHECK_SERVER_OVERLOADED:
+    case CHECK_REQUESTS_STARVED:
+    case CHECK_LATENCY_SPIKE:
+    case CHECK_RATE_OFF:
+    case CHECK_PARTIAL:
+    case CHECK_DRIFT:
+    case CHECK_ENERGY_UNCERTAIN:
+        return false;
+    default:
+        return !max->failed || point->spec.load <= max->failed->spec.load;
+    }
+}
+
+void result_add_stop(struct result *result, const char *format, ...) {
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    for (size_t i = 0; i < result->stops.count; i++)
+        if (!strcmp(result->stops.items[i], text))
+            return;
+    APPEND(result->stops.items, result->stops.count) = setup_keep(&result->setup, text);
+}
 
 bool result_has_repeats(const struct result *result) {
     for (size_t i = 0; i < result->point_count; i++)
@@ -97,6 +144,10 @@ bool result_is_invalid(const struct result *result) {
 void result_fini(struct result *result) {
     for (size_t i = 0; i < result->point_count; i++)
         summary_fini(&result->points[i]);
+    for (size_t i = 0; result->evidence && i < result->point_count; i++)
+        free(result->evidence[i].arrivals);
+    free(result->evidence);
+    free(result->stops.items);
     free(result->points);
     setup_fini(&result->setup);
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)

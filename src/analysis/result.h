@@ -12,7 +12,10 @@ struct result {
     const char *error; /* or NULL */
     struct run_setup setup;
     struct point_rules rules;
-    struct search_limits search; /* zeroed, unless it is a search */
+    struct search_limits search;    /* zeroed, unless it is a search */
+    struct step_evidence *evidence; /* in a search, one for each point */
+    struct max_load max_load;       /* in a search, once it has a point */
+    struct text_list stops; /* sentences on why the run went no further; the setup owns the texts */
     bool profiles_phases;
     int64_t origin_ns, last_end_ns; /* the run's start and the latest point's end */
     double origin_unix_s;
@@ -29,6 +32,13 @@ void result_add_point(struct result *result, const struct point_recording *point
 const struct summary *result_find(const struct result *result, const char *label);
 int result_next_repeat(const struct result *result, const char *label);
 bool result_is_search(const struct result *result);
+/* Where a search stands. The result keeps it in `max_load` whenever a point is added. */
+struct max_load result_max_load(const struct result *result);
+/* False for a finding that a search brought on itself, and that leaves its answer alone. */
+bool result_shows_finding(const struct result *result, const struct summary *point,
+                          const struct finding *finding);
+__attribute__((format(printf, 2, 3))) void result_add_stop(struct result *result,
+                                                           const char *format, ...);
 bool result_has_repeats(const struct result *result);
 bool result_is_invalid(const struct result *result);
 void result_fini(struct result *result);

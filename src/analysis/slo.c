@@ -1,14 +1,32 @@
 #include "analysis/slo.h"
 
+#include <assert.h>
+#include <stdlib.h>
+
 #include "base/clock.h"
 
+/* Of "p99.9". NaN for anything else. */
+static double read_percentile(struct span text) {
+    char *word = span_copy(text), *end = NULL;
+    bool is_plain = text.len > 1 && (*word == 'p' || *word == 'P') &&
+                    strspn(word + 1, "0123456789.") == text.len - 1;
+    double percentile = is_plain ? strtod(word + 1, &end) : NAN;
+    bool is_valid = is_plain && !*end && percentile > 0 && percentile <= HIGHEST_PERCENTILE;
+    free(word);
+    return is_valid ? percentile : NAN;
+}
+
 bool slo_set_limit(struct slo *slo, struct span name, int64_t limit_ns) {
+    struct span suffix = name;
+    span_split(&suffix, ".", &name);
+    double percentile = suffix.at ? read_percentile(suffix) : 0;
     FOR_EACH_COLUMN (term, IN_SLO) {
         const char *other_name = term->spec->slo.other_name;
         bool is_named = span_is_like(name, term->spec->slo.name) ||
                         (other_name && span_is_like(name, other_name));
-        if (is_named && !slo->limits_ns[term->index] && limit_ns > 0) {
+        if (is_named && !slo->limits_ns[term->index] && limit_ns > 0 && !isnan(percentile)) {
             slo->limits_ns[term->index] = limit_ns;
+            slo->percentiles[term->index] = percentile;
             return true;
         }
     }
@@ -22,11 +40,37 @@ bool slo_is_set(const struct slo *slo) {
     return false;
 }
 
+bool slo_has_percentiles(const struct slo *slo) {
+    FOR_EACH_COLUMN (term, IN_SLO)
+        if (slo->percentiles[term->index] > 0)
+            return true;
+    return false;
+}
+
 bool slo_needs_streaming(const struct slo *slo) {
     FOR_EACH_COLUMN (term, IN_SLO)
         if (slo->limits_ns[term->index] && term->spec->slo.needs_streaming)
             return true;
     return false;
+}
+
+struct slo_clauses slo_clauses_of(const struct slo *slo, double attainment) {
+    /* As for any percentile that llmdyno shows. */
+    const double fewest_beyond = 3;
+    struct slo_clauses clauses = {0};
+    struct slo_clause plain = {.share = attainment};
+    FOR_EACH_COLUMN (term, IN_SLO) {
+        assert(term->index < MOST_CLAUSES);
+        double share = slo->percentiles[term->index] / 100;
+        if (share > 0)
+            clauses.items[clauses.count++] = (struct slo_clause){
+                1U << term->index, share, share > 0.5 ? llround(fewest_beyond / (1 - share)) : 1};
+        else if (slo->limits_ns[term->index])
+            plain.terms |= 1U << term->index;
+    }
+    if (plain.terms)
+        clauses.items[clauses.count++] = plain;
+    return clauses;
 }
 
 static void add_limits(const struct slo *slo, bool as_prose, struct buf *out) {
@@ -36,8 +80,10 @@ static void add_limits(const struct slo *slo, bool as_prose, struct buf *out) {
             continue;
         if (out->len > start)
             buf_add_text(out, as_prose ? ", " : ",");
-        buf_printf(out, as_prose ? "%s %.10g ms" : "%s=%.10gms", term->spec->slo.name,
-                   ns_to_ms(slo->limits_ns[term->index]));
+        buf_add_text(out, term->spec->slo.name);
+        if (slo->percentiles[term->index] > 0)
+            buf_printf(out, as_prose ? " p%.10g" : ".p%.10g", slo->percentiles[term->index]);
+        buf_printf(out, as_prose ? " %.10g ms" : "=%.10gms", ns_to_ms(slo->limits_ns[term->index]));
     }
 }
 

@@ -1,20 +1,43 @@
-/* The latencies that a request must keep to. The terms are the columns of the view IN_SLO. */
+/* The latencies that requests must keep to. The terms are the columns of the view IN_SLO. */
 #pragma once
 
 #include "analysis/views.h"
 #include "base/buf.h"
 
+/* Both are by the term's `index`, and 0 for none. */
 struct slo {
-    int64_t limits_ns[FIGURE_COUNT]; /* by the term's `index`; 0 for none */
+    int64_t limits_ns[FIGURE_COUNT];
+    double percentiles[FIGURE_COUNT]; /* 99 for "ttft.p99" */
 };
 
-/* False if no term has this name, the term has a limit already, or `limit_ns` is not above 0. */
+#define HIGHEST_PERCENTILE 99.999
+
+enum { MOST_CLAUSES = 6 };
+
+/* A share of the requests must succeed within all of these terms. Each term with a percentile is a
+ * clause, and the others are one together. */
+struct slo_clause {
+    unsigned terms; /* a bit for each `index` */
+    double share;
+    int64_t fewest_requests; /* that can show a percentile; 0 for the terms without one */
+};
+
+struct slo_clauses {
+    struct slo_clause items[MOST_CLAUSES];
+    size_t count;
+};
+
+/* `name` is such as "ttft" or "ttft.p99". False if no term has this name, the term has a limit
+ * already, the percentile is not between 0 and 100, or `limit_ns` is not above 0. */
 bool slo_set_limit(struct slo *slo, struct span name, int64_t limit_ns);
 bool slo_is_set(const struct slo *slo);
+bool slo_has_percentiles(const struct slo *slo);
 bool slo_needs_streaming(const struct slo *slo);
-/* Appends "ttft=500ms,e2e=2000ms", which --slo takes. */
+/* `attainment` is the share for the terms without a percentile. It changes nothing else. */
+struct slo_clauses slo_clauses_of(const struct slo *slo, double attainment);
+/* Appends "ttft.p99=500ms,e2e=2000ms", which --slo takes. */
 void slo_add_text(const struct slo *slo, struct buf *out);
-/* Appends "ttft 500 ms, e2e 2000 ms". */
+/* Appends "ttft p99 500 ms, e2e 2000 ms". */
 void slo_add_prose(const struct slo *slo, struct buf *out);
 /* Appends every term's name, as in "a, b and c". */
 void slo_add_term_names(struct buf *out);

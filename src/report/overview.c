@@ -8,8 +8,7 @@
 static const struct summary *shown_point(const struct result *result, const char *label) {
     if (!result_is_search(result))
         return result_find(result, label);
-    const struct summary *held =
-        max_load_of(result->points, result->point_count, &result->search).held;
+    const struct summary *held = result->max_load.held;
     return held && !strcmp(held->spec.label, label) ? held : NULL;
 }
 

@@ -148,17 +148,20 @@ json_t *slo_to_json(const struct slo *slo) {
     return limits;
 }
 
-static json_t *goodput_to_json(const struct goodput *goodput) {
+static json_t *goodput_to_json(const struct goodput *goodput, double attainment) {
     if (!slo_is_set(&goodput->slo))
         return json_null();
+    enum slo_verdict verdict = goodput_verdict(goodput, attainment);
     json_t *missed = json_object();
     FOR_EACH_COLUMN (term, IN_SLO)
         if (goodput->slo.limits_ns[term->index])
             json_object_set_new(missed, term->spec->slo.name,
                                 json_integer(goodput->missed[term->index]));
-    return OBJECT_OF({"limits_ms", slo_to_json(&goodput->slo)},
-                     {"attainment", number_to_json(goodput->attainment)},
-                     {"good_requests", json_integer(goodput->good)}, {"missed", missed});
+    return OBJECT_OF(
+        {"limits_ms", slo_to_json(&goodput->slo)},
+        {"attainment", number_to_json(goodput->attainment)},
+        {"good_requests", json_integer(goodput->good)}, {"missed", missed},
+        {"met", verdict == SLO_UNKNOWN ? json_null() : json_boolean(verdict == SLO_MET)});
 }
 
 static json_t *prompts_to_json(const struct summary *point) {
@@ -190,7 +193,7 @@ static json_t *breakdown_to_json(const struct result *result, const struct summa
 
 /* What follows the plain figures. A null or an empty object holds a place for the loops in
  * point_to_json to fill. */
-static json_t *sections_to_json(const struct summary *point) {
+static json_t *sections_to_json(const struct result *result, const struct summary *point) {
     bool is_batch = summary_is_plain_batch(point);
     return OBJECT_OF(
         {"rate", rates_to_json(point)}, {"all_stages", all_stages_to_json(point)},
@@ -198,8 +201,8 @@ static json_t *sections_to_json(const struct summary *point) {
         {"per_gpu", per_gpu_to_json(point)},
         {"cost", isnan(point->cost) ? json_null() : json_object()}, {"split", json_object()},
         {"server_side", server_side_to_json(&point->server_side)},
-        {"slo", goodput_to_json(&point->goodput)}, {"cache", json_object()}, {"turns", json_null()},
-        {"prompts", prompts_to_json(point)},
+        {"slo", goodput_to_json(&point->goodput, result->rules.attainment)},
+        {"cache", json_object()}, {"turns", json_null()}, {"prompts", prompts_to_json(point)},
         {"round_ms", is_batch ? stats_to_json(&point->rounds.duration_ms) : json_null()},
         {"megatron", is_batch ? json_object() : json_null()});
 }
@@ -216,7 +219,7 @@ json_t *point_to_json(const struct result *result, const struct summary *point) 
     FOR_EACH_COLUMN (column, IN_JSON)
         if (!strchr(column->spec->key, '.'))
             set_figure(json, point, whole, column->figure);
-    json_object_update_new(json, sections_to_json(point));
+    json_object_update_new(json, sections_to_json(result, point));
     json_object_update_new(json, energies_to_json(point->energies, &whole->work));
     FOR_EACH_COLUMN (column, IN_JSON)
         if (strchr(column->spec->key, '.'))

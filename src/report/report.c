@@ -38,7 +38,7 @@ bool report_read(struct report *report, const char *folder, const struct read_op
     if (options->slo)
         result->rules.slo = *options->slo;
     if (options->attainment)
-        result->rules.attainment = result->search.attainment = *options->attainment;
+        result->rules.attainment = *options->attainment;
     struct point_reader reader = {.take = add_saved_point,
                                   .context = &(struct reading_run){report, options->observer},
                                   .stops_at_lost_server = options->stops_at_lost_server};

@@ -6,32 +6,50 @@
 #include "report/point_json.h"
 #include "report/workload_text.h"
 
+/* NULL, which leaves the key out, if there are none. */
+static json_t *percentiles_to_json(const struct slo *slo) {
+    json_t *percentiles = slo_has_percentiles(slo) ? json_object() : NULL;
+    FOR_EACH_COLUMN (term, IN_SLO)
+        if (slo->percentiles[term->index] > 0)
+            json_object_set_new(percentiles, term->spec->slo.name,
+                                json_real(slo->percentiles[term->index]));
+    return percentiles;
+}
+
+static json_t *stops_to_json(const struct text_list *stops) {
+    json_t *json = stops->count ? json_array() : NULL;
+    for (size_t i = 0; i < stops->count; i++)
+        json_array_append_new(json, text_to_json(stops->items[i]));
+    return json;
+}
+
 static json_t *rules_to_json(const struct point_rules *rules) {
     return OBJECT_OF({"max_error_rate", number_to_json(rules->max_error_rate)},
                      {"slo_ms", slo_to_json(&rules->slo)},
+                     {"slo_percentiles", percentiles_to_json(&rules->slo)},
                      {"attainment", number_to_json(rules->attainment)},
                      {"gpu_count", rules->gpu_count ? json_integer(rules->gpu_count) : json_null()},
                      {"gpu_hour_price", number_to_json(rules->gpu_hour_price)});
 }
 
-static json_t *load_to_json(const struct summary *step, bool is_rate) {
-    if (!step)
-        return json_null();
-    return is_rate ? json_real(step->spec.load) : json_integer(llround(step->spec.load));
+static json_t *load_to_json(double load, bool is_rate) {
+    return is_rate || isnan(load) ? number_to_json(load) : json_integer(llround(load));
 }
 
 static json_t *max_load_to_json(const struct result *result) {
     const struct search_limits *limits = &result->search;
-    struct max_load max = max_load_of(result->points, result->point_count, limits);
+    struct max_load max = result_max_load(result);
     struct buf message = {0};
     workload_text_add_max_load(result, &message);
     json_t *json = OBJECT_OF(
-        {"value", load_to_json(max.held, limits->is_rate)},
+        {"value", load_to_json(max.value, limits->is_rate)},
+        {"interval", json_pack("[oo]", load_to_json(max.interval.low, limits->is_rate),
+                               load_to_json(max.interval.high, limits->is_rate))},
         {"kind", json_string(limits->is_rate ? "rate" : "concurrency")},
-        {"attainment", json_real(limits->attainment)},
+        {"attainment", json_real(result->rules.attainment)},
         {"point", max.held ? json_integer(max.held - result->points) : json_null()},
         {"confirmed", json_boolean(max.is_confirmed)},
-        {"failed_at", load_to_json(max.failed, limits->is_rate)},
+        {"failed_at", load_to_json(max.failed ? max.failed->spec.load : NAN, limits->is_rate)},
         {"limit", text_to_json(load_limit_name(max.limit))}, {"lowest", json_real(limits->lowest)},
         {"highest", json_real(limits->highest)}, {"message", text_to_json(buf_text(&message))});
     buf_fini(&message);
@@ -65,6 +83,7 @@ json_t *result_to_json(const struct report *report) {
                                    "resumes", "platform", "workload", "data", NULL});
     json_object_update_new(
         json, OBJECT_OF({"points", points}, {"gate", comparison_to_json(report->gate)},
+                        {"stops", stops_to_json(&result->stops)},
                         {"max_load", result_is_search(result) ? max_load_to_json(result) : NULL}));
     if (result->profiles_phases) {
         struct phases phases;

@@ -45,64 +45,95 @@ void workload_text_write_notes(const struct result *result, enum text_style styl
                    (long long)hungriest->prompts_available, (long long)hungriest->prompts_used);
     if (text.len)
         write_text(out, style, buf_text(&text));
-    text.len = 0;
-    if (result_is_search(result)) {
-        workload_text_add_max_load(result, &text);
-        write_text(out, style, buf_text(&text));
-    }
     buf_fini(&text);
 }
 
-static void add_reason(const struct max_load *max, struct buf *out) {
-    const struct summary *failed = max->failed;
-    if (max->limit == LIMIT_CLIENT) {
+static void add_missed_term(const struct goodput *goodput, double attainment, struct buf *out) {
+    struct slo_clauses clauses = slo_clauses_of(&goodput->slo, attainment);
+    size_t clause = 0;
+    while (clause + 1 < clauses.count &&
+           share_reaches(goodput->clause_shares[clause], clauses.items[clause].share))
+        clause++;
+    const struct figure_column *worst = NULL;
+    FOR_EACH_COLUMN (term, IN_SLO)
+        if (clauses.items[clause].terms & 1U << term->index &&
+            (!worst || goodput->missed[term->index] > goodput->missed[worst->index]))
+            worst = term;
+    double percent =
+        goodput_percent(&(struct goodput){.attainment = goodput->clause_shares[clause]});
+    if (!worst || isnan(percent))
+        buf_add_text(out, "no measured request finished.");
+    else if (clauses.items[clause].fewest_requests)
+        buf_printf(out, "only %.1f%% kept to %s, where %.10g%% must.", percent,
+                   worst->spec->slo.name, goodput->slo.percentiles[worst->index]);
+    else
+        buf_printf(out, "only %.1f%% met it, and %s was missed most.", percent,
+                   worst->spec->slo.name);
+}
+
+static void add_reason(const struct summary *failed, const struct point_rules *rules,
+                       struct buf *out) {
+    enum load_limit limit = step_limit(failed, rules);
+    if (limit == LIMIT_CLIENT)
         buf_add_text(out, "llmdyno itself fell behind or ran out of sockets, so the client is the "
                           "limit and the server may take more: give it more cores, a higher ulimit "
                           "-n, or a machine of its own.");
-    } else if (failed->ending == ENDING_SERVER_LOST) {
+    else if (failed->ending == ENDING_SERVER_LOST)
         buf_add_text(out, "the server died.");
-    } else if (failed->ending == ENDING_REFUSED) {
+    else if (failed->ending == ENDING_REFUSED)
         buf_add_text(out, "the server refused most requests.");
-    } else if (max->limit == LIMIT_FAILURES) {
+    else if (limit == LIMIT_FAILURES)
         buf_printf(out, "%lld of %lld requests failed.", (long long)failed->whole.measured.failed,
                    (long long)failed->whole.measured.sent);
-    } else if (max->limit == LIMIT_OVERLOAD) {
+    else if (limit == LIMIT_OVERLOAD)
         buf_add_text(out, "the server's backlog kept growing.");
-    } else {
-        const int64_t *missed = failed->goodput.missed;
-        const struct figure_column *worst = view_columns(IN_SLO);
-        FOR_EACH_COLUMN (term, IN_SLO)
-            if (missed[term->index] > missed[worst->index])
-                worst = term;
-        buf_printf(out, "only %.1f%% met it, and %s was missed most.",
-                   goodput_percent(&failed->goodput), worst->spec->slo.name);
-    }
+    else
+        add_missed_term(&failed->goodput, rules->attainment, out);
+}
+
+static void add_interval(struct interval interval, struct buf *out) {
+    if (isnan(interval.low))
+        buf_add_text(out, " (too few requests for an interval)");
+    else if (isnan(interval.high))
+        buf_printf(out, " (95%% interval: %.10g or more)", interval.low);
+    else if (interval.high > interval.low)
+        buf_printf(out, " (95%% interval: %.10g to %.10g)", interval.low, interval.high);
+}
+
+static void add_answer(const struct result *result, const struct max_load *max, struct buf *out) {
+    buf_printf(out, "The highest %s ", result->search.is_rate ? "rate" : "concurrency");
+    if (slo_has_percentiles(&result->rules.slo))
+        buf_add_text(out, "that met the SLO");
+    else
+        buf_printf(out, "at which %.10g%% of requests met the SLO", 100 * result->rules.attainment);
+    buf_printf(out, " is %.10g%s", max->value, result->search.is_rate ? " per second" : "");
+    if (result->status != RUN_COMPLETE || (max->next > 0 && result->stops.count))
+        buf_add_text(out, " so far");
+    else if (!max->is_bracketed)
+        buf_add_text(out, " among the loads that were tried");
+    else if (!max->is_confirmed)
+        buf_add_text(out, ", not confirmed");
+    add_interval(max->interval, out);
+    buf_add_text(out, ".");
 }
 
 void workload_text_add_max_load(const struct result *result, struct buf *out) {
-    struct max_load max = max_load_of(result->points, result->point_count, &result->search);
+    const struct max_load *max = &result->max_load;
     const char *kind = result->search.is_rate ? "rate" : "concurrency";
-    const char *caveat = max.is_confirmed ? "" : " (not confirmed)";
-    if (max.next > 0)
-        caveat = result->status == RUN_COMPLETE
-                     ? " among the loads that were tried, which were chosen for another SLO"
-                     : " so far";
-    if (max.held)
-        buf_printf(out, "The highest %s at which %.10g%% of requests met the SLO is %.10g%s%s.",
-                   kind, 100 * result->search.attainment, max.held->spec.load,
-                   result->search.is_rate ? " a second" : "", caveat);
-    else
-        buf_add_text(out, max.failed ? "Even the lowest load failed the SLO."
-                                     : "No load has held so far.");
-    int64_t fewest = max_load_fewest_requests(result->search.attainment);
-    if (max.held && point_spec_is_random(&max.held->spec) && max.held->whole.measured.sent < fewest)
+    if (max->held)
+        add_answer(result, max, out);
+    else if (max->lacks_sample_of)
         buf_printf(out,
-                   " That rests on %lld requests, so luck may have raised it: use --requests %lld.",
-                   (long long)max.held->whole.measured.sent, (long long)fewest);
-    if (max.failed) {
-        buf_printf(out, " At %s %.10g, ", kind, max.failed->spec.load);
-        add_reason(&max, out);
-    } else if (max.held && max.next == 0) {
+                   "No load is known to meet the SLO, since its percentiles need %lld requests: "
+                   "measure more, with --requests.",
+                   (long long)max->lacks_sample_of);
+    else
+        buf_add_text(out, max->failed || max->is_fitted ? "Even the lowest load failed the SLO."
+                                                        : "No load has held so far.");
+    if (max->failed) {
+        buf_printf(out, " At %s %.10g, ", kind, max->failed->spec.load);
+        add_reason(max->failed, &result->rules, out);
+    } else if (max->value >= result->search.highest) {
         buf_printf(out,
                    " That is the top of the search, so the server may take more: raise it with "
                    "--%s LOW,HIGH.",

@@ -120,11 +120,14 @@ static bool take_request_line(void *context, const struct line *line, struct err
     return true;
 }
 
-static struct slo saved_slo(const json_t *limits) {
+static struct slo saved_slo(const json_t *limits, const json_t *percentiles) {
     struct slo slo = {0};
     FOR_EACH_COLUMN (term, IN_SLO) {
         double limit_ms = json_number_at(limits, term->spec->slo.name);
         slo.limits_ns[term->index] = limit_ms > 0 && limit_ms < 1e12 ? llround(limit_ms * 1e6) : 0;
+        double percentile = json_number_at(percentiles, term->spec->slo.name);
+        if (slo.limits_ns[term->index] && percentile > 0 && percentile <= HIGHEST_PERCENTILE)
+            slo.percentiles[term->index] = percentile;
     }
     return slo;
 }
@@ -136,7 +139,8 @@ static void read_header(const json_t *saved, struct result *result) {
         .status = (enum run_status)(
             span_index_by(span_of(json_text_or(saved, "status", "")), run_status_name, RUN_FAILED)),
         .rules = {.max_error_rate = json_number_at(saved, "rules.max_error_rate"),
-                  .slo = saved_slo(json_at(saved, "rules.slo_ms")),
+                  .slo = saved_slo(json_at(saved, "rules.slo_ms"),
+                                   json_at(saved, "rules.slo_percentiles")),
                   .gpu_count = gpu_count > 0 && gpu_count < 2e9 ? llround(gpu_count) : 0,
                   .gpu_hour_price = json_number_at(saved, "rules.gpu_hour_price"),
                   .attainment = json_number_at(saved, "rules.attainment")},
@@ -145,10 +149,15 @@ static void read_header(const json_t *saved, struct result *result) {
         .origin_unix_s = json_number_at(saved, "start_unix_s")};
     setup_from_json(&result->setup, saved);
     result->error = setup_keep(&result->setup, json_text_at(saved, "error"));
+    size_t index;
+    json_t *stop;
+    json_array_foreach (json_at(saved, "stops"), index, stop)
+        if (json_is_string(stop))
+            result_add_stop(result, "%s", json_string_value(stop));
     if (max_load)
-        result->search = (struct search_limits){
-            result->rules.attainment, json_is_text(json_at(max_load, "kind"), "rate"),
-            json_number_at(max_load, "lowest"), json_number_at(max_load, "highest")};
+        result->search = (struct search_limits){json_is_text(json_at(max_load, "kind"), "rate"),
+                                                json_number_at(max_load, "lowest"),
+                                                json_number_at(max_load, "highest")};
 }
 
 json_t *saved_run_open(const char *folder, struct result *result, struct error *err) {

@@ -48,10 +48,11 @@ TEST(an_slo_takes_each_term_once_by_either_name) {
 static struct summary *add_point(struct result *result, double load, double tokens_per_s,
                                  double attainment) {
     struct summary *point = &APPEND(result->points, result->point_count);
-    *point = (struct summary){.spec.load = load,
-                              .throughput = FIGURE_OUTPUT_TOKENS_PER_S,
-                              .whole.work = {.seconds = 1, .output_tokens = tokens_per_s},
-                              .goodput = {result->rules.slo, .attainment = attainment}};
+    *point = (struct summary){
+        .spec.load = load,
+        .throughput = FIGURE_OUTPUT_TOKENS_PER_S,
+        .whole.work = {.seconds = 1, .output_tokens = tokens_per_s},
+        .goodput = {result->rules.slo, .attainment = attainment, .clause_shares = {attainment}}};
     point_spec_set_label(&point->spec);
     return point;
 }
@@ -102,11 +103,13 @@ TEST(the_best_point_is_the_lowest_load_near_the_peak_that_qualifies) {
 
 TEST(a_search_stands_by_the_load_that_held_and_keeps_its_steps_apart) {
     struct result result = with_slo();
-    result.search = (struct search_limits){.attainment = 0.95, .highest = 64};
+    result.search = (struct search_limits){.highest = 64};
     add_point(&result, 1, 50, 1);
     add_point(&result, 8, 90, 0.5);
     add_point(&result, 4, 20, 1);
     add_point(&result, 4, 20, 1);
+    result.evidence = alloc_zeroed(result.point_count, sizeof *result.evidence);
+    result.max_load = result_max_load(&result);
     struct curves curves = curves_of(&result);
     assert_int_equal(curves.items->load_count, 4);
     curves_fini(&curves);

@@ -1,74 +1,159 @@
 /* --find-max against servers of known capacity. */
-#include "analysis/max_load.h"
+#include "search_rig.h"
 
-#include "unit.h"
-
-enum { ROOM = 32 };
-
-struct search {
-    struct summary steps[ROOM];
-    size_t count;
-    struct max_load max;
-};
-
-/* Step `unlucky` misses the SLO whatever its load. */
-static struct search *search_for(double capacity, struct search_limits limits, size_t unlucky) {
-    static struct search search;
-    search = (struct search){0};
-    while ((search.max = max_load_of(search.steps, search.count, &limits)).next > 0) {
-        assert_true(search.count < ROOM);
-        double load = search.max.next;
-        search.steps[search.count] = (struct summary){
-            .spec.load = load,
-            .goodput.attainment = load <= capacity && search.count != unlucky ? 1 : 0.5,
-            .concurrency.peak = 2};
-        search.count++;
-    }
-    return &search;
+/* Every request is answered in the same time, unless `script` says otherwise. */
+static struct search_rig scripted(void (*script)(struct rig *rig, struct rig_request *request),
+                                  const char *term) {
+    struct search_rig search = {.step = {.spec.lengths = rig_lengths(8, 2),
+                                         .answer = {500 * NS_PER_MS, 10 * NS_PER_MS},
+                                         .script = script},
+                                .limits = {.highest = 4096}};
+    search_rig_set_slo(&search, term, 600);
+    return search;
 }
 
-TEST(every_capacity_is_found_within_five_percent_in_twelve_steps) {
+static double capacity;
+
+static void slow_beyond_capacity(struct rig *rig, struct rig_request *request) {
+    if (rig->spec.load > capacity)
+        request->answer.ttft_ns *= 2;
+}
+
+TEST(a_sharp_limit_is_found_within_five_percent_and_its_interval_holds_it) {
     for (int is_rate = 0; is_rate < 2; is_rate++) {
-        for (int whole = 1; whole < 4096; whole++) {
-            double capacity = is_rate ? 0.07 * pow(4095 / 0.07, whole / 4096.0) : whole;
-            const struct search *search =
-                search_for(capacity, (struct search_limits){0.95, is_rate, 0, 4096}, ROOM);
-            double found = search->max.held ? search->max.held->spec.load : 0;
-            if (found > capacity || found < 0.95 * capacity || search->count > 12 ||
-                !search->max.is_confirmed)
-                fail_msg("%g was found as %g in %zu steps", capacity, found, search->count);
+        for (int i = 0; i < 12; i++) {
+            capacity = is_rate ? 2.1 * pow(1.5, i) : round(pow(1.6, i));
+            struct search_rig search = scripted(slow_beyond_capacity, "ttft");
+            search.limits.is_rate = is_rate;
+            search.step.spec.arrival_shape = INFINITY;
+            const struct max_load *max = search_rig_run(&search, 1);
+            if (!(max->value <= capacity && max->value >= 0.95 * capacity && max->is_confirmed &&
+                  max->interval.low <= capacity && max->interval.high >= capacity) ||
+                search.result.point_count > 14)
+                fail_msg("%g was found as %g in %zu steps", capacity, max->value,
+                         search.result.point_count);
+            result_fini(&search.result);
         }
     }
 }
 
-TEST(a_load_that_fails_its_confirmation_is_given_up) {
-    struct search_limits limits = {0.95, false, 0, 4096};
-    size_t steps = search_for(100, limits, ROOM)->count;
-    const struct search *search = search_for(100, limits, steps - 1);
-    assert_true(search->max.is_confirmed &&
-                search->max.held->spec.load < search->steps[steps - 1].spec.load);
+TEST(the_bounds_hold) {
+    struct search_rig search = scripted(slow_beyond_capacity, "ttft");
+    capacity = 1000;
+    search.limits = (struct search_limits){false, 4, 50};
+    const struct max_load *max = search_rig_run(&search, 1);
+    assert_true(search.result.points[0].spec.load == 4 && max->value == 50 &&
+                max->limit == LIMIT_RANGE && isnan(max->interval.high));
+    result_fini(&search.result);
+    capacity = 2;
+    search.limits.is_rate = true;
+    max = search_rig_run(&search, 1);
+    assert_true(search.result.point_count <= 2 && !max->held && isnan(max->value));
+    result_fini(&search.result);
 }
 
-TEST(the_bounds_hold) {
-    const struct search *search =
-        search_for(1000, (struct search_limits){0.95, false, 4, 50}, ROOM);
-    assert_true(search->steps[0].spec.load == 4 && search->max.held &&
-                search->max.held->spec.load == 50 && search->max.limit == LIMIT_RANGE);
-    search = search_for(2, (struct search_limits){0.95, true, 4, 50}, ROOM);
-    assert_true(search->count == 1 && !search->max.held);
+TEST(a_hopeless_step_is_left_within_seconds) {
+    struct search_rig search = scripted(slow_beyond_capacity, "ttft");
+    capacity = 10;
+    struct rig rig = search_rig_step(&search, 64);
+    struct step_watch watch;
+    rig.spec.measure.duration_ns = 600 * NS_PER_S;
+    rig.settings.watcher = step_watch_begin(&watch, &rig.spec, &rig.rules);
+    rig_run(&rig);
+    assert_int_equal(rig.point->ending, ENDING_ABANDONED);
+    assert_true(rig.point->end_ns - rig.point->start_ns < 6 * NS_PER_S);
+    rig_fini(&rig);
+}
+
+static size_t unlucky_step;
+
+static void slow_one_step(struct rig *step, size_t index) {
+    step->answer.ttft_ns *= index == unlucky_step ? 2 : 1;
+}
+
+TEST(one_slow_step_does_not_cap_the_search) {
+    capacity = 40;
+    for (unlucky_step = 0; unlucky_step < 4; unlucky_step++) {
+        struct search_rig search = scripted(slow_beyond_capacity, "ttft");
+        search.prepare = slow_one_step;
+        double value = search_rig_run(&search, 1)->value;
+        if (!(value >= 38 && value <= 40))
+            fail_msg("%g after a slow step %zu", value, unlucky_step);
+        result_fini(&search.result);
+    }
+}
+
+static void fail_now_and_then(struct rig *rig, struct rig_request *request) {
+    if (rig->spec.load > 8 && request->number % 100 == 50)
+        request->answer.outcome = OUTCOME_HTTP;
+}
+
+TEST(failures_limit_it_only_beyond_the_allowed_rate) {
+    for (int allows = 0; allows < 2; allows++) {
+        struct search_rig search = scripted(fail_now_and_then, "ttft");
+        search.limits.highest = 32;
+        search.step.rules.max_error_rate = allows ? 0.05 : 0;
+        const struct max_load *max = search_rig_run(&search, 1);
+        assert_near(max->value, allows ? 32 : 8, 0);
+        assert_int_equal(max->limit, allows ? LIMIT_RANGE : LIMIT_FAILURES);
+        result_fini(&search.result);
+    }
+}
+
+static void slow_one_in_fifty(struct rig *rig, struct rig_request *request) {
+    if (rig->spec.load > 3 && request->number % 50 == 49)
+        request->answer.ttft_ns *= 2;
+}
+
+TEST(a_percentile_is_judged_on_enough_requests) {
+    struct search_rig search = scripted(slow_one_in_fifty, "ttft.p99");
+    const struct max_load *max = search_rig_run(&search, 1);
+    assert_near(max->value, 3, 0);
+    assert_true(max->held->goodput.measured >= 300);
+    assert_int_equal(goodput_verdict(&search.result.points[0].goodput, 0.95), SLO_UNKNOWN);
+    result_fini(&search.result);
 }
 
 TEST(one_stall_of_the_client_is_tried_again_and_two_are_the_limit) {
-    struct summary steps[3] = {{.spec.load = 1, .goodput.attainment = 1},
-                               {.spec.load = 8, .goodput.attainment = 1}};
-    struct search_limits limits = {0.95, false, 0, 4096};
-    findings_raise(&steps[1].findings, CHECK_CLIENT_OVERLOADED, INVALID, "fell behind");
-    steps[2] = steps[1];
-    assert_near(max_load_of(steps, 2, &limits).next, 8, 0);
-    assert_int_equal(max_load_of(steps, 3, &limits).limit, LIMIT_CLIENT);
-    findings_fini(&steps[1].findings);
+    struct point_rules rules = scripted(NULL, "ttft").step.rules;
+    struct summary points[3] = {{.spec.load = 1, .goodput = {rules.slo, .clause_shares = {1}}}};
+    struct step_evidence evidence[3] = {0};
+    struct search_limits limits = {.highest = 4096};
+    points[1] = points[0];
+    points[1].spec.load = 8;
+    findings_raise(&points[1].findings, CHECK_CLIENT_OVERLOADED, INVALID, "fell behind");
+    points[2] = points[1];
+    assert_near(max_load_of((struct search_steps){points, evidence, 2}, &limits, &rules).next, 8,
+                0);
+    assert_int_equal(max_load_of((struct search_steps){points, evidence, 3}, &limits, &rules).limit,
+                     LIMIT_CLIENT);
+    findings_fini(&points[1].findings);
 }
 
-RUN_TESTS(CASE(every_capacity_is_found_within_five_percent_in_twelve_steps),
-          CASE(a_load_that_fails_its_confirmation_is_given_up), CASE(the_bounds_hold),
-          CASE(one_stall_of_the_client_is_tried_again_and_two_are_the_limit))
+TEST(a_rate_of_random_arrivals_is_found_soon_and_its_interval_holds_it) {
+    enum { TRIALS = 12 };
+    const double truth = 8.05; /* from runs of 100,000 requests */
+    struct search_rig search = {.step = {.spec.lengths = {{200, 600}, {64, 192}},
+                                         .costs = {0, 100000, 6200000, 200000, 64, 2048}},
+                                .limits = {true, 0, 65536}};
+    search_rig_set_slo(&search, "ttft", 200);
+    search_rig_set_slo(&search, "tpot", 20);
+    double squares = 0, server_s = 0;
+    int held = 0;
+    for (uint64_t seed = 0; seed < TRIALS; seed++) {
+        const struct max_load *max = search_rig_run(&search, seed);
+        squares += pow(max->value / truth - 1, 2);
+        held += max->interval.low <= truth && truth <= max->interval.high;
+        server_s += search.server_s;
+        result_fini(&search.result);
+    }
+    assert_true(sqrt(squares / TRIALS) < 0.06 && server_s / TRIALS < 220 && held >= TRIALS - 2);
+}
+
+RUN_TESTS(CASE(a_sharp_limit_is_found_within_five_percent_and_its_interval_holds_it),
+          CASE(the_bounds_hold), CASE(a_hopeless_step_is_left_within_seconds),
+          CASE(one_slow_step_does_not_cap_the_search),
+          CASE(failures_limit_it_only_beyond_the_allowed_rate),
+          CASE(a_percentile_is_judged_on_enough_requests),
+          CASE(one_stall_of_the_client_is_tried_again_and_two_are_the_limit),
+          CASE(a_rate_of_random_arrivals_is_found_soon_and_its_interval_holds_it))

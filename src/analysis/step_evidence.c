@@ -1,0 +1,65 @@
+#include "analysis/step_evidence.h"
+
+#include <stdlib.h>
+
+#include "analysis/goodput.h"
+#include "base/memory.h"
+
+/* Keeps a failure, or a request with nothing to miss, from swamping the spread. */
+static const double widest_log_strain = 3;
+
+static struct headroom headroom_of(const struct point_recording *point, const struct slo *slo,
+                                   struct slo_clause clause, double concurrency) {
+    double *strains = resize(NULL, point->requests.count, sizeof *strains);
+    size_t count = 0;
+    FOR_EACH_REQUEST (request, point)
+        if (request->stage == STAGE_MEASURE)
+            strains[count++] =
+                fmax(-widest_log_strain,
+                     fmin(log(goodput_strain(request, slo, clause.terms)), widest_log_strain));
+    struct stats stats = stats_of(strains, count);
+    double edge = count ? stats_quantile(strains, count, clause.share) : NAN;
+    free(strains);
+    /* Requests that are in flight together share their luck. */
+    double independent = (double)count / fmax(1, concurrency / 2);
+    /* The error of a normal distribution's quantile, from those of its mean and its deviation. */
+    double variance = pow(stats.deviation, 2) + pow(edge - stats.mean, 2) / 2;
+    return (struct headroom){-edge, sqrt(ratio(variance, independent)), independent};
+}
+
+static int by_time(const void *one, const void *other) {
+    double one_s = ((const struct step_arrival *)one)->at_s,
+           other_s = ((const struct step_arrival *)other)->at_s;
+    return (one_s > other_s) - (one_s < other_s);
+}
+
+static void keep_arrivals(struct step_evidence *evidence, const struct point_recording *point,
+                          const struct slo *slo, const struct slo_clauses *clauses) {
+    /* Of the requests after one that was cut off, only the quick ones can have finished. */
+    int64_t cut_ns = INT64_MAX;
+    FOR_EACH_REQUEST (request, point)
+        if (request->stage == STAGE_MEASURE && request->outcome == OUTCOME_CANCELLED)
+            cut_ns = min_i64(cut_ns, request->start_ns);
+    evidence->arrivals = resize(NULL, point->requests.count, sizeof *evidence->arrivals);
+    FOR_EACH_REQUEST (request, point) {
+        struct step_arrival arrival = {ns_to_s(request->start_ns - point->start_ns),
+                                       .is_judged = request->stage == STAGE_MEASURE &&
+                                                    request->start_ns < cut_ns};
+        for (size_t i = 0; arrival.is_judged && i < clauses->count; i++)
+            if (goodput_strain(request, slo, clauses->items[i].terms) > 1)
+                arrival.missed |= (uint8_t)(1U << i);
+        evidence->arrivals[evidence->arrival_count++] = arrival;
+    }
+    qsort(evidence->arrivals, evidence->arrival_count, sizeof *evidence->arrivals, by_time);
+}
+
+struct step_evidence step_evidence_of(const struct point_recording *point,
+                                      const struct point_rules *rules, double concurrency) {
+    struct step_evidence evidence = {0};
+    struct slo_clauses clauses = slo_clauses_of(&rules->slo, rules->attainment);
+    for (size_t i = 0; i < clauses.count; i++)
+        evidence.headrooms[i] = headroom_of(point, &rules->slo, clauses.items[i], concurrency);
+    if (point_spec_is_random(&point->spec))
+        keep_arrivals(&evidence, point, &rules->slo, &clauses);
+    return evidence;
+}
