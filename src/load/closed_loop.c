@@ -187,9 +187,10 @@ static double opener_tokens(const struct scheduler *scheduler) {
 }
 
 /* Once every opener has had output, the server holds what a running one would. That is not so if
- * many had ended by then, because others queued for a slot or for prefill, or were passed over.
- * There, and where streams cannot be staggered or seen, each stream sends two requests. */
-static void follow_staggered_start(struct scheduler *scheduler) {
+ * many had ended by then, because others queued for a slot or for prefill, or were passed over. Nor
+ * is it yet known then whether the server allows an overlap. In those cases, and where streams
+ * cannot be staggered or seen, each stream sends two requests. */
+static void follow_staggered_start(struct scheduler *scheduler, const struct worker_part *part) {
     struct closed_loop *loop = &scheduler->closed;
     struct stage_tracker *stages = &scheduler->stages;
     stages->is_unsettled = false;
@@ -197,10 +198,11 @@ static void follow_staggered_start(struct scheduler *scheduler) {
         return;
     bool are_answered = stages->admitted >= scheduler->streams && !scheduler->unanswered_openers;
     if (!loop->has_answered_openers && !scheduler->point->spec.think_ns)
-        loop->has_queued |= stages->finished > 1 + scheduler->streams / 8;
+        loop->is_disturbed |= stages->finished > 1 + scheduler->streams / 8;
+    loop->is_disturbed |= part->closed.overlap.began_ns != 0;
     loop->has_answered_openers = are_answered;
     loop->edges_are_starts = scheduler_is_staggered(scheduler) &&
-                             !scheduler->settings.whole_replies && !loop->has_queued;
+                             !scheduler->settings.whole_replies && !loop->is_disturbed;
     stages->is_unsettled = !(loop->edges_are_starts && are_answered) &&
                            stages->admitted < WARMUP_PER_STREAM * scheduler->streams;
 }
@@ -216,7 +218,7 @@ static struct decision next_at_concurrency(struct scheduler *scheduler, struct w
     if (!has_free_stream(scheduler, part) || ready_ns(scheduler) > now_ns)
         return wait_or_end(scheduler, part, now_ns);
     if (stages->spec->start == START_STAGGERED)
-        follow_staggered_start(scheduler);
+        follow_staggered_start(scheduler, part);
     stage_tracker_advance(stages, now_ns);
     if (stages->draining)
         scheduler->closed.is_released = false;

@@ -94,10 +94,11 @@ static int choose_workers(const struct run *run, const struct point_spec *spec, 
                           min_i64(load_is_open(spec->kind) ? MAX_WORKERS : streams, MAX_WORKERS));
 }
 
-/* The probe's length is known to work, and a server refuses a limit below the user's min_tokens. */
+/* More than a probe asks for, which is known to work, so that a server's log tells the two apart. A
+ * server refuses a limit below the user's min_tokens. */
 static int32_t fewest_output_tokens(const struct run *run) {
     double least = json_number_at(run->plan->server.extra_body, "min_tokens");
-    return (int32_t)fmin(fmax(least, run->target.server.probe_tokens), MAX_LENGTH_TOKENS);
+    return (int32_t)fmin(fmax(least, run->target.server.probe_tokens + 1), MAX_LENGTH_TOKENS);
 }
 
 static bool apply_load(struct run *run, struct point_recording *point, struct shard shard,

@@ -79,7 +79,7 @@ def test_prompts_are_salted_and_cycled(send):
     run, bodies = send(FORMATS["prompt"], "--concurrency 2 --requests 8 --output-tokens 12")
     assert len({tuple(b["prompt"].split()[:4]) for b in bodies}) == len(bodies)
     assert {b["prompt"].split(" ", 5)[5] for b in bodies} == set(PROMPTS)
-    assert {b["max_tokens"] for b in bodies} == {12}
+    assert max(b["max_tokens"] for b in bodies) == run.point["output_tokens"]["min"] == 12
     assert run.point["prompts"] == {"available": 3, "used": 8, "cycled": True}
     assert "were cycled" in " ".join(run.stdout.split())
 

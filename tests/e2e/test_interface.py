@@ -122,7 +122,8 @@ def test_the_raw_files_give_the_summarys_figures(dyno, mock):
             point["output_tokens_per_s"]
         )
         assert sum(count for _, count in raw["itl"]["buckets"]) == point["itl_ms"]["count"]
-        assert sum(raw["timeline"]["output_tokens"]) == approx(21 * len(own))
+        skipped = sum(line.get("skipped_tokens", 0) for line in own)
+        assert sum(raw["timeline"]["output_tokens"]) == approx(21 * len(own) - skipped)
     assert " the" not in (run.folder / "requests.jsonl").read_text()
 
 

@@ -128,9 +128,15 @@ def test_with_no_load_named_concurrency_doubles_up_to_the_knee(dyno):
 
 
 @pytest.mark.long
-def test_a_point_lasts_ten_seconds_by_default(dyno):
-    run = dyno.run(dyno.sim(), "--concurrency 2").succeeded()
-    assert 9.5 < run.point["window"]["duration_s"] < 14
+def test_a_point_lasts_until_it_is_precise_and_shortens_only_unmeasured_requests(dyno):
+    run = dyno.run(dyno.sim(), "--concurrency 4 --precision 30%").succeeded()
+    (raw,), lines = run.lines("points.jsonl"), saved_requests(run)
+    assert (raw["start"], raw["precision"], raw["cap"]) == ("staggered", 0.3, None)
+    assert 4.9 < run.point["window"]["duration_s"] < 30
+    assert sorted(line["output_tokens"] for line in lines[:4]) == [16, 48, 80, 112]
+    assert {line["stage"] for line in lines if "skipped_tokens" in line} == {"warmup", "cooldown"}
+    side = run.point["server_side"]
+    assert side["output_tokens"] == sum(line["output_tokens"] for line in lines)
     assert (run.point["input_tokens"]["mean"], run.point["output_tokens"]["mean"]) == (512, 128)
     assert run.checks == set()
 
@@ -177,10 +183,13 @@ def test_the_simulated_engine_follows_its_cost_model(dyno):
         assert six["itl_ms"]["p50"] == approx(20, abs=1)
 
 
-def test_an_exact_rate_is_offered(dyno, mock):
-    run = dyno.run(mock().url, f"--rate 100 --exact-rate --requests 50 --warmup 17 {SMALL}")
-    starts = sorted(line["start_s"] for line in run.lines("requests.jsonl"))
-    assert starts[66] - starts[16] == approx(0.5, abs=1e-6)
+@pytest.mark.parametrize("start", ["", "--start together --exact-rate"])
+def test_an_exact_rate_is_offered(dyno, mock, start):
+    flags = f"--rate 100 {start} --requests 50 --warmup 17 {SMALL}"
+    run = dyno.run(mock(lambda request: request.plain(200, 1)).url, flags)
+    lines = run.lines("requests.jsonl")
+    starts = sorted(line["start_s"] for line in lines if line["stage"] != "warmup")
+    assert starts[50] - starts[0] == approx(0.5, abs=1e-6)
 
 
 def saved_requests(run):
