@@ -148,7 +148,7 @@ enum {
 /* clang-format off */
 /* What TTFT, TPOT and E2E have in common. */
 #define MAIN_LATENCY [IN_GATE] = MEAN | PERCENTILES, [IN_CSV] = SPREAD, [IN_MAIN_TABLE] = P50 | P99, \
-                     [IN_REPLICA_JSON] = YES, [IN_PAGE] = P50 | P99, [IN_CHARTS] = YES
+                     [IN_REPLICA_JSON] = YES, [IN_PAGE] = MEAN | P50 | P99, [IN_CHARTS] = YES
 #define BY_MEGATRON_IN(name) .shown = {[IN_GATE] = YES}, \
                              .gate = {name, .by_default = YES, .is_megatrons = true}
 
@@ -182,7 +182,7 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
     [FIGURE_OUTPUT_TOKENS_PER_S] = {"output_tokens_per_s", "Output", "tok/s",
         "Tokens that arrived inside the window, from any request that did not fail, over its length.",
         .of_group = output_tokens_per_s, .interval = output_interval, .heading = {"output", "tok/s"}, .direction = HIGHER_IS_BETTER,
-        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_MAIN_TABLE] = YES, [IN_OVERVIEW] = YES,
+        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_MAIN_TABLE] = YES,
                   [IN_REPLICA_TABLE] = YES, [IN_REPLICA_JSON] = YES},
         .gate = {"throughput", .by_default = YES}},
 
@@ -190,13 +190,13 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
         "From a request's start to its first output, queueing included. At a rate, a request starts "
         "when it is due.",
         .title = "Time to first token (TTFT)", .of_request = ttft_ms, .can_queue = true,
-        .shown = {MAIN_LATENCY, [IN_OVERVIEW] = P50, [IN_TURNS] = P50 | P99, [IN_REPLICA_TABLE] = P50 | P99},
+        .shown = {MAIN_LATENCY, [IN_TURNS] = P50 | P99, [IN_REPLICA_TABLE] = P50 | P99},
         .gate = {"ttft", .by_default = MEAN | P50 | P99, .floor = 1},
         .slo = {"ttft", .needs_streaming = true, .bound = e2e_ms}},
     [FIGURE_TPOT] = {"tpot_ms", "TPOT", "ms",
         "From a request's first output to its last, over the tokens that came after the first output.",
         .title = "Time per output token (TPOT)", .of_request = tpot_ms,
-        .shown = {MAIN_LATENCY, [IN_OVERVIEW] = P50, [IN_TURNS] = P50, [IN_REPLICA_TABLE] = P50},
+        .shown = {MAIN_LATENCY, [IN_TURNS] = P50, [IN_REPLICA_TABLE] = P50},
         .gate = {"tpot", .by_default = MEAN | P50 | P99, .floor = 0.2},
         .slo = {"tpot", .needs_streaming = true, .bound = tpot_bound_ms}},
     [FIGURE_ITL] = {"itl_ms", "ITL", "ms",
@@ -208,7 +208,7 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
         .of_request = longest_gap_ms, .can_queue = true, .slo = {"gap", "itl", .needs_streaming = true}},
     [FIGURE_E2E] = {"e2e_ms", "E2E", "ms", "From a request's start to its last output.",
         .title = "End-to-end latency (E2E)", .of_request = e2e_ms,
-        .shown = {MAIN_LATENCY, [IN_OVERVIEW] = P99, [IN_TURNS] = P50, [IN_REPLICA_TABLE] = P50},
+        .shown = {MAIN_LATENCY, [IN_TURNS] = P50, [IN_REPLICA_TABLE] = P50},
         .gate = {"e2e", .by_default = MEAN | P50 | P99, .floor = 1},
         .slo = {"e2e", "e2el", .needs_streaming = false}},
     [FIGURE_FIRST_ANSWER] = {"first_answer_ms", "First answer", "ms",
@@ -248,7 +248,7 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
     [FIGURE_GOOD_REQUESTS_PER_S] = {"slo.good_requests_per_s", "Goodput", "req/s",
         "The throughput of requests that succeeded within every limit of the SLO.",
         .of_point = good_requests_per_s, .interval = good_requests_interval, .heading = {"good", "req/s"}, .direction = HIGHER_IS_BETTER,
-        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_SLO_TABLE] = YES, [IN_OVERVIEW] = YES},
+        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_SLO_TABLE] = YES},
         .gate = {.group = "goodput"}},
     [FIGURE_GOOD_OUTPUT_TOKENS_PER_S] = {"slo.good_output_tokens_per_s", "Goodput", "tok/s",
         "The output throughput of requests that succeeded within every limit of the SLO.",
@@ -269,7 +269,7 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
         .of_point = mean_w, .interval = power_interval, .shown = {[IN_CSV] = YES}},
     [FIGURE_JOULES_PER_TOKEN] = {"energy.joules_per_output_token", "GPU energy", "J/token",
         "The GPUs' energy over the window's output tokens.", .of_point = joules_per_token, .interval = gpu_joules_interval,
-        .heading = {"", "J/token"}, .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_OVERVIEW] = YES},
+        .heading = {"", "J/token"}, .shown = {[IN_GATE] = YES, [IN_CSV] = YES},
         .gate = {"energy", .by_default = YES}},
     [FIGURE_CPU_JOULES_PER_TOKEN] = {"cpu_energy.joules_per_output_token", "CPU energy", "J/token",
         "The CPUs' energy over the window's output tokens.", .of_point = cpu_joules_per_token, .interval = cpu_joules_interval,

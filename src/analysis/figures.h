@@ -61,11 +61,11 @@ enum figure_view {
     IN_INTERVALS, /* every statistic that can have an interval */
     IN_GATE,
     IN_CSV,
-    IN_MAIN_TABLE, /* this and the next three are in the terminal and in Markdown */
+    IN_MAIN_TABLE, /* this and the next three are the text tables of --verbose */
     IN_SLO_TABLE,
     IN_SPLIT_TABLE,
     IN_COST_TABLE,
-    IN_OVERVIEW,
+
     IN_TURNS,
     IN_REPLICA_TABLE,
     IN_REPLICA_JSON,
@@ -87,7 +87,7 @@ struct figure_spec {
     enum { LOWER_IS_BETTER, HIGHER_IS_BETTER } direction;
 
     /* A row has one of these four. The first two give a distribution, and the others one number.
-     * Any group of requests has the first and the third. NaN means unknown. */
+     * `of_request` and `of_group` also work per turn and per replica. NaN means unknown. */
     double (*of_request)(const struct request_record *request);
     struct stats (*of_recording)(const struct batching *requests);
     double (*of_group)(const struct group *group);

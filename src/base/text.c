@@ -171,3 +171,10 @@ struct short_text text_figure(double value) {
         snprintf(out.text, sizeof out.text, "%.*f", decimals, value);
     return out;
 }
+
+size_t text_columns(struct span text) {
+    size_t count = 0;
+    for (size_t i = 0; i < text.len; i++)
+        count += ((unsigned char)text.at[i] & 0xc0) != 0x80;
+    return count;
+}

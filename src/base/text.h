@@ -34,3 +34,5 @@ struct short_text {
 struct short_text text_duration(int64_t duration_ns);
 /* Three or more significant digits, with no exponent; "-" for NaN. */
 struct short_text text_figure(double value);
+/* How many characters valid UTF-8 has. */
+size_t text_columns(struct span text);

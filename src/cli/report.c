@@ -83,7 +83,8 @@ static bool add_megatrons(struct output *output, struct error *err) {
 static bool finish(struct output *output, struct error *err) {
     const struct format *format = format_named(output->format);
     if (format)
-        format->write(output->reports, &output->text);
+        (output->plan->verbose ? format->write_verbose : format->write)(output->reports,
+                                                                        &output->text);
     /* vLLM's lines were written as each point was read. */
     return strcmp(output->format, "megatron") != 0 || add_megatrons(output, err);
 }

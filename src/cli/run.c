@@ -36,7 +36,7 @@ static void add_result(const struct plan *plan, struct report *report, const cha
     struct buf text = {0};
     if (result->point_count && !plan->json && !plan->format) {
         console_progress("%s", "");
-        terminal_write_result(result, STYLE_PLAIN, &text);
+        terminal_write_result(result, STYLE_PLAIN, plan->verbose, &text);
         buf_add_text(&text,
                      plan->gate.baseline || json_array_size(plan->all_names) > 1 ? "\n" : "");
     }
@@ -181,7 +181,7 @@ int command_run_plans(struct plans *plans) {
     struct buf text = {0};
     struct folder outer = {0};
     console_set_quiet(plans->items->quiet);
-bool are_several = plans->count > 1, ok = check_plans(plans, &outer, &text, &err);
+    bool are_several = plans->count > 1, ok = check_plans(plans, &outer, &text, &err);
     if (ok && plans->items->dry_run) {
         folder_close(&outer);
         return command_print(&text, EXIT_GOOD);

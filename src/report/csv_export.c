@@ -12,6 +12,13 @@ static void add_number(double value, struct buf *out) {
     buf_printf(out, isfinite(value) ? ",%.10g" : ",", value);
 }
 
+static bool has_interval(const struct figure_column *column) {
+    FOR_EACH_COLUMN (other, IN_INTERVALS)
+        if (other->figure == column->figure && other->statistic == column->statistic)
+            return true;
+    return false;
+}
+
 static void add_row(const struct report *report, const struct summary *point, struct buf *out) {
     const struct server_facts *server = &report->result.setup.server;
     text_add_csv_cell(out, report->name);
@@ -32,6 +39,15 @@ static void add_row(const struct report *report, const struct summary *point, st
         const struct finding *finding = &point->findings.items[i];
         buf_printf(out, "%s%s:%s", i ? " " : "", level_name(finding->level), finding->name);
     }
+    add_text(ending_name(point->ending), out);
+    add_text(cap_name(point->cap), out);
+    FOR_EACH_COLUMN (column, IN_CSV) {
+        if (!has_interval(column))
+            continue;
+        struct interval interval = summary_interval(point, column->figure, column->statistic);
+        add_number(interval.low, out);
+        add_number(interval.high, out);
+    }
     buf_add_text(out, "\n");
 }
 
@@ -40,7 +56,11 @@ void csv_export_write(struct reports reports, struct buf *out) {
                       "load.value,window.kind,window.duration_s");
     FOR_EACH_COLUMN (column, IN_CSV)
         buf_printf(out, ",%s", column->path);
-    buf_add_text(out, ",findings\n");
+    buf_add_text(out, ",findings,ending,cap");
+    FOR_EACH_COLUMN (column, IN_CSV)
+        if (has_interval(column))
+            buf_printf(out, ",%s.low,%s.high", column->path, column->path);
+    buf_add_text(out, "\n");
     for (size_t run = 0; run < reports.count; run++)
         for (size_t i = 0; i < reports.items[run].result.point_count; i++)
             add_row(&reports.items[run], &reports.items[run].result.points[i], out);

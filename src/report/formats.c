@@ -7,11 +7,12 @@
 #include "report/result_json.h"
 #include "report/terminal.h"
 
-static void write_prose(struct reports reports, enum text_style style, struct buf *out) {
+static void write_prose(struct reports reports, enum text_style style, bool verbose,
+                        struct buf *out) {
     for (size_t i = 0; i < reports.count; i++) {
         const struct report *report = &reports.items[i];
         buf_add_text(out, i ? "\n" : "");
-        terminal_write_result(&report->result, style, out);
+        terminal_write_result(&report->result, style, verbose, out);
         if (report->gate && report->gate->entries[ENTRY_ROW].count) {
             buf_add_text(out, "\n");
             gate_text_write(report->gate, style == STYLE_PLAIN ? "table" : "markdown", out);
@@ -21,11 +22,19 @@ static void write_prose(struct reports reports, enum text_style style, struct bu
 }
 
 static void write_plain(struct reports reports, struct buf *out) {
-    write_prose(reports, STYLE_PLAIN, out);
+    write_prose(reports, STYLE_PLAIN, false, out);
 }
 
 static void write_markdown(struct reports reports, struct buf *out) {
-    write_prose(reports, STYLE_MARKDOWN, out);
+    write_prose(reports, STYLE_MARKDOWN, false, out);
+}
+
+static void write_verbose_plain(struct reports reports, struct buf *out) {
+    write_prose(reports, STYLE_PLAIN, true, out);
+}
+
+static void write_verbose_markdown(struct reports reports, struct buf *out) {
+    write_prose(reports, STYLE_MARKDOWN, true, out);
 }
 
 static void write_json(struct reports reports, struct buf *out) {
@@ -33,8 +42,11 @@ static void write_json(struct reports reports, struct buf *out) {
 }
 
 static const struct format formats[] = {
-    {"table", write_plain},    {"markdown", write_markdown}, {"json", write_json},
-    {"csv", csv_export_write}, {"html", page_write},
+    {"table", write_plain, write_verbose_plain},
+    {"markdown", write_markdown, write_verbose_markdown},
+    {"json", write_json, write_json},
+    {"csv", csv_export_write, csv_export_write},
+    {"html", page_write, page_write},
 };
 
 const struct format *format_named(const char *name) {

@@ -6,6 +6,7 @@
 struct format {
     const char *name;
     void (*write)(struct reports reports, struct buf *out);
+    void (*write_verbose)(struct reports reports, struct buf *out);
 };
 
 /* NULL if it is none of ours. */

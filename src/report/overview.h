@@ -1,8 +1,8 @@
-/* The means of a run's repeats, or several runs side by side. */
+/* Several runs side by side. A search shows only its highest load. */
 #pragma once
 
 #include "report/report.h"
 #include "report/table.h"
 
-/* Writes nothing for one run with no repeats. */
+/* Writes nothing for one run. */
 void overview_write(struct reports reports, enum text_style style, struct buf *out);

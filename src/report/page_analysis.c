@@ -49,17 +49,30 @@ static json_t *mean_tree(json_t *const *trees, size_t count) {
     return mean;
 }
 
+/* By the figure's path. */
+static json_t *intervals_to_json(const struct repeats *repeats) {
+    json_t *json = json_object();
+    FOR_EACH_COLUMN (column, IN_INTERVALS)
+        if (!isnan(repeats_mean(repeats, column->figure, column->statistic)))
+            json_object_set_new(
+                json, column->path,
+                interval_to_json(repeats_interval(repeats, column->figure, column->statistic)));
+    return json;
+}
+
 static json_t *repeats_to_json(const struct result *result, const struct repeats *repeats) {
     json_t *places = json_array(), **trees = alloc_zeroed(repeats->count, sizeof(json_t *));
     for (size_t i = 0; i < repeats->count; i++) {
         json_array_append_new(places, json_integer(repeats->points[i] - result->points));
         trees[i] = point_to_json(result, repeats->points[i]);
+        json_object_del(trees[i], "intervals");
     }
     json_t *means = repeats->count > 1 ? mean_tree(trees, repeats->count) : NULL;
     for (size_t i = 0; i < repeats->count; i++)
         json_decref(trees[i]);
     free(trees);
-    return OBJECT_OF({"points", places}, {"means", means});
+    return OBJECT_OF({"points", places}, {"means", means},
+                     {"intervals", intervals_to_json(repeats)});
 }
 
 static json_t *curve_to_json(const struct result *result, const struct curve *curve) {
@@ -79,8 +92,22 @@ static json_t *curve_to_json(const struct result *result, const struct curve *cu
         {"meets_slo", json_boolean(curve->meets_slo)});
 }
 
+/* For each point, the checks whose findings a search provoked itself. */
+static json_t *provoked_to_json(const struct result *result) {
+    json_t *list = json_array();
+    for (const struct summary *point = result->points; point < result->points + result->point_count;
+         point++) {
+        json_t *checks = json_array();
+        for (size_t i = 0; i < point->findings.count; i++)
+            if (!result_shows_finding(result, point, &point->findings.items[i]))
+                json_array_append_new(checks, json_string(point->findings.items[i].name));
+        json_array_append_new(list, checks);
+    }
+    return list;
+}
+
 json_t *page_analysis_to_json(struct reports reports) {
-    json_t *figures = json_array(), *runs = json_array();
+    json_t *figures = json_array(), *runs = json_array(), *provoked = json_array();
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         json_array_append_new(figures, figure_to_json(&figure_specs[figure]));
     for (size_t run = 0; run < reports.count; run++) {
@@ -90,8 +117,10 @@ json_t *page_analysis_to_json(struct reports reports) {
         for (size_t i = 0; i < curves.count; i++)
             json_array_append_new(list, curve_to_json(result, &curves.items[i]));
         json_array_append_new(runs, list);
+        json_array_append_new(provoked, provoked_to_json(result));
         curves_fini(&curves);
     }
     return OBJECT_OF({"figures", figures}, {"plateau_share", json_real(PLATEAU_SHARE)},
-                     {"curves", runs});
+                     {"fewest_values_above", json_integer(FEWEST_VALUES_ABOVE)}, {"curves", runs},
+                     {"provoked", provoked});
 }

@@ -5,7 +5,7 @@
 /* Rounded up, since a margin needs no more digits than its figure. */
 static double rounded(double margin) { return ceil(margin * 1e3) / 1e3; }
 
-/* Reads like "50.1 (+-0.2) ms fixed + 0.100 (+-0.001) ms a token". `scales` make small terms
+/* Reads like "50.1 (±0.2) ms fixed + 0.100 (±0.001) ms a token". `scales` make small terms
  * readable. */
 static void write_fit(const char *lead, const struct fit *fit,
                       const char *const units[FIT_MOST_TERMS], const double scales[FIT_MOST_TERMS],
@@ -19,7 +19,7 @@ static void write_fit(const char *lead, const struct fit *fit,
                                : " + ",
                    text_figure(term ? fabs(value) : value).text);
         if (!isnan(fit->margins[term]))
-            buf_printf(&text, " (+-%s)",
+            buf_printf(&text, " (±%s)",
                        text_figure(rounded(fit->margins[term] * scales[term])).text);
         buf_printf(&text, " ms%s", units[term]);
     }
@@ -37,7 +37,7 @@ static const char *joules_heading(const struct phases *phases) {
 
 static void write_prefill(const struct phases *phases, struct buf *out) {
     struct table table = {.drops_unknown_columns = true};
-    table_headings(&table, (const char *[]){"input tokens", "ms", "+-", "tok/s", "server's ms",
+    table_headings(&table, (const char *[]){"input tokens", "ms", "±", "tok/s", "server's ms",
                                             joules_heading(phases), NULL});
     for (const struct prefill_cell *cell = phases->prefill;
          cell < phases->prefill + phases->prefill_count; cell++) {
@@ -62,7 +62,7 @@ static void write_decode(const struct phases *phases, struct buf *out) {
     bool streamed = phases->headline && !isnan(phases->headline->streamed_ms_per_token),
          queued = false;
     table_headings(&table,
-                   (const char *[]){"batch", "input tokens", "ms/token", "+-", "tok/s",
+                   (const char *[]){"batch", "input tokens", "ms/token", "±", "tok/s",
                                     "by difference", "server's ms", joules_heading(phases), NULL});
     for (const struct decode_cell *cell = phases->decode;
          cell < phases->decode + phases->decode_count; cell++) {

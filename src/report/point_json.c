@@ -212,6 +212,7 @@ json_t *point_to_json(const struct result *result, const struct summary *point) 
     json_t *json = point_spec_to_json(&point->spec);
     json_object_update_new(json,
                            OBJECT_OF({"ending", json_string(ending_name(point->ending))},
+                                     {"cap", text_to_json(cap_name(point->cap))},
                                      {"window", window_to_json(result, point)},
                                      {"requests", counts_to_json(&whole->measured)},
                                      {"unmeasured_requests", counts_to_json(&whole->unmeasured)},

@@ -1,6 +1,8 @@
 #include "report/result_json.h"
 
+#include "analysis/curve.h"
 #include "base/json.h"
+#include "report/conclusion.h"
 #include "report/energy_json.h"
 #include "report/phases_report.h"
 #include "report/point_json.h"
@@ -56,6 +58,45 @@ static json_t *max_load_to_json(const struct result *result) {
     return json;
 }
 
+static json_t *means_to_json(const struct result *result, const struct repeats *load) {
+    json_t *places = json_array(), *means = json_object(), *intervals = json_object();
+    for (size_t i = 0; i < load->count; i++)
+        json_array_append_new(places, json_integer(load->points[i] - result->points));
+    FOR_EACH_COLUMN (column, IN_INTERVALS) {
+        double mean = repeats_mean(load, column->figure, column->statistic);
+        if (isnan(mean))
+            continue;
+        json_object_set_new(means, column->name, number_to_json(mean));
+        json_object_set_new(
+            intervals, column->name,
+            interval_to_json(repeats_interval(load, column->figure, column->statistic)));
+    }
+    return OBJECT_OF({"label", text_to_json(load->points[0]->spec.label)}, {"points", places},
+                     {"means", means}, {"intervals", intervals});
+}
+
+static json_t *repeats_to_json(const struct result *result) {
+    json_t *list = json_array();
+    struct curves curves = curves_of(result);
+    for (const struct curve *curve = curves.items; curve < curves.items + curves.count; curve++)
+        for (size_t i = 0; i < curve->load_count; i++)
+            if (curve->loads[i].count > 1)
+                json_array_append_new(list, means_to_json(result, &curve->loads[i]));
+    curves_fini(&curves);
+    return list;
+}
+
+static json_t *answer_to_json(const struct result *result) {
+    const struct summary *best = conclusion_best_point(result);
+    struct buf conclusion = {0};
+    conclusion_add(result, &conclusion);
+    json_t *json = OBJECT_OF({"repeats", repeats_to_json(result)},
+                             {"best", best ? json_integer(best - result->points) : json_null()},
+                             {"conclusion", text_to_json(buf_text(&conclusion))});
+    buf_fini(&conclusion);
+    return json;
+}
+
 static void add_described(json_t *json, const json_t *description, const char *const *keys) {
     for (; *keys; keys++) {
         const json_t *member = json_object_get(description, *keys);
@@ -85,6 +126,7 @@ json_t *result_to_json(const struct report *report) {
         json, OBJECT_OF({"points", points}, {"gate", comparison_to_json(report->gate)},
                         {"stops", stops_to_json(&result->stops)},
                         {"max_load", result_is_search(result) ? max_load_to_json(result) : NULL}));
+    json_object_update_new(json, answer_to_json(result));
     if (result->profiles_phases) {
         struct phases phases;
         phases_init(&phases, result->points, result->point_count);

@@ -28,7 +28,7 @@ static struct figure_cell *next_cell(struct row *row) {
 
 static struct row with_view(struct row row, enum figure_view view, const struct summary *point) {
     FOR_EACH_COLUMN (column, view) {
-        double value = summary_statistic(point, column->figure, column->statistic);
+        double value = figure_shown(point, &point->whole, column->figure, column->statistic);
         /* The input's throughput is worth a column only where it is the headline. */
         if (column->figure == FIGURE_INPUT_TOKENS_PER_S && column->figure != point->throughput)
             value = NAN;
@@ -184,7 +184,7 @@ static void write_breakdown(const struct result *result, const struct summary *p
         if (spec->has_only_successes)
             table_count(&table, (double)group->measured.ok);
         FOR_EACH_COLUMN (column, spec->table_view) {
-            double value = summary_group_statistic(point, group, column->figure, column->statistic);
+            double value = figure_shown(point, group, column->figure, column->statistic);
             table_add_figure_cell(&table, figure_cell_of(column, value));
         }
         table_end_row(&table);
@@ -200,8 +200,8 @@ void sweep_text_write(const struct result *result, enum text_style style, struct
     for (size_t i = 0; i < result->point_count; i++)
         shares |= result->points[i].whole.cache.allowed > 0;
     struct buf title = {0};
-    buf_printf(&title, "Over a %s window, with latencies in ms%s",
-               window_kind_name(result->points[0].spec.window),
+    buf_printf(&title,
+               "Each point, with latencies in ms; a percentile with too few values is a dash%s",
                result_has_repeats(result) ? "; #2 is the second time at that load" : "");
     write_table(result, main_row, buf_text(&title), style, out);
     title.len = 0;

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/text.h"
 
@@ -19,8 +20,9 @@ void table_cell(struct table *table, const char *format, ...) {
     table->has_value[table->column] |= strcmp(text, "-") != 0;
     size_t start = table->cells.len, *width = &table->widths[table->column++];
     text_add_clean(&table->cells, span_of(text), MAX_CELL_BYTES);
-    if (table->cells.len - start > *width)
-        *width = table->cells.len - start;
+    size_t columns = text_columns(span_after(buf_span(&table->cells), start));
+    if (columns > *width)
+        *width = columns;
     buf_add_text(&table->cells, "\t");
 }
 
@@ -57,11 +59,11 @@ static bool is_shown(const struct table *table, size_t column) {
     return !table->drops_unknown_columns || table->has_value[column];
 }
 
-static int gap_that_fits(const struct table *table) {
+size_t table_roomy_width(const struct table *table) {
     size_t roomy = 0;
     for (size_t i = 0; i < TABLE_MAX_COLUMNS && table->widths[i]; i++)
         roomy += is_shown(table, i) ? table->widths[i] + (i ? 2 : 0) : 0;
-    return roomy > TEXT_COLUMNS ? 1 : 2;
+    return roomy;
 }
 
 /* Markdown has one row of headings, so ours are joined. */
@@ -94,12 +96,12 @@ static void write_markdown(const struct table *table, struct buf *out) {
 }
 
 static void write_plain(const struct table *table, struct buf *out) {
-    int gap = gap_that_fits(table);
+    int gap = table_roomy_width(table) > TEXT_COLUMNS ? 1 : 2;
     for (struct span rows = buf_span(&table->cells), row;
          span_split(&rows, "\n", &row) && rows.at;) {
         size_t column = 0;
         for (struct span cell; span_split(&row, "\t", &cell) && row.at; column++) {
-            int width = (int)table->widths[column];
+            int width = (int)(table->widths[column] + cell.len - text_columns(cell));
             if (is_shown(table, column))
                 buf_printf(out, "%*.*s", column ? width + gap : -width, (int)cell.len, cell.at);
         }
@@ -134,6 +136,15 @@ void write_text(struct buf *out, enum text_style style, const char *text) {
     }
     text_add_markdown(out, span_of(text));
     buf_add_text(out, "\n\n");
+}
+
+void write_lines(struct buf *out, enum text_style style, struct span lines) {
+    for (struct span line; span_split(&lines, "\n", &line);) {
+        char *text = span_copy(line);
+        if (*text)
+            write_text(out, style, text);
+        free(text);
+    }
 }
 
 void write_paragraph(struct buf *out, const char *lead, size_t indent, const char *text) {

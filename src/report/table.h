@@ -26,12 +26,16 @@ void table_end_headings(struct table *table);
 void table_headings(struct table *table, const char *const *headings);
 /* Whether any column but the first has a value. */
 bool table_has_values(const struct table *table);
+/* In plain text, with two spaces between columns. A wider table than TEXT_COLUMNS gets one. */
+size_t table_roomy_width(const struct table *table);
 /* Also frees the table. */
 void table_write(struct table *table, struct buf *out);
 /* The same under a title and above an empty line, unless it has no values. */
 void table_write_titled(struct table *table, const char *title, struct buf *out);
 /* A paragraph that stays text in either style. */
 void write_text(struct buf *out, enum text_style style, const char *text);
+/* One such paragraph for each line. */
+void write_lines(struct buf *out, enum text_style style, struct span lines);
 
 /* Appends `lead` and `text`, cleaned and wrapped at TEXT_COLUMNS, with later lines indented. */
 void write_paragraph(struct buf *out, const char *lead, size_t indent, const char *text);

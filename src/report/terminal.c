@@ -1,14 +1,30 @@
 #include "report/terminal.h"
 
 #include "base/text.h"
+#include "report/conclusion.h"
 #include "report/energy_text.h"
 #include "report/findings_text.h"
+#include "report/load_table.h"
 #include "report/phases_report.h"
 #include "report/sweep_text.h"
 #include "report/workload_text.h"
 
-/* Returns how many there are. */
-static size_t write_point_findings(const struct result *result, enum text_style style,
+static void write_loads(const struct result *result, enum text_style style, struct buf *out) {
+    struct curves curves = curves_of(result);
+    struct load_row *rows = NULL;
+    size_t count = 0;
+    for (const struct curve *curve = curves.items; curve < curves.items + curves.count; curve++)
+        for (size_t i = 0; i < curve->load_count; i++)
+            APPEND(rows, count) = (struct load_row){NULL, result, &curve->loads[i]};
+    char *lead = format_text("Over a %s window", window_kind_name(result->points[0].spec.window));
+    load_table_write(rows, count, lead, style, out);
+    free(lead);
+    free(rows);
+    curves_fini(&curves);
+}
+
+/* Returns how many it wrote. */
+static size_t write_point_findings(const struct result *result, enum text_style style, bool verbose,
                                    struct buf *out) {
     size_t count = 0;
     for (const struct summary *point = result->points; point < result->points + result->point_count;
@@ -16,8 +32,13 @@ static size_t write_point_findings(const struct result *result, enum text_style 
         char where[128];
         snprintf(where, sizeof where, result_has_repeats(result) ? "%s #%d" : "%s",
                  point->spec.label, point->spec.repeat);
-        findings_text_write(&point->findings, where, style, out);
-        count += point->findings.count;
+        for (size_t i = 0; i < point->findings.count; i++) {
+            struct finding *finding = &point->findings.items[i];
+            if (!verbose && !result_shows_finding(result, point, finding))
+                continue;
+            findings_text_write(&(struct findings){finding, 1}, where, style, out);
+            count++;
+        }
     }
     return count;
 }
@@ -52,7 +73,8 @@ static void write_resumes(const struct result *result, enum text_style style, st
     }
 }
 
-void terminal_write_result(const struct result *result, enum text_style style, struct buf *out) {
+void terminal_write_result(const struct result *result, enum text_style style, bool verbose,
+                           struct buf *out) {
     struct buf heading = {0};
     if (result->setup.case_name)
         buf_printf(&heading, "%s: ", result->setup.case_name);
@@ -72,6 +94,8 @@ void terminal_write_result(const struct result *result, enum text_style style, s
     if (result->profiles_phases)
         findings = write_phases(result, style, out);
     else
+        write_loads(result, style, out);
+    if (verbose && !result->profiles_phases)
         sweep_text_write(result, style, out);
     const struct energy *last = &result->points[result->point_count - 1].energies[GPUS];
     heading.len = 0;
@@ -82,7 +106,12 @@ void terminal_write_result(const struct result *result, enum text_style style, s
     write_resumes(result, style, out);
     if (result->status != RUN_COMPLETE)
         write_text(out, style, "The run is incomplete.");
-    if (findings + write_point_findings(result, style, out) == 0)
-        write_text(out, style, "No findings.");
     workload_text_write_notes(result, style, out);
+    if (findings + write_point_findings(result, style, verbose, out) == 0)
+        write_text(out, style, "No findings.");
+    struct buf conclusion = {0};
+    conclusion_add(result, &conclusion);
+    buf_add_text(out, style == STYLE_PLAIN ? "\n" : "");
+    write_lines(out, style, buf_span(&conclusion));
+    buf_fini(&conclusion);
 }

@@ -1,7 +1,9 @@
-/* A result as one compact table with its findings beneath, in plain text. */
+/* A result in text: one table, the findings and the conclusion. */
 #pragma once
 
 #include "analysis/result.h"
 #include "report/table.h"
 
-void terminal_write_result(const struct result *result, enum text_style style, struct buf *out);
+/* `verbose` adds the other tables, and the findings that a search provoked itself. */
+void terminal_write_result(const struct result *result, enum text_style style, bool verbose,
+                           struct buf *out);

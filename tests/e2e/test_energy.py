@@ -264,7 +264,9 @@ def test_the_simulated_engine_has_a_simulated_meter(dyno):
     ).succeeded()
     energy = run.point["energy"]
     assert run.checks == set()
-    assert energy["simulated"] and "1 SIMULATED GPU" in run.stdout
+    assert (
+        energy["simulated"] and "1 SIMULATED GPU" in dyno(f"report {run.folder} --verbose").stdout
+    )
     assert_draws(run, energy, 400)
     assert energy["idle_w"] == approx(50)
 

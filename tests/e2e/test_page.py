@@ -74,21 +74,39 @@ def check_figures(tab, results):
     for source, text in tab.each("[data-figure]", "[{...node.dataset}, node.textContent]"):
         points, path = results[int(source["run"])]["points"], source["figure"]
         values = [value_at(points[int(index)], path) for index in source["points"].split(",")]
-        if None in values or (
-            source.get("as") == "spread" and (len(values) < 2 or not any(values))
-        ):
+        key, _, percent = path.rpartition(".p")
+        if percent in ("90", "95", "99") and None not in values:
+            counts = [value_at(points[int(i)], f"{key}.count") for i in source["points"].split(",")]
+            if min(counts) * (100 - int(percent)) < 300:
+                values = [None]
+        if None in values:
             assert text == DASH, source
             continue
         expected = sum(values) if TOTALS.search(path) else statistics.mean(values)
-        if source.get("as") == "spread":
-            expected = 100 * (max(values) - min(values)) / expected
-        elif re.search(r"share$|attainment$|kv_cache_use|acceptance_rate", path):
+        if re.search(r"share$|attainment$|kv_cache_use|acceptance_rate", path):
             expected *= 100
         digits = text.removeprefix("≥ ").replace(",", "")
         last_place = 10 ** -len(digits.partition(".")[2])
         allowed = last_place * (1 if path == "slo.attainment" else 0.5001)
         assert float(digits) == approx(expected, abs=allowed), source
         assert (float(digits) == 0) == (expected == 0), source
+
+
+def check_margins(tab, result):
+    """The ± beside a figure reaches both ends of its interval, and little further."""
+    cells = "[{...node.parentNode.firstChild.dataset}, node.textContent]"
+    checked = 0
+    for source, text in tab.each(".margin", cells):
+        places, path = [int(index) for index in source["points"].split(",")], source["figure"]
+        load = next((load for load in result["repeats"] if load["points"] == places), None)
+        holder = load or result["points"][places[0]]
+        if path in holder["intervals"] and text != "±?":
+            value = load["means"][path] if load else value_at(holder, path)
+            low, high = holder["intervals"][path]
+            percent = 100 * max(value - low, high - value) / value
+            assert percent - 1e-6 <= float(text.strip("±%")) <= percent + 1, source
+            checked += 1
+    assert checked
 
 
 def sections(tab):
@@ -153,9 +171,11 @@ def test_a_launched_sweep(dyno, show):
         {"x": point["split"]["decode_tokens_per_s"], "y": point["output_tokens_per_s"]}
         for point in run.points
     ]
-    assert lines_of(tab, "Time to first token")["p99"] == [
-        {"x": point["load"]["value"], "y": point["ttft_ms"]["p99"]} for point in run.points
+    assert lines_of(tab, "Time to first token")["mean"] == [
+        {"x": point["load"]["value"], "y": point["ttft_ms"]["mean"]} for point in run.points
     ]
+    assert tab.text("#verdict .conclusion") == run.result["conclusion"]
+    check_margins(tab, run.result)
     lanes = lines_of(tab, "From launch")
     assert list(lanes) == ["GPU power", "Output", "In flight", "Server's queue", "KV cache use"]
     assert 2 < max(dot["y"] or 0 for dot in lanes["In flight"]) <= 4
@@ -170,6 +190,14 @@ def test_a_launched_sweep(dyno, show):
     assert fits_the_width(show(run, width=PHONE))
     tab.resize(PHONE)
     wait_for(lambda: fits_the_width(tab))
+
+
+def test_charts_leave_out_percentiles_that_the_sample_cannot_support(dyno, show):
+    run = dyno.run(dyno.sim(FAST), f"--concurrency 1,4 {SMALL} --requests 10x --warmup 1x")
+    tab = show(edited(run))
+    lines = lines_of(tab, "Time to first token")
+    assert [dot["x"] for dot in lines["p90"]] == [4] and "p99" not in lines
+    assert [line[-1]["y"] for line in lines_of(tab, "TTFT").values()] == approx([70, 92.5])
 
 
 def test_dark_and_printed(dyno, show):
@@ -232,6 +260,7 @@ def test_repeats_lengths_and_the_gate(dyno, show):
     tab = show(edited(run, lambda result: result.update(gate=gate)), width=PHONE)
     assert len(tab.each("#sweep tbody tr")) == 4
     assert "means of 2 repeats" in tab.text("#sweep")
+    check_margins(tab, run.result)
     rows = tab.each(
         "#gate tbody tr", "[node.querySelector('.tag').textContent, node.cells[2].textContent]"
     )
@@ -284,7 +313,7 @@ def test_embeddings(dyno, mock, show):
 
     flags = "--api embeddings --concurrency 1,2 --input-tokens 32 --requests 4x"
     tab = show(edited(dyno.run(mock(everything=answer).url, flags).succeeded()))
-    assert tab.each("#headline .tile h3") == ["Input throughput", "E2E p50"]
+    assert tab.each("#headline .tile h3") == ["Input throughput", "E2E mean"]
     assert list(lines_of(tab, "From the start")) == ["Input", "In flight"]
 
 
@@ -299,7 +328,12 @@ def test_steps_that_fail_do_not_fail_a_search(dyno, show):
                 ]
         result["max_load"] |= dict(value=1, point=0, failed_at=8, limit="failures", confirmed=True)
 
-    tab = show(edited(run, fail_at_8, headline=0, choice="held"))
+    edited(run, fail_at_8, headline=0, choice="held")
+    provoked = [[["requests-failed"]] * len(run.points)]
+    edit_block(
+        run.folder / "report.html", "analysis", lambda block: block.update(provoked=provoked)
+    )
+    tab = show(run)
     assert "Holds the SLO up to 1 stream" in tab.text(".verdict.good h3")
     assert not tab.each("#verdict .bad")
     assert set(tab.each("#headline [data-points]", "node.dataset.points")) == {"0"}

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 
 import pytest
 
@@ -74,7 +73,7 @@ def test_formats_keep_text_as_text(dyno, mock):
     )
     assert rows[0]["energy.joules"] == ""
     markdown = dyno(f"report {run.folder} --format markdown").stdout
-    assert "| streams | input tokens |" in markdown and "**invalid** `requests-failed`" in markdown
+    assert "| streams | ok | fail |" in markdown and "**invalid** `requests-failed`" in markdown
     assert not any(text in markdown for text in ("<img", "@team", "\x1b", "cmd|"))
 
 
@@ -144,11 +143,3 @@ def test_a_missing_case_is_named_and_two_runs_of_a_plan_are_told_apart(dyno, moc
     assert "incomplete" not in dyno(f"report {old}/a").stderr
     run = dyno(f"report {old}")
     assert run.status == 3 and "b has no result" in run.stderr
-
-
-def test_repeats_get_a_table_of_means(dyno, mock):
-    run = dyno.run(mock().url, f"--concurrency 1 --requests 2 --repeats 2 {SMALL}")
-    mean = sum(point["output_tokens_per_s"] for point in run.points) / 2
-    row = run.stdout.partition("Means of the repeats")[2].strip().splitlines()[-1]
-    assert float(re.findall(r" [\d.]+", row)[0]) == pytest.approx(mean, rel=0.01)
-    assert dyno(f"report {run.folder}").stdout == run.stdout

@@ -321,7 +321,8 @@ def test_an_absent_page_stops_nothing_and_is_said_only_if_asked_for(dyno, mock):
     assert quiet.point["server_side"] is asked.point["server_side"] is None
     assert "metrics" not in quiet.stderr.replace(str(quiet.folder), "")
     assert asked.stderr.index("warning: --metrics-url") < asked.stderr.index("[1/1]")
-    assert "with queueing" in quiet.stdout and "server's own" not in quiet.stdout
+    tables = dyno(f"report {quiet.folder} --verbose").stdout
+    assert "with queueing" in tables and "server's own" not in tables
 
 
 @pytest.mark.parametrize("death", [lambda: refusal("no", "500 Oops"), lambda: time.sleep(30)])

@@ -36,7 +36,9 @@ def test_allowed_stands_beside_achieved(dyno, cache, achieved):
     flags = "--shared-prefix 96 --lengths 128:8 --concurrency 2 --requests 8"
     run = dyno.run(dyno.sim(cache), flags).succeeded()
     assert run.point["cache"] == {"allowed_share": 0.75, "achieved_share": achieved}
-    assert run.checks == set() and "Prefix cache hits" in run.stdout
+    assert (
+        run.checks == set() and "Prefix cache hits" in dyno(f"report {run.folder} --verbose").stdout
+    )
 
 
 @pytest.mark.parametrize("load", ["--concurrency 3", "--rate 100", "--batch 3"])
@@ -52,7 +54,7 @@ def test_a_conversation_carries_the_real_replies_forward(dyno, mock, load):
         earlier[json.dumps(messages)] = request.number
     assert [turn["input_tokens"]["mean"] for turn in run.point["turns"]] == [16, 40, 64]
     assert [turn["cache"]["allowed_share"] for turn in run.point["turns"]] == [0, 0.6, 0.75]
-    assert run.checks == set() and "By turn" in run.stdout
+    assert run.checks == set() and "By turn" in dyno(f"report {run.folder} --verbose").stdout
 
 
 def test_sharegpts_conversations_end_where_they_do_or_fail(dyno, mock, tmp_path):

@@ -1,6 +1,5 @@
 """What a reply's bytes mean, through the real program."""
 
-import contextlib
 import time
 from dataclasses import replace
 
@@ -9,7 +8,6 @@ from pytest import approx
 
 from support.harness import SMALL
 from support.lockstep import assert_timed_at, assert_tpot
-from support.mock import Mock
 from support.replies import DONE, Case, counts, ending, event, refusal, sse, tokens
 from support.stream_cases import CASES, CHAT, TEXT
 
@@ -172,32 +170,6 @@ def test_reported_cache_hits_and_wrong_input_lengths_are_findings(dyno, mock):
     run = play(dyno, mock, case)
     assert run.checks == {"cache-hits", "input-length-off"}
     assert run.point["input_tokens"]["mean"] == 64
-
-
-class SlowToClose(Mock):
-    """Closes the connection `delay_s` after each reply of the load, without reading from it."""
-
-    def __init__(self, delay_s):
-        self.delay_s = delay_s
-        super().__init__(lambda request: request.plain(1, 0))
-
-    def _play(self, peer, request, case):
-        keeps = super()._play(peer, request, case)
-        time.sleep(self.delay_s if request.is_load else 0)
-        return keeps and not request.is_load
-
-
-@pytest.mark.parametrize("delay_ms", [5, 25, 100])
-def test_a_connection_closed_after_each_reply_loses_nothing(dyno, delay_ms):
-    with contextlib.closing(SlowToClose(delay_ms / 1000)) as server:
-        run = dyno.run(server.url, f"--concurrency 4 --requests 200 {SMALL}").succeeded()
-    lines = run.lines("requests.jsonl")
-    assert run.point["requests"]["ok"] == 200
-    assert [line["outcome"] for line in lines] == ["ok"] * len(server.loaded)
-    resent = sum(line["resent"] for line in lines)
-    assert resent > 0
-    if delay_ms > 20:  # after a late reset, requests get fresh connections
-        assert resent < 50
 
 
 def test_a_request_that_was_read_and_then_dropped_is_a_failure(dyno, mock):

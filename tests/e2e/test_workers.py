@@ -86,7 +86,9 @@ def test_replicas_share_the_load_and_have_figures_of_their_own(dyno, mock, worke
     flags = f"--url {slow.url} {SMALL} --workers {workers}"
     run = dyno.run(quick.url, f"{flags} --rate 40 --arrivals constant --requests 20").succeeded()
     first, second = run.point["replicas"]
-    assert (first["url"], second["url"]) == (quick.url, slow.url) and "By replica" in run.stdout
+    assert (first["url"], second["url"]) == (quick.url, slow.url) and "By replica" in dyno(
+        f"report {run.folder} --verbose"
+    ).stdout
     assert first["requests"] == second["requests"] == {"ok": 10, "failed": 0}
     assert first["output_tokens_per_s"] + second["output_tokens_per_s"] == approx(
         run.point["output_tokens_per_s"]

@@ -1,10 +1,26 @@
 // Words for the point that stands for a curve. analysis/curve.c chooses it.
 
-function describeSlo(run) {
-  const limits = Object.entries(run.slo).map(
-    ([term, ms]) => `${inSentence(SLO_TERMS.get(term))} ≤ ${formatExact(ms)} ms`,
+function describeSlo({ slo, result: { rules } }) {
+  const percentileOf = (term) => rules.slo_percentiles?.[term];
+  const describe = (term) =>
+    joined(
+      [
+        inSentence(SLO_TERMS.get(term)),
+        percentileOf(term) && `p${percentileOf(term)}`,
+        `≤ ${formatExact(slo[term])} ms`,
+      ],
+      " ",
+    );
+  const terms = Object.keys(slo);
+  const together = terms.filter((term) => !percentileOf(term)).map(describe);
+  const share = `for ${formatExact(100 * rules.attainment)}% of requests`;
+  return joined(
+    [
+      terms.filter(percentileOf).map(describe),
+      together.length > 0 && `${together.join(", ")} ${share}`,
+    ],
+    "; ",
   );
-  return `${limits.join(", ")} for ${formatExact(100 * run.result.rules.attainment)}% of requests`;
 }
 
 function whyBest({ run, cells }, choice) {

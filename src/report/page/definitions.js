@@ -21,7 +21,11 @@ const terms = () => [
     "Invalid",
     "A check found that the point's figures cannot be trusted. They are shown in red, and never as the best.",
   ],
-  ["A dash", "Unknown. It never means 0."],
+  [
+    "±",
+    "The distance to the farther end of the 95% interval, rounded up; point at it for both ends. ±? means that the data cannot give an end. It leaves out how one launch of the server differs from the next.",
+  ],
+  ["A dash", `Unknown. It never means 0. ${percentileNote()}`],
 ];
 
 function definitionsSection({ runs }) {

@@ -27,10 +27,9 @@ function distributionChart({ key, label, unit }, shown, levels) {
       name: describeCell(cell) + (cell.isOverloaded ? " (overloaded)" : ""),
       colour,
       hasMarkers: false,
-      dots: (point.charts.quantiles[key] ?? []).map((ms, place) => ({
-        x: ms,
-        y: 100 * levels[place],
-      })),
+      dots: (point.charts.quantiles[key] ?? [])
+        .map((ms, place) => ({ x: ms, y: 100 * levels[place] }))
+        .filter((_, place) => supportsQuantile(point[key]?.count, levels[place])),
     })),
   );
   return lineChart({
@@ -56,12 +55,14 @@ function percentileTable(cell) {
     `At ${describeCell(cell)}`,
     table("Latency", headings, rows),
     cell.points.length > 1 && "Each is the mean of the repeats' own.",
+    percentileNote(),
   );
 }
 
 function distributionsSection({ curves, cells, quantileLevels, simulated }) {
   const shown = distributedCells(curves);
   const intro = [
+    "A line ends at the highest percentile that its sample supports.",
     curves.length > 1 && "At the headline points.",
     cells.some((cell) => cell.isInvalid) && "Invalid points are left out.",
     shown.some(({ cell }) => cell.points.length > 1) && "Each repeat has its own line.",

@@ -27,7 +27,11 @@ function listedFigure(key, statistic) {
 }
 
 function attainmentFigure() {
-  return { ...listedFigure("slo.attainment"), format: formatAttainment };
+  return {
+    ...listedFigure("slo.attainment"),
+    format: formatAttainment,
+    formatSpread: formatShareRange,
+  };
 }
 
 /** "TTFT", but "longest gap". */
@@ -41,12 +45,32 @@ function figureText(cell, { path, format, combine, isLatency }) {
   return (isLatency && cell.endedEarly && isKnown(value) ? "≥ " : "") + format(value);
 }
 
+/** Null for a count, and for a figure that has no interval. Pointing at it gives the bounds. */
+function marginElement(cell, { path, format, combine, formatSpread = formatMargin }) {
+  const [value, ends] = [cell.mean(path), cell.interval(path)];
+  if (combine || format === formatCount || !ends || !isKnown(value)) return null;
+  const node = element("small.margin", formatSpread(ends, value));
+  node.title = `95% interval: ${formatInterval(ends, format)}`;
+  return node;
+}
+
 /** Each figure says where in result.json it comes from, and how repeats were combined. */
-function figureElement(kind, cell, shown) {
+function valueElement(kind, cell, shown) {
   return withData(element(kind, figureText(cell, shown)), {
     run: cell.run.index,
     points: cell.points.map((point) => point.index).join(),
     figure: shown.path,
-    as: shown.combine?.name ?? "mean",
   });
+}
+
+function figureElement(kind, cell, shown) {
+  return element(kind, valueElement("span", cell, shown), marginElement(cell, shown));
+}
+
+function fewestValues(percent) {
+  return Math.round((100 * ANALYSIS.fewest_values_above) / (100 - percent));
+}
+
+function percentileNote() {
+  return `A percentile with too few values is left out: each point needs ${fewestValues(90)} for a p90, and ${fewestValues(99)} for a p99.`;
 }

@@ -1,20 +1,19 @@
 // The findings of a run, a kind at a time, with the gravest first.
 
-function findingsOf({ points, search, result }) {
+function findingsOf({ index, points, result }) {
   const hasRepeats = points.some((point) => point.repeat > 1);
   const ofPoints = points.flatMap((point) =>
     point.findings.map((finding) => ({
       ...finding,
       place: point.label + (hasRepeats ? ` #${point.repeat}` : ""),
-      isPastLimit:
-        isKnown(search?.value) && isKnown(search.failed_at) && point.load.value >= search.failed_at,
+      isProvoked: ANALYSIS.provoked[index][point.index].includes(finding.check),
     })),
   );
   return [...ofPoints, ...(result.phases?.findings ?? [])];
 }
 
 function findingItem([first, ...others]) {
-  const tone = first.isPastLimit ? "plain" : first.level === "invalid" ? "bad" : "warning";
+  const tone = first.isProvoked ? "plain" : first.level === "invalid" ? "bad" : "warning";
   return element(
     "div.finding",
     element(
@@ -42,10 +41,10 @@ function findingsCard(report, run) {
   const findings = findingsOf(run);
   return card(
     ofRun(report, run, "Findings"),
-    findingItems(findings.filter((finding) => !finding.isPastLimit)),
+    findingItems(findings.filter((finding) => !finding.isProvoked)),
     folded(
-      "At steps beyond the limit, where a search goes on purpose",
-      findingItems(findings.filter((finding) => finding.isPastLimit)),
+      "At steps that the search chose, to find the limit",
+      findingItems(findings.filter((finding) => finding.isProvoked)),
     ),
   );
 }

@@ -53,6 +53,19 @@ function formatInterval(ends, format) {
   return ends.map((end) => (isKnown(end) ? format(end) : "any")).join(" to ");
 }
 
+/** As in the terminal: the distance to the farther bound, rounded up. */
+function formatMargin([low, high], value) {
+  const percent = (100 * Math.max(value - low, high - value)) / value;
+  if (!isKnown(low) || !isKnown(high) || !(percent < 1e4)) return "±?";
+  const tenths = Math.max(Math.ceil(10 * percent), 1);
+  return `±${tenths < 100 ? withDecimals(tenths / 10, 1) : Math.ceil(percent)}%`;
+}
+
+/** A share's interval is too lopsided for a ±. */
+function formatShareRange([low, high]) {
+  return `(${Math.floor(100 * (low ?? 0))}–${Math.ceil(100 * Math.min(high ?? 1, 1))})`;
+}
+
 function formatDate(unixSeconds) {
   const date = new Date((unixSeconds ?? Number.NaN) * 1000);
   return isKnown(date.getTime())

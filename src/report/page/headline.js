@@ -2,11 +2,11 @@
 
 const MOST_TILES = 6;
 
-function tile(name, value, unit, detail) {
+function tile(name, value, unit, detail, margin) {
   return element(
     "div.card.tile",
     element("h3", name),
-    element("p", value, " ", element("span.unit", unit)),
+    element("p", value, " ", element("span.unit", unit), margin),
     note(detail),
   );
 }
@@ -14,7 +14,10 @@ function tile(name, value, unit, detail) {
 /** Each is the figure of a tile, and one for the line under it. */
 function headlineFigures(curve) {
   const throughput = listedFigure(curve.throughput);
-  const latency = (key) => [listedFigure(key, "p50"), { ...listedFigure(key, "p99"), lead: "p99" }];
+  const latency = (key) => {
+    const tail = isKnown(curve.headline.mean(`${key}.p99`)) ? "p99" : "p50";
+    return [listedFigure(key, "mean"), { ...listedFigure(key, tail), lead: tail }];
+  };
   const energy = (key, name) =>
     curve.throughput === "output_tokens_per_s"
       ? figure(`${key}.joules_per_output_token`, name, "J/token")
@@ -47,7 +50,8 @@ function headlineTiles(curve) {
       const detail =
         joined([minor.lead, figureText(cell, minor), minor.unit], " ") +
         (isUncertain ? ", uncertain" : "");
-      return tile(main.name, figureElement("b", cell, main), main.unit, detail);
+      const value = valueElement("b", cell, main);
+      return tile(main.name, value, main.unit, detail, marginElement(cell, main));
     });
   return element("div.tiles", tiles);
 }

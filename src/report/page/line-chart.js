@@ -1,4 +1,5 @@
-// A line is {name, colour, look, dots}, and a dot {x, y} with any of: cell, label, isBest.
+// A line is {name, colour, look, dots}, and a dot {x, y} with any of: cell, label, isBest, and
+// xEnds and yEnds, the intervals of its error bars.
 // Dots whose cell is invalid or overloaded are marked so in every chart.
 
 const DASHES = { dashed: [6, 4], dotted: [2, 3] };
@@ -53,6 +54,27 @@ function drawLimit({ ctx, chartArea: area, scales }, { axis, value, name }) {
   }
 }
 
+/** A missing bound, or one beyond the axis, is a faint bar to the edge, with no cap. */
+function drawErrorBar({ ctx, scales }, dot, axis, colour) {
+  const ends = dot[`${axis}Ends`];
+  if (!ends || dot.cell?.isInvalid) return;
+  const { min, max } = scales[axis];
+  const centre = [scales.x.getPixelForValue(dot.x), scales.y.getPixelForValue(dot.y)];
+  ends.forEach((end, side) => {
+    const isCapped = isKnown(end) && end >= min && end <= max;
+    const at = scales[axis].getPixelForValue(isCapped ? end : [min, max][side]);
+    const beside = (offset) => (axis === "x" ? [at, centre[1] + offset] : [centre[0] + offset, at]);
+    drawLine(ctx, centre, beside(0), { colour, dash: isCapped ? [] : [1, 4] });
+    if (isCapped) drawLine(ctx, beside(-4), beside(4), { colour });
+  });
+}
+
+/** The bounds that an axis makes room for. A far one would flatten the lines. */
+function nearEnds(dot, axis) {
+  const ends = dot.cell?.isInvalid ? [] : (dot[`${axis}Ends`] ?? []);
+  return ends.filter((end) => isKnown(end) && end > dot[axis] / 2 && end < dot[axis] * 2);
+}
+
 function drawDotMarks({ ctx, scales }, dots) {
   const labelled = [];
   for (const dot of [...dots].sort((a, b) => Boolean(b.isBest) - Boolean(a.isBest))) {
@@ -104,8 +126,11 @@ function tooltipOf(lines, x, y) {
       cell.isOverloaded && "overloaded",
     ]);
   };
-  const label = (item) =>
-    joined([item.dataset.label, `${formatFigure(dotOf(item).y)} ${y.title}`], ": ");
+  const label = (item) => {
+    const { y: value, yEnds } = dotOf(item);
+    const ends = yEnds ? ` (${formatInterval(yEnds, formatFigure)})` : "";
+    return joined([item.dataset.label, `${formatFigure(value)} ${y.title}${ends}`], ": ");
+  };
   return { callbacks: { title, label } };
 }
 
@@ -117,11 +142,16 @@ function lineChart({ title, x, y, lines: given, limits = [], keys, caption }) {
   if (!lines.length) return null;
   const dots = lines.flatMap((line) => line.dots);
   const valuesOn = (axis) => [
-    ...dots.map((dot) => dot[axis]),
+    ...dots.flatMap((dot) => [dot[axis], ...nearEnds(dot, axis)]),
     ...limits.filter((limit) => limit.axis === axis).map((limit) => limit.value),
   ];
   const marks = {
     id: "marks",
+    beforeDatasetsDraw(chart) {
+      for (const line of lines)
+        for (const dot of line.dots)
+          for (const axis of ["x", "y"]) drawErrorBar(chart, dot, axis, line.colour);
+    },
     afterDatasetsDraw(chart) {
       for (const limit of limits) drawLimit(chart, limit);
       drawDotMarks(chart, dots);

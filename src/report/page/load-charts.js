@@ -5,10 +5,11 @@ function curveKeys(curves) {
 }
 
 function traitLines(curve, traits, xOf) {
-  return traits.flatMap(({ path, name, look, showsRepeats }, place) => {
+  return traits.flatMap(({ path, name, look, showsRepeats, hasBars = true }, place) => {
     const dots = curve.cells.map((cell) => ({
       x: xOf(cell),
       y: cell.mean(path),
+      yEnds: hasBars ? cell.interval(path) : null,
       cell,
       isBest: !place && cell === curve.best,
     }));
@@ -51,7 +52,13 @@ function loadChart(curves, { traits: wanted, limitsOf = () => [], ...chart }) {
   const absent = cells
     .filter((cell) => !isKnown(cell.mean(traits[0].path)))
     .map((cell) => describeCell(cell) + (cell.isOverloaded ? " (overloaded)" : ""));
-  const caption = absent.length > 0 && `Unknown at ${absent.join("; ")}.`;
+  const lacksPercentile = wanted.some(({ path }) =>
+    cells.some((cell) => cell.points.some((point) => !supportsPath(point, path))),
+  );
+  const caption = [
+    absent.length > 0 && `Unknown at ${absent.join("; ")}.`,
+    lacksPercentile && percentileNote(),
+  ];
   return lineChart({
     ...chart,
     caption,

@@ -3,10 +3,14 @@
 
 const SERIES_COLOURS = 8;
 const PARTLY_SIMULATED = "partly simulated";
+const PARTIAL_ENDINGS = ["interrupted", "abandoned", "out-of-time"];
 const LOAD_KINDS = {
   concurrency: { axis: "Concurrent streams", describe: (load) => plural(load, "stream") },
   batch: { axis: "Batch size", describe: (load) => `batch ${formatExact(load)}` },
-  rate: { axis: "Requests a second, asked for", describe: (load) => `${formatExact(load)} req/s` },
+  rate: {
+    axis: "Requests per second, asked for",
+    describe: (load) => `${formatExact(load)} req/s`,
+  },
   trace: { axis: "Speed of the trace", describe: (load) => `${formatExact(load)}× speed` },
 };
 
@@ -38,7 +42,17 @@ function describeLengths(point) {
   );
 }
 
-function makeCell(run, { points: places, means }) {
+/** Whether so many values can show the quantile, as statistic_is_supported decides. */
+function supportsQuantile(count, quantile) {
+  return quantile <= 0.5 || count * (1 - quantile) > ANALYSIS.fewest_values_above - 1e-9;
+}
+
+function supportsPath(point, path) {
+  const [, key, percent] = path.match(/^(.*)\.p(\d+)$/) ?? [];
+  return !key || supportsQuantile(valueAt(point, `${key}.count`), percent / 100);
+}
+
+function makeCell(run, { points: places, means, intervals }) {
   const points = places.map((place) => run.points[place]);
   const [first] = points;
   const values = (path) => points.map((point) => valueAt(point, path));
@@ -51,7 +65,11 @@ function makeCell(run, { points: places, means }) {
     isOverloaded: points.some(isOverloaded),
     endedEarly: points.some((point) => point.ending === "overloaded"),
     values,
-    mean: (path) => valueAt(means ?? first, path),
+    isPartial: points.some((point) => PARTIAL_ENDINGS.includes(point.ending)),
+    isCapped: points.some((point) => point.cap),
+    mean: (path) =>
+      points.every((point) => supportsPath(point, path)) ? valueAt(means ?? first, path) : null,
+    interval: (path) => intervals[path],
   };
 }
 

@@ -1,6 +1,6 @@
 // How throughput and latency trade against each other as the load grows.
 
-const PERCENTILE_LOOKS = { p50: null, p90: "dashed", p99: "dotted" };
+const STATISTIC_LOOKS = { mean: null, p90: "dashed", p99: "dotted" };
 
 function sloLimits(curves, term) {
   return unique(curves.map((curve) => curve.run.slo?.[term])).filter(isKnown);
@@ -13,6 +13,8 @@ function frontierChart(curves) {
     dots: curve.cells.map((cell) => ({
       x: cell.mean("split.decode_tokens_per_s"),
       y: cell.mean("output_tokens_per_s"),
+      xEnds: cell.interval("split.decode_tokens_per_s"),
+      yEnds: cell.interval("output_tokens_per_s"),
       cell,
       label: formatExact(cell.load),
       isBest: cell === curve.best,
@@ -48,14 +50,16 @@ function throughputCharts(curves) {
 }
 
 function latencyCharts(curves, { key, title, slo_term: term }) {
-  const percentiles = curves.length > 1 ? ["p50", "p99"] : ["p50", "p90", "p99"];
+  const statistics = curves.length > 1 ? ["mean", "p99"] : ["mean", "p90", "p99"];
   return loadCharts(curves, {
     title,
     y: { title: "ms", logAbove: 25 },
-    traits: percentiles.map((name) => ({
+    traits: statistics.map((name) => ({
       name,
       path: `${key}.${name}`,
-      look: PERCENTILE_LOOKS[name],
+      look: STATISTIC_LOOKS[name],
+      // Three bars on one load would hide each other.
+      hasBars: name !== "p90",
     })),
     limitsOf: (shown) =>
       sloLimits(shown, term).map((ms) => ({
@@ -80,18 +84,11 @@ function sweepCharts({ curves, cells }) {
   );
 }
 
-function spread(values) {
-  return values.length > 1 && mean(values)
-    ? (Math.max(...values) - Math.min(...values)) / mean(values)
-    : null;
-}
-
 function pointsTable({ curves, cells }) {
   const throughputs = unique(curves.map((curve) => curve.throughput));
   const hasRepeats = cells.some((cell) => cell.points.length > 1);
   const figures = present([
     throughputs.map((key) => listedFigure(key)),
-    hasRepeats && { ...figure(throughputs[0], "Spread", "%", formatPercent), combine: spread },
     ANALYSIS.figures.map((row) => row.columns.map((name) => listedFigure(row.key, name))),
     figure("round_ms.mean", "Round", "ms"),
     attainmentFigure(),
@@ -108,8 +105,12 @@ function pointsTable({ curves, cells }) {
   return tableCard(
     cells.length > 1 ? "Every point" : "The point",
     cellTable(cells, figures),
-    hasRepeats &&
-      `Figures are means of ${repeats.join(" or ")} repeats, and requests are totals. Spread is the range of the repeats' throughput over its mean.`,
+    "± is the wider side of the 95% interval.",
+    percentileNote(),
+    cells.some((cell) => cell.isPartial) && "A partial point was stopped before its end.",
+    cells.some((cell) => cell.isCapped && !cell.isPartial) &&
+      "A capped point ended before it had the length or the precision that was asked for.",
+    hasRepeats && `Figures are means of ${repeats.join(" or ")} repeats, and requests are totals.`,
     cells.some((cell) => cell.endedEarly && isKnown(cell.mean("e2e_ms.p50"))) &&
       "≥ marks a lower bound: the point was ended early, and its slowest requests were cancelled.",
   );
@@ -140,7 +141,14 @@ function sweepSection(report) {
         ? "Search"
         : "Sweep";
   return section(
-    { id: "sweep", title, simulated: report.simulated },
+    {
+      id: "sweep",
+      title,
+      intro:
+        report.cells.length > 1 &&
+        "Error bars are 95% intervals. A dotted one has no end on the chart.",
+      simulated: report.simulated,
+    },
     sweepCharts(report),
     pointsTable(report),
     folded("Goodput, and which limits were missed", sloTable(report)),

@@ -51,6 +51,7 @@ function cellTags(cell, marksBest = true) {
   return [
     marksBest && cell === cell.curve.best && tag("good", "best"),
     cell.isInvalid && tag("bad", "invalid"),
+    cell.isPartial ? tag("plain", "partial") : cell.isCapped && tag("plain", "capped"),
     cell.isOverloaded ? tag("warning", "overloaded") : has("warning") && tag("warning", "warning"),
   ];
 }

@@ -35,14 +35,12 @@ function validityVerdict(run) {
 
 function searchVerdict({ search, points }) {
   if (!search || !points.length) return null;
-  if (!isKnown(search.value))
-    return { tone: "warning", title: "No load met the SLO", text: search.message };
+  if (!isKnown(search.value)) return { tone: "warning", title: "No load met the SLO" };
   const isSettled = search.confirmed && search.limit !== "client";
   const isFloor = search.limit === "client" || !isKnown(search.failed_at);
   return {
     tone: isSettled ? "good" : "warning",
     title: `Holds the SLO ${isFloor ? "to at least" : "up to"} ${LOAD_KINDS[search.kind].describe(search.value)}`,
-    text: search.message,
   };
 }
 
@@ -94,7 +92,8 @@ function verdictCard(report, run) {
   return element(
     `div.card.verdict.${first.tone}`,
     element("h3", ofRun(report, run, first.title)),
-    element("p", first.text),
+    run.points.length > 0 && element("p.conclusion", run.result.conclusion),
+    first.text && element("p", first.text),
     others.map(({ title, text }) => element("p", title && element("b", `${title}. `), text)),
     run.result.error && element("pre", run.result.error),
   );
@@ -106,6 +105,7 @@ function verdictSection(report) {
       ? element(
           "div.card.verdict.good",
           element("h3", `All ${report.runs.length} runs are valid, with no findings`),
+          termList(report.runs.map((run) => [run.name, run.result.conclusion])),
         )
       : report.runs.map((run) => [verdictCard(report, run), findingsCard(report, run)]);
   return section({ id: "verdict", simulated: report.simulated }, cards);

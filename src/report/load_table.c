@@ -1,0 +1,368 @@
+#include "report/load_table.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "report/figure_cell.h"
+
+enum { LONGEST_RUN_NAME = 28 };
+
+/* A rate that is offered within this share of its label needs no column. */
+#define OFFERED_TOLERANCE 0.02
+
+enum cell_kind { PLAIN, WITH_MARGIN, AS_RANGE, TOTAL, OFFERED };
+
+struct column {
+    const char *name, *detail;
+    enum cell_kind kind;
+    enum figure figure;
+    enum statistic statistic;
+    int rank; /* in a table that is too wide, the highest goes first; 0 always stays */
+};
+
+static const struct column columns[] = {
+    {"offered", "req/s", OFFERED, FIGURE_REQUESTS_PER_S, STAT_MEAN, 2},
+    {"", "ok", TOTAL, FIGURE_OK, STAT_MEAN, 5},
+    {"", "fail", TOTAL, FIGURE_FAILED, STAT_MEAN, 0},
+    {"", "req/s", PLAIN, FIGURE_REQUESTS_PER_S, STAT_MEAN, 10},
+    {"input", "tok/s", WITH_MARGIN, FIGURE_INPUT_TOKENS_PER_S, STAT_MEAN, 0},
+    {"output", "tok/s", WITH_MARGIN, FIGURE_OUTPUT_TOKENS_PER_S, STAT_MEAN, 0},
+    {"TTFT", "mean", WITH_MARGIN, FIGURE_TTFT, STAT_MEAN, 3},
+    {"TTFT", "p99", PLAIN, FIGURE_TTFT, STAT_P99, 9},
+    {"TPOT", "mean", WITH_MARGIN, FIGURE_TPOT, STAT_MEAN, 4},
+    {"TPOT", "p99", PLAIN, FIGURE_TPOT, STAT_P99, 13},
+    {"ITL", "p99", PLAIN, FIGURE_ITL, STAT_P99, 14},
+    {"E2E", "mean", WITH_MARGIN, FIGURE_E2E, STAT_MEAN, 12},
+    {"E2E", "p99", PLAIN, FIGURE_E2E, STAT_P99, 15},
+    {"SLO met", "%", AS_RANGE, FIGURE_ATTAINMENT, STAT_MEAN, 1},
+    {"good", "req/s", PLAIN, FIGURE_GOOD_REQUESTS_PER_S, STAT_MEAN, 7},
+    {"GPU", "J/token", WITH_MARGIN, FIGURE_JOULES_PER_TOKEN, STAT_MEAN, 5},
+    {"CPU", "J/token", WITH_MARGIN, FIGURE_CPU_JOULES_PER_TOKEN, STAT_MEAN, 8},
+    {"cost of 1M", "output", WITH_MARGIN, FIGURE_OUTPUT_COST, STAT_MEAN, 6},
+};
+
+enum { COLUMN_COUNT = COUNT_OF(columns) };
+
+struct layout {
+    const struct load_row *rows;
+    size_t count;
+    enum text_style style;
+    bool has_lengths, has_kinds; /* because the rows differ in them */
+    bool is_shown[COLUMN_COUNT];
+};
+
+#define FOR_EACH_ROW(row, layout)                                                                 \
+    for (const struct load_row *(row) = (layout)->rows; (row) < (layout)->rows + (layout)->count; \
+         (row)++)
+
+static const struct summary *first_point(const struct load_row *row) {
+    return row->load->points[0];
+}
+
+static double value_of(const struct load_row *row, const struct column *column) {
+    const struct repeats *load = row->load;
+    if (column->kind != OFFERED) {
+        double mean = figure_shown_of_repeats(load, column->figure, column->statistic);
+        return column->kind == TOTAL ? mean * (double)load->count : mean;
+    }
+    double sum = 0;
+    for (size_t i = 0; i < load->count; i++)
+        sum += load->points[i]->rates.offered_per_s;
+    return load_is_open(first_point(row)->spec.kind) ? sum / (double)load->count : NAN;
+}
+
+/* Of whole replies, E2E is the only latency. */
+static enum figure lead_latency(const struct load_row *row) {
+    return first_point(row)->whole.figures[FIGURE_TTFT].count ? FIGURE_TTFT : FIGURE_E2E;
+}
+
+static bool is_unsupported(const struct load_row *row, const struct column *column) {
+    return isnan(value_of(row, column)) && column->statistic == STAT_P99 &&
+           !isnan(repeats_mean(row->load, column->figure, column->statistic));
+}
+
+/* Whether the row is a reason to have the column. */
+static bool calls_for(const struct load_row *row, const struct column *column) {
+    const struct summary *point = first_point(row);
+    double value = value_of(row, column);
+    if (column->kind == OFFERED)
+        return point->spec.kind == LOAD_TRACE
+                   ? !isnan(value)
+                   : fabs(value / point->spec.load - 1) > OFFERED_TOLERANCE;
+    if (column->figure == FIGURE_FAILED)
+        return value > 0;
+    if (column->figure == FIGURE_INPUT_TOKENS_PER_S && column->figure != point->throughput)
+        return false;
+    /* One column of dashes is enough to say that the tail is unknown. */
+    return !isnan(value) || (column->figure == lead_latency(row) && is_unsupported(row, column));
+}
+
+static struct short_text value_text(const struct load_row *row, const struct column *column) {
+    double value = value_of(row, column);
+    struct short_text out = text_figure(value);
+    if (column->kind == TOTAL)
+        snprintf(out.text, sizeof out.text, "%.0f", value);
+    /* Rounded down, so that a near miss never reads as the target. */
+    if (column->kind == AS_RANGE && !isnan(value))
+        snprintf(out.text, sizeof out.text, "%.1f", floor(1000 * value + 1e-9) / 10);
+    return out;
+}
+
+/* What follows the value. A share's interval is too lopsided for a ±. */
+static struct short_text interval_text(const struct load_row *row, const struct column *column) {
+    struct short_text out = {""};
+    double value = value_of(row, column);
+    if (isnan(value) || (column->kind != WITH_MARGIN && column->kind != AS_RANGE))
+        return out;
+    struct interval interval = repeats_interval(row->load, column->figure, column->statistic);
+    if (column->kind == WITH_MARGIN)
+        return margin_text(interval, value);
+    snprintf(out.text, sizeof out.text, "(%.0f-%.0f)", floor(100 * fmax(interval.low, 0)),
+             ceil(100 * fmin(interval.high, 1)));
+    return out;
+}
+
+static size_t interval_width(const struct layout *layout, const struct column *column) {
+    size_t widest = 0;
+    FOR_EACH_ROW(row, layout) {
+        size_t width = text_columns(span_of(interval_text(row, column).text));
+        widest = width > widest ? width : widest;
+    }
+    return widest;
+}
+
+/* Pads `interval`, so that the values of a column line up. */
+static void add_cell(struct table *table, const char *value, const char *interval, size_t width) {
+    size_t padding = table->style == STYLE_PLAIN ? width - text_columns(span_of(interval)) : 0;
+    bool has_gap = *interval || padding;
+    table_cell(table, "%s%s%s%*s", value, has_gap ? " " : "", interval, (int)padding, "");
+}
+
+enum mark { MARK_INVALID, MARK_WARNING, MARK_PAST_CAPACITY, MARK_PARTIAL, MARK_CAPPED, MARKS };
+
+static const char mark_signs[MARKS] = {'!', '*', 'x', '/', '~'};
+
+/* A bit for each mark. */
+static unsigned marks_of_point(const struct result *result, const struct summary *point) {
+    unsigned marks = 0;
+    for (size_t i = 0; i < point->findings.count; i++) {
+        const struct finding *finding = &point->findings.items[i];
+        if (result_shows_finding(result, point, finding))
+            marks |= 1U << (finding->level == INVALID ? MARK_INVALID : MARK_WARNING);
+        else if (finding->level == INVALID || finding->check == CHECK_SERVER_OVERLOADED)
+            marks |= 1U << MARK_PAST_CAPACITY;
+    }
+    if (ending_is_partial(point->ending))
+        marks |= 1U << MARK_PARTIAL;
+    else if (point->cap != CAP_NONE)
+        marks |= 1U << MARK_CAPPED;
+    return marks;
+}
+
+static unsigned marks_of(const struct load_row *row) {
+    unsigned marks = 0;
+    for (size_t i = 0; i < row->load->count; i++)
+        marks |= marks_of_point(row->result, row->load->points[i]);
+    return marks & 1U << MARK_INVALID ? marks & ~(1U << MARK_WARNING) : marks;
+}
+
+/* The line under the table for a point that was cut short, or NULL. */
+static const char *shortfall_of(const struct summary *point) {
+    static const char *const by_ending[ENDINGS] = {
+        [ENDING_INTERRUPTED] = "/: partial, since the point was interrupted.",
+        [ENDING_ABANDONED] = "/: partial, since the search left the step once it had seen enough.",
+        [ENDING_OUT_OF_TIME] = "/: partial, since --budget ran out."};
+    static const char *const by_cap[CAPS] = {
+        [CAP_TIME] =
+            "~: reached its time cap short of --precision; give --duration to measure for longer.",
+        [CAP_BUDGET] = "~: measured for less time than it needed, to keep within --budget.",
+        [CAP_UNANSWERED] = "~: ended early, since a request got no answer.",
+        [CAP_FAILURES] = "~: ended early, since requests kept failing."};
+    return ending_is_partial(point->ending) ? by_ending[point->ending] : by_cap[point->cap];
+}
+
+static void add_range(struct range range, const char *side, struct buf *out) {
+    if (range.max)
+        buf_printf(out, "%d", range.min);
+    if (range.max > range.min)
+        buf_printf(out, "-%d", range.max);
+    buf_add_text(out, range.max ? side : "");
+}
+
+void load_table_add_lengths(struct lengths lengths, struct buf *out) {
+    add_range(lengths.input, " in", out);
+    buf_add_text(out, lengths.input.max && lengths.output.max ? ", " : "");
+    add_range(lengths.output, " out", out);
+}
+
+static void add_row_names(struct table *table, const struct layout *layout,
+                          const struct load_row *row) {
+    const struct point_spec *spec = &first_point(row)->spec;
+    struct buf text = {0};
+    if (layout->has_kinds)
+        buf_printf(&text, "%s=", load_kind_name(spec->kind));
+    buf_printf(&text, "%.10g", spec->load);
+    size_t unmarked = text.len;
+    for (enum mark mark = 0; mark < MARKS; mark++)
+        if (marks_of(row) & 1U << mark)
+            buf_printf(&text, "%s%c", text.len == unmarked ? " " : "", mark_signs[mark]);
+    table_cell(table, "%s", buf_text(&text));
+    if (layout->has_lengths) {
+        text.len = 0;
+        add_range(spec->lengths.input, "", &text);
+        buf_add_text(&text, ":");
+        add_range(spec->lengths.output, "", &text);
+        table_cell(table, "%s", buf_text(&text));
+    }
+    buf_fini(&text);
+    if (!row->run_name)
+        return;
+    /* Folders differ at their ends. */
+    size_t length = strlen(row->run_name);
+    bool is_cut = length > LONGEST_RUN_NAME && layout->style == STYLE_PLAIN;
+    table_cell(table, "%s%s", is_cut ? "..." : "",
+               row->run_name + (is_cut ? length - LONGEST_RUN_NAME + strlen("...") : 0));
+}
+
+static struct table table_of(const struct layout *layout) {
+    static const char *const load_names[LOAD_KINDS] = {"streams", "batch", "rate", "speed"};
+    const char *load_name =
+        layout->has_kinds ? "load" : load_names[first_point(layout->rows)->spec.kind];
+    struct table table = {.style = layout->style};
+    size_t widths[COLUMN_COUNT];
+    for (size_t i = 0; i < COLUMN_COUNT; i++)
+        widths[i] = interval_width(layout, &columns[i]);
+    for (int line = 0; line < 2; line++) {
+        table_cell(&table, "%s", line ? load_name : "");
+        if (layout->has_lengths)
+            table_cell(&table, line ? "in:out" : "tokens");
+        if (layout->rows->run_name)
+            table_cell(&table, "%s", line ? "run" : "");
+        for (size_t i = 0; i < COLUMN_COUNT; i++)
+            if (layout->is_shown[i])
+                table_cell(&table, "%s", line ? columns[i].detail : columns[i].name);
+        table_end_headings(&table);
+    }
+    FOR_EACH_ROW(row, layout) {
+        add_row_names(&table, layout, row);
+        for (size_t i = 0; i < COLUMN_COUNT; i++)
+            if (layout->is_shown[i])
+                add_cell(&table, value_text(row, &columns[i]).text,
+                         interval_text(row, &columns[i]).text, widths[i]);
+        table_end_row(&table);
+    }
+    return table;
+}
+
+static bool fits(const struct layout *layout) {
+    struct layout plain = *layout;
+    plain.style = STYLE_PLAIN;
+    struct table table = table_of(&plain);
+    size_t width = table_roomy_width(&table);
+    buf_fini(&table.cells);
+    return width <= TEXT_COLUMNS;
+}
+
+static int rank_of(const struct layout *layout, const struct column *column) {
+    enum { LEAD_LATENCY_RANK = 3 };
+    FOR_EACH_ROW(row, layout)
+    if (column->figure == FIGURE_E2E && lead_latency(row) == FIGURE_E2E && calls_for(row, column))
+        return LEAD_LATENCY_RANK;
+    return column->rank;
+}
+
+/* Takes the columns that the rows call for in the order of rank, each if it still fits. */
+static void choose_columns(struct layout *layout) {
+    for (int rank = 0; rank <= COLUMN_COUNT; rank++)
+        for (size_t i = 0; i < COLUMN_COUNT; i++) {
+            if (rank_of(layout, &columns[i]) != rank)
+                continue;
+            FOR_EACH_ROW(row, layout)
+            layout->is_shown[i] |= calls_for(row, &columns[i]);
+            if (rank && layout->is_shown[i])
+                layout->is_shown[i] = fits(layout);
+        }
+}
+
+static void add_title(const struct layout *layout, struct buf *out) {
+    size_t repeats = 0, fewest_repeats = SIZE_MAX;
+    double requests = 0, input = 0, output = 0;
+    FOR_EACH_ROW(row, layout) {
+        repeats = row->load->count > repeats ? row->load->count : repeats;
+        fewest_repeats = row->load->count < fewest_repeats ? row->load->count : fewest_repeats;
+        const struct stats *figures = first_point(row)->whole.figures;
+        double count = (double)figures[FIGURE_INPUT_TOKENS].count;
+        requests += count;
+        input += count > 0 ? count * figures[FIGURE_INPUT_TOKENS].mean : 0;
+        output += count > 0 ? count * figures[FIGURE_OUTPUT_TOKENS].mean : 0;
+    }
+    if (repeats > 1)
+        buf_printf(out, ", means of %s%zu repeats", fewest_repeats < repeats ? "up to " : "",
+                   repeats);
+    if (!layout->has_lengths && !layout->rows->run_name && requests > 0) {
+        buf_printf(out, ", with %.0f tokens in", input / requests);
+        if (output > 0)
+            buf_printf(out, " and %.0f out", output / requests);
+    }
+    buf_add_text(out, "; times in ms, ± at 95%");
+}
+
+static void add_once(const char *line, struct buf *out) {
+    if (line && !strstr(buf_text(out), line))
+        buf_printf(out, "%s\n", line);
+}
+
+static void write_legend(const struct layout *layout, struct buf *out) {
+    struct buf text = {0};
+    const struct slo *slo = &layout->rows->result->rules.slo;
+    if (slo_is_set(slo) && !layout->rows->run_name) {
+        buf_add_text(&text, "SLO met: the share of requests, and its 95% interval, within ");
+        slo_add_prose(slo, &text);
+        buf_add_text(&text, ".\n");
+    }
+    FOR_EACH_ROW(row, layout) {
+        if (marks_of(row) & 1U << MARK_PAST_CAPACITY)
+            add_once("x: the search went past what could be served; --verbose gives the findings.",
+                     &text);
+        for (size_t i = 0; i < row->load->count; i++)
+            add_once(shortfall_of(row->load->points[i]), &text);
+    }
+    bool has_dash = false, has_open_interval = false;
+    for (size_t i = 0; i < COLUMN_COUNT; i++)
+        FOR_EACH_ROW(row, layout) {
+            const struct column *column = &columns[i];
+            has_dash |= layout->is_shown[i] && is_unsupported(row, column);
+            has_open_interval |=
+                layout->is_shown[i] && strchr(interval_text(row, column).text, '?');
+        }
+    if (has_dash)
+        buf_printf(&text, "-: too few requests; a p99 needs %d in a point.\n",
+                   100 * FEWEST_VALUES_ABOVE);
+    if (has_open_interval)
+        buf_add_text(&text, "±?: the data cannot bound this figure.\n");
+    write_lines(out, layout->style, buf_span(&text));
+    buf_add_text(out, text.len && layout->style == STYLE_PLAIN ? "\n" : "");
+    buf_fini(&text);
+}
+
+void load_table_write(const struct load_row *rows, size_t count, const char *lead,
+                      enum text_style style, struct buf *out) {
+    if (!count)
+        return;
+    struct layout layout = {.rows = rows, .count = count, .style = style};
+    const struct point_spec *first = &first_point(rows)->spec;
+    FOR_EACH_ROW(row, &layout) {
+        const struct point_spec *spec = &first_point(row)->spec;
+        layout.has_kinds |= spec->kind != first->kind;
+        layout.has_lengths |= memcmp(&spec->lengths, &first->lengths, sizeof spec->lengths) != 0;
+    }
+    choose_columns(&layout);
+    struct buf title = {0};
+    buf_add_text(&title, lead);
+    add_title(&layout, &title);
+    struct table table = table_of(&layout);
+    table_write_titled(&table, buf_text(&title), out);
+    buf_fini(&title);
+    write_legend(&layout, out);
+}

@@ -1,0 +1,71 @@
+/* What a conclusion may claim, and how a margin is rounded. */
+#include "report/conclusion.h"
+#include "report/figure_cell.h"
+
+#include "unit.h"
+
+/* Loads 1, 4, 16 and 64, whose throughputs are known to within `margin`. */
+static struct result sweep_of(const double tokens_per_s[4], double margin) {
+    struct result result = {.status = RUN_COMPLETE};
+    for (int i = 0; i < 4; i++) {
+        struct summary *point = &APPEND(result.points, result.point_count);
+        *point = (struct summary){.spec.load = 1 << 2 * i,
+                                  .throughput = FIGURE_OUTPUT_TOKENS_PER_S,
+                                  .whole.work = {.seconds = 1, .output_tokens = tokens_per_s[i]},
+                                  .rate_intervals.output_tokens = {tokens_per_s[i] * (1 - margin),
+                                                                   tokens_per_s[i] * (1 + margin)}};
+        point_spec_set_label(&point->spec);
+    }
+    return result;
+}
+
+/* Frees the result. */
+static void expect(struct result result, const char *present, const char *absent) {
+    struct buf text = {0};
+    conclusion_add(&result, &text);
+    if (!strstr(buf_text(&text), present) || strstr(buf_text(&text), absent))
+        fail_msg("%s", buf_text(&text));
+    buf_fini(&text);
+    result_fini(&result);
+}
+
+static const double levelling[] = {100, 400, 980, 1000};
+
+TEST(a_curve_that_levels_off_has_a_peak_and_a_knee) {
+    expect(sweep_of(levelling, 0.01), "peaks at 1000 output tokens per second", "rising");
+    expect(sweep_of(levelling, 0.01), "The knee is between 4 and 16 streams", "rising");
+    expect(sweep_of((double[]){100, 101, 99, 98}, 0.01), "The knee is at 1 stream:", "rising");
+}
+
+TEST(a_rising_curve_has_neither) {
+    expect(sweep_of((double[]){100, 400, 700, 1000}, 0.01), "still rising", "knee");
+}
+
+TEST(wide_or_missing_intervals_place_neither) {
+    expect(sweep_of(levelling, 0.3), "too uncertain", "peaks");
+    expect(sweep_of(levelling, NAN), "too uncertain", "peaks");
+}
+
+TEST(an_invalid_partial_or_overloaded_point_is_no_evidence) {
+    struct result invalid = sweep_of(levelling, 0.01), partial = sweep_of(levelling, 0.01),
+                  overloaded = sweep_of(levelling, 0.01);
+    findings_raise(&invalid.points[3].findings, CHECK_REQUESTS_FAILED, INVALID, "Some failed.");
+    partial.points[3].ending = ENDING_INTERRUPTED;
+    overloaded.points[3].ending = ENDING_OVERLOADED;
+    assert_ptr_equal(conclusion_best_point(&partial), &partial.points[2]);
+    expect(invalid, "The highest throughput was 980", "knee");
+    expect(partial, "The highest throughput was 980", "knee");
+    expect(overloaded, "could not keep up with 64", "knee");
+}
+
+TEST(a_margin_reaches_the_farther_bound) {
+    assert_string_equal(margin_text((struct interval){99.5, 101.21}, 100).text, "±1.3%");
+    assert_string_equal(margin_text((struct interval){89.9, 101}, 100).text, "±11%");
+    assert_string_equal(margin_text((struct interval){99, NAN}, 100).text, "±?");
+    assert_string_equal(margin_text((struct interval){0, 3}, 0).text, "±?");
+}
+
+RUN_TESTS(CASE(a_curve_that_levels_off_has_a_peak_and_a_knee), CASE(a_rising_curve_has_neither),
+          CASE(wide_or_missing_intervals_place_neither),
+          CASE(an_invalid_partial_or_overloaded_point_is_no_evidence),
+          CASE(a_margin_reaches_the_farther_bound))
