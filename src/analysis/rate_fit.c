@@ -93,14 +93,21 @@ static void fill(struct miss_table *table, const struct problem *problem, struct
             add_step(table, problem, step, &place);
 }
 
-/* From all blocks but `left_out`, which may be BLOCKS. */
+/* From all blocks but `left_out`, which may be BLOCKS. That one still stands for the levels above
+ * all others: without the largest burst, the curve might never rise. */
 static struct miss_curve curve_of(const struct miss_table *table, size_t left_out) {
     struct miss_curve curve = {0};
-    for (size_t level = 0; level < LEVELS; level++) {
-        curve.runs[level].level = (double)level * table->arrivals_per_level;
+    bool others_reach = false;
+    for (size_t level = LEVELS; level-- > 0;) {
+        struct share_run *run = &curve.runs[level];
+        run->level = (double)level * table->arrivals_per_level;
+        for (size_t block = 0; block < BLOCKS; block++)
+            others_reach |= block != left_out && table->cells[block][level].count > 0;
         for (size_t block = 0; block < BLOCKS; block++) {
-            curve.runs[level].hits += block == left_out ? 0 : table->cells[block][level].misses;
-            curve.runs[level].count += block == left_out ? 0 : table->cells[block][level].count;
+            if (block == left_out && others_reach)
+                continue;
+            run->hits += table->cells[block][level].misses;
+            run->count += table->cells[block][level].count;
         }
     }
     curve.count = fit_rising_shares(curve.runs, LEVELS);

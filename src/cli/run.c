@@ -1,6 +1,7 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/console.h"
 #include "base/json.h"
 #include "cli/case_folders.h"
@@ -78,7 +79,7 @@ static bool add_if_complete(const struct plan *plan, struct tally_of_runs *tally
 }
 
 static void execute_one(const struct plan *plan, const struct cluster *cluster,
-                        struct tally_of_runs *tally) {
+                        struct budget budget, struct tally_of_runs *tally) {
     struct error err;
     tally->is_gated |= plan->gate.baseline != NULL;
     if (add_if_complete(plan, tally))
@@ -88,6 +89,7 @@ static void execute_one(const struct plan *plan, const struct cluster *cluster,
             "there is no --baseline, so nothing is gated; the rules are saved for llmdyno compare");
     struct experiment experiment;
     experiment_init(&experiment, plan, (struct run_choices){.cluster = cluster});
+    experiment.budget = budget;
     struct run *run = experiment.run;
     bool ok = experiment_execute(&experiment, &err);
     tally->has_failed |= !ok;
@@ -180,6 +182,7 @@ int command_run_plans(struct plans *plans) {
     struct error err;
     struct buf text = {0};
     struct folder outer = {0};
+    int64_t start_ns = clock_now_ns();
     console_set_quiet(plans->items->quiet);
     bool are_several = plans->count > 1, ok = check_plans(plans, &outer, &text, &err);
     if (ok && plans->items->dry_run) {
@@ -202,7 +205,8 @@ int command_run_plans(struct plans *plans) {
     for (size_t i = 0; ok && i < plans->count && tally.status < EXIT_SIGNAL_BASE; i++) {
         if (are_several)
             console_progress("run %zu of %zu: %s", i + 1, plans->count, plans->items[i].name);
-        execute_one(&plans->items[i], &cluster, &tally);
+        execute_one(&plans->items[i], &cluster,
+                    budget_for(&plans->items[i], start_ns, plans->count - i - 1), &tally);
     }
     if (ok && are_several)
         finish_outer(&outer, plans->items->resume, &tally);

@@ -1,6 +1,7 @@
 /* Decides which points to measure, and takes a run through them. */
 #pragma once
 
+#include "experiment/budget.h"
 #include "gate/gate.h"
 #include "run/run.h"
 
@@ -12,6 +13,7 @@ struct experiment {
     struct run *run;
     struct result *result; /* the run's */
     bool has_other_ranks;
+    struct budget budget; /* from now and for this run alone, unless the caller sets another */
     /* With --baseline. */
     struct result_set baseline;
     struct gate gate;
@@ -28,7 +30,7 @@ struct design {
 
 /* `llmdyno run`: for each repeat, for each pair of lengths, each load. */
 extern const struct design sweep_design;
-/* `--find-max`: grow, bisect, confirm. */
+/* `--find-max`: each step follows from all those before it. */
 extern const struct design search_design;
 /* `llmdyno phases`: a grid that is fitted to the server's context, slots and speed. */
 extern const struct design phase_grid_design;
@@ -39,4 +41,6 @@ void experiment_init(struct experiment *experiment, const struct plan *plan,
  * returns, the result holds the points that finished, and a launched server has been stopped. */
 bool experiment_validate(struct experiment *experiment, struct error *err);
 bool experiment_execute(struct experiment *experiment, struct error *err);
+/* A fresh launch, within the budget. */
+bool experiment_relaunch(struct experiment *experiment, struct error *err);
 void experiment_fini(struct experiment *experiment);

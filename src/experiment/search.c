@@ -1,6 +1,7 @@
 /* The points of `--find-max`. */
 #include <math.h>
 
+#include "base/text.h"
 #include "experiment/search_step.h"
 #include "experiment/specs.h"
 
@@ -38,8 +39,16 @@ static bool search(struct experiment *experiment, struct error *err) {
         struct step_watch watch;
         struct point_watcher watcher = step_watch_begin(&watch, &spec, &result->rules);
         size_t count = result->point_count;
-        if (plan->launch.relaunch && run_folder(experiment->run) &&
-            !run_relaunch(experiment->run, err))
+        /* A step too high must not take all the time. The fit can use one of any length. */
+        struct work_ahead ahead = {.points = result->max_load.is_fitted ? 1 : 4,
+                                   .launches_now =
+                                       plan->launch.relaunch && run_folder(experiment->run)};
+        if (!budget_allot(&experiment->budget, result, ahead, &spec)) {
+            result_add_stop(result, "The budget of %s ended the search before it had settled.",
+                            text_duration(experiment->budget.total_ns).text);
+            break;
+        }
+        if (ahead.launches_now && !experiment_relaunch(experiment, err))
             return false;
         /* A server that this load killed can be had again only by a fresh launch. */
         if (!run_measure_watched(experiment->run, &spec, 0, watcher, err) &&

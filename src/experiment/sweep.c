@@ -2,18 +2,25 @@
 
 #include <math.h>
 
+#include "analysis/plateau.h"
 #include "base/console.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "experiment/gating.h"
 #include "experiment/specs.h"
+#include "run/preflight.h"
 
-enum { OPEN_SWEEP_STEPS = 9 }; /* 1 to 256 */
-static const double least_growth = 1.05;
+enum {
+    OPEN_SWEEP_STEPS = 13, /* 1 to 4,096 */
+    USUAL_STEPS = 8,       /* as far as a budget plans for */
+    FEWEST_STEPS_AHEAD = 2
+};
 
+/* An open sweep stops where the open files do. */
 static int64_t most_streams(const struct plan *plan) {
     const struct number_list *loads = plan_loads(plan);
-    int64_t streams = loads->count ? max_i64(plan->load.max_concurrency, plan->load.warmup_batch)
-                                   : 1 << (OPEN_SWEEP_STEPS - 1);
+    int64_t streams =
+        loads->count ? max_i64(plan->load.max_concurrency, plan->load.warmup_batch) : 1;
     for (size_t i = 0; !load_is_open(plan->load.kind) && i < loads->count; i++)
         streams = max_i64(streams, llround(loads->items[i]));
     return streams;
@@ -81,54 +88,118 @@ static bool check(struct experiment *experiment, struct error *err) {
     return ok;
 }
 
-/* If the server gives no token counts, requests per second stand in. */
-static double speed_of(const struct summary *point) {
-    double speed = summary_figure(point, point->throughput);
-    return speed > 0 ? speed : summary_figure(point, FIGURE_REQUESTS_PER_S);
+/* Why an open sweep takes no step after this one, or NULL. The caller frees it. */
+static char *reason_to_stop(const struct experiment *experiment, const struct summary *step,
+                            const struct plateau *plateau) {
+    int64_t streams = llround(step->spec.load);
+    int64_t slots =
+        run_server(experiment->run)->slots * (int64_t)experiment->result->setup.urls.count;
+    if (step->ending == ENDING_OUT_OF_TIME)
+        return copy_text("the budget had no time for its requests");
+    if (step->ending == ENDING_OUT_OF_SOCKETS)
+        return copy_text("this machine ran out of sockets");
+    if (step->ending == ENDING_REFUSED || !step->whole.measured.ok)
+        return copy_text("the server refused or failed most requests");
+    if (slots && streams > slots && plateau->flat_steps)
+        return format_text("the server has %lld slot%s, and more streams only queue",
+                           (long long)slots, slots > 1 ? "s" : "");
+    if (plateau_is_reached(plateau))
+        return copy_text("throughput had stopped growing");
+    if (streams >= 1 << (OPEN_SWEEP_STEPS - 1))
+        return copy_text("it goes no higher by itself; give more with --concurrency");
+    if (2 * streams > preflight_most_streams())
+        return copy_text("the limit on open files allows no further step; raise it (ulimit -Hn)");
+    return NULL;
 }
 
-/* The first repeat of an open sweep, which finds out its points. */
-static bool climb(struct experiment *experiment, struct error *err) {
-    struct point_specs specs = sweep_specs(experiment);
-    bool ok = true, has_levelled = false;
-    double best_speed = 0;
-    for (size_t i = 0; ok && i < specs.count; i++) {
-        if (i % OPEN_SWEEP_STEPS && has_levelled)
-            continue;
-        gating_match_spec(experiment, &specs.items[i]);
-        if (!result_find(experiment->result, specs.items[i].label) &&
-            !(ok = run_measure(experiment->run, &specs.items[i], 0, err)))
-            break;
-        double speed = speed_of(result_find(experiment->result, specs.items[i].label));
-        has_levelled = !(speed > (i % OPEN_SWEEP_STEPS ? best_speed : 0) * least_growth);
-        best_speed = speed;
+/* The first repeat of an open sweep at one pair of lengths, which finds out its points. */
+static bool climb(struct experiment *experiment, size_t pair, struct error *err) {
+    const struct lengths_list *pairs = &experiment->plan->workload.lengths;
+    struct result *result = experiment->result;
+    struct plateau plateau = {0};
+    size_t repeats = sweep_repeats(experiment);
+    for (size_t step = 0;; step++) {
+        struct point_spec spec = spec_for(experiment, pairs->items[pair], 1 << step, 1);
+        size_t steps =
+            step + FEWEST_STEPS_AHEAD > USUAL_STEPS ? step + FEWEST_STEPS_AHEAD : USUAL_STEPS;
+        struct work_ahead ahead = {.points = (repeats * pairs->count - pair) * steps - step};
+        gating_match_spec(experiment, &spec);
+        if (!result_find(result, spec.label)) {
+            if (!budget_allot(&experiment->budget, result, ahead, &spec)) {
+                result_add_stop(
+                    result, "The sweep stopped before %s, because the budget of %s had run out.",
+                    spec.label, text_duration(experiment->budget.total_ns).text);
+                return true;
+            }
+            if (!run_measure(experiment->run, &spec, 0, err))
+                return false;
+        }
+        const struct summary *point = result_find(result, spec.label);
+        if (!point)
+            return true;
+        plateau_add(&plateau, point);
+        char *reason = reason_to_stop(experiment, point, &plateau);
+        if (reason) {
+            result_add_stop(result, "The sweep stopped at %s, because %s.", spec.label, reason);
+            free(reason);
+            return true;
+        }
     }
-    free(specs.items);
-    return ok;
 }
 
-/* Leaves out the points that have had `most_repeats`, as they may have in a run that is resumed. */
-static bool repeat_points(struct experiment *experiment, const json_t *labels, size_t most_repeats,
-                          size_t point_count, struct error *err) {
+/* Repeat `number` of `count`. With a count of 0, it is one that the gate has asked for. */
+struct pass {
+    size_t number, count;
+};
+
+/* A repeat that is to settle a doubt is of no use unless it is as long as the first. */
+static int64_t time_to_repeat_ns(const struct summary *first) {
+    double e2e_ms = first ? summary_figure(first, FIGURE_E2E) : NAN;
+    return first ? first->window_end_ns - first->window_start_ns + llround(fmax(4e6 * e2e_ms, 0))
+                 : 0;
+}
+
+/* Leaves out the points that have had this pass, as they may have in a run that is resumed. */
+static bool repeat_points(struct experiment *experiment, const json_t *labels, struct pass pass,
+                          struct error *err) {
     struct point_specs specs = sweep_specs(experiment);
-    bool ok = true, is_fresh = !experiment->plan->launch.relaunch || !run_folder(experiment->run);
+    bool relaunches = experiment->plan->launch.relaunch;
+    bool ok = true, is_fresh = !relaunches || !run_folder(experiment->run);
+    size_t later_passes = pass.count - pass.number,
+           points_left = (later_passes + 1) * json_object_size(labels);
     for (struct point_spec *spec = specs.items; ok && spec < specs.items + specs.count; spec++) {
-        spec->repeat = result_next_repeat(experiment->result, spec->label);
-        if (!json_object_get(labels, spec->label) || (size_t)spec->repeat > most_repeats)
+        if (!json_object_get(labels, spec->label))
             continue;
+        struct work_ahead ahead = {points_left--, relaunches ? later_passes : 0,
+                                   .launches_now = !is_fresh};
+        spec->repeat = result_next_repeat(experiment->result, spec->label);
+        if (pass.count && (size_t)spec->repeat > pass.number)
+            continue;
+        if (!pass.count)
+            ahead = (struct work_ahead){
+                1, 0, !is_fresh, time_to_repeat_ns(result_find(experiment->result, spec->label))};
         gating_match_spec(experiment, spec);
-        ok = (is_fresh || run_relaunch(experiment->run, err)) &&
-             run_measure(experiment->run, spec, point_count, err);
-        is_fresh = true;
+        if (budget_allot(&experiment->budget, experiment->result, ahead, spec)) {
+            ok = (is_fresh || experiment_relaunch(experiment, err)) &&
+                 run_measure(experiment->run, spec, pass.count * json_object_size(labels), err);
+            is_fresh = true;
+        } else if (pass.count) {
+            spec->repeat = (int)pass.number;
+            budget_leave_out(&experiment->budget, spec);
+        } else {
+            result_add_stop(experiment->result,
+                            "The budget had no time to measure %s again for the gate.",
+                            spec->label);
+        }
     }
     free(specs.items);
     return ok;
 }
 
 static bool measure_doubtful(void *experiment, const json_t *labels, struct error *err) {
-    console_say("measuring %zu doubtful point%s again", json_object_size(labels),
-                json_object_size(labels) > 1 ? "s" : "");
-    return repeat_points(experiment, labels, SIZE_MAX, 0, err);
+    console_progress("measuring %zu doubtful point%s again", json_object_size(labels),
+                     json_object_size(labels) > 1 ? "s" : "");
+    return repeat_points(experiment, labels, (struct pass){0}, err);
 }
 
 static bool sweep(struct experiment *experiment, struct error *err) {
@@ -143,13 +214,14 @@ static bool sweep(struct experiment *experiment, struct error *err) {
         json_decref(labels);
         labels = json_copy(json_object_get(baseline, "points"));
     } else if (!json_object_size(labels)) {
-        ok = climb(experiment, err);
+        for (size_t pair = 0; ok && pair < plan->workload.lengths.count; pair++)
+            ok = climb(experiment, pair, err);
         done = 1;
         for (size_t i = 0; i < experiment->result->point_count; i++)
             json_object_set_new(labels, experiment->result->points[i].spec.label, json_object());
     }
     for (; ok && done < repeats; done++)
-        ok = repeat_points(experiment, labels, done + 1, repeats * json_object_size(labels), err);
+        ok = repeat_points(experiment, labels, (struct pass){done + 1, repeats}, err);
     json_decref(labels);
     return ok && gating_settle(experiment, repeats, measure_doubtful, err);
 }

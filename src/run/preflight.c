@@ -8,6 +8,8 @@
 
 enum { OWN_FILES = 48 };
 
+int64_t preflight_most_streams(void) { return files_raise_limit() - OWN_FILES; }
+
 static bool check_file_limit(int64_t streams, struct error *err) {
     int64_t limit = files_raise_limit();
     return streams + OWN_FILES <= limit ||

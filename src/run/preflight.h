@@ -5,3 +5,5 @@
 
 /* Also raises the limit on open files for `streams`. */
 bool preflight_check(const struct plan *plan, int64_t streams, struct error *err);
+/* As many as the limit on open files has room for. */
+int64_t preflight_most_streams(void);

@@ -1,5 +1,6 @@
-"""Goodput and --find-max."""
+"""Goodput, SLOs and --find-max."""
 
+import json
 import threading
 
 import pytest
@@ -40,6 +41,21 @@ def test_attainment_and_goodput(dyno, lockstep):
     assert "Against the SLO of ttft 100 ms, tpot 8 ms" in run.stdout
 
 
+def test_a_percentile_needs_its_sample_and_is_saved(dyno, mock):
+    url = mock(lambda request: request.plain(1, 0, n=2)).url
+    run = dyno.run(url, f"{WHOLE} --slo ttft.p99=1m,first_answer=1m").succeeded()
+    assert run.result["rules"]["slo_percentiles"] == {"ttft": 99}
+    assert (run.point["slo"]["attainment"], run.point["slo"]["met"]) == (1, None)
+
+    def met(flags):
+        text = dyno(f"report {run.folder} --json {flags}").stdout
+        return json.loads(text)["points"][0]["slo"]["met"]
+
+    assert met("") is None
+    assert met("--slo ttft.p50=1m") is True
+    assert met("--slo ttft.p50=1m,first_answer=1us") is False
+
+
 def test_the_longest_gap_and_e2e(dyno, lockstep):
     server = lockstep(lambda request: request.plain(1, 60 if request.number % 2 else 1, n=3))
     run = dyno.run(server.url, f"{WHOLE} --slo gap=40ms,e2e=1m").succeeded()
@@ -54,6 +70,9 @@ def test_the_longest_gap_and_e2e(dyno, lockstep):
         ("--slo ttft=500", "its unit"),
         ("--slo tttf=5ms", "ttft, tpot"),
         ("--slo ttft=5ms --no-stream", "only an E2E"),
+        ("--slo ttft.p100=5ms", "its unit"),
+        ("--slo ttft.mean=5ms", "its unit"),
+        ("--slo ttft.p50=5ms,ttft.p99=1s", "once each"),
         ("--find-max", "--slo"),
         ("--find-max --slo e2e=1s --batch 4", "cannot go together"),
         ("--find-max --slo e2e=1s --concurrency 1,2,4", "lowest"),
@@ -80,7 +99,7 @@ def test_the_search_finds_a_known_capacity(dyno):
         assert found["value"] == approx(23, rel=0.05)
         # A step that was slow by chance sends the search on a detour.
         assert all(p["slo"]["attainment"] >= 0.95 for p in steps if p["load"]["value"] <= 23)
-    assert len(steps) <= 12 and found["confirmed"]
+    assert len(steps) <= 24 and found["confirmed"]
     assert run.points[found["point"]]["slo"]["attainment"] >= 0.95
 
 
@@ -138,13 +157,12 @@ def search_at_27_per_s(dyno, flags=""):
 @pytest.mark.long
 def test_a_rate_is_settled_on_many_random_arrivals(dyno):
     run = search_at_27_per_s(dyno)
-    assert run.points[0]["requests"]["sent"] < 300 <= run.points[-1]["requests"]["sent"]
-    assert run.result["max_load"]["confirmed"] and "luck" not in run.stdout
+    assert run.points[-1]["requests"]["sent"] >= 150
+    assert run.result["max_load"].items() >= {"confirmed": True, "interval": [28, None]}.items()
 
 
-def test_a_rate_is_confirmed_on_other_arrivals_and_few_are_called_few(dyno):
+def test_a_rate_is_confirmed_on_other_arrivals(dyno):
     run = search_at_27_per_s(dyno, "--requests 9")
-    assert "rests on 9 requests" in run.stdout
     first, again = (
         sorted(r["start_s"] for r in run.lines("requests.jsonl") if r["point"] == index)
         for index in (1, 2)

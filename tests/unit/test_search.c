@@ -1,5 +1,6 @@
-/* --find-max against servers of known capacity. */
+/* --find-max, and the default sweep, against servers of known capacity. */
 #include "search_rig.h"
+#include "analysis/plateau.h"
 
 /* Every request is answered in the same time, unless `script` says otherwise. */
 static struct search_rig scripted(void (*script)(struct rig *rig, struct rig_request *request),
@@ -132,7 +133,7 @@ TEST(one_stall_of_the_client_is_tried_again_and_two_are_the_limit) {
 
 TEST(a_rate_of_random_arrivals_is_found_soon_and_its_interval_holds_it) {
     enum { TRIALS = 12 };
-    const double truth = 8.05; /* from runs of 100,000 requests */
+    const double truth = 8.13; /* from runs of 60,000 requests */
     struct search_rig search = {.step = {.spec.lengths = {{200, 600}, {64, 192}},
                                          .costs = {0, 100000, 6200000, 200000, 64, 2048}},
                                 .limits = {true, 0, 65536}};
@@ -150,7 +151,29 @@ TEST(a_rate_of_random_arrivals_is_found_soon_and_its_interval_holds_it) {
     assert_true(sqrt(squares / TRIALS) < 0.06 && server_s / TRIALS < 220 && held >= TRIALS - 2);
 }
 
-RUN_TESTS(CASE(a_sharp_limit_is_found_within_five_percent_and_its_interval_holds_it),
+static void pause_once_at_two_streams(struct rig *rig, struct rig_request *request) {
+    if (rig->spec.load == 2 && request->number / 2 == 4)
+        request->answer = (struct rig_answer){4 * NS_PER_S, 10 * NS_PER_MS};
+}
+
+TEST(a_sweep_goes_past_a_pause_and_ends_one_step_beyond_the_knee) {
+    struct search_rig sweep = {.step = {.spec.lengths = rig_lengths(8, 32), .costs = rig_costs(16),
+                                        .script = pause_once_at_two_streams}};
+    struct plateau plateau = {0};
+    int streams = 1;
+    for (; streams < 256; streams *= 2) {
+        struct rig rig = search_rig_step(&sweep, streams);
+        rig_run(&rig);
+        plateau_add(&plateau, &rig.summary);
+        rig_fini(&rig);
+        assert_int_equal(plateau.flat_steps, streams == 2 || streams == 32);
+        if (plateau_is_reached(&plateau))
+            break;
+    }
+    assert_int_equal(streams, 32);
+}
+
+RUN_TESTS(CASE(a_sweep_goes_past_a_pause_and_ends_one_step_beyond_the_knee),CASE(a_sharp_limit_is_found_within_five_percent_and_its_interval_holds_it),
           CASE(the_bounds_hold), CASE(a_hopeless_step_is_left_within_seconds),
           CASE(one_slow_step_does_not_cap_the_search),
           CASE(failures_limit_it_only_beyond_the_allowed_rate),

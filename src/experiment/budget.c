@@ -1,0 +1,109 @@
+#include "experiment/budget.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#define SHORTEST_POINT_NS NS_PER_S
+/* For saving the results, and stopping the server. */
+#define CLOSING_NS (NS_PER_S / 4)
+
+enum { MOST_NAMED = 6 };
+
+struct budget budget_for(const struct plan *plan, int64_t start_ns, size_t later_runs) {
+    return (struct budget){plan->load.budget_ns, start_ns + plan->load.budget_ns - CLOSING_NS,
+                           .later_runs = later_runs};
+}
+
+static bool fail_for_time(const struct budget *budget, const char *moment, struct error *err) {
+    return fail_run(
+        err, "the --budget of %s ran out %s; raise it, or ask for fewer runs or shorter replies",
+        text_duration(budget->total_ns).text, moment);
+}
+
+bool budget_launch(struct budget *budget, bool (*launch)(struct run *run, struct error *err),
+                   struct run *run, struct server_options *server, struct error *err) {
+    if (!budget->total_ns)
+        return launch(run, err);
+    int64_t start_ns = clock_now_ns(), timeout_ns = server->ready_timeout_ns;
+    if (budget->end_ns - start_ns < SHORTEST_POINT_NS)
+        return fail_for_time(budget, "before this run could start", err);
+    server->ready_timeout_ns = min_i64(timeout_ns, budget->end_ns - start_ns);
+    bool ok = launch(run, err);
+    server->ready_timeout_ns = timeout_ns;
+    int64_t now_ns = clock_now_ns(), later_runs = (int64_t)budget->later_runs;
+    if (!ok)
+        return now_ns >= budget->end_ns && !run_signal(run) &&
+               fail_within(err, "the --budget of %s ran out", text_duration(budget->total_ns).text);
+    budget->launch_ns = now_ns - start_ns;
+    if (budget->run_end_ns)
+        return true;
+    /* Later runs must launch too. If not all can have a point, the first ones do. */
+    int64_t spare_ns = budget->end_ns - now_ns - later_runs * (budget->launch_ns + CLOSING_NS);
+    budget->run_end_ns = min_i64(
+        budget->end_ns, now_ns + max_i64(spare_ns / (later_runs + 1), 2 * SHORTEST_POINT_NS));
+    return true;
+}
+
+/* A point needs a request's time to warm up, one to measure and one to finish. */
+static int64_t shortest_point_ns(const struct result *result) {
+    double e2e_ms = result->point_count
+                        ? summary_figure(&result->points[result->point_count - 1], FIGURE_E2E)
+                        : NAN;
+    return llround(fmax(4e6 * e2e_ms, (double)SHORTEST_POINT_NS));
+}
+
+bool budget_allot(const struct budget *budget, const struct result *result, struct work_ahead ahead,
+                  struct point_spec *spec) {
+    if (!budget->total_ns)
+        return true;
+    int64_t left_ns =
+        budget->run_end_ns - clock_now_ns() - (ahead.launches_now ? budget->launch_ns : 0);
+    int64_t least_ns = max_i64(ahead.least_ns, shortest_point_ns(result));
+    int64_t share_ns =
+        (left_ns - (int64_t)ahead.launches * budget->launch_ns) / max_i64((int64_t)ahead.points, 1);
+    /* Nothing says yet how long a request takes, and one whole point beats many empty ones. */
+    if (!result->point_count)
+        share_ns = max_i64(share_ns, left_ns / 4);
+    spec->time_limit_ns = max_i64(share_ns, least_ns);
+    return left_ns >= least_ns;
+}
+
+static void add_name(struct buf *names, size_t *count, const struct point_spec *spec) {
+    if (++*count > MOST_NAMED) {
+        buf_add_text(names, *count == MOST_NAMED + 1 ? "; and more" : "");
+        return;
+    }
+    buf_printf(names, "%s%s", names->len ? "; " : "", spec->label);
+    if (spec->repeat > 1)
+        buf_printf(names, " (repeat %d)", spec->repeat);
+}
+
+void budget_leave_out(struct budget *budget, const struct point_spec *spec) {
+    add_name(&budget->left_out, &budget->left_out_count, spec);
+}
+
+bool budget_account(struct budget *budget, struct result *result, struct error *err) {
+    if (!budget->total_ns)
+        return true;
+    struct buf cut = {0};
+    size_t cut_count = 0;
+    bool has_measured = false;
+    for (size_t i = 0; i < result->point_count; i++) {
+        const struct summary *point = &result->points[i];
+        has_measured |= point->whole.measured.ok || point->ending != ENDING_OUT_OF_TIME;
+        if (point->cap == CAP_BUDGET || point->ending == ENDING_OUT_OF_TIME)
+            add_name(&cut, &cut_count, &point->spec);
+    }
+    struct short_text total = text_duration(budget->total_ns);
+    if (cut_count && !result_is_search(result))
+        result_add_stop(result, "The budget of %s cut %zu point%s short: %s.", total.text,
+                        cut_count, cut_count > 1 ? "s" : "", buf_text(&cut));
+    if (budget->left_out_count)
+        result_add_stop(result, "The budget of %s left %zu point%s out: %s.", total.text,
+                        budget->left_out_count, budget->left_out_count > 1 ? "s" : "",
+                        buf_text(&budget->left_out));
+    buf_fini(&cut);
+    return has_measured || fail_for_time(budget, "before a request could be measured", err);
+}
+
+void budget_fini(struct budget *budget) { buf_fini(&budget->left_out); }

@@ -1,0 +1,34 @@
+"""--budget, and why a default sweep stops."""
+
+import json
+
+from support.harness import SMALL
+
+
+def test_a_budget_cuts_points_short_and_the_report_says_so(dyno):
+    run = dyno.run(dyno.sim(), f"--concurrency 1,2 --duration 1h --budget 6s {SMALL}")
+    assert run.result["status"] == "complete"
+    assert "The budget of 6" in run.result["stops"][0]
+    again = json.loads(dyno(f"report {run.folder} --json").stdout)
+    assert again["stops"] == run.result["stops"]
+
+
+def test_points_that_do_not_fit_are_named(dyno):
+    run = dyno.run(dyno.sim(), f"--concurrency 1 --repeats 50 --duration 1h --budget 5s {SMALL}")
+    assert f"left {50 - len(run.points)} points out" in run.result["stops"][-1]
+
+
+def test_a_search_ends_with_the_budget(dyno):
+    flags = f"--find-max --slo e2e=1m --duration 1h --budget 5s {SMALL}"
+    run = dyno.run(dyno.sim(), flags)
+    assert "ended the search" in run.result["stops"][0]
+
+
+def test_a_budget_too_small_for_anything_says_so(dyno):
+    run = dyno.run(dyno.sim(), "--budget 100ms")
+    assert run.status == 3 and "--budget of 100 ms ran out" in run.stderr
+
+
+def test_the_budget_bounds_the_wait_for_a_server(dyno):
+    run = dyno.run(dyno.sim("--startup 1h", wait=False), "--budget 2s")
+    assert run.status == 3 and "--budget of 2" in run.stderr
