@@ -30,35 +30,39 @@ bool budget_launch(struct budget *budget, bool (*launch)(struct run *run, struct
     server->ready_timeout_ns = min_i64(timeout_ns, budget->end_ns - start_ns);
     bool ok = launch(run, err);
     server->ready_timeout_ns = timeout_ns;
-    int64_t now_ns = clock_now_ns(), later_runs = (int64_t)budget->later_runs;
-    if (!ok)
-        return now_ns >= budget->end_ns && !run_signal(run) &&
-               fail_within(err, "the --budget of %s ran out", text_duration(budget->total_ns).text);
-    budget->launch_ns = now_ns - start_ns;
-    if (budget->run_end_ns)
-        return true;
-    /* Later runs must launch too. If not all can have a point, the first ones do. */
-    int64_t spare_ns = budget->end_ns - now_ns - later_runs * (budget->launch_ns + CLOSING_NS);
-    budget->run_end_ns = min_i64(
-        budget->end_ns, now_ns + max_i64(spare_ns / (later_runs + 1), 2 * SHORTEST_POINT_NS));
-    return true;
+    budget->launch_ns = clock_now_ns() - start_ns;
+    budget->run_start_ns = budget->run_start_ns ? budget->run_start_ns : start_ns;
+    if (!ok && clock_now_ns() >= budget->end_ns && !run_signal(run))
+        error_prefix(err, "the --budget of %s ran out", text_duration(budget->total_ns).text);
+    return ok;
 }
 
-/* A point needs a request's time to warm up, one to measure and one to finish. */
-static int64_t shortest_point_ns(const struct result *result) {
-    double e2e_ms = result->point_count
-                        ? summary_figure(&result->points[result->point_count - 1], FIGURE_E2E)
-                        : NAN;
-    return llround(fmax(4e6 * e2e_ms, (double)SHORTEST_POINT_NS));
+/* Later runs will need as long as this one to get to their first point. If not all can have a
+ * point, the first ones do. */
+static int64_t end_of_run_ns(const struct budget *budget, int64_t now_ns) {
+    int64_t later_runs = (int64_t)budget->later_runs, setup_ns = now_ns - budget->run_start_ns + CLOSING_NS;
+    int64_t share_ns = (budget->end_ns - now_ns - later_runs * setup_ns) / (later_runs + 1);
+    return min_i64(budget->end_ns, now_ns + max_i64(share_ns, 2 * SHORTEST_POINT_NS));
 }
 
-bool budget_allot(const struct budget *budget, const struct result *result, struct work_ahead ahead,
+/* A point needs a request's time to warm up, one to measure and one to finish. Beyond the knee,
+ * that time grows with the load. */
+static int64_t shortest_point_ns(const struct result *result, const struct point_spec *spec) {
+    if (!result->point_count)
+        return SHORTEST_POINT_NS;
+    const struct summary *last = &result->points[result->point_count - 1];
+    double growth = fmax(1, fmin(spec->load / last->spec.load, 2));
+    return llround(fmax(4e6 * growth * summary_figure(last, FIGURE_E2E), (double)SHORTEST_POINT_NS));
+}
+
+bool budget_allot(struct budget *budget, const struct result *result, struct work_ahead ahead,
                   struct point_spec *spec) {
     if (!budget->total_ns)
         return true;
-    int64_t left_ns =
+    if (!budget->run_end_ns) budget->run_end_ns = end_of_run_ns(budget, clock_now_ns());
+int64_t left_ns =
         budget->run_end_ns - clock_now_ns() - (ahead.launches_now ? budget->launch_ns : 0);
-    int64_t least_ns = max_i64(ahead.least_ns, shortest_point_ns(result));
+    int64_t least_ns = max_i64(ahead.least_ns, shortest_point_ns(result, spec));
     int64_t share_ns =
         (left_ns - (int64_t)ahead.launches * budget->launch_ns) / max_i64((int64_t)ahead.points, 1);
     /* Nothing says yet how long a request takes, and one whole point beats many empty ones. */

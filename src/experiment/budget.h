@@ -7,8 +7,8 @@
 struct budget {
     int64_t total_ns, end_ns; /* of the whole command */
     size_t later_runs;
-    /* Set by the first launch. */
-    int64_t run_end_ns, launch_ns;
+    int64_t run_start_ns, run_end_ns; /* 0 until the first launch, and the first point */
+int64_t launch_ns; /* that the latest took */
     struct buf left_out; /* the labels */
     size_t left_out_count;
 };
@@ -28,7 +28,7 @@ struct work_ahead {
 };
 
 /* Sets the point's time limit to its share. False if there is no time left for it. */
-bool budget_allot(const struct budget *budget, const struct result *result, struct work_ahead ahead,
+bool budget_allot(struct budget *budget, const struct result *result, struct work_ahead ahead,
                   struct point_spec *spec);
 void budget_leave_out(struct budget *budget, const struct point_spec *spec);
 /* Adds to the result's stops what was cut short or left out. Fails if nothing was measured. */

@@ -1,4 +1,4 @@
-"""--budget, and why a default sweep stops."""
+"""--budget."""
 
 import json
 
@@ -30,5 +30,5 @@ def test_a_budget_too_small_for_anything_says_so(dyno):
 
 
 def test_the_budget_bounds_the_wait_for_a_server(dyno):
-    run = dyno.run(dyno.sim("--startup 1h", wait=False), "--budget 2s")
+    run = dyno.run(dyno.sim("--load-time 1h"), "--budget 2s")
     assert run.status == 3 and "--budget of 2" in run.stderr
