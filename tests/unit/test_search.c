@@ -1,6 +1,7 @@
 /* --find-max, and the default sweep, against servers of known capacity. */
-#include "search_rig.h"
 #include "analysis/plateau.h"
+
+#include "search_rig.h"
 
 /* Every request is answered in the same time, unless `script` says otherwise. */
 static struct search_rig scripted(void (*script)(struct rig *rig, struct rig_request *request),
@@ -153,11 +154,12 @@ TEST(a_rate_of_random_arrivals_is_found_soon_and_its_interval_holds_it) {
 
 static void pause_once_at_two_streams(struct rig *rig, struct rig_request *request) {
     if (rig->spec.load == 2 && request->number / 2 == 4)
-        request->answer = (struct rig_answer){4 * NS_PER_S, 10 * NS_PER_MS};
+        request->answer = (struct rig_answer){.ttft_ns = 4 * NS_PER_S, .gap_ns = 10 * NS_PER_MS};
 }
 
 TEST(a_sweep_goes_past_a_pause_and_ends_one_step_beyond_the_knee) {
-    struct search_rig sweep = {.step = {.spec.lengths = rig_lengths(8, 32), .costs = rig_costs(16),
+    struct search_rig sweep = {.step = {.spec.lengths = rig_lengths(8, 32),
+                                        .costs = rig_costs(16),
                                         .script = pause_once_at_two_streams}};
     struct plateau plateau = {0};
     int streams = 1;
@@ -173,7 +175,8 @@ TEST(a_sweep_goes_past_a_pause_and_ends_one_step_beyond_the_knee) {
     assert_int_equal(streams, 32);
 }
 
-RUN_TESTS(CASE(a_sweep_goes_past_a_pause_and_ends_one_step_beyond_the_knee),CASE(a_sharp_limit_is_found_within_five_percent_and_its_interval_holds_it),
+RUN_TESTS(CASE(a_sweep_goes_past_a_pause_and_ends_one_step_beyond_the_knee),
+          CASE(a_sharp_limit_is_found_within_five_percent_and_its_interval_holds_it),
           CASE(the_bounds_hold), CASE(a_hopeless_step_is_left_within_seconds),
           CASE(one_slow_step_does_not_cap_the_search),
           CASE(failures_limit_it_only_beyond_the_allowed_rate),
