@@ -87,3 +87,15 @@ def test_invalid_points_support_no_conclusion(dyno, mock):
 def test_quiet_prints_only_the_result(dyno, mock):
     run = dyno.run(mock().url, f"--concurrency 1,2 {SMALL} --requests 4 --quiet")
     assert run.stderr == "" and len(rows_of(run.stdout)) == 2
+
+
+def test_a_simulated_meter_beside_a_real_server_is_labelled(dyno, mock):
+    flags = f"--concurrency 1 {SMALL} --duration 1s --power dcgm={dyno.sim()}/dcgm/metrics"
+    assert "energy is SIMULATED" in dyno.run(mock().url, flags, with_power=True).stdout
+
+
+def test_a_capped_point_is_marked_and_explained(dyno, mock):
+    run = dyno.run(mock().url, f"--concurrency 1 {SMALL} --precision 0.001% --budget 3s")
+    assert run.point["cap"] == "budget" or run.point["ending"] == "out-of-time"
+    (sign,) = set(rows_of(run.stdout)[0].split()[1]) & set("~/")
+    assert re.search(rf"^{sign}: .*--budget", run.stdout, re.MULTILINE)

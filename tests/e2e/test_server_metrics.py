@@ -11,7 +11,7 @@ from support.harness import SMALL, free_port
 from support.replies import Case, document, event, refusal, sse, tokens, usage
 
 # Every request takes 400 ms, the first 200 of them to its first token.
-FLAGS = f"--concurrency 2 --requests 4 {SMALL}"
+FLAGS = f"--concurrency 2 --requests 4 {SMALL} --start together"
 
 
 def timer(name, mean):
