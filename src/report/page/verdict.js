@@ -37,7 +37,7 @@ function searchVerdict({ search, points }) {
   if (!search || !points.length) return null;
   if (!isKnown(search.value)) return { tone: "warning", title: "No load met the SLO" };
   const isSettled = search.confirmed && search.limit !== "client";
-  const isFloor = search.limit === "client" || !isKnown(search.failed_at);
+  const isFloor = search.limit === "client" || search.limit === "range";
   return {
     tone: isSettled ? "good" : "warning",
     title: `Holds the SLO ${isFloor ? "to at least" : "up to"} ${LOAD_KINDS[search.kind].describe(search.value)}`,
