@@ -127,17 +127,18 @@ static void check_rate(struct summary *summary) {
     double asked_per_s = summary->spec.load, offered_per_s = summary->rates.offered_per_s;
     /* Arrivals that were fitted to the label still leave a gap of any length at the window's end.
      */
-    double edge = (summary->spec.exact_rate ? LONGEST_GAP_IN_ARRIVALS : 1) /
-                  fmax((double)summary->rates.arrived - 1, 1);
+    bool is_fitted = summary->spec.exact_rate || summary->spec.start == START_STAGGERED;
+    double edge =
+        (is_fitted ? LONGEST_GAP_IN_ARRIVALS : 1) / fmax((double)summary->rates.arrived - 1, 1);
     if (summary->spec.kind == LOAD_RATE &&
         fabs(offered_per_s / asked_per_s - 1) > fmax(most_rate_error, edge))
-        findings_raise(
-            &summary->findings, CHECK_RATE_OFF, WARNING,
-            "The %" PRId64 " measured requests were offered at %s per second, by the chance "
-            "of their arrivals, where the label says %s. The figures are of that rate. "
-            "Measure for longer%s.",
-            summary->rates.arrived, text_figure(offered_per_s).text, text_figure(asked_per_s).text,
-            summary->spec.exact_rate ? "" : ", or use --exact-rate");
+        findings_raise(&summary->findings, CHECK_RATE_OFF, WARNING,
+                       "The %" PRId64
+                       " measured requests were offered at %s per second, by the chance "
+                       "of their arrivals, where the label says %s. The figures are of that rate. "
+                       "Measure for longer%s.",
+                       summary->rates.arrived, text_figure(offered_per_s).text,
+                       text_figure(asked_per_s).text, is_fitted ? "" : ", or use --exact-rate");
 }
 
 void audit_steadiness(struct summary *summary, const struct batching *batching) {

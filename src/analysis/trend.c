@@ -11,9 +11,10 @@ static const double chance = 0.01;
 /* A few batches make t so large that it would excuse anything. */
 static const double t_for_a_doubling = 7;
 static const double long_tail_allowance = 3;
-/* A busy spell of random arrivals outlasts what the intervals count as one swing of an open loop,
- * and even arrivals have none. */
-static const double busy_spell_swings = 3, even_arrival_swings = 4;
+/* The intervals' swing of an open loop allows for a queue. Without one, it holds this many. */
+static const double swings_without_a_queue = 4;
+/* A queue of random arrivals may take this many to clear. */
+static const double swings_of_a_busy_spell = 3;
 
 struct speed_figure {
     enum figure figure;
@@ -34,6 +35,8 @@ struct series {
     struct stretch_sums batches[MOST_BATCHES];
     int64_t starts_ns[MOST_BATCHES + 1];
     size_t count;
+    double least_slowness;            /* of any one request */
+    double crowding;                  /* see crowding_of */
     double input_noise, output_noise; /* of a batch's mean lengths */
 };
 
@@ -83,6 +86,10 @@ static double prefill_ms_until(const struct prefills *prefills, int64_t at_ns) {
     return low ? prefills->items[low - 1].tokens_so_far * prefills->ms_per_token : 0;
 }
 
+static double slowness(struct stretch_sums sums) {
+    return (sums.log_ms - sums.log_lengths) / sums.weight;
+}
+
 static void merge(struct stretch_sums *into, struct stretch_sums from) {
     into->requests += from.requests;
     into->input_tokens += from.input_tokens;
@@ -93,36 +100,38 @@ static void merge(struct stretch_sums *into, struct stretch_sums from) {
     into->log_lengths += from.log_lengths;
 }
 
-static void add_request(struct stretch_sums *sums, const struct request_record *request,
-                        enum figure figure, const struct prefills *prefills) {
-    double value_ms = figure_of(figure, request), output_tokens = fmax(request->output_tokens, 1);
-    if (!(value_ms > 0))
-        return;
+static struct stretch_sums sums_of(const struct request_record *request, enum figure figure,
+                                   const struct prefills *prefills) {
+    double output_tokens = fmax(request->output_tokens, 1);
     /* One pause weighs heavily on a short reply. */
     double weight = figure == FIGURE_TTFT ? 1 : output_tokens;
-    sums->requests++;
-    sums->input_tokens += fmax(request->input_tokens, 1);
-    sums->output_tokens += output_tokens;
-    sums->weight += weight;
-    sums->paused_ms +=
-        prefill_ms_until(prefills, figure == FIGURE_TTFT ? request->first_ns : request->last_ns) -
-        prefill_ms_until(prefills, figure == FIGURE_TPOT ? request->first_ns : request->start_ns);
-    sums->log_ms += weight * log(value_ms);
-    sums->log_lengths += figure == FIGURE_E2E ? weight * log(output_tokens) : 0;
+    int64_t from_ns = figure == FIGURE_TPOT ? request->first_ns : request->start_ns,
+            to_ns = figure == FIGURE_TTFT ? request->first_ns : request->last_ns;
+    return (struct stretch_sums){
+        .requests = 1,
+        .input_tokens = fmax(request->input_tokens, 1),
+        .output_tokens = output_tokens,
+        .weight = weight,
+        .log_ms = weight * log(figure_of(figure, request)),
+        .paused_ms = prefill_ms_until(prefills, to_ns) - prefill_ms_until(prefills, from_ns),
+        .log_lengths = figure == FIGURE_E2E ? weight * log(output_tokens) : 0};
 }
 
 static struct series series_of(const struct batching *batching, enum figure figure,
                                struct period skipped) {
     const struct point_spec *spec = &batching->point->spec;
-    struct series series = {.batching = batching, .figure = figure};
+    struct series series = {.batching = batching, .figure = figure, .least_slowness = NAN};
     /* In an open loop a slower server meets more prompts per token, so they would excuse it. */
     struct prefills prefills =
         !load_is_open(spec->kind) ? prefills_of(batching->point) : (struct prefills){0};
-    FOR_EACH_REQUEST (request, batching->point)
-        if (record_is_measured_ok(request) &&
-            (request->start_ns >= skipped.to_ns || request->done_ns <= skipped.from_ns))
-            add_request(&series.batches[batching_find(batching, request)], request, figure,
-                        &prefills);
+    FOR_EACH_REQUEST (request, batching->point) {
+        if (!record_is_measured_ok(request) || !(figure_of(figure, request) > 0) ||
+            (request->start_ns < skipped.to_ns && request->done_ns > skipped.from_ns))
+            continue;
+        struct stretch_sums one = sums_of(request, figure, &prefills);
+        merge(&series.batches[batching_find(batching, request)], one);
+        series.least_slowness = fmin(series.least_slowness, slowness(one));
+    }
     free(prefills.items);
     /* A whole window is meant to hold its opening burst and its drain. */
     size_t edge = 0;
@@ -152,10 +161,6 @@ static struct stretch_sums stretch_of(const struct series *series, size_t from, 
     for (size_t i = from; i < from + width; i++)
         merge(&sums, series->batches[i]);
     return sums;
-}
-
-static double slowness(struct stretch_sums sums) {
-    return (sums.log_ms - sums.log_lengths) / sums.weight;
 }
 
 static double log_input(struct stretch_sums sums) { return log(sums.input_tokens / sums.requests); }
@@ -191,16 +196,29 @@ static double batch_noise(const struct series *series, double (*value)(struct st
                                   : fmin(by_first, trimmed_deviation(differences, count - 1) / 2);
 }
 
+/* How many times slower requests are than the fastest of them. The lower quartile of the batches
+ * keeps a drift out of that. */
+static double crowding_of(const struct series *series) {
+    double levels[MOST_BATCHES];
+    for (size_t i = 0; i < series->count; i++)
+        levels[i] = slowness(series->batches[i]);
+    stats_sort(levels, series->count);
+    return exp(stats_quantile(levels, series->count, 0.25) - series->least_slowness);
+}
+
 /* How many neighbouring batches share the server's luck. */
 static double batches_per_swing(const struct series *series) {
     const struct point_spec *spec = &series->batching->point->spec;
     if (spec->kind == LOAD_BATCH)
         return 1;
     double swings = series->batching->dependence.independent_swings / fmax(spec->turns, 1);
-    if (point_spec_is_random(spec))
-        swings /= busy_spell_swings;
+    if (point_spec_is_random(spec) && series->figure != FIGURE_TPOT)
+        swings /= swings_of_a_busy_spell;
+    else if (point_spec_is_random(
+                 spec)) /* the more that requests slow each other, the longer it lasts */
+        swings *= swings_without_a_queue / pow(series->crowding, 3);
     else if (load_is_open(spec->kind))
-        swings *= even_arrival_swings;
+        swings *= swings_without_a_queue;
     return fmax((double)series->count / swings, 1);
 }
 
@@ -226,9 +244,10 @@ static double workloads_part(const struct series *series, size_t a, size_t b, si
     if (more_pauses_ms * (slowness(one) - slowness(other)) > 0)
         part += log1p(fabs(more_pauses_ms) / exp(fmin(slowness(one), slowness(other))));
     if (point_spec_is_random(&series->batching->point->spec))
-        part += log_distance(
-            one.requests / ns_to_s(series->starts_ns[a + width] - series->starts_ns[a]),
-            other.requests / ns_to_s(series->starts_ns[b + width] - series->starts_ns[b]));
+        part += (series->figure == FIGURE_TPOT ? fmin(2 * (series->crowding - 1), 1) : 1) *
+                log_distance(
+                    one.requests / ns_to_s(series->starts_ns[a + width] - series->starts_ns[a]),
+                    other.requests / ns_to_s(series->starts_ns[b + width] - series->starts_ns[b]));
     return part;
 }
 
@@ -267,6 +286,7 @@ static void compare_stretches(const struct series *series, const struct speed_fi
 static bool drifts(struct series *series, const struct speed_figure *speed, struct drift *drift) {
     if (series->count < FEWEST_BATCHES)
         return false;
+    series->crowding = crowding_of(series);
     series->input_noise = batch_noise(series, log_input);
     series->output_noise = batch_noise(series, log_output);
     double noise = batch_noise(series, slowness), shared = batches_per_swing(series);
@@ -295,9 +315,11 @@ bool trend_find_drift(const struct batching *batching, bool queues_by_chance, st
     static const struct speed_figure speeds[] = {
         {FIGURE_TPOT, 1.2, 2}, {FIGURE_E2E, 1.2, 2}, {FIGURE_TTFT, 1.5, 10}};
     const struct point_spec *spec = &batching->point->spec;
-    /* Streams that start together fall in and out of step, and later turns find a cache. */
-    bool has_even_ttft = spec->turns <= 1 && (spec->kind != LOAD_CONCURRENCY || spec->load == 1 ||
-                                              spec->start == START_STAGGERED);
+    /* Streams that start together fall in and out of step, random arrivals collide, and later turns
+     * find a cache. */
+    bool has_even_ttft =
+        spec->turns <= 1 && !point_spec_is_random(spec) &&
+        (spec->kind != LOAD_CONCURRENCY || spec->load == 1 || spec->start == START_STAGGERED);
     for (const struct speed_figure *speed = speeds; speed < speeds + COUNT_OF(speeds); speed++) {
         if ((speed->figure == FIGURE_TTFT && !has_even_ttft) ||
             (speed->figure != FIGURE_TPOT && queues_by_chance))

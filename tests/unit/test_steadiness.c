@@ -201,6 +201,19 @@ TEST(drift_of_any_shape_is_found) {
     }
 }
 
+TEST(drift_is_found_at_random_arrivals) {
+    size_t found = 0;
+    for (int seed = 0; seed < 10; seed++) {
+        struct rig rig = closed(5, 0, seed);
+        rig.spec.kind = LOAD_RATE;
+        rig.spec.measure.duration_ns = 60 * SECONDS;
+        rig.script = change_speed;
+        slowness_at = step;
+        found += finds(rig, CHECK_DRIFT);
+    }
+    assert_in_range(found, 8, 10);
+}
+
 static struct rig_answer odd_answer;
 
 static void answer_one_oddly(struct rig *rig, struct rig_request *request) {
@@ -316,5 +329,5 @@ RUN_TESTS(CASE(a_fifth_over_capacity_is_overload_even_at_a_low_rate),
           CASE(a_stall_of_every_stream_is_one_finding),
           CASE(a_long_request_and_the_pause_that_it_causes_are_no_spike),
           CASE(streams_that_starve_outside_the_figures_make_a_point_invalid),
-          CASE(a_wait_in_one_replicas_queue_is_no_spike),
+          CASE(a_wait_in_one_replicas_queue_is_no_spike), CASE(drift_is_found_at_random_arrivals),
           CASE(a_rate_that_is_not_the_label_is_named))
