@@ -171,7 +171,7 @@ def test_its_cached_tokens_confirm_what_is_shared(launch, tmp_path, api):
         assert turn["cache"]["achieved_share"] == pytest.approx(
             turn["cache"]["allowed_share"], abs=0.06
         )
-    assert cold.checks | shared.checks | talks.checks <= OF_A_STALL
+    assert cold.checks | shared.checks | talks.checks == set()
 
 
 def test_real_text_has_the_length_asked_for(launch):
