@@ -199,7 +199,7 @@ static double batch_noise(const struct series *series, double (*value)(struct st
 /* How many times slower requests are than the fastest of them. The lower quartile of the batches
  * keeps a drift out of that. */
 static double crowding_of(const struct series *series) {
-    double levels[MOST_BATCHES];
+    double levels[MOST_BATCHES] = {0};
     for (size_t i = 0; i < series->count; i++)
         levels[i] = slowness(series->batches[i]);
     stats_sort(levels, series->count);
@@ -261,7 +261,7 @@ static struct trend_level level_of(const struct series *series, size_t from, siz
 static void compare_stretches(const struct series *series, const struct speed_figure *speed,
                               size_t width, double by_chance, double *largest,
                               struct drift *drift) {
-    double levels[MOST_BATCHES];
+    double levels[MOST_BATCHES] = {0};
     for (size_t i = 0; i + width <= series->count; i++)
         levels[i] = slowness(stretch_of(series, i, width));
     double least = fmax(by_chance, log(speed->least_factor));
