@@ -130,7 +130,8 @@ static void check_rate(struct summary *summary) {
     bool is_fitted = summary->spec.exact_rate || summary->spec.start == START_STAGGERED;
     double edge =
         (is_fitted ? LONGEST_GAP_IN_ARRIVALS : 1) / fmax((double)summary->rates.arrived - 1, 1);
-    if (summary->spec.kind == LOAD_RATE &&
+    /* A whole window sends what other tools would, chance included. */
+    if (summary->spec.kind == LOAD_RATE && summary->spec.window == WINDOW_STEADY &&
         fabs(offered_per_s / asked_per_s - 1) > fmax(most_rate_error, edge))
         findings_raise(&summary->findings, CHECK_RATE_OFF, WARNING,
                        "The %" PRId64
