@@ -26,22 +26,32 @@ static double shortfall_of(const struct summary *step) {
     return 1 - ratio(step->rates.achieved_per_s, step->rates.offered_per_s);
 }
 
-/* A loose SLO can hold for one step on a queue that would grow without end. */
-static bool falls_behind(const struct summary *step, const struct point_rules *rules) {
-    const double least_shortfall = 0.02;
-    return step->overloaded ||
-           (step->wait_slope > least_shortfall && shortfall_of(step) > least_shortfall &&
-            goodput_verdict(&step->goodput, rules->attainment) != SLO_MISSED);
+/* Chance moves the finished requests by about the root of their number. */
+static double shortfall_by_chance(const struct summary *step) {
+    return ratio(2, sqrt((double)step->goodput.measured));
 }
 
-enum load_limit step_limit(const struct summary *step, const struct point_rules *rules) {
+/* A loose SLO can hold for one step on a queue that would grow without end. A search can measure
+ * a load again, so it acts on less than the finding of overload does. */
+static bool falls_behind(const struct summary *step, const struct step_evidence *evidence,
+                         const struct point_rules *rules) {
+    const double least_shortfall = 0.02;
+    bool is_short = shortfall_of(step) > (point_spec_is_random(&step->spec)
+                                              ? fmax(shortfall_by_chance(step), least_shortfall)
+                                              : least_shortfall);
+    return step->overloaded || (is_short && evidence->least_wait_slope > least_shortfall &&
+                                goodput_verdict(&step->goodput, rules->attainment) != SLO_MISSED);
+}
+
+enum load_limit step_limit(const struct summary *step, const struct step_evidence *evidence,
+                           const struct point_rules *rules) {
     const struct request_counts *measured = &step->whole.measured;
     if (blames_client(step))
         return LIMIT_CLIENT;
     if (broke_down(step) ||
         (double)measured->failed > rules->max_error_rate * (double)measured->sent)
         return LIMIT_FAILURES;
-    if (falls_behind(step, rules))
+    if (falls_behind(step, evidence, rules))
         return LIMIT_OVERLOAD;
     return goodput_verdict(&step->goodput, rules->attainment) == SLO_MISSED ? LIMIT_SLO
                                                                             : LIMIT_NONE;
@@ -68,7 +78,7 @@ static void add_step(struct rung *rung, struct tallies *tallies, const struct su
         return;
     }
     double requests = requests_of(step);
-    bool has_failed = step_limit(step, rules) != LIMIT_NONE;
+    bool has_failed = step_limit(step, evidence, rules) != LIMIT_NONE;
     if (!rung->best || step->goodput.attainment >= rung->best->goodput.attainment)
         rung->best = step;
     if (!rung->steps || broke_down(step) || (has_failed && !tallies->broke_down))
@@ -84,10 +94,10 @@ static void add_step(struct rung *rung, struct tallies *tallies, const struct su
         tallies->headrooms[i].independent += own->independent;
     }
     tallies->breaches[TEST_FAILURES] += (double)step->whole.measured.failed;
-    tallies->breaches[TEST_OVERLOAD] += falls_behind(step, rules) ? requests : 0;
+    tallies->breaches[TEST_OVERLOAD] += falls_behind(step, evidence, rules) ? requests : 0;
     tallies->broke_down |= broke_down(step);
-    /* Chance moves the finished requests by about the root of their number. */
-    tallies->is_swamped |= falls_behind(step, rules) && shortfall_of(step) > 2 / sqrt(requests);
+    tallies->is_swamped |=
+        falls_behind(step, evidence, rules) && shortfall_of(step) > shortfall_by_chance(step);
 }
 
 static void judge_alone(struct rung *rung, const struct tallies *tallies,
@@ -150,19 +160,20 @@ static void fit(struct ladder *ladder, const struct tallies *tallies,
         for (size_t j = 0; j < COUNT_OF(gravest_last); j++)
             if (rung->load >= from[gravest_last[j]])
                 rung->limit = gravest_last[j];
-        rung->is_broken = rung->limit != LIMIT_NONE && rung->limit != LIMIT_SLO;
+
         ladder->holding += rung->limit == LIMIT_NONE;
     }
 }
 
 /* A step in which most requests missed, at a load that held twice, met a stall. Pooled, it would
  * outweigh any number of others. */
-static bool is_outvoted(struct search_steps steps, const struct summary *step,
-                        const struct point_rules *rules) {
+static bool is_outvoted(struct search_steps steps, size_t index, const struct point_rules *rules) {
+    const struct summary *step = &steps.points[index];
     int held = 0;
-    for (const struct summary *other = steps.points; other < steps.points + steps.count; other++)
-        held += other->spec.load == step->spec.load && step_limit(other, rules) == LIMIT_NONE;
-    enum load_limit limit = step_limit(step, rules);
+    for (size_t i = 0; i < steps.count; i++)
+        held += steps.points[i].spec.load == step->spec.load &&
+                step_limit(&steps.points[i], &steps.evidence[i], rules) == LIMIT_NONE;
+    enum load_limit limit = step_limit(step, &steps.evidence[index], rules);
     return held > 1 && (limit == LIMIT_SLO || limit == LIMIT_OVERLOAD) &&
            (step->ending == ENDING_ABANDONED || step->goodput.attainment < 0.5);
 }
@@ -182,7 +193,7 @@ struct ladder ladder_of(struct search_steps steps, const struct point_rules *rul
         *rung = (struct rung){load, .limit = LIMIT_NONE};
         for (size_t i = 0; i < steps.count; i++)
             if (steps.points[i].spec.load == load && !ending_is_partial(steps.points[i].ending) &&
-                !is_outvoted(steps, &steps.points[i], rules))
+                !is_outvoted(steps, i, rules))
                 add_step(rung, &tallies[ladder.count], &steps.points[i], &steps.evidence[i], rules);
         judge_alone(rung, &tallies[ladder.count++], &clauses, rules);
     }

@@ -18,7 +18,7 @@ struct rung {
     int steps;
     const struct summary *best, *worst; /* by attainment; a step that broke down is the worst */
     enum load_limit limit; /* by the fit, so every rung above one with a limit has one too */
-    bool is_broken;        /* by the fit, it has a limit whatever its latencies */
+
     bool surely_holds, surely_fails; /* by its own steps, beyond chance */
     bool is_final;                   /* it failed in a way that no stall of the server explains */
     int failed_steps;
@@ -34,4 +34,5 @@ struct ladder {
 /* It leaves out steps that were stopped from outside. */
 struct ladder ladder_of(struct search_steps steps, const struct point_rules *rules);
 /* What one step says by itself: LIMIT_NONE if it held. */
-enum load_limit step_limit(const struct summary *step, const struct point_rules *rules);
+enum load_limit step_limit(const struct summary *step, const struct step_evidence *evidence,
+                           const struct point_rules *rules);

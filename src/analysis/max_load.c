@@ -106,7 +106,7 @@ static double next_on_ladder(const struct search *search) {
 /* A queue that grows by less than chance moves it does not show in a step. */
 static double hidden_overload(const struct search *search, const struct rung *rung) {
     return search->limits->is_rate && search->failed && search->failed->limit == LIMIT_OVERLOAD
-               ? 1 + (search->is_random ? 2 / sqrt(rung->requests) : 0.02)
+               ? 1 + 0.02 + (search->is_random ? 2 / sqrt(rung->requests) : 1 / rung->requests)
                : 1;
 }
 
@@ -116,13 +116,16 @@ static struct interval ladder_interval(const struct search *search) {
     for (size_t i = 0; i < ladder->count; i++) {
         const struct rung *rung = &ladder->rungs[i];
         if (i < ladder->holding && rung->surely_holds)
-            interval.low = fmax(interval.low, rung->load / hidden_overload(search, rung));
+            interval.low =
+                fmax(interval.low, fmin(rung->load, tidy(rung->load / hidden_overload(search, rung),
+                                                         search->limits->is_rate)));
         if (i < ladder->holding || rung->limit == LIMIT_CLIENT)
             continue;
         if (rung->surely_fails)
             interval.high = fmin(interval.high, rung->load - !search->limits->is_rate);
         else if (rung->limit == LIMIT_OVERLOAD && rung->failed_steps > 1)
-            interval.high = fmin(interval.high, rung->load * hidden_overload(search, rung));
+            interval.high =
+                fmin(interval.high, tidy(rung->load * hidden_overload(search, rung), true));
     }
     return interval;
 }
@@ -206,7 +209,7 @@ static void answer_from_fit(const struct search *search, struct rate_fit fit,
     int steps = 0;
     for (const struct rung *rung = search->ladder.rungs;
          rung < search->ladder.rungs + search->ladder.count; rung++) {
-        if (rung->is_broken && rung->load <= target)
+        if (rung->limit != LIMIT_NONE && rung->limit != LIMIT_SLO && rung->load <= target)
             return;
         if (!failed && rung->load > fit.per_s && rung->failed_steps)
             failed = rung;

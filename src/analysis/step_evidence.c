@@ -27,6 +27,29 @@ static struct headroom headroom_of(const struct point_recording *point, const st
     return (struct headroom){-edge, sqrt(ratio(variance, independent)), independent};
 }
 
+/* By least squares, less three standard errors. A whole reply's wait is its latency. */
+static double least_wait_slope(const struct point_recording *point) {
+    double count = 0, times = 0, waits = 0, time_squares = 0, wait_squares = 0, products = 0;
+    FOR_EACH_REQUEST (request, point) {
+        if (!record_is_measured_ok(request))
+            continue;
+        double at_s = ns_to_s(request->start_ns - point->window_start_ns);
+        double wait_s =
+            ns_to_s((request->first_ns ? request->first_ns : request->last_ns) - request->start_ns);
+        count++;
+        times += at_s;
+        waits += wait_s;
+        time_squares += at_s * at_s;
+        wait_squares += wait_s * wait_s;
+        products += at_s * wait_s;
+    }
+    double spread = time_squares - ratio(times * times, count);
+    double slope = ratio(products - ratio(times * waits, count), spread);
+    double unexplained =
+        fmax(wait_squares - ratio(waits * waits, count) - slope * slope * spread, 0);
+    return slope - 3 * sqrt(ratio(unexplained, (count - 2) * spread));
+}
+
 static int by_time(const void *one, const void *other) {
     double one_s = ((const struct step_arrival *)one)->at_s,
            other_s = ((const struct step_arrival *)other)->at_s;
@@ -55,7 +78,8 @@ static void keep_arrivals(struct step_evidence *evidence, const struct point_rec
 
 struct step_evidence step_evidence_of(const struct point_recording *point,
                                       const struct point_rules *rules, double concurrency) {
-    struct step_evidence evidence = {0};
+    struct step_evidence evidence = {
+        .least_wait_slope = point->spec.kind == LOAD_RATE ? least_wait_slope(point) : NAN};
     struct slo_clauses clauses = slo_clauses_of(&rules->slo, rules->attainment);
     for (size_t i = 0; i < clauses.count; i++)
         evidence.headrooms[i] = headroom_of(point, &rules->slo, clauses.items[i], concurrency);

@@ -19,6 +19,9 @@ struct headroom {
 
 struct step_evidence {
     struct headroom headrooms[MOST_CLAUSES];
+    /* At a rate, the least that the waits rose per unit of time, allowing for noise; or NaN. Behind
+     * a queue it is arrivals / capacity - 1. */
+    double least_wait_slope;
     struct step_arrival *arrivals; /* of every stage, in order; only if they are random */
     size_t arrival_count;
 };

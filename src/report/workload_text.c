@@ -71,9 +71,10 @@ static void add_missed_term(const struct goodput *goodput, double attainment, st
                    worst->spec->slo.name);
 }
 
-static void add_reason(const struct summary *failed, const struct point_rules *rules,
-                       struct buf *out) {
-    enum load_limit limit = step_limit(failed, rules);
+static void add_reason(const struct result *result, struct buf *out) {
+    const struct summary *failed = result->max_load.failed;
+    enum load_limit limit =
+        step_limit(failed, &result->evidence[failed - result->points], &result->rules);
     if (limit == LIMIT_CLIENT)
         buf_add_text(out, "llmdyno itself fell behind or ran out of sockets, so the client is the "
                           "limit and the server may take more: give it more cores, a higher ulimit "
@@ -88,7 +89,7 @@ static void add_reason(const struct summary *failed, const struct point_rules *r
     else if (limit == LIMIT_OVERLOAD)
         buf_add_text(out, "the server's backlog kept growing.");
     else
-        add_missed_term(&failed->goodput, rules->attainment, out);
+        add_missed_term(&failed->goodput, result->rules.attainment, out);
 }
 
 static void add_interval(struct interval interval, struct buf *out) {
@@ -132,7 +133,7 @@ void workload_text_add_max_load(const struct result *result, struct buf *out) {
                                                         : "No load has held so far.");
     if (max->failed) {
         buf_printf(out, " At %s %.10g, ", kind, max->failed->spec.load);
-        add_reason(max->failed, &result->rules, out);
+        add_reason(result, out);
     } else if (max->value >= result->search.highest) {
         buf_printf(out,
                    " That is the top of the search, so the server may take more: raise it with "

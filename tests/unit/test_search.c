@@ -67,6 +67,24 @@ TEST(a_hopeless_step_is_left_within_seconds) {
     rig_fini(&rig);
 }
 
+TEST(a_growing_queue_does_not_hold_however_loose_the_slo) {
+    for (int variant = 0; variant < 4; variant++) {
+        struct search_rig search = {.step = {.spec = {.lengths = rig_lengths(8, 3),
+                                                      .whole_replies = variant % 2,
+                                                      .arrival_shape = variant / 2 ? 1 : INFINITY},
+                                             .costs = rig_costs(1)},
+                                    .limits = {true, 20, 200}};
+        search.step.costs.overhead_ns = 200 * NS_PER_MS;
+        search_rig_set_slo(&search, "e2e", 3.6e6);
+        const struct max_load *max = search_rig_run(&search, 1);
+        if (max->limit != LIMIT_OVERLOAD || !(fabs(max->value / 50 - 1) < 0.1) ||
+            max->interval.low > 50 || max->interval.high < 50)
+            fail_msg("variant %d gave %g, from %g to %g", variant, max->value, max->interval.low,
+                     max->interval.high);
+        result_fini(&search.result);
+    }
+}
+
 static size_t unlucky_step;
 
 static void slow_one_step(struct rig *step, size_t index) {
@@ -177,8 +195,8 @@ TEST(a_sweep_goes_past_a_pause_and_ends_one_step_beyond_the_knee) {
 
 RUN_TESTS(CASE(a_sweep_goes_past_a_pause_and_ends_one_step_beyond_the_knee),
           CASE(a_sharp_limit_is_found_within_five_percent_and_its_interval_holds_it),
-          CASE(the_bounds_hold), CASE(a_hopeless_step_is_left_within_seconds),
-          CASE(one_slow_step_does_not_cap_the_search),
+          CASE(the_bounds_hold), CASE(a_growing_queue_does_not_hold_however_loose_the_slo),
+          CASE(a_hopeless_step_is_left_within_seconds), CASE(one_slow_step_does_not_cap_the_search),
           CASE(failures_limit_it_only_beyond_the_allowed_rate),
           CASE(a_percentile_is_judged_on_enough_requests),
           CASE(one_stall_of_the_client_is_tried_again_and_two_are_the_limit),
