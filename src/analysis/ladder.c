@@ -39,8 +39,10 @@ static bool falls_behind(const struct summary *step, const struct step_evidence 
     bool is_short = shortfall_of(step) > (point_spec_is_random(&step->spec)
                                               ? fmax(shortfall_by_chance(step), least_shortfall)
                                               : least_shortfall);
-    return step->overloaded || (is_short && evidence->least_wait_slope > least_shortfall &&
-                                goodput_verdict(&step->goodput, rules->attainment) != SLO_MISSED);
+    bool is_beyond_capacity = step->queue.queued_share > 0.5 && step->wait_slope > 0;
+    return step->overloaded ||
+           ((is_beyond_capacity || (is_short && evidence->least_wait_slope > least_shortfall)) &&
+            goodput_verdict(&step->goodput, rules->attainment) != SLO_MISSED);
 }
 
 enum load_limit step_limit(const struct summary *step, const struct step_evidence *evidence,
