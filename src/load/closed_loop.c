@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "load/cycle.h"
 #include "load/pacer.h"
+#include "load/shortening.h"
 
 static void init_streams(struct scheduler *scheduler) {
     const struct shard *shard = &scheduler->settings.shard;
@@ -201,8 +202,8 @@ static void follow_staggered_start(struct scheduler *scheduler, const struct wor
         loop->is_disturbed |= stages->finished > 1 + scheduler->streams / 8;
     loop->is_disturbed |= part->closed.overlap.began_ns != 0;
     loop->has_answered_openers = are_answered;
-    loop->edges_are_starts = scheduler_is_staggered(scheduler) &&
-                             !scheduler->settings.whole_replies && !loop->is_disturbed;
+    loop->edges_are_starts =
+        shortening_works(scheduler) && !scheduler->settings.whole_replies && !loop->is_disturbed;
     stages->is_unsettled = !(loop->edges_are_starts && are_answered) &&
                            stages->admitted < WARMUP_PER_STREAM * scheduler->streams;
 }

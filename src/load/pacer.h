@@ -30,8 +30,6 @@ struct request_record scheduler_draw(struct scheduler *scheduler, enum stage sta
 /* Gives the dispatch, whose record is drawn, its session, prompt and replica. */
 struct decision scheduler_start(struct scheduler *scheduler, struct worker_part *part,
                                 int64_t now_ns, struct dispatch *dispatch);
-/* Whether requests can be shortened, and the server has so far kept to the lengths. */
-bool scheduler_is_staggered(const struct scheduler *scheduler);
 /* Lets all workers through, if the last of them has reached the barrier. */
 bool scheduler_pass_barrier(struct scheduler *scheduler);
 /* For a worker that could not pass: to open its connections, or else to wait for the others. */

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "load/pacer.h"
+#include "load/shortening.h"
 #include "load/window.h"
 
 /* So many requests in a row that reached nobody mean that nobody is there. As many that got no
@@ -103,68 +104,8 @@ static size_t choose_replica(struct scheduler *scheduler) {
     return best;
 }
 
-bool scheduler_is_staggered(const struct scheduler *scheduler) {
-    return scheduler->openers.count && !scheduler->ignores_lengths;
-}
-
-/* Chooses the whole request that an opener is the end of. Returns the opener's tokens, or 0 if the
- * request is no opener. */
-static int32_t choose_opener(struct scheduler *scheduler, struct request_record *request) {
-    double tokens = request->stage == STAGE_WARMUP && scheduler_is_staggered(scheduler)
-                        ? scheduler->pacer->opener_tokens(scheduler)
-                        : 0;
-    if (!(tokens > 0))
-        return 0;
-    struct random random =
-        random_keyed(~scheduler->settings.seed, (uint64_t)(request->id % IDS_PER_POINT));
-    struct opener opener = openers_draw(&scheduler->openers, tokens, &random);
-    if (opener.whole.warmup_row >= 0)
-        generator_choose_warmup_row(&scheduler->generator, opener.whole.warmup_row);
-    else if (request->asked_output_tokens)
-        request->asked_output_tokens = opener.whole.tokens;
-    return opener.tokens;
-}
-
-/* A request of the cool-down need only outlast the measured ones and the window. All streams gain
- * tokens at about one pace, and the margin saves sending a second request. A whole reply shows no
- * progress, and counts in the window by its latency, so it keeps its length. 0 for no limit. */
-static int32_t cooldown_tokens(struct scheduler *scheduler, int64_t now_ns) {
-    const double margin = 1.05, margin_tokens = 4;
-    const int64_t rest_per_flight_ns = 2 * NS_PER_US;
-    if (!scheduler_is_staggered(scheduler) || !scheduler->answers.are_streamed)
-        return 0;
-    if (now_ns >= scheduler->cooldown.until_ns) {
-        scheduler->cooldown.tokens =
-            flights_measured_tokens_left(&scheduler->flights, &scheduler->answers);
-        scheduler->cooldown.until_ns = now_ns + scheduler->in_flight * rest_per_flight_ns;
-    }
-    double tokens = fmax(scheduler->cooldown.tokens,
-                         closed_loop_rounds_left(scheduler) * scheduler->openers.mean_tokens);
-    return (int32_t)fmin(margin * tokens + margin_tokens, MAX_LENGTH_TOKENS);
-}
-
-static void shorten(const struct scheduler *scheduler, struct dispatch *dispatch, int32_t tokens) {
-    struct request_spec *spec = &dispatch->spec;
-    tokens = (int32_t)max_i64(tokens, scheduler->settings.fewest_output_tokens);
-    if (tokens >= spec->output_tokens)
-        return;
-    dispatch->record.skipped_tokens = spec->output_tokens - tokens;
-    spec->output_tokens = tokens;
-}
-
-/* The output that an opener skips would be in the server's KV cache, and slow every step. Words in
- * the prompt take its place, unless it is too little to be worth the prefill. */
-static void pad_opener(const struct scheduler *scheduler, struct dispatch *dispatch) {
-    enum { FEWEST_PADDING_TOKENS = 64 };
-    int32_t skipped = dispatch->record.skipped_tokens;
-    if (scheduler->streams && scheduler->point->spec.load > 1 && skipped >= FEWEST_PADDING_TOKENS &&
-        skipped > generator_prompt_tokens(&dispatch->spec) / 4)
-        generator_pad(&dispatch->spec, skipped);
-    dispatch->record.padding_tokens = dispatch->spec.padding_tokens;
-}
-
-static void take_off(struct scheduler *scheduler, const struct dispatch *dispatch, bool is_opener,
-                     int64_t now_ns) {
+static void begin_flight(struct scheduler *scheduler, const struct dispatch *dispatch,
+                         bool is_opener, int64_t now_ns) {
     const struct request_record *request = &dispatch->record;
     struct flight *flight = &dispatch->session->flight;
     *flight = (struct flight){.id = request->id,
@@ -183,16 +124,11 @@ struct decision scheduler_start(struct scheduler *scheduler, struct worker_part 
     struct request_record *request = &dispatch->record;
     struct request_spec *spec = &dispatch->spec;
     struct session *session = sessions_take(&scheduler->sessions, now_ns);
-    int32_t opener_tokens = choose_opener(scheduler, request);
+    int32_t opener_tokens = shortening_choose_opener(scheduler, request);
     *spec = generator_next(&scheduler->generator, request->stage == STAGE_WARMUP,
                            request->asked_input_tokens, request->asked_output_tokens,
                            &session->conversation);
-    int32_t most_tokens =
-        request->stage == STAGE_COOLDOWN ? cooldown_tokens(scheduler, now_ns) : opener_tokens;
-    if (most_tokens)
-        shorten(scheduler, dispatch, most_tokens);
-    if (opener_tokens)
-        pad_opener(scheduler, dispatch);
+    shortening_apply(scheduler, dispatch, opener_tokens, now_ns);
     /* A later turn stays on the replica that has its history cached. */
     if (spec->turn <= 1) {
         session->first_id = request->id;
@@ -210,7 +146,7 @@ struct decision scheduler_start(struct scheduler *scheduler, struct worker_part 
     request->replica = (uint16_t)(scheduler->settings.replica_count > 1 ? session->replica + 1 : 0);
     if (request->stage == STAGE_MEASURE)
         scheduler->point->prompts_used = (int64_t)scheduler->generator.items;
-    take_off(scheduler, dispatch, opener_tokens > 0, now_ns);
+    begin_flight(scheduler, dispatch, opener_tokens > 0, now_ns);
     scheduler->in_flight_by_replica[session->replica]++;
     scheduler->in_flight++;
     scheduler->refusals.sent++;
@@ -342,8 +278,8 @@ static bool was_starved(const struct scheduler *scheduler, const struct flight *
                4 * stage_tracker_typical_latency_ns(&scheduler->stages);
 }
 
-static void land(struct scheduler *scheduler, struct flight *flight,
-                 struct request_record *request) {
+static void end_flight(struct scheduler *scheduler, struct flight *flight,
+                       struct request_record *request) {
     const struct point_watcher *watcher = &scheduler->settings.watcher;
     TAILQ_REMOVE(&scheduler->flights, flight, place);
     if (request->stage == STAGE_MEASURE && flight->ordinal < 0)
@@ -368,6 +304,14 @@ static bool may_reopen(const struct scheduler *scheduler) {
            !settings->shard.start_ns && !settings->watcher.note && !settings->watcher.judge;
 }
 
+/* A stream's second request is the first to find out whether the server keeps connections open. */
+static bool met_closing_connection(const struct scheduler *scheduler,
+                                   const struct request_record *request) {
+    return scheduler->point->spec.start == START_STAGGERED && request->stage == STAGE_MEASURE &&
+           request->outcome == OUTCOME_RESET && !request->connect_ns && !request->first_byte_ns &&
+           request->id % IDS_PER_POINT < WARMUP_PER_STREAM * scheduler->streams;
+}
+
 static void reopen_window(struct scheduler *scheduler) {
     struct flight *flight;
     TAILQ_FOREACH (flight, &scheduler->flights, place)
@@ -389,7 +333,7 @@ void scheduler_finish(struct scheduler *scheduler, struct worker_part *part,
     generator_finish(&dispatch->spec, is_ok ? (int32_t)min_i64(tokens, INT32_MAX) : -1);
     sessions_pause(&scheduler->sessions, dispatch->session,
                    request->done_ns + scheduler->point->spec.think_ns);
-    land(scheduler, &dispatch->session->flight, request);
+    end_flight(scheduler, &dispatch->session->flight, request);
     note_outcome(scheduler, request, reply->retry_after_ns);
     scheduler->in_flight_by_replica[dispatch->replica]--;
     scheduler->in_flight--;
@@ -401,8 +345,9 @@ void scheduler_finish(struct scheduler *scheduler, struct worker_part *part,
     if (is_ok)
         recent_replies_add(&part->recent, request, reply->finish_reason_ns);
     scheduler->pacer->finish(scheduler, part, request, reply);
-    if (scheduler->stages.measured.began_in_transient && may_reopen(scheduler) &&
-        scheduler->pacer->reopen(scheduler))
+    bool opened_too_early =
+        scheduler->stages.measured.began_in_transient || met_closing_connection(scheduler, request);
+    if (opened_too_early && may_reopen(scheduler) && scheduler->pacer->reopen(scheduler))
         reopen_window(scheduler);
     scheduler->wakes_workers |= !scheduler->stages.unfinished;
 }

@@ -6,7 +6,9 @@ import pty
 import random
 import resource
 import shutil
+import signal
 import subprocess
+import threading
 import time
 
 import pytest
@@ -237,3 +239,27 @@ def test_the_files_of_format_1_open_whole(dyno, tmp_path):
         reported(dyno, stored / "run"), json.loads((stored / "run" / "result.json").read_text())
     )
     assert "PASS: none of 8" in dyno(f"compare {stored}/baseline.json {stored}/run").stdout
+
+
+def test_ctrl_c_keeps_the_point_as_partial_and_a_resume_measures_it_again(dyno, mock):
+    goes_on = threading.Event()
+
+    def answer(request):
+        if request.number >= 30:
+            goes_on.wait()
+        return request.plain(20, 1)
+
+    server = mock(answer)
+    running = dyno.start_run(server.url, f"--concurrency 2 --requests 60 {SMALL}")
+    try:
+        wait_for(lambda: len(server.loaded) == 32)
+        running.process.send_signal(signal.SIGINT)
+        run = running.finish()
+    finally:
+        goes_on.set()
+    assert run.status == 130 and "partial" in run.stderr
+    assert run.point["ending"] == "interrupted" and 0 < run.point["requests"]["ok"] < 30
+    assert "partial" in dyno(f"report {run.folder}").stdout
+    assert reported(dyno, run.folder)["points"] == run.points
+    (point,) = resumed(dyno, run.folder).succeeded().points
+    assert (point["ending"], point["requests"]["ok"]) == ("complete", 60)

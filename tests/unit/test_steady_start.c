@@ -246,6 +246,22 @@ TEST(the_window_opens_again_after_a_transient_but_not_after_a_later_slow_spell) 
     }
 }
 
+static void reset_two_second_requests(struct rig *rig, struct rig_request *request) {
+    (void)rig;
+    request->answer.outcome =
+        request->number == 4 || request->number == 5 ? OUTCOME_RESET : OUTCOME_OK;
+}
+
+TEST(finding_out_that_connections_close_is_part_of_the_warm_up) {
+    struct rig rig = {.spec = counted(20, precise(LOAD_CONCURRENCY, 4, 64)),
+                      .answer = {10 * MS, 10 * MS},
+                      .script = reset_two_second_requests};
+    rig_run(&rig);
+    assert_int_equal(count_ending(&rig, STAGE_WARMUP, OUTCOME_RESET), 2);
+    assert_int_equal(count_ending(&rig, STAGE_MEASURE, OUTCOME_OK), 20);
+    rig_fini(&rig);
+}
+
 static void ignore_the_limit(struct rig *rig, struct rig_request *request) {
     (void)rig;
     request->job.output_tokens = 64;
@@ -404,6 +420,7 @@ RUN_TESTS(CASE(openers_end_at_even_steps_on_any_number_of_workers_and_ranks),
           CASE(a_default_point_offers_its_rate),
           CASE(a_fixed_count_measures_the_same_arrivals_and_rows_on_a_slower_server),
           CASE(the_window_opens_again_after_a_transient_but_not_after_a_later_slow_spell),
+          CASE(finding_out_that_connections_close_is_part_of_the_warm_up),
           CASE(where_streams_cannot_be_staggered_each_warms_up_with_two_requests),
           CASE(a_point_in_which_everything_fails_ends),
           CASE(users_who_think_are_spread_over_a_whole_cycle),

@@ -1,0 +1,74 @@
+#include "load/shortening.h"
+
+#include <math.h>
+
+#include "load/pacer.h"
+
+bool shortening_works(const struct scheduler *scheduler) {
+    return scheduler->openers.count && !scheduler->ignores_lengths;
+}
+
+int32_t shortening_choose_opener(struct scheduler *scheduler, struct request_record *request) {
+    double tokens = request->stage == STAGE_WARMUP && shortening_works(scheduler)
+                        ? scheduler->pacer->opener_tokens(scheduler)
+                        : 0;
+    if (!(tokens > 0))
+        return 0;
+    struct random random =
+        random_keyed(~scheduler->settings.seed, (uint64_t)(request->id % IDS_PER_POINT));
+    struct opener opener = openers_draw(&scheduler->openers, tokens, &random);
+    if (opener.whole.warmup_row >= 0)
+        generator_choose_warmup_row(&scheduler->generator, opener.whole.warmup_row);
+    else if (request->asked_output_tokens)
+        request->asked_output_tokens = opener.whole.tokens;
+    return opener.tokens;
+}
+
+/* A request of the cool-down need only outlast the measured ones and the window. All streams gain
+ * tokens at about one pace, and the margin saves sending a second request. A whole reply shows no
+ * progress, and counts in the window by its latency, so it keeps its length. 0 for no limit. */
+static int32_t cooldown_tokens(struct scheduler *scheduler, int64_t now_ns) {
+    const double margin = 1.05, margin_tokens = 4;
+    const int64_t rest_per_flight_ns = 2 * NS_PER_US;
+    if (!shortening_works(scheduler) || !scheduler->answers.are_streamed)
+        return 0;
+    if (now_ns >= scheduler->cooldown.until_ns) {
+        scheduler->cooldown.tokens =
+            flights_measured_tokens_left(&scheduler->flights, &scheduler->answers);
+        scheduler->cooldown.until_ns = now_ns + scheduler->in_flight * rest_per_flight_ns;
+    }
+    double tokens = fmax(scheduler->cooldown.tokens,
+                         closed_loop_rounds_left(scheduler) * scheduler->openers.mean_tokens);
+    return (int32_t)fmin(margin * tokens + margin_tokens, MAX_LENGTH_TOKENS);
+}
+
+static void shorten(const struct scheduler *scheduler, struct dispatch *dispatch, int32_t tokens) {
+    struct request_spec *spec = &dispatch->spec;
+    tokens = (int32_t)max_i64(tokens, scheduler->settings.fewest_output_tokens);
+    if (tokens >= spec->output_tokens)
+        return;
+    dispatch->record.skipped_tokens = spec->output_tokens - tokens;
+    spec->output_tokens = tokens;
+}
+
+/* The output that an opener skips would be in the server's KV cache, and slow every step. Words in
+ * the prompt take its place, unless it is too little to be worth the prefill. */
+static void pad_opener(const struct scheduler *scheduler, struct dispatch *dispatch) {
+    enum { FEWEST_PADDING_TOKENS = 64 };
+    int32_t skipped = dispatch->record.skipped_tokens;
+    if (scheduler->streams && scheduler->point->spec.load > 1 && skipped >= FEWEST_PADDING_TOKENS &&
+        skipped > generator_prompt_tokens(&dispatch->spec) / 4)
+        generator_pad(&dispatch->spec, skipped);
+    dispatch->record.padding_tokens = dispatch->spec.padding_tokens;
+}
+
+void shortening_apply(struct scheduler *scheduler, struct dispatch *dispatch, int32_t opener_tokens,
+                      int64_t now_ns) {
+    int32_t most_tokens = dispatch->record.stage == STAGE_COOLDOWN
+                              ? cooldown_tokens(scheduler, now_ns)
+                              : opener_tokens;
+    if (most_tokens)
+        shorten(scheduler, dispatch, most_tokens);
+    if (opener_tokens)
+        pad_opener(scheduler, dispatch);
+}
