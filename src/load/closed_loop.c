@@ -175,7 +175,7 @@ static double opener_tokens(const struct scheduler *scheduler) {
     enum { LONE_OPENER_TOKENS = 16 };
     const struct point_spec *spec = &scheduler->point->spec;
     const struct shard *shard = &scheduler->settings.shard;
-    int64_t place = (scheduler->drawn[STAGE_WARMUP] - 1) * shard->count + shard->index,
+    int64_t place = (scheduler->stages.admitted - 1) * shard->count + shard->index,
             count = (int64_t)spec->load;
     if (place >= count)
         return 0;
@@ -254,7 +254,8 @@ static void finish_at_concurrency(struct scheduler *scheduler, struct worker_par
 }
 
 static bool reopen(struct scheduler *scheduler) {
-    (void)scheduler;
+    scheduler->closed.cycle = scheduler->closed.holds_until_finished = 0;
+    scheduler->closed.is_disturbed |= scheduler->stages.stage == STAGE_COOLDOWN;
     return true;
 }
 

@@ -285,6 +285,8 @@ static bool reopen(struct scheduler *scheduler) {
     if (loop->sending.number != loop->arriving.number)
         return false;
     loop->stage_ends[STAGE_WARMUP] = loop->arriving.number;
+    /* A cool-down may have let arrivals lapse, so a new schedule begins once it has drained. */
+    loop->running = scheduler->stages.stage == STAGE_MEASURE;
     return true;
 }
 

@@ -299,9 +299,12 @@ static void end_flight(struct scheduler *scheduler, struct flight *flight,
 /* Ranks keep to times that were fixed ahead, and a watcher has already counted the requests. */
 static bool may_reopen(const struct scheduler *scheduler) {
     const struct scheduler_settings *settings = &scheduler->settings;
-    return scheduler->stages.stage == STAGE_MEASURE && !scheduler->has_ended &&
-           scheduler->reopenings < MOST_REOPENINGS && scheduler->pacer->reopen &&
-           !settings->shard.start_ns && !settings->watcher.note && !settings->watcher.judge;
+    const struct stage_tracker *stages = &scheduler->stages;
+    bool has_time = stages->stage == STAGE_MEASURE ||
+                    (stage_tracker_measured_all(stages) && !stages->spec->time_limit_ns);
+    return has_time && !scheduler->has_ended && scheduler->reopenings < MOST_REOPENINGS &&
+           scheduler->pacer->reopen && !settings->shard.start_ns && !settings->watcher.note &&
+           !settings->watcher.judge;
 }
 
 /* A stream's second request is the first to find out whether the server keeps connections open. */
@@ -318,9 +321,11 @@ static void reopen_window(struct scheduler *scheduler) {
         flight->ordinal = -1;
     scheduler->reopenings++;
     scheduler->first_measured_id = scheduler->latest_id + 1;
-    scheduler->window_start_ns = scheduler->point->paused_ns = 0;
-    scheduler->drawn[STAGE_WARMUP] += scheduler->drawn[STAGE_MEASURE];
-    scheduler->drawn[STAGE_MEASURE] = 0;
+    scheduler->window_start_ns = scheduler->window_end_ns = scheduler->point->paused_ns = 0;
+    scheduler->drawn[STAGE_WARMUP] +=
+        scheduler->drawn[STAGE_MEASURE] + scheduler->drawn[STAGE_COOLDOWN];
+    scheduler->drawn[STAGE_MEASURE] = scheduler->drawn[STAGE_COOLDOWN] = 0;
+    scheduler->wakes_workers = true;
     generator_rewind(&scheduler->generator);
     stage_tracker_measure_afresh(&scheduler->stages);
 }

@@ -162,11 +162,10 @@ static void finish_measured(struct stage_tracker *stages, int64_t ordinal,
         measured->succeeded_latency_ns += request->done_ns - request->start_ns;
     else
         measured->failed++;
-    if (stages->stage != STAGE_MEASURE)
-        return;
     precision_add(&measured->tracker, spec, ordinal, request);
     transient_add(&measured->transient, ordinal, request);
-    if (measured->finished <= measured->judged_at_finished + measured->judged_at_finished / 20)
+    if (measured->finished <= measured->judged_at_finished + measured->judged_at_finished / 20 &&
+        !stage_tracker_measured_all(stages))
         return;
     measured->judged_at_finished = measured->finished;
     if (spec->measure.precision > 0)
@@ -197,7 +196,9 @@ void stage_tracker_finish(struct stage_tracker *stages, int64_t ordinal,
 
 void stage_tracker_measure_afresh(struct stage_tracker *stages) {
     stages->measured = (struct measured){0};
-    stages->admitted = 0;
+    stages->cap = CAP_NONE;
+    stages->is_unsettled = false;
+    enter(stages, stages->stage == STAGE_COOLDOWN ? STAGE_WARMUP : STAGE_MEASURE);
 }
 
 bool stage_tracker_measured_all(const struct stage_tracker *stages) {

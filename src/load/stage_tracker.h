@@ -52,7 +52,8 @@ void stage_tracker_admit(struct stage_tracker *stages, int64_t at_ns);
 /* `ordinal` is the request's place among the measured ones, or -1. */
 void stage_tracker_finish(struct stage_tracker *stages, int64_t ordinal,
                           const struct request_record *request);
-/* Forgets the measured requests so far, which become part of the warm-up. */
+/* Forgets the measured requests so far, which become part of the warm-up. A cool-down has let the
+ * server empty, so after one there is another warm-up. */
 void stage_tracker_measure_afresh(struct stage_tracker *stages);
 bool stage_tracker_measured_all(const struct stage_tracker *stages);
 /* Of the requests so far, or 0. */

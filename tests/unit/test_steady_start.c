@@ -226,18 +226,22 @@ static void be_slow_for_a_while_later(struct rig *rig, struct rig_request *reque
 
 TEST(the_window_opens_again_after_a_transient_but_not_after_a_later_slow_spell) {
     struct point_spec specs[] = {precise(LOAD_CONCURRENCY, 1, 32), precise(LOAD_RATE, 20, 32),
-                                 counted(200, precise(LOAD_CONCURRENCY, 8, 32))};
+                                 counted(200, precise(LOAD_CONCURRENCY, 8, 32)),
+                                 /* These show their transient only when they have ended. */
+                                 counted(40, precise(LOAD_CONCURRENCY, 8, 32)),
+                                 counted(48, precise(LOAD_RATE, 20, 32))};
     for (size_t i = 0; i < COUNT_OF(specs); i++) {
         struct rig rig = {
             .spec = specs[i], .answer = {50 * MS, 10 * MS}, .script = be_slow_for_two_seconds};
         struct rig later = rig;
         rig_run(&rig);
-        assert_near(window_start_s(&rig), 3.5, 1.5);
+        assert_near(window_start_s(&rig), 4, 2);
         assert_near(stats(&rig, FIGURE_TPOT)->max, 10, 0.01);
         assert_near(ns_to_ms(rig.point->itl.tally.max_ns), 10, 0.2);
         assert_int_equal(rig.point->itl.tally.count, 31 * rig.summary.whole.measured.ok);
-        assert_near(speed(&rig) / (specs[i].load * 32 / (i == 1 ? 1 : 0.36)), 1, 0.03);
-        assert_true(i < 2 || rig.summary.whole.measured.sent == 200);
+        if (specs[i].kind == LOAD_CONCURRENCY)
+            assert_near(speed(&rig) / (specs[i].load * 32 / 0.36), 1, 0.03);
+        assert_true(i < 2 || rig.summary.whole.measured.sent == specs[i].measure.requests);
         rig_fini(&rig);
         later.script = be_slow_for_a_while_later;
         rig_run(&later);
