@@ -66,7 +66,7 @@ TEST(openers_end_at_even_steps_on_any_number_of_workers_and_ranks) {
         for (int64_t rank = 0; rank < ranks; rank++) {
             struct rig rig = {.spec = counted(16, precise(LOAD_CONCURRENCY, 16, 128)),
                               .costs = engine(64),
-                              .settings = {.workers = 3, .shard = {rank, ranks}}};
+                              .settings = {.workers = 3, .shard = {.index = rank, .count = ranks}}};
             rig_run(&rig);
             for (int64_t i = 0; i < 16 / ranks; i++) {
                 assert_int_equal(rig.sent[i].stage, STAGE_WARMUP);
@@ -231,8 +231,9 @@ TEST(the_window_opens_again_after_a_transient_but_not_after_a_later_slow_spell) 
                                  counted(40, precise(LOAD_CONCURRENCY, 8, 32)),
                                  counted(48, precise(LOAD_RATE, 20, 32))};
     for (size_t i = 0; i < COUNT_OF(specs); i++) {
-        struct rig rig = {
-            .spec = specs[i], .answer = {50 * MS, 10 * MS}, .script = be_slow_for_two_seconds};
+        struct rig rig = {.spec = specs[i],
+                          .answer = {.ttft_ns = 50 * MS, .gap_ns = 10 * MS},
+                          .script = be_slow_for_two_seconds};
         struct rig later = rig;
         rig_run(&rig);
         assert_near(window_start_s(&rig), 4, 2);
@@ -258,7 +259,7 @@ static void reset_two_second_requests(struct rig *rig, struct rig_request *reque
 
 TEST(finding_out_that_connections_close_is_part_of_the_warm_up) {
     struct rig rig = {.spec = counted(20, precise(LOAD_CONCURRENCY, 4, 64)),
-                      .answer = {10 * MS, 10 * MS},
+                      .answer = {.ttft_ns = 10 * MS, .gap_ns = 10 * MS},
                       .script = reset_two_second_requests};
     rig_run(&rig);
     assert_int_equal(count_ending(&rig, STAGE_WARMUP, OUTCOME_RESET), 2);
@@ -300,7 +301,7 @@ TEST(a_point_in_which_everything_fails_ends) {
 
 TEST(users_who_think_are_spread_over_a_whole_cycle) {
     struct rig rig = {.spec = counted(40, precise(LOAD_CONCURRENCY, 10, 100)),
-                      .answer = {10 * MS, 10 * MS}};
+                      .answer = {.ttft_ns = 10 * MS, .gap_ns = 10 * MS}};
     rig.spec.think_ns = S;
     rig_run(&rig);
     for (size_t i = 11; i < 50; i++)
@@ -318,8 +319,9 @@ TEST(a_lost_request_fails_soon_unless_the_user_would_wait) {
     struct point_spec specs[] = {precise(LOAD_CONCURRENCY, 4, 16), precise(LOAD_RATE, 10, 16),
                                  precise(LOAD_CONCURRENCY, 1, 16)};
     for (size_t i = 0; i < COUNT_OF(specs); i++) {
-        struct rig rig = {
-            .spec = specs[i], .answer = {20 * MS, 10 * MS}, .script = lose_the_twentieth};
+        struct rig rig = {.spec = specs[i],
+                          .answer = {.ttft_ns = 20 * MS, .gap_ns = 10 * MS},
+                          .script = lose_the_twentieth};
         struct rig patient = rig;
         rig.settings.silence_limit_ns = 120 * S;
         rig_run(&rig);
@@ -340,7 +342,7 @@ static void starve_two_streams(struct rig *rig, struct rig_request *request) {
 
 TEST(a_stream_that_starves_throughout_the_window_is_measured) {
     struct rig rig = {.spec = precise(LOAD_CONCURRENCY, 4, 16),
-                      .answer = {20 * MS, 10 * MS},
+                      .answer = {.ttft_ns = 20 * MS, .gap_ns = 10 * MS},
                       .script = starve_two_streams};
     rig_run(&rig);
     assert_true(window_start_s(&rig) < 1);
