@@ -150,14 +150,15 @@ def compare(build: Path, clients: list[str], runs: int) -> bool:
     print(f"A sweep of {', '.join(map(str, STREAMS))} streams on a simulated engine; worst errors")
     print("client             server time  throughput  mean TTFT  mean TPOT")
     met = True
-    if "llmdyno" in clients:
+    if "llmdyno" in clients and runs:
         truths = [truth(COSTS, PROMPTS, OUTPUTS, streams) for streams in STREAMS]
         met = all([ours(build, int.from_bytes(os.urandom(2), "big"), truths) for _ in range(runs)])
+        print(f"At most {TARGET_S} s, within 2.5%, 20% and 2.5%: {verdict(met)}")
     for name in PEERS:
         try:
             if name in clients:
                 peer(build, name)
         except install.Unavailable as reason:
             print(f"{name:18} {reason}")
-    print(f"At most {TARGET_S} s, within 2.5%, 20% and 2.5%: {verdict(met)}\n")
+    print()
     return met

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "analysis/figures.h"
 #include "base/memory.h"
 
 /* How many latencies an independent swing takes. A closed loop corrects itself within one, since
@@ -100,14 +99,12 @@ static struct interval percentile_interval(const struct batching *batching,
                              isnan(high_rank) ? NAN : sorted[(size_t)fmin(high_rank, count - 1)]};
 }
 
-struct stats batching_stats(const struct batching *batching,
-                            double (*value_of)(const struct request_record *request),
-                            bool can_queue) {
+struct stats batching_stats(const struct batching *batching, const struct figure_spec *figure) {
     size_t room = (size_t)batching->requests;
     struct sample_values sample = {resize(NULL, room, sizeof(double)), resize(NULL, room, 1), 0};
     struct ratio_series series = {0};
     FOR_EACH_REQUEST (request, batching->point) {
-        double value = record_is_measured_ok(request) ? value_of(request) : NAN;
+        double value = record_is_measured_ok(request) ? figure->of_request(request) : NAN;
         if (isnan(value))
             continue;
         size_t batch = batching_find(batching, request);
@@ -120,9 +117,11 @@ struct stats batching_stats(const struct batching *batching,
     struct stats stats = stats_of(sorted, sample.count);
     struct estimate mean = ratio_estimate(&series, batching->dependence);
     stats.intervals[STAT_MEAN] = mean.interval;
-    /* The rule of three: what n requests never met may still befall 3 in n. */
-    if (can_queue && isfinite(batching->dependence.independent_swings))
-        stats.intervals[STAT_MEAN].high += ratio(3 * mean.value, (double)sample.count);
+    /* The rule of three: what n trials never met may still befall 3 in n. */
+    double trials = (double)sample.count /
+                    (figure->rare_delay == DELAYS_ALL_IN_FLIGHT ? batching->concurrency : 1);
+    if (figure->rare_delay && isfinite(batching->dependence.independent_swings))
+        stats.intervals[STAT_MEAN].high += ratio(3 * mean.value, trials);
     double independent =
         independent_count((double)sample.count, mean, stats.deviation * stats.deviation);
     for (enum statistic statistic = 0; sample.count && statistic < STAT_COUNT; statistic++)

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "analysis/stats.h"
+#include "analysis/figures.h"
 #include "analysis/throughput.h"
 
 /* Zeroed, it holds none. */
@@ -30,9 +30,8 @@ struct batching batching_of(const struct point_recording *point);
 size_t batching_find(const struct batching *batching, const struct request_record *request);
 
 /* Of the measured requests that succeeded and have a value, with the interval of each statistic.
- * `can_queue` says that a rare wait would add to the value as much again. */
-struct stats batching_stats(const struct batching *batching,
-                            double (*value)(const struct request_record *request), bool can_queue);
+ */
+struct stats batching_stats(const struct batching *batching, const struct figure_spec *figure);
 /* Of the gaps between outputs. */
 struct stats batching_gap_stats(const struct batching *batching);
 

@@ -74,6 +74,9 @@ enum figure_view {
     VIEW_COUNT
 };
 
+/* Whether a rare event, such as two prefills in one step, can double a request's value. */
+enum rare_delay { NO_RARE_DELAY, DELAYS_ONE_REQUEST, DELAYS_ALL_IN_FLIGHT };
+
 struct batching;
 struct group;
 struct summary;
@@ -94,7 +97,7 @@ struct figure_spec {
     double (*of_point)(const struct summary *point);
     /* Of one number, for the whole point. A distribution's intervals come by themselves. */
     struct interval (*interval)(const struct summary *point, double value);
-    bool can_queue; /* a rare wait could double a request's value */
+    enum rare_delay rare_delay;
 
     unsigned shown[VIEW_COUNT]; /* a bit for each statistic; one number counts as a mean */
     struct {

@@ -67,8 +67,7 @@ void group_init(struct group *group, const struct batching *batching) {
     }
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
         if (figure_specs[figure].of_request)
-            group->figures[figure] = batching_stats(batching, figure_specs[figure].of_request,
-                                                    figure_specs[figure].can_queue);
+            group->figures[figure] = batching_stats(batching, &figure_specs[figure]);
         else if (figure_specs[figure].of_recording)
             group->figures[figure] = figure_specs[figure].of_recording(batching);
     }

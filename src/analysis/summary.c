@@ -136,7 +136,8 @@ double summary_statistic(const struct summary *summary, enum figure figure,
 }
 
 static bool includes_the_queue(enum figure figure) {
-    return figure == FIGURE_E2E || (figure_specs[figure].can_queue && figure != FIGURE_LONGEST_GAP);
+    return figure == FIGURE_E2E ||
+           (figure_specs[figure].rare_delay && figure != FIGURE_LONGEST_GAP);
 }
 
 struct interval summary_interval(const struct summary *summary, enum figure figure,

@@ -11,7 +11,6 @@ from support.harness import SMALL
 from support.mock import Mock
 
 
-
 class SlowToClose(Mock):
     """Closes the connection `delay_s` after each generation, without reading from it."""
 
@@ -29,7 +28,9 @@ class SlowToClose(Mock):
 @pytest.mark.parametrize("delay_ms", [5, 25, 100])
 def test_a_connection_closed_after_each_reply_loses_nothing(dyno, delay_ms):
     with contextlib.closing(SlowToClose(delay_ms / 1000, after_probes=True)) as server:
-        run = dyno.run(server.url, f"--concurrency 4 --requests 200 --start together {SMALL}").succeeded()
+        run = dyno.run(
+            server.url, f"--concurrency 4 --requests 200 --start together {SMALL}"
+        ).succeeded()
     assert run.point["requests"]["ok"] == 200
     assert [line["outcome"] for line in run.lines("requests.jsonl")] == ["ok"] * len(server.loaded)
 
