@@ -136,8 +136,7 @@ double summary_statistic(const struct summary *summary, enum figure figure,
 }
 
 static bool includes_the_queue(enum figure figure) {
-    return figure == FIGURE_E2E ||
-           (figure_specs[figure].rare_delay && figure != FIGURE_LONGEST_GAP);
+    return figure == FIGURE_E2E || figure_specs[figure].rare_delay == DELAYS_ONE_REQUEST;
 }
 
 struct interval summary_interval(const struct summary *summary, enum figure figure,
