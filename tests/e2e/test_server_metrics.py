@@ -188,7 +188,8 @@ def test_gauges_counters_and_speculation(dyno, mock):
         "vllm:num_requests_waiting": 1,
         "vllm:gpu_cache_usage_perc": 0.25,
     }
-    run = dyno.run(Engine(mock, counters, gauges).url, f"--concurrency 2 --duration 2s {SMALL}")
+    flags = f"--concurrency 2 --duration 2s {SMALL} --start together"
+    run = dyno.run(Engine(mock, counters, gauges).url, flags)
     side = run.point["server_side"]
     assert [side[key]["max"] for key in ("running", "waiting", "kv_cache_use")] == [6, 2, 0.25]
     assert (side["preemptions"], side["cache_hit_share"]) == (side["requests"], 0.5)
