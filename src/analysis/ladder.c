@@ -180,17 +180,21 @@ static bool is_outvoted(struct search_steps steps, size_t index, const struct po
            (step->ending == ENDING_ABANDONED || step->goodput.attainment < 0.5);
 }
 
+/* The lowest load above `below`; infinite if there is none. */
+static double load_after(struct search_steps steps, double below) {
+    double load = INFINITY;
+    for (size_t i = 0; i < steps.count; i++)
+        if (steps.points[i].spec.load > below && !ending_is_partial(steps.points[i].ending))
+            load = fmin(load, steps.points[i].spec.load);
+    return load;
+}
+
 struct ladder ladder_of(struct search_steps steps, const struct point_rules *rules) {
     struct slo_clauses clauses = slo_clauses_of(&rules->slo, rules->attainment);
     struct ladder ladder = {.rungs = alloc_zeroed(steps.count, sizeof *ladder.rungs)};
     struct tallies *tallies = alloc_zeroed(steps.count, sizeof *tallies);
-    for (double below = 0, load;; below = load) {
-        load = INFINITY;
-        for (size_t i = 0; i < steps.count; i++)
-            if (steps.points[i].spec.load > below && !ending_is_partial(steps.points[i].ending))
-                load = fmin(load, steps.points[i].spec.load);
-        if (isinf(load))
-            break;
+    double load = load_after(steps, 0);
+    while (isfinite(load)) {
         struct rung *rung = &ladder.rungs[ladder.count];
         *rung = (struct rung){load, .limit = LIMIT_NONE};
         for (size_t i = 0; i < steps.count; i++)
@@ -198,6 +202,7 @@ struct ladder ladder_of(struct search_steps steps, const struct point_rules *rul
                 !is_outvoted(steps, i, rules))
                 add_step(rung, &tallies[ladder.count], &steps.points[i], &steps.evidence[i], rules);
         judge_alone(rung, &tallies[ladder.count++], &clauses, rules);
+        load = load_after(steps, load);
     }
     fit(&ladder, tallies, &clauses, rules);
     free(tallies);

@@ -4,7 +4,8 @@
 
 enum { MOST_STEPS = 24, MOST_STEPS_TO_NARROW = 14, MOST_TRIES = 3, MOST_NEAR_STEPS = 8 };
 
-/* These are factors between loads. */
+/* Factors between loads: where bisecting ends, what counts as near the answer, and an interval
+ * that needs no more steps. */
 static const double resolution = 1.05, near = 1.2, precise = 1.07;
 static const double lowest_rate_per_s = 1.0 / 16;
 
@@ -60,7 +61,9 @@ static double load_above(const struct search *search) {
 /* A lower rate helps only if requests were getting in each other's way. */
 static double load_below(const struct search *search) {
     const struct rung *failed = search->failed;
-    bool may_descend = search->limits->is_rate && search->limits->lowest == 0 &&
+    bool misses_alone =
+        failed->worst->concurrency.mean < 0.5 && failed->worst->goodput.attainment == 0;
+    bool may_descend = !misses_alone && search->limits->is_rate && search->limits->lowest == 0 &&
                        failed->load > lowest_rate_per_s && failed->worst->concurrency.peak > 1 &&
                        failed->limit != LIMIT_CLIENT;
     return may_descend ? fmax(tidy(failed->load / 4, true), lowest_rate_per_s) : 0;
@@ -144,7 +147,9 @@ static int64_t requests_on_ladder(const struct search *search, double load) {
     const double requests_per_stream = 6;
     const struct rung *held = search->held, *failed = search->failed;
     if (!held)
-        return search->is_random && load == failed->load ? full_step_requests(search) / 10 : 0;
+        return search->is_random && load == failed->load && !failed->surely_fails
+                   ? full_step_requests(search) / 10
+                   : 0;
     double gap = (failed ? failed->load : search->limits->highest) / held->load;
     if (gap > 2 || (!failed && gap > 1))
         return 0;
@@ -160,7 +165,7 @@ static struct max_load answer_from_ladder(const struct search *search) {
     struct max_load max = {NAN, ladder_interval(search), .failed = failed ? failed->worst : NULL,
                            .limit = failed ? failed->limit : LIMIT_RANGE,
                            .next = next_on_ladder(search)};
-    max.is_bracketed = !held || (failed ? !load_between(search, held->load, failed->load)
+    max.is_bracketed = !held || (failed ? load_between(search, held->load, failed->load) == 0
                                         : held->load >= search->limits->highest);
     /* What a load keeps to, a lower one does too, so its requests count for those as well. */
     double requests = 0;
@@ -185,7 +190,7 @@ static struct max_load answer_from_ladder(const struct search *search) {
 /* The lowest of the clauses' rates. */
 static struct rate_fit fit_rate(const struct search *search) {
     const struct rung *held = search->held, *failed = search->failed;
-    double guess = held ? held->load : failed->load;
+    double guess = held ? held->load : search->ladder.rungs->load;
     if (held && failed && failed->requests > held->requests)
         guess = failed->load;
     struct rate_fit lowest = {NAN, NO_INTERVAL};
@@ -197,6 +202,14 @@ static struct rate_fit fit_rate(const struct search *search) {
                                     fmin(lowest.interval.high, fit.interval.high)}};
     }
     return lowest;
+}
+
+/* A load at which a step held comes first, and then the nearer one. */
+static bool stands_better_for(double load, const struct rung *rung, const struct rung *than) {
+    bool has_held = rung->failed_steps < rung->steps;
+    if (has_held != (than->failed_steps < than->steps))
+        return has_held;
+    return factor_between(rung->load, load) < factor_between(than->load, load);
 }
 
 /* Replaces the ladder's answer, unless something other than the SLO sets a lower limit. */
@@ -217,13 +230,10 @@ static void answer_from_fit(const struct search *search, struct rate_fit fit,
             continue;
         steps += rung->steps;
         requests += rung->requests;
-        bool has_held = rung->failed_steps < rung->steps;
-        bool nearest_has_held = nearest && nearest->failed_steps < nearest->steps;
-        if (!nearest || has_held > nearest_has_held ||
-            (has_held == nearest_has_held &&
-             factor_between(rung->load, target) < factor_between(nearest->load, target)))
+        if (!nearest || stands_better_for(target, rung, nearest))
             nearest = rung;
     }
+    /* Three full steps bring the error to about 4%, and halving that would take nine more. */
     double full = (double)full_step_requests(search);
     bool is_sure = fit.interval.high <= precise * fit.per_s || fit.interval.high < lowest ||
                    fit.interval.low > limits->highest;

@@ -38,7 +38,9 @@ def test_attainment_and_goodput(dyno, lockstep):
     assert (slo["attainment"], slo["missed"]) == (good / 8, {"ttft": by_ttft, "tpot": by_tpot})
     assert slo["good_requests_per_s"] == approx(good / seconds)
     assert slo["good_output_tokens_per_s"] == approx(21 * good / seconds)
-    assert "Against the SLO of ttft 100 ms, tpot 8 ms" in dyno(f"report {run.folder} --verbose").stdout
+    assert (
+        "Against the SLO of ttft 100 ms, tpot 8 ms" in dyno(f"report {run.folder} --verbose").stdout
+    )
 
 
 def test_a_percentile_needs_its_sample_and_is_saved(dyno, mock):

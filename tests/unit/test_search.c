@@ -6,10 +6,11 @@
 /* Every request is answered in the same time, unless `script` says otherwise. */
 static struct search_rig scripted(void (*script)(struct rig *rig, struct rig_request *request),
                                   const char *term) {
-    struct search_rig search = {.step = {.spec.lengths = rig_lengths(8, 2),
-                                         .answer = {500 * NS_PER_MS, 10 * NS_PER_MS},
-                                         .script = script},
-                                .limits = {.highest = 4096}};
+    struct search_rig search = {
+        .step = {.spec.lengths = rig_lengths(8, 2),
+                 .answer = {.ttft_ns = 500 * NS_PER_MS, .gap_ns = 10 * NS_PER_MS},
+                 .script = script},
+        .limits = {.highest = 4096}};
     search_rig_set_slo(&search, term, 600);
     return search;
 }
@@ -154,7 +155,8 @@ TEST(a_rate_of_random_arrivals_is_found_soon_and_its_interval_holds_it) {
     enum { TRIALS = 12 };
     const double truth = 8.13; /* from runs of 60,000 requests */
     struct search_rig search = {.step = {.spec.lengths = {{200, 600}, {64, 192}},
-                                         .costs = {0, 100000, 6200000, 200000, 64, 2048}},
+                                         .costs = {0, 100000, 6200000, 200000, .slots = 64,
+                                                   .prefill_tokens_per_step = 2048}},
                                 .limits = {true, 0, 65536}};
     search_rig_set_slo(&search, "ttft", 200);
     search_rig_set_slo(&search, "tpot", 20);
