@@ -237,9 +237,14 @@ static void answer_from_fit(const struct search *search, struct rate_fit fit,
     double full = (double)full_step_requests(search);
     bool is_sure = fit.interval.high <= precise * fit.per_s || fit.interval.high < lowest ||
                    fit.interval.low > limits->highest;
-    bool is_over = steps >= MOST_NEAR_STEPS || requests >= 3 * full ||
+    bool is_vague = fit.interval.high > near * near * fit.per_s;
+    bool is_over = steps >= MOST_NEAR_STEPS || requests >= (is_vague ? 6 : 3) * full ||
                    (steps > 1 && requests >= 2 * full && is_sure);
-    max->next = is_over ? 0 : target;
+    /* The fit learns from misses, so until the last step it aims a little high. */
+    double aim = requests < 2 * full && fit.per_s >= lowest
+                     ? fmin(tidy(resolution * target, true), limits->highest)
+                     : target;
+    max->next = is_over ? 0 : aim;
     max->next_requests = llround(requests < full / 2 ? full / 2 : full);
     /* With no steps near it, the fit is good only for choosing the next. */
     if (!nearest || requests < (double)search->supporting_requests)
