@@ -65,8 +65,10 @@ void console_progress(const char *format, ...) {
 void console_status(const char *topic, const char *text) {
     static uint64_t shown_topic;
     static int64_t shown_ns;
-    if (is_quiet) return;
-size_t columns = terminal_columns(); if (columns) {
+    if (is_quiet)
+        return;
+    size_t columns = terminal_columns();
+    if (columns) {
         show(text, columns - sizeof "...", false);
         return;
     }

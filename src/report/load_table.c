@@ -323,8 +323,8 @@ static void write_legend(const struct layout *layout, struct buf *out) {
     }
     FOR_EACH_ROW(row, layout) {
         if (first_point(row)->energies[GPUS].simulated && !row->result->setup.server.simulated)
- add_once("The GPU energy is SIMULATED.", &text);
-if (marks_of(row) & 1U << MARK_PAST_CAPACITY)
+            add_once("The GPU energy is SIMULATED.", &text);
+        if (marks_of(row) & 1U << MARK_PAST_CAPACITY)
             add_once("x: the search went past what could be served; --verbose gives the findings.",
                      &text);
         for (size_t i = 0; i < row->load->count; i++)

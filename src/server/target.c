@@ -107,7 +107,7 @@ bool target_launch(struct target *target, const char *log_path, struct error *er
     if (!started)
         return false;
     console_progress("launched %s as process %d; its output goes to %s", launching->command[0],
-                target->launch.pid, log_path);
+                     target->launch.pid, log_path);
     return true;
 }
 
@@ -118,7 +118,8 @@ static void announce(struct target *target) {
     struct server_facts facts = target_facts(target);
     server_facts_describe(&facts, &name);
     console_progress("ready after %s: %s",
-                text_duration(server->ready_ns - target->waiting_since_ns).text, buf_text(&name));
+                     text_duration(server->ready_ns - target->waiting_since_ns).text,
+                     buf_text(&name));
     buf_fini(&name);
     if (server->unlisted_model)
         console_say("warning: the server does not list the model %s%s%s", server->unlisted_model,

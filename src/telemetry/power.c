@@ -54,7 +54,7 @@ static void announce(struct power *power, const struct devices *devices) {
             buf_printf(&names, "%s%s", names.len ? ", " : "",
                        device_label(&devices->items[i]).text);
     console_progress("energy is that of %s (%zu of %zu): %s", buf_text(&names), charged,
-                count_gpus(devices, false), power->chosen_by);
+                     count_gpus(devices, false), power->chosen_by);
     buf_fini(&names);
 }
 
