@@ -69,6 +69,9 @@ double precision_so_far(const struct precision_tracker *tracker, const struct po
     struct estimate by_speed = ratio_estimate(&speed, dependence),
                     by_tpot = ratio_estimate(&tpot, dependence);
     double margin = interval_relative_margin(by_speed.interval, by_speed.value);
-    return isnan(margin) ? INFINITY
-                         : fmax(margin, interval_relative_margin(by_tpot.interval, by_tpot.value));
+    if (isnan(margin))
+        return INFINITY;
+    /* A closed loop's requests in flight will be measured too, and add two swings. */
+    double gain = dependence.is_open_loop ? 1 : sqrt(1 + 2 / dependence.independent_swings);
+    return fmax(margin, interval_relative_margin(by_tpot.interval, by_tpot.value)) / gain;
 }

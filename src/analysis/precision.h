@@ -20,6 +20,6 @@ struct precision_tracker {
 void precision_add(struct precision_tracker *tracker, const struct point_spec *spec,
                    int64_t ordinal, const struct request_record *request);
 /* The larger of the relative margins of mean TPOT and of the time per token, which a closed loop's
- * throughput follows. It goes by the requests before the first unfinished one, and is infinite
- * until those are enough to judge by. */
+ * throughput follows. It goes by the requests before the first unfinished one, with an allowance
+ * for those in flight, and is infinite until those are enough to judge by. */
 double precision_so_far(const struct precision_tracker *tracker, const struct point_spec *spec);

@@ -136,6 +136,8 @@ def shortening(words):
         flags += " --concurrency 1,2"
     if "--batch" in words:
         return f"{flags} --rounds 1"
+    if "--precision" in words:
+        return f"{flags} --budget 3s"
     return f"{flags} --warmup 0 " + ("--requests 8" if "--requests" in words else "--duration 50ms")
 
 
