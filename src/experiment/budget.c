@@ -40,7 +40,8 @@ bool budget_launch(struct budget *budget, bool (*launch)(struct run *run, struct
 /* Later runs will need as long as this one to get to their first point. If not all can have a
  * point, the first ones do. */
 static int64_t end_of_run_ns(const struct budget *budget, int64_t now_ns) {
-    int64_t later_runs = (int64_t)budget->later_runs, setup_ns = now_ns - budget->run_start_ns + CLOSING_NS;
+    int64_t later_runs = (int64_t)budget->later_runs,
+            setup_ns = now_ns - budget->run_start_ns + CLOSING_NS;
     int64_t share_ns = (budget->end_ns - now_ns - later_runs * setup_ns) / (later_runs + 1);
     return min_i64(budget->end_ns, now_ns + max_i64(share_ns, 2 * SHORTEST_POINT_NS));
 }
@@ -52,15 +53,17 @@ static int64_t shortest_point_ns(const struct result *result, const struct point
         return SHORTEST_POINT_NS;
     const struct summary *last = &result->points[result->point_count - 1];
     double growth = fmax(1, fmin(spec->load / last->spec.load, 2));
-    return llround(fmax(4e6 * growth * summary_figure(last, FIGURE_E2E), (double)SHORTEST_POINT_NS));
+    return llround(
+        fmax(4e6 * growth * summary_figure(last, FIGURE_E2E), (double)SHORTEST_POINT_NS));
 }
 
 bool budget_allot(struct budget *budget, const struct result *result, struct work_ahead ahead,
                   struct point_spec *spec) {
     if (!budget->total_ns)
         return true;
-    if (!budget->run_end_ns) budget->run_end_ns = end_of_run_ns(budget, clock_now_ns());
-int64_t left_ns =
+    if (!budget->run_end_ns)
+        budget->run_end_ns = end_of_run_ns(budget, clock_now_ns());
+    int64_t left_ns =
         budget->run_end_ns - clock_now_ns() - (ahead.launches_now ? budget->launch_ns : 0);
     int64_t least_ns = max_i64(ahead.least_ns, shortest_point_ns(result, spec));
     int64_t share_ns =

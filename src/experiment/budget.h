@@ -8,8 +8,8 @@ struct budget {
     int64_t total_ns, end_ns; /* of the whole command */
     size_t later_runs;
     int64_t run_start_ns, run_end_ns; /* 0 until the first launch, and the first point */
-int64_t launch_ns; /* that the latest took */
-    struct buf left_out; /* the labels */
+    int64_t launch_ns;                /* that the latest took */
+    struct buf left_out;              /* the labels */
     size_t left_out_count;
 };
 
