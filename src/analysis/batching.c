@@ -183,6 +183,12 @@ static struct interval rate_interval(const struct batching *batching,
         return interval_rescaled(estimate.interval, estimate.value, per_s, 1);
     if (isnan(per_s) || isnan(estimate.margin))
         return NO_INTERVAL;
+    if (batching->dependence.is_open_loop) {
+        /* However long the window, the number in flight differs between its edges. */
+        double edges = 2 * sqrt(batching->concurrency) / (double)batching->requests;
+        estimate.interval = (struct interval){estimate.interval.low * fmax(1 - edges, 0),
+                                              estimate.interval.high * (1 + edges)};
+    }
     return (struct interval){fmin(estimate.interval.low, per_s),
                              isnan(estimate.interval.high) ? NAN
                                                            : fmax(estimate.interval.high, per_s)};
@@ -191,26 +197,28 @@ static struct interval rate_interval(const struct batching *batching,
 struct work_intervals batching_work(const struct batching *batching, const struct work *work,
                                     bool overloaded, request_filter *counts, const void *context) {
     const struct point_spec *spec = &batching->point->spec;
-    bool is_open = load_is_open(spec->kind);
+    bool is_steady =
+        spec->window == WINDOW_STEADY && !overloaded && batching->point->ending == ENDING_COMPLETE;
+    /* A steady rate is known, so only what each request brings is uncertain. */
+    bool goes_by_gaps = load_is_open(spec->kind) && !is_steady;
     struct ratio_series requests = {0}, inputs = {0}, outputs = {0};
     FOR_EACH_REQUEST (request, batching->point) {
         if (request->stage != STAGE_MEASURE)
             continue;
         size_t batch = batching_find(batching, request);
         bool is_counted = request->outcome == OUTCOME_OK && (!counts || counts(request, context));
-        /* By Little's law, a request takes this much of a closed loop's time. */
-        double seconds = is_open ? 0 : request_cycle_s(spec, request) / spec->load;
+        /* By Little's law, a request takes its latency over the streams of a closed loop's time. */
+        double seconds =
+            (load_is_open(spec->kind) ? 1 : request_cycle_s(spec, request)) / spec->load;
         ratio_series_add(&requests, batch, is_counted, seconds);
         ratio_series_add(&inputs, batch, is_counted ? figure_of(FIGURE_INPUT_TOKENS, request) : 0,
                          seconds);
         ratio_series_add(&outputs, batch, is_counted ? figure_of(FIGURE_OUTPUT_TOKENS, request) : 0,
                          seconds);
     }
-    for (size_t i = 0; is_open && i < batching->count; i++)
+    for (size_t i = 0; goes_by_gaps && i < batching->count; i++)
         requests.denominators[i] = inputs.denominators[i] = outputs.denominators[i] =
             ns_to_s(batching->starts_ns[i + 1] - batching->starts_ns[i]);
-    bool is_steady =
-        spec->window == WINDOW_STEADY && !overloaded && batching->point->ending == ENDING_COMPLETE;
     struct work rates = work_per_s(work);
     return (struct work_intervals){
         rate_interval(batching, &requests, rates.requests, is_steady),

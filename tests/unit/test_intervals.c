@@ -101,14 +101,9 @@ static void run(struct rig *rig, const struct scenario *scenario, uint64_t seed,
     rig_run(rig);
 }
 
-static bool is_judged(const struct figure_column *column) {
-    return column->spec->shown[IN_GATE] & 1U << column->statistic ||
-           column->figure == FIGURE_ATTAINMENT;
-}
-
 struct coverage {
     double held[MOST_COLUMNS], bounded[MOST_COLUMNS]; /* shares of the trials */
-    double seconds, capped, error[MOST_COLUMNS]; /* means; the error is a share, with its sign */
+    double seconds, capped, e2e_error; /* means; the error is a share, with its sign */
 };
 
 static struct coverage coverage_of(const struct scenario *scenario) {
@@ -127,10 +122,11 @@ static struct coverage coverage_of(const struct scenario *scenario) {
                 !(interval.low > value || interval.high < value) / (double)trials;
             coverage.bounded[column->index] +=
                 !isnan(interval.low + interval.high) / (double)trials;
-            coverage.error[column->index] +=
-                (summary_statistic(&rig.summary, column->figure, column->statistic) / value - 1) /
-                trials;
         }
+        coverage.e2e_error +=
+            (summary_figure(&rig.summary, FIGURE_E2E) / summary_figure(&truth.summary, FIGURE_E2E) -
+             1) /
+            trials;
         rig_fini(&rig);
     }
     rig_fini(&truth);
@@ -138,18 +134,17 @@ static struct coverage coverage_of(const struct scenario *scenario) {
 }
 
 static void print_row(const struct scenario *scenario, const struct coverage *coverage) {
-    const struct figure_column *worst = NULL;
+    const struct figure_column *worst = view_columns(IN_INTERVALS);
     printf("| %s | %.0f s | %.0f%% |", scenario->name, coverage->seconds, 100 * coverage->capped);
     FOR_EACH_COLUMN (column, IN_INTERVALS) {
-        if (is_judged(column) &&
-            (!worst || coverage->held[column->index] < coverage->held[worst->index]))
+        if (coverage->held[column->index] < coverage->held[worst->index])
             worst = column;
         if (column->spec->gate.by_default & 1U << STAT_MEAN && column->statistic == STAT_MEAN &&
             coverage->bounded[column->index] > 0)
-            printf(" %.1f (%+.1f) |", 100 * coverage->held[column->index],
-                   100 * coverage->error[column->index]);
+            printf(" %.1f |", 100 * coverage->held[column->index]);
     }
-    printf(" %.1f, %s |\n", 100 * coverage->held[worst->index], worst->name);
+    printf(" %.1f, `%s` | %+.1f%% |\n", 100 * coverage->held[worst->index], worst->name,
+           100 * coverage->e2e_error);
     FOR_EACH_COLUMN (column, IN_INTERVALS)
         if (coverage->held[column->index] < 0.92)
             printf("    missed: %s %.1f%%\n", column->name, 100 * coverage->held[column->index]);
