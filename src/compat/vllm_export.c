@@ -163,6 +163,7 @@ json_t *vllm_export(const struct result *result, const struct point_recording *p
                                             : json_integer(llround(summary->concurrency.peak))},
             {"rtfx", json_real(0)}, {"invalid", summary_is_invalid(summary) ? json_true() : NULL},
             {"ending", summary->ending ? json_string(ending_name(summary->ending)) : NULL},
+            {"cap", summary->cap ? json_string(cap_name(summary->cap)) : NULL},
             {"findings", summary->findings.count ? findings_to_json(&summary->findings) : NULL}));
     for (const struct latency *latency = latencies; latency < latencies + COUNT_OF(latencies);
          latency++)

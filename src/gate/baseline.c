@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/spelling.h"
 #include "gate/comparable.h"
+#include "gate/shortfall.h"
 
 static bool check_values(const struct json_file *file, const json_t *point, const char *figure,
                          const json_t *values, struct error *err) {
@@ -141,10 +142,13 @@ static json_t *stored_case(const json_t *one_case) {
     json_t *points = json_deep_copy(json_at(one_case, "points")), *point, *values, *value;
     const char *label, *figure;
     size_t index;
-    json_object_foreach (points, label, point)
+    json_object_foreach (points, label, point) {
+        json_object_del(point, POINT_TIMED);
+        json_object_del(point, POINT_STALLED);
         json_object_foreach (point, figure, values)
             json_array_foreach (values, index, value)
                 json_array_set_new(values, index, rounded(json_number_value(value)));
+    }
     return OBJECT_OF({"server", json_deep_copy(json_at(one_case, "server"))},
                      {"workload", json_deep_copy(json_at(one_case, "workload"))},
                      {"warnings", json_deep_copy(json_at(one_case, "warnings"))},
@@ -165,6 +169,19 @@ bool baseline_was_recorded_from(const json_t *stored, const json_t *one_case) {
     return is_same;
 }
 
+static bool check_whole(const json_t *one_case, const char *subject, struct error *err) {
+    const char *label;
+    json_t *point;
+    json_object_foreach (json_object_get(one_case, "points"), label, point) {
+        const char *shortfall = shortfall_of_requests(point, NULL);
+        shortfall = shortfall ? shortfall : shortfall_of_repeats(one_case, point, NULL);
+        if (shortfall)
+            return fail_run(err, "%s cannot be a baseline, since it fell short at %.100s. %s",
+                            subject, label, shortfall);
+    }
+    return true;
+}
+
 bool baseline_check_run(const json_t *figures, bool force, struct error *err) {
     const char *name;
     json_t *one_case;
@@ -174,7 +191,8 @@ bool baseline_check_run(const json_t *figures, bool force, struct error *err) {
         if (flaw || !case_repeats(one_case))
             return fail_run(err, "%s cannot be a baseline: %s; mend that, and run it again",
                             subject, flaw ? flaw : "it has no figures");
-        if (!comparable_repeats(one_case, subject, NULL, err))
+        if (!check_whole(one_case, subject, err) ||
+            !comparable_repeats(one_case, subject, NULL, err))
             return false;
         if (case_repeats(one_case) < BASELINE_FEWEST_REPEATS && !force)
             return fail(err,

@@ -30,6 +30,7 @@ struct comparison_entry {
     const char *side, *check; /* of a warning. Its side is "baseline" or "run". */
     const char *message;      /* of a row: why it is inconclusive, and the remedy */
     enum verdict verdict;
+    bool is_final; /* of an inconclusive row: more repeats would not settle it */
     struct change change;
     double tolerance;
 };

@@ -224,12 +224,12 @@ struct comparison *gate_compare(const struct gate *gate, const json_t *figures, 
     return comparison;
 }
 
-/* The points with an inconclusive figure and none that has failed already. */
+/* The points with a figure that more repeats could settle, and none that has failed already. */
 static json_t *doubtful_labels(const struct comparison *comparison) {
     const struct comparison_entries *rows = &comparison->entries[ENTRY_ROW];
     json_t *labels = json_object();
     for (size_t i = 0; i < rows->count; i++)
-        if (rows->items[i].verdict == VERDICT_INCONCLUSIVE)
+        if (rows->items[i].verdict == VERDICT_INCONCLUSIVE && !rows->items[i].is_final)
             json_object_set(labels, rows->items[i].point, json_true());
     for (size_t i = 0; i < rows->count; i++)
         if (rows->items[i].verdict > VERDICT_INCONCLUSIVE)

@@ -7,6 +7,7 @@
 #include "gate/change.h"
 #include "gate/comparable.h"
 #include "gate/result_set.h"
+#include "gate/shortfall.h"
 
 static const double megatron_max_gain = 0.2;
 /* A pass must rule out a slowdown of this many tolerances. */
@@ -90,16 +91,19 @@ bool judge_can_gate(const struct judge *judge, const json_t *baseline, struct er
 struct ruling {
     enum verdict verdict;
     const char *doubt; /* why it is inconclusive, and the remedy */
+    bool is_final;     /* more repeats would not settle it */
 };
 
 static const struct ruling
-    within_noise = {VERDICT_INCONCLUSIVE, DOUBT_WITHIN_NOISE},
-    hidden_by_noise = {VERDICT_INCONCLUSIVE,
-                       "The noise could hide a slowdown of three times the tolerance: use more "
-                       "repeats on both sides, or longer points."},
-    other_rows = {VERDICT_INCONCLUSIVE,
-                  "The two sides measured different rows of the data set, which could make or hide "
-                  "a slowdown: run again with --baseline, or give both the same --requests."};
+    within_noise = {.verdict = VERDICT_INCONCLUSIVE, .doubt = DOUBT_WITHIN_NOISE},
+    hidden_by_noise = {.verdict = VERDICT_INCONCLUSIVE,
+                       .doubt =
+                           "The noise could hide a slowdown of three times the tolerance: use more "
+                           "repeats on both sides, or longer points."},
+    other_rows = {
+        .verdict = VERDICT_INCONCLUSIVE,
+        .doubt = "The two sides measured different rows of the data set, which could make or hide "
+                 "a slowdown: run again with --baseline, or give both the same --requests."};
 
 static int better_sign(const struct figure_column *metric) {
     return metric->spec->direction == HIGHER_IS_BETTER ? 1 : -1;
@@ -157,7 +161,7 @@ static void note_few_samples(const struct figure_column *metric, bool is_left_ou
     while (!statistic_is_supported(metric->statistic, fewest))
         fewest++;
     comparison_add_note(comparison,
-                        "%s: %s, at points with fewer than %" PRId64 " requests a repeat.",
+                        "%s: %s, where the baseline has fewer than %" PRId64 " requests a repeat.",
                         is_left_out ? "Left out" : "Gated as asked, but unreliable",
                         statistic_name(metric->statistic), fewest);
 }
@@ -196,20 +200,30 @@ static struct repeated repeated_of(const json_t *one_case, const json_t *point, 
                              is_random(one_case) ? json_object_get(point, POINT_DRAW) : NULL};
 }
 
+/* Its `doubt` is NULL if the run measured the figure as fully as the baseline did. */
+static struct ruling ruling_on_shortfall(const json_t *run, const json_t *before, const json_t *now,
+                                         const struct figure_column *metric) {
+    const char *doubt = shortfall_of_requests(now, before);
+    doubt = doubt ? doubt : shortfall_of_requests(before, NULL);
+    if (!doubt && has_enough_samples(before, metric) && !has_enough_samples(now, metric))
+        doubt = "The run has too few requests for a percentile that the baseline supports: run it "
+                "again with --baseline, or with more --requests.";
+    return (struct ruling){VERDICT_INCONCLUSIVE,
+                           doubt ? doubt : shortfall_of_repeats(run, now, before),
+                           .is_final = doubt != NULL};
+}
+
 static bool judge_point(const struct judge *judge, const char *name, const char *label,
-                        const json_t *baseline, const json_t *now, struct comparison *comparison,
+                        const json_t *baseline, const json_t *run, struct comparison *comparison,
                         struct error *err) {
-    const json_t *before = json_object_get(json_at(baseline, "points"), label);
+    const json_t *before = json_object_get(json_at(baseline, "points"), label),
+                 *now = json_object_get(json_at(run, "points"), label);
     FOR_EACH_COLUMN (metric, IN_GATE) {
         const char *key = metric->name;
         if (choose(judge, before, metric) != GATED)
             continue;
-        if (!has_enough_samples(before, metric) || !has_enough_samples(now, metric)) {
-            bool is_named = judge->rules.picked[metric->index] == MATCH_EXACT;
-            note_few_samples(metric, !is_named, comparison);
-            if (!is_named)
-                continue;
-        }
+        if (!has_enough_samples(before, metric))
+            note_few_samples(metric, false, comparison);
         if (!json_object_get(now, key))
             return fail(err,
                         "not comparable: the gated metric %s is missing from the run at %.100s; "
@@ -220,13 +234,17 @@ static bool judge_point(const struct judge *judge, const char *name, const char 
         struct row_bias bias = case_takes_rows(baseline)
                                    ? comparable_row_bias(before, now, metric, &judge->rules)
                                    : (struct row_bias){1, 1};
-        struct ruling ruling = ruling_despite_rows(judge, metric, change, bias);
+        struct ruling ruling = ruling_despite_rows(judge, metric, change, bias),
+                      shortfall = ruling_on_shortfall(run, before, now, metric);
+        if (shortfall.doubt && ruling.verdict != VERDICT_REGRESSED)
+            ruling = shortfall;
         comparison_add(
             comparison, ENTRY_ROW,
             (struct comparison_entry){.case_name = name,
                                       .point = label,
                                       .metric = key,
                                       .message = ruling.doubt,
+                                      .is_final = ruling.is_final,
                                       .verdict = ruling.verdict,
                                       .change = change,
                                       .tolerance = judge->rules.tolerances[metric->index]});
@@ -234,7 +252,7 @@ static bool judge_point(const struct judge *judge, const char *name, const char 
             comparison_add_note(
                 comparison,
                 "Some figures improved; record a new baseline, so that the gain is guarded.");
-        if (ruling.verdict == VERDICT_INCONCLUSIVE && is_random(baseline) &&
+        if (ruling.verdict == VERDICT_INCONCLUSIVE && !shortfall.doubt && is_random(baseline) &&
             !comparable_counts(before, now))
             comparison_add_note(comparison, "The two sides measured different numbers of requests, "
                                             "which adds noise that llmdyno run --baseline avoids.");
@@ -266,7 +284,7 @@ bool judge_case(const struct judge *judge, const char *name, const json_t *basel
                                                      .tolerance = NAN});
         else if (!comparable_lengths(label, before, now, json_at(baseline, "workload"),
                                      &judge->rules, err) ||
-                 !judge_point(judge, name, label, baseline, now, comparison, err))
+                 !judge_point(judge, name, label, baseline, run, comparison, err))
             return false;
     }
     json_object_foreach (json_object_get(run, "points"), label, before)

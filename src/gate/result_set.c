@@ -53,16 +53,21 @@ void case_set_invalid(json_t *one_case, const char *format, ...) {
     va_end(args);
 }
 
+size_t point_repeats(const json_t *point) {
+    size_t most = 0;
+    const char *figure;
+    json_t *values;
+    json_object_foreach ((json_t *)point, figure, values)
+        most = json_array_size(values) > most ? json_array_size(values) : most;
+    return most;
+}
+
 size_t case_repeats(const json_t *one_case) {
     size_t fewest = SIZE_MAX;
-    const char *label, *figure;
-    json_t *point, *values;
-    json_object_foreach (json_object_get(one_case, "points"), label, point) {
-        size_t most = 0;
-        json_object_foreach (point, figure, values)
-            most = json_array_size(values) > most ? json_array_size(values) : most;
-        fewest = most < fewest ? most : fewest;
-    }
+    const char *label;
+    json_t *point;
+    json_object_foreach (json_object_get(one_case, "points"), label, point)
+        fewest = point_repeats(point) < fewest ? point_repeats(point) : fewest;
     return fewest == SIZE_MAX ? 0 : fewest;
 }
 
@@ -103,6 +108,7 @@ struct repeat {
     const struct summary *summary; /* NULL if it is saved */
     const json_t *saved;
     const char *label, *ending;
+    enum cap cap;
     struct findings findings;
     bool has_estimates;
     double sent, draw;
@@ -116,6 +122,9 @@ static struct repeat saved_repeat(const json_t *point) {
                             .has_estimates = json_number_at(point, "requests.estimated") > 0,
                             .sent = json_number_at(point, "requests.sent"),
                             .draw = json_number_value(json_at(point, "draw"))};
+    for (enum cap cap = CAP_NONE + 1; cap < CAPS; cap++)
+        if (json_is_text(json_at(point, "cap"), cap_name(cap)))
+            repeat.cap = cap;
     size_t index;
     json_t *saved;
     json_array_foreach (json_at(point, "findings"), index, saved) {
@@ -145,6 +154,10 @@ static void add_findings(json_t *one_case, const char *label, const struct repea
         json_object_set_new(one_case, "flattered",
                             json_sprintf("%s was cut short (%s), so its latencies are lower bounds",
                                          label, repeat->ending));
+    if (repeat->cap == CAP_TIME)
+        case_add_value(one_case, label, POINT_TIMED, repeat->sent);
+    else if (repeat->cap != CAP_NONE)
+        case_add_value(one_case, label, POINT_CUT, repeat->cap);
     for (size_t i = 0; i < repeat->findings.count; i++) {
         const struct finding *finding = &repeat->findings.items[i];
         const char *flatters = check_specs[finding->check].flatters;
@@ -222,10 +235,12 @@ static void add_repeats(json_t *one_case, const struct repeat *repeats, size_t c
             all += is_same_point;
             stalled += is_same_point && is_stalled(&repeats[other]);
         }
-        if (stalled && all - stalled >= FEWEST_SOUND_PER_STALL * stalled)
+        if (stalled && all - stalled >= FEWEST_SOUND_PER_STALL * stalled) {
             json_object_set(one_case, "has_stalls", json_true());
-        else
+            case_add_value(one_case, repeats[i].label, POINT_STALLED, 1);
+        } else {
             add_repeat(one_case, &repeats[i]);
+        }
     }
 }
 
@@ -263,6 +278,7 @@ json_t *figures_of_result(const struct result *result, const json_t *description
         repeats[i] = (struct repeat){.summary = point,
                                      .label = point->spec.label,
                                      .ending = ending_name(point->ending),
+                                     .cap = point->cap,
                                      .findings = point->findings,
                                      .has_estimates = point->whole.measured.estimated > 0,
                                      .sent = (double)point->whole.measured.sent,

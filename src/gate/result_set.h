@@ -41,6 +41,7 @@ json_t *figures_of_result(const struct result *result, const json_t *description
 void figures_add_result(json_t *figures, const json_t *result);
 /* "vllm 0.11.0", from a result.json. */
 json_t *saved_server_name(const json_t *result);
+size_t point_repeats(const json_t *point);
 /* The fewest repeats that any point of the case has. */
 size_t case_repeats(const json_t *one_case);
 /* How many requests each repeat of a point measured, or NULL. */
@@ -57,6 +58,11 @@ bool case_takes_rows(const json_t *one_case);
 #define POINT_SENT "sent" /* the measured requests, failed ones too */
 #define POINT_DRAW "draw" /* which lengths and arrivals; absent if every repeat had the first */
 
+/* Only in a run's points, with a value for each repeat that they apply to. */
+#define POINT_CUT "cut"         /* the `enum cap` that ended it, if that is not the time cap */
+#define POINT_TIMED "timed"     /* how many requests it had sent at its time cap */
+#define POINT_STALLED "stalled" /* 1: it is in no figure, since llmdyno itself was stalled */
+
 /* The key of a percentile of POINT_INPUT or POINT_OUTPUT, which a data set's points hold. For what
  * is no percentile, it is the key of the mean. */
 struct short_text point_length_key(const char *length, enum statistic statistic);
@@ -68,5 +74,5 @@ void case_add_value(json_t *one_case, const char *label, const char *figure, dou
 /* Keeps the first reason. */
 __attribute__((format(printf, 2, 3))) void case_set_invalid(json_t *one_case, const char *format,
                                                             ...);
-/* Takes in the "findings" and the "ending" of a point of ours. */
+/* Takes in the "findings", the "ending" and the "cap" of a point of ours. */
 void case_add_saved_findings(json_t *one_case, const char *label, const json_t *point);

@@ -1,5 +1,6 @@
 #include "report/gate_text.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -158,8 +159,11 @@ static void write_prose(const struct comparison *comparison, enum text_style sty
     char *headline = headline_of(comparison);
     /* A pull request is read from the top, and a terminal from the bottom. */
     if (style == STYLE_MARKDOWN) {
-        buf_add_text(out, "### ");
-        write_text(out, style, headline);
+        size_t verdict_length = strcspn(headline, ":");
+        buf_printf(out, "### %.*s\n\n", (int)verdict_length, headline);
+        char *detail = headline + verdict_length + strlen(": ");
+        *detail = (char)toupper((unsigned char)*detail);
+        write_text(out, style, detail);
     }
     write_tables(&comparison->entries[ENTRY_ROW], style, out);
     if (comparison->platform && comparison->entries[ENTRY_ROW].count) {

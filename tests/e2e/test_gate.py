@@ -349,7 +349,8 @@ def test_noise_that_could_hide_a_large_slowdown_does_not_pass(dyno, made):
 
 def test_a_percentile_needs_enough_requests_on_both_sides(dyno, made):
     run = dyno(f"compare {made(requests=400)} {made(requests=100)}")
-    assert run.status == 0 and "Left out: p99" in run.stdout and ".p99" not in run.stdout
+    assert run.status == 4 and "too few requests for a percentile" in " ".join(run.stdout.split())
+    assert dyno(f"compare {made(requests=400)} {made(SLOWER, requests=100)}").status == 1
     assert "unreliable: p99" in dyno(f"compare {made()} {made()} --gate e2e.p99").stdout
 
 
@@ -439,3 +440,45 @@ def test_every_field_that_a_refusal_can_name_may_be_allowed(dyno):
     assert {"seed", "think_time", "hardware"} <= fields
     run = dyno(f"run --url http://127.0.0.1:1 --dry-run --allow-different {','.join(fields)}")
     assert run.status == 0, run.stderr
+
+
+@pytest.mark.parametrize(
+    "changes, cause, can_be_baseline",
+    [
+        ({"cap": "budget"}, "capped by --budget", False),
+        ({"cap": "unanswered"}, "got no answer", False),
+        ({"cap": "failures"}, "kept failing", False),
+        ({"cap": "time"}, "capped by time", True),
+        ({"top": {"plan": {"repeats": "3", "budget": "9s"}}}, "left out by --budget", False),
+        ({"top": {"plan": {"baseline": "b", "budget": "9s"}}}, "left out by --budget", True),
+    ],
+)
+def test_a_run_that_fell_short_can_regress_but_not_pass(
+    dyno, baseline, made, changes, cause, can_be_baseline
+):
+    def short(slowness):
+        file = made(slowness, **changes) / "result.json"
+        result = json.loads(file.read_text())
+        for point in result["points"]:
+            point["requests"] |= {"sent": 6, "ok": 6}
+        file.write_text(json.dumps(result))
+        return file.parent
+
+    same = short((1, 1.01))
+    run = dyno(f"compare {baseline} {same}")
+    assert run.status == 4 and cause in " ".join(run.stdout.split())
+    assert dyno(f"compare {baseline} {short(SLOWER[:2])}").status == 1
+    assert dyno(f"baseline {same} b.json --force").status == (0 if can_be_baseline else 3)
+    if can_be_baseline:
+        assert dyno(f"compare b.json {same}").status == 0
+
+
+def test_a_stalled_repeat_that_leaves_fewer_than_the_baselines_is_no_pass(dyno, made):
+    steady = (1, 1.01, 0.99, 1)
+    file = made(steady) / "result.json"
+    result = json.loads(file.read_text())
+    result["points"][0]["findings"] = [{"check": "client-overloaded", "level": "invalid"}]
+    file.write_text(json.dumps(result))
+    assert dyno(f"compare {made(steady)} {file.parent}").status == 4
+    assert dyno(f"baseline {file.parent} b.json").status == 0
+    assert dyno(f"compare b.json {file.parent}").status == 0
