@@ -19,6 +19,7 @@ struct summary {
     struct point_spec spec;
     enum ending ending;
     enum cap cap;
+    struct slow_start slow_start;
     int64_t window_start_ns, window_end_ns;
     struct group whole;
     struct breakdown breakdowns[DIMENSION_COUNT];

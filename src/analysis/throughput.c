@@ -39,7 +39,7 @@ static void add_share(struct work *work, const struct request_record *request, d
                               : request->asked_input_tokens;
     work->requests += share;
     if (is_ok || !isnan(input_tokens))
-        work->input_tokens += share * (input_tokens - request->padding_tokens);
+        work->input_tokens += share * input_tokens;
 }
 
 /* Most of a request's latency may be queueing, so its output shows best when it was served. */

@@ -256,7 +256,8 @@ void channel_check_timeouts(struct channel *channel, int64_t now_ns) {
     } else if (channel != channel->worker->left_open && !channel->seen_events &&
                channel->dispatch.session->flight.is_lost) {
         break_off(channel, OUTCOME_TIMEOUT,
-                  "no answer, although the server had fallen idle; give --timeout to wait longer",
+                  "llmdyno gave up, with no answer long after the server fell idle; give --timeout "
+                  "to wait longer",
                   now_ns);
     } else if (channel->seen_events && now_ns - channel->seen_last_ns > job->idle_timeout_ns) {
         break_off(channel, OUTCOME_STALLED, "no further output within --idle-timeout", now_ns);

@@ -81,6 +81,13 @@ double closed_loop_rounds_left(const struct scheduler *scheduler) {
            (double)scheduler->streams;
 }
 
+/* The whole replies that the window holds a part of must end within the time limit. */
+static bool must_close_early(const struct scheduler *scheduler, int64_t now_ns) {
+    return scheduler->stages.cap == CAP_BUDGET && !scheduler->has_streamed &&
+           !scheduler->point->spec.think_ns && scheduler->window_start_ns &&
+           now_ns - scheduler->window_start_ns >= stage_tracker_mean_latency_ns(&scheduler->stages);
+}
+
 /* A batching server keeps its streams in clusters, all prefilling and then all decoding, so a
  * window with part of a cycle in it is off by several percent. The edges are the current time and
  * not a reply's timestamp, because other streams' later tokens may already be counted.
@@ -102,7 +109,8 @@ static bool move_window(struct scheduler *scheduler, int64_t now_ns) {
         loop->cycle = cycle_length(loop->finishes_ns, stages->finished, scheduler->streams);
         return false;
     }
-    if (window_count(scheduler) >= closing_count(scheduler)) {
+    if (window_count(scheduler) >= closing_count(scheduler) ||
+        must_close_early(scheduler, now_ns)) {
         scheduler->window_end_ns = now_ns;
         /* A whole reply counts by the share of its latency in the window, which a drain would cut.
          */
@@ -190,7 +198,8 @@ static double opener_tokens(const struct scheduler *scheduler) {
 /* Once every opener has had output, the server holds what a running one would. That is not so if
  * many had ended by then, because others queued for a slot or for prefill, or were passed over. Nor
  * is it yet known then whether the server allows an overlap. In those cases, and where streams
- * cannot be staggered or seen, each stream sends two requests. */
+ * cannot be staggered or seen, each stream sends two requests. So it does if
+ * replies are most of the context, since the KV cache lacks the output that the openers skip. */
 static void follow_staggered_start(struct scheduler *scheduler, const struct worker_part *part) {
     struct closed_loop *loop = &scheduler->closed;
     struct stage_tracker *stages = &scheduler->stages;
@@ -204,8 +213,9 @@ static void follow_staggered_start(struct scheduler *scheduler, const struct wor
     loop->has_answered_openers = are_answered;
     loop->edges_are_starts =
         shortening_works(scheduler) && !scheduler->settings.whole_replies && !loop->is_disturbed;
-    stages->is_unsettled = !(loop->edges_are_starts && are_answered) &&
-                           stages->admitted < WARMUP_PER_STREAM * scheduler->streams;
+    stages->is_unsettled =
+        !(loop->edges_are_starts && are_answered && !loop->openers_lack_context) &&
+        stages->admitted < WARMUP_PER_STREAM * scheduler->streams;
 }
 
 static struct decision next_at_concurrency(struct scheduler *scheduler, struct worker_part *part,

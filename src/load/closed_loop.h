@@ -15,7 +15,7 @@ struct closed_loop {
     int64_t cycle;                /* 0 until it is needed */
     int64_t holds_until_finished; /* the load goes on until this many requests have finished */
     bool may_overlap;
-    bool has_answered_openers, is_disturbed; /* see follow_staggered_start */
+    bool has_answered_openers, is_disturbed, openers_lack_context; /* see follow_staggered_start */
     bool edges_are_starts; /* of requests; otherwise the window's edges are their ends */
     struct batch_round round;
 };

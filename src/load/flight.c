@@ -3,8 +3,6 @@
 #include "base/clock.h"
 
 #define OVERDUE_AFTER_NS (10 * NS_PER_S)
-#define LOST_AFTER_NS (15 * NS_PER_S)
-
 enum { PATIENCE_IN_WAITS = 10 };
 
 void answers_add(struct answers *answers, const struct flight *flight,
@@ -18,6 +16,9 @@ void answers_add(struct answers *answers, const struct flight *flight,
     answers->latest_id = max_i64(answers->latest_id, flight->id);
     answers->most_prompt_tokens = fmax(answers->most_prompt_tokens, flight->prompt_tokens);
     answers->most_output_tokens = fmax(answers->most_output_tokens, flight->output_tokens);
+    answers->latest_sent_ns = max_i64(answers->latest_sent_ns, flight->sent_ns);
+    answers->latency_ns += (double)(request->done_ns - request->sent_ns);
+    answers->output_tokens += fmax(record_tokens_per_choice(request), 1);
     answers->are_streamed |= request->events > 1;
     if (flight->token_estimate && request->output_tokens > 0) {
         answers->estimated_tokens += (double)flight->token_estimate;
@@ -39,6 +40,18 @@ static int64_t patience_ns(const struct flight *flight, const struct answers *an
     return llround(fmin(PATIENCE_IN_WAITS * size * (double)answers->longest_wait_ns, 1e18));
 }
 
+/* A whole reply, or one that reasons unseen, may make all its tokens before it shows any. */
+static int64_t generation_ns(const struct flight *flight, const struct answers *answers) {
+    const double margin = 2, unlimited_tokens = 32768;
+    double tokens = flight->output_tokens > 0 ? flight->output_tokens : unlimited_tokens;
+    return llround(fmin(margin * tokens * answers->latency_ns / answers->output_tokens, 1e18));
+}
+
+static bool was_overtaken(const struct flight *flight, const struct answers *answers) {
+    return flight->first_ns ? flight->last_ns < answers->latest_sent_ns
+                            : flight->id < answers->latest_id;
+}
+
 int64_t flights_mark_overdue(struct flights *flights, const struct answers *answers,
                              int64_t silence_limit_ns, int64_t now_ns) {
     int64_t active_ns = answers->latest_end_ns, newly_overdue = 0;
@@ -46,17 +59,17 @@ int64_t flights_mark_overdue(struct flights *flights, const struct answers *answ
     TAILQ_FOREACH (flight, flights, place)
         active_ns = max_i64(active_ns, flight->last_ns);
     TAILQ_FOREACH (flight, flights, place) {
-        if (flight->first_ns || !answers->latest_id || now_ns - flight->sent_ns < OVERDUE_AFTER_NS)
+        int64_t silent_ns = now_ns - max_i64(flight->sent_ns, flight->last_ns);
+        if (!answers->latest_id || silent_ns < OVERDUE_AFTER_NS)
             continue;
         int64_t usual_ns = patience_ns(flight, answers);
-        if (!flight->is_overdue && flight->id < answers->latest_id &&
-            now_ns - flight->sent_ns > usual_ns) {
+        if (!flight->is_overdue && was_overtaken(flight, answers) && silent_ns > usual_ns) {
             flight->is_overdue = true;
             newly_overdue += flight->ordinal >= 0;
         }
-        int64_t limit_ns = flight->is_overdue ? LOST_AFTER_NS : silence_limit_ns;
-        if (silence_limit_ns &&
-            now_ns - max_i64(active_ns, flight->sent_ns) > max_i64(limit_ns, usual_ns))
+        if (silence_limit_ns && !flight->first_ns &&
+            now_ns - max_i64(active_ns, flight->sent_ns) >
+                max_i64(silence_limit_ns + generation_ns(flight, answers), usual_ns))
             flight->is_lost = true;
     }
     return newly_overdue;

@@ -29,7 +29,8 @@ TAILQ_HEAD(flights, flight);
 struct answers {
     int64_t latest_end_ns;
     /* Of those that succeeded. */
-    int64_t latest_id, longest_wait_ns;
+    int64_t latest_id, latest_sent_ns, longest_wait_ns;
+    double latency_ns, output_tokens; /* sums */
     double most_prompt_tokens, most_output_tokens;
     double estimated_tokens, counted_tokens;
     bool are_streamed;
@@ -39,8 +40,8 @@ void answers_add(struct answers *answers, const struct flight *flight,
                  const struct request_record *request);
 double flight_tokens_made(const struct flight *flight, const struct answers *answers);
 /* Returns how many measured requests have become overdue. It also marks as lost those that are
- * still unanswered after the whole server has been silent: briefly if they are overdue, and
- * otherwise for `silence_limit_ns`. With a limit of 0, none is ever lost. */
+ * still unanswered after the whole server has been silent for `silence_limit_ns`, and for as long
+ * as all their tokens could take. With a limit of 0, none is ever lost. */
 int64_t flights_mark_overdue(struct flights *flights, const struct answers *answers,
                              int64_t silence_limit_ns, int64_t now_ns);
 /* The most that any measured request has still to make, unless it is overdue. */

@@ -29,6 +29,15 @@ static void sample_rows(struct openers *openers, const struct generator *generat
             .tokens = generator_warmup_row_tokens(generator, row), .warmup_row = row};
 }
 
+/* By its length, one rare and huge row would take many streams, in a point that may never measure
+ * it. */
+static void limit_rare_lengths(struct openers *openers) {
+    size_t p99 = openers->count - 1 - openers->count / 100;
+    int64_t most_tokens = 2 * (int64_t)openers->lengths[p99].tokens;
+    for (size_t i = p99; i < openers->count; i++)
+        openers->lengths[i].tokens = (int32_t)min_i64(openers->lengths[i].tokens, most_tokens);
+}
+
 void openers_init(struct openers *openers, const struct generator *generator, struct range output,
                   int64_t streams, int32_t fewest_tokens) {
     *openers = (struct openers){0};
@@ -39,6 +48,7 @@ void openers_init(struct openers *openers, const struct generator *generator, st
     else
         sample_rows(openers, generator, streams);
     qsort(openers->lengths, openers->count, sizeof *openers->lengths, compare_lengths);
+    limit_rare_lengths(openers);
     bool are_equal = openers->lengths[0].tokens == openers->lengths[openers->count - 1].tokens;
     double sum = 0, squares = 0;
     for (size_t i = 0; i < openers->count; i++) {

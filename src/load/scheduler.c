@@ -12,6 +12,7 @@
 enum { UNREACHABLE_LIMIT = 64 };
 
 #define SHORTEST_REVIEW_GAP_NS (50 * NS_PER_MS)
+#define OPENERS_GRACE_NS (2 * NS_PER_S)
 
 enum { MOST_REOPENINGS = 3 };
 
@@ -54,12 +55,18 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings
     if (spec->start == START_STAGGERED && scheduler->pacer->opener_tokens)
         openers_init(&scheduler->openers, &scheduler->generator, spec->lengths.output,
                      scheduler->streams, settings->fewest_output_tokens);
+    const struct workload_options *options = settings->workload->options;
+    scheduler->stages.is_priming = spec->start == START_STAGGERED && options->shared_prefix_tokens;
+    if (scheduler->stages.is_priming)
+        priming_init(&scheduler->priming, max_i64(options->prefix_groups, 1),
+                     settings->replica_count, scheduler->streams);
 }
 
 void scheduler_fini(struct scheduler *scheduler) {
     free(scheduler->closed.finishes_ns);
     free(scheduler->in_flight_by_replica);
     openers_fini(&scheduler->openers);
+    priming_fini(&scheduler->priming);
     generator_fini(&scheduler->generator);
     sessions_fini(&scheduler->sessions);
 }
@@ -133,6 +140,7 @@ struct decision scheduler_start(struct scheduler *scheduler, struct worker_part 
     if (spec->turn <= 1) {
         session->first_id = request->id;
         session->replica = choose_replica(scheduler);
+        priming_choose_group(&scheduler->priming, spec, session->replica, request->id);
     }
     dispatch->session = session;
     dispatch->replica = session->replica;
@@ -207,6 +215,30 @@ static void ask_watcher(struct scheduler *scheduler, int64_t now_ns) {
         scheduler_end(scheduler, ENDING_ABANDONED, now_ns);
 }
 
+/* Whether the requests in flight can be cancelled at no loss. A whole reply's work shows only when
+ * it ends. */
+static bool knows_its_window(const struct scheduler *scheduler) {
+    const struct flight *oldest = TAILQ_FIRST(&scheduler->flights);
+    return stage_tracker_measured_all(&scheduler->stages) &&
+           (scheduler->has_streamed || !oldest ||
+            (scheduler->window_end_ns && oldest->start_ns >= scheduler->window_end_ns));
+}
+
+/* An opener may be far longer than all that was measured, and nothing depends on its end. */
+static bool only_openers_linger(const struct scheduler *scheduler, int64_t now_ns) {
+    const struct stage_tracker *stages = &scheduler->stages;
+    if (!stage_tracker_measured_all(stages) || !scheduler->window_end_ns ||
+        now_ns - scheduler->window_end_ns <
+            OPENERS_GRACE_NS + stage_tracker_typical_latency_ns(stages))
+        return false;
+    const struct flight *flight;
+    TAILQ_FOREACH (flight, &scheduler->flights, place)
+        if (!flight->is_opener || !flight->first_ns ||
+            flight->first_ns > scheduler->window_end_ns || flight->is_overdue)
+            return false;
+    return scheduler->has_streamed;
+}
+
 /* What depends on the passing of time, and not on any one request. */
 static void review(struct scheduler *scheduler, int64_t now_ns) {
     struct stage_tracker *stages = &scheduler->stages;
@@ -215,9 +247,8 @@ static void review(struct scheduler *scheduler, int64_t now_ns) {
     stages->measured.overdue += flights_mark_overdue(&scheduler->flights, &scheduler->answers,
                                                      scheduler->settings.silence_limit_ns, now_ns);
     ask_watcher(scheduler, now_ns);
-    if (now_ns >= stages->deadline_ns)
-        scheduler_end(scheduler,
-                      stage_tracker_measured_all(stages) ? ENDING_COMPLETE : ENDING_OUT_OF_TIME,
+    if (now_ns >= stages->deadline_ns || only_openers_linger(scheduler, now_ns))
+        scheduler_end(scheduler, knows_its_window(scheduler) ? ENDING_COMPLETE : ENDING_OUT_OF_TIME,
                       now_ns);
 }
 
@@ -233,6 +264,8 @@ struct decision scheduler_next(struct scheduler *scheduler, struct worker_part *
         scheduler_end(scheduler, ENDING_REFUSED, now_ns);
     if (scheduler->has_ended)
         return (struct decision){.action = ACTION_STOP};
+    if (scheduler->stages.is_priming && priming_is_done(&scheduler->priming, &scheduler->flights))
+        scheduler->stages.is_priming = false;
     struct decision decision = scheduler->pacer->next(scheduler, part, now_ns, dispatch);
     if (decision.action == ACTION_WAIT && !part->index)
         decision.wake_ns = min_i64(decision.wake_ns, scheduler->next_review_ns);
@@ -265,14 +298,16 @@ static bool kept_its_length(const struct request_record *request) {
 }
 
 /* A stream whose first answer came only once the measuring was over was starved throughout, and
- * its wait is part of what the load met. A fixed number of requests stays as it is. */
+ * its wait is part of what the load met. A fixed number of requests stays as it is, and a shortened
+ * request is never measured. */
 static bool was_starved(const struct scheduler *scheduler, const struct flight *flight,
                         const struct request_record *request) {
     const struct stage_length *measure = &scheduler->point->spec.measure;
     int64_t answered_ns = request->first_ns ? request->first_ns : request->done_ns;
-    return scheduler->streams && request->stage == STAGE_WARMUP && measure->duration_ns &&
-           request->outcome != OUTCOME_CANCELLED && scheduler->window_end_ns &&
-           answered_ns > scheduler->window_end_ns && flight->id < scheduler->answers.latest_id &&
+    return scheduler->streams && request->stage == STAGE_WARMUP && !request->skipped_tokens &&
+           measure->duration_ns && request->outcome != OUTCOME_CANCELLED &&
+           scheduler->window_end_ns && answered_ns > scheduler->window_end_ns &&
+           flight->id < scheduler->answers.latest_id &&
            (scheduler->answers.are_streamed || flight->is_overdue) &&
            answered_ns - flight->start_ns >
                4 * stage_tracker_typical_latency_ns(&scheduler->stages);
@@ -330,9 +365,26 @@ static void reopen_window(struct scheduler *scheduler) {
     stage_tracker_measure_afresh(&scheduler->stages);
 }
 
+/* A server that reasons unseen may show nothing within the few tokens that we left it. */
+static void excuse_empty_reply(struct request_record *request) {
+    if (!request->skipped_tokens || request->outcome != OUTCOME_EMPTY)
+        return;
+    request->outcome = OUTCOME_OK;
+    request->message = 0;
+    request->last_ns = request->done_ns;
+    request->output_tokens = (int32_t)max_i64(request->output_tokens, 0);
+}
+
+/* Only the point's start may be warmed away: a second slow spell has had a fast one before it. */
+static bool began_slowly(const struct scheduler *scheduler) {
+    return scheduler->stages.measured.start_slowdown > 0 &&
+           !scheduler->point->slow_start.duration_ns && generator_can_rewind(&scheduler->generator);
+}
+
 void scheduler_finish(struct scheduler *scheduler, struct worker_part *part,
                       struct dispatch *dispatch, const struct reply_view *reply) {
     struct request_record *request = &dispatch->record;
+    excuse_empty_reply(request);
     bool is_ok = request->outcome == OUTCOME_OK;
     int64_t tokens = max_i64(request->input_tokens, 0) + max_i64(request->output_tokens, 0);
     generator_finish(&dispatch->spec, is_ok ? (int32_t)min_i64(tokens, INT32_MAX) : -1);
@@ -350,10 +402,15 @@ void scheduler_finish(struct scheduler *scheduler, struct worker_part *part,
     if (is_ok)
         recent_replies_add(&part->recent, request, reply->finish_reason_ns);
     scheduler->pacer->finish(scheduler, part, request, reply);
-    bool opened_too_early =
-        scheduler->stages.measured.began_in_transient || met_closing_connection(scheduler, request);
-    if (opened_too_early && may_reopen(scheduler) && scheduler->pacer->reopen(scheduler))
+    bool is_slow_start = began_slowly(scheduler);
+    if ((is_slow_start || met_closing_connection(scheduler, request)) && may_reopen(scheduler) &&
+        scheduler->pacer->reopen(scheduler)) {
+        if (is_slow_start)
+            scheduler->point->slow_start =
+                (struct slow_start){request->done_ns - scheduler->stages.measured.start_ns,
+                                    scheduler->stages.measured.start_slowdown};
         reopen_window(scheduler);
+    }
     scheduler->wakes_workers |= !scheduler->stages.unfinished;
 }
 

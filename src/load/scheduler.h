@@ -9,6 +9,7 @@
 #include "load/closed_loop.h"
 #include "load/open_loop.h"
 #include "load/openers.h"
+#include "load/priming.h"
 #include "load/refusals.h"
 #include "load/session.h"
 #include "load/shard.h"
@@ -46,6 +47,7 @@ struct scheduler {
     struct flights flights;
     struct answers answers;
     struct openers openers;
+    struct priming priming;
     bool ignores_lengths; /* an opener failed, or made more or less than it asked for */
     int reopenings;       /* of the window, because it had opened during a transient */
     int64_t next_review_ns;

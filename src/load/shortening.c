@@ -4,6 +4,9 @@
 
 #include "load/pacer.h"
 
+/* So little output in the KV cache does not slow a step. */
+enum { SMALL_CONTEXT_TOKENS = 256 };
+
 bool shortening_works(const struct scheduler *scheduler) {
     return scheduler->openers.count && !scheduler->ignores_lengths;
 }
@@ -24,6 +27,18 @@ int32_t shortening_choose_opener(struct scheduler *scheduler, struct request_rec
     return opener.tokens;
 }
 
+/* The most that a stream may make before the window closes. A user who thinks would fall silent
+ * inside the window after a shortened reply. */
+static double window_tokens_left(const struct scheduler *scheduler) {
+    double rounds = closed_loop_rounds_left(scheduler);
+    if (!(rounds > 0))
+        return 0;
+    if (isinf(rounds) || scheduler->point->spec.think_ns)
+        return INFINITY;
+    double deviation = scheduler->openers.spread * sqrt(rounds / (double)scheduler->streams);
+    return (rounds + 2 * deviation) * scheduler->openers.mean_tokens;
+}
+
 /* A request of the cool-down need only outlast the measured ones and the window. All streams gain
  * tokens at about one pace, and the margin saves sending a second request. A whole reply shows no
  * progress, and counts in the window by its latency, so it keeps its length. 0 for no limit. */
@@ -37,8 +52,7 @@ static int32_t cooldown_tokens(struct scheduler *scheduler, int64_t now_ns) {
             flights_measured_tokens_left(&scheduler->flights, &scheduler->answers);
         scheduler->cooldown.until_ns = now_ns + scheduler->in_flight * rest_per_flight_ns;
     }
-    double tokens = fmax(scheduler->cooldown.tokens,
-                         closed_loop_rounds_left(scheduler) * scheduler->openers.mean_tokens);
+    double tokens = fmax(scheduler->cooldown.tokens, window_tokens_left(scheduler));
     return (int32_t)fmin(margin * tokens + margin_tokens, MAX_LENGTH_TOKENS);
 }
 
@@ -51,17 +65,6 @@ static void shorten(const struct scheduler *scheduler, struct dispatch *dispatch
     spec->output_tokens = tokens;
 }
 
-/* The output that an opener skips would be in the server's KV cache, and slow every step. Words in
- * the prompt take its place, unless it is too little to be worth the prefill. */
-static void pad_opener(const struct scheduler *scheduler, struct dispatch *dispatch) {
-    enum { FEWEST_PADDING_TOKENS = 64 };
-    int32_t skipped = dispatch->record.skipped_tokens;
-    if (scheduler->streams && scheduler->point->spec.load > 1 && skipped >= FEWEST_PADDING_TOKENS &&
-        skipped > generator_prompt_tokens(&dispatch->spec) / 4)
-        generator_pad(&dispatch->spec, skipped);
-    dispatch->record.padding_tokens = dispatch->spec.padding_tokens;
-}
-
 void shortening_apply(struct scheduler *scheduler, struct dispatch *dispatch, int32_t opener_tokens,
                       int64_t now_ns) {
     int32_t most_tokens = dispatch->record.stage == STAGE_COOLDOWN
@@ -69,6 +72,8 @@ void shortening_apply(struct scheduler *scheduler, struct dispatch *dispatch, in
                               : opener_tokens;
     if (most_tokens)
         shorten(scheduler, dispatch, most_tokens);
-    if (opener_tokens)
-        pad_opener(scheduler, dispatch);
+    scheduler->closed.openers_lack_context |=
+        opener_tokens && scheduler->streams > 1 &&
+        scheduler->openers.mean_tokens >
+            fmax(SMALL_CONTEXT_TOKENS, generator_prompt_tokens(&dispatch->spec));
 }

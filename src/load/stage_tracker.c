@@ -65,8 +65,8 @@ static bool is_warm(const struct stage_tracker *stages, int64_t at_ns) {
     if (stages->is_enough ||
         (spec->time_limit_ns && at_ns - stages->start_ns > spec->time_limit_ns / 3))
         return true;
-    return !stages->is_unsettled && (stages->finished || !(spec->warmup.request_times > 0)) &&
-           has_its_length(stages, at_ns);
+    return !stages->is_unsettled && !stages->is_priming &&
+           (stages->finished || !(spec->warmup.request_times > 0)) && has_its_length(stages, at_ns);
 }
 
 int64_t stage_tracker_typical_latency_ns(const struct stage_tracker *stages) {
@@ -104,11 +104,12 @@ static enum cap cap_reached(const struct stage_tracker *stages, int64_t at_ns) {
         return CAP_BUDGET;
     if (!(stages->spec->measure.precision > 0) || !has_its_length(stages, at_ns))
         return CAP_NONE;
-    if (measured->overdue)
-        return CAP_UNANSWERED;
+
     if (measured->failed > measured->finished / 2)
         return CAP_FAILURES;
-    return elapsed_ns(stages, at_ns) >= cap_ns(stages) ? CAP_TIME : CAP_NONE;
+    if (elapsed_ns(stages, at_ns) < cap_ns(stages))
+        return CAP_NONE;
+    return measured->overdue ? CAP_UNANSWERED : CAP_TIME;
 }
 
 static bool has_measured_enough(const struct stage_tracker *stages, int64_t at_ns) {
@@ -147,6 +148,8 @@ bool stage_tracker_wants_more(const struct stage_tracker *stages) {
 void stage_tracker_admit(struct stage_tracker *stages, int64_t at_ns) {
     if (!stages->admitted++)
         stages->stage_start_ns = at_ns;
+    if (stages->stage == STAGE_MEASURE)
+        stages->measured.start_ns = stages->stage_start_ns;
     stages->latest_start_ns = at_ns;
     stages->unfinished++;
     stages->measured.unfinished += stages->stage == STAGE_MEASURE;
@@ -170,9 +173,9 @@ static void finish_measured(struct stage_tracker *stages, int64_t ordinal,
     measured->judged_at_finished = measured->finished;
     if (spec->measure.precision > 0)
         measured->precision = fmax(precision_so_far(&measured->tracker, spec), DBL_MIN);
-    measured->began_in_transient =
-        spec->start == START_STAGGERED &&
-        transient_is_seen(&measured->transient, load_is_open(spec->kind));
+    if (spec->start == START_STAGGERED)
+        measured->start_slowdown =
+            transient_slowdown(&measured->transient, &stages->warmup, load_is_open(spec->kind));
 }
 
 void stage_tracker_finish(struct stage_tracker *stages, int64_t ordinal,
@@ -192,6 +195,8 @@ void stage_tracker_finish(struct stage_tracker *stages, int64_t ordinal,
         stages->early_latency_ns = stage_tracker_mean_latency_ns(stages);
     if (ordinal >= 0)
         finish_measured(stages, ordinal, request);
+    else if (request->stage == STAGE_WARMUP && !request->skipped_tokens)
+        transient_add(&stages->warmup, stages->warmup_finished++, request);
 }
 
 void stage_tracker_measure_afresh(struct stage_tracker *stages) {
@@ -205,14 +210,14 @@ bool stage_tracker_measured_all(const struct stage_tracker *stages) {
     return stages->stage == STAGE_COOLDOWN && !stages->measured.unfinished;
 }
 
-/* A margin shrinks with the root of the time. */
+/* A margin shrinks with the root of the time. At a rate, chance decides, so this gives the cap. */
 static int64_t time_to_precision_ns(const struct stage_tracker *stages, int64_t now_ns) {
     double excess = stages->measured.precision / stages->spec->measure.precision;
     double so_far_ns = (double)elapsed_ns(stages, now_ns);
-    double needed_ns = excess > 0 && isfinite(excess)
+    double needed_ns = load_is_open(stages->spec->kind) ? INFINITY
+                       : excess > 0 && isfinite(excess)
                            ? so_far_ns * excess * excess
-                           : (load_is_open(stages->spec->kind) ? 12 : 2) *
-                                 (double)stage_tracker_mean_latency_ns(stages);
+                           : 2 * (double)stage_tracker_mean_latency_ns(stages);
     return llround(fmin(needed_ns, (double)cap_ns(stages)) - so_far_ns);
 }
 

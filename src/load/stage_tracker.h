@@ -12,14 +12,15 @@ enum { WARMUP_PER_STREAM = 2 };
 
 /* The window so far. It starts afresh if the window is opened again. */
 struct measured {
+    int64_t start_ns; /* of its first request */
     int64_t unfinished, finished, failed;
     int64_t overdue; /* of the unfinished; see struct flight */
     int64_t succeeded_latency_ns;
     struct precision_tracker tracker;
     struct transient transient;
     /* These two are brought up to date at every 5% more requests. */
-    double precision; /* 0 until then */
-    bool began_in_transient;
+    double precision;      /* 0 until then */
+    double start_slowdown; /* see transient_slowdown */
     int64_t judged_at_finished;
 };
 
@@ -31,6 +32,7 @@ struct stage_tracker {
     bool draining;      /* a whole window waits for the warm-up to finish */
     bool is_overloaded; /* the latency will never settle, so the warm-up does not wait for it */
     bool is_unsettled;  /* by the pacer's word: the warm-up, or measuring to a precision, goes on */
+    bool is_priming;    /* the warm-up goes on; see struct priming */
     bool is_enough;     /* by a watcher's word */
     enum cap cap;
     int64_t stage_start_ns, latest_start_ns; /* of the stage's requests */
@@ -39,6 +41,8 @@ struct stage_tracker {
     int64_t finished, succeeded;
     int64_t finished_latency_ns, succeeded_latency_ns;
     int64_t early_latency_ns, warm_latency_ns; /* the mean at first, and when the warm-up ended */
+    struct transient warmup;                   /* its whole requests */
+    int64_t warmup_finished;
     struct measured measured;
 };
 

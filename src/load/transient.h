@@ -6,9 +6,9 @@
 
 enum { TRANSIENT_BATCHES = 64 };
 
-/* A request's time per output token; its wait for output; and that wait for each token that the
- * wait depends on. */
-enum transient_signal { SIGNAL_TPOT, SIGNAL_WAIT, SIGNAL_WAIT_PER_TOKEN, TRANSIENT_SIGNALS };
+/* A request's time per output token and its wait for output, and the lengths that may explain them.
+ */
+enum transient_signal { SIGNAL_TPOT, SIGNAL_WAIT, SIGNAL_INPUT, SIGNAL_OUTPUT, TRANSIENT_SIGNALS };
 
 struct transient_batch {
     double sums[TRANSIENT_SIGNALS], counts[TRANSIENT_SIGNALS];
@@ -23,5 +23,8 @@ struct transient {
 /* `ordinal` is the request's place among the measured ones. */
 void transient_add(struct transient *transient, int64_t ordinal,
                    const struct request_record *request);
-/* Random arrivals make slow spells of their own, so they need a larger difference. */
-bool transient_is_seen(const struct transient *transient, bool is_open_loop);
+/* How many times slower the window's start was, or 0 if it was no transient. It was none if any
+ * part of the warm-up was fast. Random arrivals make slow spells of their own, so they need a
+ * larger difference. */
+double transient_slowdown(const struct transient *window, const struct transient *warmup,
+                          bool is_open_loop);

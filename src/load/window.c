@@ -29,6 +29,19 @@ static int64_t last_fair_start_ns(const struct point_recording *point) {
     return longest_ns < 0 ? NEVER_NS : max_i64(first_cut_ns - 1, point->end_ns - longest_ns);
 }
 
+/* How much of a cancelled whole reply was made is unknown, so the window ends before the first of
+ * them began. An overloaded point counts replies when they end, and needs no such care. */
+static void end_where_work_is_known(struct point_recording *point) {
+    int64_t known_until_ns = point->window_end_ns;
+    FOR_EACH_REQUEST (request, point) {
+        if (request->events)
+            return;
+        if (request->outcome == OUTCOME_CANCELLED)
+            known_until_ns = min_i64(known_until_ns, request->start_ns);
+    }
+    point->window_end_ns = max_i64(known_until_ns, point->window_start_ns);
+}
+
 static void restage(struct point_recording *point, int64_t first_measured_id,
                     int64_t last_start_ns) {
     struct request_log log = {0};
@@ -61,4 +74,6 @@ void window_record(struct point_recording *point, int64_t start_ns, int64_t end_
         restage(point, 0, last_start_ns);
     if (point->spec.window == WINDOW_WHOLE)
         fit_whole_window(point);
+    if (ending_is_partial(point->ending))
+        end_where_work_is_known(point);
 }

@@ -62,30 +62,30 @@ struct stage_length {
 
 /* One load on one workload. */
 struct point_spec {
-    char label[96];
+    double load;          /* streams, requests per second, or a trace's speed */
+    double arrival_shape; /* of the gamma distribution: 1 is Poisson, infinity is constant */
+    int64_t think_ns;
+    int64_t time_limit_ns;  /* of the whole point; 0 for none */
+    double fitted_arrivals; /* how many in a row have just the rate, with `exact_rate`; 0 to go by
+                               `measure` */
+    struct stage_length warmup, measure;
+
     int repeat; /* from 1 */
     enum load_kind kind;
-    double load;             /* streams, requests per second, or a trace's speed */
-    double arrival_shape;    /* of the gamma distribution: 1 is Poisson, infinity is constant */
     int32_t max_concurrency; /* at a rate; 0 for none */
-
     int32_t warmup_batch;
     enum prompt_source source;
-    struct lengths lengths; /* 0 for the data's own */
     int32_t turns;
     enum window_kind window;
     enum start_kind start;
     enum role role;
-    int64_t think_ns;
-
-    struct stage_length warmup, measure;
-    int64_t time_limit_ns; /* of the whole point; 0 for none */
-    int32_t draw;          /* which of the seed's sets of lengths and arrivals, from 0 */
+    int32_t draw;               /* which of the seed's sets of lengths and arrivals, from 0 */
+    int32_t interfering_tokens; /* a prompt sent into each round of a batch once it is decoding */
+    struct lengths lengths;     /* 0 for the data's own */
 
     bool whole_replies; /* although the run streams */
     bool exact_rate;
-    double fitted_arrivals; /* how many in a row then have just the rate; 0 to go by `measure` */
-    int32_t interfering_tokens; /* a prompt sent into each round of a batch once it is decoding */
+    char label[96];
 };
 
 /* Whether chance decides when its requests come. */
@@ -103,6 +103,13 @@ void point_spec_set_label(struct point_spec *spec);
 /* For baselines, which keep nothing of a point's spec but its label. 0 if it names no load. */
 double point_label_load(const char *label);
 
+/* Measured time that became warm-up, because it began far slower than it went on. Zeroed if none.
+ */
+struct slow_start {
+    int64_t duration_ns;
+    double slowdown; /* its first requests' latency, over that of its later ones */
+};
+
 struct point_recording {
     struct point_spec spec;
     enum ending ending;
@@ -110,8 +117,9 @@ struct point_recording {
     int64_t start_ns, window_start_ns, window_end_ns, end_ns;
     int32_t shared_prompt_tokens; /* what a cold prompt may still find in a cache */
     int64_t prompts_available,
-        prompts_used;         /* prompts in the file, and those that measured requests took */
-    int64_t paused_ns;        /* window time in which a refusal stopped the load from sending */
+        prompts_used;  /* prompts in the file, and those that measured requests took */
+    int64_t paused_ns; /* window time in which a refusal stopped the load from sending */
+    struct slow_start slow_start;
     int32_t stalling_scrapes; /* scrapes in the window that held the streams up */
     int32_t workers, replicas;
     struct request_log requests; /* in the order of finishing */

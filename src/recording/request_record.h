@@ -43,9 +43,7 @@ struct request_record {
     int32_t unplaced_tokens; /* that the stream shows no time for, so that there is no TPOT */
     int32_t burst_gaps;      /* too short to have been steps of a model */
     int32_t shared_tokens;   /* of its prompt, that the workload had sent before on purpose */
-    /* A shortened request asks for this much less output than a whole one. If it stands for the end
-     * of one, its prompt may be padded in place of the output so far. */
-    int32_t skipped_tokens, padding_tokens;
+    int32_t skipped_tokens;  /* a shortened request asks for this much less than a whole one */
     /* In a batch: its round, from 1, and its gaps while every request of that round was decoding.
      */
     int32_t round, together_gaps;

@@ -190,6 +190,12 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
         ending_is_graver(ENDING_INTERRUPTED, point->ending))
         console_say("warning: the server's own figures are missing for this point: %s",
                     run->scraper.problem.message);
+    if (point->slow_start.duration_ns)
+        console_say("note: at %s the first requests were %s times slower than later ones, so "
+                    "measuring began again after %s. If the server has such spells, include them "
+                    "with --start together and a long --duration",
+                    point->spec.label, text_figure(point->slow_start.slowdown).text,
+                    text_duration(point->slow_start.duration_ns).text);
     stage_marks_add_window(&run->marks, index, point);
     run->pace.points++;
     run->pace.spent_ns += clock_now_ns() - run->point_progress.since_ns;
@@ -203,17 +209,36 @@ static bool has_measured_success(const struct point_recording *point) {
     return false;
 }
 
-static bool wait_out_refusal(struct run *run, struct error *err) {
+static bool wait_out_refusal(struct run *run, int64_t deadline_ns, struct error *err) {
     int64_t wait_ns = run->retry_at_ns - clock_now_ns();
     if (wait_ns > LONGEST_REFUSAL_NS)
         return fail_run(err, "the server asks for a wait of %s; go on then, with --resume",
                         text_duration(wait_ns).text);
     if (wait_ns > 0) {
         progress_activity(&run->target.progress, "waiting, as the server asked");
-        waiter_sleep_until(&run->target.waiter, run->retry_at_ns);
+        waiter_sleep_until(&run->target.waiter, min_i64(run->retry_at_ns, deadline_ns));
     }
     return true;
 }
+
+static bool wait_for_server(struct run *run, int64_t deadline_ns, struct error *err) {
+    struct target *target = &run->target;
+    bool must_wait = run->left_work_behind || run->retry_at_ns > clock_now_ns();
+    run->ran_out_of_time = false;
+    if (!wait_out_refusal(run, deadline_ns, err))
+        return false;
+    for (size_t i = 0;
+         run->left_work_behind && i <= target->other_count && clock_now_ns() < deadline_ns; i++) {
+        progress_activity(&target->progress, "waiting for the server to work off its backlog");
+        probe_until_drained(replica_server(target, i), deadline_ns);
+    }
+    run->ran_out_of_time = must_wait && clock_now_ns() >= deadline_ns && !target->waiter.halted;
+    return !run->ran_out_of_time ||
+           fail_run(err, "the next point's time ran out while the server was still busy with the "
+                         "last one; raise --budget, or lower the load");
+}
+
+bool run_ran_out_of_time(const struct run *run) { return run->ran_out_of_time; }
 
 bool run_measure(struct run *run, const struct point_spec *spec, size_t point_count,
                  struct error *err) {
@@ -224,12 +249,9 @@ bool run_measure_watched(struct run *run, const struct point_spec *spec, size_t 
                          struct point_watcher watcher, struct error *err) {
     struct target *target = &run->target;
     bool leads = !run->cluster->rank;
-    if (!wait_out_refusal(run, err))
+    int64_t deadline_ns = spec->time_limit_ns ? clock_now_ns() + spec->time_limit_ns : NEVER_NS;
+    if (!wait_for_server(run, deadline_ns, err))
         return false;
-    for (size_t i = 0; run->left_work_behind && i <= target->other_count; i++) {
-        progress_activity(&target->progress, "waiting for the server to work off its backlog");
-        probe_until_drained(replica_server(target, i));
-    }
     int32_t slots = target->server.slots;
     if (slots && !target->other_count && !load_is_open(spec->kind) && spec->load > slots &&
         spec->repeat == 1)
@@ -240,6 +262,8 @@ bool run_measure_watched(struct run *run, const struct point_spec *spec, size_t 
     if (leads && !run_begin_saving(run, err))
         return false;
     struct point_recording *point = point_recording_new(spec);
+    if (spec->time_limit_ns)
+        point->spec.time_limit_ns = max_i64(deadline_ns - clock_now_ns(), 1);
     bool ok = record(run, point, point_count, watcher, err),
          lost = point->ending == ENDING_SERVER_LOST;
     bool interrupted = point->ending == ENDING_INTERRUPTED;

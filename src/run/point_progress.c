@@ -54,8 +54,10 @@ static void describe_point(void *context, struct buf *topic, struct buf *detail)
     else if (load->stage == STAGE_MEASURE)
         buf_printf(detail, ", %lld/%lld done", (long long)load->finished,
                    (long long)measure->requests);
+    bool is_a_cap = load->stage == STAGE_MEASURE && measure->precision > 0 &&
+                    load_is_open(progress->spec->kind);
     if (left_ns > 0)
-        add_time_left(detail, ", ", left_ns, "");
+        add_time_left(detail, is_a_cap ? ", at most " : ", ", left_ns, "");
     buf_printf(detail, ", %.0f tok/s, %lld in flight", recent_tokens_per_s(progress),
                (long long)load->in_flight);
     if (load->failed)

@@ -40,6 +40,9 @@ bool run_measure(struct run *run, const struct point_spec *spec, size_t point_co
 /* The same, with a watcher that may end the point early. */
 bool run_measure_watched(struct run *run, const struct point_spec *spec, size_t point_count,
                          struct point_watcher watcher, struct error *err);
+/* Whether the latest run_measure failed only because the spec's time limit passed while it waited
+ * for the server to be free. It then began no point, and the run may go on. */
+bool run_ran_out_of_time(const struct run *run);
 bool run_relaunch(struct run *run, struct error *err);
 /* Saves the result, and stops a launched server. Unless all went `ok`, `err` holds the failure,
  * which it may put better. Returns whether the run is complete. */

@@ -47,4 +47,8 @@ void run_say_where(const struct run *run) {
     console_progress(folder_has(&run->folder, PAGE_FILE) ? "the run and its " PAGE_FILE " are in %s"
                                                          : "the run is in %s",
                      run->folder.path);
+    const struct plan *plan = run->plan;
+    if (run_signal(run) && plan->arguments && plan_is(plan, COMMAND_RUN) &&
+        run->cluster->size == 1 && !plan->name)
+        console_say("to go on: llmdyno run --resume %s", run->folder.path);
 }

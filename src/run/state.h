@@ -24,6 +24,7 @@ struct run {
     struct run_pace pace;
     uint64_t points_begun;
     int64_t retry_at_ns;   /* the server has asked for no requests before this */
+    bool ran_out_of_time;  /* see run_ran_out_of_time */
     bool left_work_behind; /* the last point gave up requests, which the server may still hold */
     bool is_started;
     bool may_write; /* false while the folder holds a run that is not yet known to match */

@@ -248,9 +248,9 @@ enum readiness probe_requests(struct server *server, int64_t deadline_ns, struct
     return NEVER_READY;
 }
 
-void probe_until_drained(struct server *server) {
+void probe_until_drained(struct server *server, int64_t deadline_ns) {
     generate_anything(server, &server->template,
-                      clock_now_ns() + server->settings.request_timeout_ns);
+                      min_i64(clock_now_ns() + server->settings.request_timeout_ns, deadline_ns));
     server_disconnect(server);
 }
 

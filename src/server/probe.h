@@ -6,7 +6,7 @@
 /* Finds the best request that generates, and keeps it as the server's template. */
 enum readiness probe_requests(struct server *server, int64_t deadline_ns, struct error *err);
 /* Waits for one generation, which queues behind whatever the server is still working on. */
-void probe_until_drained(struct server *server);
+void probe_until_drained(struct server *server, int64_t deadline_ns);
 
 /* The two halves of a token_counter; `server` is a struct server. */
 bool probe_count_prompt(void *server, struct span text, int32_t *tokens, struct error *err);

@@ -100,6 +100,8 @@ json_t *point_line_write(size_t index, const struct point_recording *point, int6
                         {"prompts_available", json_integer(point->prompts_available)},
                         {"prompts_used", json_integer(point->prompts_used)},
                         {"paused_s", json_real(ns_to_s(point->paused_ns))},
+                        {"slow_start_s", json_real(ns_to_s(point->slow_start.duration_ns))},
+                        {"slow_start_slowdown", json_real(point->slow_start.slowdown)},
                         {"stalling_scrapes", json_integer(point->stalling_scrapes)},
                         {"workers", json_integer(point->workers)},
                         {"replicas", json_integer(point->replicas)},
@@ -231,6 +233,8 @@ bool point_line_read(const json_t *line, int64_t origin_ns, struct point_recordi
     point->prompts_available = whole_at(line, "prompts_available", 1, 1e15);
     point->prompts_used = whole_at(line, "prompts_used", 1, 1e15);
     point->paused_ns = span_ns_at(line, "paused_s", 1e9);
+    point->slow_start = (struct slow_start){span_ns_at(line, "slow_start_s", 1e9),
+                                            fmax(json_number_at(line, "slow_start_slowdown"), 0)};
     point->stalling_scrapes = count_at(line, "stalling_scrapes");
     point->workers = count_at(line, "workers");
     point->replicas = (int32_t)whole_at(line, "replicas", 1, UINT16_MAX);

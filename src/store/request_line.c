@@ -70,7 +70,6 @@ static const struct field {
     FIELD("choices", choices, SMALL, true),
     FIELD("overlapped", overlapped, FLAG, true),
     FIELD("skipped_tokens", skipped_tokens, COUNT, true),
-    FIELD("padding_tokens", padding_tokens, COUNT, true),
 };
 
 static const char *class_name(enum request_class request_class) {

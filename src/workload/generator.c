@@ -80,8 +80,12 @@ void generator_choose_warmup_row(struct generator *generator, int32_t row) {
     generator->chosen_warmup_row = (size_t)row + 1;
 }
 
+bool generator_can_rewind(const struct generator *generator) {
+    return !generator->workload->options->no_salt || !generator_item_count(generator);
+}
+
 void generator_rewind(struct generator *generator) {
-    if (generator->workload->options->no_salt)
+    if (!generator_can_rewind(generator))
         return;
     generator->warmup_items += generator->items;
     generator->items = 0;
@@ -94,17 +98,6 @@ int32_t generator_prompt_tokens(const struct request_spec *spec) {
         return spec->text_tokens;
     return (int32_t)(turn_of(generator, spec->item, earlier_turns(spec))->len /
                      fmax(generator->workload->bytes_per_token, 1));
-}
-
-void generator_pad(struct request_spec *spec, int32_t tokens) {
-    const struct generator *generator = spec->generator;
-    const struct workload_options *options = generator->workload->options;
-    if (options->repeat_word ||
-        (uses_rows(generator) &&
-         (options->no_salt || row_of(generator, spec->item)->form != FORM_TEXT)))
-        return;
-    spec->padding_tokens = tokens;
-    spec->total_input_tokens += spec->total_input_tokens > 0 ? tokens : 0;
 }
 
 /* Returns whether the block had been seen before. */
@@ -416,10 +409,5 @@ const struct request *generator_compose(const struct request_spec *spec, struct 
     }
     for (int32_t input = 0; input < workload_inputs(workload); input++)
         add_prompt(request, spec, (uint32_t)input);
-    if (spec->padding_tokens) {
-        request_add_text(request, span_of(" "));
-        add_generated(request, spec, generate_words, shared_number(spec->generator, ~spec->number),
-                      spec->padding_tokens);
-    }
     return spec->turn ? conversation_with_turn(spec->conversation, request) : request;
 }

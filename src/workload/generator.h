@@ -39,8 +39,8 @@ struct request_spec {
     int32_t text_tokens, total_input_tokens, output_tokens;
     int32_t shared_tokens; /* that earlier requests had too */
     float shared_share;    /* the same as a fraction of a row, whose length only the server knows */
-    int32_t padding_tokens; /* of words after its prompt; see generator_pad */
-    uint32_t rewinds;       /* the generator's */
+
+    uint32_t rewinds; /* the generator's */
     bool is_warmup;
 };
 
@@ -63,12 +63,12 @@ struct request_spec generator_next(struct generator *generator, bool is_warmup,
 int32_t generator_warmup_row_tokens(const struct generator *generator, int32_t row);
 /* Gives that row to the next request of the warm-up. */
 void generator_choose_warmup_row(struct generator *generator, int32_t row);
-/* Goes back to the first measured row, unless its prompt would then be cached. */
+/* False if the first measured row's prompt would then be cached. */
+bool generator_can_rewind(const struct generator *generator);
+/* Goes back to the first measured row, if it can. */
 void generator_rewind(struct generator *generator);
 /* A rough length of the request's new text. */
 int32_t generator_prompt_tokens(const struct request_spec *spec);
-/* Lengthens the prompt, if it is of a form that allows it. */
-void generator_pad(struct request_spec *spec, int32_t tokens);
 /* Returns what to send: `request`, or in a conversation its whole history. Either borrows `spec`.
  * Release `request` with request_fini afterwards. */
 const struct request *generator_compose(const struct request_spec *spec, struct request *request);

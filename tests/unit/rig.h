@@ -189,12 +189,10 @@ static inline void rig_send(struct rig *rig, struct rig_worker *worker,
     struct request_record *record = &request->dispatch.record;
     record->start_ns = record->start_ns ? record->start_ns : rig->now_ns;
     /* A later turn's prompt is its history and one more text. */
-    int32_t input_tokens =
-        record->turn > 1
-            ? record->shared_tokens + rig->spec.lengths.input.max
-            : (int32_t)max_i64(record->asked_input_tokens,
-                               rig->row_count ? rig->spec.lengths.input.max + record->padding_tokens
-                                              : 0);
+    int32_t input_tokens = record->turn > 1
+                               ? record->shared_tokens + rig->spec.lengths.input.max
+                               : (int32_t)max_i64(record->asked_input_tokens,
+                                                  rig->row_count ? rig->spec.lengths.input.max : 0);
     request->job = (struct job){.input_tokens = input_tokens,
                                 .output_tokens = record->asked_output_tokens,
                                 .owner = request};

@@ -236,7 +236,6 @@ TEST(shortened_and_cancelled_requests_count_for_their_part_of_a_whole_one) {
     struct request_record *shortened = add(point, 0, 100);
     shortened->stage = STAGE_WARMUP;
     shortened->skipped_tokens = 33;
-    shortened->padding_tokens = 20;
     struct request_record *cancelled = add(point, 0, 100);
     cancelled->outcome = OUTCOME_CANCELLED;
     cancelled->asked_output_tokens = 22;
@@ -244,7 +243,7 @@ TEST(shortened_and_cancelled_requests_count_for_their_part_of_a_whole_one) {
     struct summary summary = summarise(point);
     assert_near(summary.whole.work.output_tokens, 22, 1e-9);
     assert_near(summary.whole.work.requests, 0.25 + 0.5, 1e-9);
-    assert_near(summary.whole.work.input_tokens, 20 + 50, 1e-9);
+    assert_near(summary.whole.work.input_tokens, 25 + 50, 1e-9);
     assert_true(findings_contain(&summary.findings, CHECK_PARTIAL));
     summary_fini(&summary);
 }

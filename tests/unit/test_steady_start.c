@@ -122,15 +122,12 @@ TEST(streams_that_queue_for_slots_or_for_prefill_get_a_true_throughput) {
     }
 }
 
-TEST(a_long_reply_that_is_skipped_goes_into_the_prompt) {
+TEST(long_replies_fill_the_context_before_the_window_and_no_prompt_grows) {
     struct rig rig = {.spec = counted(4, precise(LOAD_CONCURRENCY, 4, 4000)), .costs = engine(4)};
     rig_run(&rig);
-    for (size_t i = 0; i < rig.sent_count; i++) {
-        const struct request_record *request = &rig.sent[i];
-        assert_int_equal(request->input_tokens, i < 4 ? 4512 - request->output_tokens : 512);
-    }
-    assert_near(summary_figure(&rig.summary, FIGURE_INPUT_TOKENS_PER_S) / speed(&rig), 512 / 4000.0,
-                0.001);
+    for (size_t i = 0; i < rig.sent_count; i++)
+        assert_int_equal(rig.sent[i].input_tokens, 512);
+    assert_int_equal(count_ending(&rig, STAGE_WARMUP, OUTCOME_OK), 8);
     rig_fini(&rig);
 }
 
@@ -237,6 +234,7 @@ TEST(the_window_opens_again_after_a_transient_but_not_after_a_later_slow_spell) 
         struct rig later = rig;
         rig_run(&rig);
         assert_near(window_start_s(&rig), 4, 2);
+        assert_near(rig.summary.slow_start.slowdown, 1.8, 0.25);
         assert_near(stats(&rig, FIGURE_TPOT)->max, 10, 0.01);
         assert_near(ns_to_ms(rig.point->itl.tally.max_ns), 10, 0.2);
         assert_int_equal(rig.point->itl.tally.count, 31 * rig.summary.whole.measured.ok);
@@ -315,7 +313,7 @@ static void lose_the_twentieth(struct rig *rig, struct rig_request *request) {
     request->answer.ttft_ns = request->number == 20 ? 3600 * S : request->answer.ttft_ns;
 }
 
-TEST(a_lost_request_fails_soon_unless_the_user_would_wait) {
+TEST(a_lost_request_fails_in_the_end_unless_the_user_would_wait) {
     struct point_spec specs[] = {precise(LOAD_CONCURRENCY, 4, 16), precise(LOAD_RATE, 10, 16),
                                  precise(LOAD_CONCURRENCY, 1, 16)};
     for (size_t i = 0; i < COUNT_OF(specs); i++) {
@@ -326,10 +324,10 @@ TEST(a_lost_request_fails_soon_unless_the_user_would_wait) {
         rig.settings.silence_limit_ns = 120 * S;
         rig_run(&rig);
         assert_int_equal(count_ending(&rig, STAGE_MEASURE, OUTCOME_TIMEOUT), 1);
-        assert_true(total_s(&rig) < (i < 2 ? 32 : 130)); /* nothing overtakes a lone stream */
+        assert_true(total_s(&rig) > 120 && total_s(&rig) < 190);
         rig_run(&patient);
         assert_near(stats(&patient, FIGURE_TTFT)->max, 3600e3, 1);
-        assert_true(patient.sent_count < 400); /* the load is not kept on for it */
+        assert_true(patient.sent_count < 1500); /* the load is not kept on for it */
         rig_fini(&rig);
         rig_fini(&patient);
     }
@@ -340,13 +338,128 @@ static void starve_two_streams(struct rig *rig, struct rig_request *request) {
     request->answer.ttft_ns = request->number < 2 ? 9 * S : request->answer.ttft_ns;
 }
 
-TEST(a_stream_that_starves_throughout_the_window_is_measured) {
+TEST(an_opener_that_starves_is_reported_and_not_measured) {
     struct rig rig = {.spec = precise(LOAD_CONCURRENCY, 4, 16),
                       .answer = {.ttft_ns = 20 * MS, .gap_ns = 10 * MS},
                       .script = starve_two_streams};
     rig_run(&rig);
     assert_true(window_start_s(&rig) < 1);
-    assert_near(stats(&rig, FIGURE_TTFT)->max, 9000, 1);
+    assert_near(stats(&rig, FIGURE_TTFT)->max, 20, 1);
+    assert_true(findings_contain(&rig.summary.findings, CHECK_REQUESTS_STARVED));
+    assert_true(summary_is_invalid(&rig.summary));
+    rig_fini(&rig);
+}
+
+static struct rig scripted(struct point_spec spec,
+                           void (*script)(struct rig *, struct rig_request *)) {
+    return (struct rig){.spec = spec,
+                        .answer = {.ttft_ns = 10 * MS, .gap_ns = 10 * MS},
+                        .script = script,
+                        .settings.silence_limit_ns = 120 * S};
+}
+
+TEST(a_long_think_time_leaves_the_window_whole) {
+    for (int64_t requests = 8; requests < 80; requests += 13) {
+        struct rig rig = scripted(counted(requests, precise(LOAD_CONCURRENCY, 32, 100)), NULL);
+        rig.spec.think_ns = 7 * S;
+        rig_run(&rig);
+        assert_near(speed(&rig), 400, 4);
+        rig_fini(&rig);
+    }
+}
+
+TEST(cancelled_whole_replies_do_not_lower_the_throughput) {
+    for (int i = 0; i < 4; i++) {
+        struct rig rig =
+            scripted(counted(1000, precise(i % 2 ? LOAD_RATE : LOAD_CONCURRENCY, 8, 100)), NULL);
+        rig.spec.whole_replies = rig.is_interrupted = true;
+        rig.spec.arrival_shape = INFINITY;
+        rig.spec.time_limit_ns = i < 2 ? 0 : 5300 * MS;
+        rig.stop_ns = RIG_START_NS + 6300 * MS;
+        rig_run(&rig);
+        assert_near(speed(&rig), 800, 8);
+        rig_fini(&rig);
+    }
+}
+
+static void be_slow_as_the_window_opens(struct rig *rig, struct rig_request *request) {
+    request->answer.gap_ns *= llabs(rig->now_ns - RIG_START_NS - 4 * S) < 3 * S / 2 ? 2 : 1;
+}
+
+TEST(a_slow_spell_after_a_fast_warm_up_is_measured) {
+    struct rig rig =
+        scripted(counted(200, precise(LOAD_CONCURRENCY, 4, 32)), be_slow_as_the_window_opens);
+    rig.spec.warmup.duration_ns = 3 * S;
+    rig_run(&rig);
+    assert_near(stats(&rig, FIGURE_TPOT)->max, 20, 0.01);
+    rig_fini(&rig);
+}
+
+static void begin_with_long_prompts(struct rig *rig, struct rig_request *request) {
+    (void)rig;
+    request->job.input_tokens *= request->number < 12 ? 10 : 1;
+    request->answer.gap_ns *= request->number < 12 ? 2 : 1;
+}
+
+TEST(long_first_prompts_are_no_slow_start) {
+    struct rig rig =
+        scripted(counted(60, precise(LOAD_CONCURRENCY, 2, 32)), begin_with_long_prompts);
+    rig_run(&rig);
+    assert_near(stats(&rig, FIGURE_TPOT)->max, 20, 0.01);
+    rig_fini(&rig);
+}
+
+static void reason_long_on_the_twentieth(struct rig *rig, struct rig_request *request) {
+    (void)rig;
+    request->job.output_tokens = 10;
+    request->answer.ttft_ns = request->number == 20 ? 200 * S : request->answer.ttft_ns;
+}
+
+TEST(a_slow_but_healthy_request_is_waited_for) {
+    struct rig rig =
+        scripted(counted(60, precise(LOAD_CONCURRENCY, 4, 20000)), reason_long_on_the_twentieth);
+    rig.spec.whole_replies = true;
+    rig_run(&rig);
+    assert_int_equal(count_ending(&rig, STAGE_MEASURE, OUTCOME_OK), 60);
+    rig_fini(&rig);
+}
+
+static void hang_in_the_twentieth(struct rig *rig, struct rig_request *request) {
+    (void)rig;
+    request->answer.gap_ns = request->number == 20 ? 100 * S : request->answer.gap_ns;
+}
+
+TEST(a_stream_that_hangs_does_not_keep_the_load_on) {
+    struct rig rig = scripted(counted(60, precise(LOAD_CONCURRENCY, 4, 16)), hang_in_the_twentieth);
+    rig_run(&rig);
+    assert_true(rig.sent[rig.sent_count - 1].sent_ns < RIG_START_NS + 13 * S);
+    rig_fini(&rig);
+}
+
+TEST(a_rare_huge_row_does_not_take_over_the_openers) {
+    int32_t rows[400];
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        rows[i] = i == 300 ? 6000 : 20;
+    struct rig rig = scripted(counted(100, precise(LOAD_CONCURRENCY, 16, 0)), NULL);
+    rig.row_output_tokens = rows;
+    rig.row_count = COUNT_OF(rows);
+    rig_run(&rig);
+    assert_near(summary_figure(&rig.summary, FIGURE_REQUESTS_PER_S), 80, 2);
+    assert_true(total_s(&rig) < 3);
+    rig_fini(&rig);
+}
+
+static void hide_the_first_tokens(struct rig *rig, struct rig_request *request) {
+    (void)rig;
+    request->answer.outcome = request->job.output_tokens < 60 ? OUTCOME_EMPTY : OUTCOME_OK;
+}
+
+TEST(an_empty_reply_to_a_shortened_request_is_no_failure) {
+    struct rig rig =
+        scripted(counted(40, precise(LOAD_CONCURRENCY, 8, 150)), hide_the_first_tokens);
+    rig_run(&rig);
+    assert_false(findings_contain(&rig.summary.findings, CHECK_REQUESTS_FAILED));
+    assert_near(speed(&rig), 800, 16);
     rig_fini(&rig);
 }
 
@@ -420,7 +533,7 @@ TEST(the_warm_up_does_not_chase_a_growing_latency) {
 RUN_TESTS(CASE(openers_end_at_even_steps_on_any_number_of_workers_and_ranks),
           CASE(streams_are_out_of_phase_at_once_and_the_drain_is_short),
           CASE(streams_that_queue_for_slots_or_for_prefill_get_a_true_throughput),
-          CASE(a_long_reply_that_is_skipped_goes_into_the_prompt),
+          CASE(long_replies_fill_the_context_before_the_window_and_no_prompt_grows),
           CASE(long_tails_are_in_flight_from_the_start_and_are_measured_to_their_ends),
           CASE(a_point_ends_once_it_is_precise_or_at_its_cap),
           CASE(a_default_point_offers_its_rate),
@@ -430,8 +543,16 @@ RUN_TESTS(CASE(openers_end_at_even_steps_on_any_number_of_workers_and_ranks),
           CASE(where_streams_cannot_be_staggered_each_warms_up_with_two_requests),
           CASE(a_point_in_which_everything_fails_ends),
           CASE(users_who_think_are_spread_over_a_whole_cycle),
-          CASE(a_lost_request_fails_soon_unless_the_user_would_wait),
-          CASE(a_stream_that_starves_throughout_the_window_is_measured),
+          CASE(a_lost_request_fails_in_the_end_unless_the_user_would_wait),
+          CASE(an_opener_that_starves_is_reported_and_not_measured),
+          CASE(a_long_think_time_leaves_the_window_whole),
+          CASE(cancelled_whole_replies_do_not_lower_the_throughput),
+          CASE(a_slow_spell_after_a_fast_warm_up_is_measured),
+          CASE(long_first_prompts_are_no_slow_start),
+          CASE(a_slow_but_healthy_request_is_waited_for),
+          CASE(a_stream_that_hangs_does_not_keep_the_load_on),
+          CASE(a_rare_huge_row_does_not_take_over_the_openers),
+          CASE(an_empty_reply_to_a_shortened_request_is_no_failure),
           CASE(an_interrupted_point_measures_only_requests_that_had_time_to_finish),
           CASE(a_time_limit_leaves_a_window_and_is_never_passed),
           CASE(a_watcher_closes_the_window_or_abandons_the_point),
