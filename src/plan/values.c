@@ -425,6 +425,17 @@ static bool parse_name(const struct value_input *in, void *field) {
     return false;
 }
 
+static bool parse_gate_format(const struct value_input *in, void *field) {
+    struct value_input as_report = {&report_format_type, in->text, in->err};
+    if (parse_name(in, field))
+        return true;
+    return parse_name(&as_report, field) &&
+           fail(in->err,
+                "this is the format of the gate's verdict: give %s. For a run's figures, use "
+                "llmdyno report RUN --format %s",
+                in->type->names, in->text.at);
+}
+
 /* "true" is the bare flag. */
 static bool parse_search(const struct value_input *in, void *field) {
     return parse_name(in, field) || span_is(in->text, "true");
@@ -432,14 +443,12 @@ static bool parse_search(const struct value_input *in, void *field) {
 
 #define ONE_OF(choices) .print = print_text, .names = (choices), .refusal = "give {names}"
 
-const struct value_type search_type = {parse_search, ONE_OF("concurrency or rate")},
-                        trace_unit_type = {parse_name, ONE_OF("s, ms, us or ns")},
-                        length_field_type = {parse_name,
-                                             ONE_OF("max_tokens or max_completion_tokens")},
-                        gate_format_type = {parse_name, ONE_OF("table, markdown, junit or json")},
-                        report_format_type = {
-                            parse_name,
-                            ONE_OF("table, json, csv, markdown, html, vllm or megatron")};
+const struct value_type
+    search_type = {parse_search, ONE_OF("concurrency or rate")},
+    trace_unit_type = {parse_name, ONE_OF("s, ms, us or ns")},
+    length_field_type = {parse_name, ONE_OF("max_tokens or max_completion_tokens")},
+    gate_format_type = {parse_gate_format, ONE_OF("table, markdown, junit or json")},
+    report_format_type = {parse_name, ONE_OF("table, json, csv, markdown, html, vllm or megatron")};
 
 static bool parse_window(const struct value_input *in, void *field) {
     enum window_kind *kind = field;

@@ -19,6 +19,13 @@ static bool has_interval(const struct figure_column *column) {
     return false;
 }
 
+/* NULL if it is unknown. */
+static const char *slo_met_text(const struct goodput *goodput, double attainment) {
+    static const char *const texts[] = {
+        [SLO_MISSED] = "false", [SLO_MET] = "true", [SLO_UNKNOWN] = NULL};
+    return slo_is_set(&goodput->slo) ? texts[goodput_verdict(goodput, attainment)] : NULL;
+}
+
 static void add_row(const struct report *report, const struct summary *point, struct buf *out) {
     const struct server_facts *server = &report->result.setup.server;
     text_add_csv_cell(out, report->name);
@@ -41,6 +48,7 @@ static void add_row(const struct report *report, const struct summary *point, st
     }
     add_text(ending_name(point->ending), out);
     add_text(cap_name(point->cap), out);
+    add_text(slo_met_text(&point->goodput, report->result.rules.attainment), out);
     FOR_EACH_COLUMN (column, IN_CSV) {
         if (!has_interval(column))
             continue;
@@ -56,7 +64,7 @@ void csv_export_write(struct reports reports, struct buf *out) {
                       "load.value,window.kind,window.duration_s");
     FOR_EACH_COLUMN (column, IN_CSV)
         buf_printf(out, ",%s", column->path);
-    buf_add_text(out, ",findings,ending,cap");
+    buf_add_text(out, ",findings,ending,cap,slo.met");
     FOR_EACH_COLUMN (column, IN_CSV)
         if (has_interval(column))
             buf_printf(out, ",%s.low,%s.high", column->path, column->path);

@@ -47,7 +47,7 @@ struct short_text margin_text(struct interval interval, double value) {
     double tenths = ceil(10 * percent);
     if (tenths < 100)
         snprintf(out.text, sizeof out.text, "±%.1f%%", fmax(tenths, 1) / 10);
-    else if (percent < 1e4)
+    else if (percent <= 100)
         snprintf(out.text, sizeof out.text, "±%.0f%%", ceil(percent));
     return out;
 }

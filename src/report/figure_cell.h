@@ -23,5 +23,6 @@ double figure_shown(const struct summary *point, const struct group *group, enum
 /* The mean of the repeats' own, so each of them must support a percentile. */
 double figure_shown_of_repeats(const struct repeats *repeats, enum figure figure,
                                enum statistic statistic);
-/* "±1.3%": the distance to the farther bound, rounded up. "±?" if a bound is missing. */
+/* "±1.3%": the distance to the farther bound, rounded up. "±?" if a bound is missing, or over 100%
+ * away. */
 struct short_text margin_text(struct interval interval, double value);

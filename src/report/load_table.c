@@ -11,7 +11,7 @@ enum { LONGEST_RUN_NAME = 28 };
 /* A rate that is offered within this share of its label needs no column. */
 #define OFFERED_TOLERANCE 0.02
 
-enum cell_kind { PLAIN, WITH_MARGIN, AS_RANGE, TOTAL, OFFERED };
+enum cell_kind { PLAIN, WITH_MARGIN, AS_RANGE, TOTAL, OFFERED, PERCENT, YES_OR_NO };
 
 struct column {
     const char *name, *detail;
@@ -29,12 +29,16 @@ static const struct column columns[] = {
     {"input", "tok/s", WITH_MARGIN, FIGURE_INPUT_TOKENS_PER_S, STAT_MEAN, 0},
     {"output", "tok/s", WITH_MARGIN, FIGURE_OUTPUT_TOKENS_PER_S, STAT_MEAN, 0},
     {"TTFT", "mean", WITH_MARGIN, FIGURE_TTFT, STAT_MEAN, 3},
+    {"TTFT", "p50", PLAIN, FIGURE_TTFT, STAT_P50, 9},
     {"TTFT", "p99", PLAIN, FIGURE_TTFT, STAT_P99, 9},
     {"TPOT", "mean", WITH_MARGIN, FIGURE_TPOT, STAT_MEAN, 4},
     {"TPOT", "p99", PLAIN, FIGURE_TPOT, STAT_P99, 13},
     {"ITL", "p99", PLAIN, FIGURE_ITL, STAT_P99, 14},
     {"E2E", "mean", WITH_MARGIN, FIGURE_E2E, STAT_MEAN, 12},
+    {"E2E", "p50", PLAIN, FIGURE_E2E, STAT_P50, 15},
     {"E2E", "p99", PLAIN, FIGURE_E2E, STAT_P99, 15},
+    {"cache", "hit %", PERCENT, FIGURE_CACHE_ACHIEVED, STAT_MEAN, 2},
+    {"SLO", "met", YES_OR_NO, FIGURE_ATTAINMENT, STAT_MEAN, 0},
     {"SLO met", "%", AS_RANGE, FIGURE_ATTAINMENT, STAT_MEAN, 1},
     {"good", "req/s", PLAIN, FIGURE_GOOD_REQUESTS_PER_S, STAT_MEAN, 7},
     {"GPU", "J/token", WITH_MARGIN, FIGURE_JOULES_PER_TOKEN, STAT_MEAN, 5},
@@ -49,6 +53,8 @@ struct layout {
     size_t count;
     enum text_style style;
     bool has_lengths, has_kinds; /* because the rows differ in them */
+    bool has_p99;                /* of some row's lead latency. Otherwise its p50 stands in. */
+    bool has_slo_percentiles; /* so the share within every limit does not say if the SLO was met */
     bool is_shown[COLUMN_COUNT];
 };
 
@@ -83,7 +89,8 @@ static bool is_unsupported(const struct load_row *row, const struct column *colu
 }
 
 /* Whether the row is a reason to have the column. */
-static bool calls_for(const struct load_row *row, const struct column *column) {
+static bool calls_for(const struct layout *layout, const struct load_row *row,
+                      const struct column *column) {
     const struct summary *point = first_point(row);
     double value = value_of(row, column);
     if (column->kind == OFFERED)
@@ -94,13 +101,27 @@ static bool calls_for(const struct load_row *row, const struct column *column) {
         return value > 0;
     if (column->figure == FIGURE_INPUT_TOKENS_PER_S && column->figure != point->throughput)
         return false;
-    /* One column of dashes is enough to say that the tail is unknown. */
-    return !isnan(value) || (column->figure == lead_latency(row) && is_unsupported(row, column));
+    if (column->kind == YES_OR_NO)
+        return layout->has_slo_percentiles;
+    if (column->figure == FIGURE_CACHE_ACHIEVED && !(point->whole.cache.allowed > 0))
+        return false;
+    if (column->statistic == STAT_P50 && (layout->has_p99 || column->figure != lead_latency(row)))
+        return false;
+    return !isnan(value);
+}
+
+static const char *verdict_text(const struct load_row *row) {
+    static const char *const texts[] = {
+        [SLO_MISSED] = "no", [SLO_MET] = "yes", [SLO_UNKNOWN] = "?"};
+    const struct point_rules *rules = &row->result->rules;
+    return slo_is_set(&rules->slo) ? texts[repeats_verdict(row->load, rules)] : "-";
 }
 
 static struct short_text value_text(const struct load_row *row, const struct column *column) {
     double value = value_of(row, column);
-    struct short_text out = text_figure(value);
+    struct short_text out = text_figure(column->kind == PERCENT ? 100 * value : value);
+    if (column->kind == YES_OR_NO)
+        snprintf(out.text, sizeof out.text, "%s", verdict_text(row));
     if (column->kind == TOTAL)
         snprintf(out.text, sizeof out.text, "%.0f", value);
     /* Rounded down, so that a near miss never reads as the target. */
@@ -143,6 +164,10 @@ enum mark { MARK_INVALID, MARK_WARNING, MARK_PAST_CAPACITY, MARK_PARTIAL, MARK_C
 
 static const char mark_signs[MARKS] = {'!', '*', 'x', '/', '~'};
 
+static bool is_partial(const struct summary *point) {
+    return ending_is_partial(point->ending) || point->ending == ENDING_ABANDONED;
+}
+
 /* A bit for each mark. */
 static unsigned marks_of_point(const struct result *result, const struct summary *point) {
     unsigned marks = 0;
@@ -153,7 +178,7 @@ static unsigned marks_of_point(const struct result *result, const struct summary
         else if (finding->level == INVALID || finding->check == CHECK_SERVER_OVERLOADED)
             marks |= 1U << MARK_PAST_CAPACITY;
     }
-    if (ending_is_partial(point->ending))
+    if (is_partial(point))
         marks |= 1U << MARK_PARTIAL;
     else if (point->cap != CAP_NONE)
         marks |= 1U << MARK_CAPPED;
@@ -174,12 +199,12 @@ static const char *shortfall_of(const struct summary *point) {
         [ENDING_ABANDONED] = "/: partial, since the search left the step once it had seen enough.",
         [ENDING_OUT_OF_TIME] = "/: partial, since --budget ran out."};
     static const char *const by_cap[CAPS] = {
-        [CAP_TIME] =
-            "~: reached its time cap short of --precision; give --duration to measure for longer.",
-        [CAP_BUDGET] = "~: measured for less time than it needed, to keep within --budget.",
-        [CAP_UNANSWERED] = "~: ended early, since a request got no answer.",
-        [CAP_FAILURES] = "~: ended early, since requests kept failing."};
-    return ending_is_partial(point->ending) ? by_ending[point->ending] : by_cap[point->cap];
+        [CAP_TIME] = "~: capped by time, short of its precision; for longer, give --duration and "
+                     "no --precision.",
+        [CAP_BUDGET] = "~: capped by --budget, so it measured for less time than it needed.",
+        [CAP_UNANSWERED] = "~: capped by time, while a request still had no answer.",
+        [CAP_FAILURES] = "~: capped, since requests kept failing."};
+    return is_partial(point) ? by_ending[point->ending] : by_cap[point->cap];
 }
 
 static void add_range(struct range range, const char *side, struct buf *out) {
@@ -225,6 +250,10 @@ static void add_row_names(struct table *table, const struct layout *layout,
                row->run_name + (is_cut ? length - LONGEST_RUN_NAME + strlen("...") : 0));
 }
 
+static const char *name_of(const struct layout *layout, const struct column *column) {
+    return column->kind == AS_RANGE && layout->has_slo_percentiles ? "in limits" : column->name;
+}
+
 static struct table table_of(const struct layout *layout) {
     static const char *const load_names[LOAD_KINDS] = {"streams", "batch", "rate", "speed"};
     const char *load_name =
@@ -241,7 +270,7 @@ static struct table table_of(const struct layout *layout) {
             table_cell(&table, "%s", line ? "run" : "");
         for (size_t i = 0; i < COLUMN_COUNT; i++)
             if (layout->is_shown[i])
-                table_cell(&table, "%s", line ? columns[i].detail : columns[i].name);
+                table_cell(&table, "%s", line ? columns[i].detail : name_of(layout, &columns[i]));
         table_end_headings(&table);
     }
     FOR_EACH_ROW(row, layout) {
@@ -267,7 +296,8 @@ static bool fits(const struct layout *layout) {
 static int rank_of(const struct layout *layout, const struct column *column) {
     enum { LEAD_LATENCY_RANK = 3 };
     FOR_EACH_ROW(row, layout)
-    if (column->figure == FIGURE_E2E && lead_latency(row) == FIGURE_E2E && calls_for(row, column))
+    if (column->figure == FIGURE_E2E && lead_latency(row) == FIGURE_E2E &&
+        calls_for(layout, row, column))
         return LEAD_LATENCY_RANK;
     return column->rank;
 }
@@ -279,7 +309,7 @@ static void choose_columns(struct layout *layout) {
             if (rank_of(layout, &columns[i]) != rank)
                 continue;
             FOR_EACH_ROW(row, layout)
-            layout->is_shown[i] |= calls_for(row, &columns[i]);
+            layout->is_shown[i] |= calls_for(layout, row, &columns[i]);
             if (rank && layout->is_shown[i])
                 layout->is_shown[i] = fits(layout);
         }
@@ -317,11 +347,19 @@ static void write_legend(const struct layout *layout, struct buf *out) {
     struct buf text = {0};
     const struct slo *slo = &layout->rows->result->rules.slo;
     if (slo_is_set(slo) && !layout->rows->run_name) {
-        buf_add_text(&text, "SLO met: the share of requests, and its 95% interval, within ");
+        buf_add_text(&text, layout->has_slo_percentiles
+                                ? "SLO met: whether the load kept to "
+                                : "SLO met: the share of requests, and its 95% interval, within ");
         slo_add_prose(slo, &text);
         buf_add_text(&text, ".\n");
     }
+    if (layout->has_slo_percentiles)
+        buf_add_text(
+            &text,
+            "in limits: the share of requests within every limit at once, and its 95% interval.\n");
     FOR_EACH_ROW(row, layout) {
+        if (*verdict_text(row) == '?')
+            add_once("?: too few requests to judge a percentile of the SLO.", &text);
         if (first_point(row)->energies[GPUS].simulated && !row->result->setup.server.simulated)
             add_once("The GPU energy is SIMULATED.", &text);
         if (marks_of(row) & 1U << MARK_PAST_CAPACITY)
@@ -330,19 +368,23 @@ static void write_legend(const struct layout *layout, struct buf *out) {
         for (size_t i = 0; i < row->load->count; i++)
             add_once(shortfall_of(row->load->points[i]), &text);
     }
-    bool has_dash = false, has_open_interval = false;
+    bool has_dash = false, lacks_p99 = false, has_open_interval = false;
     for (size_t i = 0; i < COLUMN_COUNT; i++)
         FOR_EACH_ROW(row, layout) {
             const struct column *column = &columns[i];
             has_dash |= layout->is_shown[i] && is_unsupported(row, column);
+            lacks_p99 |= column->figure == lead_latency(row) && is_unsupported(row, column);
             has_open_interval |=
                 layout->is_shown[i] && strchr(interval_text(row, column).text, '?');
         }
     if (has_dash)
         buf_printf(&text, "-: too few requests; a p99 needs %d in a point.\n",
                    100 * FEWEST_VALUES_ABOVE);
+    else if (lacks_p99)
+        buf_printf(&text, "Too few requests for the tail: a p99 needs %d in a point.\n",
+                   100 * FEWEST_VALUES_ABOVE);
     if (has_open_interval)
-        buf_add_text(&text, "±?: the data cannot bound this figure.\n");
+        buf_add_text(&text, "±?: the data cannot bound this figure to within 100%.\n");
     write_lines(out, layout->style, buf_span(&text));
     buf_add_text(out, text.len && layout->style == STYLE_PLAIN ? "\n" : "");
     buf_fini(&text);
@@ -356,6 +398,8 @@ void load_table_write(const struct load_row *rows, size_t count, const char *lea
     const struct point_spec *first = &first_point(rows)->spec;
     FOR_EACH_ROW(row, &layout) {
         const struct point_spec *spec = &first_point(row)->spec;
+        layout.has_p99 |= !isnan(figure_shown_of_repeats(row->load, lead_latency(row), STAT_P99));
+        layout.has_slo_percentiles |= slo_has_percentiles(&row->result->rules.slo);
         layout.has_kinds |= spec->kind != first->kind;
         layout.has_lengths |= memcmp(&spec->lengths, &first->lengths, sizeof spec->lengths) != 0;
     }

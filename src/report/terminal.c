@@ -23,10 +23,10 @@ static void write_loads(const struct result *result, enum text_style style, stru
     curves_fini(&curves);
 }
 
-/* Returns how many it wrote. */
+/* Returns how many there are, hidden ones too. */
 static size_t write_point_findings(const struct result *result, enum text_style style, bool verbose,
                                    struct buf *out) {
-    size_t count = 0;
+    size_t count = 0, hidden = 0;
     for (const struct summary *point = result->points; point < result->points + result->point_count;
          point++) {
         char where[128];
@@ -34,12 +34,19 @@ static size_t write_point_findings(const struct result *result, enum text_style 
                  point->spec.label, point->spec.repeat);
         for (size_t i = 0; i < point->findings.count; i++) {
             struct finding *finding = &point->findings.items[i];
-            if (!verbose && !result_shows_finding(result, point, finding))
-                continue;
-            findings_text_write(&(struct findings){finding, 1}, where, style, out);
             count++;
+            if (verbose || result_shows_finding(result, point, finding))
+                findings_text_write(&(struct findings){finding, 1}, where, style, out);
+            else
+                hidden++;
         }
     }
+    char *note =
+        format_text("The search's own steps have %zu hidden finding%s, which --verbose shows.",
+                    hidden, hidden == 1 ? "" : "s");
+    if (hidden)
+        write_text(out, style, note);
+    free(note);
     return count;
 }
 

@@ -25,7 +25,7 @@ def assert_covers(cell, value, interval):
         assert margin == "?"
     else:
         percent = 100 * max(value - interval[0], interval[1] - value) / value
-        assert percent - 1e-6 <= (1e4 if margin == "?" else float(margin[:-1])) or percent > 1e4
+        assert percent > 100 if margin == "?" else percent - 1e-6 <= float(margin[:-1]) <= 100
 
 
 def test_one_table_then_findings_then_the_conclusion(dyno):
@@ -57,7 +57,8 @@ def test_a_p99_needs_300_requests_in_each_point(dyno, requests, repeats):
     flags = f"--concurrency 8 {SMALL} --requests {requests} --repeats {repeats}"
     run = dyno.run(dyno.sim(FAST), flags)
     is_supported = requests >= 300
-    assert ("-" not in rows_of(run.stdout)[0].split()) == is_supported
+    assert "-" not in rows_of(run.stdout)[0].split()
+    assert (" p50" not in run.stdout) == is_supported
     each_point = dyno(f"report {run.folder} --verbose").stdout.partition("Each point")[2]
     assert (each_point.count(" p99") >= 3) == is_supported  # ITL has values enough either way
     assert ("a p99 needs 300" not in run.stdout) == is_supported
@@ -85,7 +86,7 @@ def test_invalid_points_support_no_conclusion(dyno, mock):
 
 
 def test_quiet_prints_only_the_result(dyno, mock):
-    run = dyno.run(mock().url, f"--concurrency 1,2 {SMALL} --requests 4 --quiet")
+    run = dyno.run(mock().url, f"--concurrency 1,2 {SMALL} --requests 4 --quiet --verbose")
     assert run.stderr == "" and len(rows_of(run.stdout)) == 2
 
 
@@ -99,3 +100,34 @@ def test_a_capped_point_is_marked_and_explained(dyno, mock):
     assert run.point["cap"] == "budget" or run.point["ending"] == "out-of-time"
     (sign,) = set(rows_of(run.stdout)[0].split()[1]) & set("~/")
     assert re.search(rf"^{sign}: .*--budget", run.stdout, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "slo, shown, exported",
+    [("e2e.p50=1m", "yes", "true"), ("e2e.p50=0.1ms", "no", "false"), ("e2e.p99=1m", "?", "")],
+)
+def test_an_slo_with_a_percentile_has_a_verdict(dyno, slo, shown, exported):
+    run = dyno.run(dyno.sim(FAST), f"--concurrency 2 {SMALL} --requests 8 --slo {slo}")
+    assert shown in rows_of(run.stdout)[0].split() and "in limits" in run.stdout
+    row = next(csv.DictReader(io.StringIO(dyno(f"report {run.folder} --format csv").stdout)))
+    assert row["slo.met"] == exported
+
+
+def test_cache_hits_are_shown_where_the_workload_shares(dyno):
+    url, flags = dyno.sim(FAST), "--concurrency 1 --input-tokens 128 --output-tokens 4 --requests 4"
+    assert "hit %" not in dyno.run(url, flags).stdout
+    run = dyno.run(url, f"{flags} --shared-prefix 64")
+    assert "hit %" in run.stdout
+    assert f"{100 * run.point['cache']['achieved_share']:.1f}" in rows_of(run.stdout)[0].split()
+
+
+def test_a_search_marks_the_steps_that_it_left_and_counts_hidden_findings(dyno):
+    run = dyno.run(dyno.sim(FAST), f"--find-max --concurrency 1,2 {SMALL} --slo e2e=0.1ms")
+    left = {p["load"]["value"] for p in run.points if p["ending"] == "abandoned"}
+    assert left and left == {float(r.split()[0]) for r in rows_of(run.stdout) if "/" in r}
+    has_findings = any(point["findings"] for point in run.points)
+    assert ("No findings." in run.stdout) != has_findings
+
+
+def test_a_format_of_the_report_points_there(dyno):
+    dyno("run --url http://127.0.0.1:1 --dry-run --format csv").refused("report RUN --format csv")

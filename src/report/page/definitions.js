@@ -11,7 +11,7 @@ const terms = () => [
   ],
   [
     "Best",
-    `Of the points that are valid, are not overloaded and meet any SLO, the lowest load within ${100 * ANALYSIS.plateau_share}% of their highest throughput. In a search, the highest load that held.`,
+    `Of the points that are valid, are not overloaded and meet any SLO, the lowest load within ${100 * ANALYSIS.plateau_share}% of their highest throughput. In a search, the nearest measured step at or below its answer.`,
   ],
   [
     "Energy",
@@ -23,7 +23,7 @@ const terms = () => [
   ],
   [
     "±",
-    "The distance to the farther end of the 95% interval, rounded up; point at it for both ends. ±? means that the data cannot give an end. It leaves out how one launch of the server differs from the next.",
+    "The distance to the farther end of the 95% interval, rounded up; point at it for both ends. ±? means that the data cannot give an end within 100%. It leaves out how one launch of the server differs from the next.",
   ],
   ["A dash", `Unknown. It never means 0. ${percentileNote()}`],
 ];

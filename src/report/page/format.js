@@ -53,10 +53,16 @@ function formatInterval(ends, format) {
   return ends.map((end) => (isKnown(end) ? format(end) : "any")).join(" to ");
 }
 
-/** As in the terminal: the distance to the farther bound, rounded up. */
-function formatMargin([low, high], value) {
+/** The distance to the farther bound. Null if a bound is missing, or over 100% away. */
+function marginPercent([low, high], value) {
   const percent = (100 * Math.max(value - low, high - value)) / value;
-  if (!isKnown(low) || !isKnown(high) || !(percent < 1e4)) return "±?";
+  return isKnown(low) && isKnown(high) && percent <= 100 ? percent : null;
+}
+
+/** As in the terminal, rounded up. */
+function formatMargin(ends, value) {
+  const percent = marginPercent(ends, value);
+  if (percent === null) return "±?";
   const tenths = Math.max(Math.ceil(10 * percent), 1);
   return `±${tenths < 100 ? withDecimals(tenths / 10, 1) : Math.ceil(percent)}%`;
 }

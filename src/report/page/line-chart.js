@@ -3,6 +3,7 @@
 // Dots whose cell is invalid or overloaded are marked so in every chart.
 
 const DASHES = { dashed: [6, 4], dotted: [2, 3] };
+const STUB_PX = 14;
 
 function datasetOf({ name, colour, look, dots, hasMarkers = true }) {
   const byDot = (choose) => dots.map((dot) => choose(dot.cell ?? {}));
@@ -54,14 +55,19 @@ function drawLimit({ ctx, chartArea: area, scales }, { axis, value, name }) {
   }
 }
 
-/** A missing bound, or one beyond the axis, is a faint bar to the edge, with no cap. */
+/** A bound beyond the axis is a faint bar to the edge, and an unknown margin a faint stub. */
 function drawErrorBar({ ctx, scales }, dot, axis, colour) {
   const ends = dot[`${axis}Ends`];
   if (!ends || dot.cell?.isInvalid) return;
   const { min, max } = scales[axis];
   const centre = [scales.x.getPixelForValue(dot.x), scales.y.getPixelForValue(dot.y)];
+  if (marginPercent(ends, dot[axis]) === null) {
+    const stub = (reach) => centre.map((at, place) => ("xy"[place] === axis ? at + reach : at));
+    if (dot[axis]) drawLine(ctx, stub(-STUB_PX), stub(STUB_PX), { colour, dash: [1, 3] });
+    return;
+  }
   ends.forEach((end, side) => {
-    const isCapped = isKnown(end) && end >= min && end <= max;
+    const isCapped = end >= min && end <= max;
     const at = scales[axis].getPixelForValue(isCapped ? end : [min, max][side]);
     const beside = (offset) => (axis === "x" ? [at, centre[1] + offset] : [centre[0] + offset, at]);
     drawLine(ctx, centre, beside(0), { colour, dash: isCapped ? [] : [1, 4] });
@@ -72,7 +78,7 @@ function drawErrorBar({ ctx, scales }, dot, axis, colour) {
 /** The bounds that an axis makes room for. A far one would flatten the lines. */
 function nearEnds(dot, axis) {
   const ends = dot.cell?.isInvalid ? [] : (dot[`${axis}Ends`] ?? []);
-  return ends.filter((end) => isKnown(end) && end > dot[axis] / 2 && end < dot[axis] * 2);
+  return marginPercent(ends, dot[axis]) === null ? [] : ends.filter((end) => end > dot[axis] / 2);
 }
 
 function drawDotMarks({ ctx, scales }, dots) {

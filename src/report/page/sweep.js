@@ -146,7 +146,7 @@ function sweepSection(report) {
       title,
       intro:
         report.cells.length > 1 &&
-        "Error bars are 95% intervals. A dotted one has no end on the chart.",
+        "Error bars are 95% intervals. A dotted one is unknown, or has no end on the chart.",
       simulated: report.simulated,
     },
     sweepCharts(report),
