@@ -59,7 +59,8 @@ struct rig {
     size_t trace_row_count;
     int64_t connect_ns; /* worker N takes N + 1 times this to reach a barrier */
     int64_t probe_tail_ns;
-    int64_t stop_ns; /* when the load is stopped from outside; 0 for a day after the start */
+    int64_t prefix_groups; /* if set, the prompts share so many prefixes */
+    int64_t stop_ns;       /* when the load is stopped from outside; 0 for a day after the start */
 
     bool is_interrupted; /* that stop is the user's, and not the server's death */
     /* If set, a data set whose rows ask for replies of these lengths; give the spec an output of 0.
@@ -339,7 +340,10 @@ static inline void rig_add_rows(const struct rig *rig, struct workload *workload
 }
 
 static inline void rig_run(struct rig *rig) {
-    struct workload_options options = {.salt = "rig", .turns = rig->spec.turns, .prefix_groups = 1};
+    struct workload_options options = {.salt = "rig",
+                                       .turns = rig->spec.turns,
+                                       .prefix_groups = max_i64(rig->prefix_groups, 1),
+                                       .shared_prefix_tokens = rig->prefix_groups ? 64 : 0};
     struct workload workload;
     struct error err;
     assert_true(

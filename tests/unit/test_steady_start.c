@@ -368,6 +368,30 @@ TEST(a_long_think_time_leaves_the_window_whole) {
     }
 }
 
+enum { PREFIX_GROUPS = 24 };
+static int64_t cached_at_ns[2][PREFIX_GROUPS];
+
+static void expect_a_warm_cache(struct rig *rig, struct rig_request *request) {
+    const struct dispatch *dispatch = &request->dispatch;
+    int64_t *at_ns = &cached_at_ns[dispatch->replica][dispatch->spec.group];
+    *at_ns = *at_ns ? *at_ns : rig->now_ns + request->answer.ttft_ns;
+    assert_true(dispatch->record.stage == STAGE_WARMUP || *at_ns <= rig->now_ns);
+}
+
+TEST(every_replica_has_every_prefix_before_the_window) {
+    for (int is_open = 0; is_open < 2; is_open++) {
+        memset(cached_at_ns, 0, sizeof cached_at_ns);
+        struct rig rig =
+            scripted(counted(100, precise(is_open ? LOAD_RATE : LOAD_CONCURRENCY, 3, 20)),
+                     expect_a_warm_cache);
+        rig.prefix_groups = PREFIX_GROUPS;
+        rig.settings.replica_count = 2;
+        rig_run(&rig);
+        assert_in_range(count_ending(&rig, STAGE_WARMUP, OUTCOME_OK), 48, 60);
+        rig_fini(&rig);
+    }
+}
+
 TEST(cancelled_whole_replies_do_not_lower_the_throughput) {
     for (int i = 0; i < 4; i++) {
         struct rig rig =
@@ -546,6 +570,7 @@ RUN_TESTS(CASE(openers_end_at_even_steps_on_any_number_of_workers_and_ranks),
           CASE(a_lost_request_fails_in_the_end_unless_the_user_would_wait),
           CASE(an_opener_that_starves_is_reported_and_not_measured),
           CASE(a_long_think_time_leaves_the_window_whole),
+          CASE(every_replica_has_every_prefix_before_the_window),
           CASE(cancelled_whole_replies_do_not_lower_the_throughput),
           CASE(a_slow_spell_after_a_fast_warm_up_is_measured),
           CASE(long_first_prompts_are_no_slow_start),
