@@ -76,6 +76,7 @@ enum slo_verdict repeats_verdict(const struct repeats *repeats, const struct poi
     for (size_t i = 0; i < repeats->count; i++) {
         const struct goodput *own = &repeats->points[i]->goodput;
         all.measured += own->measured;
+        all.unknown += own->unknown;
         for (size_t clause = 0; clause < MOST_CLAUSES; clause++)
             all.clause_shares[clause] += own->clause_shares[clause] / (double)repeats->count;
     }

@@ -17,9 +17,21 @@ static bool blames_client(const struct summary *step) {
             findings_contain(&step->findings, CHECK_CLIENT_OVERLOADED));
 }
 
-static bool broke_down(const struct summary *step) {
+static bool was_cut_off(const struct summary *step) {
+    return step->ending == ENDING_ABANDONED || ending_is_partial(step->ending);
+}
+
+static bool misses_slo(const struct summary *step, const struct point_rules *rules) {
+    return goodput_verdict(&step->goodput, rules->attainment) == SLO_MISSED;
+}
+
+/* Slow requests can make a step invalid too, but they are for the SLO to judge. */
+static bool broke_down(const struct summary *step, const struct point_rules *rules) {
+    bool is_slow = was_cut_off(step) || step->overloaded ||
+                   (step->goodput.measured && misses_slo(step, rules));
     return step->ending == ENDING_REFUSED || step->ending == ENDING_SERVER_LOST ||
-           (summary_is_invalid(step) && !step->whole.measured.failed && !blames_client(step));
+           (summary_is_invalid(step) && !step->whole.measured.failed && !blames_client(step) &&
+            !is_slow);
 }
 
 static double shortfall_of(const struct summary *step) {
@@ -31,18 +43,21 @@ static double shortfall_by_chance(const struct summary *step) {
     return ratio(2, sqrt((double)step->goodput.measured));
 }
 
+static bool queues_beyond_capacity(const struct summary *step) {
+    return step->queue.queued_share > 0.5 && step->wait_slope > 0;
+}
+
 /* A loose SLO can hold for one step on a queue that would grow without end. A search can measure
  * a load again, so it acts on less than the finding of overload does. */
 static bool falls_behind(const struct summary *step, const struct step_evidence *evidence,
                          const struct point_rules *rules) {
-    const double least_shortfall = 0.02;
-    bool is_short = shortfall_of(step) > (point_spec_is_random(&step->spec)
-                                              ? fmax(shortfall_by_chance(step), least_shortfall)
-                                              : least_shortfall);
-    bool is_beyond_capacity = step->queue.queued_share > 0.5 && step->wait_slope > 0;
-    return step->overloaded ||
-           ((is_beyond_capacity || (is_short && evidence->least_wait_slope > least_shortfall)) &&
-            goodput_verdict(&step->goodput, rules->attainment) != SLO_MISSED);
+    bool is_random = point_spec_is_random(&step->spec);
+    double least_shortfall = is_random ? 0.02 : 0.005;
+    bool is_short =
+        shortfall_of(step) > fmax(is_random ? shortfall_by_chance(step) : 0, least_shortfall);
+    return step->overloaded || ((queues_beyond_capacity(step) ||
+                                 (is_short && evidence->least_wait_slope > least_shortfall)) &&
+                                !misses_slo(step, rules));
 }
 
 enum load_limit step_limit(const struct summary *step, const struct step_evidence *evidence,
@@ -50,13 +65,49 @@ enum load_limit step_limit(const struct summary *step, const struct step_evidenc
     const struct request_counts *measured = &step->whole.measured;
     if (blames_client(step))
         return LIMIT_CLIENT;
-    if (broke_down(step) ||
+    if (broke_down(step, rules) ||
         (double)measured->failed > rules->max_error_rate * (double)measured->sent)
         return LIMIT_FAILURES;
     if (falls_behind(step, evidence, rules))
         return LIMIT_OVERLOAD;
-    return goodput_verdict(&step->goodput, rules->attainment) == SLO_MISSED ? LIMIT_SLO
-                                                                            : LIMIT_NONE;
+    return misses_slo(step, rules) ? LIMIT_SLO : LIMIT_NONE;
+}
+
+/* A step that was cut off can show that a load fails, but not that it holds. */
+static bool is_silent(struct search_steps steps, size_t index, const struct point_rules *rules) {
+    const struct summary *step = &steps.points[index];
+    return was_cut_off(step) && ((!step->goodput.measured && !step->overloaded) ||
+                                 step_limit(step, &steps.evidence[index], rules) == LIMIT_NONE);
+}
+
+/* The rate at which a step finished requests while it had more than it could take; or NaN. */
+static double capacity_shown(const struct summary *step) {
+    if (blames_client(step) || !(step->overloaded || queues_beyond_capacity(step)))
+        return NAN;
+    double per_s = step->wait_slope > 0 ? step->queue.capacity_per_s : step->rates.achieved_per_s;
+    return per_s > 0 && per_s < step->spec.load ? per_s : NAN;
+}
+
+/* A step may have met a stall, or so much load that the server slowed down. Another step that
+ * finished clearly more shows that. */
+static bool is_outdone(struct search_steps steps, double capacity_per_s) {
+    for (const struct summary *step = steps.points; step < steps.points + steps.count; step++)
+        if (step->rates.achieved_per_s >
+            capacity_per_s * (1 + fmax(0.05, shortfall_by_chance(step) / 2)))
+            return true;
+    return false;
+}
+
+static double capacity_of(struct search_steps steps) {
+    double sum = 0, requests = 0;
+    for (const struct summary *step = steps.points; step < steps.points + steps.count; step++) {
+        double per_s = capacity_shown(step);
+        if (isnan(per_s) || is_outdone(steps, per_s))
+            continue;
+        sum += per_s * (double)step->whole.measured.ok;
+        requests += (double)step->whole.measured.ok;
+    }
+    return requests > 0 ? sum / requests : INFINITY;
 }
 
 /* What a rung's steps add up to. */
@@ -81,33 +132,44 @@ static void add_step(struct rung *rung, struct tallies *tallies, const struct su
     }
     double requests = requests_of(step);
     bool has_failed = step_limit(step, evidence, rules) != LIMIT_NONE;
-    if (!rung->best || step->goodput.attainment >= rung->best->goodput.attainment)
+    if (!falls_behind(step, evidence, rules) &&
+        (!rung->best || step->goodput.attainment >= rung->best->goodput.attainment))
         rung->best = step;
-    if (!rung->steps || broke_down(step) || (has_failed && !tallies->broke_down))
+    if (!rung->steps || broke_down(step, rules) || (has_failed && !tallies->broke_down))
         rung->worst = step;
     rung->steps++;
     rung->failed_steps += has_failed;
     rung->requests += requests;
     for (size_t i = 0; i < MOST_CLAUSES; i++) {
         const struct headroom *own = &evidence->headrooms[i];
-        tallies->breaches[i] += round(requests * (1 - fmax(step->goodput.clause_shares[i], 0)));
+        tallies->breaches[i] += round(requests * goodput_missed_share(&step->goodput, i));
+        if (!(own->independent > 0))
+            continue;
         tallies->headrooms[i].value += own->independent * own->value;
         tallies->headrooms[i].error += pow(own->independent * own->error, 2);
         tallies->headrooms[i].independent += own->independent;
     }
     tallies->breaches[TEST_FAILURES] += (double)step->whole.measured.failed;
     tallies->breaches[TEST_OVERLOAD] += falls_behind(step, evidence, rules) ? requests : 0;
-    tallies->broke_down |= broke_down(step);
+    tallies->broke_down |= broke_down(step, rules);
     tallies->is_swamped |=
         falls_behind(step, evidence, rules) && shortfall_of(step) > shortfall_by_chance(step);
 }
 
+/* With a handful of breaches the interval is too bold, so one of them is let off. */
+static bool surely_exceeds(double breaches, double requests, double independent,
+                           double allowed_share) {
+    double let_off = allowed_share > 0;
+    return breaches > let_off &&
+           share_interval(ratio(breaches - let_off, requests), independent).low > allowed_share;
+}
+
 static void judge_alone(struct rung *rung, const struct tallies *tallies,
                         const struct slo_clauses *clauses, const struct point_rules *rules) {
-    struct interval failures =
-        share_interval(ratio(tallies->breaches[TEST_FAILURES], rung->requests), rung->requests);
-    rung->is_final =
-        tallies->broke_down || tallies->client_steps > 1 || failures.low > rules->max_error_rate;
+
+    rung->is_final = tallies->broke_down || tallies->client_steps > 1 ||
+                     surely_exceeds(tallies->breaches[TEST_FAILURES], rung->requests,
+                                    rung->requests, rules->max_error_rate);
     rung->surely_fails = rung->is_final || tallies->is_swamped;
     rung->surely_holds = rung->steps && !rung->failed_steps;
     rung->headroom = NAN;
@@ -116,11 +178,29 @@ static void judge_alone(struct rung *rung, const struct tallies *tallies,
         double headroom = ratio(sums->value, sums->independent);
         double margin = student_t(llround(fmax(sums->independent - 1, 2))) *
                         hypot(ratio(sqrt(sums->error), sums->independent), least_headroom_error);
-        double missed = ratio(tallies->breaches[i], rung->requests);
+        double independent = headroom < -margin ? rung->requests : sums->independent;
         rung->headroom = fmin(rung->headroom, headroom);
         rung->surely_holds &= headroom > margin;
-        rung->surely_fails |= headroom < -margin || share_interval(missed, sums->independent).low >
-                                                        1 - clauses->items[i].share;
+        rung->surely_fails |= surely_exceeds(tallies->breaches[i], rung->requests, independent,
+                                             1 - clauses->items[i].share);
+    }
+}
+
+/* Where failures come now and then, a load is sure to hold only on enough requests. Those of higher
+ * loads count for it too. */
+static void doubt_rare_failures(struct ladder *ladder, const struct tallies *tallies,
+                                double allowed_share) {
+    bool are_rare = false;
+    for (size_t i = 0; i < ladder->count; i++)
+        are_rare |= tallies[i].breaches[TEST_FAILURES] > 0 && !ladder->rungs[i].is_final;
+    for (size_t i = 0; are_rare && i < ladder->count; i++) {
+        double failures = 0, requests = 0, least = 1;
+        for (size_t j = i; j < ladder->count; j++) {
+            failures += tallies[j].breaches[TEST_FAILURES];
+            requests += ladder->rungs[j].requests;
+            least = fmin(least, share_interval(ratio(failures, requests), requests).high);
+        }
+        ladder->rungs[i].surely_holds &= least <= allowed_share;
     }
 }
 
@@ -155,6 +235,8 @@ static void fit(struct ladder *ladder, const struct tallies *tallies,
         struct rung *rung = &ladder->rungs[i];
         if (tallies[i].broke_down)
             from[LIMIT_FAILURES] = fmin(from[LIMIT_FAILURES], rung->load);
+        if (rung->load > ladder->capacity_per_s)
+            from[LIMIT_OVERLOAD] = fmin(from[LIMIT_OVERLOAD], rung->load);
         if (tallies[i].client_steps > 1 || !rung->steps)
             from[LIMIT_CLIENT] = fmin(from[LIMIT_CLIENT], rung->load);
         static const enum load_limit gravest_last[] = {LIMIT_SLO, LIMIT_OVERLOAD, LIMIT_FAILURES,
@@ -181,29 +263,31 @@ static bool is_outvoted(struct search_steps steps, size_t index, const struct po
 }
 
 /* The lowest load above `below`; infinite if there is none. */
-static double load_after(struct search_steps steps, double below) {
+static double load_after(struct search_steps steps, double below, const struct point_rules *rules) {
     double load = INFINITY;
     for (size_t i = 0; i < steps.count; i++)
-        if (steps.points[i].spec.load > below && !ending_is_partial(steps.points[i].ending))
+        if (steps.points[i].spec.load > below && !is_silent(steps, i, rules))
             load = fmin(load, steps.points[i].spec.load);
     return load;
 }
 
 struct ladder ladder_of(struct search_steps steps, const struct point_rules *rules) {
     struct slo_clauses clauses = slo_clauses_of(&rules->slo, rules->attainment);
-    struct ladder ladder = {.rungs = alloc_zeroed(steps.count, sizeof *ladder.rungs)};
+    struct ladder ladder = {.rungs = alloc_zeroed(steps.count, sizeof *ladder.rungs),
+                            .capacity_per_s = capacity_of(steps)};
     struct tallies *tallies = alloc_zeroed(steps.count, sizeof *tallies);
-    double load = load_after(steps, 0);
+    double load = load_after(steps, 0, rules);
     while (isfinite(load)) {
         struct rung *rung = &ladder.rungs[ladder.count];
         *rung = (struct rung){load, .limit = LIMIT_NONE};
         for (size_t i = 0; i < steps.count; i++)
-            if (steps.points[i].spec.load == load && !ending_is_partial(steps.points[i].ending) &&
+            if (steps.points[i].spec.load == load && !is_silent(steps, i, rules) &&
                 !is_outvoted(steps, i, rules))
                 add_step(rung, &tallies[ladder.count], &steps.points[i], &steps.evidence[i], rules);
         judge_alone(rung, &tallies[ladder.count++], &clauses, rules);
-        load = load_after(steps, load);
+        load = load_after(steps, load, rules);
     }
+    doubt_rare_failures(&ladder, tallies, rules->max_error_rate);
     fit(&ladder, tallies, &clauses, rules);
     free(tallies);
     return ladder;

@@ -2,12 +2,20 @@
 
 #include <stdlib.h>
 
-enum { MOST_STEPS = 24, MOST_STEPS_TO_NARROW = 14, MOST_TRIES = 3, MOST_NEAR_STEPS = 8 };
+enum {
+    MOST_STEPS = 24,
+    MOST_STEPS_TO_NARROW = 14,
+    MOST_TRIES = 3,
+    MOST_LONGER_TRIES = 6,
+    MOST_NEAR_STEPS = 8
+};
 
 /* Factors between loads: where bisecting ends, what counts as near the answer, and an interval
  * that needs no more steps. */
 static const double resolution = 1.05, near = 1.2, precise = 1.07;
 static const double lowest_rate_per_s = 1.0 / 16;
+/* The share of a server's capacity that is worth trying. At all of it, a queue never drains. */
+static const double usable_capacity = 0.97;
 
 struct search {
     struct search_steps steps;
@@ -47,6 +55,24 @@ static double load_between(const struct search *search, double low, double high)
     return high > low * resolution && middle > low && middle < high ? middle : 0;
 }
 
+/* Whether a step just above the capacity has failed too. One far above may understate it. */
+static bool is_capacity_checked(const struct search *search) {
+    return isfinite(search->ladder.capacity_per_s) && search->failed &&
+           search->failed->load <= resolution * near * search->ladder.capacity_per_s;
+}
+
+/* The next load between the highest that holds and the lowest that fails; or 0. */
+static double load_within_bracket(const struct search *search) {
+    double low = search->held->load, high = search->failed->load,
+           capacity = search->ladder.capacity_per_s;
+    if (capacity >= high)
+        return load_between(search, low, high);
+    if (capacity > resolution * low)
+        return search->failed->limit == LIMIT_OVERLOAD ? tidy(usable_capacity * capacity, true)
+                                                       : load_between(search, low, capacity);
+    return is_capacity_checked(search) ? 0 : tidy(near * capacity, true);
+}
+
 /* Small loads are cheap to overshoot, but a rate beyond the server's leaves a backlog. It therefore
  * grows by less as the latencies come near their limits. */
 static double load_above(const struct search *search) {
@@ -75,17 +101,33 @@ static bool has_failure_within(const struct search *search, double factor) {
            above->load <= factor * search->failed->load;
 }
 
+/* A few misses among a few requests may be a tail that the SLO allows. Under random arrivals the
+ * fit settles that, once some load holds. */
+static bool needs_longer_step(const struct search *search) {
+    const struct rung *failed = search->failed;
+    return failed && failed->limit == LIMIT_SLO && !failed->surely_fails &&
+           (!search->held || (!search->is_random && failed->worst->goodput.attainment > 0.5)) &&
+           failed->steps < MOST_LONGER_TRIES &&
+           failed->requests < (double)full_step_requests(search);
+}
+
 /* Whether chance, or one stall, may be all that makes the lowest failing load fail. */
 static bool is_failure_doubtful(const struct search *search) {
     const struct rung *failed = search->failed;
+    if (failed && failed->load > search->ladder.capacity_per_s && search->held)
+        return false; /* a step just above the capacity checks that */
     return failed && !failed->is_final && failed->failed_steps < 2 && failed->steps < MOST_TRIES &&
            !(failed->surely_fails && has_failure_within(search, near));
 }
+
+static bool has_held_twice(const struct rung *rung) { return rung->steps - rung->failed_steps > 1; }
 
 /* Grows, bisects, and measures again on each side. */
 static double next_on_ladder(const struct search *search) {
     const struct rung *held = search->held, *failed = search->failed;
     bool is_doubtful = is_failure_doubtful(search);
+    if (needs_longer_step(search))
+        return failed->load;
     if (is_doubtful && !failed->surely_fails && (!failed->steps || !has_failure_within(search, 2)))
         return failed->load;
     double next;
@@ -93,15 +135,12 @@ static double next_on_ladder(const struct search *search) {
         next = load_below(search);
     else if (!failed)
         next = held->load < search->limits->highest ? load_above(search) : 0;
-    else if (failed->limit == LIMIT_OVERLOAD &&
-             failed->worst->rates.achieved_per_s > resolution * held->load &&
-             failed->worst->rates.achieved_per_s < sqrt(held->load * failed->load))
-        next = tidy(failed->worst->rates.achieved_per_s, true); /* it can take no more than that */
     else
-        next = load_between(search, held->load, failed->load);
+        next = load_within_bracket(search);
     if (next > 0)
         return next;
-    if (held && (held->steps < 2 || held->requests < (double)search->supporting_requests))
+    if (held && ((!has_held_twice(held) && held->steps < MOST_TRIES) ||
+                 held->requests < (double)search->supporting_requests))
         return held->load;
     return is_doubtful ? failed->load : 0;
 }
@@ -130,6 +169,8 @@ static struct interval ladder_interval(const struct search *search) {
             interval.high =
                 fmin(interval.high, tidy(rung->load * hidden_overload(search, rung), true));
     }
+    if (is_capacity_checked(search))
+        interval.high = fmin(interval.high, tidy(precise * precise * ladder->capacity_per_s, true));
     return interval;
 }
 
@@ -146,10 +187,10 @@ static double load_that_narrows(const struct search *search, const struct max_lo
 static int64_t requests_on_ladder(const struct search *search, double load) {
     const double requests_per_stream = 6;
     const struct rung *held = search->held, *failed = search->failed;
-    if (!held)
-        return search->is_random && load == failed->load && !failed->surely_fails
-                   ? full_step_requests(search) / 10
-                   : 0;
+    if (needs_longer_step(search))
+        return llround(fmin(2 * failed->requests, (double)full_step_requests(search)));
+    if (!held || !(load > 0))
+        return 0;
     double gap = (failed ? failed->load : search->limits->highest) / held->load;
     if (gap > 2 || (!failed && gap > 1))
         return 0;
@@ -160,27 +201,40 @@ static int64_t requests_on_ladder(const struct search *search, double load) {
                    is_close_call ? llround(requests_per_stream * load) : 0);
 }
 
+/* What a load keeps to, a lower one does too, so its requests count for those as well. */
+static const struct rung *highest_held_on(const struct search *search, int64_t fewest_requests) {
+    double requests = 0;
+    for (size_t i = search->ladder.holding; i-- > 0;) {
+        const struct rung *rung = &search->ladder.rungs[i];
+        requests += rung->requests;
+        if (rung->best && requests >= (double)fewest_requests)
+            return rung;
+    }
+    return NULL;
+}
+
 static struct max_load answer_from_ladder(const struct search *search) {
     const struct rung *held = search->held, *failed = search->failed;
     struct max_load max = {NAN, ladder_interval(search), .failed = failed ? failed->worst : NULL,
                            .limit = failed ? failed->limit : LIMIT_RANGE,
                            .next = next_on_ladder(search)};
-    max.is_bracketed = !held || (failed ? load_between(search, held->load, failed->load) == 0
+    max.is_bracketed = !held || (failed ? load_within_bracket(search) == 0
                                         : held->load >= search->limits->highest);
-    /* What a load keeps to, a lower one does too, so its requests count for those as well. */
-    double requests = 0;
-    for (size_t i = search->ladder.holding; i-- > 0 && !max.held;) {
-        const struct rung *rung = &search->ladder.rungs[i];
-        requests += rung->requests;
-        if (requests >= (double)search->supporting_requests) {
-            max.value = rung->load;
-            max.held = rung->best;
-            max.is_confirmed = rung->steps > 1;
-        }
+    max.is_failure_sure = failed && (failed->surely_fails || failed->limit != LIMIT_SLO);
+    const struct rung *answer = highest_held_on(search, search->supporting_requests);
+    if (!answer && highest_held_on(search, 0)) {
+        max.lacks_sample_of = search->supporting_requests;
+        max.interval.low = NAN;
+        /* A search that is stopped here still has an answer so far. */
+        if (max.next > 0 && search->steps.count < MOST_STEPS)
+            answer = highest_held_on(search, 0);
     }
-    max.lacks_sample_of = held && !max.held ? search->supporting_requests : 0;
-    max.interval.low =
-        max.held && !isnan(max.interval.low) ? fmin(max.interval.low, max.value) : NAN;
+    if (answer) {
+        max.value = answer->load;
+        max.held = answer->best;
+        max.is_confirmed = has_held_twice(answer) && !max.lacks_sample_of;
+    }
+    max.interval.low = answer && !isnan(max.interval.low) ? fmin(max.interval.low, max.value) : NAN;
     if (max.next == 0)
         max.next = load_that_narrows(search, &max);
     max.next_requests = requests_on_ladder(search, max.next);
@@ -190,9 +244,10 @@ static struct max_load answer_from_ladder(const struct search *search) {
 /* The lowest of the clauses' rates. */
 static struct rate_fit fit_rate(const struct search *search) {
     const struct rung *held = search->held, *failed = search->failed;
-    double guess = held ? held->load : search->ladder.rungs->load;
+    double guess = held ? held->load : failed->load;
     if (held && failed && failed->requests > held->requests)
         guess = failed->load;
+    guess = fmin(guess, search->ladder.capacity_per_s);
     struct rate_fit lowest = {NAN, NO_INTERVAL};
     for (size_t i = 0; i < search->clauses.count; i++) {
         struct rate_fit fit =
@@ -212,38 +267,58 @@ static bool stands_better_for(double load, const struct rung *rung, const struct
     return factor_between(rung->load, load) < factor_between(than->load, load);
 }
 
+/* The steps around a fitted rate. */
+struct neighbours {
+    const struct rung *nearest, *failed; /* or NULL */
+    int steps;
+    double requests;
+    bool has_lower_limit; /* other than the SLO */
+};
+
+static struct neighbours neighbours_of(const struct ladder *ladder, double target,
+                                       double fitted_per_s) {
+    struct neighbours around = {.has_lower_limit = target > ladder->capacity_per_s};
+    for (size_t i = 0; i < ladder->count; i++) {
+        const struct rung *rung = &ladder->rungs[i];
+        bool has_other_limit = rung->limit != LIMIT_NONE && rung->limit != LIMIT_SLO;
+        around.has_lower_limit |= has_other_limit && rung->load <= target;
+        if (!around.failed && rung->load > fitted_per_s && rung->failed_steps)
+            around.failed = rung;
+        if (factor_between(rung->load, target) > near)
+            continue;
+        around.steps += rung->steps;
+        around.requests += rung->requests;
+        if (rung->best && rung->limit != LIMIT_OVERLOAD && rung->load <= ladder->capacity_per_s &&
+            (!around.nearest || stands_better_for(target, rung, around.nearest)))
+            around.nearest = rung;
+    }
+    return around;
+}
+
 /* Replaces the ladder's answer, unless something other than the SLO sets a lower limit. */
 static void answer_from_fit(const struct search *search, struct rate_fit fit,
                             struct max_load *max) {
     const struct search_limits *limits = search->limits;
     double lowest = limits->lowest > 0 ? limits->lowest : lowest_rate_per_s;
-    double target = fmax(lowest, fmin(tidy(fit.per_s, true), limits->highest)), requests = 0;
-    const struct rung *nearest = NULL, *failed = NULL;
-    int steps = 0;
-    for (const struct rung *rung = search->ladder.rungs;
-         rung < search->ladder.rungs + search->ladder.count; rung++) {
-        if (rung->limit != LIMIT_NONE && rung->limit != LIMIT_SLO && rung->load <= target)
-            return;
-        if (!failed && rung->load > fit.per_s && rung->failed_steps)
-            failed = rung;
-        if (factor_between(rung->load, target) > near || !rung->steps)
-            continue;
-        steps += rung->steps;
-        requests += rung->requests;
-        if (!nearest || stands_better_for(target, rung, nearest))
-            nearest = rung;
-    }
+    double target = fmax(lowest, fmin(tidy(fit.per_s, true), limits->highest));
+    struct neighbours around = neighbours_of(&search->ladder, target, fit.per_s);
+    if (around.has_lower_limit)
+        return;
+    const struct rung *nearest = around.nearest, *failed = around.failed;
+    double requests = around.requests;
     /* Three full steps bring the error to about 4%, and halving that would take nine more. */
     double full = (double)full_step_requests(search);
     bool is_sure = fit.interval.high <= precise * fit.per_s || fit.interval.high < lowest ||
                    fit.interval.low > limits->highest;
     bool is_vague = fit.interval.high > near * near * fit.per_s;
-    bool is_over = steps >= MOST_NEAR_STEPS || requests >= (is_vague ? 6 : 3) * full ||
-                   (steps > 1 && requests >= 2 * full && is_sure);
+    bool is_over = around.steps >= MOST_NEAR_STEPS || requests >= (is_vague ? 6 : 3) * full ||
+                   (around.steps > 1 && requests >= 2 * full && is_sure);
     /* The fit learns from misses, so until the last step it aims a little high. */
     double aim = requests < 2 * full && fit.per_s >= lowest
                      ? fmin(tidy(resolution * target, true), limits->highest)
                      : target;
+    if (aim > usable_capacity * search->ladder.capacity_per_s)
+        aim = fmax(lowest, tidy(usable_capacity * search->ladder.capacity_per_s, true));
     max->next = is_over ? 0 : aim;
     max->next_requests = llround(requests < full / 2 ? full / 2 : full);
     /* With no steps near it, the fit is good only for choosing the next. */
@@ -257,7 +332,9 @@ static void answer_from_fit(const struct search *search, struct rate_fit fit,
                              failed && !is_at_top ? failed->worst : NULL,
                              is_at_top ? LIMIT_RANGE : LIMIT_SLO,
                              .is_fitted = true,
-                             .is_confirmed = holds && steps > 1,
+                             .is_confirmed =
+                                 holds && nearest->load >= target && has_held_twice(nearest),
+                             .is_failure_sure = fit.interval.high < lowest,
                              .is_bracketed = true,
                              .next = max->next,
                              .next_requests = max->next_requests};
@@ -271,7 +348,9 @@ struct max_load max_load_of(struct search_steps steps, const struct search_limit
     if (!ladder->count) {
         free(ladder->rungs);
         return (struct max_load){NAN, NO_INTERVAL, .limit = LIMIT_RANGE,
-                                 .next = limits->lowest > 0 ? limits->lowest : 1};
+                                 .next = steps.count >= MOST_STEPS ? 0
+                                         : limits->lowest > 0      ? limits->lowest
+                                                                   : 1};
     }
     search.is_random = point_spec_is_random(&steps.points->spec);
     search.held = ladder->holding ? &ladder->rungs[ladder->holding - 1] : NULL;
@@ -285,6 +364,7 @@ struct max_load max_load_of(struct search_steps steps, const struct search_limit
         answer_from_fit(&search, fit, &max);
     if (steps.count >= MOST_STEPS)
         max.next = 0;
+    max.capacity_per_s = ladder->capacity_per_s;
     free(ladder->rungs);
     return max;
 }

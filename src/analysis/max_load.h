@@ -14,9 +14,11 @@ struct max_load {
     /* The step that stands for the value, and the lowest above it that failed; or NULL. */
     const struct summary *held, *failed;
     enum load_limit limit;
-    bool is_fitted;    /* to random arrivals, so it may lie between the steps */
-    bool is_confirmed; /* by a second step */
-    bool is_bracketed; /* the steps come close on both sides, or reach a bound */
+    bool is_fitted;        /* to random arrivals, so it may lie between the steps */
+    bool is_confirmed;     /* two steps held at the value, or just above it */
+    bool is_failure_sure;  /* where no load holds: the lowest failed beyond chance */
+    double capacity_per_s; /* that overloaded steps showed; or infinite */
+    bool is_bracketed;     /* the steps come close on both sides, or reach a bound */
     int64_t
         lacks_sample_of;   /* if set, a load held, but on fewer requests than a percentile needs */
     double next;           /* 0 once the search is over */

@@ -5,14 +5,16 @@
 
 /* Zeroed, it has seen no step. */
 struct plateau {
-    double best_speed;
-    int flat_steps; /* in a row, up to the latest */
-    bool is_sure;   /* the latest was flat beyond chance */
+    double speed, best_speed; /* the latest, and the highest */
+    int flat_steps;           /* in a row, up to the latest */
+    bool is_recovering;       /* the latest rose after a fall */
 };
 
 void plateau_add(struct plateau *plateau, const struct summary *step);
 
-/* One flat step is enough only if it is precise and steady. */
+bool plateau_has_fallen(const struct plateau *plateau);
+
+/* One flat step is not enough: a server may gain again at a larger batch. */
 static inline bool plateau_is_reached(const struct plateau *plateau) {
-    return plateau->is_sure || plateau->flat_steps > 1;
+    return plateau->flat_steps > 1 && !plateau->is_recovering;
 }

@@ -37,7 +37,8 @@ struct miss_curve {
 };
 
 static bool is_within_reach(const struct problem *problem, size_t step) {
-    return problem->steps.evidence[step].arrival_count &&
+    /* Behind a growing backlog, a request's fate depends on how late it came. */
+    return problem->steps.evidence[step].arrival_count && !problem->steps.points[step].overloaded &&
            fabs(log(problem->steps.points[step].spec.load / problem->centre_per_s)) <= log(reach);
 }
 

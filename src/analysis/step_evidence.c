@@ -12,11 +12,11 @@ static struct headroom headroom_of(const struct point_recording *point, const st
                                    struct slo_clause clause, double concurrency) {
     double *strains = resize(NULL, point->requests.count, sizeof *strains);
     size_t count = 0;
-    FOR_EACH_REQUEST (request, point)
-        if (request->stage == STAGE_MEASURE)
-            strains[count++] =
-                fmax(-widest_log_strain,
-                     fmin(log(goodput_strain(request, slo, clause.terms)), widest_log_strain));
+    FOR_EACH_REQUEST (request, point) {
+        double strain = goodput_strain(request, slo, clause.terms);
+        if (request->stage == STAGE_MEASURE && !isnan(strain))
+            strains[count++] = fmax(-widest_log_strain, fmin(log(strain), widest_log_strain));
+    }
     struct stats stats = stats_of(strains, count);
     double edge = count ? stats_quantile(strains, count, clause.share) : NAN;
     free(strains);

@@ -1,11 +1,19 @@
 #include "experiment/budget.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/text.h"
 
 #define SHORTEST_POINT_NS NS_PER_S
 /* For saving the results, and stopping the server. */
 #define CLOSING_NS (NS_PER_S / 4)
+
+/* How a result's stops tell of the budget. */
+#define STOP_OPENING "The budget of "
+#define CUT_SHORT " short: "
 
 enum { MOST_NAMED = 6 };
 
@@ -46,15 +54,15 @@ static int64_t end_of_run_ns(const struct budget *budget, int64_t now_ns) {
     return min_i64(budget->end_ns, now_ns + max_i64(share_ns, 2 * SHORTEST_POINT_NS));
 }
 
-/* A point needs a request's time to warm up, one to measure and one to finish. Beyond the knee,
- * that time grows with the load. */
-static int64_t shortest_point_ns(const struct result *result, const struct point_spec *spec) {
+/* What a request of the next point may take: the latency grows as it did last. 0 if unknown. */
+static double next_latency_ns(const struct result *result, const struct point_spec *spec) {
     if (!result->point_count)
-        return SHORTEST_POINT_NS;
+        return 0;
     const struct summary *last = &result->points[result->point_count - 1];
-    double growth = fmax(1, fmin(spec->load / last->spec.load, 2));
-    return llround(
-        fmax(4e6 * growth * summary_figure(last, FIGURE_E2E), (double)SHORTEST_POINT_NS));
+    double e2e_ms = summary_figure(last, FIGURE_E2E), growth = 1;
+    if (result->point_count > 1 && spec->load > last->spec.load)
+        growth = fmax(1, fmin(e2e_ms / summary_figure(last - 1, FIGURE_E2E), 2));
+    return fmax(1e6 * growth * e2e_ms, 0);
 }
 
 bool budget_allot(struct budget *budget, const struct result *result, struct work_ahead ahead,
@@ -65,12 +73,18 @@ bool budget_allot(struct budget *budget, const struct result *result, struct wor
         budget->run_end_ns = end_of_run_ns(budget, clock_now_ns());
     int64_t left_ns =
         budget->run_end_ns - clock_now_ns() - (ahead.launches_now ? budget->launch_ns : 0);
-    int64_t least_ns = max_i64(ahead.least_ns, shortest_point_ns(result, spec));
+    /* A point needs a request's time to warm up, one to measure and one to finish. */
+    double latency_ns = next_latency_ns(result, spec);
+    int64_t least_ns = max_i64(max_i64(ahead.least_ns, SHORTEST_POINT_NS), llround(3 * latency_ns));
     int64_t share_ns =
         (left_ns - (int64_t)ahead.launches * budget->launch_ns) / max_i64((int64_t)ahead.points, 1);
     /* Nothing says yet how long a request takes, and one whole point beats many empty ones. */
     if (!result->point_count)
         share_ns = max_i64(share_ns, left_ns / 4);
+    share_ns = max_i64(share_ns, llround(5 * latency_ns));
+    /* What would be too little for another point goes to this one. */
+    if (left_ns - share_ns < least_ns)
+        share_ns = left_ns;
     spec->time_limit_ns = max_i64(share_ns, least_ns);
     return left_ns >= least_ns;
 }
@@ -89,6 +103,24 @@ void budget_leave_out(struct budget *budget, const struct point_spec *spec) {
     add_name(&budget->left_out, &budget->left_out_count, spec);
 }
 
+void budget_add_stop(const struct budget *budget, struct result *result, const char *format, ...) {
+    char effect[448];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(effect, sizeof effect, format, arguments);
+    va_end(arguments);
+    result_add_stop(result, STOP_OPENING "%s %s.", text_duration(budget->total_ns).text, effect);
+}
+
+bool budget_left_work_undone(const struct result *result) {
+    for (size_t i = 0; i < result->stops.count; i++) {
+        const char *stop = result->stops.items[i];
+        if (!strncmp(stop, STOP_OPENING, strlen(STOP_OPENING)) && !strstr(stop, CUT_SHORT))
+            return true;
+    }
+    return false;
+}
+
 bool budget_account(struct budget *budget, struct result *result, struct error *err) {
     if (!budget->total_ns)
         return true;
@@ -101,14 +133,13 @@ bool budget_account(struct budget *budget, struct result *result, struct error *
         if (point->cap == CAP_BUDGET || point->ending == ENDING_OUT_OF_TIME)
             add_name(&cut, &cut_count, &point->spec);
     }
-    struct short_text total = text_duration(budget->total_ns);
+
     if (cut_count && !result_is_search(result))
-        result_add_stop(result, "The budget of %s cut %zu point%s short: %s.", total.text,
-                        cut_count, cut_count > 1 ? "s" : "", buf_text(&cut));
+        budget_add_stop(budget, result, "cut %zu point%s" CUT_SHORT "%s", cut_count,
+                        cut_count > 1 ? "s" : "", buf_text(&cut));
     if (budget->left_out_count)
-        result_add_stop(result, "The budget of %s left %zu point%s out: %s.", total.text,
-                        budget->left_out_count, budget->left_out_count > 1 ? "s" : "",
-                        buf_text(&budget->left_out));
+        budget_add_stop(budget, result, "left %zu point%s out: %s", budget->left_out_count,
+                        budget->left_out_count > 1 ? "s" : "", buf_text(&budget->left_out));
     buf_fini(&cut);
     return has_measured || fail_for_time(budget, "before a request could be measured", err);
 }

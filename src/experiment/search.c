@@ -1,7 +1,6 @@
 /* The points of `--find-max`. */
 #include <math.h>
 
-#include "base/text.h"
 #include "experiment/search_step.h"
 #include "experiment/specs.h"
 
@@ -23,6 +22,17 @@ static struct point_spec step_for(const struct experiment *experiment, const str
     return spec;
 }
 
+/* A step too high must not take all of a budget. The fit can use a step of any length, and one that
+ * ran out of time would do so again on the same share. */
+static size_t steps_to_share_with(const struct result *result, const struct point_spec *spec) {
+    const struct summary *last =
+        result->point_count ? &result->points[result->point_count - 1] : NULL;
+    if (result->max_load.is_fitted ||
+        (last && last->ending == ENDING_OUT_OF_TIME && last->spec.load == spec->load))
+        return 1;
+    return result->max_load.next_requests ? 2 : 4;
+}
+
 static bool search(struct experiment *experiment, struct error *err) {
     const struct plan *plan = experiment->plan;
     const struct number_list *bounds = plan_loads(plan);
@@ -39,13 +49,12 @@ static bool search(struct experiment *experiment, struct error *err) {
         struct step_watch watch;
         struct point_watcher watcher = step_watch_begin(&watch, &spec, &result->rules);
         size_t count = result->point_count;
-        /* A step too high must not take all the time. The fit can use one of any length. */
-        struct work_ahead ahead = {.points = result->max_load.is_fitted ? 1 : 4,
+
+        struct work_ahead ahead = {.points = steps_to_share_with(result, &spec),
                                    .launches_now =
                                        plan->launch.relaunch && run_folder(experiment->run)};
         if (!budget_allot(&experiment->budget, result, ahead, &spec)) {
-            result_add_stop(result, "The budget of %s ended the search before it had settled.",
-                            text_duration(experiment->budget.total_ns).text);
+            budget_add_stop(&experiment->budget, result, "ended the search before it had settled");
             break;
         }
         if (ahead.launches_now && !experiment_relaunch(experiment, err))

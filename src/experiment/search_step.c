@@ -28,14 +28,13 @@ static void note(void *context, int64_t ordinal, const struct request_record *re
         watch->misses[i] += goodput_strain(request, watch->slo, watch->clauses.items[i].terms) > 1;
 }
 
-/* The best that a request can still come to: all that it lacks arrives at once. */
-static struct request_record at_best(const struct flight *flight, int64_t now_ns) {
+static struct request_record if_cancelled(const struct flight *flight, int64_t now_ns) {
     struct request_record request = request_record_new(STAGE_MEASURE);
-    request.outcome = OUTCOME_OK;
+    request.outcome = OUTCOME_CANCELLED;
     request.start_ns = flight->start_ns;
-    request.first_ns = request.first_answer_ns = flight->first_ns ? flight->first_ns : now_ns;
-    request.last_ns = now_ns;
-    request.decode_tokens = flight->output_tokens - 1;
+    request.first_ns = request.first_answer_ns = flight->first_ns;
+    request.done_ns = now_ns;
+    request.asked_output_tokens = flight->output_tokens;
     return request;
 }
 
@@ -51,7 +50,7 @@ static enum watch_answer judge(void *context, const struct watch_view *view) {
         TAILQ_FOREACH (flight, view->flights, place) {
             if (flight->ordinal < 0)
                 continue;
-            struct request_record request = at_best(flight, view->now_ns);
+            struct request_record request = if_cancelled(flight, view->now_ns);
             misses += goodput_strain(&request, watch->slo, clause->terms) > 1;
         }
         /* Half of those that must keep to it have missed, or far more than the whole step may. */

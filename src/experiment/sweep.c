@@ -94,8 +94,7 @@ static char *reason_to_stop(const struct experiment *experiment, const struct su
     int64_t streams = llround(step->spec.load);
     int64_t slots =
         run_server(experiment->run)->slots * (int64_t)experiment->result->setup.urls.count;
-    if (step->ending == ENDING_OUT_OF_TIME)
-        return copy_text("the budget had no time for its requests");
+
     if (step->ending == ENDING_OUT_OF_SOCKETS)
         return copy_text("this machine ran out of sockets");
     if (step->ending == ENDING_REFUSED || !step->whole.measured.ok)
@@ -104,7 +103,8 @@ static char *reason_to_stop(const struct experiment *experiment, const struct su
         return format_text("the server has %lld slot%s, and more streams only queue",
                            (long long)slots, slots > 1 ? "s" : "");
     if (plateau_is_reached(plateau))
-        return copy_text("throughput had stopped growing");
+        return copy_text(plateau_has_fallen(plateau) ? "throughput had fallen"
+                                                     : "throughput had stopped growing");
     if (streams >= 1 << (OPEN_SWEEP_STEPS - 1))
         return copy_text("it goes no higher by itself; give more with --concurrency");
     if (2 * streams > preflight_most_streams())
@@ -124,11 +124,11 @@ static bool climb(struct experiment *experiment, size_t pair, struct error *err)
             step + FEWEST_STEPS_AHEAD > USUAL_STEPS ? step + FEWEST_STEPS_AHEAD : USUAL_STEPS;
         struct work_ahead ahead = {.points = (repeats * pairs->count - pair) * steps - step};
         gating_match_spec(experiment, &spec);
-        if (!result_find(result, spec.label)) {
+        bool is_new = !result_find(result, spec.label);
+        if (is_new) {
             if (!budget_allot(&experiment->budget, result, ahead, &spec)) {
-                result_add_stop(
-                    result, "The sweep stopped before %s, because the budget of %s had run out.",
-                    spec.label, text_duration(experiment->budget.total_ns).text);
+                budget_add_stop(&experiment->budget, result, "stopped the sweep before %s",
+                                spec.label);
                 return true;
             }
             if (!run_measure(experiment->run, &spec, 0, err))
@@ -137,6 +137,12 @@ static bool climb(struct experiment *experiment, size_t pair, struct error *err)
         const struct summary *point = result_find(result, spec.label);
         if (!point)
             return true;
+        if (point->ending == ENDING_OUT_OF_TIME) {
+            if (!is_new && step + 1 < OPEN_SWEEP_STEPS)
+                continue; /* a resumed sweep goes on above it */
+            budget_add_stop(&experiment->budget, result, "stopped the sweep during %s", spec.label);
+            return true;
+        }
         plateau_add(&plateau, point);
         char *reason = reason_to_stop(experiment, point, &plateau);
         if (reason) {
@@ -187,9 +193,8 @@ static bool repeat_points(struct experiment *experiment, const json_t *labels, s
             spec->repeat = (int)pass.number;
             budget_leave_out(&experiment->budget, spec);
         } else {
-            result_add_stop(experiment->result,
-                            "The budget had no time to measure %s again for the gate.",
-                            spec->label);
+            budget_add_stop(&experiment->budget, experiment->result,
+                            "had no time to measure %s again for the gate", spec->label);
         }
     }
     free(specs.items);

@@ -94,22 +94,71 @@ static void add_knee(const struct curve *curve, struct buf *out) {
     buf_add_text(out, ": beyond it, more load adds little but latency.");
 }
 
-/* A peak is one only if a load beyond the knee gained little, and the intervals can tell. */
-static void add_peak(const struct curve *curve, const struct repeats *top, struct buf *out) {
-    const struct repeats *peak = curve->peak, *knee = curve->knee;
-    bool has_levelled =
-        knee && knee < top && is_sure(curve, knee) && is_sure(curve, peak) && is_sure(curve, top);
-    buf_add_text(out, has_levelled ? "Throughput peaks at " : "The highest throughput was ");
-    add_throughput(curve, peak, out);
-    buf_printf(out, ", at %s", load_text(peak).text);
-    if (has_levelled) {
-        add_knee(curve, out);
-    } else if (peak == top && throughput_interval(curve, top).low >
-                                  throughput_interval(curve, sound_below(curve, top)).high) {
-        buf_add_text(out, ". It was still rising, so the peak may be at a higher load.");
-    } else {
-        buf_add_text(out, ". The figures are too uncertain to place the peak or the knee.");
+static double throughput_of(const struct curve *curve, const struct repeats *load) {
+    return repeats_mean(load, curve->throughput, STAT_MEAN);
+}
+
+struct fall {
+    const struct repeats *from, *to; /* NULL if there is none */
+};
+
+/* The last fall that is beyond chance and too deep for a plateau, to its lowest point. */
+static struct fall last_fall(const struct curve *curve) {
+    struct fall fall = {0};
+    const struct repeats *best = NULL;
+    for (size_t i = 0; i < curve->load_count; i++) {
+        const struct repeats *load = &curve->loads[i];
+        if (!repeats_are_sound(load))
+            continue;
+        double speed = throughput_of(curve, load);
+        if (!best || speed > throughput_of(curve, best))
+            best = load;
+        else if (speed < (1 - KNEE_SHARE) * throughput_of(curve, best) &&
+                 throughput_interval(curve, load).high < throughput_interval(curve, best).low &&
+                 (fall.from != best || speed < throughput_of(curve, fall.to)))
+            fall = (struct fall){best, load};
     }
+    return fall;
+}
+
+static const struct repeats *start_of_plateau(const struct curve *curve) {
+    const struct repeats *load = curve->loads;
+    while (load < curve->peak &&
+           !(repeats_are_sound(load) &&
+             throughput_of(curve, load) >= (1 - PLATEAU_SHARE) * throughput_of(curve, curve->peak)))
+        load++;
+    return load;
+}
+
+/* It has levelled off only if a load beyond the knee gained little, none lost much, and the
+ * intervals can tell. */
+static void add_peak(const struct curve *curve, const struct repeats *top, struct buf *out) {
+    const struct repeats *peak = curve->peak, *knee = curve->knee, *start = start_of_plateau(curve);
+    struct fall fall = last_fall(curve);
+    bool has_levelled = knee && knee < top && is_sure(curve, knee) && is_sure(curve, peak) &&
+                        is_sure(curve, top) && !(fall.to && fall.to > knee);
+    bool has_plateau = has_levelled && start < top, ends_fallen = fall.to && fall.to > peak;
+    buf_add_text(out,
+                 has_plateau ? "Throughput levels off at about " : "The highest throughput was ");
+    add_throughput(curve, has_plateau ? start : peak, out);
+    buf_printf(out, ", %s %s", has_plateau ? "from" : "at",
+               load_text(has_plateau ? start : peak).text);
+    bool is_rising = throughput_interval(curve, top).low >
+                     throughput_interval(curve, sound_below(curve, top)).high;
+    if (has_levelled)
+        add_knee(curve, out);
+    else if (peak == top && is_rising)
+        buf_add_text(out, ". It was still rising, so the peak may be at a higher load.");
+    else
+        buf_add_text(
+            out, fall.to ? "." : ". The figures are too uncertain to place the peak or the knee.");
+    if (fall.to)
+        buf_printf(out, " It fell from %s at %s to %s at %s%s.",
+                   text_figure(throughput_of(curve, fall.from)).text, load_text(fall.from).text,
+                   text_figure(throughput_of(curve, fall.to)).text, load_text(fall.to).text,
+                   ends_fallen && is_rising
+                       ? ", and was rising again, so a higher load may give more"
+                       : "");
 }
 
 static const struct repeats *lowest_overloaded(const struct curve *curve) {
@@ -126,13 +175,35 @@ static bool lacks_requests(const struct curve *curve, const struct point_rules *
     return false;
 }
 
-/* The share within every limit is the least that can be within some of them. */
-static bool confirms_slo(double least_share, const struct point_rules *rules) {
+/* The lower bound of a clause's share, on as many independent requests as the attainment's. */
+static double least_share(const struct repeats *load, size_t clause) {
+    const double normal_point = 1.96;
+    double attainment = repeats_mean(load, FIGURE_ATTAINMENT, STAT_MEAN), share = 0;
+    double least = fmax(repeats_interval(load, FIGURE_ATTAINMENT, STAT_MEAN).low, 0);
+    for (size_t i = 0; i < load->count; i++)
+        share += load->points[i]->goodput.clause_shares[clause] / (double)load->count;
+    double independent = least * (1 - least) * pow(ratio(normal_point, attainment - least), 2);
+    return fmax(least, share_interval(share, independent).low);
+}
+
+/* Names the first clause that the intervals do not confirm. */
+static void add_slo_doubt(const struct repeats *load, const struct point_rules *rules,
+                          struct buf *out) {
     struct slo_clauses clauses = slo_clauses_of(&rules->slo, rules->attainment);
-    for (size_t i = 0; i < clauses.count; i++)
-        if (!(least_share >= clauses.items[i].share))
-            return false;
-    return true;
+    for (size_t i = 0; i < clauses.count; i++) {
+        double least = least_share(load, i);
+        if (least >= clauses.items[i].share)
+            continue;
+        const char *limit = clauses.count > 1 ? "the terms without a percentile" : "the SLO";
+        FOR_EACH_COLUMN (term, IN_SLO)
+            if (clauses.count > 1 && clauses.items[i].terms == 1U << term->index)
+                limit = term->spec->slo.name;
+        buf_printf(out,
+                   ", though its true share of requests that keep to %s may be as low as %.0f%%, "
+                   "where %.10g%% must",
+                   limit, floor(100 * least), 100 * clauses.items[i].share);
+        return;
+    }
 }
 
 static void add_slo(const struct curve *curve, const struct point_rules *rules, struct buf *out) {
@@ -150,11 +221,7 @@ static void add_slo(const struct curve *curve, const struct point_rules *rules, 
         buf_add_text(out, " That load met the SLO");
     else
         buf_printf(out, " The highest load that met the SLO is %s", load_text(load).text);
-    double least = repeats_interval(load, FIGURE_ATTAINMENT, STAT_MEAN).low;
-    if (!confirms_slo(least, rules))
-        buf_printf(out,
-                   ", though its true share of requests within the SLO may be as low as %.0f%%",
-                   floor(100 * fmax(least, 0)));
+    add_slo_doubt(load, rules, out);
     buf_add_text(out, ".");
 }
 

@@ -52,7 +52,7 @@ static void add_missed_term(const struct goodput *goodput, double attainment, st
     struct slo_clauses clauses = slo_clauses_of(&goodput->slo, attainment);
     size_t clause = 0;
     while (clause + 1 < clauses.count &&
-           share_reaches(goodput->clause_shares[clause], clauses.items[clause].share))
+           share_reaches(1 - goodput_missed_share(goodput, clause), clauses.items[clause].share))
         clause++;
     const struct figure_column *worst = NULL;
     FOR_EACH_COLUMN (term, IN_SLO)
@@ -83,9 +83,16 @@ static void add_reason(const struct result *result, struct buf *out) {
         buf_add_text(out, "the server died.");
     else if (failed->ending == ENDING_REFUSED)
         buf_add_text(out, "the server refused most requests.");
+    else if (limit == LIMIT_FAILURES && !failed->whole.measured.failed)
+        buf_printf(out, "the step was invalid (%s).",
+                   findings_first_invalid(&failed->findings)->name);
     else if (limit == LIMIT_FAILURES)
         buf_printf(out, "%lld of %lld requests failed.", (long long)failed->whole.measured.failed,
                    (long long)failed->whole.measured.sent);
+    else if (failed->spec.load > result->max_load.capacity_per_s)
+        buf_printf(
+            out, "the server's backlog keeps growing: it finishes about %.3g requests per second.",
+            result->max_load.capacity_per_s);
     else if (limit == LIMIT_OVERLOAD)
         buf_add_text(out, "the server's backlog kept growing.");
     else
@@ -93,7 +100,9 @@ static void add_reason(const struct result *result, struct buf *out) {
 }
 
 static void add_interval(struct interval interval, struct buf *out) {
-    if (isnan(interval.low))
+    if (isnan(interval.low) && !isnan(interval.high))
+        buf_printf(out, " (95%% interval: %.10g or less)", interval.high);
+    else if (isnan(interval.low))
         buf_add_text(out, " (too few requests for an interval)");
     else if (isnan(interval.high))
         buf_printf(out, " (95%% interval: %.10g or more)", interval.low);
@@ -102,19 +111,29 @@ static void add_interval(struct interval interval, struct buf *out) {
 }
 
 static void add_answer(const struct result *result, const struct max_load *max, struct buf *out) {
+    bool is_estimate = max->is_fitted && !max->is_confirmed;
+    bool is_open_above = !max->failed && !max->is_bracketed;
     buf_printf(out, "The highest %s ", result->search.is_rate ? "rate" : "concurrency");
     if (slo_has_percentiles(&result->rules.slo))
-        buf_add_text(out, "that met the SLO");
+        buf_printf(out, "that %s the SLO", is_estimate ? "meets" : "met");
     else
-        buf_printf(out, "at which %.10g%% of requests met the SLO", 100 * result->rules.attainment);
-    buf_printf(out, " is %.10g%s", max->value, result->search.is_rate ? " per second" : "");
+        buf_printf(out, "at which %.10g%% of requests %s the SLO", 100 * result->rules.attainment,
+                   is_estimate ? "meet" : "met");
+    buf_printf(out, " is %s%.10g%s", is_estimate ? "estimated at " : "", max->value,
+               result->search.is_rate ? " per second" : "");
     if (result->status != RUN_COMPLETE || (max->next > 0 && result->stops.count))
         buf_add_text(out, " so far");
+    else if (is_open_above)
+        buf_add_text(out, " or more, since no step shows a limit");
     else if (!max->is_bracketed)
         buf_add_text(out, " among the loads that were tried");
-    else if (!max->is_confirmed)
+    else if (!max->is_confirmed && !is_estimate)
         buf_add_text(out, ", not confirmed");
-    add_interval(max->interval, out);
+    if (max->lacks_sample_of)
+        buf_printf(out, ", on fewer than the %lld requests that its percentiles need",
+                   (long long)max->lacks_sample_of);
+    else if (!is_open_above || max->interval.low != max->value)
+        add_interval(max->interval, out);
     buf_add_text(out, ".");
 }
 
@@ -128,9 +147,13 @@ void workload_text_add_max_load(const struct result *result, struct buf *out) {
                    "No load is known to meet the SLO, since its percentiles need %lld requests: "
                    "measure more, with --requests.",
                    (long long)max->lacks_sample_of);
+    else if (max->is_failure_sure)
+        buf_add_text(out, "Even the lowest load failed the SLO.");
+    else if (max->failed || max->is_fitted)
+        buf_add_text(out, "No load is known to meet the SLO: the lowest missed it, but by no more "
+                          "than chance can explain.");
     else
-        buf_add_text(out, max->failed || max->is_fitted ? "Even the lowest load failed the SLO."
-                                                        : "No load has held so far.");
+        buf_add_text(out, "No load has held so far.");
     if (max->failed) {
         buf_printf(out, " At %s %.10g, ", kind, max->failed->spec.load);
         add_reason(result, out);

@@ -32,9 +32,32 @@ static void expect(struct result result, const char *present, const char *absent
 static const double levelling[] = {100, 400, 980, 1000};
 
 TEST(a_curve_that_levels_off_has_a_peak_and_a_knee) {
-    expect(sweep_of(levelling, 0.01), "peaks at 1000 output tokens per second", "rising");
+    expect(sweep_of(levelling, 0.01),
+           "levels off at about 980 output tokens per second (±1.0%), from 16 streams", "rising");
     expect(sweep_of(levelling, 0.01), "The knee is between 4 and 16 streams", "rising");
     expect(sweep_of((double[]){100, 101, 99, 98}, 0.01), "The knee is at 1 stream:", "rising");
+}
+
+TEST(a_fall_is_no_plateau) {
+    expect(sweep_of((double[]){100, 400, 390, 200}, 0.01),
+           "fell from 400 at 4 streams to 200 at 64 streams.", "knee");
+    expect(sweep_of((double[]){100, 400, 150, 300}, 0.01),
+           "to 150 at 16 streams, and was rising again", "knee");
+}
+
+TEST(a_doubt_is_about_a_term_of_the_slo) {
+    for (int is_close = 0; is_close < 2; is_close++) {
+        struct result result = sweep_of(levelling, 0.01);
+        slo_set_limit(&result.rules.slo, span_of("ttft.p50"), 1);
+        slo_set_limit(&result.rules.slo, span_of("e2e.p90"), 1);
+        for (size_t i = 0; i < result.point_count; i++) {
+            result.points[i].goodput =
+                (struct goodput){result.rules.slo, .attainment = 0.88,
+                                 .clause_shares = {0.88, is_close ? 0.92 : 1}, .measured = 150};
+            result.points[i].attainment_interval = (struct interval){0.76, 0.95};
+        }
+        expect(result, is_close ? "keep to e2e may be as low as 80%" : "SLO is 64 streams.", "76%");
+    }
 }
 
 TEST(a_rising_curve_has_neither) {
@@ -42,8 +65,8 @@ TEST(a_rising_curve_has_neither) {
 }
 
 TEST(wide_or_missing_intervals_place_neither) {
-    expect(sweep_of(levelling, 0.3), "too uncertain", "peaks");
-    expect(sweep_of(levelling, NAN), "too uncertain", "peaks");
+    expect(sweep_of(levelling, 0.3), "too uncertain", "levels off");
+    expect(sweep_of(levelling, NAN), "too uncertain", "levels off");
 }
 
 TEST(an_invalid_partial_or_overloaded_point_is_no_evidence) {
@@ -66,6 +89,7 @@ TEST(a_margin_reaches_the_farther_bound) {
 }
 
 RUN_TESTS(CASE(a_curve_that_levels_off_has_a_peak_and_a_knee), CASE(a_rising_curve_has_neither),
+          CASE(a_fall_is_no_plateau), CASE(a_doubt_is_about_a_term_of_the_slo),
           CASE(wide_or_missing_intervals_place_neither),
           CASE(an_invalid_partial_or_overloaded_point_is_no_evidence),
           CASE(a_margin_reaches_the_farther_bound))

@@ -1,5 +1,6 @@
 /* --find-max, and the default sweep, against servers of known capacity. */
 #include "analysis/plateau.h"
+#include "report/workload_text.h"
 
 #include "search_rig.h"
 
@@ -177,7 +178,7 @@ static void pause_once_at_two_streams(struct rig *rig, struct rig_request *reque
         request->answer = (struct rig_answer){.ttft_ns = 4 * NS_PER_S, .gap_ns = 10 * NS_PER_MS};
 }
 
-TEST(a_sweep_goes_past_a_pause_and_ends_one_step_beyond_the_knee) {
+TEST(a_sweep_goes_past_a_pause_and_ends_two_steps_beyond_the_knee) {
     struct search_rig sweep = {.step = {.spec.lengths = rig_lengths(8, 32),
                                         .costs = rig_costs(16),
                                         .script = pause_once_at_two_streams}};
@@ -188,14 +189,149 @@ TEST(a_sweep_goes_past_a_pause_and_ends_one_step_beyond_the_knee) {
         rig_run(&rig);
         plateau_add(&plateau, &rig.summary);
         rig_fini(&rig);
-        assert_int_equal(plateau.flat_steps, streams == 2 || streams == 32);
+        assert_int_equal(plateau.flat_steps, streams == 64 ? 2 : streams == 2 || streams == 32);
         if (plateau_is_reached(&plateau))
             break;
     }
-    assert_int_equal(streams, 32);
+    assert_int_equal(streams, 64);
 }
 
-RUN_TESTS(CASE(a_sweep_goes_past_a_pause_and_ends_one_step_beyond_the_knee),
+TEST(a_sweep_goes_on_while_it_recovers_from_a_fall) {
+    const double speeds[] = {12, 25, 49, 21, 42, 42};
+    struct plateau plateau = {0};
+    for (size_t i = 0; i < COUNT_OF(speeds); i++) {
+        plateau_add(&plateau,
+                    &(struct summary){.throughput = FIGURE_OUTPUT_TOKENS_PER_S,
+                                      .whole.work = {.seconds = 1, .output_tokens = speeds[i]}});
+        assert_int_equal(plateau_is_reached(&plateau), i == 5);
+    }
+    assert_true(plateau_has_fallen(&plateau));
+}
+
+static void expect_words(struct result *result, const char *words) {
+    struct buf text = {0};
+    result->status = RUN_COMPLETE;
+    workload_text_add_max_load(result, &text);
+    if (!strstr(buf_text(&text), words))
+        fail_msg("%s", buf_text(&text));
+    buf_fini(&text);
+}
+
+/* Four slots, which finish 17.4 requests per second. */
+static struct search_rig four_slots(void) {
+    struct search_rig search = {
+        .step = {.spec.lengths = rig_lengths(8, 23),
+                 .costs = {.step_ns = 10 * NS_PER_MS, .slots = 4, .prefill_tokens_per_step = 2048}},
+        .limits = {true, 0, 65536}};
+    search_rig_set_slo(&search, "ttft", 2000);
+    return search;
+}
+
+static void keep_to_three_seconds(struct rig *step, size_t index) {
+    (void)index;
+    step->spec.measure = (struct stage_length){.duration_ns = 3 * NS_PER_S};
+}
+
+TEST(no_answer_exceeds_the_capacity_wherever_the_search_is_stopped) {
+    for (uint64_t seed = 0; seed < 12; seed++) {
+        struct search_rig search = four_slots();
+        search.prepare = seed % 2 ? keep_to_three_seconds : NULL;
+        search_rig_run(&search, seed);
+        struct result so_far = search.result;
+        assert_true(so_far.max_load.value > 14 && so_far.point_count <= 14);
+        for (; so_far.point_count; so_far.point_count--) {
+            struct max_load max = result_max_load(&so_far);
+            if (max.value > 17.4 || max.interval.low > 17.4 || (max.held && max.held->overloaded))
+                fail_msg("seed %d gave %g after %zu steps", (int)seed, max.value,
+                         so_far.point_count);
+        }
+        result_fini(&search.result);
+    }
+}
+
+TEST(even_arrivals_just_over_the_capacity_do_not_hold) {
+    struct search_rig search = four_slots();
+    search.step.spec.arrival_shape = INFINITY;
+    search.limits = (struct search_limits){true, 5, 17.7};
+    const struct max_load *max = search_rig_run(&search, 1);
+    assert_true(max->value > 16.4 && max->value <= 17.4 && max->limit == LIMIT_OVERLOAD);
+    result_fini(&search.result);
+}
+
+static void very_slow_beyond_ten(struct rig *rig, struct rig_request *request) {
+    if (rig->spec.load > 10)
+        request->answer.gap_ns = 3 * NS_PER_S;
+}
+
+TEST(a_cancelled_request_misses_only_a_limit_that_it_had_passed) {
+    struct search_rig search = scripted(very_slow_beyond_ten, "ttft.p90");
+    search_rig_set_slo(&search, "tpot.p90", 50);
+    assert_near(search_rig_run(&search, 1)->value, 10, 0);
+    expect_words(&search.result, "kept to tpot");
+    result_fini(&search.result);
+
+    struct result loose = {.rules.attainment = 0.95, .search = search.limits};
+    slo_set_limit(&loose.rules.slo, span_of("e2e"), 60 * NS_PER_S);
+    for (int streams = 10; streams <= 11; streams++) {
+        struct rig rig = search_rig_step(&search, streams);
+        struct step_watch watch;
+        rig.settings.watcher = step_watch_begin(&watch, &rig.spec, &rig.rules);
+        rig_run(&rig);
+        result_add_point(&loose, rig.point, &(struct devices){0});
+        rig_fini(&rig);
+    }
+    assert_true(loose.points[1].goodput.unknown > 0 && !loose.max_load.failed);
+    expect_words(&loose, "is 10 or more");
+    result_fini(&loose);
+}
+
+static bool is_unlucky(const struct rig *rig, const struct rig_request *request, double chance) {
+    double noise =
+        43758.5453 * sin(12.9898 * (double)request->number + 78.233 * (double)rig->settings.seed);
+    return noise - floor(noise) < chance;
+}
+
+static void slow_three_in_a_hundred(struct rig *rig, struct rig_request *request) {
+    if (is_unlucky(rig, request, 0.03))
+        request->answer.ttft_ns *= 2;
+}
+
+TEST(a_tail_that_the_slo_allows_does_not_fail_the_lowest_load) {
+    int wrong = 0;
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        struct search_rig search = scripted(slow_three_in_a_hundred, "ttft");
+        search.limits.highest = 2;
+        wrong += search_rig_run(&search, seed)->value != 2;
+        result_fini(&search.result);
+    }
+    assert_in_range(wrong, 0, 4);
+}
+
+/* 1% fail at 8 streams. */
+static void fail_more_with_load(struct rig *rig, struct rig_request *request) {
+    if (is_unlucky(rig, request, rig->spec.load / 800))
+        request->answer.outcome = OUTCOME_HTTP;
+}
+
+TEST(the_interval_allows_for_the_luck_of_rare_failures) {
+    int wrong = 0;
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        struct search_rig search = scripted(fail_more_with_load, "ttft");
+        search.step.rules.max_error_rate = 0.01;
+        const struct max_load *max = search_rig_run(&search, seed);
+        wrong += max->interval.low > 8 || max->interval.high < 8;
+        result_fini(&search.result);
+    }
+    assert_in_range(wrong, 0, 4);
+}
+
+RUN_TESTS(CASE(a_sweep_goes_on_while_it_recovers_from_a_fall),
+          CASE(no_answer_exceeds_the_capacity_wherever_the_search_is_stopped),
+          CASE(even_arrivals_just_over_the_capacity_do_not_hold),
+          CASE(a_cancelled_request_misses_only_a_limit_that_it_had_passed),
+          CASE(a_tail_that_the_slo_allows_does_not_fail_the_lowest_load),
+          CASE(the_interval_allows_for_the_luck_of_rare_failures),
+          CASE(a_sweep_goes_past_a_pause_and_ends_two_steps_beyond_the_knee),
           CASE(a_sharp_limit_is_found_within_five_percent_and_its_interval_holds_it),
           CASE(the_bounds_hold), CASE(a_growing_queue_does_not_hold_however_loose_the_slo),
           CASE(a_hopeless_step_is_left_within_seconds), CASE(one_slow_step_does_not_cap_the_search),
