@@ -210,6 +210,9 @@ int command_run_plans(struct plans *plans) {
     }
     if (ok && are_several)
         finish_outer(&outer, plans->items->resume, &tally);
+    if (ok && are_several && tally.reports.count && tally.status >= EXIT_SIGNAL_BASE &&
+        cluster.size == 1)
+        console_say("to go on: llmdyno run --resume %s", outer.path);
     int status = print_outcome(plans, &tally);
     reports_fini(&tally.reports);
     comparison_free(tally.comparison);

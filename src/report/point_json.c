@@ -83,6 +83,13 @@ static json_t *window_to_json(const struct result *result, const struct summary 
         {"duration_s", number_to_json(point->window_start_ns ? point->whole.work.seconds : NAN)});
 }
 
+static json_t *slow_start_to_json(struct slow_start slow) {
+    if (!slow.duration_ns)
+        return json_null();
+    return OBJECT_OF({"duration_s", json_real(ns_to_s(slow.duration_ns))},
+                     {"slowdown", number_to_json(slow.slowdown)});
+}
+
 static json_t *counts_to_json(const struct request_counts *counts) {
     return OBJECT_OF(
         {"sent", json_integer(counts->sent)}, {"ok", json_integer(counts->ok)},
@@ -213,6 +220,7 @@ json_t *point_to_json(const struct result *result, const struct summary *point) 
     json_object_update_new(json,
                            OBJECT_OF({"ending", json_string(ending_name(point->ending))},
                                      {"cap", text_to_json(cap_name(point->cap))},
+                                     {"slow_start", slow_start_to_json(point->slow_start)},
                                      {"window", window_to_json(result, point)},
                                      {"requests", counts_to_json(&whole->measured)},
                                      {"unmeasured_requests", counts_to_json(&whole->unmeasured)},

@@ -80,6 +80,20 @@ static void write_resumes(const struct result *result, enum text_style style, st
     }
 }
 
+static void write_slow_starts(const struct result *result, enum text_style style, struct buf *out) {
+    for (const struct summary *point = result->points; point < result->points + result->point_count;
+         point++) {
+        if (!point->slow_start.duration_ns)
+            continue;
+        char *text = format_text("At %s, the first requests took %.1f times as long as later ones, "
+                                 "so the first %s became warm-up.",
+                                 point->spec.label, point->slow_start.slowdown,
+                                 text_duration(point->slow_start.duration_ns).text);
+        write_text(out, style, text);
+        free(text);
+    }
+}
+
 void terminal_write_result(const struct result *result, enum text_style style, bool verbose,
                            struct buf *out) {
     struct buf heading = {0};
@@ -110,6 +124,7 @@ void terminal_write_result(const struct result *result, enum text_style style, b
     if (last->is_wanted && !last->device_count)
         write_text(out, style, buf_text(&heading));
     buf_fini(&heading);
+    write_slow_starts(result, style, out);
     write_resumes(result, style, out);
     if (result->status != RUN_COMPLETE)
         write_text(out, style, "The run is incomplete.");

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 
 import pytest
@@ -131,3 +132,15 @@ def test_a_search_marks_the_steps_that_it_left_and_counts_hidden_findings(dyno):
 
 def test_a_format_of_the_report_points_there(dyno):
     dyno("run --url http://127.0.0.1:1 --dry-run --format csv").refused("report RUN --format csv")
+
+
+def test_a_slow_start_that_became_warm_up_is_told(dyno, mock):
+    run = dyno.run(mock().url, f"--concurrency 1 {SMALL} --requests 4")
+    assert run.point["slow_start"] is None and "became warm-up" not in run.stdout
+    file = run.folder / "points.jsonl"
+    slow = {"slow_start_s": 12.0, "slow_start_slowdown": 2.5}
+    file.write_text(json.dumps(json.loads(file.read_text()) | slow) + "\n")
+    text = " ".join(dyno(f"report {run.folder}").stdout.split())
+    assert "2.5 times as long as later ones, so the first 12 s became warm-up" in text
+    (point,) = json.loads(dyno(f"report {run.folder} --format json").stdout)["points"]
+    assert point["slow_start"] == {"duration_s": 12, "slowdown": 2.5}
