@@ -179,7 +179,11 @@ static bool check_whole(const json_t *one_case, const char *subject, struct erro
             return fail_run(err, "%s cannot be a baseline, since it fell short at %.100s. %s",
                             subject, label, shortfall);
     }
-    return true;
+    return !json_at(one_case, "curtailed") ||
+           fail_run(err,
+                    "%s cannot be a baseline, since it fell short. %s Raise the budget, or leave "
+                    "it out.",
+                    subject, json_text_at(one_case, "curtailed"));
 }
 
 bool baseline_check_run(const json_t *figures, bool force, struct error *err) {

@@ -301,6 +301,12 @@ void figures_add_result(json_t *figures, const json_t *result) {
     for (size_t i = 0; i < count; i++)
         findings_fini(&repeats[i].findings);
     free(repeats);
+    /* Nothing else records a load that was never begun. */
+    size_t index;
+    json_t *stop;
+    json_array_foreach (json_at(result, "stops"), index, stop)
+        if (json_is_string(stop) && strstr(json_string_value(stop), "budget of "))
+            json_object_set(one_case, "curtailed", stop);
     if (!json_is_text(json_at(result, "status"), run_status_name(RUN_COMPLETE)))
         case_set_invalid(one_case, "it did not finish (%s)",
                          json_text_or(result, "error", json_text_or(result, "status", "?")));

@@ -4,8 +4,9 @@
  *                                    "points": {LABEL: {FIGURE: [one value per repeat]}}}}}
  *
  * A run's cases also have "invalid" (the reason, if so), "plan", "platform", "has_failures",
- * "has_stalls", "is_a_part" (of a set of cases) and "flattered" (why its figures are better than
- * the server's, if so). Any case may have "warnings": [{"point", "check", "message"}]. */
+ * "has_stalls", "is_a_part" (of a set of cases), "curtailed" (what its budget cut) and "flattered"
+ * (why its figures are better than the server's, if so). Any case may have "warnings": [{"point",
+ * "check", "message"}]. */
 #pragma once
 
 #include "analysis/result.h"

@@ -199,8 +199,7 @@ static const char *shortfall_of(const struct summary *point) {
         [ENDING_ABANDONED] = "/: partial, since the search left the step once it had seen enough.",
         [ENDING_OUT_OF_TIME] = "/: partial, since --budget ran out."};
     static const char *const by_cap[CAPS] = {
-        [CAP_TIME] = "~: capped by time, short of its precision; for longer, give --duration and "
-                     "no --precision.",
+        [CAP_TIME] = "~: capped by time; to measure longer, give --duration and no --precision.",
         [CAP_BUDGET] = "~: capped by --budget, so it measured for less time than it needed.",
         [CAP_UNANSWERED] = "~: capped by time, while a request still had no answer.",
         [CAP_FAILURES] = "~: capped, since requests kept failing."};

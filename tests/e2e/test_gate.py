@@ -482,3 +482,9 @@ def test_a_stalled_repeat_that_leaves_fewer_than_the_baselines_is_no_pass(dyno, 
     assert dyno(f"compare {made(steady)} {file.parent}").status == 4
     assert dyno(f"baseline {file.parent} b.json").status == 0
     assert dyno(f"compare b.json {file.parent}").status == 0
+
+
+def test_a_run_whose_budget_left_a_load_out_is_no_baseline(dyno, made):
+    stop = "The budget of 9 s left 1 point out: concurrency=64 in=512 out=128."
+    run = dyno(f"baseline {made([1], top={'stops': [stop]})} b.json --force")
+    assert run.status == 3 and stop in run.stderr

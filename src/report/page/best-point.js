@@ -24,8 +24,7 @@ function describeSlo({ slo, result: { rules } }) {
 }
 
 function whyBest({ run, cells }, choice) {
-  if (choice === "held")
-    return `the nearest measured step at or below the search's ${run.search.confirmed ? "" : "unconfirmed "}answer`;
+  if (choice === "held") return "the nearest measured step at or below the search's answer";
   const why = [
     choice === "plateau" && `the lowest load within ${100 * ANALYSIS.plateau_share}% of`,
     "the highest throughput",

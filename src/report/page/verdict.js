@@ -36,7 +36,9 @@ function validityVerdict(run) {
 function searchVerdict({ search, points }) {
   if (!search || !points.length) return null;
   if (!isKnown(search.value)) return { tone: "warning", title: "No load met the SLO" };
-  const isSettled = search.confirmed && search.limit !== "client";
+  // A rate that is fitted to random arrivals is an estimate, which no single step confirms.
+  const isBounded = search.kind === "rate" && search.interval?.every(isKnown);
+  const isSettled = (search.confirmed || isBounded) && search.limit !== "client";
   const isFloor = search.limit === "client" || search.limit === "range";
   return {
     tone: isSettled ? "good" : "warning",
