@@ -71,6 +71,9 @@ static void set_intervals(struct summary *summary, const struct batching *batchi
     summary->goodput_intervals =
         batching_work(batching, &summary->goodput.work, summary->overloaded, goodput_is_good, slo);
     summary->attainment_interval = batching_share(batching, goodput_is_good, slo);
+    /* Cancelled requests count as misses there, but may all have been good. */
+    if (summary->whole.measured.cancelled)
+        summary->attainment_interval.high = 1;
     allow_for_unseen(summary, &summary->goodput_intervals.requests,
                      summary->rate_intervals.requests);
     allow_for_unseen(summary, &summary->goodput_intervals.output_tokens,

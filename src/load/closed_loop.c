@@ -77,7 +77,8 @@ double closed_loop_rounds_left(const struct scheduler *scheduler) {
         return 0;
     if (!scheduler->closed.cycle)
         return INFINITY;
-    return (double)(closing_count(scheduler) - window_count(scheduler)) /
+    /* The window closes at the start after its last. */
+    return (double)(closing_count(scheduler) + 1 - window_count(scheduler)) /
            (double)scheduler->streams;
 }
 

@@ -136,6 +136,9 @@ void stage_tracker_advance(struct stage_tracker *stages, int64_t at_ns) {
     stages->cap = is_enough ? CAP_NONE : cap_reached(stages, at_ns);
     if (is_enough || stages->cap)
         enter(stages, STAGE_COOLDOWN);
+    /* The budget has cost a precise point nothing. */
+    if (stages->cap == CAP_BUDGET && is_precise(stages))
+        stages->cap = CAP_NONE;
 }
 
 bool stage_tracker_wants_more(const struct stage_tracker *stages) {

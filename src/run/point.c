@@ -190,12 +190,6 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
         ending_is_graver(ENDING_INTERRUPTED, point->ending))
         console_say("warning: the server's own figures are missing for this point: %s",
                     run->scraper.problem.message);
-    if (point->slow_start.duration_ns)
-        console_say("note: at %s the first requests were %s times slower than later ones, so "
-                    "measuring began again after %s. If the server has such spells, include them "
-                    "with --start together and a long --duration",
-                    point->spec.label, text_figure(point->slow_start.slowdown).text,
-                    text_duration(point->slow_start.duration_ns).text);
     stage_marks_add_window(&run->marks, index, point);
     run->pace.points++;
     run->pace.spent_ns += clock_now_ns() - run->point_progress.since_ns;

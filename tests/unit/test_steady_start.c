@@ -363,7 +363,10 @@ TEST(a_long_think_time_leaves_the_window_whole) {
         struct rig rig = scripted(counted(requests, precise(LOAD_CONCURRENCY, 32, 100)), NULL);
         rig.spec.think_ns = 7 * S;
         rig_run(&rig);
-        assert_near(speed(&rig), 400, 4);
+        assert_near(speed(&rig), 400, 0.5);
+        FOR_EACH_REQUEST (request, rig.point)
+            assert_true(request->stage != STAGE_COOLDOWN || !request->skipped_tokens ||
+                        request->start_ns >= rig.point->window_end_ns);
         rig_fini(&rig);
     }
 }
@@ -522,6 +525,15 @@ TEST(a_time_limit_leaves_a_window_and_is_never_passed) {
     rig_fini(&slow);
 }
 
+TEST(a_precise_point_is_not_capped_by_its_time_limit) {
+    struct rig rig = {.spec = precise(LOAD_CONCURRENCY, 4, 16), .costs = engine(4)};
+    rig.spec.time_limit_ns = 4 * S;
+    rig_run(&rig);
+    assert_true(window_s(&rig) < 4);
+    assert_int_equal(rig.point->cap, CAP_NONE);
+    rig_fini(&rig);
+}
+
 static enum watch_answer answer_after_twenty(void *answer, const struct watch_view *view) {
     return view->finished >= 20 ? *(enum watch_answer *)answer : WATCH_GO_ON;
 }
@@ -570,6 +582,7 @@ RUN_TESTS(CASE(openers_end_at_even_steps_on_any_number_of_workers_and_ranks),
           CASE(a_lost_request_fails_in_the_end_unless_the_user_would_wait),
           CASE(an_opener_that_starves_is_reported_and_not_measured),
           CASE(a_long_think_time_leaves_the_window_whole),
+          CASE(a_precise_point_is_not_capped_by_its_time_limit),
           CASE(every_replica_has_every_prefix_before_the_window),
           CASE(cancelled_whole_replies_do_not_lower_the_throughput),
           CASE(a_slow_spell_after_a_fast_warm_up_is_measured),
