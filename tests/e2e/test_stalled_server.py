@@ -17,11 +17,11 @@ def stalling(mock):
     def answer(request):
         if request.is_load and request.number >= ANSWERED:
             stalled.set()
-        if stalled.is_set():
+        if stalled.is_set() and request.generates:
             goes_on.wait()
-        return request.plain(5, 1)
+        return request.plain(5, 1) if request.is_load else None
 
-    yield mock(answer)
+    yield mock(everything=answer)
     goes_on.set()
 
 
