@@ -61,6 +61,7 @@ static bool search(struct experiment *experiment, struct error *err) {
             return false;
         /* A server that this load killed can be had again only by a fresh launch. */
         if (!run_measure_watched(experiment->run, &spec, 0, watcher, err) &&
+            !run_ran_out_of_time(experiment->run) &&
             !(plan->launch.relaunch && result->point_count > count &&
               result->points[count].ending == ENDING_SERVER_LOST && !run_signal(experiment->run)))
             return false;

@@ -126,12 +126,14 @@ static bool climb(struct experiment *experiment, size_t pair, struct error *err)
         gating_match_spec(experiment, &spec);
         bool is_new = !result_find(result, spec.label);
         if (is_new) {
-            if (!budget_allot(&experiment->budget, result, ahead, &spec)) {
+            bool has_time = budget_allot(&experiment->budget, result, ahead, &spec);
+            bool is_measured = has_time && run_measure(experiment->run, &spec, 0, err);
+            if (!is_measured && (!has_time || run_ran_out_of_time(experiment->run))) {
                 budget_add_stop(&experiment->budget, result, "stopped the sweep before %s",
                                 spec.label);
                 return true;
             }
-            if (!run_measure(experiment->run, &spec, 0, err))
+            if (!is_measured)
                 return false;
         }
         const struct summary *point = result_find(result, spec.label);
@@ -165,6 +167,16 @@ static int64_t time_to_repeat_ns(const struct summary *first) {
                  : 0;
 }
 
+static void leave_out(struct experiment *experiment, struct point_spec *spec, struct pass pass) {
+    if (pass.count) {
+        spec->repeat = (int)pass.number;
+        budget_leave_out(&experiment->budget, spec);
+    } else {
+        budget_add_stop(&experiment->budget, experiment->result,
+                        "had no time to measure %s again for the gate", spec->label);
+    }
+}
+
 /* Leaves out the points that have had this pass, as they may have in a run that is resumed. */
 static bool repeat_points(struct experiment *experiment, const json_t *labels, struct pass pass,
                           struct error *err) {
@@ -185,17 +197,17 @@ static bool repeat_points(struct experiment *experiment, const json_t *labels, s
             ahead = (struct work_ahead){
                 1, 0, !is_fresh, time_to_repeat_ns(result_find(experiment->result, spec->label))};
         gating_match_spec(experiment, spec);
-        if (budget_allot(&experiment->budget, experiment->result, ahead, spec)) {
-            ok = (is_fresh || experiment_relaunch(experiment, err)) &&
-                 run_measure(experiment->run, spec, pass.count * json_object_size(labels), err);
-            is_fresh = true;
-        } else if (pass.count) {
-            spec->repeat = (int)pass.number;
-            budget_leave_out(&experiment->budget, spec);
-        } else {
-            budget_add_stop(&experiment->budget, experiment->result,
-                            "had no time to measure %s again for the gate", spec->label);
+        if (!budget_allot(&experiment->budget, experiment->result, ahead, spec)) {
+            leave_out(experiment, spec, pass);
+            continue;
         }
+        ok = is_fresh || experiment_relaunch(experiment, err);
+        is_fresh = true;
+        if (!ok || run_measure(experiment->run, spec, pass.count * json_object_size(labels), err))
+            continue;
+        ok = run_ran_out_of_time(experiment->run);
+        if (ok)
+            leave_out(experiment, spec, pass);
     }
     free(specs.items);
     return ok;
