@@ -82,32 +82,36 @@ static bool is_silent(struct search_steps steps, size_t index, const struct poin
 
 /* The rate at which a step finished requests while it had more than it could take; or NaN. */
 static double capacity_shown(const struct summary *step) {
-    if (blames_client(step) || !(step->overloaded || queues_beyond_capacity(step)))
+    if (blames_client(step) ||
+        !(step->overloaded || (queues_beyond_capacity(step) && !was_cut_off(step))))
         return NAN;
     double per_s = step->wait_slope > 0 ? step->queue.capacity_per_s : step->rates.achieved_per_s;
     return per_s > 0 && per_s < step->spec.load ? per_s : NAN;
 }
 
-/* A step may have met a stall, or so much load that the server slowed down. Another step that
+/* A step may have met a stall, or so much load that the server slowed down. A whole step that
  * finished clearly more shows that. */
 static bool is_outdone(struct search_steps steps, double capacity_per_s) {
     for (const struct summary *step = steps.points; step < steps.points + steps.count; step++)
-        if (step->rates.achieved_per_s >
-            capacity_per_s * (1 + fmax(0.05, shortfall_by_chance(step) / 2)))
+        if (!was_cut_off(step) &&
+            step->rates.achieved_per_s >
+                capacity_per_s * (1 + fmax(0.05, shortfall_by_chance(step) / 2)))
             return true;
     return false;
 }
 
+/* In a step that was cut off, the server may still have been filling, so whole steps come first. */
 static double capacity_of(struct search_steps steps) {
-    double sum = 0, requests = 0;
+    double sums[2] = {0}, requests[2] = {0}; /* of whole steps, and of the others */
     for (const struct summary *step = steps.points; step < steps.points + steps.count; step++) {
         double per_s = capacity_shown(step);
         if (isnan(per_s) || is_outdone(steps, per_s))
             continue;
-        sum += per_s * (double)step->whole.measured.ok;
-        requests += (double)step->whole.measured.ok;
+        sums[was_cut_off(step)] += per_s * (double)step->whole.measured.ok;
+        requests[was_cut_off(step)] += (double)step->whole.measured.ok;
     }
-    return requests > 0 ? sum / requests : INFINITY;
+    size_t kind = requests[0] > 0 ? 0 : 1;
+    return requests[kind] > 0 ? sums[kind] / requests[kind] : INFINITY;
 }
 
 /* What a rung's steps add up to. */

@@ -244,8 +244,8 @@ static struct max_load answer_from_ladder(const struct search *search) {
 /* The lowest of the clauses' rates. */
 static struct rate_fit fit_rate(const struct search *search) {
     const struct rung *held = search->held, *failed = search->failed;
-    double guess = held ? held->load : failed->load;
-    if (held && failed && failed->requests > held->requests)
+    double guess = held ? held->load : NAN;
+    if (failed && (!held || failed->requests > held->requests))
         guess = failed->load;
     guess = fmin(guess, search->ladder.capacity_per_s);
     struct rate_fit lowest = {NAN, NO_INTERVAL};
