@@ -357,8 +357,8 @@ static void write_legend(const struct layout *layout, struct buf *out) {
             &text,
             "in limits: the share of requests within every limit at once, and its 95% interval.\n");
     FOR_EACH_ROW(row, layout) {
-        if (*verdict_text(row) == '?')
-            add_once("?: too few requests to judge a percentile of the SLO.", &text);
+        if (layout->has_slo_percentiles && *verdict_text(row) == '?')
+            add_once("?: too few finished requests to judge the SLO.", &text);
         if (first_point(row)->energies[GPUS].simulated && !row->result->setup.server.simulated)
             add_once("The GPU energy is SIMULATED.", &text);
         if (marks_of(row) & 1U << MARK_PAST_CAPACITY)
