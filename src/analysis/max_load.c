@@ -179,8 +179,13 @@ static double load_that_narrows(const struct search *search, const struct max_lo
     double below = max->value / max->interval.low, above = max->interval.high / max->value;
     if (!(fmax(below, above) > near) || search->steps.count >= MOST_STEPS_TO_NARROW)
         return 0;
-    return below >= fmax(above, 1) ? load_between(search, max->interval.low, max->value)
-                                   : load_between(search, max->value, max->interval.high);
+    double load = below >= fmax(above, 1) ? load_between(search, max->interval.low, max->value)
+                                          : load_between(search, max->value, max->interval.high);
+    /* If two steps there have not moved the bound, more would hardly do so. */
+    for (size_t i = 0; i < search->ladder.count; i++)
+        if (search->ladder.rungs[i].load == load && search->ladder.rungs[i].steps > 1)
+            return 0;
+    return load;
 }
 
 /* A glance is enough to find the neighbourhood. Within it, a burst or two would decide one. */

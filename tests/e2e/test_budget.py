@@ -32,3 +32,13 @@ def test_a_budget_too_small_for_anything_says_so(dyno):
 def test_the_budget_bounds_the_wait_for_a_server(dyno):
     run = dyno.run(dyno.sim("--load-time 1h"), "--budget 2s")
     assert run.status == 3 and "--budget of 2" in run.stderr
+
+
+def test_resume_measures_what_the_budget_left_out(dyno):
+    url, flags = dyno.sim(), f"--concurrency 1 --repeats 8 --duration 1s --warmup 0 {SMALL}"
+    cut = dyno.run(url, f"{flags} --budget 5s")
+    assert len(cut.points) < 8
+    dyno(f"run --resume {cut.folder} --budget 10m")
+    resumed = json.loads((cut.folder / "result.json").read_text())
+    assert len(resumed["points"]) == 8
+    assert not any("out:" in stop for stop in resumed.get("stops") or [])

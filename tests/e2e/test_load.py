@@ -124,7 +124,7 @@ def test_with_no_load_named_concurrency_doubles_up_to_the_knee(dyno):
         for point in run.points:
             streams = min(point["load"]["value"], 4)
             assert point["output_tokens_per_s"] == approx(200 * streams, rel=0.04)
-    assert [point["load"]["value"] for point in run.points] == [1, 2, 4, 8]
+    assert [point["load"]["value"] for point in run.points] == [1, 2, 4, 8, 16]
 
 
 @pytest.mark.long
