@@ -85,7 +85,11 @@ static double capacity_shown(const struct summary *step) {
     if (blames_client(step) ||
         !(step->overloaded || (queues_beyond_capacity(step) && !was_cut_off(step))))
         return NAN;
-    double per_s = step->wait_slope > 0 ? step->queue.capacity_per_s : step->rates.achieved_per_s;
+    /* With no queue to go by, it must have turned its requests over, and not just filled up. */
+    bool has_turned_over = (double)step->whole.measured.ok >= 2 * step->concurrency.mean;
+    double per_s = has_turned_over ? step->rates.achieved_per_s : NAN;
+    if (step->wait_slope > 0)
+        per_s = step->queue.capacity_per_s;
     return per_s > 0 && per_s < step->spec.load ? per_s : NAN;
 }
 

@@ -55,10 +55,17 @@ static double load_between(const struct search *search, double low, double high)
     return high > low * resolution && middle > low && middle < high ? middle : 0;
 }
 
-/* Whether a step just above the capacity has failed too. One far above may understate it. */
+/* Whether a step just above the capacity has put it to the test. One far above may understate it.
+ */
 static bool is_capacity_checked(const struct search *search) {
-    return isfinite(search->ladder.capacity_per_s) && search->failed &&
-           search->failed->load <= resolution * near * search->ladder.capacity_per_s;
+    for (size_t i = 0; i < search->ladder.count; i++) {
+        const struct rung *rung = &search->ladder.rungs[i];
+        double excess = rung->load / search->ladder.capacity_per_s;
+        if (excess > 1 && excess <= near * resolution &&
+            (rung->failed_steps || excess >= near / resolution))
+            return true;
+    }
+    return false;
 }
 
 /* The next load between the highest that holds and the lowest that fails; or 0. */
@@ -70,7 +77,8 @@ static double load_within_bracket(const struct search *search) {
     if (capacity > resolution * low)
         return search->failed->limit == LIMIT_OVERLOAD ? tidy(usable_capacity * capacity, true)
                                                        : load_between(search, low, capacity);
-    return is_capacity_checked(search) ? 0 : tidy(near * capacity, true);
+    return is_capacity_checked(search) ? 0
+                                       : fmin(tidy(near * capacity, true), search->limits->highest);
 }
 
 /* Small loads are cheap to overshoot, but a rate beyond the server's leaves a backlog. It therefore

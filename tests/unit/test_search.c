@@ -249,6 +249,22 @@ TEST(no_answer_exceeds_the_capacity_wherever_the_search_is_stopped) {
     }
 }
 
+TEST(a_server_that_is_still_filling_shows_no_capacity) {
+    struct summary step = {.spec = {.kind = LOAD_RATE, .load = 13},
+                           .ending = ENDING_OVERLOADED,
+                           .overloaded = true,
+                           .rates.achieved_per_s = 7,
+                           .concurrency.mean = 50};
+    for (int is_long = 0; is_long < 2; is_long++) {
+        step.whole.measured.ok = is_long ? 500 : 20;
+        struct ladder ladder = ladder_of(
+            (struct search_steps){&step, &(struct step_evidence){.least_wait_slope = 0}, 1},
+            &(struct point_rules){.attainment = 0.95});
+        assert_true(ladder.capacity_per_s == (is_long ? 7 : INFINITY));
+        free(ladder.rungs);
+    }
+}
+
 TEST(even_arrivals_just_over_the_capacity_do_not_hold) {
     struct search_rig search = four_slots();
     search.step.spec.arrival_shape = INFINITY;
@@ -327,6 +343,7 @@ TEST(the_interval_allows_for_the_luck_of_rare_failures) {
 
 RUN_TESTS(CASE(a_sweep_goes_on_while_it_recovers_from_a_fall),
           CASE(no_answer_exceeds_the_capacity_wherever_the_search_is_stopped),
+          CASE(a_server_that_is_still_filling_shows_no_capacity),
           CASE(even_arrivals_just_over_the_capacity_do_not_hold),
           CASE(a_cancelled_request_misses_only_a_limit_that_it_had_passed),
           CASE(a_tail_that_the_slo_allows_does_not_fail_the_lowest_load),
