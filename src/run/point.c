@@ -245,7 +245,7 @@ bool run_measure_watched(struct run *run, const struct point_spec *spec, size_t 
     bool leads = !run->cluster->rank;
     int64_t deadline_ns = spec->time_limit_ns ? clock_now_ns() + spec->time_limit_ns : NEVER_NS;
     /* A point needs some of its time for itself. */
- if (!wait_for_server(run, deadline_ns - spec->time_limit_ns / 5, err))
+    if (!wait_for_server(run, deadline_ns - spec->time_limit_ns / 5, err))
         return false;
     int32_t slots = target->server.slots;
     if (slots && !target->other_count && !load_is_open(spec->kind) && spec->load > slots &&
