@@ -44,11 +44,11 @@ struct request_record {
     int32_t burst_gaps;      /* too short to have been steps of a model */
     int32_t shared_tokens;   /* of its prompt, that the workload had sent before on purpose */
     int32_t skipped_tokens;  /* a shortened request asks for this much less than a whole one */
+    int32_t row;             /* of the data set or trace file, from 1; otherwise 0 */
     /* In a batch: its round, from 1, and its gaps while every request of that round was decoding.
      */
     int32_t round, together_gaps;
     int64_t together_ns;
-    int32_t row; /* of the data set or trace file, from 1; otherwise 0 */
     struct timings timings;
     uint16_t status, turn; /* from 1, in a conversation */
     uint16_t replica;      /* from 1, with several URLs */
