@@ -53,12 +53,15 @@ def test_a_sweep_loses_nothing_and_lengths_are_exact(launch, api):
     for side in (point["server_side"] for point in run.points):
         assert side["output_tokens"] == side["wire"]["output_tokens"]
     requests = run.lines("requests.jsonl")
-    assert {(r["outcome"], r["input_tokens"], r["output_tokens"]) for r in requests} == {
-        ("ok", 200, 48)
-    }
-    # Its log has a line for each request that it finished.
+    for request in requests:
+        skipped = 0 if request["stage"] == "measure" else request.get("skipped_tokens", 0)
+        assert (request["outcome"], request["input_tokens"]) == ("ok", 200)
+        assert request["output_tokens"] == 48 - skipped
+    # Its log has a line for each request that it finished, the probes first.
     log = (run.folder / "server.log").read_text()
-    assert len(re.findall(r" eval time =.*/ +48 tokens", log)) == len(requests)
+    logged = [int(tokens) for tokens in re.findall(r"  eval time =.*/ +(\d+) tokens", log)]
+    assert sorted(logged[-len(requests) :]) == sorted(r["output_tokens"] for r in requests)
+    assert logged.count(48) == sum(r["output_tokens"] == 48 for r in requests)
 
 
 @pytest.mark.parametrize("load", ["--concurrency 8", "--rate 40", "--batch 8 --no-stream"])
