@@ -100,8 +100,8 @@ static struct interval joules_per_token_of(const struct summary *point, double v
                                            enum device_kind kind) {
     struct interval by_work = following(point, value, FIGURE_OUTPUT_TOKENS_PER_S, STAT_MEAN, -1);
     double by_power = value * point->power_margins[kind];
-    return (struct interval){value - hypot(value - by_work.low, by_power),
-                             value + hypot(by_work.high - value, by_power)};
+    return (struct interval){value - combined_error(value - by_work.low, by_power),
+                             value + combined_error(by_work.high - value, by_power)};
 }
 
 static struct interval within(double value, double share) {

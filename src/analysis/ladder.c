@@ -185,7 +185,7 @@ static void judge_alone(struct rung *rung, const struct tallies *tallies,
         const struct headroom *sums = &tallies->headrooms[i];
         double headroom = ratio(sums->value, sums->independent);
         double margin = student_t(llround(fmax(sums->independent - 1, 2))) *
-                        hypot(ratio(sqrt(sums->error), sums->independent), least_headroom_error);
+                        combined_error(ratio(sqrt(sums->error), sums->independent), least_headroom_error);
         double independent = headroom < -margin ? rung->requests : sums->independent;
         rung->headroom = fmin(rung->headroom, headroom);
         rung->surely_holds &= headroom > margin;

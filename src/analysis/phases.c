@@ -91,8 +91,7 @@ static struct decode_cell decode_cell_of(struct points points, const struct summ
         double further = later_tokens_of(many) - later_tokens_of(few);
         cell.ms_per_token = cell.difference_ms_per_token =
             ratio(longer->p50 - shorter->p50, further);
-        /* hypot would need glibc 2.35. */
-        double margin = sqrt(longer->margin * longer->margin + shorter->margin * shorter->margin);
+        double margin = combined_error(longer->margin, shorter->margin);
         cell.margin_ms = ratio(margin, further);
     }
     if (point_streamed(point)) {

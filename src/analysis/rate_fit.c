@@ -189,7 +189,7 @@ static double margin_of(const struct problem *problem, const struct miss_table *
     double error = stats_of(crossings, BLOCKS).deviation * (BLOCKS - 1) / sqrt(BLOCKS);
     /* A few bursts that happen to agree make the blocks look more alike than they are. */
     double least_error = 0.2 / sqrt(problem->judged * problem->allowed_share);
-    return student_t(BLOCKS - 1) * hypot(error, least_error);
+    return student_t(BLOCKS - 1) * combined_error(error, least_error);
 }
 
 struct rate_fit rate_fit_of(struct search_steps steps, size_t clause, double allowed_share,

@@ -44,6 +44,9 @@ double stats_quantile(const double *sorted, size_t count, double quantile);
 void stats_sort(double *values, size_t count);
 /* NaN unless `denominator` is above 0. */
 double ratio(double numerator, double denominator);
+
+/* Two independent errors as one. The C library's hypot would need glibc 2.35. */
+double combined_error(double first, double second);
 /* The point that Student's t exceeds with this chance. */
 double student_t_above(int64_t degrees, double chance);
 /* The two-sided 95% point of Student's t; NaN for no degrees of freedom. */
