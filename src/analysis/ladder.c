@@ -184,8 +184,9 @@ static void judge_alone(struct rung *rung, const struct tallies *tallies,
     for (size_t i = 0; i < clauses->count; i++) {
         const struct headroom *sums = &tallies->headrooms[i];
         double headroom = ratio(sums->value, sums->independent);
-        double margin = student_t(llround(fmax(sums->independent - 1, 2))) *
-                        combined_error(ratio(sqrt(sums->error), sums->independent), least_headroom_error);
+        double margin =
+            student_t(llround(fmax(sums->independent - 1, 2))) *
+            combined_error(ratio(sqrt(sums->error), sums->independent), least_headroom_error);
         double independent = headroom < -margin ? rung->requests : sums->independent;
         rung->headroom = fmin(rung->headroom, headroom);
         rung->surely_holds &= headroom > margin;

@@ -133,9 +133,7 @@ struct stats stats_of_histogram_ms(const struct histogram *histogram) {
                                             .max = ns_to_ms(tally->max_ns)});
 }
 
-double combined_error(double first, double second) {
-    return sqrt(first * first + second * second);
-}
+double combined_error(double first, double second) { return sqrt(first * first + second * second); }
 
 double ratio(double numerator, double denominator) {
     return denominator > 0 ? numerator / denominator : NAN;
