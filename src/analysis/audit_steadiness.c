@@ -52,11 +52,9 @@ static bool check_starvation(struct summary *summary, const struct point_recordi
     findings_raise(
         &summary->findings, CHECK_REQUESTS_STARVED, is_invalid ? INVALID : WARNING,
         "%zu request%s got no output for up to %s, through much of the window, while later ones "
-        "were "
-        "served. The latency figures leave out %zu of them, and the server worked on fewer "
+        "were served. The latency figures leave out %zu of them, and the server worked on fewer "
         "requests than were in flight. Look for a limit on its threads or connections, or for "
-        "requests "
-        "that it loses.",
+        "requests that it loses.",
         starved.count, starved.count > 1 ? "s" : "", text_duration(starved.longest_ns).text,
         unseen);
     return true;

@@ -72,7 +72,7 @@ size_t batching_find(const struct batching *batching, const struct request_recor
 
 /* How many independent values the requests are worth, going by how the batches' means vary. */
 static double independent_count(double count, struct estimate mean, double variance) {
-    double by_margin = ratio(1.96 * 1.96 * variance, mean.margin * mean.margin);
+    double by_margin = ratio(NORMAL_POINT * NORMAL_POINT * variance, mean.margin * mean.margin);
     return isnan(by_margin) ? count : fmin(count, by_margin);
 }
 

@@ -55,8 +55,7 @@ static bool is_overloaded(const struct summary *point) {
 }
 
 static bool is_void(const struct summary *point) {
-    return summary_is_invalid(point) || ending_is_partial(point->ending) ||
-           point->ending == ENDING_ABANDONED;
+    return summary_is_invalid(point) || ending_is_cut_off(point->ending);
 }
 
 bool repeats_are_overloaded(const struct repeats *repeats) {

@@ -19,9 +19,8 @@ static struct period window_of(const struct point_recording *point) {
 
 /* When its wait for a first output ended, with one or without. */
 static int64_t served_ns(const struct request_record *request) {
-    if (request->first_ns)
-        return request->first_ns;
-    return request->last_ns ? request->last_ns : request->done_ns;
+    int64_t first_ns = record_first_output_ns(request);
+    return first_ns ? first_ns : request->done_ns;
 }
 
 /* The period that holds a request's delay of this kind. */

@@ -5,7 +5,6 @@
 /* With more swings the t quantile hardly falls, and a slow drift would be diluted. */
 enum { MOST_SWINGS = 16 };
 
-static const double normal_point = 1.96;
 /* A queue's rare busy spells give an open loop's means a longer tail than a sample shows. */
 static const double open_loop_allowance = 1.1;
 
@@ -72,7 +71,7 @@ static void set_margin(struct estimate *estimate, const double *residuals, size_
            independent = fmax(1, n * fmin(1, variance / slow));
     margin *= 1 + (0.8 * skew + dependence.latency_spread) / sqrt(independent);
     estimate->margin = dependence.is_open_loop ? open_loop_allowance * margin : margin;
-    estimate->inflation = pow(estimate->margin / normal_point, 2) * n / variance;
+    estimate->inflation = pow(estimate->margin / NORMAL_POINT, 2) * n / variance;
 }
 
 struct estimate ratio_estimate(const struct ratio_series *series, struct dependence dependence) {
@@ -103,7 +102,7 @@ struct estimate ratio_estimate(const struct ratio_series *series, struct depende
 }
 
 struct interval share_interval(double share, double count) {
-    double pull = normal_point * normal_point / count, centre = (share + pull / 2) / (1 + pull);
+    double pull = NORMAL_POINT * NORMAL_POINT / count, centre = (share + pull / 2) / (1 + pull);
     double margin = sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull);
     if (!(count > 0 && share >= 0))
         return NO_INTERVAL;

@@ -17,6 +17,9 @@ struct interval {
 
 #define NO_INTERVAL ((struct interval){NAN, NAN})
 
+/* The two-sided 95% point of the normal distribution. */
+#define NORMAL_POINT 1.96
+
 enum { MOST_BATCHES = 64 };
 
 /* What the requests' times say of how far they depend on each other. */

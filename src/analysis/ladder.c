@@ -17,17 +17,13 @@ static bool blames_client(const struct summary *step) {
             findings_contain(&step->findings, CHECK_CLIENT_OVERLOADED));
 }
 
-static bool was_cut_off(const struct summary *step) {
-    return step->ending == ENDING_ABANDONED || ending_is_partial(step->ending);
-}
-
 static bool misses_slo(const struct summary *step, const struct point_rules *rules) {
     return goodput_verdict(&step->goodput, rules->attainment) == SLO_MISSED;
 }
 
 /* Slow requests can make a step invalid too, but they are for the SLO to judge. */
 static bool broke_down(const struct summary *step, const struct point_rules *rules) {
-    bool is_slow = was_cut_off(step) || step->overloaded ||
+    bool is_slow = ending_is_cut_off(step->ending) || step->overloaded ||
                    (step->goodput.measured && misses_slo(step, rules));
     return step->ending == ENDING_REFUSED || step->ending == ENDING_SERVER_LOST ||
            (summary_is_invalid(step) && !step->whole.measured.failed && !blames_client(step) &&
@@ -76,14 +72,15 @@ enum load_limit step_limit(const struct summary *step, const struct step_evidenc
 /* A step that was cut off can show that a load fails, but not that it holds. */
 static bool is_silent(struct search_steps steps, size_t index, const struct point_rules *rules) {
     const struct summary *step = &steps.points[index];
-    return was_cut_off(step) && ((!step->goodput.measured && !step->overloaded) ||
-                                 step_limit(step, &steps.evidence[index], rules) == LIMIT_NONE);
+    return ending_is_cut_off(step->ending) &&
+           ((!step->goodput.measured && !step->overloaded) ||
+            step_limit(step, &steps.evidence[index], rules) == LIMIT_NONE);
 }
 
 /* The rate at which a step finished requests while it had more than it could take; or NaN. */
 static double capacity_shown(const struct summary *step) {
     if (blames_client(step) ||
-        !(step->overloaded || (queues_beyond_capacity(step) && !was_cut_off(step))))
+        !(step->overloaded || (queues_beyond_capacity(step) && !ending_is_cut_off(step->ending))))
         return NAN;
     /* With no queue to go by, it must have turned its requests over, and not just filled up. */
     bool has_turned_over = (double)step->whole.measured.ok >= 2 * step->concurrency.mean;
@@ -97,7 +94,7 @@ static double capacity_shown(const struct summary *step) {
  * finished clearly more shows that. */
 static bool is_outdone(struct search_steps steps, double capacity_per_s) {
     for (const struct summary *step = steps.points; step < steps.points + steps.count; step++)
-        if (!was_cut_off(step) &&
+        if (!ending_is_cut_off(step->ending) &&
             step->rates.achieved_per_s >
                 capacity_per_s * (1 + fmax(0.05, shortfall_by_chance(step) / 2)))
             return true;
@@ -111,8 +108,8 @@ static double capacity_of(struct search_steps steps) {
         double per_s = capacity_shown(step);
         if (isnan(per_s) || is_outdone(steps, per_s))
             continue;
-        sums[was_cut_off(step)] += per_s * (double)step->whole.measured.ok;
-        requests[was_cut_off(step)] += (double)step->whole.measured.ok;
+        sums[ending_is_cut_off(step->ending)] += per_s * (double)step->whole.measured.ok;
+        requests[ending_is_cut_off(step->ending)] += (double)step->whole.measured.ok;
     }
     size_t kind = requests[0] > 0 ? 0 : 1;
     return requests[kind] > 0 ? sums[kind] / requests[kind] : INFINITY;

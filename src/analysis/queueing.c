@@ -40,7 +40,7 @@ static double wait_alone_s(struct queueing *queueing, const struct request_recor
 void queueing_add(struct queueing *queueing, const struct request_record *request) {
     if (request->outcome != OUTCOME_OK)
         return;
-    int64_t first_ns = request->first_ns ? request->first_ns : request->last_ns;
+    int64_t first_ns = record_first_output_ns(request);
     struct queueing_batch one = {.finished = 1,
                                  .waits_s = ns_to_s(first_ns - request->start_ns),
                                  .services_s = ns_to_s(request->last_ns - first_ns)};
@@ -181,8 +181,7 @@ struct queue_verdict queue_verdict_of(const struct point_recording *point, doubl
         if (request->stage != STAGE_MEASURE)
             continue;
         last_due_ns = max_i64(last_due_ns, request->start_ns);
-        last_served_ns =
-            max_i64(last_served_ns, request->first_ns ? request->first_ns : request->last_ns);
+        last_served_ns = max_i64(last_served_ns, record_first_output_ns(request));
     }
     /* Once the last measured request is being served, the server may be running dry. */
     struct queueing queueing = {0};

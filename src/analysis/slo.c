@@ -55,16 +55,15 @@ bool slo_needs_streaming(const struct slo *slo) {
 }
 
 struct slo_clauses slo_clauses_of(const struct slo *slo, double attainment) {
-    /* As for any percentile that llmdyno shows. */
-    const double fewest_beyond = 3;
     struct slo_clauses clauses = {0};
     struct slo_clause plain = {.share = attainment};
     FOR_EACH_COLUMN (term, IN_SLO) {
         assert(term->index < MOST_CLAUSES);
         double share = slo->percentiles[term->index] / 100;
         if (share > 0)
-            clauses.items[clauses.count++] = (struct slo_clause){
-                1U << term->index, share, share > 0.5 ? llround(fewest_beyond / (1 - share)) : 1};
+            clauses.items[clauses.count++] =
+                (struct slo_clause){1U << term->index, share,
+                                    share > 0.5 ? llround(FEWEST_VALUES_ABOVE / (1 - share)) : 1};
         else if (slo->limits_ns[term->index])
             plain.terms |= 1U << term->index;
     }

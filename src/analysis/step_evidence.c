@@ -34,8 +34,7 @@ static double least_wait_slope(const struct point_recording *point) {
         if (!record_is_measured_ok(request))
             continue;
         double at_s = ns_to_s(request->start_ns - point->window_start_ns);
-        double wait_s =
-            ns_to_s((request->first_ns ? request->first_ns : request->last_ns) - request->start_ns);
+        double wait_s = ns_to_s(record_first_output_ns(request) - request->start_ns);
         count++;
         times += at_s;
         waits += wait_s;

@@ -17,6 +17,13 @@ json_t *text_to_json(const char *text) {
     return string;
 }
 
+json_t *texts_to_json(struct text_list texts) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < texts.count; i++)
+        json_array_append_new(list, text_to_json(texts.items[i]));
+    return list;
+}
+
 json_t *json_cleaned(const json_t *value) {
     if (json_is_string(value))
         return text_to_json(json_string_value(value));

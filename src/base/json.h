@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "base/buf.h"
+#include "base/lists.h"
 #include "base/memory.h"
 
 /* A string as text_add_clean makes it; null for NULL. */
@@ -11,6 +12,8 @@ json_t *text_to_json(const char *text);
 /* The same, but with a digest of any masked secret, so that texts that differ in one still differ.
  */
 json_t *comparable_text_to_json(const char *text);
+/* A list of such strings as text_to_json makes. */
+json_t *texts_to_json(struct text_list texts);
 /* A copy of `value` whose strings are all clean. */
 json_t *json_cleaned(const json_t *value);
 /* Like text_to_json and json_cleaned, for a server's command and a request's fields, where secrets

@@ -114,10 +114,8 @@ json_t *comparison_to_json(const struct comparison *comparison) {
             json_array_append_new(list, entry_to_json(kind, &comparison->entries[kind].items[i]));
         json_object_set_new(json, list_keys[kind], list);
     }
-    json_t *notes = json_array();
-    for (size_t i = 0; i < comparison->notes.count; i++)
-        json_array_append_new(notes, text_to_json(comparison->notes.items[i]));
-    json_object_set_new(json, "notes", notes);
+    struct text_list notes = {comparison->notes.items, comparison->notes.count};
+    json_object_set_new(json, "notes", texts_to_json(notes));
     return json;
 }
 

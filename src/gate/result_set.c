@@ -122,9 +122,7 @@ static struct repeat saved_repeat(const json_t *point) {
                             .has_estimates = json_number_at(point, "requests.estimated") > 0,
                             .sent = json_number_at(point, "requests.sent"),
                             .draw = json_number_value(json_at(point, "draw"))};
-    for (enum cap cap = CAP_NONE + 1; cap < CAPS; cap++)
-        if (json_is_text(json_at(point, "cap"), cap_name(cap)))
-            repeat.cap = cap;
+    repeat.cap = span_index_by(span_of(json_text_or(point, "cap", "")), cap_name, CAPS) % CAPS;
     size_t index;
     json_t *saved;
     json_array_foreach (json_at(point, "findings"), index, saved) {

@@ -14,7 +14,7 @@ struct recent_replies recent_replies_of_probe(int64_t tail_ns) {
 
 void recent_replies_add(struct recent_replies *recent, const struct request_record *request,
                         int64_t finish_reason_ns) {
-    int64_t first_ns = request->first_ns ? request->first_ns : request->last_ns;
+    int64_t first_ns = record_first_output_ns(request);
     int64_t tail_ns = finish_reason_ns ? request->done_ns - finish_reason_ns : 0;
     ewma_add(&recent->ttft_ns, first_ns - request->sent_ns);
     ewma_add(&recent->latency_ns, request->done_ns - request->sent_ns);

@@ -50,9 +50,8 @@ static json_t *stored_keys(const struct plan *plan) {
         {"template_on_top", json_null()}, {"shuffle", json_null()}, {"shared_prefix", json_null()},
         {"prefix_groups", work->shared_prefix_tokens ? json_integer(work->prefix_groups) : NULL},
         {"turns", json_null()}, {"think_time", json_null()}, {"inputs", json_null()},
-        {"window",
-         window_type.print(&load->window_kind)}, /* Baselines from before there was a choice have no
-                                                    such key, and started together. */
+        {"window", window_type.print(&load->window_kind)},
+        /* Baselines from before there was a choice have no such key, and started together. */
         {"start", load->start == START_TOGETHER ? NULL : start_type.print(&load->start)},
         {"warmup", warmup_type.print(&warmup)},
         {"warmup_batch", load->warmup_batch > 1 ? json_integer(load->warmup_batch) : NULL},

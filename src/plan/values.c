@@ -357,11 +357,7 @@ static bool parse_assignment(const struct value_input *in, void *field) {
 }
 
 static json_t *print_texts(const void *field) {
-    const struct text_list *list = field;
-    json_t *texts = json_array();
-    for (size_t i = 0; i < list->count; i++)
-        json_array_append_new(texts, text_to_json(list->items[i]));
-    return texts;
+    return texts_to_json(*(const struct text_list *)field);
 }
 
 /* A variation stores nothing: plans.c fills its field with each plan's own NAME=VALUE. */

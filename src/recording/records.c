@@ -47,6 +47,10 @@ bool ending_is_partial(enum ending ending) {
     return ending == ENDING_INTERRUPTED || ending == ENDING_OUT_OF_TIME;
 }
 
+bool ending_is_cut_off(enum ending ending) {
+    return ending_is_partial(ending) || ending == ENDING_ABANDONED;
+}
+
 const char *cap_name(enum cap cap) {
     static const char *const names[CAPS] = {NULL, "time", "budget", "unanswered", "failures"};
     return names[cap];

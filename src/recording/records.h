@@ -48,6 +48,8 @@ const char *ending_name(enum ending ending);
 const char *cap_name(enum cap cap);
 /* Whether the point was stopped from outside, so that it has only a part of its measurement. */
 bool ending_is_partial(enum ending ending);
+/* The same, or a search abandoned it. */
+bool ending_is_cut_off(enum ending ending);
 /* Of two parts of a point, the graver ending is the whole point's. */
 bool ending_is_graver(enum ending ending, enum ending than);
 

@@ -66,6 +66,11 @@ static inline bool record_is_measured_ok(const struct request_record *request) {
     return request->stage == STAGE_MEASURE && request->outcome == OUTCOME_OK;
 }
 
+/* A whole reply's only output is its last. */
+static inline int64_t record_first_output_ns(const struct request_record *request) {
+    return request->first_ns ? request->first_ns : request->last_ns;
+}
+
 static inline int32_t record_choices(const struct request_record *request) {
     return request->choices ? request->choices : 1;
 }

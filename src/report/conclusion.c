@@ -177,12 +177,11 @@ static bool lacks_requests(const struct curve *curve, const struct point_rules *
 
 /* The lower bound of a clause's share, on as many independent requests as the attainment's. */
 static double least_share(const struct repeats *load, size_t clause) {
-    const double normal_point = 1.96;
     double attainment = repeats_mean(load, FIGURE_ATTAINMENT, STAT_MEAN), share = 0;
     double least = fmax(repeats_interval(load, FIGURE_ATTAINMENT, STAT_MEAN).low, 0);
     for (size_t i = 0; i < load->count; i++)
         share += load->points[i]->goodput.clause_shares[clause] / (double)load->count;
-    double independent = least * (1 - least) * pow(ratio(normal_point, attainment - least), 2);
+    double independent = least * (1 - least) * pow(ratio(NORMAL_POINT, attainment - least), 2);
     return fmax(least, share_interval(share, independent).low);
 }
 

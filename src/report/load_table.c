@@ -164,10 +164,6 @@ enum mark { MARK_INVALID, MARK_WARNING, MARK_PAST_CAPACITY, MARK_PARTIAL, MARK_C
 
 static const char mark_signs[MARKS] = {'!', '*', 'x', '/', '~'};
 
-static bool is_partial(const struct summary *point) {
-    return ending_is_partial(point->ending) || point->ending == ENDING_ABANDONED;
-}
-
 /* A bit for each mark. */
 static unsigned marks_of_point(const struct result *result, const struct summary *point) {
     unsigned marks = 0;
@@ -178,7 +174,7 @@ static unsigned marks_of_point(const struct result *result, const struct summary
         else if (finding->level == INVALID || finding->check == CHECK_SERVER_OVERLOADED)
             marks |= 1U << MARK_PAST_CAPACITY;
     }
-    if (is_partial(point))
+    if (ending_is_cut_off(point->ending))
         marks |= 1U << MARK_PARTIAL;
     else if (point->cap != CAP_NONE)
         marks |= 1U << MARK_CAPPED;
@@ -203,7 +199,7 @@ static const char *shortfall_of(const struct summary *point) {
         [CAP_BUDGET] = "~: capped by --budget, so it measured for less time than it needed.",
         [CAP_UNANSWERED] = "~: capped by time, while a request still had no answer.",
         [CAP_FAILURES] = "~: capped, since requests kept failing."};
-    return is_partial(point) ? by_ending[point->ending] : by_cap[point->cap];
+    return ending_is_cut_off(point->ending) ? by_ending[point->ending] : by_cap[point->cap];
 }
 
 static void add_range(struct range range, const char *side, struct buf *out) {

@@ -41,7 +41,7 @@ bool report_read(struct report *report, const char *folder, const struct read_op
         result->rules.attainment = *options->attainment;
     struct point_reader reader = {.take = add_saved_point,
                                   .context = &(struct reading_run){report, options->observer},
-                                  .stops_at_lost_server = options->stops_at_lost_server};
+                                  .drops_stopped_point = options->drops_stopped_point};
     bool ok = saved_run_read_points(folder, report->description, result, &reader, err);
     if (options->lost_points)
         *options->lost_points = reader.lost_points;

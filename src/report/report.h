@@ -30,9 +30,9 @@ struct point_observer {
 };
 
 struct read_options {
-    const struct slo *slo;     /* in place of the run's own, or NULL */
-    const double *attainment;  /* the same */
-    bool stops_at_lost_server; /* a last point that ended so is left out */
+    const struct slo *slo;    /* in place of the run's own, or NULL */
+    const double *attainment; /* the same */
+    bool drops_stopped_point; /* a last point that was interrupted, or lost its server */
     struct point_observer observer;
     size_t *lost_points; /* if set, gets how many points have a summary but no raw files */
 };

@@ -18,13 +18,6 @@ static json_t *percentiles_to_json(const struct slo *slo) {
     return percentiles;
 }
 
-static json_t *stops_to_json(const struct text_list *stops) {
-    json_t *json = stops->count ? json_array() : NULL;
-    for (size_t i = 0; i < stops->count; i++)
-        json_array_append_new(json, text_to_json(stops->items[i]));
-    return json;
-}
-
 static json_t *rules_to_json(const struct point_rules *rules) {
     return OBJECT_OF({"max_error_rate", number_to_json(rules->max_error_rate)},
                      {"slo_ms", slo_to_json(&rules->slo)},
@@ -124,7 +117,7 @@ json_t *result_to_json(const struct report *report) {
                                    "resumes", "platform", "workload", "data", NULL});
     json_object_update_new(
         json, OBJECT_OF({"points", points}, {"gate", comparison_to_json(report->gate)},
-                        {"stops", stops_to_json(&result->stops)},
+                        {"stops", result->stops.count ? texts_to_json(result->stops) : NULL},
                         {"max_load", result_is_search(result) ? max_load_to_json(result) : NULL}));
     json_object_update_new(json, answer_to_json(result));
     if (result->profiles_phases) {

@@ -3,6 +3,7 @@
 #include "base/console.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "gate/result_set.h"
 #include "run/resume_check.h"
 #include "run/saving.h"
 #include "store/run_results.h"
@@ -26,21 +27,20 @@ bool resume_validate(struct run *run, struct error *err) {
 /* Without this record, the earlier points would be credited to the new address or machine. */
 static void note_resume(struct run *run) {
     struct run_setup *setup = &run->report.result.setup;
-    const struct server_facts *server = &setup->server;
-    char *name = format_text("%s%s%s", server->engine ? server->engine : "unknown",
-                             server->version ? " " : "", server->version ? server->version : "");
+    json_t *server = saved_server_name(run->resume.saved);
     APPEND(setup->resumes, setup->resume_count) = (struct resume_record){
         .after_points = run->report.result.point_count,
         .start_ns = clock_now_ns() - run->folder.origin_ns,
         .earlier_url = setup_keep(setup, json_text_at(run->resume.saved, "plan.url")),
-        .earlier_server = text_store_keep(&setup->texts, name),
+        .earlier_server = setup_keep(setup, json_string_value(server)),
         .earlier_host = setup_keep(setup, json_text_at(run->resume.saved, "host.name"))};
+    json_decref(server);
 }
 
 bool resume_read(struct run *run, struct error *err) {
     struct read_options options = {.slo = &run->plan->rules.slo,
                                    .attainment = &run->plan->rules.attainment,
-                                   .stops_at_lost_server = true,
+                                   .drops_stopped_point = true,
                                    .observer = {note_point, run}};
     struct result *result = &run->report.result;
     report_fini(&run->report);

@@ -198,7 +198,7 @@ static bool read_points(struct reader *reader, const char *folder, struct error 
     if (!read_lines(folder, POINTS_FILE, reader, take_point_line, err))
         return false;
     size_t count = json_array_size(reader->lines);
-    if (reader->points->stops_at_lost_server &&
+    if (reader->points->drops_stopped_point &&
         point_line_was_stopped(json_array_get(reader->lines, count - 1)))
         json_array_remove(reader->lines, count - 1);
     begin_point(reader);

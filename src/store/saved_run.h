@@ -9,8 +9,8 @@
 struct point_reader {
     void (*take)(void *context, const struct point_recording *point, const struct devices *devices);
     void *context;
-    bool stops_at_lost_server; /* a last point that ended so is left out */
-    size_t lost_points;        /* gets how many result.json has, and the raw files do not */
+    bool drops_stopped_point; /* a last point that was interrupted, or lost its server */
+    size_t lost_points;       /* gets how many result.json has, and the raw files do not */
 };
 
 /* Returns the folder's result.json, or NULL. Fills in all of `result` but its points. */

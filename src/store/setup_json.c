@@ -5,13 +5,6 @@
 #include "base/clock.h"
 #include "base/json.h"
 
-static json_t *texts_to_json(struct text_list texts) {
-    json_t *list = json_array();
-    for (size_t i = 0; i < texts.count; i++)
-        json_array_append_new(list, text_to_json(texts.items[i]));
-    return list;
-}
-
 static json_t *data_to_json(const struct data_facts *data) {
     if (!data->kind)
         return json_null();

@@ -370,6 +370,15 @@ static inline void rig_run(struct rig *rig) {
     workload_fini(&workload);
 }
 
+/* "" if the point has no such finding. */
+static inline const char *rig_message(const struct rig *rig, enum check check) {
+    const struct findings *findings = &rig->summary.findings;
+    for (size_t i = 0; i < findings->count; i++)
+        if (findings->items[i].check == check)
+            return findings->items[i].message;
+    return "";
+}
+
 static inline void rig_fini(struct rig *rig) {
     summary_fini(&rig->summary);
     point_recording_free(rig->point);

@@ -66,15 +66,6 @@ static double output_tokens_per_s(const struct rig *rig) {
     return work.output_tokens / work.seconds;
 }
 
-/* "" if the point has no such finding. */
-static const char *message_of(const struct rig *rig, enum check check) {
-    const struct findings *findings = &rig->summary.findings;
-    for (size_t i = 0; i < findings->count; i++)
-        if (findings->items[i].check == check)
-            return findings->items[i].message;
-    return "";
-}
-
 #define assert_window(rig, start, end)                                        \
     do {                                                                      \
         assert_int_equal((rig).point->window_start_ns - RIG_START_NS, start); \
@@ -295,7 +286,7 @@ TEST(a_cold_first_round_is_drift) {
         rig.spec.whole_replies = true;
         rig_run(&rig);
         if (warmup_rounds == 2)
-            assert_non_null(strstr(message_of(&rig, CHECK_DRIFT), "--warmup"));
+            assert_non_null(strstr(rig_message(&rig, CHECK_DRIFT), "--warmup"));
         else
             assert_int_equal(rig.summary.findings.count, 0);
         rig_fini(&rig);
@@ -430,7 +421,7 @@ TEST(overload_ends_a_point_early_and_cancels_what_waits) {
         assert_int_equal(count_with(&rig, OUTCOME_OK) + count_with(&rig, OUTCOME_CANCELLED),
                          rig.point->requests.count);
         assert_int_equal(rig.point->window_end_ns, rig.now_ns);
-        assert_non_null(strstr(message_of(&rig, CHECK_SERVER_OVERLOADED), "lower bounds"));
+        assert_non_null(strstr(rig_message(&rig, CHECK_SERVER_OVERLOADED), "lower bounds"));
         assert_at_capacity(&rig);
         rig_fini(&rig);
     }
@@ -448,7 +439,7 @@ TEST(a_short_overload_is_still_named) {
     struct rig rig = {.spec = constant(lasting(2 * NS_PER_S, at_rate(33, 10, 0)))};
     run_overloaded(&rig);
     assert_int_equal(rig.point->ending, ENDING_COMPLETE);
-    assert_true(rig.summary.findings.count == 1 && *message_of(&rig, CHECK_SERVER_OVERLOADED));
+    assert_true(rig.summary.findings.count == 1 && *rig_message(&rig, CHECK_SERVER_OVERLOADED));
     assert_near(rig.summary.rates.achieved_per_s, 19, 1);
     rig_fini(&rig);
 }

@@ -4,14 +4,6 @@
 #define MS NS_PER_MS
 #define SECONDS NS_PER_S
 
-static const char *message_of(const struct rig *rig, enum check check) {
-    const struct findings *findings = &rig->summary.findings;
-    for (size_t i = 0; i < findings->count; i++)
-        if (findings->items[i].check == check)
-            return findings->items[i].message;
-    return "";
-}
-
 static bool finds(struct rig rig, enum check check) {
     rig_run(&rig);
     bool found = findings_contain(&rig.summary.findings, check);
@@ -234,7 +226,7 @@ TEST(one_slow_request_is_a_spike_and_a_hiccup_is_not) {
         struct rig rig =
             with_one((struct rig_answer){.ttft_ns = 2 * SECONDS, .gap_ns = 12 * MS}, streams);
         rig_run(&rig);
-        assert_non_null(strstr(message_of(&rig, CHECK_LATENCY_SPIKE), "first output for 2000 ms"));
+        assert_non_null(strstr(rig_message(&rig, CHECK_LATENCY_SPIKE), "first output for 2000 ms"));
         assert_int_equal(rig.summary.findings.count, 1);
         rig_fini(&rig);
         assert_true(
@@ -257,9 +249,9 @@ TEST(a_stall_of_every_stream_is_one_finding) {
         rig.spec.whole_replies = seed == 3;
         rig.script = stall_once;
         rig_run(&rig);
-        assert_non_null(strstr(message_of(&rig, CHECK_LATENCY_SPIKE),
+        assert_non_null(strstr(rig_message(&rig, CHECK_LATENCY_SPIKE),
                                seed == 3 ? "waited" : "No stream had any output"));
-        assert_string_equal(message_of(&rig, CHECK_DRIFT), "");
+        assert_string_equal(rig_message(&rig, CHECK_DRIFT), "");
         rig_fini(&rig);
     }
 }
@@ -300,7 +292,7 @@ TEST(streams_that_starve_outside_the_figures_make_a_point_invalid) {
     rig.spec.warmup.requests = 16;
     rig.script = starve_the_first;
     rig_run(&rig);
-    assert_non_null(strstr(message_of(&rig, CHECK_REQUESTS_STARVED), "12 requests"));
+    assert_non_null(strstr(rig_message(&rig, CHECK_REQUESTS_STARVED), "12 requests"));
     assert_true(summary_is_invalid(&rig.summary));
     rig_fini(&rig);
 }
