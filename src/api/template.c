@@ -102,8 +102,10 @@ void body_begin(const struct api_template *template, const struct request *reque
 }
 
 void body_add_joined(const struct request *request, const char *after_user, struct buf *body) {
-    const char *after[] = {
-        [SPEAKER_SYSTEM] = PARAGRAPH_BREAK, [SPEAKER_USER] = after_user, [SPEAKER_MODEL] = "\\n"};
+    const char *after[] = {[SPEAKER_SYSTEM] = PARAGRAPH_BREAK,
+                           [SPEAKER_USER] = after_user,
+                           [SPEAKER_MODEL] = "\\n",
+                           [SPEAKER_TOOL] = "\\n"};
     for (size_t i = 0; i < request->message_count; i++) {
         if (i)
             buf_add_text(body, after[request->messages[i - 1].speaker]);

@@ -15,8 +15,13 @@ const char *stage_name(enum stage stage) {
 }
 
 const char *prompt_source_name(enum prompt_source source) {
-    static const char *const names[] = {"synthetic", "dataset", "trace"};
+    static const char *const names[] = {"synthetic", "dataset", "trace", "sessions"};
     return names[source];
+}
+
+const char *scenario_name(enum scenario scenario) {
+    static const char *const names[SCENARIOS] = {NULL, "agentx"};
+    return names[scenario];
 }
 
 const char *window_kind_name(enum window_kind kind) {

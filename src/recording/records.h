@@ -17,7 +17,15 @@ static inline int64_t origin_unix_ns_of(double start_unix_s) {
     return llround(start_unix_s * 1e5) * ORIGIN_STEP_NS;
 }
 
-enum prompt_source { SOURCE_SYNTHETIC, SOURCE_DATASET, SOURCE_TRACE, PROMPT_SOURCES };
+enum prompt_source {
+    SOURCE_SYNTHETIC,
+    SOURCE_DATASET,
+    SOURCE_TRACE,
+    SOURCE_SESSIONS,
+    PROMPT_SOURCES
+};
+/* Published rules that a point follows. */
+enum scenario { SCENARIO_NONE, SCENARIO_AGENTX, SCENARIOS };
 enum window_kind { WINDOW_STEADY, WINDOW_WHOLE, WINDOW_KINDS };
 enum start_kind { START_TOGETHER, START_STAGGERED, START_KINDS };
 /* What a point of `llmdyno phases` is for. */
@@ -41,6 +49,8 @@ const char *stage_name(enum stage stage);
 const char *prompt_source_name(enum prompt_source source);
 const char *window_kind_name(enum window_kind kind);
 const char *start_kind_name(enum start_kind kind);
+/* NULL for SCENARIO_NONE. */
+const char *scenario_name(enum scenario scenario);
 /* NULL for ROLE_NONE. */
 const char *role_name(enum role role);
 const char *ending_name(enum ending ending);
@@ -64,12 +74,13 @@ struct stage_length {
 
 /* One load on one workload. */
 struct point_spec {
-    double load;          /* streams, requests per second, or a trace's speed */
-    double arrival_shape; /* of the gamma distribution: 1 is Poisson, infinity is constant */
-    int64_t think_ns;
-    int64_t time_limit_ns;  /* of the whole point; 0 for none */
-    double fitted_arrivals; /* how many in a row have just the rate, with `exact_rate`; 0 to go by
-                               `measure` */
+    double load;             /* streams or live sessions, arrivals per second, or a trace's speed */
+    double arrival_shape;    /* of the gamma distribution: 1 is Poisson, infinity is constant */
+    double session_requests; /* in a session of the workload, on average; 0 without sessions */
+    int64_t think_ns;        /* on average */
+    int64_t time_limit_ns;   /* of the whole point; 0 for none */
+    double fitted_arrivals;  /* how many in a row have just the rate, with `exact_rate`; 0 to go by
+                                `measure` */
     struct stage_length warmup, measure;
 
     int repeat; /* from 1 */
@@ -77,7 +88,8 @@ struct point_spec {
     int32_t max_concurrency; /* at a rate; 0 for none */
     int32_t warmup_batch;
     enum prompt_source source;
-    int32_t turns;
+    enum scenario scenario;
+    int32_t turns; /* of the longest session */
     enum window_kind window;
     enum start_kind start;
     enum role role;
@@ -89,6 +101,11 @@ struct point_spec {
     bool exact_rate;
     char label[96];
 };
+
+/* Whether its load counts sessions, and not requests. */
+static inline bool point_spec_has_sessions(const struct point_spec *spec) {
+    return spec->session_requests > 0;
+}
 
 /* Whether chance decides when its requests come. */
 static inline bool point_spec_is_random(const struct point_spec *spec) {

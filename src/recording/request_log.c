@@ -12,10 +12,10 @@
 enum {
     WORDS = sizeof(struct request_record) / sizeof(uint64_t),
     FIRST_MOMENT = offsetof(struct request_record, sent_ns) / sizeof(uint64_t),
-    MOST_RECORD_BYTES = sizeof(uint32_t) + (size_t)WORDS * 10,
+    MOST_RECORD_BYTES = sizeof(uint64_t) + (size_t)WORDS * 10,
     CHUNK_BYTES = 32768,
 };
-static_assert(WORDS <= 32, "the mask has one bit per word");
+static_assert(WORDS <= 64, "the mask has one bit per word");
 
 struct log_chunk {
     struct log_chunk *next;
@@ -53,7 +53,7 @@ void request_log_add(struct request_log *log, const struct request_record *reque
             log->first = chunk;
         log->last = chunk;
     }
-    uint32_t mask = 0;
+    uint64_t mask = 0;
     unsigned char *start = log->last->bytes + log->last->used_bytes, *at = start + sizeof mask;
     for (size_t i = 0; i < WORDS; i++) {
         uint64_t word = word_at(request, i);
@@ -63,7 +63,7 @@ void request_log_add(struct request_log *log, const struct request_record *reque
         if (!change)
             continue;
         set_word(&log->previous, i, word);
-        mask |= UINT32_C(1) << i;
+        mask |= UINT64_C(1) << i;
         for (change = change << 1 ^ -(change >> 63); change >= 0x80; change >>= 7)
             *at++ = (unsigned char)(change | 0x80);
         *at++ = (unsigned char)change;
@@ -81,7 +81,7 @@ const struct request_record *request_log_next(const struct request_record *recor
     }
     if (!cursor->chunk)
         return NULL;
-    uint32_t mask;
+    uint64_t mask;
     const unsigned char *at = cursor->chunk->bytes + cursor->used_bytes;
     memcpy(&mask, at, sizeof mask);
     for (size_t i = 0; i < RECORD_MOMENTS; i++)
@@ -90,7 +90,7 @@ const struct request_record *request_log_next(const struct request_record *recor
         uint64_t change = *at & 0x7f;
         for (int shift = 7; *at++ & 0x80; shift += 7)
             change |= (uint64_t)(*at & 0x7f) << shift;
-        size_t index = (size_t)__builtin_ctz(mask);
+        size_t index = (size_t)__builtin_ctzll(mask);
         set_word(&cursor->record, index, word_at(record, index) + (change >> 1 ^ -(change & 1)));
     }
     for (size_t i = 0; i < RECORD_MOMENTS; i++) {

@@ -34,8 +34,12 @@ struct request_record {
     int64_t connect_ns; /* 0 if an earlier request's connection served */
     /* Our own delays: in starting the request, and at most in timing its first and last output. */
     int64_t lag_ns, first_timestamp_error_ns, last_timestamp_error_ns;
-    int64_t id;           /* unique within its run; 0 in a run that was saved without ids */
-    int64_t session;      /* in a conversation, the id of its first request; otherwise 0 */
+    int64_t id;      /* unique within its run; 0 in a run that was saved without ids */
+    int64_t session; /* in a session, the id of the first request that it sent; otherwise 0 */
+    int64_t reuses;  /* in a session, the id of a request that began with its shared_tokens */
+    /* In a session: by how much its end moved the session on, with the pause before it. A session's
+     * cycles add up to its time, even where its requests overlap. */
+    int64_t cycle_ns;
     double window_tokens; /* streamed output that arrived inside the window */
     int32_t asked_input_tokens, asked_output_tokens;
     int32_t input_tokens, cached_tokens, output_tokens, decode_tokens, hidden_tokens;
@@ -44,19 +48,23 @@ struct request_record {
     int32_t burst_gaps;      /* too short to have been steps of a model */
     int32_t shared_tokens;   /* of its prompt, that the workload had sent before on purpose */
     int32_t skipped_tokens;  /* a shortened request asks for this much less than a whole one */
-    int32_t row;             /* of the data set or trace file, from 1; otherwise 0 */
+    int32_t row;             /* of the data set or trace, or its session's, from 1; otherwise 0 */
+    /* The server counted fewer than the history holds, so input_tokens is ours, and this much more.
+     */
+    int32_t uncounted_tokens;
     /* In a batch: its round, from 1, and its gaps while every request of that round was decoding.
      */
     int32_t round, together_gaps;
     int64_t together_ns;
     struct timings timings;
-    uint16_t status, turn; /* from 1, in a conversation */
+    uint16_t status, turn; /* from 1, in a session */
     uint16_t replica;      /* from 1, with several URLs */
     uint16_t message;      /* 1 + its index in the point's messages, or 0 */
     uint16_t choices;      /* 0 for one */
     uint8_t stage, outcome, request_class;
     bool estimated, resent, interferes;
-    bool overlapped; /* its stream sent again at the finish reason, before this reply had ended */
+    bool ends_session; /* it was the last to end, and all of its session succeeded */
+    bool overlapped;   /* its stream sent again at the finish reason, before this reply had ended */
 };
 
 /* With nothing known yet. */

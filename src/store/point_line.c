@@ -25,6 +25,10 @@ json_t *point_spec_to_json(const struct point_spec *spec) {
                                  {"output_tokens", range_to_json(spec->lengths.output)},
                                  {"turns", json_integer(max_i64(spec->turns, 1))},
                                  {"think_s", json_real(ns_to_s(spec->think_ns))});
+    if (point_spec_has_sessions(spec))
+        json_object_set_new(workload, "session_requests", json_real(spec->session_requests));
+    if (spec->scenario)
+        json_object_set_new(workload, "scenario", json_string(scenario_name(spec->scenario)));
     json_t *json = OBJECT_OF(
         {"label", json_string(spec->label)}, {"repeat", json_integer(spec->repeat)}, {"load", load},
         {"workload", workload}, {"start", json_string(start_kind_name(spec->start))},
@@ -152,6 +156,11 @@ static bool read_spec(const json_t *line, struct point_spec *spec) {
                      count_at(line, "workload.input_tokens.max")},
                     {count_at(line, "workload.output_tokens.min"),
                      count_at(line, "workload.output_tokens.max")}},
+        .session_requests = fmax(json_number_at(line, "workload.session_requests"), 0),
+        .scenario =
+            strcmp(json_text_or(line, "workload.scenario", ""), scenario_name(SCENARIO_AGENTX))
+                ? SCENARIO_NONE
+                : SCENARIO_AGENTX,
         .turns = count_at(line, "workload.turns"),
         .think_ns = span_ns_at(line, "workload.think_s", 1e9),
         .window = name_at(line, "window", window_kind_name, WINDOW_KINDS),

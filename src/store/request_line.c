@@ -70,6 +70,10 @@ static const struct field {
     FIELD("choices", choices, SMALL, true),
     FIELD("overlapped", overlapped, FLAG, true),
     FIELD("skipped_tokens", skipped_tokens, COUNT, true),
+    FIELD("reuses", reuses, ID, true),
+    FIELD("cycle_ms", cycle_ns, SPAN, true),
+    FIELD("uncounted_tokens", uncounted_tokens, COUNT, true),
+    FIELD("ends_session", ends_session, FLAG, true),
 };
 
 static const char *class_name(enum request_class request_class) {

@@ -5,8 +5,8 @@
 #include "base/memory.h"
 
 void request_add_message(struct request *request, enum speaker speaker) {
-    APPEND(request->messages, request->message_count) =
-        (struct message){.speaker = speaker, .first_part = request->part_count};
+    APPEND(request->messages, request->message_count) = (struct message){
+        .speaker = speaker, .first_part = request->part_count, .first_call = request->call_count};
 }
 
 void request_add_part(struct request *request, struct part part) {
@@ -16,6 +16,11 @@ void request_add_part(struct request *request, struct part part) {
 
 void request_add_text(struct request *request, struct span text) {
     request_add_part(request, (struct part){.kind = PART_TEXT, .bytes = text});
+}
+
+void request_add_call(struct request *request, struct tool_call call) {
+    APPEND(request->calls, request->call_count) = call;
+    request->messages[request->message_count - 1].call_count++;
 }
 
 void request_write_message(const struct request *request, const struct message *message,
@@ -32,10 +37,13 @@ void request_write_message(const struct request *request, const struct message *
 void request_fini(struct request *request) {
     free(request->messages);
     free(request->parts);
+    free(request->calls);
 }
 
 const char *speaker_role(enum speaker speaker) {
-    static const char *const roles[] = {
-        [SPEAKER_SYSTEM] = "system", [SPEAKER_USER] = "user", [SPEAKER_MODEL] = "assistant"};
+    static const char *const roles[] = {[SPEAKER_SYSTEM] = "system",
+                                        [SPEAKER_USER] = "user",
+                                        [SPEAKER_MODEL] = "assistant",
+                                        [SPEAKER_TOOL] = "tool"};
     return roles[speaker];
 }

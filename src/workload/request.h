@@ -8,11 +8,12 @@
 /* Between two texts that are joined into one, such as a system prompt and a question. */
 #define PARAGRAPH_BREAK "\\n\\n"
 
-enum speaker { SPEAKER_OTHER, SPEAKER_SYSTEM, SPEAKER_USER, SPEAKER_MODEL };
+enum speaker { SPEAKER_OTHER, SPEAKER_SYSTEM, SPEAKER_USER, SPEAKER_MODEL, SPEAKER_TOOL };
 
 enum part_kind {
-    PART_TEXT, /* the inside of a JSON string; neighbouring parts continue the same text */
-    PART_RAW,  /* JSON members that a data set's row has in place of messages, sent verbatim */
+    PART_TEXT,    /* the inside of a JSON string; neighbouring parts continue the same text */
+    PART_RAW,     /* JSON members that a data set's row has in place of messages, sent verbatim */
+    PART_CONTENT, /* recorded content that is not one text: JSON values, with commas between */
 };
 
 /* Either borrowed bytes, or text that `generate` writes straight into the body. */
@@ -26,25 +27,36 @@ struct part {
     double tokens;
 };
 
+/* Each is the inside of a JSON string. */
+struct tool_call {
+    struct span id, name, arguments;
+};
+
 struct message {
     enum speaker speaker;
     size_t first_part, part_count;
+    size_t first_call, call_count; /* of the model's */
+    struct span call_id;           /* that a tool's message answers */
+    struct span members;           /* such as a name, as JSON, each after a comma */
 };
 
 /* Zeroed, it is empty. Several of the user's messages in a row are separate inputs. */
 struct request {
     struct message *messages;
     struct part *parts;
-    size_t message_count, part_count;
+    struct tool_call *calls;
+    size_t message_count, part_count, call_count;
+    int64_t session;    /* the number that its session header carries; 0 for no header */
     int32_t max_tokens; /* below 1 for no limit */
     struct span fields; /* a row's own members, each after a comma */
     unsigned traits;    /* of those members: enum request_trait */
 };
 
 void request_add_message(struct request *request, enum speaker speaker);
-/* These two add to the last message. */
+/* These three add to the last message. */
 void request_add_part(struct request *request, struct part part);
 void request_add_text(struct request *request, struct span text);
+void request_add_call(struct request *request, struct tool_call call);
 /* Appends the bytes of the message's parts. */
 void request_write_message(const struct request *request, const struct message *message,
                            struct buf *out);
@@ -55,5 +67,5 @@ static inline bool request_is_raw(const struct request *request) {
     return request->part_count && request->parts->kind == PART_RAW;
 }
 
-/* "system", "user" or "assistant". */
+/* "system", "user", "assistant" or "tool". */
 const char *speaker_role(enum speaker speaker);
