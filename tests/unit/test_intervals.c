@@ -8,7 +8,7 @@
 
 enum { ROWS = 60000, TRUTH_REQUESTS = ROWS };
 
-struct scenario {
+struct load_case {
     const char *name;
     enum load_kind kind;
     double load;
@@ -49,7 +49,7 @@ static const struct cost_model narrow = {.step_ns = 6200 * NS_PER_US,
         {400, 400}, { 0, 0 } \
     }
 
-static const struct scenario scenarios[] = {
+static const struct load_case scenarios[] = {
     {"1 stream, fixed", LOAD_CONCURRENCY, 1, FIXED, &wide},
     {"16 streams, fixed", LOAD_CONCURRENCY, 16, FIXED, &wide},
     {"64 streams, fixed", LOAD_CONCURRENCY, 64, FIXED, &wide},
@@ -76,7 +76,7 @@ static bool prints;
 static int32_t rows[ROWS];
 
 /* A default point, or with `requests` a long one. Each seed reads another part of the data set. */
-static void run(struct rig *rig, const struct scenario *scenario, uint64_t seed, int64_t requests) {
+static void run(struct rig *rig, const struct load_case *scenario, uint64_t seed, int64_t requests) {
     bool is_rate = scenario->kind == LOAD_RATE;
     *rig = (struct rig){.spec = {.kind = scenario->kind,
                                  .load = scenario->load,
@@ -106,7 +106,7 @@ struct coverage {
     double seconds, capped, e2e_error; /* means; the error is a share, with its sign */
 };
 
-static struct coverage coverage_of(const struct scenario *scenario) {
+static struct coverage coverage_of(const struct load_case *scenario) {
     struct coverage coverage = {0};
     struct rig truth, rig;
     run(&truth, scenario, 0, prints ? TRUTH_REQUESTS : TRUTH_REQUESTS / 10);
@@ -133,7 +133,7 @@ static struct coverage coverage_of(const struct scenario *scenario) {
     return coverage;
 }
 
-static void print_row(const struct scenario *scenario, const struct coverage *coverage) {
+static void print_row(const struct load_case *scenario, const struct coverage *coverage) {
     const struct figure_column *worst = view_columns(IN_INTERVALS);
     printf("| %s | %.0f s | %.0f%% |", scenario->name, coverage->seconds, 100 * coverage->capped);
     FOR_EACH_COLUMN (column, IN_INTERVALS) {
@@ -214,7 +214,7 @@ TEST(a_percentile_has_no_upper_bound_until_there_are_enough_values) {
 TEST(the_interval_of_repeats_takes_in_how_they_differ) {
     struct rig rigs[3];
     const struct summary *points[3];
-    struct scenario scenario = scenarios[0];
+    struct load_case scenario = scenarios[0];
     struct cost_model costs = wide;
     scenario.costs = &costs;
     for (size_t i = 0; i < 3; i++) {
