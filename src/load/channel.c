@@ -10,11 +10,15 @@
 /* If a body has not ended this long after its reply settled, we assume that it never will. */
 #define END_OF_BODY_GRACE_NS NS_PER_S
 
-static struct span on_request(void *owner) {
+static struct http_request on_request(void *owner) {
     struct channel *channel = owner;
     struct worker *worker = channel->worker;
-    request_write_body(channel->pool->target->template, &channel->dispatch.spec, &worker->body);
-    return buf_span(&worker->body);
+    struct request scratch;
+    const struct request *request = generator_compose(&channel->dispatch.spec, &scratch);
+    request_write_headers(worker->job->session_header, request, &worker->headers);
+    api_write_body(channel->pool->target->template, request, &worker->body);
+    request_fini(&scratch);
+    return (struct http_request){buf_span(&worker->headers), buf_span(&worker->body)};
 }
 
 static void on_body(void *owner, struct span bytes) {

@@ -32,6 +32,7 @@ struct load_job {
     const struct load_target *replicas;
     size_t replica_count;
     struct workload *workload;
+    const char *session_header; /* its name, or NULL to send none */
     uint64_t seed;
     uint64_t serial;     /* sets the point's shared text apart from that of any other */
     int64_t point_index; /* in its run, from 0; the same on every rank */

@@ -1,10 +1,19 @@
 #include "load/request.h"
 
+#include <inttypes.h>
+
 void request_write_body(const struct api_template *template, const struct request_spec *spec,
                         struct buf *body) {
     struct request request;
     api_write_body(template, generator_compose(spec, &request), body);
     request_fini(&request);
+}
+
+void request_write_headers(const char *session_header, const struct request *request,
+                           struct buf *headers) {
+    headers->len = 0;
+    if (session_header && request->session)
+        buf_printf(headers, "%s: %016" PRIx64 "\r\n", session_header, (uint64_t)request->session);
 }
 
 void request_begin_reply(const struct api_template *template, const struct request_spec *spec,

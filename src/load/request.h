@@ -7,6 +7,9 @@
 /* Replaces `body`. It needs no lock, and a second call gives the same bytes. */
 void request_write_body(const struct api_template *template, const struct request_spec *spec,
                         struct buf *body);
+/* Replaces `headers` with those that differ from one request to the next. */
+void request_write_headers(const char *session_header, const struct request *request,
+                           struct buf *headers);
 /* Gets `reply` ready to read the answer, and to add its text to any conversation. */
 void request_begin_reply(const struct api_template *template, const struct request_spec *spec,
                          struct reply *reply);

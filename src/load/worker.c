@@ -42,6 +42,7 @@ void worker_fini(struct worker *worker) {
     free(worker->pools);
     worker_part_fini(&worker->part);
     loop_fini(&worker->loop);
+    buf_fini(&worker->headers);
     buf_fini(&worker->body);
 }
 

@@ -29,7 +29,7 @@ struct worker {
     bool bodies_stay_open;     /* a reply has settled and not ended, and none has ended since */
     struct channel *left_open; /* its request is recorded, and its body has not ended */
 
-    struct buf body; /* of the request being written */
+    struct buf headers, body; /* of the request being written */
     uv_thread_t thread;
     uv_loop_t loop;
     uv_async_t woken;

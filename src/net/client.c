@@ -70,9 +70,9 @@ void client_open(struct client *client) {
 }
 
 static void write_request(struct client *client) {
-    struct span body = client->hooks->request(client->owner);
+    struct http_request own = client->hooks->request(client->owner);
     struct buf *request = connection_scratch();
-    endpoint_write_request(client->endpoint, client->path, body.at ? &body : NULL, request);
+    endpoint_write_request(client->endpoint, client->path, &own, request);
     http_begin(&client->reader, HTTP_READS_REPLY);
     client->exchanges++;
     client->sent_ns = clock_now_ns();

@@ -6,9 +6,8 @@
 #include "net/http.h"
 
 struct client_hooks {
-    /* The body to POST, or a NULL span for a GET. It is needed only until the hook's caller
-     * returns, and is asked for again for a resend. */
-    struct span (*request)(void *owner);
+    /* It is needed only until the hook's caller returns, and is asked for again for a resend. */
+    struct http_request (*request)(void *owner);
     void (*body)(void *owner, struct span bytes);
     /* Optional. After the body of each read; the hook may call client_close. */
     void (*read)(void *owner, const struct arrival *arrival);

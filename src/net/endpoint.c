@@ -49,10 +49,21 @@ static bool is_header_name(struct span name) {
     return name.len > 0;
 }
 
-static bool has_header(const struct endpoint *endpoint, const char *name) {
+bool header_is_named(struct span header, const char *name) {
     size_t len = strlen(name);
+    return header.len > len && header.at[len] == ':' && !strncasecmp(header.at, name, len);
+}
+
+bool endpoint_allows_header(const char *name) {
+    return is_header_name(span_of(name)) &&
+           !span_is_among(span_of(name), "Host User-Agent Accept Accept-Encoding Content-Type "
+                                         "Authorization Proxy-Authorization Content-Length "
+                                         "Transfer-Encoding Connection");
+}
+
+static bool has_header(const struct endpoint *endpoint, const char *name) {
     for (struct span rest = buf_span(&endpoint->headers), line; span_split(&rest, "\n", &line);)
-        if (line.len > len && line.at[len] == ':' && !strncasecmp(line.at, name, len))
+        if (header_is_named(line, name))
             return true;
     return false;
 }
@@ -126,8 +137,8 @@ bool endpoint_init(struct endpoint *endpoint, const struct endpoint_settings *se
 }
 
 void endpoint_write_request(const struct endpoint *endpoint, const char *path,
-                            const struct span *body, struct buf *out) {
-    buf_add_text(out, body ? "POST " : "GET ");
+                            const struct http_request *request, struct buf *out) {
+    buf_add_text(out, request->body.at ? "POST " : "GET ");
     if (endpoint->proxy.host && !endpoint->url.tls)
         buf_printf(out, "http://%s", endpoint->url.authority);
     buf_add_text(out, *path ? path : "/");
@@ -137,9 +148,10 @@ void endpoint_write_request(const struct endpoint *endpoint, const char *path,
     }
     buf_add_text(out, " HTTP/1.1\r\n");
     buf_add(out, buf_span(&endpoint->headers));
-    if (body) {
-        buf_printf(out, "Content-Length: %zu\r\n\r\n", body->len);
-        buf_add(out, *body);
+    buf_add(out, request->headers);
+    if (request->body.at) {
+        buf_printf(out, "Content-Length: %zu\r\n\r\n", request->body.len);
+        buf_add(out, request->body);
     } else {
         buf_add_text(out, "\r\n");
     }

@@ -36,11 +36,19 @@ struct endpoint_settings {
     const char *basic_auth; /* in Base64, for a URL without credentials of its own */
 };
 
+struct http_request {
+    struct span headers; /* beside the endpoint's; each line ends in CRLF */
+    struct span body;    /* JSON to POST, or a NULL span for a GET */
+};
+
 bool endpoint_init(struct endpoint *endpoint, const struct endpoint_settings *settings,
                    struct error *err);
-/* Appends a POST with a JSON body, or a GET if `body` is NULL. */
 void endpoint_write_request(const struct endpoint *endpoint, const char *path,
-                            const struct span *body, struct buf *out);
+                            const struct http_request *request, struct buf *out);
 void endpoint_write_tunnel_request(const struct endpoint *endpoint, struct buf *out);
 void endpoint_fini(struct endpoint *endpoint);
 bool endpoint_check_header(const char *header, struct error *err);
+/* Whether `name` can be that of a header which single requests add to the endpoint's own. */
+bool endpoint_allows_header(const char *name);
+/* Whether a "Name: value" line has this name. */
+bool header_is_named(struct span header, const char *name);

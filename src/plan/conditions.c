@@ -37,6 +37,7 @@ CONDITION(if_nobody_thinks, "with --concurrency, or --rate and --turns", false,
           plan->workload.think_ns && plan->load.kind != LOAD_CONCURRENCY &&
               (plan->load.kind != LOAD_RATE || plan->workload.turns == 1));
 
+CONDITION(without_sessions, "without --sessions or --turns", true, plan->workload.turns == 1);
 CONDITION(without_baseline, "without --baseline", true, !plan->gate.baseline);
 CONDITION(with_one_launch, "with one repeat", true,
           plan->load.repeats == 1 && !plan->gate.baseline && !plan->load.find_max);

@@ -124,6 +124,7 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
         .replicas = replicas,
         .replica_count = count,
         .workload = &run->workload,
+        .session_header = server_session_header(&plan->server),
         .seed = draw ? random_keyed(seed, draw).state : seed,
         .serial = run->points_begun++,
         .connect_timeout_ns = plan->server.connect_timeout_ns,

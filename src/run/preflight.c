@@ -5,6 +5,7 @@
 #include "api/api.h"
 #include "base/files.h"
 #include "net/endpoint.h"
+#include "plan/conditions.h"
 
 enum { OWN_FILES = 48 };
 
@@ -52,6 +53,22 @@ static bool check_addresses(const struct plan *plan, struct error *err) {
     return true;
 }
 
+static bool check_session_header(const struct plan *plan, struct error *err) {
+    const char *name = server_session_header(&plan->server);
+    if (!name || without_sessions.holds(plan))
+        return true;
+    if (!endpoint_allows_header(name))
+        return fail(err, "--session-header must be a header's name that HTTP has no other use for, "
+                         "such as X-Session-ID, or none");
+    for (size_t i = 0; i < plan->server.headers.count; i++)
+        if (header_is_named(span_of(plan->server.headers.items[i]), name))
+            return fail(err,
+                        "--header sets %s, which names each request's session; leave it out, or "
+                        "give --session-header none",
+                        name);
+    return true;
+}
+
 static bool check_requests(const struct plan *plan, struct error *err) {
     for (size_t i = 0; i < plan->server.headers.count; i++)
         if (!endpoint_check_header(plan->server.headers.items[i], err))
@@ -72,5 +89,6 @@ static bool check_certificates(const char *ca_file, struct error *err) {
 
 bool preflight_check(const struct plan *plan, int64_t streams, struct error *err) {
     return check_addresses(plan, err) && check_requests(plan, err) &&
-           check_certificates(plan->server.ca_file, err) && check_file_limit(streams, err);
+           check_session_header(plan, err) && check_certificates(plan->server.ca_file, err) &&
+           check_file_limit(streams, err);
 }

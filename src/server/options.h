@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <strings.h>
 
 #include "base/lists.h"
 #include "engines/engines.h"
@@ -11,7 +12,7 @@
 struct server_options {
     const char *url; /* the first of `urls` */
     struct text_list urls;
-    const char *model, *api, *length_field, *ca_file;
+    const char *model, *api, *length_field, *ca_file, *session_header;
     const struct engine *engine;
     int64_t context_tokens;
     bool no_stream;
@@ -20,6 +21,12 @@ struct server_options {
     json_t *extra_body;
     int64_t ready_timeout_ns, connect_timeout_ns, timeout_ns, idle_timeout_ns;
 };
+
+/* The name of the header that tells sessions apart, or NULL for none. */
+static inline const char *server_session_header(const struct server_options *options) {
+    const char *name = options->session_header;
+    return name && strcasecmp(name, "none") != 0 ? name : NULL;
+}
 
 struct launch_options {
     char **command; /* NULL to attach to a running server */
