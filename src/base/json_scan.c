@@ -214,3 +214,9 @@ bool json_scan_finished(struct json_scan *scan) {
     peek(scan);
     return !scan->broken && scan->at == scan->end;
 }
+
+void json_add_compact(struct buf *out, struct span json) {
+    struct json_scan scan = json_scan_of(json);
+    for (char next; (next = peek(&scan));)
+        buf_add(out, next == '"' ? json_scan_raw(&scan) : (struct span){scan.at++, 1});
+}

@@ -38,6 +38,9 @@ bool json_scan_element(struct json_scan *scan);
 /* Whether the text was one well-formed value. */
 bool json_scan_finished(struct json_scan *scan);
 
+/* Appends well-formed JSON, or a run of its values or members, without the space between them. */
+void json_add_compact(struct buf *out, struct span json);
+
 static inline bool json_scan_is_too_deep(struct span text) {
     struct json_scan scan = json_scan_of(text);
     json_scan_skip(&scan);

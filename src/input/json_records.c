@@ -6,8 +6,9 @@
 
 struct cursor {
     struct input input;
-    size_t used; /* of what is pending */
-    int64_t lines_dropped;
+    size_t used;    /* of what is pending */
+    size_t counted; /* of that, for `line` */
+    int64_t line;
 };
 
 static int64_t count_lines(struct span text) {
@@ -21,19 +22,30 @@ static struct span rest_of(const struct cursor *cursor) {
     return span_after(buf_span(&cursor->input.pending), cursor->used);
 }
 
+static int64_t line_of(struct cursor *cursor) {
+    struct span used = {buf_span(&cursor->input.pending).at, cursor->used};
+    cursor->line += count_lines(span_after(used, cursor->counted));
+    cursor->counted = cursor->used;
+    return cursor->line;
+}
+
 /* At least doubles what is pending, so that a long record is scanned only a few times. */
-static bool read_more(struct cursor *cursor, struct error *err) {
+static bool read_more(struct cursor *cursor, size_t ahead_bytes, struct error *err) {
     struct buf *pending = &cursor->input.pending;
-    cursor->lines_dropped += count_lines((struct span){buf_span(pending).at, cursor->used});
+    line_of(cursor);
     buf_drop_front(pending, cursor->used);
-    cursor->used = 0;
-    return input_read(&cursor->input, pending->len, err);
+    cursor->used = cursor->counted = 0;
+    return input_read(&cursor->input, pending->len > ahead_bytes ? pending->len : ahead_bytes, err);
 }
 
 static bool read_records(struct cursor *cursor, const struct json_records_reader *reader,
                          struct error *err) {
     bool in_list = false;
+    size_t most_bytes = reader->most_bytes ? reader->most_bytes : JSON_RECORD_MAX_BYTES;
     while (!reader->has_enough || !*reader->has_enough) {
+        while (!cursor->input.ended && rest_of(cursor).len < reader->ahead_bytes)
+            if (!read_more(cursor, reader->ahead_bytes, err))
+                return false;
         struct json_scan scan = json_scan_of(span_without_bom(rest_of(cursor)));
         char next = json_scan_peek(&scan);
         cursor->used = (size_t)(scan.at - buf_span(&cursor->input.pending).at);
@@ -49,6 +61,8 @@ static bool read_records(struct cursor *cursor, const struct json_records_reader
         if (may_be_record)
             reader->scan(reader->context, &scan);
         if (may_be_record && !scan.broken) {
+            if (reader->line)
+                *reader->line = line_of(cursor);
             if (!reader->keep(reader->context, err))
                 return false;
             cursor->used = (size_t)(scan.at - cursor->input.pending.at);
@@ -59,10 +73,12 @@ static bool read_records(struct cursor *cursor, const struct json_records_reader
         } else if (!may_be_record || cursor->input.ended) {
             return fail(
                 err, "the record that begins here is not a whole JSON object; mend or remove it");
-        } else if (rest_of(cursor).len > JSON_RECORD_MAX_BYTES) {
-            return fail(err, "the record that begins here is not JSON, or is over the limit of 64 "
-                             "MiB; mend or remove it");
-        } else if (!read_more(cursor, err)) {
+        } else if (rest_of(cursor).len > most_bytes) {
+            return fail(err,
+                        "the record that begins here is not JSON, or is over the limit of %zu "
+                        "MiB; mend or remove it",
+                        most_bytes >> 20);
+        } else if (!read_more(cursor, reader->ahead_bytes, err)) {
             return false;
         }
     }
@@ -71,15 +87,12 @@ static bool read_records(struct cursor *cursor, const struct json_records_reader
 
 bool json_records_read(const char *path, const struct json_records_reader *reader,
                        struct error *err) {
-    struct cursor cursor = {0};
+    struct cursor cursor = {.line = 1};
     if (!input_open(&cursor.input, path, err))
         return false;
-    bool ok = read_more(&cursor, err) && read_records(&cursor, reader, err);
+    bool ok = read_more(&cursor, reader->ahead_bytes, err) && read_records(&cursor, reader, err);
     if (!ok)
-        error_prefix(
-            err, "%s, line %" PRId64, path,
-            1 + cursor.lines_dropped +
-                count_lines((struct span){buf_span(&cursor.input.pending).at, cursor.used}));
+        error_prefix(err, "%s, line %" PRId64, path, line_of(&cursor));
     input_close(&cursor.input);
     return ok;
 }

@@ -13,6 +13,9 @@ struct json_records_reader {
     bool (*keep)(void *context, struct error *err);
     void *context;
     const bool *has_enough; /* optional: stops the reading */
+    int64_t *line;          /* optional: set to each record's, for `keep` */
+    size_t ahead_bytes;     /* kept in memory, so that a record of up to that is scanned once */
+    size_t most_bytes;      /* of a record, in whole MiB; 0 for JSON_RECORD_MAX_BYTES */
 };
 
 bool json_records_read(const char *path, const struct json_records_reader *reader,

@@ -18,8 +18,7 @@ bool dataset_take_length(double value, int32_t *tokens, struct error *err) {
     return true;
 }
 
-/* Finds now what a server would refuse in the middle of a run. */
-static bool check_text(struct span text, bool is_string, struct error *err) {
+bool dataset_check_text(struct span text, bool is_string, struct error *err) {
     for (const unsigned char *at = (const unsigned char *)text.at, *end = at + text.len;
          at < end;) {
         int len =
@@ -52,8 +51,8 @@ bool dataset_end_turn(struct dataset_builder *builder, struct dataset_turn turn,
     dataset->digest = random_hash(dataset->digest + (uint64_t)turn.output_tokens +
                                       turn.reply_bytes + details.system_len,
                                   whole);
-    return check_text(dataset_text(dataset, &turn), !turn.salt_at, err) &&
-           check_text(span_after(whole, turn.len), false, err);
+    return dataset_check_text(dataset_text(dataset, &turn), !turn.salt_at, err) &&
+           dataset_check_text(span_after(whole, turn.len), false, err);
 }
 
 struct turn_details dataset_details(const struct dataset *dataset,

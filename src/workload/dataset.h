@@ -98,6 +98,8 @@ bool dataset_end_turn(struct dataset_builder *builder, struct dataset_turn turn,
                       struct turn_details details, struct error *err);
 /* A row without turns is counted as empty. */
 void dataset_end_row(struct dataset_builder *builder, enum prompt_form form);
+/* Finds now what a server would refuse in the middle of a run. */
+bool dataset_check_text(struct span text, bool is_string, struct error *err);
 bool dataset_take_length(double value, int32_t *tokens, struct error *err);
 
 bool dataset_read_json(struct dataset_builder *builder, const char *path, struct error *err);
