@@ -6,29 +6,46 @@
 #include "base/memory.h"
 #include "base/random.h"
 
-enum { BLOCK_TOKENS = 16, MOST_BLOCKS = 1 << 26 };
+enum { MOST_BLOCKS = 1 << 26 };
 
 struct cache_block {
     uint64_t hash; /* of a prompt up to this block's end */
     uint32_t older, newer, next_in_bucket;
 };
 
-static bool next_token(struct span *text, struct span *token) {
-    while (span_split(text, " \t\r\n", token))
-        if (token->len)
-            return true;
-    return false;
-}
+static bool is_in_word(char byte) { return (unsigned char)byte > ' '; }
 
 int32_t sim_count_tokens(struct span text) {
-    int32_t count = 0;
-    for (struct span token; next_token(&text, &token);)
-        count++;
+    int32_t count = text.len && is_in_word(text.at[0]);
+    for (size_t i = 1; i < text.len; i++)
+        count += is_in_word(text.at[i]) & !is_in_word(text.at[i - 1]);
     return count;
 }
 
+/* Takes a block off `text` and into `hash`, whatever white space lies between its words. False if
+ * less than a block is left. Word ends are too irregular to branch on. */
+static bool hash_block(struct span *text, uint64_t *hash) {
+    const uint64_t prime = UINT64_C(0x100000001b3);
+    size_t used = 0;
+    int words = 0;
+    uint64_t sum = *hash;
+    bool was_in_word = false;
+    for (; used < text->len && words < CACHE_BLOCK_TOKENS; used++) {
+        bool in_word = is_in_word(text->at[used]);
+        uint64_t byte = (unsigned char)text->at[used] & -(uint64_t)in_word;
+        sum = (sum ^ byte) * (1 + (uint64_t)(in_word | was_in_word) * (prime - 1));
+        words += was_in_word & !in_word;
+        was_in_word = in_word;
+    }
+    if (was_in_word)
+        sum *= prime;
+    *text = span_after(*text, used);
+    *hash = random_next(&(struct random){sum});
+    return words + was_in_word == CACHE_BLOCK_TOKENS;
+}
+
 void prefix_cache_init(struct prefix_cache *cache, int64_t tokens) {
-    uint32_t capacity = (uint32_t)min_i64(tokens / BLOCK_TOKENS, MOST_BLOCKS);
+    uint32_t capacity = (uint32_t)min_i64(tokens / CACHE_BLOCK_TOKENS, MOST_BLOCKS);
     *cache = (struct prefix_cache){alloc_zeroed(capacity + 1, sizeof *cache->blocks),
                                    alloc_zeroed(capacity, sizeof *cache->buckets),
                                    .capacity_blocks = capacity};
@@ -69,19 +86,15 @@ static uint32_t add_block(struct prefix_cache *cache, uint64_t hash) {
 }
 
 int32_t prefix_cache_use(struct prefix_cache *cache, struct span text) {
-    int32_t count = 0, cached = 0;
+    int32_t cached = 0;
     uint64_t hash = 0;
     uint32_t previous = 0;
     /* A prompt that is longer than the cache keeps its beginning. */
-    for (struct span token;
-         (uint32_t)count / BLOCK_TOKENS < cache->capacity_blocks && next_token(&text, &token);) {
-        hash = random_hash(hash, token);
-        if (++count % BLOCK_TOKENS)
-            continue;
+    for (uint32_t count = 0; count < cache->capacity_blocks && hash_block(&text, &hash); count++) {
         uint32_t block = *link_to(cache, hash);
         if (block) {
             take_out_of_order(cache->blocks, block);
-            cached = count;
+            cached += CACHE_BLOCK_TOKENS;
         } else {
             block = add_block(cache, hash);
         }

@@ -5,6 +5,8 @@
 
 #include "base/buf.h"
 
+enum { CACHE_BLOCK_TOKENS = 16 };
+
 /* Loses nothing while there is room. Then it evicts the least recently used prompt's blocks, last
  * block first, as vLLM does. */
 struct prefix_cache {

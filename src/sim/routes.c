@@ -1,8 +1,9 @@
 /* What the simulated engine answers on each route. */
 #include <inttypes.h>
-#include <jansson.h>
+#include <math.h>
 
 #include "base/clock.h"
+#include "sim/generation.h"
 #include "sim/peer.h"
 
 #define TOKEN_TEXT " simulated"
@@ -93,48 +94,37 @@ void routes_send_token(struct job *job, int64_t at_ns) {
     send_scratch(peer);
 }
 
-/* Strings, token ids, messages and content parts all become words. */
-static void add_words(const json_t *value, struct buf *words) {
-    size_t index;
-    const json_t *element;
-    if (json_is_string(value))
-        buf_printf(words, "%s ", json_string_value(value));
-    else if (json_is_integer(value))
-        buf_printf(words, "%lld ", json_integer_value(value));
-    else if (json_is_object(value))
-        add_words(json_object_get(value, json_object_get(value, "text") ? "text" : "content"),
-                  words);
-    json_array_foreach (value, index, element)
-        add_words(element, words);
+/* The reply joins the cache with its prompt, so that the next turn finds both. */
+static int32_t use_cache(struct sim *sim, struct buf *prompt, int32_t words, int32_t output) {
+    for (int32_t i = 0; i < output && i < sim->settings.cache_tokens; i++)
+        buf_add_text(prompt, TOKEN_TEXT);
+    return (int32_t)min_i64(prefix_cache_use(&sim->cache, buf_span(prompt)),
+                            words - words % CACHE_BLOCK_TOKENS);
 }
 
-static void start_generation(struct peer *peer, const json_t *request, struct span prompt) {
+static void start_generation(struct peer *peer, struct generation *asked) {
     struct sim *sim = peer->sim;
-    const json_t *length = json_object_get(request, "max_completion_tokens");
-    const json_t *options = json_object_get(request, "stream_options");
-    if (!json_is_integer(length))
-        length = json_object_get(request, "max_tokens");
-    int64_t output = json_is_integer(length) ? json_integer_value(length) : DEFAULT_OUTPUT_TOKENS;
-    int32_t words = sim_count_tokens(prompt),
+    double output = isnan(asked->output_tokens) ? DEFAULT_OUTPUT_TOKENS : asked->output_tokens;
+    int32_t words = sim_count_tokens(buf_span(&asked->prompt)),
             input = words + (peer->chat ? CHAT_TEMPLATE_TOKENS : 0);
     if (!words || output < 1) {
         send_error(peer, 400, "a request needs a prompt, and max_tokens of 1 or more");
         return;
     }
-    if (output > sim->settings.context_tokens - input) {
+    if (output > (double)(sim->settings.context_tokens - input)) {
         send_error(peer, 400, "the prompt and the reply are over the simulated context limit");
         return;
     }
-    peer->stream = json_is_true(json_object_get(request, "stream"));
-    peer->usage = json_is_true(json_object_get(options, "include_usage"));
-    peer->running_usage =
-        peer->usage && json_is_true(json_object_get(options, "continuous_usage_stats"));
+    peer->stream = asked->stream;
+    peer->usage = asked->usage;
+    peer->running_usage = asked->running_usage;
     peer->id = ++sim->requests;
     peer->generating = true;
-    peer->job = (struct job){.input_tokens = input,
-                             .cached_tokens = prefix_cache_use(&sim->cache, prompt),
-                             .output_tokens = (int32_t)output,
-                             .owner = peer};
+    peer->job =
+        (struct job){.input_tokens = input,
+                     .cached_tokens = use_cache(sim, &asked->prompt, words, (int32_t)output),
+                     .output_tokens = (int32_t)output,
+                     .owner = peer};
     batcher_add(&sim->batcher, &peer->job, peer->arrived_ns);
     if (peer->stream)
         connection_write(peer->connection,
@@ -143,13 +133,10 @@ static void start_generation(struct peer *peer, const json_t *request, struct sp
 }
 
 static void serve_generation(struct peer *peer, bool chat) {
-    json_t *request = json_loadb(buf_span(&peer->body).at, peer->body.len, 0, NULL);
-    struct buf prompt = {0};
+    struct generation asked = generation_read(buf_span(&peer->body), chat);
     peer->chat = chat;
-    add_words(json_object_get(request, chat ? "messages" : "prompt"), &prompt);
-    start_generation(peer, request, buf_span(&prompt));
-    buf_fini(&prompt);
-    json_decref(request);
+    start_generation(peer, &asked);
+    buf_fini(&asked.prompt);
 }
 
 void routes_serve(struct peer *peer) {
