@@ -4,8 +4,8 @@
 
 #include <jansson.h>
 
+#include "api/body.h"
 #include "api/event.h"
-#include "workload/request.h"
 
 enum api_trait {
     GENERATES = 1,         /* replies are text: they have a length, and can stream */
@@ -31,9 +31,9 @@ struct api {
     /* Sets the template's fixed fields. The path is the route, the output limit goes into the
      * length field, and the user's fields are added, unless it arranges those itself. */
     void (*prepare)(struct api_template *template, const struct api_paths *paths);
-    /* Appends the body of a request that is not raw. Call it through api_write_body. */
+    /* Appends the body of a request that is not raw. Call it through api_encode. */
     void (*encode)(const struct api_template *template, const struct request *request,
-                   struct buf *body);
+                   struct body *body);
     /* Reads one event, or a whole reply, without allocating. False if it is not a JSON object. */
     bool (*decode)(struct span json, struct event *event);
 };

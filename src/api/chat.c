@@ -1,61 +1,61 @@
 /* OpenAI's chat completions. */
 #include "api/openai.h"
 
-static void add_member(struct buf *body, const char *opening, struct span text) {
-    buf_add_text(body, opening);
-    buf_add(body, text);
-    buf_add_text(body, "\"");
+static void add_member(struct body *body, const char *opening, struct span text) {
+    body_add_text(body, opening);
+    body_add(body, text);
+    body_add_text(body, "\"");
 }
 
 /* Recorded parts come last, so any text of ours is a part before them. */
 static void add_content(const struct request *request, const struct message *message,
-                        struct buf *body) {
+                        struct body *body) {
     struct message text = *message;
     const struct part *last =
         text.part_count ? &request->parts[text.first_part + text.part_count - 1] : NULL;
     if (!last || last->kind != PART_CONTENT) {
-        buf_add_text(body, "\"");
-        request_write_message(request, message, body);
-        buf_add_text(body, "\"");
+        body_add_text(body, "\"");
+        body_add_message(body, request, message);
+        body_add_text(body, "\"");
         return;
     }
-    buf_add_text(body, "[");
+    body_add_text(body, "[");
     if (--text.part_count) {
-        buf_add_text(body, "{\"type\":\"text\",\"text\":\"");
-        request_write_message(request, &text, body);
-        buf_add_text(body, "\"},");
+        body_add_text(body, "{\"type\":\"text\",\"text\":\"");
+        body_add_message(body, request, &text);
+        body_add_text(body, "\"},");
     }
-    buf_add(body, last->bytes);
-    buf_add_text(body, "]");
+    body_add(body, last->bytes);
+    body_add_text(body, "]");
 }
 
 static void add_message(const struct request *request, const struct message *message,
-                        struct buf *body) {
+                        struct body *body) {
     add_member(body, "{\"role\":\"", span_of(speaker_role(message->speaker)));
-    buf_add_text(body, ",\"content\":");
+    body_add_text(body, ",\"content\":");
     add_content(request, message, body);
     for (size_t i = 0; i < message->call_count; i++) {
         const struct tool_call *call = &request->calls[message->first_call + i];
         add_member(body, i ? ",{\"id\":\"" : ",\"tool_calls\":[{\"id\":\"", call->id);
         add_member(body, ",\"type\":\"function\",\"function\":{\"name\":\"", call->name);
         add_member(body, ",\"arguments\":\"", call->arguments);
-        buf_add_text(body, i + 1 < message->call_count ? "}}" : "}}]");
+        body_add_text(body, i + 1 < message->call_count ? "}}" : "}}]");
     }
     if (message->call_id.len)
         add_member(body, ",\"tool_call_id\":\"", message->call_id);
-    buf_add(body, message->members);
-    buf_add_text(body, "}");
+    body_add(body, message->members);
+    body_add_text(body, "}");
 }
 
 static void encode(const struct api_template *template, const struct request *request,
-                   struct buf *body) {
+                   struct body *body) {
     body_begin(template, request, body);
-    buf_add_text(body, "\"messages\":[");
+    body_add_text(body, "\"messages\":[");
     for (size_t i = 0; i < request->message_count; i++) {
-        buf_add_text(body, i ? "," : "");
+        body_add_text(body, i ? "," : "");
         add_message(request, &request->messages[i], body);
     }
-    buf_add_text(body, "]");
+    body_add_text(body, "]");
     body_end(template, request, body);
 }
 

@@ -9,11 +9,11 @@ static void prepare(struct api_template *template, const struct api_paths *paths
 }
 
 static void encode(const struct api_template *template, const struct request *request,
-                   struct buf *body) {
+                   struct body *body) {
     body_begin(template, request, body);
-    buf_add_text(body, "\"input\":[\"");
+    body_add_text(body, "\"input\":[\"");
     body_add_joined(request, "\",\"", body);
-    buf_add_text(body, "\"]");
+    body_add_text(body, "\"]");
     body_end(template, request, body);
 }
 

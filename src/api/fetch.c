@@ -9,8 +9,9 @@
 /* Jansson's tree can take fifty times the memory of its text. */
 enum { MAX_JSON_BYTES = 8 << 20 };
 
-static struct http_request on_request(void *owner) {
-    return (struct http_request){.body = ((struct fetcher *)owner)->request};
+static void on_request(void *owner) {
+    struct fetcher *fetcher = owner;
+    client_write(&fetcher->client, &(struct http_request){.body = fetcher->request});
 }
 
 static void on_body(void *owner, struct span bytes) {

@@ -94,56 +94,65 @@ bool api_template_withholds_ignore_eos(const struct api_template *template) {
 }
 
 void body_begin(const struct api_template *template, const struct request *request,
-                struct buf *body) {
+                struct body *body) {
     unsigned without = request->traits & NAMES_MODEL ? WITHOUT_MODEL : 0;
     if (api_withholds_ignore_eos(&template->choices, request->traits))
         without |= WITHOUT_IGNORE_EOS;
-    buf_add(body, buf_span(&template->prefixes[without]));
+    body_add(body, buf_span(&template->prefixes[without]));
 }
 
-void body_add_joined(const struct request *request, const char *after_user, struct buf *body) {
+void body_add_joined(const struct request *request, const char *after_user, struct body *body) {
     const char *after[] = {[SPEAKER_SYSTEM] = PARAGRAPH_BREAK,
                            [SPEAKER_USER] = after_user,
                            [SPEAKER_MODEL] = "\\n",
                            [SPEAKER_TOOL] = "\\n"};
     for (size_t i = 0; i < request->message_count; i++) {
         if (i)
-            buf_add_text(body, after[request->messages[i - 1].speaker]);
-        request_write_message(request, &request->messages[i], body);
+            body_add_text(body, after[request->messages[i - 1].speaker]);
+        body_add_message(body, request, &request->messages[i]);
     }
 }
 
 void body_end(const struct api_template *template, const struct request *request,
-              struct buf *body) {
-    buf_add(body, request->fields);
+              struct body *body) {
+    body_add(body, request->fields);
     if (request->max_tokens > 0 && template->before_length.len) {
-        buf_add_text(body, ",");
-        buf_add(body, buf_span(&template->before_length));
-        text_add_decimal(body, request->max_tokens, 0);
-        buf_add_text(body, template->after_length);
+        body_add_text(body, ",");
+        body_add(body, buf_span(&template->before_length));
+        text_add_decimal(&body->text, request->max_tokens, 0);
+        body_add_text(body, template->after_length);
     }
-    buf_add_text(body, "}");
+    body_add_text(body, "}");
 }
 
 void encode_as_one_text(const struct api_template *template, const struct request *request,
-                        struct buf *body) {
+                        struct body *body) {
     body_begin(template, request, body);
-    buf_add_text(body, "\"");
-    buf_add_text(body, template->choices.api->prompt_field);
-    buf_add_text(body, "\":\"");
+    body_add_text(body, "\"");
+    body_add_text(body, template->choices.api->prompt_field);
+    body_add_text(body, "\":\"");
     body_add_joined(request, "", body);
-    buf_add_text(body, "\"");
+    body_add_text(body, "\"");
     body_end(template, request, body);
 }
 
-void api_write_body(const struct api_template *template, const struct request *request,
-                    struct buf *body) {
-    body->len = 0;
+void api_encode(const struct api_template *template, const struct request *request,
+                struct body *body) {
+    body->text.len = body->insert_count = 0;
     if (!request_is_raw(request)) {
         template->choices.api->encode(template, request, body);
         return;
     }
     body_begin(template, request, body);
-    request_write_message(request, request->messages, body);
+    body_add_message(body, request, request->messages);
     body_end(template, request, body);
+}
+
+void api_write_body(const struct api_template *template, const struct request *request,
+                    struct buf *out) {
+    struct body body = {0};
+    api_encode(template, request, &body);
+    out->len = 0;
+    body_read(&body, &(struct body_cursor){0}, SIZE_MAX, out);
+    body_fini(&body);
 }

@@ -29,8 +29,11 @@ void api_template_init(struct api_template *template, const struct api_paths *pa
                        const struct api_choices *choices);
 void api_template_fini(struct api_template *template);
 /* Replaces `body`. Several workers may call it at the same time. */
+void api_encode(const struct api_template *template, const struct request *request,
+                struct body *body);
+/* The same, written out whole. */
 void api_write_body(const struct api_template *template, const struct request *request,
-                    struct buf *body);
+                    struct buf *out);
 /* Whether two servers are sent the same requests. */
 bool api_templates_match(const struct api_template *one, const struct api_template *other);
 /* The "request" object of a result's server; null before the template is made. */
@@ -47,11 +50,12 @@ bool api_withholds_ignore_eos(const struct api_choices *choices, unsigned traits
 void template_add_user_fields(json_t *fields, const struct api_choices *choices);
 /* A body is these two, around the members that hold the prompt. */
 void body_begin(const struct api_template *template, const struct request *request,
-                struct buf *body);
-void body_end(const struct api_template *template, const struct request *request, struct buf *body);
+                struct body *body);
+void body_end(const struct api_template *template, const struct request *request,
+              struct body *body);
 /* For an API without roles: the text of all messages, with `after_user` after each of the user's
  * but the last. */
-void body_add_joined(const struct request *request, const char *after_user, struct buf *body);
+void body_add_joined(const struct request *request, const char *after_user, struct body *body);
 /* The `encode` of an API whose prompt is one string, in its `prompt_field`. */
 void encode_as_one_text(const struct api_template *template, const struct request *request,
-                        struct buf *body);
+                        struct body *body);

@@ -10,15 +10,20 @@
 /* If a body has not ended this long after its reply settled, we assume that it never will. */
 #define END_OF_BODY_GRACE_NS NS_PER_S
 
-static struct http_request on_request(void *owner) {
+static void on_request(void *owner) {
     struct channel *channel = owner;
     struct worker *worker = channel->worker;
     struct request scratch;
     const struct request *request = generator_compose(&channel->dispatch.spec, &scratch);
     request_write_headers(worker->job->session_header, request, &worker->headers);
-    api_write_body(channel->pool->target->template, request, &worker->body);
+    uploader_send(&worker->uploader, &channel->upload, &channel->client,
+                  channel->pool->target->template, request, buf_span(&worker->headers));
     request_fini(&scratch);
-    return (struct http_request){buf_span(&worker->headers), buf_span(&worker->body)};
+}
+
+static void on_drained(void *owner) {
+    struct channel *channel = owner;
+    uploader_resume(&channel->worker->uploader, &channel->upload);
 }
 
 static void on_body(void *owner, struct span bytes) {
@@ -106,6 +111,7 @@ static void complete_record(struct channel *channel, int64_t done_ns) {
 
     if (!record->start_ns) /* an open loop has set it to the due time */
         record->start_ns = client->first_sent_ns ? client->first_sent_ns : channel->begun_ns;
+    record->lag_ns += channel->upload.waited_ns;
     record->sent_ns = client->sent_ns;
     record->first_byte_ns = client->first_byte_ns;
     record->first_ns = reply->first_ns;
@@ -132,6 +138,11 @@ static void complete_record(struct channel *channel, int64_t done_ns) {
 static void end_request(struct channel *channel, enum outcome transport, const char *reason,
                         int64_t done_ns) {
     struct reply *reply = &channel->reply;
+    upload_stop(&channel->upload);
+    if (transport == OUTCOME_OK && channel->client.unwritten_bytes) {
+        transport = OUTCOME_MALFORMED; /* unless the reply is itself an error */
+        reason = "the server answered before it had the whole prompt";
+    }
     reply_end(reply, &(struct reply_ending){.status = client_status(&channel->client),
                                             .transport = transport,
                                             .reason = reason,
@@ -206,7 +217,9 @@ static void on_read(void *owner, const struct arrival *arrival) {
     }
     if (reply_is_settled(reply) && !channel->settled_ns)
         channel->settled_ns = arrival->at_ns;
-    if (reply->outcome != OUTCOME_OK)
+    bool is_premature =
+        channel->client.unwritten_bytes && (reply->events || reply_is_settled(reply));
+    if (reply->outcome != OUTCOME_OK || is_premature)
         break_off(channel, OUTCOME_OK, NULL, arrival->at_ns);
     else if (reply_is_settled(reply) && worker->bodies_stay_open)
         stop_waiting_for_the_end(channel, arrival->at_ns);
@@ -218,6 +231,7 @@ static void on_idle_changed(void *owner) {
 }
 
 static const struct client_hooks hooks = {.request = on_request,
+                                          .drained = on_drained,
                                           .body = on_body,
                                           .read = on_read,
                                           .done = on_done,
@@ -236,7 +250,7 @@ void channel_send(struct channel *channel, const struct dispatch *dispatch, int6
     channel->dispatch = *dispatch;
     channel->begun_ns = now_ns;
     channel->seen_events = channel->seen_tokens = channel->settled_ns = 0;
-    channel->finish_reason_ns = 0;
+    channel->finish_reason_ns = channel->upload.waited_ns = 0;
     request_begin_reply(channel->pool->target->template, &channel->dispatch.spec, &channel->reply);
     client_send(&channel->client);
 }
@@ -269,6 +283,7 @@ void channel_check_timeouts(struct channel *channel, int64_t now_ns) {
 }
 
 void channel_free(struct channel *channel) {
+    upload_stop(&channel->upload);
     client_close(&channel->client);
     reply_fini(&channel->reply);
     free(channel);

@@ -6,7 +6,7 @@
 
 #include "api/reply.h"
 #include "load/scheduler.h"
-#include "net/client.h"
+#include "load/upload.h"
 
 struct pool;
 struct worker;
@@ -19,6 +19,7 @@ struct channel {
     /* How much of the reply has been accounted for. */
     int64_t seen_events, seen_tokens, seen_last_ns, seen_read_ns;
 
+    struct upload upload;
     struct dispatch dispatch;
     int64_t begun_ns, finish_reason_ns, settled_ns;
 

@@ -25,6 +25,7 @@ bool worker_init(struct worker *worker, struct worker_group *group, const struct
         return false;
     }
     uv_async_init(&worker->loop, &worker->woken, NULL);
+    uploader_init(&worker->uploader);
     worker_part_init(&worker->part, index, job->replicas->tail_ns);
     worker->recording = point_recording_new(&point->spec);
     worker->recording->workers = 1;
@@ -43,7 +44,7 @@ void worker_fini(struct worker *worker) {
     worker_part_fini(&worker->part);
     loop_fini(&worker->loop);
     buf_fini(&worker->headers);
-    buf_fini(&worker->body);
+    uploader_fini(&worker->uploader);
 }
 
 static void wake_others(struct worker_group *group, const struct worker *waker) {
@@ -266,6 +267,8 @@ void worker_run(struct worker *worker) {
         int64_t next_ns = follow_schedule(worker);
         if (!next_ns)
             break;
+        if (uploader_work(&worker->uploader, next_ns))
+            next_ns = min_i64(next_ns, worker->uploader.paused_ns);
         pause_to_gather_reads(worker, next_ns - clock_now_ns());
         now_ns = clock_now_ns();
         if (next_ns > now_ns)

@@ -29,7 +29,8 @@ struct worker {
     bool bodies_stay_open;     /* a reply has settled and not ended, and none has ended since */
     struct channel *left_open; /* its request is recorded, and its body has not ended */
 
-    struct buf headers, body; /* of the request being written */
+    struct uploader uploader;
+    struct buf headers; /* of the request being written */
     uv_thread_t thread;
     uv_loop_t loop;
     uv_async_t woken;

@@ -69,16 +69,21 @@ void client_open(struct client *client) {
     connect_next(client, OUTCOME_CONNECT, NULL);
 }
 
-static void write_request(struct client *client) {
-    struct http_request own = client->hooks->request(client->owner);
-    struct buf *request = connection_scratch();
-    endpoint_write_request(client->endpoint, client->path, &own, request);
+void client_write(struct client *client, const struct http_request *request) {
+    struct buf *bytes = connection_scratch();
+    endpoint_write_request(client->endpoint, client->path, request, bytes);
+    client->unwritten_bytes = request->later_bytes;
     http_begin(&client->reader, HTTP_READS_REPLY);
     client->exchanges++;
     client->sent_ns = clock_now_ns();
     if (!client->resent)
         client->first_sent_ns = client->sent_ns;
-    connection_write(client->connection, buf_span(request));
+    connection_write(client->connection, buf_span(bytes));
+}
+
+void client_write_more(struct client *client, struct span body) {
+    client->unwritten_bytes -= body.len;
+    connection_write(client->connection, body);
 }
 
 void client_send(struct client *client) {
@@ -86,10 +91,11 @@ void client_send(struct client *client) {
     client->reused = client->link == LINK_OPEN;
     client->resent = false;
     client->sent_ns = client->first_sent_ns = client->first_byte_ns = 0;
+    client->unwritten_bytes = 0;
     client->reader.status = 0;
     client->reader.retry_after_ns = -1;
     if (client->link == LINK_OPEN)
-        write_request(client);
+        client->hooks->request(client->owner);
     else if (client->link == LINK_CLOSED)
         client_open(client);
 }
@@ -121,7 +127,7 @@ static void on_opened(void *owner) {
         client->exchanges = 0;
         client->connect_ns = clock_now_ns() - client->opening_ns;
         if (client->busy)
-            write_request(client);
+            client->hooks->request(client->owner);
         else
             finish(client, OUTCOME_OK, NULL);
     }
@@ -140,6 +146,20 @@ static void receive_tunnel_reply(struct client *client, struct span bytes) {
         snprintf(reason, sizeof reason, "the proxy answered %d %s", status, http_reason(status));
         break_off(client, OUTCOME_CONNECT, reason);
     }
+}
+
+static bool is_still_writing(const struct client *client) {
+    return client->unwritten_bytes || client_is_backed_up(client);
+}
+
+static bool was_unheard(const struct client *client) {
+    return is_still_writing(client) || connection_was_unheard(client->connection);
+}
+
+/* The server would then take the next request for the rest of this one. Asking the kernel costs a
+ * system call, so a success is taken to mean that the server has what the kernel was given. */
+static bool was_answered_early(const struct client *client) {
+    return is_still_writing(client) || (client_status(client) != 200 && was_unheard(client));
 }
 
 static void receive_reply(struct client *client, struct span bytes, const struct arrival *arrival) {
@@ -161,19 +181,33 @@ static void receive_reply(struct client *client, struct span bytes, const struct
         break_off(client, OUTCOME_MALFORMED, reason);
         return;
     }
-    if (!client->reader.keep_alive || bytes.len)
+    if (!client->reader.keep_alive || bytes.len || was_answered_early(client))
         disconnect(client);
     finish(client, OUTCOME_OK, NULL);
 }
+
+/* A server at its limit of connections may refuse a new one without waiting for a request. */
+static void receive_refusal(struct client *client, struct span bytes,
+                            const struct arrival *arrival) {
+    client->arrival = *arrival;
+    client->sent_ns = client->first_byte_ns = arrival->at_ns;
+    http_begin(&client->reader, HTTP_READS_REPLY);
+    http_feed(&client->reader, &bytes);
+    break_off(client, OUTCOME_MALFORMED, "the server spoke before it was sent a request");
+}
+
+static void on_ended(void *owner, enum outcome why, const char *reason);
 
 static void on_received(void *owner, struct span bytes, const struct arrival *arrival) {
     struct client *client = owner;
     if (client->link == LINK_TUNNELLING)
         receive_tunnel_reply(client, bytes);
-    else if (client->busy)
+    else if (client->busy && client->sent_ns)
         receive_reply(client, bytes, arrival);
+    else if (client->busy && !client->reused)
+        receive_refusal(client, bytes, arrival);
     else
-        break_off(client, OUTCOME_MALFORMED, "the server spoke out of turn");
+        on_ended(client, OUTCOME_MALFORMED, "the server spoke out of turn");
 }
 
 /* A server that closes with our request unread, or before it comes, resets the connection. An
@@ -181,10 +215,10 @@ static void on_received(void *owner, struct span bytes, const struct arrival *ar
 static bool close_was_under_way(const struct client *client, enum outcome why) {
     if (!client->reused || client->first_byte_ns)
         return false;
-    if (client->may_repeat)
+    if (client->may_repeat || !client->sent_ns)
         return true;
     bool is_prompt = clock_now_ns() - client->sent_ns < CROSSING_NS + 2 * client->connect_ns;
-    return why == OUTCOME_OK ? connection_was_unheard(client->connection) : is_prompt;
+    return why == OUTCOME_OK ? was_unheard(client) : is_prompt;
 }
 
 /* The server may be one that closes after each reply. Until that is ruled out, reusing connections
@@ -197,8 +231,9 @@ static void doubt_keep_alive(const struct client *client) {
 
 static void resend(struct client *client) {
     client->reused = false;
-    client->resent = true;
+    client->resent = client->sent_ns != 0;
     client->sent_ns = 0;
+    client->unwritten_bytes = 0;
     client_open(client);
 }
 
@@ -213,6 +248,12 @@ static void on_ended(void *owner, enum outcome why, const char *reason) {
         break_off(client, why == OUTCOME_TLS ? why : OUTCOME_CONNECT, said);
     } else if (close_was_under_way(client, why)) {
         resend(client);
+    } else if (!client->sent_ns) {
+        break_off(client, why == OUTCOME_OK ? OUTCOME_RESET : why, said);
+    } else if (why != OUTCOME_TLS && !client->first_byte_ns && is_still_writing(client)) {
+        break_off(client, OUTCOME_RESET,
+                  "the server closed the connection before it had the whole request; check its "
+                  "limit on a request's size");
     } else if (why != OUTCOME_OK) {
         break_off(client, why, said);
     } else if (http_feed_end(&client->reader) == HTTP_COMPLETE) {
@@ -225,4 +266,11 @@ static void on_ended(void *owner, enum outcome why, const char *reason) {
     }
 }
 
-static const struct connection_hooks connection_hooks = {on_opened, on_received, on_ended};
+static void on_drained(void *owner) {
+    struct client *client = owner;
+    if (client->hooks->drained)
+        client->hooks->drained(client->owner);
+}
+
+static const struct connection_hooks connection_hooks = {on_opened, on_received, on_ended,
+                                                         on_drained};

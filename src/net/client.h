@@ -6,8 +6,11 @@
 #include "net/http.h"
 
 struct client_hooks {
-    /* It is needed only until the hook's caller returns, and is asked for again for a resend. */
-    struct http_request (*request)(void *owner);
+    /* The connection is open: call client_write, now or later. If that connection goes, the hook
+     * may be called again for another. */
+    void (*request)(void *owner);
+    /* Optional. The client is no longer backed up. */
+    void (*drained)(void *owner);
     void (*body)(void *owner, struct span bytes);
     /* Optional. After the body of each read; the hook may call client_close. */
     void (*read)(void *owner, const struct arrival *arrival);
@@ -43,10 +46,11 @@ struct client {
     int tunnel_status;           /* of the proxy's latest answer to CONNECT */
     struct arrival arrival;      /* of the latest read */
     int64_t sent_ns, first_byte_ns;
-    int64_t first_sent_ns; /* before any resend */
-    int64_t opening_ns;    /* when the connection was begun */
-    int64_t connect_ns;    /* how long it took to open, with tunnel and handshake */
-    int64_t exchanges;     /* on this connection, the current one included */
+    size_t unwritten_bytes; /* of the body, which client_write_more is still to get */
+    int64_t first_sent_ns;  /* before any resend */
+    int64_t opening_ns;     /* when the connection was begun */
+    int64_t connect_ns;     /* how long it took to open, with tunnel and handshake */
+    int64_t exchanges;      /* on this connection, the current one included */
     struct connection *connection;
     uv_loop_t *loop;
     struct endpoint *endpoint;
@@ -58,6 +62,9 @@ void client_init(struct client *client, uv_loop_t *loop, struct endpoint *endpoi
 /* Opens a closed client's connection ahead of need. */
 void client_open(struct client *client);
 void client_send(struct client *client);
+/* These two call no hook, and copy what the socket does not take at once. */
+void client_write(struct client *client, const struct http_request *request);
+void client_write_more(struct client *client, struct span body);
 /* Gives up on an address that has not answered within `limit_ns`. */
 void client_check_connect_time(struct client *client, int64_t now_ns, int64_t limit_ns);
 /* Drops the connection and any exchange, and calls no hook. */
@@ -73,6 +80,10 @@ static inline int64_t client_retry_after_ns(const struct client *client) {
 
 static inline bool client_reply_has_ended(const struct client *client) {
     return client->reader.complete;
+}
+
+static inline bool client_is_backed_up(const struct client *client) {
+    return connection_is_backed_up(client->connection);
 }
 
 static inline bool client_is_opening(const struct client *client) {

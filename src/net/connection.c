@@ -15,6 +15,7 @@ enum { READ_BYTES = 128 * 1024 };
 struct connection {
     int fd; /* -1 once closed */
     bool connecting, handshaking;
+    bool was_reset; /* a write took the error, so reading will show only an end */
     int64_t earliest_ns; /* no unread byte can have arrived before this */
     const struct connection_hooks *hooks;
     void *owner;
@@ -69,8 +70,9 @@ struct connection *connection_adopt(uv_loop_t *loop, int fd, const struct connec
 
 /* Counts bytes that can never be sent as taken: the server may have answered before it hung up,
  * so the read side decides what happened. */
-static size_t send_some(const struct connection *connection, struct span bytes) {
+static size_t send_some(struct connection *connection, struct span bytes) {
     ssize_t sent = send(connection->fd, bytes.at, bytes.len, MSG_NOSIGNAL);
+    connection->was_reset |= sent < 0 && errno == ECONNRESET;
     if (sent < 0)
         return errno == EAGAIN ? 0 : bytes.len;
     /* Sending makes the kernel delay our acknowledgements, and a server that leaves Nagle's
@@ -96,7 +98,11 @@ static void flush(struct connection *connection) {
     buf_fini(&connection->unsent);
     connection->unsent_from = 0;
     uv_poll_start(&connection->poll, UV_READABLE, on_ready);
+    if (connection->hooks->drained)
+        connection->hooks->drained(connection->owner);
 }
+
+bool connection_is_backed_up(const struct connection *connection) { return connection->unsent.len; }
 
 struct buf *connection_scratch(void) {
     scratch.len = 0;
@@ -176,7 +182,9 @@ static bool receive(struct connection *connection) {
                              .msg_controllen = sizeof control};
     ssize_t count = recvmsg(connection->fd, &message, 0);
     if (count <= 0) {
-        if (count == 0)
+        if (count == 0 && connection->was_reset)
+            connection->hooks->ended(connection->owner, OUTCOME_RESET, strerror(ECONNRESET));
+        else if (count == 0)
             connection->hooks->ended(connection->owner, OUTCOME_OK, NULL);
         else if (errno != EAGAIN && errno != EINTR)
             connection->hooks->ended(connection->owner, OUTCOME_RESET, strerror(errno));
@@ -230,7 +238,7 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
     } else {
         if (events & UV_WRITABLE)
             flush(connection);
-        if (events & UV_READABLE)
+        if (events & UV_READABLE && connection->fd >= 0)
             receive(connection);
     }
 }

@@ -19,6 +19,8 @@ struct connection_hooks {
     void (*received)(void *owner, struct span bytes, const struct arrival *arrival);
     /* The owner must close it. OUTCOME_OK is an orderly end. */
     void (*ended)(void *owner, enum outcome why, const char *reason);
+    /* Optional. The socket has taken the last of what was copied for it. */
+    void (*drained)(void *owner);
 };
 
 struct connection;
@@ -34,7 +36,9 @@ void connection_start_tls(struct connection *connection, struct tls_trust *trust
 struct buf *connection_scratch(void);
 /* Copies what the socket does not take at once. A broken socket is reported through `ended`. */
 void connection_write(struct connection *connection, struct span bytes);
-/* After the peer has closed: whether it had yet to take some of what we wrote. */
+/* Whether some bytes wait for room in the socket. */
+bool connection_is_backed_up(const struct connection *connection);
+/* Whether the peer has yet to take some of what we wrote, or had when it closed. */
 bool connection_was_unheard(const struct connection *connection);
 /* No hook is called afterwards. Closing NULL is harmless. */
 void connection_close(struct connection *connection);

@@ -150,7 +150,7 @@ void endpoint_write_request(const struct endpoint *endpoint, const char *path,
     buf_add(out, buf_span(&endpoint->headers));
     buf_add(out, request->headers);
     if (request->body.at) {
-        buf_printf(out, "Content-Length: %zu\r\n\r\n", request->body.len);
+        buf_printf(out, "Content-Length: %zu\r\n\r\n", request->body.len + request->later_bytes);
         buf_add(out, request->body);
     } else {
         buf_add_text(out, "\r\n");

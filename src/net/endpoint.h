@@ -39,6 +39,7 @@ struct endpoint_settings {
 struct http_request {
     struct span headers; /* beside the endpoint's; each line ends in CRLF */
     struct span body;    /* JSON to POST, or a NULL span for a GET */
+    size_t later_bytes;  /* of the body, which will be written after `body` */
 };
 
 bool endpoint_init(struct endpoint *endpoint, const struct endpoint_settings *settings,

@@ -49,7 +49,7 @@ static void on_ended(void *owner, enum outcome why, const char *reason) {
 
 static void on_connection(uv_poll_t *listener, int status, int events) {
     (void)status, (void)events;
-    static const struct connection_hooks hooks = {NULL, on_received, on_ended};
+    static const struct connection_hooks hooks = {.received = on_received, .ended = on_ended};
     struct sim *sim = listener->data;
     for (int fd; (fd = accept4(sim->listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;) {
         struct peer *peer = alloc_zeroed(1, sizeof *peer);

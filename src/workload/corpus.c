@@ -42,15 +42,15 @@ size_t escaped_end(struct span json, size_t at) {
 }
 
 /* Tokenizers split before a space, so the counts of pieces that begin with one add up. */
-static void add_text(const struct piece *piece, size_t bytes, struct buf *out) {
-    buf_add_text(out, piece->starts_row ? " " : "");
-    buf_add(out, (struct span){piece->text.at, bytes});
+static struct span opening_of(const struct piece *piece) {
+    return span_of(piece->starts_row ? " " : "");
 }
 
 static bool add_piece(struct corpus *corpus, struct piece piece, struct text_counter *counter,
                       double bytes_per_token, struct error *err) {
     struct buf text = {0};
-    add_text(&piece, piece.text.len, &text);
+    buf_add(&text, opening_of(&piece));
+    buf_add(&text, piece.text);
     bool ok = text_counter_count(counter, buf_span(&text), &piece.tokens, err);
     if (piece.tokens <= 0)
         piece.tokens = (int32_t)ceil((double)text.len / bytes_per_token);
@@ -85,16 +85,17 @@ bool corpus_init(struct corpus *corpus, const struct dataset *dataset, struct te
     return true;
 }
 
-void corpus_write(const struct corpus *corpus, size_t prompt, double tokens, struct buf *out) {
-    size_t start = out->len;
-    for (size_t i = corpus->starts[prompt % corpus->start_count];
-         tokens >= 0.5 || out->len == start; i++) {
+void corpus_add_prompt(const struct corpus *corpus, size_t prompt, double tokens,
+                       struct request *request) {
+    size_t first = corpus->starts[prompt % corpus->start_count];
+    for (size_t i = first; tokens >= 0.5 || i == first; i++) {
         const struct piece *piece = &corpus->pieces[i % corpus->count];
         size_t bytes = piece->text.len;
         if (piece->tokens > tokens)
             bytes =
                 escaped_cut(piece->text, (size_t)(fmax(tokens, 1) / piece->tokens * (double)bytes));
-        add_text(piece, bytes, out);
+        request_add_text(request, opening_of(piece));
+        request_add_text(request, (struct span){piece->text.at, bytes});
         tokens -= piece->tokens;
     }
 }

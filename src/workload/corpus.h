@@ -4,6 +4,7 @@
 
 #include "workload/calibrate.h"
 #include "workload/dataset.h"
+#include "workload/request.h"
 
 struct piece {
     struct span text;
@@ -21,7 +22,9 @@ struct corpus {
 /* For prompts of about `tokens`. Call corpus_fini whatever it returns. */
 bool corpus_init(struct corpus *corpus, const struct dataset *dataset, struct text_counter *counter,
                  double bytes_per_token, int32_t tokens, struct error *err);
-void corpus_write(const struct corpus *corpus, size_t prompt, double tokens, struct buf *out);
+/* Adds to the last message. */
+void corpus_add_prompt(const struct corpus *corpus, size_t prompt, double tokens,
+                       struct request *request);
 void corpus_fini(struct corpus *corpus);
 
 /* How much of the inside of a JSON string to take so as to have about `bytes`: it ends before a

@@ -246,37 +246,39 @@ static void generate_salt(const struct part *part, struct buf *out) {
     prompts_write_salt(&workload_of(part)->prompts, part->number, out);
 }
 
-static void generate_from_corpus(const struct part *part, struct buf *out) {
-    const struct request_spec *spec = part->source;
-    corpus_write(spec->generator->corpus, part->number, part->tokens, out);
-}
-
+/* Its number is that of the words before it. */
 static void generate_repeats(const struct part *part, struct buf *out) {
     const char *word = workload_of(part)->options->repeat_word;
     for (int32_t i = 0; i < part->tokens; i++) {
-        buf_add_text(out, i ? " " : "");
+        buf_add_text(out, i || part->number ? " " : "");
         buf_add_text(out, word);
     }
 }
 
+static const struct trace_row *trace_row_of(const struct request_spec *spec) {
+    const struct trace *trace = &spec->generator->workload->trace;
+    return &trace->rows[spec->item % trace->row_count];
+}
+
+/* The template comes before the first block, and counts as part of it. */
+static double block_text_tokens(const struct workload *workload, uint64_t block, double tokens) {
+    return tokens - (block ? 0 : workload->prompts.calibration.overhead_tokens);
+}
+
+static uint64_t block_number(const struct request_spec *spec, uint64_t block) {
+    const struct trace *trace = &spec->generator->workload->trace;
+    return shared_number(spec->generator,
+                         trace->blocks[trace_row_of(spec)->first_block + block] + spec->is_warmup);
+}
+
+/* Its number is the place of its first block in the row. */
 static void generate_blocks(const struct part *part, struct buf *out) {
-    const struct request_spec *spec = part->source;
-    const struct trace *trace = &workload_of(part)->trace;
-    const struct prompts *prompts = &workload_of(part)->prompts;
-    const struct trace_row *row = &trace->rows[spec->item % trace->row_count];
-    /* The template comes before the first block, and counts as part of it. */
-    double template_tokens = prompts->calibration.overhead_tokens;
-    int32_t left = row->input_tokens;
-    for (uint32_t i = 0; left > 0; i++) {
-        bool has_id = i < row->block_count;
-        int32_t tokens = has_id && left > trace->block_tokens ? trace->block_tokens : left;
-        uint64_t number = has_id
-                              ? shared_number(spec->generator,
-                                              trace->blocks[row->first_block + i] + spec->is_warmup)
-                              : part->number;
-        prompts_write_words(prompts, number, tokens - (i ? 0 : template_tokens), out);
-        left -= tokens;
-    }
+    const struct workload *workload = workload_of(part);
+    int64_t size = workload->trace.block_tokens;
+    uint64_t block = part->number;
+    for (int64_t left = (int64_t)part->tokens; left > 0; left -= size, block++)
+        prompts_write_words(&workload->prompts, block_number(part->source, block),
+                            block_text_tokens(workload, block, (double)min_i64(left, size)), out);
 }
 
 static void add_generated(struct request *request, const struct request_spec *spec,
@@ -287,12 +289,46 @@ static void add_generated(struct request *request, const struct request_spec *sp
         (struct part){.generate = generate, .source = spec, .number = number, .tokens = tokens});
 }
 
+/* The last part has at least half of the most, so that none is too short to have its length. */
+static void add_words(struct request *request, const struct request_spec *spec, uint64_t number,
+                      double tokens) {
+    const double part_tokens = MOST_PART_TOKENS / 2.0;
+    while (tokens > MOST_PART_TOKENS) {
+        add_generated(request, spec, generate_words, number, part_tokens);
+        number = random_next(&(struct random){number});
+        tokens -= part_tokens;
+    }
+    add_generated(request, spec, generate_words, number, tokens);
+}
+
+static void add_repeats(struct request *request, const struct request_spec *spec) {
+    for (int64_t done = 0; done < spec->text_tokens; done += MOST_PART_TOKENS)
+        add_generated(request, spec, generate_repeats, (uint64_t)done,
+                      (double)min_i64(spec->text_tokens - done, MOST_PART_TOKENS));
+}
+
+/* The blocks that have ids, and then the request's own words for the rest. */
+static void add_trace_row(struct request *request, const struct request_spec *spec) {
+    const struct workload *workload = spec->generator->workload;
+    const struct trace_row *row = trace_row_of(spec);
+    int64_t size = workload->trace.block_tokens, left = row->input_tokens;
+    uint64_t block = 0;
+    while (left > 0 && block < row->block_count) {
+        int64_t blocks = clamp_i64(MOST_PART_TOKENS / size, 1, (int64_t)(row->block_count - block));
+        int64_t tokens = min_i64(left, blocks * size);
+        add_generated(request, spec, generate_blocks, block, (double)tokens);
+        block += (uint64_t)blocks;
+        left -= tokens;
+    }
+    if (left > 0)
+        add_words(request, spec, spec->number, block_text_tokens(workload, block, (double)left));
+}
+
 /* Returns the length of the shared prefix, which may be 0. */
 static double add_prefix(struct request *request, const struct request_spec *spec) {
     double tokens = (double)spec->generator->workload->options->shared_prefix_tokens;
     if (tokens > 0)
-        add_generated(request, spec, generate_words, shared_number(spec->generator, spec->group),
-                      tokens);
+        add_words(request, spec, shared_number(spec->generator, spec->group), tokens);
     return tokens;
 }
 
@@ -370,15 +406,15 @@ static void add_sized_text(struct request *request, const struct request_spec *s
     if (!earlier_turns(spec))
         tokens -= add_prefix(request, spec);
     if (!spec->generator->corpus) {
-        add_generated(request, spec, generate_words, number, tokens);
+        add_words(request, spec, number, tokens);
         return;
     }
     if (!earlier_turns(spec) && !workload->options->no_salt) {
         add_generated(request, spec, generate_salt, number, 0);
         tokens -= prompts_salt_tokens(&workload->prompts, number);
     }
-    add_generated(request, spec, generate_from_corpus,
-                  spec->item + input + (size_t)earlier_turns(spec), tokens);
+    corpus_add_prompt(spec->generator->corpus, spec->item + input + (size_t)earlier_turns(spec),
+                      tokens, request);
 }
 
 /* The messages of one input, or of the latest turn. */
@@ -390,9 +426,9 @@ static void add_prompt(struct request *request, const struct request_spec *spec,
     }
     request_add_message(request, SPEAKER_USER);
     if (workload->trace.row_count)
-        add_generated(request, spec, generate_blocks, spec->number, 0);
+        add_trace_row(request, spec);
     else if (workload->options->repeat_word)
-        add_generated(request, spec, generate_repeats, 0, spec->text_tokens);
+        add_repeats(request, spec);
     else
         add_sized_text(request, spec, input);
 }

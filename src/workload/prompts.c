@@ -4,12 +4,17 @@
 
 #include "base/random.h"
 
+/* One random number gives several words. */
+enum { DRAW_BITS = 16, WORDS_PER_DRAW = 64 / DRAW_BITS };
+
 /* The words of one prompt, in order. */
 struct word_source {
     uint64_t serial; /* its digits choose the leading words */
     int serial_digits;
     uint32_t word_count;
     struct random random;
+    uint64_t draw;
+    int drawn_words; /* that are left in `draw` */
 };
 
 void prompts_init(struct prompts *prompts, const char *salt) {
@@ -17,6 +22,8 @@ void prompts_init(struct prompts *prompts, const char *salt) {
         .calibration = {.one_token_each = true, .word_count = WORD_COUNT},
         .salt = random_hash(0, span_of(salt)),
     };
+    for (size_t i = 0; i < WORD_COUNT; i++)
+        prompts->word_bytes[i] = (uint8_t)strlen(common_words[i]);
 }
 
 static struct word_source word_source_of(const struct prompts *prompts, uint64_t number) {
@@ -28,13 +35,30 @@ static struct word_source word_source_of(const struct prompts *prompts, uint64_t
                                 .random = random_keyed(prompts->salt, number)};
 }
 
-static inline uint32_t next_word(struct word_source *source) {
-    if (!source->serial_digits)
-        return random_below(&source->random, source->word_count);
-    uint32_t word = (uint32_t)(source->serial % source->word_count);
-    source->serial /= source->word_count;
-    source->serial_digits--;
+static inline uint32_t take_drawn_word(uint64_t *draw, uint32_t word_count) {
+    uint32_t word = (uint32_t)(*draw % (1 << DRAW_BITS)) * word_count >> DRAW_BITS;
+    *draw >>= DRAW_BITS;
     return word;
+}
+
+static inline uint32_t next_word(struct word_source *source) {
+    if (source->serial_digits) {
+        uint32_t word = (uint32_t)(source->serial % source->word_count);
+        source->serial /= source->word_count;
+        source->serial_digits--;
+        return word;
+    }
+    if (!source->drawn_words) {
+        source->draw = random_next(&source->random);
+        source->drawn_words = WORDS_PER_DRAW;
+    }
+    source->drawn_words--;
+    return take_drawn_word(&source->draw, source->word_count);
+}
+
+static inline char *put_word(const struct prompts *prompts, uint32_t word, char *at) {
+    memcpy(at, common_words[word], WORD_BYTES);
+    return at + prompts->word_bytes[word];
 }
 
 struct layout {
@@ -83,12 +107,20 @@ void prompts_write_words(const struct prompts *prompts, uint64_t number, double 
     struct word_source source = word_source_of(prompts, number);
     struct layout layout = lay_out(&prompts->calibration, source, tokens);
     char *start = buf_reserve(out, (size_t)(layout.words * WORD_BYTES + layout.pads)), *at = start;
-    for (int64_t i = 0; i < layout.words; i++) {
-        const char *word = common_words[next_word(&source)];
-        memcpy(at, word, WORD_BYTES);
-        at += strlen(word);
-        /* One pad to a word, since a run of them would merge into fewer tokens. */
-        if (i < layout.pads)
+    /* The last words get a pad each, since a run of pads would merge into fewer tokens. */
+    int64_t bare_words = layout.words - layout.pads, done = 0;
+    for (; done < bare_words && source.serial_digits; done++)
+        at = put_word(prompts, next_word(&source), at);
+    /* The same words as next_word would give, with no branch between those of one draw. */
+    for (; done + WORDS_PER_DRAW <= bare_words; done += WORDS_PER_DRAW) {
+        uint64_t draw = random_next(&source.random);
+#pragma GCC unroll 4
+        for (int i = 0; i < WORDS_PER_DRAW; i++)
+            at = put_word(prompts, take_drawn_word(&draw, source.word_count), at);
+    }
+    for (; done < layout.words; done++) {
+        at = put_word(prompts, next_word(&source), at);
+        if (done >= bare_words)
             *at++ = PROMPT_PAD[0];
     }
     for (int64_t i = layout.words; i < layout.pads; i++)

@@ -24,6 +24,7 @@ struct prompts {
     struct calibration calibration;
     uint64_t salt;
     uint64_t next_number;
+    uint8_t word_bytes[WORD_COUNT];
 };
 
 void prompts_init(struct prompts *prompts, const char *salt);

@@ -16,7 +16,10 @@ enum part_kind {
     PART_CONTENT, /* recorded content that is not one text: JSON values, with commas between */
 };
 
-/* Either borrowed bytes, or text that `generate` writes straight into the body. */
+/* A generated part is made in one go and may then wait in memory, so a longer text is several. */
+enum { MOST_PART_TOKENS = 8192 };
+
+/* Either borrowed bytes, or text that `generate` appends, the same each time that it is called. */
 struct part {
     enum part_kind kind;
     struct span bytes;

@@ -118,6 +118,22 @@ TEST(no_two_prompts_share_their_first_words) {
     buf_fini(&text);
 }
 
-RUN_TESTS(CASE(lengths_are_exact_in_any_vocabulary), CASE(a_usual_vocabulary_takes_three_probes),
+TEST(a_shorter_text_begins_a_longer_one) {
+    struct prompts prompts;
+    struct buf longest = {0}, text = {0};
+    prompts_init(&prompts, "salt");
+    prompts_write_words(&prompts, 7, 100, &longest);
+    for (int tokens = 1; tokens <= 100; tokens++) {
+        text.len = 0;
+        prompts_write_words(&prompts, 7, tokens, &text);
+        assert_int_equal(tokens_in(WORDS, buf_span(&text)), tokens);
+        assert_memory_equal(text.at, longest.at, text.len);
+    }
+    buf_fini(&longest);
+    buf_fini(&text);
+}
+
+RUN_TESTS(CASE(a_shorter_text_begins_a_longer_one), CASE(lengths_are_exact_in_any_vocabulary),
+          CASE(a_usual_vocabulary_takes_three_probes),
           CASE(lengths_that_the_server_cannot_take_are_refused),
           CASE(no_two_prompts_share_their_first_words))
