@@ -58,6 +58,16 @@ static void check_failures(struct summary *summary, const struct point_recording
                        refused->message ? refused->message : "");
         return;
     }
+    if (summary->ending == ENDING_UNPRIMED) {
+        findings_raise(
+            &summary->findings, CHECK_PARTIAL, INVALID, "Nothing was measured, since %s.",
+            others->failed ? "a request that primes the cache failed, which the scenario does not "
+                             "allow. Look at the server's log"
+            : summary->spec.scenario
+                ? "priming the cache took longer than the scenario allows. Lower --concurrency"
+                : "the cache was still being primed when the window was due. Give a longer "
+                  "--warmup");
+    }
     if (!measured->failed && !others->failed)
         return;
     enum outcome commonest = OUTCOME_OK;
@@ -155,7 +165,7 @@ void audit(struct summary *summary, const struct batching *batching,
     check_failures(summary, point, rules);
     check_partial(summary);
     if (summary->ending == ENDING_REFUSED || summary->ending == ENDING_OUT_OF_SOCKETS ||
-        summary->ending == ENDING_SERVER_LOST)
+        summary->ending == ENDING_SERVER_LOST || summary->ending == ENDING_UNPRIMED)
         return;
     /* A client that falls behind looks just like a server that does. */
     if (!audit_client(summary, point))

@@ -30,13 +30,13 @@ static void report_overload(struct summary *summary) {
     bool is_rate = summary->spec.kind == LOAD_RATE;
     double finished_per_s = isnan(summary->queue.capacity_per_s) ? summary->rates.achieved_per_s
                                                                  : summary->queue.capacity_per_s;
-    findings_raise(
-        &summary->findings, CHECK_SERVER_OVERLOADED, WARNING,
-        "%s requests per second were offered and %s finished, so the backlog kept growing. "
-        "%s. Lower %s%s.",
-        text_figure(is_rate ? summary->spec.load : summary->rates.offered_per_s).text,
-        text_figure(finished_per_s).text, consequence, is_rate ? "--rate" : "--speed",
-        capped ? ", or raise --max-concurrency, which was reached" : "");
+    findings_raise(&summary->findings, CHECK_SERVER_OVERLOADED, WARNING,
+                   "%s %s per second were offered and %s finished, so the backlog kept growing. "
+                   "%s. Lower %s%s.",
+                   text_figure(is_rate ? summary->spec.load : summary->rates.offered_per_s).text,
+                   point_spec_has_sessions(&summary->spec) ? "sessions" : "requests",
+                   text_figure(finished_per_s).text, consequence, is_rate ? "--rate" : "--speed",
+                   capped ? ", or raise --max-concurrency, which was reached" : "");
 }
 
 /* Returns whether any request starved. */
@@ -129,8 +129,17 @@ static void check_rate(struct summary *summary) {
     double edge =
         (is_fitted ? LONGEST_GAP_IN_ARRIVALS : 1) / fmax((double)summary->rates.arrived - 1, 1);
     /* A whole window sends what other tools would, chance included. */
-    if (summary->spec.kind == LOAD_RATE && summary->spec.window == WINDOW_STEADY &&
-        fabs(offered_per_s / asked_per_s - 1) > fmax(most_rate_error, edge))
+    if (summary->spec.kind != LOAD_RATE || summary->spec.window != WINDOW_STEADY ||
+        !(fabs(offered_per_s / asked_per_s - 1) > fmax(most_rate_error, edge)))
+        return;
+    if (point_spec_has_sessions(&summary->spec))
+        findings_raise(&summary->findings, CHECK_RATE_OFF, WARNING,
+                       "The live sessions sent as many requests as %s sessions per second would, "
+                       "where the label says %s. "
+                       "The figures are of that rate. Measure for longer, or give --concurrency, "
+                       "which holds the number of sessions steady.",
+                       text_figure(offered_per_s).text, text_figure(asked_per_s).text);
+    else
         findings_raise(&summary->findings, CHECK_RATE_OFF, WARNING,
                        "The %" PRId64
                        " measured requests were offered at %s per second, by the chance "

@@ -35,7 +35,9 @@ static double most_shared_tokens(const struct point_recording *point,
                                  const struct request_record *request) {
     enum { TEMPLATE_TOKENS = 32 };
     double shared = sharing_allowed_tokens(request);
-    if (point->spec.source != SOURCE_DATASET || request->turn > 1 || shared == 0)
+    if (point->spec.source == SOURCE_SYNTHETIC || point->spec.source == SOURCE_TRACE ||
+        (point->spec.source == SOURCE_SESSIONS && request->asked_input_tokens >= 0) ||
+        request->turn > 1 || shared == 0)
         return shared;
     return shared + fmin(shared, request->input_tokens - shared) / 2 + TEMPLATE_TOKENS;
 }

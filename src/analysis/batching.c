@@ -9,6 +9,8 @@
 static const double closed_loop_swing = 0.5, open_loop_swing = 4;
 
 double request_cycle_s(const struct point_spec *spec, const struct request_record *request) {
+    if (point_spec_has_sessions(spec) && spec->kind != LOAD_BATCH)
+        return ns_to_s(request->cycle_ns);
     int64_t end_ns = request->overlapped ? request->last_ns : request->done_ns;
     return ns_to_s(max_i64(end_ns - request->start_ns, 0) + spec->think_ns);
 }
@@ -62,12 +64,38 @@ struct batching batching_of(const struct point_recording *point) {
 }
 
 size_t batching_find(const struct batching *batching, const struct request_record *request) {
+    enum { SESSION_BATCHES = 61 }; /* a prime, since ids go in steps */
+    if (batching->is_by_session)
+        return (size_t)(request->session % SESSION_BATCHES);
     size_t batch = 0;
     for (size_t step = MOST_BATCHES / 2; step; step /= 2)
         if (batch + step < batching->count &&
             batching->starts_ns[batch + step] <= request->start_ns)
             batch += step;
     return batch;
+}
+
+/* A window may be far shorter than its sessions, and then shows only the few that it met. So its
+ * requests are also batched by session, and each interval must hold both. False if that is not so.
+ */
+static bool regroup_by_session(const struct batching *batching, struct batching *by_session) {
+    const struct point_spec *spec = &batching->point->spec;
+    *by_session = *batching;
+    by_session->is_by_session = true;
+    by_session->dependence = (struct dependence){.independent_swings = INFINITY};
+    return point_spec_has_sessions(spec) && spec->window == WINDOW_STEADY &&
+           !batching->is_by_session;
+}
+
+static void widen(struct interval *interval, struct interval other) {
+    interval->low = isnan(interval->low + other.low) ? NAN : fmin(interval->low, other.low);
+    interval->high = isnan(interval->high + other.high) ? NAN : fmax(interval->high, other.high);
+}
+
+static struct stats widened(struct stats stats, struct stats other) {
+    for (enum statistic statistic = 0; statistic < STAT_COUNT; statistic++)
+        widen(&stats.intervals[statistic], other.intervals[statistic]);
+    return stats;
 }
 
 /* How many independent values the requests are worth, going by how the batches' means vary. */
@@ -131,7 +159,10 @@ struct stats batching_stats(const struct batching *batching, const struct figure
     free(sorted);
     free(sample.values);
     free(sample.batches);
-    return stats;
+    struct batching by_session;
+    return regroup_by_session(batching, &by_session)
+               ? widened(stats, batching_stats(&by_session, figure))
+               : stats;
 }
 
 struct stats batching_gap_stats(const struct batching *batching) {
@@ -165,7 +196,10 @@ struct stats batching_gap_stats(const struct batching *batching) {
         stats.intervals[statistic] = (struct interval){low_ms * mean.interval.low / mean.value,
                                                        high_ms * mean.interval.high / mean.value};
     }
-    return stats;
+    struct batching by_session;
+    return regroup_by_session(batching, &by_session)
+               ? widened(stats, batching_gap_stats(&by_session))
+               : stats;
 }
 
 /* The window's figure also has an error at its edges, which cut requests in two. Where the load is
@@ -200,7 +234,7 @@ struct work_intervals batching_work(const struct batching *batching, const struc
     bool is_steady =
         spec->window == WINDOW_STEADY && !overloaded && batching->point->ending == ENDING_COMPLETE;
     /* A steady rate is known, so only what each request brings is uncertain. */
-    bool goes_by_gaps = load_is_open(spec->kind) && !is_steady;
+    bool goes_by_gaps = load_is_open(spec->kind) && !is_steady && !batching->is_by_session;
     struct ratio_series requests = {0}, inputs = {0}, outputs = {0};
     FOR_EACH_REQUEST (request, batching->point) {
         if (request->stage != STAGE_MEASURE)
@@ -208,8 +242,8 @@ struct work_intervals batching_work(const struct batching *batching, const struc
         size_t batch = batching_find(batching, request);
         bool is_counted = request->outcome == OUTCOME_OK && (!counts || counts(request, context));
         /* By Little's law, a request takes its latency over the streams of a closed loop's time. */
-        double seconds =
-            (load_is_open(spec->kind) ? 1 : request_cycle_s(spec, request)) / spec->load;
+        double seconds = load_is_open(spec->kind) ? 1 / point_spec_requests_per_s(spec)
+                                                  : request_cycle_s(spec, request) / spec->load;
         ratio_series_add(&requests, batch, is_counted, seconds);
         ratio_series_add(&inputs, batch, is_counted ? figure_of(FIGURE_INPUT_TOKENS, request) : 0,
                          seconds);
@@ -220,10 +254,18 @@ struct work_intervals batching_work(const struct batching *batching, const struc
         requests.denominators[i] = inputs.denominators[i] = outputs.denominators[i] =
             ns_to_s(batching->starts_ns[i + 1] - batching->starts_ns[i]);
     struct work rates = work_per_s(work);
-    return (struct work_intervals){
+    struct work_intervals intervals = {
         rate_interval(batching, &requests, rates.requests, is_steady),
         rate_interval(batching, &inputs, rates.input_tokens, is_steady),
         rate_interval(batching, &outputs, rates.output_tokens, is_steady)};
+    struct batching by_session;
+    if (regroup_by_session(batching, &by_session)) {
+        struct work_intervals other = batching_work(&by_session, work, overloaded, counts, context);
+        widen(&intervals.requests, other.requests);
+        widen(&intervals.input_tokens, other.input_tokens);
+        widen(&intervals.output_tokens, other.output_tokens);
+    }
+    return intervals;
 }
 
 /* The request, had the server taken `factor` times as long over it. */
@@ -258,5 +300,9 @@ struct interval batching_share(const struct batching *batching, request_filter *
     /* Near a limit, requests that are in flight together would cross it together. */
     else if (comes_near)
         count /= batching->concurrency;
-    return share_interval(share.value, count);
+    struct interval interval = share_interval(share.value, count);
+    struct batching by_session;
+    if (regroup_by_session(batching, &by_session))
+        widen(&interval, batching_share(&by_session, counts, context));
+    return interval;
 }

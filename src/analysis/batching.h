@@ -24,6 +24,7 @@ struct batching {
     int64_t requests;
     double concurrency; /* of the measured requests alone */
     struct dependence dependence;
+    bool is_by_session; /* and not by the order of starting */
 };
 
 struct batching batching_of(const struct point_recording *point);

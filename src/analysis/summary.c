@@ -31,6 +31,12 @@ enum figure headline_throughput(const struct point_recording *point) {
 /* Also catches an overload that was too mild, or a point too short, for the scheduler to end it. */
 static void judge_overload(struct summary *summary, const struct point_recording *point) {
     summary->rates = arrival_rates_of(point);
+    /* A session's requests wait for each other, so they cannot outrun the server. */
+    if (point_spec_has_sessions(&point->spec)) {
+        summary->queue = (struct queue_verdict){.capacity_per_s = NAN};
+        summary->overloaded = point->ending == ENDING_OVERLOADED;
+        return;
+    }
     double offered_per_s =
         point->spec.kind == LOAD_RATE ? point->spec.load : summary->rates.offered_per_s;
     summary->queue = queue_verdict_of(point, offered_per_s);

@@ -153,5 +153,8 @@ struct arrival_rates arrival_rates_of(const struct point_recording *point) {
         succeeded += request->outcome == OUTCOME_OK && is_in_window(point, request->done_ns);
     rates.offered_per_s = ratio((double)(rates.arrived - 1), ns_to_s(last_ns - first_ns));
     rates.achieved_per_s = ratio((double)succeeded, ns_to_s(point->window_end_ns - first_ns));
+    /* Few long sessions begin or end within a window, so their requests stand for them. */
+    rates.offered_per_s /= fmax(point->spec.session_requests, 1);
+    rates.achieved_per_s /= fmax(point->spec.session_requests, 1);
     return rates;
 }

@@ -35,6 +35,7 @@ struct concurrency concurrency_in_window(const struct point_recording *point);
 /* How long streams waited, within the window, from a last output to the end of its reply. */
 double idle_in_tails_s(const struct point_recording *point);
 
+/* Of requests, or of sessions if the point has them. */
 struct arrival_rates {
     double offered_per_s, achieved_per_s;
     int64_t arrived;

@@ -50,10 +50,14 @@ void event_read_text(struct json_scan *scan, struct token_guess *sum,
 
 void event_read_answer(struct json_scan *scan, struct content *content) {
     content->is_given = true;
-    if (json_scan_peek(scan) != '"')
+    char first = json_scan_peek(scan);
+    const char *start = scan->at;
+    if (first != '"')
         event_read_text(scan, &content->answer, &content->reasoning);
     else if (json_scan_string(scan, &content->text))
         token_guess_add(&content->answer, token_guess_of(content->text));
+    if (first == '[')
+        content->parts = (struct span){start, (size_t)(scan->at - start)};
 }
 
 void event_read_finish(struct json_scan *scan, struct choice *choice) {

@@ -23,6 +23,8 @@ struct content {
     struct token_guess answer; /* text or a tool call */
     struct token_guess reasoning;
     struct span text;      /* of the answer, still escaped, if it is one string */
+    struct span parts;     /* of the answer, as JSON, if it is a list */
+    struct span calls;     /* its tool calls, or pieces of them, as JSON */
     struct span arguments; /* of its first tool call, still escaped */
     bool is_given;         /* the event had it, even if empty */
     bool has_role;

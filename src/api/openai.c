@@ -118,8 +118,12 @@ static void read_content(struct json_scan *scan, struct content *content) {
             event_read_answer(scan, content);
         } else if (span_is(key, "tool_calls") || span_is(key, "function_call") ||
                    span_is(key, "refusal")) {
+            bool has_calls = strchr("[{", json_scan_peek(scan));
+            const char *start = scan->at;
             find_arguments(*scan, &content->arguments);
             event_read_text(scan, &content->answer, &content->answer);
+            if (has_calls && !content->calls.len)
+                content->calls = (struct span){start, (size_t)(scan->at - start)};
         } else if (span_is(key, "role")) {
             content->has_role = json_scan_string(scan, &key);
         } else if (event_names_thinking(key) && !span_is(key, "reasoning_opaque")) {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/token_counts.h"
+#include "api/transcribe.h"
 #include "base/clock.h"
 #include "base/json_scan.h"
 #include "base/memory.h"
@@ -104,10 +105,10 @@ static bool take_status(struct reply *reply, struct event *event, struct span js
 }
 
 /* A conversation goes on from the first choice. */
-static const struct content *transcribe(struct reply *reply, const struct choice *choice) {
+static const struct content *keep_content(struct reply *reply, const struct choice *choice) {
     const struct content *content = choice->delta.is_given ? &choice->delta : &choice->message;
     if (reply->transcript && !choice->index)
-        buf_add(reply->transcript, content->text);
+        transcribe(reply->transcript, content);
     return content;
 }
 
@@ -121,7 +122,7 @@ static void add_choice(struct reply *reply, const struct choice *choice, int32_t
         reply->first_ns = at_ns;
         reply->bytes_to_first = reply->bytes;
     }
-    if (transcribe(reply, choice)->answer.pieces && !reply->first_answer_ns)
+    if (keep_content(reply, choice)->answer.pieces && !reply->first_answer_ns)
         reply->first_answer_ns = at_ns;
     reply->has_output = true;
     reply->token_estimate += sequence->all.token_estimate - tokens_before;
@@ -172,9 +173,8 @@ static void feed_stream(struct reply *reply, struct span bytes, int64_t at_ns, b
     int64_t total = reply->bytes + (int64_t)bytes.len;
     if (total > MAX_STREAM_BYTES)
         set_fault(reply, OUTCOME_TOO_LARGE, "the stream is over the limit of 1 GiB", span_of(""));
-    if (reply->transcript && reply->transcript->len > REPLY_MAX_DOCUMENT_BYTES)
-        set_fault(reply, OUTCOME_TOO_LARGE, "the conversation is over the limit of 64 MiB",
-                  span_of(""));
+    if (reply->transcript && reply->transcript->bytes > REPLY_MAX_DOCUMENT_BYTES)
+        set_fault(reply, OUTCOME_TOO_LARGE, "the reply is over the limit of 64 MiB", span_of(""));
     while (bytes.len && reply->outcome == OUTCOME_OK) {
         struct sse_event raw;
         enum sse_step step = sse_next(&reply->sse, &bytes, &raw);
@@ -228,7 +228,7 @@ static void read_document(struct reply *reply, int64_t at_ns) {
         reply->has_output = event.has_result || event.usage.output_tokens > 0;
         reply->counts.choices = (int32_t)event.choice_count;
         for (size_t i = 0; i < event.choice_count; i++)
-            reply->has_output |= content_has_output(transcribe(reply, &event.choices[i]));
+            reply->has_output |= content_has_output(keep_content(reply, &event.choices[i]));
         reply->last_ns = at_ns;
     }
 }

@@ -6,6 +6,7 @@
 #include "api/template.h"
 #include "net/sse.h"
 #include "recording/outcome.h"
+#include "workload/transcript.h"
 
 enum { REPLY_MAX_DOCUMENT_BYTES = 64 * 1024 * 1024 };
 
@@ -38,8 +39,8 @@ struct reply {
     bool has_choices; /* several may have been asked for */
     struct sse sse;
     struct buf document;
-    struct buf *transcript; /* if set after reply_begin, gets the answer's text, still escaped */
-    struct buf message;     /* why it failed, as clean text */
+    struct transcript *transcript; /* if set after reply_begin, gets the answer */
+    struct buf message;            /* why it failed, as clean text */
 };
 
 /* What is known of an exchange once it has ended. */

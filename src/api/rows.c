@@ -15,7 +15,22 @@ struct row_apis api_for_rows(void) {
     return (struct row_apis){api_first_with(HAS_ROLES | TAKES_ROW_FIELDS)->name, api_of_batch_url};
 }
 
+static bool check_scripts(const struct api *api, const struct scripts *scripts, struct error *err) {
+    bool has_fields = false;
+    for (size_t i = 0; i < scripts->step_count; i++)
+        has_fields |= scripts->steps[i].fields.len > 0;
+    unsigned needed = (scripts->needs_roles ? HAS_ROLES : 0) | (has_fields ? TAKES_ROW_FIELDS : 0);
+    return !api || api_has(api, needed) ||
+           fail(err,
+                "the sessions have %s, which the %s API cannot take; use --api %s, or a server "
+                "that has it",
+                scripts->needs_roles ? "tools or several parts" : "request fields of their own",
+                api->name, api_names(needed | GENERATES).text);
+}
+
 bool api_check_flag(const struct api *api, const struct workload *workload, struct error *err) {
+    if (workload->scripts.count)
+        return check_scripts(api, &workload->scripts, err);
     const struct api *needed = api_named(workload->dataset.api);
     /* Without --api, the plan was made for an API that generates. */
     return !needed || needed == api || (!api && api_has(needed, GENERATES)) ||
@@ -26,6 +41,8 @@ bool api_check_flag(const struct api *api, const struct workload *workload, stru
 bool api_check_rows(const struct api *api, const struct workload *workload, struct error *err) {
     const struct dataset *dataset = &workload->dataset;
     const char *path = workload->options->dataset;
+    if (workload->scripts.count)
+        return check_scripts(api, &workload->scripts, err);
     if (dataset->api && api != api_named(dataset->api))
         return fail(err,
                     "%s holds requests for the %s API, but the URL names %s; leave its route out",
@@ -41,7 +58,8 @@ struct api_choices api_choices_for(const struct api_choices *probed,
                                    const struct workload *workload) {
     const struct dataset *dataset = &workload->dataset;
     struct api_choices choices = *probed;
-    choices.asks_for_several |= (dataset->traits & ASKS_FOR_SEVERAL) != 0;
+    choices.asks_for_several |=
+        ((dataset->traits | workload->scripts.traits) & ASKS_FOR_SEVERAL) != 0;
     /* A batch file's bodies end where the model ends them. */
     if (dataset->row_count && dataset->rows->form == FORM_BODY &&
         !workload->options->lengths.items->output.max)
@@ -55,7 +73,7 @@ json_t *api_template_fingerprint(const struct api_template *template,
     json_t *fields = json_masked(
         template->nested_fields ? template->nested_fields : template->fixed_fields, true);
     if (choices.fields & FIELD_IGNORE_EOS && !json_object_get(choices.extra_body, "ignore_eos") &&
-        api_withholds_ignore_eos(&choices, workload->dataset.traits))
+        api_withholds_ignore_eos(&choices, workload->dataset.traits | workload->scripts.traits))
         json_object_set_new(fields, "ignore_eos", json_string("not with a schema or tools"));
     static const char *const compared_elsewhere[] = {"model", "stream", "stream_options"};
     for (size_t i = 0; i < COUNT_OF(compared_elsewhere); i++)

@@ -12,7 +12,7 @@ struct random random_keyed(uint64_t seed, uint64_t stream) {
 }
 
 /* Never 0, so that its logarithm is finite. */
-static double random_unit(struct random *random) {
+double random_unit(struct random *random) {
     return (double)((random_next(random) >> 11) + 1) * 0x1p-53;
 }
 

@@ -23,6 +23,8 @@ static inline uint32_t random_below(struct random *random, uint32_t bound) {
 
 /* One of many independent generators that a seed gives. */
 struct random random_keyed(uint64_t seed, uint64_t stream);
+/* Above 0 and below 1. */
+double random_unit(struct random *random);
 double random_normal(struct random *random);
 /* With mean 1. A shape of 1 is the exponential distribution. */
 double random_gamma(struct random *random, double shape);

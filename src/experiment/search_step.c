@@ -65,7 +65,9 @@ static enum watch_answer judge(void *context, const struct watch_view *view) {
 
 struct point_watcher step_watch_begin(struct step_watch *watch, const struct point_spec *spec,
                                       const struct point_rules *rules) {
-    double by_time = spec->kind == LOAD_RATE ? spec->load * ns_to_s(spec->measure.duration_ns) : 0;
+    double by_time = spec->kind == LOAD_RATE
+                         ? point_spec_requests_per_s(spec) * ns_to_s(spec->measure.duration_ns)
+                         : 0;
     /* One burst of random arrivals can make a few dozen requests miss, at a rate that holds. */
     *watch = (struct step_watch){&rules->slo, slo_clauses_of(&rules->slo, rules->attainment),
                                  max_i64(spec->measure.requests, llround(by_time)),

@@ -10,7 +10,7 @@
 /* A power meter may update only every second or two. */
 #define SHORTEST_METERED_NS (10 * NS_PER_S)
 
-enum { MEASURED_PER_STREAM = 5, FEWEST_AT_A_RATE = 10 };
+enum { MEASURED_PER_STREAM = 5, FEWEST_AT_A_RATE = 10, MOST_TURNS_IN_A_STEP = 8 };
 
 static struct stage_length stage_length_of(const struct amount *amount, int64_t streams,
                                            bool counts_rounds) {
@@ -22,17 +22,20 @@ static struct stage_length stage_length_of(const struct amount *amount, int64_t 
 static struct stage_length default_warmup(const struct plan *plan, const struct point_spec *spec,
                                           int64_t streams) {
     bool is_staggered = spec->start == START_STAGGERED;
-    if (spec->kind == LOAD_TRACE)
+    /* The pacer of sessions knows when they are warm. */
+    if (spec->kind == LOAD_TRACE || spec->plays_once ||
+        (is_staggered && point_spec_has_sessions(spec)))
         return (struct stage_length){0};
+    int64_t turns = llround(fmax(spec->session_requests, 1));
     /* Openers fill a server in one request's time, and it slows a little more as it fills. A
      * conversation at a rate takes longer to reach its last turn. */
     double request_times = is_staggered && !plan->server.no_stream ? 1.5 : WARMUP_PER_STREAM;
     if (spec->kind == LOAD_RATE)
-        return (struct stage_length){.duration_ns = (spec->turns - 1) * spec->think_ns,
-                                     .request_times = fmax(request_times, spec->turns)};
-    if (is_staggered && spec->turns <= 1)
+        return (struct stage_length){.duration_ns = (turns - 1) * spec->think_ns,
+                                     .request_times = fmax(request_times, (double)turns)};
+    if (is_staggered)
         return (struct stage_length){0};
-    return (struct stage_length){.requests = max_i64(WARMUP_PER_STREAM, spec->turns) * streams};
+    return (struct stage_length){.requests = max_i64(WARMUP_PER_STREAM, turns) * streams};
 }
 
 static struct stage_length warmup_of(const struct plan *plan, const struct point_spec *spec,
@@ -61,13 +64,20 @@ static struct stage_length measure_of(const struct experiment *experiment,
     if (spec->kind == LOAD_TRACE)
         return (struct stage_length){
             .requests = plan->load.requests.given ? min_i64(rows, asked.requests) : rows};
+    if (spec->plays_once)
+        return (struct stage_length){
+            .requests = llround(spec->session_requests *
+                                (double)run_workload(experiment->run)->scripts.count)};
     if (plan->load.requests.given)
         return asked;
     if (plan->load.rounds || plan->load.duration_ns)
         return (struct stage_length){.requests = plan->load.rounds * streams,
                                      plan->load.duration_ns};
-    /* Later turns are longer, so each must have its fair share of the window. */
-    int64_t step = spec->kind != LOAD_RATE && spec->turns > 1 ? spec->turns * streams : 0;
+    /* Later turns are longer, so each must have its fair share of the window. Joined sessions see
+     * to that themselves, where whole ones would take long. */
+    bool has_even_turns = spec->turns == spec->session_requests &&
+                          (spec->start == START_TOGETHER || spec->turns <= MOST_TURNS_IN_A_STEP);
+    int64_t step = spec->kind != LOAD_RATE && has_even_turns ? spec->turns * streams : 0;
     if (spec->window == WINDOW_STEADY && plan->load.precision > 0)
         return (struct stage_length){spec->kind == LOAD_RATE ? FEWEST_AT_A_RATE : streams,
                                      is_metered(experiment->run) ? SHORTEST_METERED_NS
@@ -82,6 +92,7 @@ static struct stage_length measure_of(const struct experiment *experiment,
 struct point_spec spec_for(const struct experiment *experiment, struct lengths lengths, double load,
                            int repeat) {
     const struct plan *plan = experiment->plan;
+    struct session_sizes sizes = workload_session_sizes(run_workload(experiment->run));
     struct point_spec spec = {
         .repeat = repeat,
         .kind = plan->load.kind,
@@ -90,12 +101,17 @@ struct point_spec spec_for(const struct experiment *experiment, struct lengths l
         .exact_rate = plan->load.exact_rate ||
                       plan->load.find_max, /* or luck in the gaps would be part of its answer */
         .max_concurrency = (int32_t)plan->load.max_concurrency,
-        .source = plan->workload.trace     ? SOURCE_TRACE
-                  : plan->workload.dataset ? SOURCE_DATASET
-                                           : SOURCE_SYNTHETIC,
+        .source = plan->workload.trace      ? SOURCE_TRACE
+                  : plan->workload.sessions ? SOURCE_SESSIONS
+                  : plan->workload.dataset  ? SOURCE_DATASET
+                                            : SOURCE_SYNTHETIC,
         .lengths = lengths,
-        .turns = (int32_t)plan->workload.turns,
-        .think_ns = plan->workload.think_ns,
+        .turns = sizes.most,
+        .session_requests = sizes.mean,
+        .scenario = plan->workload.scenario,
+        .plays_once = plan->workload.sessions && plan->load.window_kind == WINDOW_WHOLE &&
+                      !plan->load.requests.given && !plan->load.duration_ns,
+        .think_ns = time_range_mean_ns(plan->workload.think),
         .window = plan->load.window_kind};
     if (spec.window == WINDOW_STEADY && spec.kind != LOAD_TRACE)
         spec.start = plan->load.start;

@@ -188,9 +188,12 @@ static void note_left_out(const struct judge *judge, const json_t *point,
     buf_fini(&absent);
 }
 
-/* Whether chance decides a case's lengths or arrivals, so that its draws differ. */
+/* Whether chance decides a case's lengths, arrivals or sessions, so that its draws differ. */
 static bool is_random(const json_t *one_case) {
     return strcmp(json_text_or(one_case, "workload.arrivals", "constant"), "constant") != 0 ||
+           json_at(one_case, "workload.turns") ||
+           span_starts(span_of(json_text_or(one_case, "workload.prompts", "")), "sessions") ||
+           strchr(json_text_or(one_case, "workload.think_time", ""), '-') ||
            strchr(json_text_or(one_case, "workload.input_tokens", ""), '-') ||
            strchr(json_text_or(one_case, "workload.output_tokens", ""), '-');
 }

@@ -272,7 +272,7 @@ void channel_check_timeouts(struct channel *channel, int64_t now_ns) {
     } else if (now_ns - channel->begun_ns > job->request_timeout_ns) {
         break_off(channel, OUTCOME_TIMEOUT, "not finished within --timeout", now_ns);
     } else if (channel != channel->worker->left_open && !channel->seen_events &&
-               channel->dispatch.session->flight.is_lost) {
+               channel->dispatch.slot->flight.is_lost) {
         break_off(channel, OUTCOME_TIMEOUT,
                   "llmdyno gave up, with no answer long after the server fell idle; give --timeout "
                   "to wait longer",

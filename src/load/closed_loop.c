@@ -25,23 +25,23 @@ static bool has_free_stream(const struct scheduler *scheduler, const struct work
            own_part(scheduler, part, scheduler->streams);
 }
 
-/* The sessions' first requests are spread over one think time, or they would come in bursts ever
+/* The users' first requests are spread over one think time, or they would come in bursts ever
  * after. */
-static int64_t session_ready_ns(const struct scheduler *scheduler) {
+static int64_t user_ready_ns(const struct scheduler *scheduler) {
     int64_t think_ns = scheduler->point->spec.think_ns;
     int64_t released_ns = scheduler->closed.first_released_ns;
     if (!released_ns)
         return 0;
     if (!think_ns)
         return scheduler->settings.shard.start_ns;
-    double begun = (double)scheduler->sessions.count / (double)scheduler->streams;
+    double begun = (double)scheduler->slots.count / (double)scheduler->streams;
     int64_t next_new_ns = begun < 1 ? released_ns + (int64_t)(begun * (double)think_ns) : NEVER_NS;
-    return min_i64(sessions_next_ready_ns(&scheduler->sessions), next_new_ns);
+    return min_i64(slots_next_ready_ns(&scheduler->slots), next_new_ns);
 }
 
 /* After a refusal every stream waits, since a limit is on the client and not on one connection. */
 static int64_t ready_ns(const struct scheduler *scheduler) {
-    return max_i64(session_ready_ns(scheduler), scheduler->refusals.backoff.until_ns);
+    return max_i64(user_ready_ns(scheduler), scheduler->refusals.backoff.until_ns);
 }
 
 static bool release_streams(struct scheduler *scheduler, int64_t now_ns) {
@@ -130,7 +130,7 @@ static bool has_sent_whole_stage(const struct stage_tracker *stages) {
 static struct decision wait_or_end(struct scheduler *scheduler, const struct worker_part *part,
                                    int64_t now_ns) {
     const struct stage_tracker *stages = &scheduler->stages;
-    /* While sessions pause, nothing may be in flight although the window is still open. */
+    /* While users think, nothing may be in flight although the window is still open. */
     if (stage_tracker_measured_all(stages) && !stages->unfinished &&
         (scheduler->window_end_ns || stages->spec->window == WINDOW_WHOLE)) {
         scheduler_end(scheduler, ENDING_COMPLETE, now_ns);
@@ -148,7 +148,10 @@ static struct decision start_request(struct scheduler *scheduler, struct worker_
     dispatch->record = scheduler_draw(scheduler, scheduler->stages.stage);
     dispatch->record.lag_ns = max_i64(0, now_ns - due_ns);
     dispatch->record.round = scheduler->closed.round.number;
-    return scheduler_start(scheduler, part, now_ns, dispatch);
+    /* A batch's conversations keep to its rounds, whatever pauses their file has. */
+    struct slot *slot =
+        slots_take(&scheduler->slots, scheduler->sessions.plays ? NEVER_NS : now_ns);
+    return scheduler_start_in(scheduler, part, slot, now_ns, dispatch);
 }
 
 /* At a concurrency. */
@@ -159,8 +162,7 @@ static void init_concurrency(struct scheduler *scheduler) {
     scheduler->closed.finishes_ns =
         alloc_zeroed((size_t)cycle_ring_size(scheduler->streams), sizeof(int64_t));
     /* A user needs the whole reply before going on, and other tools' windows wait for it. */
-    scheduler->closed.may_overlap =
-        spec->window == WINDOW_STEADY && spec->turns <= 1 && !spec->think_ns;
+    scheduler->closed.may_overlap = spec->window == WINDOW_STEADY && !spec->think_ns;
 }
 
 static void note_freed(struct closed_part *own, int64_t streams, int64_t at_ns) {
@@ -188,7 +190,7 @@ static double opener_tokens(const struct scheduler *scheduler) {
             count = (int64_t)spec->load;
     if (place >= count)
         return 0;
-    /* Sessions that think begin one after another, so the later they begin, the later they end. */
+    /* Users who think begin one after another, so the later they begin, the later they end. */
     double share = spec->think_ns ? ((double)place + 0.5) / spec->load : spread_share(place, count);
     struct random random = random_keyed(~scheduler->settings.seed, ~(uint64_t)place);
     double tokens =
@@ -255,8 +257,9 @@ bool closed_loop_note_finish_reason(const struct scheduler *scheduler, struct wo
 }
 
 static void finish_at_concurrency(struct scheduler *scheduler, struct worker_part *part,
-                                  struct request_record *request, const struct reply_view *reply) {
+                                  struct dispatch *dispatch, const struct reply_view *reply) {
     (void)reply;
+    struct request_record *request = &dispatch->record;
     int64_t place = (scheduler->stages.finished - 1) % cycle_ring_size(scheduler->streams);
     scheduler->closed.finishes_ns[place] = request->done_ns;
     overlap_finish(&part->closed.overlap, request);
@@ -283,6 +286,10 @@ static struct decision start_in_round(struct scheduler *scheduler, struct worker
                                       int64_t now_ns, struct dispatch *dispatch) {
     scheduler->closed.round.unsent--;
     part->closed.round_sent++;
+    /* A round takes the next turn of each conversation, and begins new ones for those that ended.
+     */
+    if (scheduler->sessions.plays && scheduler->sessions.live_count < scheduler->closed.round.size)
+        sessions_begin(&scheduler->sessions, now_ns, 0);
     return start_request(scheduler, part, 0, now_ns, dispatch);
 }
 
@@ -334,14 +341,22 @@ static struct decision next_in_batch(struct scheduler *scheduler, struct worker_
 }
 
 static void finish_in_batch(struct scheduler *scheduler, struct worker_part *part,
-                            struct request_record *request, const struct reply_view *reply) {
+                            struct dispatch *dispatch, const struct reply_view *reply) {
     (void)part;
+    batch_round_finish(&scheduler->closed.round, &dispatch->record, reply->gap_buckets,
+                       reply->gap_count);
+}
 
-    batch_round_finish(&scheduler->closed.round, request, reply->gap_buckets, reply->gap_count);
+static void after_step_in_batch(struct scheduler *scheduler, struct session *session,
+                                bool has_ended, int64_t done_ns) {
+    (void)done_ns;
+    if (has_ended)
+        session_end(&scheduler->sessions, session);
 }
 
 const struct pacer batch_pacer = {.init = init_streams,
                                   .next = next_in_batch,
                                   .finish = finish_in_batch,
+                                  .after_step = after_step_in_batch,
                                   .start_gap_ns = start_gap_ns,
                                   .warms_up_in_order = true};

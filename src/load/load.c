@@ -19,7 +19,8 @@ int load_workers_needed(const struct point_spec *spec, int64_t machines) {
     double reply_tokens =
         spec->lengths.output.max ? spec->lengths.output.max : DEFAULT_OUTPUT_TOKENS;
     double need = spec->kind == LOAD_RATE
-                      ? spec->load * (request_as_tokens + reply_tokens) / worker_tokens_per_s
+                      ? point_spec_requests_per_s(spec) * (request_as_tokens + reply_tokens) /
+                            worker_tokens_per_s
                       : spec->load / streams_per_worker;
     return (int)fmin(ceil(need / (double)machines), MAX_WORKERS);
 }

@@ -100,10 +100,11 @@ void open_loop_admit_until(struct scheduler *scheduler, int64_t at_ns) {
         accepts_arrivals(scheduler) ? scheduler->open.arriving.due_ns : NEVER_NS;
 }
 
-static void finish(struct scheduler *scheduler, struct worker_part *part,
-                   struct request_record *request, const struct reply_view *reply) {
+static void finish(struct scheduler *scheduler, struct worker_part *part, struct dispatch *dispatch,
+                   const struct reply_view *reply) {
     (void)part;
     (void)reply;
+    const struct request_record *request = &dispatch->record;
     backlog_note_finish(&scheduler->open.backlog, request);
     if (scheduler->open.cooldown_end_ns == NEVER_NS)
         scheduler->open.cooldown_end_ns = request->done_ns;

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "load/pacer.h"
+#include "load/replica_choice.h"
 #include "load/shortening.h"
 #include "load/window.h"
 
@@ -23,6 +24,21 @@ static const struct pacer *const pacers[] = {
     [LOAD_TRACE] = &trace_pacer,
 };
 
+static void init_sessions(struct scheduler *scheduler) {
+    const struct scheduler_settings *settings = &scheduler->settings;
+    const struct point_spec *spec = &scheduler->point->spec;
+    struct repertoire_settings repertoire = {
+        spec->lengths, settings->seed,
+        .shuffles = spec->start == START_STAGGERED || settings->workload->options->shuffle ||
+                    !settings->workload->scripts.count,
+        .shard = (size_t)settings->shard.index, .shards = (size_t)settings->shard.count};
+    plays_init(&scheduler->plays, settings->workload, &repertoire, settings->serial);
+    sessions_init(&scheduler->sessions, &scheduler->plays, &scheduler->slots,
+                  settings->replica_count, (size_t)settings->shard.index);
+    if (spec->kind != LOAD_BATCH)
+        scheduler->pacer = &session_pacer;
+}
+
 void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings *settings,
                     struct point_recording *point) {
     const struct point_spec *spec = &point->spec;
@@ -34,6 +50,7 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings
         .next_due_ns = NEVER_NS,
         .latest_id = (settings->point_index + 1) * IDS_PER_POINT + shard->index - shard->count,
         .in_flight_by_replica = alloc_zeroed(settings->replica_count, sizeof(int64_t)),
+        .thinking = random_keyed(settings->seed, UINT64_MAX - 6 - (uint64_t)shard->index),
         .next_replica = (size_t)shard->index};
     stage_tracker_init(&scheduler->stages, spec, point->start_ns, shard->start_ns);
     TAILQ_INIT(&scheduler->flights);
@@ -51,6 +68,8 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings
     point->shared_prompt_tokens = workload_shared_tokens(settings->workload);
     point->prompts_available = (int64_t)generator_item_count(&scheduler->generator);
     point->replicas = (int32_t)settings->replica_count;
+    if (point_spec_has_sessions(spec))
+        init_sessions(scheduler);
     scheduler->pacer->init(scheduler);
     if (spec->start == START_STAGGERED && scheduler->pacer->opener_tokens)
         openers_init(&scheduler->openers, &scheduler->generator, spec->lengths.output,
@@ -58,7 +77,7 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings
     const struct workload_options *options = settings->workload->options;
     scheduler->stages.is_priming = spec->start == START_STAGGERED && options->shared_prefix_tokens;
     if (scheduler->stages.is_priming)
-        priming_init(&scheduler->priming, max_i64(options->prefix_groups, 1),
+        priming_init(&scheduler->priming, (int64_t)workload_prefix_groups(settings->workload),
                      settings->replica_count, scheduler->streams);
 }
 
@@ -68,7 +87,12 @@ void scheduler_fini(struct scheduler *scheduler) {
     openers_fini(&scheduler->openers);
     priming_fini(&scheduler->priming);
     generator_fini(&scheduler->generator);
-    sessions_fini(&scheduler->sessions);
+    if (scheduler->sessions.plays) {
+        joining_fini(&scheduler->session_loop.joining);
+        sessions_fini(&scheduler->sessions);
+        plays_fini(&scheduler->plays);
+    }
+    slots_fini(&scheduler->slots);
 }
 
 void worker_part_init(struct worker_part *part, int64_t index, int64_t probe_tail_ns) {
@@ -98,64 +122,73 @@ static int64_t latest_ordinal(const struct scheduler *scheduler,
     return request->stage == STAGE_MEASURE ? scheduler->drawn[STAGE_MEASURE] - 1 : -1;
 }
 
-/* An open loop's arrivals take turns. A closed loop keeps the replicas' streams even. */
-static size_t choose_replica(struct scheduler *scheduler) {
-    const int64_t *in_flight = scheduler->in_flight_by_replica;
-    size_t count = scheduler->settings.replica_count, best = scheduler->next_replica % count;
-    for (size_t i = 1; scheduler->streams && i < count; i++) {
-        size_t other = (scheduler->next_replica + i) % count;
-        if (in_flight[other] < in_flight[best])
-            best = other;
-    }
-    scheduler->next_replica = best + 1;
-    return best;
-}
-
 static void begin_flight(struct scheduler *scheduler, const struct dispatch *dispatch,
-                         bool is_opener, int64_t now_ns) {
+                         int32_t prompt_tokens, bool is_opener, int64_t now_ns) {
     const struct request_record *request = &dispatch->record;
-    struct flight *flight = &dispatch->session->flight;
+    struct flight *flight = &dispatch->slot->flight;
     *flight = (struct flight){.id = request->id,
                               .start_ns = request->start_ns ? request->start_ns : now_ns,
                               .sent_ns = now_ns,
                               .ordinal = latest_ordinal(scheduler, request),
-                              .prompt_tokens = generator_prompt_tokens(&dispatch->spec),
+                              .prompt_tokens = prompt_tokens,
                               .output_tokens = request->asked_output_tokens,
                               .is_opener = is_opener};
     TAILQ_INSERT_TAIL(&scheduler->flights, flight, place);
     scheduler->unanswered_openers += is_opener;
 }
 
-struct decision scheduler_start(struct scheduler *scheduler, struct worker_part *part,
-                                int64_t now_ns, struct dispatch *dispatch) {
+/* Each of these two gives the dispatch its spec and replica, and returns about how long its prompt
+ * is. */
+static int32_t choose_prompt(struct scheduler *scheduler, struct dispatch *dispatch) {
     struct request_record *request = &dispatch->record;
     struct request_spec *spec = &dispatch->spec;
-    struct session *session = sessions_take(&scheduler->sessions, now_ns);
-    int32_t opener_tokens = shortening_choose_opener(scheduler, request);
     *spec = generator_next(&scheduler->generator, request->stage == STAGE_WARMUP,
-                           request->asked_input_tokens, request->asked_output_tokens,
-                           &session->conversation);
-    shortening_apply(scheduler, dispatch, opener_tokens, now_ns);
-    /* A later turn stays on the replica that has its history cached. */
-    if (spec->turn <= 1) {
-        session->first_id = request->id;
-        session->replica = choose_replica(scheduler);
-        priming_choose_group(&scheduler->priming, spec, session->replica, request->id);
-    }
-    dispatch->session = session;
-    dispatch->replica = session->replica;
-    dispatch->window_tokens = dispatch->window_start_ns = 0;
+                           request->asked_input_tokens, request->asked_output_tokens);
+    /* An open loop's arrivals take turns. A closed loop keeps the replicas' streams even. */
+    dispatch->replica =
+        replica_least_loaded(scheduler->streams ? scheduler->in_flight_by_replica : NULL,
+                             scheduler->settings.replica_count, &scheduler->next_replica);
+    priming_choose_group(&scheduler->priming, spec, dispatch->replica, request->id);
+    if (scheduler->plays.prefix_ids && !scheduler->plays.prefix_ids[spec->group])
+        scheduler->plays.prefix_ids[spec->group] = request->id;
     request->asked_input_tokens = spec->total_input_tokens;
-    request->asked_output_tokens = spec->output_tokens;
     request->shared_tokens = spec->shared_tokens;
     request->row = (int32_t)spec->row;
-    request->turn = (uint16_t)spec->turn;
-    request->session = spec->turn ? session->first_id : 0;
-    request->replica = (uint16_t)(scheduler->settings.replica_count > 1 ? session->replica + 1 : 0);
     if (request->stage == STAGE_MEASURE)
         scheduler->point->prompts_used = (int64_t)scheduler->generator.items;
-    begin_flight(scheduler, dispatch, opener_tokens > 0, now_ns);
-    scheduler->in_flight_by_replica[session->replica]++;
+    return generator_prompt_tokens(spec);
+}
+
+static int32_t choose_step(struct scheduler *scheduler, struct dispatch *dispatch) {
+    const struct slot *slot = dispatch->slot;
+    struct session *session = slot->session;
+    int32_t prompt_tokens = session_send(slot, &dispatch->record);
+    dispatch->replica = session->replica; /* which has its history cached */
+    dispatch->spec = (struct request_spec){&scheduler->generator, &session->play, slot->cue,
+                                           .group = session->play.group,
+                                           .output_tokens = dispatch->record.asked_output_tokens};
+    return prompt_tokens;
+}
+
+struct decision scheduler_start(struct scheduler *scheduler, struct worker_part *part,
+                                int64_t now_ns, struct dispatch *dispatch) {
+    return scheduler_start_in(scheduler, part, slots_take(&scheduler->slots, now_ns), now_ns,
+                              dispatch);
+}
+
+struct decision scheduler_start_in(struct scheduler *scheduler, struct worker_part *part,
+                                   struct slot *slot, int64_t now_ns, struct dispatch *dispatch) {
+    struct request_record *request = &dispatch->record;
+    dispatch->slot = slot;
+    dispatch->window_tokens = dispatch->window_start_ns = 0;
+    int32_t opener_tokens = shortening_choose_opener(scheduler, request);
+    int32_t prompt_tokens = (slot->session ? choose_step : choose_prompt)(scheduler, dispatch);
+    shortening_apply(scheduler, dispatch, opener_tokens, now_ns);
+    request->asked_output_tokens = dispatch->spec.output_tokens;
+    request->replica =
+        (uint16_t)(scheduler->settings.replica_count > 1 ? dispatch->replica + 1 : 0);
+    begin_flight(scheduler, dispatch, prompt_tokens, opener_tokens > 0, now_ns);
+    scheduler->in_flight_by_replica[dispatch->replica]++;
     scheduler->in_flight++;
     scheduler->refusals.sent++;
     part->in_flight++;
@@ -381,16 +414,24 @@ static bool began_slowly(const struct scheduler *scheduler) {
            !scheduler->point->slow_start.duration_ns && generator_can_rewind(&scheduler->generator);
 }
 
+static void give_slot_back(struct scheduler *scheduler, struct slot *slot, int64_t done_ns) {
+    if (scheduler->sessions.plays)
+        slots_spare(&scheduler->slots, slot);
+    else
+        slots_pause(&scheduler->slots, slot,
+                    done_ns + time_range_draw(scheduler->settings.workload->options->think,
+                                              &scheduler->thinking));
+}
+
 void scheduler_finish(struct scheduler *scheduler, struct worker_part *part,
                       struct dispatch *dispatch, const struct reply_view *reply) {
     struct request_record *request = &dispatch->record;
     excuse_empty_reply(request);
     bool is_ok = request->outcome == OUTCOME_OK;
-    int64_t tokens = max_i64(request->input_tokens, 0) + max_i64(request->output_tokens, 0);
-    generator_finish(&dispatch->spec, is_ok ? (int32_t)min_i64(tokens, INT32_MAX) : -1);
-    sessions_pause(&scheduler->sessions, dispatch->session,
-                   request->done_ns + scheduler->point->spec.think_ns);
-    end_flight(scheduler, &dispatch->session->flight, request);
+    struct session *session = dispatch->slot->session;
+    bool session_has_ended =
+        session && session_finish(&scheduler->sessions, dispatch->slot, request);
+    end_flight(scheduler, &dispatch->slot->flight, request);
     note_outcome(scheduler, request, reply->retry_after_ns);
     scheduler->in_flight_by_replica[dispatch->replica]--;
     scheduler->in_flight--;
@@ -401,7 +442,10 @@ void scheduler_finish(struct scheduler *scheduler, struct worker_part *part,
     part->ready_ns = max_i64(part->ready_ns, request->done_ns);
     if (is_ok)
         recent_replies_add(&part->recent, request, reply->finish_reason_ns);
-    scheduler->pacer->finish(scheduler, part, request, reply);
+    scheduler->pacer->finish(scheduler, part, dispatch, reply);
+    give_slot_back(scheduler, dispatch->slot, request->done_ns);
+    if (session)
+        scheduler->pacer->after_step(scheduler, session, session_has_ended, request->done_ns);
     bool is_slow_start = began_slowly(scheduler);
     if ((is_slow_start || met_closing_connection(scheduler, request)) && may_reopen(scheduler) &&
         scheduler->pacer->reopen(scheduler)) {
@@ -439,7 +483,7 @@ int64_t scheduler_stage_left_ns(const struct scheduler *scheduler, int64_t now_n
 
 void scheduler_count_output(struct scheduler *scheduler, struct dispatch *dispatch, int64_t at_ns,
                             int64_t tokens) {
-    struct flight *flight = &dispatch->session->flight;
+    struct flight *flight = &dispatch->slot->flight;
     int64_t start_ns = scheduler->window_start_ns, end_ns = scheduler->window_end_ns;
     if (!flight->first_ns) {
         flight->first_ns = at_ns;
@@ -459,7 +503,7 @@ void scheduler_count_output(struct scheduler *scheduler, struct dispatch *dispat
 double scheduler_share_in_window(const struct scheduler *scheduler,
                                  const struct dispatch *dispatch) {
     return dispatch->window_tokens && dispatch->window_start_ns == scheduler->window_start_ns
-               ? (double)dispatch->window_tokens / (double)dispatch->session->flight.token_estimate
+               ? (double)dispatch->window_tokens / (double)dispatch->slot->flight.token_estimate
                : 0;
 }
 

@@ -12,6 +12,7 @@
 #include "load/priming.h"
 #include "load/refusals.h"
 #include "load/session.h"
+#include "load/session_loop.h"
 #include "load/shard.h"
 #include "load/stage_tracker.h"
 #include "load/watcher.h"
@@ -59,7 +60,11 @@ struct scheduler {
     struct closed_loop closed;
     struct open_loop open;
     struct generator generator;
+    struct slots slots;
+    /* These three are used only with sessions. */
+    struct plays plays;
     struct sessions sessions;
+    struct session_loop session_loop;
     struct refusals refusals;
     /* Workers that start together wait here for each other's connections. */
     struct {
@@ -67,6 +72,7 @@ struct scheduler {
         int64_t ready_ns; /* when all of them could first have sent */
     } barrier;
     int64_t drawn[STAGE_COOLDOWN + 1]; /* requests, by stage */
+    struct random thinking;
     int64_t latest_id;
     int64_t in_flight, failed, unreachable_in_a_row, without_socket;
     int64_t *in_flight_by_replica;
@@ -94,7 +100,7 @@ struct dispatch {
     /* Has its stage, lengths and lag. In an open loop it has start_ns too: the due time. */
     struct request_record record;
     struct request_spec spec;
-    struct session *session;
+    struct slot *slot;
     size_t replica;
     /* Estimated output since that opening of the window. */
     int64_t window_tokens, window_start_ns;

@@ -1,59 +1,183 @@
 #include "load/session.h"
 
-#include <stdlib.h>
-
-#include "base/clock.h"
 #include "base/memory.h"
+#include "load/replica_choice.h"
 
-static bool goes_before(const struct session *a, const struct session *b) {
-    return a->ready_ns == b->ready_ns ? a->pause_number < b->pause_number
-                                      : a->ready_ns < b->ready_ns;
+struct step_state {
+    int64_t ready_ns;
+    uint32_t waits_left;
+    bool is_past; /* its session was joined after it */
+};
+
+void sessions_init(struct sessions *sessions, struct plays *plays, struct slots *slots,
+                   size_t replica_count, size_t first_replica) {
+    *sessions = (struct sessions){plays, slots,
+                                  .live_by_replica = alloc_zeroed(replica_count, sizeof(int64_t)),
+                                  .replica_count = replica_count, .next_replica = first_replica};
+    TAILQ_INIT(&sessions->live);
 }
 
-int64_t sessions_next_ready_ns(const struct sessions *sessions) {
-    return sessions->paused_count ? sessions->paused[0]->ready_ns : NEVER_NS;
-}
-
-static struct session *add_session(struct sessions *sessions) {
-    /* The heap has room for all of them. */
-    sessions->paused = make_room(sessions->paused, sessions->count, sizeof(struct session *));
+static struct session *add_session(struct sessions *sessions, uint32_t script) {
     struct session *session = alloc_zeroed(1, sizeof *session);
-    APPEND(sessions->all, sessions->count) = session; /* NOLINT(bugprone-sizeof-expression) */
+    play_init(&session->play, sessions->plays, script);
+    session->steps = alloc_zeroed(session->play.script->step_count, sizeof *session->steps);
+    session->replica = replica_least_loaded(sessions->live_by_replica, sessions->replica_count,
+                                            &sessions->next_replica);
+    sessions->live_by_replica[session->replica]++;
+    sessions->live_count++;
+    sessions->begun++;
+    TAILQ_INSERT_TAIL(&sessions->live, session, place);
     return session;
 }
 
-struct session *sessions_take(struct sessions *sessions, int64_t now_ns) {
-    if (sessions_next_ready_ns(sessions) > now_ns)
-        return add_session(sessions);
-    struct session **heap = sessions->paused;
-    size_t count = --sessions->paused_count, hole = 0;
-    struct session *first = heap[0], *last = heap[count];
-    for (size_t child = 1; child < count; hole = child, child = 2 * hole + 1) {
-        if (child + 1 < count && goes_before(heap[child + 1], heap[child]))
-            child++;
-        if (goes_before(last, heap[child]))
-            break;
-        heap[hole] = heap[child];
-    }
-    heap[hole] = last;
-    return first;
+static void pause_slot(struct sessions *sessions, struct session *session, struct cue cue,
+                       int64_t ready_ns) {
+    struct slot *slot = slots_add(sessions->slots);
+    slot->session = session;
+    slot->cue = cue;
+    slot->is_primer = session->is_held;
+    slot->needs_no_reply = slot->is_primer && !session->primers[session->primers_sent - 1].is_whole;
+    slots_pause(sessions->slots, slot, ready_ns);
 }
 
-void sessions_pause(struct sessions *sessions, struct session *session, int64_t ready_ns) {
-    struct session **heap = sessions->paused;
-    session->ready_ns = ready_ns;
-    session->pause_number = sessions->pauses++;
-    size_t hole = sessions->paused_count++;
-    for (; hole && goes_before(session, heap[(hole - 1) / 2]); hole = (hole - 1) / 2)
-        heap[hole] = heap[(hole - 1) / 2];
-    heap[hole] = session;
+static void pause_step(struct sessions *sessions, struct session *session, uint32_t step) {
+    pause_slot(sessions, session, (struct cue){step, play_step(&session->play, step)->passage},
+               session->steps[step].ready_ns);
+}
+
+/* Counts its times from the join, which may be NULL for the session's start. */
+static void lay_out_steps(struct session *session, const struct join *join) {
+    const struct repertoire *repertoire = &session->play.plays->repertoire;
+    int64_t start_ns = join ? -join->at_ns : 0;
+    session->frontier_ns = start_ns;
+    for (uint32_t i = 0; i < session->play.script->step_count; i++) {
+        const struct step *step = play_step(&session->play, i);
+        struct step_state *state = &session->steps[i];
+        state->is_past = join && join->times[i].start_ns <= join->at_ns;
+        if (state->is_past) {
+            session->frontier_ns = max_i64(session->frontier_ns, start_ns + join->times[i].end_ns);
+            continue;
+        }
+        session->steps_left++;
+        for (uint32_t w = step->first_wait; w < step->first_wait + step->wait_count; w++) {
+            uint32_t before = repertoire->scripts->waits[w].step;
+            int64_t ready_ns = start_ns + repertoire->followers[w].pause_ns;
+            if (before == NO_STEP)
+                state->ready_ns = max_i64(state->ready_ns, ready_ns);
+            else if (join && session->steps[before].is_past)
+                state->ready_ns = max_i64(state->ready_ns, ready_ns + join->times[before].end_ns);
+            else
+                state->waits_left++;
+        }
+    }
+}
+
+bool session_release(struct sessions *sessions, struct session *session, int64_t now_ns) {
+    session->is_held = false;
+    session->frontier_ns += now_ns;
+    for (uint32_t i = 0; i < session->play.script->step_count; i++) {
+        session->steps[i].ready_ns += now_ns;
+        if (!session->steps[i].is_past && !session->steps[i].waits_left)
+            pause_step(sessions, session, i);
+    }
+    return session->steps_left;
+}
+
+void sessions_begin(struct sessions *sessions, int64_t idle_ns, int64_t start_ns) {
+    struct session *session = add_session(sessions, repertoire_take(&sessions->plays->repertoire));
+    lay_out_steps(session, NULL);
+    session_release(sessions, session, start_ns);
+    session->frontier_ns = idle_ns;
+}
+
+/* A session's primers go one after another, ahead of all that is paused. */
+static void pause_next_primer(struct sessions *sessions, struct session *session) {
+    if (session->primers_sent == session->primer_count || session->has_failed) {
+        sessions->priming--;
+        return;
+    }
+    struct cue cue = session->primers[session->primers_sent++].cue;
+    pause_slot(sessions, session, cue, 0);
+}
+
+void sessions_join(struct sessions *sessions, struct join join, uint32_t hurried_steps) {
+    struct session *session = add_session(sessions, join.script);
+    session->is_held = true;
+    session->primers = join_primers(&join, &session->play, hurried_steps, &session->primer_count);
+    lay_out_steps(session, &join);
+    sessions->priming++;
+    pause_next_primer(sessions, session);
+}
+
+int32_t session_send(const struct slot *slot, struct request_record *request) {
+    struct session *session = slot->session;
+    if (!session->first_id)
+        session->first_id = request->id;
+    session->in_flight++;
+    request->session = session->first_id;
+    request->turn = (uint16_t)(slot->cue.step + 1);
+    request->row = (int32_t)session->play.script->number;
+    request->asked_output_tokens = play_output_tokens(&session->play, slot->cue.step);
+    return play_send(&session->play, slot->cue, request);
+}
+
+static void wake_followers(struct sessions *sessions, struct session *session, uint32_t step,
+                           int64_t done_ns) {
+    const struct repertoire *repertoire = &sessions->plays->repertoire;
+    for (uint32_t next = repertoire->first_followers[session->play.script->first_step + step];
+         next;) {
+        const struct follower *follower = &repertoire->followers[next - 1];
+        struct step_state *state = &session->steps[follower->step];
+        state->ready_ns = max_i64(state->ready_ns, done_ns + follower->pause_ns);
+        if (!--state->waits_left)
+            pause_step(sessions, session, follower->step);
+        next = follower->next;
+    }
+}
+
+bool session_finish(struct sessions *sessions, const struct slot *slot,
+                    struct request_record *request) {
+    struct session *session = slot->session;
+    struct cue cue = slot->cue;
+    play_finish(&session->play, cue, request);
+    session->in_flight--;
+    if (request->outcome != OUTCOME_OK && !session->has_failed) {
+        session->has_failed = true;
+        if (session->steps_left > 1 && !session->is_held)
+            slots_drop(sessions->slots, session);
+    }
+    if (session->is_held) {
+        pause_next_primer(sessions, session);
+        return false;
+    }
+    request->cycle_ns = max_i64(request->done_ns - session->frontier_ns, 0);
+    session->frontier_ns += request->cycle_ns;
+    if (session->has_failed)
+        return !session->in_flight;
+    wake_followers(sessions, session, cue.step, request->done_ns);
+    request->ends_session = !--session->steps_left;
+    return request->ends_session;
+}
+
+void session_end(struct sessions *sessions, struct session *session) {
+    TAILQ_REMOVE(&sessions->live, session, place);
+    sessions->live_by_replica[session->replica]--;
+    sessions->live_count--;
+    play_fini(&session->play);
+    free(session->steps);
+    free(session->primers);
+    free(session);
+}
+
+void sessions_end_all(struct sessions *sessions) {
+    slots_drop(sessions->slots, NULL);
+    for (struct session *session = TAILQ_FIRST(&sessions->live), *next; session; session = next) {
+        next = TAILQ_NEXT(session, place);
+        session_end(sessions, session);
+    }
 }
 
 void sessions_fini(struct sessions *sessions) {
-    for (size_t i = 0; i < sessions->count; i++) {
-        conversation_fini(&sessions->all[i]->conversation);
-        free(sessions->all[i]);
-    }
-    free(sessions->all);
-    free(sessions->paused);
+    sessions_end_all(sessions);
+    free(sessions->live_by_replica);
 }

@@ -1,32 +1,52 @@
-/* A session is a series of requests, each of which waits for the reply before it and then a pause.
- * A single request is the smallest session, and a conversation is a longer one. When one ends, its
- * user begins another after the same pause, so the struct goes on. */
+/* The live sessions of a point. Each plays a script, and pauses a slot for every step that no
+ * longer waits for another. */
 #pragma once
 
-#include "load/flight.h"
-#include "workload/conversation.h"
+#include "load/joining.h"
+#include "load/slot.h"
 
 struct session {
-    struct conversation conversation;
-    struct flight flight; /* of its latest request */
-    int64_t first_id;     /* of its first request */
+    struct play play;
+    struct step_state *steps;
+    uint32_t steps_left, in_flight;
     size_t replica;
-    int64_t ready_ns;
-    uint64_t pause_number; /* of two that are ready at once, the first to pause goes first */
+    int64_t first_id;
+    int64_t frontier_ns; /* when its latest request ended, or its user fell idle before the first */
+    bool has_failed;
+    /* A joined session is held, with its times counted from its release, while its primers go. */
+    bool is_held;
+    struct primer *primers;
+    size_t primer_count, primers_sent;
+    TAILQ_ENTRY(session) place;
 };
 
-/* Zeroed, there are none. */
 struct sessions {
-    struct session **all;
-    struct session **paused; /* a binary heap, with the first to be ready on top */
-    size_t count, paused_count;
-    uint64_t pauses;
+    struct plays *plays;
+    struct slots *slots;
+    TAILQ_HEAD(, session) live;
+    int64_t *live_by_replica;
+    size_t replica_count, next_replica;
+    int64_t live_count, begun;
+    int64_t priming; /* sessions with primers to go */
 };
 
-/* NEVER_NS if none is paused. */
-int64_t sessions_next_ready_ns(const struct sessions *sessions);
-/* The session that has been ready for longest, or a new one if none is ready. */
-struct session *sessions_take(struct sessions *sessions, int64_t now_ns);
-/* Gives back a session whose request has finished. */
-void sessions_pause(struct sessions *sessions, struct session *session, int64_t ready_ns);
+/* The sessions must not move afterwards. */
+void sessions_init(struct sessions *sessions, struct plays *plays, struct slots *slots,
+                   size_t replica_count, size_t first_replica);
+/* Begins the repertoire's next session at `start_ns`, for a user who has been idle since `idle_ns`.
+ */
+void sessions_begin(struct sessions *sessions, int64_t idle_ns, int64_t start_ns);
+/* Begins a session part-way through, and holds it. See join_primers for `hurried_steps`. */
+void sessions_join(struct sessions *sessions, struct join join, uint32_t hurried_steps);
+/* Lets a held session go on, once it is primed. Returns whether it has anything left to send. */
+bool session_release(struct sessions *sessions, struct session *session, int64_t now_ns);
+/* Fills in what the session knows of the slot's request, whose record is drawn. Returns an estimate
+ * of its prompt's tokens. */
+int32_t session_send(const struct slot *slot, struct request_record *request);
+/* Returns whether the slot's session has ended. */
+bool session_finish(struct sessions *sessions, const struct slot *slot,
+                    struct request_record *request);
+void session_end(struct sessions *sessions, struct session *session);
+/* Nothing may be in flight. */
+void sessions_end_all(struct sessions *sessions);
 void sessions_fini(struct sessions *sessions);

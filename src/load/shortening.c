@@ -45,7 +45,9 @@ static double window_tokens_left(const struct scheduler *scheduler) {
 static int32_t cooldown_tokens(struct scheduler *scheduler, int64_t now_ns) {
     const double margin = 1.05, margin_tokens = 4;
     const int64_t rest_per_flight_ns = 2 * NS_PER_US;
-    if (!shortening_works(scheduler) || !scheduler->answers.are_streamed)
+    bool joins_sessions =
+        scheduler->sessions.plays && scheduler->point->spec.start == START_STAGGERED;
+    if (!(shortening_works(scheduler) || joins_sessions) || !scheduler->answers.are_streamed)
         return 0;
     if (now_ns >= scheduler->cooldown.until_ns) {
         scheduler->cooldown.tokens =
@@ -70,6 +72,8 @@ void shortening_apply(struct scheduler *scheduler, struct dispatch *dispatch, in
     int32_t most_tokens = dispatch->record.stage == STAGE_COOLDOWN
                               ? cooldown_tokens(scheduler, now_ns)
                               : opener_tokens;
+    if (dispatch->slot->needs_no_reply)
+        most_tokens = 1;
     if (most_tokens)
         shorten(scheduler, dispatch, most_tokens);
     scheduler->closed.openers_lack_context |=

@@ -80,7 +80,7 @@ static int64_t cap_ns(const struct stage_tracker *stages) {
     int64_t latency_ns = stage_tracker_typical_latency_ns(stages);
     if (load_is_open(stages->spec->kind))
         latency_ns = min_i64(latency_ns, MOST_LATENCY_GROWTH * stages->warm_latency_ns);
-    return max_i64(SHORTEST_CAP_NS, CAP_IN_LATENCIES * latency_ns);
+    return max_i64(SHORTEST_CAP_NS, CAP_IN_LATENCIES * max_i64(latency_ns, stages->cycle_ns));
 }
 
 /* A few random arrivals can be far from their rate, and the latencies would belong to another. */
@@ -186,7 +186,8 @@ void stage_tracker_finish(struct stage_tracker *stages, int64_t ordinal,
     int64_t latency_ns = request->done_ns - request->start_ns;
     /* An open loop's openers are of about the usual length. */
     bool is_short = request->skipped_tokens &&
-                    (request->stage == STAGE_COOLDOWN || !load_is_open(stages->spec->kind));
+                    (request->stage == STAGE_COOLDOWN || !load_is_open(stages->spec->kind) ||
+                     point_spec_has_sessions(stages->spec));
     stages->unfinished--;
     stages->finished++;
     stages->finished_latency_ns += latency_ns;
@@ -208,6 +209,8 @@ void stage_tracker_measure_afresh(struct stage_tracker *stages) {
     stages->is_unsettled = false;
     enter(stages, stages->stage == STAGE_COOLDOWN ? STAGE_WARMUP : STAGE_MEASURE);
 }
+
+void stage_tracker_stop_measuring(struct stage_tracker *stages) { enter(stages, STAGE_COOLDOWN); }
 
 bool stage_tracker_measured_all(const struct stage_tracker *stages) {
     return stages->stage == STAGE_COOLDOWN && !stages->measured.unfinished;

@@ -35,6 +35,7 @@ struct stage_tracker {
     bool is_priming;    /* the warm-up goes on; see struct priming */
     bool is_enough;     /* by a watcher's word */
     enum cap cap;
+    int64_t cycle_ns; /* by the pacer's word: a session's time per request, pauses included; or 0 */
     int64_t stage_start_ns, latest_start_ns; /* of the stage's requests */
     int64_t admitted;                        /* in this stage */
     int64_t unfinished;                      /* of those admitted in any stage */
@@ -59,6 +60,8 @@ void stage_tracker_finish(struct stage_tracker *stages, int64_t ordinal,
 /* Forgets the measured requests so far, which become part of the warm-up. A cool-down has let the
  * server empty, so after one there is another warm-up. */
 void stage_tracker_measure_afresh(struct stage_tracker *stages);
+/* There is nothing left to send. */
+void stage_tracker_stop_measuring(struct stage_tracker *stages);
 bool stage_tracker_measured_all(const struct stage_tracker *stages);
 /* Of the requests so far, or 0. */
 int64_t stage_tracker_mean_latency_ns(const struct stage_tracker *stages);

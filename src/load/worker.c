@@ -242,6 +242,7 @@ static void give_up(struct worker *worker) {
         [ENDING_INTERRUPTED] = "llmdyno was interrupted",
         [ENDING_OVERLOADED] = "the server was overloaded",
         [ENDING_REFUSED] = "the server was refusing requests",
+        [ENDING_UNPRIMED] = "the sessions could not be primed",
         [ENDING_OUT_OF_SOCKETS] = "llmdyno ran out of sockets",
         [ENDING_SERVER_LOST] = "the server died"};
     struct scheduler *scheduler = lock_scheduler(worker);

@@ -12,6 +12,17 @@ static bool are_rivals(const struct option *one, const struct option *other) {
     return is_listed(one, other->excludes) || is_listed(other, one->excludes);
 }
 
+static bool check_needs(const struct settings *settings, const struct option *option,
+                        struct error *err) {
+    for (size_t i = 0; i < settings->count; i++)
+        if (is_listed(settings->items[i].option, option->needs))
+            return true;
+    int first = (int)strcspn(option->needs, " ");
+    return fail(err, "--%s applies only with --%.*s%s%s; add that, or leave it out", option->name,
+                first, option->needs, option->needs[first] ? " or --" : "",
+                option->needs + first + (option->needs[first] != 0));
+}
+
 bool combinations_check(const struct settings *settings, struct error *err) {
     for (size_t i = 0; i < settings->count; i++) {
         const struct setting *setting = &settings->items[i];
@@ -21,10 +32,8 @@ bool combinations_check(const struct settings *settings, struct error *err) {
                 return fail(err, "--%s and --%s cannot go together; leave one out",
                             settings->items[j].option->name, option->name) ||
                        setting_locate(setting, err);
-        if (option->needs && !settings_find(settings, option->needs))
-            return fail(err, "--%s applies only with --%s; add that, or leave it out", option->name,
-                        option->needs) ||
-                   setting_locate(setting, err);
+        if (option->needs && !check_needs(settings, option, err))
+            return setting_locate(setting, err);
     }
     return true;
 }
@@ -72,10 +81,14 @@ static bool displaces(const struct option_table *table, const struct setting *up
                !strncasecmp(upper->text, lower->text, strcspn(upper->text, ":=") + 1);
     if (option->traits & NEVER_DISPLACED)
         return false;
-    const struct option *needed =
-        option->needs ? options_find(table, span_of(option->needs), NULL) : NULL;
+    bool loses_its_need = option->needs && !is_listed(upper->option, option->needs);
+    for (struct span rest = span_of(option->needs ? option->needs : ""), name;
+         loses_its_need && span_split(&rest, " ", &name);) {
+        const struct option *needed = options_find(table, name, NULL);
+        loses_its_need = needed && are_rivals(upper->option, needed);
+    }
     return is_listed(upper->option, option->displaced_by) || are_rivals(upper->option, option) ||
-           (needed && are_rivals(upper->option, needed));
+           loses_its_need;
 }
 
 struct settings settings_overlaid(const struct option_table *table, const struct settings *under,

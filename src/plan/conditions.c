@@ -33,11 +33,14 @@ CONDITION(if_attached, "to a launched server; put its command after --", false,
           !plan->launch.command);
 CONDITION(if_closed_loop, "with --rate; add that, or leave it out", false,
           !load_is_open(plan->load.kind));
-CONDITION(if_nobody_thinks, "with --concurrency, or --rate and --turns", false,
-          plan->workload.think_ns && plan->load.kind != LOAD_CONCURRENCY &&
-              (plan->load.kind != LOAD_RATE || plan->workload.turns == 1));
+CONDITION(if_nobody_thinks, "with --concurrency, or --rate and --turns or --sessions", false,
+          plan->workload.think.max_ns && plan->load.kind != LOAD_CONCURRENCY &&
+              (plan->load.kind != LOAD_RATE || !options_have_sessions(&plan->workload)));
+CONDITION(if_no_made_up_turns, "with --turns of 2 or more, and with a data set also --input-tokens",
+          false, plan->workload.turns.max <= 1 || !cuts_rows(plan));
 
-CONDITION(without_sessions, "without --sessions or --turns", true, plan->workload.turns == 1);
+CONDITION(without_sessions, "without --sessions or --turns", true,
+          !options_have_sessions(&plan->workload));
 CONDITION(without_baseline, "without --baseline", true, !plan->gate.baseline);
 CONDITION(with_one_launch, "with one repeat", true,
           plan->load.repeats == 1 && !plan->gate.baseline && !plan->load.find_max);

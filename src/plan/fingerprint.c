@@ -21,9 +21,19 @@ static json_t *spell_lengths(const struct lengths_list *pairs, bool of_input) {
 static json_t *spell_prompts(const struct workload_options *work) {
     if (work->repeat_word)
         return json_sprintf("%s, repeated", work->repeat_word);
+    if (work->sessions)
+        return json_string(work->no_salt ? "sessions" : "sessions, salted");
     if (!work->dataset)
         return json_string("synthetic");
     return json_string(work->no_salt ? "data set" : "data set, salted");
+}
+
+static const char *spell_load(const struct plan *plan) {
+    if (plan_is(plan, COMMAND_PHASES))
+        return "phases";
+    return plan->load.kind == LOAD_RATE && options_have_sessions(&plan->workload)
+               ? "rate of sessions"
+               : load_kind_name(plan->load.kind);
 }
 
 static json_t *spell_length(const struct load_options *load) {
@@ -41,8 +51,7 @@ static json_t *stored_keys(const struct plan *plan) {
     struct amount warmup = load->warmup;
     warmup.per_stream |= load->kind == LOAD_BATCH;
     return OBJECT_OF(
-        {"load",
-         json_string(plan_is(plan, COMMAND_PHASES) ? "phases" : load_kind_name(load->kind))},
+        {"load", json_string(spell_load(plan))},
         {"arrivals", load->kind == LOAD_RATE ? arrivals_type.print(&load->arrival_shape) : NULL},
         {"max_concurrency", json_null()}, {"stream", json_boolean(!plan->server.no_stream)},
         {"prompts", spell_prompts(work)}, {"input_tokens", spell_lengths(&work->lengths, true)},

@@ -35,7 +35,7 @@ struct option {
     const char *key;
     /* Other options' names, with spaces between. */
     const char *excludes;       /* one row of a pair says so, for both */
-    const char *needs;          /* only one */
+    const char *needs;          /* any one of them */
     const char *displaced_by;   /* when they override a plan file, as the options it excludes do */
     const char *default_unless; /* with any of these, the saved plan does not show `fallback` */
     const struct condition *misplaced; /* the state in which it makes no sense, and is refused */

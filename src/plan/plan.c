@@ -100,29 +100,36 @@ static bool check_work(const struct plan *plan, struct error *err) {
     if (plan->workload.inputs > 1 && !api_has(api_named(plan->server.api), TAKES_INPUTS))
         return fail(err, "--inputs applies only with --api %s; add that, or leave it out",
                     api_names(TAKES_INPUTS).text);
-    if (!plan_generates(plan) &&
-        (plan->workload.turns > 1 || plan->workload.trace || plan_has(plan, "output-tokens") ||
-         plan_has(plan, "lengths") || plan_is(plan, COMMAND_PHASES)))
-        return fail(err,
-                    "%s generate nothing, so they take no output length, turns, trace or phases; "
-                    "use llmdyno run with --input-tokens",
-                    plan->server.api);
+    if (!plan_generates(plan) && (options_have_sessions(&plan->workload) || plan->workload.trace ||
+                                  plan_has(plan, "output-tokens") || plan_has(plan, "lengths") ||
+                                  plan_is(plan, COMMAND_PHASES)))
+        return fail(
+            err,
+            "%s generate nothing, so they take no output length, sessions, trace or phases; "
+            "use llmdyno run with --input-tokens",
+            plan->server.api);
+    if (plan->workload.scenario && !plan->load.concurrency.count)
+        return fail(
+            err,
+            "--scenario measures each load for an hour, so say which, such as --concurrency 8,32");
+    if (plan->workload.scenario && !api_has(api_named(plan->server.api), HAS_ROLES))
+        return fail(err, "--scenario sends chat requests; leave out --api");
     if (plan->workload.trace_to_ns && plan->workload.trace_to_ns <= plan->workload.trace_from_ns)
         return fail(err, "--trace-to must be later than --trace-from");
     for (size_t i = 0; i < plan->workload.lengths.count; i++) {
-        int32_t least = plan->workload.lengths.items[i].input.min;
+        int32_t least =
+            options_first_turn(&plan->workload, plan->workload.lengths.items[i].input).min;
         if (least && plan->workload.shared_prefix_tokens >= least)
-            return fail(err,
-                        "--shared-prefix is part of the prompt, so --input-tokens must be above "
-                        "it; it is %d",
-                        least);
+            return fail(
+                err, "--shared-prefix is part of the prompt, so --%s must be above it; it is %d",
+                plan_has(plan, "first-turn-tokens") ? "first-turn-tokens" : "input-tokens", least);
     }
     return true;
 }
 
-/* A data set or a trace has lengths of its own. */
+/* Files have lengths of their own. */
 static void pair_lengths(struct plan *plan) {
-    bool has_own = plan->workload.dataset || plan->workload.trace;
+    bool has_own = plan->workload.dataset || plan->workload.trace || plan->workload.sessions;
     if (has_own && !plan_has(plan, "input-tokens"))
         plan->workload.input_tokens.items[0] = (struct range){0};
     if ((!plan_generates(plan) && plan_is(plan, COMMAND_RUN)) ||
@@ -151,7 +158,18 @@ static void list_metrics_pages(struct plan *plan) {
                     text_store_keep(&plan->texts, span_copy(page));
 }
 
+/* The rules that are not flags are in load/session_loop.c. */
+static void follow_agentx(struct plan *plan) {
+    plan->workload.seed = plan_has(plan, "seed") ? plan->workload.seed : 42;
+    plan->load.duration_ns = plan->load.duration_ns ? plan->load.duration_ns : 3600 * NS_PER_S;
+    plan->server.api = plan->server.api ? plan->server.api : api_first_with(HAS_ROLES)->name;
+}
+
 static void fill_in_defaults(struct plan *plan) {
+    if (!plan->workload.sessions || plan_has_any(plan, "scenario think-time"))
+        plan->workload.max_pause_ns = NEVER_NS;
+    if (plan->workload.scenario == SCENARIO_AGENTX)
+        follow_agentx(plan);
     list_metrics_pages(plan);
     plan->load.kind = load_kind_of(plan);
     if (plan->load.find_max && !searches(plan, LOAD_CONCURRENCY))

@@ -156,6 +156,29 @@ const struct value_type
     cost_type = {parse_time_with_unit, print_time,
                  .refusal = "give a time with its unit, such as 50us, 10ms or 2s"};
 
+static bool parse_time_range(const struct value_input *in, void *field) {
+    struct time_range *range = field;
+    struct span rest = in->text, first;
+    if (read_duration(rest, 0, &range->min_ns)) { /* which may have a minus, as in 1e-3s */
+        range->max_ns = range->min_ns;
+        return true;
+    }
+    span_split(&rest, "-", &first);
+    return rest.at && read_duration(first, 0, &range->min_ns) &&
+           read_duration(rest, 0, &range->max_ns) && range->min_ns <= range->max_ns;
+}
+
+static json_t *print_time_range(const void *field) {
+    const struct time_range *range = field;
+    return range->min_ns == range->max_ns
+               ? print_time(&range->min_ns)
+               : json_sprintf("%.10gs-%.10gs", ns_to_s(range->min_ns), ns_to_s(range->max_ns));
+}
+
+const struct value_type time_range_type = {
+    parse_time_range, print_time_range,
+    .refusal = "give a time with its unit, such as 50us, 10ms or 2s, or a range such as 1s-10s"};
+
 static bool parse_amount(const struct value_input *in, void *field) {
     struct amount *amount = field;
     struct span number = in->text;
@@ -253,6 +276,19 @@ static bool parse_range(const struct value_input *in, void *item) {
     *(struct range *)item = (struct range){(int32_t)min, (int32_t)max};
     return true;
 }
+
+static json_t *print_range(const void *field) {
+    const struct range *range = field;
+    return range->min == range->max ? json_integer(range->min)
+                                    : json_sprintf("%d-%d", range->min, range->max);
+}
+
+const struct value_type
+    turns_type = {parse_range, print_range, .least = 1, .most = 1000,
+                  .refusal = "give a whole number from 1 to 1000, or a range such as 10-40"},
+    range_type = {parse_range, print_range, .least = 1, .most = MAX_LENGTH_TOKENS,
+                  .refusal =
+                      "give a length from 1 to 16000000, such as 20000, or a range 8000-30000"};
 
 static bool parse_pair(const struct value_input *in, void *item) {
     struct lengths *lengths = item;
@@ -458,6 +494,17 @@ static json_t *print_window(const void *field) {
 
 const struct value_type window_type = {parse_window, print_window,
                                        .refusal = "give steady or whole"};
+
+static bool parse_scenario(const struct value_input *in, void *field) {
+    *(enum scenario *)field = SCENARIO_AGENTX;
+    return span_is_like(in->text, scenario_name(SCENARIO_AGENTX));
+}
+
+static json_t *print_scenario(const void *field) {
+    return text_to_json(scenario_name(*(const enum scenario *)field));
+}
+
+const struct value_type scenario_type = {parse_scenario, print_scenario, .refusal = "give agentx"};
 
 static bool parse_start(const struct value_input *in, void *field) {
     enum start_kind *kind = field;

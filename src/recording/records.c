@@ -38,14 +38,11 @@ static const struct {
     const char *name;
     int gravity;
 } endings[ENDINGS] = {
-    [ENDING_COMPLETE] = {"complete", 0},
-    [ENDING_ABANDONED] = {"abandoned", 1},
-    [ENDING_OUT_OF_TIME] = {"out-of-time", 2},
-    [ENDING_OVERLOADED] = {"overloaded", 3},
-    [ENDING_REFUSED] = {"refused", 4},
-    [ENDING_INTERRUPTED] = {"interrupted", 5},
-    [ENDING_OUT_OF_SOCKETS] = {"out-of-sockets", 6},
-    [ENDING_SERVER_LOST] = {"server-lost", 7},
+    [ENDING_COMPLETE] = {"complete", 0},       [ENDING_ABANDONED] = {"abandoned", 1},
+    [ENDING_OUT_OF_TIME] = {"out-of-time", 2}, [ENDING_OVERLOADED] = {"overloaded", 3},
+    [ENDING_REFUSED] = {"refused", 4},         [ENDING_UNPRIMED] = {"unprimed", 5},
+    [ENDING_INTERRUPTED] = {"interrupted", 6}, [ENDING_OUT_OF_SOCKETS] = {"out-of-sockets", 7},
+    [ENDING_SERVER_LOST] = {"server-lost", 8},
 };
 
 bool ending_is_partial(enum ending ending) {

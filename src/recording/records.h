@@ -40,6 +40,7 @@ enum ending {
     ENDING_INTERRUPTED,
     ENDING_ABANDONED,   /* by a search, which had seen enough */
     ENDING_OUT_OF_TIME, /* its time limit cut requests short */
+    ENDING_UNPRIMED,    /* its sessions were not primed in time, or as its scenario requires */
     ENDINGS
 };
 /* What stopped the measuring before it had the length or the precision that was asked for. */
@@ -99,6 +100,7 @@ struct point_spec {
 
     bool whole_replies; /* although the run streams */
     bool exact_rate;
+    bool plays_once; /* each session is played once, however long that takes */
     char label[96];
 };
 
@@ -107,14 +109,20 @@ static inline bool point_spec_has_sessions(const struct point_spec *spec) {
     return spec->session_requests > 0;
 }
 
-/* Whether chance decides when its requests come. */
+/* At a rate. */
+static inline double point_spec_requests_per_s(const struct point_spec *spec) {
+    return spec->load * fmax(spec->session_requests, 1);
+}
+
+/* Whether chance decides when its requests come. Those of a session wait for each other. */
 static inline bool point_spec_is_random(const struct point_spec *spec) {
-    return spec->kind == LOAD_RATE && isfinite(spec->arrival_shape);
+    return spec->kind == LOAD_RATE && isfinite(spec->arrival_shape) &&
+           !point_spec_has_sessions(spec);
 }
 
 /* At a rate: the arrivals in its shortest window. */
 static inline double point_spec_least_arrivals(const struct point_spec *spec) {
-    return fmax((double)spec->measure.requests,
+    return fmax((double)spec->measure.requests / fmax(spec->session_requests, 1),
                 spec->load * (double)spec->measure.duration_ns / 1e9);
 }
 

@@ -20,6 +20,8 @@ struct server_facts {
 struct data_facts {
     const char *file, *kind; /* NULL for synthetic prompts */
     int64_t rows, empty_rows, rows_over_context;
+    /* Of sessions, which are then its rows: their requests, and the pauses over --max-pause. */
+    int64_t session_requests, cut_pauses;
     bool is_cut; /* the rest of the file was not read */
     struct text_list ignored_fields;
     const char *time_unit; /* of a trace, or NULL */

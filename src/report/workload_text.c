@@ -5,14 +5,22 @@
 void data_text_add(const struct data_facts *data, struct buf *out) {
     if (!data->file)
         return;
-    buf_printf(out, "%s (%s) gave %lld rows", data->file, data->kind ? data->kind : "?",
+    buf_printf(out, "%s (%s) gave %lld ", data->file, data->kind ? data->kind : "?",
                (long long)data->rows);
+    if (data->session_requests > 0)
+        buf_printf(out, "session%s with %lld requests", data->rows > 1 ? "s" : "",
+                   (long long)data->session_requests);
+    else
+        buf_add_text(out, "rows");
     if (data->empty_rows > 0)
         buf_printf(out, "; %lld with no prompt or no output were left out",
                    (long long)data->empty_rows);
     if (data->rows_over_context > 0)
         buf_printf(out, "; %lld over the context limit were left out",
                    (long long)data->rows_over_context);
+    if (data->cut_pauses > 0)
+        buf_printf(out, "; %lld pause%s shortened to --max-pause", (long long)data->cut_pauses,
+                   data->cut_pauses > 1 ? "s were" : " was");
     if (data->is_cut)
         buf_add_text(out, "; the rest was not read (--dataset-mib)");
     if (data->span_s >= 0 && data->span_s < 1e9)

@@ -8,8 +8,6 @@
 #include "server/metrics_discovery.h"
 #include "server/probe.h"
 
-enum { TEMPLATE_TOKENS_PER_TURN = 8 };
-
 bool run_check_context(const struct run *run, int64_t tokens, struct error *err) {
     const struct server *server = &run->target.server;
     const char *setting = server->engine->context_remedy;
@@ -22,7 +20,8 @@ bool run_check_context(const struct run *run, int64_t tokens, struct error *err)
 }
 
 static struct token_counter token_counter_of(struct run *run) {
-    return (struct token_counter){probe_count_prompt, probe_count_text, &run->target.server};
+    return (struct token_counter){probe_count_prompt, probe_count_text, probe_count_turns,
+                                  &run->target.server};
 }
 
 bool run_prepare_lengths(struct run *run, struct range input, struct error *err) {
@@ -61,12 +60,37 @@ static bool prepare_trace(struct run *run, struct error *err) {
 }
 
 static bool check_lengths(const struct run *run, struct lengths pair, struct error *err) {
-    int64_t turns = pair.input.max ? workload_turns(&run->workload) : 1;
-    int64_t tokens =
-        turns * (pair.input.max + pair.output.max) + (turns - 1) * TEMPLATE_TOKENS_PER_TURN;
+    const struct workload_options *options = run->workload.options;
+    int64_t turns = pair.input.max ? max_i64(options->turns.max, 1) : 1;
+    int64_t tokens = options_first_turn(options, pair.input).max + pair.output.max +
+                     (turns - 1) * (pair.input.max + pair.output.max + TEMPLATE_TOKENS_PER_MESSAGE);
     if (run_check_context(run, tokens, err))
         return true;
     return turns > 1 && fail_within(err, "by the last of %" PRId64 " turns", turns);
+}
+
+/* A later turn's text pays for what the template adds to it. */
+static bool prepare_turns(struct workload *workload, const struct token_counter *counter,
+                          struct error *err) {
+    const struct workload_options *options = workload->options;
+    bool has_synthetic_turns = options->turns.max > 1 && !workload->scripts.count;
+    for (size_t i = 1; i < workload->scripts.passage_count; i++) {
+        const struct passage *passage = &workload->scripts.passages[i];
+        has_synthetic_turns |=
+            passage->kind == PASSAGE_BLOCKS && passage->opens_message && passage->parent;
+    }
+    if (has_synthetic_turns && !prompts_calibrate_turns(&workload->prompts, counter, err))
+        return false;
+    double overhead = workload->prompts.calibration.turn_overhead_tokens;
+    for (size_t i = 0; i < options->lengths.count && !options->template_on_top; i++) {
+        struct range input = options->lengths.items[i].input;
+        if (input.max && input.min < overhead + 1)
+            return fail(err,
+                        "the server adds %.0f tokens to every turn, so one cannot add %d; raise "
+                        "--input-tokens to %.0f or more",
+                        overhead, input.min, ceil(overhead) + 1);
+    }
+    return true;
 }
 
 static bool prepare_prompts(struct run *run, struct error *err) {
@@ -78,7 +102,10 @@ static bool prepare_prompts(struct run *run, struct error *err) {
         return false;
     struct token_counter counter = token_counter_of(run);
     progress_activity(&run->target.progress, "having the server count the data set's text");
-    bool ok = !options->dataset || workload_fit_dataset(&run->workload, &counter, err);
+    bool ok = prepare_turns(&run->workload, &counter, err) &&
+              (run->workload.scripts.count
+                   ? workload_fit_scripts(&run->workload, &counter, err)
+                   : !options->dataset || workload_fit_dataset(&run->workload, &counter, err));
     server_disconnect(&run->target.server);
     return ok;
 }
@@ -92,8 +119,9 @@ static void announce_data(const struct workload *workload) {
     if (workload->trace.unit && !workload->options->trace_unit)
         buf_add_text(&text, " --trace-unit sets another unit.");
     if (text.len)
-        (data.ignored_fields.count || workload->trace.unit ? console_say : console_progress)(
-            "%s", buf_text(&text));
+        (data.ignored_fields.count || workload->trace.unit || data.session_requests
+             ? console_say
+             : console_progress)("%s", buf_text(&text));
     buf_fini(&text);
 }
 

@@ -39,7 +39,7 @@ bool run_open(struct run *run, struct error *err) {
     const struct plan *plan = run->plan;
     const struct cluster *cluster = run->cluster;
     struct target_needs needs = {.dataset = &run->workload.dataset,
-                                 .has_conversations = plan->workload.turns > 1,
+                                 .has_conversations = options_have_sessions(&plan->workload),
                                  .can_do_without_stream = run->report.result.profiles_phases};
     if (!target_init(&run->target, &plan->server, &plan->launch, &needs, err))
         return false;

@@ -10,13 +10,21 @@
 /* Reply lengths to try. Some hosted APIs refuse a length too short to hold a visible token. */
 static const int32_t probe_lengths[] = {4, 16, 64, 256};
 
+/* The user's and the model's, in turn. */
+struct texts {
+    const struct span *items;
+    size_t count;
+};
+
 /* True if the server generated. So few tokens may well show no text, which is no fault here. */
-static bool generate(struct server *server, const struct api_template *template, struct span prompt,
-                     int32_t tokens, int64_t deadline_ns) {
+static bool generate(struct server *server, const struct api_template *template,
+                     struct texts prompt, int32_t tokens, int64_t deadline_ns) {
     struct buf body = {0};
     struct request request = {.max_tokens = tokens};
-    request_add_message(&request, SPEAKER_USER);
-    request_add_text(&request, prompt);
+    for (size_t i = 0; i < prompt.count; i++) {
+        request_add_message(&request, i % 2 ? SPEAKER_MODEL : SPEAKER_USER);
+        request_add_text(&request, prompt.items[i]);
+    }
     api_write_body(template, &request, &body);
     request_fini(&request);
     fetch_generation(&server->fetcher, template, buf_span(&body), max_i64(256, 4 * (int64_t)tokens),
@@ -35,7 +43,8 @@ static bool generate_anything(struct server *server, const struct api_template *
     char prompt[64];
     snprintf(prompt, sizeof prompt, "%" PRIu64 " Count to fifty: 1 2 3",
              random_fresh_seed() % 1000000);
-    return generate(server, template, span_of(prompt), server->probe_tokens, deadline_ns);
+    struct span text = span_of(prompt);
+    return generate(server, template, (struct texts){&text, 1}, server->probe_tokens, deadline_ns);
 }
 
 /* A gateway that has already sent a 200 reports a bad request inside the stream. */
@@ -254,7 +263,7 @@ void probe_until_drained(struct server *server, int64_t deadline_ns) {
     server_disconnect(server);
 }
 
-static bool generate_briefly(struct server *server, struct span text) {
+static bool generate_briefly(struct server *server, struct texts text) {
     int64_t deadline_ns = clock_now_ns() + server->settings.request_timeout_ns;
     if (generate(server, &server->template, text, server->count_tokens, deadline_ns))
         return true;
@@ -266,9 +275,9 @@ static bool generate_briefly(struct server *server, struct span text) {
     return true;
 }
 
-bool probe_count_prompt(void *context, struct span text, int32_t *tokens, struct error *err) {
+static bool count_by_generating(struct server *server, struct texts text, int32_t *tokens,
+                                struct error *err) {
     enum { ATTEMPTS = 4 };
-    struct server *server = context;
     struct fetcher *fetcher = &server->fetcher;
     for (int attempt = 1;; attempt++) {
         if (generate_briefly(server, text)) {
@@ -285,6 +294,15 @@ bool probe_count_prompt(void *context, struct span text, int32_t *tokens, struct
             fetcher->backoff.until_ns > clock_now_ns())
             return fail_run(err, "%s", fetch_problem(fetcher));
     }
+}
+
+bool probe_count_prompt(void *server, struct span text, int32_t *tokens, struct error *err) {
+    return count_by_generating(server, (struct texts){&text, 1}, tokens, err);
+}
+
+bool probe_count_turns(void *server, const struct span texts[3], int32_t *tokens,
+                       struct error *err) {
+    return count_by_generating(server, (struct texts){texts, 3}, tokens, err);
 }
 
 bool probe_count_text(void *context, struct span text, int32_t *tokens, struct error *err) {

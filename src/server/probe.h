@@ -8,6 +8,8 @@ enum readiness probe_requests(struct server *server, int64_t deadline_ns, struct
 /* Waits for one generation, which queues behind whatever the server is still working on. */
 void probe_until_drained(struct server *server, int64_t deadline_ns);
 
-/* The two halves of a token_counter; `server` is a struct server. */
+/* The functions of a token_counter; `server` is a struct server. */
 bool probe_count_prompt(void *server, struct span text, int32_t *tokens, struct error *err);
 bool probe_count_text(void *server, struct span text, int32_t *tokens, struct error *err);
+bool probe_count_turns(void *server, const struct span texts[3], int32_t *tokens,
+                       struct error *err);

@@ -8,14 +8,16 @@
 static json_t *data_to_json(const struct data_facts *data) {
     if (!data->kind)
         return json_null();
-    return OBJECT_OF({"file", text_to_json(data->file)}, {"kind", json_string(data->kind)},
-                     {"rows", json_integer(data->rows)},
-                     {"empty_rows", json_integer(data->empty_rows)},
-                     {"rows_over_context", json_integer(data->rows_over_context)},
-                     {"read_whole", json_boolean(!data->is_cut)},
-                     {"ignored_fields", texts_to_json(data->ignored_fields)},
-                     {"time_unit", data->time_unit ? json_string(data->time_unit) : NULL},
-                     {"span_s", isnan(data->span_s) ? NULL : json_real(data->span_s)});
+    return OBJECT_OF(
+        {"file", text_to_json(data->file)}, {"kind", json_string(data->kind)},
+        {"rows", json_integer(data->rows)}, {"empty_rows", json_integer(data->empty_rows)},
+        {"rows_over_context", json_integer(data->rows_over_context)},
+        {"session_requests", data->session_requests ? json_integer(data->session_requests) : NULL},
+        {"cut_pauses", data->session_requests ? json_integer(data->cut_pauses) : NULL},
+        {"read_whole", json_boolean(!data->is_cut)},
+        {"ignored_fields", texts_to_json(data->ignored_fields)},
+        {"time_unit", data->time_unit ? json_string(data->time_unit) : NULL},
+        {"span_s", isnan(data->span_s) ? NULL : json_real(data->span_s)});
 }
 
 json_t *setup_to_json(const struct run_setup *setup) {
@@ -67,6 +69,8 @@ static struct data_facts data_from_json(struct run_setup *setup, const json_t *d
                                .rows = whole_at(data, "rows", 1),
                                .empty_rows = whole_at(data, "empty_rows", 1),
                                .rows_over_context = whole_at(data, "rows_over_context", 1),
+                               .session_requests = whole_at(data, "session_requests", 1),
+                               .cut_pauses = whole_at(data, "cut_pauses", 1),
                                .is_cut = json_is_false(json_at(data, "read_whole")),
                                .ignored_fields = texts_at(setup, data, "ignored_fields"),
                                .time_unit = text_at(setup, data, "time_unit"),

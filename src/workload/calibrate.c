@@ -176,6 +176,26 @@ bool prompts_calibrate(struct prompts *prompts, const struct token_counter *coun
     return ok && prompts_try_length(prompts, counter, input.max, err);
 }
 
+bool prompts_calibrate_turns(struct prompts *prompts, const struct token_counter *counter,
+                             struct error *err) {
+    enum { MESSAGES = 3 };
+    struct calibration *costs = &prompts->calibration;
+    struct buf texts[MESSAGES] = {0};
+    struct span spans[MESSAGES];
+    double known_tokens = costs->overhead_tokens;
+    for (size_t i = 0; i < MESSAGES; i++) {
+        known_tokens += prompts_salt_tokens(prompts, prompts->next_number);
+        prompts_write_salt(prompts, prompts->next_number++, &texts[i]);
+        spans[i] = buf_span(&texts[i]);
+    }
+    int32_t tokens = 0;
+    bool ok = !costs->counted || counter->count_turns(counter->server, spans, &tokens, err);
+    costs->turn_overhead_tokens = fmax(tokens - known_tokens, 0);
+    for (size_t i = 0; i < MESSAGES; i++)
+        buf_fini(&texts[i]);
+    return ok || fail_within(err, "a conversation of two turns failed");
+}
+
 bool prompts_try_length(struct prompts *prompts, const struct token_counter *counter,
                         int32_t tokens, struct error *err) {
     struct calibrator calibrator = {.prompts = prompts, .counter = counter, .err = err};

@@ -11,12 +11,18 @@ struct token_counter {
     bool (*count_prompt)(void *server, struct span text, int32_t *tokens, struct error *err);
     /* By the tokenize route, which is quicker. */
     bool (*count_text)(void *server, struct span text, int32_t *tokens, struct error *err);
+    /* As count_prompt, for a user's text, a reply and another text. */
+    bool (*count_turns)(void *server, const struct span texts[3], int32_t *tokens,
+                        struct error *err);
     void *server;
 };
 
 /* `input` spans every length that the run asks for. It fails if the server cannot take one. */
 bool prompts_calibrate(struct prompts *prompts, const struct token_counter *counter,
                        struct range input, struct error *err);
+/* Once calibrated: learns what the template adds to each later turn of a conversation. */
+bool prompts_calibrate_turns(struct prompts *prompts, const struct token_counter *counter,
+                             struct error *err);
 /* Once calibrated: whether the server takes a prompt of this length without cutting it. */
 bool prompts_try_length(struct prompts *prompts, const struct token_counter *counter,
                         int32_t tokens, struct error *err);

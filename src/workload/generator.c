@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "workload/generated.h"
 
 void generator_init(struct generator *generator, struct workload *workload,
                     const struct generator_settings *settings) {
@@ -36,15 +37,8 @@ static const struct dataset_row *row_of(const struct generator *generator, size_
     return &dataset->rows[item % dataset->row_count];
 }
 
-/* `turn` counts from 0 here. */
-static const struct dataset_turn *turn_of(const struct generator *generator, size_t item,
-                                          int32_t turn) {
-    const struct dataset *dataset = &generator->workload->dataset;
-    return &dataset->turns[row_of(generator, item)->first_turn + (uint32_t)turn];
-}
-
-static int32_t earlier_turns(const struct request_spec *spec) {
-    return spec->turn ? spec->turn - 1 : 0;
+static const struct dataset_turn *turn_of(const struct generator *generator, size_t item) {
+    return &generator->workload->dataset.turns[row_of(generator, item)->first_turn];
 }
 
 /* The warm-up takes a data set's last rows, so that the measured ones are always its first. */
@@ -73,7 +67,7 @@ int32_t generator_warmup_row_tokens(const struct generator *generator, int32_t r
         return generator->corpus ? DEFAULT_OUTPUT_TOKENS : UNKNOWN_LENGTH;
     return row_of(generator, item)->form == FORM_BODY
                ? UNKNOWN_LENGTH
-               : workload_output_tokens(generator->workload, turn_of(generator, item, 0));
+               : workload_output_tokens(generator->workload, turn_of(generator, item));
 }
 
 void generator_choose_warmup_row(struct generator *generator, int32_t row) {
@@ -96,7 +90,7 @@ int32_t generator_prompt_tokens(const struct request_spec *spec) {
     const struct generator *generator = spec->generator;
     if (!uses_rows(generator))
         return spec->text_tokens;
-    return (int32_t)(turn_of(generator, spec->item, earlier_turns(spec))->len /
+    return (int32_t)(turn_of(generator, spec->item)->len /
                      fmax(generator->workload->bytes_per_token, 1));
 }
 
@@ -128,31 +122,13 @@ static void take_dataset_row(const struct generator *generator, struct request_s
     const struct workload *workload = generator->workload;
     const struct dataset_row *row = row_of(generator, spec->item);
     spec->row = row->number;
-    if (workload->openings && !earlier_turns(spec)) {
+    if (workload->openings) {
         const struct opening *opening = &workload->openings[row - workload->dataset.rows];
         spec->shared_share = spec->is_warmup ? opening->standing_share : opening->earlier_share;
     }
     spec->text_tokens = UNKNOWN_LENGTH;
     if (!spec->output_tokens && row->form != FORM_BODY)
-        spec->output_tokens =
-            workload_output_tokens(workload, turn_of(generator, spec->item, earlier_turns(spec)));
-}
-
-/* A data set's conversation also ends where its next turn might not fit. */
-static bool goes_on(const struct generator *generator, const struct conversation *conversation,
-                    int32_t output_tokens) {
-    const struct workload *workload = generator->workload;
-    int32_t turns = uses_rows(generator) ? row_of(generator, conversation->item)->turn_count
-                                         : workload_turns(workload);
-    if (!conversation->turn || conversation->turn >= turns)
-        return false;
-    if (!uses_rows(generator) || !workload->context_tokens)
-        return true;
-    const struct dataset_turn *next = turn_of(generator, conversation->item, conversation->turn);
-    return conversation->tokens + workload_most_tokens(workload, next->len) +
-               prompts_shared_tokens(&workload->prompts) +
-               (output_tokens ? output_tokens : workload_output_tokens(workload, next)) <=
-           workload->context_tokens;
+        spec->output_tokens = workload_output_tokens(workload, turn_of(generator, spec->item));
 }
 
 static void choose_prompt(struct generator *generator, struct request_spec *spec) {
@@ -160,9 +136,8 @@ static void choose_prompt(struct generator *generator, struct request_spec *spec
     const struct workload_options *options = workload->options;
     int32_t inputs = workload_inputs(workload);
     size_t earlier = (generator->warmup_items + generator->items) / (size_t)inputs;
-    size_t groups = (size_t)max_i64(options->prefix_groups, 1);
+    size_t groups = workload_prefix_groups(workload);
     spec->item = next_item(generator, spec->is_warmup);
-    spec->item *= generator->corpus ? (size_t)workload_turns(workload) : 1;
     spec->group = (uint32_t)(earlier % groups);
     if (earlier >= groups)
         spec->shared_tokens =
@@ -170,26 +145,10 @@ static void choose_prompt(struct generator *generator, struct request_spec *spec
             (options->repeat_word ? spec->text_tokens : (int32_t)options->shared_prefix_tokens);
 }
 
-static void choose_turn(struct generator *generator, struct request_spec *spec) {
-    struct conversation *conversation = spec->conversation;
-    if (goes_on(generator, conversation, spec->output_tokens)) {
-        spec->item = conversation->item;
-        spec->shared_tokens = conversation->tokens;
-    } else {
-        choose_prompt(generator, spec);
-        conversation->item = spec->item;
-        conversation->turn = 0;
-    }
-    spec->turn = ++conversation->turn;
-    conversation->has_turn = false;
-}
-
 struct request_spec generator_next(struct generator *generator, bool is_warmup,
-                                   int32_t input_tokens, int32_t output_tokens,
-                                   struct conversation *conversation) {
+                                   int32_t input_tokens, int32_t output_tokens) {
     struct workload *workload = generator->workload;
     struct request_spec spec = {.generator = generator,
-                                .conversation = conversation,
                                 .number = workload->prompts.next_number,
                                 .text_tokens = input_tokens,
                                 .output_tokens = output_tokens,
@@ -198,10 +157,7 @@ struct request_spec generator_next(struct generator *generator, bool is_warmup,
     if (workload->options->template_on_top && input_tokens)
         spec.text_tokens += (int32_t)lround(workload->prompts.calibration.overhead_tokens);
     workload->prompts.next_number += (uint64_t)workload_inputs(workload);
-    if (workload_turns(workload) > 1)
-        choose_turn(generator, &spec);
-    else
-        choose_prompt(generator, &spec);
+    choose_prompt(generator, &spec);
     generator->chosen_warmup_row = 0;
     if (workload->trace.row_count)
         take_trace_row(generator, &spec);
@@ -211,19 +167,9 @@ struct request_spec generator_next(struct generator *generator, bool is_warmup,
         spec.output_tokens = DEFAULT_OUTPUT_TOKENS;
     if (!spec.output_tokens || !workload->generates)
         spec.output_tokens = UNKNOWN_LENGTH;
-    /* A later turn's prompt includes replies, whose length only the server knows. */
     int64_t total = (int64_t)spec.text_tokens * workload_inputs(workload);
-    spec.total_input_tokens =
-        total < 0 || earlier_turns(&spec) ? UNKNOWN_LENGTH : (int32_t)min_i64(total, INT32_MAX);
+    spec.total_input_tokens = total < 0 ? UNKNOWN_LENGTH : (int32_t)min_i64(total, INT32_MAX);
     return spec;
-}
-
-void generator_finish(const struct request_spec *spec, int32_t total_tokens) {
-    if (!spec->conversation)
-        return;
-    spec->conversation->tokens = total_tokens;
-    if (total_tokens < 0)
-        spec->conversation->turn = 0;
 }
 
 void generator_fini(struct generator *generator) { free(generator->seen_blocks); }
@@ -233,7 +179,6 @@ static uint64_t shared_number(const struct generator *generator, uint64_t name) 
     return random_next(&(struct random){random_keyed(generator->settings.key, name).state});
 }
 
-/* The kinds of generated text. The source of each is the request's spec. */
 static const struct workload *workload_of(const struct part *part) {
     return ((const struct request_spec *)part->source)->generator->workload;
 }
@@ -242,7 +187,7 @@ static void generate_words(const struct part *part, struct buf *out) {
     prompts_write_words(&workload_of(part)->prompts, part->number, part->tokens, out);
 }
 
-static void generate_salt(const struct part *part, struct buf *out) {
+void generate_salt(const struct part *part, struct buf *out) {
     prompts_write_salt(&workload_of(part)->prompts, part->number, out);
 }
 
@@ -281,17 +226,16 @@ static void generate_blocks(const struct part *part, struct buf *out) {
                             block_text_tokens(workload, block, (double)min_i64(left, size)), out);
 }
 
-static void add_generated(struct request *request, const struct request_spec *spec,
-                          void (*generate)(const struct part *, struct buf *), uint64_t number,
-                          double tokens) {
+void add_generated(struct request *request, const struct request_spec *spec, text_maker *generate,
+                   uint64_t number, double tokens) {
     request_add_part(
         request,
         (struct part){.generate = generate, .source = spec, .number = number, .tokens = tokens});
 }
 
 /* The last part has at least half of the most, so that none is too short to have its length. */
-static void add_words(struct request *request, const struct request_spec *spec, uint64_t number,
-                      double tokens) {
+void add_words(struct request *request, const struct request_spec *spec, uint64_t number,
+               double tokens) {
     const double part_tokens = MOST_PART_TOKENS / 2.0;
     while (tokens > MOST_PART_TOKENS) {
         add_generated(request, spec, generate_words, number, part_tokens);
@@ -324,8 +268,7 @@ static void add_trace_row(struct request *request, const struct request_spec *sp
         add_words(request, spec, spec->number, block_text_tokens(workload, block, (double)left));
 }
 
-/* Returns the length of the shared prefix, which may be 0. */
-static double add_prefix(struct request *request, const struct request_spec *spec) {
+double add_prefix(struct request *request, const struct request_spec *spec) {
     double tokens = (double)spec->generator->workload->options->shared_prefix_tokens;
     if (tokens > 0)
         add_words(request, spec, shared_number(spec->generator, spec->group), tokens);
@@ -374,14 +317,14 @@ static void add_row(struct request *request, const struct request_spec *spec, ui
     const struct generator *generator = spec->generator;
     const struct workload *workload = generator->workload;
     size_t item = spec->item + input, rows = workload->dataset.row_count;
-    const struct dataset_turn *turn = turn_of(generator, item, earlier_turns(spec));
+    const struct dataset_turn *turn = turn_of(generator, item);
     struct row_cursor cursor = {.request = request,
                                 .kind = row_of(generator, item)->form == FORM_TEXT ? PART_TEXT
                                                                                    : PART_RAW,
                                 .text = dataset_text(&workload->dataset, turn),
                                 .system_end = dataset_details(&workload->dataset, turn).system_len};
     request_add_message(request, cursor.system_end ? SPEAKER_SYSTEM : SPEAKER_USER);
-    if (!earlier_turns(spec) && turn->salt_at != NO_SALT_PLACE) {
+    if (turn->salt_at != NO_SALT_PLACE) {
         struct opening opening =
             workload->openings ? workload->openings[item % rows] : (struct opening){0};
         bool salts = !workload->options->no_salt;
@@ -397,27 +340,25 @@ static void add_row(struct request *request, const struct request_spec *spec, ui
     add_up_to(&cursor, cursor.text.len);
 }
 
-/* A text of the length asked for. Only a conversation's first turn has the prefix and the salt. */
+/* A text of the length asked for. */
 static void add_sized_text(struct request *request, const struct request_spec *spec,
                            uint32_t input) {
     const struct workload *workload = spec->generator->workload;
     uint64_t number = spec->number + input;
     double tokens = spec->text_tokens - workload->prompts.calibration.overhead_tokens;
-    if (!earlier_turns(spec))
-        tokens -= add_prefix(request, spec);
+    tokens -= add_prefix(request, spec);
     if (!spec->generator->corpus) {
         add_words(request, spec, number, tokens);
         return;
     }
-    if (!earlier_turns(spec) && !workload->options->no_salt) {
+    if (!workload->options->no_salt) {
         add_generated(request, spec, generate_salt, number, 0);
         tokens -= prompts_salt_tokens(&workload->prompts, number);
     }
-    corpus_add_prompt(spec->generator->corpus, spec->item + input + (size_t)earlier_turns(spec),
-                      tokens, request);
+    corpus_add_prompt(spec->generator->corpus, spec->item + input, tokens, request);
 }
 
-/* The messages of one input, or of the latest turn. */
+/* The messages of one input. */
 static void add_prompt(struct request *request, const struct request_spec *spec, uint32_t input) {
     const struct workload *workload = spec->generator->workload;
     if (uses_rows(spec->generator)) {
@@ -436,8 +377,12 @@ static void add_prompt(struct request *request, const struct request_spec *spec,
 const struct request *generator_compose(const struct request_spec *spec, struct request *request) {
     const struct workload *workload = spec->generator->workload;
     *request = (struct request){.max_tokens = spec->output_tokens};
+    if (spec->play) {
+        play_compose(spec, request);
+        return request;
+    }
     if (uses_rows(spec->generator)) {
-        const struct dataset_turn *turn = turn_of(spec->generator, spec->item, earlier_turns(spec));
+        const struct dataset_turn *turn = turn_of(spec->generator, spec->item);
         struct turn_details details = dataset_details(&workload->dataset, turn);
         request->fields = (struct span){dataset_text(&workload->dataset, turn).at + turn->len,
                                         details.fields_len};
@@ -445,5 +390,5 @@ const struct request *generator_compose(const struct request_spec *spec, struct 
     }
     for (int32_t input = 0; input < workload_inputs(workload); input++)
         add_prompt(request, spec, (uint32_t)input);
-    return spec->turn ? conversation_with_turn(spec->conversation, request) : request;
+    return request;
 }

@@ -2,8 +2,7 @@
  * enough to call under a lock. generator_compose gives its messages, and needs no lock. */
 #pragma once
 
-#include "workload/conversation.h"
-#include "workload/workload.h"
+#include "workload/play.h"
 
 enum { UNKNOWN_LENGTH = -1 };
 
@@ -29,13 +28,13 @@ struct generator {
 /* One chosen request. It composes to the same bytes each time. */
 struct request_spec {
     const struct generator *generator;
-    struct conversation *conversation; /* or NULL */
-    uint64_t number;                   /* seeds its synthetic text and its salt */
+    struct play *play; /* in a session, which then decides all of the prompt */
+    struct cue cue;
+    uint64_t number; /* seeds its synthetic text and its salt */
     size_t item;
     uint32_t row;   /* its number in the data set or trace file, from 1; 0 for none */
     uint32_t group; /* which shared prefix it has */
-    int32_t turn;   /* from 1; 0 outside a conversation */
-    /* Each may be UNKNOWN_LENGTH. `text_tokens` is of one input text, or of one turn. */
+    /* Each may be UNKNOWN_LENGTH. `text_tokens` is of one input text. */
     int32_t text_tokens, total_input_tokens, output_tokens;
     int32_t shared_tokens; /* that earlier requests had too */
     float shared_share;    /* the same as a fraction of a row, whose length only the server knows */
@@ -57,8 +56,7 @@ void generator_init(struct generator *generator, struct workload *workload,
                     const struct generator_settings *settings);
 /* A length of 0 asks for the data's own. */
 struct request_spec generator_next(struct generator *generator, bool is_warmup,
-                                   int32_t input_tokens, int32_t output_tokens,
-                                   struct conversation *conversation);
+                                   int32_t input_tokens, int32_t output_tokens);
 /* The length of the reply that the warm-up's `row`th row asks for, from 0. Below 1 if unknown. */
 int32_t generator_warmup_row_tokens(const struct generator *generator, int32_t row);
 /* Gives that row to the next request of the warm-up. */
@@ -67,13 +65,10 @@ void generator_choose_warmup_row(struct generator *generator, int32_t row);
 bool generator_can_rewind(const struct generator *generator);
 /* Goes back to the first measured row, if it can. */
 void generator_rewind(struct generator *generator);
-/* A rough length of the request's new text. */
+/* A rough length of the prompt. */
 int32_t generator_prompt_tokens(const struct request_spec *spec);
-/* Returns what to send: `request`, or in a conversation its whole history. Either borrows `spec`.
- * Release `request` with request_fini afterwards. */
+/* Fills in `request`, which borrows `spec`, and returns it. Release it with request_fini. */
 const struct request *generator_compose(const struct request_spec *spec, struct request *request);
-/* `total_tokens` is the prompt's and the reply's, or below 0 after a failure. */
-void generator_finish(const struct request_spec *spec, int32_t total_tokens);
 /* How many different prompts there are; 0 if there is no end of them. */
 size_t generator_item_count(const struct generator *generator);
 void generator_fini(struct generator *generator);

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include "base/range.h"
+#include "recording/records.h"
 
 struct range_list {
     struct range *items;
@@ -24,7 +25,23 @@ struct workload_options {
     const char *dataset, *repeat_word;
     bool no_salt, shuffle, template_on_top;
     struct lengths_list longest_row;
-    int64_t dataset_mib, shared_prefix_tokens, prefix_groups, turns, think_ns, inputs;
+    int64_t dataset_mib, shared_prefix_tokens, prefix_groups, inputs;
+    struct range turns, first_turn_tokens;
+    struct time_range think;
+    const char *sessions;
+    int64_t max_pause_ns;
+    enum scenario scenario;
     const char *trace, *trace_unit;
     int64_t trace_from_ns, trace_to_ns, block_tokens;
 };
+
+/* Whether requests come in sessions. */
+static inline bool options_have_sessions(const struct workload_options *options) {
+    return options->sessions || options->turns.max > 1;
+}
+
+/* The length of a prompt that has no history. */
+static inline struct range options_first_turn(const struct workload_options *options,
+                                              struct range input) {
+    return options->first_turn_tokens.max ? options->first_turn_tokens : input;
+}

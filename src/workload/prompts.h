@@ -17,7 +17,8 @@ struct calibration {
     uint32_t word_count; /* prompts use this many of the words */
     double word_tokens[WORD_COUNT];
     double pad_tokens;
-    double overhead_tokens; /* the chat template and start tokens */
+    double overhead_tokens;      /* the chat template and start tokens */
+    double turn_overhead_tokens; /* what the template adds for a reply and the message after it */
 };
 
 struct prompts {

@@ -110,4 +110,12 @@ static inline const struct step *script_step(const struct scripts *scripts,
     return &scripts->steps[script->first_step + step];
 }
 
+/* Of a passage that has one. */
+static inline const struct stored_message *scripts_message(const struct scripts *scripts,
+                                                           const struct passage *passage) {
+    return &scripts->messages[passage->said.message - 1];
+}
+
+/* The size of what was recorded for a message or a reply. Images and the like count for little. */
+size_t scripts_said_bytes(const struct scripts *scripts, const struct passage *passage);
 void scripts_fini(struct scripts *scripts);

@@ -5,6 +5,8 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "workload/script_files.h"
+#include "workload/script_fit.h"
 
 enum {
     SAMPLES = 8,
@@ -12,6 +14,8 @@ enum {
     MOST_ROWS_COUNTED = 500,
     USUAL_BYTES_PER_TOKEN = 4,
     CALIBRATION_TOKENS = 256,
+    /* A session's longest prompt could take minutes to prefill. */
+    SESSION_CALIBRATION_TOKENS = 2048,
 };
 
 /* An object whose keys are the fields of a row that the run sets itself. The caller releases it. */
@@ -34,19 +38,51 @@ static bool open_dataset(struct workload *workload, struct row_apis row_apis,
     struct dataset *dataset = &workload->dataset;
     bool sets_input_length = options->lengths.items->input.max;
     struct dataset_settings settings = {.most_bytes = (size_t)options->dataset_mib << 20,
-                                        .turns = workload_turns(workload),
+                                        .turns = (int)max_i64(options->turns.max, 1),
                                         .cuts_text = sets_input_length || options->inputs > 1,
                                         .replaced_fields = replaced,
                                         .apis = row_apis};
     if (!dataset_read(dataset, options->dataset, &settings, err))
         return false;
-    if (options->turns > 1 && !sets_input_length && dataset->turn_count == dataset->row_count)
-        return fail(err,
-                    "no row of %s has a second turn; use conversations, or add --input-tokens to "
-                    "make turns of its text",
-                    options->dataset);
     if (options->shuffle)
         dataset_shuffle(dataset, (uint64_t)options->seed);
+    return true;
+}
+
+static const char *scripts_path(const struct workload_options *options) {
+    bool has_conversations =
+        options->dataset && options->turns.max > 1 && !options->lengths.items->input.max;
+    return has_conversations ? options->dataset : options->sessions;
+}
+
+/* A conversation keeps as many of its turns as it draws. */
+static void cut_to_turns(struct scripts *scripts, const struct workload_options *options) {
+    struct random random = random_keyed((uint64_t)options->seed, UINT64_MAX - 5);
+    for (struct script *script = scripts->items; script < scripts->items + scripts->count; script++)
+        script->step_count =
+            (uint32_t)min_i64(script->step_count, range_draw(options->turns, &random));
+}
+
+static bool open_scripts(struct workload *workload, const json_t *replaced, struct error *err) {
+    const struct workload_options *options = workload->options;
+    struct scripts *scripts = &workload->scripts;
+    struct script_settings settings = {.most_text_bytes = (size_t)options->dataset_mib << 20,
+                                       .most_turns = options->sessions ? 0 : options->turns.max,
+                                       .block_tokens = (int32_t)options->block_tokens,
+                                       .replaced_fields = replaced,
+                                       .follows_agentx = options->scenario == SCENARIO_AGENTX};
+    static const char hint[] = "use conversations, or add --input-tokens to make turns of its text";
+    if (!scripts_read(scripts, scripts_path(options), &settings, err))
+        return false;
+    if (!options->sessions && scripts->step_count == scripts->count)
+        return fail(err, "no row of %s has a second turn; %s", options->dataset, hint);
+    if (options->scenario && strcmp(scripts->kind, "weka") != 0)
+        return fail(err,
+                    "--scenario %s replays WEKA traces, and %s holds %s sessions; leave it out",
+                    scenario_name(options->scenario), options->sessions, scripts->kind);
+    if (!options->sessions)
+        cut_to_turns(scripts, options);
+    scripts_share_system_prompts(scripts);
     return true;
 }
 
@@ -58,6 +94,8 @@ bool workload_open(struct workload *workload, const struct workload_options *opt
     bool ok = true;
     if (options->trace)
         ok = trace_read(&workload->trace, options, replaced, err);
+    else if (scripts_path(options))
+        ok = open_scripts(workload, replaced, err);
     else if (options->dataset)
         ok = open_dataset(workload, target->row_apis, replaced, err);
     json_decref(replaced);
@@ -81,26 +119,48 @@ struct range workload_calibration_range(const struct workload *workload) {
     const struct workload_options *options = workload->options;
     struct range input = {MAX_LENGTH_TOKENS, 0};
     for (size_t i = 0; i < options->lengths.count; i++) {
-        struct range asked = options->lengths.items[i].input;
+        struct range asked = options_first_turn(options, options->lengths.items[i].input);
         if (!options->template_on_top)
             input.min = (int32_t)min_i64(input.min, asked.min - options->shared_prefix_tokens);
         input.max = (int32_t)max_i64(input.max, asked.max);
     }
+    if (options_have_sessions(options))
+        input.max = (int32_t)min_i64(input.max, SESSION_CALIBRATION_TOKENS);
     if (input.max && !options->repeat_word)
         return input;
     int32_t half_context = workload->context_tokens ? workload->context_tokens / 2 : INT32_MAX;
-    return (struct range){MAX_LENGTH_TOKENS, (int32_t)min_i64(CALIBRATION_TOKENS, half_context)};
+    return (struct range){MAX_LENGTH_TOKENS,
+                          (int32_t)min_i64(workload->context_tokens && options->sessions
+                                               ? SESSION_CALIBRATION_TOKENS
+                                               : CALIBRATION_TOKENS,
+                                           half_context)};
 }
 
 int32_t workload_shared_tokens(const struct workload *workload) {
     return workload_inputs(workload) * prompts_shared_tokens(&workload->prompts);
 }
 
-int32_t workload_output_tokens(const struct workload *workload, const struct dataset_turn *turn) {
-    if (turn->output_tokens)
-        return turn->output_tokens;
-    return turn->reply_bytes ? (int32_t)ceil(turn->reply_bytes / workload->bytes_per_token)
-                             : DEFAULT_OUTPUT_TOKENS;
+struct session_sizes workload_session_sizes(const struct workload *workload) {
+    const struct scripts *scripts = &workload->scripts;
+    struct range turns = workload->options->turns;
+    if (!scripts->count)
+        return turns.max > 1 ? (struct session_sizes){(turns.min + turns.max) / 2.0, turns.max}
+                             : (struct session_sizes){0, 1};
+    struct session_sizes sizes = {0};
+    for (size_t i = 0; i < scripts->count; i++) {
+        sizes.mean += scripts->items[i].step_count;
+        sizes.most = (int32_t)max_i64(sizes.most, scripts->items[i].step_count);
+    }
+    sizes.mean /= (double)scripts->count;
+    return sizes;
+}
+
+int32_t workload_reply_tokens(const struct workload *workload, int32_t asked_tokens,
+                              uint32_t reply_bytes) {
+    if (asked_tokens)
+        return asked_tokens;
+    return reply_bytes ? (int32_t)ceil(reply_bytes / workload->bytes_per_token)
+                       : DEFAULT_OUTPUT_TOKENS;
 }
 
 double workload_most_tokens(const struct workload *workload, size_t bytes) {
@@ -116,17 +176,22 @@ static struct span text_of(const struct dataset *dataset, const struct dataset_t
     return (struct span){text.at, escaped_end(text, 0)};
 }
 
+static struct span recorded_text(const struct workload *workload, size_t index) {
+    const struct scripts *scripts = &workload->scripts;
+    return scripts->count ? scripts_text(scripts, scripts->messages[index].text)
+                          : text_of(&workload->dataset, &workload->dataset.turns[index]);
+}
+
 static bool learn_density(struct workload *workload, struct text_counter *counter,
                           struct error *err) {
-    const struct dataset *dataset = &workload->dataset;
+    size_t texts = workload->dataset.turn_count + workload->scripts.message_count;
     size_t sample_bytes = workload->context_tokens && workload->context_tokens < SAMPLE_BYTES
                               ? (size_t)workload->context_tokens / 2
                               : SAMPLE_BYTES;
     size_t samples = counter->is_quick ? 8 * SAMPLES : SAMPLES;
     double bytes = 0, tokens = 0, least = USUAL_BYTES_PER_TOKEN;
-    for (size_t i = 0; i < samples && i < dataset->turn_count; i++) {
-        size_t index = dataset->turn_count > samples ? i * dataset->turn_count / samples : i;
-        struct span text = text_of(dataset, &dataset->turns[index]);
+    for (size_t i = 0; i < samples && i < texts; i++) {
+        struct span text = recorded_text(workload, texts > samples ? i * texts / samples : i);
         int32_t count = 0;
         text.len = escaped_cut(text, sample_bytes);
         if (text.len && !text_counter_count(counter, text, &count, err))
@@ -191,6 +256,22 @@ static bool drop_long_rows(struct workload *workload, struct text_counter *count
                 workload->context_tokens);
 }
 
+static int32_t longest_reply(const struct workload_options *options) {
+    int32_t longest = 0;
+    for (size_t i = 0; i < options->lengths.count; i++)
+        longest = (int32_t)max_i64(longest, options->lengths.items[i].output.max);
+    return longest;
+}
+
+bool workload_fit_scripts(struct workload *workload, const struct token_counter *counter,
+                          struct error *err) {
+    struct text_counter text_counter = {0};
+    return (!workload->scripts.message_count ||
+            text_counter_init(&text_counter, counter, &workload->prompts, err)) &&
+           learn_density(workload, &text_counter, err) &&
+           scripts_fit(workload, longest_reply(workload->options), err);
+}
+
 bool workload_fit_dataset(struct workload *workload, const struct token_counter *counter,
                           struct error *err) {
     const struct workload_options *options = workload->options;
@@ -199,9 +280,7 @@ bool workload_fit_dataset(struct workload *workload, const struct token_counter 
     if (!text_counter_init(&text_counter, counter, &workload->prompts, err) ||
         !learn_density(workload, &text_counter, err))
         return false;
-    int32_t longest_output = 0;
     for (const struct lengths *pair = pairs; pair < pairs + options->lengths.count; pair++) {
-        longest_output = pair->output.max > longest_output ? pair->output.max : longest_output;
         if (!pair->input.max ||
             (pair > pairs && !memcmp(&pair->input, &pair[-1].input, sizeof pair->input)))
             continue;
@@ -215,7 +294,7 @@ bool workload_fit_dataset(struct workload *workload, const struct token_counter 
     }
     if (pairs->input.max)
         return true;
-    if (!drop_long_rows(workload, &text_counter, longest_output, err))
+    if (!drop_long_rows(workload, &text_counter, longest_reply(options), err))
         return false;
     workload->openings = workload->generates ? openings_of(&workload->dataset) : NULL;
     return true;
@@ -232,18 +311,56 @@ static bool salts_within_rows(const struct workload *workload) {
 }
 
 void workload_add_fingerprint(const struct workload *workload, json_t *fingerprint) {
-    if (workload->dataset.kind || workload->trace.kind)
-        json_object_set_new(
-            fingerprint, "data",
-            json_sprintf("%016" PRIx64, workload->dataset.digest + workload->trace.digest));
+    if (workload->dataset.kind || workload->trace.kind || workload->scripts.kind)
+        json_object_set_new(fingerprint, "data",
+                            json_sprintf("%016" PRIx64, workload->dataset.digest +
+                                                            workload->trace.digest +
+                                                            workload->scripts.digest));
     if (salts_within_rows(workload))
         json_object_set_new(fingerprint, "salt", json_string("after what rows share"));
-    int64_t left_out = workload->dataset.long_rows + workload->trace.long_rows;
+    int64_t left_out =
+        workload->dataset.long_rows + workload->trace.long_rows + workload->scripts.long_sessions;
     if (left_out)
         json_object_set_new(fingerprint, "rows_over_context", json_integer(left_out));
 }
 
+static void add_ignored(const json_t *ignored, struct data_facts *facts) {
+    for (size_t i = 0; i < json_array_size(ignored); i++)
+        APPEND(facts->ignored_fields.items, facts->ignored_fields.count) =
+            (char *)json_string_value(json_array_get(ignored, i));
+}
+
+static int64_t longest_pause_ns(const struct scripts *scripts, const struct step *step) {
+    int64_t longest_ns = 0;
+    for (uint32_t i = 0; i < step->wait_count; i++)
+        longest_ns = max_i64(longest_ns, scripts->waits[step->first_wait + i].pause_ns);
+    return longest_ns;
+}
+
+static struct data_facts facts_of_scripts(const struct workload *workload) {
+    const struct scripts *scripts = &workload->scripts;
+    const struct workload_options *options = workload->options;
+    struct data_facts facts = {.file = scripts_path(options),
+                               .kind = scripts->kind,
+                               .rows = (int64_t)scripts->count,
+                               .empty_rows = scripts->empty_sessions,
+                               .rows_over_context = scripts->long_sessions,
+                               .is_cut = scripts->is_cut,
+                               .span_s = NAN};
+    for (const struct script *script = scripts->items; script < scripts->items + scripts->count;
+         script++) {
+        facts.session_requests += script->step_count;
+        for (uint32_t i = 0; i < script->step_count; i++)
+            facts.cut_pauses +=
+                longest_pause_ns(scripts, script_step(scripts, script, i)) > options->max_pause_ns;
+    }
+    add_ignored(scripts->ignored, &facts);
+    return facts;
+}
+
 struct data_facts workload_facts(const struct workload *workload) {
+    if (workload->scripts.kind)
+        return facts_of_scripts(workload);
     const struct dataset *dataset = &workload->dataset;
     const struct trace *trace = &workload->trace;
     struct data_facts facts = {
@@ -256,10 +373,7 @@ struct data_facts workload_facts(const struct workload *workload) {
         .time_unit = trace->unit,
         .span_s =
             trace->row_count ? ns_to_s(trace_due_ns(trace, (int64_t)trace->row_count - 1)) : NAN};
-    const json_t *ignored = trace->kind ? trace->ignored : dataset->ignored;
-    for (size_t i = 0; i < json_array_size(ignored); i++)
-        APPEND(facts.ignored_fields.items, facts.ignored_fields.count) =
-            (char *)json_string_value(json_array_get(ignored, i));
+    add_ignored(trace->kind ? trace->ignored : dataset->ignored, &facts);
     return facts;
 }
 
@@ -270,4 +384,5 @@ void workload_fini(struct workload *workload) {
     free(workload->openings);
     dataset_fini(&workload->dataset);
     trace_fini(&workload->trace);
+    scripts_fini(&workload->scripts);
 }

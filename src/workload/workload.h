@@ -6,9 +6,12 @@
 #include "workload/corpus.h"
 #include "workload/openings.h"
 #include "workload/options.h"
+#include "workload/script.h"
 #include "workload/trace.h"
 
 enum { DEFAULT_OUTPUT_TOKENS = 128 };
+/* For estimates, before the server has shown its own. */
+enum { TEMPLATE_TOKENS_PER_MESSAGE = 8 };
 
 /* What the user's choice of server means for the workload. */
 struct workload_target {
@@ -30,8 +33,9 @@ struct workload {
     struct dataset dataset;   /* has no rows if there is no data set */
     struct opening *openings; /* one per row of the data set, or NULL */
     struct trace trace;       /* has no rows if there is no trace */
+    struct scripts scripts;   /* of the sessions in files; there may be none */
     int32_t context_tokens;   /* the server's limit; 0 until known. Set it before fitting. */
-    double bytes_per_token, least_bytes_per_token; /* of the data set */
+    double bytes_per_token, least_bytes_per_token; /* of the recorded text */
     struct fitted_corpus *corpora;
     size_t corpus_count;
 };
@@ -43,8 +47,8 @@ bool workload_open(struct workload *workload, const struct workload_options *opt
 void workload_fini(struct workload *workload);
 
 /* A command that lacks one of these flags leaves its option at 0, which means 1. */
-static inline int32_t workload_turns(const struct workload *workload) {
-    return (int32_t)max_i64(workload->options->turns, 1);
+static inline size_t workload_prefix_groups(const struct workload *workload) {
+    return (size_t)max_i64(workload->options->prefix_groups, 1);
 }
 
 static inline int32_t workload_inputs(const struct workload *workload) {
@@ -60,8 +64,25 @@ struct range workload_calibration_range(const struct workload *workload);
 bool workload_fit_dataset(struct workload *workload, const struct token_counter *counter,
                           struct error *err);
 
-/* A turn's reply length: the one that it asks for, or that of its reply in the file. */
-int32_t workload_output_tokens(const struct workload *workload, const struct dataset_turn *turn);
+/* The same for sessions from files. */
+bool workload_fit_scripts(struct workload *workload, const struct token_counter *counter,
+                          struct error *err);
+
+/* The requests in a session: 0 and 1 if there are no sessions. */
+struct session_sizes {
+    double mean;
+    int32_t most;
+};
+
+struct session_sizes workload_session_sizes(const struct workload *workload);
+/* A reply's length: the one that a file asks for, or else that of the reply that it has. */
+int32_t workload_reply_tokens(const struct workload *workload, int32_t asked_tokens,
+                              uint32_t reply_bytes);
+static inline int32_t workload_output_tokens(const struct workload *workload,
+                                             const struct dataset_turn *turn) {
+    return workload_reply_tokens(workload, turn->output_tokens, turn->reply_bytes);
+}
+
 /* A likely upper bound on the tokens in this much of the data set's text. */
 double workload_most_tokens(const struct workload *workload, size_t bytes);
 /* How many leading tokens two unrelated requests can have in common. */

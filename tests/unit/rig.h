@@ -68,6 +68,9 @@ struct rig {
     const int32_t *row_output_tokens;
     size_t row_count;
 
+    int32_t least_turns;           /* if set, conversations have from this to spec.turns */
+    const struct scripts *scripts; /* if set, the sessions to replay */
+
     /* The results. */
     struct point_recording *point;
     struct summary summary;
@@ -189,9 +192,8 @@ static inline void rig_send(struct rig *rig, struct rig_worker *worker,
                                     .number = rig->sent_count};
     struct request_record *record = &request->dispatch.record;
     record->start_ns = record->start_ns ? record->start_ns : rig->now_ns;
-    /* A later turn's prompt is its history and one more text. */
-    int32_t input_tokens = record->turn > 1
-                               ? record->shared_tokens + rig->spec.lengths.input.max
+    int32_t input_tokens = record->turn
+                               ? dispatch->slot->flight.prompt_tokens
                                : (int32_t)max_i64(record->asked_input_tokens,
                                                   rig->row_count ? rig->spec.lengths.input.max : 0);
     request->job = (struct job){.input_tokens = input_tokens,
@@ -248,7 +250,7 @@ static inline int64_t rig_serve(struct rig *rig) {
     for (struct rig_request *request = TAILQ_FIRST(&rig->timed), *after; request; request = after) {
         after = TAILQ_NEXT(request, timed);
         next_ns = min_i64(next_ns, request->next_ns); /* one that is due may set another timer */
-        bool is_lost = request->dispatch.session->flight.is_lost;
+        bool is_lost = request->dispatch.slot->flight.is_lost;
         if (request->next_ns > rig->now_ns && !is_lost)
             continue;
         TAILQ_REMOVE(&rig->timed, request, timed);
@@ -340,10 +342,13 @@ static inline void rig_add_rows(const struct rig *rig, struct workload *workload
 }
 
 static inline void rig_run(struct rig *rig) {
-    struct workload_options options = {.salt = "rig",
-                                       .turns = rig->spec.turns,
-                                       .prefix_groups = max_i64(rig->prefix_groups, 1),
-                                       .shared_prefix_tokens = rig->prefix_groups ? 64 : 0};
+    struct workload_options options = {
+        .salt = "rig",
+        .turns = {rig->least_turns ? rig->least_turns : rig->spec.turns, rig->spec.turns},
+        .think = {rig->spec.think_ns, rig->spec.think_ns},
+        .max_pause_ns = NEVER_NS,
+        .prefix_groups = max_i64(rig->prefix_groups, 1),
+        .shared_prefix_tokens = rig->prefix_groups ? 64 : 0};
     struct workload workload;
     struct error err;
     assert_true(
@@ -351,6 +356,10 @@ static inline void rig_run(struct rig *rig) {
     workload.trace.rows = rig->trace_rows;
     workload.trace.row_count = rig->trace_row_count;
     rig_add_rows(rig, &workload);
+    workload.scripts = rig->scripts ? *rig->scripts : workload.scripts;
+    struct session_sizes sizes = workload_session_sizes(&workload);
+    rig->spec.session_requests = sizes.mean;
+    rig->spec.turns = sizes.most;
     rig_begin(rig, &workload);
     while (!rig->scheduler.has_ended) {
         int64_t next_ns = rig_serve(rig);
@@ -367,6 +376,7 @@ static inline void rig_run(struct rig *rig) {
     }
     rig_end(rig);
     workload.trace.rows = NULL;
+    workload.scripts = (struct scripts){0};
     workload_fini(&workload);
 }
 

@@ -1,0 +1,98 @@
+#include "api/transcribe.h"
+
+#include "base/memory.h"
+
+enum { MOST_CALLS = 128 };
+
+struct call_piece {
+    int32_t index;
+    struct span id, name, arguments;
+    bool arguments_are_json; /* and not a string that holds it */
+};
+
+static void read_piece(struct json_scan *scan, struct call_piece *piece) {
+    struct span key;
+    for (bool entered = json_scan_enter(scan, '{'); entered && json_scan_member(scan, &key);) {
+        if (span_is(key, "function")) {
+            read_piece(scan, piece);
+        } else if (span_is(key, "index")) {
+            event_read_count(scan, &piece->index);
+        } else if (span_is(key, "id") || span_is(key, "name")) {
+            json_scan_string(scan, span_is(key, "id") ? &piece->id : &piece->name);
+        } else if (span_is(key, "arguments") && json_scan_peek(scan) == '{') {
+            piece->arguments = json_scan_raw(scan);
+            piece->arguments_are_json = true;
+        } else if (span_is(key, "arguments")) {
+            json_scan_string(scan, &piece->arguments);
+        } else {
+            json_scan_skip(scan);
+        }
+    }
+}
+
+/* Some servers give every call the index 0, or none, so a new id also begins a call. */
+static struct transcribed_call *call_for(struct transcript *transcript,
+                                         const struct call_piece *piece) {
+    for (size_t i = transcript->call_count; i--;) {
+        struct transcribed_call *call = &transcript->calls[i];
+        if (call->index != piece->index)
+            continue;
+        bool has_new_id = piece->id.len && (call->id.len != piece->id.len ||
+                                            memcmp(call->id.at, piece->id.at, piece->id.len) != 0);
+        bool has_same_id = piece->id.len && !has_new_id;
+        if (!piece->name.len || !call->name.len || has_same_id ||
+            (!has_new_id && piece->index != UNKNOWN_COUNT))
+            return call;
+        break;
+    }
+    if (transcript->call_count == MOST_CALLS)
+        return NULL;
+    APPEND(transcript->calls, transcript->call_count) =
+        (struct transcribed_call){.index = piece->index};
+    return &transcript->calls[transcript->call_count - 1];
+}
+
+static void add_escaped(struct buf *out, struct span json) {
+    for (const char *at = json.at; at < json.at + json.len; at++) {
+        buf_add_text(out, *at == '"' || *at == '\\' ? "\\" : "");
+        buf_add(out, (unsigned char)*at < ' ' ? span_of(" ") : (struct span){at, 1});
+    }
+}
+
+static void add_piece(struct transcript *transcript, struct json_scan *scan) {
+    struct call_piece piece = {UNKNOWN_COUNT, span_of(""), span_of(""), span_of(""), false};
+    read_piece(scan, &piece);
+    struct transcribed_call *call = call_for(transcript, &piece);
+    if (!call)
+        return;
+    buf_add(&call->id, call->id.len ? span_of("") : piece.id);
+    buf_add(&call->name, call->name.len ? span_of("") : piece.name);
+    (piece.arguments_are_json ? add_escaped : buf_add)(&call->arguments, piece.arguments);
+}
+
+static void add_text_parts(struct buf *out, struct span parts) {
+    struct json_scan scan = json_scan_of(parts);
+    struct span key, text;
+    for (json_scan_enter(&scan, '['); json_scan_element(&scan);)
+        for (bool entered = json_scan_enter(&scan, '{'); entered && json_scan_member(&scan, &key);)
+            if (!span_is(key, "text"))
+                json_scan_skip(&scan);
+            else if (json_scan_string(&scan, &text))
+                buf_add(out, text);
+}
+
+void transcribe(struct transcript *transcript, const struct content *content) {
+    transcript->has_reasoning |= content->reasoning.pieces > 0;
+    transcript->bytes += content->text.len + content->parts.len + content->calls.len;
+    buf_add(&transcript->text, content->text);
+    if (content->parts.len)
+        add_text_parts(&transcript->text, content->parts);
+    if (!content->calls.len)
+        return;
+    struct json_scan scan = json_scan_of(content->calls);
+    if (json_scan_peek(&scan) == '{')
+        add_piece(transcript, &scan);
+    else
+        for (bool entered = json_scan_enter(&scan, '['); entered && json_scan_element(&scan);)
+            add_piece(transcript, &scan);
+}

@@ -1,0 +1,22 @@
+/* What the model said in one reply, kept so that later prompts can hold it. */
+#pragma once
+
+#include "base/buf.h"
+
+/* Each is the inside of a JSON string. */
+struct transcribed_call {
+    struct buf id, name, arguments;
+    int index; /* by which a stream continues it */
+};
+
+/* Zeroed, it is empty. */
+struct transcript {
+    struct buf text; /* the inside of a JSON string */
+    struct transcribed_call *calls;
+    size_t call_count, bytes;
+    bool has_reasoning; /* which is not sent back */
+};
+
+/* Leaves out the calls that a length limit cut short, since servers refuse to take them back. */
+void transcript_drop_broken_calls(struct transcript *transcript);
+void transcript_fini(struct transcript *transcript);
