@@ -184,10 +184,9 @@ static void add_said(struct composer *composer, const struct passage *passage) {
     else if (message)
         add_recorded_content(composer, message);
     else
-        add_generated(
-            composer->request, composer->spec, generate_words,
-            text_number(play, ~(uint64_t)(play->script->first_step + passage->said.step) / 2),
-            play_output_tokens(play, passage->said.step));
+        add_words(composer->request, composer->spec,
+                  text_number(play, ~(uint64_t)(play->script->first_step + passage->said.step) / 2),
+                  play_output_tokens(play, passage->said.step));
     if (passage->speaker == SPEAKER_MODEL)
         add_calls(composer, live, message);
     else if (message && message->call_id.len)

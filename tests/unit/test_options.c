@@ -11,7 +11,7 @@
 
 static const struct option rows[] = {
     {.help = "Made up"},
-    {"long-pause", "TIME", &duration_type, AT(workload.think_ns), .fallback = "2s",
+    {"long-pause", "TIME", &duration_type, AT(workload.max_pause_ns), .fallback = "2s",
      .help = "Says nothing."},
     {"sizes", "N,...", &streams_type, AT(load.batch), .help = "Has a type that cannot print."},
     {"colour", "NAME", &text_type, AT(format),

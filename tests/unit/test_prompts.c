@@ -50,8 +50,8 @@ static bool count_text(void *context, struct span text, int32_t *tokens, struct 
 static bool calibrate(struct prompts *prompts, struct fake_server *server, struct range input,
                       struct error *err) {
     prompts_init(prompts, "salt");
-    return prompts_calibrate(prompts, &(struct token_counter){count_prompt, count_text, server},
-                             input, err);
+    return prompts_calibrate(
+        prompts, &(struct token_counter){count_prompt, count_text, .server = server}, input, err);
 }
 
 TEST(lengths_are_exact_in_any_vocabulary) {
