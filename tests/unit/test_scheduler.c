@@ -492,25 +492,27 @@ TEST(an_hour_near_capacity_is_no_overload) {
 
 /* Sessions. */
 
-TEST(sessions_are_taken_in_the_order_in_which_their_pauses_end) {
+TEST(slots_are_taken_in_the_order_in_which_their_pauses_end) {
     enum { COUNT = 200 };
-    struct sessions sessions = {0};
+    struct slots slots = {0};
     struct random random = {1};
+    for (uint32_t i = 0; i < COUNT; i++)
+        slots_take(&slots, 0)->cue.step = i;
     for (int i = 0; i < COUNT; i++)
-        sessions_take(&sessions, 0)->first_id = i;
-    for (int i = 0; i < COUNT; i++)
-        sessions_pause(&sessions, sessions.all[i], 1 + (int64_t)random_below(&random, 50));
-    assert_int_equal(sessions_take(&sessions, 0)->ready_ns, 0); /* none is ready, so it is new */
+        slots_pause(&slots, slots.all[i], 11 + (int64_t)random_below(&random, 50));
+    slots_hasten(&slots, NULL, 1);
+    assert_int_equal(slots_next_ready_ns(&slots), 1);
+    assert_int_equal(slots_take(&slots, 0)->ready_ns, 0); /* none is ready, so it is new */
     int64_t previous = -1;
     for (int i = 0; i < COUNT; i++) {
-        int64_t ready_ns = sessions_next_ready_ns(&sessions);
-        const struct session *session = sessions_take(&sessions, ready_ns);
-        assert_int_equal(session->ready_ns, ready_ns);
-        assert_true(ready_ns * COUNT + session->first_id > previous);
-        previous = ready_ns * COUNT + session->first_id;
+        int64_t ready_ns = slots_next_ready_ns(&slots);
+        const struct slot *slot = slots_take(&slots, ready_ns);
+        assert_int_equal(slot->ready_ns, ready_ns);
+        assert_true(ready_ns * COUNT + slot->cue.step > previous);
+        previous = ready_ns * COUNT + slot->cue.step;
     }
-    assert_true(sessions.count == COUNT + 1 && sessions_next_ready_ns(&sessions) == NEVER_NS);
-    sessions_fini(&sessions);
+    assert_true(slots.count == COUNT + 1 && slots_next_ready_ns(&slots) == NEVER_NS);
+    slots_fini(&slots);
 }
 
 /* Each later turn follows the turn before it, on the same replica. Returns the longest pause. */
@@ -956,7 +958,7 @@ RUN_TESTS(CASE(the_window_holds_whole_laps_and_the_load_stays_on_around_it),
           CASE(overload_does_not_end_a_whole_window_or_one_ranks_part),
           CASE(the_warm_up_of_conversations_ends_under_overload),
           CASE(an_hour_near_capacity_is_no_overload),
-          CASE(sessions_are_taken_in_the_order_in_which_their_pauses_end),
+          CASE(slots_are_taken_in_the_order_in_which_their_pauses_end),
           CASE(users_start_spread_over_one_think_time_and_then_pause_for_just_that),
           CASE(an_arrival_goes_on_with_a_ready_conversation_and_a_failure_ends_one),
           CASE(the_schedule_depends_on_the_seed_and_not_on_the_workers),
