@@ -47,7 +47,8 @@ struct batching batching_of(const struct point_recording *point) {
         if (request->stage != STAGE_MEASURE)
             continue;
         starts_ns[count++] = (double)(request->start_ns - point->start_ns);
-        latency_sums_add(&cycles, request_cycle_s(&point->spec, request));
+        /* What lasts longer than a request shows between the sessions; see regroup_by_session. */
+        latency_sums_add(&cycles, point_spec_has_sessions(&point->spec) ? ns_to_s(request->done_ns - request->start_ns) : request_cycle_s(&point->spec, request));
     }
     stats_sort(starts_ns, count);
     batching.requests = (int64_t)count;
@@ -234,7 +235,8 @@ struct work_intervals batching_work(const struct batching *batching, const struc
     bool is_steady =
         spec->window == WINDOW_STEADY && !overloaded && batching->point->ending == ENDING_COMPLETE;
     /* A steady rate is known, so only what each request brings is uncertain. */
-    bool goes_by_gaps = load_is_open(spec->kind) && !is_steady && !batching->is_by_session;
+    /* A session's pauses are too uneven to stand for the time of its requests. */
+    bool goes_by_gaps = !batching->is_by_session && (load_is_open(spec->kind) ? !is_steady : point_spec_has_sessions(spec));
     struct ratio_series requests = {0}, inputs = {0}, outputs = {0};
     FOR_EACH_REQUEST (request, batching->point) {
         if (request->stage != STAGE_MEASURE)

@@ -1,22 +1,30 @@
 #include "load/population.h"
 
 enum { ROUND_REQUESTS = 24, MOST_ROUNDS = 10, FRUITLESS_ROUNDS_TO_GIVE_UP = 2 };
+/* A round doubles the sessions at most, or adds this many. */
+enum { LEAST_LIMIT_ON_ADDED = 8 };
 
-static const double patience_s = 10, tolerance = 0.04;
+static const double patience_s = 10, tolerance = 0.02;
 
 void population_begin_round(struct population *population, int64_t now_ns) {
-    population->since_ns = population->since_ns ? population->since_ns : now_ns;
     population->round_start_ns = now_ns;
-    population->finished = population->latencies_s = population->paced_latencies_s = 0;
+    population->finished = population->latencies_s = population->waits_s = population->later_tokens = 0;
 }
 
-void population_note(struct population *population, const struct joining *joining,
-                     const struct request_record *request) {
-    if (request->outcome != OUTCOME_OK || request->start_ns < population->round_start_ns)
+void population_note(struct population *population, const struct request_record *request) {
+    if (request->outcome != OUTCOME_OK)
         return;
     population->finished++;
     population->latencies_s += ns_to_s(request->done_ns - request->start_ns);
-    population->paced_latencies_s += pace_latency_s(joining->pace, request->asked_output_tokens);
+    population->waits_s += request->first_ns ? ns_to_s(request->first_ns - request->start_ns) : 0;
+    population->later_tokens += request->asked_output_tokens - 1;
+}
+
+static struct pace pace_in_round(const struct population *population) {
+    if (!population->later_tokens)
+        return (struct pace){population->latencies_s / population->finished, 0};
+    return (struct pace){fmax(population->waits_s / population->finished, 1e-6),
+                         (population->latencies_s - population->waits_s) / population->later_tokens};
 }
 
 /* A queue takes about a cycle of every session to build up. */
@@ -48,19 +56,17 @@ int64_t population_review(struct population *population, struct joining *joining
                           int64_t in_flight, int64_t now_ns) {
     if (population->is_settled || !is_long_enough(population, joining, in_flight, now_ns))
         return 0;
-    double scale =
-        population->finished ? population->latencies_s / population->paced_latencies_s : 1;
-    joining_set_pace(
-        joining, (struct pace){scale * joining->pace.first_token_s, scale * joining->pace.token_s});
-    double wanted = population->rate_per_s * joining->session_s, missing = wanted - (double)live;
-    /* Arrivals and endings move the number by chance, the more so as sessions turn over. */
-    double by_chance =
-        sqrt(wanted * fmin(2 * ns_to_s(now_ns - population->since_ns) / joining->session_s, 1));
-    bool is_short = missing > 1 + tolerance * wanted + by_chance;
+    if (population->finished)
+        joining_set_pace(joining, pace_in_round(population));
+    double wanted = population->rate_per_s * joining->session_s;
+    /* Arrivals close the gap too, within a session's time. */
+    double missing = (wanted - population->expected) * exp(-ns_to_s(now_ns - population->round_start_ns) / joining->session_s);
+    double added = round(fmin(fmax(missing, 0), fmax((double)live, LEAST_LIMIT_ON_ADDED)));
+    bool is_short = missing > fmax(0.5, tolerance * wanted);
     if (is_short)
         judge_capacity(population, (double)live, (double)live / joining->session_s);
-    population->is_settled =
-        !is_short || population->is_overloaded || ++population->rounds == MOST_ROUNDS;
+    population->is_settled = !is_short || population->is_overloaded || ++population->rounds == MOST_ROUNDS;
+    population->expected = wanted - missing + added;
     population_begin_round(population, now_ns);
-    return population->is_settled ? 0 : llround(fmin(missing, fmax((double)live, 8)));
+    return population->is_settled ? 0 : (int64_t)added;
 }

@@ -8,8 +8,10 @@
 /* Zeroed but for the rate, it has not begun. */
 struct population {
     double rate_per_s;
-    int64_t since_ns, round_start_ns;
-    double finished, latencies_s, paced_latencies_s; /* in this round */
+    double expected; /* how many would be live but for chance */
+    int64_t round_start_ns;
+    /* In this round. */
+    double finished, latencies_s, waits_s, later_tokens;
     int rounds, fruitless_rounds;
     double best_per_s,
         best_live; /* the most sessions per second that a round showed, and with what */
@@ -17,8 +19,7 @@ struct population {
 };
 
 void population_begin_round(struct population *population, int64_t now_ns);
-void population_note(struct population *population, const struct joining *joining,
-                     const struct request_record *request);
+void population_note(struct population *population, const struct request_record *request);
 /* Ends the round if it is long enough, and corrects the pace. Returns how many sessions to join. */
 int64_t population_review(struct population *population, struct joining *joining, int64_t live,
                           int64_t in_flight, int64_t now_ns);

@@ -105,7 +105,9 @@ static void start_arrivals(struct scheduler *scheduler, int64_t now_ns) {
     double first_s = joins_sessions(scheduler) ? random_unit(&loop->random) / rate_per_s : 0;
     arrivals_init(&loop->arrivals, rate_per_s, spec->arrival_shape, random_next(&loop->random),
                   now_ns + llround(first_s * 1e9));
-    double fitted = round(fmin(fmax(point_spec_least_arrivals(spec), fewest_fitted), most_fitted));
+    /* Over a shorter stretch, an exact rate would smooth away the bursts that make queues. */
+    double stretch = spec->exact_rate ? point_spec_least_arrivals(spec) / (double)scheduler->settings.shard.count : rate_per_s * ns_to_s(SHORTEST_CAP_NS);
+    double fitted = round(fmin(fmax(stretch, fewest_fitted), most_fitted));
     if (spec->exact_rate || joins_sessions(scheduler))
         arrivals_fit(&loop->arrivals, (int64_t)fitted, fitted, false);
 }
@@ -141,7 +143,8 @@ static void start_priming(struct scheduler *scheduler, int64_t now_ns) {
     joining_set_pace(&loop->joining, loop->joining.pace);
     double live = is_at_a_rate(scheduler) ? loop->population.rate_per_s * loop->joining.session_s
                                           : (double)scheduler->streams;
-    join_sessions(scheduler, llround(fmin(live, MOST_JOINED)));
+    loop->population.expected = round(fmin(live, MOST_JOINED));
+    join_sessions(scheduler, (int64_t)loop->population.expected);
 }
 
 /* Sending. */
@@ -444,7 +447,7 @@ static void finish(struct scheduler *scheduler, struct worker_part *part, struct
     } else if (dispatch->slot->session) {
         loop->played++;
         loop->played_latencies_s += ns_to_s(request->done_ns - request->start_ns);
-        population_note(&loop->population, &loop->joining, request);
+        population_note(&loop->population, request);
     }
 }
 
