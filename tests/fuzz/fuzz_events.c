@@ -10,7 +10,7 @@
 struct exchange {
     struct http_reader reader;
     struct reply reply;
-    struct buf transcript;
+    struct transcript transcript;
 };
 
 static void on_body(void *owner, struct span bytes) {
@@ -45,7 +45,7 @@ static void receive(struct exchange *exchange, const struct api *api, struct spa
 
 static void release(struct exchange *exchange) {
     reply_fini(&exchange->reply);
-    buf_fini(&exchange->transcript);
+    transcript_fini(&exchange->transcript);
 }
 
 static void require_sense(const struct reply *reply) {
@@ -54,6 +54,14 @@ static void require_sense(const struct reply *reply) {
     REQUIRE(counts.decoding.tokens == 0 ||
             (counts.decoding.tokens > 0 && counts.decoding.tokens < counts.output_tokens));
     REQUIRE(reply->outcome != OUTCOME_OK || reply->has_output);
+}
+
+static void require_same_words(struct transcript *a, struct transcript *b) {
+    transcript_drop_broken_calls(a);
+    transcript_drop_broken_calls(b);
+    REQUIRE(!strcmp(buf_text(&a->text), buf_text(&b->text)) && a->call_count == b->call_count);
+    for (size_t i = 0; i < a->call_count; i++)
+        REQUIRE(!strcmp(buf_text(&a->calls[i].arguments), buf_text(&b->calls[i].arguments)));
 }
 
 static void require_same(struct exchange *whole, struct exchange *split) {
@@ -65,7 +73,7 @@ static void require_same(struct exchange *whole, struct exchange *split) {
     REQUIRE(!memcmp(&a->usage, &b->usage, sizeof a->usage));
     REQUIRE(counts.output_tokens == others.output_tokens &&
             counts.decoding.tokens == others.decoding.tokens);
-    REQUIRE(!strcmp(buf_text(&whole->transcript), buf_text(&split->transcript)));
+    require_same_words(&whole->transcript, &split->transcript);
 }
 
 static void fuzz_dialect(const struct api *api, struct span input) {

@@ -26,26 +26,23 @@ static void require_json(struct span body) {
     REQUIRE(json_scan_finished(&scan));
 }
 
-/* Every turn of every row, with its salt, must come out as JSON. */
+/* Every row, with its salt, must come out as JSON. */
 static void encode_rows(struct workload *workload, const struct api *api) {
     struct api_paths paths;
     struct api_template template;
     struct generator generator;
-    struct conversation conversation = {0};
     struct buf body = {0};
     api_paths_init(&paths, "");
     api_template_init(
         &template, &paths,
         &(struct api_choices){.api = api, .model = "m", .length_field = api->length_fields[0]});
     generator_init(&generator, workload, &(struct generator_settings){0});
-    for (size_t i = 0; i < workload->dataset.turn_count; i++) {
-        struct request_spec spec = generator_next(&generator, false, 0, 1, &conversation);
+    for (size_t i = 0; i < workload->dataset.row_count; i++) {
+        struct request_spec spec = generator_next(&generator, false, 0, 1);
         request_write_body(&template, &spec, &body);
         require_json(buf_span(&body));
-        generator_finish(&spec, 1);
     }
     buf_fini(&body);
-    conversation_fini(&conversation);
     generator_fini(&generator);
     api_template_fini(&template);
     api_paths_fini(&paths);
@@ -55,7 +52,7 @@ static void read_dataset(const char *path, int turns, int32_t input_tokens) {
     struct lengths lengths = {.input = {input_tokens, input_tokens}};
     struct workload_options options = {.dataset = path,
                                        .dataset_mib = 1,
-                                       .turns = turns,
+                                       .turns = {turns, turns},
                                        .salt = "",
                                        .lengths = {.items = &lengths, .count = 1}};
     struct workload_target target = {.generates = true, .model = "m", .row_apis = api_for_rows()};

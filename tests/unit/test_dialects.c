@@ -3,6 +3,7 @@
 
 #include "api/rows.h"
 #include "load/request.h"
+#include "workload/script_builder.h"
 
 #include "unit.h"
 
@@ -13,7 +14,6 @@ struct sender {
     struct workload_options options;
     struct workload workload;
     struct generator generator;
-    struct conversation conversation;
     struct api_template template;
     struct request_spec spec;
     struct buf body;
@@ -56,18 +56,14 @@ static void sender_free(struct sender *sender) {
     reply_fini(&sender->reply);
     buf_fini(&sender->body);
     api_template_fini(&sender->template);
-    conversation_fini(&sender->conversation);
     generator_fini(&sender->generator);
     workload_fini(&sender->workload);
     free(sender);
 }
 
-/* The next request's body. It is written twice, as for a resend. */
-static const char *send_next(struct sender *sender, int32_t input_tokens) {
-    size_t history_bytes = sender->conversation.text.len;
-    sender->spec =
-        generator_next(&sender->generator, false, input_tokens, 5, &sender->conversation);
-    assert_int_equal(sender->conversation.text.len, history_bytes);
+/* The body is written twice, as for a resend. */
+static const char *send_spec(struct sender *sender, struct request_spec spec) {
+    sender->spec = spec;
     request_begin_reply(&sender->template, &sender->spec, &sender->reply);
     struct buf first = {0};
     request_write_body(&sender->template, &sender->spec, &first);
@@ -77,10 +73,13 @@ static const char *send_next(struct sender *sender, int32_t input_tokens) {
     return buf_text(&sender->body);
 }
 
+static const char *send_next(struct sender *sender, int32_t input_tokens) {
+    return send_spec(sender, generator_next(&sender->generator, false, input_tokens, 5));
+}
+
 static enum outcome answer(struct sender *sender, const char *body) {
     reply_feed(&sender->reply, 200, span_of(body), 1);
     reply_end(&sender->reply, &(struct reply_ending){.status = 200, .path = "/", .at_ns = 2});
-    generator_finish(&sender->spec, sender->reply.outcome == OUTCOME_OK ? 10 : -1);
     return sender->reply.outcome;
 }
 
@@ -89,9 +88,40 @@ static enum outcome answer(struct sender *sender, const char *body) {
 #define TRITON_REPLY "data: {\"text_output\":\"A\\n\"}\n\n"
 #define VECTOR_REPLY "{\"data\":[{\"embedding\":[0.5]}],\"usage\":{\"prompt_tokens\":3}}"
 
-static const char conversation[] =
-    "{\"messages\":[{\"role\":\"system\",\"content\":\"S\"},{\"role\":\"user\",\"content\":\"Q1\"},"
-    "{\"role\":\"assistant\",\"content\":\"unused\"},{\"role\":\"user\",\"content\":\"Q2\"}]}\n";
+static uint32_t keep(struct script_builder *builder, const char *text) {
+    uint32_t message;
+    assert_true(script_keep_message(builder, &(struct recorded_message){.text = span_of(text)},
+                                    &message, &(struct error){0}));
+    return message;
+}
+
+/* Gives the sender one script, of two turns. */
+static void begin_plays(struct sender *sender, struct plays *plays) {
+    struct script_builder builder;
+    script_builder_init(&builder, &sender->workload.scripts);
+    script_begin(&builder);
+    uint32_t path = script_add_message(&builder, 0, SPEAKER_SYSTEM, keep(&builder, "S"));
+    path = script_add_message(&builder, path, SPEAKER_USER, keep(&builder, "Q1"));
+    assert_true(script_add_step(&builder, (struct step){.passage = path}, &(struct error){0}));
+    path = script_add_reply(&builder, path, 0, keep(&builder, "recorded"));
+    path = script_add_message(&builder, path, SPEAKER_USER, keep(&builder, "Q2"));
+    assert_true(script_add_step(&builder, (struct step){.passage = path}, &(struct error){0}));
+    script_end(&builder);
+    script_builder_fini(&builder);
+    plays_init(plays, &sender->workload, &(struct repertoire_settings){.shards = 1}, 0);
+}
+
+/* Returns the body that was sent. */
+static const char *take_turn(struct sender *sender, struct play *play, uint32_t step,
+                             const char *reply) {
+    struct cue cue = {step, play_step(play, step)->passage};
+    struct request_record record = {.id = step + 1, .input_tokens = -1, .output_tokens = -1};
+    play_send(play, cue, &record);
+    send_spec(sender, (struct request_spec){&sender->generator, play, cue, .output_tokens = 5});
+    record.outcome = answer(sender, reply);
+    play_finish(play, cue, &record);
+    return buf_text(&sender->body);
+}
 
 TEST(a_conversation_is_encoded_in_each_dialect) {
     static const struct {
@@ -108,30 +138,39 @@ TEST(a_conversation_is_encoded_in_each_dialect) {
          "\"sampling_parameters\":\"{\\\"max_tokens\\\":5}\"}"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct sender *sender = sender_new(
-            cases[i].api, (struct workload_options){.turns = 2, .no_salt = true}, conversation);
+        struct sender *sender =
+            sender_new(cases[i].api, (struct workload_options){.no_salt = true}, NULL);
+        struct plays plays;
+        begin_plays(sender, &plays);
         assert_string_equal(sender->template.path, cases[i].path);
-        char *first_body = copy_text(send_next(sender, 0));
-        assert_int_equal(answer(sender, cases[i].reply), OUTCOME_OK);
-        assert_ptr_equal(sender->reply.api, api_named(cases[i].api));
-        assert_string_equal(send_next(sender, 0), cases[i].second_body);
-        assert_int_equal(sender->spec.turn, 2);
-        assert_int_equal(answer(sender, cases[i].reply), OUTCOME_OK);
-        assert_string_equal(send_next(sender, 0), first_body);
-        free(first_body);
+        for (int replay = 0; replay < 2; replay++) {
+            struct play play;
+            play_init(&play, &plays, 0);
+            assert_null(strstr(take_turn(sender, &play, 0, cases[i].reply), "Q2"));
+            assert_int_equal(sender->reply.outcome, OUTCOME_OK);
+            assert_ptr_equal(sender->reply.api, api_named(cases[i].api));
+            assert_string_equal(take_turn(sender, &play, 1, cases[i].reply), cases[i].second_body);
+            play_fini(&play);
+        }
+        plays_fini(&plays);
         sender_free(sender);
     }
 }
 
-TEST(a_failure_starts_the_conversation_again) {
-    struct sender *sender = sender_new("chat", (struct workload_options){.turns = 3}, NULL);
-    send_next(sender, 8);
-    assert_int_equal(answer(sender, CHAT_REPLY), OUTCOME_OK);
-    assert_non_null(strstr(send_next(sender, 8), "assistant"));
-    assert_int_equal(sender->spec.total_input_tokens, UNKNOWN_LENGTH);
-    assert_int_equal(answer(sender, "{\"error\":\"no\"}"), OUTCOME_SERVER_ERROR);
-    assert_null(strstr(send_next(sender, 8), "assistant"));
-    assert_int_equal(sender->spec.total_input_tokens, 8);
+TEST(a_failed_reply_stays_out_of_later_prompts) {
+    struct sender *sender = sender_new("chat", (struct workload_options){0}, NULL);
+    struct plays plays;
+    struct play play;
+    begin_plays(sender, &plays);
+    play_init(&play, &plays, 0);
+    take_turn(sender, &play, 0,
+              "data: {\"choices\":[{\"delta\":{\"content\":\"half\"}}]}\n\n"
+              "data: {\"error\":\"no\"}\n\n");
+    assert_int_equal(sender->reply.outcome, OUTCOME_SERVER_ERROR);
+    assert_non_null(strstr(take_turn(sender, &play, 1, CHAT_REPLY),
+                           "{\"role\":\"assistant\",\"content\":\"recorded\"}"));
+    play_fini(&play);
+    plays_fini(&plays);
     sender_free(sender);
 }
 
@@ -235,7 +274,7 @@ TEST(a_reply_may_mix_openais_members_and_tritons) {
 
 RUN_TESTS(CASE(a_reply_may_mix_openais_members_and_tritons),
           CASE(a_conversation_is_encoded_in_each_dialect),
-          CASE(a_failure_starts_the_conversation_again),
+          CASE(a_failed_reply_stays_out_of_later_prompts),
           CASE(embeddings_take_several_inputs_and_no_length),
           CASE(a_raw_row_goes_as_it_is_with_its_number),
           CASE(a_reply_is_read_in_whichever_dialect_it_has), CASE(triton_counts_each_event_apart),
