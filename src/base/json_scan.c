@@ -220,3 +220,16 @@ void json_add_compact(struct buf *out, struct span json) {
     for (char next; (next = peek(&scan));)
         buf_add(out, next == '"' ? json_scan_raw(&scan) : (struct span){scan.at++, 1});
 }
+
+struct span json_member_among(struct span object, const char *keys) {
+    struct json_scan scan = json_scan_of(object);
+    struct span key;
+    for (bool entered = peek(&scan) == '{' && descend(&scan);
+         entered && json_scan_member(&scan, &key);) {
+        bool is_wanted = span_is_among(key, keys);
+        struct span value = json_scan_raw(&scan);
+        if (is_wanted && !scan.broken && !span_is(value, "null"))
+            return value;
+    }
+    return span_of("");
+}

@@ -38,6 +38,14 @@ bool json_scan_element(struct json_scan *scan);
 /* Whether the text was one well-formed value. */
 bool json_scan_finished(struct json_scan *scan);
 
+/* The JSON of the object's first member that is not null and has one of the keys, which have
+ * spaces between them. Empty if there is none. */
+struct span json_member_among(struct span object, const char *keys);
+/* The inside of a string, with its escapes. Any other value stands for itself. */
+static inline struct span json_unquoted(struct span value) {
+    return value.len > 1 && value.at[0] == '"' ? (struct span){value.at + 1, value.len - 2} : value;
+}
+
 /* Appends well-formed JSON, or a run of its values or members, without the space between them. */
 void json_add_compact(struct buf *out, struct span json);
 

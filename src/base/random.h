@@ -25,6 +25,11 @@ static inline uint32_t random_below(struct random *random, uint32_t bound) {
 struct random random_keyed(uint64_t seed, uint64_t stream);
 /* Above 0 and below 1. */
 double random_unit(struct random *random);
+/* A hash of two numbers. */
+static inline uint64_t random_mix(uint64_t hash, uint64_t value) {
+    return random_keyed(hash, value).state;
+}
+
 double random_normal(struct random *random);
 /* With mean 1. A shape of 1 is the exponential distribution. */
 double random_gamma(struct random *random, double shape);

@@ -69,6 +69,12 @@ bool block_ids_scan(struct block_ids *ids, struct json_scan *scan) {
     return true;
 }
 
+bool block_ids_read(struct block_ids *ids, struct span json, struct error *err) {
+    struct json_scan scan = json_scan_of(json);
+    ids->text.len = 0;
+    return block_ids_scan(ids, &scan) || !json.len || fail(err, "\"hash_ids\" must be a list");
+}
+
 void block_ids_fini(struct block_ids *ids) {
     free(ids->items);
     free(ids->ends);

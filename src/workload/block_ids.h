@@ -15,6 +15,8 @@ struct block_ids {
 
 /* Most of a list repeats the one before, so only the rest is parsed. False if it is no list. */
 bool block_ids_scan(struct block_ids *ids, struct json_scan *scan);
+/* The same for a list on its own, which may be absent. */
+bool block_ids_read(struct block_ids *ids, struct span json, struct error *err);
 void block_ids_fini(struct block_ids *ids);
 
 /* The blocks of one message of the user's. */
@@ -33,3 +35,9 @@ uint32_t block_message_add_named(const struct block_message *message, size_t fir
 /* Adds the tokens that no id covers. */
 uint32_t block_message_add_filler(const struct block_message *message,
                                   struct script_builder *builder, uint32_t path);
+
+static inline uint32_t block_message_add(const struct block_message *message,
+                                         struct script_builder *builder, uint32_t path) {
+    return block_message_add_filler(message, builder,
+                                    block_message_add_named(message, 0, builder, path));
+}

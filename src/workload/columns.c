@@ -18,6 +18,7 @@ static const struct {
     {COLUMN_HISTORY, "history"},
     {COLUMN_MESSAGES, "messages"},
     {COLUMN_CONVERSATION, "conversations conversation"},
+    {COLUMN_TURNS, "turns"},
     {COLUMN_LENGTH, "outputtokens outputlength outputlen outputtokenscount maxtokens "
                     "maxcompletiontokens maxnewtokens maxoutputtokens expectedoutputlen"},
     {COLUMN_URL, "url"},

@@ -16,6 +16,7 @@ enum column_role {
     COLUMN_HISTORY, /* pairs of a question and its answer */
     COLUMN_MESSAGES,
     COLUMN_CONVERSATION, /* ShareGPT's */
+    COLUMN_TURNS,        /* MT-Bench's and AIPerf's */
     COLUMN_LENGTH,
     COLUMN_URL,
     COLUMN_BODY,
@@ -23,6 +24,7 @@ enum column_role {
     COLUMN_EXTRA_BODY, /* holds fields of a request, known to us or not */
     COLUMN_SETTINGS,   /* holds request fields, and perhaps notes */
     COLUMN_MEDIA,
+    COLUMN_TAKEN, /* a reader has used it */
 };
 
 struct column {

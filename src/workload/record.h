@@ -30,10 +30,13 @@ struct record {
 
     struct buf fields; /* each after a comma */
     struct buf system, prompt;
+    size_t prefix_len; /* at the start of the prompt */
 };
 
 /* An object, or a string that is the prompt. */
 void record_scan(struct record *record, struct json_scan *scan);
+/* The same, but it adds to the members that the record has. */
+void record_scan_more(struct record *record, struct json_scan *scan);
 /* Replaces the record's messages with those of a list. */
 void record_scan_messages(struct record *record, struct json_scan *scan);
 /* Takes in a string, or a list of strings or of parts. */
@@ -44,13 +47,31 @@ void record_fini(struct record *record);
 /* Adds the record to the data set, or says why it cannot be sent. */
 bool record_keep(struct record *record, struct dataset_builder *builder, struct error *err);
 
-/* For the files that record_keep uses. */
 /* The first member of a role that is not null, or NULL. */
 const struct member *record_find(const struct record *record, enum column_role role);
+/* The JSON of a member that the caller will use itself. Empty if it is absent or null. */
+struct span record_take(struct record *record, const char *key);
+/* The same for a list of turns, each of which is more of the record. */
+struct span record_take_turns(struct record *record);
+bool record_has_prompt(const struct record *record);
+/* Leaves the prompt in `messages`, after any `system`. Names in `ignored` what nothing will use. */
+bool record_resolve(struct record *record, json_t *ignored, int32_t *output_tokens,
+                    struct error *err);
+
+struct field_rules {
+    const json_t *replaced_fields;
+    json_t *ignored;
+    json_t **models; /* gains those that rows name. If NULL, a row's model is not sent. */
+    bool cuts_text;
+};
+
 /* Gathers the row's own request fields into `fields`, and says what they mean. */
-bool record_gather_fields(struct record *record, struct dataset_builder *builder,
+bool record_gather_fields(struct record *record, const struct field_rules *rules,
                           struct turn_details *details, struct error *err);
-/* Notes what a field that is sent means for the request and the data set. `at` is the offset of its
- * value. */
-void record_note_field(struct dataset *dataset, const struct request_field *field,
-                       struct span value, size_t at, struct turn_details *details);
+/* Notes what a field that is sent means for the request. `at` is the offset of its value. */
+void record_note_field(json_t **models, const struct request_field *field, struct span value,
+                       size_t at, struct turn_details *details);
+
+enum speaker record_speaker_named(struct span name);
+struct file_message record_message_of(enum speaker speaker, struct span text);
+void record_add_paragraph(struct buf *out, struct span text);

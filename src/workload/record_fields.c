@@ -84,29 +84,29 @@ static bool add_value(struct buf *out, const struct request_field *field, struct
     return !field || request_field_takes(field, value);
 }
 
-static void note_model(struct dataset *dataset, struct span value) {
-    size_t count = json_array_size(dataset->models);
+static void note_model(json_t **models, struct span value) {
+    size_t count = json_array_size(*models);
     for (size_t i = 0; i < count; i++)
         if (span_is((struct span){value.at + 1, value.len - 2},
-                    json_string_value(json_array_get(dataset->models, i))))
+                    json_string_value(json_array_get(*models, i))))
             return;
     json_t *name = count < MOST_MODELS ? parse(value) : NULL;
     for (size_t i = 0; i < count; i++)
-        if (json_equal(name, json_array_get(dataset->models, i))) {
+        if (json_equal(name, json_array_get(*models, i))) {
             json_decref(name);
             return;
         }
-    if (name && !dataset->models)
-        dataset->models = json_array();
-    json_array_append_new(dataset->models, name);
+    if (name && !*models)
+        *models = json_array();
+    json_array_append_new(*models, name);
 }
 
-void record_note_field(struct dataset *dataset, const struct request_field *field,
-                       struct span value, size_t at, struct turn_details *details) {
+void record_note_field(json_t **models, const struct request_field *field, struct span value,
+                       size_t at, struct turn_details *details) {
     unsigned traits = request_field_traits(field, value);
     details->traits |= traits;
     if (traits & NAMES_MODEL && value.at[0] == '"')
-        note_model(dataset, value);
+        note_model(models, value);
     if (traits & HAS_TOOLS) {
         details->tools_at = (uint32_t)at;
         details->tools_len = (uint32_t)value.len;
@@ -133,7 +133,7 @@ static bool says_nothing(struct span value) {
            span_is(value, "\"[]\"") || (strchr("[{", value.at[0]) && column_is_empty(value));
 }
 
-bool record_gather_fields(struct record *record, struct dataset_builder *builder,
+bool record_gather_fields(struct record *record, const struct field_rules *rules,
                           struct turn_details *details, struct error *err) {
     struct buf *fields = &record->fields;
     fields->len = 0;
@@ -141,19 +141,19 @@ bool record_gather_fields(struct record *record, struct dataset_builder *builder
          member < record->members + record->member_count; member++) {
         struct span name = name_of(member);
         if (member->column.role != COLUMN_FIELD || says_nothing(member->value) ||
-            is_given_again(record, member) ||
-            json_member_named(builder->settings->replaced_fields, name))
+            is_given_again(record, member) || json_member_named(rules->replaced_fields, name))
             continue;
         size_t start = fields->len;
         buf_printf(fields, ",\"%.*s\":", (int)name.len, name.at);
         size_t value_at = fields->len;
-        if ((!member->column.field && column_named(name).role != COLUMN_OTHER) ||
+        if ((!rules->models && span_is(name, "model")) ||
+            (!member->column.field && column_named(name).role != COLUMN_OTHER) ||
             !add_value(fields, member->column.field, member->value)) {
             fields->len = start;
-            columns_note_ignored(builder->dataset->ignored, member->key);
+            columns_note_ignored(rules->ignored, member->key);
             continue;
         }
-        if (builder->settings->cuts_text) {
+        if (rules->cuts_text) {
             char text[64];
             snprintf(text, sizeof text, "%.*s", (int)name.len, name.at);
             return columns_refuse_field(text,
@@ -161,7 +161,7 @@ bool record_gather_fields(struct record *record, struct dataset_builder *builder
                                         "since they join and cut rows",
                                         err);
         }
-        record_note_field(builder->dataset, member->column.field,
+        record_note_field(rules->models, member->column.field,
                           span_after(buf_span(fields), value_at), value_at, details);
     }
     details->fields_len = (uint32_t)fields->len;

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "workload/record.h"
 
-static enum speaker speaker_named(struct span name) {
+enum speaker record_speaker_named(struct span name) {
     static const char *const models[] = {"assistant", "gpt",   "chatgpt", "bing",
                                          "bard",      "model", "bot"};
     for (size_t i = 0; i < COUNT_OF(models); i++)
@@ -54,7 +54,8 @@ static void scan_message(struct record *record, struct json_scan *scan) {
             record_scan_content(scan, &message);
         } else if (span_is(key, "role") || span_is(key, "from")) {
             record->is_sharegpt |= span_is(key, "from");
-            message.speaker = json_scan_string(scan, &name) ? speaker_named(name) : SPEAKER_OTHER;
+            message.speaker =
+                json_scan_string(scan, &name) ? record_speaker_named(name) : SPEAKER_OTHER;
         } else {
             /* Ollama's messages have their images beside the content. */
             bool is_media = span_is(key, "images") || span_is(key, "image");
@@ -82,7 +83,7 @@ static void add_member(struct record *record, struct member member) {
 
 static void scan_members(struct record *record, struct json_scan *scan, enum column_role within) {
     struct span key;
-    for (json_scan_enter(scan, '{'); json_scan_member(scan, &key);) {
+    for (bool entered = json_scan_enter(scan, '{'); entered && json_scan_member(scan, &key);) {
         struct column column = column_at(&record->columns, record->member_count, key);
         if (key.at == scan->key) /* the scanner reuses this buffer for the next escaped key */
             key = span_of(column.field ? column.field->name : "a field with an escape in its name");
@@ -105,7 +106,12 @@ static void scan_members(struct record *record, struct json_scan *scan, enum col
 }
 
 void record_scan(struct record *record, struct json_scan *scan) {
-    record->member_count = record->message_count = 0;
+    record->member_count = 0;
+    record_scan_more(record, scan);
+}
+
+void record_scan_more(struct record *record, struct json_scan *scan) {
+    record->message_count = 0;
     record->has_messages = record->is_sharegpt = false;
     if (json_scan_peek(scan) == '"')
         add_member(record, (struct member){
@@ -119,6 +125,18 @@ const struct member *record_find(const struct record *record, enum column_role r
         if (record->members[i].column.role == role && !span_is(record->members[i].value, "null"))
             return &record->members[i];
     return NULL;
+}
+
+struct span record_take(struct record *record, const char *key) {
+    struct span value = span_of("");
+    for (size_t i = 0; i < record->member_count; i++) {
+        struct member *member = &record->members[i];
+        if (member->column.role == COLUMN_TAKEN || !span_is(member->key, key))
+            continue;
+        member->column.role = COLUMN_TAKEN;
+        value = span_is(member->value, "null") ? value : member->value;
+    }
+    return value;
 }
 
 void record_fini(struct record *record) {

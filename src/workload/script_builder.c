@@ -17,8 +17,6 @@ struct passage_note {
     uint32_t last_step; /* 1 + the index, among all steps, of the latest whose prompt has it */
 };
 
-static uint64_t mix(uint64_t hash, uint64_t value) { return random_keyed(hash, value).state; }
-
 void script_builder_init(struct script_builder *builder, struct scripts *scripts) {
     *scripts = (struct scripts){.passages = alloc_zeroed(1, sizeof *scripts->passages),
                                 .passage_count = 1};
@@ -47,23 +45,24 @@ void script_end(struct script_builder *builder) {
 }
 
 uint64_t script_local_base(const struct script_builder *builder) {
-    return mix(LOCAL_IDS, builder->script.number);
+    return random_mix(LOCAL_IDS, builder->script.number);
 }
 
 uint64_t script_fresh_id(struct script_builder *builder) {
-    return mix(FRESH_IDS, builder->filler_count++);
+    return random_mix(FRESH_IDS, builder->filler_count++);
 }
 
 /* What tells a passage from its siblings. Runs that begin with the same block have the same. */
 static uint64_t key_of(const struct script_builder *builder, const struct passage *passage) {
-    uint64_t key = mix(passage->parent, (uint64_t)passage->kind << 16 | passage->speaker << 8 |
-                                            passage->opens_message << 1 | passage->is_standing);
+    uint64_t key =
+        random_mix(passage->parent, (uint64_t)passage->kind << 16 | passage->speaker << 8 |
+                                        passage->opens_message << 1 | passage->is_standing);
     if (passage->kind != PASSAGE_BLOCKS)
-        return mix(mix(key, builder->script.number),
-                   (uint64_t)passage->said.step << 32 | passage->said.message);
+        return random_mix(random_mix(key, builder->script.number),
+                          (uint64_t)passage->said.step << 32 | passage->said.message);
     int64_t first_tokens = min_i64(passage->blocks.tokens, passage->blocks.block_tokens);
-    return mix(mix(key, passage->blocks.first_id),
-               (uint64_t)(first_tokens << 32 | passage->blocks.block_tokens));
+    return random_mix(random_mix(key, passage->blocks.first_id),
+                      (uint64_t)(first_tokens << 32 | passage->blocks.block_tokens));
 }
 
 static uint32_t store_passage(struct script_builder *builder, struct passage passage) {
@@ -78,8 +77,9 @@ static uint32_t store_passage(struct script_builder *builder, struct passage pas
     APPEND(builder->notes, note_count) = (struct passage_note){.tokens = tokens};
     APPEND(scripts->passages, scripts->passage_count) = passage;
     id_map_set(&builder->children, key, (uint32_t)index);
-    scripts->digest = mix(scripts->digest + key,
-                          passage.kind == PASSAGE_BLOCKS ? (uint64_t)passage.blocks.tokens : 0);
+    scripts->digest =
+        random_mix(scripts->digest + key,
+                   passage.kind == PASSAGE_BLOCKS ? (uint64_t)passage.blocks.tokens : 0);
     return (uint32_t)index;
 }
 
@@ -207,7 +207,7 @@ bool script_keep_json(struct script_builder *builder, struct span json, struct s
 }
 
 static uint64_t hash_stored(uint64_t hash, struct stored stored) {
-    return mix(hash, (uint64_t)stored.at << 32 | stored.len);
+    return random_mix(hash, (uint64_t)stored.at << 32 | stored.len);
 }
 
 bool script_keep_message(struct script_builder *builder, const struct recorded_message *recorded,
@@ -251,6 +251,11 @@ void script_add_wait(struct script_builder *builder, uint32_t step, int64_t paus
     scripts->waits[place].pause_ns = max_i64(scripts->waits[place].pause_ns, pause_ns);
 }
 
+void script_add_pause(struct script_builder *builder, int64_t pause_ns) {
+    uint32_t count = builder->script.step_count;
+    script_add_wait(builder, count ? count - 1 : NO_STEP, pause_ns);
+}
+
 /* Marks the path as the next step's, and returns the earlier step that shares most of it. */
 static uint32_t claim_path(struct script_builder *builder, uint32_t path) {
     uint32_t reuses = NO_STEP, first_step = builder->script.first_step;
@@ -274,7 +279,7 @@ bool script_add_step(struct script_builder *builder, struct step step, struct er
     if (!script_check_step_count(index + 1, err))
         return false;
     if (scripts->wait_count == builder->first_wait)
-        script_add_wait(builder, index ? index - 1 : NO_STEP, 0);
+        script_add_pause(builder, 0);
     step.first_wait = builder->first_wait;
     builder->first_wait = (uint32_t)scripts->wait_count;
     step.wait_count = builder->first_wait - step.first_wait;
@@ -285,10 +290,10 @@ bool script_add_step(struct script_builder *builder, struct step step, struct er
     scripts->traits |= step.traits;
     scripts->needs_roles |= (step.traits & HAS_TOOLS) != 0;
 
-    uint64_t digest = mix(hash_stored(scripts->digest + index, step.fields), step.passage);
-    digest = mix(digest, (uint64_t)step.output_tokens << 32 | step.reply_bytes);
+    uint64_t digest = random_mix(hash_stored(scripts->digest + index, step.fields), step.passage);
+    digest = random_mix(digest, (uint64_t)step.output_tokens << 32 | step.reply_bytes);
     for (size_t i = step.first_wait; i < scripts->wait_count; i++)
-        digest = mix(digest + scripts->waits[i].step, (uint64_t)scripts->waits[i].pause_ns);
+        digest = random_mix(digest + scripts->waits[i].step, (uint64_t)scripts->waits[i].pause_ns);
     scripts->digest = digest;
     return true;
 }

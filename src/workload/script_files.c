@@ -20,22 +20,12 @@ struct session_file {
     const struct script_format *format; /* NULL until a record has shown it */
 };
 
-static const struct script_format *format_of(struct json_scan *scan) {
-    struct span key;
-    for (bool entered = json_scan_enter(scan, '{'); entered && json_scan_member(scan, &key);) {
-        if (span_is(key, "requests") && json_scan_peek(scan) == '[')
-            return &weka_format;
-        json_scan_skip(scan);
-    }
-    return NULL;
-}
-
 static void scan_record(void *context, struct json_scan *scan) {
     struct session_file *file = context;
     if (!file->format) {
         struct json_scan ahead = *scan;
-        const struct script_format *format = format_of(&ahead);
-        if (!format || ahead.broken) {
+        const struct script_format *format = script_format_of(&ahead);
+        if (ahead.broken) {
             *scan = ahead;
             return;
         }
@@ -48,13 +38,11 @@ static void scan_record(void *context, struct json_scan *scan) {
 static bool keep_record(void *context, struct error *err) {
     struct session_file *file = context;
     struct scripts *scripts = file->reader->builder.scripts;
-    if (!file->format)
-        return fail(err, "this is no session that llmdyno knows; give a WEKA, Mooncake or Bailian "
-                         "trace, a chat log or OpenTelemetry spans");
     if (scripts->kind && scripts->kind != file->format->kind)
         return fail(err, "its format is %s, and an earlier file's is %s; keep one to a folder",
                     file->format->kind, scripts->kind);
     scripts->kind = file->format->kind;
+    file->reader->format = file->format;
     return file->format->keep(file->reader, err);
 }
 
@@ -133,5 +121,7 @@ bool scripts_read(struct scripts *scripts, const char *path, const struct script
                   : input_peek(path, &start, err) && read_file(&reader, path, err);
     buf_fini(&start);
     script_builder_fini(&reader.builder);
-    return ok && (scripts->count || fail(err, "%s holds no sessions with a request", path));
+    const char *why = reader.format ? reader.format->if_empty : NULL;
+    return ok && (scripts->count || fail(err, "%s holds no session with a request%s%s", path,
+                                         why ? ": " : "", why ? why : ""));
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/random.h"
 #include "base/range.h"
 #include "workload/columns.h"
 
@@ -17,6 +18,21 @@ void script_ignore(struct script_reader *reader, struct span field) {
 bool script_text_is_full(const struct script_reader *reader) {
     size_t most_bytes = reader->settings->most_text_bytes;
     return most_bytes && reader->builder.scripts->text.len >= most_bytes;
+}
+
+bool script_check_text_room(const struct script_reader *reader, struct error *err) {
+    return !script_text_is_full(reader) ||
+           fail(err,
+                "the sessions' text is over the limit of %zu MiB; raise --dataset-mib, or "
+                "split the file",
+                reader->settings->most_text_bytes >> 20);
+}
+
+uint64_t script_key_of(struct span id) { return random_hash(0, json_unquoted(id)); }
+
+double script_number_of(struct span json) {
+    struct json_scan scan = json_scan_of(json);
+    return json.len ? script_scan_number(&scan) : NAN;
 }
 
 double script_scan_number(struct json_scan *scan) {

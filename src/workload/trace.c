@@ -15,8 +15,6 @@
 #define LONGEST_SPAN_NS (NS_PER_S * 86400 * 366)
 #define FAR_OFF_NS (100 * LONGEST_SPAN_NS)
 
-enum { MOONCAKE_BLOCK_TOKENS = 512 };
-
 static bool is_length(double tokens) {
     return tokens >= 0 && tokens <= MAX_LENGTH_TOKENS && tokens == floor(tokens);
 }

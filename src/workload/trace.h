@@ -8,6 +8,8 @@
 #include "base/error.h"
 #include "workload/options.h"
 
+enum { MOONCAKE_BLOCK_TOKENS = 512, BAILIAN_BLOCK_TOKENS = 16 };
+
 struct trace_row {
     int64_t at_ns; /* from the first row that is replayed */
     int32_t input_tokens, output_tokens;

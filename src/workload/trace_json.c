@@ -9,8 +9,6 @@
 #include "workload/trace.h"
 #include "workload/trace_unit.h"
 
-enum { BAILIAN_BLOCK_TOKENS = 16 };
-
 struct other_member {
     struct span key, value;
     struct column column;
