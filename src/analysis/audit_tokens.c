@@ -92,9 +92,30 @@ static void check_lengths(struct summary *summary, const struct sums *sums) {
                 : "their tokens are unknown");
 }
 
+static void check_history(struct summary *summary, const struct point_recording *point) {
+    double requests = 0, uncounted = 0, held = 0;
+    FOR_EACH_REQUEST (request, point) {
+        if (!record_is_measured_ok(request) || request->uncounted_tokens <= 0)
+            continue;
+        requests++;
+        uncounted += request->uncounted_tokens;
+        held += request->input_tokens;
+    }
+    if (requests > 0)
+        findings_raise(
+            &summary->findings, CHECK_HISTORY_UNCOUNTED, WARNING,
+            "In %.0f of %" PRId64 " requests, the server counted %s prompt tokens on average where "
+            "the history holds %s. The figures use llmdyno's count. Either it leaves cached tokens "
+            "out of its count, as Ollama does, or it cuts the history and so looks faster than it "
+            "is: check its context limit.",
+            requests, summary->whole.measured.ok, text_figure((held - uncounted) / requests).text,
+            text_figure(held / requests).text);
+}
+
 void audit_tokens(struct summary *summary, const struct point_recording *point) {
     struct sums sums = sum_up(point);
     check_lengths(summary, &sums);
+    check_history(summary, point);
     delivery_audit(&summary->delivery, &summary->findings);
     /* Where the replies do not say, the server's metrics may. */
     if (!summary->whole.figures[FIGURE_CACHED_TOKENS].count)

@@ -6,33 +6,35 @@
 #include <stddef.h>
 
 /* Each row has an id, and then the members of its struct check_spec. */
-#define CHECKS(X)                                                                        \
-    X(UNKNOWN, .name = "?") /* one in a result that another version saved */             \
-    X(REQUESTS_FAILED, .name = "requests-failed")                                        \
-    X(REQUESTS_RESENT, .name = "requests-resent")                                        \
-    X(CLIENT_OVERLOADED, .name = "client-overloaded", .blames_client = true)             \
-    X(SERVER_OVERLOADED, .name = "server-overloaded")                                    \
-    X(REQUESTS_STARVED, .name = "requests-starved", .flatters = "left requests waiting") \
-    X(LATENCY_SPIKE, .name = "latency-spike")                                            \
-    X(RATE_OFF, .name = "rate-off")                                                      \
-    X(PARTIAL, .name = "partial")                                                        \
-    X(DRIFT, .name = "drift")                                                            \
-    X(SHORT_OUTPUTS, .name = "short-outputs", .workload_field = "short_outputs")         \
-    X(INPUT_LENGTH_OFF, .name = "input-length-off")                                      \
-    X(TOKENS_ESTIMATED, .name = "tokens-estimated")                                      \
-    X(HIDDEN_TOKENS, .name = "hidden-tokens")                                            \
-    X(CACHE_HITS, .name = "cache-hits", .flatters = "was served from the prefix cache")  \
-    X(STREAM_BUFFERED, .name = "stream-buffered")                                        \
-    X(LATE_ENDING, .name = "late-ending")                                                \
-    X(MODEL_UNLISTED, .name = "model-unlisted")                                          \
-    X(SCRAPES_STALLED_STREAMS, .name = "scrapes-stalled-streams")                        \
-    X(SERVER_LATENCY_MISMATCH, .name = "server-latency-mismatch")                        \
-    X(FOREIGN_TRAFFIC, .name = "foreign-traffic")                                        \
-    X(METRICS_INCOMPLETE, .name = "metrics-incomplete")                                  \
-    X(SERVER_RESTARTED, .name = "server-restarted")                                      \
-    X(SYNTHETIC_SPECULATION, .name = "synthetic-speculation")                            \
-    X(PHASE_METHODS_DISAGREE, .name = "phase-methods-disagree")                          \
-    X(ENERGY_UNCERTAIN, .name = "energy-uncertain")                                      \
+#define CHECKS(X)                                                                                 \
+    X(UNKNOWN, .name = "?") /* one in a result that another version saved */                      \
+    X(REQUESTS_FAILED, .name = "requests-failed")                                                 \
+    X(REQUESTS_RESENT, .name = "requests-resent")                                                 \
+    X(CLIENT_OVERLOADED, .name = "client-overloaded", .blames_client = true)                      \
+    X(SERVER_OVERLOADED, .name = "server-overloaded")                                             \
+    X(REQUESTS_STARVED, .name = "requests-starved", .flatters = "left requests waiting")          \
+    X(LATENCY_SPIKE, .name = "latency-spike")                                                     \
+    X(RATE_OFF, .name = "rate-off")                                                               \
+    X(PARTIAL, .name = "partial")                                                                 \
+    X(DRIFT, .name = "drift")                                                                     \
+    X(SHORT_OUTPUTS, .name = "short-outputs", .workload_field = "short_outputs")                  \
+    X(INPUT_LENGTH_OFF, .name = "input-length-off")                                               \
+    X(HISTORY_UNCOUNTED, .name = "history-uncounted", .flatters = "may have had its history cut") \
+    X(CONTEXT_OVERFLOWS, .name = "context-overflows")                                             \
+    X(TOKENS_ESTIMATED, .name = "tokens-estimated")                                               \
+    X(HIDDEN_TOKENS, .name = "hidden-tokens")                                                     \
+    X(CACHE_HITS, .name = "cache-hits", .flatters = "was served from the prefix cache")           \
+    X(STREAM_BUFFERED, .name = "stream-buffered")                                                 \
+    X(LATE_ENDING, .name = "late-ending")                                                         \
+    X(MODEL_UNLISTED, .name = "model-unlisted")                                                   \
+    X(SCRAPES_STALLED_STREAMS, .name = "scrapes-stalled-streams")                                 \
+    X(SERVER_LATENCY_MISMATCH, .name = "server-latency-mismatch")                                 \
+    X(FOREIGN_TRAFFIC, .name = "foreign-traffic")                                                 \
+    X(METRICS_INCOMPLETE, .name = "metrics-incomplete")                                           \
+    X(SERVER_RESTARTED, .name = "server-restarted")                                               \
+    X(SYNTHETIC_SPECULATION, .name = "synthetic-speculation")                                     \
+    X(PHASE_METHODS_DISAGREE, .name = "phase-methods-disagree")                                   \
+    X(ENERGY_UNCERTAIN, .name = "energy-uncertain")                                               \
     X(GPU_THROTTLED, .name = "gpu-throttled")
 
 #define CHECK_ID(id, ...) CHECK_##id,
