@@ -77,7 +77,9 @@ static void check_failures(struct summary *summary, const struct point_recording
     const char *message = summary->failures[commonest].message;
     const struct request_counts *counts = measured->failed ? measured : others;
     double rate = (double)counts->failed / (double)counts->sent;
-    bool invalid = measured->failed && (rate > rules->max_error_rate || !measured->ok);
+    bool is_agentx = point->spec.scenario == SCENARIO_AGENTX;
+    double most_rate = is_agentx ? AGENTX_MOST_FAILED_SHARE : rules->max_error_rate;
+    bool invalid = measured->failed && (rate > most_rate || !measured->ok);
     char pause[160] = "";
     if (point->paused_ns)
         snprintf(pause, sizeof pause,
@@ -89,7 +91,18 @@ static void check_failures(struct summary *summary, const struct point_recording
         "Failures are left out of latency and throughput. %s%s",
         counts->failed, counts->sent, measured->failed ? "measured" : "warm-up and cool-down",
         text_figure(100 * rate).text, outcome_name(commonest), message ? message : "", pause,
-        remedy_for(commonest, !invalid || !measured->ok));
+        remedy_for(commonest, !invalid || !measured->ok || is_agentx));
+}
+
+static void check_overflows(struct summary *summary) {
+    int64_t overflows = summary->agentx.context_overflows, sent = summary->whole.measured.sent;
+    if ((double)overflows > AGENTX_MOST_OVERFLOW_SHARE * (double)sent)
+        findings_raise(&summary->findings, CHECK_CONTEXT_OVERFLOWS, INVALID,
+                       "%" PRId64 " of %" PRId64
+                       " measured requests were over the server's context "
+                       "limit, and AgentX allows %.0f%%. Raise the limit, or give it with "
+                       "--context-tokens so that longer sessions are left out.",
+                       overflows, sent, 100 * AGENTX_MOST_OVERFLOW_SHARE);
 }
 
 /* Resends are harmless if the server closes after every reply. A server that keeps some
@@ -121,15 +134,17 @@ static void check_tails(struct summary *summary, const struct point_recording *p
     double idle_s = idle_in_tails_s(point),
            share = ratio(idle_s, streams * summary->whole.work.seconds);
     double each_ms = ratio(1e3 * idle_s, summary->whole.work.requests);
+    bool has_sessions = point_spec_has_sessions(&point->spec);
     if (share > most_share && each_ms > least_ms)
         findings_raise(
             &summary->findings, CHECK_LATE_ENDING, WARNING,
-            "Replies ended %s ms after their last token, and streams spent %s%% of the "
+            "Replies ended %s ms after their last token, and %s spent %s%% of the "
             "window waiting for that. E2E leaves the wait out, and throughput is that of "
-            "%s streams. Look for a gateway that holds back the usage or [DONE], or for "
+            "%s %s. Look for a gateway that holds back the usage or [DONE], or for "
             "closing tokens that the server does not stream.",
-            text_figure(each_ms).text, text_figure(100 * share).text,
-            text_figure(summary->concurrency.mean).text);
+            text_figure(each_ms).text, has_sessions ? "sessions" : "streams",
+            text_figure(100 * share).text, text_figure(summary->concurrency.mean).text,
+            has_sessions ? "requests at once" : "streams");
 }
 
 static void check_scrapes(struct summary *summary, const struct point_recording *point) {
@@ -163,6 +178,7 @@ void audit(struct summary *summary, const struct batching *batching,
            const struct point_rules *rules) {
     const struct point_recording *point = batching->point;
     check_failures(summary, point, rules);
+    check_overflows(summary);
     check_partial(summary);
     if (summary->ending == ENDING_REFUSED || summary->ending == ENDING_OUT_OF_SOCKETS ||
         summary->ending == ENDING_SERVER_LOST || summary->ending == ENDING_UNPRIMED)

@@ -31,6 +31,7 @@ OF_REQUEST(ttft_ms, since_start_ms(request, request->first_ns))
 OF_REQUEST(tpot_ms, ratio(ns_to_ms(decode_ns(request)), request->decode_tokens))
 OF_REQUEST(longest_gap_ms, request->events > 1 ? ns_to_ms(request->longest_gap_ns) : NAN)
 OF_REQUEST(e2e_ms, since_start_ms(request, request->last_ns))
+OF_REQUEST(e2e_per_token_ms, ratio(e2e_ms(request), record_tokens_per_choice(request)))
 OF_REQUEST(tpot_bound_ms, ratio(e2e_ms(request), record_tokens_per_choice(request) - 1))
 OF_REQUEST(first_answer_ms, since_start_ms(request, request->first_answer_ns))
 /* A stream that was all reasoning never answered. */
@@ -62,6 +63,9 @@ OF_GROUP(failed_count, (double)group->measured.failed)
 OF_GROUP(requests_per_s, work_per_s(&group->work).requests)
 OF_GROUP(input_tokens_per_s, work_per_s(&group->work).input_tokens)
 OF_GROUP(output_tokens_per_s, work_per_s(&group->work).output_tokens)
+OF_GROUP(cached_tokens_per_s, input_tokens_per_s(group) * group->cache.achieved)
+OF_GROUP(computed_tokens_per_s, input_tokens_per_s(group) * (1 - group->cache.achieved))
+OF_GROUP(agentx_interactivity, ratio(1e3, group->figures[FIGURE_E2E_PER_TOKEN].p90))
 OF_GROUP(prefill_speed,
          ratio(1e3 * group->figures[FIGURE_INPUT_TOKENS].mean, group->figures[FIGURE_TTFT].mean))
 OF_GROUP(decode_speed, ratio(1e3, group->figures[FIGURE_TPOT].mean))
@@ -72,12 +76,25 @@ OF_POINT(tokens_per_event, point->delivery.tokens_per_event)
 OF_POINT(peak_output, point->peak_output_tokens_per_s)
 OF_POINT(mean_concurrency, point->concurrency.mean)
 OF_POINT(peak_concurrency, point->concurrency.peak)
+OF_POINT(mlperf_interactivity, point->tokens_per_e2e_s.value)
+OF_POINT(sessions_per_hour, point->sessions.per_hour)
+OF_POINT(session_time_s, point->sessions.mean_time_s)
+OF_POINT(live_sessions, point->sessions.mean_live)
+OF_POINT(sessions_started, point->sessions.started)
+OF_POINT(sessions_finished, point->sessions.finished)
+OF_POINT(sessions_failed, point->sessions.failed)
+OF_POINT(cache_capacity, point->cache_fit.capacity_tokens)
+OF_POINT(thrash_sessions, point->cache_fit.thrash_sessions)
+OF_POINT(missed_tokens, point->cache_fit.missed_tokens)
+OF_POINT(missed_share, point->cache_fit.missed_share_of_computed)
+OF_POINT(missed_prefill_s, point->cache_fit.missed_prefill_s)
 OF_POINT(attainment, slo_is_set(&point->goodput.slo) ? point->goodput.attainment : NAN)
 OF_POINT(good_requests_per_s, work_per_s(&point->goodput.work).requests)
 OF_POINT(good_tokens_per_s, work_per_s(&point->goodput.work).output_tokens)
 OF_POINT(joules, point->energies[GPUS].joules)
 OF_POINT(mean_w, energy_mean_w(&point->energies[GPUS]))
 OF_POINT(joules_per_token, energy_per(&point->energies[GPUS], &point->whole.work).output_token)
+OF_POINT(joules_per_session, ratio(3600 * mean_w(point), sessions_per_hour(point)))
 OF_POINT(cpu_joules_per_token, energy_per(&point->energies[CPUS], &point->whole.work).output_token)
 OF_POINT(output_cost, ratio(point->cost * 1e6, point->whole.work.output_tokens))
 OF_POINT(total_cost, ratio(point->cost * 1e6, work_total_tokens(&point->whole.work)))
@@ -96,12 +113,24 @@ static struct interval following(const struct summary *point, double value, enum
                              summary_statistic(point, source, statistic), value, power);
 }
 
-static struct interval joules_per_token_of(const struct summary *point, double value,
-                                           enum device_kind kind) {
-    struct interval by_work = following(point, value, FIGURE_OUTPUT_TOKENS_PER_S, STAT_MEAN, -1);
-    double by_power = value * point->power_margins[kind];
-    return (struct interval){value - combined_error(value - by_work.low, by_power),
-                             value + combined_error(by_work.high - value, by_power)};
+/* With another error, which is independent. */
+static struct interval widened(struct interval interval, double value, double margin) {
+    return (struct interval){value - combined_error(value - interval.low, margin),
+                             value + combined_error(interval.high - value, margin)};
+}
+
+static struct interval joules_per(const struct summary *point, double value, enum device_kind kind,
+                                  enum figure work) {
+    return widened(following(point, value, work, STAT_MEAN, -1), value,
+                   value * point->power_margins[kind]);
+}
+
+/* Of the cached or the computed part of the input. */
+static struct interval input_part(const struct summary *point, double value) {
+    struct interval interval =
+        widened(following(point, value, FIGURE_INPUT_TOKENS_PER_S, STAT_MEAN, 1), value,
+                point->cached_share_margin * input_tokens_per_s(&point->whole));
+    return (struct interval){interval.low < 0 ? 0 : interval.low, interval.high};
 }
 
 static struct interval within(double value, double share) {
@@ -122,8 +151,14 @@ INTERVAL(like_e2e, following(point, value, FIGURE_E2E, STAT_MEAN, 1))
 INTERVAL(e2e_p50_interval, summary_interval(point, FIGURE_E2E, STAT_P50))
 INTERVAL(e2e_p99_interval, summary_interval(point, FIGURE_E2E, STAT_P99))
 INTERVAL(power_interval, within(value, point->power_margins[GPUS]))
-INTERVAL(gpu_joules_interval, joules_per_token_of(point, value, GPUS))
-INTERVAL(cpu_joules_interval, joules_per_token_of(point, value, CPUS))
+INTERVAL(gpu_joules_interval, joules_per(point, value, GPUS, FIGURE_OUTPUT_TOKENS_PER_S))
+INTERVAL(cpu_joules_interval, joules_per(point, value, CPUS, FIGURE_OUTPUT_TOKENS_PER_S))
+INTERVAL(session_joules_interval, joules_per(point, value, GPUS, FIGURE_SESSIONS_PER_HOUR))
+INTERVAL(agentx_interval, following(point, value, FIGURE_E2E_PER_TOKEN, STAT_P90, -1))
+INTERVAL(mlperf_interval, point->tokens_per_e2e_s.interval)
+INTERVAL(sessions_interval, point->sessions.per_hour_interval)
+INTERVAL(session_time_interval, point->sessions.mean_time_interval)
+INTERVAL(capacity_interval, point->cache_fit.capacity_interval)
 
 /* Megatron's client times each round of a batch from outside, and takes percentiles by rank. */
 #define OF_BATCH(name, formula) OF_POINT(name, summary_is_plain_batch(point) ? (formula) : NAN)
@@ -156,7 +191,7 @@ enum {
 const struct figure_spec figure_specs[FIGURE_COUNT] = {
     [FIGURE_INPUT_TOKENS] = {"input_tokens", "In", "tokens", "A prompt's tokens.",
         .of_request = input_tokens, .heading = {"input", "tokens"}, .format = AS_COUNT,
-        .shown = {[IN_CSV] = MEAN, [IN_MAIN_TABLE] = MEAN, [IN_TURNS] = MEAN}},
+        .shown = {[IN_CSV] = MEAN, [IN_MAIN_TABLE] = MEAN, [IN_TURNS] = MEAN, [IN_UNCACHED] = MEAN}},
     [FIGURE_OUTPUT_TOKENS] = {"output_tokens", "Out", "tokens", "A reply's tokens.",
         .of_request = output_tokens, .heading = {"output", "tokens"}, .format = AS_COUNT,
         .shown = {[IN_CSV] = MEAN, [IN_MAIN_TABLE] = MEAN}},
@@ -185,12 +220,20 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
         .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_MAIN_TABLE] = YES,
                   [IN_REPLICA_TABLE] = YES, [IN_REPLICA_JSON] = YES},
         .gate = {"throughput", .by_default = YES}},
+    [FIGURE_CACHED_TOKENS_PER_S] = {"cached_input_tokens_per_s", "Cached input", "tok/s",
+        "The part of the input throughput that the server says its cache served.",
+        .of_group = cached_tokens_per_s, .interval = input_part, .heading = {"cached", "tok/s"}, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_CSV] = YES, [IN_CACHE_TABLE] = YES}},
+    [FIGURE_COMPUTED_TOKENS_PER_S] = {"computed_input_tokens_per_s", "Computed input", "tok/s",
+        "The rest of the input throughput, which the server had to prefill.",
+        .of_group = computed_tokens_per_s, .interval = input_part, .heading = {"computed", "tok/s"}, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_CSV] = YES, [IN_CACHE_TABLE] = YES}},
 
     [FIGURE_TTFT] = {"ttft_ms", "TTFT", "ms",
         "From a request's start to its first output, queueing included. At a rate, a request starts "
         "when it is due.",
         .title = "Time to first token (TTFT)", .of_request = ttft_ms, .rare_delay = DELAYS_ONE_REQUEST,
-        .shown = {MAIN_LATENCY, [IN_TURNS] = P50 | P99, [IN_REPLICA_TABLE] = P50 | P99},
+        .shown = {MAIN_LATENCY, [IN_TURNS] = P50 | P99, [IN_UNCACHED] = MEAN | P50 | P99, [IN_REPLICA_TABLE] = P50 | P99},
         .gate = {"ttft", .by_default = MEAN | P50 | P99, .floor = 1},
         .slo = {"ttft", .needs_streaming = true, .bound = e2e_ms}},
     [FIGURE_TPOT] = {"tpot_ms", "TPOT", "ms",
@@ -211,6 +254,8 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
         .shown = {MAIN_LATENCY, [IN_TURNS] = P50, [IN_REPLICA_TABLE] = P50},
         .gate = {"e2e", .by_default = MEAN | P50 | P99, .floor = 1},
         .slo = {"e2e", "e2el", .needs_streaming = false}},
+    [FIGURE_E2E_PER_TOKEN] = {"e2e_per_token_ms", "E2E per token", "ms",
+        "A request's E2E over its output tokens.", .of_request = e2e_per_token_ms},
     [FIGURE_FIRST_ANSWER] = {"first_answer_ms", "First answer", "ms",
         "From a request's start to its first output that is not reasoning.", .of_request = first_answer_ms, .rare_delay = DELAYS_ONE_REQUEST,
         .slo = {"first_answer", "first-answer", .needs_streaming = true, .bound = first_answer_bound_ms}},
@@ -241,6 +286,39 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
     [FIGURE_DECODE_SPEED] = {"split.decode_tokens_per_s", "Speed per user", "tok/s",
         "One over the mean TPOT. It leaves out the wait for the first token.", .of_group = decode_speed, .interval = inverse_tpot,
         .heading = {"decode", "tok/s"}, .direction = HIGHER_IS_BETTER, .shown = {[IN_SPLIT_TABLE] = YES}},
+    [FIGURE_AGENTX_INTERACTIVITY] = {"interactivity.agentx_tokens_per_s", "Interactivity, AgentX", "tok/s",
+        "One over the p90 of E2E per output token: nine requests in ten were faster, waiting included.",
+        .of_group = agentx_interactivity, .interval = agentx_interval, .heading = {"AgentX", "tok/s"}, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_SPLIT_TABLE] = YES}, .gate = {.group = "interactivity"}},
+    [FIGURE_MLPERF_INTERACTIVITY] = {"interactivity.mlperf_tokens_per_s", "Interactivity, MLPerf", "tok/s",
+        "All output tokens over the sum of the requests' E2E.",
+        .of_point = mlperf_interactivity, .interval = mlperf_interval, .heading = {"MLPerf", "tok/s"}, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_SPLIT_TABLE] = YES}, .gate = {.group = "interactivity"}},
+
+    [FIGURE_SESSIONS_PER_HOUR] = {"sessions.finished_per_hour", "Sessions finished", "per hour",
+        "Sessions that ended with no failure. In a steady window where none fails, it is the rate of "
+        "requests over a session's mean number of them.",
+        .of_point = sessions_per_hour, .interval = sessions_interval, .heading = {"sessions", "per hour"}, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_SESSION_TABLE] = YES, [IN_PAGE] = YES},
+        .gate = {"sessions", "sessions_per_hour", .by_default = YES}},
+    [FIGURE_SESSION_TIME] = {"sessions.mean_time_s", "Time per session", "s",
+        "From a session's start to its end, pauses included. Unless the window holds whole sessions, it "
+        "is a session's mean number of requests times the mean time that each adds.",
+        .of_point = session_time_s, .interval = session_time_interval, .heading = {"mean", "time, s"},
+        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_SESSION_TABLE] = YES, [IN_PAGE] = YES},
+        .gate = {"sessions", "session_time_s", .by_default = YES, .floor = 0.001}},
+    [FIGURE_LIVE_SESSIONS] = {"sessions.mean_live", "Live", "sessions",
+        "Sessions that have started and not ended, on average.", .of_point = live_sessions,
+        .heading = {"mean", "live"}, .shown = {[IN_CSV] = YES, [IN_SESSION_TABLE] = YES}},
+    [FIGURE_SESSIONS_STARTED] = {"sessions.started", "Started", "sessions",
+        "Sessions whose first request started inside the window.", .of_point = sessions_started,
+        .heading = {"", "started"}, .format = AS_COUNT, .shown = {[IN_CSV] = YES, [IN_SESSION_TABLE] = YES}},
+    [FIGURE_SESSIONS_FINISHED] = {"sessions.finished", "Finished", "sessions",
+        "Sessions that ended inside the window with no failure.", .of_point = sessions_finished,
+        .heading = {"", "finished"}, .format = AS_COUNT, .shown = {[IN_CSV] = YES, [IN_SESSION_TABLE] = YES}},
+    [FIGURE_SESSIONS_FAILED] = {"sessions.failed", "Failed", "sessions",
+        "Sessions that a failure inside the window ended.", .of_point = sessions_failed,
+        .heading = {"", "failed"}, .format = AS_COUNT, .shown = {[IN_CSV] = YES, [IN_SESSION_TABLE] = YES}},
 
     [FIGURE_ATTAINMENT] = {"slo.attainment", "SLO met", "%",
         "The share of the measured requests that succeeded within every limit of the SLO.",
@@ -261,6 +339,22 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
         "The share of the prompt tokens that the server says its cache served.", .of_group = cache_achieved,
         .heading = {"achieved", "%"}, .format = AS_PERCENT, .direction = HIGHER_IS_BETTER,
         .shown = {[IN_CSV] = YES, [IN_TURNS] = YES}},
+    [FIGURE_CACHE_CAPACITY] = {"cache.capacity_tokens", "Cache size", "tokens",
+        "The distinct tokens that one replica's prefix cache holds, going by which requests missed it.",
+        .of_point = cache_capacity, .interval = capacity_interval, .heading = {"size", "tokens"}, .format = AS_COUNT,
+        .direction = HIGHER_IS_BETTER, .shown = {[IN_CSV] = YES, [IN_CACHE_TABLE] = YES}},
+    [FIGURE_THRASH_SESSIONS] = {"cache.thrash_sessions", "Thrashes at", "live sessions",
+        "The live sessions at which half of the turns would miss a cache of that size.", .of_point = thrash_sessions,
+        .heading = {"thrashes at", "sessions"}, .direction = HIGHER_IS_BETTER, .shown = {[IN_CSV] = YES, [IN_CACHE_TABLE] = YES}},
+    [FIGURE_MISSED_TOKENS] = {"cache.missed_tokens", "Missed", "tokens",
+        "Prompt tokens that the server had computed before, and computed again.", .of_point = missed_tokens,
+        .heading = {"missed", "tokens"}, .format = AS_COUNT, .shown = {[IN_CSV] = YES, [IN_CACHE_TABLE] = YES}},
+    [FIGURE_MISSED_SHARE] = {"cache.missed_share_of_computed", "Missed", "% of prefill",
+        "Their share of all the prompt tokens that it computed.", .of_point = missed_share,
+        .heading = {"% of", "prefill"}, .format = AS_PERCENT, .shown = {[IN_CSV] = YES, [IN_CACHE_TABLE] = YES}},
+    [FIGURE_MISSED_PREFILL] = {"cache.missed_prefill_s", "Lost to misses", "s",
+        "The TTFT that they added in all, going by the slope of TTFT against uncached tokens.",
+        .of_point = missed_prefill_s, .heading = {"TTFT", "lost, s"}, .shown = {[IN_CSV] = YES, [IN_CACHE_TABLE] = YES}},
 
     [FIGURE_JOULES] = {"energy.joules", "Energy", "J",
         "The energy of the charged GPUs over the window, idle power included.",
@@ -271,6 +365,10 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
         "The GPUs' energy over the window's output tokens.", .of_point = joules_per_token, .interval = gpu_joules_interval,
         .heading = {"", "J/token"}, .shown = {[IN_GATE] = YES, [IN_CSV] = YES},
         .gate = {"energy", .by_default = YES}},
+    [FIGURE_JOULES_PER_SESSION] = {"sessions.joules_per_session", "GPU energy", "J/session",
+        "The GPUs' mean power over the rate of finished sessions.", .of_point = joules_per_session,
+        .interval = session_joules_interval, .heading = {"GPU", "J/session"},
+        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_SESSION_TABLE] = YES}, .gate = {.group = "energy"}},
     [FIGURE_CPU_JOULES_PER_TOKEN] = {"cpu_energy.joules_per_output_token", "CPU energy", "J/token",
         "The CPUs' energy over the window's output tokens.", .of_point = cpu_joules_per_token, .interval = cpu_joules_interval,
         .shown = {[IN_GATE] = YES}, .gate = {"energy", "cpu_joules_per_output_token", .by_default = YES}},

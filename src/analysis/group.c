@@ -7,26 +7,56 @@
 #include "base/memory.h"
 #include "recording/parts.h"
 
-static size_t turn_count(const struct point_recording *point) { return (size_t)point->spec.turns; }
+/* Long sessions' turns are grouped by doubling: 1, 2, 3 to 4, 5 to 8, and so on. */
+static int64_t last_turn_with(const struct point_recording *point, int64_t first) {
+    enum { MOST_SINGLE_TURNS = 32 };
+    int64_t turns = point->spec.turns;
+    if (turns < 2)
+        return 0;
+    return turns <= MOST_SINGLE_TURNS ? first : max_i64(first, min_i64(2 * (first - 1), turns));
+}
 
-static size_t turn_of(const struct request_record *request) {
+static int64_t turn_of(const struct request_record *request, bool is_cache_reported) {
+    (void)is_cache_reported;
     return record_is_measured_ok(request) ? request->turn : 0;
 }
 
-static size_t replica_count(const struct point_recording *point) { return (size_t)point->replicas; }
+static int64_t last_replica_with(const struct point_recording *point, int64_t first) {
+    return point->replicas < 2 ? 0 : first;
+}
 
-static size_t replica_of(const struct request_record *request) { return request->replica; }
+static int64_t replica_of(const struct request_record *request, bool is_cache_reported) {
+    (void)is_cache_reported;
+    return request->replica;
+}
+
+static int64_t last_uncached_with(const struct point_recording *point, int64_t first) {
+    enum { SHORTEST_BIN_TOKENS = 256 };
+    return point_spec_has_sessions(&point->spec) ? max_i64(4 * (first - 1), SHORTEST_BIN_TOKENS)
+                                                 : 0;
+}
+
+/* Even a prompt that is cached whole needs its last token computed. */
+static int64_t uncached_of(const struct request_record *request, bool is_cache_reported) {
+    double tokens = sharing_uncached_tokens(request, is_cache_reported);
+    return record_is_measured_ok(request) ? llround(fmax(tokens, 1)) : 0;
+}
 
 static const char *replica_url(const struct result *result, size_t replica) {
     return setup_url(&result->setup, replica - 1);
 }
 
 const struct dimension_spec dimension_specs[DIMENSION_COUNT] = {
-    [BY_TURN] = {"turn", "turns", "turn", .count_in = turn_count, .value_of = turn_of,
-                 .has_only_successes = true, .table_view = IN_TURNS, .json_view = IN_TURNS},
-    [BY_REPLICA] = {"replica", "replicas", "url", .count_in = replica_count, .value_of = replica_of,
-                    .name_of = replica_url, .table_view = IN_REPLICA_TABLE,
+    [BY_TURN] = {"turn", "turns", "turn", "last_turn", .last_with = last_turn_with,
+                 .value_of = turn_of, .has_only_successes = true, .table_view = IN_TURNS,
+                 .json_view = IN_TURNS},
+    [BY_REPLICA] = {"replica", "replicas", "url", .last_with = last_replica_with,
+                    .value_of = replica_of, .name_of = replica_url, .table_view = IN_REPLICA_TABLE,
                     .json_view = IN_REPLICA_JSON},
+    [BY_UNCACHED] = {"uncached tokens", "by_uncached_tokens", "least_tokens", "most_tokens",
+                     .last_with = last_uncached_with, .value_of = uncached_of,
+                     .has_only_successes = true, .table_view = IN_UNCACHED,
+                     .json_view = IN_UNCACHED},
 };
 
 double *measured_values(const struct point_recording *point, request_value *value,
@@ -74,27 +104,47 @@ void group_init(struct group *group, const struct batching *batching) {
 }
 
 struct gathering {
+    const struct dimension_spec *spec;
     struct breakdown breakdown;
-    bool overloaded;
+    struct range *ranges; /* of each group */
+    size_t range_count;
+    bool overloaded, is_cache_reported;
 };
 
-static void add_group(void *context, size_t value, const struct point_recording *requests) {
+static size_t group_of(void *context, const struct request_record *request) {
+    const struct gathering *gathering = context;
+    int64_t value = gathering->spec->value_of(request, gathering->is_cache_reported);
+    size_t group = 0;
+    while (group < gathering->range_count && value > gathering->ranges[group].max)
+        group++;
+    return value ? group : gathering->range_count;
+}
+
+static void add_group(void *context, size_t index, const struct point_recording *requests) {
     struct gathering *gathering = context;
-    if (!value)
-        return;
     struct group *group = &APPEND(gathering->breakdown.groups, gathering->breakdown.count);
     struct batching batching = batching_of(requests);
     group_init(group, &batching);
-    group->value = value;
+    group->values = gathering->ranges[index];
     group->work = work_in_window(requests, gathering->overloaded);
 }
 
 struct breakdown breakdown_of(const struct point_recording *point, enum dimension dimension,
                               bool overloaded) {
     const struct dimension_spec *spec = &dimension_specs[dimension];
-    struct gathering gathering = {.overloaded = overloaded};
-    size_t count = spec->count_in(point);
-    if (count > 1)
-        recording_visit_groups(point, count + 1, spec->value_of, add_group, &gathering);
+    if (!spec->last_with(point, 1))
+        return (struct breakdown){0};
+    struct gathering gathering = {spec, .overloaded = overloaded,
+                                  .is_cache_reported = sharing_is_reported(point)};
+    int64_t highest = 0;
+    FOR_EACH_REQUEST (request, point)
+        highest = max_i64(highest, spec->value_of(request, gathering.is_cache_reported));
+    for (int64_t first = 1, last; first <= highest; first = last + 1) {
+        last = min_i64(spec->last_with(point, first), INT32_MAX);
+        APPEND(gathering.ranges, gathering.range_count) =
+            (struct range){(int32_t)first, (int32_t)last};
+    }
+    recording_visit_groups(point, gathering.range_count, group_of, add_group, &gathering);
+    free(gathering.ranges);
     return gathering.breakdown;
 }

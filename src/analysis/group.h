@@ -1,5 +1,5 @@
 /* The counts, work and figures of any subset of a point's requests: all of them, one turn of the
- * conversations, or one replica's. */
+ * sessions, or one replica's. */
 #pragma once
 
 #include "analysis/batching.h"
@@ -12,7 +12,7 @@ struct request_counts {
 };
 
 struct group {
-    size_t value; /* in its dimension, from 1; 0 for the whole point */
+    struct range values; /* in its dimension; zeroed for the whole point */
     struct request_counts measured, unmeasured;
     struct work work;
     struct cache_shares cache;
@@ -22,15 +22,18 @@ struct group {
 /* Counts the requests and takes the distributions. The work is left to the caller. */
 void group_init(struct group *group, const struct batching *requests);
 
-enum dimension { BY_TURN, BY_REPLICA, DIMENSION_COUNT };
+enum dimension { BY_TURN, BY_REPLICA, BY_UNCACHED, DIMENSION_COUNT };
 
 struct result;
 
 /* A way to break a point down into groups. */
 struct dimension_spec {
     const char *name, *list_key, *value_key; /* in tables; in a point's JSON; in a group's JSON */
-    size_t (*count_in)(const struct point_recording *point);  /* under 2, there is no breakdown */
-    size_t (*value_of)(const struct request_record *request); /* from 1; 0 for no group */
+    const char *last_value_key;              /* if a group may cover several values */
+    /* The highest value of the group that begins with `first`; 0 if the point has no breakdown. */
+    int64_t (*last_with)(const struct point_recording *point, int64_t first);
+    /* From 1; 0 for no group. */
+    int64_t (*value_of)(const struct request_record *request, bool is_cache_reported);
     const char *(*name_of)(const struct result *result, size_t value); /* NULL shows the number */
     bool has_only_successes; /* so a group has one count, "requests" */
     enum figure_view table_view, json_view;

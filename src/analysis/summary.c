@@ -86,6 +86,45 @@ static void set_intervals(struct summary *summary, const struct batching *batchi
                      summary->rate_intervals.output_tokens);
 }
 
+/* The sum of one figure over that of another, in the measured requests that have both. */
+static struct estimate ratio_of_sums(const struct batching *batching, double scale,
+                                     double (*numerator)(const struct request_record *request),
+                                     enum figure denominator) {
+    struct ratio_series series = {0};
+    FOR_EACH_REQUEST (request, batching->point) {
+        double above = scale * numerator(request), below = figure_of(denominator, request);
+        if (record_is_measured_ok(request) && !isnan(above + below))
+            ratio_series_add(&series, batching_find(batching, request), above, below);
+    }
+    return ratio_estimate(&series, batching->dependence);
+}
+
+static double generated_tokens(const struct request_record *request) {
+    return request->output_tokens > 0 ? record_tokens_per_choice(request) : NAN;
+}
+
+static double found_tokens(const struct request_record *request) {
+    return fmax(request->cached_tokens, 0);
+}
+
+static void describe_agents(struct summary *summary, const struct batching *batching) {
+    const struct point_recording *point = batching->point;
+    summary->tokens_per_e2e_s = ratio_of_sums(batching, 1e3, generated_tokens, FIGURE_E2E);
+    summary->is_cache_reported = sharing_is_reported(point);
+    summary->cached_share_margin =
+        summary->is_cache_reported
+            ? ratio_of_sums(batching, 1, found_tokens, FIGURE_INPUT_TOKENS).margin
+            : NAN;
+    summary->sessions =
+        session_figures_of(batching, &summary->whole.work, summary->rate_intervals.requests);
+    /* Behind a queue that may keep growing, a longer point would read slower without end. */
+    if (summary->overloaded || summary->queue.may_be_overloaded)
+        summary->tokens_per_e2e_s.interval.low = summary->sessions.mean_time_interval.high = NAN;
+    summary->cache_fit = cache_fit_of(point, summary->sessions.mean_live);
+    if (point->spec.scenario == SCENARIO_AGENTX)
+        summary->agentx = agentx_of(point);
+}
+
 void summary_init(struct summary *summary, const struct point_recording *point,
                   const struct point_rules *rules) {
     *summary = (struct summary){.spec = point->spec,
@@ -126,6 +165,7 @@ void summary_init(struct summary *summary, const struct point_recording *point,
     summary->peak_output_tokens_per_s = isnan(peak) || isnan(mean) ? NAN : fmax(peak, mean);
     summary->concurrency = concurrency_in_window(point);
     set_intervals(summary, &batching, &rules->slo);
+    describe_agents(summary, &batching);
     describe_client(summary, point);
     audit(summary, &batching, rules);
 }
@@ -146,7 +186,8 @@ double summary_statistic(const struct summary *summary, enum figure figure,
 }
 
 static bool includes_the_queue(enum figure figure) {
-    return figure == FIGURE_E2E || figure_specs[figure].rare_delay == DELAYS_ONE_REQUEST;
+    return figure == FIGURE_E2E || figure == FIGURE_E2E_PER_TOKEN ||
+           figure_specs[figure].rare_delay == DELAYS_ONE_REQUEST;
 }
 
 struct interval summary_interval(const struct summary *summary, enum figure figure,

@@ -1,6 +1,8 @@
 /* A point's figures and findings: a pure function of its recording. */
 #pragma once
 
+#include "analysis/agentx.h"
+#include "analysis/cache_fit.h"
 #include "analysis/delivery.h"
 #include "analysis/energy.h"
 #include "analysis/goodput.h"
@@ -9,6 +11,7 @@
 #include "analysis/rounds.h"
 #include "analysis/rules.h"
 #include "analysis/server_side.h"
+#include "analysis/session_figures.h"
 
 struct failure {
     int64_t count;
@@ -35,6 +38,11 @@ struct summary {
     double wait_slope;      /* how fast the waits grow, if the queue's capacity is right; or 0 */
     struct rounds rounds;   /* of a batch only */
     struct goodput goodput; /* with an SLO only */
+    struct session_figures sessions;
+    struct cache_fit cache_fit;
+    bool is_cache_reported; /* in the replies */
+    struct agentx agentx;   /* in that scenario only */
+    struct estimate tokens_per_e2e_s;
     int64_t prompts_available, prompts_used;
     struct server_side server_side;
     struct {
@@ -47,6 +55,7 @@ struct summary {
     /* For summary_interval. */
     struct work_intervals rate_intervals, goodput_intervals;
     struct interval attainment_interval;
+    double cached_share_margin;
     double power_margins[DEVICE_KINDS]; /* as a share of the mean power */
 };
 

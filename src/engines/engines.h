@@ -30,8 +30,9 @@ struct engine {
     struct engine_fact slots;          /* how many requests it serves at once */
     const char *metrics_route;         /* if it is not /metrics */
     const char *context_remedy;
-    const char *tokenize_field; /* of POST /tokenize; NULL if it has none */
-    struct engine_fact role;    /* "router" if its pages need ?model= */
+    const char *cache_report_flag; /* without which its replies leave out their cached tokens */
+    const char *tokenize_field;    /* of POST /tokenize; NULL if it has none */
+    struct engine_fact role;       /* "router" if its pages need ?model= */
     unsigned fields;
     bool ignores_eos_with_tools; /* it makes no grammar of tools that need not be called */
     bool simulated, metrics_on_own_port;

@@ -40,7 +40,7 @@ void recording_merge(struct point_recording *point, struct point_recording **par
 }
 
 void recording_visit_groups(const struct point_recording *point, size_t count,
-                            size_t (*group_of)(const struct request_record *request),
+                            size_t (*group_of)(void *context, const struct request_record *request),
                             void (*visit)(void *context, size_t group,
                                           const struct point_recording *part),
                             void *context) {
@@ -51,7 +51,7 @@ void recording_visit_groups(const struct point_recording *point, size_t count,
     for (size_t group = 0, next; group < count; group = next) {
         next = count;
         FOR_EACH_REQUEST (request, point) {
-            size_t own = group_of(request);
+            size_t own = group_of(context, request);
             if (own == group)
                 request_log_add(&part->requests, request);
             next = own > group && own < next ? own : next;

@@ -9,7 +9,7 @@ void recording_merge(struct point_recording *point, struct point_recording **par
 /* Calls `visit` with each group that has requests, in order, as a recording with the same window. A
  * request whose group is `count` or more is in none. */
 void recording_visit_groups(const struct point_recording *point, size_t count,
-                            size_t (*group_of)(const struct request_record *request),
+                            size_t (*group_of)(void *context, const struct request_record *request),
                             void (*visit)(void *context, size_t group,
                                           const struct point_recording *part),
                             void *context);

@@ -1,26 +1,18 @@
 #include "report/conclusion.h"
 
-#include <stdio.h>
-
 #include "analysis/phases.h"
+#include "report/agentx_report.h"
+#include "report/cache_text.h"
 #include "report/figure_cell.h"
 #include "report/load_table.h"
+#include "report/load_words.h"
 #include "report/workload_text.h"
 
 /* Loads whose throughput is less sure than this cannot place a knee. */
 #define WIDEST_KNEE_MARGIN 0.1
 
-static struct short_text load_text(const struct repeats *load) {
-    static const char *const words[LOAD_KINDS][3] = {
-        [LOAD_CONCURRENCY] = {"", " stream", " streams"},
-        [LOAD_BATCH] = {"batch ", "", ""},
-        [LOAD_RATE] = {"", " request per second", " requests per second"},
-        [LOAD_TRACE] = {"trace speed ", "", ""}};
-    const struct point_spec *spec = &load->points[0]->spec;
-    struct short_text out;
-    snprintf(out.text, sizeof out.text, "%s%.6g%s", words[spec->kind][0], spec->load,
-             words[spec->kind][spec->load == 1 ? 1 : 2]);
-    return out;
+static struct load_phrase load_text(const struct repeats *load) {
+    return load_phrase_of(&load->points[0]->spec);
 }
 
 /* "812 output tokens per second (±1.2%)". */
@@ -32,6 +24,10 @@ static void add_mean(const struct repeats *load, enum figure figure, const char 
 }
 
 static void add_throughput(const struct curve *curve, const struct repeats *load, struct buf *out) {
+    if (repeats_mean(load, FIGURE_SESSIONS_PER_HOUR, STAT_MEAN) > 0) {
+        add_mean(load, FIGURE_SESSIONS_PER_HOUR, "finished sessions per hour", out);
+        buf_add_text(out, " with ");
+    }
     add_mean(load, curve->throughput,
              curve->throughput == FIGURE_INPUT_TOKENS_PER_S ? "input tokens per second"
                                                             : "output tokens per second",
@@ -61,6 +57,11 @@ static void add_one_load(const struct curve *curve, const struct repeats *load, 
     }
     add_latency(load, ", and", out);
     buf_add_text(out, ".");
+    if (!isnan(repeats_mean(load, FIGURE_SESSION_TIME, STAT_MEAN))) {
+        buf_add_text(out, " A session took ");
+        add_mean(load, FIGURE_SESSION_TIME, "s on average", out);
+        buf_add_text(out, ".");
+    }
 }
 
 /* The highest sound load below `end`, or NULL. */
@@ -287,6 +288,14 @@ void conclusion_add(const struct result *result, struct buf *out) {
         workload_text_add_max_load(result, out);
     else
         add_curves(result, out);
+    if (cache_text_matters(result)) {
+        buf_add_text(out, "\n");
+        cache_text_add_run(result, out);
+    }
+    if (result->point_count && result->points->spec.scenario == SCENARIO_AGENTX) {
+        buf_add_text(out, "\n");
+        agentx_add_caveat(result->points, result->point_count, out);
+    }
     for (size_t i = 0; i < result->stops.count; i++)
         buf_printf(out, "\n%s", result->stops.items[i]);
 }

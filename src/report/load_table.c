@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "report/figure_cell.h"
+#include "report/load_words.h"
 
 enum { LONGEST_RUN_NAME = 28 };
 
@@ -18,32 +19,42 @@ struct column {
     enum cell_kind kind;
     enum figure figure;
     enum statistic statistic;
-    int rank; /* in a table that is too wide, the highest goes first; 0 always stays */
+    /* Without sessions and with them. In a table that is too wide, the highest goes first; 0 always
+     * stays. */
+    int ranks[2];
 };
 
+enum { NEVER = -1 };
+
 static const struct column columns[] = {
-    {"offered", "req/s", OFFERED, FIGURE_REQUESTS_PER_S, STAT_MEAN, 2},
-    {"", "ok", TOTAL, FIGURE_OK, STAT_MEAN, 5},
-    {"", "fail", TOTAL, FIGURE_FAILED, STAT_MEAN, 0},
-    {"", "req/s", PLAIN, FIGURE_REQUESTS_PER_S, STAT_MEAN, 10},
-    {"input", "tok/s", WITH_MARGIN, FIGURE_INPUT_TOKENS_PER_S, STAT_MEAN, 0},
-    {"output", "tok/s", WITH_MARGIN, FIGURE_OUTPUT_TOKENS_PER_S, STAT_MEAN, 0},
-    {"TTFT", "mean", WITH_MARGIN, FIGURE_TTFT, STAT_MEAN, 3},
-    {"TTFT", "p50", PLAIN, FIGURE_TTFT, STAT_P50, 9},
-    {"TTFT", "p99", PLAIN, FIGURE_TTFT, STAT_P99, 9},
-    {"TPOT", "mean", WITH_MARGIN, FIGURE_TPOT, STAT_MEAN, 4},
-    {"TPOT", "p99", PLAIN, FIGURE_TPOT, STAT_P99, 13},
-    {"ITL", "p99", PLAIN, FIGURE_ITL, STAT_P99, 14},
-    {"E2E", "mean", WITH_MARGIN, FIGURE_E2E, STAT_MEAN, 12},
-    {"E2E", "p50", PLAIN, FIGURE_E2E, STAT_P50, 15},
-    {"E2E", "p99", PLAIN, FIGURE_E2E, STAT_P99, 15},
-    {"cache", "hit %", PERCENT, FIGURE_CACHE_ACHIEVED, STAT_MEAN, 2},
-    {"SLO", "met", YES_OR_NO, FIGURE_ATTAINMENT, STAT_MEAN, 0},
-    {"SLO met", "%", AS_RANGE, FIGURE_ATTAINMENT, STAT_MEAN, 1},
-    {"good", "req/s", PLAIN, FIGURE_GOOD_REQUESTS_PER_S, STAT_MEAN, 7},
-    {"GPU", "J/token", WITH_MARGIN, FIGURE_JOULES_PER_TOKEN, STAT_MEAN, 5},
-    {"CPU", "J/token", WITH_MARGIN, FIGURE_CPU_JOULES_PER_TOKEN, STAT_MEAN, 8},
-    {"cost of 1M", "output", WITH_MARGIN, FIGURE_OUTPUT_COST, STAT_MEAN, 6},
+    {"offered", "req/s", OFFERED, FIGURE_REQUESTS_PER_S, STAT_MEAN, {2, NEVER}},
+    {"", "ok", TOTAL, FIGURE_OK, STAT_MEAN, {5, 13}},
+    {"", "fail", TOTAL, FIGURE_FAILED, STAT_MEAN, {0, 0}},
+    {"", "req/s", PLAIN, FIGURE_REQUESTS_PER_S, STAT_MEAN, {10, 16}},
+    {"finished", "per hour", WITH_MARGIN, FIGURE_SESSIONS_PER_HOUR, STAT_MEAN, {NEVER, 0}},
+    {"session", "time, s", PLAIN, FIGURE_SESSION_TIME, STAT_MEAN, {NEVER, 2}},
+    {"mean", "live", PLAIN, FIGURE_LIVE_SESSIONS, STAT_MEAN, {NEVER, 4}},
+    {"computed", "tok/s", PLAIN, FIGURE_COMPUTED_TOKENS_PER_S, STAT_MEAN, {NEVER, 10}},
+    {"input", "tok/s", WITH_MARGIN, FIGURE_INPUT_TOKENS_PER_S, STAT_MEAN, {0, 0}},
+    {"output", "tok/s", WITH_MARGIN, FIGURE_OUTPUT_TOKENS_PER_S, STAT_MEAN, {0, 0}},
+    {"TTFT", "mean", WITH_MARGIN, FIGURE_TTFT, STAT_MEAN, {3, 3}},
+    {"TTFT", "p50", PLAIN, FIGURE_TTFT, STAT_P50, {9, 7}},
+    {"TTFT", "p99", PLAIN, FIGURE_TTFT, STAT_P99, {9, 7}},
+    {"TPOT", "mean", WITH_MARGIN, FIGURE_TPOT, STAT_MEAN, {4, 9}},
+    {"TPOT", "p99", PLAIN, FIGURE_TPOT, STAT_P99, {13, 17}},
+    {"ITL", "p99", PLAIN, FIGURE_ITL, STAT_P99, {14, 17}},
+    {"E2E", "mean", WITH_MARGIN, FIGURE_E2E, STAT_MEAN, {12, 15}},
+    {"E2E", "p50", PLAIN, FIGURE_E2E, STAT_P50, {15, 18}},
+    {"E2E", "p99", PLAIN, FIGURE_E2E, STAT_P99, {15, 18}},
+    {"p90 user", "tok/s", PLAIN, FIGURE_AGENTX_INTERACTIVITY, STAT_MEAN, {NEVER, 5}},
+    {"cache", "hit %", PERCENT, FIGURE_CACHE_ACHIEVED, STAT_MEAN, {2, 2}},
+    {"SLO", "met", YES_OR_NO, FIGURE_ATTAINMENT, STAT_MEAN, {0, 0}},
+    {"SLO met", "%", AS_RANGE, FIGURE_ATTAINMENT, STAT_MEAN, {1, 1}},
+    {"good", "req/s", PLAIN, FIGURE_GOOD_REQUESTS_PER_S, STAT_MEAN, {7, 14}},
+    {"GPU", "J/token", WITH_MARGIN, FIGURE_JOULES_PER_TOKEN, STAT_MEAN, {5, 12}},
+    {"GPU", "J/session", PLAIN, FIGURE_JOULES_PER_SESSION, STAT_MEAN, {NEVER, 6}},
+    {"CPU", "J/token", WITH_MARGIN, FIGURE_CPU_JOULES_PER_TOKEN, STAT_MEAN, {8, 14}},
+    {"cost of 1M", "output", WITH_MARGIN, FIGURE_OUTPUT_COST, STAT_MEAN, {6, 8}},
 };
 
 enum { COLUMN_COUNT = COUNT_OF(columns) };
@@ -53,6 +64,7 @@ struct layout {
     size_t count;
     enum text_style style;
     bool has_lengths, has_kinds; /* because the rows differ in them */
+    bool has_sessions;           /* in every row */
     bool has_p99;                /* of some row's lead latency. Otherwise its p50 stands in. */
     bool has_slo_percentiles; /* so the share within every limit does not say if the SLO was met */
     bool is_shown[COLUMN_COUNT];
@@ -100,6 +112,8 @@ static bool calls_for(const struct layout *layout, const struct load_row *row,
     if (column->figure == FIGURE_FAILED)
         return value > 0;
     if (column->figure == FIGURE_INPUT_TOKENS_PER_S && column->figure != point->throughput)
+        return false;
+    if (column->figure == FIGURE_LIVE_SESSIONS && !load_is_open(point->spec.kind))
         return false;
     if (column->kind == YES_OR_NO)
         return layout->has_slo_percentiles;
@@ -250,9 +264,8 @@ static const char *name_of(const struct layout *layout, const struct column *col
 }
 
 static struct table table_of(const struct layout *layout) {
-    static const char *const load_names[LOAD_KINDS] = {"streams", "batch", "rate", "speed"};
     const char *load_name =
-        layout->has_kinds ? "load" : load_names[first_point(layout->rows)->spec.kind];
+        layout->has_kinds ? "load" : load_words_of(&first_point(layout->rows)->spec)->heading;
     struct table table = {.style = layout->style};
     size_t widths[COLUMN_COUNT];
     for (size_t i = 0; i < COLUMN_COUNT; i++)
@@ -294,7 +307,7 @@ static int rank_of(const struct layout *layout, const struct column *column) {
     if (column->figure == FIGURE_E2E && lead_latency(row) == FIGURE_E2E &&
         calls_for(layout, row, column))
         return LEAD_LATENCY_RANK;
-    return column->rank;
+    return column->ranks[layout->has_sessions];
 }
 
 /* Takes the columns that the rows call for in the order of rank, each if it still fits. */
@@ -363,6 +376,10 @@ static void write_legend(const struct layout *layout, struct buf *out) {
         for (size_t i = 0; i < row->load->count; i++)
             add_once(shortfall_of(row->load->points[i]), &text);
     }
+    for (size_t i = 0; i < COLUMN_COUNT; i++)
+        if (layout->is_shown[i] && columns[i].figure == FIGURE_AGENTX_INTERACTIVITY)
+            buf_add_text(&text, "p90 user: AgentX's interactivity, the output tokens per second of "
+                                "E2E that 90% of requests beat.\n");
     bool has_dash = false, lacks_p99 = false, has_open_interval = false;
     for (size_t i = 0; i < COLUMN_COUNT; i++)
         FOR_EACH_ROW(row, layout) {
@@ -389,13 +406,14 @@ void load_table_write(const struct load_row *rows, size_t count, const char *lea
                       enum text_style style, struct buf *out) {
     if (!count)
         return;
-    struct layout layout = {.rows = rows, .count = count, .style = style};
+    struct layout layout = {.rows = rows, .count = count, .style = style, .has_sessions = true};
     const struct point_spec *first = &first_point(rows)->spec;
     FOR_EACH_ROW(row, &layout) {
         const struct point_spec *spec = &first_point(row)->spec;
         layout.has_p99 |= !isnan(figure_shown_of_repeats(row->load, lead_latency(row), STAT_P99));
         layout.has_slo_percentiles |= slo_has_percentiles(&row->result->rules.slo);
-        layout.has_kinds |= spec->kind != first->kind;
+        layout.has_sessions &= point_spec_has_sessions(spec);
+        layout.has_kinds |= load_words_of(spec) != load_words_of(first);
         layout.has_lengths |= memcmp(&spec->lengths, &first->lengths, sizeof spec->lengths) != 0;
     }
     choose_columns(&layout);

@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "base/json.h"
+#include "report/agentx_report.h"
+#include "report/cache_text.h"
 #include "report/energy_json.h"
 #include "report/server_json.h"
 #include "store/point_line.h"
@@ -17,14 +19,17 @@ static json_t *stats_to_json(const struct stats *stats) {
     return json;
 }
 
+static json_t *count_to_json(double count) {
+    return isfinite(count) ? json_integer(llround(count)) : json_null();
+}
+
 static json_t *figure_to_json(const struct summary *point, const struct group *group,
                               enum figure figure) {
     const struct figure_spec *spec = &figure_specs[figure];
     if (figure_is_distribution(spec))
         return stats_to_json(&group->figures[figure]);
     double value = summary_group_statistic(point, group, figure, STAT_MEAN);
-    return spec->format == AS_COUNT && isfinite(value) ? json_integer(llround(value))
-                                                       : number_to_json(value);
+    return spec->format == AS_COUNT ? count_to_json(value) : number_to_json(value);
 }
 
 /* A key such as "cost.x" goes into the member "cost", which is made if it is missing, and is left
@@ -186,16 +191,46 @@ static json_t *breakdown_to_json(const struct result *result, const struct summa
     json_t *list = breakdown->count ? json_array() : json_null();
     for (size_t i = 0; i < breakdown->count; i++) {
         const struct group *group = &breakdown->groups[i];
-        json_t *value = spec->name_of ? text_to_json(spec->name_of(result, group->value))
-                                      : json_integer((json_int_t)group->value);
+        json_t *value = spec->name_of
+                            ? text_to_json(spec->name_of(result, (size_t)group->values.min))
+                            : json_integer(group->values.min);
         json_t *json = OBJECT_OF(
             {spec->value_key, value},
+            {spec->last_value_key, spec->last_value_key ? json_integer(group->values.max) : NULL},
             {"requests", spec->has_only_successes ? json_integer(group->measured.ok) : NULL});
         FOR_EACH_COLUMN (column, spec->json_view)
             set_figure(json, point, group, column->figure);
         json_array_append_new(list, json);
     }
     return list;
+}
+
+static json_t *sessions_to_json(const struct summary *point) {
+    if (!point_spec_has_sessions(&point->spec))
+        return json_null();
+    return OBJECT_OF({"is_rate_counted", json_boolean(point->sessions.is_counted)},
+                     {"time_s", stats_to_json(&point->sessions.time_s)});
+}
+
+static json_t *cache_to_json(const struct result *result, const struct summary *point) {
+    const struct cache_fit *fit = &point->cache_fit;
+    json_t *bins = fit->bin_count ? json_array() : json_null();
+    for (const struct distance_bin *bin = fit->bins; bin < fit->bins + fit->bin_count; bin++)
+        json_array_append_new(bins,
+                              OBJECT_OF({"distance_tokens", number_to_json(bin->distance_tokens)},
+                                        {"requests", json_integer(bin->requests)},
+                                        {"hit_share", number_to_json(bin->hit_share)}));
+    struct buf text = {0};
+    cache_text_add(result, point, &text);
+    json_t *json = OBJECT_OF({"is_reported", json_boolean(point->is_cache_reported)},
+                             {"verdict", json_string(cache_verdict_name(fit->verdict))},
+                             {"explanation", text_to_json(text.len ? buf_text(&text) : NULL)},
+                             {"capacity_interval", interval_to_json(fit->capacity_interval)},
+                             {"expiry_s", number_to_json(fit->expiry_s)},
+                             {"missed_requests", count_to_json(fit->missed_requests)},
+                             {"by_reuse_distance", bins});
+    buf_fini(&text);
+    return json;
 }
 
 /* What follows the plain figures. A null or an empty object holds a place for the loops in
@@ -209,7 +244,11 @@ static json_t *sections_to_json(const struct result *result, const struct summar
         {"cost", isnan(point->cost) ? json_null() : json_object()}, {"split", json_object()},
         {"server_side", server_side_to_json(&point->server_side)},
         {"slo", goodput_to_json(&point->goodput, result->rules.attainment)},
-        {"cache", json_object()}, {"turns", json_null()}, {"prompts", prompts_to_json(point)},
+        {"interactivity",
+         point->throughput == FIGURE_OUTPUT_TOKENS_PER_S ? json_object() : json_null()},
+        {"sessions", sessions_to_json(point)}, {"agentx", agentx_to_json(point)},
+        {"cache", cache_to_json(result, point)}, {"turns", json_null()},
+        {"by_uncached_tokens", json_null()}, {"prompts", prompts_to_json(point)},
         {"round_ms", is_batch ? stats_to_json(&point->rounds.duration_ms) : json_null()},
         {"megatron", is_batch ? json_object() : json_null()});
 }

@@ -6,6 +6,7 @@
 #include "report/energy_text.h"
 #include "report/figure_cell.h"
 #include "report/findings_text.h"
+#include "report/load_words.h"
 
 /* Ends with a cell that has no name. */
 struct row {
@@ -62,8 +63,17 @@ static struct row goodput_row(const struct summary *point) {
 }
 
 static struct row cache_row(const struct summary *point) {
-    return (struct row){{FIGURE("workload", "allows", 100 * point->whole.cache.allowed),
-                         FIGURE("server", "achieved", 100 * point->whole.cache.achieved)}};
+    struct row row = {{FIGURE("workload", "allows", 100 * point->whole.cache.allowed),
+                       FIGURE("server", "achieved", 100 * point->whole.cache.achieved)}};
+    return with_view(row, IN_CACHE_TABLE, point);
+}
+
+static struct row session_row(const struct summary *point) {
+    struct row row = with_view((struct row){0}, IN_SESSION_TABLE, point);
+    const struct stats *times = &point->sessions.time_s;
+    *next_cell(&row) = (struct figure_cell)FIGURE("p50", "time, s", times->p50);
+    *next_cell(&row) = (struct figure_cell)FIGURE("longest", "time, s", times->max);
+    return row;
 }
 
 static struct row server_row(const struct summary *point) {
@@ -110,9 +120,8 @@ static struct row gpu_row(const struct summary *point) { return energy_row_of(po
 static struct row cpu_row(const struct summary *point) { return energy_row_of(point, CPUS); }
 
 static void add_headings(struct table *table, const struct result *result, const struct row *row) {
-    static const char *const load_names[] = {"streams", "batch", "rate", "speed"};
     for (int line = 0; line < 2; line++) {
-        table_cell(table, "%s", line ? load_names[result->points[0].spec.kind] : "");
+        table_cell(table, "%s", line ? load_words_of(&result->points->spec)->heading : "");
         for (const struct figure_cell *cell = row->cells; cell->name; cell++)
             table_cell(table, "%s", line ? cell->detail : cell->name);
         table_end_headings(table);
@@ -178,9 +187,11 @@ static void write_breakdown(const struct result *result, const struct summary *p
     for (size_t i = 0; i < point->breakdowns[dimension].count; i++) {
         const struct group *group = &point->breakdowns[dimension].groups[i];
         if (spec->name_of)
-            table_cell(&table, "%s", spec->name_of(result, group->value));
+            table_cell(&table, "%s", spec->name_of(result, (size_t)group->values.min));
+        else if (group->values.max > group->values.min)
+            table_cell(&table, "%d-%d", group->values.min, group->values.max);
         else
-            table_count(&table, (double)group->value);
+            table_count(&table, group->values.min);
         if (spec->has_only_successes)
             table_count(&table, (double)group->measured.ok);
         FOR_EACH_COLUMN (column, spec->table_view) {
@@ -189,8 +200,10 @@ static void write_breakdown(const struct result *result, const struct summary *p
         }
         table_end_row(&table);
     }
-    char *title = format_text(result_has_repeats(result) ? "By %s, at %s #%d" : "By %s, at %s",
-                              spec->name, point->spec.label, point->spec.repeat);
+    bool is_assumed = dimension == BY_UNCACHED && !point->is_cache_reported;
+    char *title = format_text(result_has_repeats(result) ? "By %s%s, at %s #%d" : "By %s%s, at %s",
+                              spec->name, is_assumed ? " under an endless cache" : "",
+                              point->spec.label, point->spec.repeat);
     table_write_titled(&table, title, out);
     free(title);
 }
@@ -209,15 +222,18 @@ void sweep_text_write(const struct result *result, enum text_style style, struct
     slo_add_prose(&result->points[0].goodput.slo, &title);
     if (slo_is_set(&result->points[0].goodput.slo))
         write_table(result, goodput_row, buf_text(&title), style, out);
+    write_table(result, session_row, "Sessions, with the counts inside the window", style, out);
     if (shares)
-        write_table(result, cache_row, "Prefix cache hits, in % of the prompt tokens", style, out);
+        write_table(result, cache_row,
+                    "Prefix cache hits, in % of the prompt tokens, and what follows from them",
+                    style, out);
     for (enum dimension dimension = 0; dimension < DIMENSION_COUNT; dimension++)
         for (size_t i = 0; i < result->point_count; i++)
             write_breakdown(result, &result->points[i], dimension, style, out);
     buf_fini(&title);
     write_table(result, split_row,
                 "The speed of one request. Prefill is by TTFT, so with queueing; llmdyno phases "
-                "leaves that out.",
+                "leaves that out. AgentX's and MLPerf's interactivity go by E2E.",
                 style, out);
     write_table(
         result, server_row,

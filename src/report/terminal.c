@@ -1,6 +1,8 @@
 #include "report/terminal.h"
 
 #include "base/text.h"
+#include "report/agentx_report.h"
+#include "report/cache_text.h"
 #include "report/conclusion.h"
 #include "report/energy_text.h"
 #include "report/findings_text.h"
@@ -94,6 +96,16 @@ static void write_slow_starts(const struct result *result, enum text_style style
     }
 }
 
+/* What is not grave enough for the conclusion. */
+static void write_cache_note(const struct result *result, enum text_style style, struct buf *out) {
+    struct buf text = {0};
+    if (!cache_text_matters(result))
+        cache_text_add_run(result, &text);
+    if (text.len)
+        write_text(out, style, buf_text(&text));
+    buf_fini(&text);
+}
+
 void terminal_write_result(const struct result *result, enum text_style style, bool verbose,
                            struct buf *out) {
     struct buf heading = {0};
@@ -116,6 +128,7 @@ void terminal_write_result(const struct result *result, enum text_style style, b
         findings = write_phases(result, style, out);
     else
         write_loads(result, style, out);
+    agentx_write_tables(result, style, out);
     if (verbose && !result->profiles_phases)
         sweep_text_write(result, style, out);
     const struct energy *last = &result->points[result->point_count - 1].energies[GPUS];
@@ -129,6 +142,7 @@ void terminal_write_result(const struct result *result, enum text_style style, b
     if (result->status != RUN_COMPLETE)
         write_text(out, style, "The run is incomplete.");
     workload_text_write_notes(result, style, out);
+    write_cache_note(result, style, out);
     if (findings + write_point_findings(result, style, verbose, out) == 0)
         write_text(out, style, "No findings.");
     struct buf conclusion = {0};

@@ -1,6 +1,7 @@
 #include "report/workload_text.h"
 
 #include "base/text.h"
+#include "report/load_words.h"
 
 void data_text_add(const struct data_facts *data, struct buf *out) {
     if (!data->file)
@@ -98,9 +99,8 @@ static void add_reason(const struct result *result, struct buf *out) {
         buf_printf(out, "%lld of %lld requests failed.", (long long)failed->whole.measured.failed,
                    (long long)failed->whole.measured.sent);
     else if (failed->spec.load > result->max_load.capacity_per_s)
-        buf_printf(
-            out, "the server's backlog keeps growing: it finishes about %.3g requests per second.",
-            result->max_load.capacity_per_s);
+        buf_printf(out, "the server's backlog keeps growing: it finishes about %.3g%s.",
+                   result->max_load.capacity_per_s, load_words_of(&failed->spec)->many);
     else if (limit == LIMIT_OVERLOAD)
         buf_add_text(out, "the server's backlog kept growing.");
     else
@@ -118,9 +118,16 @@ static void add_interval(struct interval interval, struct buf *out) {
         buf_printf(out, " (95%% interval: %.10g to %.10g)", interval.low, interval.high);
 }
 
-static void add_answer(const struct result *result, const struct max_load *max, struct buf *out) {
-    bool is_estimate = max->is_fitted && !max->is_confirmed;
-    bool is_open_above = !max->failed && !max->is_bracketed;
+static void add_agents_held(const struct result *result, const struct max_load *max,
+                            bool is_estimate, struct buf *out) {
+    const char *noun = result->search.is_rate ? "new session" : "agent";
+    buf_printf(out, "The server holds %s%.10g %s%s%s within the SLO",
+               is_estimate ? "an estimated " : "", max->value, noun, max->value == 1 ? "" : "s",
+               result->search.is_rate ? " per second" : "");
+}
+
+static void add_load_held(const struct result *result, const struct max_load *max, bool is_estimate,
+                          struct buf *out) {
     buf_printf(out, "The highest %s ", result->search.is_rate ? "rate" : "concurrency");
     if (slo_has_percentiles(&result->rules.slo))
         buf_printf(out, "that %s the SLO", is_estimate ? "meets" : "met");
@@ -129,10 +136,17 @@ static void add_answer(const struct result *result, const struct max_load *max, 
                    is_estimate ? "meet" : "met");
     buf_printf(out, " is %s%.10g%s", is_estimate ? "estimated at " : "", max->value,
                result->search.is_rate ? " per second" : "");
+}
+
+static void add_answer(const struct result *result, const struct max_load *max, struct buf *out) {
+    bool is_estimate = max->is_fitted && !max->is_confirmed;
+    bool is_open_above = !max->failed && !max->is_bracketed;
+    bool has_sessions = point_spec_has_sessions(&max->held->spec);
+    (has_sessions ? add_agents_held : add_load_held)(result, max, is_estimate, out);
     if (result->status != RUN_COMPLETE || (max->next > 0 && result->stops.count))
         buf_add_text(out, " so far");
     else if (is_open_above)
-        buf_add_text(out, " or more, since no step shows a limit");
+        buf_printf(out, "%s or more, since no step shows a limit", has_sessions ? "," : "");
     else if (!max->is_bracketed)
         buf_add_text(out, " among the loads that were tried");
     else if (!max->is_confirmed && !is_estimate)
@@ -163,7 +177,10 @@ void workload_text_add_max_load(const struct result *result, struct buf *out) {
     else
         buf_add_text(out, "No load has held so far.");
     if (max->failed) {
-        buf_printf(out, " At %s %.10g, ", kind, max->failed->spec.load);
+        if (point_spec_has_sessions(&max->failed->spec))
+            buf_printf(out, " At %s, ", load_phrase_of(&max->failed->spec).text);
+        else
+            buf_printf(out, " At %s %.10g, ", kind, max->failed->spec.load);
         add_reason(result, out);
     } else if (max->value >= result->search.highest) {
         buf_printf(out,

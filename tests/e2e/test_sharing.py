@@ -35,7 +35,12 @@ def test_groups_share_their_prefix_and_nothing_more(dyno, mock):
 def test_allowed_stands_beside_achieved(dyno, cache, achieved):
     flags = "--shared-prefix 96 --lengths 128:8 --concurrency 2 --requests 8"
     run = dyno.run(dyno.sim(cache), flags).succeeded()
-    assert run.point["cache"] == {"allowed_share": 0.75, "achieved_share": achieved}
+    shares = [run.point["cache"][key] for key in ("allowed_share", "achieved_share")]
+    assert shares == [0.75, achieved]
+    assert run.point["cached_input_tokens_per_s"] == approx(
+        achieved * run.point["input_tokens_per_s"]
+    )
+    assert run.point["sessions"] is run.point["cache"]["capacity_tokens"] is None
     assert (
         run.checks == set() and "Prefix cache hits" in dyno(f"report {run.folder} --verbose").stdout
     )
@@ -78,7 +83,9 @@ def test_sharegpts_conversations_end_where_they_do_or_fail(dyno, mock, tmp_path)
 
 def test_users_think_and_the_time_is_not_latency(dyno, mock):
     server = mock(lambda request: request.plain(20, 0))
-    flags = "--concurrency 4 --turns 2 --think-time 180ms --requests 16 --lengths 16:8"
+    flags = (
+        "--concurrency 4 --turns 2 --think-time 180ms --requests 16 --lengths 16:8 --start together"
+    )
     run = dyno.run(server.url, flags).succeeded()
     by_user = {}
     for request in server.loaded:

@@ -209,7 +209,7 @@ TEST(a_breakdown_gives_each_group_its_own_counts_work_and_figures) {
     assert_near(turns[0].figures[FIGURE_E2E].mean, 200, 1e-9);
     assert_near(turns[1].figures[FIGURE_E2E].mean, 300, 1e-9);
     assert_int_equal(summary.breakdowns[BY_REPLICA].count, 2);
-    assert_int_equal(replicas[1].value, 3);
+    assert_int_equal(replicas[1].values.min, 3);
     assert_int_equal(replicas[1].measured.failed, 1);
     assert_near(
         summary_group_statistic(&summary, &replicas[1], FIGURE_OUTPUT_TOKENS_PER_S, STAT_MEAN), 22,

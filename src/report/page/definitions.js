@@ -31,8 +31,14 @@ const terms = () => [
 function definitionsSection({ runs }) {
   const hasFigures = runs.some((run) => run.points.length);
   const ofTiles = ["output_tokens_per_s", "split.decode_tokens_per_s", "slo.good_requests_per_s"];
+  const isForSessions = ({ key }) => /^(sessions|interactivity)\./.test(key);
+  const hasSessions = runs.some((run) => run.points.some((point) => point.sessions));
   const figures = ANALYSIS.figures
-    .filter((row) => row.is_charted || row.columns.length || ofTiles.includes(row.key))
+    .filter((row) =>
+      isForSessions(row)
+        ? hasSessions && row.format !== "count"
+        : row.is_charted || row.columns.length || ofTiles.includes(row.key),
+    )
     .map((row) => [row.label, row.definition]);
   return section(
     { id: "definitions", title: "Definitions" },

@@ -23,11 +23,20 @@ function headlineFigures(curve) {
       ? figure(`${key}.joules_per_output_token`, name, "J/token")
       : figure(`${key}.joules_per_total_token`, `${name}, input`, "J/token");
   return [
-    [{ ...throughput, name: `${throughput.name} throughput` }, listedFigure("requests_per_s")],
     [
-      listedFigure("split.decode_tokens_per_s"),
-      { ...listedFigure("tpot_ms", "mean"), lead: "mean TPOT" },
+      listedFigure("sessions.finished_per_hour"),
+      { ...listedFigure("sessions.mean_time_s"), lead: "each takes" },
     ],
+    [{ ...throughput, name: `${throughput.name} throughput` }, listedFigure("requests_per_s")],
+    curve.headline.points[0].sessions
+      ? [
+          listedFigure("interactivity.agentx_tokens_per_s"),
+          { ...listedFigure("interactivity.mlperf_tokens_per_s"), lead: "MLPerf's" },
+        ]
+      : [
+          listedFigure("split.decode_tokens_per_s"),
+          { ...listedFigure("tpot_ms", "mean"), lead: "mean TPOT" },
+        ],
     latency("ttft_ms"),
     [attainmentFigure(), { ...listedFigure("slo.good_requests_per_s"), lead: "goodput" }],
     [energy("energy", "GPU energy"), { ...listedFigure("energy.mean_w"), lead: "mean" }],

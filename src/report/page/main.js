@@ -6,6 +6,7 @@ const SECTIONS = [
   sweepSection,
   timelineSection,
   distributionsSection,
+  sessionsSection,
   sharingSection,
   serverSection,
   phasesSection,

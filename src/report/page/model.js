@@ -11,6 +11,11 @@ const LOAD_KINDS = {
     axis: "Requests per second, asked for",
     describe: (load) => `${formatExact(load)} req/s`,
   },
+  live_sessions: { axis: "Live sessions", describe: (load) => plural(load, "live session") },
+  session_rate: {
+    axis: "Sessions per second, asked for",
+    describe: (load) => `${formatExact(load)} sessions/s`,
+  },
   trace: { axis: "Speed of the trace", describe: (load) => `${formatExact(load)}× speed` },
 };
 
@@ -29,8 +34,12 @@ function isOverloaded(point) {
   );
 }
 
+function loadKindOf({ load: { kind }, sessions }) {
+  return (sessions && { concurrency: "live_sessions", rate: "session_rate" }[kind]) || kind;
+}
+
 function describeLoad(point) {
-  return LOAD_KINDS[point.load.kind].describe(point.load.value);
+  return LOAD_KINDS[loadKindOf(point)].describe(point.load.value);
 }
 
 function describeLengths(point) {
@@ -70,6 +79,7 @@ function makeCell(run, { points: places, means, intervals }) {
     mean: (path) =>
       points.every((point) => supportsPath(point, path)) ? valueAt(means ?? first, path) : null,
     interval: (path) => intervals[path],
+    firstRepeat: () => makeCell(run, { points: places.slice(0, 1), intervals: {} }),
   };
 }
 
@@ -81,7 +91,7 @@ function makeCurves(run, isOverlay) {
     const curve = {
       run,
       cells,
-      kind: first.load.kind,
+      kind: loadKindOf(first),
       name: joined([isOverlay && run.name, given.length > 1 && describeLengths(first)]),
       throughput: analysed.throughput,
       meetsSlo: analysed.meets_slo,

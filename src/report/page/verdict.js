@@ -42,7 +42,7 @@ function searchVerdict({ search, points }) {
   const isFloor = search.limit === "client" || search.limit === "range";
   return {
     tone: isSettled ? "good" : "warning",
-    title: `Holds the SLO ${isFloor ? "to at least" : "up to"} ${LOAD_KINDS[search.kind].describe(search.value)}`,
+    title: `Holds the SLO ${isFloor ? "to at least" : "up to"} ${LOAD_KINDS[loadKindOf(points[0])].describe(search.value)}`,
   };
 }
 

@@ -1,0 +1,133 @@
+#include "report/cache_text.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+#include "engines/engines.h"
+#include "report/load_words.h"
+
+/* To three digits, since none of these is known better. */
+static struct short_text tokens_text(double tokens) {
+    struct short_text out;
+    double step = pow(10, fmax(floor(log10(fmax(tokens, 1))) - 2, 0));
+    snprintf(out.text, sizeof out.text, "%.0f", round(tokens / step) * step);
+    return out;
+}
+
+static void add_cost(const struct summary *point, struct buf *out) {
+    const struct cache_fit *fit = &point->cache_fit;
+    buf_printf(out, " At %s, ", load_phrase_of(&point->spec).text);
+    if (fit->missed_tokens == 0) {
+        buf_add_text(out, "no measured request missed it.");
+        return;
+    }
+    buf_printf(out, "%.0f of %lld requests missed it, which cost %s tokens, or %s%% of all prefill",
+               fit->missed_requests, (long long)point->whole.measured.ok,
+               tokens_text(fit->missed_tokens).text,
+               text_figure(100 * fit->missed_share_of_computed).text);
+    if (fit->missed_prefill_s > 0 && fit->missed_prefill_s < 1e9)
+        buf_printf(out, ", and about %s of TTFT for each miss",
+                   text_duration(llround(1e9 * fit->missed_prefill_s / fit->missed_requests)).text);
+    buf_add_text(out, ".");
+}
+
+static void add_size(const struct summary *point, const char *unit, struct buf *out) {
+    const struct cache_fit *fit = &point->cache_fit;
+    buf_printf(out, "The prefix cache holds about %s %s (%s to %s)",
+               tokens_text(fit->capacity_tokens).text, unit,
+               tokens_text(fit->capacity_interval.low).text,
+               tokens_text(fit->capacity_interval.high).text);
+    if (fit->thrash_sessions < 1.5)
+        buf_add_text(out, ", which is too little for one session");
+    else if (!isnan(fit->thrash_sessions))
+        buf_printf(out, ", and thrashes from about %.0f live sessions", fit->thrash_sessions);
+    buf_add_text(out, ".");
+}
+
+static void add_unreported(const struct result *result, struct buf *out) {
+    const struct engine *engine = engine_named(result->setup.server.engine);
+    buf_add_text(out, "The server's replies give no count of cached tokens, so its prefix cache "
+                      "cannot be sized.");
+    if (engine && engine->cache_report_flag)
+        buf_printf(out, " Start it with %s; if it has that flag, the cache served nothing.",
+                   engine->cache_report_flag);
+}
+
+void cache_text_add(const struct result *result, const struct summary *point, struct buf *out) {
+    const struct cache_fit *fit = &point->cache_fit;
+    const char *unit = point->breakdowns[BY_REPLICA].count ? "tokens per replica" : "tokens";
+    struct short_text low = tokens_text(fit->capacity_interval.low),
+                      high = tokens_text(fit->capacity_interval.high);
+    switch (fit->verdict) {
+    case CACHE_UNREPORTED:
+        add_unreported(result, out);
+        return;
+    case CACHE_NO_MISSES:
+        buf_printf(out, "The prefix cache lost nothing at %s, so it holds at least %s %s.",
+                   load_phrase_of(&point->spec).text, low.text, unit);
+        return;
+    case CACHE_NO_HITS:
+        buf_printf(out, "The prefix cache seems to be off, or holds under %s %s.", high.text, unit);
+        break;
+    case CACHE_UNCLEAR:
+        buf_add_text(out, "The prefix cache's misses are too few, or too irregular, to size it.");
+        break;
+    case CACHE_BOUNDED:
+        buf_printf(
+            out,
+            "The prefix cache holds between %s and %s %s; a load nearer to that would size it.",
+            low.text, high.text, unit);
+        break;
+    case CACHE_SIZED:
+        add_size(point, unit, out);
+        break;
+    case CACHE_SCATTERED:
+        buf_add_text(out, "The prefix cache's misses do not follow reuse distance, so they give no "
+                          "size. That points at routing: keep each session on one replica, by its "
+                          "session header or with one --url for each.");
+        break;
+    case CACHE_EXPIRES:
+        buf_printf(out,
+                   "The prefix cache's misses follow idle time rather than reuse distance, so they "
+                   "give no size: prompts seem to expire after about %s s.",
+                   text_figure(fit->expiry_s).text);
+        break;
+    default:
+        return;
+    }
+    add_cost(point, out);
+}
+
+bool cache_text_matters(const struct result *result) {
+    const double least_share_of_prefill = 0.05;
+    for (size_t i = 0; i < result->point_count; i++)
+        if (result->points[i].cache_fit.missed_share_of_computed >= least_share_of_prefill)
+            return true;
+    return false;
+}
+
+/* The higher, the more a point says. */
+static double weight_of(const struct summary *point) {
+    static const int ranks[CACHE_VERDICTS] = {
+        [CACHE_UNREPORTED] = 1, [CACHE_NO_MISSES] = 2, [CACHE_UNCLEAR] = 3,   [CACHE_NO_HITS] = 4,
+        [CACHE_BOUNDED] = 5,    [CACHE_SIZED] = 6,     [CACHE_SCATTERED] = 7, [CACHE_EXPIRES] = 8};
+    const struct cache_fit *fit = &point->cache_fit;
+    double live = point->sessions.mean_live;
+    /* A prediction is best from a load that is near it. Otherwise the highest load shows most. */
+    double merit = fit->verdict == CACHE_SIZED
+                       ? fmin(live / fit->thrash_sessions, fit->thrash_sessions / live)
+                       : 1 - 1 / (1 + point->spec.load);
+    return ranks[fit->verdict] + fmax(merit, 0) / 2;
+}
+
+void cache_text_add_run(const struct result *result, struct buf *out) {
+    const struct summary *best = NULL;
+    for (size_t i = 0; i < result->point_count; i++) {
+        const struct summary *point = &result->points[i];
+        if (point->cache_fit.verdict != CACHE_NOT_REUSED &&
+            (!best || weight_of(point) > weight_of(best)))
+            best = point;
+    }
+    if (best)
+        cache_text_add(result, best, out);
+}

@@ -1,0 +1,24 @@
+#include "report/load_words.h"
+
+#include <stdio.h>
+
+const struct load_words *load_words_of(const struct point_spec *spec) {
+    static const struct load_words of_requests[LOAD_KINDS] = {
+        [LOAD_CONCURRENCY] = {"streams", "", " stream", " streams"},
+        [LOAD_BATCH] = {"batch", "batch ", "", ""},
+        [LOAD_RATE] = {"rate", "", " request per second", " requests per second"},
+        [LOAD_TRACE] = {"speed", "trace speed ", "", ""}};
+    static const struct load_words of_sessions[LOAD_KINDS] = {
+        [LOAD_CONCURRENCY] = {"sessions", "", " live session", " live sessions"},
+        [LOAD_RATE] = {"sessions/s", "", " session per second", " sessions per second"}};
+    bool counts_sessions = point_spec_has_sessions(spec) && of_sessions[spec->kind].heading;
+    return counts_sessions ? &of_sessions[spec->kind] : &of_requests[spec->kind];
+}
+
+struct load_phrase load_phrase_of(const struct point_spec *spec) {
+    const struct load_words *words = load_words_of(spec);
+    struct load_phrase out;
+    snprintf(out.text, sizeof out.text, "%s%.6g%s", words->before, spec->load,
+             spec->load == 1 ? words->one : words->many);
+    return out;
+}
