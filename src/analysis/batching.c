@@ -166,6 +166,27 @@ struct stats batching_stats(const struct batching *batching, const struct figure
                : stats;
 }
 
+struct estimate
+batching_ratio(const struct batching *batching,
+               struct ratio_terms (*terms_of)(const struct request_record *request)) {
+    struct ratio_series series = {0};
+    FOR_EACH_REQUEST (request, batching->point) {
+        struct ratio_terms terms = terms_of(request);
+        if (record_is_measured_ok(request) && !isnan(terms.numerator + terms.denominator))
+            ratio_series_add(&series, batching_find(batching, request), terms.numerator,
+                             terms.denominator);
+    }
+    struct estimate estimate = ratio_estimate(&series, batching->dependence);
+    struct batching by_session;
+    if (regroup_by_session(batching, &by_session)) {
+        struct estimate other = batching_ratio(&by_session, terms_of);
+        widen(&estimate.interval, other.interval);
+        estimate.margin =
+            isnan(estimate.margin + other.margin) ? NAN : fmax(estimate.margin, other.margin);
+    }
+    return estimate;
+}
+
 struct stats batching_gap_stats(const struct batching *batching) {
     const struct histogram *gaps = &batching->point->itl;
     struct stats stats = stats_of_histogram_ms(gaps);

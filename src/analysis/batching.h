@@ -33,6 +33,16 @@ size_t batching_find(const struct batching *batching, const struct request_recor
 /* Of the measured requests that succeeded and have a value, with the interval of each statistic.
  */
 struct stats batching_stats(const struct batching *batching, const struct figure_spec *figure);
+
+/* What a request adds to one sum and to another. NaN leaves it out. */
+struct ratio_terms {
+    double numerator, denominator;
+};
+
+/* One sum over the other, in the measured requests that succeeded. */
+struct estimate
+batching_ratio(const struct batching *batching,
+               struct ratio_terms (*terms_of)(const struct request_record *request));
 /* Of the gaps between outputs. */
 struct stats batching_gap_stats(const struct batching *batching);
 

@@ -21,6 +21,8 @@ static const struct cache_policy policies[] = {
 };
 
 enum { POLICIES = COUNT_OF(policies), FEWEST_FOR_A_SIZE = 5, FEWEST_FOR_A_PATTERN = 8 };
+/* A server may take a burst in another order than it was sent, so one hit proves little. */
+enum { FEWEST_NEAR_HITS = 3 };
 
 /* For what no policy models, such as blocks that are partly filled. */
 static const double model_allowance = 1.03;
@@ -119,7 +121,7 @@ static struct interval by_time_since_end(const struct reuse *reuse) {
 struct trial {
     struct interval best, likely;
     double strain; /* how far they are from agreeing */
-    bool has_misses;
+    bool has_misses, has_near_hits;
 };
 
 static double middle(struct interval range) {
@@ -128,11 +130,17 @@ static double middle(struct interval range) {
 
 static struct trial trial_of(struct reuses reuses) {
     struct bounds bounds = bounds_of(reuses, capacity_bounds);
-    struct trial trial = {bounds_range(&bounds, 0),
-                          bounds_range(&bounds, lround(ceil(sqrt(2 * (double)bounds.conflicts)))),
-                          .has_misses = bounds.high_count > 0};
-    for (ptrdiff_t i = 0; i < bounds.conflicts; i++)
-        trial.strain += log(fmin(nth_highest_low(&bounds, i) / nth_lowest_high(&bounds, i), 2));
+    struct trial trial = {bounds_range(&bounds, 0), .has_misses = bounds.high_count > 0};
+    double clear_conflicts = 0, firm_low = nth_highest_low(&bounds, FEWEST_NEAR_HITS - 1);
+    for (ptrdiff_t i = 0; i < bounds.conflicts; i++) {
+        double overlap = nth_highest_low(&bounds, i) / nth_lowest_high(&bounds, i);
+        trial.strain += log(fmin(overlap, 2));
+        clear_conflicts += overlap > model_allowance;
+    }
+    trial.likely = bounds_range(&bounds, lround(ceil(sqrt(2 * clear_conflicts))));
+    trial.has_near_hits = firm_low * widest_range >= middle(trial.best);
+    if (trial.has_misses && !trial.has_near_hits)
+        trial.likely.low = fmin(trial.likely.low, firm_low);
     /* Requests that disagree show how far the policy is from the server's. */
     double allowance = model_allowance * exp(trial.strain / (2 * (double)bounds.conflicts + 1));
     trial.likely = (struct interval){trial.likely.low / allowance, trial.likely.high * allowance};
@@ -229,8 +237,7 @@ static enum cache_verdict judge(struct reuses reuses, const struct trial *trial,
     bool has_enough = (double)fates.high_count >=
                       fmax(FEWEST_FOR_A_PATTERN, least_miss_share * (double)fates.low_count);
     bounds_fini(&fates);
-    /* In a steady load, distance grows with idle time, so time must explain the misses far better.
-     */
+    /* In a steady load, distance grows with idle time, so time must explain far more. */
     ptrdiff_t time_conflicts = fit_expiry(reuses, &expiry_s);
     if (has_enough && 4 * (time_conflicts + 1) <= fates.conflicts) {
         fit->expiry_s = expiry_s;
@@ -242,7 +249,8 @@ static enum cache_verdict judge(struct reuses reuses, const struct trial *trial,
     if (far_misses < fmax(FEWEST_FOR_A_SIZE, far_hits / 2) || ranking < least_ranking ||
         2 * (time_conflicts + 1) <= fates.conflicts || has_strays(reuses, capacity, 2))
         return CACHE_UNCLEAR;
-    return trial->best.high <= widest_range * trial->best.low ? CACHE_SIZED : CACHE_BOUNDED;
+    bool is_narrow = trial->best.high <= widest_range * trial->best.low;
+    return is_narrow && trial->has_near_hits ? CACHE_SIZED : CACHE_BOUNDED;
 }
 
 /* The part of a distance that other sessions make grows with their number. */

@@ -11,7 +11,7 @@ enum cache_verdict {
     CACHE_NO_HITS,
     CACHE_NO_MISSES,
     CACHE_UNCLEAR, /* too few misses, or too irregular, to show a pattern */
-    CACHE_BOUNDED, /* it evicts, but no reuse distance came near its size */
+    CACHE_BOUNDED, /* it evicts, but too few reuse distances came near its size */
     CACHE_SIZED,
     CACHE_SCATTERED, /* misses do not follow reuse distance */
     CACHE_EXPIRES,   /* they follow idle time */

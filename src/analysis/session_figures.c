@@ -68,6 +68,7 @@ static void count_sessions(struct session_figures *figures, const struct point_r
         figures->finished +=
             life->has_finished && (is_whole || is_within(window, life->period.to_ns));
         figures->failed += life->failed_ns && (is_whole || is_within(window, life->failed_ns));
+        figures->unfinished += !is_over;
         if (life->has_finished)
             times_s[timed++] = ns_to_s(period_ns(life->period));
         /* Those that were cut off are the long ones. */
@@ -84,16 +85,9 @@ static void count_sessions(struct session_figures *figures, const struct point_r
 }
 
 /* The first request's cycle may include an idle spell between two sessions. */
-static struct estimate mean_cycle_s(const struct batching *batching) {
-    struct ratio_series series = {0};
-    FOR_EACH_REQUEST (request, batching->point) {
-        if (!record_is_measured_ok(request))
-            continue;
-        int64_t most_ns = request->turn == 1 ? request->done_ns - request->start_ns : NEVER_NS;
-        ratio_series_add(&series, batching_find(batching, request),
-                         ns_to_s(min_i64(request->cycle_ns, most_ns)), 1);
-    }
-    return ratio_estimate(&series, batching->dependence);
+static struct ratio_terms cycle_s(const struct request_record *request) {
+    int64_t most_ns = request->turn == 1 ? request->done_ns - request->start_ns : NEVER_NS;
+    return (struct ratio_terms){ns_to_s(min_i64(request->cycle_ns, most_ns)), 1};
 }
 
 /* Of a Poisson count, by its square root. */
@@ -102,34 +96,69 @@ static struct interval count_interval(double count) {
                              pow(sqrt(count + 1) + NORMAL_POINT / 2, 2)};
 }
 
+/* Few sessions end inside a steady window, so it goes by requests. But once some sessions fail,
+ * requests no longer stand for finished ones. */
+static void set_rate(struct session_figures *figures, const struct point_spec *spec,
+                     const struct work *work, struct interval requests_per_s) {
+    double rate = work_per_s(work).requests, hours = work->seconds / 3600;
+    double by_requests = 3600 * rate / spec->session_requests;
+    figures->is_counted = spec->window == WINDOW_WHOLE || figures->failed > 0;
+    if (figures->is_counted && figures->finished == 0 && figures->unfinished > 0) {
+        figures->reason = figures->failed > 0
+                              ? "Some sessions failed and none finished inside the window, so "
+                                "their rate is unknown."
+                              : "No session finished inside the window, so their rate and time are "
+                                "unknown. A steady window would give both.";
+        return;
+    }
+    figures->per_hour = figures->is_counted ? ratio(figures->finished, hours) : by_requests;
+    struct interval *interval = &figures->per_hour_interval;
+    if (figures->failed > 0 || figures->per_hour == 0)
+        *interval = interval_rescaled(count_interval(figures->finished), hours, 1, 1);
+    else
+        *interval = interval_rescaled(requests_per_s, rate, figures->per_hour, 1);
+    /* A count leaves out the work done for sessions that the window cut off. */
+    if (figures->unfinished > 0 && interval->high < by_requests)
+        interval->high = by_requests;
+}
+
+static void set_time(struct session_figures *figures, const struct batching *batching) {
+    const struct point_spec *spec = &batching->point->spec;
+    struct estimate cycle = batching_ratio(batching, cycle_s);
+    bool saw_late_turns = spec->window == WINDOW_STEADY || figures->finished > figures->unfinished;
+    if (figures->time_s.count)
+        figures->mean_time_s = figures->time_s.mean;
+    else if (saw_late_turns)
+        figures->mean_time_s = spec->session_requests * cycle.value;
+    else if (!figures->reason && figures->unfinished > 0)
+        figures->reason = "The window cut off half of its sessions or more, so their time is "
+                          "unknown. A steady window would give it.";
+    figures->mean_time_interval =
+        interval_rescaled(cycle.interval, cycle.value, figures->mean_time_s, 1);
+}
+
 struct session_figures session_figures_of(const struct batching *batching, const struct work *work,
                                           struct interval requests_per_s) {
     const struct point_spec *spec = &batching->point->spec;
-    struct session_figures figures = {NAN,   NAN, NAN,         NAN,         NAN,
-                                      false, NAN, NO_INTERVAL, NO_INTERVAL, stats_of(NULL, 0)};
-    if (!point_spec_has_sessions(spec) || !batching->point->window_start_ns)
+    struct session_figures figures = {.started = NAN,
+                                      .finished = NAN,
+                                      .failed = NAN,
+                                      .unfinished = NAN,
+                                      .mean_live = NAN,
+                                      .per_hour = NAN,
+                                      .mean_time_s = NAN,
+                                      .per_hour_interval = NO_INTERVAL,
+                                      .mean_time_interval = NO_INTERVAL,
+                                      .time_s = stats_of(NULL, 0)};
+    if (!point_spec_has_sessions(spec))
         return figures;
-    figures.started = figures.finished = figures.failed = 0;
-    count_sessions(&figures, batching->point);
-    bool is_whole = spec->window == WINDOW_WHOLE;
-    double rate = work_per_s(work).requests, hours = work->seconds / 3600;
-    /* Few sessions end inside a steady window. But once some fail, requests no longer stand for
-     * finished sessions. */
-    figures.is_counted = is_whole || figures.failed > 0;
-    figures.per_hour =
-        figures.is_counted ? ratio(figures.finished, hours) : 3600 * rate / spec->session_requests;
-    if (figures.failed > 0 || figures.per_hour == 0)
-        figures.per_hour_interval =
-            interval_rescaled(count_interval(figures.finished), hours, 1, 1);
-    else
-        figures.per_hour_interval = interval_rescaled(requests_per_s, rate, figures.per_hour, 1);
-
-    struct estimate cycle = mean_cycle_s(batching);
-    if (figures.time_s.count)
-        figures.mean_time_s = figures.time_s.mean;
-    else if (!is_whole || figures.finished > 0) /* or only early turns were seen */
-        figures.mean_time_s = spec->session_requests * cycle.value;
-    figures.mean_time_interval =
-        interval_rescaled(cycle.interval, cycle.value, figures.mean_time_s, 1);
+    if (batching->point->window_start_ns) {
+        figures.started = figures.finished = figures.failed = figures.unfinished = 0;
+        count_sessions(&figures, batching->point);
+        set_rate(&figures, spec, work, requests_per_s);
+        set_time(&figures, batching);
+    }
+    if (!figures.reason && isnan(figures.per_hour + figures.mean_time_s))
+        figures.reason = "Too few requests succeeded to give the rate and time of sessions.";
     return figures;
 }

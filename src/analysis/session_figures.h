@@ -6,12 +6,14 @@
 /* All NaN or empty for a point without sessions. */
 struct session_figures {
     double started, finished, failed; /* inside the window */
+    double unfinished;                /* when the point ended */
     double mean_live;
     double per_hour;
     bool is_counted; /* otherwise `per_hour` comes from the rate of requests */
     double mean_time_s;
     struct interval per_hour_interval, mean_time_interval;
     struct stats time_s; /* only where every session was played from its start to its end */
+    const char *reason;  /* why the rate or the mean time is unknown, or NULL */
 };
 
 /* `work` and `requests_per_s` are the window's. */

@@ -86,35 +86,23 @@ static void set_intervals(struct summary *summary, const struct batching *batchi
                      summary->rate_intervals.output_tokens);
 }
 
-/* The sum of one figure over that of another, in the measured requests that have both. */
-static struct estimate ratio_of_sums(const struct batching *batching, double scale,
-                                     double (*numerator)(const struct request_record *request),
-                                     enum figure denominator) {
-    struct ratio_series series = {0};
-    FOR_EACH_REQUEST (request, batching->point) {
-        double above = scale * numerator(request), below = figure_of(denominator, request);
-        if (record_is_measured_ok(request) && !isnan(above + below))
-            ratio_series_add(&series, batching_find(batching, request), above, below);
-    }
-    return ratio_estimate(&series, batching->dependence);
+static struct ratio_terms output_and_e2e_s(const struct request_record *request) {
+    return (struct ratio_terms){request->output_tokens > 0 ? record_tokens_per_choice(request)
+                                                           : NAN,
+                                figure_of(FIGURE_E2E, request) / 1e3};
 }
 
-static double generated_tokens(const struct request_record *request) {
-    return request->output_tokens > 0 ? record_tokens_per_choice(request) : NAN;
-}
-
-static double found_tokens(const struct request_record *request) {
-    return fmax(request->cached_tokens, 0);
+static struct ratio_terms cached_and_input(const struct request_record *request) {
+    return (struct ratio_terms){fmax(request->cached_tokens, 0),
+                                figure_of(FIGURE_INPUT_TOKENS, request)};
 }
 
 static void describe_agents(struct summary *summary, const struct batching *batching) {
     const struct point_recording *point = batching->point;
-    summary->tokens_per_e2e_s = ratio_of_sums(batching, 1e3, generated_tokens, FIGURE_E2E);
+    summary->tokens_per_e2e_s = batching_ratio(batching, output_and_e2e_s);
     summary->is_cache_reported = sharing_is_reported(point);
     summary->cached_share_margin =
-        summary->is_cache_reported
-            ? ratio_of_sums(batching, 1, found_tokens, FIGURE_INPUT_TOKENS).margin
-            : NAN;
+        summary->is_cache_reported ? batching_ratio(batching, cached_and_input).margin : NAN;
     summary->sessions =
         session_figures_of(batching, &summary->whole.work, summary->rate_intervals.requests);
     /* Behind a queue that may keep growing, a longer point would read slower without end. */

@@ -73,10 +73,14 @@ void cache_text_add(const struct result *result, const struct summary *point, st
         buf_add_text(out, "The prefix cache's misses are too few, or too irregular, to size it.");
         break;
     case CACHE_BOUNDED:
-        buf_printf(
-            out,
-            "The prefix cache holds between %s and %s %s; a load nearer to that would size it.",
-            low.text, high.text, unit);
+        if (isnan(fit->capacity_interval.low))
+            buf_printf(out, "The prefix cache holds under %s %s; a lower load would size it.",
+                       high.text, unit);
+        else
+            buf_printf(
+                out,
+                "The prefix cache holds between %s and %s %s; a load nearer to that would size it.",
+                low.text, high.text, unit);
         break;
     case CACHE_SIZED:
         add_size(point, unit, out);

@@ -209,7 +209,8 @@ static json_t *sessions_to_json(const struct summary *point) {
     if (!point_spec_has_sessions(&point->spec))
         return json_null();
     return OBJECT_OF({"is_rate_counted", json_boolean(point->sessions.is_counted)},
-                     {"time_s", stats_to_json(&point->sessions.time_s)});
+                     {"time_s", stats_to_json(&point->sessions.time_s)},
+                     {"reason", text_to_json(point->sessions.reason)});
 }
 
 static json_t *cache_to_json(const struct result *result, const struct summary *point) {

@@ -96,6 +96,18 @@ static void write_slow_starts(const struct result *result, enum text_style style
     }
 }
 
+/* Each reason once. */
+static void write_session_reasons(const struct result *result, enum text_style style,
+                                  struct buf *out) {
+    for (size_t i = 0; i < result->point_count; i++) {
+        const char *reason = result->points[i].sessions.reason;
+        for (size_t earlier = 0; reason && earlier < i; earlier++)
+            reason = result->points[earlier].sessions.reason == reason ? NULL : reason;
+        if (reason)
+            write_text(out, style, reason);
+    }
+}
+
 /* What is not grave enough for the conclusion. */
 static void write_cache_note(const struct result *result, enum text_style style, struct buf *out) {
     struct buf text = {0};
@@ -142,6 +154,7 @@ void terminal_write_result(const struct result *result, enum text_style style, b
     if (result->status != RUN_COMPLETE)
         write_text(out, style, "The run is incomplete.");
     workload_text_write_notes(result, style, out);
+    write_session_reasons(result, style, out);
     write_cache_note(result, style, out);
     if (findings + write_point_findings(result, style, verbose, out) == 0)
         write_text(out, style, "No findings.");

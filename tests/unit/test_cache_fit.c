@@ -201,6 +201,31 @@ TEST(misses_by_routing_or_expiry_give_no_size) {
     assert_true(isnan(fit.capacity_tokens));
 }
 
+/* Sessions of two turns, far apart, except for `hits` whose distance is 10,000 tokens. */
+static struct cache_fit fit_with_near_hits(int hits) {
+    struct point_recording *point = point_recording_new(&(struct point_spec){0});
+    for (int64_t session = 0, id = 1; session < 20; session++, id += 3) {
+        bool is_hit = session < hits;
+        struct request_record requests[] = {
+            request_at(id, 10 * id, 10 * id + 1, 0, 0, 4000),
+            request_at(id + 1, 10 * id + 10, 10 * id + 11, 0, 0, is_hit ? 6000 : 7000),
+            request_at(id + 2, 10 * id + 20, 10 * id + 21, id, 4000, 4100)};
+        requests[2].cached_tokens = is_hit ? 4000 : 0;
+        for (size_t i = 0; i < COUNT_OF(requests); i++)
+            request_log_add(&point->requests, &requests[i]);
+    }
+    struct cache_fit fit = cache_fit_of(point, 2);
+    point_recording_free(point);
+    return fit;
+}
+
+TEST(one_or_two_hits_do_not_make_a_size) {
+    struct cache_fit fit = fit_with_near_hits(2);
+    assert_int_equal(fit.verdict, CACHE_BOUNDED);
+    assert_true(isnan(fit.capacity_interval.low) && fit.capacity_interval.high >= 11000);
+    assert_near(fit_with_near_hits(3).capacity_tokens, 10500, 500);
+}
+
 TEST(the_cost_is_what_was_computed_again) {
     struct cache_rig rig = agents;
     rig.sessions = 4;
@@ -241,5 +266,5 @@ RUN_TESTS(CASE(distances_agree_with_a_plain_model),
           CASE(the_size_is_that_of_one_replica),
           CASE(a_few_stray_misses_neither_move_a_size_nor_make_one),
           CASE(without_misses_hits_or_counts_there_is_at_most_a_bound),
-          CASE(misses_by_routing_or_expiry_give_no_size), CASE(the_cost_is_what_was_computed_again),
-          CASE(a_sweep_thrashes_where_one_load_predicts))
+          CASE(misses_by_routing_or_expiry_give_no_size), CASE(one_or_two_hits_do_not_make_a_size),
+          CASE(the_cost_is_what_was_computed_again), CASE(a_sweep_thrashes_where_one_load_predicts))

@@ -83,8 +83,18 @@ TEST(requests_do_not_stand_for_sessions_that_fail) {
     add(point, failed(turn_of(1, 21, 38.5)));
     struct summary summary = summarise(point);
     assert_near(summary.sessions.failed, 1, 0);
-    assert_near(summary.sessions.per_hour, 0, 0);
-    assert_true(summary.sessions.per_hour_interval.high > 3.6);
+    assert_true(isnan(summary.sessions.per_hour));
+    assert_non_null(strstr(summary.sessions.reason, "none finished"));
+    summary_fini(&summary);
+
+    point = long_sessions();
+    add(point, failed(turn_of(1, 21, 38.5)));
+    struct request_record last = turn_of(2, 1000, 38.5);
+    last.ends_session = true;
+    add(point, last);
+    summary = summarise(point);
+    assert_near(summary.sessions.per_hour, 3600 / 40.0, 1e-9);
+    assert_true(summary.sessions.per_hour_interval.low < 3.6 && !summary.sessions.reason);
     summary_fini(&summary);
 }
 
@@ -114,6 +124,16 @@ TEST(a_whole_window_counts_endings_and_times_each_session) {
     assert_near(summary.sessions.finished, 2, 0);
     assert_near(summary.sessions.mean_time_s, 5, 1e-9); /* not the 3 s of those that finished */
     assert_int_equal(summary.sessions.time_s.count, 0);
+    summary_fini(&summary);
+}
+
+TEST(a_whole_window_that_saw_only_early_turns_says_so) {
+    struct point_recording *point = point_of(WINDOW_WHOLE, 1, 40, 9);
+    for (int turn = 1; turn <= 3; turn++)
+        add(point, turn_of(1, turn, 4 * (turn - 1)));
+    struct summary summary = summarise(point);
+    assert_true(isnan(summary.sessions.per_hour) && isnan(summary.sessions.mean_time_s));
+    assert_non_null(strstr(summary.sessions.reason, "steady window"));
     summary_fini(&summary);
 }
 
@@ -195,6 +215,7 @@ TEST(a_history_that_the_server_does_not_count_is_found) {
 RUN_TESTS(CASE(a_steady_window_goes_by_requests_though_no_session_ends),
           CASE(requests_do_not_stand_for_sessions_that_fail),
           CASE(a_whole_window_counts_endings_and_times_each_session),
+          CASE(a_whole_window_that_saw_only_early_turns_says_so),
           CASE(interactivity_follows_each_definition),
           CASE(uncached_lengths_are_the_servers_or_else_the_workloads),
           CASE(agentx_allows_a_tenth_to_fail_and_a_hundredth_to_overflow),

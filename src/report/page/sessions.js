@@ -15,6 +15,7 @@ function sessionsTable(cells) {
       listedFigure("sessions.joules_per_session"),
     ]),
     "The counts are those inside the window.",
+    ...unique(cells.map((cell) => cell.points[0].sessions.reason)),
   );
 }
 
