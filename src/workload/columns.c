@@ -86,6 +86,15 @@ bool columns_refuse_media(struct span name, struct error *err) {
                 (int)name.len, name.at);
 }
 
+bool column_marks_session(struct span name) {
+    return span_is_among(name, "requests spans resourceSpans resource_spans span_id spanId "
+                               "session_id conversation_id payload");
+}
+
+bool columns_refuse_session(struct error *err) {
+    return fail(err, "this is a record of a session; give the file as --sessions");
+}
+
 bool columns_refuse_field(const char *name, const char *why, struct error *err) {
     if (!strcmp(name, "model"))
         return fail(err, "the row has a model of its own, which %s; name one for all with --model",

@@ -55,3 +55,6 @@ void columns_note_ignored(json_t *ignored, struct span name);
 bool columns_refuse_media(struct span name, struct error *err);
 /* For a field that cannot go with this kind of prompt, as `why` says. Returns false. */
 bool columns_refuse_field(const char *name, const char *why, struct error *err);
+/* For a record that is of no use as a row: whether a member's name shows it to be a session's. */
+bool column_marks_session(struct span name);
+bool columns_refuse_session(struct error *err);

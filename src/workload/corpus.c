@@ -71,8 +71,7 @@ bool corpus_init(struct corpus *corpus, const struct dataset *dataset, struct te
             APPEND(corpus->starts, corpus->start_count) = corpus->count;
             gathered = 0;
         }
-        struct span text =
-            span_trim(dataset_text(dataset, &dataset->turns[dataset->rows[row].first_turn]));
+        struct span text = span_trim(dataset_text(dataset, &dataset->rows[row]));
         for (bool is_first = true; text.len && gathered < tokens; is_first = false) {
             size_t bytes = escaped_cut(text, piece_bytes);
             if (!add_piece(corpus, (struct piece){{text.at, bytes}, 0, is_first}, counter,

@@ -32,51 +32,36 @@ bool dataset_check_text(struct span text, bool is_string, struct error *err) {
     return true;
 }
 
-bool dataset_end_turn(struct dataset_builder *builder, struct dataset_turn turn,
-                      struct turn_details details, struct error *err) {
+bool dataset_end_row(struct dataset_builder *builder, struct dataset_row row,
+                     struct row_details details, struct error *err) {
     struct dataset *dataset = builder->dataset;
-    struct span whole = span_after(buf_span(&dataset->text), builder->turn_start);
-    turn.at = builder->turn_start;
-    turn.len = (uint32_t)whole.len - details.fields_len;
-    if (memcmp(&details, &(struct turn_details){0}, sizeof details) != 0) {
+    struct span whole = span_after(buf_span(&dataset->text), builder->row_start);
+    row.at = builder->row_start;
+    row.len = (uint32_t)whole.len - details.fields_len;
+    if (memcmp(&details, &(struct row_details){0}, sizeof details) != 0) {
         APPEND(dataset->details, dataset->details_count) = details;
-        turn.details = (uint32_t)dataset->details_count;
+        row.details = (uint32_t)dataset->details_count;
     }
-    builder->turn_start = dataset->text.len;
-    APPEND(dataset->turns, dataset->turn_count) = turn;
+    builder->row_start = dataset->text.len;
+    row.number = (uint32_t)(dataset->row_count + (size_t)dataset->empty_rows + 1);
+    APPEND(dataset->rows, dataset->row_count) = row;
+    /* A fixed size, so that a file is cut at the same row in every version and baselines hold. */
+    enum { ROW_BYTES = 40 };
+    dataset->is_cut =
+        dataset->text.len + dataset->row_count * ROW_BYTES >= builder->settings->most_bytes;
     dataset->traits |= details.traits;
     dataset->has_rows_without_model |= !(details.traits & NAMES_MODEL);
     dataset->has_fields |= details.fields_len > 0;
     dataset->has_system_prompts |= details.system_len > 0;
-    dataset->digest = random_hash(dataset->digest + (uint64_t)turn.output_tokens +
-                                      turn.reply_bytes + details.system_len,
+    dataset->digest = random_hash(dataset->digest + (uint64_t)row.output_tokens + row.reply_bytes +
+                                      details.system_len,
                                   whole);
-    return dataset_check_text(dataset_text(dataset, &turn), !turn.salt_at, err) &&
-           dataset_check_text(span_after(whole, turn.len), false, err);
+    return dataset_check_text(dataset_text(dataset, &row), !row.salt_at, err) &&
+           dataset_check_text(span_after(whole, row.len), false, err);
 }
 
-struct turn_details dataset_details(const struct dataset *dataset,
-                                    const struct dataset_turn *turn) {
-    return turn->details ? dataset->details[turn->details - 1] : (struct turn_details){0};
-}
-
-void dataset_end_row(struct dataset_builder *builder, enum prompt_form form) {
-    struct dataset *dataset = builder->dataset;
-    size_t turns = dataset->turn_count - builder->row_first_turn;
-    struct dataset_row row = {.first_turn = (uint32_t)builder->row_first_turn,
-                              .number =
-                                  (uint32_t)(dataset->row_count + (size_t)dataset->empty_rows + 1),
-                              .turn_count = (uint16_t)turns,
-                              .form = (uint8_t)form};
-    if (turns)
-        APPEND(dataset->rows, dataset->row_count) = row;
-    dataset->empty_rows += !turns;
-    builder->row_first_turn = dataset->turn_count;
-    /* Fixed sizes, so that a file is cut at the same row in every version and baselines hold. */
-    enum { TURN_BYTES = 32, ROW_BYTES = 8 };
-    dataset->is_cut =
-        dataset->text.len + dataset->turn_count * TURN_BYTES + dataset->row_count * ROW_BYTES >=
-        builder->settings->most_bytes;
+struct row_details dataset_details(const struct dataset *dataset, const struct dataset_row *row) {
+    return row->details ? dataset->details[row->details - 1] : (struct row_details){0};
 }
 
 bool dataset_read(struct dataset *dataset, const char *path,
@@ -104,7 +89,6 @@ void dataset_shuffle(struct dataset *dataset, uint64_t seed) {
 
 void dataset_fini(struct dataset *dataset) {
     buf_fini(&dataset->text);
-    free(dataset->turns);
     free(dataset->rows);
     free(dataset->details);
     json_decref(dataset->ignored);

@@ -16,9 +16,9 @@ enum prompt_form {
 
 enum { NO_SALT_PLACE = UINT32_MAX };
 
-/* What a turn may have besides one text. Offsets count from the turn's start. */
-struct turn_details {
-    uint32_t fields_len; /* of the row's own members, which follow the turn, each after a comma */
+/* What a row may have besides one text. Offsets count from the row's start. */
+struct row_details {
+    uint32_t fields_len; /* of its own members, which follow its prompt, each after a comma */
     uint32_t system_len; /* of the system prompt that opens the text, before PARAGRAPH_BREAK */
     uint32_t preamble_end, prompt_end; /* of any system prompt or prefix; of the last text */
     uint32_t tools_at, tools_len;
@@ -26,19 +26,14 @@ struct turn_details {
 };
 
 /* One request's worth. */
-struct dataset_turn {
+struct dataset_row {
     size_t at;
     uint32_t len, salt_at; /* salt_at is where its first text begins */
     uint32_t text_bytes, reply_bytes;
     int32_t output_tokens; /* 0 if the file does not say */
     uint32_t details;      /* 1 + an index into the details, or 0 */
-};
-
-struct dataset_row {
-    uint32_t first_turn;
-    uint32_t number; /* among the records of the file, from 1 */
-    uint16_t turn_count;
-    uint8_t form;
+    uint32_t number;       /* among the records of the file, from 1 */
+    uint8_t form;          /* enum prompt_form */
 };
 
 /* Some rows can be sent through one API only. The workload knows no dialect, so api/ names it. */
@@ -50,7 +45,6 @@ struct row_apis {
 
 struct dataset_settings {
     size_t most_bytes;
-    int turns;
     bool cuts_text;                /* rows are cut or joined, so a request is no longer a row */
     const json_t *replaced_fields; /* its keys are the fields that the run sets itself */
     struct row_apis apis;
@@ -60,10 +54,9 @@ struct dataset {
     const char *kind; /* "jsonl", "sharegpt", "batch", "csv" or "lines" */
     const char *api;  /* the only API that can take its rows, or NULL */
     struct buf text;
-    struct dataset_turn *turns;
     struct dataset_row *rows;
-    struct turn_details *details;
-    size_t turn_count, row_count, details_count;
+    struct row_details *details;
+    size_t row_count, details_count;
     json_t *ignored; /* a list of the fields that are not used */
     json_t *models;  /* a list of the models that its rows name, or NULL */
     unsigned traits; /* that any row has: enum request_trait */
@@ -80,24 +73,22 @@ void dataset_shuffle(struct dataset *dataset, uint64_t seed);
 void dataset_fini(struct dataset *dataset);
 
 static inline struct span dataset_text(const struct dataset *dataset,
-                                       const struct dataset_turn *turn) {
-    return (struct span){dataset->text.at + turn->at, turn->len};
+                                       const struct dataset_row *row) {
+    return (struct span){dataset->text.at + row->at, row->len};
 }
 
-struct turn_details dataset_details(const struct dataset *dataset, const struct dataset_turn *turn);
+struct row_details dataset_details(const struct dataset *dataset, const struct dataset_row *row);
 
 /* For the readers. */
 struct dataset_builder {
     struct dataset *dataset;
     const struct dataset_settings *settings;
-    size_t turn_start, row_first_turn;
+    size_t row_start;
 };
 
-/* Ends a turn whose JSON, and then its fields, have been appended to the text. */
-bool dataset_end_turn(struct dataset_builder *builder, struct dataset_turn turn,
-                      struct turn_details details, struct error *err);
-/* A row without turns is counted as empty. */
-void dataset_end_row(struct dataset_builder *builder, enum prompt_form form);
+/* Ends a row whose JSON, and then its fields, have been appended to the text. */
+bool dataset_end_row(struct dataset_builder *builder, struct dataset_row row,
+                     struct row_details details, struct error *err);
 /* Finds now what a server would refuse in the middle of a run. */
 bool dataset_check_text(struct span text, bool is_string, struct error *err);
 bool dataset_take_length(double value, int32_t *tokens, struct error *err);

@@ -21,7 +21,7 @@ bool dialogue_open_record(struct dialogue *dialogue, struct script_reader *reade
                           struct record *record, struct step *step, struct error *err) {
     json_t *ignored = reader->builder.scripts->ignored;
     struct field_rules rules = {reader->settings->replaced_fields, .ignored = ignored};
-    struct turn_details details = {0};
+    struct row_details details = {0};
     if (!record_resolve(record, ignored, &step->output_tokens, err) ||
         !record_gather_fields(record, &rules, &details, err) ||
         !script_keep_json(&reader->builder, buf_span(&record->fields), &step->fields, err))

@@ -37,10 +37,6 @@ static const struct dataset_row *row_of(const struct generator *generator, size_
     return &dataset->rows[item % dataset->row_count];
 }
 
-static const struct dataset_turn *turn_of(const struct generator *generator, size_t item) {
-    return &generator->workload->dataset.turns[row_of(generator, item)->first_turn];
-}
-
 /* The warm-up takes a data set's last rows, so that the measured ones are always its first. */
 static size_t item_at(const struct generator *generator, size_t taken, bool is_warmup) {
     const struct generator_settings *settings = &generator->settings;
@@ -67,7 +63,7 @@ int32_t generator_warmup_row_tokens(const struct generator *generator, int32_t r
         return generator->corpus ? DEFAULT_OUTPUT_TOKENS : UNKNOWN_LENGTH;
     return row_of(generator, item)->form == FORM_BODY
                ? UNKNOWN_LENGTH
-               : workload_output_tokens(generator->workload, turn_of(generator, item));
+               : workload_output_tokens(generator->workload, row_of(generator, item));
 }
 
 void generator_choose_warmup_row(struct generator *generator, int32_t row) {
@@ -90,7 +86,7 @@ int32_t generator_prompt_tokens(const struct request_spec *spec) {
     const struct generator *generator = spec->generator;
     if (!uses_rows(generator))
         return spec->text_tokens;
-    return (int32_t)(turn_of(generator, spec->item)->len /
+    return (int32_t)(row_of(generator, spec->item)->len /
                      fmax(generator->workload->bytes_per_token, 1));
 }
 
@@ -128,7 +124,7 @@ static void take_dataset_row(const struct generator *generator, struct request_s
     }
     spec->text_tokens = UNKNOWN_LENGTH;
     if (!spec->output_tokens && row->form != FORM_BODY)
-        spec->output_tokens = workload_output_tokens(workload, turn_of(generator, spec->item));
+        spec->output_tokens = workload_output_tokens(workload, row);
 }
 
 static void choose_prompt(struct generator *generator, struct request_spec *spec) {
@@ -317,19 +313,18 @@ static void add_row(struct request *request, const struct request_spec *spec, ui
     const struct generator *generator = spec->generator;
     const struct workload *workload = generator->workload;
     size_t item = spec->item + input, rows = workload->dataset.row_count;
-    const struct dataset_turn *turn = turn_of(generator, item);
+    const struct dataset_row *row = row_of(generator, item);
     struct row_cursor cursor = {.request = request,
-                                .kind = row_of(generator, item)->form == FORM_TEXT ? PART_TEXT
-                                                                                   : PART_RAW,
-                                .text = dataset_text(&workload->dataset, turn),
-                                .system_end = dataset_details(&workload->dataset, turn).system_len};
+                                .kind = row->form == FORM_TEXT ? PART_TEXT : PART_RAW,
+                                .text = dataset_text(&workload->dataset, row),
+                                .system_end = dataset_details(&workload->dataset, row).system_len};
     request_add_message(request, cursor.system_end ? SPEAKER_SYSTEM : SPEAKER_USER);
-    if (turn->salt_at != NO_SALT_PLACE) {
+    if (row->salt_at != NO_SALT_PLACE) {
         struct opening opening =
             workload->openings ? workload->openings[item % rows] : (struct opening){0};
         bool salts = !workload->options->no_salt;
         uint64_t pass = item / rows + ((uint64_t)spec->rewinds << 32);
-        add_up_to(&cursor, turn->salt_at);
+        add_up_to(&cursor, row->salt_at);
         cursor.follows_words = add_prefix(request, spec) > 0;
         if (salts && opening.shared_end > opening.standing_end)
             add_salt(&cursor, spec, opening.standing_end,
@@ -382,10 +377,10 @@ const struct request *generator_compose(const struct request_spec *spec, struct 
         return request;
     }
     if (uses_rows(spec->generator)) {
-        const struct dataset_turn *turn = turn_of(spec->generator, spec->item);
-        struct turn_details details = dataset_details(&workload->dataset, turn);
-        request->fields = (struct span){dataset_text(&workload->dataset, turn).at + turn->len,
-                                        details.fields_len};
+        const struct dataset_row *row = row_of(spec->generator, spec->item);
+        struct row_details details = dataset_details(&workload->dataset, row);
+        request->fields =
+            (struct span){dataset_text(&workload->dataset, row).at + row->len, details.fields_len};
         request->traits = details.traits;
     }
     for (int32_t input = 0; input < workload_inputs(workload); input++)

@@ -30,10 +30,6 @@ struct entries {
     size_t count;
 };
 
-static const struct dataset_turn *first_turn_of(const struct dataset *dataset, size_t row) {
-    return &dataset->turns[dataset->rows[row].first_turn];
-}
-
 static uint32_t common_length(struct span one, struct span other) {
     enum { STRIDE_BYTES = 256 };
     size_t most = one.len < other.len ? one.len : other.len, len = 0;
@@ -60,15 +56,15 @@ static int by_prompt(const void *left, const void *right) {
 static struct entries sorted_entries(const struct dataset *dataset) {
     struct entries entries = {0};
     for (size_t row = 0; row < dataset->row_count; row++) {
-        const struct dataset_turn *turn = first_turn_of(dataset, row);
-        struct turn_details details = dataset_details(dataset, turn);
-        if (turn->salt_at == NO_SALT_PLACE)
+        const struct dataset_row *stored = &dataset->rows[row];
+        struct row_details details = dataset_details(dataset, stored);
+        if (stored->salt_at == NO_SALT_PLACE)
             continue;
         struct entry entry = {
-            .prompt = {dataset_text(dataset, turn).at + turn->salt_at,
-                       (details.prompt_end ? details.prompt_end : turn->len) - turn->salt_at},
+            .prompt = {dataset_text(dataset, stored).at + stored->salt_at,
+                       (details.prompt_end ? details.prompt_end : stored->len) - stored->salt_at},
             .row = (uint32_t)row,
-            .preamble_len = details.preamble_end ? details.preamble_end - turn->salt_at : 0};
+            .preamble_len = details.preamble_end ? details.preamble_end - stored->salt_at : 0};
         size_t key_len = (size_t)min_i64(
             entry.preamble_len ? entry.preamble_len : LEAST_SHARED_BYTES, LEAST_SHARED_BYTES);
         if (entry.prompt.len < key_len)
@@ -210,9 +206,9 @@ static struct place place_after(struct span prompt, uint32_t system_len, size_t 
 }
 
 static struct span tools_of(const struct dataset *dataset, size_t row) {
-    const struct dataset_turn *turn = first_turn_of(dataset, row);
-    struct turn_details details = dataset_details(dataset, turn);
-    return (struct span){dataset_text(dataset, turn).at + details.tools_at, details.tools_len};
+    const struct dataset_row *stored = &dataset->rows[row];
+    struct row_details details = dataset_details(dataset, stored);
+    return (struct span){dataset_text(dataset, stored).at + details.tools_at, details.tools_len};
 }
 
 static int by_hash(const void *left, const void *right) {
@@ -242,8 +238,8 @@ static bool *rows_that_share_tools(const struct dataset *dataset) {
 
 static struct opening opening_of(const struct dataset *dataset, const struct entry *entry,
                                  uint32_t shared, bool shares_tools) {
-    const struct dataset_turn *turn = first_turn_of(dataset, entry->row);
-    uint32_t system_len = dataset_details(dataset, turn).system_len;
+    const struct dataset_row *stored = &dataset->rows[entry->row];
+    uint32_t system_len = dataset_details(dataset, stored).system_len;
     /* Past the end of a preamble, the next place is the start of the text that follows it. */
     uint32_t stands = entry->standing + (entry->standing && entry->standing == entry->preamble_len);
     struct place standing = place_after(entry->prompt, system_len, stands);
@@ -256,8 +252,8 @@ static struct opening opening_of(const struct dataset *dataset, const struct ent
                         PROMPT_UNIQUE_WORDS) +
                 tools;
     tools = shares_tools ? tools : 0;
-    return (struct opening){.standing_end = turn->salt_at + standing.at,
-                            .shared_end = turn->salt_at + end.at,
+    return (struct opening){.standing_end = stored->salt_at + standing.at,
+                            .shared_end = stored->salt_at + end.at,
                             .standing_share = ((float)standing.pieces_before + tools) / all,
                             .earlier_share = ((float)earlier.pieces_before + tools) / all};
 }
@@ -291,16 +287,16 @@ struct opening *openings_of(const struct dataset *dataset) {
             openings[entry->row] = opening_of(dataset, entry, shared, share_tools[entry->row]);
     }
     for (size_t row = 0; row < dataset->row_count; row++) {
-        const struct dataset_turn *turn = first_turn_of(dataset, row);
+        const struct dataset_row *stored = &dataset->rows[row];
         struct opening *opening = &openings[row];
         if (twins[row] != row && openings[twins[row]].shared_end) {
-            uint32_t shift = turn->salt_at - first_turn_of(dataset, twins[row])->salt_at;
+            uint32_t shift = stored->salt_at - dataset->rows[twins[row]].salt_at;
             *opening = openings[twins[row]];
             opening->standing_end += shift;
             opening->shared_end += shift;
-        } else if (!opening->shared_end && share_tools[row] && turn->salt_at != NO_SALT_PLACE) {
-            struct entry alone = {.prompt = {dataset_text(dataset, turn).at + turn->salt_at,
-                                             turn->len - turn->salt_at},
+        } else if (!opening->shared_end && share_tools[row] && stored->salt_at != NO_SALT_PLACE) {
+            struct entry alone = {.prompt = {dataset_text(dataset, stored).at + stored->salt_at,
+                                             stored->len - stored->salt_at},
                                   .row = (uint32_t)row};
             *opening = opening_of(dataset, &alone, 0, true);
         }

@@ -4,7 +4,7 @@
 
 #include "workload/dataset.h"
 
-/* About a row's first turn. Offsets count from the turn's start, and lie inside a text. */
+/* About a row. Offsets count from its start, and lie inside a text. */
 struct opening {
     /* The end of what so many rows share that it is always cached, like a system prompt. */
     uint32_t standing_end;

@@ -54,6 +54,12 @@ struct span record_take(struct record *record, const char *key);
 /* The same for a list of turns, each of which is more of the record. */
 struct span record_take_turns(struct record *record);
 bool record_has_prompt(const struct record *record);
+/* SGLang's one record has a list of turns for each conversation, in place of messages. */
+static inline bool record_lists_conversations(const struct record *record) {
+    return record->is_sharegpt && record->message_count &&
+           span_starts(record->messages->whole, "[");
+}
+
 /* Leaves the prompt in `messages`, after any `system`. Names in `ignored` what nothing will use. */
 bool record_resolve(struct record *record, json_t *ignored, int32_t *output_tokens,
                     struct error *err);
@@ -67,10 +73,10 @@ struct field_rules {
 
 /* Gathers the row's own request fields into `fields`, and says what they mean. */
 bool record_gather_fields(struct record *record, const struct field_rules *rules,
-                          struct turn_details *details, struct error *err);
+                          struct row_details *details, struct error *err);
 /* Notes what a field that is sent means for the request. `at` is the offset of its value. */
 void record_note_field(json_t **models, const struct request_field *field, struct span value,
-                       size_t at, struct turn_details *details);
+                       size_t at, struct row_details *details);
 
 enum speaker record_speaker_named(struct span name);
 struct file_message record_message_of(enum speaker speaker, struct span text);

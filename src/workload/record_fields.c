@@ -102,7 +102,7 @@ static void note_model(json_t **models, struct span value) {
 }
 
 void record_note_field(json_t **models, const struct request_field *field, struct span value,
-                       size_t at, struct turn_details *details) {
+                       size_t at, struct row_details *details) {
     unsigned traits = request_field_traits(field, value);
     details->traits |= traits;
     if (traits & NAMES_MODEL && value.at[0] == '"')
@@ -134,7 +134,7 @@ static bool says_nothing(struct span value) {
 }
 
 bool record_gather_fields(struct record *record, const struct field_rules *rules,
-                          struct turn_details *details, struct error *err) {
+                          struct row_details *details, struct error *err) {
     struct buf *fields = &record->fields;
     fields->len = 0;
     for (const struct member *member = record->members;

@@ -29,7 +29,7 @@ static void add_strings(struct buf *out, struct json_scan *scan) {
         for (json_scan_enter(scan, '{'); json_scan_member(scan, &text);) {
             struct json_scan ahead = *scan;
             struct span value = span_is(text, "type") ? json_scan_raw(&ahead) : span_of("");
-            if (span_is(text, "role") || span_is(value, "\"text\"") ||
+            if (span_is_among(text, "role cache_control") || span_is(value, "\"text\"") ||
                 span_is(value, "\"input_text\""))
                 json_scan_skip(scan);
             else

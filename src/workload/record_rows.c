@@ -10,17 +10,13 @@ struct draft {
     struct record *record;
     struct dataset_builder *builder;
     struct buf *out;
-    struct dataset_turn turn;
-    struct turn_details details;
+    struct dataset_row row;
+    struct row_details details;
     struct error *err;
 };
 
-static bool wants_text(const struct draft *draft) {
-    return draft->builder->settings->cuts_text || draft->builder->settings->turns > 1;
-}
-
 static uint32_t place(const struct draft *draft) {
-    return (uint32_t)(draft->out->len - draft->builder->turn_start);
+    return (uint32_t)(draft->out->len - draft->builder->row_start);
 }
 
 static bool set_api(const struct draft *draft, const char *api) {
@@ -33,13 +29,18 @@ static bool set_api(const struct draft *draft, const char *api) {
     return true;
 }
 
-static bool end_turn(const struct draft *draft, struct dataset_turn turn,
-                     struct turn_details details) {
-    details.tools_at += details.tools_len ? place(draft) : 0;
+static bool end_row(struct draft *draft, enum prompt_form form) {
+    draft->row.form = (uint8_t)form;
+    draft->details.tools_at += draft->details.tools_len ? place(draft) : 0;
     buf_add(draft->out, buf_span(&draft->record->fields));
-    return dataset_end_turn(draft->builder, turn, details, draft->err) &&
-           (!(details.traits & HAS_TOOLS) ||
+    return dataset_end_row(draft->builder, draft->row, draft->details, draft->err) &&
+           (!(draft->details.traits & HAS_TOOLS) ||
             set_api(draft, draft->builder->settings->apis.of_messages));
+}
+
+static bool count_empty(const struct draft *draft) {
+    draft->builder->dataset->empty_rows++;
+    return true;
 }
 
 static uint32_t reply_bytes_after(const struct record *record, size_t index) {
@@ -48,59 +49,50 @@ static uint32_t reply_bytes_after(const struct record *record, size_t index) {
     return has_reply ? (uint32_t)record->messages[index + 1].text_bytes : 0;
 }
 
-static bool add_text_turn(const struct draft *draft, struct span system, struct span text,
-                          uint32_t reply_bytes) {
-    struct dataset_turn turn = draft->turn;
-    struct turn_details details = draft->details;
+static bool add_text(struct draft *draft, struct span text) {
+    struct span system = buf_span(&draft->record->system);
     buf_add(draft->out, system);
     buf_add_text(draft->out, system.len ? PARAGRAPH_BREAK : "");
     if (!draft->builder->settings->cuts_text) {
-        details.system_len = (uint32_t)system.len;
-        details.preamble_end = place(draft) + (uint32_t)draft->record->prefix_len;
+        draft->details.system_len = (uint32_t)system.len;
+        draft->details.preamble_end = place(draft) + (uint32_t)draft->record->prefix_len;
     }
     buf_add(draft->out, text);
-    turn.text_bytes = place(draft);
-    turn.reply_bytes = reply_bytes;
-    return end_turn(draft, turn, details);
+    draft->row.text_bytes = place(draft);
+    return end_row(draft, FORM_TEXT);
 }
 
-/* One turn for each of the user's messages. The system prompt opens the first. */
-static bool add_user_turns(const struct draft *draft) {
+/* The user's first message, after any system prompt. */
+static bool add_first_question(struct draft *draft) {
     struct record *record = draft->record;
-    int left = draft->builder->settings->turns;
-    for (size_t i = 0; left && i < record->message_count; i++) {
+    for (size_t i = 0; i < record->message_count; i++) {
         const struct file_message *message = &record->messages[i];
-        if (message->has_parts || (draft->details.traits & HAS_TOOLS && wants_text(draft)))
-            return fail(draft->err,
-                        "tools, images and several parts cannot be cut or carried forward; leave "
-                        "out --input-tokens and --turns, or use rows of plain text");
-        if (message->speaker == SPEAKER_SYSTEM && left == draft->builder->settings->turns)
+        if (message->has_parts)
+            return fail(draft->err, "images and several parts cannot be cut or joined; leave "
+                                    "out --input-tokens, or give the file as --sessions");
+        if (message->speaker == SPEAKER_SYSTEM)
             record_add_paragraph(&record->system, message->text);
-        if (message->speaker != SPEAKER_USER || !span_trim(message->text).len)
-            continue;
-        if (!add_text_turn(draft, buf_span(&record->system), message->text,
-                           reply_bytes_after(record, i)))
-            return false;
-        record->system.len = 0;
-        left--;
+        if (message->speaker == SPEAKER_USER && span_trim(message->text).len) {
+            draft->row.reply_bytes = reply_bytes_after(record, i);
+            return add_text(draft, message->text);
+        }
     }
-    dataset_end_row(draft->builder, FORM_TEXT);
-    return true;
+    return count_empty(draft);
 }
 
 /* `message` lies within `raw`, which is about to be appended. */
 static void note_texts(struct draft *draft, struct span raw, const struct file_message *message) {
-    draft->turn.text_bytes += (uint32_t)message->text_bytes;
+    draft->row.text_bytes += (uint32_t)message->text_bytes;
     if (!message->text.at)
         return;
     uint32_t begin = place(draft) + (uint32_t)(message->text.at - raw.at);
     uint32_t end =
         place(draft) + (uint32_t)(message->last_text.at + message->last_text.len - raw.at);
-    bool opens = draft->turn.salt_at == NO_SALT_PLACE;
+    bool opens = draft->row.salt_at == NO_SALT_PLACE;
     if (message->speaker == SPEAKER_SYSTEM &&
         (opens || draft->details.preamble_end == draft->details.prompt_end))
         draft->details.preamble_end = end;
-    draft->turn.salt_at = opens ? begin : draft->turn.salt_at;
+    draft->row.salt_at = opens ? begin : draft->row.salt_at;
     draft->details.prompt_end = end;
 }
 
@@ -114,7 +106,7 @@ static bool add_message(struct draft *draft, const struct file_message *message)
     note_texts(draft, whole.at ? whole : message->text, message);
     buf_add(draft->out, whole.at ? whole : message->text);
     buf_add_text(draft->out, whole.at ? "" : "\"}");
-    draft->turn.text_bytes += TEMPLATE_BYTES_PER_MESSAGE;
+    draft->row.text_bytes += TEMPLATE_BYTES_PER_MESSAGE;
     return true;
 }
 
@@ -134,18 +126,18 @@ static bool add_messages(struct draft *draft) {
     while (count && record->messages[count - 1].speaker == SPEAKER_MODEL &&
            !is_to_be_continued(draft, &record->messages[count - 1]))
         count--;
-    draft->turn.salt_at = NO_SALT_PLACE;
+    draft->row.salt_at = NO_SALT_PLACE;
     struct file_message system = record_message_of(SPEAKER_SYSTEM, buf_span(&record->system));
     bool ok = !count || !system.text.len || add_message(draft, &system);
     for (size_t i = 0; ok && i < count; i++)
         ok = add_message(draft, &record->messages[i]);
     if (ok && count) {
         buf_add_text(draft->out, "]");
-        draft->turn.reply_bytes = reply_bytes_after(record, count - 1);
-        ok = end_turn(draft, draft->turn, draft->details);
+        draft->row.reply_bytes = reply_bytes_after(record, count - 1);
+        ok = end_row(draft, FORM_MESSAGES);
     }
-    dataset_end_row(draft->builder, FORM_MESSAGES);
-    return ok && set_api(draft, draft->builder->settings->apis.of_messages);
+    return ok && (count || count_empty(draft)) &&
+           set_api(draft, draft->builder->settings->apis.of_messages);
 }
 
 /* Notes what a member of a body holds, just before it is appended. */
@@ -156,7 +148,7 @@ static void note_body_member(struct draft *draft, struct span key, struct span v
     struct file_message content = {0};
     double length;
     if (column.role == COLUMN_LENGTH && json_scan_number(&scan, &length)) {
-        dataset_take_length(length, &draft->turn.output_tokens, &(struct error){0});
+        dataset_take_length(length, &draft->row.output_tokens, &(struct error){0});
     } else if (span_is(key, "prompt") || span_is(key, "input")) {
         record_scan_content(&scan, &content);
         /* Each prompt of a list is answered as a choice. */
@@ -167,7 +159,7 @@ static void note_body_member(struct draft *draft, struct span key, struct span v
         record_scan_messages(record, &scan);
         for (size_t i = 0; i < record->message_count; i++)
             note_texts(draft, value, &record->messages[i]);
-        draft->turn.text_bytes += (uint32_t)record->message_count * TEMPLATE_BYTES_PER_MESSAGE;
+        draft->row.text_bytes += (uint32_t)record->message_count * TEMPLATE_BYTES_PER_MESSAGE;
     } else if (!span_is(value, "null")) {
         record_note_field(&draft->builder->dataset->models, column.field, value, place(draft),
                           &draft->details);
@@ -187,10 +179,10 @@ static bool add_body(struct draft *draft, struct span url, struct span body) {
     const char *api = api_of_url(draft, url);
     if (!api)
         return false;
-    if (wants_text(draft))
+    if (draft->builder->settings->cuts_text)
         return fail(draft->err, "a batch file's bodies go as they are; leave out --input-tokens, "
-                                "--lengths, --turns and --inputs");
-    draft->turn.salt_at = NO_SALT_PLACE;
+                                "--lengths and --inputs");
+    draft->row.salt_at = NO_SALT_PLACE;
     struct json_scan scan = json_scan_of(body);
     struct span key;
     for (json_scan_enter(&scan, '{'); json_scan_member(&scan, &key);) {
@@ -202,13 +194,16 @@ static bool add_body(struct draft *draft, struct span url, struct span body) {
         note_body_member(draft, key, value);
         buf_add(draft->out, value);
     }
-    bool ok =
-        !place(draft) || dataset_end_turn(draft->builder, draft->turn, draft->details, draft->err);
-    dataset_end_row(draft->builder, FORM_BODY);
+    draft->row.form = FORM_BODY;
+    bool ok = place(draft) ? dataset_end_row(draft->builder, draft->row, draft->details, draft->err)
+                           : count_empty(draft);
     return ok && set_api(draft, api);
 }
 
 static bool refuse_promptless(const struct record *record, struct error *err) {
+    for (size_t i = 0; i < record->member_count; i++)
+        if (column_marks_session(record->members[i].key))
+            return columns_refuse_session(err);
     for (size_t i = 0; i < record->member_count; i++)
         if (span_is(record->members[i].key, "input_length"))
             return fail(err, "this is a trace, with lengths and no prompts; give it as --trace");
@@ -239,11 +234,13 @@ bool record_keep(struct record *record, struct dataset_builder *builder, struct 
     }
     if (!record_has_prompt(record))
         return refuse_promptless(record, err);
+    if (record_lists_conversations(record))
+        return columns_refuse_session(err);
     struct field_rules rules = {settings->replaced_fields, dataset->ignored, &dataset->models,
                                 settings->cuts_text};
-    if (!record_resolve(record, dataset->ignored, &draft.turn.output_tokens, err) ||
+    if (!record_resolve(record, dataset->ignored, &draft.row.output_tokens, err) ||
         !record_gather_fields(record, &rules, &draft.details, err))
         return false;
     bool is_plain = record->has_messages ? record->is_sharegpt : record->message_count <= 1;
-    return is_plain || wants_text(&draft) ? add_user_turns(&draft) : add_messages(&draft);
+    return is_plain || settings->cuts_text ? add_first_question(&draft) : add_messages(&draft);
 }

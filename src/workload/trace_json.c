@@ -22,7 +22,7 @@ struct reader {
     struct column_cache columns;
     /* The row at hand. */
     double at, input_tokens, output_tokens;
-    bool at_has_point;
+    bool at_has_point, is_of_session;
     struct buf blocks; /* of uint64_t */
     struct buf others; /* of struct other_member */
 };
@@ -46,6 +46,7 @@ static void scan_row(void *context, struct json_scan *scan) {
     struct reader *reader = context;
     reader->at = reader->input_tokens = reader->output_tokens = NAN;
     reader->blocks.len = reader->others.len = 0;
+    reader->is_of_session = false;
     struct span key;
     for (bool entered = json_scan_enter(scan, '{'); entered && json_scan_member(scan, &key);) {
         if (span_is_like(key, "hash_ids")) {
@@ -60,6 +61,7 @@ static void scan_row(void *context, struct json_scan *scan) {
             struct other_member other = {
                 .key = key.at == scan->key ? span_of("a field with an escape in its name") : key};
             other.column = column_at(&reader->columns, reader->others.len / sizeof other, key);
+            reader->is_of_session |= column_marks_session(key);
             other.value = json_scan_raw(scan);
             buf_add(&reader->others, (struct span){(const char *)&other, sizeof other});
         }
@@ -84,7 +86,7 @@ static bool sort_out(struct reader *reader, const struct other_member *member, s
     if ((role == COLUMN_PROMPT || role == COLUMN_MESSAGES) && strchr("\"[", member->value.at[0]))
         return fail(err,
                     "the row has its own %.*s, which a trace cannot send yet; give the file as "
-                    "--dataset for its text, or remove the field for its times",
+                    "--dataset or --sessions for its text, or remove the field for its times",
                     (int)member->key.len, member->key.at);
     columns_note_ignored(reader->trace->ignored, member->key);
     return true;
@@ -94,10 +96,16 @@ static bool keep_row(void *context, struct error *err) {
     struct reader *reader = context;
     struct trace *trace = reader->trace;
     struct trace_times *times = &reader->times;
+    const struct lengths_list *lengths = &reader->options->lengths;
+    if (isnan(reader->output_tokens) && lengths->count && lengths->items->output.max)
+        reader->output_tokens = lengths->items->output.max;
     if (!(reader->at >= 0 && reader->at < 1e19) ||
         isnan(reader->input_tokens + reader->output_tokens))
-        return fail(err, "a trace's row needs the numbers timestamp, input_length and "
-                         "output_length; for prompts, use --dataset");
+        return reader->is_of_session && (isnan(reader->at) || isnan(reader->input_tokens))
+                   ? columns_refuse_session(err)
+                   : fail(err, "a trace's row needs the numbers timestamp, input_length and "
+                               "output_length (or --output-tokens); for prompts, use --dataset, "
+                               "and for conversations, --sessions");
     for (size_t at = 0; at < reader->others.len; at += sizeof(struct other_member)) {
         struct other_member member;
         memcpy(&member, reader->others.at + at, sizeof member);

@@ -38,15 +38,10 @@ static bool open_dataset(struct workload *workload, struct row_apis row_apis,
     struct dataset *dataset = &workload->dataset;
     bool sets_input_length = options->lengths.items->input.max;
     struct dataset_settings settings = {.most_bytes = (size_t)options->dataset_mib << 20,
-                                        .turns = (int)max_i64(options->turns.max, 1),
                                         .cuts_text = sets_input_length || options->inputs > 1,
                                         .replaced_fields = replaced,
                                         .apis = row_apis};
-    if (!dataset_read(dataset, options->dataset, &settings, err))
-        return false;
-    if (options->shuffle)
-        dataset_shuffle(dataset, (uint64_t)options->seed);
-    return true;
+    return dataset_read(dataset, options->dataset, &settings, err);
 }
 
 static const char *scripts_path(const struct workload_options *options) {
@@ -168,23 +163,23 @@ double workload_most_tokens(const struct workload *workload, size_t bytes) {
     return fmin((double)bytes, margin * (double)bytes / workload->least_bytes_per_token);
 }
 
-/* The turn's first text. */
-static struct span text_of(const struct dataset *dataset, const struct dataset_turn *turn) {
-    if (turn->salt_at == NO_SALT_PLACE)
+/* The row's first text. */
+static struct span text_of(const struct dataset *dataset, const struct dataset_row *row) {
+    if (row->salt_at == NO_SALT_PLACE)
         return span_of("");
-    struct span text = span_after(dataset_text(dataset, turn), turn->salt_at);
+    struct span text = span_after(dataset_text(dataset, row), row->salt_at);
     return (struct span){text.at, escaped_end(text, 0)};
 }
 
 static struct span recorded_text(const struct workload *workload, size_t index) {
     const struct scripts *scripts = &workload->scripts;
     return scripts->count ? scripts_text(scripts, scripts->messages[index].text)
-                          : text_of(&workload->dataset, &workload->dataset.turns[index]);
+                          : text_of(&workload->dataset, &workload->dataset.rows[index]);
 }
 
 static bool learn_density(struct workload *workload, struct text_counter *counter,
                           struct error *err) {
-    size_t texts = workload->dataset.turn_count + workload->scripts.message_count;
+    size_t texts = workload->dataset.row_count + workload->scripts.message_count;
     size_t sample_bytes = workload->context_tokens && workload->context_tokens < SAMPLE_BYTES
                               ? (size_t)workload->context_tokens / 2
                               : SAMPLE_BYTES;
@@ -211,11 +206,10 @@ static bool learn_density(struct workload *workload, struct text_counter *counte
  * a limit. */
 static bool row_fits(const struct workload *workload, const struct dataset_row *row,
                      int32_t output_tokens, struct text_counter *counter, int *counted) {
-    const struct dataset_turn *turn = &workload->dataset.turns[row->first_turn];
     const struct workload_options *options = workload->options;
     double reply = output_tokens, room = INFINITY;
     if (!output_tokens && workload->generates)
-        reply = workload_output_tokens(workload, turn);
+        reply = workload_output_tokens(workload, row);
     if (workload->context_tokens)
         room = workload->context_tokens - prompts_shared_tokens(&workload->prompts) -
                (double)options->shared_prefix_tokens - reply;
@@ -224,15 +218,15 @@ static bool row_fits(const struct workload *workload, const struct dataset_row *
         const struct lengths *longest = options->longest_row.items;
         room = fmin(room, fmin(longest->input.max, longest->output.max - reply));
     }
-    room -= workload_most_tokens(workload, dataset_details(&workload->dataset, turn).tools_len);
+    room -= workload_most_tokens(workload, dataset_details(&workload->dataset, row).tools_len);
     if (row->form != FORM_TEXT)
-        return workload_most_tokens(workload, turn->text_bytes) <= room;
+        return workload_most_tokens(workload, row->text_bytes) <= room;
     int32_t tokens = 0;
-    if (turn->len > room && turn->len < 4 * workload->bytes_per_token * room && counter->is_quick &&
+    if (row->len > room && row->len < 4 * workload->bytes_per_token * room && counter->is_quick &&
         (*counted)++ < MOST_ROWS_COUNTED)
-        text_counter_count(counter, dataset_text(&workload->dataset, turn), &tokens,
+        text_counter_count(counter, dataset_text(&workload->dataset, row), &tokens,
                            &(struct error){0});
-    return (tokens > 0 ? tokens + 2 : workload_most_tokens(workload, turn->len)) <= room;
+    return (tokens > 0 ? tokens + 2 : workload_most_tokens(workload, row->len)) <= room;
 }
 
 static bool drop_long_rows(struct workload *workload, struct text_counter *counter,
@@ -280,6 +274,10 @@ bool workload_fit_dataset(struct workload *workload, const struct token_counter 
     if (!text_counter_init(&text_counter, counter, &workload->prompts, err) ||
         !learn_density(workload, &text_counter, err))
         return false;
+    /* Only now, so that the samples, and with them the replies' lengths, are the same at any seed.
+     */
+    if (options->shuffle)
+        dataset_shuffle(&workload->dataset, (uint64_t)options->seed);
     for (const struct lengths *pair = pairs; pair < pairs + options->lengths.count; pair++) {
         if (!pair->input.max ||
             (pair > pairs && !memcmp(&pair->input, &pair[-1].input, sizeof pair->input)))
@@ -305,7 +303,7 @@ static bool salts_within_rows(const struct workload *workload) {
     const struct dataset *dataset = &workload->dataset;
     for (size_t i = 0; workload->openings && !workload->options->no_salt && i < dataset->row_count;
          i++)
-        if (workload->openings[i].shared_end > dataset->turns[dataset->rows[i].first_turn].salt_at)
+        if (workload->openings[i].shared_end > dataset->rows[i].salt_at)
             return true;
     return false;
 }

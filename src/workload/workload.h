@@ -79,8 +79,8 @@ struct session_sizes workload_session_sizes(const struct workload *workload);
 int32_t workload_reply_tokens(const struct workload *workload, int32_t asked_tokens,
                               uint32_t reply_bytes);
 static inline int32_t workload_output_tokens(const struct workload *workload,
-                                             const struct dataset_turn *turn) {
-    return workload_reply_tokens(workload, turn->output_tokens, turn->reply_bytes);
+                                             const struct dataset_row *row) {
+    return workload_reply_tokens(workload, row->output_tokens, row->reply_bytes);
 }
 
 /* A likely upper bound on the tokens in this much of the data set's text. */

@@ -330,14 +330,13 @@ static inline void rig_add_rows(const struct rig *rig, struct workload *workload
     if (!rig->row_count)
         return;
     dataset->rows = alloc_zeroed(rig->row_count, sizeof *dataset->rows);
-    dataset->turns = alloc_zeroed(rig->row_count, sizeof *dataset->turns);
     dataset->row_count = rig->row_count;
     workload->bytes_per_token = 1;
     for (uint32_t i = 0; i < rig->row_count; i++) {
-        dataset->rows[i] = (struct dataset_row){
-            .first_turn = i, .number = i + 1, .turn_count = 1, .form = FORM_TEXT};
-        dataset->turns[i] = (struct dataset_turn){.len = (uint32_t)rig->spec.lengths.input.max,
-                                                  .output_tokens = rig->row_output_tokens[i]};
+        dataset->rows[i] = (struct dataset_row){.number = i + 1,
+                                                .form = FORM_TEXT,
+                                                .len = (uint32_t)rig->spec.lengths.input.max,
+                                                .output_tokens = rig->row_output_tokens[i]};
     }
 }
 
