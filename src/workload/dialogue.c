@@ -1,10 +1,13 @@
 #include "workload/dialogue.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
 
 void dialogue_reset(struct dialogue *dialogue) {
     *dialogue = (struct dialogue){.items = dialogue->items};
+}
+
+void dialogue_forget_calls(struct dialogue *dialogue) {
+    dialogue->next_call = dialogue->end_call = dialogue->invented_ids = 0;
 }
 
 static bool add_text(struct dialogue *dialogue, struct script_reader *reader, enum speaker speaker,
@@ -87,23 +90,4 @@ bool dialogue_ask(struct dialogue *dialogue, struct script_reader *reader, size_
         step.reply_bytes = said_bytes(dialogue->items[count], builder->scripts);
     script_add_pause(builder, pause_ns);
     return script_add_step(builder, step, err);
-}
-
-static bool take_ms(struct record *record, const char *field, int64_t *time_ns, struct error *err) {
-    struct span value = record_take(record, field);
-    *time_ns = -1;
-    return !value.len || script_take_time(field, script_number_of(value), NS_PER_MS, time_ns, err);
-}
-
-bool turn_time_take(struct turn_time *time, struct record *record, struct error *err) {
-    return take_ms(record, "delay", &time->delay_ns, err) &&
-           take_ms(record, "timestamp", &time->at_ns, err);
-}
-
-bool turn_time_pause(const struct turn_time *time, const struct turn_time *before,
-                     int64_t *pause_ns, struct error *err) {
-    bool has_gap = before && before->at_ns >= 0 && time->at_ns >= 0;
-    *pause_ns =
-        max_i64(time->delay_ns < 0 && has_gap ? time->at_ns - before->at_ns : time->delay_ns, 0);
-    return script_check_pause(*pause_ns, err);
 }

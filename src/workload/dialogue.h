@@ -22,6 +22,8 @@ struct dialogue {
 
 /* Empties it, and keeps its memory. */
 void dialogue_reset(struct dialogue *dialogue);
+/* For a dialogue that holds many prompts: the next message begins another. */
+void dialogue_forget_calls(struct dialogue *dialogue);
 /* Adds one message, and any tool results that it holds. `speaker` is for one that names none. */
 bool dialogue_add_json(struct dialogue *dialogue, struct script_reader *reader, struct span json,
                        enum speaker speaker, struct error *err);
@@ -46,13 +48,3 @@ bool dialogue_ask(struct dialogue *dialogue, struct script_reader *reader, size_
 uint32_t said_add(struct said said, struct script_builder *builder, uint32_t path);
 /* The bytes of its text and calls. */
 uint32_t said_bytes(struct said said, const struct scripts *scripts);
-
-/* AIPerf's times of a turn, in ms: a delay after the last reply, or else a timestamp. */
-struct turn_time {
-    int64_t delay_ns, at_ns; /* -1 if absent */
-};
-
-bool turn_time_take(struct turn_time *time, struct record *record, struct error *err);
-/* `before` is NULL for a session's first turn. */
-bool turn_time_pause(const struct turn_time *time, const struct turn_time *before,
-                     int64_t *pause_ns, struct error *err);

@@ -4,6 +4,10 @@
 #include "base/json.h"
 #include "workload/dialogue.h"
 
+/* Mistral's templates take only nine letters or digits. The word differs from that of the ids that
+ * live calls are given, since both may be in one prompt. */
+#define INVENTED_CALL_ID "tool%05u"
+
 struct draft {
     struct dialogue *dialogue;
     struct script_reader *reader;
@@ -58,10 +62,9 @@ static bool add_call(struct draft *draft, struct span json) {
                              .name = as_text(draft, json_member_among(inner, "name")),
                              .arguments =
                                  arguments.len ? as_text(draft, arguments) : span_of("{}")};
-    /* Mistral's templates want nine letters or digits. */
     if (!call.id.len)
         call.id = span_of(text_store_keep(
-            &draft->made, format_text("call%05u", ++draft->dialogue->invented_ids)));
+            &draft->made, format_text(INVENTED_CALL_ID, ++draft->dialogue->invented_ids)));
     APPEND(draft->calls, draft->call_count) = call;
     return call.name.len || fail(draft->err, "a tool call has no name; mend or remove it");
 }
@@ -199,6 +202,8 @@ static bool add_part(struct draft *draft, struct span part) {
         return true;
     }
     struct span type = text_in(part, "type");
+    if (json_member_among(part, "cache_control").len)
+        script_ignore(draft->reader, span_of("cache_control"));
     if (span_is_among(type, "tool_use tool_call function_call"))
         return add_call(draft, part);
     if (span_is_among(type, "tool_result tool_call_response function_call_output"))

@@ -238,6 +238,12 @@ bool otel_span_read(struct otel_span *span, struct span json, json_t *ignored, s
     *span = (struct otel_span){0};
     if (!whole)
         return fail(err, "a span is not valid JSON in UTF-8 (%s); mend or remove it", problem.text);
+    if (!first_of(whole,
+                  "attributes tags context trace_id traceId traceID scope resource schemaUrl")) {
+        json_decref(whole);
+        return fail(err, "the file began with OpenTelemetry's spans, and this is none; keep one "
+                         "format to a file");
+    }
     json_t *attributes = first_of(whole, "attributes tags"), *context = first_of(whole, "context");
     attributes = json_is_array(attributes) ? plain_object(attributes) : structure_of(attributes);
     context = json_is_object(context) ? context : whole;
@@ -247,8 +253,11 @@ bool otel_span_read(struct otel_span *span, struct span json, json_t *ignored, s
     span->parent = key_of(reference ? first_of(reference, "spanID")
                                     : first_of(whole, "parent_span_id parentSpanId parent_id"));
     span->conversation = key_of(first_of(attributes, "gen_ai.conversation.id"));
+    span->response = key_of(first_of(attributes, "gen_ai.response.id"));
     struct span operation = text_of(first_of(attributes, "gen_ai.operation.name llm.request.type"));
     span->is_call = span_is_among(operation, "chat text_completion generate_content completion");
+    if (span_is_among(operation, "embeddings embedding"))
+        columns_note_ignored(ignored, span_of("calls for embeddings"));
     bool ok =
         (operation.len && !span->is_call) || (read_request(span, attributes, ignored, err) &&
                                               (!span->request || read_times(span, whole, err)));

@@ -9,7 +9,7 @@
 
 struct otel_span {
     /* Hashes of ids; 0 if absent. */
-    uint64_t trace, id, parent, conversation;
+    uint64_t trace, id, parent, conversation, response;
     bool is_call; /* to a model, and no agent's, tool's or other span */
     /* The rest is of a call whose messages were recorded. */
     json_t *request; /* as a data set's record */

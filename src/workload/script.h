@@ -84,7 +84,7 @@ struct script {
 
 /* Zeroed, there are none. */
 struct scripts {
-    const char *kind; /* "weka", "mooncake", "bailian", "chat", "mlperf" or "otel" */
+    const char *kind; /* its format, such as "weka" */
     struct script *items;
     struct step *steps;
     struct wait *waits;

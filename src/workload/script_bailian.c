@@ -67,7 +67,9 @@ static bool keep_row(struct script_reader *reader, struct error *err) {
     if (twin)
         return fail(err, "its chat_id is a duplicate of line %lld's; give each row its own",
                     (long long)bailian->rows[twin - 1].line);
-    record_take(record, "turn"); /* which follows from the parents */
+    /* Labels, which change no request. */
+    record_take(record, "turn");
+    record_take(record, "type");
     if (!script_take_time("timestamp", script_number_of(record_take(record, "timestamp")), NS_PER_S,
                           &row.at_ns, err) ||
         !take_request(reader, &row.step, err))

@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "input/input.h"
 #include "input/json_records.h"
+#include "workload/columns.h"
 #include "workload/script_reader.h"
 
 /* One record may be a whole session, with every prompt's ids or text. */
@@ -37,13 +38,17 @@ static void scan_record(void *context, struct json_scan *scan) {
 
 static bool keep_record(void *context, struct error *err) {
     struct session_file *file = context;
-    struct scripts *scripts = file->reader->builder.scripts;
-    if (scripts->kind && scripts->kind != file->format->kind)
+    struct script_reader *reader = file->reader;
+    if (reader->settings->most_turns && file->format != &chat_format &&
+        file->format != &mooncake_format)
+        return columns_refuse_session(err);
+    if (reader->format && reader->format != file->format)
         return fail(err, "its format is %s, and an earlier file's is %s; keep one to a folder",
-                    file->format->kind, scripts->kind);
-    scripts->kind = file->format->kind;
-    file->reader->format = file->format;
-    return file->format->keep(file->reader, err);
+                    file->format->kind, reader->format->kind);
+    if (!reader->format)
+        reader->builder.scripts->kind = file->format->kind;
+    reader->format = file->format;
+    return file->format->keep(reader, err);
 }
 
 static bool read_file(struct script_reader *reader, const char *path, struct error *err) {
@@ -110,16 +115,28 @@ static bool read_folder(struct script_reader *reader, const char *path, int dept
     return ok;
 }
 
+static bool read_named_file(struct script_reader *reader, const char *path, struct error *err) {
+    struct buf start = {0};
+    bool ok = input_peek(path, &start, err);
+    struct span text = span_trim(buf_span(&start));
+    bool is_text = ok && !text_starts_json_records(text) && !span_starts(text, "{") &&
+                   !strcasestr(basename(path), ".json");
+    buf_fini(&start);
+    if (is_text)
+        return fail(err, "%s is not JSON, so no row has a second turn; %s", path,
+                    reader->settings->most_turns
+                        ? "leave out --turns, or add --input-tokens to make turns of its text"
+                        : "give it as --dataset or --trace");
+    return ok && read_file(reader, path, err);
+}
+
 bool scripts_read(struct scripts *scripts, const char *path, const struct script_settings *settings,
                   struct error *err) {
     struct script_reader reader = {.settings = settings};
     script_builder_init(&reader.builder, scripts);
     scripts->ignored = json_array();
-    struct buf start = {0};
-    bool ok = files_is_folder(path)
-                  ? read_folder(&reader, path, 0, err)
-                  : input_peek(path, &start, err) && read_file(&reader, path, err);
-    buf_fini(&start);
+    bool ok = files_is_folder(path) ? read_folder(&reader, path, 0, err)
+                                    : read_named_file(&reader, path, err);
     script_builder_fini(&reader.builder);
     const char *why = reader.format ? reader.format->if_empty : NULL;
     return ok && (scripts->count || fail(err, "%s holds no session with a request%s%s", path,

@@ -19,16 +19,18 @@ static bool has(struct span record, const char *keys) {
     return json_member_among(record, keys).len;
 }
 
-/* A chat log ends with the model's reply, and a request does not. */
-static bool is_request(struct span json) {
+/* Whether it is one request. A chat log ends with the model's reply, or has turns. */
+static bool is_mooncake_row(struct span json) {
     struct record record = {0};
     struct json_scan scan = json_scan_of(json);
     record_scan(&record, &scan);
-    bool has_reply =
-        record.message_count && record.messages[record.message_count - 1].speaker == SPEAKER_MODEL;
-    bool is_one = !has_reply && !record.is_sharegpt && record_has_prompt(&record);
+    bool is_log = record.is_sharegpt || record_find(&record, COLUMN_TURNS) ||
+                  (record.message_count &&
+                   record.messages[record.message_count - 1].speaker == SPEAKER_MODEL);
+    bool is_row = has(json, "input_length text_input payload") ||
+                  (has(json, "session_id") && record_has_prompt(&record));
     record_fini(&record);
-    return is_one;
+    return is_row && !is_log;
 }
 
 static bool holds_spans(struct span record) {
@@ -55,7 +57,5 @@ const struct script_format *script_format_of(struct json_scan *scan) {
         return &mlperf_format;
     if (has(record, "chat_id") && has(record, "input_length"))
         return &bailian_format;
-    bool is_row = has(record, "input_length text_input payload") ||
-                  (has(record, "session_id") && is_request(record));
-    return is_row ? &mooncake_format : &chat_format;
+    return is_mooncake_row(record) ? &mooncake_format : &chat_format;
 }

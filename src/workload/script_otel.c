@@ -28,7 +28,8 @@ struct otel {
     struct call *calls;
     uint64_t *conversations;
     size_t call_count, conversation_count;
-    struct id_map by_id, by_trace; /* 1 + an index into the calls; into the conversations */
+    struct id_map by_id, by_export; /* 1 + an index into the calls */
+    struct id_map by_trace;         /* 1 + an index into the conversations */
 };
 
 static uint64_t hash_said(uint64_t hash, struct said said) {
@@ -39,6 +40,12 @@ static struct span text_of(struct otel *otel, json_t *value) {
     otel->text.len = 0;
     json_add_text(&otel->text, json_incref(value), JSON_COMPACT | JSON_SORT_KEYS);
     return buf_span(&otel->text);
+}
+
+/* The same for a span that was exported twice, and for two that record one response. */
+static uint64_t export_key(const struct otel_span *span) {
+    return random_mix(random_mix(span->trace, span->response ? span->response : span->id),
+                      (uint64_t)span->start_ns);
 }
 
 static bool add_call(struct script_reader *reader, const struct otel_span *span,
@@ -54,7 +61,7 @@ static bool add_call(struct script_reader *reader, const struct otel_span *span,
     record_scan(&otel->record, &scan);
     if (scan.broken)
         return fail(err, "a span's messages nest over the limit of %d levels", JSON_SCAN_MAX_DEPTH);
-    dialogue->invented_ids = 0;
+    dialogue_forget_calls(dialogue);
     if (!script_check_pause(call.step.latency_ns, err) ||
         !dialogue_add_record(dialogue, reader, &otel->record, &call.step, err))
         return false;
@@ -73,6 +80,7 @@ static bool add_call(struct script_reader *reader, const struct otel_span *span,
     }
     APPEND(otel->calls, otel->call_count) = call;
     id_map_set(&otel->by_id, random_mix(call.trace, call.id), (uint32_t)otel->call_count);
+    id_map_set(&otel->by_export, export_key(span), (uint32_t)otel->call_count);
     return script_check_text_room(reader, err);
 }
 
@@ -84,12 +92,12 @@ static bool add_span(struct script_reader *reader, struct span json, struct erro
         APPEND(otel->conversations, otel->conversation_count) = span.conversation;
         id_map_set(&otel->by_trace, span.trace, (uint32_t)otel->conversation_count);
     }
-    uint32_t twin = span.id ? id_map_get(&otel->by_id, random_mix(span.trace, span.id)) : 0;
-    if (!span.request)
-        script_ignore(reader, span_of(span.is_call ? "calls without messages" : "other spans"));
-    else if (twin && otel->calls[twin - 1].start_ns == span.start_ns)
-        script_ignore(reader, span_of("spans that were exported twice"));
-    else
+    if (span.is_call && !span.request)
+        script_ignore(reader, span_of("calls without messages"));
+    else if (span.request && (span.id || span.response) &&
+             id_map_get(&otel->by_export, export_key(&span)))
+        script_ignore(reader, span_of("calls that were recorded twice"));
+    else if (span.request)
         ok = ok && add_call(reader, &span, err);
     otel_span_fini(&span);
     return ok;
@@ -131,7 +139,7 @@ static void leave_out_wrappers(struct script_reader *reader) {
                 otel->dialogue.items[call->end_said - 1].message)
             continue;
         outer->session = 0;
-        script_ignore(reader, span_of("spans that wrap the same call"));
+        script_ignore(reader, span_of("calls that were recorded twice"));
     }
 }
 
@@ -280,6 +288,7 @@ static void otel_fini(void *state) {
     free(otel->calls);
     free(otel->conversations);
     id_map_fini(&otel->by_id);
+    id_map_fini(&otel->by_export);
     id_map_fini(&otel->by_trace);
 }
 

@@ -50,6 +50,14 @@ static void scan_ids(struct weka *weka, struct entry *entry, struct json_scan *s
            (ids->count - ids->kept) * sizeof *ids->items);
 }
 
+/* Labels, and sums of what is replayed anyway, change no request, so they go unmentioned. */
+static void ignore(struct script_reader *reader, struct span key) {
+    if (!span_is_among(key, "input_types output_types stop think_time ttft id models tool_tokens "
+                            "system_tokens totals "
+                            "agent_id subagent_type status total_tokens tool_use_count"))
+        script_ignore(reader, key);
+}
+
 static void scan_entries(struct script_reader *reader, struct json_scan *scan, uint32_t parent);
 
 static void scan_entry(struct script_reader *reader, struct json_scan *scan, uint32_t parent) {
@@ -84,7 +92,7 @@ static void scan_entry(struct script_reader *reader, struct json_scan *scan, uin
         } else {
             /* A model tells streams apart, but is not sent. */
             bool is_model = span_is(key, "model");
-            script_ignore(reader, key);
+            ignore(reader, key);
             struct span value = json_scan_raw(scan);
             entry.model = is_model ? random_hash(0, value) : entry.model;
         }
@@ -113,8 +121,7 @@ static void scan_session(struct script_reader *reader, struct json_scan *scan) {
         } else if (span_is(key, "hash_id_scope")) {
             weka->scope = json_scan_raw(scan);
         } else {
-            if (!span_is(key, "id"))
-                script_ignore(reader, key);
+            ignore(reader, key);
             json_scan_skip(scan);
         }
     }

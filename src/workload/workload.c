@@ -66,7 +66,7 @@ static bool open_scripts(struct workload *workload, const json_t *replaced, stru
                                        .block_tokens = (int32_t)options->block_tokens,
                                        .replaced_fields = replaced,
                                        .follows_agentx = options->scenario == SCENARIO_AGENTX};
-    static const char hint[] = "use conversations, or add --input-tokens to make turns of its text";
+    static const char hint[] = "leave out --turns, or add --input-tokens to make turns of its text";
     if (!scripts_read(scripts, scripts_path(options), &settings, err))
         return false;
     if (!options->sessions && scripts->step_count == scripts->count)

@@ -225,5 +225,5 @@ def test_no_part_of_a_row_is_dropped(send):
     messages = [{"role": role, "content": role} for role in ("system", "user", "assistant", "user")]
     flags = f"{ONCE} --no-salt --turns 2 --output-tokens 8"
     assert send(jsonl([{"messages": messages}]), flags)[1][0]["messages"] == messages[:2]
-    send(jsonl([{"messages": messages, "tools": [{}]}]), flags)[0].refused("line 1", "tools")
+    assert send(jsonl([{"messages": messages, "tools": [{}]}]), flags)[1][0]["tools"] == [{}]
     send("one\ntwo", flags)[0].refused("second turn")
