@@ -26,7 +26,7 @@ if(LLMDYNO_SANITIZE)
   add_link_options(-fsanitize=${LLMDYNO_SANITIZE})
   # Clang counts NULL + 0, the end of an empty array, as an overflow. GCC does not, nor does C2y.
   add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize=pointer-overflow>)
-elseif(NOT CMAKE_C_FLAGS_RELEASE MATCHES "-fno-lto")
+elseif(NOT CMAKE_C_FLAGS MATCHES "-fno-lto")
   include(CheckIPOSupported)
   check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 endif()

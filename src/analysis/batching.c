@@ -47,8 +47,7 @@ struct batching batching_of(const struct point_recording *point) {
         if (request->stage != STAGE_MEASURE)
             continue;
         starts_ns[count++] = (double)(request->start_ns - point->start_ns);
-        /* What lasts longer than a request shows between the sessions; see regroup_by_session. */
-        latency_sums_add(&cycles, point_spec_has_sessions(&point->spec) ? ns_to_s(request->done_ns - request->start_ns) : request_cycle_s(&point->spec, request));
+        latency_sums_add(&cycles, request_cycle_s(&point->spec, request));
     }
     stats_sort(starts_ns, count);
     batching.requests = (int64_t)count;
@@ -149,6 +148,9 @@ struct stats batching_stats(const struct batching *batching, const struct figure
     /* The rule of three: what n trials never met may still befall 3 in n. */
     double trials = (double)sample.count /
                     (figure->rare_delay == DELAYS_ALL_IN_FLIGHT ? batching->concurrency : 1);
+    /* Sessions that arrive together keep coming back together, so a queue is rarer and longer. */
+    if (batching->dependence.is_open_loop && point_spec_has_sessions(&batching->point->spec))
+        trials = fmin(trials, batching->dependence.independent_swings);
     if (figure->rare_delay && isfinite(batching->dependence.independent_swings))
         stats.intervals[STAT_MEAN].high += ratio(3 * mean.value, trials);
     double independent =
@@ -256,8 +258,7 @@ struct work_intervals batching_work(const struct batching *batching, const struc
     bool is_steady =
         spec->window == WINDOW_STEADY && !overloaded && batching->point->ending == ENDING_COMPLETE;
     /* A steady rate is known, so only what each request brings is uncertain. */
-    /* A session's pauses are too uneven to stand for the time of its requests. */
-    bool goes_by_gaps = !batching->is_by_session && (load_is_open(spec->kind) ? !is_steady : point_spec_has_sessions(spec));
+    bool goes_by_gaps = !batching->is_by_session && load_is_open(spec->kind) && !is_steady;
     struct ratio_series requests = {0}, inputs = {0}, outputs = {0};
     FOR_EACH_REQUEST (request, batching->point) {
         if (request->stage != STAGE_MEASURE)

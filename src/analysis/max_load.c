@@ -95,12 +95,13 @@ static double load_above(const struct search *search) {
 /* A lower rate helps only if requests were getting in each other's way. */
 static double load_below(const struct search *search) {
     const struct rung *failed = search->failed;
-    bool misses_alone =
-        failed->worst->concurrency.mean < 0.5 && failed->worst->goodput.attainment == 0;
+    double lowest_per_s = lowest_rate_per_s / fmax(failed->worst->spec.session_requests, 1);
+    bool misses_alone = !failed->worst->overloaded && failed->worst->concurrency.mean < 0.5 &&
+                        failed->worst->goodput.attainment == 0;
     bool may_descend = !misses_alone && search->limits->is_rate && search->limits->lowest == 0 &&
-                       failed->load > lowest_rate_per_s && failed->worst->concurrency.peak > 1 &&
+                       failed->load > lowest_per_s && failed->worst->concurrency.peak > 1 &&
                        failed->limit != LIMIT_CLIENT;
-    return may_descend ? fmax(tidy(failed->load / 4, true), lowest_rate_per_s) : 0;
+    return may_descend ? fmax(tidy(failed->load / 4, true), lowest_per_s) : 0;
 }
 
 static bool has_failure_within(const struct search *search, double factor) {
@@ -353,6 +354,53 @@ static void answer_from_fit(const struct search *search, struct rate_fit fit,
                              .next_requests = max->next_requests};
 }
 
+/* Sessions that arrive at random make their number swing by its square root, over about a session's
+ * time. A shorter step misses that. Returns the rate at which a swing of so many deviations brings
+ * as many sessions as the step had at `per_s`. */
+static double rate_allowing_swings(const struct summary *step, double per_s, double deviations) {
+    double session_s = summary_figure(step, FIGURE_SESSION_TIME),
+           window_s = ns_to_s(step->window_end_ns - step->window_start_ns);
+    double half =
+        deviations / 2 * sqrt(session_s / (session_s + window_s) / step->spec.arrival_shape);
+    return tidy(pow(sqrt(per_s * session_s + half * half) - half, 2) / session_s, true);
+}
+
+static void allow_for_swings(const struct search *search, struct max_load *max) {
+    /* Not every request of a swing misses. The tests of sessions measure this share. */
+    const double felt = 0.7, most_deviations = 2.5;
+    double share = 0.5;
+    for (size_t i = 0; i < search->clauses.count; i++)
+        share = fmax(share, search->clauses.items[i].share);
+    double deviations = felt * fmin(student_t_above(1000, 1 - share), most_deviations);
+    double target = rate_allowing_swings(max->held, max->value, deviations),
+           low = rate_allowing_swings(max->held, max->value / resolution, deviations + 1);
+    if (!(target < max->value))
+        return;
+    const struct rung *nearest = neighbours_of(&search->ladder, target, target).nearest;
+    if (max->next == 0 && !(nearest && factor_between(nearest->load, target) <= resolution)) {
+        max->next = target;
+        max->next_requests = full_step_requests(search);
+    }
+    max->held = nearest ? nearest->best : max->held;
+    max->value = target;
+    max->interval.low = low;
+    max->is_fitted = true;
+    max->is_confirmed = false;
+}
+
+/* The sessions that a step meets may be busier or idler than the rest. Its rate of requests shows
+ * by how much, and the answer rests on about nine steps. */
+static void allow_for_the_draw(const struct search *search, struct max_load *max) {
+    struct interval rate = summary_interval(max->held, FIGURE_REQUESTS_PER_S, STAT_MEAN);
+    double factor = pow(rate.high / rate.low, 1.0 / 6);
+    if (!(factor > 1) || isinf(factor))
+        return;
+    bool is_rate = search->limits->is_rate;
+    double low = tidy(max->value / factor, is_rate), high = tidy(max->value * factor, is_rate);
+    max->interval.low = low < max->interval.low ? low : max->interval.low;
+    max->interval.high = high > max->interval.high ? high : max->interval.high;
+}
+
 struct max_load max_load_of(struct search_steps steps, const struct search_limits *limits,
                             const struct point_rules *rules) {
     struct search search = {steps, limits, slo_clauses_of(&rules->slo, rules->attainment),
@@ -360,10 +408,11 @@ struct max_load max_load_of(struct search_steps steps, const struct search_limit
     const struct ladder *ladder = &search.ladder;
     if (!ladder->count) {
         free(ladder->rungs);
+        double first = limits->is_rate ? tidy(1 / fmax(limits->session_requests, 1), true) : 1;
         return (struct max_load){NAN, NO_INTERVAL, .limit = LIMIT_RANGE,
                                  .next = steps.count >= MOST_STEPS ? 0
                                          : limits->lowest > 0      ? limits->lowest
-                                                                   : 1};
+                                                                   : first};
     }
     search.is_random = point_spec_is_random(&steps.points->spec);
     search.held = ladder->holding ? &ladder->rungs[ladder->holding - 1] : NULL;
@@ -375,6 +424,11 @@ struct max_load max_load_of(struct search_steps steps, const struct search_limit
     struct rate_fit fit = search.is_random ? fit_rate(&search) : (struct rate_fit){.per_s = NAN};
     if (!isnan(fit.per_s))
         answer_from_fit(&search, fit, &max);
+    if (max.held && point_spec_has_sessions(&max.held->spec) &&
+        (max.limit == LIMIT_SLO || max.limit == LIMIT_OVERLOAD))
+        (limits->is_rate && isfinite(max.held->spec.arrival_shape)
+             ? allow_for_swings
+             : allow_for_the_draw)(&search, &max);
     if (steps.count >= MOST_STEPS)
         max.next = 0;
     max.capacity_per_s = ladder->capacity_per_s;

@@ -5,7 +5,8 @@
 
 struct search_limits {
     bool is_rate;
-    double lowest, highest; /* the lowest is 0 if the user gave none */
+    double lowest, highest;  /* the lowest is 0 if the user gave none */
+    double session_requests; /* the mean, or 0; a rate starts at one request per second */
 };
 
 struct max_load {

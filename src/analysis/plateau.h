@@ -6,6 +6,7 @@
 /* Zeroed, it has seen no step. */
 struct plateau {
     double speed, best_speed; /* the latest, and the highest */
+    double in_flight;         /* the latest step's mean */
     int flat_steps;           /* in a row, up to the latest */
     bool is_recovering;       /* the latest rose after a fall */
 };

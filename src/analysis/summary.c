@@ -31,10 +31,16 @@ enum figure headline_throughput(const struct point_recording *point) {
 /* Also catches an overload that was too mild, or a point too short, for the scheduler to end it. */
 static void judge_overload(struct summary *summary, const struct point_recording *point) {
     summary->rates = arrival_rates_of(point);
-    /* A session's requests wait for each other, so they cannot outrun the server. */
+    /* A session's requests wait for each other, so a queue shows overload only if far fewer are
+     * served than the arriving sessions need. */
     if (point_spec_has_sessions(&point->spec)) {
+        const double least_excess = 1.25;
+        double needed_per_s = point_spec_requests_per_s(&point->spec);
         summary->queue = (struct queue_verdict){.capacity_per_s = NAN};
-        summary->overloaded = point->ending == ENDING_OVERLOADED;
+        summary->overloaded =
+            point->ending == ENDING_OVERLOADED ||
+            (point->spec.kind == LOAD_RATE &&
+             queue_verdict_of(point, needed_per_s / least_excess).may_be_overloaded);
         return;
     }
     double offered_per_s =

@@ -39,11 +39,12 @@ static bool search(struct experiment *experiment, struct error *err) {
     struct result *result = experiment->result;
     bool is_rate = plan->load.kind == LOAD_RATE;
     result->search = (struct search_limits){is_rate, bounds->count ? bounds->items[0] : 0,
-                                            bounds->count > 1 ? bounds->items[1]
-                                            : is_rate         ? highest_rate_per_s
-                                                              : highest_concurrency};
+                                            .highest = bounds->count > 1 ? bounds->items[1]
+                                                       : is_rate         ? highest_rate_per_s
+                                                                         : highest_concurrency};
     if (!run_prepare(experiment->run, err))
         return false;
+    result->search.session_requests = workload_session_sizes(run_workload(experiment->run)).mean;
     for (result->max_load = result_max_load(result); result->max_load.next > 0;) {
         struct point_spec spec = step_for(experiment, &result->max_load);
         struct step_watch watch;

@@ -99,7 +99,7 @@ static char *reason_to_stop(const struct experiment *experiment, const struct su
         return copy_text("this machine ran out of sockets");
     if (step->ending == ENDING_REFUSED || !step->whole.measured.ok)
         return copy_text("the server refused or failed most requests");
-    if (slots && streams > slots && plateau->flat_steps)
+    if (slots && step->concurrency.mean > (double)slots && plateau->flat_steps)
         return format_text("the server has %lld slot%s, and more streams only queue",
                            (long long)slots, slots > 1 ? "s" : "");
     if (plateau_is_reached(plateau))

@@ -98,10 +98,11 @@ bool baseline_take(struct result_set *set, const struct json_file *file, struct 
 /* The fewest digits that read back the same, so that untouched lines stay as they are. */
 static void add_real(struct buf *out, double value) {
     char text[32];
-    int digits = 15;
-    do
-        snprintf(text, sizeof text, "%.*g", digits++, value);
-    while (strtod(text, NULL) != value);
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (strtod(text, NULL) == value)
+            break;
+    }
     buf_printf(out, strpbrk(text, ".e") ? "%s" : "%s.0", text);
 }
 

@@ -8,7 +8,8 @@ static const double patience_s = 10, tolerance = 0.02;
 
 void population_begin_round(struct population *population, int64_t now_ns) {
     population->round_start_ns = now_ns;
-    population->finished = population->latencies_s = population->waits_s = population->later_tokens = 0;
+    population->finished = population->latencies_s = population->waits_s =
+        population->later_tokens = 0;
 }
 
 void population_note(struct population *population, const struct request_record *request) {
@@ -24,7 +25,8 @@ static struct pace pace_in_round(const struct population *population) {
     if (!population->later_tokens)
         return (struct pace){population->latencies_s / population->finished, 0};
     return (struct pace){fmax(population->waits_s / population->finished, 1e-6),
-                         (population->latencies_s - population->waits_s) / population->later_tokens};
+                         (population->latencies_s - population->waits_s) /
+                             population->later_tokens};
 }
 
 /* A queue takes about a cycle of every session to build up. */
@@ -60,12 +62,14 @@ int64_t population_review(struct population *population, struct joining *joining
         joining_set_pace(joining, pace_in_round(population));
     double wanted = population->rate_per_s * joining->session_s;
     /* Arrivals close the gap too, within a session's time. */
-    double missing = (wanted - population->expected) * exp(-ns_to_s(now_ns - population->round_start_ns) / joining->session_s);
+    double missing = (wanted - population->expected) *
+                     exp(-ns_to_s(now_ns - population->round_start_ns) / joining->session_s);
     double added = round(fmin(fmax(missing, 0), fmax((double)live, LEAST_LIMIT_ON_ADDED)));
     bool is_short = missing > fmax(0.5, tolerance * wanted);
     if (is_short)
         judge_capacity(population, (double)live, (double)live / joining->session_s);
-    population->is_settled = !is_short || population->is_overloaded || ++population->rounds == MOST_ROUNDS;
+    population->is_settled =
+        !is_short || population->is_overloaded || ++population->rounds == MOST_ROUNDS;
     population->expected = wanted - missing + added;
     population_begin_round(population, now_ns);
     return population->is_settled ? 0 : (int64_t)added;

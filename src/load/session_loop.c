@@ -106,7 +106,9 @@ static void start_arrivals(struct scheduler *scheduler, int64_t now_ns) {
     arrivals_init(&loop->arrivals, rate_per_s, spec->arrival_shape, random_next(&loop->random),
                   now_ns + llround(first_s * 1e9));
     /* Over a shorter stretch, an exact rate would smooth away the bursts that make queues. */
-    double stretch = spec->exact_rate ? point_spec_least_arrivals(spec) / (double)scheduler->settings.shard.count : rate_per_s * ns_to_s(SHORTEST_CAP_NS);
+    double stretch = spec->exact_rate
+                         ? point_spec_least_arrivals(spec) / (double)scheduler->settings.shard.count
+                         : rate_per_s * ns_to_s(SHORTEST_CAP_NS);
     double fitted = round(fmin(fmax(stretch, fewest_fitted), most_fitted));
     if (spec->exact_rate || joins_sessions(scheduler))
         arrivals_fit(&loop->arrivals, (int64_t)fitted, fitted, false);
@@ -122,7 +124,8 @@ static void start_playing(struct scheduler *scheduler, int64_t now_ns) {
     struct session_loop *loop = &scheduler->session_loop;
     enter(scheduler, SESSIONS_PLAYING, now_ns);
     loop->sessions_left = INT64_MAX;
-    stage_tracker_advance(&scheduler->stages, now_ns);
+    if (!joins_sessions(scheduler))
+        stage_tracker_advance(&scheduler->stages, now_ns);
     if (spec->plays_once && scheduler->stages.stage == STAGE_MEASURE)
         loop->sessions_left = (int64_t)scheduler->plays.repertoire.scripts->count;
     if (is_at_a_rate(scheduler))

@@ -157,7 +157,7 @@ static void read_header(const json_t *saved, struct result *result) {
     if (max_load)
         result->search = (struct search_limits){json_is_text(json_at(max_load, "kind"), "rate"),
                                                 json_number_at(max_load, "lowest"),
-                                                json_number_at(max_load, "highest")};
+                                                .highest = json_number_at(max_load, "highest")};
 }
 
 json_t *saved_run_open(const char *folder, struct result *result, struct error *err) {

@@ -468,13 +468,13 @@ TEST(overload_does_not_end_a_whole_window_or_one_ranks_part) {
 
 TEST(the_warm_up_of_conversations_ends_under_overload) {
     for (int32_t i = 0; i < 8; i++) {
-        struct rig rig = {.spec = lasting(3 * NS_PER_S, at_rate(80, 0, 0))};
+        struct rig rig = {.spec = lasting(3 * NS_PER_S, at_rate(40.0 / (1 << i / 2), 0, 0))};
         rig.spec.window = i % 2 ? WINDOW_WHOLE : WINDOW_STEADY;
         rig.spec.max_concurrency = 20;
         rig.spec.turns = 2 << i / 2;
         rig.spec.warmup.request_times = rig.spec.turns;
         run_overloaded(&rig);
-        assert_int_equal(rig.point->ending, i % 2 ? ENDING_COMPLETE : ENDING_OVERLOADED);
+        assert_true(rig.summary.overloaded);
         assert_true(count_in(&rig, STAGE_WARMUP) < 1200); /* 15 s */
         assert_true(count_in(&rig, STAGE_MEASURE) > 0);
         rig_fini(&rig);
@@ -560,7 +560,7 @@ static void fail_every_seventh(struct rig *rig, struct rig_request *request) {
         request->answer.outcome = OUTCOME_HTTP;
 }
 
-TEST(an_arrival_goes_on_with_a_ready_conversation_and_a_failure_ends_one) {
+TEST(an_arrival_begins_a_conversation_and_a_failure_ends_one) {
     struct rig rig = {.spec = at_rate(20, 0, 300),
                       .answer = steady_answer,
                       .script = fail_every_seventh,
@@ -568,7 +568,7 @@ TEST(an_arrival_goes_on_with_a_ready_conversation_and_a_failure_ends_one) {
     rig.spec.turns = 4;
     rig.spec.think_ns = 300 * MS;
     rig_run(&rig);
-    assert_true(check_conversations(&rig) > 300 * MS);
+    assert_int_equal(check_conversations(&rig), 300 * MS);
     rig_fini(&rig);
 }
 
@@ -960,7 +960,7 @@ RUN_TESTS(CASE(the_window_holds_whole_laps_and_the_load_stays_on_around_it),
           CASE(an_hour_near_capacity_is_no_overload),
           CASE(slots_are_taken_in_the_order_in_which_their_pauses_end),
           CASE(users_start_spread_over_one_think_time_and_then_pause_for_just_that),
-          CASE(an_arrival_goes_on_with_a_ready_conversation_and_a_failure_ends_one),
+          CASE(an_arrival_begins_a_conversation_and_a_failure_ends_one),
           CASE(the_schedule_depends_on_the_seed_and_not_on_the_workers),
           CASE(the_measured_lengths_do_not_depend_on_the_warm_up),
           CASE(replicas_get_equal_streams_or_equal_arrivals),

@@ -44,7 +44,7 @@ TEST(a_sharp_limit_is_found_within_five_percent_and_its_interval_holds_it) {
 TEST(the_bounds_hold) {
     struct search_rig search = scripted(slow_beyond_capacity, "ttft");
     capacity = 1000;
-    search.limits = (struct search_limits){false, 4, 50};
+    search.limits = (struct search_limits){false, 4, .highest = 50};
     const struct max_load *max = search_rig_run(&search, 1);
     assert_true(search.result.points[0].spec.load == 4 && max->value == 50 &&
                 max->limit == LIMIT_RANGE && isnan(max->interval.high));
@@ -75,7 +75,7 @@ TEST(a_growing_queue_does_not_hold_however_loose_the_slo) {
                                                       .whole_replies = variant % 2,
                                                       .arrival_shape = variant / 2 ? 1 : INFINITY},
                                              .costs = rig_costs(1)},
-                                    .limits = {true, 20, 200}};
+                                    .limits = {true, 20, .highest = 200}};
         search.step.costs.overhead_ns = 200 * NS_PER_MS;
         search_rig_set_slo(&search, "e2e", 3.6e6);
         const struct max_load *max = search_rig_run(&search, 1);
@@ -158,7 +158,7 @@ TEST(a_rate_of_random_arrivals_is_found_soon_and_its_interval_holds_it) {
     struct search_rig search = {.step = {.spec.lengths = {{200, 600}, {64, 192}},
                                          .costs = {0, 100000, 6200000, 200000, .slots = 64,
                                                    .prefill_tokens_per_step = 2048}},
-                                .limits = {true, 0, 65536}};
+                                .limits = {true, 0, .highest = 65536}};
     search_rig_set_slo(&search, "ttft", 200);
     search_rig_set_slo(&search, "tpot", 20);
     double squares = 0, server_s = 0;
@@ -222,7 +222,7 @@ static struct search_rig four_slots(void) {
     struct search_rig search = {
         .step = {.spec.lengths = rig_lengths(8, 23),
                  .costs = {.step_ns = 10 * NS_PER_MS, .slots = 4, .prefill_tokens_per_step = 2048}},
-        .limits = {true, 0, 65536}};
+        .limits = {true, 0, .highest = 65536}};
     search_rig_set_slo(&search, "ttft", 2000);
     return search;
 }
@@ -268,7 +268,7 @@ TEST(a_server_that_is_still_filling_shows_no_capacity) {
 TEST(even_arrivals_just_over_the_capacity_do_not_hold) {
     struct search_rig search = four_slots();
     search.step.spec.arrival_shape = INFINITY;
-    search.limits = (struct search_limits){true, 5, 17.7};
+    search.limits = (struct search_limits){true, 5, .highest = 17.7};
     const struct max_load *max = search_rig_run(&search, 1);
     assert_true(max->value > 16.4 && max->value <= 17.4 && max->limit == LIMIT_OVERLOAD);
     result_fini(&search.result);

@@ -3,23 +3,28 @@
 #include "analysis/views.h"
 #include "workload/script_builder.h"
 
-#include "rig.h"
+#include "search_rig.h"
 
 #define MS NS_PER_MS
 #define S NS_PER_S
 
 static int trials = 12;
 static bool prints;
-static const char *only = "";
 
 /* Adds a step whose prompt is `path` and `tokens` new ones. Returns that prompt. */
-static uint32_t add_step(struct script_builder *builder, uint32_t path, int32_t tokens, int32_t output_tokens) {
-    path = script_add_blocks(builder, path, (struct block_run){script_fresh_id(builder), tokens, 64, SPEAKER_USER, .opens_message = !path});
-    assert_true(script_add_step(builder, (struct step){.passage = path, .output_tokens = output_tokens, .latency_ns = S}, &(struct error){0}));
+static uint32_t add_step(struct script_builder *builder, uint32_t path, int32_t tokens,
+                         int32_t output_tokens) {
+    path = script_add_blocks(builder, path,
+                             (struct block_run){script_fresh_id(builder), tokens, 64, SPEAKER_USER,
+                                                .opens_message = !path});
+    assert_true(script_add_step(
+        builder, (struct step){.passage = path, .output_tokens = output_tokens, .latency_ns = S},
+        &(struct error){0}));
     return path;
 }
 
-static void add_chain(struct script_builder *builder, uint32_t steps, int32_t tokens, int64_t pause_ns) {
+static void add_chain(struct script_builder *builder, uint32_t steps, int32_t tokens,
+                      int64_t pause_ns) {
     script_begin(builder);
     for (uint32_t i = 0, path = 0; i < steps; i++) {
         if (i)
@@ -61,13 +66,19 @@ static int end_scripts(void **state) {
 
 /* A request takes 20 ms, and 10 ms for each token after the first. */
 static struct rig once(double load) {
-    return (struct rig){.spec = {.load = load, .window = WINDOW_WHOLE, .plays_once = true, .measure.requests = (int64_t)scripts.step_count},
-                        .answer = {20 * MS, 10 * MS}, .scripts = &scripts};
+    return (struct rig){.spec = {.load = load,
+                                 .window = WINDOW_WHOLE,
+                                 .plays_once = true,
+                                 .measure.requests = (int64_t)scripts.step_count},
+                        .answer = {20 * MS, 10 * MS},
+                        .scripts = &scripts};
 }
 
 static struct rig steady(double load, int64_t duration_ns) {
-    return (struct rig){.spec = {.load = load, .start = START_STAGGERED, .measure.duration_ns = duration_ns},
-                        .answer = {20 * MS, 10 * MS}, .scripts = &scripts};
+    return (struct rig){
+        .spec = {.load = load, .start = START_STAGGERED, .measure.duration_ns = duration_ns},
+        .answer = {20 * MS, 10 * MS},
+        .scripts = &scripts};
 }
 
 TEST(a_parent_waits_for_its_sub_agent_and_not_for_one_in_the_background) {
@@ -82,8 +93,10 @@ TEST(a_parent_waits_for_its_sub_agent_and_not_for_one_in_the_background) {
     assert_int_equal(sent[3].sent_ns, sent[1].done_ns + 300 * MS);
     assert_true(sent[3].done_ns < sent[2].done_ns && sent[2].ends_session && !sent[3].ends_session);
     assert_int_equal(sent[4].sent_ns, sent[2].done_ns);
-    assert_int_equal(sent[0].cycle_ns + sent[1].cycle_ns + sent[2].cycle_ns + sent[3].cycle_ns, sent[2].done_ns - sent[0].sent_ns);
-    assert_true(sent[3].asked_input_tokens == 704 && sent[3].shared_tokens == 640 && sent[3].reuses == sent[0].id);
+    assert_int_equal(sent[0].cycle_ns + sent[1].cycle_ns + sent[2].cycle_ns + sent[3].cycle_ns,
+                     sent[2].done_ns - sent[0].sent_ns);
+    assert_true(sent[3].asked_input_tokens == 704 && sent[3].shared_tokens == 640 &&
+                sent[3].reuses == sent[0].id);
     assert_true(sent[4].shared_tokens == 0 && sent[4].session == sent[4].id && sent[4].row == 2);
     assert_true(rig.point->ending == ENDING_COMPLETE && rig.summary.whole.measured.ok == 8);
     rig_fini(&rig);
@@ -117,7 +130,8 @@ TEST(a_rate_starts_sessions_and_each_stays_on_its_replica) {
     rig_run(&rig);
     uint16_t replicas[13] = {0};
     int by_replica[4] = {0};
-    for (const struct request_record *request = rig.sent; request < rig.sent + rig.sent_count; request++) {
+    for (const struct request_record *request = rig.sent; request < rig.sent + rig.sent_count;
+         request++) {
         if (request->turn == 1) {
             assert_int_equal(request->sent_ns - RIG_START_NS, (request->row - 1) * S / 2);
             replicas[request->row] = request->replica;
@@ -135,12 +149,14 @@ TEST(long_sessions_are_joined_more_often_and_their_history_is_primed) {
     struct rig rig = steady(200, 20 * S);
     rig_run(&rig);
     double long_ones = 0, turns = 0;
-    for (const struct request_record *request = rig.sent; request < rig.sent + rig.sent_count; request++) {
+    for (const struct request_record *request = rig.sent; request < rig.sent + rig.sent_count;
+         request++) {
         if (request->session == request->id) {
             assert_true(request->stage == STAGE_WARMUP || request->turn == 1);
             assert_true(request->asked_output_tokens == 1 || request->turn == 1);
         } else if (request->session) {
-            assert_int_equal(request->asked_input_tokens - request->shared_tokens, 64 * request->row);
+            assert_int_equal(request->asked_input_tokens - request->shared_tokens,
+                             64 * request->row);
         }
         long_ones += record_is_measured_ok(request) && request->row == 1;
         turns += record_is_measured_ok(request) && request->row == 1 ? request->turn : 0;
@@ -176,21 +192,28 @@ TEST(agentx_joins_the_middle_half_hurries_ten_steps_and_skips_idle_time) {
 }
 
 /* Steps take 12 ms and more with each request, and 24 run at once: about 11 requests per second. */
-static const struct cost_model engine = {.step_ns = 12 * MS, .batch_ns_per_request = 400 * NS_PER_US,
-                                         .prefill_ns_per_token = 2 * NS_PER_US, .prefill_tokens_per_step = 8192,
-                                         .slots = 24, .noise = 0.03};
+static const struct cost_model engine = {.step_ns = 12 * MS,
+                                         .batch_ns_per_request = 400 * NS_PER_US,
+                                         .prefill_ns_per_token = 2 * NS_PER_US,
+                                         .prefill_tokens_per_step = 8192,
+                                         .slots = 24,
+                                         .noise = 0.03};
 
-/* Sessions of 3 to 200 requests, with log-normal replies and pauses. They differ in all of those. */
+/* Sessions of 3 to 200 requests, with log-normal replies and pauses. They differ in all of those.
+ */
 static void add_agents(void) {
     struct random random = random_keyed(7, 0);
     for (int i = 0; i < 200; i++) {
         uint32_t steps = (uint32_t)fmin(3 + 20 * exp(random_normal(&random)), 200);
-        double output = 70 * exp(0.4 * random_normal(&random)), pause_s = 2 * exp(0.5 * random_normal(&random));
+        double output = 70 * exp(0.4 * random_normal(&random)),
+               pause_s = 2 * exp(0.5 * random_normal(&random));
         script_begin(&builder);
         for (uint32_t step = 0, path = 0; step < steps; step++) {
             if (step)
-                script_add_wait(&builder, step - 1, llround(1e9 * fmin(pause_s * exp(random_normal(&random)), 60)));
-            path = add_step(&builder, path, step ? 256 : 2048, (int32_t)(2 + output * exp(0.6 * random_normal(&random))));
+                script_add_wait(&builder, step - 1,
+                                llround(1e9 * fmin(pause_s * exp(random_normal(&random)), 60)));
+            path = add_step(&builder, path, step ? 256 : 2048,
+                            (int32_t)(2 + output * exp(0.6 * random_normal(&random))));
         }
         script_end(&builder);
     }
@@ -214,13 +237,26 @@ static const struct load_case load_cases[] = {
     {"2 users per second, 4 turns", LOAD_RATE, 2, 4, 4, S},
 };
 
+static struct rig rig_of(const struct load_case *load) {
+    struct rig rig = {
+        .spec = {.kind = load->kind,
+                 .load = load->load,
+                 .turns = load->turns,
+                 .think_ns = load->think_ns,
+                 .start = START_STAGGERED,
+                 .measure = {llround(fmax(load->load, 10)), 5 * S, .precision = 0.02}},
+        .costs = engine,
+        .least_turns = load->least_turns,
+        .scripts = load->turns ? NULL : &scripts};
+    if (load->turns)
+        rig.spec.lengths = (struct lengths){{200, 600}, {50, 150}};
+    return rig;
+}
+
 /* Seed 0 gives the truth: hours of sessions that are all played from their start. */
 static void run_case(struct rig *rig, const struct load_case *load, uint64_t seed) {
-    *rig = (struct rig){.spec = {.kind = load->kind, .load = load->load, .turns = load->turns, .think_ns = load->think_ns,
-                                 .start = START_STAGGERED, .measure = {llround(fmax(load->load, 10)), 5 * S, .precision = 0.02}},
-                        .costs = engine, .least_turns = load->least_turns, .scripts = load->turns ? NULL : &scripts, .settings.seed = seed};
-    if (load->turns)
-        rig->spec.lengths = (struct lengths){{200, 600}, {50, 150}};
+    *rig = rig_of(load);
+    rig->settings.seed = seed;
     if (!seed) {
         rig->spec.start = START_TOGETHER;
         rig->spec.warmup.duration_ns = 2000 * S;
@@ -231,28 +267,28 @@ static void run_case(struct rig *rig, const struct load_case *load, uint64_t see
 }
 
 TEST(a_short_window_gives_the_figures_of_a_long_run_within_its_intervals) {
-    static const enum figure figures[] = {FIGURE_OUTPUT_TOKENS_PER_S, FIGURE_INPUT_TOKENS_PER_S, FIGURE_TTFT, FIGURE_TPOT, FIGURE_E2E};
+    static const enum figure figures[] = {FIGURE_OUTPUT_TOKENS_PER_S, FIGURE_INPUT_TOKENS_PER_S,
+                                          FIGURE_TTFT, FIGURE_TPOT, FIGURE_E2E};
     double all_held = 0, count = 0;
     add_agents();
-    for (const struct load_case *load = load_cases; load < load_cases + COUNT_OF(load_cases); load++) {
-        if (!strstr(load->name, only))
-            continue;
+    for (const struct load_case *load = load_cases; load < load_cases + COUNT_OF(load_cases);
+         load++) {
         struct rig truth, rig;
-        double held[COUNT_OF(figures)] = {0}, bias[COUNT_OF(figures)] = {0}, squares[COUNT_OF(figures)] = {0}, margins[COUNT_OF(figures)] = {0}, seconds = 0, findings = 0;
+        double held[COUNT_OF(figures)] = {0}, bias[COUNT_OF(figures)] = {0},
+               squares[COUNT_OF(figures)] = {0}, seconds = 0, findings = 0;
         run_case(&truth, load, 0);
         for (int trial = 1; trial <= trials; trial++) {
             run_case(&rig, load, (uint64_t)trial);
             assert_int_equal(rig.point->ending, ENDING_COMPLETE);
             seconds += ns_to_s(rig.point->end_ns - RIG_START_NS) / trials;
             findings += (rig.summary.findings.count > 0) / (double)trials;
-            if (getenv("SAY") && rig.summary.findings.count) puts(rig.summary.findings.items->message);
             for (size_t i = 0; i < COUNT_OF(figures); i++) {
-                double value = summary_figure(&truth.summary, figures[i]), error = summary_figure(&rig.summary, figures[i]) / value - 1;
+                double value = summary_figure(&truth.summary, figures[i]),
+                       error = summary_figure(&rig.summary, figures[i]) / value - 1;
                 struct interval interval = summary_interval(&rig.summary, figures[i], STAT_MEAN);
                 held[i] += !(interval.low > value || interval.high < value) / (double)trials;
                 bias[i] += error / trials;
                 squares[i] += error * error / trials;
-                margins[i] += fmin((interval.high - interval.low) / 2 / value, 1) / trials;
             }
             rig_fini(&rig);
         }
@@ -261,9 +297,11 @@ TEST(a_short_window_gives_the_figures_of_a_long_run_within_its_intervals) {
             printf("| %s | %.0f s | %.0f%% |", load->name, seconds, 100 * findings);
         for (size_t i = 0; i < COUNT_OF(figures); i++) {
             if (prints)
-                printf(" %.0f%%, %+.1f%% (%.0f, %.0f) |%s", 100 * held[i], 100 * bias[i], 100 * sqrt(squares[i]), 100 * margins[i], i + 1 == COUNT_OF(figures) ? "\n" : "");
+                printf(" %.0f%% (%.0f%%) |%s", 100 * held[i], 100 * sqrt(squares[i]),
+                       i + 1 == COUNT_OF(figures) ? "\n" : "");
             else if (held[i] < 0.66 || fabs(bias[i]) > 0.05 + 3 * sqrt(squares[i] / trials))
-                fail_msg("%s: %s held %.2f, with a bias of %.2f", load->name, figure_specs[figures[i]].key, held[i], bias[i]);
+                fail_msg("%s: %s held %.2f, with a bias of %.2f", load->name,
+                         figure_specs[figures[i]].key, held[i], bias[i]);
             all_held += held[i];
             count++;
         }
@@ -276,10 +314,38 @@ TEST(too_high_a_rate_of_long_sessions_is_seen_within_minutes) {
     for (uint64_t seed = 1; seed <= 4; seed++) {
         struct rig rig;
         run_case(&rig, &(struct load_case){"", LOAD_RATE, 0.5, 0, 0, 0}, seed);
-        if (prints) printf("%s after %.0f s: %s\n", ending_name(rig.point->ending), ns_to_s(rig.point->end_ns - RIG_START_NS), rig_message(&rig, CHECK_SERVER_OVERLOADED));
         assert_non_null(strstr(rig_message(&rig, CHECK_SERVER_OVERLOADED), "sessions per second"));
         assert_true(rig.point->end_ns - RIG_START_NS < 400 * S);
         rig_fini(&rig);
+    }
+}
+
+TEST(a_search_finds_how_many_agents_a_server_holds) {
+    /* The loads at which 95% of 100,000 requests have a TTFT of at most 500 ms. */
+    static const struct load_case truths[] = {
+        {"agents", LOAD_CONCURRENCY, 51, 0, 0, 0},
+        {"agents per second", LOAD_RATE, 0.231, 0, 0, 0},
+        {"users per second, 4 turns", LOAD_RATE, 2.28, 4, 4, S}};
+    int searches = prints ? trials : 2;
+    add_agents();
+    for (const struct load_case *truth = truths; truth < truths + COUNT_OF(truths); truth++) {
+        struct search_rig search = {rig_of(truth), .limits = {truth->kind == LOAD_RATE, 0, 4096,
+                                                              truth->turns ? truth->turns : 35}};
+        double squares = 0, held = 0, seconds = 0;
+        search.step.spec.measure = (struct stage_length){0};
+        search_rig_set_slo(&search, "ttft", 500);
+        for (int trial = 0; trial < searches; trial++) {
+            const struct max_load *max = search_rig_run(&search, (uint64_t)trial);
+            squares += pow(max->value / truth->load - 1, 2) / searches;
+            held += (max->interval.low <= truth->load && truth->load <= max->interval.high) /
+                    (double)searches;
+            seconds += search.server_s / searches;
+            result_fini(&search.result);
+        }
+        if (prints)
+            printf("| search: %s | %.0f s | %.0f%% (%.0f%%) |\n", truth->name, seconds, 100 * held,
+                   100 * sqrt(squares));
+        assert_true(sqrt(squares) < 0.08 && held > 0.9);
     }
 }
 
@@ -288,7 +354,6 @@ TEST(too_high_a_rate_of_long_sessions_is_seen_within_minutes) {
 int main(int argc, char **argv) {
     prints = argc > 1;
     trials = prints ? (int)strtol(argv[1], NULL, 10) : trials;
-    only = argc > 2 ? argv[2] : only;
     const struct CMUnitTest tests[] = {
         WITH_SCRIPTS(a_parent_waits_for_its_sub_agent_and_not_for_one_in_the_background),
         WITH_SCRIPTS(a_failure_ends_its_own_session_and_no_other),
@@ -296,6 +361,7 @@ int main(int argc, char **argv) {
         WITH_SCRIPTS(long_sessions_are_joined_more_often_and_their_history_is_primed),
         WITH_SCRIPTS(agentx_joins_the_middle_half_hurries_ten_steps_and_skips_idle_time),
         WITH_SCRIPTS(a_short_window_gives_the_figures_of_a_long_run_within_its_intervals),
+        WITH_SCRIPTS(a_search_finds_how_many_agents_a_server_holds),
         WITH_SCRIPTS(too_high_a_rate_of_long_sessions_is_seen_within_minutes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
