@@ -147,6 +147,8 @@ bool session_finish(struct sessions *sessions, const struct slot *slot,
             slots_drop(sessions->slots, session);
     }
     if (session->is_held) {
+        request->ends_session = !session->steps_left && !session->has_failed &&
+                                session->primers_sent == session->primer_count;
         pause_next_primer(sessions, session);
         return false;
     }

@@ -191,6 +191,15 @@ TEST(agentx_joins_the_middle_half_hurries_ten_steps_and_skips_idle_time) {
     rig_fini(&rig);
 }
 
+TEST(a_session_that_priming_plays_to_its_end_is_not_live) {
+    add_chain(&builder, 8, 64, S);
+    struct rig rig = steady(4, 20 * S);
+    rig.spec.scenario = SCENARIO_AGENTX;
+    rig_run(&rig);
+    assert_near(rig.summary.sessions.mean_live, 4, 0.01);
+    rig_fini(&rig);
+}
+
 /* Steps take 12 ms and more with each request, and 24 run at once: about 11 requests per second. */
 static const struct cost_model engine = {.step_ns = 12 * MS,
                                          .batch_ns_per_request = 400 * NS_PER_US,
@@ -360,6 +369,7 @@ int main(int argc, char **argv) {
         WITH_SCRIPTS(a_rate_starts_sessions_and_each_stays_on_its_replica),
         WITH_SCRIPTS(long_sessions_are_joined_more_often_and_their_history_is_primed),
         WITH_SCRIPTS(agentx_joins_the_middle_half_hurries_ten_steps_and_skips_idle_time),
+        WITH_SCRIPTS(a_session_that_priming_plays_to_its_end_is_not_live),
         WITH_SCRIPTS(a_short_window_gives_the_figures_of_a_long_run_within_its_intervals),
         WITH_SCRIPTS(a_search_finds_how_many_agents_a_server_holds),
         WITH_SCRIPTS(too_high_a_rate_of_long_sessions_is_seen_within_minutes),
