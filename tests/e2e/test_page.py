@@ -74,7 +74,8 @@ def check_figures(tab, results):
     for source, text in tab.each("[data-figure]", "[{...node.dataset}, node.textContent]"):
         points, path = results[int(source["run"])]["points"], source["figure"]
         values = [value_at(points[int(index)], path) for index in source["points"].split(",")]
-        key, _, percent = path.rpartition(".p")
+        basis = path.replace("interactivity.agentx_tokens_per_s", "e2e_per_token_ms.p90")
+        key, _, percent = basis.rpartition(".p")
         if percent in ("90", "95", "99") and None not in values:
             counts = [value_at(points[int(i)], f"{key}.count") for i in source["points"].split(",")]
             if min(counts) * (100 - int(percent)) < 300:
@@ -83,7 +84,7 @@ def check_figures(tab, results):
             assert text == DASH, source
             continue
         expected = sum(values) if TOTALS.search(path) else statistics.mean(values)
-        if re.search(r"share$|attainment$|kv_cache_use|acceptance_rate", path):
+        if re.search(r"share(_of_computed)?$|attainment$|kv_cache_use|acceptance_rate", path):
             expected *= 100
         digits = text.removeprefix("≥ ").replace(",", "")
         last_place = 10 ** -len(digits.partition(".")[2])
@@ -198,6 +199,19 @@ def test_charts_leave_out_percentiles_that_the_sample_cannot_support(dyno, show)
     lines = lines_of(tab, "Time to first token")
     assert [dot["x"] for dot in lines["p90"]] == [4] and "p99" not in lines
     assert [line[-1]["y"] for line in lines_of(tab, "TTFT").values()] == approx([70, 92.5])
+
+
+def test_a_cache_that_thrashes(dyno, show):
+    url = dyno.sim(f"{FAST} --prefill-cost 1us --cache-tokens 20000")
+    flags = "--turns 4-8 --first-turn-tokens 2000 --lengths 200:8 --think-time 0-40ms"
+    run = dyno.run(url, f"{flags} --concurrency 8 --requests 200").succeeded()
+    tab, cache = show(run), run.point["cache"]
+    assert lines_of(tab, "Cache hits against reuse distance")["8 live sessions"] == [
+        {"x": approx(group["distance_tokens"] / 1e3), "y": approx(100 * group["hit_share"])}
+        for group in cache["by_reuse_distance"]
+    ]
+    assert cache["explanation"] in tab.text("#sharing")
+    assert "Time per session" in tab.text("#sessions")
 
 
 def test_dark_and_printed(dyno, show):

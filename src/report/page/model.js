@@ -57,6 +57,8 @@ function supportsQuantile(count, quantile) {
 }
 
 function supportsPath(point, path) {
+  if (path === "interactivity.agentx_tokens_per_s")
+    return supportsPath(point, "e2e_per_token_ms.p90");
   const [, key, percent] = path.match(/^(.*)\.p(\d+)$/) ?? [];
   return !key || supportsQuantile(valueAt(point, `${key}.count`), percent / 100);
 }

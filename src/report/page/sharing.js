@@ -90,7 +90,7 @@ function reuseChart(cells) {
     name: describeCell(cell),
     colour: seriesColour(index),
     dots: cell.points[0].cache.by_reuse_distance.map((bin) => ({
-      x: bin.distance_tokens,
+      x: bin.distance_tokens / 1e3,
       y: 100 * bin.hit_share,
     })),
   }));
@@ -103,13 +103,13 @@ function reuseChart(cells) {
       .slice(0, 1)
       .map(({ capacity_tokens: value }) => ({
         axis: "x",
-        value,
+        value: value / 1e3,
         name: `about ${formatExact(Number(value.toPrecision(3)))} tokens`,
       })),
   );
   return lineChart({
     title: "Cache hits against reuse distance",
-    x: { title: "Reuse distance, in tokens", logAbove: 8 },
+    x: { title: "Reuse distance, in thousands of tokens", logAbove: 8 },
     y: { title: "% of reusable tokens", max: 100 },
     lines,
     limits,
