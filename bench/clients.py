@@ -98,10 +98,13 @@ class Llmdyno(Client):
 
     def command(self, job: Job) -> list[str]:
         shape = job.shape
+        work = f"--lengths {shape.input_tokens}:{shape.output_tokens}"
+        if shape.sessions:
+            work = f"--sessions {shape.sessions}"
         return (
             f"{self.build}/llmdyno run --url {job.url} --model referee --out run "
             f"--api {'chat' if shape.chat else 'completions'} --concurrency {shape.streams} "
-            f"--requests {shape.requests} --lengths {shape.input_tokens}:{shape.output_tokens} "
+            f"--requests {shape.requests} {work} "
             "--warmup 0 --window whole --power none --metrics-url none"
             + " --no-stream" * (not shape.streamed)
             + f" --ca-file {job.certificate}" * shape.tls
@@ -236,12 +239,16 @@ class Aiperf(Client):
 
     def command(self, job: Job) -> list[str]:
         shape = job.shape
+        work = f"--isl {shape.input_tokens} --osl {shape.output_tokens} "
+        work += f"--num-dataset-entries {shape.requests}"
+        if shape.sessions:
+            work = f"--custom-dataset-type weka_trace --input-file {shape.sessions} "
+            work += "--no-fixed-schedule"
         return (
             f"{self.program} profile --url {job.url} --model referee --artifact-dir run "
             f"--endpoint-type {'chat' if shape.chat else 'completions'} "
             f"--tokenizer {self.tokenizer} --use-server-token-count "
-            f"--isl {shape.input_tokens} --osl {shape.output_tokens} --concurrency {shape.streams} "
-            f"--request-count {shape.requests} --num-dataset-entries {shape.requests} "
+            f"{work} --concurrency {shape.streams} --request-count {shape.requests} "
             "--workers-max 1 --record-processors 1 --ui none --stats-interval 0 "
             "--log-level warning --no-gpu-telemetry --no-server-metrics "
             f"--export-level {'records' if job.detailed else 'summary'}"

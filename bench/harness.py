@@ -70,6 +70,7 @@ class Run:
     point: dict[str, Any]
     cost: Cost
     first_request_s: float  # from the command
+    requests: list[dict[str, Any]]
 
 
 def run(build: Path, url: str, flags: str, statuses: tuple[int, ...] = (0,)) -> Run:
@@ -77,9 +78,10 @@ def run(build: Path, url: str, flags: str, statuses: tuple[int, ...] = (0,)) -> 
         command = f"{build}/llmdyno run --url {url} --out {folder} {flags}"
         spent = cost(build, command.split(), statuses)
         result = json.loads(Path(folder, "result.json").read_text())
-        with Path(folder, "requests.jsonl").open() as requests:
-            first_unix_s = result["start_unix_s"] + json.loads(next(requests))["start_s"]
-    return Run(result["points"][0], spent, first_unix_s - spent.start_unix_s)
+        with Path(folder, "requests.jsonl").open() as lines:
+            requests = [json.loads(line) for line in lines]
+    first_unix_s = result["start_unix_s"] + requests[0]["start_s"]
+    return Run(result["points"][0], spent, first_unix_s - spent.start_unix_s, requests)
 
 
 def verdict(met: bool) -> str:

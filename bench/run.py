@@ -14,6 +14,7 @@ from unittest.mock import patch
 
 import peers
 import server_time
+from agents import agents
 from files import files
 from harness import DIRECT, RUNS, cost, run, serving, verdict
 
@@ -125,6 +126,7 @@ def main() -> bool:
         "sampling": sampling,
         "logs": logs,
         "files": files,
+        "agents": lambda build: agents(build, options.clients),
         "peers": lambda build: peers.compare(build, options),
     }
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)

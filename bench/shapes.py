@@ -16,6 +16,7 @@ class Shape:
     chat: bool = False
     tls: bool = False
     unit: str = "token"  # what CPU is divided by: token or request
+    sessions: str = ""  # a folder of WEKA traces, which gives the prompts
     start_only: bool = False  # the client is stopped at its first request
     llmdyno_only: bool = False
     limit_s: int = 60

@@ -15,7 +15,7 @@ enum { READ_BYTES = 128 * 1024 };
 struct connection {
     int fd; /* -1 once closed */
     bool connecting, handshaking;
-    bool was_reset; /* a write took the error, so reading will show only an end */
+    bool was_reset;      /* a write took the error, so reading will show only an end */
     int64_t earliest_ns; /* no unread byte can have arrived before this */
     const struct connection_hooks *hooks;
     void *owner;
