@@ -1,5 +1,6 @@
 """What replaying coding agents costs: CPU beside AIPerf, memory, start-up and timing error."""
 
+import argparse
 import json
 import random
 import signal
@@ -13,7 +14,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from clients import Aiperf, Llmdyno
-from harness import DIRECT, Run, run, server_process, serving, verdict
+from harness import DIRECT, Run, free_port, run, server_process, serving, verdict
 from install import Unavailable
 from shapes import Shape
 from tables import number, print_table
@@ -23,6 +24,7 @@ CPU_SHARE_TARGET, MEMORY_TARGET_MB, START_TARGET_S, TTFT_ERROR_TARGET_MS = 0.1, 
 BLOCK_TOKENS, TURNS = 64, 32
 # A session's 32 prompts grow from about 72,000 tokens to 128,000, so 96% of them is reusable.
 FIRST_TOKENS, ADDED_TOKENS, REPLY_TOKENS = 72_000, 1800, 218
+CROWD, SHORT_REPLY = 1000, 16
 ONCE = "--api chat --warmup 0 --window whole --power none --metrics-url none"
 
 
@@ -107,26 +109,54 @@ def stall_at_first_request(referee: subprocess.Popen[bytes]) -> None:
         referee.send_signal(signal.SIGCONT)
 
 
-def crowd(build: Path, folder: Path) -> bool:
+def peak_mb(build: Path, work: str) -> float:
     """The referee stops reading at the first request, so that all the others wait half written."""
-    sessions, reply = 1000, 16
-    write_sessions(folder / "many", sessions, FIRST_TOKENS, ADDED_TOKENS, reply)
-    size_mb = sum(path.stat().st_size for path in (folder / "many").iterdir()) / 1e6
-    flags = f"--sessions {folder}/many --concurrency {sessions} --requests {4 * sessions} {ONCE}"
-    with server_process(f"{build}/referee -n -a {reply} {{port}} 100 10") as (port, referee):
+    flags = f"{work} --concurrency {CROWD} --requests 2x {ONCE}"
+    command = f"{build}/referee -n -a {SHORT_REPLY} {{port}} 100 10"
+    with server_process(command) as (port, referee):
         threading.Thread(target=stall_at_first_request, args=(referee,), daemon=True).start()
-        url = f"http://127.0.0.1:{port}"
-        done = run(build, url, flags, (0, 3))
-        first_unix_s = min(request.received_ns for request in served(url, reply)) / 1e9
-        ready_unix_s = json.load(DIRECT.open(f"{url}/truth"))["first_request_unix_s"]
+        done = run(build, f"http://127.0.0.1:{port}", flags, (0, 3))
     require_success(done)
-    start_s, peak_mb = first_unix_s - ready_unix_s, done.cost.peak_mb
-    print(f"{sessions:,} live sessions, from {size_mb:.0f} MB of traces\n")
-    print_table(
-        ["Peak MB", "First request after the first probe, s", "After the command, s"],
-        [[number(x) for x in (peak_mb, start_s, first_unix_s - done.cost.start_unix_s)]],
+    return done.cost.peak_mb
+
+
+def first_request_s(build: Path, work: str) -> tuple[float, float]:
+    """From the server being ready: one that is so before the command, and one that it launches."""
+    flags = f"{work} --concurrency 8 --requests 8 {ONCE}"
+    referee = f"{build}/referee {{port}} 100 10"
+    with serving(referee) as url:
+        attached = run(build, url, flags, (0, 3))
+    port = free_port()
+    launched = run(
+        build, f"http://127.0.0.1:{port}", f"{flags} -- {referee.format(port=port)}", (0, 3)
     )
-    small, quick = peak_mb < MEMORY_TARGET_MB, start_s < START_TARGET_S
+    require_success(attached)
+    require_success(launched)
+    # The referee listens as soon as it starts.
+    launch_s = launched.result["launches"][0]["start_s"]
+    return attached.first_request_s, launched.first_start_s - launch_s
+
+
+def crowd(build: Path, folder: Path, traces: Path | None) -> bool:
+    write_sessions(folder / "many", CROWD, 100_000, ADDED_TOKENS, SHORT_REPLY)
+    works = {
+        f"--turns {TURNS}": f"--turns {TURNS} --first-turn-tokens 100000 "
+        f"--input-tokens {ADDED_TOKENS}"
+    }
+    for name, path in (("generated", folder / "many"), ("given", traces)):
+        if path:
+            size_mb = sum(file.stat().st_size for file in path.rglob("*")) / 1e6
+            works[f"{size_mb:.0f} MB of {name} traces"] = f"--sessions {path} --max-pause 0s"
+    rows = {}
+    for name, source in works.items():
+        work = f"{source} --output-tokens {SHORT_REPLY}"
+        rows[name] = (peak_mb(build, work), *first_request_s(build, work))
+    print_table(
+        ["Sessions", f"Peak MB with {CROWD:,} live", "First request, attached, s", "Launched, s"],
+        [[name, *map(number, row)] for name, row in rows.items()],
+    )
+    small = all(row[0] < MEMORY_TARGET_MB for row in rows.values())
+    quick = all(max(row[1:]) < START_TARGET_S for row in rows.values())
     print(f"Under {MEMORY_TARGET_MB} MB {verdict(small)}; in {START_TARGET_S} s {verdict(quick)}\n")
     return small and quick
 
@@ -146,14 +176,14 @@ def ttft_errors_ms(build: Path, flags: str, replies: Iterable[int]) -> list[floa
 
 def neighbours(build: Path, folder: Path) -> bool:
     """A reply's length tells the short prompts from the long."""
-    streams, short_reply, long_reply = 64, 16, 17
+    streams, long_reply = 64, SHORT_REPLY + 1
     print(f"{streams} sessions of short prompts, beside sessions of million-token prompts\n")
-    write_sessions(folder / "mixed", streams, 256, 64, short_reply)
+    write_sessions(folder / "mixed", streams, 256, 64, SHORT_REPLY)
     rows = []
     for long_ones in (0, 8):
         write_sessions(folder / "mixed", long_ones, 1_000_000, 128, long_reply)
         flags = f"--sessions {folder}/mixed --concurrency {streams + long_ones}"
-        errors_ms = ttft_errors_ms(build, flags, (short_reply, long_reply))
+        errors_ms = ttft_errors_ms(build, flags, (SHORT_REPLY, long_reply))
         rows.append([str(long_ones), *map(number, errors_ms)])
     print_table(["Long sessions", "Error of the others' mean TTFT, ms", "Of their own"], rows)
     met = errors_ms[0] is not None and errors_ms[0] < TTFT_ERROR_TARGET_MS
@@ -161,7 +191,14 @@ def neighbours(build: Path, folder: Path) -> bool:
     return met
 
 
-def agents(build: Path, clients: list[str]) -> bool:
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument_group("agents").add_argument(
+        "--traces", type=Path, metavar="DIR", help="also take memory and start-up on these sessions"
+    )
+
+
+def measure(build: Path, options: argparse.Namespace) -> bool:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        return all([cpu(build, folder, clients), crowd(build, folder), neighbours(build, folder)])
+        cheap = cpu(build, folder, options.clients)
+        return all([cheap, crowd(build, folder, options.traces), neighbours(build, folder)])

@@ -23,11 +23,15 @@ def pinned(core: int, command: str) -> list[str]:
     return ["taskset", "-c", str(core), *command.split()]
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        return int(placeholder.getsockname()[1])
+
+
 @contextmanager
 def server_process(command: str) -> Iterator[tuple[int, subprocess.Popen[bytes]]]:
     """`command` has {port} in it. Gives the port and the process."""
-    with socket.create_server(("127.0.0.1", 0)) as placeholder:
-        port = placeholder.getsockname()[1]
+    port = free_port()
     words = pinned(SERVER_CORE, command.format(port=port))
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
@@ -67,10 +71,23 @@ def cost(build: Path, words: list[str], statuses: tuple[int, ...] = (0,)) -> Cos
 
 @dataclass
 class Run:
-    point: dict[str, Any]
-    cost: Cost
-    first_request_s: float  # from the command
+    result: dict[str, Any]
     requests: list[dict[str, Any]]
+    cost: Cost
+
+    @property
+    def point(self) -> Any:
+        return self.result["points"][0]
+
+    @property
+    def first_start_s(self) -> float:
+        """On the result's own clock."""
+        return float(min(request["start_s"] for request in self.requests))
+
+    @property
+    def first_request_s(self) -> float:
+        """From the command."""
+        return float(self.result["start_unix_s"] + self.first_start_s - self.cost.start_unix_s)
 
 
 def run(build: Path, url: str, flags: str, statuses: tuple[int, ...] = (0,)) -> Run:
@@ -80,8 +97,7 @@ def run(build: Path, url: str, flags: str, statuses: tuple[int, ...] = (0,)) -> 
         result = json.loads(Path(folder, "result.json").read_text())
         with Path(folder, "requests.jsonl").open() as lines:
             requests = [json.loads(line) for line in lines]
-    first_unix_s = result["start_unix_s"] + requests[0]["start_s"]
-    return Run(result["points"][0], spent, first_unix_s - spent.start_unix_s, requests)
+    return Run(result, requests, spent)
 
 
 def verdict(met: bool) -> str:

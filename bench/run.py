@@ -12,9 +12,9 @@ from collections.abc import Callable
 from pathlib import Path
 from unittest.mock import patch
 
+import agents
 import peers
 import server_time
-from agents import agents
 from files import files
 from harness import DIRECT, RUNS, cost, run, serving, verdict
 
@@ -126,7 +126,7 @@ def main() -> bool:
         "sampling": sampling,
         "logs": logs,
         "files": files,
-        "agents": lambda build: agents(build, options.clients),
+        "agents": lambda build: agents.measure(build, options),
         "peers": lambda build: peers.compare(build, options),
     }
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
@@ -135,6 +135,7 @@ def main() -> bool:
         "names", nargs="*", metavar="NAME", help=f"{', '.join(benchmarks)}; default: all"
     )
     peers.add_options(parser)
+    agents.add_options(parser)
     options = parser.parse_intermixed_args()
     if unknown := set(options.names) - set(benchmarks):
         parser.error(f"there is no benchmark {min(unknown)}")
