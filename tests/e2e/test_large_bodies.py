@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import random
 import socket
 import time
 from pathlib import Path
@@ -20,10 +21,10 @@ HUGE_TOKENS = 2_000_000
 
 class Reader(Mock):
     """Gives each large body of the load to `take`, which returns it or raises OSError to hang up.
-    The load begins after the probe that has the prompts' full length."""
+    If `probed`, the load begins after the probe that has the prompts' full length."""
 
-    def __init__(self, take, **options):
-        self.take, self.large = take, 0
+    def __init__(self, take, probed=True, **options):
+        self.take, self.probed, self.large = take, probed, 0
         super().__init__(**options)
         self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16384)
 
@@ -35,7 +36,22 @@ class Reader(Mock):
         return self.take(number, reader, size)
 
     def measuring(self):
-        return any(len(str(r.body)) > LARGE_BYTES for r in self.requests)
+        return not self.probed or any(len(str(r.body)) > LARGE_BYTES for r in self.requests)
+
+
+@pytest.fixture(params=["http", "https"])
+def reading(request, certificate):
+    """Starts a Reader, whose `url` and `flags` reach it."""
+    with contextlib.ExitStack() as stack:
+
+        def start(take, **options):
+            tls = certificate[0] if request.param == "https" else None
+            server = stack.enter_context(contextlib.closing(Reader(take, tls=tls, **options)))
+            server.flags = f"{ONCE} --ca-file {certificate[1]}" if tls else ONCE
+            server.url = f"https://localhost:{server.port}" if tls else server.url
+            return server
+
+        yield start
 
 
 def slowly(number, reader, size):
@@ -54,24 +70,47 @@ def outcomes(run):
     return [line["outcome"] for line in run.lines("requests.jsonl")]
 
 
-@pytest.mark.parametrize("scheme", ["http", "https", "proxy"])
-def test_a_slow_reader_gets_every_word(dyno, certificate, scheme):
-    tls = certificate[0] if scheme == "https" else None
-    with contextlib.closing(Reader(slowly, tls=tls)) as server:
-        flags = f"--concurrency 2 --requests 4 --lengths 1000000:8 {ONCE}"
-        url, env = server.url, {}
-        if tls:
-            url, flags = f"https://localhost:{server.port}", f"{flags} --ca-file {certificate[1]}"
-        elif scheme == "proxy":
-            server.pages = {f"http://model.test{path}": page for path, page in server.pages.items()}
-            url, env = "http://model.test", {"http_proxy": server.url}
-        run = dyno.run(url, flags, env=env)
+def send_a_million_words(dyno, server, url, flags, **options):
+    run = dyno.run(url, f"--concurrency 2 --requests 4 --lengths 1000000:8 {flags}", **options)
     assert outcomes(run) == ["ok"] * 4
     assert server.large == 4
     prompts = [request.body["prompt"] for request in server.loaded]
     assert [len(prompt.split()) for prompt in prompts] == [1_000_000] * 4
     assert len({prompt[at : at + 200] for prompt in prompts for at in (0, 3_000_000)}) == 8
     assert [request.reused for request in server.loaded].count(True) == 2
+
+
+def test_a_slow_reader_gets_every_word(dyno, reading):
+    server = reading(slowly)
+    send_a_million_words(dyno, server, server.url, server.flags)
+
+
+def test_a_slow_proxy_gets_every_word(dyno):
+    with contextlib.closing(Reader(slowly)) as proxy:
+        proxy.pages = {f"http://model.test{path}": page for path, page in proxy.pages.items()}
+        send_a_million_words(dyno, proxy, "http://model.test", ONCE, env={"http_proxy": proxy.url})
+
+
+def test_recorded_text_arrives_as_it_is_wherever_it_is_cut(dyno, reading, tmp_path):
+    draw = random.Random(1)
+    text = "".join(draw.choices(["a", " ", '"', "\\", "\n", "é", "語", "😀"], k=2_000_000))
+    (tmp_path / "rows.jsonl").write_text(json.dumps({"prompt": text}) + "\n")
+    server = reading(slowly, probed=False)
+    flags = "--dataset rows.jsonl --no-salt --output-tokens 8 --concurrency 1 --requests 1"
+    assert outcomes(dyno.run(server.url, f"{flags} {server.flags}")) == ["ok"]
+    assert server.large
+    assert [request.body["prompt"] == text for request in server.loaded] == [True]
+
+
+def test_a_long_history_comes_back_exactly(dyno, reading):
+    server = reading(slowly, probed=False)
+    flags = "--turns 3 --first-turn-tokens 500000 --lengths 20000:8 --api chat"
+    run = dyno.run(server.url, f"{flags} --concurrency 1 --requests 3 {server.flags}")
+    assert outcomes(run) == ["ok"] * 3
+    first, second, third = (request.body["messages"] for request in server.loaded)
+    assert [len(m["content"].split()) for m in third] == [500_000, 8, 20_000, 8, 20_000]
+    assert (third[:1] == first, third[:3] == second) == (True, True)  # a diff would take minutes
+    assert len({request.headers["x-session-id"] for request in server.loaded}) == 1
 
 
 def test_a_traces_long_rows_share_exactly_their_blocks(dyno, mock, tmp_path):
@@ -126,7 +165,7 @@ EARLY_TEXT = reply("200 OK", event("completions", " hi", "length") + b"data: [DO
     ids=["refuses", "refuses and closes", "closes", "answers"],
 )
 def test_a_server_that_does_not_read_it_all_fails_that_request_alone(
-    dyno, answer, hangs_up, outcome, said
+    dyno, reading, answer, hangs_up, outcome, said
 ):
     def take(number, reader, size):
         if number:
@@ -138,9 +177,9 @@ def test_a_server_that_does_not_read_it_all_fails_that_request_alone(
             server.closed.wait()
         raise OSError
 
-    with contextlib.closing(Reader(take)) as server:
-        flags = f"--concurrency 1 --requests 2 --lengths {HUGE_TOKENS}:8 --timeout 30s {ONCE}"
-        run = dyno.run(server.url, flags)
+    server = reading(take)
+    flags = f"--concurrency 1 --requests 2 --lengths {HUGE_TOKENS}:8 --timeout 30s"
+    run = dyno.run(server.url, f"{flags} {server.flags}")
     assert outcomes(run) == [outcome, "ok"]
     assert said in json.dumps(run.lines("requests.jsonl")[0])
     assert not server.loaded[0].reused
@@ -157,7 +196,7 @@ def test_a_server_that_sends_its_headers_first_still_gets_the_prompt(dyno):
     assert server.loaded[1].reused
 
 
-def test_a_resend_is_the_same_prompt_from_its_start(dyno):
+def test_a_resend_is_the_same_prompt_from_its_start(dyno, reading):
     openings = []
 
     def take(number, reader, size):
@@ -168,12 +207,26 @@ def test_a_resend_is_the_same_prompt_from_its_start(dyno):
         server.closed.wait()
         raise OSError
 
-    with contextlib.closing(Reader(take)) as server:
-        run = dyno.run(server.url, f"--concurrency 1 --requests 2 --lengths {HUGE_TOKENS}:8 {ONCE}")
-    lines = run.lines("requests.jsonl")
+    server = reading(take)
+    flags = f"--concurrency 1 --requests 2 --lengths {HUGE_TOKENS}:8"
+    lines = dyno.run(server.url, f"{flags} {server.flags}").lines("requests.jsonl")
     assert [(line["outcome"], line["resent"]) for line in lines] == [("ok", False), ("ok", True)]
     assert openings[0] != openings[1] == openings[2]
     assert len(server.loaded[1].body["prompt"].split()) == HUGE_TOKENS
+
+
+def test_a_session_whose_upload_times_out_ends_alone(dyno):
+    def take(number, reader, size):
+        if number == 1:
+            server.closed.wait()
+            raise OSError
+        return reader.read(size)
+
+    with contextlib.closing(Reader(take, probed=False)) as server:
+        flags = "--turns 2 --first-turn-tokens 1000000 --lengths 64:8 --timeout 3s"
+        run = dyno.run(server.url, f"{flags} --concurrency 1 --requests 4 {ONCE}")
+    lines = [(line["turn"], line["outcome"]) for line in run.lines("requests.jsonl")]
+    assert lines == [(1, "ok"), (2, "timeout"), (1, "ok"), (2, "ok")]
 
 
 @pytest.mark.parametrize(
