@@ -10,7 +10,6 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterable
 from pathlib import Path
 
 from clients import Aiperf, Llmdyno
@@ -29,7 +28,7 @@ ONCE = "--api chat --warmup 0 --window whole --power none --metrics-url none"
 
 
 def write_sessions(folder: Path, count: int, first: int, added: int, reply: int) -> None:
-    """Adds sessions with no pauses to the folder. `first` and `added` are mean numbers of tokens."""
+    """Adds sessions with no pauses to the folder. `first` and `added` are means, in tokens."""
     folder.mkdir(exist_ok=True)
     draw = random.Random(1)
     for session in range(count):
@@ -109,14 +108,20 @@ def stall_at_first_request(referee: subprocess.Popen[bytes]) -> None:
         referee.send_signal(signal.SIGCONT)
 
 
-def peak_mb(build: Path, work: str) -> float:
+def peak_mb(build: Path, work: str, certificate: Path | None = None) -> float:
     """The referee stops reading at the first request, so that all the others wait half written."""
     flags = f"{work} --concurrency {CROWD} --requests 2x {ONCE}"
-    command = f"{build}/referee -n -a {SHORT_REPLY} {{port}} 100 10"
-    with server_process(command) as (port, referee):
+    scheme, command = "http", f"{build}/referee -n -a {SHORT_REPLY}"
+    if certificate:
+        scheme, command = "https", f"{command} -t {certificate.with_suffix('.pem')}"
+        flags += f" --ca-file {certificate}"
+    with server_process(f"{command} {{port}} 100 10") as (port, referee):
         threading.Thread(target=stall_at_first_request, args=(referee,), daemon=True).start()
-        done = run(build, f"http://127.0.0.1:{port}", flags, (0, 3))
+        done = run(build, f"{scheme}://127.0.0.1:{port}", flags, (0, 3))
     require_success(done)
+    first_end_s = min(line["start_s"] + line["done_ms"] / 1e3 for line in done.requests)
+    if (live := sum(line["start_s"] < first_end_s for line in done.requests)) < CROWD:
+        sys.exit(f"only {live} requests were under way at once: {flags}")
     return done.cost.peak_mb
 
 
@@ -147,31 +152,30 @@ def crowd(build: Path, folder: Path, traces: Path | None) -> bool:
         if path:
             size_mb = sum(file.stat().st_size for file in path.rglob("*")) / 1e6
             works[f"{size_mb:.0f} MB of {name} traces"] = f"--sessions {path} --max-pause 0s"
-    rows = {}
+    certificate, rows = make_certificate(folder), {}
     for name, source in works.items():
         work = f"{source} --output-tokens {SHORT_REPLY}"
-        rows[name] = (peak_mb(build, work), *first_request_s(build, work))
+        memory_mb = peak_mb(build, work), peak_mb(build, work, certificate)
+        rows[name] = memory_mb, first_request_s(build, work)
+    print(f"Memory with {CROWD:,} live sessions, and the time from a ready server to the load\n")
     print_table(
-        ["Sessions", f"Peak MB with {CROWD:,} live", "First request, attached, s", "Launched, s"],
-        [[name, *map(number, row)] for name, row in rows.items()],
+        ["Sessions", "Peak MB", "With TLS", "First request, attached, s", "Launched, s"],
+        [[name, *map(number, mb + seconds)] for name, (mb, seconds) in rows.items()],
     )
-    small = all(row[0] < MEMORY_TARGET_MB for row in rows.values())
-    quick = all(max(row[1:]) < START_TARGET_S for row in rows.values())
+    small = all(max(mb) < MEMORY_TARGET_MB for mb, _ in rows.values())
+    quick = all(max(seconds) < START_TARGET_S for _, seconds in rows.values())
     print(f"Under {MEMORY_TARGET_MB} MB {verdict(small)}; in {START_TARGET_S} s {verdict(quick)}\n")
     return small and quick
 
 
-def ttft_errors_ms(build: Path, flags: str, replies: Iterable[int]) -> list[float | None]:
-    """Of the mean, for the requests with each length of reply."""
-    with serving(f"{build}/referee {{port}} 100 10") as url:
-        done = run(build, url, f"{flags} {ONCE}", (0, 3))
-        require_success(done)
-        errors: list[float | None] = []
-        for tokens in replies:
-            said = [line["ttft_ms"] for line in done.requests if line["output_tokens"] == tokens]
-            true = [request.ttft_ms for request in served(url, tokens)]
-            errors.append(abs(statistics.fmean(said) - statistics.fmean(true)) if said else None)
-    return errors
+def mean_of(done: Run, field: str, tokens: int) -> float:
+    """Over the requests whose replies have that length."""
+    return statistics.fmean(r[field] for r in done.requests if r["output_tokens"] == tokens)
+
+
+def ttft_error_ms(done: Run, url: str, tokens: int) -> float:
+    true_ms = statistics.fmean(request.ttft_ms for request in served(url, tokens))
+    return abs(mean_of(done, "ttft_ms", tokens) - true_ms)
 
 
 def neighbours(build: Path, folder: Path) -> bool:
@@ -183,10 +187,18 @@ def neighbours(build: Path, folder: Path) -> bool:
     for long_ones in (0, 8):
         write_sessions(folder / "mixed", long_ones, 1_000_000, 128, long_reply)
         flags = f"--sessions {folder}/mixed --concurrency {streams + long_ones}"
-        errors_ms = ttft_errors_ms(build, flags, (SHORT_REPLY, long_reply))
-        rows.append([str(long_ones), *map(number, errors_ms)])
-    print_table(["Long sessions", "Error of the others' mean TTFT, ms", "Of their own"], rows)
-    met = errors_ms[0] is not None and errors_ms[0] < TTFT_ERROR_TARGET_MS
+        with serving(f"{build}/referee {{port}} 100 10") as url:
+            done = run(build, url, f"{flags} {ONCE}", (0, 3))
+            require_success(done)
+            error_ms = ttft_error_ms(done, url, SHORT_REPLY)
+            own_ms = ttft_error_ms(done, url, long_reply) if long_ones else None
+        figures = error_ms, mean_of(done, "lag_ms", SHORT_REPLY), own_ms
+        rows.append([str(long_ones), *map(number, figures)])
+    print_table(
+        ["Long sessions", "Error of the others' mean TTFT, ms", "Their lag", "Long ones' error"],
+        rows,
+    )
+    met = error_ms < TTFT_ERROR_TARGET_MS
     print(f"Under {TTFT_ERROR_TARGET_MS} ms {verdict(met)}\n")
     return met
 
