@@ -79,6 +79,7 @@ static void write_piece(struct upload *upload, struct span piece) {
 }
 
 static void advance(struct uploader *uploader, struct upload *upload) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a stopped upload is in no queue */
     if (upload->client->link != LINK_OPEN) { /* it will ask again, on a new connection */
         upload_stop(upload);
         return;

@@ -118,7 +118,7 @@ static const char *take_turn(struct sender *sender, struct play *play, uint32_t 
     struct request_record record = {.id = step + 1, .input_tokens = -1, .output_tokens = -1};
     play_send(play, cue, &record);
     send_spec(sender, (struct request_spec){&sender->generator, play, cue, .output_tokens = 5});
-    record.outcome = answer(sender, reply);
+    record.outcome = (uint8_t)answer(sender, reply);
     play_finish(play, cue, &record);
     return buf_text(&sender->body);
 }
