@@ -179,7 +179,8 @@ def ttft_error_ms(done: Run, url: str, tokens: int) -> float:
 
 
 def neighbours(build: Path, folder: Path) -> bool:
-    """A reply's length tells the short prompts from the long."""
+    """A reply's length tells the short prompts from the long. Tokens are 1 ms apart, since a stall
+    shorter than their gap would not move the kernel's timestamps."""
     streams, long_reply = 64, SHORT_REPLY + 1
     print(f"{streams} sessions of short prompts, beside sessions of million-token prompts\n")
     write_sessions(folder / "mixed", streams, 256, 64, SHORT_REPLY)
@@ -187,7 +188,7 @@ def neighbours(build: Path, folder: Path) -> bool:
     for long_ones in (0, 8):
         write_sessions(folder / "mixed", long_ones, 1_000_000, 128, long_reply)
         flags = f"--sessions {folder}/mixed --concurrency {streams + long_ones}"
-        with serving(f"{build}/referee {{port}} 100 10") as url:
+        with serving(f"{build}/referee {{port}} 100 1") as url:
             done = run(build, url, f"{flags} {ONCE}", (0, 3))
             require_success(done)
             error_ms = ttft_error_ms(done, url, SHORT_REPLY)
