@@ -6,7 +6,7 @@ program=$1 seeds=$2
 work=$(mktemp -d)
 sim=
 trap '[[ -z $sim ]] || kill "$sim"; rm -rf "$work"' EXIT
-mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders,secrets}
+mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders,secrets,sessions}
 
 # join FILE...: one input of them, as FUZZ_SEPARATOR divides it. An absent file is empty.
 join() {
@@ -72,6 +72,23 @@ text traces sharegpt '[{"conversations":[{"from":"human","value":"a"},{"from":"g
     '{"from":"human","value":"c"}]}]'
 text traces batch '{"custom_id":"1","url":"/v1/chat/completions","body":{"model":"m",'\
 '"messages":[{"role":"user","content":"a"}],"max_tokens":5}}'
+
+awk -v to="$seeds/sessions/example" '/^```/ { is_json = /json/; count++; next }
+    is_json { print > (to count) }' docs/session-formats.md
+cp "$seeds"/traces/{sharegpt,prompts,fields} "$seeds/sessions"
+text sessions anthropic '{"system":[{"type":"text","text":"a"}],"messages":[{"role":"user","content":' \
+    '[{"type":"image","source":{"media_type":"image/png","data":"AA"}}]},{"role":"assistant","content":' \
+    '[{"type":"tool_use","id":"c","name":"f","input":{"a":1}}]},{"role":"user","content":' \
+    '[{"type":"tool_result","tool_use_id":"c","content":[{"type":"text","text":"b"}]}]}]}'
+text sessions factory '{"conversations":[{"from":"human","value":"a"},{"from":"function_call",' \
+    '"value":"{\"name\":\"f\"}"},{"from":"observation","value":"b"}],"tools":"[{\"name\":\"f\"}]"}'
+text sessions joins '{"session_id":1,"pre_session_spawns":[2],"turns":[{"text":"a","spawns":' \
+    '[{"children":[2],"join_at":2}]},"b",{"text":"c","role":"user"}]}' '{"session_id":2,"turns":["d"]}'
+text sessions sglang '{"conversations":[[{"messages":[{"role":"user","content":"a"}]},"b"]]}'
+text sessions otlp '{"resourceSpans":[{"scopeSpans":[{"spans":[{"traceId":"t","spanId":"a",' \
+    '"startTimeUnixNano":"1","endTimeUnixNano":"2","attributes":[' \
+    '{"key":"gen_ai.'{prompt.0.role,prompt.0.content,completion.0.tool_calls.0.name}'","value":{"stringValue":"user"}},' \
+    '{"key":"gen_ai.usage.output_tokens","value":{"intValue":"5"}}]}]}]}]}'
 
 "$program" sim --port 0 --load-time 0s >"$work/sim.log" 2>&1 &
 sim=$!
