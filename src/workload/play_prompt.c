@@ -109,7 +109,8 @@ static struct message *last_message(const struct composer *composer) {
 }
 
 static void add_recorded_content(struct composer *composer, const struct stored_message *message) {
-    request_add_text(composer->request, scripts_text(composer->scripts, message->text));
+    if (message->text.len)
+        request_add_text(composer->request, scripts_text(composer->scripts, message->text));
     if (message->parts.len)
         request_add_part(
             composer->request,

@@ -257,5 +257,5 @@ def test_a_bad_file_is_refused_before_the_launch(dyno, mock, tmp_path):
         (BAILIAN, ["b.json, line 1", "bailian", "weka"]),
     ]:
         (folder / "b.json").write_text(text)
-        dyno.run(server.url, "--sessions data --launch 'touch launched'").refused(*phrases)
+        dyno.run(server.url, "--sessions data -- touch launched").refused(*phrases)
     assert not (tmp_path / "launched").exists()
