@@ -80,7 +80,9 @@ static void read_sessions(struct workload_options options) {
 
 void fuzz_one(struct span input) {
     char *path = fuzz_file("sessions.json", input);
-    read_sessions((struct workload_options){.sessions = path});
-    read_sessions((struct workload_options){.sessions = path, .scenario = SCENARIO_AGENTX});
-    read_sessions((struct workload_options){.dataset = path, .turns = {3, 3}});
+    /* Each reading is slow under the sanitizers, so an input gets only one of them. */
+    const struct workload_options ways[] = {{.sessions = path},
+                                            {.sessions = path, .scenario = SCENARIO_AGENTX},
+                                            {.dataset = path, .turns = {3, 3}}};
+    read_sessions(ways[input.len % 4 % COUNT_OF(ways)]);
 }

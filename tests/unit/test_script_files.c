@@ -171,6 +171,21 @@ TEST(a_conversation_joins_traces_and_a_call_counts_once) {
                    "a (S+0), b (0+2000)");
 }
 
+#define JAEGER_SPAN(id, parent, start_us, duration_us, text)                                 \
+    "{'traceID':'t','spanID':'" id "','references':[{'spanID':'" parent                      \
+    "'}],'startTime':" start_us ",'duration':" duration_us                                   \
+    ",'tags':[{'key':'gen_ai.prompt.0.role','type':'string','value':'user'},{'key':'gen_ai." \
+    "prompt.0.content','type':'string','value':'" text "'}]}"
+
+TEST(jaegers_export_is_read_without_the_span_that_wraps_a_call) {
+    assert_scripts("{'data':[{'traceID':'t','spans':[" JAEGER_SPAN(
+                       "1", "0", "1800000000000000", "900000",
+                       "a") "," JAEGER_SPAN("2", "1", "1800000000100000", "500000",
+                                            "a") "," JAEGER_SPAN("3", "0", "1800000001000000",
+                                                                 "1000", "b") "]}]}",
+                   "a (S+0), b (0+400)");
+}
+
 #define BAILIAN(id, parent) \
     "{'chat_id':" id ",'parent_chat_id':" parent ",'timestamp':0,'input_length':9}\n"
 #define MLPERF(id) "{'conversation_id':" id ",'role':'user','content':'a'}\n"
@@ -354,6 +369,7 @@ RUN_TESTS(CASE(a_weka_parent_waits_for_the_sub_agent_that_it_waited_for),
           CASE(sub_agents_fork_spawn_and_join), CASE(mlperfs_history_is_the_recorded_one),
           CASE(a_span_waits_for_the_replies_that_it_has_and_the_calls_between),
           CASE(a_conversation_joins_traces_and_a_call_counts_once),
+          CASE(jaegers_export_is_read_without_the_span_that_wraps_a_call),
           CASE(any_two_formats_in_a_file_are_refused),
           CASE(a_file_cut_anywhere_within_a_record_is_refused),
           CASE(a_broken_session_is_refused_with_its_line),
