@@ -105,7 +105,7 @@ void record_note_field(json_t **models, const struct request_field *field, struc
                        size_t at, struct row_details *details) {
     unsigned traits = request_field_traits(field, value);
     details->traits |= traits;
-    if (traits & NAMES_MODEL && value.at[0] == '"')
+    if (models && traits & NAMES_MODEL && value.at[0] == '"')
         note_model(models, value);
     if (traits & HAS_TOOLS) {
         details->tools_at = (uint32_t)at;

@@ -54,9 +54,9 @@ uint64_t script_fresh_id(struct script_builder *builder) {
 
 /* What tells a passage from its siblings. Runs that begin with the same block have the same. */
 static uint64_t key_of(const struct script_builder *builder, const struct passage *passage) {
-    uint64_t key =
-        random_mix(passage->parent, (uint64_t)passage->kind << 16 | passage->speaker << 8 |
-                                        passage->opens_message << 1 | passage->is_standing);
+    int shape = passage->kind << 16 | passage->speaker << 8 | passage->opens_message << 1 |
+                passage->is_standing;
+    uint64_t key = random_mix(passage->parent, (uint64_t)shape);
     if (passage->kind != PASSAGE_BLOCKS)
         return random_mix(random_mix(key, builder->script.number),
                           (uint64_t)passage->said.step << 32 | passage->said.message);

@@ -47,7 +47,7 @@ bool script_take_length(const char *field, double value, int32_t *tokens, struct
     if (!(value >= 0 && value <= MAX_LENGTH_TOKENS && value == floor(value)))
         return fail(err, "\"%s\" must be a whole number of tokens from 0 to %d, with no quotes",
                     field, MAX_LENGTH_TOKENS);
-    *tokens = value ? (int32_t)value : 1;
+    *tokens = value > 0 ? (int32_t)value : 1;
     return true;
 }
 
@@ -56,7 +56,7 @@ bool script_take_time(const char *field, double value, int64_t unit_ns, int64_t 
     if (!(value >= 0 && value * (double)unit_ns < LATEST_NS))
         return fail(err, "\"%s\" must be a number of %s from 0 to %.0f, with no quotes", field,
                     unit_ns == NS_PER_S ? "seconds" : "milliseconds", LATEST_NS / (double)unit_ns);
-    *time_ns = llround(value * (double)(unit_ns / NS_PER_US)) * NS_PER_US;
+    *time_ns = llround(value * ((double)unit_ns / NS_PER_US)) * NS_PER_US;
     return true;
 }
 

@@ -231,7 +231,7 @@ static bool keep_session(struct script_reader *reader, struct error *err) {
     if (!prompt.block_tokens &&
         !script_take_length("block_size", weka->block_tokens, &prompt.block_tokens, err))
         return false;
-    if (!weka->block_tokens)
+    if (weka->block_tokens == 0)
         return fail(err, "\"block_size\" must be 1 or more");
     script_begin(&reader->builder);
     prompt.base = is_global ? 0 : script_local_base(&reader->builder);
