@@ -166,11 +166,18 @@ static void note_few_samples(const struct figure_column *metric, bool is_left_ou
                         statistic_name(metric->statistic), fewest);
 }
 
-static void note_left_out(const struct judge *judge, const json_t *point,
+static bool has_sessions(const json_t *one_case) {
+    return json_at(one_case, "workload.turns") ||
+           span_starts(span_of(json_text_or(one_case, "workload.prompts", "")), "sessions");
+}
+
+static void note_left_out(const struct judge *judge, const json_t *one_case, const json_t *point,
                           struct comparison *comparison) {
     struct buf absent = {0};
     const char *last_group = "";
     FOR_EACH_COLUMN (metric, IN_GATE) {
+        if (!strcmp(metric->spec->gate.group, "sessions") && !has_sessions(one_case))
+            continue;
         enum choice choice = choose(judge, point, metric);
         bool lacks_group = !gates_some_of(judge, point, metric->spec->gate.group);
         if (choice == TOO_FEW_SAMPLES)
@@ -191,8 +198,7 @@ static void note_left_out(const struct judge *judge, const json_t *point,
 /* Whether chance decides a case's lengths, arrivals or sessions, so that its draws differ. */
 static bool is_random(const json_t *one_case) {
     return strcmp(json_text_or(one_case, "workload.arrivals", "constant"), "constant") != 0 ||
-           json_at(one_case, "workload.turns") ||
-           span_starts(span_of(json_text_or(one_case, "workload.prompts", "")), "sessions") ||
+           has_sessions(one_case) ||
            strchr(json_text_or(one_case, "workload.think_time", ""), '-') ||
            strchr(json_text_or(one_case, "workload.input_tokens", ""), '-') ||
            strchr(json_text_or(one_case, "workload.output_tokens", ""), '-');
@@ -264,7 +270,7 @@ static bool judge_point(const struct judge *judge, const char *name, const char 
                 comparison,
                 "With one repeat a side the noise is unknown, so the tolerance alone decides.");
     }
-    note_left_out(judge, before, comparison);
+    note_left_out(judge, baseline, before, comparison);
     return true;
 }
 
