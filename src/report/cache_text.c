@@ -74,13 +74,11 @@ void cache_text_add(const struct result *result, const struct summary *point, st
         break;
     case CACHE_BOUNDED:
         if (isnan(fit->capacity_interval.low))
-            buf_printf(out, "The prefix cache holds under %s %s; a lower load would size it.",
-                       high.text, unit);
+            buf_printf(out, "The prefix cache holds under %s %s.", high.text, unit);
         else
-            buf_printf(
-                out,
-                "The prefix cache holds between %s and %s %s; a load nearer to that would size it.",
-                low.text, high.text, unit);
+            buf_printf(out, "The prefix cache holds between %s and %s %s.", low.text, high.text,
+                       unit);
+        buf_add_text(out, " A load at which some turns hit and some miss would size it.");
         break;
     case CACHE_SIZED:
         add_size(point, unit, out);

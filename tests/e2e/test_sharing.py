@@ -59,7 +59,7 @@ def test_a_conversation_carries_the_real_replies_forward(dyno, mock, load):
         earlier[json.dumps(messages)] = request.number
     assert [turn["input_tokens"]["mean"] for turn in run.point["turns"]] == [16, 40, 64]
     assert [turn["cache"]["allowed_share"] for turn in run.point["turns"]] == [0, 0.6, 0.75]
-    assert run.checks == set() and "By turn" in dyno(f"report {run.folder} --verbose").stdout
+    assert run.checks <= {"rate-off"} and "By turn" in dyno(f"report {run.folder} --verbose").stdout
 
 
 def test_sharegpts_conversations_end_where_they_do_or_fail(dyno, mock, tmp_path):

@@ -60,6 +60,16 @@ static struct request_record request_at(int64_t id, int64_t start_ms, int64_t en
     return request;
 }
 
+/* In blocks, for the first `held` of `path`. `used` is when each block was last used. */
+static int plain_distance(const int *used, int blocks, const int *path, int held) {
+    int distance = 0;
+    for (int i = 0; i < blocks; i++)
+        distance += used[i] > used[path[held - 1]];
+    for (int i = 0; i < held; i++)
+        distance += used[path[i]] == used[path[held - 1]];
+    return distance;
+}
+
 /* Any request may branch off any earlier one, on either of two replicas. */
 TEST(distances_agree_with_a_plain_model) {
     enum { REQUESTS = 300, LONGEST = 12, BLOCK = 1000 };
@@ -77,13 +87,8 @@ TEST(distances_agree_with_a_plain_model) {
             path[i] = i < shared ? paths[source][i] : blocks++;
         while (held < shared && used[path[held]])
             held++;
-        int distance = 0;
-        for (int i = 0; held && i < blocks; i++)
-            distance += used[i] > used[path[held - 1]];
-        for (int i = 0; i < held; i++)
-            distance += used[path[i]] == used[path[held - 1]];
         if (held)
-            expected[replica][counts[replica]++] = distance * BLOCK;
+            expected[replica][counts[replica]++] = BLOCK * plain_distance(used, blocks, path, held);
         for (int i = 0; i < lengths[now]; i++)
             used[path[i]] = now + 1;
         struct request_record request =

@@ -92,7 +92,7 @@ function pointsTable({ curves, cells }) {
     ANALYSIS.figures.map((row) => row.columns.map((name) => listedFigure(row.key, name))),
     figure("round_ms.mean", "Round", "ms"),
     attainmentFigure(),
-    figure("rate.offered_per_s", "Offered", "req/s"),
+    figure("rate.offered_per_s", "Offered", cells[0]?.points[0].sessions ? "sessions/s" : "req/s"),
     figure("requests_per_s", "Served", "req/s"),
     tally("requests.ok", "OK"),
     tally("requests.failed", "Failed"),
