@@ -1,5 +1,6 @@
 """The real llama-server, with a tiny random model in whose vocabulary no word is one token."""
 
+import json
 import os
 import re
 import urllib.request
@@ -175,6 +176,25 @@ def test_its_cached_tokens_confirm_what_is_shared(launch, tmp_path, api):
             turn["cache"]["allowed_share"], abs=0.06
         )
     assert cold.checks | shared.checks | talks.checks == set()
+
+
+def test_its_cached_tokens_confirm_what_an_agents_trace_shares(launch, tmp_path):
+    # It grows, has its history rewritten, and grows again.
+    paths = [range(6), range(9), range(14), [*range(4), 20, 21], [*range(4), *range(20, 27)]]
+    requests = [
+        {"t": i, "type": "s", "in": 64 * len(path) + 9, "out": 8, "hash_ids": list(path)}
+        for i, path in enumerate(paths)
+    ]
+    (tmp_path / "d.json").write_text(json.dumps({"block_size": 64, "requests": requests}))
+    flags = "--sessions d.json --window whole --concurrency 1 --max-pause 0s"
+    run = launch(flags, "-c 32768").succeeded()
+    lines = run.lines("requests.jsonl")
+    assert [line["input_tokens"] for line in lines] == [request["in"] for request in requests]
+    for line, blocks in zip(lines[1:], [6, 9, 4, 6], strict=True):
+        assert line["shared_tokens"] == 64 * blocks
+        # The end of the chat template follows the blocks, and is not shared.
+        assert abs(line["cached_tokens"] - 64 * blocks) <= run.result["server"]["template_tokens"]
+    assert run.checks == set()
 
 
 def test_real_text_has_the_length_asked_for(launch):
