@@ -166,6 +166,7 @@ static void follow_agentx(struct plan *plan) {
 }
 
 static void fill_in_defaults(struct plan *plan) {
+    plan->workload.think_is_given = plan_has(plan, "think-time");
     if (!plan->workload.sessions || plan_has_any(plan, "scenario think-time"))
         plan->workload.max_pause_ns = NEVER_NS;
     if (plan->workload.scenario == SCENARIO_AGENTX)

@@ -28,6 +28,7 @@ struct workload_options {
     int64_t dataset_mib, shared_prefix_tokens, prefix_groups, inputs;
     struct range turns, first_turn_tokens;
     struct time_range think;
+    bool think_is_given; /* so it replaces a file's pauses, even if it is 0 */
     const char *sessions;
     int64_t max_pause_ns;
     enum scenario scenario;

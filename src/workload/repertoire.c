@@ -5,7 +5,7 @@
 
 static int64_t pause_of(const struct workload_options *options, const struct wait *wait,
                         struct random *random) {
-    int64_t pause_ns = options->think.max_ns && wait->step != NO_STEP
+    int64_t pause_ns = options->think_is_given && wait->step != NO_STEP
                            ? time_range_draw(options->think, random)
                            : wait->pause_ns;
     return min_i64(pause_ns, options->max_pause_ns);

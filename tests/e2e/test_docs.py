@@ -80,12 +80,15 @@ def write_inputs(folder):
         "total_input_tokens": 1000,
         "total_output_tokens": 1000,
     }
+    agent_step = {"t": 0, "type": "s", "in": 40, "out": 8, "hash_ids": [1, 2]}
+    (folder / "traces").mkdir()
     files = {
         "gpu.csv": log,
         "gpu_metrics.csv": log,
         "result.json": json.dumps(window),
         "prompts.jsonl": '{"prompt": "Add 2 and 2.", "output_tokens": 8}\n',
         "trace.csv": "Timestamp,Request tokens,Response tokens\n0,32,8\n0.1,32,8\n0.2,32,8\n",
+        "traces/one.json": json.dumps({"block_size": 16, "requests": [agent_step] * 3}),
         "model_config.yaml": MEGATRON_CONFIG,
         "benchmark.sh": f"#!/bin/sh\n{PROGRAM} mark load\n",
     }
@@ -130,6 +133,8 @@ def shortening(words):
     flags = "" if "--power" in words else "--power none"
     if "--trace" in words:
         return flags
+    if "--scenario" in words:  # a window under its 900 s is invalid
+        return "--dry-run"
     if "--lengths" not in words:
         flags += " --output-tokens 4"
     if "--find-max" in words:

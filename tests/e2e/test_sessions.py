@@ -59,6 +59,8 @@ def test_a_pause_runs_from_the_end_of_the_reply_and_is_capped(dyno, mock, tmp_pa
     assert second.arrived - first.writes[0] >= 0.2
     assert 0.3 <= third.arrived - second.writes[0] < 30
     assert run.result["data"]["cut_pauses"] == 1
+    run = dyno.run(server.url, f"--sessions d {ONCE} --think-time 0s").succeeded()
+    assert run.point["requests"]["ok"] == 3 and "--max-pause" not in run.stdout
 
 
 def test_sessions_that_do_not_fit_are_counted_and_left_out(dyno, mock, tmp_path):

@@ -86,9 +86,8 @@ def test_equal_hash_ids_give_equal_blocks(replay, dyno):
     assert c[32:] == a[32:64] and c[:4] != a[:4]
     run = replay(mooncake(rows), "--block-tokens 32 --repeats 2", dyno.sim()).succeeded()
     for point in run.points:
-        assert point["cache"] == approx(
-            {"allowed_share": 160 / 336, "achieved_share": 160 / 336}, abs=0.01
-        )
+        shares = [point["cache"][key] for key in ("allowed_share", "achieved_share")]
+        assert shares == approx([160 / 336] * 2, abs=0.01)
     assert run.checks == set()
 
 

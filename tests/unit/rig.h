@@ -345,6 +345,7 @@ static inline void rig_run(struct rig *rig) {
         .salt = "rig",
         .turns = {rig->least_turns ? rig->least_turns : rig->spec.turns, rig->spec.turns},
         .think = {rig->spec.think_ns, rig->spec.think_ns},
+        .think_is_given = rig->spec.think_ns > 0,
         .max_pause_ns = NEVER_NS,
         .prefix_groups = max_i64(rig->prefix_groups, 1),
         .shared_prefix_tokens = rig->prefix_groups ? 64 : 0};
