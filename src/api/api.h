@@ -15,6 +15,8 @@ enum api_trait {
     IS_PROBED = 16,        /* tried, in the table's order, if nothing names an API */
     MODEL_IN_ROUTE = 32,   /* the model's name follows the route; other routes end the URL */
     USAGE_ON_REQUEST = 64, /* even a whole reply has no token counts unless they are asked for */
+    TAKES_IMAGES = 1 << 16,
+    TAKES_AUDIO = 1 << 17,
 };
 
 struct api_paths;

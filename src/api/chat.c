@@ -7,25 +7,42 @@ static void add_member(struct body *body, const char *opening, struct span text)
     body_add_text(body, "\"");
 }
 
-/* Recorded parts come last, so any text of ours is a part before them. */
+static void add_item(const struct request *request, const struct content_item *item,
+                     struct body *body) {
+    const char *closing = "";
+    if (item->kind == PART_TEXT) {
+        body_add_text(body, "{\"type\":\"text\",\"text\":\"");
+        closing = "\"}";
+    } else if (item->kind == PART_IMAGE) {
+        body_add_text(body, "{\"type\":\"image_url\",\"image_url\":{\"url\":\"data:");
+        body_add(body, item->media_type);
+        body_add_text(body, ";base64,");
+        closing = "\"}}";
+    } else if (item->kind == PART_AUDIO) {
+        add_member(body, "{\"type\":\"input_audio\",\"input_audio\":{\"format\":\"",
+                   span_after(item->media_type, strlen("audio/")));
+        body_add_text(body, ",\"data\":\"");
+        closing = "\"}}";
+    }
+    body_add_message(body, request, &item->parts);
+    body_add_text(body, closing);
+}
+
 static void add_content(const struct request *request, const struct message *message,
                         struct body *body) {
-    struct message text = *message;
-    const struct part *last =
-        text.part_count ? &request->parts[text.first_part + text.part_count - 1] : NULL;
-    if (!last || last->kind != PART_CONTENT) {
+    if (message_is_text(request, message)) {
         body_add_text(body, "\"");
         body_add_message(body, request, message);
         body_add_text(body, "\"");
         return;
     }
-    body_add_text(body, "[");
-    if (--text.part_count) {
-        body_add_text(body, "{\"type\":\"text\",\"text\":\"");
-        body_add_message(body, request, &text);
-        body_add_text(body, "\"},");
+    struct content_item item;
+    const char *separator = "[";
+    for (struct message rest = *message; message_take_item(request, &rest, &item);
+         separator = ",") {
+        body_add_text(body, separator);
+        add_item(request, &item, body);
     }
-    body_add(body, last->bytes);
     body_add_text(body, "]");
 }
 
@@ -62,7 +79,7 @@ static void encode(const struct api_template *template, const struct request *re
 const struct api api_chat = {
     .name = "chat",
     .route = "/chat/completions",
-    .traits = GENERATES | HAS_ROLES | TAKES_ROW_FIELDS | IS_PROBED,
+    .traits = GENERATES | HAS_ROLES | TAKES_ROW_FIELDS | IS_PROBED | TAKES_IMAGES | TAKES_AUDIO,
     .prompt_field = "messages",
     .length_fields = {"max_tokens", "max_completion_tokens"},
     .prepare = openai_prepare,

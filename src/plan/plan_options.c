@@ -192,6 +192,14 @@ static const struct option rows[] = {
      .traits = INCIDENTAL | NOT_REPEATED | SAVED_AS_SETTLED, .idle = &without_salting,
      .help = "Fixes the prompts' text. Default: a new one, so that caches are cold."},
 
+    {.help = "Media (new in every request, and on top of --input-tokens)", .only_for = COMMAND_RUN},
+    {"images", "N", &images_type, AT(workload.images), .excludes = "sessions",
+     .help = "Synthetic images in each request, or a range such as 0-4."},
+    {"image-size", "WxH", &image_size_type, AT(workload.image_size), .excludes = "sessions",
+     .help = "Their size in pixels; alone, it means one image. Default: 512x512."},
+    {"audio-length", "TIME", &audio_length_type, AT(workload.audio_length), .excludes = "sessions",
+     .help = "A synthetic clip of this length in each request, or a range such as 5s-30s."},
+
     {.help = "Sessions (the load then counts sessions)", .only_for = COMMAND_RUN},
     {"sessions", "FILE|DIR", &path_type, AT(workload.sessions), .traits = RESUMES_FREELY,
      .key = "data",

@@ -290,6 +290,42 @@ const struct value_type
                   .refusal =
                       "give a length from 1 to 16000000, such as 20000, or a range 8000-30000"};
 
+const struct value_type images_type = {parse_range, print_range, .most = 256,
+                                       .refusal =
+                                           "give a whole number up to 256, or a range such as 0-4"};
+
+static bool parse_image_size(const struct value_input *in, void *field) {
+    struct span rest = in->text, first;
+    span_split(&rest, "xX", &first);
+    int64_t width, height;
+    if (!rest.at || !read_whole(first, 16, 8192, &width) || !read_whole(rest, 16, 8192, &height))
+        return false;
+    *(struct image_size *)field = (struct image_size){(int32_t)width, (int32_t)height};
+    return true;
+}
+
+static json_t *print_image_size(const void *field) {
+    const struct image_size *size = field;
+    return json_sprintf("%dx%d", size->width, size->height);
+}
+
+const struct value_type image_size_type = {
+    parse_image_size, print_image_size,
+    .refusal = "give a width and a height from 16 to 8192 pixels, such as 1024x768"};
+
+static bool parse_audio_length(const struct value_input *in, void *field) {
+    struct time_range *range = field;
+    if (read_duration(in->text, 1e9, &range->min_ns))
+        range->max_ns = range->min_ns;
+    else if (!parse_time_range(in, field))
+        return false;
+    return range->min_ns >= 100 * NS_PER_MS && range->max_ns <= 3600 * NS_PER_S;
+}
+
+const struct value_type audio_length_type = {
+    parse_audio_length, print_time_range,
+    .refusal = "give a time from 100ms to 1h, such as 10s, or a range such as 5s-30s"};
+
 static bool parse_pair(const struct value_input *in, void *item) {
     struct lengths *lengths = item;
     struct value_input input = *in, output = *in;

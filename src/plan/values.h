@@ -61,6 +61,9 @@ extern const struct value_type ranges_type, fixed_lengths_type,
     decode_length_type;                                   /* struct range_list */
 extern const struct value_type range_type, turns_type;    /* struct range */
 extern const struct value_type time_range_type;           /* struct time_range */
+extern const struct value_type images_type;               /* struct range */
+extern const struct value_type image_size_type;           /* struct image_size */
+extern const struct value_type audio_length_type;         /* struct time_range */
 extern const struct value_type scenario_type;             /* enum scenario */
 extern const struct value_type pairs_type, one_pair_type; /* struct lengths_list */
 extern const struct value_type json_object_type;          /* json_t * */

@@ -17,6 +17,10 @@ struct lengths_list {
     size_t count;
 };
 
+struct image_size {
+    int32_t width, height;
+};
+
 struct workload_options {
     struct range_list input_tokens, output_tokens;
     struct lengths_list lengths; /* once checked, every pair to be run; 0 for the data's own */
@@ -26,6 +30,9 @@ struct workload_options {
     bool no_salt, shuffle, template_on_top;
     struct lengths_list longest_row;
     int64_t dataset_mib, shared_prefix_tokens, prefix_groups, inputs;
+    struct range images; /* in each request */
+    struct image_size image_size;
+    struct time_range audio_length;
     struct range turns, first_turn_tokens;
     struct time_range think;
     bool think_is_given; /* so it replaces a file's pauses, even if it is 0 */

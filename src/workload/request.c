@@ -34,6 +34,31 @@ void request_write_message(const struct request *request, const struct message *
     }
 }
 
+bool message_is_text(const struct request *request, const struct message *message) {
+    for (size_t i = 0; i < message->part_count; i++)
+        if (request->parts[message->first_part + i].kind != PART_TEXT)
+            return false;
+    return true;
+}
+
+bool message_take_item(const struct request *request, struct message *rest,
+                       struct content_item *item) {
+    if (!rest->part_count)
+        return false;
+    const struct part *parts = &request->parts[rest->first_part];
+    bool is_file = parts->kind == PART_IMAGE || parts->kind == PART_AUDIO;
+    size_t count = 1;
+    while (count < rest->part_count && parts[count].kind == (is_file ? PART_DATA : parts->kind))
+        count++;
+    *item = (struct content_item){
+        .kind = parts->kind,
+        .media_type = is_file ? parts->bytes : span_of(""),
+        .parts = {.first_part = rest->first_part + is_file, .part_count = count - is_file}};
+    rest->first_part += count;
+    rest->part_count -= count;
+    return true;
+}
+
 void request_fini(struct request *request) {
     free(request->messages);
     free(request->parts);

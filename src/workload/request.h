@@ -14,6 +14,9 @@ enum part_kind {
     PART_TEXT,    /* the inside of a JSON string; neighbouring parts continue the same text */
     PART_RAW,     /* JSON members that a data set's row has in place of messages, sent verbatim */
     PART_CONTENT, /* recorded content that is not one text: JSON values, with commas between */
+    PART_IMAGE,   /* opens a file, and holds its media type, such as image/png */
+    PART_AUDIO,   /* the same, such as audio/wav */
+    PART_DATA, /* the next stretch of that file, in base64 unless the API takes files as they are */
 };
 
 /* A generated part is made in one go and may then wait in memory, so a longer text is several. */
@@ -63,6 +66,19 @@ void request_add_call(struct request *request, struct tool_call call);
 /* Appends the bytes of the message's parts. */
 void request_write_message(const struct request *request, const struct message *message,
                            struct buf *out);
+
+/* One element of a list of content: a text, a file, or recorded content. */
+struct content_item {
+    enum part_kind kind;    /* never PART_DATA */
+    struct span media_type; /* of a file */
+    struct message parts;   /* that hold its bytes */
+};
+
+/* Whether the message is one text, which may be empty, and so needs no list of content. */
+bool message_is_text(const struct request *request, const struct message *message);
+/* Takes the first item off `rest`, which starts as a copy of a message. False if none is left. */
+bool message_take_item(const struct request *request, struct message *rest,
+                       struct content_item *item);
 void request_fini(struct request *request);
 
 /* Whether its one message is a row's verbatim members, with any salt between the raw parts. */
