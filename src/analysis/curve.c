@@ -159,7 +159,7 @@ static void find_landmarks(struct curve *curve, const struct point_rules *rules)
 
 static struct curve *curve_for(struct curves *curves, const struct summary *point) {
     for (size_t i = 0; i < curves->count; i++)
-        if (!memcmp(&curves->items[i].lengths, &point->spec.lengths, sizeof point->spec.lengths))
+        if (lengths_are_like(curves->items[i].lengths, point->spec.lengths))
             return &curves->items[i];
     APPEND(curves->items, curves->count) =
         (struct curve){.lengths = point->spec.lengths, .throughput = point->throughput};

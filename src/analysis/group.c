@@ -142,7 +142,7 @@ struct breakdown breakdown_of(const struct point_recording *point, enum dimensio
     for (int64_t first = 1, last; first <= highest; first = last + 1) {
         last = min_i64(spec->last_with(point, first), INT32_MAX);
         APPEND(gathering.ranges, gathering.range_count) =
-            (struct range){(int32_t)first, (int32_t)last};
+            (struct range){(int32_t)first, .max = (int32_t)last};
     }
     recording_visit_groups(point, gathering.range_count, group_of, add_group, &gathering);
     free(gathering.ranges);

@@ -59,7 +59,7 @@ static struct point_spec spec_of(const struct grid *grid, enum role role, int64_
                                .role = role,
                                .kind = LOAD_BATCH,
                                .load = (double)batch,
-                               .lengths = {{input, input}, {output, output}},
+                               .lengths = {{input, .max = input}, {output, .max = output}},
                                .window = WINDOW_WHOLE,
                                .warmup = {.requests = batch},
                                .measure = {.requests = rounds * batch, least_ns}};
@@ -106,7 +106,7 @@ static bool profile_given_lengths(struct grid *grid) {
     for (size_t i = 0; i < grid->plan->workload.input_tokens.count; i++)
         APPEND(sorted.items, sorted.count) = grid->plan->workload.input_tokens.items[i];
     qsort(sorted.items, sorted.count, sizeof *sorted.items, by_tokens);
-    struct range span = {sorted.items[0].min, sorted.items[sorted.count - 1].min};
+    struct range span = {sorted.items[0].min, .max = sorted.items[sorted.count - 1].min};
     int32_t output = grid->plan->workload.output_tokens.count ? decode_tokens_for(grid, 1, 0)
                                                               : DECODE_TOKENS / 8;
     bool ok = run_check_context(grid->run, span.max + output, grid->err) &&
@@ -125,7 +125,7 @@ static bool profile_default_lengths(struct grid *grid) {
     int32_t longest = (int32_t)min_i64(LONGEST_DEFAULT_TOKENS, room_for_output(grid, output));
     int32_t calibrated = (int32_t)min_i64(longest, CALIBRATION_TOKENS);
     if (!run_check_context(run, output + CALIBRATION_TOKENS / 16, grid->err) ||
-        !run_prepare_lengths(run, (struct range){calibrated, calibrated}, grid->err))
+        !run_prepare_lengths(run, (struct range){calibrated, .max = calibrated}, grid->err))
         return false;
     for (int halvings = DEFAULT_LENGTHS - 1; halvings >= 0; halvings--) {
         int32_t tokens = longest >> halvings;

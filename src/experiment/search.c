@@ -13,7 +13,8 @@ static int64_t most_streams(const struct plan *plan) {
 
 static struct point_spec step_for(const struct experiment *experiment, const struct max_load *max) {
     const struct plan *plan = experiment->plan;
-    struct point_spec spec = spec_for(experiment, plan->workload.lengths.items[0], max->next, 1);
+    struct point_spec spec = spec_for(
+        experiment, run_workload(experiment->run)->options->lengths.items[0], max->next, 1);
     spec.repeat = result_next_repeat(experiment->result, spec.label);
     /* Steps are pooled, so each needs lengths and arrivals of its own. */
     spec.draw = (int32_t)experiment->result->point_count;

@@ -51,7 +51,7 @@ static struct number_list loads_of(const struct experiment *experiment, bool who
 }
 
 static struct point_specs specs_of(const struct experiment *experiment, bool whole_ladder) {
-    const struct lengths_list *pairs = &experiment->plan->workload.lengths;
+    const struct lengths_list *pairs = &run_workload(experiment->run)->options->lengths;
     struct number_list loads = loads_of(experiment, whole_ladder);
     struct point_specs specs = {0};
     for (size_t pair = 0; pair < pairs->count; pair++)
@@ -114,7 +114,7 @@ static char *reason_to_stop(const struct experiment *experiment, const struct su
 
 /* The first repeat of an open sweep at one pair of lengths, which finds out its points. */
 static bool climb(struct experiment *experiment, size_t pair, struct error *err) {
-    const struct lengths_list *pairs = &experiment->plan->workload.lengths;
+    const struct lengths_list *pairs = &run_workload(experiment->run)->options->lengths;
     struct result *result = experiment->result;
     struct plateau plateau = {0};
     size_t repeats = sweep_repeats(experiment);

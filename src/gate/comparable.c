@@ -155,7 +155,7 @@ bool comparable_counts(const json_t *baseline, const json_t *run) {
 static bool have_the_same_requests(const json_t *baseline, const json_t *run,
                                    const json_t *workload, const char *field) {
     const char *asked = json_text_at(workload, field);
-    bool vary = asked ? strchr(asked, '-') || json_at(workload, "turns")
+    bool vary = asked ? strpbrk(asked, "-~") || json_at(workload, "turns")
                       : json_at(workload, "data") != NULL;
     return !vary || comparable_counts(baseline, run);
 }

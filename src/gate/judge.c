@@ -200,8 +200,8 @@ static bool is_random(const json_t *one_case) {
     return strcmp(json_text_or(one_case, "workload.arrivals", "constant"), "constant") != 0 ||
            has_sessions(one_case) ||
            strchr(json_text_or(one_case, "workload.think_time", ""), '-') ||
-           strchr(json_text_or(one_case, "workload.input_tokens", ""), '-') ||
-           strchr(json_text_or(one_case, "workload.output_tokens", ""), '-');
+           strpbrk(json_text_or(one_case, "workload.input_tokens", ""), "-~") ||
+           strpbrk(json_text_or(one_case, "workload.output_tokens", ""), "-~");
 }
 
 static struct repeated repeated_of(const json_t *one_case, const json_t *point, const char *key) {

@@ -16,8 +16,8 @@ struct load {
 int load_workers_needed(const struct point_spec *spec, int64_t machines) {
     /* About half of what a core can take, for streams of 100 tokens per second. */
     const double streams_per_worker = 1024, worker_tokens_per_s = 1e5, request_as_tokens = 10;
-    double reply_tokens =
-        spec->lengths.output.max ? spec->lengths.output.max : DEFAULT_OUTPUT_TOKENS;
+    double reply_tokens = spec->lengths.output.max ? range_narrowest(spec->lengths.output).max
+                                                   : DEFAULT_OUTPUT_TOKENS;
     double need = spec->kind == LOAD_RATE
                       ? point_spec_requests_per_s(spec) * (request_as_tokens + reply_tokens) /
                             worker_tokens_per_s

@@ -13,10 +13,11 @@ static int compare_lengths(const void *left, const void *right) {
 }
 
 static void sample_range(struct openers *openers, struct range output) {
-    int64_t span = output.max - output.min + 1, count = min_i64(span, MOST_LENGTHS);
+    int64_t span = output.max - output.min + 1,
+            count = output.deviation ? MOST_LENGTHS : min_i64(span, MOST_LENGTHS);
     for (int64_t i = 0; i < count; i++)
         APPEND(openers->lengths, openers->count) = (struct whole_length){
-            .tokens = output.min + (int32_t)((2 * i + 1) * span / (2 * count)), .warmup_row = -1};
+            .tokens = range_quantile(output, ((double)i + 0.5) / (double)count), .warmup_row = -1};
 }
 
 static void sample_rows(struct openers *openers, const struct generator *generator,

@@ -9,9 +9,8 @@ static json_t *spell_lengths(const struct lengths_list *pairs, bool of_input) {
     struct buf text = {0};
     for (size_t i = 0; i < pairs->count; i++) {
         struct range range = of_input ? pairs->items[i].input : pairs->items[i].output;
-        if (range.max)
-            buf_printf(&text, range.max > range.min ? "%s%d-%d" : "%s%d", i ? "," : "", range.min,
-                       range.max);
+        buf_add_text(&text, range.max && i ? "," : "");
+        range_add_text(range, &text);
     }
     json_t *json = text.len ? json_string(buf_text(&text)) : NULL;
     buf_fini(&text);

@@ -117,8 +117,9 @@ static bool check_work(const struct plan *plan, struct error *err) {
     if (plan->workload.trace_to_ns && plan->workload.trace_to_ns <= plan->workload.trace_from_ns)
         return fail(err, "--trace-to must be later than --trace-from");
     for (size_t i = 0; i < plan->workload.lengths.count; i++) {
-        int32_t least =
-            options_first_turn(&plan->workload, plan->workload.lengths.items[i].input).min;
+        int32_t least = range_narrowest(options_first_turn(&plan->workload,
+                                                           plan->workload.lengths.items[i].input))
+                            .min;
         if (least && plan->workload.shared_prefix_tokens >= least)
             return fail(
                 err, "--shared-prefix is part of the prompt, so --%s must be above it; it is %d",

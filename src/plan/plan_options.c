@@ -137,10 +137,12 @@ static const struct option rows[] = {
     {"input-tokens", "N,...", &ranges_type, AT(workload.input_tokens), .fallback = "512",
      .only_for = COMMAND_RUN, .key = "input_tokens", .excludes = "trace",
      .default_unless = "lengths dataset trace sessions",
-     .help = "Prompt length by the server's count, or a range such as 800-1024."},
+     .help = "Prompt length by the server's count, a range such as 800-1024, or a log-normal "
+             "mean and deviation such as 512~200."},
     {"output-tokens", "N,...", &ranges_type, AT(workload.output_tokens), .fallback = "128",
      .only_for = COMMAND_RUN, .key = "output_tokens",
-     .default_unless = "lengths dataset trace sessions", .help = "Reply length, or a range."},
+     .default_unless = "lengths dataset trace sessions",
+     .help = "Reply length, in the same forms."},
     /* One overriding length would not say what the other half of each pair is to be. */
     {"lengths", "IN:OUT,...", &pairs_type, AT(workload.lengths), .only_for = COMMAND_RUN,
      .traits = NEVER_DISPLACED, .key = "input_tokens",

@@ -273,22 +273,48 @@ static bool parse_range(const struct value_input *in, void *item) {
     if (!read_whole(first, in->type->least, in->type->most, &min) ||
         !read_whole(rest.at ? rest : first, (double)min, in->type->most, &max))
         return false;
-    *(struct range *)item = (struct range){(int32_t)min, (int32_t)max};
+    *(struct range *)item = (struct range){(int32_t)min, .max = (int32_t)max};
+    return true;
+}
+
+static bool parse_length(const struct value_input *in, void *item) {
+    enum { MOST_DEVIATION_IN_MEANS = 3 };
+    struct span rest = in->text, first;
+    span_split(&rest, "~", &first);
+    int64_t mean, deviation;
+    if (!rest.at)
+        return parse_range(in, item);
+    if (!read_whole(first, in->type->least, in->type->most, &mean) ||
+        !read_whole(rest, 0, in->type->most, &deviation))
+        return false;
+    if (deviation && (mean < 2 || deviation > MOST_DEVIATION_IN_MEANS * mean ||
+                      mean + deviation > MAX_LENGTH_TOKENS))
+        return fail(in->err,
+                    "in MEAN~DEVIATION, the mean must be 2 or more, the deviation at most %d times "
+                    "the mean, and their sum at most %d",
+                    MOST_DEVIATION_IN_MEANS, MAX_LENGTH_TOKENS);
+    *(struct range *)item = range_log_normal((int32_t)mean, (int32_t)deviation);
     return true;
 }
 
 static json_t *print_range(const void *field) {
     const struct range *range = field;
-    return range->min == range->max ? json_integer(range->min)
-                                    : json_sprintf("%d-%d", range->min, range->max);
+    if (range->min == range->max)
+        return json_integer(range->min);
+    struct buf text = {0};
+    range_add_text(*range, &text);
+    json_t *json = json_string(buf_text(&text));
+    buf_fini(&text);
+    return json;
 }
 
 const struct value_type
     turns_type = {parse_range, print_range, .least = 1, .most = 1000,
                   .refusal = "give a whole number from 1 to 1000, or a range such as 10-40"},
-    range_type = {parse_range, print_range, .least = 1, .most = MAX_LENGTH_TOKENS,
+    range_type = {parse_length, print_range, .least = 1, .most = MAX_LENGTH_TOKENS,
                   .refusal =
-                      "give a length from 1 to 16000000, such as 20000, or a range 8000-30000"};
+                      "give a length from 1 to 16000000, such as 20000, a range 8000-30000, or a "
+                      "log-normal 20000~8000"};
 
 const struct value_type images_type = {parse_range, print_range, .most = 256,
                                        .refusal =
@@ -330,22 +356,22 @@ static bool parse_pair(const struct value_input *in, void *item) {
     struct lengths *lengths = item;
     struct value_input input = *in, output = *in;
     span_split(&output.text, ":", &input.text);
-    return output.text.at && parse_range(&input, &lengths->input) &&
-           parse_range(&output, &lengths->output);
+    return output.text.at && parse_length(&input, &lengths->input) &&
+           parse_length(&output, &lengths->output);
 }
 
 static bool parse_fixed_lengths(const struct value_input *in, void *field) {
-    return !strchr(in->text.at, '-') && value_parse(&ranges_type, in->text.at, field, in->err);
+    return !strpbrk(in->text.at, "-~") && value_parse(&ranges_type, in->text.at, field, in->err);
 }
 
 static bool parse_decode_length(const struct value_input *in, void *field) {
-    return !strpbrk(in->text.at, ",-") &&
+    return !strpbrk(in->text.at, ",-~") &&
            value_parse(&ranges_type, in->text.at, field, &(struct error){0}) &&
            ((struct range_list *)field)->items[0].min >= 8;
 }
 
 static bool parse_one_pair(const struct value_input *in, void *field) {
-    return !strpbrk(in->text.at, ",-") && value_parse(&pairs_type, in->text.at, field, in->err);
+    return !strpbrk(in->text.at, ",-~") && value_parse(&pairs_type, in->text.at, field, in->err);
 }
 
 #define LIST(item, parser, low, high)                                                          \
@@ -363,9 +389,9 @@ const struct value_type
     percentiles_type = {LIST(double, parse_number, 0, 100),
                         .refusal = "give numbers from 0 to 100, such as 50,99.9"},
     ranges_type =
-        {LIST(struct range, parse_range, 1, MAX_LENGTH_TOKENS),
-         .refusal =
-             "give lengths from 1 to 16000000, such as 512, a range 800-1024, or a list 128,512"},
+        {LIST(struct range, parse_length, 1, MAX_LENGTH_TOKENS),
+         .refusal = "give lengths from 1 to 16000000, such as 512, a range 800-1024, a log-normal "
+                    "512~200, or a list 128,512"},
     pairs_type = {LIST(struct lengths, parse_pair, 1, MAX_LENGTH_TOKENS),
                   .refusal = "give INPUT:OUTPUT pairs, such as 1024:128,8192:1024"},
     fixed_lengths_type = {parse_fixed_lengths, .fini = free_list,

@@ -71,9 +71,8 @@ const char *role_name(enum role role) {
 
 static void add_range(struct buf *label, const char *name, struct range range) {
     if (range.max)
-        buf_printf(label, " %s=%d", name, range.min);
-    if (range.max > range.min)
-        buf_printf(label, "-%d", range.max);
+        buf_printf(label, " %s=", name);
+    range_add_text(range, label);
 }
 
 void point_spec_set_label(struct point_spec *spec) {

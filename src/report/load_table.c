@@ -217,10 +217,7 @@ static const char *shortfall_of(const struct summary *point) {
 }
 
 static void add_range(struct range range, const char *side, struct buf *out) {
-    if (range.max)
-        buf_printf(out, "%d", range.min);
-    if (range.max > range.min)
-        buf_printf(out, "-%d", range.max);
+    range_add_text(range, out);
     buf_add_text(out, range.max ? side : "");
 }
 
@@ -414,7 +411,7 @@ void load_table_write(const struct load_row *rows, size_t count, const char *lea
         layout.has_slo_percentiles |= slo_has_percentiles(&row->result->rules.slo);
         layout.has_sessions &= point_spec_has_sessions(spec);
         layout.has_kinds |= load_words_of(spec) != load_words_of(first);
-        layout.has_lengths |= memcmp(&spec->lengths, &first->lengths, sizeof spec->lengths) != 0;
+        layout.has_lengths |= !lengths_are_like(spec->lengths, first->lengths);
     }
     choose_columns(&layout);
     struct buf title = {0};

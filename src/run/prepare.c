@@ -7,6 +7,7 @@
 #include "run/meters.h"
 #include "server/metrics_discovery.h"
 #include "server/probe.h"
+#include "workload/tails.h"
 
 bool run_check_context(const struct run *run, int64_t tokens, struct error *err) {
     const struct server *server = &run->target.server;
@@ -61,10 +62,8 @@ static bool prepare_trace(struct run *run, struct error *err) {
 
 static bool check_lengths(const struct run *run, struct lengths pair, struct error *err) {
     const struct workload_options *options = run->workload.options;
-    int64_t turns = pair.input.max ? max_i64(options->turns.max, 1) : 1;
-    int64_t tokens = options_first_turn(options, pair.input).max + pair.output.max +
-                     (turns - 1) * (pair.input.max + pair.output.max + TEMPLATE_TOKENS_PER_MESSAGE);
-    if (run_check_context(run, tokens, err))
+    int64_t turns = tails_turns(options, pair);
+    if (run_check_context(run, tails_least_context(options, pair), err))
         return true;
     return turns > 1 && fail_within(err, "by the last of %" PRId64 " turns", turns);
 }
@@ -83,7 +82,7 @@ static bool prepare_turns(struct workload *workload, const struct token_counter 
         return false;
     double overhead = workload->prompts.calibration.turn_overhead_tokens;
     for (size_t i = 0; i < options->lengths.count && !options->template_on_top; i++) {
-        struct range input = options->lengths.items[i].input;
+        struct range input = range_narrowest(options->lengths.items[i].input);
         if (input.max && input.min < overhead + 1)
             return fail(err,
                         "the server adds %.0f tokens to every turn, so one cannot add %d; raise "
@@ -93,19 +92,42 @@ static bool prepare_turns(struct workload *workload, const struct token_counter 
     return true;
 }
 
+static void announce_tail(const char *what, struct range asked, struct range sent) {
+    const double least_share = 0.98;
+    if (!sent.deviation || (asked.min == sent.min && asked.max == sent.max))
+        return;
+    double deviation = range_drawn_deviation(sent);
+    (deviation < least_share * sent.deviation ? console_say : console_progress)(
+        "to fit the server, %s of %d~%d are kept to %d-%d tokens, with the same mean and a "
+        "deviation of %.0f",
+        what, sent.mean, sent.deviation, sent.min, sent.max, deviation);
+}
+
+static void announce_tails(const struct workload_options *asked,
+                           const struct workload_options *sent) {
+    announce_tail("first prompts", asked->first_turn_tokens, sent->first_turn_tokens);
+    for (size_t i = 0; i < asked->lengths.count; i++) {
+        announce_tail("prompts", asked->lengths.items[i].input, sent->lengths.items[i].input);
+        announce_tail("replies", asked->lengths.items[i].output, sent->lengths.items[i].output);
+    }
+}
+
 static bool prepare_prompts(struct run *run, struct error *err) {
     const struct workload_options *options = run->workload.options;
     for (size_t i = 0; i < options->lengths.count; i++)
         if (!check_lengths(run, options->lengths.items[i], err))
             return false;
+    tails_fit_context(&run->work, run->workload.context_tokens);
     if (!run_prepare_lengths(run, workload_calibration_range(&run->workload), err))
         return false;
     struct token_counter counter = token_counter_of(run);
     progress_activity(&run->target.progress, "having the server count the data set's text");
-    bool ok = prepare_turns(&run->workload, &counter, err) &&
-              (run->workload.scripts.count
-                   ? workload_fit_scripts(&run->workload, &counter, err)
-                   : !options->dataset || workload_fit_dataset(&run->workload, &counter, err));
+    bool ok = prepare_turns(&run->workload, &counter, err);
+    tails_fit_template(&run->work, &run->workload.prompts.calibration);
+    announce_tails(&run->plan->workload, options);
+    ok = ok && (run->workload.scripts.count
+                    ? workload_fit_scripts(&run->workload, &counter, err)
+                    : !options->dataset || workload_fit_dataset(&run->workload, &counter, err));
     server_disconnect(&run->target.server);
     return ok;
 }

@@ -3,6 +3,7 @@
 #include "run/resume.h"
 #include "run/saving.h"
 #include "server/metrics_discovery.h"
+#include "workload/tails.h"
 
 struct run *run_new(const struct plan *plan, struct run_choices choices) {
     static const struct cluster one_machine = {.size = 1};
@@ -22,7 +23,8 @@ static bool open_workload(struct run *run, struct error *err) {
                                      .model = server->model,
                                      .extra_body = server->extra_body,
                                      .row_apis = api_for_rows()};
-    return workload_open(&run->workload, &run->plan->workload, &target, err) &&
+    run->work = tails_copy_options(&run->plan->workload);
+    return workload_open(&run->workload, &run->work, &target, err) &&
            api_check_flag(api, &run->workload, err);
 }
 
@@ -136,6 +138,7 @@ void run_free(struct run *run) {
     folder_close(&run->folder);
     report_fini(&run->report);
     workload_fini(&run->workload);
+    free(run->work.lengths.items);
     json_decref(run->resume.saved);
     free(run->ranks.clock_offsets_ns);
     buf_fini(&run->ranks.message);

@@ -13,6 +13,7 @@ struct run {
     const struct plan *plan;
     const struct cluster *cluster;
     struct point_observer observer;
+    struct workload_options work; /* the plan's, with lengths of its own that fit the server */
     struct workload workload;
     struct target target;
     struct scraper scraper;

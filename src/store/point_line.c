@@ -6,6 +6,9 @@
 #include "base/json.h"
 
 static json_t *range_to_json(struct range range) {
+    if (range.deviation)
+        return json_pack("{s:i,s:i,s:i,s:i}", "min", range.min, "max", range.max, "mean",
+                         range.mean, "deviation", range.deviation);
     return range.max ? json_pack("{s:i,s:i}", "min", range.min, "max", range.max) : json_null();
 }
 
@@ -143,6 +146,13 @@ static unsigned name_at(const json_t *line, const char *path, const char *(*name
     return span_index_by(span_of(json_text_or(line, path, "")), name_of, count);
 }
 
+/* A log-normal range comes back as it is shown, and not fit to draw from. */
+static struct range range_at(const json_t *object, const char *path) {
+    const json_t *json = json_at(object, path);
+    return (struct range){count_at(json, "min"), count_at(json, "max"), count_at(json, "mean"),
+                          .deviation = count_at(json, "deviation")};
+}
+
 static bool read_spec(const json_t *line, struct point_spec *spec) {
     double shape = json_number_at(line, "load.arrival_shape");
     *spec = (struct point_spec){
@@ -152,10 +162,8 @@ static bool read_spec(const json_t *line, struct point_spec *spec) {
         .arrival_shape = isnan(shape) ? INFINITY : shape,
         .max_concurrency = count_at(line, "load.max_concurrency"),
         .source = name_at(line, "workload.kind", prompt_source_name, PROMPT_SOURCES),
-        .lengths = {{count_at(line, "workload.input_tokens.min"),
-                     count_at(line, "workload.input_tokens.max")},
-                    {count_at(line, "workload.output_tokens.min"),
-                     count_at(line, "workload.output_tokens.max")}},
+        .lengths = {range_at(line, "workload.input_tokens"),
+                    range_at(line, "workload.output_tokens")},
         .session_requests = fmax(json_number_at(line, "workload.session_requests"), 0),
         .scenario =
             strcmp(json_text_or(line, "workload.scenario", ""), scenario_name(SCENARIO_AGENTX))

@@ -100,7 +100,7 @@ bool workload_open(struct workload *workload, const struct workload_options *opt
 bool workload_fit_trace(struct workload *workload, struct range *input, struct error *err) {
     int32_t longest = trace_fit(&workload->trace, workload->context_tokens,
                                 workload->options->lengths.items->output.max);
-    *input = (struct range){MAX_LENGTH_TOKENS, longest};
+    *input = (struct range){MAX_LENGTH_TOKENS, .max = longest};
     return longest ||
            fail(err,
                 "no row of the trace fits the server's context limit of %d; raise it, or lower "
@@ -112,11 +112,12 @@ bool workload_fit_trace(struct workload *workload, struct range *input, struct e
  * length is promised, a minimum of MAX_LENGTH_TOKENS turns that check off. */
 struct range workload_calibration_range(const struct workload *workload) {
     const struct workload_options *options = workload->options;
-    struct range input = {MAX_LENGTH_TOKENS, 0};
+    struct range input = {MAX_LENGTH_TOKENS, .max = 0};
     for (size_t i = 0; i < options->lengths.count; i++) {
         struct range asked = options_first_turn(options, options->lengths.items[i].input);
         if (!options->template_on_top)
-            input.min = (int32_t)min_i64(input.min, asked.min - options->shared_prefix_tokens);
+            input.min = (int32_t)min_i64(input.min, range_narrowest(asked).min -
+                                                        options->shared_prefix_tokens);
         input.max = (int32_t)max_i64(input.max, asked.max);
     }
     if (options_have_sessions(options))
@@ -125,10 +126,10 @@ struct range workload_calibration_range(const struct workload *workload) {
         return input;
     int32_t half_context = workload->context_tokens ? workload->context_tokens / 2 : INT32_MAX;
     return (struct range){MAX_LENGTH_TOKENS,
-                          (int32_t)min_i64(workload->context_tokens && options->sessions
-                                               ? SESSION_CALIBRATION_TOKENS
-                                               : CALIBRATION_TOKENS,
-                                           half_context)};
+                          .max = (int32_t)min_i64(workload->context_tokens && options->sessions
+                                                      ? SESSION_CALIBRATION_TOKENS
+                                                      : CALIBRATION_TOKENS,
+                                                  half_context)};
 }
 
 int32_t workload_shared_tokens(const struct workload *workload) {
@@ -284,10 +285,9 @@ bool workload_fit_dataset(struct workload *workload, const struct token_counter 
             continue;
         struct fitted_corpus *fitted = &APPEND(workload->corpora, workload->corpus_count);
         fitted->input = pair->input;
-        if (!corpus_init(
-                &fitted->corpus, &workload->dataset, &text_counter, workload->bytes_per_token,
-                (pair->input.min + pair->input.max) / 2 - (int32_t)options->shared_prefix_tokens,
-                err))
+        if (!corpus_init(&fitted->corpus, &workload->dataset, &text_counter,
+                         workload->bytes_per_token,
+                         range_mean(pair->input) - (int32_t)options->shared_prefix_tokens, err))
             return false;
     }
     if (pairs->input.max)

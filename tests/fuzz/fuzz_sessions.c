@@ -41,7 +41,7 @@ static void write_requests(struct workload *workload) {
         &(struct api_choices){.api = api, .model = "m", .length_field = api->length_fields[0]});
     generator_init(&generator, workload, &(struct generator_settings){0});
     plays_init(&plays, workload,
-               &(struct repertoire_settings){.lengths.output = {4, 4}, .shards = 1}, 0);
+               &(struct repertoire_settings){.lengths.output = {4, .max = 4}, .shards = 1}, 0);
     for (uint32_t i = 0; i < scripts->count; i++) {
         struct play play;
         play_init(&play, &plays, i);
@@ -83,6 +83,6 @@ void fuzz_one(struct span input) {
     /* Each reading is slow under the sanitizers, so an input gets only one of them. */
     const struct workload_options ways[] = {{.sessions = path},
                                             {.sessions = path, .scenario = SCENARIO_AGENTX},
-                                            {.dataset = path, .turns = {3, 3}}};
+                                            {.dataset = path, .turns = {3, .max = 3}}};
     read_sessions(ways[input.len % 4 % COUNT_OF(ways)]);
 }

@@ -49,10 +49,10 @@ static void encode_rows(struct workload *workload, const struct api *api) {
 }
 
 static void read_dataset(const char *path, int turns, int32_t input_tokens) {
-    struct lengths lengths = {.input = {input_tokens, input_tokens}};
+    struct lengths lengths = {.input = {input_tokens, .max = input_tokens}};
     struct workload_options options = {.dataset = path,
                                        .dataset_mib = 1,
-                                       .turns = {turns, turns},
+                                       .turns = {turns, .max = turns},
                                        .salt = "",
                                        .lengths = {.items = &lengths, .count = 1}};
     struct workload_target target = {.generates = true, .model = "m", .row_apis = api_for_rows()};

@@ -110,8 +110,8 @@ static inline void rig_send(struct rig_run *run, struct rig_lane *lane, int plac
         range_draw(rig->output_tokens, &run->random);
     if (opens) {
         /* The first sessions are cut short, so that the lanes do not keep in step. */
-        lane->turns =
-            range_draw(last.id ? rig->turns : (struct range){1, rig->turns.max}, &run->random);
+        lane->turns = range_draw(last.id ? rig->turns : (struct range){1, .max = rig->turns.max},
+                                 &run->random);
         run->last_opening = request->id;
     }
     if (rig->routing == STICKY_URLS)

@@ -86,7 +86,7 @@ struct rig {
 };
 
 static inline struct lengths rig_lengths(int32_t input, int32_t output) {
-    return (struct lengths){{input, input}, {output, output}};
+    return (struct lengths){{input, .max = input}, {output, .max = output}};
 }
 
 /* An engine whose steps take 10 ms, however many requests they hold. */
@@ -343,7 +343,7 @@ static inline void rig_add_rows(const struct rig *rig, struct workload *workload
 static inline void rig_run(struct rig *rig) {
     struct workload_options options = {
         .salt = "rig",
-        .turns = {rig->least_turns ? rig->least_turns : rig->spec.turns, rig->spec.turns},
+        .turns = {rig->least_turns ? rig->least_turns : rig->spec.turns, .max = rig->spec.turns},
         .think = {rig->spec.think_ns, rig->spec.think_ns},
         .think_is_given = rig->spec.think_ns > 0,
         .max_pause_ns = NEVER_NS,

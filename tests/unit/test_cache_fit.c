@@ -9,21 +9,21 @@
 static const struct cache_rig agents = {24,
                                         600,
                                         8000,
-                                        {10, 40},
-                                        {20000, 20000},
-                                        {200, 2000},
-                                        {100, 400},
-                                        {1000, 10000},
+                                        {10, .max = 40},
+                                        {20000, .max = 20000},
+                                        {200, .max = 2000},
+                                        {100, .max = 400},
+                                        {1000, .max = 10000},
                                         .capacity_tokens = 700000,
                                         .block_tokens = 16};
 static const struct cache_rig chats = {16,
                                        400,
                                        0,
-                                       {4, 8},
-                                       {50, 150},
-                                       {50, 150},
-                                       {300, 600},
-                                       {0, 3000},
+                                       {4, .max = 8},
+                                       {50, .max = 150},
+                                       {50, .max = 150},
+                                       {300, .max = 600},
+                                       {0, .max = 3000},
                                        .capacity_tokens = 18000,
                                        .block_tokens = 16};
 
@@ -82,7 +82,7 @@ TEST(distances_agree_with_a_plain_model) {
         int source = now ? now - 1 - (int)random_below(&random, now < 20 ? (uint32_t)now : 20) : 0;
         int shared = (int)random_below(&random, (uint32_t)lengths[source] + 1), held = 0;
         int replica = (int)random_below(&random, 2), *used = used_at[replica], *path = paths[now];
-        lengths[now] = range_draw((struct range){shared ? shared : 1, LONGEST}, &random);
+        lengths[now] = range_draw((struct range){shared ? shared : 1, .max = LONGEST}, &random);
         for (int i = 0; i < lengths[now]; i++)
             path[i] = i < shared ? paths[source][i] : blocks++;
         while (held < shared && used[path[held]])

@@ -133,7 +133,7 @@ TEST(each_pair_of_lengths_has_its_own_curve) {
     struct result result = {0};
     add_point(&result, 1, 10, NAN);
     struct summary *longer = add_point(&result, 1, 5, NAN);
-    longer->spec.lengths.input = (struct range){64, 64};
+    longer->spec.lengths.input = (struct range){64, .max = 64};
     point_spec_set_label(&longer->spec);
     struct curves curves = curves_of(&result);
     assert_int_equal(curves.count, 2);

@@ -134,7 +134,7 @@ static bool repeat_on_engine(void *context, const json_t *wanted, struct error *
     struct rig rig = {
         .spec = {.kind = run->kind,
                  .load = run->load,
-                 .lengths = {{200, 600}, {64, 192}},
+                 .lengths = {{200, .max = 600}, {64, .max = 192}},
                  .start = START_STAGGERED,
                  .draw = draw,
                  .warmup.request_times = is_rate ? 1.5 : 0,

@@ -32,21 +32,21 @@ static const struct cost_model narrow = {.step_ns = 6200 * NS_PER_US,
                                          .noise = 0.03,
                                          .overhead_ns = 100 * NS_PER_US};
 
-#define FIXED                    \
-    {                            \
-        {512, 512}, { 128, 128 } \
+#define FIXED                                  \
+    {                                          \
+        {512, .max = 512}, { 128, .max = 128 } \
     }
-#define RANGES                    \
-    {                             \
-        {820, 1024}, { 205, 256 } \
+#define RANGES                                  \
+    {                                           \
+        {820, .max = 1024}, { 205, .max = 256 } \
     }
-#define WIDE_RANGES             \
-    {                           \
-        {200, 600}, { 64, 192 } \
+#define WIDE_RANGES                           \
+    {                                         \
+        {200, .max = 600}, { 64, .max = 192 } \
     }
-#define LOG_NORMAL           \
-    {                        \
-        {400, 400}, { 0, 0 } \
+#define LOG_NORMAL                         \
+    {                                      \
+        {400, .max = 400}, { 0, .max = 0 } \
     }
 
 static const struct load_case scenarios[] = {
@@ -76,7 +76,8 @@ static bool prints;
 static int32_t rows[ROWS];
 
 /* A default point, or with `requests` a long one. Each seed reads another part of the data set. */
-static void run(struct rig *rig, const struct load_case *scenario, uint64_t seed, int64_t requests) {
+static void run(struct rig *rig, const struct load_case *scenario, uint64_t seed,
+                int64_t requests) {
     bool is_rate = scenario->kind == LOAD_RATE;
     *rig = (struct rig){.spec = {.kind = scenario->kind,
                                  .load = scenario->load,

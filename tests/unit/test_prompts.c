@@ -62,7 +62,7 @@ TEST(lengths_are_exact_in_any_vocabulary) {
         for (int variant = 0; variant < 4; variant++) {
             struct fake_server server = {vocabulary, variant & 1 ? 30 : 0,
                                          .can_tokenize = variant & 2};
-            struct range input = {48, 4000};
+            struct range input = {48, .max = 4000};
             assert_true(calibrate(&prompts, &server, input, &(struct error){0}));
             for (uint64_t number = 0; number < 200; number++) {
                 int32_t asked = range_draw(input, &random);
@@ -80,7 +80,7 @@ TEST(lengths_are_exact_in_any_vocabulary) {
 TEST(a_usual_vocabulary_takes_three_probes) {
     struct prompts prompts;
     struct fake_server server = {WORDS, .template_tokens = 9};
-    assert_true(calibrate(&prompts, &server, (struct range){512, 512}, &(struct error){0}));
+    assert_true(calibrate(&prompts, &server, (struct range){512, .max = 512}, &(struct error){0}));
     assert_int_equal(server.probes, 3);
     assert_near(prompts.calibration.overhead_tokens, 9, 0);
 }
@@ -89,9 +89,9 @@ TEST(lengths_that_the_server_cannot_take_are_refused) {
     struct prompts prompts;
     struct error err;
     struct fake_server server = {WORDS, 30, .truncates_at = 2048};
-    assert_false(calibrate(&prompts, &server, (struct range){4000, 4000}, &err));
+    assert_false(calibrate(&prompts, &server, (struct range){4000, .max = 4000}, &err));
     assert_non_null(strstr(err.message, "cut a prompt of 4000 tokens to 2048"));
-    assert_false(calibrate(&prompts, &server, (struct range){30, 64}, &err));
+    assert_false(calibrate(&prompts, &server, (struct range){30, .max = 64}, &err));
     assert_non_null(strstr(err.message, "adds 30 tokens"));
 }
 

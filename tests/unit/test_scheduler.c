@@ -577,7 +577,7 @@ TEST(an_arrival_begins_a_conversation_and_a_failure_ends_one) {
 static void run_varied(struct rig *rig, struct point_spec spec, int64_t workers, uint64_t seed) {
     *rig = (struct rig){
         .spec = spec, .costs = rig_costs(6), .settings = {.workers = workers, .seed = seed}};
-    rig->spec.lengths = (struct lengths){{20, 90}, {4, 12}};
+    rig->spec.lengths = (struct lengths){{20, .max = 90}, {4, .max = 12}};
     rig->costs.prefill_ns_per_token = 100 * NS_PER_US;
     rig_run(rig);
 }

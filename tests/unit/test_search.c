@@ -155,7 +155,7 @@ TEST(one_stall_of_the_client_is_tried_again_and_two_are_the_limit) {
 TEST(a_rate_of_random_arrivals_is_found_soon_and_its_interval_holds_it) {
     enum { TRIALS = 12 };
     const double truth = 8.13; /* from runs of 60,000 requests */
-    struct search_rig search = {.step = {.spec.lengths = {{200, 600}, {64, 192}},
+    struct search_rig search = {.step = {.spec.lengths = {{200, .max = 600}, {64, .max = 192}},
                                          .costs = {0, 100000, 6200000, 200000, .slots = 64,
                                                    .prefill_tokens_per_step = 2048}},
                                 .limits = {true, 0, .highest = 65536}};

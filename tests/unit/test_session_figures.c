@@ -65,7 +65,8 @@ TEST(a_steady_window_goes_by_requests_though_no_session_ends) {
     assert_near(summary_figure(&summary, FIGURE_COMPUTED_TOKENS_PER_S), 100, 1e-6);
 
     const struct breakdown *turns = &summary.breakdowns[BY_TURN];
-    const struct range expected[] = {{9, 16}, {17, 32}, {129, 256}, {257, 512}, {513, 1000}};
+    const struct range expected[] = {
+        {9, .max = 16}, {17, .max = 32}, {129, .max = 256}, {257, .max = 512}, {513, .max = 1000}};
     assert_int_equal(turns->count, COUNT_OF(expected));
     for (size_t i = 0; i < turns->count; i++)
         assert_memory_equal(&turns->groups[i].values, &expected[i], sizeof *expected);

@@ -258,7 +258,7 @@ static struct rig rig_of(const struct load_case *load) {
         .least_turns = load->least_turns,
         .scripts = load->turns ? NULL : &scripts};
     if (load->turns)
-        rig.spec.lengths = (struct lengths){{200, 600}, {50, 150}};
+        rig.spec.lengths = (struct lengths){{200, .max = 600}, {50, .max = 150}};
     return rig;
 }
 

@@ -499,7 +499,7 @@ TEST(an_interrupted_point_measures_only_requests_that_had_time_to_finish) {
                           .settings.seed = seed,
                           .stop_ns = RIG_START_NS + 3 * S,
                           .is_interrupted = true};
-        rig.spec.lengths.output = (struct range){20, 180};
+        rig.spec.lengths.output = (struct range){20, .max = 180};
         rig_run(&rig);
         assert_int_equal(rig.point->ending, ENDING_INTERRUPTED);
         e2e_ms += stats(&rig, FIGURE_E2E)->mean / TRIALS;

@@ -43,8 +43,11 @@ function describeLoad(point) {
 }
 
 function describeLengths(point) {
-  const describe = (range, side) =>
-    range && `${unique([range.min, range.max]).map(formatExact).join("–")} ${side}`;
+  const spell = (range) =>
+    range.deviation
+      ? [range.mean, range.deviation].map(formatExact).join("~")
+      : unique([range.min, range.max]).map(formatExact).join("–");
+  const describe = (range, side) => range && `${spell(range)} ${side}`;
   return joined(
     [describe(point.workload.input_tokens, "in"), describe(point.workload.output_tokens, "out")],
     ", ",
