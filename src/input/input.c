@@ -73,7 +73,9 @@ bool input_read_lines(const char *path, const struct line_reader *reader, struct
 bool input_peek(const char *path, struct buf *start, struct error *err) {
     struct stat status;
     if (!stat(path, &status) && !S_ISREG(status.st_mode))
-        return fail(err, "%s is a folder, pipe or device; name a file, which may be gzip", path);
+        return fail(err, "%s is a folder, pipe or device; name a file, which may be gzip%s", path,
+                    S_ISDIR(status.st_mode) ? ", or give a folder of agents' traces as --sessions"
+                                            : "");
     struct input input;
     if (!input_open(&input, path, err))
         return false;

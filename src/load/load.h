@@ -15,6 +15,7 @@
 struct load_progress {
     atomic_int stage;
     atomic_llong tokens, in_flight, finished, failed, overdue;
+    atomic_llong unprimed_sessions;
     atomic_llong stage_left_ns; /* below 0 while there is no telling */
 };
 

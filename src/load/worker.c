@@ -229,6 +229,7 @@ static void show_progress(struct worker *worker, int64_t now_ns) {
     progress->finished = stages->measured.finished;
     progress->failed = scheduler->failed;
     progress->overdue = stages->measured.overdue;
+    progress->unprimed_sessions = scheduler->sessions.priming;
     progress->stage_left_ns = scheduler_stage_left_ns(scheduler, now_ns);
     unlock_scheduler(worker);
 }

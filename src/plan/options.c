@@ -1,6 +1,7 @@
 #include "plan/options.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 #include "base/secrets.h"
@@ -66,6 +67,25 @@ static bool is_one_of(const char *word, const char *choices) {
     return false;
 }
 
+/* Catches a word that was meant for the flag before it, and would be read as a plan file. */
+static bool check_next_word(const struct option *option, const char *text, const char *next,
+                            struct error *err) {
+    if (!option->value || !next || *next == '-')
+        return true;
+    const char *extension = strrchr(text, '.');
+    if (option->value[0] == '[' && !strcmp(text, "true") && !strpbrk(next, "./") &&
+        access(next, F_OK))
+        return fail(err, "--%s does not take '%s': --%s %s", option->name, next, option->name,
+                    option->value);
+    if (!strcmp(option->value, "FILE|DIR") && extension && strstr(next, extension) &&
+        !strchr(extension, '/') && extension[1])
+        return fail(err,
+                    "--%s takes one file or folder, and %s is a second; name the folder that holds "
+                    "them, and put any plan file first",
+                    option->name, next);
+    return true;
+}
+
 static bool scan_flag(const struct option_table *table, char *const **words,
                       struct settings *settings, struct error *err) {
     struct span attached = span_after(span_of(**words), 2), name;
@@ -86,7 +106,7 @@ static bool scan_flag(const struct option_table *table, char *const **words,
     if (!text || (!attached.at && span_starts(span_of(text), "--")))
         return fail(err, "--%s needs a value: --%s %s", option->name, option->name, option->value);
     APPEND(settings->items, settings->count) = (struct setting){option, .text = text};
-    return true;
+    return check_next_word(option, text, (*words)[1], err);
 }
 
 bool options_scan(const struct option_table *table, char *const *words, struct arguments *arguments,

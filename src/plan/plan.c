@@ -109,9 +109,8 @@ static bool check_work(const struct plan *plan, struct error *err) {
             "use llmdyno run with --input-tokens",
             plan->server.api);
     if (plan->workload.scenario && !plan->load.concurrency.count)
-        return fail(
-            err,
-            "--scenario measures each load for an hour, so say which, such as --concurrency 8,32");
+        return fail(err, "--scenario needs a load, such as --concurrency 8,32; each runs for an "
+                         "hour, or for --duration");
     if (plan->workload.scenario && !api_has(api_named(plan->server.api), HAS_ROLES))
         return fail(err, "--scenario sends chat requests; leave out --api");
     if (plan->workload.trace_to_ns && plan->workload.trace_to_ns <= plan->workload.trace_from_ns)
@@ -121,9 +120,12 @@ static bool check_work(const struct plan *plan, struct error *err) {
                                                            plan->workload.lengths.items[i].input))
                             .min;
         if (least && plan->workload.shared_prefix_tokens >= least)
-            return fail(
-                err, "--shared-prefix is part of the prompt, so --%s must be above it; it is %d",
-                plan_has(plan, "first-turn-tokens") ? "first-turn-tokens" : "input-tokens", least);
+            return fail(err,
+                        "--shared-prefix is part of the prompt, so --%s must be above it; it is %d",
+                        plan_has(plan, "first-turn-tokens") || plan->workload.turns.max > 1
+                            ? "first-turn-tokens"
+                            : "input-tokens",
+                        least);
     }
     return true;
 }

@@ -202,16 +202,17 @@ static const struct option rows[] = {
     {"audio-length", "TIME", &audio_length_type, AT(workload.audio_length), .excludes = "sessions",
      .help = "A synthetic clip of this length in each request, or a range such as 5s-30s."},
 
-    {.help = "Sessions (the load then counts sessions)", .only_for = COMMAND_RUN},
+    {.help = "Agents and conversations", .only_for = COMMAND_RUN},
     {"sessions", "FILE|DIR", &path_type, AT(workload.sessions), .traits = RESUMES_FREELY,
      .key = "data",
      .excludes = "trace dataset repeat-word batch turns input-tokens lengths shared-prefix",
      .help = "Replay agents or chats: WEKA, Mooncake or Bailian traces, chat logs, MLPerf's rows "
-             "or OpenTelemetry spans."},
+             "or OpenTelemetry spans. --concurrency and --rate then count sessions."},
     {"scenario", "NAME", &scenario_type, AT(workload.scenario), .needs = "sessions",
      .excludes = "rate find-max requests precision warmup window start output-tokens think-time "
                  "max-pause no-stream",
-     .help = "agentx follows AgentX's published rules, and prints its figures."},
+     .help = "agentx follows AgentX's published rules, and prints its figures. Each load runs for "
+             "an hour, or for --duration."},
     {"turns", "N", &turns_type, AT(workload.turns), .fallback = "1",
      .excludes = "trace repeat-word",
      .help = "Requests in a conversation that carries the server's replies forward, or a range "
@@ -232,8 +233,8 @@ static const struct option rows[] = {
              ". A limit may name its percentile, as in ttft.p99=500ms."},
     {"find-max", "[concurrency|rate]", &search_type, AT(load.find_max), .only_for = COMMAND_RUN,
      .traits = SAVED_AS_SETTLED, .key = "load", .excludes = "batch trace baseline",
-     .help = "Search for the highest load that meets the SLO. --concurrency or --rate LOW,HIGH "
-             "bounds it."},
+     .help = "Search for the highest load that meets the SLO, such as the most live sessions. "
+             "--concurrency or --rate LOW,HIGH bounds it."},
     {"attainment", "SHARE", &share_type, AT(rules.attainment), .fallback = "95%",
      .traits = NOT_COMPARED, .needs = "slo",
      .help = "The share of requests that must meet the SLO."},

@@ -20,7 +20,7 @@ void agentx_add_caveat(const struct summary *points, size_t count, struct buf *o
     buf_add_text(out, "This is not an official AgentX result, since the prompts' text differs from "
                       "AgentX's");
     if (round(shortest_s) < AGENTX_LEAST_WINDOW_S)
-        buf_printf(out, ", and the window of %s s is under its least of %d s",
+        buf_printf(out, ", and the window of %s s is shorter than the %d s that AgentX requires",
                    text_figure(shortest_s).text, AGENTX_LEAST_WINDOW_S);
     buf_add_text(out, ".");
 }
@@ -70,6 +70,8 @@ static void write_totals(const struct summary *point, enum text_style style, str
     add_rates(point, "Tokens per second, from the first start to the last end: ", 1, &text);
     if (isnan(point->gpu_count))
         buf_add_text(&text, " For figures per GPU, give --gpu-count.");
+    else if (point->gpu_count == 1)
+        buf_add_text(&text, " That is on one GPU.");
     else
         add_rates(point, " Per GPU: ", point->gpu_count, &text);
     buf_printf(&text, " An endless cache would hit %s%% of the input; ",

@@ -8,9 +8,16 @@
 
 /* To three digits, since none of these is known better. */
 static struct short_text tokens_text(double tokens) {
-    struct short_text out;
+    struct short_text digits, out = {0};
     double step = pow(10, fmax(floor(log10(fmax(tokens, 1))) - 2, 0));
-    snprintf(out.text, sizeof out.text, "%.0f", round(tokens / step) * step);
+    size_t left = (size_t)snprintf(digits.text, sizeof digits.text, "%.0f",
+                                   round(tokens / step) * step),
+           at = 0;
+    for (const char *digit = digits.text; *digit && at + 2 < sizeof out.text; digit++) {
+        out.text[at++] = *digit;
+        if (--left && left % 3 == 0)
+            out.text[at++] = ',';
+    }
     return out;
 }
 

@@ -336,7 +336,8 @@ static void add_title(const struct layout *layout, struct buf *out) {
         buf_printf(out, ", means of %s%zu repeats", fewest_repeats < repeats ? "up to " : "",
                    repeats);
     if (!layout->has_lengths && !layout->rows->run_name && requests > 0) {
-        buf_printf(out, ", with %.0f tokens in", input / requests);
+        buf_printf(out, ", %s %.0f tokens in", layout->has_sessions ? "averaging" : "with",
+                   input / requests);
         if (output > 0)
             buf_printf(out, " and %.0f out", output / requests);
     }
@@ -368,15 +369,18 @@ static void write_legend(const struct layout *layout, struct buf *out) {
         if (first_point(row)->energies[GPUS].simulated && !row->result->setup.server.simulated)
             add_once("The GPU energy is SIMULATED.", &text);
         if (marks_of(row) & 1U << MARK_PAST_CAPACITY)
-            add_once("x: the search went past what could be served; --verbose gives the findings.",
+            add_once("x: the step overloaded the server or llmdyno, or requests failed; --verbose "
+                     "says which.",
                      &text);
         for (size_t i = 0; i < row->load->count; i++)
             add_once(shortfall_of(row->load->points[i]), &text);
     }
     for (size_t i = 0; i < COLUMN_COUNT; i++)
         if (layout->is_shown[i] && columns[i].figure == FIGURE_AGENTX_INTERACTIVITY)
-            buf_add_text(&text, "p90 user: AgentX's interactivity, the output tokens per second of "
-                                "E2E that 90% of requests beat.\n");
+            buf_add_text(&text, "p90 user: 90% of requests got more output tokens per second, TTFT "
+                                "included (AgentX's interactivity).\n");
+        else if (layout->is_shown[i] && columns[i].figure == FIGURE_COMPUTED_TOKENS_PER_S)
+            buf_add_text(&text, "computed: the prompt tokens that were not in the cache.\n");
     bool has_dash = false, lacks_p99 = false, has_open_interval = false;
     for (size_t i = 0; i < COLUMN_COUNT; i++)
         FOR_EACH_ROW(row, layout) {

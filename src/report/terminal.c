@@ -7,6 +7,7 @@
 #include "report/energy_text.h"
 #include "report/findings_text.h"
 #include "report/load_table.h"
+#include "report/load_words.h"
 #include "report/phases_report.h"
 #include "report/sweep_text.h"
 #include "report/workload_text.h"
@@ -96,15 +97,19 @@ static void write_slow_starts(const struct result *result, enum text_style style
     }
 }
 
-/* Each reason once. */
+/* Each reason once, with the first load that has it. */
 static void write_session_reasons(const struct result *result, enum text_style style,
                                   struct buf *out) {
     for (size_t i = 0; i < result->point_count; i++) {
         const char *reason = result->points[i].sessions.reason;
         for (size_t earlier = 0; reason && earlier < i; earlier++)
             reason = result->points[earlier].sessions.reason == reason ? NULL : reason;
-        if (reason)
-            write_text(out, style, reason);
+        if (!reason)
+            continue;
+        char *text = format_text("%s The first such load is %s.", reason,
+                                 load_phrase_of(&result->points[i].spec).text);
+        write_text(out, style, result->point_count > 1 ? text : reason);
+        free(text);
     }
 }
 

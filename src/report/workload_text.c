@@ -17,8 +17,9 @@ void data_text_add(const struct data_facts *data, struct buf *out) {
         buf_printf(out, "; %lld with no prompt or no output were left out",
                    (long long)data->empty_rows);
     if (data->rows_over_context > 0)
-        buf_printf(out, "; %lld over the context limit were left out",
-                   (long long)data->rows_over_context);
+        buf_printf(out, "; %lld over the context limit were left out%s",
+                   (long long)data->rows_over_context,
+                   data->session_requests > 0 ? ", which lightens the load" : "");
     if (data->cut_pauses > 0)
         buf_printf(out, "; %lld pause%s shortened to --max-pause", (long long)data->cut_pauses,
                    data->cut_pauses > 1 ? "s were" : " was");

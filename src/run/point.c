@@ -20,19 +20,26 @@
 static void announce_point(const struct run *run, const char *name, const struct summary *point) {
     const struct stats *ttft = &point->whole.figures[FIGURE_TTFT],
                        *e2e = &point->whole.figures[FIGURE_E2E];
-    char attainment[32] = "";
+    struct buf line = {0};
+    if (point->whole.measured.ok)
+        buf_printf(&line, "%s %stok/s, %s p50 %s ms, %" PRId64 " ok",
+                   text_figure(summary_figure(point, point->throughput)).text,
+                   point->throughput == FIGURE_INPUT_TOKENS_PER_S ? "input " : "",
+                   ttft->count ? "TTFT" : "E2E",
+                   text_figure(ttft->count ? ttft->p50 : e2e->p50).text, point->whole.measured.ok);
+    else
+        buf_add_text(&line, "no measured request succeeded");
+    buf_printf(&line, ", %" PRId64 " failed", point->whole.measured.failed);
     if (slo_is_set(&point->goodput.slo) && point->whole.measured.sent)
-        snprintf(attainment, sizeof attainment, ", %.1f%% within the SLO",
-                 goodput_percent(&point->goodput));
-    bool by_input = point->throughput == FIGURE_INPUT_TOKENS_PER_S;
-    console_progress("%s: %s %stok/s, %s p50 %s ms, %" PRId64 " ok, %" PRId64 " failed%s%s%s%s",
-                     name, text_figure(summary_figure(point, point->throughput)).text,
-                     by_input ? "input " : "", ttft->count ? "TTFT" : "E2E",
-                     text_figure(ttft->count ? ttft->p50 : e2e->p50).text, point->whole.measured.ok,
-                     point->whole.measured.failed, attainment,
-                     ending_is_partial(point->ending) ? ", partial" : "",
-                     summary_is_invalid(point) ? ", invalid" : "",
+        buf_printf(&line, ", %.1f%% within the SLO", goodput_percent(&point->goodput));
+    if (ending_is_partial(point->ending))
+        buf_add_text(&line, ", partial");
+    const struct finding *invalid = findings_first_invalid(&point->findings);
+    if (invalid)
+        buf_printf(&line, ", invalid: %s", invalid->name);
+    console_progress("%s: %s%s", name, buf_text(&line),
                      run->report.result.setup.server.simulated ? " (simulated)" : "");
+    buf_fini(&line);
 }
 
 static bool keep_point(struct run *run, struct point_recording *point, struct error *err) {

@@ -49,6 +49,12 @@ static void describe_point(void *context, struct buf *topic, struct buf *detail)
     int64_t left_ns = load->stage_left_ns;
     buf_printf(topic, "%s: %s", progress->name, stage_name((enum stage)load->stage));
     buf_add(detail, buf_span(topic));
+    long long unprimed = load->unprimed_sessions;
+    if (unprimed) {
+        buf_add_text(topic, ", priming");
+        buf_printf(detail, ", filling the cache for %lld more session%s", unprimed,
+                   unprimed > 1 ? "s" : "");
+    }
     if (load->stage == STAGE_MEASURE && measure->duration_ns)
         buf_printf(detail, ", %lld done", (long long)load->finished);
     else if (load->stage == STAGE_MEASURE)
@@ -58,8 +64,13 @@ static void describe_point(void *context, struct buf *topic, struct buf *detail)
                     load_is_open(progress->spec->kind);
     if (left_ns > 0)
         add_time_left(detail, is_a_cap ? ", at most " : ", ", left_ns, "");
-    buf_printf(detail, ", %.0f tok/s, %lld in flight", recent_tokens_per_s(progress),
-               (long long)load->in_flight);
+    else if (load->stage == STAGE_MEASURE && measure->precision > 0)
+        buf_add_text(detail, ", until precise");
+    /* A primer has one output token, so its rate would look like a stalled server. */
+    double tokens_per_s = recent_tokens_per_s(progress);
+    if (!unprimed)
+        buf_printf(detail, ", %.0f tok/s", tokens_per_s);
+    buf_printf(detail, ", %lld in flight", (long long)load->in_flight);
     if (load->failed)
         buf_printf(detail, ", %lld failed", (long long)load->failed);
     if (load->overdue)

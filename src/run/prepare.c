@@ -9,15 +9,20 @@
 #include "server/probe.h"
 #include "workload/tails.h"
 
+static const char *context_setting(const struct server *server) {
+    return server->engine->context_remedy ? server->engine->context_remedy : "limit";
+}
+
 bool run_check_context(const struct run *run, int64_t tokens, struct error *err) {
     const struct server *server = &run->target.server;
-    const char *setting = server->engine->context_remedy;
     return !server->context_tokens || tokens <= server->context_tokens ||
            fail(err,
                 "a prompt and its reply come to %" PRId64
-                " tokens, over the server's context limit of %d; lower --input-tokens or "
+                " tokens, over the server's context limit of %d; lower %s--input-tokens or "
                 "--output-tokens, or raise the server's %s",
-                tokens, server->context_tokens, setting ? setting : "limit");
+                tokens, server->context_tokens,
+                run->workload.options->turns.max > 1 ? "--turns, --first-turn-tokens, " : "",
+                context_setting(server));
 }
 
 static struct token_counter token_counter_of(struct run *run) {
@@ -151,6 +156,7 @@ bool run_prepare(struct run *run, struct error *err) {
     const struct server *server = &run->target.server;
     struct workload *workload = &run->workload;
     workload->context_tokens = server->context_tokens;
+    workload->context_setting = context_setting(server);
     bool ok = api_check_rows(server->template.choices.api, workload, err) &&
               (workload->options->trace ? prepare_trace(run, err) : prepare_prompts(run, err));
     if (ok)

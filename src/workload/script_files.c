@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "base/memory.h"
@@ -132,6 +133,9 @@ static bool read_named_file(struct script_reader *reader, const char *path, stru
 
 bool scripts_read(struct scripts *scripts, const char *path, const struct script_settings *settings,
                   struct error *err) {
+    if (!path[strspn(path, "0123456789,")] && access(path, F_OK))
+        return fail(
+            err, "there is no file or folder %s; a number of sessions goes in --concurrency", path);
     struct script_reader reader = {.settings = settings};
     script_builder_init(&reader.builder, scripts);
     scripts->ignored = json_array();

@@ -83,7 +83,8 @@ static double most_prompt_tokens(struct fitting *fitting, const struct script *s
     if (step->input_tokens)
         return step->input_tokens;
     size_t depth = 0;
-    for (uint32_t at = step->passage; at && !fitting->tokens_through[at]; at = passages[at].parent)
+    for (uint32_t at = step->passage; at && fitting->tokens_through[at] == 0;
+         at = passages[at].parent)
         fitting->path[depth++] = at;
     while (depth--) {
         const struct passage *passage = &passages[fitting->path[depth]];
@@ -137,9 +138,10 @@ bool scripts_fit(struct workload *workload, int32_t output_tokens, struct error 
     scripts->long_sessions += (int64_t)(scripts->count - kept);
     scripts->count = kept;
     return kept || fail(err,
-                        "no session fits %s; the shortest may need %.0f tokens, so raise the limit "
-                        "from %d, or give shorter sessions",
+                        "no session fits %s; the shortest may need %.0f tokens, and the limit is "
+                        "%d; give shorter sessions, or raise the server's %s",
                         workload->options->longest_row.count ? "--longest-row and the context limit"
                                                              : "the server's context limit",
-                        ceil(least_peak_tokens), workload->context_tokens);
+                        ceil(least_peak_tokens), workload->context_tokens,
+                        workload->context_setting ? workload->context_setting : "limit");
 }

@@ -30,11 +30,12 @@ struct workload {
     const struct workload_options *options;
     bool generates;
     struct prompts prompts;
-    struct dataset dataset;   /* has no rows if there is no data set */
-    struct opening *openings; /* one per row of the data set, or NULL */
-    struct trace trace;       /* has no rows if there is no trace */
-    struct scripts scripts;   /* of the sessions in files; there may be none */
-    int32_t context_tokens;   /* the server's limit; 0 until known. Set it before fitting. */
+    struct dataset dataset;      /* has no rows if there is no data set */
+    struct opening *openings;    /* one per row of the data set, or NULL */
+    struct trace trace;          /* has no rows if there is no trace */
+    struct scripts scripts;      /* of the sessions in files; there may be none */
+    int32_t context_tokens;      /* the server's limit; 0 until known. Set it before fitting. */
+    const char *context_setting; /* what raises that limit, for messages; or NULL */
     double bytes_per_token, least_bytes_per_token; /* of the recorded text */
     struct fitted_corpus *corpora;
     size_t corpus_count;

@@ -86,5 +86,5 @@ def test_agentx_prints_its_figures_and_is_not_official(dyno):
     assert agentx["interactivity_tokens_per_s"]["p90"] == approx(8e3 / run.point["e2e_ms"]["p90"])
     assert agentx["official"] is False and "AgentX's figures, unofficial" in run.stdout
     assert "not an official AgentX result" in run.result["conclusion"]
-    assert "under its least of 900 s" in agentx["caveat"]
+    assert "shorter than the 900 s that AgentX requires" in agentx["caveat"]
     assert dyno(f"report {run.folder}").stdout == run.stdout

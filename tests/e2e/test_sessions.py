@@ -1,6 +1,7 @@
 """What is sent when sessions are played."""
 
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -68,8 +69,37 @@ def test_sessions_that_do_not_fit_are_counted_and_left_out(dyno, mock, tmp_path)
     server = mock()
     run = dyno.run(server.url, f"--sessions d {ONCE} --context-tokens 100").succeeded()
     assert [len(each) for each in by_session(server.loaded)] == [2, 3]
-    assert "1 over the context limit" in " ".join(run.stdout.split())
+    assert "1 over the context limit were left out, which lightens" in " ".join(run.stdout.split())
     dyno.run(server.url, "--sessions d --context-tokens 30").refused("no session fits", "43")
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        ("--sessions d/0.json d/1.json", "name the folder"),
+        ("--sessions 32", "goes in --concurrency"),
+        ("--trace d", "as --sessions"),
+        ("--sessions d --slo ttft=1s --find-max sessions", "[concurrency|rate]"),
+        ("--sessions d --scenario agentx --duration 1s", "needs a load"),
+        ("--turns 3 --shared-prefix 8000", "--first-turn-tokens must be above"),
+    ],
+)
+def test_a_first_attempt_gets_advice(dyno, tmp_path, flags, advice):
+    write_weka(tmp_path / "d", growing(2), growing(2))
+    dyno(f"run --url http://127.0.0.1:1 --dry-run {flags}").refused(advice)
+
+
+def test_a_long_conversation_is_told_what_to_lower(dyno):
+    flags = "--turns 3 --first-turn-tokens 5000 --concurrency 1"
+    run = dyno.run(dyno.sim("--context-tokens 4096"), flags)
+    run.refused("lower --turns, --first-turn-tokens", "the server's --context-tokens")
+
+
+def test_priming_is_named_while_it_lasts(dyno):
+    flags = "--turns 20 --first-turn-tokens 4000 --lengths 50:2 --concurrency 4 --requests 4"
+    run = dyno.run(dyno.sim("--prefill-cost 50us"), flags).succeeded()
+    assert "warmup, filling the cache for " in run.stderr
+    assert re.search(r"holds at least \d+,\d00 tokens", " ".join(run.stdout.split()))
 
 
 def test_a_failure_ends_only_its_own_session(dyno, mock, tmp_path):
