@@ -166,6 +166,8 @@ static void check_partial(struct summary *summary) {
         snprintf(cut, sizeof cut,
                  " Another %" PRId64 " were cut short, so its latencies may read low.",
                  measured->cancelled);
+    if (point_spec_has_sessions(&summary->spec) && !measured->sent)
+        snprintf(cut, sizeof cut, " Its sessions were still being primed or warmed up.");
     bool by_user = summary->ending == ENDING_INTERRUPTED;
     findings_raise(&summary->findings, CHECK_PARTIAL, WARNING,
                    "The point %s after %" PRId64 " measured requests had finished.%s %s",

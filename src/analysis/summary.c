@@ -20,7 +20,7 @@ static char *commonest_message(const struct point_recording *point, enum outcome
 enum figure headline_throughput(const struct point_recording *point) {
     if (point->spec.role == ROLE_PREFILL)
         return FIGURE_INPUT_TOKENS_PER_S;
-    if (point->spec.lengths.output.max)
+    if (point->spec.lengths.output.max || point_spec_has_sessions(&point->spec))
         return FIGURE_OUTPUT_TOKENS_PER_S;
     FOR_EACH_REQUEST (request, point)
         if (record_is_measured_ok(request) && request->output_tokens >= 0)
@@ -147,7 +147,7 @@ void summary_init(struct summary *summary, const struct point_recording *point,
     if (slo_is_set(&rules->slo))
         summary->goodput = goodput_of(point, &rules->slo, summary->overloaded);
     /* Where the replies do not say, the server's metrics may. */
-    if (isnan(summary->whole.cache.achieved))
+    if (isnan(summary->whole.cache.achieved) && summary->whole.measured.ok)
         summary->whole.cache.achieved = summary->server_side.cache_hit_share;
     summary->whole.work = work_in_window(point, summary->overloaded);
     for (enum dimension dimension = 0; dimension < DIMENSION_COUNT; dimension++)

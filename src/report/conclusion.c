@@ -24,14 +24,14 @@ static void add_mean(const struct repeats *load, enum figure figure, const char 
 }
 
 static void add_throughput(const struct curve *curve, const struct repeats *load, struct buf *out) {
-    if (repeats_mean(load, FIGURE_SESSIONS_PER_HOUR, STAT_MEAN) > 0) {
-        add_mean(load, FIGURE_SESSIONS_PER_HOUR, "finished sessions per hour", out);
-        buf_add_text(out, " with ");
-    }
     add_mean(load, curve->throughput,
              curve->throughput == FIGURE_INPUT_TOKENS_PER_S ? "input tokens per second"
                                                             : "output tokens per second",
              out);
+    if (repeats_mean(load, FIGURE_SESSIONS_PER_HOUR, STAT_MEAN) > 0) {
+        buf_add_text(out, " with ");
+        add_mean(load, FIGURE_SESSIONS_PER_HOUR, "finished sessions per hour", out);
+    }
 }
 
 static void add_latency(const struct repeats *load, const char *lead, struct buf *out) {

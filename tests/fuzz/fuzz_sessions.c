@@ -68,7 +68,7 @@ static void write_requests(struct workload *workload) {
 static void read_sessions(struct workload_options options) {
     options.dataset_mib = options.prefix_groups = 1;
     options.salt = "";
-    options.lengths = (struct lengths_list){&(struct lengths){0}, 1};
+    options.lengths = (struct lengths_list){&(struct lengths){.input.min = 0}, 1};
     struct workload_target target = {.generates = true, .model = "m", .row_apis = api_for_rows()};
     struct workload workload;
     if (workload_open(&workload, &options, &target, &(struct error){0})) {

@@ -48,8 +48,9 @@ function describeLengths(point) {
       ? [range.mean, range.deviation].map(formatExact).join("~")
       : unique([range.min, range.max]).map(formatExact).join("–");
   const describe = (range, side) => range && `${spell(range)} ${side}`;
+  const input = point.sessions ? "added per turn" : "in";
   return joined(
-    [describe(point.workload.input_tokens, "in"), describe(point.workload.output_tokens, "out")],
+    [describe(point.workload.input_tokens, input), describe(point.workload.output_tokens, "out")],
     ", ",
   );
 }
