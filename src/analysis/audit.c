@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "analysis/segments.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -186,8 +187,12 @@ void audit(struct summary *summary, const struct batching *batching,
         summary->ending == ENDING_SERVER_LOST || summary->ending == ENDING_UNPRIMED)
         return;
     /* A client that falls behind looks just like a server that does. */
-    if (!audit_client(summary, point))
-        audit_steadiness(summary, batching);
+    if (!audit_client(summary, point)) {
+        if (point->spec.kind == LOAD_RATE_PLAN)
+            audit_backlog(summary);
+        else
+            audit_steadiness(summary, batching);
+    }
     check_resends(summary, point);
     check_tails(summary, point);
     check_scrapes(summary, point);

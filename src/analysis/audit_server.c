@@ -98,6 +98,17 @@ static void check_speculation(struct summary *summary) {
         seen);
 }
 
+static void check_hang_ups(struct summary *summary) {
+    const struct hang_ups *hang_ups = &summary->hang_ups;
+    if (hang_ups->verdict == HANG_UP_IGNORED)
+        findings_raise(&summary->findings, CHECK_CANCEL_IGNORED, WARNING,
+                       "The server went on generating after llmdyno hung up: by %s, it made about "
+                       "%.0f%% of the %.0f tokens that nobody was left to read, which takes "
+                       "capacity from the other requests. Look for a proxy or a router that keeps "
+                       "its own connection to the engine open.",
+                       hang_ups->evidence, 100 * hang_ups->wasted_share, hang_ups->unread_tokens);
+}
+
 void audit_server(struct summary *summary) {
     const struct server_side *side = &summary->server_side;
     const struct wire_side *wire = &side->wire;
@@ -118,6 +129,7 @@ void audit_server(struct summary *summary) {
             "The metrics page counted %.0f%% of llmdyno's requests, so it is another server's or "
             "one replica's of several. Give each replica's page with --metrics-url.",
             100 * side->share_counted);
+    check_hang_ups(summary);
     bool shared = check_foreign(summary, "output", side->output_tokens,
                                 wire->most_output_tokens + side->output_rounding) ||
                   check_foreign(summary, "input", side->input_tokens,

@@ -269,9 +269,14 @@ struct work_intervals batching_work(const struct batching *batching, const struc
         double seconds = load_is_open(spec->kind) ? 1 / point_spec_requests_per_s(spec)
                                                   : request_cycle_s(spec, request) / spec->load;
         ratio_series_add(&requests, batch, is_counted, seconds);
-        ratio_series_add(&inputs, batch, is_counted ? figure_of(FIGURE_INPUT_TOKENS, request) : 0,
+        bool is_abandoned = request->outcome == OUTCOME_ABANDONED && !counts;
+        ratio_series_add(&inputs, batch,
+                         is_abandoned ? abandoned_input_tokens(request)
+                         : is_counted ? figure_of(FIGURE_INPUT_TOKENS, request)
+                                      : 0,
                          seconds);
-        ratio_series_add(&outputs, batch, is_counted ? figure_of(FIGURE_OUTPUT_TOKENS, request) : 0,
+        ratio_series_add(&outputs, batch,
+                         is_counted || is_abandoned ? figure_of(FIGURE_OUTPUT_TOKENS, request) : 0,
                          seconds);
     }
     for (size_t i = 0; goes_by_gaps && i < batching->count; i++)
@@ -309,16 +314,17 @@ struct interval batching_share(const struct batching *batching, request_filter *
     const double near = 1.25;
     struct ratio_series series = {0};
     bool comes_near = false;
+    double count = 0;
     FOR_EACH_REQUEST (request, batching->point) {
-        if (request->stage != STAGE_MEASURE)
+        if (request->stage != STAGE_MEASURE || request->outcome == OUTCOME_ABANDONED)
             continue;
+        count++;
         bool passes = counts(request, context);
         struct request_record worse_or_better = stretched(*request, passes ? near : 1 / near);
         comes_near |= counts(&worse_or_better, context) != passes;
         ratio_series_add(&series, batching_find(batching, request), passes, 1);
     }
     struct estimate share = ratio_estimate(&series, batching->dependence);
-    double count = (double)batching->requests;
     if (share.margin > 0)
         count = independent_count(count, share, share.value * (1 - share.value));
     /* Near a limit, requests that are in flight together would cross it together. */

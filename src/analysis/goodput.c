@@ -33,6 +33,8 @@ static double strain_of(const struct request_record *request, const struct slo *
 }
 
 double goodput_strain(const struct request_record *request, const struct slo *slo, unsigned terms) {
+    if (request->outcome == OUTCOME_ABANDONED)
+        return NAN;
     double strain = outcome_is_failure(request->outcome) ? INFINITY : 0;
     FOR_EACH_COLUMN (term, IN_SLO)
         if (terms & 1U << term->index)
@@ -75,6 +77,9 @@ double goodput_percent(const struct goodput *goodput) {
 /* Leaves counts in `clause_shares`, and in `judged` what they are out of. */
 static void count_request(struct goodput *goodput, const struct slo_clauses *clauses,
                           const struct request_record *request, double judged[MOST_CLAUSES]) {
+    /* Chance alone picked it, so the others stand for it. */
+    if (request->outcome == OUTCOME_ABANDONED)
+        return;
     double strain = goodput_strain(request, &goodput->slo, ~0U);
     *(isnan(strain) ? &goodput->unknown : &goodput->measured) += 1;
     goodput->good += strain <= 1;

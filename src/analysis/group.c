@@ -91,6 +91,7 @@ void group_init(struct group *group, const struct batching *batching) {
         counts->sent++;
         counts->ok += request->outcome == OUTCOME_OK;
         counts->cancelled += request->outcome == OUTCOME_CANCELLED;
+        counts->abandoned += request->outcome == OUTCOME_ABANDONED;
         counts->failed += outcome_is_failure(request->outcome);
         counts->resent += request->resent;
         counts->estimated += request->outcome == OUTCOME_OK && request->estimated;

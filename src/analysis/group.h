@@ -8,7 +8,7 @@
 #include "analysis/throughput.h"
 
 struct request_counts {
-    int64_t sent, ok, failed, cancelled, resent, estimated;
+    int64_t sent, ok, failed, cancelled, abandoned, resent, estimated;
 };
 
 struct group {

@@ -34,6 +34,8 @@ void precision_add(struct precision_tracker *tracker, const struct point_spec *s
         double tpot_ms = figure_of(FIGURE_TPOT, request);
         one.tpot_count = !isnan(tpot_ms);
         one.tpot_sum_ms = isnan(tpot_ms) ? 0 : tpot_ms;
+    } else if (request->outcome == OUTCOME_ABANDONED) {
+        one.tokens = request->output_tokens;
     }
     merge(&tracker->batches[ordinal >> tracker->doublings], &one);
 }

@@ -1,6 +1,7 @@
 #include "analysis/queueing.h"
 
 #include "analysis/stats.h"
+#include "analysis/throughput.h"
 
 enum { FEWEST_BATCHES = 6, LEAST_QUEUE = 3, LEAST_GROWTH = 10 };
 
@@ -29,7 +30,11 @@ static void double_batches(struct queueing *queueing) {
 static double wait_alone_s(struct queueing *queueing, const struct request_record *request,
                            double wait_s) {
     bool waits_for_prompt = request->first_ns || request->output_tokens <= 0;
-    double tokens = fmax(waits_for_prompt ? request->input_tokens : request->output_tokens, 1);
+    double tokens = fmax(waits_for_prompt ? (request->outcome == OUTCOME_ABANDONED
+                                                 ? abandoned_input_tokens(request)
+                                                 : request->input_tokens)
+                                          : request->output_tokens,
+                         1);
     if (!queueing->finished || wait_s < queueing->least_wait_s)
         queueing->least_wait_s = wait_s;
     if (!queueing->finished || wait_s / tokens < queueing->least_wait_per_token_s)
@@ -38,7 +43,7 @@ static double wait_alone_s(struct queueing *queueing, const struct request_recor
 }
 
 void queueing_add(struct queueing *queueing, const struct request_record *request) {
-    if (request->outcome != OUTCOME_OK)
+    if (request->outcome != OUTCOME_OK && request->outcome != OUTCOME_ABANDONED)
         return;
     int64_t first_ns = record_first_output_ns(request);
     struct queueing_batch one = {.finished = 1,

@@ -59,6 +59,8 @@ void result_add_point(struct result *result, const struct point_recording *point
     summary_init(summary, point, &result->rules);
     summary_add_energy(summary, point, devices, &result->rules);
     keep_device_names(&result->setup, summary->energies);
+    for (size_t i = 0; i < summary->segment_count; i++)
+        keep_device_names(&result->setup, summary->segments[i].energies);
     measure_startup(result, point, devices);
     if (result->point_count == 1)
         check_model(&result->setup.server, &summary->findings);

@@ -27,7 +27,8 @@ struct wire_side wire_side_of(const struct point_recording *point) {
     double streamed = 0;
     FOR_EACH_REQUEST (request, point) {
         bool ok = request->outcome == OUTCOME_OK;
-        wire.failed_or_cancelled += !ok;
+        wire.abandoned += request->outcome == OUTCOME_ABANDONED;
+        wire.failed_or_cancelled += !ok && request->outcome != OUTCOME_ABANDONED;
         /* A request that was cut short may have had all that it asked for, where that is known. */
         bool is_counted = ok && !request->estimated;
         wire.most_input_tokens +=
@@ -72,7 +73,12 @@ static double rounding_in(const struct scrapes *scrapes, enum metric metric) {
     return is_rounded ? 1e-5 * scrapes->items[scrapes->count - 1].values[metric] : 0;
 }
 
-static double timer_mean_ms(const struct scrapes *scrapes, enum metric sum) {
+/* NaN if it times whole requests, and has counted some that we hung up on. */
+static double timer_mean_ms(const struct scrapes *scrapes, const struct wire_side *wire,
+                            enum metric sum) {
+    bool is_whole = sum == METRIC_E2E_S || sum == METRIC_DECODE_S || sum == METRIC_TRITON_REQUEST_S;
+    if (is_whole && wire->abandoned > 0 && change_in(scrapes, sum + 1) > wire->requests)
+        return NAN;
     return ratio(1e3 * change_in(scrapes, sum), change_in(scrapes, sum + 1));
 }
 
@@ -118,9 +124,10 @@ static void take_times(struct server_side *side, const struct point_recording *p
                                                      METRIC_DECODE_S, METRIC_GAP_S};
     double *mean_ms = side->mean_ms;
     for (enum server_time time = 0; time < SERVER_TIMES; time++)
-        mean_ms[time] = timer_mean_ms(scrapes, timers[time]);
+        mean_ms[time] = timer_mean_ms(scrapes, &side->wire, timers[time]);
     /* llama.cpp gives sums but no request count. Ours will do if all the work was ours. */
     bool all_ours =
+        side->wire.abandoned == 0 &&
         fabs(side->output_tokens - side->wire.output_tokens) <= 0.01 * side->output_tokens;
     for (enum timing timing = TIMING_QUEUE_MS; timing <= TIMING_DECODE_MS; timing++) {
         enum server_time time = SERVER_QUEUE + timing - TIMING_QUEUE_MS;
@@ -128,12 +135,12 @@ static void take_times(struct server_side *side, const struct point_recording *p
                                       all_ours ? 1e3 * change_in(scrapes, timers[time]) : NAN);
         mean_ms[time] = first_known(mean_ms[time], ratio(total_ms, side->wire.requests));
     }
-    side->triton_request_ms = timer_mean_ms(scrapes, METRIC_TRITON_REQUEST_S);
+    side->triton_request_ms = timer_mean_ms(scrapes, &side->wire, METRIC_TRITON_REQUEST_S);
     mean_ms[SERVER_E2E] = first_known(mean_ms[SERVER_E2E], side->triton_request_ms);
     /* Triton's queue is the real one only if its timer sees the whole request. */
     if (side->triton_request_ms > side->wire.e2e_ms / 2)
-        mean_ms[SERVER_QUEUE] =
-            first_known(mean_ms[SERVER_QUEUE], timer_mean_ms(scrapes, METRIC_TRITON_QUEUE_S));
+        mean_ms[SERVER_QUEUE] = first_known(
+            mean_ms[SERVER_QUEUE], timer_mean_ms(scrapes, &side->wire, METRIC_TRITON_QUEUE_S));
 }
 
 static void take_speculation(struct server_side *side, const struct point_recording *point,

@@ -20,6 +20,7 @@ struct level_range {
 /* Our own side. Times count from the sending, since the server cannot see a wait in the client. */
 struct wire_side {
     double requests, failed_or_cancelled; /* `requests` counts those that succeeded */
+    double abandoned;
     double e2e_ms, ttft_ms; /* that is NaN if much of it went on tokens that were held back */
     double seen_ttft_ms,
         held_back_ms; /* to the first output, and the part of that after the first token */

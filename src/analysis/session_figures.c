@@ -101,7 +101,7 @@ static struct interval count_interval(double count) {
 static void set_rate(struct session_figures *figures, const struct point_spec *spec,
                      const struct work *work, struct interval requests_per_s) {
     double rate = work_per_s(work).requests, hours = work->seconds / 3600;
-    double by_requests = 3600 * rate / spec->session_requests;
+    double by_requests = 3600 * rate / (1 - spec->cancel_share) / spec->session_requests;
     figures->is_counted = spec->window == WINDOW_WHOLE || figures->failed > 0;
     if (figures->is_counted && figures->finished == 0 && figures->unfinished > 0) {
         figures->reason = figures->failed > 0

@@ -66,7 +66,8 @@ static void keep_arrivals(struct step_evidence *evidence, const struct point_rec
     FOR_EACH_REQUEST (request, point) {
         struct step_arrival arrival = {ns_to_s(request->start_ns - point->start_ns),
                                        .is_judged = request->stage == STAGE_MEASURE &&
-                                                    request->start_ns < cut_ns};
+                                                    request->start_ns < cut_ns &&
+                                                    request->outcome != OUTCOME_ABANDONED};
         for (size_t i = 0; arrival.is_judged && i < clauses->count; i++)
             if (goodput_strain(request, slo, clauses->items[i].terms) > 1)
                 arrival.missed |= (uint8_t)(1U << i);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "analysis/audit.h"
+#include "analysis/segments.h"
 #include "base/memory.h"
 
 static char *commonest_message(const struct point_recording *point, enum outcome outcome) {
@@ -31,6 +32,12 @@ enum figure headline_throughput(const struct point_recording *point) {
 /* Also catches an overload that was too mild, or a point too short, for the scheduler to end it. */
 static void judge_overload(struct summary *summary, const struct point_recording *point) {
     summary->rates = arrival_rates_of(point);
+    /* A rate plan may overload the server on purpose, so its segments are judged one by one. */
+    if (point->spec.kind == LOAD_RATE_PLAN || !(point->spec.load > 0)) {
+        summary->queue = (struct queue_verdict){.capacity_per_s = NAN};
+        summary->overloaded = point->ending == ENDING_OVERLOADED;
+        return;
+    }
     /* A session's requests wait for each other, so a queue shows overload only if far fewer are
      * served than the arriving sessions need. */
     if (point_spec_has_sessions(&point->spec)) {
@@ -119,8 +126,9 @@ static void describe_agents(struct summary *summary, const struct batching *batc
         summary->agentx = agentx_of(point);
 }
 
-void summary_init(struct summary *summary, const struct point_recording *point,
-                  const struct point_rules *rules) {
+static void take_figures(struct summary *summary, const struct batching *batching,
+                         const struct point_rules *rules) {
+    const struct point_recording *point = batching->point;
     *summary = (struct summary){.spec = point->spec,
                                 .ending = point->ending,
                                 .cap = point->cap,
@@ -129,11 +137,12 @@ void summary_init(struct summary *summary, const struct point_recording *point,
                                 .window_end_ns = point->window_end_ns,
                                 .prompts_available = point->prompts_available,
                                 .prompts_used = point->prompts_used};
-    struct batching batching = batching_of(point);
-    group_init(&summary->whole, &batching);
+    group_init(&summary->whole, batching);
     summary->throughput = headline_throughput(point);
     FOR_EACH_REQUEST (request, point)
-        summary->failures[request->outcome].count += outcome_is_failure(request->outcome);
+        summary->failures[request->outcome].count +=
+            outcome_is_failure(request->outcome) &&
+            (!point->spec.segment || request->stage == STAGE_MEASURE);
     for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
         if (summary->failures[outcome].count)
             summary->failures[outcome].message = commonest_message(point, outcome);
@@ -158,8 +167,22 @@ void summary_init(struct summary *summary, const struct point_recording *point,
            mean = summary_figure(summary, FIGURE_OUTPUT_TOKENS_PER_S);
     summary->peak_output_tokens_per_s = isnan(peak) || isnan(mean) ? NAN : fmax(peak, mean);
     summary->concurrency = concurrency_in_window(point);
-    set_intervals(summary, &batching, &rules->slo);
-    describe_agents(summary, &batching);
+    set_intervals(summary, batching, &rules->slo);
+    describe_agents(summary, batching);
+}
+
+void summary_init_part(struct summary *summary, const struct point_recording *part,
+                       const struct point_rules *rules) {
+    struct batching batching = batching_of(part);
+    take_figures(summary, &batching, rules);
+}
+
+void summary_init(struct summary *summary, const struct point_recording *point,
+                  const struct point_rules *rules) {
+    struct batching batching = batching_of(point);
+    take_figures(summary, &batching, rules);
+    summary->hang_ups = hang_ups_of(point, &summary->server_side);
+    segments_summarise(summary, point, rules);
     describe_client(summary, point);
     audit(summary, &batching, rules);
 }
@@ -236,7 +259,7 @@ void summary_add_energy(struct summary *summary, const struct point_recording *p
                         const struct devices *devices, const struct point_rules *rules) {
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++) {
         energy_init_charged(&summary->energies[kind], devices, kind,
-                            (struct period){point->window_start_ns, point->window_end_ns},
+                            (struct period){summary->window_start_ns, summary->window_end_ns},
                             &point->metering);
         summary->power_margins[kind] = power_margin(summary, devices, kind);
         if (summary->whole.work.seconds > 0)
@@ -246,6 +269,8 @@ void summary_add_energy(struct summary *summary, const struct point_recording *p
         rules->gpu_count ? rules->gpu_count : (int64_t)summary->energies[GPUS].device_count;
     summary->gpu_count = gpu_count ? (double)gpu_count : NAN;
     summary->cost = rules->gpu_hour_price * summary->gpu_count * summary->whole.work.seconds / 3600;
+    for (size_t i = 0; i < summary->segment_count; i++)
+        summary_add_energy(&summary->segments[i], point, devices, rules);
 }
 
 bool summary_cycled(const struct summary *summary) {
@@ -257,6 +282,9 @@ bool summary_is_invalid(const struct summary *summary) {
 }
 
 void summary_fini(struct summary *summary) {
+    for (size_t i = 0; i < summary->segment_count; i++)
+        summary_fini(&summary->segments[i]);
+    free(summary->segments);
     findings_fini(&summary->findings);
     for (enum dimension dimension = 0; dimension < DIMENSION_COUNT; dimension++)
         free(summary->breakdowns[dimension].groups);

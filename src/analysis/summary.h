@@ -7,7 +7,9 @@
 #include "analysis/energy.h"
 #include "analysis/goodput.h"
 #include "analysis/group.h"
+#include "analysis/hang_ups.h"
 #include "analysis/queueing.h"
+#include "analysis/recovery.h"
 #include "analysis/rounds.h"
 #include "analysis/rules.h"
 #include "analysis/server_side.h"
@@ -45,6 +47,12 @@ struct summary {
     struct estimate tokens_per_e2e_s;
     int64_t prompts_available, prompts_used;
     struct server_side server_side;
+    struct hang_ups hang_ups;
+    struct summary *segments; /* of a rate plan, as far as the point came */
+    size_t segment_count;
+    /* These two are of a segment only. */
+    struct recovery recovery;
+    int64_t waiting_at_end; /* requests that were due and had no output yet */
     struct {
         double cpu_share, cpu_us_per_token, mean_lateness_ms, max_lateness_ms, stamped_share;
         int workers;
@@ -65,6 +73,9 @@ enum figure headline_throughput(const struct point_recording *point);
 
 void summary_init(struct summary *summary, const struct point_recording *point,
                   const struct point_rules *rules);
+/* For a part of a point, which has no findings of its own. */
+void summary_init_part(struct summary *summary, const struct point_recording *part,
+                       const struct point_rules *rules);
 /* Adds the window's energy, from the devices that are charged. */
 void summary_add_energy(struct summary *summary, const struct point_recording *point,
                         const struct devices *devices, const struct point_rules *rules);

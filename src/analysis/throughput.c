@@ -26,6 +26,11 @@ static void add_share(struct work *work, const struct request_record *request, d
     if (share <= 0 || outcome_is_failure(request->outcome))
         return;
     work->output_tokens += share * figure_of(FIGURE_OUTPUT_TOKENS, request);
+    /* One that was abandoned had all of its prompt read, and will never be a finished request. */
+    if (request->outcome == OUTCOME_ABANDONED) {
+        work->input_tokens += share * abandoned_input_tokens(request);
+        return;
+    }
     /* One that was shortened or cancelled did only a part of a whole request's work. */
     bool is_ok = request->outcome == OUTCOME_OK;
     double sent =
@@ -50,7 +55,7 @@ static double share_in_window(const struct point_recording *point,
         return request->window_tokens / request->output_tokens;
     if (request->outcome != OUTCOME_OK)
         return 0;
-    if (overloaded || !latency_ns)
+    if (overloaded || !latency_ns || point->spec.rate_plan.count)
         return is_in_window(point, request->done_ns);
     return (double)overlap_ns(point, request->start_ns, request->done_ns) / (double)latency_ns;
 }
@@ -150,7 +155,8 @@ struct arrival_rates arrival_rates_of(const struct point_recording *point) {
     }
 
     FOR_EACH_REQUEST (request, point)
-        succeeded += request->outcome == OUTCOME_OK && is_in_window(point, request->done_ns);
+        succeeded += (request->outcome == OUTCOME_OK || request->outcome == OUTCOME_ABANDONED) &&
+                     is_in_window(point, request->done_ns);
     rates.offered_per_s = ratio((double)(rates.arrived - 1), ns_to_s(last_ns - first_ns));
     rates.achieved_per_s = ratio((double)succeeded, ns_to_s(point->window_end_ns - first_ns));
     /* Few long sessions begin or end within a window, so their requests stand for them. */

@@ -14,8 +14,13 @@ static inline double work_total_tokens(const struct work *work) {
     return work->input_tokens + work->output_tokens;
 }
 
+/* A stream that is cut has no usage, so this may be what was asked for, or else 0. */
+static inline double abandoned_input_tokens(const struct request_record *request) {
+    return fmax(request->input_tokens > 0 ? request->input_tokens : request->asked_input_tokens, 0);
+}
+
 /* An unstreamed reply counts by the share of its latency that lies inside the window, or with
- * `overloaded`, wholly when it ends. */
+ * `overloaded` or in a rate plan, wholly when it ends. */
 struct work work_in_window(const struct point_recording *point, bool overloaded);
 typedef bool request_filter(const struct request_record *request, const void *context);
 /* The same for the requests that pass `counts`. If none does, the work is 0, not unknown. */

@@ -76,12 +76,14 @@ bool budget_allot(struct budget *budget, const struct result *result, struct wor
     /* A point needs a request's time to warm up, one to measure and one to finish. */
     double latency_ns = next_latency_ns(result, spec);
     int64_t least_ns = max_i64(max_i64(ahead.least_ns, SHORTEST_POINT_NS), llround(3 * latency_ns));
+    /* A part of a rate plan is another load, so it is better left out. */
+    least_ns += rate_plan_duration_ns(&spec->rate_plan);
     int64_t share_ns =
         (left_ns - (int64_t)ahead.launches * budget->launch_ns) / max_i64((int64_t)ahead.points, 1);
     /* Nothing says yet how long a request takes, and one whole point beats many empty ones. */
     if (!result->point_count)
         share_ns = max_i64(share_ns, left_ns / 4);
-    share_ns = max_i64(share_ns, llround(5 * latency_ns));
+    share_ns = max_i64(share_ns, spec->rate_plan.count ? left_ns : llround(5 * latency_ns));
     /* What would be too little for another point goes to this one. */
     if (left_ns - share_ns < least_ns)
         share_ns = left_ns;

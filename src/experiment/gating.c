@@ -127,9 +127,11 @@ static int32_t value_at_repeat(const json_t *values, int repeat) {
     return (int32_t)fmin(value, INT32_MAX);
 }
 
-/* A trace has one length, and a batch's rounds are all alike unless they take a data set's rows. */
+/* A trace or a rate plan has one length, and a batch's rounds are all alike unless they take a data
+ * set's rows. */
 static bool has_open_length(const struct plan *plan, const struct point_spec *spec) {
     return !plan->load.requests.given && !plan->load.rounds && spec->kind != LOAD_TRACE &&
+           spec->kind != LOAD_RATE_PLAN &&
            (spec->kind != LOAD_BATCH || spec->source == SOURCE_DATASET);
 }
 

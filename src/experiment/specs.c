@@ -24,13 +24,14 @@ static struct stage_length default_warmup(const struct plan *plan, const struct 
     bool is_staggered = spec->start == START_STAGGERED;
     /* The pacer of sessions knows when they are warm. */
     if (spec->kind == LOAD_TRACE || spec->plays_once ||
+        (spec->rate_plan.count && !(spec->rate_plan.segments->from_per_s > 0)) ||
         (is_staggered && point_spec_has_sessions(spec)))
         return (struct stage_length){0};
     int64_t turns = llround(fmax(spec->session_requests, 1));
     /* Openers fill a server in one request's time, and it slows a little more as it fills. A
      * conversation at a rate takes longer to reach its last turn. */
     double request_times = is_staggered && !plan->server.no_stream ? 1.5 : WARMUP_PER_STREAM;
-    if (spec->kind == LOAD_RATE)
+    if (load_is_open(spec->kind))
         return (struct stage_length){.duration_ns = (turns - 1) * spec->think_ns,
                                      .request_times = fmax(request_times, (double)turns)};
     if (is_staggered)
@@ -64,6 +65,8 @@ static struct stage_length measure_of(const struct experiment *experiment,
     if (spec->kind == LOAD_TRACE)
         return (struct stage_length){
             .requests = plan->load.requests.given ? min_i64(rows, asked.requests) : rows};
+    if (spec->kind == LOAD_RATE_PLAN)
+        return (struct stage_length){.duration_ns = rate_plan_duration_ns(&spec->rate_plan)};
     if (spec->plays_once)
         return (struct stage_length){
             .requests = llround(spec->session_requests *
@@ -97,6 +100,8 @@ struct point_spec spec_for(const struct experiment *experiment, struct lengths l
         .repeat = repeat,
         .kind = plan->load.kind,
         .load = load,
+        .cancel_share = plan->load.cancel_share,
+        .rate_plan = plan->load.rate_plan,
         .arrival_shape = plan->load.arrival_shape,
         .exact_rate = plan->load.exact_rate ||
                       plan->load.find_max, /* or luck in the gaps would be part of its answer */
@@ -110,7 +115,8 @@ struct point_spec spec_for(const struct experiment *experiment, struct lengths l
         .session_requests = sizes.mean,
         .scenario = plan->workload.scenario,
         .plays_once = plan->workload.sessions && plan->load.window_kind == WINDOW_WHOLE &&
-                      !plan->load.requests.given && !plan->load.duration_ns,
+                      !plan->load.requests.given && !plan->load.duration_ns &&
+                      !plan->load.rate_plan.count,
         .think_ns = time_range_mean_ns(plan->workload.think),
         .window = plan->load.window_kind};
     if (spec.window == WINDOW_STEADY && spec.kind != LOAD_TRACE)

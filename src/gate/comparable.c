@@ -126,11 +126,12 @@ bool comparable_workloads(const json_t *baseline, const json_t *run, const struc
     return ok;
 }
 
+/* A point's parts come with it. */
 static const char *label_missing_from(const json_t *one, const json_t *other) {
     const char *label;
     json_t *point;
     json_object_foreach (json_object_get(other, "points"), label, point)
-        if (!json_object_get(json_at(one, "points"), label))
+        if (!json_object_get(json_at(one, "points"), label) && !strstr(label, PART_SEPARATOR))
             return label;
     return NULL;
 }

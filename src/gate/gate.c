@@ -224,16 +224,30 @@ struct comparison *gate_compare(const struct gate *gate, const json_t *figures, 
     return comparison;
 }
 
+struct label {
+    char text[sizeof((struct point_spec *)0)->label];
+};
+
+/* A part of a point can be measured only with the rest of it. */
+static struct label whole_label(const char *label) {
+    struct label whole;
+    snprintf(whole.text, sizeof whole.text, "%s", label ? label : "");
+    char *part = strstr(whole.text, PART_SEPARATOR);
+    if (part)
+        *part = '\0';
+    return whole;
+}
+
 /* The points with a figure that more repeats could settle, and none that has failed already. */
 static json_t *doubtful_labels(const struct comparison *comparison) {
     const struct comparison_entries *rows = &comparison->entries[ENTRY_ROW];
     json_t *labels = json_object();
     for (size_t i = 0; i < rows->count; i++)
         if (rows->items[i].verdict == VERDICT_INCONCLUSIVE && !rows->items[i].is_final)
-            json_object_set(labels, rows->items[i].point, json_true());
+            json_object_set(labels, whole_label(rows->items[i].point).text, json_true());
     for (size_t i = 0; i < rows->count; i++)
         if (rows->items[i].verdict > VERDICT_INCONCLUSIVE)
-            json_object_del(labels, rows->items[i].point);
+            json_object_del(labels, whole_label(rows->items[i].point).text);
     return labels;
 }
 

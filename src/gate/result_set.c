@@ -191,6 +191,12 @@ static void add_what_was_sent(json_t *one_case, const struct repeat *repeat) {
     add_lengths(one_case, repeat, POINT_OUTPUT, FIGURE_OUTPUT_TOKENS);
 }
 
+static void add_metrics(json_t *one_case, const struct repeat *repeat) {
+    FOR_EACH_COLUMN (metric, IN_GATE)
+        case_add_value(one_case, repeat->label, metric->name,
+                       value_of(repeat, metric->figure, metric->statistic));
+}
+
 static void add_repeat(json_t *one_case, const struct repeat *repeat) {
     const char *label = repeat->label;
     json_t *workload = json_object_get(one_case, "workload");
@@ -206,11 +212,41 @@ static void add_repeat(json_t *one_case, const struct repeat *repeat) {
     if (value_of(repeat, FIGURE_FAILED, STAT_MEAN) > 0)
         json_object_set(one_case, "has_failures", json_true());
     add_what_was_sent(one_case, repeat);
-    FOR_EACH_COLUMN (metric, IN_GATE)
-        case_add_value(one_case, label, metric->name,
-                       value_of(repeat, metric->figure, metric->statistic));
+    add_metrics(one_case, repeat);
     if (repeat->has_estimates)
         json_object_set_new(workload, "token_counts", json_string("estimated"));
+}
+
+/* It goes by the plan, so that every run of it has the same. */
+static bool segment_is_gated(double arrivals) {
+    const double fewest_arrivals = 10;
+    return arrivals >= fewest_arrivals - 1e-6;
+}
+
+static void add_part(json_t *one_case, const struct repeat *part) {
+    add_what_was_sent(one_case, part);
+    add_metrics(one_case, part);
+}
+
+/* Each segment of a rate plan is gated as a point, under its own label. */
+static void add_segments(json_t *one_case, const struct repeat *repeat) {
+    for (size_t i = 0; repeat->summary && i < repeat->summary->segment_count; i++) {
+        const struct summary *segment = &repeat->summary->segments[i];
+        const struct point_spec *spec = &segment->spec;
+        if (segment_is_gated(spec->load * ns_to_s(spec->rate_plan.segments->duration_ns)))
+            add_part(one_case, &(struct repeat){.summary = segment,
+                                                .label = spec->label,
+                                                .sent = (double)segment->whole.measured.sent});
+    }
+    size_t index;
+    json_t *saved;
+    json_array_foreach (json_at(repeat->saved, "segments"), index, saved)
+        if (segment_is_gated(
+                json_number_at(saved, "load.value") *
+                json_number_at(json_array_get(json_at(saved, "load.plan"), 0), "duration_s")))
+            add_part(one_case, &(struct repeat){.saved = saved,
+                                                .label = json_text_or(saved, "label", "?"),
+                                                .sent = json_number_at(saved, "requests.sent")});
 }
 
 /* Whether the repeat is invalid, and only through the client's fault. */
@@ -238,6 +274,7 @@ static void add_repeats(json_t *one_case, const struct repeat *repeats, size_t c
             case_add_value(one_case, repeats[i].label, POINT_STALLED, 1);
         } else {
             add_repeat(one_case, &repeats[i]);
+            add_segments(one_case, &repeats[i]);
         }
     }
 }

@@ -44,12 +44,7 @@ void arrivals_restart_at(struct arrivals *arrivals, int64_t place) {
     arrivals->restarts = true;
 }
 
-static void step(struct arrivals *arrivals) {
-    if (arrivals->restarts && arrivals->place == arrivals->restart_place) {
-        arrivals->random = arrivals->first_random = random_keyed(arrivals->seed, UINT64_MAX - 1);
-        rescale(arrivals);
-    }
-    arrivals->place++;
+static void step_by_gap(struct arrivals *arrivals) {
     if (arrivals->trace)
         arrivals->gaps = (double)trace_due_ns(arrivals->trace, arrivals->place) / 1e9;
     else
@@ -59,6 +54,41 @@ static void step(struct arrivals *arrivals) {
         rescale(arrivals);
     arrivals->due_ns = arrivals->origin_ns +
                        llround(fmin(arrivals->gaps * 1e9 / arrivals->rate_per_s, far_off_ns));
+}
+
+static void step_in_plan(struct arrivals *arrivals) {
+    const struct rate_plan *plan = arrivals->walk.plan;
+    int64_t since_ns = plan_walk_next_ns(&arrivals->walk);
+    if (since_ns >= 0) {
+        arrivals->due_ns = arrivals->plan_start_ns + since_ns;
+        return;
+    }
+    arrivals->is_past_plan = true;
+    arrivals->origin_ns = arrivals->plan_start_ns + rate_plan_duration_ns(plan);
+    arrivals->rate_per_s = plan->segments[plan->count - 1].to_per_s;
+    arrivals->gaps = 0;
+    step_by_gap(arrivals);
+}
+
+void arrivals_follow_plan(struct arrivals *arrivals, const struct rate_plan *plan, int64_t place,
+                          int64_t start_ns) {
+    arrivals->walk = plan_walk_of(plan, arrivals->shape, arrivals->seed);
+    arrivals->plan_place = place;
+    arrivals->plan_start_ns = start_ns;
+    if (arrivals->place == place)
+        step_in_plan(arrivals);
+}
+
+static void step(struct arrivals *arrivals) {
+    if (arrivals->restarts && arrivals->place == arrivals->restart_place) {
+        arrivals->random = arrivals->first_random = random_keyed(arrivals->seed, UINT64_MAX - 1);
+        rescale(arrivals);
+    }
+    arrivals->place++;
+    if (arrivals->walk.plan && arrivals->place >= arrivals->plan_place && !arrivals->is_past_plan)
+        step_in_plan(arrivals);
+    else
+        step_by_gap(arrivals);
 }
 
 void arrivals_advance(struct arrivals *arrivals) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/random.h"
+#include "load/plan_walk.h"
 #include "workload/trace.h"
 
 struct arrivals {
@@ -19,6 +20,9 @@ struct arrivals {
     int64_t fitted_count; /* see arrivals_fit; 0 for none */
     double fitted_span, scale;
     const struct trace *trace; /* if set, it gives the times, and the rate is its speed */
+    struct plan_walk walk;     /* see arrivals_follow_plan */
+    int64_t plan_place, plan_start_ns;
+    bool is_past_plan;
 };
 
 /* The first is due at `origin_ns`. An infinite `shape` gives constant gaps. */
@@ -30,5 +34,9 @@ void arrivals_advance(struct arrivals *arrivals);
 void arrivals_fit(struct arrivals *arrivals, int64_t count, double span, bool repeats);
 /* From that place on, the gaps are the same whatever came before, and any fit begins anew. */
 void arrivals_restart_at(struct arrivals *arrivals, int64_t place);
+/* The arrival at that place, which must not lie behind, and those after it are the plan's. Once the
+ * plan is over, its last rate goes on. */
+void arrivals_follow_plan(struct arrivals *arrivals, const struct rate_plan *plan, int64_t place,
+                          int64_t start_ns);
 /* Keeps every `count`th arrival, from the `index`th on, and numbers those from 0. */
 void arrivals_take_shard(struct arrivals *arrivals, int64_t index, int64_t count);

@@ -192,6 +192,11 @@ static void stop_waiting_for_the_end(struct channel *channel, int64_t at_ns) {
     channel->worker->left_open = channel;
 }
 
+static bool hangs_up(const struct channel *channel) {
+    int32_t tokens = channel->dispatch.hang_up_tokens;
+    return tokens && channel->reply.token_estimate >= tokens && !reply_is_finished(&channel->reply);
+}
+
 static void on_read(void *owner, const struct arrival *arrival) {
     struct channel *channel = owner;
     struct worker *worker = channel->worker;
@@ -221,6 +226,8 @@ static void on_read(void *owner, const struct arrival *arrival) {
         channel->client.unwritten_bytes && (reply->events || reply_is_settled(reply));
     if (reply->outcome != OUTCOME_OK || is_premature)
         break_off(channel, OUTCOME_OK, NULL, arrival->at_ns);
+    else if (hangs_up(channel))
+        break_off(channel, OUTCOME_ABANDONED, "llmdyno hung up, for --cancel", arrival->at_ns);
     else if (reply_is_settled(reply) && worker->bodies_stay_open)
         stop_waiting_for_the_end(channel, arrival->at_ns);
 }

@@ -18,9 +18,9 @@ int load_workers_needed(const struct point_spec *spec, int64_t machines) {
     const double streams_per_worker = 1024, worker_tokens_per_s = 1e5, request_as_tokens = 10;
     double reply_tokens = spec->lengths.output.max ? range_narrowest(spec->lengths.output).max
                                                    : DEFAULT_OUTPUT_TOKENS;
-    double need = spec->kind == LOAD_RATE
-                      ? point_spec_requests_per_s(spec) * (request_as_tokens + reply_tokens) /
-                            worker_tokens_per_s
+    double need = spec->kind == LOAD_RATE || spec->kind == LOAD_RATE_PLAN
+                      ? point_spec_peak_load(spec) * fmax(spec->session_requests, 1) *
+                            (request_as_tokens + reply_tokens) / worker_tokens_per_s
                       : spec->load / streams_per_worker;
     return (int)fmin(ceil(need / (double)machines), MAX_WORKERS);
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "load/pacer.h"
+#include "load/plan_stages.h"
 
 #define REFILL_EVERY_NS (250 * NS_PER_MS)
 
@@ -35,7 +36,7 @@ static int64_t spare_connections(const struct scheduler *scheduler,
     const struct open_loop *loop = &scheduler->open;
     double opening_s = ns_to_s(min_i64(part->connect_ns, NS_PER_S / 4) + NS_PER_MS);
     /* At a rate this is a count of arrivals; in a trace, seconds of the trace's own time. */
-    double reach = 3 * scheduler->point->spec.load * opening_s;
+    double reach = 3 * point_spec_peak_load(&scheduler->point->spec) * opening_s;
     int64_t arrivals = loop->trace
                            ? trace_due_within(loop->trace, loop->arriving.number,
                                               llround(1e9 * reach), MOST_SPARES)
@@ -61,6 +62,18 @@ static void restart_arrivals(struct scheduler *scheduler) {
     scheduler->wakes_workers = true;
 }
 
+/* Returns whether a rate plan has begun just now, so that the next arrival is another. */
+static bool begin_plan(struct scheduler *scheduler) {
+    struct open_loop *loop = &scheduler->open;
+    int64_t place = loop->arriving.place;
+    if (!plan_stages_begin(scheduler, &loop->arriving))
+        return false;
+    arrivals_follow_plan(&loop->sending, &scheduler->point->spec.rate_plan, place,
+                         scheduler->stages.plan_start_ns);
+    loop->version++;
+    return true;
+}
+
 static void admit_next(struct scheduler *scheduler) {
     struct open_loop *loop = &scheduler->open;
     struct stage_tracker *stages = &scheduler->stages;
@@ -71,6 +84,8 @@ static void admit_next(struct scheduler *scheduler) {
         loop->running = false;
         return;
     }
+    if (begin_plan(scheduler))
+        return;
     enum stage stage = stages->stage;
     if (stage == STAGE_MEASURE && !stages->admitted && stages->spec->start == START_STAGGERED &&
         !stages->fixed_start_ns)
@@ -84,12 +99,15 @@ static void admit_next(struct scheduler *scheduler) {
     if (!scheduler->window_start_ns)
         scheduler->window_start_ns = due_ns;
     int64_t latency_ns = stage_tracker_mean_latency_ns(stages);
+    /* A burst's waits are in the mean, and a cool-down need only outlast the work itself. */
+    if (stages->plan_end_ns)
+        latency_ns = min_i64(latency_ns, 2 * stages->early_latency_ns);
     loop->cooldown_end_ns = latency_ns ? due_ns + latency_ns : NEVER_NS;
     stages->is_unsettled = !backlog_is_settled(&loop->backlog);
     /* Look one ahead, so that the window is shut before any later output is counted. */
     stage_tracker_advance(stages, loop->arriving.due_ns);
     if (stages->stage == STAGE_COOLDOWN && stages->spec->window == WINDOW_STEADY &&
-        !scheduler->window_end_ns)
+        (!scheduler->window_end_ns || (stages->plan_end_ns && stages->cap)))
         scheduler->window_end_ns = due_ns;
 }
 
@@ -166,8 +184,8 @@ static void start_schedule(struct scheduler *scheduler, int64_t now_ns) {
                                .running = true,
                                .version = loop->version + 1};
     loop->backlog.offered_per_s = nominal_rate_per_s(scheduler);
-    arrivals_init(&loop->arriving, spec->load, spec->arrival_shape, settings->seed,
-                  settings->shard.start_ns ? settings->shard.start_ns : now_ns);
+    arrivals_init(&loop->arriving, plan_stages_first_rate(spec), spec->arrival_shape,
+                  settings->seed, settings->shard.start_ns ? settings->shard.start_ns : now_ns);
     loop->arriving.trace = loop->trace;
     if (spec->exact_rate)
         fit_to_window(&loop->arriving, spec);
@@ -176,6 +194,7 @@ static void start_schedule(struct scheduler *scheduler, int64_t now_ns) {
     arrivals_take_shard(&loop->arriving, settings->shard.index, settings->shard.count);
     loop->sending = loop->arriving;
     stage_tracker_advance(&scheduler->stages, loop->arriving.due_ns);
+    begin_plan(scheduler);
 }
 
 /* Samples the backlog, and returns whether overload ends the point. It never ends a whole window,
@@ -183,6 +202,8 @@ static void start_schedule(struct scheduler *scheduler, int64_t now_ns) {
 static bool detect_overload(struct scheduler *scheduler, int64_t now_ns) {
     struct open_loop *loop = &scheduler->open;
     struct stage_tracker *stages = &scheduler->stages;
+    if (stages->spec->rate_plan.count)
+        return plan_stages_drain_is_too_long(scheduler, now_ns);
     struct backlog_mark mark = {now_ns, loop->arriving.number,
                                 loop->arriving.number - stages->unfinished};
     bool grows = backlog_detect_growth(&loop->backlog, mark, stages->spec->arrival_shape);
@@ -256,7 +277,8 @@ static struct decision next(struct scheduler *scheduler, struct worker_part *par
     open_loop_admit_until(scheduler, now_ns);
     if (detect_overload(scheduler, now_ns))
         scheduler_end(scheduler, ENDING_OVERLOADED, now_ns);
-    else if (stage_tracker_measured_all(&scheduler->stages) && !scheduler->stages.unfinished)
+    else if (stage_tracker_measured_all(&scheduler->stages) && !scheduler->stages.unfinished &&
+             !plan_stages_go_on(scheduler, now_ns))
         scheduler_end(scheduler, ENDING_COMPLETE, now_ns);
     if (scheduler->has_ended)
         return (struct decision){.action = ACTION_STOP};
@@ -297,4 +319,6 @@ const struct pacer rate_pacer = {.init = init_rate,
                                  .next = next,
                                  .finish = finish,
                                  .start_gap_ns = rate_start_gap_ns};
+const struct pacer rate_plan_pacer = {
+    .init = init_rate, .next = next, .finish = finish, .start_gap_ns = rate_start_gap_ns};
 const struct pacer trace_pacer = {.init = init_trace, .next = next, .finish = finish};

@@ -17,8 +17,10 @@ struct load_options {
     enum load_kind kind;
     /* With no list, concurrency doubles until throughput stops growing. */
     struct number_list concurrency, batch, rate, speed;
-    const char *find_max; /* NULL unless it is a search; then the name of `kind` */
-    double arrival_shape;
+    struct rate_plan rate_plan;
+    struct number_list plan_mean; /* one item: the load that stands for the rate plan */
+    const char *find_max;         /* NULL unless it is a search; then the name of `kind` */
+    double arrival_shape, cancel_share;
     bool exact_rate;
     int64_t max_concurrency;
     struct amount requests, warmup;

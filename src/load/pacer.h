@@ -25,7 +25,8 @@ struct pacer {
     bool warms_up_in_order; /* see struct generator_settings */
 };
 
-extern const struct pacer concurrency_pacer, batch_pacer, rate_pacer, trace_pacer, session_pacer;
+extern const struct pacer concurrency_pacer, batch_pacer, rate_pacer, trace_pacer, rate_plan_pacer,
+    session_pacer;
 
 /* The scheduler's services to a pacer. */
 

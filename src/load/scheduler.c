@@ -3,7 +3,9 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "load/hang_up.h"
 #include "load/pacer.h"
+#include "load/plan_stages.h"
 #include "load/replica_choice.h"
 #include "load/shortening.h"
 #include "load/window.h"
@@ -22,6 +24,7 @@ static const struct pacer *const pacers[] = {
     [LOAD_BATCH] = &batch_pacer,
     [LOAD_RATE] = &rate_pacer,
     [LOAD_TRACE] = &trace_pacer,
+    [LOAD_RATE_PLAN] = &rate_plan_pacer,
 };
 
 static void init_sessions(struct scheduler *scheduler) {
@@ -181,12 +184,20 @@ struct decision scheduler_start_in(struct scheduler *scheduler, struct worker_pa
     struct request_record *request = &dispatch->record;
     dispatch->slot = slot;
     dispatch->window_tokens = dispatch->window_start_ns = 0;
+    memset(dispatch->segment_tokens, 0,
+           scheduler->point->spec.rate_plan.count * sizeof *dispatch->segment_tokens);
     int32_t opener_tokens = shortening_choose_opener(scheduler, request);
     int32_t prompt_tokens = (slot->session ? choose_step : choose_prompt)(scheduler, dispatch);
     shortening_apply(scheduler, dispatch, opener_tokens, now_ns);
     request->asked_output_tokens = dispatch->spec.output_tokens;
     request->replica =
         (uint16_t)(scheduler->settings.replica_count > 1 ? dispatch->replica + 1 : 0);
+    dispatch->hang_up_tokens =
+        slot->is_primer || opener_tokens
+            ? 0
+            : hang_up_tokens(scheduler->point->spec.cancel_share,
+                             scheduler->settings.seed + (uint64_t)scheduler->settings.shard.index,
+                             scheduler->drawn[request->stage] - 1, request);
     begin_flight(scheduler, dispatch, prompt_tokens, opener_tokens > 0, now_ns);
     scheduler->in_flight_by_replica[dispatch->replica]++;
     scheduler->in_flight++;
@@ -226,8 +237,10 @@ void scheduler_end(struct scheduler *scheduler, enum ending ending, int64_t now_
     scheduler->has_ended = scheduler->wakes_workers = true;
 }
 
+/* A server that has served some of a rate plan may be shedding a burst, and is given time. */
 static bool is_mostly_refused(const struct scheduler *scheduler) {
     return !stage_tracker_measured_all(&scheduler->stages) &&
+           !(scheduler->stages.plan_end_ns && scheduler->stages.succeeded) &&
            refusals_end_the_point(&scheduler->refusals,
                                   max_i64(scheduler->streams, scheduler->in_flight),
                                   scheduler->settings.max_error_rate);
@@ -314,7 +327,7 @@ static void note_outcome(struct scheduler *scheduler, const struct request_recor
             scheduler->stages.stage != STAGE_WARMUP)
             scheduler->point->paused_ns += added_ns;
     }
-    if (request->outcome == OUTCOME_OK)
+    if (request->outcome == OUTCOME_OK || request->outcome == OUTCOME_ABANDONED)
         refusals_note_success(refusals);
     else if (request->sent_ns)
         refusals_note_failure(refusals, scheduler->streams, request->done_ns);
@@ -433,6 +446,7 @@ void scheduler_finish(struct scheduler *scheduler, struct worker_part *part,
         session && session_finish(&scheduler->sessions, dispatch->slot, request);
     end_flight(scheduler, &dispatch->slot->flight, request);
     note_outcome(scheduler, request, reply->retry_after_ns);
+    plan_stages_log(scheduler, dispatch, reply);
     scheduler->in_flight_by_replica[dispatch->replica]--;
     scheduler->in_flight--;
     /* A rank cannot see the others' streams, so its own stay on their replicas. */
@@ -498,6 +512,7 @@ void scheduler_count_output(struct scheduler *scheduler, struct dispatch *dispat
     dispatch->window_start_ns = start_ns;
     if (start_ns && at_ns >= start_ns && (!end_ns || at_ns <= end_ns))
         dispatch->window_tokens += tokens;
+    plan_stages_count_output(scheduler, dispatch, at_ns, tokens);
 }
 
 double scheduler_share_in_window(const struct scheduler *scheduler,

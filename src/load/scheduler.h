@@ -104,6 +104,8 @@ struct dispatch {
     size_t replica;
     /* Estimated output since that opening of the window. */
     int64_t window_tokens, window_start_ns;
+    int32_t segment_tokens[MOST_SEGMENTS]; /* the same, in each segment of a rate plan */
+    int32_t hang_up_tokens; /* after which the worker ends it as abandoned; 0 for never */
 };
 
 enum action {

@@ -141,7 +141,9 @@ bool session_finish(struct sessions *sessions, const struct slot *slot,
     struct cue cue = slot->cue;
     play_finish(&session->play, cue, request);
     session->in_flight--;
-    if (request->outcome != OUTCOME_OK && !session->has_failed) {
+    /* A user who stops a reply goes on with the conversation. */
+    if (request->outcome != OUTCOME_OK && request->outcome != OUTCOME_ABANDONED &&
+        !session->has_failed) {
         session->has_failed = true;
         if (session->steps_left > 1 && !session->is_held)
             slots_drop(sessions->slots, session);

@@ -1,6 +1,7 @@
 #include "load/session_loop.h"
 
 #include "load/pacer.h"
+#include "load/plan_stages.h"
 
 /* The scout's reply is long enough to show the time of a token. */
 enum { SCOUT_INPUT_TOKENS = 32, SCOUT_OUTPUT_TOKENS = 16 };
@@ -41,7 +42,8 @@ static void init(struct scheduler *scheduler) {
     if (spec->kind == LOAD_CONCURRENCY)
         scheduler->streams = max_i64(part_of((int64_t)spec->load, shard->index, shard->count), 1);
     loop->random = random_keyed(scheduler->settings.seed, ~(uint64_t)shard->index - 4);
-    loop->population.rate_per_s = loop->backlog.offered_per_s = spec->load / (double)shard->count;
+    loop->population.rate_per_s = loop->backlog.offered_per_s =
+        plan_stages_first_rate(spec) / (double)shard->count;
     if (joins_sessions(scheduler))
         joining_init(&loop->joining, &scheduler->plays.repertoire, !is_at_a_rate(scheduler));
 }
@@ -112,6 +114,7 @@ static void start_arrivals(struct scheduler *scheduler, int64_t now_ns) {
     double fitted = round(fmin(fmax(stretch, fewest_fitted), most_fitted));
     if (spec->exact_rate || joins_sessions(scheduler))
         arrivals_fit(&loop->arrivals, (int64_t)fitted, fitted, false);
+    plan_stages_begin(scheduler, &loop->arrivals);
 }
 
 static void enter(struct scheduler *scheduler, int phase, int64_t now_ns) {
@@ -242,6 +245,8 @@ static void admit_arrivals(struct scheduler *scheduler, int64_t now_ns) {
            sessions->live_count < MOST_JOINED;
          arrivals_advance(&loop->arrivals))
         begin_session(scheduler, loop->arrivals.due_ns, loop->arrivals.due_ns);
+    if (scheduler->point->spec.rate_plan.count)
+        return;
     int64_t arrived = sessions->begun - loop->added;
     struct backlog_mark mark = {now_ns, arrived, sessions->begun - sessions->live_count};
     scheduler->stages.is_overloaded |=
@@ -306,8 +311,23 @@ static void advance_stage(struct scheduler *scheduler, int64_t now_ns) {
         scheduler->window_end_ns = now_ns;
 }
 
+/* A rate plan may pause, so its stages cannot wait for a request to move them on. They go by when
+ * requests are due, however long those wait for their turn. */
+static void follow_plan(struct scheduler *scheduler, int64_t now_ns) {
+    struct stage_tracker *stages = &scheduler->stages;
+    bool was_measuring = stages->stage == STAGE_MEASURE;
+    int64_t due_ns =
+        min_i64(slots_next_ready_ns(&scheduler->slots), scheduler->session_loop.arrivals.due_ns);
+    stage_tracker_advance(stages, was_measuring ? min_i64(due_ns, now_ns) : now_ns);
+    plan_stages_begin(scheduler, &scheduler->session_loop.arrivals);
+    if (was_measuring && stages->cap && stages->spec->window == WINDOW_STEADY)
+        scheduler->window_end_ns = min_i64(scheduler->window_end_ns, now_ns);
+}
+
 static bool ends_overloaded(const struct scheduler *scheduler, int64_t now_ns) {
     const struct stage_tracker *stages = &scheduler->stages;
+    if (stages->spec->rate_plan.count)
+        return plan_stages_drain_is_too_long(scheduler, now_ns);
     return stages->is_overloaded && stages->spec->window == WINDOW_STEADY &&
            !scheduler->settings.shard.start_ns && stages->measured.finished &&
            now_ns - scheduler->window_start_ns >= SHORTEST_OVERLOADED_NS;
@@ -339,6 +359,9 @@ static struct decision next_playing(struct scheduler *scheduler, struct worker_p
                                     int64_t now_ns, struct dispatch *dispatch) {
     struct session_loop *loop = &scheduler->session_loop;
     struct stage_tracker *stages = &scheduler->stages;
+    bool has_plan = stages->spec->rate_plan.count;
+    if (has_plan && !stages->draining)
+        follow_plan(scheduler, now_ns);
     if (stages->draining)
         return stages->unfinished ? decision_to_wait(NEVER_NS) : restart(scheduler, now_ns);
     if (has_played_all(scheduler))
@@ -370,7 +393,8 @@ static struct decision next_playing(struct scheduler *scheduler, struct worker_p
         return wait_for(scheduler, due_ns);
     if (!has_room(scheduler) || !takes_next(scheduler, part))
         return wait_for(scheduler, NEVER_NS);
-    advance_stage(scheduler, now_ns);
+    if (!has_plan)
+        advance_stage(scheduler, now_ns);
     if (!stage_tracker_wants_more(stages))
         return (struct decision){.action = ACTION_ASK_AGAIN};
     stage_tracker_admit(stages, now_ns);

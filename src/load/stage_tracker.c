@@ -45,6 +45,8 @@ static int64_t time_left_ns(const struct stage_tracker *stages, int64_t at_ns) {
     if (stages->fixed_start_ns)
         return stages->fixed_start_ns + stages->spec->warmup.duration_ns +
                (stages->stage == STAGE_WARMUP ? 0 : length->duration_ns) - at_ns;
+    if (stages->plan_end_ns)
+        return stages->plan_end_ns - at_ns;
     int64_t needed_ns = stages->stage == STAGE_WARMUP
                             ? warmup_needed_ns(stages)
                             : llround(length->request_times * (double)stages->warm_latency_ns);
@@ -71,7 +73,7 @@ static bool is_warm(const struct stage_tracker *stages, int64_t at_ns) {
 
 int64_t stage_tracker_typical_latency_ns(const struct stage_tracker *stages) {
     const struct measured *measured = &stages->measured;
-    int64_t succeeded = measured->finished - measured->failed;
+    int64_t succeeded = measured->finished - measured->failed - measured->abandoned;
     return succeeded ? measured->succeeded_latency_ns / succeeded : stages->warm_latency_ns;
 }
 
@@ -123,14 +125,23 @@ static void enter(struct stage_tracker *stages, enum stage stage) {
     stages->draining = false;
 }
 
+static void begin_measuring(struct stage_tracker *stages, int64_t at_ns) {
+    enter(stages, STAGE_MEASURE);
+    if (!stages->spec->rate_plan.count)
+        return;
+    stages->plan_start_ns = at_ns;
+    stages->plan_end_ns = at_ns + rate_plan_duration_ns(&stages->spec->rate_plan);
+}
+
 void stage_tracker_advance(struct stage_tracker *stages, int64_t at_ns) {
     if (stages->stage == STAGE_WARMUP && (stages->draining || is_warm(stages, at_ns))) {
         stages->warm_latency_ns = stage_tracker_mean_latency_ns(stages);
         stages->draining = stages->spec->window == WINDOW_WHOLE && stages->unfinished;
         if (!stages->draining)
-            enter(stages, STAGE_MEASURE);
+            begin_measuring(stages, at_ns);
     }
-    if (stages->stage != STAGE_MEASURE || !(stages->admitted || stages->fixed_start_ns))
+    if (stages->stage != STAGE_MEASURE ||
+        !(stages->admitted || stages->fixed_start_ns || stages->plan_end_ns))
         return;
     bool is_enough = has_measured_enough(stages, at_ns);
     stages->cap = is_enough ? CAP_NONE : cap_reached(stages, at_ns);
@@ -166,6 +177,8 @@ static void finish_measured(struct stage_tracker *stages, int64_t ordinal,
     measured->finished++;
     if (request->outcome == OUTCOME_OK)
         measured->succeeded_latency_ns += request->done_ns - request->start_ns;
+    else if (request->outcome == OUTCOME_ABANDONED)
+        measured->abandoned++;
     else
         measured->failed++;
     precision_add(&measured->tracker, spec, ordinal, request);
@@ -230,6 +243,8 @@ static int64_t time_to_precision_ns(const struct stage_tracker *stages, int64_t 
 int64_t stage_tracker_left_ns(const struct stage_tracker *stages, double start_gap_ns,
                               int64_t now_ns) {
     const struct stage_length *length = stage_length_of(stages);
+    if (stages->plan_end_ns > now_ns && !stages->cap)
+        return stages->plan_end_ns - now_ns;
     if (stages->stage == STAGE_COOLDOWN)
         return stages->measured.overdue ? -1 : stage_tracker_mean_latency_ns(stages);
     int64_t left_ns =

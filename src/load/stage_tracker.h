@@ -13,7 +13,7 @@ enum { WARMUP_PER_STREAM = 2 };
 /* The window so far. It starts afresh if the window is opened again. */
 struct measured {
     int64_t start_ns; /* of its first request */
-    int64_t unfinished, finished, failed;
+    int64_t unfinished, finished, failed, abandoned;
     int64_t overdue; /* of the unfinished; see struct flight */
     int64_t succeeded_latency_ns;
     struct precision_tracker tracker;
@@ -28,6 +28,7 @@ struct stage_tracker {
     const struct point_spec *spec;
     int64_t fixed_start_ns; /* if set, the stages follow the clock alone, from then on */
     int64_t start_ns, deadline_ns;
+    int64_t plan_start_ns, plan_end_ns; /* of a rate plan; 0 until the warm-up has ended */
     enum stage stage;
     bool draining;      /* a whole window waits for the warm-up to finish */
     bool is_overloaded; /* the latency will never settle, so the warm-up does not wait for it */

@@ -14,6 +14,15 @@ static void fit_whole_window(struct point_recording *point) {
     }
 }
 
+/* A rate plan's segments are counted from the window's start, and its pauses are part of it. */
+static void fit_to_plan(struct point_recording *point, int64_t start_ns) {
+    int64_t end_ns = start_ns + rate_plan_duration_ns(&point->spec.rate_plan);
+    if (point->spec.window == WINDOW_WHOLE && !point->cap)
+        point->window_end_ns = max_i64(point->window_end_ns, end_ns);
+    point->window_start_ns = min_i64(start_ns, point->end_ns);
+    point->window_end_ns = clamp_i64(point->window_end_ns, point->window_start_ns, point->end_ns);
+}
+
 /* Of the last requests before a stop, only the quick ones finish, and they would make the latencies
  * read low. So the measured ones end with the last that had as long as the slowest took. */
 static int64_t last_fair_start_ns(const struct point_recording *point) {
@@ -74,6 +83,8 @@ void window_record(struct point_recording *point, int64_t start_ns, int64_t end_
         restage(point, 0, last_start_ns);
     if (point->spec.window == WINDOW_WHOLE)
         fit_whole_window(point);
+    if (point->spec.rate_plan.count && start_ns)
+        fit_to_plan(point, start_ns);
     if (ending_is_partial(point->ending))
         end_where_work_is_known(point);
 }

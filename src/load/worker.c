@@ -223,7 +223,8 @@ static void show_progress(struct worker *worker, int64_t now_ns) {
     worker->job->gap_watch->usual_ns = worker->recent_gap_ns;
     const struct scheduler *scheduler = lock_scheduler(worker);
     const struct stage_tracker *stages = &scheduler->stages;
-    bool still_measures = stages->stage == STAGE_COOLDOWN && !scheduler->window_end_ns;
+    bool still_measures = stages->stage == STAGE_COOLDOWN &&
+                          (!scheduler->window_end_ns || now_ns < scheduler->window_end_ns);
     progress->stage = (int)(still_measures ? STAGE_MEASURE : stages->stage);
     progress->in_flight = stages->unfinished;
     progress->finished = stages->measured.finished;

@@ -33,9 +33,11 @@ CONDITION(if_attached, "to a launched server; put its command after --", false,
           !plan->launch.command);
 CONDITION(if_closed_loop, "with --rate; add that, or leave it out", false,
           !load_is_open(plan->load.kind));
+CONDITION(if_unstreamed, "to streamed replies, since nothing shows when any other is part-way",
+          false, plan->load.cancel_share > 0 && plan->server.no_stream);
 CONDITION(if_nobody_thinks, "with --concurrency, or --rate and --turns or --sessions", false,
           plan->workload.think.max_ns && plan->load.kind != LOAD_CONCURRENCY &&
-              (plan->load.kind != LOAD_RATE || !options_have_sessions(&plan->workload)));
+              (!load_is_open(plan->load.kind) || !options_have_sessions(&plan->workload)));
 CONDITION(if_no_made_up_turns, "with --turns of 2 or more, and with a data set also --input-tokens",
           false, plan->workload.turns.max <= 1 || !cuts_rows(plan));
 
@@ -61,8 +63,8 @@ CONDITION(with_own_stop,
           "on a batch, a trace, --window whole or --find-max, which end their points otherwise",
           true, plan->load.window_kind == WINDOW_WHOLE || plan->load.find_max);
 CONDITION(with_nothing_to_stagger,
-          "on a batch, a trace or --window whole, which always start together", true,
-          plan->load.window_kind == WINDOW_WHOLE &&
+          "on a batch, a trace, a rate plan or --window whole, which always start together", true,
+          (plan->load.window_kind == WINDOW_WHOLE || plan->load.rate_plan.count) &&
               is_given_as(plan, "start", start_kind_name(START_STAGGERED)));
 CONDITION(without_generation, "on %s", false, !plan_generates(plan));
 CONDITION(with_own_lengths, "on prompts that keep their own length", false,

@@ -11,7 +11,8 @@ struct condition {
 };
 
 /* For `misplaced`. */
-extern const struct condition if_attached, if_closed_loop, if_nobody_thinks, if_no_made_up_turns;
+extern const struct condition if_attached, if_closed_loop, if_nobody_thinks, if_no_made_up_turns,
+    if_unstreamed;
 /* For `idle`. */
 extern const struct condition without_baseline, with_one_launch, with_one_rank, without_meter,
     without_gpu_count, without_tls, with_other_format, without_salting, without_warmup,

@@ -51,7 +51,9 @@ static json_t *stored_keys(const struct plan *plan) {
     warmup.per_stream |= load->kind == LOAD_BATCH;
     return OBJECT_OF(
         {"load", json_string(spell_load(plan))},
-        {"arrivals", load->kind == LOAD_RATE ? arrivals_type.print(&load->arrival_shape) : NULL},
+        {"arrivals", load->kind == LOAD_RATE || load->kind == LOAD_RATE_PLAN
+                         ? arrivals_type.print(&load->arrival_shape)
+                         : NULL},
         {"max_concurrency", json_null()}, {"stream", json_boolean(!plan->server.no_stream)},
         {"prompts", spell_prompts(work)}, {"input_tokens", spell_lengths(&work->lengths, true)},
         {"output_tokens", spell_lengths(&work->lengths, false)}, {"exact_rate", json_null()},

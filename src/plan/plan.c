@@ -35,7 +35,8 @@ const struct number_list *plan_loads(const struct plan *plan) {
     const struct number_list *lists[] = {[LOAD_CONCURRENCY] = &load->concurrency,
                                          [LOAD_BATCH] = &load->batch,
                                          [LOAD_RATE] = &load->rate,
-                                         [LOAD_TRACE] = &load->speed};
+                                         [LOAD_TRACE] = &load->speed,
+                                         [LOAD_RATE_PLAN] = &load->plan_mean};
     return lists[load->kind];
 }
 
@@ -72,6 +73,22 @@ static bool check_load(const struct plan *plan, struct error *err) {
         return fail(err, "--max-concurrency can be %d at most; leave it out for no cap",
                     MAX_STREAMS);
     return true;
+}
+
+static bool check_rate_plan(const struct plan *plan, struct error *err) {
+    const struct load_options *load = &plan->load;
+    int64_t duration_ns = rate_plan_duration_ns(&load->rate_plan);
+    if (load->kind != LOAD_RATE_PLAN)
+        return true;
+    if (!(load->rate_plan.segments->from_per_s > 0) &&
+        (load->warmup.count || load->warmup.duration_ns))
+        return fail(err, "the warm-up runs at the plan's first rate, which is 0; leave out "
+                         "--warmup, or begin the plan with a step");
+    return !load->budget_ns || load->budget_ns > duration_ns + load->warmup.duration_ns ||
+           fail(err,
+                "--rate-plan lasts %s after its warm-up, so it does not fit into --budget; "
+                "raise that, or shorten the plan",
+                text_duration(duration_ns).text);
 }
 
 static bool searches(const struct plan *plan, enum load_kind kind) {
@@ -147,6 +164,8 @@ static void pair_lengths(struct plan *plan) {
 static enum load_kind load_kind_of(const struct plan *plan) {
     if (plan->workload.trace)
         return LOAD_TRACE;
+    if (plan->load.rate_plan.count)
+        return LOAD_RATE_PLAN;
     if (plan->load.rate.count || searches(plan, LOAD_RATE))
         return LOAD_RATE;
     return plan->load.batch.count ? LOAD_BATCH : LOAD_CONCURRENCY;
@@ -188,6 +207,12 @@ static void fill_in_defaults(struct plan *plan) {
         plan->load.window_kind = WINDOW_WHOLE;
     if (plan->load.window_kind == WINDOW_WHOLE)
         plan->load.precision = 0;
+    if (plan->load.kind == LOAD_RATE_PLAN) {
+        APPEND(plan->load.plan_mean.items, plan->load.plan_mean.count) =
+            rate_plan_mean_per_s(&plan->load.rate_plan);
+        plan->load.precision = 0;
+        plan->load.start = START_TOGETHER;
+    }
     /* No warm-up asks for a cold start. */
     if (plan->load.window_kind == WINDOW_WHOLE ||
         (without_warmup.holds(plan) && !plan_has(plan, "start")))
@@ -231,7 +256,7 @@ bool plan_complete(struct plan *plan, struct error *err) {
         return false;
     fill_in_defaults(plan);
     return conditions_check_misplaced(plan, err) && check_load(plan, err) &&
-           check_search(plan, err) && check_work(plan, err);
+           check_rate_plan(plan, err) && check_search(plan, err) && check_work(plan, err);
 }
 
 static json_t *setting_to_json(const struct plan *plan, const struct option *row) {
@@ -287,6 +312,7 @@ void plan_add_command_line(const struct plan *plan, const char *url, struct buf 
 void plan_fini(struct plan *plan) {
     options_free_fields(plan->table, plan);
     free(plan->server.metrics_endpoints.items);
+    free(plan->load.plan_mean.items);
     free(plan->launch.command);
     free(plan->settings.items);
     text_store_fini(&plan->texts);

@@ -73,6 +73,9 @@ static const struct option rows[] = {
      .help = "Requests sent together, in lock-step rounds."},
     {"rate", "N,...", &rates_type, AT(load.rate), .traits = OFTEN_SWEPT, .key = "load",
      .excludes = "trace", .help = "Requests or new sessions per second, whatever the server does."},
+    {"rate-plan", "RATE:TIME,...", &rate_plan_type, AT(load.rate_plan),
+     .excludes = "concurrency batch rate trace find-max scenario requests duration precision",
+     .help = "Steps, ramps and bursts in one point, such as 5:60s,5-20:2m,20:60s."},
     {"arrivals", "KIND", &arrivals_type, AT(load.arrival_shape), .fallback = "poisson",
      .key = "arrivals", .excludes = "trace", .displaced_by = "concurrency batch",
      .misplaced = &if_closed_loop, .help = "At a rate: poisson, constant or gamma:K."},
@@ -82,6 +85,9 @@ static const struct option rows[] = {
     {"max-concurrency", "N", &count_type, AT(load.max_concurrency),
      .displaced_by = "concurrency batch", .misplaced = &if_closed_loop,
      .help = "At a rate: the most in flight. Waiting for a turn counts as latency."},
+    {"cancel", "SHARE", &cancel_type, AT(load.cancel_share), .excludes = "batch scenario",
+     .misplaced = &if_unstreamed,
+     .help = "Hang up on this share of the requests, part-way through their replies."},
     /* A file is known by the digest of its rows, so its path may change on a resume. */
     {"trace", "FILE", &path_type, AT(workload.trace), .traits = RESUMES_FREELY, .key = "data",
      .help =
@@ -125,7 +131,7 @@ static const struct option rows[] = {
     /* It decides only how long a point lasts, which the gate takes from its baseline. */
     {"precision", "SHARE", &precision_type, AT(load.precision), .fallback = "2%",
      .traits = NOT_COMPARED, .excludes = "requests duration rounds",
-     .default_unless = "requests duration rounds batch trace find-max baseline scenario",
+     .default_unless = "requests duration rounds batch trace find-max baseline scenario rate-plan",
      .idle = &with_own_stop,
      .help = "Measure each point until its throughput and mean TPOT are known about this well."},
     {"budget", "TIME", &duration_type, AT(load.budget_ns), .only_for = COMMAND_RUN,

@@ -125,6 +125,18 @@ static bool parse_precision(const struct value_input *in, void *field) {
     return parse_share(in, field) && *(double *)field > 0 && *(double *)field < 1;
 }
 
+static bool parse_cancel(const struct value_input *in, void *field) {
+    return parse_share(in, field) && *(double *)field < 1;
+}
+
+static json_t *print_percent(const void *field) {
+    return json_sprintf("%.10g%%", 100 * *(const double *)field);
+}
+
+const struct value_type cancel_type = {
+    parse_cancel, print_percent,
+    .refusal = "give a share below 100%, such as 10%; the figures come from the other requests"};
+
 const struct value_type precision_type = {
     parse_precision, .refusal = "give a share above 0 and below 100%, such as 2%; for a fixed "
                                 "length, use --duration or --requests"};
@@ -142,6 +154,55 @@ static bool parse_time(const struct value_input *in, void *field) {
 static bool parse_time_with_unit(const struct value_input *in, void *field) {
     return read_duration(in->text, 0, field);
 }
+
+/* "5:60s", or "5-20:2m" for a ramp. */
+static bool read_segment(struct span text, struct rate_segment *segment) {
+    if (!take_number(&text, &segment->from_per_s))
+        return false;
+    segment->to_per_s = segment->from_per_s;
+    if (span_starts(text, "-")) {
+        text = span_after(text, 1);
+        if (!take_number(&text, &segment->to_per_s))
+            return false;
+    }
+    return span_starts(text, ":") && read_duration(span_after(text, 1), 1e9, &segment->duration_ns);
+}
+
+static bool parse_rate_plan(const struct value_input *in, void *field) {
+    const double most_arrivals = 1e9;
+    struct rate_plan *plan = field;
+    plan->count = 0;
+    for (struct span rest = in->text, text; span_split(&rest, ",", &text);) {
+        if (plan->count == MOST_SEGMENTS)
+            return fail(in->err, "a plan has %d segments at most; join some, or replay a --trace",
+                        MOST_SEGMENTS);
+        struct rate_segment *segment = &plan->segments[plan->count++];
+        if (!read_segment(text, segment))
+            return fail(in->err, "cannot read segment %zu; %s", plan->count, in->type->refusal);
+        if (segment_peak_per_s(segment) > MAX_RATE_PER_S || segment->duration_ns < NS_PER_MS)
+            return fail(in->err,
+                        "segment %zu must last 1ms or more, at a rate of %d per second at most",
+                        plan->count, MAX_RATE_PER_S);
+    }
+    if ((double)rate_plan_duration_ns(plan) >= longest_duration_ns ||
+        (double)rate_plan_arrivals_before(plan, plan->count) > most_arrivals)
+        return fail(in->err, "a plan must last under a year, with 1e9 arrivals at most");
+    return rate_plan_arrivals_before(plan, plan->count) ||
+           fail(in->err, "this plan would send nothing; raise a rate, or lengthen a segment");
+}
+
+static json_t *print_rate_plan(const void *field) {
+    struct buf text = {0};
+    rate_plan_add_text(field, &text);
+    json_t *json = text.len ? json_string(buf_text(&text)) : NULL;
+    buf_fini(&text);
+    return json;
+}
+
+const struct value_type rate_plan_type = {
+    parse_rate_plan, print_rate_plan,
+    .refusal =
+        "give RATE:TIME for a step and FROM-TO:TIME for a ramp, such as 5:60s,5-20:2m,20:60s"};
 
 static json_t *print_time(const void *field) {
     int64_t duration_ns = *(const int64_t *)field;

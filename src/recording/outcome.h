@@ -18,7 +18,8 @@
     X(MALFORMED, "malformed")       \
     X(TOO_LARGE, "too-large")       \
     X(TRUNCATED, "truncated")       \
-    X(EMPTY, "empty")
+    X(EMPTY, "empty")               \
+    X(ABANDONED, "abandoned") /* by --cancel */
 
 #define OUTCOME_CODE(code, name) OUTCOME_##code,
 enum outcome { OUTCOMES(OUTCOME_CODE) OUTCOME_COUNT };
@@ -32,5 +33,5 @@ static inline const char *outcome_name(enum outcome outcome) {
 }
 
 static inline bool outcome_is_failure(enum outcome outcome) {
-    return outcome != OUTCOME_OK && outcome != OUTCOME_CANCELLED;
+    return outcome != OUTCOME_OK && outcome != OUTCOME_CANCELLED && outcome != OUTCOME_ABANDONED;
 }

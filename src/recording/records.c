@@ -79,8 +79,9 @@ void point_spec_set_label(struct point_spec *spec) {
     struct buf label = {0};
     if (spec->role)
         buf_printf(&label, "%s ", role_name(spec->role));
-    buf_printf(&label, "%s=%.10g",
-               spec->kind == LOAD_TRACE ? "trace speed" : load_kind_name(spec->kind), spec->load);
+    buf_add_text(&label, spec->kind == LOAD_TRACE ? "trace speed" : load_kind_name(spec->kind));
+    if (spec->kind != LOAD_RATE_PLAN)
+        buf_printf(&label, "=%.10g", spec->load);
     add_range(&label, "in", spec->lengths.input);
     add_range(&label, "out", spec->lengths.output);
     snprintf(spec->label, sizeof spec->label, "%s%s", buf_text(&label),
@@ -130,6 +131,7 @@ void point_recording_free(struct point_recording *point) {
         free(point->messages[i]);
     free(point->messages);
     request_log_fini(&point->requests);
+    segment_log_fini(&point->segment_log);
     metering_fini(&point->metering);
     free(point->scrapes.items);
     free(point);

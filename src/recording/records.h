@@ -5,8 +5,10 @@
 #include "base/range.h"
 #include "recording/load_kind.h"
 #include "recording/metering.h"
+#include "recording/rate_plan.h"
 #include "recording/request_log.h"
 #include "recording/scrapes.h"
+#include "recording/segment_log.h"
 #include "recording/timeline.h"
 
 enum { RECORDING_FORMAT = 1 };
@@ -82,12 +84,15 @@ struct point_spec {
     int64_t time_limit_ns;   /* of the whole point; 0 for none */
     double fitted_arrivals;  /* how many in a row have just the rate, with `exact_rate`; 0 to go by
                                 `measure` */
+    double cancel_share;     /* of its requests, that it hangs up on */
     struct stage_length warmup, measure;
+    struct rate_plan rate_plan; /* `load` is then its mean rate */
 
     int repeat; /* from 1 */
     enum load_kind kind;
     int32_t max_concurrency; /* at a rate; 0 for none */
     int32_t warmup_batch;
+    int32_t segment; /* from 1, if this is one segment of a rate plan, analysed as a point */
     enum prompt_source source;
     enum scenario scenario;
     int32_t turns; /* of the longest session */
@@ -109,6 +114,11 @@ static inline bool point_spec_has_sessions(const struct point_spec *spec) {
     return spec->session_requests > 0;
 }
 
+/* The highest that it gets. */
+static inline double point_spec_peak_load(const struct point_spec *spec) {
+    return spec->rate_plan.count ? rate_plan_peak_per_s(&spec->rate_plan) : spec->load;
+}
+
 /* At a rate. */
 static inline double point_spec_requests_per_s(const struct point_spec *spec) {
     return spec->load * fmax(spec->session_requests, 1);
@@ -125,6 +135,9 @@ static inline double point_spec_least_arrivals(const struct point_spec *spec) {
     return fmax((double)spec->measure.requests / fmax(spec->session_requests, 1),
                 spec->load * (double)spec->measure.duration_ns / 1e9);
 }
+
+/* In the label of a part of a point, this follows the point's own. */
+#define PART_SEPARATOR " / "
 
 void point_spec_set_label(struct point_spec *spec);
 /* For baselines, which keep nothing of a point's spec but its label. 0 if it names no load. */
@@ -153,6 +166,7 @@ struct point_recording {
     char **messages;
     size_t message_count;
     struct histogram itl; /* of measured requests that succeeded */
+    struct segment_log segment_log;
     struct scrapes scrapes;
     struct metering metering;
     struct timeline timeline;

@@ -6,6 +6,7 @@
 #include "report/figure_cell.h"
 #include "report/load_table.h"
 #include "report/load_words.h"
+#include "report/segments_text.h"
 #include "report/workload_text.h"
 
 /* Loads whose throughput is less sure than this cannot place a knee. */
@@ -229,6 +230,10 @@ static void add_curve(const struct result *result, const struct curve *curve, st
     const struct repeats *top = sound_below(curve, curve->loads + curve->load_count),
                          *overloaded = lowest_overloaded(curve);
 
+    if (curve->loads->points[0]->segment_count && (top || overloaded)) {
+        segments_add_conclusion(result, curve->loads, out);
+        return;
+    }
     bool is_open = load_is_open(curve->loads->points[0]->spec.kind);
     if (top && !is_open && curve->peak && repeats_are_sound(curve->peak) && sound_below(curve, top))
         add_peak(curve, top, out);

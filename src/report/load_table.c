@@ -12,7 +12,7 @@ enum { LONGEST_RUN_NAME = 28 };
 /* A rate that is offered within this share of its label needs no column. */
 #define OFFERED_TOLERANCE 0.02
 
-enum cell_kind { PLAIN, WITH_MARGIN, AS_RANGE, TOTAL, OFFERED, PERCENT, YES_OR_NO };
+enum cell_kind { PLAIN, WITH_MARGIN, AS_RANGE, TOTAL, OFFERED, ABANDONED, PERCENT, YES_OR_NO };
 
 struct column {
     const char *name, *detail;
@@ -30,6 +30,7 @@ static const struct column columns[] = {
     {"offered", "req/s", OFFERED, FIGURE_REQUESTS_PER_S, STAT_MEAN, {2, NEVER}},
     {"", "ok", TOTAL, FIGURE_OK, STAT_MEAN, {5, 13}},
     {"", "fail", TOTAL, FIGURE_FAILED, STAT_MEAN, {0, 0}},
+    {"hung", "up", ABANDONED, FIGURE_OK, STAT_MEAN, {4, 8}},
     {"", "req/s", PLAIN, FIGURE_REQUESTS_PER_S, STAT_MEAN, {10, 16}},
     {"finished", "per hour", WITH_MARGIN, FIGURE_SESSIONS_PER_HOUR, STAT_MEAN, {NEVER, 0}},
     {"session", "time, s", PLAIN, FIGURE_SESSION_TIME, STAT_MEAN, {NEVER, 2}},
@@ -80,11 +81,16 @@ static const struct summary *first_point(const struct load_row *row) {
 
 static double value_of(const struct load_row *row, const struct column *column) {
     const struct repeats *load = row->load;
+    double sum = 0;
+    if (column->kind == ABANDONED) {
+        for (size_t i = 0; i < load->count; i++)
+            sum += (double)load->points[i]->whole.measured.abandoned;
+        return sum;
+    }
     if (column->kind != OFFERED) {
         double mean = figure_shown_of_repeats(load, column->figure, column->statistic);
         return column->kind == TOTAL ? mean * (double)load->count : mean;
     }
-    double sum = 0;
     for (size_t i = 0; i < load->count; i++)
         sum += load->points[i]->rates.offered_per_s;
     return load_is_open(first_point(row)->spec.kind) ? sum / (double)load->count : NAN;
@@ -105,11 +111,13 @@ static bool calls_for(const struct layout *layout, const struct load_row *row,
                       const struct column *column) {
     const struct summary *point = first_point(row);
     double value = value_of(row, column);
+    if (column->kind == OFFERED && point->spec.rate_plan.count)
+        return false;
     if (column->kind == OFFERED)
         return point->spec.kind == LOAD_TRACE
                    ? !isnan(value)
                    : fabs(value / point->spec.load - 1) > OFFERED_TOLERANCE;
-    if (column->figure == FIGURE_FAILED)
+    if (column->figure == FIGURE_FAILED || column->kind == ABANDONED)
         return value > 0;
     if (column->figure == FIGURE_INPUT_TOKENS_PER_S && column->figure != point->throughput)
         return false;
@@ -136,7 +144,7 @@ static struct short_text value_text(const struct load_row *row, const struct col
     struct short_text out = text_figure(column->kind == PERCENT ? 100 * value : value);
     if (column->kind == YES_OR_NO)
         snprintf(out.text, sizeof out.text, "%s", verdict_text(row));
-    if (column->kind == TOTAL)
+    if (column->kind == TOTAL || column->kind == ABANDONED)
         snprintf(out.text, sizeof out.text, "%.0f", value);
     /* Rounded down, so that a near miss never reads as the target. */
     if (column->kind == AS_RANGE && !isnan(value))
@@ -181,7 +189,8 @@ static const char mark_signs[MARKS] = {'!', '*', 'x', '/', '~'};
 /* A bit for each mark. */
 static unsigned marks_of_point(const struct result *result, const struct summary *point) {
     unsigned marks = 0;
-    for (size_t i = 0; i < point->findings.count; i++) {
+    /* A segment's findings are only on its energy, and are left to its JSON. */
+    for (size_t i = 0; i < point->findings.count && !point->spec.segment; i++) {
         const struct finding *finding = &point->findings.items[i];
         if (result_shows_finding(result, point, finding))
             marks |= 1U << (finding->level == INVALID ? MARK_INVALID : MARK_WARNING);
@@ -227,13 +236,23 @@ void load_table_add_lengths(struct lengths lengths, struct buf *out) {
     add_range(lengths.output, " out", out);
 }
 
+static void add_load(const struct point_spec *spec, struct buf *out) {
+    if (spec->segment) {
+        buf_printf(out, "%d: ", spec->segment);
+        segment_add_rates(spec->rate_plan.segments, out);
+        buf_printf(out, " for %.6g s", ns_to_s(spec->rate_plan.segments->duration_ns));
+    } else {
+        buf_printf(out, spec->rate_plan.count ? "%.3g on average" : "%.10g", spec->load);
+    }
+}
+
 static void add_row_names(struct table *table, const struct layout *layout,
                           const struct load_row *row) {
     const struct point_spec *spec = &first_point(row)->spec;
     struct buf text = {0};
     if (layout->has_kinds)
         buf_printf(&text, "%s=", load_kind_name(spec->kind));
-    buf_printf(&text, "%.10g", spec->load);
+    add_load(spec, &text);
     size_t unmarked = text.len;
     for (enum mark mark = 0; mark < MARKS; mark++)
         if (marks_of(row) & 1U << mark)

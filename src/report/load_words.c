@@ -7,10 +7,13 @@ const struct load_words *load_words_of(const struct point_spec *spec) {
         [LOAD_CONCURRENCY] = {"streams", "", " stream", " streams"},
         [LOAD_BATCH] = {"batch", "batch ", "", ""},
         [LOAD_RATE] = {"rate", "", " request per second", " requests per second"},
-        [LOAD_TRACE] = {"speed", "trace speed ", "", ""}};
+        [LOAD_TRACE] = {"speed", "trace speed ", "", ""},
+        [LOAD_RATE_PLAN] = {"rate", "a mean of ", " request per second", " requests per second"}};
     static const struct load_words of_sessions[LOAD_KINDS] = {
         [LOAD_CONCURRENCY] = {"sessions", "", " live session", " live sessions"},
-        [LOAD_RATE] = {"sessions/s", "", " session per second", " sessions per second"}};
+        [LOAD_RATE] = {"sessions/s", "", " session per second", " sessions per second"},
+        [LOAD_RATE_PLAN] = {"sessions/s", "a mean of ", " session per second",
+                            " sessions per second"}};
     bool counts_sessions = point_spec_has_sessions(spec) && of_sessions[spec->kind].heading;
     return counts_sessions ? &of_sessions[spec->kind] : &of_requests[spec->kind];
 }

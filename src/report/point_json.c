@@ -99,7 +99,8 @@ static json_t *counts_to_json(const struct request_counts *counts) {
     return OBJECT_OF(
         {"sent", json_integer(counts->sent)}, {"ok", json_integer(counts->ok)},
         {"failed", json_integer(counts->failed)}, {"cancelled", json_integer(counts->cancelled)},
-        {"resent", json_integer(counts->resent)}, {"estimated", json_integer(counts->estimated)});
+        {"abandoned", json_integer(counts->abandoned)}, {"resent", json_integer(counts->resent)},
+        {"estimated", json_integer(counts->estimated)});
 }
 
 static json_t *all_stages_to_json(const struct summary *point) {
@@ -254,6 +255,48 @@ static json_t *sections_to_json(const struct result *result, const struct summar
         {"megatron", is_batch ? json_object() : json_null()});
 }
 
+static json_t *hang_ups_to_json(const struct hang_ups *hang_ups) {
+    if (!hang_ups->requests)
+        return json_null();
+    return OBJECT_OF({"requests", json_integer(hang_ups->requests)},
+                     {"unread_tokens", count_to_json(hang_ups->unread_tokens)},
+                     {"server_stopped", hang_ups->verdict == HANG_UP_UNKNOWN
+                                            ? json_null()
+                                            : json_boolean(hang_ups->verdict == HANG_UP_STOPPED)},
+                     {"wasted_share", number_to_json(hang_ups->wasted_share)},
+                     {"evidence", json_string(hang_ups->evidence)});
+}
+
+static json_t *recovery_to_json(const struct recovery *recovery) {
+    if (recovery->verdict == RECOVERY_NO_BURST)
+        return json_null();
+    bool is_timed = recovery->verdict == RECOVERY_TIMED;
+    return OBJECT_OF({"verdict", json_string(recovery_verdict_name(recovery->verdict))},
+                     {"time_s", number_to_json(recovery_time_s(recovery))},
+                     {"bounds_s", is_timed ? interval_to_json(recovery->interval) : json_null()},
+                     {"reference_segment",
+                      recovery->reference ? json_integer(recovery->reference) : json_null()},
+                     {"reason", text_to_json(recovery_reason(recovery->verdict))});
+}
+
+static json_t *segments_to_json(const struct result *result, const struct summary *point) {
+    static const char *const of_the_whole_only[] = {"unmeasured_requests", "all_stages", "client",
+                                                    "server_side", "segments"};
+    json_t *list = point->spec.kind == LOAD_RATE_PLAN ? json_array() : json_null();
+    for (size_t i = 0; i < point->segment_count; i++) {
+        const struct summary *segment = &point->segments[i];
+        json_t *json = OBJECT_OF({"segment", json_integer(segment->spec.segment)},
+                                 {"overloaded", json_boolean(segment->overloaded)},
+                                 {"waiting_at_end", json_integer(segment->waiting_at_end)},
+                                 {"recovery", recovery_to_json(&segment->recovery)});
+        json_object_update_new(json, point_to_json(result, segment));
+        for (size_t key = 0; key < COUNT_OF(of_the_whole_only); key++)
+            json_object_set_new(json, of_the_whole_only[key], json_null());
+        json_array_append_new(list, json);
+    }
+    return list;
+}
+
 json_t *point_to_json(const struct result *result, const struct summary *point) {
     const struct group *whole = &point->whole;
     json_t *json = point_spec_to_json(&point->spec);
@@ -276,6 +319,8 @@ json_t *point_to_json(const struct result *result, const struct summary *point) 
     for (enum dimension dimension = 0; dimension < DIMENSION_COUNT; dimension++)
         json_object_set_new(json, dimension_specs[dimension].list_key,
                             breakdown_to_json(result, point, dimension));
+    json_object_set_new(json, "hang_ups", hang_ups_to_json(&point->hang_ups));
+    json_object_set_new(json, "segments", segments_to_json(result, point));
     json_object_set_new(json, "intervals", intervals_to_json(point));
     json_object_set_new(json, "findings", findings_to_json(&point->findings));
     return json;

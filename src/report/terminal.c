@@ -9,6 +9,7 @@
 #include "report/load_table.h"
 #include "report/load_words.h"
 #include "report/phases_report.h"
+#include "report/segments_text.h"
 #include "report/sweep_text.h"
 #include "report/workload_text.h"
 
@@ -113,6 +114,26 @@ static void write_session_reasons(const struct result *result, enum text_style s
     }
 }
 
+/* Each verdict once. A server that went on has a finding. */
+static void write_hang_ups(const struct result *result, enum text_style style, struct buf *out) {
+    for (size_t i = 0; i < result->point_count; i++) {
+        const struct hang_ups *hang_ups = &result->points[i].hang_ups;
+        bool is_new = hang_ups->requests && hang_ups->verdict != HANG_UP_IGNORED;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            is_new &= result->points[earlier].hang_ups.evidence != hang_ups->evidence ||
+                      result->points[earlier].hang_ups.verdict != hang_ups->verdict;
+        char *text = format_text(
+            hang_ups->verdict == HANG_UP_STOPPED
+                ? "At %s, the server stopped generating when llmdyno hung up, going by %s."
+                : "At %s, there is no telling whether the server stopped generating when llmdyno "
+                  "hung up: %s.",
+            result->points[i].spec.label, is_new ? hang_ups->evidence : "");
+        if (is_new)
+            write_text(out, style, text);
+        free(text);
+    }
+}
+
 /* What is not grave enough for the conclusion. */
 static void write_cache_note(const struct result *result, enum text_style style, struct buf *out) {
     struct buf text = {0};
@@ -145,6 +166,7 @@ void terminal_write_result(const struct result *result, enum text_style style, b
         findings = write_phases(result, style, out);
     else
         write_loads(result, style, out);
+    segments_write_tables(result, style, out);
     agentx_write_tables(result, style, out);
     if (verbose && !result->profiles_phases)
         sweep_text_write(result, style, out);
@@ -161,6 +183,7 @@ void terminal_write_result(const struct result *result, enum text_style style, b
     workload_text_write_notes(result, style, out);
     write_session_reasons(result, style, out);
     write_cache_note(result, style, out);
+    write_hang_ups(result, style, out);
     if (findings + write_point_findings(result, style, verbose, out) == 0)
         write_text(out, style, "No findings.");
     struct buf conclusion = {0};

@@ -73,7 +73,7 @@ static bool left_work_behind(const struct point_recording *point) {
     bool left = point->ending != ENDING_COMPLETE;
     FOR_EACH_REQUEST (request, point)
         left |= request->outcome == OUTCOME_TIMEOUT || request->outcome == OUTCOME_STALLED ||
-                request->outcome == OUTCOME_CANCELLED;
+                request->outcome == OUTCOME_CANCELLED || request->outcome == OUTCOME_ABANDONED;
     return left;
 }
 

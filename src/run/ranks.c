@@ -42,7 +42,7 @@ static const char *unmet_need(const struct plan *plan, size_t plan_count, int si
     if (plan->launch.command)
         return "a server that is running already, so leave out its command";
     if (!plan_loads(plan)->count || load->kind == LOAD_BATCH || load->kind == LOAD_TRACE ||
-        load->window_kind != WINDOW_STEADY)
+        load->kind == LOAD_RATE_PLAN || load->window_kind != WINDOW_STEADY)
         return "--concurrency or --rate, and a steady window";
     if (!load->duration_ns || load->warmup.count)
         return "--duration, and any --warmup as a time, so that each stage is fixed ahead";

@@ -12,17 +12,31 @@ static json_t *range_to_json(struct range range) {
     return range.max ? json_pack("{s:i,s:i}", "min", range.min, "max", range.max) : json_null();
 }
 
+static json_t *rate_plan_to_json(const struct rate_plan *plan) {
+    json_t *json = json_array();
+    for (size_t i = 0; i < plan->count; i++)
+        json_array_append_new(
+            json, OBJECT_OF({"from_per_s", json_real(plan->segments[i].from_per_s)},
+                            {"to_per_s", json_real(plan->segments[i].to_per_s)},
+                            {"duration_s", json_real(ns_to_s(plan->segments[i].duration_ns))}));
+    return json;
+}
+
 json_t *point_spec_to_json(const struct point_spec *spec) {
     bool is_rate = load_is_open(spec->kind);
     json_t *load = json_pack("{s:s,s:o}", "kind", load_kind_name(spec->kind), "value",
                              is_rate ? json_real(spec->load) : json_integer(llround(spec->load)));
     if (is_rate) {
         json_object_set_new(load, "arrival_shape",
-                            number_to_json(spec->kind == LOAD_RATE ? spec->arrival_shape : NAN));
+                            number_to_json(spec->kind != LOAD_TRACE ? spec->arrival_shape : NAN));
         json_object_set_new(load, "max_concurrency",
                             spec->max_concurrency ? json_integer(spec->max_concurrency)
                                                   : json_null());
     }
+    if (spec->rate_plan.count)
+        json_object_set_new(load, "plan", rate_plan_to_json(&spec->rate_plan));
+    if (spec->cancel_share > 0)
+        json_object_set_new(load, "cancel_share", json_real(spec->cancel_share));
     json_t *workload = OBJECT_OF({"kind", json_string(prompt_source_name(spec->source))},
                                  {"input_tokens", range_to_json(spec->lengths.input)},
                                  {"output_tokens", range_to_json(spec->lengths.output)},
@@ -58,6 +72,21 @@ static json_t *histogram_to_json(const struct histogram *histogram) {
             json_array_append_new(buckets, json_pack("[II]", (json_int_t)histogram_bucket_ns(i),
                                                      (json_int_t)histogram->buckets[i]));
     json_object_set_new(json, "buckets", buckets);
+    return json;
+}
+
+/* For each segment: its gaps, and the [id, share] of each reply that lay only partly in it. */
+static json_t *segment_log_to_json(const struct segment_log *log, size_t count) {
+    json_t *json = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(
+            json, OBJECT_OF({"itl", log->itl[i] ? histogram_to_json(log->itl[i]) : json_null()},
+                            {"crossings", json_array()}));
+    for (const struct crossing *one = log->crossings; one < log->crossings + log->crossing_count;
+         one++)
+        json_array_append_new(
+            json_object_get(json_array_get(json, (size_t)one->segment), "crossings"),
+            json_pack("[If]", (json_int_t)one->id, one->share));
     return json;
 }
 
@@ -120,6 +149,9 @@ json_t *point_line_write(size_t index, const struct point_recording *point, int6
                         {"lateness", tally_to_json(point->lateness)},
                         {"timeline", timeline_to_json(&point->timeline)},
                         {"itl", histogram_to_json(&point->itl)}));
+    if (point->spec.rate_plan.count)
+        json_object_set_new(json, "segments",
+                            segment_log_to_json(&point->segment_log, point->spec.rate_plan.count));
     return json;
 }
 
@@ -153,12 +185,29 @@ static struct range range_at(const json_t *object, const char *path) {
                           .deviation = count_at(json, "deviation")};
 }
 
+static bool read_rate_plan(const json_t *json, struct rate_plan *plan) {
+    size_t index;
+    json_t *saved;
+    json_array_foreach (json, index, saved) {
+        struct rate_segment segment = {json_number_at(saved, "from_per_s"),
+                                       json_number_at(saved, "to_per_s"),
+                                       span_ns_at(saved, "duration_s", 1e9)};
+        if (index == MOST_SEGMENTS || !segment.duration_ns ||
+            !(segment.from_per_s >= 0 && segment.to_per_s >= 0) ||
+            segment_peak_per_s(&segment) > 1e9)
+            return false;
+        plan->segments[plan->count++] = segment;
+    }
+    return true;
+}
+
 static bool read_spec(const json_t *line, struct point_spec *spec) {
     double shape = json_number_at(line, "load.arrival_shape");
     *spec = (struct point_spec){
         .repeat = count_at(line, "repeat"),
         .kind = name_at(line, "load.kind", load_kind_name, LOAD_KINDS),
         .load = json_number_at(line, "load.value"),
+        .cancel_share = fmin(fmax(json_number_at(line, "load.cancel_share"), 0), 1),
         .arrival_shape = isnan(shape) ? INFINITY : shape,
         .max_concurrency = count_at(line, "load.max_concurrency"),
         .source = name_at(line, "workload.kind", prompt_source_name, PROMPT_SOURCES),
@@ -180,6 +229,9 @@ static bool read_spec(const json_t *line, struct point_spec *spec) {
         .interfering_tokens = count_at(line, "phase.intruder_tokens")};
     if (spec->kind == LOAD_KINDS || spec->source == PROMPT_SOURCES ||
         spec->window == WINDOW_KINDS || !(spec->load > 0 && spec->load <= 1e9))
+        return false;
+    if (spec->kind == LOAD_RATE_PLAN &&
+        !(read_rate_plan(json_at(line, "load.plan"), &spec->rate_plan) && spec->rate_plan.count))
         return false;
     point_spec_set_label(spec);
     return true;
@@ -204,6 +256,21 @@ static bool read_histogram(const json_t *json, struct histogram *histogram) {
         total += count;
     }
     return total == histogram->tally.count;
+}
+
+static bool read_segment_log(const json_t *json, size_t count, struct segment_log *log) {
+    for (size_t i = 0; i < count; i++) {
+        const json_t *itl = json_at(json_array_get(json, i), "itl");
+        if (json_is_object(itl) && !read_histogram(itl, segment_log_itl(log, i)))
+            return false;
+        size_t index;
+        json_t *pair;
+        json_array_foreach (json_at(json_array_get(json, i), "crossings"), index, pair)
+            APPEND(log->crossings, log->crossing_count) =
+                (struct crossing){json_integer_value(json_array_get(pair, 0)), (int32_t)i,
+                                  fmin(fmax(json_number_value(json_array_get(pair, 1)), 0), 1)};
+    }
+    return json_array_size(json) == count;
 }
 
 static bool read_timeline(const json_t *json, int64_t start_ns, struct timeline *timeline) {
@@ -268,6 +335,8 @@ bool point_line_read(const json_t *line, int64_t origin_ns, struct point_recordi
            !point->window_start_ns == !point->window_end_ns &&
            json_number_at(line, "requests") >= 0 &&
            read_histogram(json_at(line, "itl"), &point->itl) &&
+           read_segment_log(json_at(line, "segments"), point->spec.rate_plan.count,
+                            &point->segment_log) &&
            read_timeline(json_at(line, "timeline"), point->start_ns, &point->timeline);
 }
 

@@ -229,6 +229,9 @@ static void take_answer(struct answer *answer, const struct play *play,
 }
 
 void play_finish(struct play *play, struct cue cue, struct request_record *request) {
+    /* A stand-in of the whole length keeps the later prompts as long as they were to be. */
+    if (request->outcome == OUTCOME_ABANDONED && play->answers)
+        transcript_fini(&play->answers[cue.step].transcript);
     if (request->outcome != OUTCOME_OK)
         return;
     check_count(play, mark_of(play, cue.passage), request);

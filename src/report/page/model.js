@@ -16,6 +16,7 @@ const LOAD_KINDS = {
     axis: "Sessions per second, asked for",
     describe: (load) => `${formatExact(load)} sessions/s`,
   },
+  "rate-plan": { axis: "Mean rate of the plan, per second", describe: () => "the rate plan" },
   trace: { axis: "Speed of the trace", describe: (load) => `${formatExact(load)}× speed` },
 };
 

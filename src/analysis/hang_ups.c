@@ -1,0 +1,162 @@
+#include "analysis/hang_ups.h"
+
+#include <stdlib.h>
+
+#include "analysis/figures.h"
+#include "base/memory.h"
+
+/* A server needs a few steps to notice, and may waste this share of the rest, and still pass. */
+static const double tokens_to_notice = 4, most_wasted_share = 0.25;
+
+/* What the replies that were read to their end say of those that were not. */
+struct usual {
+    double tokens_per_event, token_ns;
+};
+
+static struct usual usual_of(const struct point_recording *point) {
+    double tokens = 0, events = 0, decode_tokens = 0, decode_ns = 0;
+    FOR_EACH_REQUEST (request, point) {
+        if (request->outcome != OUTCOME_OK || request->events < 2)
+            continue;
+        tokens += request->output_tokens;
+        events += request->events;
+        decode_tokens += record_tokens_per_choice(request) - 1;
+        decode_ns += (double)(request->last_ns - request->first_ns);
+    }
+    return (struct usual){ratio(tokens, events), ratio(decode_ns, decode_tokens)};
+}
+
+/* A stream that is cut has no usage. */
+static double tokens_read(const struct request_record *request, struct usual usual) {
+    return fmax(request->output_tokens,
+                request->estimated ? request->events * usual.tokens_per_event : 0);
+}
+
+static double tokens_unread(const struct request_record *request, struct usual usual) {
+    double asked = (double)request->asked_output_tokens * record_choices(request);
+    return asked > 0 ? fmax(asked - tokens_read(request, usual), 0) : NAN;
+}
+
+static void decide(struct hang_ups *hang_ups, double least_wasted, double most_wasted,
+                   double allowed_share, const char *evidence) {
+    if (most_wasted > allowed_share && least_wasted <= allowed_share)
+        return;
+    hang_ups->verdict = most_wasted <= allowed_share ? HANG_UP_STOPPED : HANG_UP_IGNORED;
+    hang_ups->wasted_share = fmin(fmax((least_wasted + most_wasted) / 2, 0), 1);
+    hang_ups->evidence = evidence;
+}
+
+static void judge_by_counter(struct hang_ups *hang_ups, const struct point_recording *point,
+                             const struct server_side *side, struct usual usual,
+                             double allowed_share) {
+    double read = 0, unsure = side->output_rounding;
+    FOR_EACH_REQUEST (request, point) {
+        if (request->outcome == OUTCOME_ABANDONED)
+            read += tokens_read(request, usual);
+        else if (request->outcome == OUTCOME_OK ? request->estimated : request->sent_ns != 0)
+            unsure +=
+                request->asked_output_tokens > 0 ? (double)request->asked_output_tokens : INFINITY;
+    }
+    double beyond = side->output_tokens - side->wire.output_tokens - read,
+           unread = hang_ups->unread_tokens;
+    if (isnan(beyond))
+        return;
+    /* Some engines count a request's tokens only once it has finished. */
+    if (beyond + side->output_rounding < -read / 2)
+        hang_ups->evidence = "its token counter leaves out cancelled requests, and its gauge of "
+                             "running ones is missing or too coarse";
+    else if (beyond - unsure > 1.1 * unread)
+        hang_ups->evidence = "other load shared the server";
+    else
+        decide(hang_ups, (beyond - unsure) / unread, (beyond + side->output_rounding) / unread,
+               allowed_share, "its token counter");
+}
+
+/* How many of the scrapes were taken before that time. */
+static size_t scrapes_before(const struct scrapes *scrapes, int64_t at_ns) {
+    size_t low = 0, high = scrapes->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (scrapes->items[middle].at_ns < at_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* By how much each count changed since the scrape before. */
+struct census {
+    double open, hung_up; /* the latter only while they would have lasted */
+};
+
+/* A server that goes on holds more requests than we have open. */
+static void judge_by_gauge(struct hang_ups *hang_ups, const struct point_recording *point,
+                           struct usual usual, double allowed_share) {
+    const double fewest_sightings = 5;
+    const struct scrapes *scrapes = &point->scrapes;
+    struct census *changes = alloc_zeroed(scrapes->count + 1, sizeof *changes), now = {0};
+    FOR_EACH_REQUEST (request, point) {
+        if (!request->sent_ns)
+            continue;
+        size_t ended = scrapes_before(scrapes, request->done_ns);
+        changes[scrapes_before(scrapes, request->sent_ns)].open++;
+        changes[ended].open--;
+        double left_ns = fmin(tokens_unread(request, usual) * usual.token_ns, 1e15);
+        if (request->outcome != OUTCOME_ABANDONED)
+            continue;
+        changes[ended].hung_up++;
+        changes[scrapes_before(scrapes, request->done_ns + llround(left_ns))].hung_up--;
+    }
+    double count = 0, sightings = 0, surplus = 0, squares = 0;
+    for (size_t i = 0; i < scrapes->count; i++) {
+        const double *values = scrapes->items[i].values;
+        now = (struct census){now.open + changes[i].open, now.hung_up + changes[i].hung_up};
+        double extra = values[METRIC_RUNNING] + fmax(values[METRIC_WAITING], 0) - now.open;
+        if (isnan(extra) || !(now.hung_up > 0))
+            continue;
+        count++;
+        sightings += now.hung_up;
+        surplus += extra;
+        squares += extra * extra;
+    }
+    free(changes);
+    double share = ratio(surplus, sightings),
+           margin = student_t(llround(count) - 1) *
+                    sqrt(fmax(ratio(count * squares - surplus * surplus, count - 1), 0)) /
+                    sightings;
+    /* A gauge far from both answers misses some of our requests, or has someone else's. */
+    if (sightings >= fewest_sightings && share + margin > -0.5 && share - margin < 1.5)
+        decide(hang_ups, share - margin, share + margin, fmax(allowed_share, 0.5),
+               "its gauge of running requests");
+}
+
+struct hang_ups hang_ups_of(const struct point_recording *point, const struct server_side *side) {
+    const double least_share_counted = 0.8;
+    struct hang_ups hang_ups = {.wasted_share = NAN};
+    FOR_EACH_REQUEST (request, point)
+        hang_ups.requests += request->outcome == OUTCOME_ABANDONED;
+    if (!hang_ups.requests)
+        return hang_ups;
+    struct usual usual = usual_of(point);
+    FOR_EACH_REQUEST (request, point)
+        if (request->outcome == OUTCOME_ABANDONED)
+            hang_ups.unread_tokens += tokens_unread(request, usual);
+    double noticing = ratio(tokens_to_notice * (double)hang_ups.requests, hang_ups.unread_tokens),
+           allowed_share = noticing + most_wasted_share * (1 - noticing);
+    if (!point->scrapes.count) {
+        hang_ups.evidence = "it has no metrics page that llmdyno read";
+    } else if (side->counter_resets || side->share_counted < least_share_counted) {
+        hang_ups.evidence = "its metrics do not cover all of the load";
+    } else if (isnan(hang_ups.unread_tokens)) {
+        hang_ups.evidence = "the replies have no set length";
+    } else if (!(noticing < 0.5)) {
+        hang_ups.evidence = "the replies are too short to show it";
+    } else {
+        hang_ups.evidence = "neither its token counter nor its gauge of running requests shows it";
+        judge_by_counter(&hang_ups, point, side, usual, allowed_share);
+        if (hang_ups.verdict == HANG_UP_UNKNOWN && !isnan(usual.token_ns))
+            judge_by_gauge(&hang_ups, point, usual, allowed_share);
+    }
+    return hang_ups;
+}
