@@ -146,8 +146,11 @@ static void take_times(struct server_side *side, const struct point_recording *p
 static void take_speculation(struct server_side *side, const struct point_recording *point,
                              const struct scrapes *scrapes) {
     double accepted = change_in(scrapes, METRIC_ACCEPTED_TOKENS);
-    side->acceptance_rate = ratio(accepted, change_in(scrapes, METRIC_DRAFTED_TOKENS));
-    side->acceptance_length = 1 + ratio(accepted, change_in(scrapes, METRIC_DRAFTS));
+    side->accepted_tokens = accepted;
+    side->drafted_tokens = change_in(scrapes, METRIC_DRAFTED_TOKENS);
+    side->drafts = change_in(scrapes, METRIC_DRAFTS);
+    side->acceptance_rate = ratio(accepted, side->drafted_tokens);
+    side->acceptance_length = 1 + ratio(accepted, side->drafts);
     double gauge_length = level_of(point, scrapes, METRIC_ACCEPTANCE_LENGTH).mean;
     if (gauge_length >= 1) {
         side->acceptance_length = gauge_length;

@@ -36,6 +36,7 @@ struct server_side {
     double requests, input_tokens, output_tokens, preemptions, cache_hit_share;
     double input_rounding, output_rounding; /* the error in the server's rounded counters */
     double acceptance_rate, acceptance_length;
+    double drafts, drafted_tokens, accepted_tokens; /* by the server's counters */
     bool would_show_speculation;
     struct level_range running, waiting, kv_use;
     struct wire_side wire;

@@ -26,7 +26,8 @@ static void export(void *context, const struct result *result,
     json_t *json = bench->exported = vllm_export(
         result, point,
         &(struct vllm_choices){flags->metrics, flags->percentiles.items, flags->percentiles.count,
-                               flags->detailed || is_inferencex});
+                               flags->detailed || is_inferencex ? LISTS_ALL : LISTS_OF_TIMES,
+                               .inputs = flags->inputs, .has_cap = flags->max_concurrency});
     bool is_served = flags->model && !result->setup.server.unlisted_model;
     const char *model = is_served ? flags->model : result->setup.server.model;
     json_object_update_new(
@@ -35,6 +36,7 @@ static void export(void *context, const struct result *result,
                   {"backend", text_to_json(flags->backend)}, {"label", text_to_json(flags->label)},
                   {"model_id", text_to_json(model)},
                   {"tokenizer_id", text_to_json(flags->tokenizer ? flags->tokenizer : model)},
+                  {"num_prompts", flags->prompts > 0 ? json_integer(flags->prompts) : NULL},
                   {"max_concurrency",
                    flags->max_concurrency ? json_integer(flags->max_concurrency) : json_null()}));
     if (is_inferencex) /* InferenceX's key does end in a colon. */
@@ -131,8 +133,8 @@ static int measure(struct bench *bench, const struct plan *plan) {
         &experiment, plan,
         (struct run_choices){.observer = {export, bench}, .scrapes_only_when_idle = true});
     struct run *run = experiment.run;
-    if (flags->lengths_note)
-        console_say("%s", flags->lengths_note);
+    for (size_t i = 0; i < flags->notes.count; i++)
+        console_say("%s", flags->notes.items[i]);
     int status = experiment_execute(&experiment, &err) ? command_status_of_run(run_report(run))
                                                        : command_fail(&err, run_signal(run));
     run_say_where(run);

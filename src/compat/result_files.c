@@ -5,13 +5,21 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "compat/megatron_result.h"
-#include "compat/vllm_result.h"
+#include "compat/serving_result.h"
+#include "compat/vllm_sweep.h"
 #include "gate/baseline.h"
 
 static bool take_file(struct result_set *set, const struct json_file *file, struct error *err) {
     const json_t *root = json_array_get(file->documents, 0);
-    if (vllm_result_is(root))
-        return vllm_results_take(set, file, err);
+    const struct serving_client *client = serving_client_of(file);
+    if (client) {
+        set->figures = figures_new(client->definitions);
+        return serving_results_add(set->figures, UNNAMED_CASE, file, err);
+    }
+    if (json_at(root, "successful_requests"))
+        return fail_in(file, root, err,
+                       "this is a result of SGLang's offline benchmark, which times no server; "
+                       "give one of its bench_serving");
     if (json_array_size(file->documents) > 1)
         return fail_in(file, json_array_get(file->documents, 1), err,
                        "a second JSON value begins; remove it, or restore the file");
@@ -22,12 +30,20 @@ static bool take_file(struct result_set *set, const struct json_file *file, stru
         return baseline_take(set, file, err);
     if (megatron_file_is(root))
         return megatron_file_take(set, file, err);
-    return fail_in(file, root, err,
-                   "this is no baseline or result of llmdyno, Megatron, vLLM or InferenceX");
+    return fail_in(
+        file, root, err,
+        "this is no baseline or result of llmdyno, Megatron, vLLM, InferenceX or SGLang");
 }
 
 bool result_set_read(struct result_set *set, const char *path, struct error *err) {
     *set = (struct result_set){.path = path};
+    if (vllm_sweep_is(path))
+        return vllm_sweep_take(set, err);
+    if (!strcmp(basename(path), "summary.csv"))
+        return fail(err,
+                    "%s is only a table; for the results of vllm bench sweep, name the folder that "
+                    "holds it",
+                    path);
     if (files_is_folder(path)) {
         struct run_results runs;
         bool ok = run_results_read(&runs, path, err) && result_set_take_runs(set, &runs, err);

@@ -3,8 +3,8 @@
 
 #include "gate/result_set.h"
 
-/* A run folder, a folder of them, a result.json, a baseline, or Megatron's or vLLM's results. Call
- * result_set_fini whatever it returns. */
+/* A run folder, a folder of them, a result.json, a baseline, or the results of Megatron, vLLM or
+ * SGLang. Call result_set_fini whatever it returns. */
 bool result_set_read(struct result_set *set, const char *path, struct error *err);
 /* Records a run in a baseline file as baseline_put does, or in Megatron's format if the file is
  * Megatron's. */

@@ -3,19 +3,44 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "api/api.h"
 #include "base/json.h"
+#include "compat/vllm_backends.h"
 #include "report/point_json.h"
 
 static const struct latency {
     const char *key, *name, *heading;
-    enum figure figure;
+    enum figure figure; /* FIGURE_COUNT for none */
+    bool adds_queue;
 } latencies[] = {
-    {"ttft", "TTFT", "Time to First Token", FIGURE_TTFT},
-    {"tpot", "TPOT", "Time per Output Token (excl. 1st token)", FIGURE_TPOT},
-    {"itl", "ITL", "Inter-token Latency", FIGURE_ITL},
-    {"e2el", "E2EL", "End-to-end Latency", FIGURE_E2E},
+    {"ttft", "TTFT", "Time to First Token", FIGURE_TTFT, false},
+    {"tpot", "TPOT", "Time per Output Token (excl. 1st token)", FIGURE_TPOT, false},
+    {"itl", "ITL", "Inter-token Latency", FIGURE_ITL, false},
+    {"e2el", "E2EL", "End-to-end Latency", FIGURE_E2E, false},
+    {"client_queue_time", "Client Queue Time", "Client-side Queueing", FIGURE_COUNT, true},
+    {"e2el_including_client_queue", "E2EL incl. Client Queue", "Queue-inclusive End-to-end Latency",
+     FIGURE_E2E, true},
 };
+
+static bool lists_metric(const char *metrics, const struct latency *latency) {
+    for (struct span rest = span_of(metrics), name; span_split(&rest, ",", &name);)
+        if (span_is(name, latency->key))
+            return true;
+    return false;
+}
+
+bool vllm_check_metrics(const char *metrics, struct error *err) {
+    for (struct span rest = span_of(metrics), name; span_split(&rest, ",", &name);) {
+        bool is_known = false;
+        for (size_t i = 0; i < COUNT_OF(latencies); i++)
+            is_known |= span_is(name, latencies[i].key);
+        if (!is_known)
+            return fail(err,
+                        "'%.*s' is not supported; give any of ttft, tpot, itl, e2el, "
+                        "client_queue_time and e2el_including_client_queue",
+                        (int)name.len, name.at);
+    }
+    return true;
+}
 
 /* vLLM's clock starts when a request is sent, after any wait for a turn, and it takes the first
  * event for one token. */
@@ -31,20 +56,45 @@ static double their_figure(enum figure figure, const struct request_record *requ
     return figure_of(figure, &seen);
 }
 
+/* With no rate, all of vLLM's requests arrive at the start, and then wait for their turns. */
+static double queue_ms(const struct point_recording *point, const struct request_record *request) {
+    int64_t arrival_ns =
+        load_is_open(point->spec.kind) ? request->start_ns : point->window_start_ns;
+    return fmax(0, ns_to_ms(as_vllm_sees(*request).start_ns - arrival_ns));
+}
+
+/* Of the measured requests that succeeded. The caller frees them. */
+static double *values_of(const struct point_recording *point, const struct latency *latency,
+                         size_t *count) {
+    if (!latency->adds_queue)
+        return measured_values(point, their_figure, latency->figure, 1, count);
+    double *values = NULL;
+    FOR_EACH_REQUEST (request, point)
+        if (record_is_measured_ok(request))
+            APPEND(values, *count) =
+                queue_ms(point, request) +
+                (latency->figure == FIGURE_COUNT ? 0 : their_figure(latency->figure, request));
+    return values;
+}
+
 static void set_statistic(json_t *json, const char *statistic, const struct latency *latency,
                           double value_ms) {
-    char key[64];
+    char key[80];
     snprintf(key, sizeof key, "%s_%s_ms", statistic, latency->key);
     json_object_set_new(json, key, number_to_json(value_ms));
 }
 
 static void add_latency(json_t *json, const struct point_recording *point,
-                        const struct latency *latency, const struct vllm_choices *choices) {
+                        const struct summary *summary, const struct latency *latency,
+                        const struct vllm_choices *choices) {
     bool is_gap = latency->figure == FIGURE_ITL;
     size_t count = 0;
-    double *values =
-        is_gap ? NULL : measured_values(point, their_figure, latency->figure, 1, &count);
+    double *values = is_gap ? NULL : values_of(point, latency, &count);
     struct stats stats = is_gap ? stats_of_histogram_ms(&point->itl) : stats_of(values, count);
+    /* vLLM writes 0 for the gaps of replies that have only one token. */
+    if (!stats.count && (is_gap || latency->figure == FIGURE_TPOT) &&
+        summary->whole.figures[FIGURE_OUTPUT_TOKENS].mean == 1)
+        stats = (struct stats){0};
     set_statistic(json, "mean", latency, stats.mean);
     set_statistic(json, "median", latency, stats.p50);
     set_statistic(json, "std", latency, stats.deviation);
@@ -53,18 +103,26 @@ static void add_latency(json_t *json, const struct point_recording *point,
         double share = choices->percentiles[i] / 100;
         snprintf(name, sizeof name, "p%.10g", choices->percentiles[i]);
         set_statistic(json, name, latency,
-                      !stats.count ? NAN
+                      !stats.count ? stats.mean
                       : is_gap     ? histogram_quantile_ns(&point->itl, share) / 1e6
                                    : stats_quantile(values, count, share));
     }
     free(values);
 }
 
-static void add_details(json_t *json, const struct point_recording *point) {
-    static const char *const keys[] = {"input_lens",  "output_lens", "ttfts", "latencies",
-                                       "start_times", "queue_times", "errors"};
+static void add_lists(json_t *json, const struct point_recording *point, enum vllm_lists lists,
+                      bool generates) {
+    static const struct {
+        const char *name;
+        enum vllm_lists least;
+        bool needs_output;
+    } keys[] = {{"input_lens", LISTS_ALL, false}, {"output_lens", LISTS_ALL, true},
+                {"ttfts", LISTS_ALL, true},       {"latencies", LISTS_OF_TIMES, false},
+                {"start_times", LISTS_ALL, true}, {"queue_times", LISTS_OF_TIMES, false},
+                {"errors", LISTS_ALL, false}};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
-        json_object_set_new(json, keys[i], json_array());
+        if (lists >= keys[i].least && (generates || !keys[i].needs_output))
+            json_object_set_new(json, keys[i].name, json_array());
     FOR_EACH_REQUEST (request, point) {
         if (request->stage != STAGE_MEASURE)
             continue;
@@ -77,12 +135,12 @@ static void add_details(json_t *json, const struct point_recording *point) {
             number_to_json(ok ? their_figure(FIGURE_TTFT, request) / 1e3 : 0),
             number_to_json(ok ? their_figure(FIGURE_E2E, request) / 1e3 : 0),
             json_real(ns_to_s(as_vllm_sees(*request).start_ns - point->window_start_ns)),
-            json_real(ns_to_s(as_vllm_sees(*request).start_ns - request->start_ns)),
+            json_real(queue_ms(point, request) / 1e3),
             text_to_json(ok        ? ""
                          : message ? message
                                    : outcome_name(request->outcome))};
         for (size_t key = 0; key < COUNT_OF(keys); key++)
-            json_array_append_new(json_object_get(json, keys[key]), values[key]);
+            json_array_append_new(json_object_get(json, keys[key].name), values[key]);
     }
 }
 
@@ -91,16 +149,17 @@ static bool is_good(const struct request_record *request, const void *slo) {
     return goodput_is_good(&seen, slo);
 }
 
+static json_t *count_to_json(double count) {
+    return isnan(count) ? json_null() : json_integer(llround(count));
+}
+
 static json_t *total_to_json(const struct stats *stats) {
     return stats->count ? json_integer(llround(stats->mean * (double)stats->count)) : json_null();
 }
 
 static json_t *setup_to_json(const struct result *result, const struct summary *summary) {
     const struct point_spec *spec = &summary->spec;
-    const struct api *api = api_named(result->setup.server.api);
-    const char *backend = !api_has(api, GENERATES)  ? "openai-embeddings"
-                          : api_has(api, HAS_ROLES) ? "openai-chat"
-                                                    : "openai";
+    const char *backend = vllm_backend_of(result->setup.server.api);
     double cap = load_is_open(spec->kind) ? spec->max_concurrency : spec->load;
     bool is_vllms_way =
         spec->window == WINDOW_WHOLE && (spec->kind == LOAD_CONCURRENCY || spec->kind == LOAD_RATE);
@@ -127,6 +186,47 @@ static json_t *setup_to_json(const struct result *result, const struct summary *
                       ? json_sprintf("%s%s%s", name ? name : "", name ? ": " : "", spec->label)
                       : NULL},
         {"simulated", result->setup.server.simulated ? json_true() : NULL});
+}
+
+/* Requests that generate nothing have other keys. */
+static void adapt_to_pooling(json_t *json, const struct work *work, int64_t inputs) {
+    static const char *const absent[] = {"total_output_tokens", "output_throughput",
+                                         "max_output_tokens_per_s", "rtfx"};
+    for (size_t i = 0; i < COUNT_OF(absent); i++)
+        json_object_del(json, absent[i]);
+    if (inputs)
+        json_object_update_new(
+            json, OBJECT_OF({"total_input_sequences",
+                             json_integer(inputs * json_integer_value(json_at(json, "completed")))},
+                            {"input_sequence_throughput",
+                             number_to_json((double)inputs * work_per_s(work).requests)}));
+}
+
+/* The server's counters also cover any warm-up, which would swell the counts but not the ratios. */
+static void add_speculation(json_t *json, const struct point_recording *point,
+                            const struct server_side *side) {
+    if (!(side->drafted_tokens > 0))
+        return;
+    bool has_others = false;
+    FOR_EACH_REQUEST (request, point)
+        has_others |= request->stage != STAGE_MEASURE;
+    json_object_update_new(
+        json,
+        OBJECT_OF(
+            {"spec_decode_acceptance_rate", number_to_json(100 * side->acceptance_rate)},
+            {"spec_decode_acceptance_length", number_to_json(side->acceptance_length)},
+            {"spec_decode_num_drafts", count_to_json(has_others ? NAN : side->drafts)},
+            {"spec_decode_draft_tokens", count_to_json(has_others ? NAN : side->drafted_tokens)},
+            {"spec_decode_accepted_tokens",
+             count_to_json(has_others ? NAN : side->accepted_tokens)}));
+}
+
+/* As vLLM has it: no queue without a cap, and no wait in a latency unless there is a rate. */
+static bool applies(const struct latency *latency, const struct point_spec *spec, bool generates,
+                    const struct vllm_choices *choices) {
+    if (latency->adds_queue)
+        return choices->has_cap && (latency->figure == FIGURE_COUNT || load_is_open(spec->kind));
+    return generates || latency->figure == FIGURE_E2E;
 }
 
 json_t *vllm_export(const struct result *result, const struct point_recording *point,
@@ -158,19 +258,22 @@ json_t *vllm_export(const struct result *result, const struct point_recording *p
              number_to_json(
                  ratio(work->input_tokens + fmax(work->output_tokens, 0), work->seconds))},
             {"max_output_tokens_per_s", number_to_json(summary->peak_output_tokens_per_s)},
-            {"max_concurrent_requests", isnan(summary->concurrency.peak)
-                                            ? json_null()
-                                            : json_integer(llround(summary->concurrency.peak))},
+            {"max_concurrent_requests", count_to_json(summary->concurrency.peak)},
             {"rtfx", json_real(0)}, {"invalid", summary_is_invalid(summary) ? json_true() : NULL},
             {"ending", summary->ending ? json_string(ending_name(summary->ending)) : NULL},
             {"cap", summary->cap ? json_string(cap_name(summary->cap)) : NULL},
             {"findings", summary->findings.count ? findings_to_json(&summary->findings) : NULL}));
+    bool generates = api_has(api_named(result->setup.server.api), GENERATES);
+    if (!generates)
+        adapt_to_pooling(json, work, choices->inputs);
+    add_speculation(json, point, &summary->server_side);
     for (const struct latency *latency = latencies; latency < latencies + COUNT_OF(latencies);
          latency++)
-        if (strstr(choices->metrics, latency->key))
-            add_latency(json, point, latency, choices);
-    if (choices->detailed)
-        add_details(json, point);
+        if (lists_metric(choices->metrics, latency) &&
+            applies(latency, &summary->spec, generates, choices))
+            add_latency(json, point, summary, latency, choices);
+    if (choices->lists)
+        add_lists(json, point, choices->lists, generates);
     return json;
 }
 
@@ -199,7 +302,7 @@ static void add_line(struct buf *out, const char *name, const json_t *value) {
 
 static void add_latency_lines(struct buf *out, const json_t *exported,
                               const struct latency *latency) {
-    char suffix[16], name[64];
+    char suffix[40], name[80];
     snprintf(suffix, sizeof suffix, "_%s_ms", latency->key);
     const char *key;
     json_t *value;
@@ -225,17 +328,29 @@ void vllm_write_summary(const json_t *exported, struct buf *out) {
         {"Total input tokens:", "total_input_tokens"},
         {"Total generated tokens:", "total_output_tokens"},
         {"Request throughput (req/s):", "request_throughput"},
+        {"Input throughput (inputs/s):", "input_sequence_throughput"},
         {"Request goodput (req/s):", "request_goodput"},
         {"Output token throughput (tok/s):", "output_throughput"},
         {"Peak output token throughput (tok/s):", "max_output_tokens_per_s"},
         {"Peak concurrent requests:", "max_concurrent_requests"},
         {"Total token throughput (tok/s):", "total_token_throughput"},
     };
+    static const char *const speculation[][2] = {
+        {"Acceptance rate (%):", "spec_decode_acceptance_rate"},
+        {"Acceptance length:", "spec_decode_acceptance_length"},
+        {"Drafts:", "spec_decode_num_drafts"},
+        {"Draft tokens:", "spec_decode_draft_tokens"},
+        {"Accepted tokens:", "spec_decode_accepted_tokens"},
+    };
     add_rule(out, " Serving Benchmark Result ", '=');
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         add_line(out, lines[i][0], json_object_get(exported, lines[i][1]));
     for (size_t i = 0; i < COUNT_OF(latencies); i++)
         add_latency_lines(out, exported, &latencies[i]);
+    if (json_at(exported, speculation[0][1]))
+        add_rule(out, "Speculative Decoding", '-');
+    for (size_t i = 0; i < COUNT_OF(speculation); i++)
+        add_line(out, speculation[i][0], json_object_get(exported, speculation[i][1]));
     add_rule(out, "", '=');
     buf_add_text(out, json_at(exported, "simulated") ? "These figures are SIMULATED.\n" : "");
 }

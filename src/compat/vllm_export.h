@@ -4,14 +4,21 @@
 #include <jansson.h>
 
 #include "analysis/result.h"
+#include "base/error.h"
+
+/* Which of the lists with a value for each request go into the result. */
+enum vllm_lists { LISTS_NONE, LISTS_OF_TIMES, LISTS_ALL };
 
 struct vllm_choices {
     const char *metrics; /* as vLLM's --percentile-metrics takes them */
     const double *percentiles;
     size_t percentile_count;
-    bool detailed;
+    enum vllm_lists lists;
+    int64_t inputs; /* the texts in a request that generates nothing; 0 if unknown */
+    bool has_cap;   /* --max-concurrency was given, so requests may have queued in the client */
 };
 
+bool vllm_check_metrics(const char *metrics, struct error *err);
 /* For the result's latest point, whose recording this is. */
 json_t *vllm_export(const struct result *result, const struct point_recording *point,
                     const struct vllm_choices *choices);

@@ -1,6 +1,18 @@
 #include "compat/vllm_flags.h"
 
+#include <unistd.h>
+
 #include "base/secrets.h"
+#include "compat/vllm_backends.h"
+#include "compat/vllm_export.h"
+#include "compat/vllm_words.h"
+
+static bool parse_prompts(const struct value_input *in, void *field) {
+    *(int64_t *)field = -1;
+    return span_is(in->text, "-1") || value_parse(&whole_number_type, in->text.at, field, in->err);
+}
+
+static const struct value_type prompts_type = {.parse = parse_prompts, .refusal = "give a count"};
 
 #define AT(field) offsetof(struct vllm_flags, field)
 /* In this table, only these rows have a `key`: that of their field in the request. */
@@ -24,7 +36,8 @@ static const struct option rows[] = {
      .help = "How long to wait for a first generation. Default: 60."},
 
     {.help = "Load"},
-    {"num-prompts", "N", &count_type, AT(prompts), "1000", .help = "Requests to measure."},
+    {"num-prompts", "N", &prompts_type, AT(prompts), "1000",
+     .help = "Prompts to measure; -1 for each row of a custom or spec_bench file."},
     {"request-rate", "N", &text_type, AT(rate), "inf", .help = "Requests per second."},
     {"burstiness", "K", &text_type, AT(burstiness), "1",
      .help = "The shape of the gaps: 1 is Poisson, inf is constant."},
@@ -36,8 +49,9 @@ static const struct option rows[] = {
 
     {.help = "Prompts"},
     {"dataset-name", "NAME", &text_type, AT(dataset_name), "random",
-     .help = "random, sharegpt, custom or prefix_repetition."},
-    {"dataset-path", "FILE", &text_type, AT(passed_on), .help = "For sharegpt and custom."},
+     .help = "random, prefix_repetition, sharegpt, custom, spec_bench or timed_trace."},
+    {"dataset-path", "FILE", &text_type, AT(dataset_path),
+     .help = "For a data set that is a file."},
     {"input-len", "N", &count_type, AT(input_tokens), .help = "In place of --random-input-len."},
     {"output-len", "N", &count_type, AT(output_tokens),
      .help = "In place of the data set's own flag."},
@@ -50,12 +64,17 @@ static const struct option rows[] = {
              "fixed."},
     {"random-prefix-len", "N", &whole_number_type, AT(prefix_tokens), "0",
      .help = "A shared prefix, on top of the prompt."},
-    {"random-batch-size", "N", &text_type, AT(passed_on),
+    {"random-batch-size", "N", &count_to_1000_type, AT(batch_size), "1",
      .help = "Texts in a request for embeddings."},
-    {"sharegpt-output-len", "N", &count_type, AT(sharegpt_output_tokens),
+    {"sharegpt-output-len", "N", &text_type, AT(passed_on),
      .help = "Default: that of the file's reply."},
     {"custom-output-len", "N", &text_type, AT(passed_on),
      .help = "-1 for the file's own. Default: 256."},
+    {"spec-bench-output-len", "N", &text_type, AT(passed_on), .help = "Default: 256."},
+    {"spec-bench-category", "NAME", &text_type, AT(category),
+     .help = "Only the rows of this category."},
+    {"no-oversample", NULL, &switch_type, AT(sends_rows_once),
+     .help = "Send no more requests than the file has rows."},
     {"prefix-repetition-prefix-len", "N", &count_type, AT(repeated_prefix_tokens), "256",
      .help = "The shared part."},
     {"prefix-repetition-suffix-len", "N", &count_type, AT(repeated_suffix_tokens), "256",
@@ -66,10 +85,24 @@ static const struct option rows[] = {
      .help = "Reply length."},
     {"disable-shuffle", NULL, &switch_type, AT(keeps_order),
      .help = "Send a file's prompts in its order."},
-    {"use-chat-template", NULL, &switch_type, AT(use_chat_template),
-     .help = "Have the server apply its template, through the chat API."},
     {"skip-chat-template", NULL, &switch_type, AT(skip_chat_template),
      .help = "Send custom prompts as completions, with no template."},
+    {"chat-template-kwargs", "JSON", &json_object_type, AT(template_arguments),
+     .help = "Sent to the server, where it applies the template in vLLM's place."},
+
+    {.help = "Timed traces"},
+    {"self-timed", NULL, &switch_type, AT(is_self_timed), .help = "Always on for timed_trace."},
+    {"timed-trace-chunk-hash-size", "N", &count_type, AT(block_tokens), "16",
+     .help = "The tokens that each hash stands for."},
+    {"timed-trace-sec-multiplier", "X", &text_type, AT(passed_on),
+     .help = "Turns a timestamp into seconds. Default: 1."},
+    {"timed-trace-label-timestamp", "KEY", &text_type, AT(passed_on),
+     .help = "Default: timestamp."},
+    {"timed-trace-label-input-length", "KEY", &text_type, AT(passed_on),
+     .help = "Default: input_length."},
+    {"timed-trace-label-output-length", "KEY", &text_type, AT(passed_on),
+     .help = "Default: output_length."},
+    {"timed-trace-label-hash-ids", "KEY", &text_type, AT(passed_on), .help = "Default: hash_ids."},
 
     {.help = "Request fields"},
     {"ignore-eos", NULL, &switch_type, AT(ignore_eos), .help = "Always on for random prompts."},
@@ -81,11 +114,13 @@ static const struct option rows[] = {
     {SAMPLING("presence-penalty", "presence_penalty")},
     {SAMPLING("repetition-penalty", "repetition_penalty")},
     {SAMPLING("logprobs", "logprobs")},
-    {"extra-body", "JSON", &json_object_type, AT(extra_body), .help = "Further fields."},
+    {"extra-body", "JSON", &json_object_type, AT(extra_body),
+     .help = "Further fields; --extra-body.KEY VALUE gives one."},
 
     {.help = "Results"},
     {"percentile-metrics", "LIST", &text_type, AT(metrics),
-     .help = "Any of ttft, tpot, itl and e2el. Default: the first three."},
+     .help = "Any of ttft, tpot, itl, e2el, client_queue_time and e2el_including_client_queue. "
+             "Default: the first three."},
     {"metric-percentiles", "LIST", &text_type, AT(percentile_text), .help = "Default: 99."},
     {"goodput", "K:MS ...", &texts_type, AT(goodput), .help = "Limits on ttft, tpot and e2el."},
     {"save-result", NULL, &switch_type, AT(saves), .help = "Write vLLM's result file."},
@@ -98,14 +133,6 @@ static const struct option rows[] = {
     {"label", "TEXT", &text_type, AT(label), .help = "Begins that name."},
     {"metadata", "K=V ...", &assignments_type, AT(metadata), .help = "Further keys of the file."},
 
-    {.help = "Ours"},
-    {"dialect", "NAME", &text_type, AT(dialect), "vllm",
-     .help = "inferencex takes that fork's range ratio, defaults and keys."},
-    {"out", "DIR", &text_type, AT(passed_on),
-     .help = "The run folder. Default: a new dated one under runs/."},
-    {"power", "SOURCES", &text_type, AT(passed_on), .help = "As for llmdyno run."},
-    {"ca-file", "FILE", &text_type, AT(passed_on), .help = "Trust these PEM certificates."},
-
     {.help = "No tokenizer is needed"},
     {"tokenizer", "NAME", &text_type, AT(tokenizer), .help = "Only written to the result."},
     {"tokenizer-mode", "MODE", &text_type, AT(passed_on), UNNEEDED},
@@ -114,68 +141,29 @@ static const struct option rows[] = {
     {"disable-tqdm", NULL, &switch_type, AT(ignored), UNNEEDED},
     {"no-stream", NULL, &switch_type, AT(ignored), UNNEEDED},
     {"request-id-prefix", "TEXT", &text_type, AT(passed_on), UNNEEDED},
+
+    {.help = "Plots (not drawn: the run folder has report.html)"},
+    {"plot-timeline", NULL, &switch_type, AT(wants_plots), UNNEEDED},
+    {"plot-dataset-stats", NULL, &switch_type, AT(wants_plots), UNNEEDED},
+    {"timeline-itl-thresholds", "A,B", &text_type, AT(passed_on), UNNEEDED},
+
+    {.help = VLLM_OTHERS_HEADING},
+    {"endpoint-type", "NAME", &text_type, AT(endpoint_type), .help = "The old name of --backend."},
+    {"use-chat-template", NULL, &switch_type, AT(use_chat_template),
+     .help = "Have the server apply its template, through the chat API."},
+    {"dsv4", NULL, &switch_type, AT(use_chat_template), .help = "The same, for DeepSeek-V4."},
+    {"random-num-workers", "N", &text_type, AT(passed_on), UNNEEDED},
+
+    {.help = "Ours"},
+    {"dialect", "NAME", &text_type, AT(dialect), "vllm",
+     .help = "inferencex takes that fork's range ratio, defaults and keys."},
+    {"out", "DIR", &text_type, AT(passed_on),
+     .help = "The run folder. Default: a new dated one under runs/."},
+    {"power", "SOURCES", &text_type, AT(passed_on), .help = "As for llmdyno run."},
+    {"ca-file", "FILE", &text_type, AT(passed_on), .help = "Trust these PEM certificates."},
 };
 
 const struct option_table vllm_options = {"bench serve", .rows = rows, .count = COUNT_OF(rows)};
-
-/* vLLM's flags that we lack, by the start of their names, each with its advice. */
-static const char *const unsupported[][2] = {
-    {"profile", "start the server's profiler yourself"},
-    {"ramp-up", "sweep with llmdyno run --rate 1,2,4"},
-    {"lora", "name one adapter with --model"},
-    {"timed-trace", "use llmdyno run --trace"},
-    {"self-timed", "use llmdyno run --trace"},
-    {"insecure", "trust its certificate with --ca-file"},
-    {"plot", "the run folder has report.html"},
-    {"timeline", "the run folder has report.html"},
-    {"chat-template-kwargs", "put chat_template_kwargs in --extra-body"},
-    {"hf-", "save the prompts as JSONL, and use --dataset-name custom"},
-    {"random-mm", "use an OpenAI batch file with llmdyno run --dataset"},
-};
-static const char unsupported_without_advice[] =
-    "use-beam-search best-of dsv4 probe-request-rate no-oversample enable-multimodal-chat "
-    "no-reranker spec-bench speed-bench blazedit asr- bfcl sonnet";
-
-static bool check_supported(struct span name, struct error *err) {
-    const char *advice = NULL;
-    for (size_t i = 0; i < COUNT_OF(unsupported); i++)
-        if (span_starts(name, unsupported[i][0]))
-            advice = unsupported[i][1];
-    for (struct span rest = span_of(unsupported_without_advice), start;
-         span_split(&rest, " ", &start);)
-        if (!strncmp(name.at, start.at, start.len))
-            advice = "leave it out, or use vllm bench serve itself";
-    return !advice || fail(err, "--%.*s is not supported; %s", (int)name.len, name.at, advice);
-}
-
-/* vLLM's parser takes underscores for hyphens, and several values after one flag. */
-static bool regularise(struct vllm_flags *flags, char *const *words, struct text_list *regular,
-                       struct error *err) {
-    char *open_flag = NULL;
-    for (; *words; words++) {
-        char *word = *words;
-        if (span_starts(span_of(word), "--")) {
-            word = text_store_keep(&flags->texts, copy_text(word));
-            struct span name = {word + 2, strcspn(word + 2, "=")};
-            for (char *at = word; at < name.at + name.len; at++)
-                *at = (char)(*at == '_' ? '-' : *at);
-            if (!check_supported(name, err))
-                return false;
-            const struct option *option = options_find(&vllm_options, name, NULL);
-            open_flag =
-                option && option->value && strstr(option->value, " ...") && !name.at[name.len]
-                    ? word
-                    : NULL;
-            if (open_flag)
-                continue;
-        } else if (open_flag) {
-            APPEND(regular->items, regular->count) = open_flag;
-        }
-        APPEND(regular->items, regular->count) = word;
-    }
-    APPEND(regular->items, regular->count) = NULL;
-    return true;
-}
 
 bool vllm_flags_follow_inferencex(const struct vllm_flags *flags) {
     return !strcasecmp(flags->dialect, "inferencex");
@@ -183,25 +171,28 @@ bool vllm_flags_follow_inferencex(const struct vllm_flags *flags) {
 
 static bool read_statistics(struct vllm_flags *flags, struct error *err) {
     if (!flags->metrics)
-        flags->metrics = strstr(flags->backend, "embeddings") ? "e2el" : "ttft,tpot,itl";
-    for (struct span rest = span_of(flags->metrics), name; span_split(&rest, ",", &name);)
-        if (!span_is(name, "ttft") && !span_is(name, "tpot") && !span_is(name, "itl") &&
-            !span_is(name, "e2el"))
-            return fail(err,
-                        "--percentile-metrics: '%.*s' is not supported; give any of ttft, tpot, "
-                        "itl and e2el",
-                        (int)name.len, name.at);
+        flags->metrics = api_has(flags->api, GENERATES) ? "ttft,tpot,itl" : "e2el";
+    if (!vllm_check_metrics(flags->metrics, err))
+        return fail_within(err, "--percentile-metrics");
     const char *usual = vllm_flags_follow_inferencex(flags) ? "90,99,99.9" : "99";
     const char *text = flags->percentile_text ? flags->percentile_text : usual;
     return value_parse(&percentiles_type, text, &flags->percentiles, err) ||
            fail_within(err, "--metric-percentiles");
 }
 
+static bool read_backend(struct vllm_flags *flags, struct error *err) {
+    /* While vLLM had both flags, this one chose the API. */
+    if (flags->endpoint_type)
+        flags->backend = flags->endpoint_type;
+    flags->api = vllm_backend_api(flags->backend, err);
+    return flags->api;
+}
+
 bool vllm_flags_read(struct vllm_flags *flags, char *const *words, struct error *err) {
     *flags = (struct vllm_flags){0};
     struct text_list regular = {0};
     secrets_find_in_words(words);
-    bool ok = regularise(flags, words, &regular, err) &&
+    bool ok = vllm_words_regularise(words, &regular, &flags->texts, err) &&
               options_scan(&vllm_options, regular.items, &flags->arguments, err) &&
               (!flags->arguments.rest ||
                fail(err, "bench serve launches nothing; to launch a server, use llmdyno run"));
@@ -211,14 +202,17 @@ bool vllm_flags_read(struct vllm_flags *flags, char *const *words, struct error 
     return options_apply(&vllm_options, &flags->arguments.settings, flags, err) &&
            (vllm_flags_follow_inferencex(flags) || !strcasecmp(flags->dialect, "vllm") ||
             fail(err, "--dialect: give vllm or inferencex")) &&
-           read_statistics(flags, err) && vllm_flags_translate(flags, err);
+           read_backend(flags, err) && read_statistics(flags, err) &&
+           vllm_flags_translate(flags, err);
 }
 
 void vllm_flags_fini(struct vllm_flags *flags) {
     options_free_fields(&vllm_options, flags);
     free(flags->percentiles.items);
     free(flags->run_words.items);
-    free(flags->lengths_note);
+    free(flags->notes.items);
+    if (flags->temporary_file)
+        unlink(flags->temporary_file);
     arguments_fini(&flags->arguments);
     text_store_fini(&flags->texts);
 }

@@ -1,40 +1,52 @@
 /* Makes the words of `llmdyno run` that send what vLLM's client would. */
+#include "compat/vllm_translation.h"
+
 #include <inttypes.h>
 #include <math.h>
 
-#include "api/api.h"
 #include "base/json.h"
-#include "compat/vllm_flags.h"
+#include "compat/vllm_backends.h"
 
-#define ADD(flags, ...)                                           \
-    (APPEND((flags)->run_words.items, (flags)->run_words.count) = \
-         text_store_keep(&(flags)->texts, format_text(__VA_ARGS__)))
+static const struct vllm_dataset datasets[] = {
+    {"random", vllm_add_random, .traits = IGNORES_EOS},
+    {"prefix_repetition", vllm_add_prefix_repetition, .traits = 0},
+    {"sharegpt", vllm_add_sharegpt, .traits = READS_FILE},
+    {"custom", vllm_add_custom, .traits = READS_FILE | GETS_TEMPLATE | CAN_SEND_EACH_ROW_ONCE},
+    {"spec_bench", vllm_add_spec_bench,
+     .traits = READS_FILE | GETS_TEMPLATE | CAN_SEND_EACH_ROW_ONCE},
+    {"timed_trace", vllm_add_timed_trace, READS_FILE | IGNORES_EOS | HAS_OWN_TIMES, "openai"},
+};
 
-static const char *given(const struct vllm_flags *flags, const char *name, const char *fallback) {
-    const struct setting *setting = settings_find(&flags->arguments.settings, name);
-    return setting ? setting->text : fallback;
+static const struct vllm_dataset *dataset_named(const char *name, struct error *err) {
+    for (size_t i = 0; i < COUNT_OF(datasets); i++)
+        if (!strcmp(name, datasets[i].name))
+            return &datasets[i];
+    struct buf advice = {0};
+    if (span_is_among(span_of(name), "hf speed_bench")) {
+        buf_add_text(&advice, VLLM_HUB_ADVICE);
+    } else {
+        for (size_t i = 0; i < COUNT_OF(datasets); i++)
+            buf_printf(&advice, "%s%s, ", i ? "" : "give one of ", datasets[i].name);
+        buf_add_text(&advice, "or use llmdyno run with --dataset or --trace");
+    }
+    error_set(err, ERROR_INPUT, "--dataset-name %s is not supported; %s", name, buf_text(&advice));
+    buf_fini(&advice);
+    return NULL;
 }
 
-static bool uses_dataset(const struct vllm_flags *flags, const char *dataset) {
-    return !strcmp(flags->dataset_name, dataset);
+/* vLLM's client would apply the template itself. With no tokenizer, we use the chat API. */
+static bool takes_chat_route(const struct vllm_flags *flags, const struct vllm_dataset *dataset) {
+    return flags->api == api_named("completions") &&
+           (flags->use_chat_template ||
+            (dataset->traits & GETS_TEMPLATE && !flags->skip_chat_template));
 }
 
-static bool add_server(struct vllm_flags *flags, struct error *err) {
-    const char *backend = flags->backend, *endpoint = flags->endpoint;
-    bool completes =
-        !strcmp(backend, "openai") || !strcmp(backend, "vllm") || !strcmp(backend, "sglang");
-    if (!completes && strcmp(backend, "openai-chat") != 0 &&
-        strcmp(backend, "openai-embeddings") != 0)
-        return fail(err,
-                    "--backend %s is not supported; give openai, vllm, sglang, openai-chat or "
-                    "openai-embeddings",
-                    backend);
-    if (completes && endpoint && api_has(api_in_url(endpoint), HAS_ROLES))
-        return fail(err, "--endpoint is the chat API's; add --backend openai-chat");
-    /* vLLM's client would apply the template itself. With no tokenizer, we use the chat API. */
-    bool needs_template =
-        completes &&
-        (flags->use_chat_template || (uses_dataset(flags, "custom") && !flags->skip_chat_template));
+static bool add_server(struct vllm_flags *flags, bool needs_template, struct error *err) {
+    const char *endpoint = flags->endpoint;
+    const struct api *named = endpoint ? api_in_url(endpoint) : NULL;
+    if (named && named != flags->api)
+        return fail(err, "--endpoint is the %s API's; add --backend %s", named->name,
+                    vllm_backend_of(named->name));
     const char *route = needs_template && endpoint ? strstr(endpoint, "/completions") : NULL;
     if (route)
         endpoint = text_store_keep(
@@ -47,23 +59,27 @@ static bool add_server(struct vllm_flags *flags, struct error *err) {
     else
         ADD(flags, "--url=http://%s%s%s:%" PRId64 "%s", is_ipv6 ? "[" : "", flags->host,
             is_ipv6 ? "]" : "", flags->port, endpoint ? endpoint : "");
-    const char *api = completes ? "completions" : backend + strlen("openai-");
-    ADD(flags, "--api=%s", needs_template ? "chat" : api);
+    ADD(flags, "--api=%s", needs_template ? "chat" : flags->api->name);
     if (flags->served_model || flags->model)
         ADD(flags, "--model=%s", flags->served_model ? flags->served_model : flags->model);
     for (size_t i = 0; i < flags->headers.count; i++) {
         const char *header = flags->headers.items[i], *sign = strchr(header, '=');
         ADD(flags, "--header=%.*s: %s", (int)(sign - header), header, sign + 1);
     }
-    const char *timeout = given(flags, "ready-check-timeout-sec", "0");
+    const char *timeout = vllm_given(flags, "ready-check-timeout-sec", "0");
     ADD(flags, "--ready-timeout=%s", strcmp(timeout, "0") ? timeout : "60");
     return true;
 }
 
-static void add_load(struct vllm_flags *flags) {
+static void add_load(struct vllm_flags *flags, const struct vllm_dataset *dataset) {
     int64_t cap = flags->max_concurrency;
-    if (!strcasecmp(flags->rate, "inf") || !strcasecmp(flags->rate, "infinity")) {
-        ADD(flags, "--concurrency=%" PRId64, cap && cap < flags->prompts ? cap : flags->prompts);
+    bool has_rate = strcasecmp(flags->rate, "inf") != 0 && strcasecmp(flags->rate, "infinity") != 0;
+    if (dataset->traits & HAS_OWN_TIMES) {
+        if (has_rate)
+            NOTE(flags, "the trace gives the times, so --request-rate has no effect, as in vLLM");
+    } else if (!has_rate) {
+        ADD(flags, "--concurrency=%" PRId64, cap && cap < flags->requests ? cap : flags->requests);
+        cap = 0;
     } else {
         ADD(flags, "--rate=%s", flags->rate);
         ADD(flags,
@@ -71,131 +87,49 @@ static void add_load(struct vllm_flags *flags) {
             flags->burstiness);
         if (isfinite(strtod(flags->burstiness, NULL)))
             ADD(flags, "--exact-rate");
-        if (cap)
-            ADD(flags, "--max-concurrency=%" PRId64, cap);
     }
-    ADD(flags, "--requests=%" PRId64, flags->prompts);
-    ADD(flags, "--warmup=%s", given(flags, "num-warmups", "0"));
+    if (cap)
+        ADD(flags, "--max-concurrency=%" PRId64, cap);
+    if (flags->requests)
+        ADD(flags, "--requests=%" PRId64, flags->requests);
+    ADD(flags, "--warmup=%s", vllm_given(flags, "num-warmups", "0"));
     ADD(flags, "--window=whole");
     ADD(flags, "--timeout=6h");
     if (vllm_flags_follow_inferencex(flags))
         ADD(flags, "--max-error-rate=5%%");
 }
 
-/* --random-range-ratio is one number, or an object with one for "input" and one for "output". */
-static bool read_ratio(const struct vllm_flags *flags, const char *side, double *ratio,
+static bool add_prompts(struct vllm_flags *flags, const struct vllm_dataset *dataset,
+                        struct error *err) {
+    if (dataset->backend && vllm_backend_api(dataset->backend, err) != flags->api)
+        return fail(err, "--dataset-name %s needs --backend %s", dataset->name, dataset->backend);
+    if (dataset->traits & READS_FILE && !flags->dataset_path)
+        return fail(err, "--dataset-name %s needs --dataset-path", dataset->name);
+    if (!(dataset->traits & READS_FILE) && flags->dataset_path)
+        return fail(err, "--dataset-path needs --dataset-name for its kind of file, such as "
+                         "sharegpt or custom");
+    if (flags->is_self_timed && !(dataset->traits & HAS_OWN_TIMES))
+        return fail(err, "--self-timed needs --dataset-name timed_trace");
+    if (!(dataset->traits & CAN_SEND_EACH_ROW_ONCE) && flags->prompts <= 0)
+        return fail(err, "--num-prompts must be 1 or more with --dataset-name %s", dataset->name);
+    if (dataset->add == vllm_add_sharegpt && flags->sends_rows_once)
+        return fail(err, "--no-oversample is not supported with --dataset-name sharegpt; leave it "
+                         "out, and the run will say if it used any row twice");
+    return dataset->add(flags, err);
+}
+
+static bool add_fields(struct vllm_flags *flags, const struct vllm_dataset *dataset,
                        struct error *err) {
-    bool is_inferencex = vllm_flags_follow_inferencex(flags);
-    const char *text = given(flags, "random-range-ratio", is_inferencex ? "1" : "0");
-    json_t *json = json_loads(text, JSON_DECODE_ANY, NULL);
-    char *end = "";
-    if (json_is_object(json))
-        *ratio = json_number_at(json, side);
-    else
-        *ratio = json_is_number(json) ? json_number_value(json) : strtod(text, &end);
-    json_decref(json);
-    if (is_inferencex)
-        return (!*end && *ratio >= 0 && *ratio <= 1) ||
-               fail(err, "--random-range-ratio must be from 0 to 1");
-    return (!*end && *ratio >= 0 && *ratio < 1) ||
-           fail(err, "--random-range-ratio must be from 0 to below 1, as for vLLM; for "
-                     "InferenceX's meaning, where 1 is a fixed length, add --dialect inferencex");
-}
-
-struct bounds {
-    double low, high;
-};
-
-static struct bounds bounds_of(const struct vllm_flags *flags, int64_t tokens, double ratio,
-                               int64_t prefix_tokens) {
-    bool is_inferencex = vllm_flags_follow_inferencex(flags);
-    double low = fmax(1, floor((double)tokens * (is_inferencex ? ratio : 1 - ratio)));
-    double high = ceil((double)tokens * (is_inferencex ? 1 : 1 + ratio));
-    return (struct bounds){low + (double)prefix_tokens, high + (double)prefix_tokens};
-}
-
-static bool add_random_lengths(struct vllm_flags *flags, struct error *err) {
-    double input_ratio, output_ratio;
-    if (!read_ratio(flags, "input", &input_ratio, err) ||
-        !read_ratio(flags, "output", &output_ratio, err))
-        return false;
-    struct bounds input =
-        bounds_of(flags, flags->input_tokens ? flags->input_tokens : flags->random_input_tokens,
-                  input_ratio, flags->prefix_tokens);
-    struct bounds output =
-        bounds_of(flags, flags->output_tokens ? flags->output_tokens : flags->random_output_tokens,
-                  output_ratio, 0);
-    ADD(flags, "--input-tokens=%.0f-%.0f", input.low, input.high);
-    if (!strstr(flags->backend, "embeddings"))
-        ADD(flags, "--output-tokens=%.0f-%.0f", output.low, output.high);
-    if (flags->prefix_tokens)
-        ADD(flags, "--shared-prefix=%" PRId64, flags->prefix_tokens);
-    const char *reading =
-        flags->range_ratio
-            ? "vLLM reads the range ratio; for InferenceX's meaning, add --dialect inferencex"
-            : "in vLLM";
-    flags->lengths_note = format_text(
-        "prompts have %.0f to %.0f tokens and replies %.0f to %.0f, as %s", input.low, input.high,
-        output.low, output.high,
-        vllm_flags_follow_inferencex(flags) ? "InferenceX reads the range ratio" : reading);
-    return true;
-}
-
-static bool add_file(struct vllm_flags *flags, struct error *err) {
-    const char *path = given(flags, "dataset-path", NULL),
-               *custom = given(flags, "custom-output-len", "256");
-    if (!path)
-        return fail(err, "--dataset-name %s needs --dataset-path", flags->dataset_name);
-    ADD(flags, "--dataset=%s", path);
-    ADD(flags, "--no-salt");
-    if (!flags->keeps_order)
-        ADD(flags, "--shuffle");
-    int64_t output_tokens = flags->output_tokens;
-    if (!output_tokens && uses_dataset(flags, "sharegpt"))
-        output_tokens = flags->sharegpt_output_tokens;
-    if (output_tokens)
-        ADD(flags, "--output-tokens=%" PRId64, output_tokens);
-    else if (uses_dataset(flags, "custom") && strcmp(custom, "-1") != 0)
-        ADD(flags, "--output-tokens=%s", custom);
-    if (uses_dataset(flags, "sharegpt"))
-        ADD(flags, "--longest-row=1024:2048");
-    return true;
-}
-
-static bool add_prompts(struct vllm_flags *flags, struct error *err) {
-    if (uses_dataset(flags, "sharegpt") || uses_dataset(flags, "custom"))
-        return add_file(flags, err);
-    if (given(flags, "dataset-path", NULL) && uses_dataset(flags, "random"))
-        return fail(err, "--dataset-path needs --dataset-name sharegpt or custom");
-    /* vLLM's lengths count only the text, to which a chat server then adds its template. */
-    if (!strcmp(flags->backend, "openai-chat"))
-        ADD(flags, "--template-on-top");
-    if (uses_dataset(flags, "random"))
-        return add_random_lengths(flags, err);
-    if (!uses_dataset(flags, "prefix_repetition"))
-        return fail(err,
-                    "--dataset-name %s is not supported; give random, sharegpt, custom or "
-                    "prefix_repetition, or use llmdyno run with --dataset or --trace",
-                    flags->dataset_name);
-    ADD(flags, "--lengths=%" PRId64 ":%" PRId64,
-        flags->repeated_prefix_tokens + flags->repeated_suffix_tokens,
-        flags->output_tokens ? flags->output_tokens : flags->repeated_output_tokens);
-    ADD(flags, "--shared-prefix=%" PRId64, flags->repeated_prefix_tokens);
-    ADD(flags, "--prefix-groups=%" PRId64, flags->repeated_prefixes);
-    return true;
-}
-
-static bool add_fields(struct vllm_flags *flags, struct error *err) {
     struct buf text = {0};
     json_t *fields = json_object();
     bool ok = true;
-    if (!flags->ignore_eos && !uses_dataset(flags, "random"))
+    if (!flags->ignore_eos && !(dataset->traits & IGNORES_EOS))
         json_object_set(fields, "ignore_eos", json_null());
     for (const struct option *row = NULL; ok && (row = options_next(&vllm_options, row));) {
         if (!row->key)
             continue;
         bool is_greedy = !strcmp(row->key, "temperature") && vllm_flags_follow_inferencex(flags);
-        const char *value = given(flags, row->name, is_greedy ? "0.0" : NULL);
+        const char *value = vllm_given(flags, row->name, is_greedy ? "0.0" : NULL);
         char *end = "";
         double number = value ? strtod(value, &end) : 0;
         ok = (!*end && fabs(number) < 1e9) ||
@@ -205,6 +139,11 @@ static bool add_fields(struct vllm_flags *flags, struct error *err) {
                                 strpbrk(value, ".eE") ? json_real(number)
                                                       : json_integer(llround(number)));
     }
+    if (flags->template_arguments && takes_chat_route(flags, dataset))
+        json_object_set(fields, "chat_template_kwargs", flags->template_arguments);
+    else if (flags->template_arguments)
+        NOTE(flags, "--chat-template-kwargs has no effect here, as in vLLM; to send it, put "
+                    "chat_template_kwargs in --extra-body");
     json_object_update(fields, flags->extra_body);
     json_add_text(&text, fields, JSON_COMPACT);
     ADD(flags, "--extra-body=%s", buf_text(&text));
@@ -218,17 +157,22 @@ static bool add_fields(struct vllm_flags *flags, struct error *err) {
 }
 
 bool vllm_flags_translate(struct vllm_flags *flags, struct error *err) {
-    static const char *const same[][2] = {{"seed", "seed"},
-                                          {"out", "out"},
-                                          {"power", "power"},
-                                          {"ca-file", "ca-file"},
-                                          {"random-batch-size", "inputs"}};
-    if (!add_server(flags, err) || !add_prompts(flags, err) || !add_fields(flags, err))
+    static const char *const same[] = {"seed", "out", "power", "ca-file"};
+    const struct vllm_dataset *dataset = dataset_named(flags->dataset_name, err);
+    flags->requests = flags->prompts;
+    flags->inputs = 1;
+    if (!dataset || !add_server(flags, takes_chat_route(flags, dataset), err) ||
+        !add_prompts(flags, dataset, err) || !add_fields(flags, dataset, err))
         return false;
-    add_load(flags);
+    add_load(flags, dataset);
     for (size_t i = 0; i < COUNT_OF(same); i++)
-        if (given(flags, same[i][0], NULL))
-            ADD(flags, "--%s=%s", same[i][1], given(flags, same[i][0], NULL));
+        if (vllm_given(flags, same[i], NULL))
+            ADD(flags, "--%s=%s", same[i], vllm_given(flags, same[i], NULL));
     APPEND(flags->run_words.items, flags->run_words.count) = NULL;
+    if (flags->wants_plots)
+        NOTE(flags, "vLLM's plots are not drawn; the run folder has report.html");
+    if (vllm_given(flags, "dsv4", NULL))
+        NOTE(flags, "for --dsv4, the server applies its own chat template, with its own default "
+                    "for thinking");
     return true;
 }

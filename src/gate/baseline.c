@@ -67,10 +67,9 @@ static bool check_case(const struct json_file *file, const json_t *one_case, str
 
 static bool check_platform(const struct json_file *file, const json_t *figures, struct error *err) {
     const json_t *definitions = json_at(figures, "definitions");
-    if (!json_is_text(definitions, definitions_name(BY_LLMDYNO)) &&
-        !json_is_text(definitions, definitions_name(BY_VLLM)) &&
-        !json_is_text(definitions, definitions_name(BY_MEGATRON)))
-        return fail_in(file, figures, err, "\"definitions\" must be llmdyno, vllm or megatron");
+    if (!json_is_text(definitions, definitions_name(figures_definitions(figures))))
+        return fail_in(file, figures, err,
+                       "\"definitions\" must be llmdyno, vllm, sglang or megatron");
     json_t *cases = filled_member(file, figures, "cases", err), *one_case;
     const char *name;
     json_object_foreach (cases, name, one_case)

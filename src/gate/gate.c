@@ -39,13 +39,13 @@ static bool check_definitions(enum definitions baseline, enum definitions run, s
     if (baseline == run || (baseline == BY_MEGATRON && run == BY_LLMDYNO))
         return true;
     enum definitions foreign = baseline == BY_LLMDYNO ? run : baseline;
-    bool is_either_ours = baseline == BY_LLMDYNO || run == BY_LLMDYNO;
+    bool can_convert = (baseline == BY_LLMDYNO || run == BY_LLMDYNO) && foreign != BY_SGLANG;
     return fail(err,
                 "not comparable: the baseline's figures follow the definitions of %s and the run's "
                 "those of %s, which differ in their window and in what they time%s%s",
                 definitions_name(baseline), definitions_name(run),
-                is_either_ours ? "; convert ours with llmdyno report RUN --format " : "",
-                is_either_ours ? definitions_name(foreign) : "");
+                can_convert ? "; convert ours with llmdyno report RUN --format " : "",
+                can_convert ? definitions_name(foreign) : "");
 }
 
 static bool check_valid(const json_t *one_case, const char *which, struct error *err) {
@@ -176,6 +176,9 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
     if (ok && is_megatrons)
         comparison_add_note(own, "By Megatron's definitions and rule: the tolerance alone decides, "
                                  "and a large gain in throughput fails too.");
+    if (ok && pairing.judge.definitions == BY_SGLANG)
+        comparison_add_note(own, "By SGLang's definitions. Its results record failed requests only "
+                                 "with --output-details.");
     if (ok && json_at(pairing.run, "has_failures"))
         comparison_add_note(
             own,

@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 const char *definitions_name(enum definitions definitions) {
-    static const char *const names[DEFINITIONS_COUNT] = {"llmdyno", "megatron", "vllm"};
+    static const char *const names[DEFINITIONS_COUNT] = {"llmdyno", "megatron", "vllm", "sglang"};
     return names[definitions];
 }
 

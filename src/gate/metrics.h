@@ -5,7 +5,7 @@
 #include "base/buf.h"
 
 /* Whose rules a file's figures follow. */
-enum definitions { BY_LLMDYNO, BY_MEGATRON, BY_VLLM, DEFINITIONS_COUNT };
+enum definitions { BY_LLMDYNO, BY_MEGATRON, BY_VLLM, BY_SGLANG, DEFINITIONS_COUNT };
 
 const char *definitions_name(enum definitions definitions);
 bool metric_is_default(const struct figure_column *metric);

@@ -7,7 +7,7 @@ import statistics
 import pytest
 from pytest import approx
 
-from support.replies import refusal
+from support.replies import document, refusal
 
 FEW = "--num-prompts 6 --random-input-len 40 --random-output-len 10"
 
@@ -151,6 +151,120 @@ def test_the_default_file_name(dyno, mock, tmp_path):
     assert re.fullmatch(r"openai-infqps-concurrency2-b-\d{8}-\d{6}\.json", path.name)
 
 
+def test_any_beginning_that_only_one_of_vllms_flags_has(bench):
+    _, result = bench("--num-prompt 2 --random-input=30 --random_output 7 --metad a=b c=d")
+    assert lengths(bench.bodies) == ([30] * 2, [7] * 2) and (result["a"], result["c"]) == ("b", "d")
+
+
+def test_the_old_endpoint_type_chooses_the_api(bench):
+    _, result = bench(f"{FEW} --endpoint-type openai-chat --backend vllm")
+    assert "messages" in bench.bodies[0] and result["backend"] == "openai-chat"
+
+
+def test_members_of_an_object_after_dots(bench):
+    flags = "--extra_body.a_b.on false --extra-body.a_b.n=0.5 --extra-body.s hi"
+    bench(f"{FEW} {flags} --extra-body.stop+ x,y --extra-body.stop+ z")
+    expected = {"a_b": {"on": False, "n": 0.5}, "s": "hi", "stop": ["x", "y", "z"]}
+    assert bench.bodies[0].items() >= expected.items()
+
+
+def test_replies_of_one_token_have_gaps_of_zero(bench):
+    run, result = bench("--num-prompts 2 --random-input-len 20 --random-output-len 1")
+    assert [result[k] for k in ("mean_tpot_ms", "p99_tpot_ms", "median_itl_ms")] == [0, 0, 0]
+    assert "Mean TPOT (ms):" in run.stdout
+
+
+def test_with_no_rate_every_request_queues_from_the_start(bench):
+    metrics = "--percentile-metrics client_queue_time,e2el_including_client_queue"
+    run, result = bench(f"{FEW} --max-concurrency 1 {metrics}", lambda request: request.plain(20))
+    waits, latencies = result["queue_times"], result["latencies"]
+    assert all(waits[i] >= sum(latencies[:i]) - 1e-3 for i in range(6))
+    assert result["mean_client_queue_time_ms"] == approx(1e3 * statistics.mean(waits))
+    assert not [key for key in result if "e2el" in key] and "Client-side Queueing" in run.stdout
+    _, result = bench(f"{FEW} --max-concurrency 1 --request-rate 1000 {metrics}")
+    total_s = statistics.mean(result["queue_times"]) + statistics.mean(result["latencies"])
+    assert result["mean_e2el_including_client_queue_ms"] == approx(1e3 * total_s)
+
+
+def test_batches_of_embeddings_share_out_the_prompts(dyno, mock, tmp_path):
+    def embed(request):
+        if request.path.endswith("/embeddings"):
+            texts = request.body["input"]
+            texts = texts if isinstance(texts, list) else [texts]
+            usage = {"prompt_tokens": sum(len(text.split()) for text in texts)}
+            return document({"data": [{"embedding": [0.5]} for _ in texts], "usage": usage})
+
+    flags = "--backend openai-embeddings --num-prompts 12 --random-batch-size 4 --random-input 20"
+    run = dyno(
+        f"bench serve --base-url {mock(None, embed).url} {flags} --save-result --result-filename r"
+    )
+    result = json.loads((tmp_path / "r").read_text())
+    keys = "completed", "num_prompts", "total_input_sequences", "total_input_tokens"
+    assert [result[key] for key in keys] == [3, 12, 12, 240] and "output_throughput" not in result
+    assert result["input_sequence_throughput"] == approx(12 / result["duration"])
+    assert "Input throughput (inputs/s):" in run.stdout
+
+
+@pytest.mark.parametrize("warmups, drafts", [(0, 18), (2, None)])
+def test_speculation_is_told_from_the_servers_counters(dyno, mock, tmp_path, warmups, drafts):
+    def answer(request):
+        each = {"generation_tokens": 10, "spec_decode_num_drafts": 3}
+        each |= {"spec_decode_num_draft_tokens": 12, "spec_decode_num_accepted_tokens": 6}
+        page = "".join(f"vllm:{k}_total {50 + n * len(server.loaded)}\n" for k, n in each.items())
+        return document(page, content_type="text/plain") if request.path == "/metrics" else None
+
+    server = mock(None, answer, {"/v1/models": {"data": [{"id": "m", "owned_by": "vllm"}]}})
+    flags = f"{FEW} --num-warmups {warmups} --save-result --result-filename r"
+    run = dyno(f"bench serve --port {server.port} {flags}")
+    result = json.loads((tmp_path / "r").read_text())
+    keys = "acceptance_rate", "acceptance_length", "num_drafts"
+    assert [result[f"spec_decode_{key}"] for key in keys] == [50, 3, drafts]
+    assert re.search(r"Speculative Decoding-+\nAcceptance rate \(%\): +50.00", run.stdout)
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def test_spec_bench_sends_first_turns_with_the_template(bench, tmp_path):
+    kinds = ["math", "qa", "math", "rag", "math"]
+    rows = [{"category": kind, "turns": [f"ask {i}", "more"]} for i, kind in enumerate(kinds)]
+    write_rows(tmp_path / "q.jsonl", rows)
+    flags = "--dataset-name spec_bench --dataset-path q.jsonl --spec-bench-output-len 9"
+
+    def asked():
+        assert {body["max_tokens"] for body in bench.bodies} == {9}
+        return sorted(message["content"] for body in bench.bodies for message in body["messages"])
+
+    bench(f"{flags} --num-prompts -1 --chat-template-kwargs.thinking true")
+    assert asked() == [f"ask {i}" for i in range(5)]
+    assert bench.bodies[0]["chat_template_kwargs"] == {"thinking": True}
+    bench(f"{flags} --spec-bench-category math --no-oversample")
+    assert asked() == ["ask 0", "ask 2", "ask 4"]
+    bench(f"{flags} --spec-bench-category poems")[0].refused("poems")
+
+
+@pytest.mark.parametrize(
+    "key, step, flags, count",
+    [
+        ("timestamp", 0.05, "", 4),
+        ("timestamp", 50, "--timed-trace-sec-multiplier 0.001 --num-prompts 3", 3),
+        ("at", 1, "--timed-trace-sec-multiplier 0.05 --timed-trace-label-timestamp at", 4),
+    ],
+)
+def test_a_timed_trace_is_played_once_at_its_times(bench, tmp_path, key, step, flags, count):
+    rows = [
+        {key: i * step, "input_length": 32, "output_length": 5 + i, "hash_ids": [0, 1 + i]}
+        for i in range(4)
+    ]
+    write_rows(tmp_path / "t.jsonl", rows)
+    _, result = bench(f"--dataset-name timed_trace --dataset-path t.jsonl --save-detailed {flags}")
+    assert (result["input_lens"], result["output_lens"]) == ([32] * count, [5, 6, 7, 8][:count])
+    pairs = zip(result["start_times"], result["queue_times"], strict=True)
+    assert [start - wait for start, wait in pairs] == approx([0, 0.05, 0.1, 0.15][:count], abs=1e-4)
+    assert len({tuple(body["prompt"].split()[:16]) for body in bench.bodies}) == 1
+
+
 @pytest.mark.parametrize(
     "flags, phrase",
     [
@@ -158,7 +272,17 @@ def test_the_default_file_name(dyno, mock, tmp_path):
         ("--ramp-up-strategy linear", "--ramp-up-strategy is not supported"),
         ("--profile", "--profile is not supported"),
         ("--some-new-flag 1", "--some-new-flag"),
-        ("--dataset-name hf", "--dataset-name hf is not supported"),
+        ("--dataset-name hf --dataset-path org/set", "--dataset-name custom"),
+        ("--hf-split train", "Hugging Face Hub"),
+        ("--prof", "--profile is not supported"),
+        ("--random-in 5 --random-r 0.5 --max-c 1 --top 1", "--top-p, --top-k"),
+        ("--sweep-max-concurrency 1,2", "--concurrency 1,2,4"),
+        ("--model.name x", "takes no JSON object"),
+        ("--extra-body.key", "--extra-body.KEY VALUE"),
+        ("--num-prompts -1", "1 or more"),
+        ("--self-timed", "timed_trace"),
+        ("--random-batch-size 2", "is for embeddings"),
+        ("--dataset-name timed_trace --backend openai-chat", "--backend openai"),
         ("--backend tgi", "--backend tgi"),
         ("--random-range-ratio 1.0", "--dialect inferencex"),
         ("--percentile-metrics ttft,foo", "foo"),

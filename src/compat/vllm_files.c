@@ -1,0 +1,165 @@
+/* The data sets of vLLM that are files. */
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "compat/vllm_translation.h"
+#include "input/json_records.h"
+#include "workload/trace.h"
+
+struct rows {
+    const struct vllm_flags *flags;
+    /* Returns the row to keep in place of this one, or NULL. Without it, rows are only counted. */
+    json_t *(*edit)(const struct vllm_flags *flags, json_t *row);
+    struct span row;
+    struct buf kept;
+    int64_t count;
+};
+
+static void scan_row(void *context, struct json_scan *scan) {
+    ((struct rows *)context)->row = json_scan_raw(scan);
+}
+
+static bool keep_row(void *context, struct error *err) {
+    struct rows *rows = context;
+    if (!rows->edit) {
+        rows->count++;
+        return true;
+    }
+    json_error_t fault;
+    json_t *row = json_loadb(rows->row.at, rows->row.len, JSON_ALLOW_NUL, &fault);
+    if (!row)
+        return fail(err, "this row is no JSON object (%s); mend it", fault.text);
+    json_t *edited = rows->edit(rows->flags, row);
+    json_decref(row);
+    if (edited) {
+        json_add_text(&rows->kept, edited, JSON_COMPACT);
+        buf_add_text(&rows->kept, "\n");
+        rows->count++;
+    }
+    return true;
+}
+
+/* Edited rows go to a temporary file, which becomes the data set. */
+static bool read_rows(struct vllm_flags *flags, struct rows *rows, struct error *err) {
+    rows->flags = flags;
+    bool ok =
+        json_records_read(flags->dataset_path,
+                          &(struct json_records_reader){scan_row, keep_row, .context = rows}, err);
+    if (ok && rows->edit) {
+        const char *folder = getenv("TMPDIR");
+        char *path =
+            text_store_keep(&flags->texts, format_text("%s/%.100s.XXXXXX", folder ? folder : "/tmp",
+                                                       basename(flags->dataset_path)));
+        int fd = mkstemp(path);
+        ok = (fd >= 0 && files_write_all(fd, buf_span(&rows->kept))) ||
+             fail_run(err, "cannot write %s: %s; set TMPDIR", path, strerror(errno));
+        if (fd >= 0) {
+            close(fd);
+            flags->dataset_path = flags->temporary_file = path;
+        }
+    }
+    buf_fini(&rows->kept);
+    return ok;
+}
+
+/* `own_length` is the data set's flag for the replies' length, where -1 keeps each row's. */
+static void add_prompts(struct vllm_flags *flags, const char *own_length, const char *usual) {
+    ADD(flags, "--dataset=%s", flags->dataset_path);
+    ADD(flags, "--no-salt");
+    if (!flags->keeps_order)
+        ADD(flags, "--shuffle");
+    const char *tokens = vllm_given(flags, "output-len", vllm_given(flags, own_length, usual));
+    if (strcmp(tokens, "-1") != 0 && api_has(flags->api, GENERATES))
+        ADD(flags, "--output-tokens=%s", tokens);
+}
+
+static void limit_to_rows(struct vllm_flags *flags, int64_t rows) {
+    if (flags->prompts <= 0 || (flags->sends_rows_once && rows < flags->requests))
+        flags->requests = rows;
+}
+
+bool vllm_add_sharegpt(struct vllm_flags *flags, struct error *err) {
+    (void)err;
+    add_prompts(flags, "sharegpt-output-len", "-1");
+    ADD(flags, "--longest-row=1024:2048");
+    return true;
+}
+
+bool vllm_add_custom(struct vllm_flags *flags, struct error *err) {
+    struct rows rows = {0};
+    if ((flags->prompts <= 0 || flags->sends_rows_once) && !read_rows(flags, &rows, err))
+        return false;
+    limit_to_rows(flags, rows.count);
+    add_prompts(flags, "custom-output-len", "256");
+    return true;
+}
+
+static json_t *if_in_category(const struct vllm_flags *flags, json_t *row) {
+    return json_is_text(json_at(row, "category"), flags->category) ? json_incref(row) : NULL;
+}
+
+bool vllm_add_spec_bench(struct vllm_flags *flags, struct error *err) {
+    const char *path = flags->dataset_path;
+    struct rows rows = {.edit = flags->category ? if_in_category : NULL};
+    if (!read_rows(flags, &rows, err))
+        return false;
+    if (!rows.count && flags->category)
+        return fail(err, "no row of %s has the category %s; check --spec-bench-category", path,
+                    flags->category);
+    limit_to_rows(flags, rows.count);
+    add_prompts(flags, "spec-bench-output-len", "256");
+    return true;
+}
+
+/* Each field of a trace's row, and the flag that gives it another name. */
+static const char *const trace_fields[][2] = {{"timestamp", "timed-trace-label-timestamp"},
+                                              {"input_length", "timed-trace-label-input-length"},
+                                              {"output_length", "timed-trace-label-output-length"},
+                                              {"hash_ids", "timed-trace-label-hash-ids"}};
+
+static json_t *with_usual_names(const struct vllm_flags *flags, json_t *row) {
+    json_t *renamed = json_object();
+    for (size_t i = 0; i < COUNT_OF(trace_fields); i++)
+        json_object_set(
+            renamed, trace_fields[i][0],
+            json_object_get(row, vllm_given(flags, trace_fields[i][1], trace_fields[i][0])));
+    return renamed;
+}
+
+bool vllm_add_timed_trace(struct vllm_flags *flags, struct error *err) {
+    static const char *const units[] = {"s", "ms", "us", "ns"};
+    char *end;
+    double unit_s = strtod(vllm_given(flags, "timed-trace-sec-multiplier", "1"), &end);
+    if (*end || !(unit_s >= 1e-10 && unit_s <= 1000))
+        return fail(err, "--timed-trace-sec-multiplier: give the seconds in one unit of the "
+                         "timestamps, such as 0.001 for milliseconds");
+    /* The nearest unit, and a speed for the rest of the factor. */
+    size_t unit = (size_t)fmax(0, round(-log10(unit_s) / 3));
+    bool is_renamed = false;
+    for (size_t i = 0; i < COUNT_OF(trace_fields); i++)
+        is_renamed |= strcmp(vllm_given(flags, trace_fields[i][1], trace_fields[i][0]),
+                             trace_fields[i][0]) != 0;
+    if (is_renamed && !read_rows(flags, &(struct rows){.edit = with_usual_names}, err))
+        return false;
+    struct trace trace;
+    bool ok =
+        trace_read(&trace,
+                   &(struct workload_options){.trace = flags->dataset_path,
+                                              .trace_unit = units[unit],
+                                              .block_tokens = flags->block_tokens},
+                   NULL, err) ||
+        fail_within(err, "with --timed-trace-chunk-hash-size as llmdyno run's --block-tokens");
+    /* vLLM never begins a trace again. */
+    if ((int64_t)trace.row_count <= flags->requests)
+        flags->requests = 0;
+    trace_fini(&trace);
+    ADD(flags, "--trace=%s", flags->dataset_path);
+    ADD(flags, "--trace-unit=%s", units[unit]);
+    ADD(flags, "--speed=%.10g", pow(1000, -(double)unit) / unit_s);
+    ADD(flags, "--block-tokens=%" PRId64, flags->block_tokens);
+    return ok;
+}
