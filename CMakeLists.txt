@@ -33,7 +33,7 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libuv jansson libssl libcrypto zlib yaml-0.1)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libuv jansson libssl libcrypto zlib libpng yaml-0.1)
 find_library(CSV csv REQUIRED)
 find_library(HTTP_PARSER http_parser REQUIRED)
 

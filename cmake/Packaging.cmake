@@ -58,7 +58,7 @@ target_link_options(portable_object PRIVATE -r -flinker-output=nolto-rel -Wl,--s
 # By its file, since the target would bring the shared libraries along.
 target_link_libraries(portable_object PRIVATE $<TARGET_FILE:core>)
 add_dependencies(portable_object core)
-foreach(name uv jansson ssl crypto z yaml http_parser)
+foreach(name uv jansson ssl crypto png16 z yaml http_parser)
   use_archive(ARCHIVE_${name} lib${name}.a lib${name}_a.a)
   target_link_libraries(portable_object PRIVATE ${ARCHIVE_${name}})
 endforeach()

@@ -112,10 +112,36 @@ static void check_history(struct summary *summary, const struct point_recording 
             text_figure(held / requests).text);
 }
 
+static void check_media(struct summary *summary, const struct point_recording *point) {
+    int64_t repeated = 0, uncounted = 0;
+    FOR_EACH_REQUEST (request, point) {
+        if (!record_is_measured_ok(request) || !request->media_files)
+            continue;
+        repeated += request->repeats_media;
+        uncounted += request->input_tokens >= 0 && request->asked_input_tokens >= 0 &&
+                     !request->media_tokens;
+    }
+    if (repeated)
+        findings_raise(&summary->findings, CHECK_MEDIA_REPEATED, WARNING,
+                       "%" PRId64 " of %" PRId64
+                       " requests had files that the server had been sent "
+                       "before, so its media caches may have spared it their encoding. Give more "
+                       "rows, use --images or --audio-length, or turn those caches off.",
+                       repeated, summary->whole.measured.ok);
+    if (uncounted)
+        findings_raise(&summary->findings, CHECK_MEDIA_UNCOUNTED, WARNING,
+                       "In %" PRId64 " of %" PRId64
+                       " requests, the server counted no tokens for the "
+                       "images or audio. It may have dropped them, and then looks faster than it "
+                       "is: check that the model takes them, and that no gateway removes them.",
+                       uncounted, summary->whole.measured.ok);
+}
+
 void audit_tokens(struct summary *summary, const struct point_recording *point) {
     struct sums sums = sum_up(point);
     check_lengths(summary, &sums);
     check_history(summary, point);
+    check_media(summary, point);
     delivery_audit(&summary->delivery, &summary->findings);
     /* Where the replies do not say, the server's metrics may. */
     if (!summary->whole.figures[FIGURE_CACHED_TOKENS].count)

@@ -259,7 +259,7 @@ struct work_intervals batching_work(const struct batching *batching, const struc
         spec->window == WINDOW_STEADY && !overloaded && batching->point->ending == ENDING_COMPLETE;
     /* A steady rate is known, so only what each request brings is uncertain. */
     bool goes_by_gaps = !batching->is_by_session && load_is_open(spec->kind) && !is_steady;
-    struct ratio_series requests = {0}, inputs = {0}, outputs = {0};
+    struct ratio_series requests = {0}, inputs = {0}, outputs = {0}, audio = {0};
     FOR_EACH_REQUEST (request, batching->point) {
         if (request->stage != STAGE_MEASURE)
             continue;
@@ -278,15 +278,18 @@ struct work_intervals batching_work(const struct batching *batching, const struc
         ratio_series_add(&outputs, batch,
                          is_counted || is_abandoned ? figure_of(FIGURE_OUTPUT_TOKENS, request) : 0,
                          seconds);
+        ratio_series_add(&audio, batch, is_counted ? ns_to_s(request->audio_ns) : 0, seconds);
     }
     for (size_t i = 0; goes_by_gaps && i < batching->count; i++)
         requests.denominators[i] = inputs.denominators[i] = outputs.denominators[i] =
-            ns_to_s(batching->starts_ns[i + 1] - batching->starts_ns[i]);
+            audio.denominators[i] = ns_to_s(batching->starts_ns[i + 1] - batching->starts_ns[i]);
     struct work rates = work_per_s(work);
     struct work_intervals intervals = {
         rate_interval(batching, &requests, rates.requests, is_steady),
         rate_interval(batching, &inputs, rates.input_tokens, is_steady),
-        rate_interval(batching, &outputs, rates.output_tokens, is_steady)};
+        rate_interval(batching, &outputs, rates.output_tokens, is_steady),
+        rates.audio_s > 0 ? rate_interval(batching, &audio, rates.audio_s, is_steady)
+                          : NO_INTERVAL};
     struct batching by_session;
     if (regroup_by_session(batching, &by_session)) {
         struct work_intervals other = batching_work(&by_session, work, overloaded, counts, context);

@@ -47,7 +47,7 @@ batching_ratio(const struct batching *batching,
 struct stats batching_gap_stats(const struct batching *batching);
 
 struct work_intervals {
-    struct interval requests, input_tokens, output_tokens; /* per second */
+    struct interval requests, input_tokens, output_tokens, audio_s; /* per second */
 };
 
 /* `work` is that of the window, by the requests that pass `counts`, which may be NULL. */

@@ -40,6 +40,10 @@ OF_REQUEST(first_byte_ms, since_start_ms(request, request->first_byte_ns))
 OF_REQUEST(send_lag_ms, since_start_ms(request, request->sent_ns))
 OF_REQUEST(server_prefill_ms, request->timings.values[TIMING_PREFILL_MS])
 OF_REQUEST(server_decode_ms, request->timings.values[TIMING_DECODE_MS])
+OF_REQUEST(prompt_media_tokens, request->media_tokens > 0 ? (double)request->media_tokens : NAN)
+OF_REQUEST(prompt_text_tokens, input_tokens(request) - prompt_media_tokens(request))
+OF_REQUEST(upload_ms, request->upload_ns ? ns_to_ms(request->upload_ns) : NAN)
+OF_REQUEST(ttft_after_upload_ms, ttft_ms(request) - send_lag_ms(request) - upload_ms(request))
 
 static struct stats itl_ms(const struct batching *requests) {
     struct delivery delivery = delivery_of(requests->point);
@@ -69,6 +73,7 @@ OF_GROUP(agentx_interactivity, ratio(1e3, group->figures[FIGURE_E2E_PER_TOKEN].p
 OF_GROUP(prefill_speed,
          ratio(1e3 * group->figures[FIGURE_INPUT_TOKENS].mean, group->figures[FIGURE_TTFT].mean))
 OF_GROUP(decode_speed, ratio(1e3, group->figures[FIGURE_TPOT].mean))
+OF_GROUP(audio_s_per_s, group->work.audio_s > 0 ? work_per_s(&group->work).audio_s : NAN)
 OF_GROUP(cache_allowed, group->cache.allowed)
 OF_GROUP(cache_achieved, group->cache.achieved)
 
@@ -143,6 +148,7 @@ INTERVAL(output_interval, point->rate_intervals.output_tokens)
 INTERVAL(attainment_interval, point->attainment_interval)
 INTERVAL(good_requests_interval, point->goodput_intervals.requests)
 INTERVAL(good_tokens_interval, point->goodput_intervals.output_tokens)
+INTERVAL(audio_interval, point->rate_intervals.audio_s)
 INTERVAL(inverse_ttft, following(point, value, FIGURE_TTFT, STAT_MEAN, -1))
 INTERVAL(inverse_tpot, following(point, value, FIGURE_TPOT, STAT_MEAN, -1))
 INTERVAL(inverse_output, following(point, value, FIGURE_OUTPUT_TOKENS_PER_S, STAT_MEAN, -1))
@@ -319,6 +325,25 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
     [FIGURE_SESSIONS_FAILED] = {"sessions.failed", "Failed", "sessions",
         "Sessions that a failure inside the window ended.", .of_point = sessions_failed,
         .heading = {"", "failed"}, .format = AS_COUNT, .shown = {[IN_CSV] = YES, [IN_SESSION_TABLE] = YES}},
+
+    [FIGURE_TEXT_TOKENS] = {"media.text_tokens", "Text", "tokens",
+        "The tokens of a prompt with synthetic media that are text, the chat template included.",
+        .of_request = prompt_text_tokens, .heading = {"text", "tokens"}, .format = AS_COUNT,
+        .shown = {[IN_CSV] = MEAN, [IN_MEDIA_TABLE] = MEAN}},
+    [FIGURE_MEDIA_TOKENS] = {"media.media_tokens", "Media", "tokens",
+        "The rest of that prompt's tokens, which its images and audio add.",
+        .of_request = prompt_media_tokens, .heading = {"media", "tokens"}, .format = AS_COUNT,
+        .shown = {[IN_CSV] = MEAN, [IN_MEDIA_TABLE] = MEAN}},
+    [FIGURE_UPLOAD] = {"media.upload_ms", "Upload", "ms",
+        "With media: from a request's first write until its last byte left llmdyno's machine.",
+        .of_request = upload_ms, .rare_delay = DELAYS_ONE_REQUEST, .shown = {[IN_CSV] = MEAN, [IN_MEDIA_TABLE] = MEAN | P99}},
+    [FIGURE_TTFT_AFTER_UPLOAD] = {"media.ttft_after_upload_ms", "After upload", "ms",
+        "From the end of the upload to the first output.", .of_request = ttft_after_upload_ms,
+        .rare_delay = DELAYS_ONE_REQUEST, .shown = {[IN_CSV] = MEAN, [IN_MEDIA_TABLE] = MEAN | P99}},
+    [FIGURE_AUDIO_S_PER_S] = {"media.audio_s_per_s", "Audio", "s/s",
+        "Seconds of audio per second, or RTFx. Each clip counts as its request does.",
+        .of_group = audio_s_per_s, .interval = audio_interval, .heading = {"audio", "s/s"}, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_MEDIA_TABLE] = YES}, .gate = {"throughput", .by_default = YES}},
 
     [FIGURE_ATTAINMENT] = {"slo.attainment", "SLO met", "%",
         "The share of the measured requests that succeeded within every limit of the SLO.",

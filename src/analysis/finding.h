@@ -26,6 +26,8 @@
     X(TOKENS_ESTIMATED, .name = "tokens-estimated")                                               \
     X(HIDDEN_TOKENS, .name = "hidden-tokens")                                                     \
     X(CACHE_HITS, .name = "cache-hits", .flatters = "was served from the prefix cache")           \
+    X(MEDIA_REPEATED, .name = "media-repeated", .workload_field = "media_repeated")               \
+    X(MEDIA_UNCOUNTED, .name = "media-uncounted", .flatters = "may have had its media dropped")   \
     X(STREAM_BUFFERED, .name = "stream-buffered")                                                 \
     X(LATE_ENDING, .name = "late-ending")                                                         \
     X(MODEL_UNLISTED, .name = "model-unlisted")                                                   \

@@ -82,7 +82,8 @@ static void set_intervals(struct summary *summary, const struct batching *batchi
                           const struct slo *slo) {
     summary->rate_intervals =
         batching_work(batching, &summary->whole.work, summary->overloaded, NULL, NULL);
-    summary->goodput_intervals = (struct work_intervals){NO_INTERVAL, NO_INTERVAL, NO_INTERVAL};
+    summary->goodput_intervals =
+        (struct work_intervals){NO_INTERVAL, NO_INTERVAL, NO_INTERVAL, NO_INTERVAL};
     summary->attainment_interval = NO_INTERVAL;
     summary->power_margins[GPUS] = summary->power_margins[CPUS] = NAN;
     if (!slo_is_set(slo))

@@ -10,7 +10,8 @@ struct work work_per_s(const struct work *work) {
     return (struct work){.seconds = 1,
                          .requests = ratio(work->requests, work->seconds),
                          .input_tokens = ratio(work->input_tokens, work->seconds),
-                         .output_tokens = ratio(work->output_tokens, work->seconds)};
+                         .output_tokens = ratio(work->output_tokens, work->seconds),
+                         .audio_s = ratio(work->audio_s, work->seconds)};
 }
 
 static int64_t overlap_ns(const struct point_recording *point, int64_t from_ns, int64_t to_ns) {
@@ -43,6 +44,7 @@ static void add_share(struct work *work, const struct request_record *request, d
                               ? figure_of(FIGURE_INPUT_TOKENS, request)
                               : request->asked_input_tokens;
     work->requests += share;
+    work->audio_s += request->has_untimed_audio ? NAN : share * ns_to_s(request->audio_ns);
     if (is_ok || !isnan(input_tokens))
         work->input_tokens += share * input_tokens;
 }

@@ -5,6 +5,7 @@
 
 struct work {
     double seconds, requests, input_tokens, output_tokens;
+    double audio_s;
 };
 
 /* The work of one second. */

@@ -5,10 +5,11 @@
 
 #include "base/memory.h"
 
-#define DIALECTS(X)    \
-    X(api_completions) \
-    X(api_chat)        \
-    X(api_embeddings)  \
+#define DIALECTS(X)      \
+    X(api_completions)   \
+    X(api_chat)          \
+    X(api_embeddings)    \
+    X(api_transcription) \
     X(api_triton)
 
 #define DECLARE(name) extern const struct api name;

@@ -17,6 +17,7 @@ enum api_trait {
     USAGE_ON_REQUEST = 64, /* even a whole reply has no token counts unless they are asked for */
     TAKES_IMAGES = 1 << 16,
     TAKES_AUDIO = 1 << 17,
+    TAKES_ONLY_AUDIO = 1 << 18, /* a request is one audio file, as it is, with no text */
 };
 
 struct api_paths;
@@ -27,6 +28,7 @@ struct api {
     const char *title; /* for messages, where the name would be unclear; may be NULL */
     const char *route;
     unsigned traits;
+    const char *content_type; /* of a request; NULL for JSON */
     /* --extra-body may set none of these. */
     const char *prompt_field;
     const char *length_fields[2]; /* in the order in which they are probed; may be NULL */

@@ -48,6 +48,21 @@ bool body_read(const struct body *body, struct body_cursor *cursor, size_t bytes
     return !copy_some(text, &cursor->text_at, full_len, out);
 }
 
+bool body_measure(const struct body *body, struct body_cursor *cursor, size_t bytes,
+                  struct buf *scratch, size_t *len) {
+    for (scratch->len = 0; cursor->insert < body->insert_count && scratch->len < bytes;
+         cursor->insert++, cursor->insert_at = 0) {
+        const struct part *part = &body->inserts[cursor->insert].part;
+        if (part->generate)
+            part->generate(part, scratch);
+        else
+            *len += part->bytes.len - cursor->insert_at;
+    }
+    *len += scratch->len + body->text.len - cursor->text_at;
+    cursor->text_at = body->text.len;
+    return cursor->insert < body->insert_count;
+}
+
 void body_fini(struct body *body) {
     buf_fini(&body->text);
     free(body->inserts);

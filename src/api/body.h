@@ -31,4 +31,7 @@ void body_add_message(struct body *body, const struct request *request,
                       const struct message *message);
 /* Appends the next `bytes`, or more to finish a generated part. Returns whether any are left. */
 bool body_read(const struct body *body, struct body_cursor *cursor, size_t bytes, struct buf *out);
+/* The same, but it adds their length to `*len`, and borrowed bytes cost nothing. */
+bool body_measure(const struct body *body, struct body_cursor *cursor, size_t bytes,
+                  struct buf *scratch, size_t *len);
 void body_fini(struct body *body);

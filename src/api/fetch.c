@@ -11,7 +11,11 @@ enum { MAX_JSON_BYTES = 8 << 20 };
 
 static void on_request(void *owner) {
     struct fetcher *fetcher = owner;
-    client_write(&fetcher->client, &(struct http_request){.body = fetcher->request});
+    client_write(&fetcher->client,
+                 &(struct http_request){.body = fetcher->request,
+                                        .content_type = fetcher->generating
+                                                            ? fetcher->choices.api->content_type
+                                                            : NULL});
 }
 
 static void on_body(void *owner, struct span bytes) {

@@ -60,8 +60,8 @@ struct api_choices api_choices_for(const struct api_choices *probed,
     struct api_choices choices = *probed;
     choices.asks_for_several |=
         ((dataset->traits | workload->scripts.traits) & ASKS_FOR_SEVERAL) != 0;
-    /* A batch file's bodies end where the model ends them. */
-    if (dataset->row_count && dataset->rows->form == FORM_BODY &&
+    /* A batch file's bodies, and the transcripts of real audio, end where the model ends them. */
+    if (dataset->row_count && (dataset->rows->form == FORM_BODY || workload->sends_only_audio) &&
         !workload->options->lengths.items->output.max)
         choices.fields &= ~(unsigned)FIELD_IGNORE_EOS;
     return choices;
@@ -79,4 +79,15 @@ json_t *api_template_fingerprint(const struct api_template *template,
     for (size_t i = 0; i < COUNT_OF(compared_elsewhere); i++)
         json_object_del(fields, compared_elsewhere[i]);
     return fields;
+}
+
+unsigned api_traits_for_media(const struct workload *workload) {
+    return (workload_sends(workload, PART_IMAGE) ? TAKES_IMAGES : 0) |
+           (workload_sends(workload, PART_AUDIO) ? TAKES_AUDIO : 0);
+}
+
+bool api_check_media(const struct api *api, const struct workload *workload, struct error *err) {
+    unsigned needed = api_traits_for_media(workload), lacking = api ? needed & ~api->traits : 0;
+    return !lacking || fail(err, "the %s API takes no %s; use --api %s", api->name,
+                            lacking & TAKES_IMAGES ? "images" : "audio", api_names(needed).text);
 }

@@ -15,3 +15,7 @@ struct api_choices api_choices_for(const struct api_choices *probed,
 /* The request fields that two runs must share to be compared. */
 json_t *api_template_fingerprint(const struct api_template *template,
                                  const struct workload *workload);
+/* The traits that the workload's images and audio need. */
+unsigned api_traits_for_media(const struct workload *workload);
+/* `api` is NULL if it is still to be chosen. */
+bool api_check_media(const struct api *api, const struct workload *workload, struct error *err);

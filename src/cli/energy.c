@@ -58,7 +58,7 @@ static bool read_window(const struct energy_settings *settings, struct period *w
     if (settings->result && !client_result_read(&result, settings->result, err))
         return false;
     *window = (struct period){result.start_unix_ns, result.end_unix_ns};
-    *work = (struct work){0, result.requests, result.input_tokens, result.output_tokens};
+    *work = (struct work){0, result.requests, result.input_tokens, result.output_tokens, 0};
     return true;
 }
 

@@ -104,6 +104,28 @@ static void take_counts(struct request_record *record, const struct reply *reply
         record->decode_ns = decoding->duration_ns;
 }
 
+static void take_media(struct channel *channel) {
+    const struct request_spec *spec = &channel->dispatch.spec;
+    const struct client *client = &channel->client;
+    struct request_record *record = &channel->dispatch.record;
+    if (!spec->media.files)
+        return;
+    record->media_files = spec->media.files;
+    record->audio_ns = spec->media.audio_ns;
+    record->has_untimed_audio = spec->media.has_untimed_audio;
+    record->repeats_media = spec->media.is_repeat;
+    /* We may hear late that the upload ended, but the server had it all before it answered. */
+    int64_t ended_ns = channel->upload.ended_ns ? channel->upload.ended_ns : NEVER_NS;
+    if (client->first_byte_ns)
+        record->upload_ns = max_i64(min_i64(ended_ns, client->first_byte_ns) - client->sent_ns, 1);
+    if (spec->media.tokens_are_exact) {
+        record->media_tokens = spec->media.tokens;
+    } else if (spec->text_tokens > 0 && record->input_tokens >= spec->text_tokens) {
+        record->media_tokens = record->input_tokens - spec->text_tokens;
+        record->asked_input_tokens = record->input_tokens;
+    }
+}
+
 static void complete_record(struct channel *channel, int64_t done_ns) {
     const struct client *client = &channel->client;
     const struct reply *reply = &channel->reply;
@@ -121,6 +143,7 @@ static void complete_record(struct channel *channel, int64_t done_ns) {
 
     record->connect_ns = client->sent_ns && client->exchanges == 1 ? client->connect_ns : 0;
     take_counts(record, reply);
+    take_media(channel);
     record->shared_tokens +=
         request_spec_shared_text_tokens(&channel->dispatch.spec, record->input_tokens);
     if (reply->token_estimate) {
@@ -258,6 +281,8 @@ void channel_send(struct channel *channel, const struct dispatch *dispatch, int6
     channel->begun_ns = now_ns;
     channel->seen_events = channel->seen_tokens = channel->settled_ns = 0;
     channel->finish_reason_ns = channel->upload.waited_ns = 0;
+    channel->upload.is_timed = dispatch->spec.media.files > 0;
+    channel->upload.ended_ns = 0;
     request_begin_reply(channel->pool->target->template, &channel->dispatch.spec, &channel->reply);
     client_send(&channel->client);
 }

@@ -39,19 +39,32 @@ void upload_stop(struct upload *upload) {
     upload->client = NULL;
 }
 
+/* The kernel takes megabytes at once, so the last write says nothing of a slow network. */
+static void watch_transmission(struct upload *upload, struct client *client) {
+    bool has_ended = upload->is_timed && connection_has_transmitted(client->connection);
+    upload->transmitting = upload->is_timed && !has_ended ? client : NULL;
+    upload->ended_ns = has_ended ? clock_now_ns() : 0;
+}
+
 void uploader_send(struct uploader *uploader, struct upload *upload, struct client *client,
                    const struct api_template *template, const struct request *request,
                    struct span headers) {
     struct body_cursor cursor = {0};
+    const char *content_type = template->choices.api->content_type;
     upload_stop(upload);
+    upload->transmitting = NULL;
     api_encode(template, request, &uploader->body);
     uploader->piece.len = 0;
     if (!body_read(&uploader->body, &cursor, ONE_WRITE_BYTES, &uploader->piece)) {
-        client_write(client, &(struct http_request){headers, buf_span(&uploader->piece), 0});
+        client_write(client,
+                     &(struct http_request){headers, buf_span(&uploader->piece), 0, content_type});
+        watch_transmission(upload, client);
         return;
     }
     *upload = (struct upload){.client = client,
                               .body = uploader->body,
+                              .content_type = content_type,
+                              .is_timed = upload->is_timed,
                               .cursor = cursor,
                               .body_bytes = uploader->piece.len,
                               .begun_ns = clock_now_ns(),
@@ -62,7 +75,9 @@ void uploader_send(struct uploader *uploader, struct upload *upload, struct clie
 }
 
 void uploader_resume(struct uploader *uploader, struct upload *upload) {
-    if (upload->client && !upload->queue)
+    if (upload->transmitting)
+        watch_transmission(upload, upload->transmitting);
+    else if (upload->client && !upload->queue)
         join_queue(uploader, &uploader->writing, upload);
 }
 
@@ -72,8 +87,9 @@ static void write_piece(struct upload *upload, struct span piece) {
         client_write_more(client, piece);
         return;
     }
-    client_write(client, &(struct http_request){buf_span(&upload->headers), piece,
-                                                upload->body_bytes - piece.len});
+    client_write(client,
+                 &(struct http_request){buf_span(&upload->headers), piece,
+                                        upload->body_bytes - piece.len, upload->content_type});
     if (!client->resent)
         upload->waited_ns = client->sent_ns - upload->begun_ns;
 }
@@ -84,21 +100,23 @@ static void advance(struct uploader *uploader, struct upload *upload) {
         upload_stop(upload);
         return;
     }
-    uploader->piece.len = 0;
-    bool has_more = body_read(&upload->body, &upload->cursor, PIECE_BYTES, &uploader->piece);
     if (upload->queue == &uploader->measuring) {
-        upload->body_bytes += uploader->piece.len;
-        if (has_more)
+        if (body_measure(&upload->body, &upload->cursor, PIECE_BYTES, &uploader->piece,
+                         &upload->body_bytes))
             return;
         upload->cursor = (struct body_cursor){0};
         join_queue(uploader, &uploader->writing, upload);
         return;
     }
+    uploader->piece.len = 0;
+    bool has_more = body_read(&upload->body, &upload->cursor, PIECE_BYTES, &uploader->piece);
     write_piece(upload, buf_span(&uploader->piece));
-    if (!has_more)
+    if (!has_more) {
+        watch_transmission(upload, upload->client);
         upload_stop(upload);
-    else if (client_is_backed_up(upload->client))
+    } else if (client_is_backed_up(upload->client)) {
         leave_queue(upload);
+    }
 }
 
 /* It takes as long as the rest of the loop took, so that heavy reading cannot starve an upload. */

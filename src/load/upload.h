@@ -13,6 +13,7 @@ TAILQ_HEAD(upload_queue, upload);
 struct upload {
     struct client *client; /* NULL unless one is under way */
     struct buf headers;
+    const char *content_type;
     struct body body;
     struct body_cursor cursor;
     size_t body_bytes; /* so far, until it is measured */
@@ -20,6 +21,10 @@ struct upload {
     int64_t waited_ns; /* from then to the first write, of the latest that was not a resend */
     struct upload_queue *queue; /* NULL while the socket is full */
     TAILQ_ENTRY(upload) place;
+    /* These three are for a small request too. Set the first before uploader_send. */
+    bool is_timed;
+    struct client *transmitting; /* all is written, and the kernel still holds some of it */
+    int64_t ended_ns;            /* when the kernel had sent it all */
 };
 
 /* One upload is served until it ends or its socket fills. Taking turns would add the time for all

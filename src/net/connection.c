@@ -23,6 +23,7 @@ struct connection {
     uv_poll_t poll;
     struct buf unsent;
     size_t unsent_from;
+    bool awaits_transmission;
 };
 
 /* Shared by all of a thread's connections, so that ten thousand of them stay in the cache. */
@@ -90,7 +91,26 @@ static void write_raw(struct connection *connection, struct span bytes) {
     buf_add(&connection->unsent, bytes);
 }
 
+/* With a low-water mark of one byte, a socket is writable only once it has nothing left to send. */
+static void await_transmission(struct connection *connection, bool awaits) {
+    connection->awaits_transmission = awaits;
+    setsockopt(connection->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){awaits}, sizeof(int));
+}
+
+bool connection_has_transmitted(struct connection *connection) {
+    int queued_bytes = 0;
+    if (connection->unsent.len)
+        return false;
+    if (ioctl(connection->fd, SIOCOUTQNSD, &queued_bytes) || !queued_bytes)
+        return true;
+    await_transmission(connection, true);
+    uv_poll_start(&connection->poll, UV_READABLE | UV_WRITABLE, on_ready);
+    return false;
+}
+
 static void flush(struct connection *connection) {
+    if (connection->awaits_transmission)
+        await_transmission(connection, false);
     connection->unsent_from +=
         send_some(connection, span_after(buf_span(&connection->unsent), connection->unsent_from));
     if (connection->unsent_from < connection->unsent.len)

@@ -38,6 +38,8 @@ struct buf *connection_scratch(void);
 void connection_write(struct connection *connection, struct span bytes);
 /* Whether some bytes wait for room in the socket. */
 bool connection_is_backed_up(const struct connection *connection);
+/* Whether the kernel, too, has sent all that was written. If not, `drained` will be called. */
+bool connection_has_transmitted(struct connection *connection);
 /* Whether the peer has yet to take some of what we wrote, or had when it closed. */
 bool connection_was_unheard(const struct connection *connection);
 /* No hook is called afterwards. Closing NULL is harmless. */

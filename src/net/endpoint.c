@@ -112,7 +112,7 @@ static bool add_headers(struct endpoint *endpoint, const struct endpoint_setting
     add_default(endpoint, "User-Agent", "llmdyno/", span_of(LLMDYNO_VERSION));
     add_default(endpoint, "Accept", "", span_of("*/*"));
     add_default(endpoint, "Accept-Encoding", "", span_of("identity"));
-    add_default(endpoint, "Content-Type", "", span_of("application/json"));
+    endpoint->has_content_type = has_header(endpoint, "Content-Type");
     const char *basic_auth = url->basic_auth ? url->basic_auth : settings->basic_auth;
     if (basic_auth)
         add_default(endpoint, "Authorization", "Basic ", span_of(basic_auth));
@@ -148,6 +148,11 @@ void endpoint_write_request(const struct endpoint *endpoint, const char *path,
     }
     buf_add_text(out, " HTTP/1.1\r\n");
     buf_add(out, buf_span(&endpoint->headers));
+    if (!endpoint->has_content_type) {
+        buf_add_text(out, "Content-Type: ");
+        buf_add_text(out, request->content_type ? request->content_type : "application/json");
+        buf_add_text(out, "\r\n");
+    }
     buf_add(out, request->headers);
     if (request->body.at) {
         buf_printf(out, "Content-Length: %zu\r\n\r\n", request->body.len + request->later_bytes);

@@ -25,6 +25,7 @@ struct endpoint {
     atomic_size_t preferred_address; /* the last one that accepted a connection */
     struct tls_trust *trust;
     struct buf headers;
+    bool has_content_type; /* among those */
 };
 
 struct endpoint_settings {
@@ -37,9 +38,10 @@ struct endpoint_settings {
 };
 
 struct http_request {
-    struct span headers; /* beside the endpoint's; each line ends in CRLF */
-    struct span body;    /* JSON to POST, or a NULL span for a GET */
-    size_t later_bytes;  /* of the body, which will be written after `body` */
+    struct span headers;      /* beside the endpoint's; each line ends in CRLF */
+    struct span body;         /* JSON to POST, or a NULL span for a GET */
+    size_t later_bytes;       /* of the body, which will be written after `body` */
+    const char *content_type; /* NULL for JSON. A --header replaces it. */
 };
 
 bool endpoint_init(struct endpoint *endpoint, const struct endpoint_settings *settings,

@@ -147,6 +147,49 @@ static bool check_work(const struct plan *plan, struct error *err) {
     return true;
 }
 
+static bool transcribes(const struct plan *plan) {
+    return api_has(api_named(plan->server.api), TAKES_ONLY_AUDIO);
+}
+
+static bool check_media(const struct plan *plan, struct error *err) {
+    if (plan_has(plan, "image-size") && plan_has(plan, "images") && !plan->workload.images.max)
+        return fail(err, "--image-size has no effect with --images 0; leave it out");
+    if (!transcribes(plan))
+        return true;
+    if (plan_is(plan, COMMAND_PHASES))
+        return fail(err, "phases varies a prompt's length, and %s has none; use llmdyno run",
+                    plan->server.api);
+    for (struct span
+             rest = span_of("input-tokens lengths template-on-top repeat-word shared-prefix "
+                            "no-salt longest-row turns sessions trace"),
+             name;
+         span_split(&rest, " ", &name);) {
+        char text[32] = "";
+        if (plan_has(plan, memcpy(text, name.at, name.len)))
+            return fail(err, "%s sends only audio, so it takes no --%s; leave it out",
+                        plan->server.api, text);
+    }
+    return true;
+}
+
+/* Synthetic audio says nothing, so its transcript is held to the length that speech would give. */
+static void fill_in_media(struct plan *plan) {
+    enum { SPOKEN_TOKENS_PER_S = 4, MOST_SPOKEN_TOKENS = 400 };
+    struct workload_options *work = &plan->workload;
+    if (work->image_size.width && !plan_has_any(plan, "images trace"))
+        work->images = (struct range){.min = 1, .max = 1};
+    if (!transcribes(plan) || !plan_is(plan, COMMAND_RUN) || work->dataset)
+        return;
+    if (!work->audio_length.max_ns)
+        work->audio_length = (struct time_range){10 * NS_PER_S, 10 * NS_PER_S};
+    int32_t tokens =
+        (int32_t)clamp_i64(time_range_mean_ns(work->audio_length) * SPOKEN_TOKENS_PER_S / NS_PER_S,
+                           4, MOST_SPOKEN_TOKENS);
+    if (!plan_has(plan, "output-tokens"))
+        work->output_tokens.items[0] = (struct range){.min = tokens, .max = tokens};
+    work->input_tokens.items[0] = (struct range){0};
+}
+
 /* Files have lengths of their own. */
 static void pair_lengths(struct plan *plan) {
     bool has_own = plan->workload.dataset || plan->workload.trace || plan->workload.sessions;
@@ -198,7 +241,7 @@ static void fill_in_defaults(struct plan *plan) {
     if (plan->load.find_max && !searches(plan, LOAD_CONCURRENCY))
         plan->load.find_max = load_kind_name(plan->load.kind);
     const struct api *in_url = api_in_url(plan->server.url);
-    if (!plan->server.api && !api_has(in_url, GENERATES))
+    if (!plan->server.api && (!api_has(in_url, GENERATES) || api_has(in_url, TAKES_ONLY_AUDIO)))
         plan->server.api = in_url->name;
     plan->server.no_stream |= !plan_generates(plan);
     if (!plan->server.ready_timeout_ns)
@@ -217,6 +260,7 @@ static void fill_in_defaults(struct plan *plan) {
     if (plan->load.window_kind == WINDOW_WHOLE ||
         (without_warmup.holds(plan) && !plan_has(plan, "start")))
         plan->load.start = START_TOGETHER;
+    fill_in_media(plan);
     if (!plan->workload.lengths.count)
         pair_lengths(plan);
     if (!plan->workload.salt)
@@ -256,7 +300,8 @@ bool plan_complete(struct plan *plan, struct error *err) {
         return false;
     fill_in_defaults(plan);
     return conditions_check_misplaced(plan, err) && check_load(plan, err) &&
-           check_rate_plan(plan, err) && check_search(plan, err) && check_work(plan, err);
+           check_rate_plan(plan, err) && check_search(plan, err) && check_media(plan, err) &&
+           check_work(plan, err);
 }
 
 static json_t *setting_to_json(const struct plan *plan, const struct option *row) {

@@ -56,6 +56,9 @@ struct request_record {
      */
     int32_t round, together_gaps;
     int64_t together_ns;
+    /* With media. The tokens and the upload are 0 if they are unknown. */
+    int32_t media_files, media_tokens;
+    int64_t audio_ns, upload_ns; /* the upload is from sent_ns until its last byte had left */
     struct timings timings;
     uint16_t status, turn; /* from 1, in a session */
     uint16_t replica;      /* from 1, with several URLs */
@@ -63,8 +66,10 @@ struct request_record {
     uint16_t choices;      /* 0 for one */
     uint8_t stage, outcome, request_class;
     bool estimated, resent, interferes;
-    bool ends_session; /* it was the last to end, and all of its session succeeded */
-    bool overlapped;   /* its stream sent again at the finish reason, before this reply had ended */
+    bool repeats_media;     /* the server had been sent its row's files before */
+    bool has_untimed_audio; /* which audio_ns leaves out, since its length is unknown */
+    bool ends_session;      /* it was the last to end, and all of its session succeeded */
+    bool overlapped; /* its stream sent again at the finish reason, before this reply had ended */
 };
 
 /* With nothing known yet. */

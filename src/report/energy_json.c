@@ -27,7 +27,8 @@ static json_t *share_to_json(const struct device_share *share, double seconds) {
 json_t *energy_to_json(const struct energy *energy, const struct work *work) {
     if (!energy_is_known(energy))
         return json_null();
-    struct joules_per per = energy_per(energy, work ? work : &(struct work){NAN, NAN, NAN, NAN});
+    struct joules_per per =
+        energy_per(energy, work ? work : &(struct work){NAN, NAN, NAN, NAN, NAN});
     json_t *devices = json_array();
     for (size_t i = 0; i < energy->device_count; i++)
         json_array_append_new(devices, share_to_json(&energy->devices[i], energy->seconds));

@@ -249,6 +249,7 @@ static json_t *sections_to_json(const struct result *result, const struct summar
         {"interactivity",
          point->throughput == FIGURE_OUTPUT_TOKENS_PER_S ? json_object() : json_null()},
         {"sessions", sessions_to_json(point)}, {"agentx", agentx_to_json(point)},
+        {"media", point->whole.figures[FIGURE_UPLOAD].count ? json_object() : json_null()},
         {"cache", cache_to_json(result, point)}, {"turns", json_null()},
         {"by_uncached_tokens", json_null()}, {"prompts", prompts_to_json(point)},
         {"round_ms", is_batch ? stats_to_json(&point->rounds.duration_ms) : json_null()},

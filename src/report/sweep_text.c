@@ -46,6 +46,10 @@ static struct row split_row(const struct summary *point) {
     return with_view((struct row){0}, IN_SPLIT_TABLE, point);
 }
 
+static struct row media_row(const struct summary *point) {
+    return with_view((struct row){0}, IN_MEDIA_TABLE, point);
+}
+
 static struct row cost_row(const struct summary *point) {
     return with_view((struct row){0}, IN_COST_TABLE, point);
 }
@@ -241,5 +245,6 @@ void sweep_text_write(const struct result *result, enum text_style style, struct
         style, out);
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
         write_energy(result, kind, style, out);
+    write_table(result, media_row, "Media (times in ms)", style, out);
     write_table(result, cost_row, "Cost of a million tokens", style, out);
 }

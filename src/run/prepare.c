@@ -27,7 +27,7 @@ bool run_check_context(const struct run *run, int64_t tokens, struct error *err)
 
 static struct token_counter token_counter_of(struct run *run) {
     return (struct token_counter){probe_count_prompt, probe_count_text, probe_count_turns,
-                                  &run->target.server};
+                                  &run->target.server, probe_count_request};
 }
 
 bool run_prepare_lengths(struct run *run, struct range input, struct error *err) {
@@ -38,7 +38,10 @@ bool run_prepare_lengths(struct run *run, struct range input, struct error *err)
     stage_marks_add(&run->marks, clock_now_ns(), (int)run->report.result.point_count,
                     stage_name(STAGE_WARMUP));
     progress_activity(&run->target.progress, "learning how the server counts tokens");
-    if (!prompts_calibrate(&run->workload.prompts, &counter, input, err))
+    struct workload *workload = &run->workload;
+    if (!workload->sends_only_audio &&
+        (!prompts_calibrate(&workload->prompts, &counter, input, err) ||
+         !media_calibrate(&workload->media, &workload->prompts, &counter, err)))
         return false;
     server_disconnect(server);
     if (!run->cluster->rank)
@@ -57,8 +60,9 @@ static bool prepare_trace(struct run *run, struct error *err) {
     struct range input;
     if (!workload_fit_trace(&run->workload, &input, err))
         return false;
+    /* Once their cost is known, images may put more rows over the limit. */
     if (run_prepare_lengths(run, input, err))
-        return true;
+        return workload_fit_trace(&run->workload, &input, err);
     if (err->kind == ERROR_INPUT && !run->workload.context_tokens)
         fail_within(
             err, "give the server's limit as --context-tokens, and longer rows will be left out");
@@ -68,8 +72,12 @@ static bool prepare_trace(struct run *run, struct error *err) {
 static bool check_lengths(const struct run *run, struct lengths pair, struct error *err) {
     const struct workload_options *options = run->workload.options;
     int64_t turns = tails_turns(options, pair);
-    if (run_check_context(run, tails_least_context(options, pair), err))
+    int32_t media_tokens = workload_most_media_tokens(&run->workload);
+    if (run->workload.sends_only_audio ||
+        run_check_context(run, tails_least_context(options, pair) + media_tokens, err))
         return true;
+    if (media_tokens)
+        return fail_within(err, "with up to %d tokens of media", media_tokens);
     return turns > 1 && fail_within(err, "by the last of %" PRId64 " turns", turns);
 }
 
@@ -125,6 +133,9 @@ static bool prepare_prompts(struct run *run, struct error *err) {
     tails_fit_context(&run->work, run->workload.context_tokens);
     if (!run_prepare_lengths(run, workload_calibration_range(&run->workload), err))
         return false;
+    for (size_t i = 0; media_is_used(&run->workload.media) && i < options->lengths.count; i++)
+        if (!check_lengths(run, options->lengths.items[i], err))
+            return false;
     struct token_counter counter = token_counter_of(run);
     progress_activity(&run->target.progress, "having the server count the data set's text");
     bool ok = prepare_turns(&run->workload, &counter, err);
@@ -157,7 +168,8 @@ bool run_prepare(struct run *run, struct error *err) {
     struct workload *workload = &run->workload;
     workload->context_tokens = server->context_tokens;
     workload->context_setting = context_setting(server);
-    bool ok = api_check_rows(server->template.choices.api, workload, err) &&
+    bool ok = api_check_media(server->template.choices.api, workload, err) &&
+              api_check_rows(server->template.choices.api, workload, err) &&
               (workload->options->trace ? prepare_trace(run, err) : prepare_prompts(run, err));
     if (ok)
         announce_data(workload);

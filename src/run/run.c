@@ -22,10 +22,12 @@ static bool open_workload(struct run *run, struct error *err) {
     struct workload_target target = {.generates = api_has(api, GENERATES),
                                      .model = server->model,
                                      .extra_body = server->extra_body,
-                                     .row_apis = api_for_rows()};
+                                     .row_apis = api_for_rows(),
+                                     .sends_only_audio = api_has(api, TAKES_ONLY_AUDIO)};
     run->work = tails_copy_options(&run->plan->workload);
     return workload_open(&run->workload, &run->work, &target, err) &&
-           api_check_flag(api, &run->workload, err);
+           api_check_flag(api, &run->workload, err) &&
+           api_check_media(api ? api : api_in_url(server->url), &run->workload, err);
 }
 
 bool run_validate(struct run *run, int64_t most_streams, struct error *err) {
@@ -41,7 +43,8 @@ bool run_open(struct run *run, struct error *err) {
     const struct plan *plan = run->plan;
     const struct cluster *cluster = run->cluster;
     struct target_needs needs = {.dataset = &run->workload.dataset,
-                                 .has_conversations = options_have_sessions(&plan->workload),
+                                 .prefers_roles = options_have_sessions(&plan->workload) ||
+                                                  api_traits_for_media(&run->workload),
                                  .can_do_without_stream = run->report.result.profiles_phases};
     if (!target_init(&run->target, &plan->server, &plan->launch, &needs, err))
         return false;
@@ -86,6 +89,7 @@ bool run_relaunch(struct run *run, struct error *err) {
     if (!target_stop_for_relaunch(&run->target, err))
         return false;
     stage_marks_add(&run->marks, clock_now_ns(), NO_POINT, stage_name(STAGE_STARTUP));
+    workload_forget_sent_rows(&run->workload);
     bool ok = run_start(run, err);
     run->scraper.model = metrics_model_of(&run->target.server);
     server_disconnect(&run->target.server);

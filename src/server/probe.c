@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "workload/speech.h"
 
 /* Reply lengths to try. Some hosted APIs refuse a length too short to hold a visible token. */
 static const int32_t probe_lengths[] = {4, 16, 64, 256};
@@ -14,19 +15,35 @@ static const int32_t probe_lengths[] = {4, 16, 64, 256};
 struct texts {
     const struct span *items;
     size_t count;
+    const struct request *request; /* in place of those, or NULL */
 };
+
+/* An API that takes only audio gets a second of it in place of the text. */
+static void write_probe(const struct api_template *template, struct texts prompt, int32_t tokens,
+                        struct buf *body) {
+    struct request own = {0};
+    struct speech speech = {0};
+    struct clip clip = {&speech, random_fresh_seed(), NS_PER_S};
+    for (size_t i = 0; i < prompt.count; i++) {
+        request_add_message(&own, i % 2 ? SPEAKER_MODEL : SPEAKER_USER);
+        request_add_text(&own, prompt.items[i]);
+    }
+    if (api_has(template->choices.api, TAKES_ONLY_AUDIO)) {
+        speech_init(&speech, clip.length_ns, false);
+        speech_add(&clip, &own);
+    }
+    struct request request = prompt.request ? *prompt.request : own;
+    request.max_tokens = tokens;
+    api_write_body(template, &request, body);
+    request_fini(&own);
+    speech_fini(&speech);
+}
 
 /* True if the server generated. So few tokens may well show no text, which is no fault here. */
 static bool generate(struct server *server, const struct api_template *template,
                      struct texts prompt, int32_t tokens, int64_t deadline_ns) {
     struct buf body = {0};
-    struct request request = {.max_tokens = tokens};
-    for (size_t i = 0; i < prompt.count; i++) {
-        request_add_message(&request, i % 2 ? SPEAKER_MODEL : SPEAKER_USER);
-        request_add_text(&request, prompt.items[i]);
-    }
-    api_write_body(template, &request, &body);
-    request_fini(&request);
+    write_probe(template, prompt, tokens, &body);
     fetch_generation(&server->fetcher, template, buf_span(&body), max_i64(256, 4 * (int64_t)tokens),
                      deadline_ns);
     buf_fini(&body);
@@ -44,7 +61,8 @@ static bool generate_anything(struct server *server, const struct api_template *
     snprintf(prompt, sizeof prompt, "%" PRIu64 " Count to fifty: 1 2 3",
              random_fresh_seed() % 1000000);
     struct span text = span_of(prompt);
-    return generate(server, template, (struct texts){&text, 1}, server->probe_tokens, deadline_ns);
+    return generate(server, template, (struct texts){&text, .count = 1}, server->probe_tokens,
+                    deadline_ns);
 }
 
 /* A gateway that has already sent a 200 reports a bad request inside the stream. */
@@ -286,6 +304,10 @@ static bool count_by_generating(struct server *server, struct texts text, int32_
         }
         bool refused =
             fetcher->status / 100 == 4 && fetcher->status != 429 && fetcher->status != 408;
+        /* llama.cpp answers 500 to media that its model cannot take. */
+        if (text.request && (refused || (attempt == ATTEMPTS && fetcher->status == 500)))
+            return fail(err, "%s; check that the model takes such media, and its limits on them",
+                        fetch_problem(fetcher));
         /* Some engines report a bad request inside a 200. */
         if (refused || (attempt == ATTEMPTS && fetcher->outcome == OUTCOME_SERVER_ERROR))
             return fail(err, "%s; lower --input-tokens or give the server a longer context",
@@ -297,12 +319,17 @@ static bool count_by_generating(struct server *server, struct texts text, int32_
 }
 
 bool probe_count_prompt(void *server, struct span text, int32_t *tokens, struct error *err) {
-    return count_by_generating(server, (struct texts){&text, 1}, tokens, err);
+    return count_by_generating(server, (struct texts){&text, .count = 1}, tokens, err);
 }
 
 bool probe_count_turns(void *server, const struct span texts[3], int32_t *tokens,
                        struct error *err) {
-    return count_by_generating(server, (struct texts){texts, 3}, tokens, err);
+    return count_by_generating(server, (struct texts){texts, .count = 3}, tokens, err);
+}
+
+bool probe_count_request(void *server, const struct request *request, int32_t *tokens,
+                         struct error *err) {
+    return count_by_generating(server, (struct texts){.request = request}, tokens, err);
 }
 
 bool probe_count_text(void *context, struct span text, int32_t *tokens, struct error *err) {

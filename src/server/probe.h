@@ -10,6 +10,8 @@ void probe_until_drained(struct server *server, int64_t deadline_ns);
 
 /* The functions of a token_counter; `server` is a struct server. */
 bool probe_count_prompt(void *server, struct span text, int32_t *tokens, struct error *err);
+bool probe_count_request(void *server, const struct request *request, int32_t *tokens,
+                         struct error *err);
 bool probe_count_text(void *server, struct span text, int32_t *tokens, struct error *err);
 bool probe_count_turns(void *server, const struct span texts[3], int32_t *tokens,
                        struct error *err);

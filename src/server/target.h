@@ -27,7 +27,7 @@ struct target {
 /* What the requests that are to come need of the server. */
 struct target_needs {
     const struct dataset *dataset; /* its rows may be for one API, and may name models */
-    bool has_conversations, can_do_without_stream;
+    bool prefers_roles, can_do_without_stream;
 };
 
 /* Finds the address, and refuses to launch where something answers. */

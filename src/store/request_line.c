@@ -74,6 +74,12 @@ static const struct field {
     FIELD("cycle_ms", cycle_ns, SPAN, true),
     FIELD("uncounted_tokens", uncounted_tokens, COUNT, true),
     FIELD("ends_session", ends_session, FLAG, true),
+    FIELD("media_files", media_files, COUNT, true),
+    FIELD("media_tokens", media_tokens, COUNT, true),
+    FIELD("audio_ms", audio_ns, SPAN, true),
+    FIELD("untimed_audio", has_untimed_audio, FLAG, true),
+    FIELD("upload_ms", upload_ns, SPAN, true),
+    FIELD("repeats_media", repeats_media, FLAG, true),
 };
 
 static const char *class_name(enum request_class request_class) {

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/range.h"
 #include "workload/prompts.h"
+#include "workload/request.h"
 
 /* Each takes the inside of a JSON string, and sets `*tokens` below 0 if the server does not say. */
 struct token_counter {
@@ -15,6 +16,9 @@ struct token_counter {
     bool (*count_turns)(void *server, const struct span texts[3], int32_t *tokens,
                         struct error *err);
     void *server;
+    /* As count_prompt, for a request with media. */
+    bool (*count_request)(void *server, const struct request *request, int32_t *tokens,
+                          struct error *err);
 };
 
 /* `input` spans every length that the run asks for. It fails if the server cannot take one. */

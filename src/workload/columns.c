@@ -25,10 +25,11 @@ static const struct {
     {COLUMN_BODY, "body"},
     {COLUMN_EXTRA_BODY, "extrabody"},
     {COLUMN_SETTINGS, "extra samplingparams generationconfig parameters params"},
-    {COLUMN_MEDIA, "image images img imageurl imageurls imagepath imagepaths imagefile imagefiles "
-                   "imagedata imagebase64 image1 decodedimage numimages audio audios audiourl "
-                   "audiopath audiofile audiodata inputaudio video videos videourl videopath "
-                   "videofile videodata multimodaldata"},
+    {COLUMN_MEDIA,
+     "image images img imageurl imageurls imagepath imagepaths imagefile imagefiles "
+     "imagedata imagebase64 image1 decodedimage numimages audio audios audiourl "
+     "audiopath audiofile audiofilepath audiodata inputaudio video videos videourl videopath "
+     "videofile videodata multimodaldata"},
 };
 
 struct column column_named(struct span name) {
@@ -80,8 +81,9 @@ void columns_note_ignored(json_t *ignored, struct span name) {
 
 bool columns_refuse_media(struct span name, struct error *err) {
     return fail(err,
-                "the row has %.*s, and llmdyno cannot yet send images, audio or video from such a "
-                "field; give them as content parts of a data set's messages, or remove the field "
+                "the row has %.*s, which llmdyno cannot send: such a field must name or hold "
+                "images or audio, in a --dataset without --turns. Give content parts in messages, "
+                "or remove the field "
                 "to measure the text alone",
                 (int)name.len, name.at);
 }

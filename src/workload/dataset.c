@@ -9,6 +9,7 @@
 #include "engines/request_fields.h"
 #include "input/input.h"
 #include "input/json_records.h"
+#include "workload/record_media.h"
 
 bool dataset_take_length(double value, int32_t *tokens, struct error *err) {
     if (!(value >= 1 && value <= MAX_LENGTH_TOKENS && value == floor(value)))
@@ -32,12 +33,44 @@ bool dataset_check_text(struct span text, bool is_string, struct error *err) {
     return true;
 }
 
+static void note_media(struct dataset_builder *builder, const struct dataset_row *row,
+                       struct row_details *details) {
+    struct dataset *dataset = builder->dataset;
+    uint32_t counts[PART_DATA] = {0}, timed = 0;
+    for (size_t i = builder->row_first_attachment; i < dataset->attachment_count; i++) {
+        const struct attachment *attachment = &dataset->attachments[i];
+        const struct media_file *file = &dataset->media.files[attachment->file];
+        dataset->digest = random_mix(dataset->digest + attachment->text_at, file->digest);
+        details->first_attachment = (uint32_t)builder->row_first_attachment;
+        details->attachment_count++;
+        counts[file->kind]++;
+        timed += file->audio_ns > 0;
+    }
+    builder->row_first_attachment = dataset->attachment_count;
+    if (row->form != FORM_TEXT) {
+        counts[PART_IMAGE] = record_media_count_parts(dataset_text(dataset, row), PART_IMAGE);
+        counts[PART_AUDIO] = record_media_count_parts(dataset_text(dataset, row), PART_AUDIO);
+    }
+    details->media_files = counts[PART_IMAGE] + counts[PART_AUDIO];
+    details->untimed_audio_files = counts[PART_AUDIO] - timed;
+    dataset->has_media |= details->media_files > 0;
+}
+
+int64_t dataset_audio_ns(const struct dataset *dataset, const struct row_details *details) {
+    int64_t sum_ns = 0;
+    for (uint32_t i = 0; i < details->attachment_count; i++)
+        sum_ns +=
+            dataset->media.files[dataset->attachments[details->first_attachment + i].file].audio_ns;
+    return sum_ns;
+}
+
 bool dataset_end_row(struct dataset_builder *builder, struct dataset_row row,
                      struct row_details details, struct error *err) {
     struct dataset *dataset = builder->dataset;
     struct span whole = span_after(buf_span(&dataset->text), builder->row_start);
     row.at = builder->row_start;
     row.len = (uint32_t)whole.len - details.fields_len;
+    note_media(builder, &row, &details);
     if (memcmp(&details, &(struct row_details){0}, sizeof details) != 0) {
         APPEND(dataset->details, dataset->details_count) = details;
         row.details = (uint32_t)dataset->details_count;
@@ -48,7 +81,8 @@ bool dataset_end_row(struct dataset_builder *builder, struct dataset_row row,
     /* A fixed size, so that a file is cut at the same row in every version and baselines hold. */
     enum { ROW_BYTES = 40 };
     dataset->is_cut =
-        dataset->text.len + dataset->row_count * ROW_BYTES >= builder->settings->most_bytes;
+        dataset->text.len + dataset->media.bytes.len + dataset->row_count * ROW_BYTES >=
+        builder->settings->most_bytes;
     dataset->traits |= details.traits;
     dataset->has_rows_without_model |= !(details.traits & NAMES_MODEL);
     dataset->has_fields |= details.fields_len > 0;
@@ -67,7 +101,7 @@ struct row_details dataset_details(const struct dataset *dataset, const struct d
 bool dataset_read(struct dataset *dataset, const char *path,
                   const struct dataset_settings *settings, struct error *err) {
     *dataset = (struct dataset){.ignored = json_array()};
-    struct dataset_builder builder = {dataset, .settings = settings};
+    struct dataset_builder builder = {dataset, .settings = settings, .path = path};
     struct buf start = {0};
     bool ok = input_peek(path, &start, err) &&
               (text_starts_json_records(buf_span(&start))
@@ -91,6 +125,8 @@ void dataset_fini(struct dataset *dataset) {
     buf_fini(&dataset->text);
     free(dataset->rows);
     free(dataset->details);
+    free(dataset->attachments);
+    media_store_fini(&dataset->media);
     json_decref(dataset->ignored);
     json_decref(dataset->models);
 }

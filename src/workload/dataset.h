@@ -6,7 +6,7 @@
 
 #include "base/buf.h"
 #include "base/error.h"
-#include "workload/request.h"
+#include "workload/media_file.h"
 
 enum prompt_form {
     FORM_TEXT,     /* the inside of a string */
@@ -22,7 +22,15 @@ struct row_details {
     uint32_t system_len; /* of the system prompt that opens the text, before PARAGRAPH_BREAK */
     uint32_t preamble_end, prompt_end; /* of any system prompt or prefix; of the last text */
     uint32_t tools_at, tools_len;
+    uint32_t first_attachment, attachment_count;
+    uint32_t media_files; /* those, and any that its messages hold themselves */
+    uint32_t untimed_audio_files;
     unsigned traits; /* of enum request_trait */
+};
+
+/* A file that belongs in a row, before the byte at `text_at`. */
+struct attachment {
+    uint32_t file, text_at;
 };
 
 /* One request's worth. */
@@ -46,6 +54,7 @@ struct row_apis {
 struct dataset_settings {
     size_t most_bytes;
     bool cuts_text;                /* rows are cut or joined, so a request is no longer a row */
+    bool sends_only_audio;         /* a row is one file, which is not put in base64 */
     const json_t *replaced_fields; /* its keys are the fields that the run sets itself */
     struct row_apis apis;
 };
@@ -57,6 +66,10 @@ struct dataset {
     struct dataset_row *rows;
     struct row_details *details;
     size_t row_count, details_count;
+    struct media_store media;
+    struct attachment *attachments;
+    size_t attachment_count;
+    bool has_media;
     json_t *ignored; /* a list of the fields that are not used */
     json_t *models;  /* a list of the models that its rows name, or NULL */
     unsigned traits; /* that any row has: enum request_trait */
@@ -78,12 +91,15 @@ static inline struct span dataset_text(const struct dataset *dataset,
 }
 
 struct row_details dataset_details(const struct dataset *dataset, const struct dataset_row *row);
+/* The length of those of a row's audio files that give one. */
+int64_t dataset_audio_ns(const struct dataset *dataset, const struct row_details *details);
 
 /* For the readers. */
 struct dataset_builder {
     struct dataset *dataset;
     const struct dataset_settings *settings;
-    size_t row_start;
+    const char *path;
+    size_t row_start, row_first_attachment;
 };
 
 /* Ends a row whose JSON, and then its fields, have been appended to the text. */

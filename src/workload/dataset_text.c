@@ -60,7 +60,7 @@ static int score_header(struct text_dataset *file, const struct csv_row *row) {
         enum { INPUT_RANK = 50 };
         struct column column = column_named(row->cells[i]);
         int rank = column.role == COLUMN_PROMPT ? column.rank : -1;
-        if (column.role == COLUMN_INPUT)
+        if (column.role == COLUMN_INPUT || (column.role == COLUMN_MEDIA && !file->may_be_prose))
             rank = INPUT_RANK;
         if (file->may_be_prose && !is_name(row->cells[i]))
             return 0;

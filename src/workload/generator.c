@@ -85,7 +85,7 @@ void generator_rewind(struct generator *generator) {
 int32_t generator_prompt_tokens(const struct request_spec *spec) {
     const struct generator *generator = spec->generator;
     if (!uses_rows(generator))
-        return spec->text_tokens;
+        return (int32_t)max_i64(spec->text_tokens, 0) + spec->media.tokens;
     return (int32_t)(row_of(generator, spec->item)->len /
                      fmax(generator->workload->bytes_per_token, 1));
 }
@@ -105,7 +105,8 @@ static void take_trace_row(struct generator *generator, struct request_spec *spe
     const struct trace *trace = &generator->workload->trace;
     const struct trace_row *row = &trace->rows[spec->item % trace->row_count];
     spec->row = row->number;
-    spec->text_tokens = row->input_tokens;
+    spec->text_tokens = workload_trace_text_tokens(generator->workload, row);
+    spec->media.images = row->images;
     spec->output_tokens = spec->output_tokens ? spec->output_tokens : row->output_tokens;
     bool is_unbroken = true;
     for (uint32_t i = 0; i < row->block_count && !spec->is_warmup; i++) {
@@ -125,6 +126,34 @@ static void take_dataset_row(const struct generator *generator, struct request_s
     spec->text_tokens = UNKNOWN_LENGTH;
     if (!spec->output_tokens && row->form != FORM_BODY)
         spec->output_tokens = workload_output_tokens(workload, row);
+}
+
+static void note_row_files(struct workload *workload, struct request_spec *spec) {
+    const struct dataset *dataset = &workload->dataset;
+    const struct dataset_row *row = row_of(spec->generator, spec->item);
+    struct row_details details = dataset_details(dataset, row);
+    spec->media = (struct media_choice){.files = (int32_t)details.media_files,
+                                        .audio_ns = dataset_audio_ns(dataset, &details),
+                                        .has_untimed_audio = details.untimed_audio_files > 0,
+                                        .is_repeat = workload->rows_sent[row->number]};
+    workload->rows_sent[row->number] = true;
+}
+
+/* As with lengths, the seed decides how much there is, and the salt what it looks like. */
+static void choose_media(struct workload *workload, struct request_spec *spec) {
+    const struct media *media = &workload->media;
+    if (workload->rows_sent && uses_rows(spec->generator))
+        note_row_files(workload, spec);
+    if (!media_is_used(media))
+        return;
+    struct random random =
+        random_keyed(~(uint64_t)workload->options->seed, 2 * spec->item + spec->is_warmup);
+    int32_t images =
+        workload->trace.row_count ? spec->media.images : range_draw(media->images, &random);
+    spec->media = media_choose(media, images, time_range_draw(media->audio_length, &random),
+                               random_mix(workload->prompts.salt, spec->number));
+    if (workload->sends_only_audio)
+        spec->text_tokens = UNKNOWN_LENGTH;
 }
 
 static void choose_prompt(struct generator *generator, struct request_spec *spec) {
@@ -159,12 +188,14 @@ struct request_spec generator_next(struct generator *generator, bool is_warmup,
         take_trace_row(generator, &spec);
     else if (uses_rows(generator))
         take_dataset_row(generator, &spec);
+    choose_media(workload, &spec);
     if (!spec.output_tokens && generator->corpus)
         spec.output_tokens = DEFAULT_OUTPUT_TOKENS;
     if (!spec.output_tokens || !workload->generates)
         spec.output_tokens = UNKNOWN_LENGTH;
     int64_t total = (int64_t)spec.text_tokens * workload_inputs(workload);
-    spec.total_input_tokens = total < 0 ? UNKNOWN_LENGTH : (int32_t)min_i64(total, INT32_MAX);
+    spec.total_input_tokens =
+        total < 0 ? UNKNOWN_LENGTH : (int32_t)min_i64(total + spec.media.tokens, INT32_MAX);
     return spec;
 }
 
@@ -251,7 +282,7 @@ static void add_repeats(struct request *request, const struct request_spec *spec
 static void add_trace_row(struct request *request, const struct request_spec *spec) {
     const struct workload *workload = spec->generator->workload;
     const struct trace_row *row = trace_row_of(spec);
-    int64_t size = workload->trace.block_tokens, left = row->input_tokens;
+    int64_t size = workload->trace.block_tokens, left = spec->text_tokens;
     uint64_t block = 0;
     while (left > 0 && block < row->block_count) {
         int64_t blocks = clamp_i64(MOST_PART_TOKENS / size, 1, (int64_t)(row->block_count - block));
@@ -279,11 +310,14 @@ struct row_cursor {
     size_t at;
     size_t system_end;  /* 0 once past the system prompt, or if there is none */
     bool follows_words; /* which need a space after them */
+    const struct media_store *media;
+    const struct attachment *attachments; /* that are still to come */
+    size_t attachment_count;
 };
 
-static void add_up_to(struct row_cursor *cursor, size_t end) {
+static void add_text_up_to(struct row_cursor *cursor, size_t end) {
     if (cursor->system_end && end > cursor->system_end) {
-        add_up_to(cursor, cursor->system_end);
+        add_text_up_to(cursor, cursor->system_end);
         request_add_message(cursor->request, SPEAKER_USER);
         cursor->at = cursor->system_end + strlen(PARAGRAPH_BREAK);
         cursor->system_end = 0;
@@ -297,6 +331,24 @@ static void add_up_to(struct row_cursor *cursor, size_t end) {
     request_add_part(cursor->request, (struct part){.kind = cursor->kind, .bytes = piece});
     cursor->at = end;
     cursor->follows_words = false;
+}
+
+/* A file at `end` itself is left for later, so that a salt there comes before it. */
+static void add_up_to(struct row_cursor *cursor, size_t end) {
+    for (; cursor->attachment_count && cursor->attachments->text_at < end;
+         cursor->attachments++, cursor->attachment_count--) {
+        const struct media_file *file = &cursor->media->files[cursor->attachments->file];
+        bool is_raw = cursor->kind == PART_RAW;
+        add_text_up_to(cursor, cursor->attachments->text_at);
+        if (!is_raw)
+            request_add_part(cursor->request,
+                             (struct part){file->kind, .bytes = span_of(file->media_type)});
+        request_add_part(cursor->request,
+                         (struct part){is_raw ? PART_RAW : PART_DATA,
+                                       .bytes = media_store_bytes(cursor->media, file)});
+        cursor->follows_words = false;
+    }
+    add_text_up_to(cursor, end < cursor->text.len ? end : cursor->text.len);
 }
 
 static void add_salt(struct row_cursor *cursor, const struct request_spec *spec, size_t at,
@@ -314,10 +366,15 @@ static void add_row(struct request *request, const struct request_spec *spec, ui
     const struct workload *workload = generator->workload;
     size_t item = spec->item + input, rows = workload->dataset.row_count;
     const struct dataset_row *row = row_of(generator, item);
+    struct row_details details = dataset_details(&workload->dataset, row);
     struct row_cursor cursor = {.request = request,
                                 .kind = row->form == FORM_TEXT ? PART_TEXT : PART_RAW,
                                 .text = dataset_text(&workload->dataset, row),
-                                .system_end = dataset_details(&workload->dataset, row).system_len};
+                                .system_end = details.system_len,
+                                .media = &workload->dataset.media,
+                                .attachments =
+                                    workload->dataset.attachments + details.first_attachment,
+                                .attachment_count = details.attachment_count};
     request_add_message(request, cursor.system_end ? SPEAKER_SYSTEM : SPEAKER_USER);
     if (row->salt_at != NO_SALT_PLACE) {
         struct opening opening =
@@ -332,7 +389,7 @@ static void add_row(struct request *request, const struct request_spec *spec, ui
         if (salts)
             add_salt(&cursor, spec, opening.shared_end, spec->number + input);
     }
-    add_up_to(&cursor, cursor.text.len);
+    add_up_to(&cursor, SIZE_MAX);
 }
 
 /* A text of the length asked for. */
@@ -365,7 +422,7 @@ static void add_prompt(struct request *request, const struct request_spec *spec,
         add_trace_row(request, spec);
     else if (workload->options->repeat_word)
         add_repeats(request, spec);
-    else
+    else if (!workload->sends_only_audio)
         add_sized_text(request, spec, input);
 }
 
@@ -385,5 +442,7 @@ const struct request *generator_compose(const struct request_spec *spec, struct 
     }
     for (int32_t input = 0; input < workload_inputs(workload); input++)
         add_prompt(request, spec, (uint32_t)input);
+    /* After the text, so that a shared prefix can still be cached. */
+    media_add(&workload->media, &spec->media, request);
     return request;
 }

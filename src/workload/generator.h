@@ -39,6 +39,7 @@ struct request_spec {
     int32_t shared_tokens; /* that earlier requests had too */
     float shared_share;    /* the same as a fraction of a row, whose length only the server knows */
 
+    struct media_choice media;
     uint32_t rewinds; /* the generator's */
     bool is_warmup;
 };

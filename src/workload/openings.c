@@ -65,6 +65,11 @@ static struct entries sorted_entries(const struct dataset *dataset) {
                        (details.prompt_end ? details.prompt_end : stored->len) - stored->salt_at},
             .row = (uint32_t)row,
             .preamble_len = details.preamble_end ? details.preamble_end - stored->salt_at : 0};
+        /* Rows share nothing after their first files, which differ. */
+        if (details.attachment_count)
+            entry.prompt.len = (size_t)clamp_i64(
+                (int64_t)dataset->attachments[details.first_attachment].text_at - stored->salt_at,
+                0, (int64_t)entry.prompt.len);
         size_t key_len = (size_t)min_i64(
             entry.preamble_len ? entry.preamble_len : LEAST_SHARED_BYTES, LEAST_SHARED_BYTES);
         if (entry.prompt.len < key_len)

@@ -1,6 +1,6 @@
 /* Makes a row of a record: prompts, messages, ShareGPT and OpenAI batch requests. */
 #include "base/json.h"
-#include "workload/record.h"
+#include "workload/record_media.h"
 
 /* The tokens that a chat template adds to a message, as bytes of text. */
 enum { TEMPLATE_BYTES_PER_MESSAGE = 40 };
@@ -12,6 +12,7 @@ struct draft {
     struct buf *out;
     struct dataset_row row;
     struct row_details details;
+    struct record_media media;
     struct error *err;
 };
 
@@ -57,7 +58,10 @@ static bool add_text(struct draft *draft, struct span text) {
         draft->details.system_len = (uint32_t)system.len;
         draft->details.preamble_end = place(draft) + (uint32_t)draft->record->prefix_len;
     }
-    buf_add(draft->out, text);
+    if (record_media_is_any(&draft->media))
+        record_media_add_text(&draft->media, text);
+    else
+        buf_add(draft->out, text);
     draft->row.text_bytes = place(draft);
     return end_row(draft, FORM_TEXT);
 }
@@ -96,11 +100,22 @@ static void note_texts(struct draft *draft, struct span raw, const struct file_m
     draft->details.prompt_end = end;
 }
 
+static bool add_message_with_files(struct draft *draft, const struct file_message *message) {
+    uint32_t texts[2] = {draft->row.salt_at, draft->details.prompt_end};
+    bool ok = record_media_add_message(&draft->media, message, texts[0] == NO_SALT_PLACE, texts);
+    draft->row.salt_at = texts[0];
+    draft->details.prompt_end = texts[1];
+    draft->row.text_bytes += (uint32_t)message->text_bytes + TEMPLATE_BYTES_PER_MESSAGE;
+    return ok;
+}
+
 static bool add_message(struct draft *draft, const struct file_message *message) {
     struct span whole = message->whole;
     if (whole.at && whole.at[0] != '{')
         return fail(draft->err, "each message must be an object with a role and a content");
     buf_add_text(draft->out, place(draft) ? "," : "\"messages\":[");
+    if (message->speaker == SPEAKER_USER && record_media_is_any(&draft->media))
+        return add_message_with_files(draft, message);
     if (!whole.at)
         buf_printf(draft->out, "{\"role\":\"%s\",\"content\":\"", speaker_role(message->speaker));
     note_texts(draft, whole.at ? whole : message->text, message);
@@ -211,9 +226,67 @@ static bool refuse_promptless(const struct record *record, struct error *err) {
                      "conversations or body; rename its field");
 }
 
+/* The rest of such a record is its reference transcript and notes, which are not sent. */
+static bool add_audio(struct draft *draft) {
+    const struct record *record = draft->record;
+    if (draft->media.queues[0].count || draft->media.queues[1].count != 1)
+        return fail(draft->err, "a row to transcribe needs one audio file and no image, as in "
+                                "{\"audio\": \"clip.wav\"}; mend it, or leave out --dataset");
+    for (size_t i = 0; i < record->member_count; i++)
+        if (record->members[i].column.role != COLUMN_TAKEN)
+            columns_note_ignored(draft->builder->dataset->ignored, record->members[i].key);
+    if (record->has_messages)
+        columns_note_ignored(draft->builder->dataset->ignored, span_of("messages"));
+    return add_text(draft, span_of(""));
+}
+
+/* One question, with at most a system prompt before it and its answer after it. */
+static bool is_one_question(const struct record *record) {
+    size_t at = record->message_count && record->messages->speaker == SPEAKER_SYSTEM;
+    for (size_t i = 0; i < record->message_count; i++)
+        if (record->messages[i].has_parts || record->messages[i].is_prefix ||
+            (i >= at && record->messages[i].speaker != (i == at ? SPEAKER_USER : SPEAKER_MODEL)))
+            return false;
+    return at < record->message_count && span_trim(record->messages[at].text).len;
+}
+
+static bool add_prompt(struct draft *draft) {
+    struct record *record = draft->record;
+    struct dataset *dataset = draft->builder->dataset;
+    const struct dataset_settings *settings = draft->builder->settings;
+    struct error *err = draft->err;
+    if (!record_media_take(&draft->media, record))
+        return false;
+    if (settings->sends_only_audio)
+        return add_audio(draft);
+    if (!record_has_prompt(record) && !record_media_is_any(&draft->media))
+        return refuse_promptless(record, err);
+    if (record_lists_conversations(record))
+        return columns_refuse_session(err);
+    struct field_rules rules = {settings->replaced_fields, dataset->ignored, &dataset->models,
+                                settings->cuts_text};
+    if (!record_resolve(record, dataset->ignored, &draft->row.output_tokens, err) ||
+        !record_gather_fields(record, &rules, &draft->details, err) ||
+        !record_media_match(&draft->media, record))
+        return false;
+    bool is_plain = record->has_messages ? record->is_sharegpt : record->message_count <= 1;
+    if (!record_media_is_any(&draft->media))
+        return is_plain || settings->cuts_text ? add_first_question(draft) : add_messages(draft);
+    if (settings->cuts_text)
+        return fail(err, "a row with images or audio cannot be cut or joined; leave out "
+                         "--input-tokens, --lengths and --inputs");
+    if (!record->message_count)
+        return add_text(draft, span_of(""));
+    return is_plain || is_one_question(record) ? add_first_question(draft) : add_messages(draft);
+}
+
 bool record_keep(struct record *record, struct dataset_builder *builder, struct error *err) {
     struct dataset *dataset = builder->dataset;
-    struct draft draft = {.record = record, .builder = builder, .out = &dataset->text, .err = err};
+    struct draft draft = {.record = record,
+                          .builder = builder,
+                          .out = &dataset->text,
+                          .media = {builder, .err = err},
+                          .err = err};
     const struct member *url = record_find(record, COLUMN_URL),
                         *body = record_find(record, COLUMN_BODY);
     bool is_batch = url && body && body->value.at[0] == '{';
@@ -225,22 +298,13 @@ bool record_keep(struct record *record, struct dataset_builder *builder, struct 
     if (is_batch)
         return add_body(&draft, url->value, body->value);
 
-    const struct dataset_settings *settings = builder->settings;
     struct json_scan turns = json_scan_of(record_take_turns(record));
     if (json_scan_enter(&turns, '[') && json_scan_element(&turns)) {
         record_scan_more(record, &turns);
         if (json_scan_element(&turns))
             columns_note_ignored(dataset->ignored, span_of("turns after the first (see --turns)"));
     }
-    if (!record_has_prompt(record))
-        return refuse_promptless(record, err);
-    if (record_lists_conversations(record))
-        return columns_refuse_session(err);
-    struct field_rules rules = {settings->replaced_fields, dataset->ignored, &dataset->models,
-                                settings->cuts_text};
-    if (!record_resolve(record, dataset->ignored, &draft.row.output_tokens, err) ||
-        !record_gather_fields(record, &rules, &draft.details, err))
-        return false;
-    bool is_plain = record->has_messages ? record->is_sharegpt : record->message_count <= 1;
-    return is_plain || settings->cuts_text ? add_first_question(&draft) : add_messages(&draft);
+    bool ok = add_prompt(&draft);
+    record_media_fini(&draft.media);
+    return ok;
 }

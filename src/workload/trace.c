@@ -78,13 +78,15 @@ static bool select_rows(struct trace *trace, const struct workload_options *opti
         if (row.at_ns < options->trace_from_ns ||
             (options->trace_to_ns && row.at_ns >= options->trace_to_ns))
             continue;
-        trace->empty_rows += !row.input_tokens || !row.output_tokens;
-        if (!row.input_tokens || !row.output_tokens)
+        bool is_empty = (!row.input_tokens && !row.images) || !row.output_tokens;
+        trace->empty_rows += is_empty;
+        if (is_empty)
             continue;
         trace->rows[kept++] = row;
         trace->digest = random_keyed(trace->digest + (uint64_t)row.at_ns,
                                      (uint64_t)row.input_tokens << 32 | (uint64_t)row.output_tokens)
                             .state;
+        trace->digest += (uint64_t)row.images;
         for (uint32_t block = 0; block < row.block_count; block++)
             trace->digest = trace->digest * 31 + trace->blocks[row.first_block + block];
     }

@@ -14,6 +14,7 @@ struct trace_row {
     int64_t at_ns; /* from the first row that is replayed */
     int32_t input_tokens, output_tokens;
     uint32_t first_block, block_count;
+    int32_t images;  /* which count towards the input */
     uint32_t number; /* among the rows of the file, from 1 */
 };
 

@@ -98,24 +98,37 @@ static bool read_time(struct csv_trace *file, struct span cell, int64_t *at_ns, 
            fail(err, "dates and plain seconds are mixed; use one");
 }
 
+static bool read_images(const struct csv_trace *file, const struct csv_row *row, double *images,
+                        struct error *err) {
+    enum { MOST_IMAGES = 10000 };
+    struct span name = span_of(file->media_name), unit;
+    *images = 0;
+    if (!file->media_column || file->media_column > row->count ||
+        !row->cells[file->media_column - 1].len)
+        return true;
+    bool is_count = csv_number(row->cells[file->media_column - 1], images, &unit) == NUMBER_READ &&
+                    !unit.len && *images >= 0 && *images <= MOST_IMAGES &&
+                    *images == floor(*images);
+    if (!csv_name_is(name, "numimages"))
+        return (is_count && *images == 0) || columns_refuse_media(name, err);
+    return is_count || fail(err, "%s must be a whole number from 0 to 10000", file->media_name);
+}
+
 static bool take_row(void *context, const struct csv_row *row, struct error *err) {
     struct csv_trace *file = context;
     for (int column = 0; column < COLUMNS; column++)
         if (file->columns[column] >= row->count || !row->cells[file->columns[column]].len)
             return fail(err, "the row lacks its time or a length; mend or remove it");
-    double media = 0;
-    struct span unit;
-    if (file->media_column && file->media_column <= row->count &&
-        row->cells[file->media_column - 1].len &&
-        (csv_number(row->cells[file->media_column - 1], &media, &unit) != NUMBER_READ ||
-         media != 0))
-        return columns_refuse_media(span_of(file->media_name), err);
     int64_t at_ns;
-    double input_tokens, output_tokens;
-    return read_time(file, row->cells[file->columns[TIME]], &at_ns, err) &&
-           csv_whole_number(row->cells[file->columns[INPUT]], &input_tokens, err) &&
-           csv_whole_number(row->cells[file->columns[OUTPUT]], &output_tokens, err) &&
-           trace_add_row(file->trace, at_ns, input_tokens, output_tokens, 0, err);
+    double input_tokens, output_tokens, images;
+    if (!read_images(file, row, &images, err) ||
+        !read_time(file, row->cells[file->columns[TIME]], &at_ns, err) ||
+        !csv_whole_number(row->cells[file->columns[INPUT]], &input_tokens, err) ||
+        !csv_whole_number(row->cells[file->columns[OUTPUT]], &output_tokens, err) ||
+        !trace_add_row(file->trace, at_ns, input_tokens, output_tokens, 0, err))
+        return false;
+    file->trace->rows[file->trace->row_count - 1].images = (int32_t)images;
+    return true;
 }
 
 bool trace_read_csv(struct trace *trace, const struct workload_options *options,

@@ -40,6 +40,7 @@ static bool open_dataset(struct workload *workload, struct row_apis row_apis,
     struct dataset_settings settings = {.most_bytes = (size_t)options->dataset_mib << 20,
                                         .cuts_text = sets_input_length || options->inputs > 1,
                                         .replaced_fields = replaced,
+                                        .sends_only_audio = workload->sends_only_audio,
                                         .apis = row_apis};
     return dataset_read(dataset, options->dataset, &settings, err);
 }
@@ -81,9 +82,58 @@ static bool open_scripts(struct workload *workload, const json_t *replaced, stru
     return true;
 }
 
+void workload_forget_sent_rows(struct workload *workload) {
+    const struct dataset *dataset = &workload->dataset;
+    free(workload->rows_sent);
+    size_t numbers = dataset->row_count + (size_t)(dataset->empty_rows + dataset->long_rows) + 1;
+    workload->rows_sent = dataset->has_media ? alloc_zeroed(numbers, sizeof(bool)) : NULL;
+}
+
+static bool open_media(struct workload *workload, struct error *err) {
+    const struct workload_options *options = workload->options;
+    struct range images = options->images;
+    for (size_t i = 0; i < workload->trace.row_count; i++)
+        images.max = (int32_t)max_i64(images.max, workload->trace.rows[i].images);
+    if (options->trace && options->image_size.width && !images.max)
+        return fail(err, "--image-size has no effect, since %s has no images; leave it out",
+                    options->trace);
+    if (!media_init(&workload->media, options, images, !workload->sends_only_audio, err))
+        return false;
+    workload_forget_sent_rows(workload);
+    for (size_t i = 0; media_is_used(&workload->media) && i < workload->dataset.row_count; i++)
+        if (workload->dataset.rows[i].form != FORM_TEXT || workload->dataset.has_media)
+            return fail(err,
+                        "synthetic media go only with plain prompts, and %s has messages or files "
+                        "of its own; leave out --images, --image-size and --audio-length",
+                        options->dataset);
+    return true;
+}
+
+bool workload_sends(const struct workload *workload, enum part_kind kind) {
+    for (size_t i = 0; i < workload->dataset.media.count; i++)
+        if (workload->dataset.media.files[i].kind == kind)
+            return true;
+    return kind == PART_IMAGE ? workload->media.images.max > 0
+                              : workload->media.audio_length.max_ns > 0;
+}
+
+int32_t workload_most_media_tokens(const struct workload *workload) {
+    const struct media *media = &workload->media;
+    return media_tokens(media, media->images.max, media->audio_length.max_ns);
+}
+
+int32_t workload_trace_text_tokens(const struct workload *workload, const struct trace_row *row) {
+    if (!row->images)
+        return row->input_tokens;
+    return (int32_t)max_i64(row->input_tokens - media_tokens(&workload->media, row->images, 0),
+                            prompts_shared_tokens(&workload->prompts) + 1);
+}
+
 bool workload_open(struct workload *workload, const struct workload_options *options,
                    const struct workload_target *target, struct error *err) {
-    *workload = (struct workload){.options = options, .generates = target->generates};
+    *workload = (struct workload){.options = options,
+                                  .generates = target->generates,
+                                  .sends_only_audio = target->sends_only_audio};
     prompts_init(&workload->prompts, options->salt);
     json_t *replaced = replaced_fields(options, target);
     bool ok = true;
@@ -94,10 +144,15 @@ bool workload_open(struct workload *workload, const struct workload_options *opt
     else if (options->dataset)
         ok = open_dataset(workload, target->row_apis, replaced, err);
     json_decref(replaced);
-    return ok;
+    return ok && open_media(workload, err);
 }
 
 bool workload_fit_trace(struct workload *workload, struct range *input, struct error *err) {
+    for (size_t i = 0; workload->media.images.max && i < workload->trace.row_count; i++) {
+        struct trace_row *row = &workload->trace.rows[i];
+        row->input_tokens = workload_trace_text_tokens(workload, row) +
+                            media_tokens(&workload->media, row->images, 0);
+    }
     int32_t longest = trace_fit(&workload->trace, workload->context_tokens,
                                 workload->options->lengths.items->output.max);
     *input = (struct range){MAX_LENGTH_TOKENS, .max = longest};
@@ -213,7 +268,7 @@ static bool row_fits(const struct workload *workload, const struct dataset_row *
         reply = workload_output_tokens(workload, row);
     if (workload->context_tokens)
         room = workload->context_tokens - prompts_shared_tokens(&workload->prompts) -
-               (double)options->shared_prefix_tokens - reply;
+               (double)options->shared_prefix_tokens - workload_most_media_tokens(workload) - reply;
     if (options->longest_row.count) {
         /* --longest-row is the prompt's limit, and then that of prompt and reply together. */
         const struct lengths *longest = options->longest_row.items;
@@ -272,8 +327,9 @@ bool workload_fit_dataset(struct workload *workload, const struct token_counter 
     const struct workload_options *options = workload->options;
     const struct lengths *pairs = options->lengths.items;
     struct text_counter text_counter;
-    if (!text_counter_init(&text_counter, counter, &workload->prompts, err) ||
-        !learn_density(workload, &text_counter, err))
+    if (!workload->sends_only_audio &&
+        (!text_counter_init(&text_counter, counter, &workload->prompts, err) ||
+         !learn_density(workload, &text_counter, err)))
         return false;
     /* Only now, so that the samples, and with them the replies' lengths, are the same at any seed.
      */
@@ -290,7 +346,7 @@ bool workload_fit_dataset(struct workload *workload, const struct token_counter 
                          range_mean(pair->input) - (int32_t)options->shared_prefix_tokens, err))
             return false;
     }
-    if (pairs->input.max)
+    if (pairs->input.max || workload->sends_only_audio)
         return true;
     if (!drop_long_rows(workload, &text_counter, longest_reply(options), err))
         return false;
@@ -380,6 +436,8 @@ void workload_fini(struct workload *workload) {
         corpus_fini(&workload->corpora[i].corpus);
     free(workload->corpora);
     free(workload->openings);
+    free(workload->rows_sent);
+    media_fini(&workload->media);
     dataset_fini(&workload->dataset);
     trace_fini(&workload->trace);
     scripts_fini(&workload->scripts);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "recording/setup.h"
 #include "workload/corpus.h"
+#include "workload/media.h"
 #include "workload/openings.h"
 #include "workload/options.h"
 #include "workload/script.h"
@@ -19,6 +20,7 @@ struct workload_target {
     const char *model;        /* replaces the model that a row names; may be NULL */
     const json_t *extra_body; /* its members replace a row's own; may be NULL */
     struct row_apis row_apis;
+    bool sends_only_audio; /* a request is one file, which is not put in base64 */
 };
 
 struct fitted_corpus {
@@ -28,8 +30,10 @@ struct fitted_corpus {
 
 struct workload {
     const struct workload_options *options;
-    bool generates;
+    bool generates, sends_only_audio;
     struct prompts prompts;
+    struct media media;
+    bool *rows_sent;             /* to this server, by their numbers; NULL unless some have media */
     struct dataset dataset;      /* has no rows if there is no data set */
     struct opening *openings;    /* one per row of the data set, or NULL */
     struct trace trace;          /* has no rows if there is no trace */
@@ -56,6 +60,15 @@ static inline int32_t workload_inputs(const struct workload *workload) {
     return (int32_t)max_i64(workload->options->inputs, 1);
 }
 
+/* Whether any request has a file of this kind that llmdyno puts in. */
+bool workload_sends(const struct workload *workload, enum part_kind kind);
+/* The most tokens that synthetic media add to a prompt. */
+int32_t workload_most_media_tokens(const struct workload *workload);
+/* For a server that has been launched afresh. */
+void workload_forget_sent_rows(struct workload *workload);
+/* The text of a trace's row: what its images leave of its length. */
+int32_t workload_trace_text_tokens(const struct workload *workload, const struct trace_row *row);
+
 /* Leaves out the rows that are over the context limit, and gives the lengths to calibrate for. */
 bool workload_fit_trace(struct workload *workload, struct range *input, struct error *err);
 /* Without a trace: the prompt lengths to calibrate for. */
@@ -81,6 +94,8 @@ int32_t workload_reply_tokens(const struct workload *workload, int32_t asked_tok
                               uint32_t reply_bytes);
 static inline int32_t workload_output_tokens(const struct workload *workload,
                                              const struct dataset_row *row) {
+    if (workload->sends_only_audio) /* a transcript is as long as the speech */
+        return row->output_tokens ? row->output_tokens : -1;
     return workload_reply_tokens(workload, row->output_tokens, row->reply_bytes);
 }
 

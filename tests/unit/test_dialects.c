@@ -240,7 +240,7 @@ TEST(every_dialect_writes_json_and_is_found_by_its_route) {
     for (const struct api *const *api = apis; *api; api++) {
         struct sender *sender = sender_new((*api)->name, (struct workload_options){0}, NULL);
         json_t *body = json_loads(send_next(sender, 4), JSON_REJECT_DUPLICATES, NULL);
-        assert_non_null(json_object_get(body, (*api)->prompt_field));
+        assert_true((*api)->content_type || json_object_get(body, (*api)->prompt_field));
         assert_ptr_equal(api_in_url(sender->template.path), *api);
         assert_non_null(strstr(api_names(0).text, (*api)->name));
         json_decref(body);

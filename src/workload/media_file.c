@@ -1,0 +1,153 @@
+#include "workload/media_file.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/base64.h"
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/random.h"
+
+enum { MOST_FILE_BYTES = 256 << 20 };
+
+static bool has_at(struct span bytes, size_t at, const char *text) {
+    return bytes.len >= at && span_starts(span_after(bytes, at), text);
+}
+
+static uint32_t little_endian_at(struct span bytes, size_t at) {
+    uint32_t value = 0;
+    for (size_t i = 0; i < sizeof value && at + i < bytes.len; i++)
+        value |= (uint32_t)(unsigned char)bytes.at[at + i] << 8 * i;
+    return value;
+}
+
+static double wav_seconds(struct span bytes) {
+    enum { FIRST_CHUNK = 12, CHUNK_HEADER = 8, BYTES_PER_S_AT = 16 };
+    double bytes_per_s = 0;
+    for (size_t at = FIRST_CHUNK, len; at + CHUNK_HEADER <= bytes.len;
+         at += CHUNK_HEADER + len + len % 2) {
+        len = little_endian_at(bytes, at + 4);
+        if (has_at(bytes, at, "fmt "))
+            bytes_per_s = little_endian_at(bytes, at + BYTES_PER_S_AT);
+        /* A file that was written to a pipe claims the greatest length. */
+        if (has_at(bytes, at, "data") && bytes_per_s > 0)
+            return fmin((double)len, (double)(bytes.len - at - CHUNK_HEADER)) / bytes_per_s;
+    }
+    return 0;
+}
+
+/* One word of STREAMINFO opens with 20 bits of sample rate, and ends with 36 of sample count. */
+static double flac_seconds(struct span bytes) {
+    enum { WORD_AT = 18 };
+    uint64_t word = 0;
+    for (size_t at = WORD_AT; bytes.len >= WORD_AT + sizeof word && at < WORD_AT + sizeof word;
+         at++)
+        word = word << 8 | (unsigned char)bytes.at[at];
+    return word >> 44 ? (double)(word & ((UINT64_C(1) << 36) - 1)) / (double)(word >> 44) : 0;
+}
+
+bool media_file_recognise(struct span bytes, struct media_file *file) {
+    static const struct format {
+        const char *media_type;
+        size_t mark_at;
+        const char *mark;
+        double (*seconds)(struct span bytes);
+    } formats[] = {
+        {"image/png", 0, "\x89PNG", NULL},     {"image/jpeg", 0, "\xff\xd8\xff", NULL},
+        {"image/gif", 0, "GIF8", NULL},        {"image/webp", 8, "WEBP", NULL},
+        {"audio/wav", 8, "WAVE", wav_seconds}, {"audio/flac", 0, "fLaC", flac_seconds},
+        {"audio/ogg", 0, "OggS", NULL},        {"audio/m4a", 4, "ftypM4A", NULL},
+        {"audio/mp3", 0, "ID3", NULL},         {"audio/mp3", 0, "\xff\xfb", NULL},
+        {"audio/mp3", 0, "\xff\xf3", NULL},    {"audio/mp3", 0, "\xff\xe3", NULL},
+    };
+    const double most_seconds = 1e6;
+    for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
+        if (!has_at(bytes, format->mark_at, format->mark))
+            continue;
+        double seconds = format->seconds ? format->seconds(bytes) : 0;
+        file->media_type = format->media_type;
+        file->kind = span_starts(span_of(format->media_type), "image/") ? PART_IMAGE : PART_AUDIO;
+        file->audio_ns = seconds < most_seconds ? llround(seconds * 1e9) : 0;
+        return true;
+    }
+    return false;
+}
+
+bool media_source_is_remote(struct span source) {
+    struct span scheme;
+    span_split(&source, ":", &scheme);
+    return source.at && span_is_among(scheme, "http https s3 gs");
+}
+
+static bool read_inline(const char *source, struct buf *bytes) {
+    const char *comma = span_starts(span_of(source), "data:") ? strchr(source, ',') : NULL;
+    return base64_decode(span_of(comma ? comma + 1 : source), bytes) &&
+           (comma || media_file_recognise(buf_span(bytes), &(struct media_file){0}));
+}
+
+static bool read_path(const char *source, const char *beside, struct buf *bytes,
+                      struct error *err) {
+    if (span_starts(span_of(source), "file://"))
+        source += strlen("file://");
+    char *path = format_text("%.*s%s", *source == '/' ? 0 : (int)(basename(beside) - beside),
+                             beside, source);
+    struct stat status;
+    bool ok = stat(path, &status) ||
+              (S_ISREG(status.st_mode) && status.st_size <= MOST_FILE_BYTES) ||
+              fail(err, "%.200s is not a plain file of up to 256 MiB; mend the path", path);
+    ok = ok && (files_read(path, 0, MOST_FILE_BYTES, bytes) ||
+                fail(err, "cannot read %.200s: %s; give a path from the data set's own folder",
+                     path, strerror(errno)));
+    free(path);
+    return ok;
+}
+
+static bool read_source(const char *source, const char *beside, struct buf *bytes,
+                        struct error *err) {
+    if (media_source_is_remote(span_of(source)))
+        return fail(err,
+                    "llmdyno downloads nothing, and %.100s is not a local file; save it and give "
+                    "its path, or have the server get it through an image_url part of a message",
+                    source);
+    if (read_inline(source, bytes))
+        return true;
+    bytes->len = 0;
+    if (span_starts(span_of(source), "data:") || strlen(source) >= PATH_MAX)
+        return fail(err, "'%.40s...' is not an image or audio in base64; mend it", source);
+    return read_path(source, beside, bytes, err);
+}
+
+bool media_store_add(struct media_store *store, const char *source, const struct media_rules *rules,
+                     uint32_t *index, struct error *err) {
+    const json_t *known = json_object_get(store->index_by_path, source);
+    *index = (uint32_t)(known ? (size_t)json_integer_value(known) : store->count);
+    if (known)
+        return true;
+    struct buf bytes = {0};
+    struct media_file file = {.at = store->bytes.len};
+    bool ok =
+        read_source(source, rules->beside, &bytes, err) &&
+        (media_file_recognise(buf_span(&bytes), &file) ||
+         fail(err, "%.100s is not PNG, JPEG, GIF, WebP, WAV, FLAC, MP3, Ogg or M4A; convert it",
+              source));
+    if (ok) {
+        (rules->in_base64 ? base64_add : buf_add)(&store->bytes, buf_span(&bytes));
+        file.len = store->bytes.len - file.at;
+        file.digest = random_hash(0, buf_span(&bytes));
+        APPEND(store->files, store->count) = file;
+        store->index_by_path = store->index_by_path ? store->index_by_path : json_object();
+        if (strlen(source) < PATH_MAX)
+            json_object_set_new(store->index_by_path, source, json_integer(*index));
+    }
+    buf_fini(&bytes);
+    return ok;
+}
+
+void media_store_fini(struct media_store *store) {
+    buf_fini(&store->bytes);
+    free(store->files);
+    json_decref(store->index_by_path);
+}

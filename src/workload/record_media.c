@@ -1,0 +1,289 @@
+#include "workload/record_media.h"
+
+#include <stdlib.h>
+
+#include "base/json.h"
+
+enum { IMAGES, AUDIOS, KINDS };
+
+static const char *const placeholders[KINDS] = {"<image>", "<audio>"};
+
+static struct dataset *dataset_of(const struct record_media *media) {
+    return media->builder->dataset;
+}
+
+static uint32_t place(const struct record_media *media) {
+    return (uint32_t)(dataset_of(media)->text.len - media->builder->row_start);
+}
+
+static bool load(struct record_media *media, const char *source, uint32_t *index) {
+    const struct dataset_settings *settings = media->builder->settings;
+    struct media_rules rules = {media->builder->path, .in_base64 = !settings->sends_only_audio};
+    return media_store_add(&dataset_of(media)->media, source, &rules, index, media->err);
+}
+
+/* A table's cell holds a list as text, which pandas writes as Python prints it. */
+static json_t *list_within(const char *text) {
+    char *json = copy_text(text);
+    for (char *quote = strchr(json, '\''); quote && !strchr(text, '"'); quote = strchr(quote, '\''))
+        *quote = '"';
+    json_t *list = *text == '[' ? json_loads(json, 0, NULL) : NULL;
+    free(json);
+    return list;
+}
+
+static bool take_files(struct record_media *media, struct span name, const json_t *value) {
+    bool ok = true;
+    if (json_is_array(value)) {
+        for (size_t i = 0; ok && i < json_array_size(value); i++)
+            ok = take_files(media, name, json_array_get(value, i));
+        return ok;
+    }
+    /* Hugging Face's data sets wrap each file in an object. */
+    static const char *const keys[] = {"bytes", "data", "path", "url"};
+    for (size_t i = 0; json_is_object(value) && i < COUNT_OF(keys); i++)
+        value = json_text_at(value, keys[i]) ? json_object_get(value, keys[i]) : value;
+    if (!json_is_string(value) || memmem(name.at, name.len, "ideo", strlen("ideo")))
+        return columns_refuse_media(name, media->err);
+    json_t *list = list_within(json_string_value(value));
+    uint32_t index;
+    if (list) {
+        ok = take_files(media, name, list);
+        json_decref(list);
+    } else if ((ok = load(media, json_string_value(value), &index))) {
+        struct file_queue *queue =
+            &media->queues[dataset_of(media)->media.files[index].kind == PART_IMAGE ? IMAGES
+                                                                                    : AUDIOS];
+        APPEND(queue->files, queue->count) = index;
+    }
+    return ok;
+}
+
+bool record_media_take(struct record_media *media, struct record *record) {
+    bool ok = true;
+    for (struct member *member = record->members;
+         ok && member < record->members + record->member_count; member++) {
+        if (member->column.role != COLUMN_MEDIA || column_is_empty(member->value))
+            continue;
+        json_t *value = json_loadb(member->value.at, member->value.len, JSON_DECODE_ANY, NULL);
+        ok = take_files(media, member->key, value);
+        member->column.role = COLUMN_TAKEN;
+        json_decref(value);
+    }
+    return ok;
+}
+
+void record_media_fini(struct record_media *media) {
+    for (int kind = 0; kind < KINDS; kind++)
+        free(media->queues[kind].files);
+}
+
+static uint32_t occurrences(struct span text, const char *word) {
+    uint32_t count = 0;
+    for (const char *at; text.len && (at = memmem(text.at, text.len, word, strlen(word))); count++)
+        text = span_after(text, (size_t)(at + 1 - text.at));
+    return count;
+}
+
+uint32_t record_media_count_parts(struct span json, enum part_kind kind) {
+    return kind == PART_AUDIO
+               ? occurrences(json, "\"input_audio\":") + occurrences(json, "\"audio_url\":")
+               : occurrences(json, "\"image_url\":") + occurrences(json, "\"video_url\":");
+}
+
+/* A content part that no server could use as it is. */
+struct local_part {
+    int kind;           /* KINDS for any other part */
+    struct span source; /* as JSON; empty if it stands for the columns' next file */
+};
+
+static struct local_part local_part_of(struct span part) {
+    struct span type = json_unquoted(json_member_among(part, "type"));
+    struct span source = json_member_among(part, "image audio image_url audio_url path url source");
+    if (span_starts(source, "{") && json_member_among(source, "url").len)
+        source = json_member_among(source, "url");
+    bool is_openais = span_is_among(type, "image_url audio_url");
+    if (!(is_openais || span_is_among(type, "image audio")) || span_starts(source, "{") ||
+        (is_openais && (!source.len || span_starts(source, "\"data:") ||
+                        span_starts(source, "\"file:") || /* on the server's own machine */
+                        media_source_is_remote(json_unquoted(source)))))
+        return (struct local_part){KINDS, source};
+    return (struct local_part){span_starts(type, "image") ? IMAGES : AUDIOS, source};
+}
+
+static struct span content_of(const struct file_message *message) {
+    return message->whole.at ? json_member_among(message->whole, "content value") : span_of("");
+}
+
+static void count_places(struct record_media *media, const struct file_message *message,
+                         size_t places[KINDS]) {
+    for (int kind = 0; kind < KINDS && media->queues[0].count + media->queues[1].count; kind++)
+        places[kind] += media->queues[kind].count && message->speaker == SPEAKER_USER
+                            ? occurrences(message->whole.at ? content_of(message) : message->text,
+                                          placeholders[kind])
+                            : 0;
+    struct json_scan scan = json_scan_of(message->has_parts ? content_of(message) : span_of(""));
+    for (bool entered = json_scan_enter(&scan, '['); entered && json_scan_element(&scan);) {
+        struct local_part part = local_part_of(json_scan_raw(&scan));
+        media->has_local_parts |= part.kind != KINDS;
+        if (part.kind != KINDS && !part.source.len)
+            places[part.kind]++;
+    }
+}
+
+bool record_media_match(struct record_media *media, const struct record *record) {
+    size_t places[KINDS] = {0};
+    for (size_t i = 0; i < record->message_count; i++)
+        count_places(media, &record->messages[i], places);
+    for (int kind = 0; kind < KINDS; kind++) {
+        struct file_queue *queue = &media->queues[kind];
+        queue->has_places = places[kind] > 0;
+        if (queue->has_places && places[kind] != queue->count)
+            return fail(media->err,
+                        "the row has %zu of %s and %zu such file%s; give one for each, or leave "
+                        "the placeholders out",
+                        places[kind], placeholders[kind], queue->count,
+                        queue->count == 1 ? "" : "s");
+    }
+    return true;
+}
+
+/* Writes one message's content: as a plain text with gaps, or as the elements of a list. */
+struct content_writer {
+    struct record_media *media;
+    struct buf *out;
+    bool is_list, has_elements, is_users, needs_text;
+    uint32_t *texts;
+};
+
+static void begin_element(struct content_writer *writer, const char *opening) {
+    buf_printf(writer->out, "%s%s", writer->has_elements ? "," : "", opening);
+    writer->has_elements = true;
+}
+
+static void write_text(struct content_writer *writer, struct span text) {
+    if (!writer->is_list) {
+        buf_add(writer->out, text);
+    } else if (text.len || writer->needs_text) {
+        begin_element(writer, "{\"type\":\"text\",\"text\":\"");
+        writer->texts[0] =
+            writer->texts[0] == NO_SALT_PLACE ? place(writer->media) : writer->texts[0];
+        buf_add(writer->out, text);
+        writer->texts[1] = place(writer->media);
+        buf_add_text(writer->out, "\"}");
+        writer->needs_text = false;
+    }
+}
+
+static void write_file(struct content_writer *writer, uint32_t index) {
+    struct dataset *dataset = dataset_of(writer->media);
+    const struct media_file *file = &dataset->media.files[index];
+    write_text(writer, span_of(""));
+    if (writer->is_list && file->kind == PART_IMAGE) {
+        begin_element(writer, "{\"type\":\"image_url\",\"image_url\":{\"url\":");
+        buf_printf(writer->out, "\"data:%s;base64,", file->media_type);
+    } else if (writer->is_list) {
+        begin_element(writer, "{\"type\":\"input_audio\",\"input_audio\":{\"format\":");
+        buf_printf(writer->out, "\"%s\",\"data\":\"", file->media_type + strlen("audio/"));
+    }
+    APPEND(dataset->attachments, dataset->attachment_count) =
+        (struct attachment){index, place(writer->media)};
+    buf_add_text(writer->out, writer->is_list ? "\"}}" : "");
+}
+
+static void write_next_file(struct content_writer *writer, int kind) {
+    struct file_queue *queue = &writer->media->queues[kind];
+    if (queue->taken < queue->count)
+        write_file(writer, queue->files[queue->taken++]);
+}
+
+static void write_unplaced_files(struct content_writer *writer) {
+    for (int kind = 0; writer->is_users && kind < KINDS; kind++)
+        for (const struct file_queue *queue = &writer->media->queues[kind];
+             !queue->has_places && queue->taken < queue->count;)
+            write_next_file(writer, kind);
+}
+
+static void write_marked_text(struct content_writer *writer, struct span text) {
+    size_t from = 0;
+    for (size_t at = 0; writer->is_users && at < text.len; at++) {
+        for (int kind = 0; kind < KINDS; kind++) {
+            if (!writer->media->queues[kind].has_places ||
+                !span_starts(span_after(text, at), placeholders[kind]))
+                continue;
+            write_text(writer, (struct span){text.at + from, at - from});
+            write_next_file(writer, kind);
+            from = at + strlen(placeholders[kind]);
+        }
+    }
+    write_text(writer, span_after(text, from));
+}
+
+void record_media_add_text(struct record_media *media, struct span text) {
+    struct content_writer writer = {media, &dataset_of(media)->text, .is_users = true};
+    write_unplaced_files(&writer);
+    write_marked_text(&writer, text);
+}
+
+static bool write_part(struct content_writer *writer, struct span part) {
+    struct local_part local = local_part_of(part);
+    struct span text = span_starts(part, "\"") ? part : json_member_among(part, "text");
+    if (local.kind == KINDS && span_starts(text, "\"")) {
+        write_marked_text(writer, json_unquoted(text));
+    } else if (local.kind == KINDS) {
+        write_text(writer, span_of(""));
+        begin_element(writer, "");
+        buf_add(writer->out, part);
+    } else if (!local.source.len) {
+        write_next_file(writer, local.kind);
+    } else {
+        json_t *source = json_loadb(local.source.at, local.source.len, JSON_DECODE_ANY, NULL);
+        uint32_t index;
+        bool ok = json_is_string(source)
+                      ? load(writer->media, json_string_value(source), &index)
+                      : fail(writer->media->err, "a content part must name its file in a string");
+        json_decref(source);
+        if (ok)
+            write_file(writer, index);
+        return ok;
+    }
+    return true;
+}
+
+static bool write_content(struct content_writer *writer, struct span content) {
+    struct json_scan scan = json_scan_of(content);
+    bool ok = true;
+    buf_add_text(writer->out, "[");
+    write_unplaced_files(writer);
+    if (!span_starts(content, "["))
+        write_marked_text(writer, content);
+    for (bool entered = span_starts(content, "[") && json_scan_enter(&scan, '[');
+         ok && entered && json_scan_element(&scan);)
+        ok = write_part(writer, json_scan_raw(&scan));
+    buf_add_text(writer->out, "]");
+    return ok;
+}
+
+bool record_media_add_message(struct record_media *media, const struct file_message *message,
+                              bool needs_text, uint32_t texts[2]) {
+    struct content_writer writer = {media,
+                                    &dataset_of(media)->text,
+                                    .is_list = true,
+                                    .is_users = message->speaker == SPEAKER_USER,
+                                    .needs_text = needs_text,
+                                    .texts = texts};
+    struct span content = content_of(message), key;
+    buf_printf(writer.out, "{\"role\":\"%s\"", speaker_role(SPEAKER_USER));
+    struct json_scan scan = json_scan_of(message->whole.at ? message->whole : span_of(""));
+    for (bool entered = json_scan_enter(&scan, '{'); entered && json_scan_member(&scan, &key);) {
+        struct span value = json_scan_raw(&scan);
+        if (span_is_among(key, "role from content value"))
+            continue;
+        buf_printf(writer.out, ",\"%.*s\":", (int)key.len, key.at);
+        buf_add(writer.out, value);
+    }
+    buf_add_text(writer.out, ",\"content\":");
+    bool ok = write_content(&writer, span_starts(content, "[") ? content : message->text);
+    buf_add_text(writer.out, "}");
+    return ok;
+}
