@@ -48,7 +48,11 @@ static struct sums sum_up(const struct point_recording *point) {
         if (!record_is_measured_ok(request) || request->skipped_tokens)
             continue;
         add_length(&sums.input, request->asked_input_tokens, request->input_tokens);
-        add_length(&sums.output, request->asked_output_tokens, record_tokens_per_choice(request));
+        double output_tokens = record_tokens_per_choice(request);
+        /* Under a schema, the length is only a limit. */
+        if (!(request->is_json || request->is_not_json) ||
+            output_tokens > request->asked_output_tokens)
+            add_length(&sums.output, request->asked_output_tokens, output_tokens);
         double may_be_cached = point->shared_prompt_tokens + most_shared_tokens(point, request);
         sums.prompt_tokens += fmax(0, request->input_tokens);
         sums.may_be_cached += may_be_cached;
@@ -137,11 +141,32 @@ static void check_media(struct summary *summary, const struct point_recording *p
                        uncounted, summary->whole.measured.ok);
 }
 
+static void check_json(struct summary *summary, const struct point_recording *point) {
+    const struct request_counts *counts = &summary->whole.measured;
+    int64_t cut_off = 0;
+    if (!counts->not_json)
+        return;
+    FOR_EACH_REQUEST (request, point)
+        cut_off += record_is_measured_ok(request) && request->is_not_json &&
+                   request->asked_output_tokens > 0 &&
+                   record_tokens_per_choice(request) >= request->asked_output_tokens;
+    findings_raise(&summary->findings, CHECK_NOT_JSON, WARNING,
+                   "%" PRId64 " of %" PRId64 " replies are not JSON, and %" PRId64
+                   " of those reached the output limit. %s",
+                   counts->not_json, counts->json + counts->not_json, cut_off,
+                   cut_off == counts->not_json
+                       ? "Raise --output-tokens or bound the schema's strings and lists. If that "
+                         "does not help, the server may ignore schemas on this route."
+                       : "The server does not hold replies to the schema on this route, so the "
+                         "figures may leave out the cost of doing so.");
+}
+
 void audit_tokens(struct summary *summary, const struct point_recording *point) {
     struct sums sums = sum_up(point);
     check_lengths(summary, &sums);
     check_history(summary, point);
     check_media(summary, point);
+    check_json(summary, point);
     delivery_audit(&summary->delivery, &summary->findings);
     /* Where the replies do not say, the server's metrics may. */
     if (!summary->whole.figures[FIGURE_CACHED_TOKENS].count)

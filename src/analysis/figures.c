@@ -65,6 +65,12 @@ static struct stats connect_ms(const struct batching *requests) {
 OF_GROUP(ok_count, (double)group->measured.ok)
 OF_GROUP(failed_count, (double)group->measured.failed)
 OF_GROUP(requests_per_s, work_per_s(&group->work).requests)
+OF_GROUP(documents_per_s,
+         group->measured.documents
+             ? requests_per_s(group) * ratio((double)group->measured.documents, ok_count(group))
+             : NAN)
+OF_GROUP(json_checked, (double)(group->measured.json + group->measured.not_json))
+OF_GROUP(json_share, ratio((double)group->measured.json, json_checked(group)))
 OF_GROUP(input_tokens_per_s, work_per_s(&group->work).input_tokens)
 OF_GROUP(output_tokens_per_s, work_per_s(&group->work).output_tokens)
 OF_GROUP(cached_tokens_per_s, input_tokens_per_s(group) * group->cache.achieved)
@@ -143,6 +149,9 @@ static struct interval within(double value, double share) {
 }
 
 INTERVAL(requests_interval, point->rate_intervals.requests)
+INTERVAL(like_requests, following(point, value, FIGURE_REQUESTS_PER_S, STAT_MEAN, 1))
+INTERVAL(json_interval,
+         isnan(value) ? NO_INTERVAL : share_interval(value, json_checked(&point->whole)))
 INTERVAL(input_interval, point->rate_intervals.input_tokens)
 INTERVAL(output_interval, point->rate_intervals.output_tokens)
 INTERVAL(attainment_interval, point->attainment_interval)
@@ -215,6 +224,11 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
         .of_group = requests_per_s, .interval = requests_interval, .heading = {"", "req/s"}, .direction = HIGHER_IS_BETTER,
         .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_MAIN_TABLE] = YES, [IN_REPLICA_JSON] = YES},
         .gate = {.group = "throughput"}},
+    [FIGURE_DOCUMENTS_PER_S] = {"documents_per_s", "Documents", "docs/s",
+        "Of rerank: the requests per second, times the documents that each had scored.",
+        .of_group = documents_per_s, .interval = like_requests, .heading = {"", "docs/s"}, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_GATE] = YES, [IN_CSV_END] = YES, [IN_MAIN_TABLE] = YES, [IN_PAGE] = YES},
+        .gate = {"throughput", .by_default = YES}},
     [FIGURE_INPUT_TOKENS_PER_S] = {"input_tokens_per_s", "Input", "tok/s",
         "Each prompt counts by the share of its request's output that arrived inside the window.",
         .of_group = input_tokens_per_s, .interval = input_interval, .heading = {"input", "tok/s"}, .direction = HIGHER_IS_BETTER,
@@ -345,6 +359,11 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
         .of_group = audio_s_per_s, .interval = audio_interval, .heading = {"audio", "s/s"}, .direction = HIGHER_IS_BETTER,
         .shown = {[IN_GATE] = YES, [IN_CSV] = YES, [IN_MEDIA_TABLE] = YES}, .gate = {"throughput", .by_default = YES}},
 
+    [FIGURE_JSON_SHARE] = {"json_share", "Valid JSON", "%",
+        "With a schema: the share of the successful replies whose text parses as JSON.",
+        .of_group = json_share, .interval = json_interval, .heading = {"JSON", "%"}, .format = AS_PERCENT, .direction = HIGHER_IS_BETTER,
+        .shown = {[IN_GATE] = YES, [IN_CSV_END] = YES, [IN_MAIN_TABLE] = YES, [IN_PAGE] = YES},
+        .gate = {"json", .by_default = YES}},
     [FIGURE_ATTAINMENT] = {"slo.attainment", "SLO met", "%",
         "The share of the measured requests that succeeded within every limit of the SLO.",
         .of_point = attainment, .interval = attainment_interval, .format = AS_PERCENT, .direction = HIGHER_IS_BETTER, .shown = {[IN_CSV] = YES}},

@@ -13,6 +13,7 @@ enum figure {
     FIGURE_OK,
     FIGURE_FAILED,
     FIGURE_REQUESTS_PER_S,
+    FIGURE_DOCUMENTS_PER_S,
     FIGURE_INPUT_TOKENS_PER_S,
     FIGURE_OUTPUT_TOKENS_PER_S,
     FIGURE_CACHED_TOKENS_PER_S,
@@ -48,6 +49,7 @@ enum figure {
     FIGURE_UPLOAD,
     FIGURE_TTFT_AFTER_UPLOAD,
     FIGURE_AUDIO_S_PER_S,
+    FIGURE_JSON_SHARE,
     FIGURE_ATTAINMENT,
     FIGURE_GOOD_REQUESTS_PER_S,
     FIGURE_GOOD_OUTPUT_TOKENS_PER_S,
@@ -83,6 +85,7 @@ enum figure_view {
     IN_INTERVALS, /* every statistic that can have an interval */
     IN_GATE,
     IN_CSV,
+    IN_CSV_END,    /* after every other column, so that those keep their places */
     IN_MAIN_TABLE, /* this and the next five are the text tables of --verbose */
     IN_SLO_TABLE,
     IN_SPLIT_TABLE,

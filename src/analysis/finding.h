@@ -20,6 +20,7 @@
     X(PARTIAL, .name = "partial")                                                                 \
     X(DRIFT, .name = "drift")                                                                     \
     X(SHORT_OUTPUTS, .name = "short-outputs", .workload_field = "short_outputs")                  \
+    X(NOT_JSON, .name = "not-json")                                                               \
     X(INPUT_LENGTH_OFF, .name = "input-length-off")                                               \
     X(HISTORY_UNCOUNTED, .name = "history-uncounted", .flatters = "may have had its history cut") \
     X(CONTEXT_OVERFLOWS, .name = "context-overflows")                                             \

@@ -93,6 +93,9 @@ void group_init(struct group *group, const struct batching *batching) {
         counts->cancelled += request->outcome == OUTCOME_CANCELLED;
         counts->abandoned += request->outcome == OUTCOME_ABANDONED;
         counts->failed += outcome_is_failure(request->outcome);
+        counts->documents += request->outcome == OUTCOME_OK ? request->documents : 0;
+        counts->json += request->is_json;
+        counts->not_json += request->is_not_json;
         counts->resent += request->resent;
         counts->estimated += request->outcome == OUTCOME_OK && request->estimated;
     }

@@ -9,6 +9,7 @@
 
 struct request_counts {
     int64_t sent, ok, failed, cancelled, abandoned, resent, estimated;
+    int64_t documents, json, not_json; /* of those that succeeded */
 };
 
 struct group {

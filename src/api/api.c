@@ -8,7 +8,10 @@
 #define DIALECTS(X)      \
     X(api_completions)   \
     X(api_chat)          \
+    X(api_responses)     \
+    X(api_messages)      \
     X(api_embeddings)    \
+    X(api_rerank)        \
     X(api_transcription) \
     X(api_triton)
 
@@ -47,10 +50,13 @@ struct api_names api_names(unsigned traits) {
     return names;
 }
 
-const char *api_reserved_field(const json_t *extra_body, bool streams) {
+const char *api_reserved_field(const struct api *chosen, const json_t *extra_body, bool streams) {
     /* A null leaves "stream" out, which is harmless if the run does not stream. */
     bool drops_stream = !streams && json_is_null(json_object_get(extra_body, "stream"));
     for (const struct api *const *api = apis; *api; api++) {
+        /* Another API's field may mean something else here, as "documents" does in chat. */
+        if (*api != chosen && !api_has(*api, IS_PROBED) && !api_has(*api, MODEL_IN_ROUTE))
+            continue;
         const char *fields[] = {(*api)->prompt_field, "model", drops_stream ? NULL : "stream",
                                 (*api)->length_fields[0], (*api)->length_fields[1]};
         for (size_t i = 0; i < COUNT_OF(fields); i++)

@@ -15,6 +15,9 @@ enum api_trait {
     IS_PROBED = 16,        /* tried, in the table's order, if nothing names an API */
     MODEL_IN_ROUTE = 32,   /* the model's name follows the route; other routes end the URL */
     USAGE_ON_REQUEST = 64, /* even a whole reply has no token counts unless they are asked for */
+    TAKES_SCHEMA = 128,
+    MAY_DROP_FIELDS = 256, /* engines accept ignore_eos on it, and may then leave it out */
+    SCORES_INPUTS = 512,   /* the inputs are documents, and the reply has a score for each */
     TAKES_IMAGES = 1 << 16,
     TAKES_AUDIO = 1 << 17,
     TAKES_ONLY_AUDIO = 1 << 18, /* a request is one audio file, as it is, with no text */
@@ -22,6 +25,8 @@ enum api_trait {
 
 struct api_paths;
 struct api_template;
+struct shapes;
+struct transcript;
 
 struct api {
     const char *name;  /* as in --api and in results */
@@ -32,6 +37,9 @@ struct api {
     /* --extra-body may set none of these. */
     const char *prompt_field;
     const char *length_fields[2]; /* in the order in which they are probed; may be NULL */
+    const char *header;           /* "Name: value", sent unless the user has one; may be NULL */
+    const char *key_header;       /* that carries the key, besides Authorization; may be NULL */
+    const struct shapes *shapes;  /* if it has roles, and other shapes than chat's */
     /* Sets the template's fixed fields. The path is the route, the output limit goes into the
      * length field, and the user's fields are added, unless it arranges those itself. */
     void (*prepare)(struct api_template *template, const struct api_paths *paths);
@@ -40,6 +48,10 @@ struct api {
                    struct body *body);
     /* Reads one event, or a whole reply, without allocating. False if it is not a JSON object. */
     bool (*decode)(struct span json, struct event *event);
+    /* With TAKES_SCHEMA: a new object of the fields that ask for it. */
+    json_t *(*schema_fields)(json_t *schema);
+    /* Reads the `calls` that `decode` found. NULL if they are in chat's shape. */
+    void (*transcribe_calls)(struct transcript *transcript, struct span calls);
 };
 
 /* Ends with NULL. */
@@ -62,8 +74,9 @@ struct api_names {
 
 /* The APIs that have all of `traits`, as in "completions, chat or triton". */
 struct api_names api_names(unsigned traits);
-/* The first member of `extra_body` that would change what is measured, or NULL. */
-const char *api_reserved_field(const json_t *extra_body, bool streams);
+/* The first member of `extra_body` that would change what is measured, or NULL. `chosen` is
+ * NULL if the API is still to be found. */
+const char *api_reserved_field(const struct api *chosen, const json_t *extra_body, bool streams);
 
 /* Where a URL puts the routes. It may end in a version, or in a route, which names the API. */
 struct api_paths {

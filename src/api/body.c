@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 void body_add_text(struct body *body, const char *text) { buf_add_text(&body->text, text); }
 
@@ -15,6 +16,21 @@ static void add_part(struct body *body, const struct part *part) {
 
 void body_add(struct body *body, struct span bytes) {
     add_part(body, &(struct part){.bytes = bytes});
+}
+
+void body_add_string(struct body *body, const char *opening, struct span text) {
+    body_add_text(body, opening);
+    body_add_text(body, "\"");
+    body_add(body, text);
+    body_add_text(body, "\"");
+}
+
+void body_refuse(struct body *body, const char *what, struct span name) {
+    enum { MOST_NAME_BYTES = 120 };
+    if (body->refused.len)
+        return;
+    buf_add_text(&body->refused, what);
+    text_add_clean(&body->refused, name, MOST_NAME_BYTES);
 }
 
 void body_add_message(struct body *body, const struct request *request,
@@ -65,6 +81,7 @@ bool body_measure(const struct body *body, struct body_cursor *cursor, size_t by
 
 void body_fini(struct body *body) {
     buf_fini(&body->text);
+    buf_fini(&body->refused);
     free(body->inserts);
     *body = (struct body){0};
 }

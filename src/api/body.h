@@ -2,6 +2,8 @@
  * and can be read a piece at a time. */
 #pragma once
 
+#include <jansson.h>
+
 #include "workload/request.h"
 
 /* A part whose bytes belong before `text[at]`. */
@@ -15,6 +17,9 @@ struct body {
     struct buf text;
     struct body_insert *inserts;
     size_t insert_count;
+    /* What the dialect has no place for. Every row is tried before a run, so the load has none. */
+    struct buf refused; /* the first thing that would change the work */
+    json_t *ignored;    /* if set, a list that gains the names of the rest */
 };
 
 /* Zeroed, it is at the start. */
@@ -27,6 +32,9 @@ struct body_cursor {
 void body_add_text(struct body *body, const char *text);
 /* May borrow `bytes`. */
 void body_add(struct body *body, struct span bytes);
+/* Appends `opening`, and then the inside of a string in its quotes. */
+void body_add_string(struct body *body, const char *opening, struct span text);
+void body_refuse(struct body *body, const char *what, struct span name);
 void body_add_message(struct body *body, const struct request *request,
                       const struct message *message);
 /* Appends the next `bytes`, or more to finish a generated part. Returns whether any are left. */

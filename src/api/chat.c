@@ -1,12 +1,6 @@
 /* OpenAI's chat completions. */
 #include "api/openai.h"
 
-static void add_member(struct body *body, const char *opening, struct span text) {
-    body_add_text(body, opening);
-    body_add(body, text);
-    body_add_text(body, "\"");
-}
-
 static void add_item(const struct request *request, const struct content_item *item,
                      struct body *body) {
     const char *closing = "";
@@ -19,8 +13,8 @@ static void add_item(const struct request *request, const struct content_item *i
         body_add_text(body, ";base64,");
         closing = "\"}}";
     } else if (item->kind == PART_AUDIO) {
-        add_member(body, "{\"type\":\"input_audio\",\"input_audio\":{\"format\":\"",
-                   span_after(item->media_type, strlen("audio/")));
+        body_add_string(body, "{\"type\":\"input_audio\",\"input_audio\":{\"format\":",
+                        span_after(item->media_type, strlen("audio/")));
         body_add_text(body, ",\"data\":\"");
         closing = "\"}}";
     }
@@ -48,18 +42,18 @@ static void add_content(const struct request *request, const struct message *mes
 
 static void add_message(const struct request *request, const struct message *message,
                         struct body *body) {
-    add_member(body, "{\"role\":\"", span_of(speaker_role(message->speaker)));
+    body_add_string(body, "{\"role\":", span_of(speaker_role(message->speaker)));
     body_add_text(body, ",\"content\":");
     add_content(request, message, body);
     for (size_t i = 0; i < message->call_count; i++) {
         const struct tool_call *call = &request->calls[message->first_call + i];
-        add_member(body, i ? ",{\"id\":\"" : ",\"tool_calls\":[{\"id\":\"", call->id);
-        add_member(body, ",\"type\":\"function\",\"function\":{\"name\":\"", call->name);
-        add_member(body, ",\"arguments\":\"", call->arguments);
+        body_add_string(body, i ? ",{\"id\":" : ",\"tool_calls\":[{\"id\":", call->id);
+        body_add_string(body, ",\"type\":\"function\",\"function\":{\"name\":", call->name);
+        body_add_string(body, ",\"arguments\":", call->arguments);
         body_add_text(body, i + 1 < message->call_count ? "}}" : "}}]");
     }
     if (message->call_id.len)
-        add_member(body, ",\"tool_call_id\":\"", message->call_id);
+        body_add_string(body, ",\"tool_call_id\":", message->call_id);
     body_add(body, message->members);
     body_add_text(body, "}");
 }
@@ -76,13 +70,20 @@ static void encode(const struct api_template *template, const struct request *re
     body_end(template, request, body);
 }
 
+static json_t *schema_fields(json_t *schema) {
+    return json_pack("{s:{s:s,s:{s:s,s:b,s:O}}}", "response_format", "type", "json_schema",
+                     "json_schema", "name", SCHEMA_NAME, "strict", true, "schema", schema);
+}
+
 const struct api api_chat = {
     .name = "chat",
     .route = "/chat/completions",
-    .traits = GENERATES | HAS_ROLES | TAKES_ROW_FIELDS | IS_PROBED | TAKES_IMAGES | TAKES_AUDIO,
+    .traits = GENERATES | HAS_ROLES | TAKES_ROW_FIELDS | IS_PROBED | TAKES_SCHEMA | TAKES_IMAGES |
+              TAKES_AUDIO,
     .prompt_field = "messages",
     .length_fields = {"max_tokens", "max_completion_tokens"},
     .prepare = openai_prepare,
     .encode = encode,
     .decode = openai_decode,
+    .schema_fields = schema_fields,
 };

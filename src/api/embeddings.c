@@ -8,15 +8,6 @@ static void prepare(struct api_template *template, const struct api_paths *paths
     template->fixed_fields = json_pack("{s:s*}", "model", template->choices.model);
 }
 
-static void encode(const struct api_template *template, const struct request *request,
-                   struct body *body) {
-    body_begin(template, request, body);
-    body_add_text(body, "\"input\":[\"");
-    body_add_joined(request, "\",\"", body);
-    body_add_text(body, "\"]");
-    body_end(template, request, body);
-}
-
 static void read_member(struct json_scan *scan, struct span key, struct event *event) {
     if (!span_is(key, "data")) {
         openai_read_member(scan, key, event);
@@ -39,6 +30,6 @@ const struct api api_embeddings = {
     .traits = TAKES_INPUTS | TAKES_ROW_FIELDS,
     .prompt_field = "input",
     .prepare = prepare,
-    .encode = encode,
+    .encode = encode_as_texts,
     .decode = decode,
 };

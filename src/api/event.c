@@ -14,6 +14,13 @@ void event_read_count(struct json_scan *scan, int32_t *count) {
         *count = (int32_t)value;
 }
 
+int32_t event_count_among(struct span object, const char *keys) {
+    struct json_scan scan = json_scan_of(json_member_among(object, keys));
+    int32_t count = UNKNOWN_COUNT;
+    event_read_count(&scan, &count);
+    return count;
+}
+
 /* These describe a part or a tool call. The model did not write them. */
 static bool is_label(struct span key) {
     return span_is(key, "id") || span_is(key, "format") || span_is(key, "signature") ||
@@ -84,11 +91,17 @@ struct choice *event_add_choice(struct event *event) {
     return choice;
 }
 
-bool event_read(struct span json, struct event *event, member_reader *read_member) {
+void event_clear(struct event *event) {
     memset(event, 0, offsetof(struct event, choices));
     event->usage = NO_USAGE;
     event->added_tokens = UNKNOWN_COUNT;
     event->timings = NO_TIMINGS;
+    for (size_t i = 0; i < PROMPT_PARTS; i++)
+        event->prompt_parts[i] = UNKNOWN_COUNT;
+}
+
+bool event_read(struct span json, struct event *event, member_reader *read_member) {
+    event_clear(event);
     struct json_scan scan = json_scan_of(json);
     if (!json_scan_enter(&scan, '{'))
         return false;
@@ -97,7 +110,10 @@ bool event_read(struct span json, struct event *event, member_reader *read_membe
     return json_scan_finished(&scan);
 }
 
+/* A failed Responses stream has its error inside the response. */
 static json_t *parse_error(struct span body) {
+    struct span response = json_member_among(body, "response");
+    body = json_member_among(response, "error").len ? response : body;
     return body.len <= MAX_PARSED_BYTES ? json_loadb(body.at, body.len, 0, NULL) : NULL;
 }
 

@@ -45,14 +45,25 @@ struct choice {
 enum { MAX_CHOICES = 128 };
 
 /* What an event shows about how its stream will end. */
-enum stream_end { STREAM_END_UNSAID, STREAM_END_BY_FINISH_REASON, STREAM_END_WITH_BODY };
+enum stream_end {
+    STREAM_END_UNSAID,
+    STREAM_END_BY_FINISH_REASON,
+    STREAM_END_WITH_BODY,
+    STREAM_END_HERE
+};
+
+/* Of a dialect that never gives the prompt's total. Any event may replace any of them. */
+enum prompt_part { PROMPT_UNCACHED, PROMPT_CACHE_READ, PROMPT_CACHE_WRITTEN, PROMPT_PARTS };
 
 struct event {
     bool is_error;
     bool has_result;      /* output that is not text, such as embeddings */
     struct usage usage;   /* output_tokens includes reasoning, however the server counts it */
     int32_t added_tokens; /* from a dialect that counts each event apart; else UNKNOWN_COUNT */
+    int32_t scores;       /* of documents */
+    int32_t prompt_parts[PROMPT_PARTS];
     enum stream_end stream_end;
+    bool has_prompt_parts;
     bool has_finish_field; /* even an empty one */
     bool has_timings;
     struct timings timings;
@@ -68,11 +79,19 @@ int event_error_status(struct span body);
 /* For the dialects. Each reader uses up one value, of whatever type, and allocates nothing. */
 
 typedef void member_reader(struct json_scan *scan, struct span key, struct event *event);
+void event_clear(struct event *event);
 /* Clears `event`, and reads each member of `json`. False if that is not one JSON object. */
 bool event_read(struct span json, struct event *event, member_reader *read_member);
 /* Beyond MAX_CHOICES, the last choice stands for all the rest. */
 struct choice *event_add_choice(struct event *event);
+/* For a dialect whose events have the members of their one choice at the top. */
+static inline struct choice *event_only_choice(struct event *event) {
+    return event->choice_count ? event->choices : event_add_choice(event);
+}
+
 void event_read_count(struct json_scan *scan, int32_t *count);
+/* The count under one of `keys` in an object, or UNKNOWN_COUNT. */
+int32_t event_count_among(struct span object, const char *keys);
 /* Adds up the text of a string, or of content parts or tool calls. A part that says that it is
  * thinking goes to `reasoning`. */
 void event_read_text(struct json_scan *scan, struct token_guess *sum,

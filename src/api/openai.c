@@ -62,15 +62,16 @@ static void read_output_details(struct json_scan *scan, struct usage *usage) {
         event_read_count(scan, &usage->reasoning_tokens);
 }
 
-static void read_usage(struct json_scan *scan, struct usage *usage) {
+static inline void read_usage_with(struct json_scan *scan, const struct usage_keys *keys,
+                                   struct usage *usage) {
     int32_t total = UNKNOWN_COUNT, cache_read = 0, cache_written = 0;
     if (!json_scan_enter(scan, '{'))
         return;
     *usage = (struct usage){UNKNOWN_COUNT, UNKNOWN_COUNT, usage->cached_tokens, UNKNOWN_COUNT};
     for (struct span key; json_scan_member(scan, &key);) {
-        if (span_is(key, "prompt_tokens"))
+        if (span_is(key, keys->input))
             event_read_count(scan, &usage->input_tokens);
-        else if (span_is(key, "completion_tokens"))
+        else if (span_is(key, keys->output))
             event_read_count(scan, &usage->output_tokens);
         else if (span_is(key, "total_tokens"))
             event_read_count(scan, &total);
@@ -82,9 +83,9 @@ static void read_usage(struct json_scan *scan, struct usage *usage) {
             event_read_count(scan, &cache_read);
         else if (names_cache_writes(key))
             event_read_count(scan, &cache_written);
-        else if (span_is(key, "prompt_tokens_details"))
+        else if (span_is(key, keys->input_details))
             read_prompt_details(scan, usage, &cache_written);
-        else if (span_is(key, "completion_tokens_details"))
+        else if (span_is(key, keys->output_details))
             read_output_details(scan, usage);
         else
             json_scan_skip(scan);
@@ -92,6 +93,16 @@ static void read_usage(struct json_scan *scan, struct usage *usage) {
     if (cache_read > usage->cached_tokens && cache_read)
         usage->cached_tokens = cache_read;
     count_reasoning_in(usage, total, cache_read || cache_written);
+}
+
+void openai_read_usage(struct json_scan *scan, const struct usage_keys *keys, struct usage *usage) {
+    read_usage_with(scan, keys, usage);
+}
+
+static void read_usage(struct json_scan *scan, struct usage *usage) {
+    static const struct usage_keys keys = {"prompt_tokens", "completion_tokens",
+                                           "prompt_tokens_details", "completion_tokens_details"};
+    read_usage_with(scan, &keys, usage);
 }
 
 /* Finds the arguments of the first tool call. It reads ahead, in a copy of the scan. */
@@ -189,8 +200,25 @@ static void read_timings(struct json_scan *scan, struct event *event) {
     }
 }
 
-void openai_read_member(struct json_scan *scan, struct span key, struct event *event) {
+static inline bool read_status(struct json_scan *scan, struct span key, struct event *event) {
     struct span text;
+    if (span_is(key, "object"))
+        event->is_error |= json_scan_string(scan, &text) && span_is(text, "error");
+    else if (span_is(key, "error"))
+        event_read_error(scan, event);
+    else if (span_is(key, "timings") || span_is(key, "metrics"))
+        read_timings(scan, event);
+    else
+        return false;
+    return true;
+}
+
+void openai_read_status(struct json_scan *scan, struct span key, struct event *event) {
+    if (!read_status(scan, key, event))
+        json_scan_skip(scan);
+}
+
+void openai_read_member(struct json_scan *scan, struct span key, struct event *event) {
     if (span_is(key, "choices")) {
         for (bool entered = json_scan_enter(scan, '['); entered && json_scan_element(scan);)
             read_choice(scan, event);
@@ -199,13 +227,7 @@ void openai_read_member(struct json_scan *scan, struct span key, struct event *e
     } else if (span_is(key, "x_groq")) {
         for (bool entered = json_scan_enter(scan, '{'); entered && skip_to(scan, "usage");)
             read_usage(scan, &event->usage);
-    } else if (span_is(key, "object")) {
-        event->is_error |= json_scan_string(scan, &text) && span_is(text, "error");
-    } else if (span_is(key, "error")) {
-        event_read_error(scan, event);
-    } else if (span_is(key, "timings") || span_is(key, "metrics")) {
-        read_timings(scan, event);
-    } else {
+    } else if (!read_status(scan, key, event)) {
         triton_read_member(scan, key, event);
     }
 }

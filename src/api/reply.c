@@ -32,7 +32,13 @@ void reply_begin(struct reply *reply, const struct api_choices *choices, int64_t
                             .timings = NO_TIMINGS,
                             .sequences = reply->sequences,
                             .sequence_room = reply->sequence_room,
-                            .sse = reply->sse};
+                            .sse = reply->sse,
+                            .checks_json = choices->schema,
+                            .own_transcript = reply->own_transcript};
+    if (reply->checks_json) {
+        transcript_clear(&reply->own_transcript);
+        reply->transcript = &reply->own_transcript;
+    }
     sequence_for(reply, 0, expected_tokens);
 }
 
@@ -41,6 +47,7 @@ void reply_fini(struct reply *reply) {
         sequence_fini(&reply->sequences[i]);
     free(reply->sequences);
     sse_fini(&reply->sse);
+    transcript_fini(&reply->own_transcript);
     buf_fini(&reply->document);
     buf_fini(&reply->message);
     *reply = (struct reply){0};
@@ -78,6 +85,21 @@ static void set_server_fault(struct reply *reply, struct span error) {
               "", error);
 }
 
+/* Gateways send zeros where they have nothing new to say. */
+static void take_prompt_parts(struct reply *reply, struct event *event) {
+    int64_t given = 0, total = 0;
+    for (size_t i = 0; i < PROMPT_PARTS; i++)
+        given += max_i64(event->prompt_parts[i], 0);
+    if (!given)
+        return;
+    for (size_t i = 0; i < PROMPT_PARTS; i++) {
+        take_known(&reply->prompt_parts[i], event->prompt_parts[i]);
+        total += reply->prompt_parts[i];
+    }
+    event->usage.input_tokens = (int32_t)min_i64(total, INT32_MAX);
+    take_known(&event->usage.cached_tokens, event->prompt_parts[PROMPT_CACHE_READ]);
+}
+
 /* Takes in everything of an event but its output. False if the reply has failed. */
 static bool take_status(struct reply *reply, struct event *event, struct span json) {
     if (event->added_tokens != UNKNOWN_COUNT) {
@@ -85,6 +107,9 @@ static bool take_status(struct reply *reply, struct event *event, struct span js
         reply->sequences->running_count = (int32_t)before;
         event->usage.output_tokens = (int32_t)min_i64(before + event->added_tokens, INT32_MAX);
     }
+    if (event->has_prompt_parts)
+        take_prompt_parts(reply, event);
+    reply->has_end_marker |= event->stream_end == STREAM_END_HERE;
     if (event->stream_end != STREAM_END_UNSAID)
         reply->ends_with_body = event->stream_end == STREAM_END_WITH_BODY;
     if (event->has_timings)
@@ -108,7 +133,7 @@ static bool take_status(struct reply *reply, struct event *event, struct span js
 static const struct content *keep_content(struct reply *reply, const struct choice *choice) {
     const struct content *content = choice->delta.is_given ? &choice->delta : &choice->message;
     if (reply->transcript && !choice->index)
-        transcribe(reply->transcript, content);
+        transcribe(reply->transcript, reply->api, content);
     return content;
 }
 
@@ -200,7 +225,8 @@ void reply_feed(struct reply *reply, int status, struct span bytes, int64_t at_n
         struct span start = span_trim(bytes);
         if (!start.len)
             return;
-        bool whole = status != 200 || start.at[0] == '{' || start.at[0] == '<';
+        bool whole = status != 200 || start.at[0] == '{' || start.at[0] == '<' ||
+                     (start.at[0] == '[' && !api_has(reply->api, GENERATES));
         reply->shape = whole ? REPLY_DOCUMENT : REPLY_STREAM;
         bytes = span_after(bytes, (size_t)(start.at - bytes.at)); /* wherever the read ended */
     }
@@ -230,6 +256,9 @@ static void read_document(struct reply *reply, int64_t at_ns) {
         for (size_t i = 0; i < event.choice_count; i++)
             reply->has_output |= content_has_output(keep_content(reply, &event.choices[i]));
         reply->last_ns = at_ns;
+        if (event.scores && event.scores < reply->documents)
+            set_fault(reply, OUTCOME_TRUNCATED,
+                      "the reply has fewer scores than there were documents", span_of(""));
     }
 }
 
@@ -268,4 +297,7 @@ void reply_end(struct reply *reply, const struct reply_ending *ending) {
         set_fault(reply, OUTCOME_TRUNCATED, "the stream ended with no finish reason or [DONE]",
                   span_of(""));
     buf_fini(&reply->document);
+    /* A schema does not bind a reply that calls tools. */
+    if (reply->checks_json && reply->outcome == OUTCOME_OK && !reply->transcript->call_count)
+        reply->json = transcript_is_json(reply->transcript) ? JSON_PARSES : JSON_BROKEN;
 }

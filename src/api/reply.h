@@ -12,6 +12,8 @@ enum { REPLY_MAX_DOCUMENT_BYTES = 64 * 1024 * 1024 };
 
 enum reply_shape { REPLY_UNSEEN, REPLY_STREAM, REPLY_DOCUMENT };
 
+enum json_check { JSON_UNCHECKED, JSON_PARSES, JSON_BROKEN };
+
 struct reply_counts {
     int32_t output_tokens; /* of every choice; UNKNOWN_COUNT for a whole reply without usage */
     int32_t hidden_tokens; /* reasoning that was counted and never streamed */
@@ -32,6 +34,8 @@ struct reply {
     int64_t events, token_estimate;               /* of every choice; see struct stretch */
     int64_t bytes, bytes_to_first, bytes_to_last; /* how far into the body those events ended */
     struct usage usage;
+    int32_t prompt_parts[PROMPT_PARTS]; /* that add up to its input tokens, in some dialects */
+    int32_t documents;                  /* if set after reply_begin, each must get a score */
     struct timings timings;
     struct reply_counts counts; /* once it has ended */
     struct sequence *sequences; /* by the index of their choice */
@@ -40,7 +44,10 @@ struct reply {
     struct sse sse;
     struct buf document;
     struct transcript *transcript; /* if set after reply_begin, gets the answer */
-    struct buf message;            /* why it failed, as clean text */
+    bool checks_json;
+    struct transcript own_transcript; /* for that check, where no session keeps the answer */
+    enum json_check json;             /* once it has ended */
+    struct buf message;               /* why it failed, as clean text */
 };
 
 /* What is known of an exchange once it has ended. */

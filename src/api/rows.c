@@ -28,12 +28,22 @@ static bool check_scripts(const struct api *api, const struct scripts *scripts, 
                 api->name, api_names(needed | GENERATES).text);
 }
 
+static bool has_whole_bodies(const struct dataset *dataset) {
+    return dataset->row_count && dataset->rows->form == FORM_BODY;
+}
+
+/* Chat's messages and tools can be translated, but a batch file's bodies go as they are. */
+static bool takes_rows(const struct api *api, const struct dataset *dataset) {
+    return !dataset->api || api == api_named(dataset->api) ||
+           (api && api->shapes && !has_whole_bodies(dataset));
+}
+
 bool api_check_flag(const struct api *api, const struct workload *workload, struct error *err) {
     if (workload->scripts.count)
         return check_scripts(api, &workload->scripts, err);
     const struct api *needed = api_named(workload->dataset.api);
     /* Without --api, the plan was made for an API that generates. */
-    return !needed || needed == api || (!api && api_has(needed, GENERATES)) ||
+    return takes_rows(api, &workload->dataset) || (!api && api_has(needed, GENERATES)) ||
            fail(err, "%s holds requests for the %s API; use --api %s", workload->options->dataset,
                 needed->name, needed->name);
 }
@@ -43,7 +53,7 @@ bool api_check_rows(const struct api *api, const struct workload *workload, stru
     const char *path = workload->options->dataset;
     if (workload->scripts.count)
         return check_scripts(api, &workload->scripts, err);
-    if (dataset->api && api != api_named(dataset->api))
+    if (!takes_rows(api, dataset))
         return fail(err,
                     "%s holds requests for the %s API, but the URL names %s; leave its route out",
                     path, dataset->api, api->name);
@@ -60,8 +70,9 @@ struct api_choices api_choices_for(const struct api_choices *probed,
     struct api_choices choices = *probed;
     choices.asks_for_several |=
         ((dataset->traits | workload->scripts.traits) & ASKS_FOR_SEVERAL) != 0;
+    choices.sends_whole_bodies = has_whole_bodies(dataset);
     /* A batch file's bodies, and the transcripts of real audio, end where the model ends them. */
-    if (dataset->row_count && (dataset->rows->form == FORM_BODY || workload->sends_only_audio) &&
+    if (dataset->row_count && (choices.sends_whole_bodies || workload->sends_only_audio) &&
         !workload->options->lengths.items->output.max)
         choices.fields &= ~(unsigned)FIELD_IGNORE_EOS;
     return choices;

@@ -1,12 +1,13 @@
 #include "api/template.h"
 
+#include "api/translation.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "engines/request_fields.h"
 
 enum { WITHOUT_MODEL = 1, WITHOUT_IGNORE_EOS = 2 };
 
-static unsigned traits_of(const json_t *extra_body) {
+unsigned api_extra_body_traits(const json_t *extra_body) {
     unsigned traits = 0;
     const char *key;
     json_t *value;
@@ -21,13 +22,13 @@ static unsigned traits_of(const json_t *extra_body) {
 }
 
 bool api_withholds_ignore_eos(const struct api_choices *choices, unsigned traits) {
-    return traits & (SETS_IGNORE_EOS | HAS_GRAMMAR) ||
+    return choices->schema || traits & (SETS_IGNORE_EOS | HAS_GRAMMAR) ||
            (traits & HAS_TOOLS && !choices->ignores_eos_with_tools);
 }
 
 void template_add_user_fields(json_t *fields, const struct api_choices *choices) {
     if (choices->fields & FIELD_IGNORE_EOS &&
-        !api_withholds_ignore_eos(choices, traits_of(choices->extra_body)))
+        !api_withholds_ignore_eos(choices, api_extra_body_traits(choices->extra_body)))
         json_object_set_new(fields, "ignore_eos", json_true());
     const char *key;
     json_t *value;
@@ -35,7 +36,12 @@ void template_add_user_fields(json_t *fields, const struct api_choices *choices)
         if (json_is_null(value))
             json_object_del(fields, key);
         else
-            json_object_set(fields, key, value);
+            json_object_set_new(fields, key, json_deep_copy(value));
+    }
+    if (choices->schema) {
+        json_t *asked = choices->api->schema_fields(choices->schema);
+        json_object_update_recursive(fields, asked);
+        json_decref(asked);
     }
 }
 
@@ -49,7 +55,8 @@ void api_template_init(struct api_template *template, const struct api_paths *pa
         template_add_user_fields(template->fixed_fields, &template->choices);
     if (!template->before_length.len && api_has(choices->api, GENERATES))
         buf_printf(&template->before_length, "\"%s\":", choices->length_field);
-    template->choices.asks_for_several |= (traits_of(choices->extra_body) & ASKS_FOR_SEVERAL) != 0;
+    template->choices.asks_for_several |=
+        (api_extra_body_traits(choices->extra_body) & ASKS_FOR_SEVERAL) != 0;
     for (unsigned without = 0; without < COUNT_OF(template->prefixes); without++) {
         json_t *fields = json_copy(template->fixed_fields);
         if (without & WITHOUT_MODEL)
@@ -88,6 +95,10 @@ json_t *api_template_to_json(const struct api_template *template) {
                      {"nested_fields", nested ? json_masked(nested, false) : json_null()});
 }
 
+bool api_template_sends_ignore_eos(const struct api_template *template) {
+    return json_is_true(json_object_get(template->fixed_fields, "ignore_eos"));
+}
+
 bool api_template_withholds_ignore_eos(const struct api_template *template) {
     return !template->nested_fields && !json_object_get(template->fixed_fields, "ignore_eos") &&
            !json_object_get(template->choices.extra_body, "ignore_eos");
@@ -115,7 +126,10 @@ void body_add_joined(const struct request *request, const char *after_user, stru
 
 void body_end(const struct api_template *template, const struct request *request,
               struct body *body) {
-    body_add(body, request->fields);
+    if (template->choices.api->shapes)
+        translate_fields(template, request->fields, body);
+    else
+        body_add(body, request->fields);
     if (request->max_tokens > 0 && template->before_length.len) {
         body_add_text(body, ",");
         body_add(body, buf_span(&template->before_length));
@@ -136,11 +150,24 @@ void encode_as_one_text(const struct api_template *template, const struct reques
     body_end(template, request, body);
 }
 
+void encode_as_texts(const struct api_template *template, const struct request *request,
+                     struct body *body) {
+    body_begin(template, request, body);
+    buf_printf(&body->text, "\"%s\":[\"", template->choices.api->prompt_field);
+    body_add_joined(request, "\",\"", body);
+    body_add_text(body, "\"]");
+    body_end(template, request, body);
+}
+
 void api_encode(const struct api_template *template, const struct request *request,
                 struct body *body) {
     body->text.len = body->insert_count = 0;
     if (!request_is_raw(request)) {
         template->choices.api->encode(template, request, body);
+        return;
+    }
+    if (template->choices.api->shapes && !template->choices.sends_whole_bodies) {
+        translate_row(template, request, body);
         return;
     }
     body_begin(template, request, body);

@@ -4,12 +4,6 @@
 
 enum { MOST_CALLS = 128 };
 
-struct call_piece {
-    int32_t index;
-    struct span id, name, arguments;
-    bool arguments_are_json; /* and not a string that holds it */
-};
-
 static void read_piece(struct json_scan *scan, struct call_piece *piece) {
     struct span key;
     for (bool entered = json_scan_enter(scan, '{'); entered && json_scan_member(scan, &key);) {
@@ -59,38 +53,45 @@ static void add_escaped(struct buf *out, struct span json) {
     }
 }
 
+void transcribe_call(struct transcript *transcript, const struct call_piece *piece) {
+    struct transcribed_call *call = call_for(transcript, piece);
+    if (!call)
+        return;
+    buf_add(&call->id, call->id.len ? span_of("") : piece->id);
+    buf_add(&call->name, call->name.len ? span_of("") : piece->name);
+    (piece->arguments_are_json ? add_escaped : buf_add)(&call->arguments, piece->arguments);
+}
+
 static void add_piece(struct transcript *transcript, struct json_scan *scan) {
     struct call_piece piece = {UNKNOWN_COUNT, span_of(""), span_of(""), span_of(""), false};
     read_piece(scan, &piece);
-    struct transcribed_call *call = call_for(transcript, &piece);
-    if (!call)
-        return;
-    buf_add(&call->id, call->id.len ? span_of("") : piece.id);
-    buf_add(&call->name, call->name.len ? span_of("") : piece.name);
-    (piece.arguments_are_json ? add_escaped : buf_add)(&call->arguments, piece.arguments);
+    transcribe_call(transcript, &piece);
 }
 
-static void add_text_parts(struct buf *out, struct span parts) {
+void transcribe_text_parts(struct transcript *transcript, struct span parts) {
     struct json_scan scan = json_scan_of(parts);
     struct span key, text;
-    for (json_scan_enter(&scan, '['); json_scan_element(&scan);)
+    for (bool is_list = json_scan_enter(&scan, '['); is_list && json_scan_element(&scan);)
         for (bool entered = json_scan_enter(&scan, '{'); entered && json_scan_member(&scan, &key);)
             if (!span_is(key, "text"))
                 json_scan_skip(&scan);
             else if (json_scan_string(&scan, &text))
-                buf_add(out, text);
+                buf_add(&transcript->text, text);
 }
 
-void transcribe(struct transcript *transcript, const struct content *content) {
+void transcribe(struct transcript *transcript, const struct api *api,
+                const struct content *content) {
     transcript->has_reasoning |= content->reasoning.pieces > 0;
     transcript->bytes += content->text.len + content->parts.len + content->calls.len;
     buf_add(&transcript->text, content->text);
     if (content->parts.len)
-        add_text_parts(&transcript->text, content->parts);
+        transcribe_text_parts(transcript, content->parts);
     if (!content->calls.len)
         return;
     struct json_scan scan = json_scan_of(content->calls);
-    if (json_scan_peek(&scan) == '{')
+    if (api->transcribe_calls)
+        api->transcribe_calls(transcript, content->calls);
+    else if (json_scan_peek(&scan) == '{')
         add_piece(transcript, &scan);
     else
         for (bool entered = json_scan_enter(&scan, '['); entered && json_scan_element(&scan);)

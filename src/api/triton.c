@@ -29,20 +29,15 @@ static void prepare(struct api_template *template, const struct api_paths *paths
     free(members);
 }
 
-/* An event has the members of its one choice at the top. */
-static struct choice *only_choice(struct event *event) {
-    return event->choice_count ? event->choices : event_add_choice(event);
-}
-
 /* A back end that gives finish reasons has the field beside each text. With any other, nothing but
  * the end of the body marks the end of the stream. */
 void triton_read_member(struct json_scan *scan, struct span key, struct event *event) {
     if (span_is(key, "text_output")) {
         event->stream_end = STREAM_END_WITH_BODY;
-        event_read_answer(scan, &only_choice(event)->delta);
+        event_read_answer(scan, &event_only_choice(event)->delta);
     } else if (span_is(key, "finish_reason")) {
         event->has_finish_field = true;
-        event_read_finish(scan, only_choice(event));
+        event_read_finish(scan, event_only_choice(event));
     } else if (span_is(key, "num_output_tokens")) {
         event_read_count(scan, &event->added_tokens);
     } else if (span_is(key, "num_input_tokens")) {

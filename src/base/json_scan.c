@@ -215,6 +215,24 @@ bool json_scan_finished(struct json_scan *scan) {
     return !scan->broken && scan->at == scan->end;
 }
 
+void json_add_embedded(struct buf *out, struct span escaped) {
+    static const char names[] = "bfnrt", characters[] = "\b\f\n\r\t";
+    for (const char *at = escaped.at, *end = at + escaped.len; at < end;) {
+        const char *slash = memchr(at, '\\', (size_t)(end - at));
+        size_t len = slash ? escape_length(slash, end) : 0;
+        buf_add(out, (struct span){at, (size_t)((len ? slash : end) - at)});
+        if (!len)
+            return;
+        const char *name = strchr(names, slash[1]);
+        long code = name ? characters[name - names] : slash[1];
+        if (slash[1] == 'u')
+            code = strtol((char[]){slash[2], slash[3], slash[4], slash[5], 0}, NULL, 16);
+        buf_add(out,
+                code < 0x80 ? (struct span){&(char){(char)code}, 1} : (struct span){slash, len});
+        at = slash + len;
+    }
+}
+
 void json_add_compact(struct buf *out, struct span json) {
     struct json_scan scan = json_scan_of(json);
     for (char next; (next = peek(&scan));)

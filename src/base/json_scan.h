@@ -46,6 +46,13 @@ static inline struct span json_unquoted(struct span value) {
     return value.len > 1 && value.at[0] == '"' ? (struct span){value.at + 1, value.len - 2} : value;
 }
 
+static inline struct span json_text_among(struct span object, const char *keys) {
+    return json_unquoted(json_member_among(object, keys));
+}
+
+/* Appends the JSON that the inside of a string holds. Characters beyond ASCII stay escaped, which
+ * is right wherever JSON may have them. */
+void json_add_embedded(struct buf *out, struct span escaped);
 /* Appends well-formed JSON, or a run of its values or members, without the space between them. */
 void json_add_compact(struct buf *out, struct span json);
 

@@ -127,14 +127,17 @@ static bool asks_for_nothing(struct span value) {
     }
 }
 
-/* Such as Dynamo's nvext, or SGLang's sampling_params. */
+/* Such as Dynamo's nvext, SGLang's sampling_params, or the text of a Responses request. */
 static unsigned traits_within(struct span object) {
     struct json_scan scan = json_scan_of(object);
     struct span key;
     unsigned traits = 0;
     for (bool entered = json_scan_enter(&scan, '{'); entered && json_scan_member(&scan, &key);) {
         const struct request_field *field = request_field_named(key);
-        traits |= request_field_traits(field, json_scan_raw(&scan));
+        bool is_format = span_is(key, "format") && json_scan_peek(&scan) == '{';
+        traits |= request_field_traits(is_format ? request_field_named(span_of("response_format"))
+                                                 : field,
+                                       json_scan_raw(&scan));
     }
     return traits & HAS_GRAMMAR;
 }

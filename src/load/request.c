@@ -19,6 +19,8 @@ void request_write_headers(const char *session_header, const struct request *req
 void request_begin_reply(const struct api_template *template, const struct request_spec *spec,
                          struct reply *reply) {
     reply_begin(reply, &template->choices, template->choices.stream ? spec->output_tokens : 0);
+    if (api_has(template->choices.api, SCORES_INPUTS))
+        reply->documents = workload_inputs(spec->generator->workload);
     if (spec->play && spec->play->answers)
         reply->transcript = &spec->play->answers[spec->cue.step].transcript;
 }

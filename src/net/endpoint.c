@@ -116,6 +116,15 @@ static bool add_headers(struct endpoint *endpoint, const struct endpoint_setting
     const char *basic_auth = url->basic_auth ? url->basic_auth : settings->basic_auth;
     if (basic_auth)
         add_default(endpoint, "Authorization", "Basic ", span_of(basic_auth));
+    if (key.len && settings->key_header && !has_header(endpoint, "Authorization"))
+        add_default(endpoint, settings->key_header, "", key);
+    if (settings->own_header) {
+        struct span value = span_of(settings->own_header), name;
+        span_split(&value, ":", &name);
+        char *text = span_copy(name);
+        add_default(endpoint, text, "", span_trim(value));
+        free(text);
+    }
     if (key.len)
         add_default(endpoint, "Authorization", "Bearer ", key);
     if (endpoint->proxy.basic_auth && !url->tls)

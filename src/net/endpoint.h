@@ -32,6 +32,8 @@ struct endpoint_settings {
     const char *url;
     const char *ca_file; /* NULL for the system's certificates */
     const char *api_key;
+    const char *key_header;     /* carries the key, besides Authorization; may be NULL */
+    const char *own_header;     /* "Name: value", unless `headers` has that name; may be NULL */
     const char *const *headers; /* "Name: value" */
     size_t header_count;
     const char *basic_auth; /* in Base64, for a URL without credentials of its own */

@@ -117,14 +117,17 @@ static bool check_work(const struct plan *plan, struct error *err) {
     if (plan->workload.inputs > 1 && !api_has(api_named(plan->server.api), TAKES_INPUTS))
         return fail(err, "--inputs applies only with --api %s; add that, or leave it out",
                     api_names(TAKES_INPUTS).text);
+    if (plan->server.schema && !api_has(api_named(plan->server.api), TAKES_SCHEMA))
+        return fail(err, "the %s API takes no schema; use --api %s, or leave out --schema",
+                    plan->server.api, api_names(TAKES_SCHEMA).text);
     if (!plan_generates(plan) && (options_have_sessions(&plan->workload) || plan->workload.trace ||
                                   plan_has(plan, "output-tokens") || plan_has(plan, "lengths") ||
                                   plan_is(plan, COMMAND_PHASES)))
-        return fail(
-            err,
-            "%s generate nothing, so they take no output length, sessions, trace or phases; "
-            "use llmdyno run with --input-tokens",
-            plan->server.api);
+        return fail(err,
+                    "the %s API generates nothing, so it takes no output length, sessions, trace "
+                    "or phases; "
+                    "use llmdyno run with --input-tokens",
+                    plan->server.api);
     if (plan->workload.scenario && !plan->load.concurrency.count)
         return fail(err, "--scenario needs a load, such as --concurrency 8,32; each runs for an "
                          "hour, or for --duration");
@@ -241,8 +244,12 @@ static void fill_in_defaults(struct plan *plan) {
     if (plan->load.find_max && !searches(plan, LOAD_CONCURRENCY))
         plan->load.find_max = load_kind_name(plan->load.kind);
     const struct api *in_url = api_in_url(plan->server.url);
-    if (!plan->server.api && (!api_has(in_url, GENERATES) || api_has(in_url, TAKES_ONLY_AUDIO)))
+    /* What the rarer APIs cannot take is refused before any launch. */
+    if (!plan->server.api && in_url &&
+        (plan->server.schema || !(api_has(in_url, IS_PROBED) || api_has(in_url, MODEL_IN_ROUTE))))
         plan->server.api = in_url->name;
+    if (!plan->server.api && plan->server.schema)
+        plan->server.api = api_first_with(TAKES_SCHEMA)->name;
     plan->server.no_stream |= !plan_generates(plan);
     if (!plan->server.ready_timeout_ns)
         plan->server.ready_timeout_ns = (plan->launch.command ? 3600 : 600) * NS_PER_S;

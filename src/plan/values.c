@@ -6,6 +6,7 @@
 
 #include "analysis/slo.h"
 #include "api/api.h"
+#include "api/schema.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "engines/engines.h"
@@ -569,6 +570,16 @@ static bool parse_json_object(const struct value_input *in, void *field) {
 const struct value_type json_object_type = {
     parse_json_object, .fini = free_json, .form = VALUE_JSON,
     .refusal = "give a JSON object, like '{\"top_p\": 0.9}'"};
+
+static bool parse_schema(const struct value_input *in, void *field) {
+    json_t **schema = field;
+    json_decref(*schema);
+    *schema = in->text.len ? schema_read(in->text.at, in->err) : NULL;
+    return *schema;
+}
+
+const struct value_type schema_type = {parse_schema, .fini = free_json, .form = VALUE_PATH,
+                                       .refusal = "give a file that holds a JSON schema"};
 
 /* Choices */
 

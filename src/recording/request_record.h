@@ -63,8 +63,10 @@ struct request_record {
     uint16_t status, turn; /* from 1, in a session */
     uint16_t replica;      /* from 1, with several URLs */
     uint16_t message;      /* 1 + its index in the point's messages, or 0 */
+    uint16_t documents;    /* that were sent to be scored */
     uint16_t choices;      /* 0 for one */
     uint8_t stage, outcome, request_class;
+    bool is_json, is_not_json; /* neither, if there was no schema to follow */
     bool estimated, resent, interferes;
     bool repeats_media;     /* the server had been sent its row's files before */
     bool has_untimed_audio; /* which audio_ns leaves out, since its length is unknown */

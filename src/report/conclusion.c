@@ -25,6 +25,10 @@ static void add_mean(const struct repeats *load, enum figure figure, const char 
 }
 
 static void add_throughput(const struct curve *curve, const struct repeats *load, struct buf *out) {
+    if (repeats_mean(load, FIGURE_DOCUMENTS_PER_S, STAT_MEAN) > 0) {
+        add_mean(load, FIGURE_DOCUMENTS_PER_S, "documents per second", out);
+        buf_add_text(out, " with ");
+    }
     add_mean(load, curve->throughput,
              curve->throughput == FIGURE_INPUT_TOKENS_PER_S ? "input tokens per second"
                                                             : "output tokens per second",

@@ -59,6 +59,8 @@ static void add_row(const struct report *report, const struct summary *point, st
     add_number((double)point->whole.measured.abandoned, out);
     add_number(point->spec.segment ? (double)point->spec.segment : NAN, out);
     add_number(recovery_time_s(&point->recovery), out);
+    FOR_EACH_COLUMN (column, IN_CSV_END)
+        add_number(summary_statistic(point, column->figure, column->statistic), out);
     buf_add_text(out, "\n");
     for (size_t i = 0; i < point->segment_count; i++)
         add_row(report, &point->segments[i], out);
@@ -73,7 +75,10 @@ void csv_export_write(struct reports reports, struct buf *out) {
     FOR_EACH_COLUMN (column, IN_CSV)
         if (has_interval(column))
             buf_printf(out, ",%s.low,%s.high", column->path, column->path);
-    buf_add_text(out, ",requests.abandoned,segment,recovery.time_s\n");
+    buf_add_text(out, ",requests.abandoned,segment,recovery.time_s");
+    FOR_EACH_COLUMN (column, IN_CSV_END)
+        buf_printf(out, ",%s", column->path);
+    buf_add_text(out, "\n");
     for (size_t run = 0; run < reports.count; run++)
         for (size_t i = 0; i < reports.items[run].result.point_count; i++)
             add_row(&reports.items[run], &reports.items[run].result.points[i], out);

@@ -73,7 +73,8 @@ static bool check_requests(const struct plan *plan, struct error *err) {
     for (size_t i = 0; i < plan->server.headers.count; i++)
         if (!endpoint_check_header(plan->server.headers.items[i], err))
             return false;
-    const char *reserved = api_reserved_field(plan->server.extra_body, !plan->server.no_stream);
+    const char *reserved = api_reserved_field(api_named(plan->server.api), plan->server.extra_body,
+                                              !plan->server.no_stream);
     return !reserved || fail(err,
                              "--extra-body cannot set \"%s\"; use --model, --no-stream, "
                              "--input-tokens or --output-tokens",

@@ -1,3 +1,4 @@
+#include "api/rehearsal.h"
 #include "run/preflight.h"
 #include "run/ranks.h"
 #include "run/resume.h"
@@ -27,7 +28,11 @@ static bool open_workload(struct run *run, struct error *err) {
     run->work = tails_copy_options(&run->plan->workload);
     return workload_open(&run->workload, &run->work, &target, err) &&
            api_check_flag(api, &run->workload, err) &&
-           api_check_media(api ? api : api_in_url(server->url), &run->workload, err);
+           api_check_media(api ? api : api_in_url(server->url), &run->workload, err) &&
+           api_rehearse(&(struct api_choices){.api = api,
+                                              .extra_body = server->extra_body,
+                                              .schema = server->schema},
+                        &run->workload, err);
 }
 
 bool run_validate(struct run *run, int64_t most_streams, struct error *err) {

@@ -18,7 +18,7 @@ struct server_options {
     bool no_stream;
     struct text_list headers, metrics_urls;
     struct text_list metrics_endpoints; /* `metrics_urls`, split at commas and without "none" */
-    json_t *extra_body;
+    json_t *extra_body, *schema;
     int64_t ready_timeout_ns, connect_timeout_ns, timeout_ns, idle_timeout_ns;
 };
 

@@ -150,6 +150,7 @@ static void search_api(struct search *search, const struct api *api) {
                                   .model = server->model,
                                   .stream = settings->stream,
                                   .extra_body = settings->extra_body,
+                                  .schema = settings->schema,
                                   .ignores_eos_with_tools = server->engine->ignores_eos_with_tools};
     unsigned offered = server->engine->fields;
     if (!settings->stream && !api_has(api, USAGE_ON_REQUEST))
@@ -238,6 +239,8 @@ static const char *remedy_for(const struct server *server, int status) {
         return "check the key, which goes in OPENAI_API_KEY or a --header";
     if (status == 404)
         return "check --url, --api and --model";
+    if (server->settings.schema)
+        return "check that it takes this --schema";
     return server->model ? "check --model, --api, --no-stream and --extra-body"
                          : "it lists no models, so it may need --model";
 }
@@ -273,6 +276,23 @@ enum readiness probe_requests(struct server *server, int64_t deadline_ns, struct
     error_set(err, ERROR_INPUT, "the server refused to generate (%s); %s",
               buf_text(&server->refusal), remedy_for(server, search.refusal_status));
     return NEVER_READY;
+}
+
+void probe_fixed_length(struct server *server) {
+    const struct api_template *template = &server->template;
+    server->length_probe_tokens = 0;
+    if (!api_has(template->choices.api, MAY_DROP_FIELDS) ||
+        !api_template_sends_ignore_eos(template))
+        return;
+    char prompt[80];
+    snprintf(prompt, sizeof prompt, "%" PRIu64 " Is ice cold? Answer with one word.",
+             random_fresh_seed() % 1000000);
+    struct span text = span_of(prompt);
+    if (generate(server, template, (struct texts){&text, 1}, LENGTH_PROBE_TOKENS,
+                 clock_now_ns() + server->settings.request_timeout_ns))
+        server->length_probe_tokens =
+            (int32_t)max_i64(server->fetcher.reply.usage.output_tokens, 0);
+    server_disconnect(server);
 }
 
 void probe_until_drained(struct server *server, int64_t deadline_ns) {

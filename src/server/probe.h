@@ -5,6 +5,10 @@
 
 /* Finds the best request that generates, and keeps it as the server's template. */
 enum readiness probe_requests(struct server *server, int64_t deadline_ns, struct error *err);
+enum { LENGTH_PROBE_TOKENS = 32 };
+
+/* Sets `length_probe_tokens`, on a route that may accept ignore_eos and then drop it. */
+void probe_fixed_length(struct server *server);
 /* Waits for one generation, which queues behind whatever the server is still working on. */
 void probe_until_drained(struct server *server, int64_t deadline_ns);
 

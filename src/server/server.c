@@ -8,7 +8,11 @@ bool server_init(struct server *server, struct waiter *waiter,
                  const struct server_settings *settings, struct error *err) {
     *server = (struct server){.settings = *settings, .count_tokens = 1};
     fetcher_init(&server->fetcher, waiter, &server->endpoint, settings->connect_timeout_ns);
-    if (!endpoint_init(&server->endpoint, &settings->endpoint, err))
+    struct endpoint_settings endpoint = settings->endpoint;
+    const struct api *api = settings->api ? settings->api : api_in_url(endpoint.url);
+    endpoint.own_header = api ? api->header : NULL;
+    endpoint.key_header = api ? api->key_header : NULL;
+    if (!endpoint_init(&server->endpoint, &endpoint, err))
         return false;
     api_paths_init(&server->paths, server->endpoint.url.path);
     const struct api *named = server->paths.named;

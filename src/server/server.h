@@ -16,6 +16,7 @@ struct server_settings {
     bool prefers_roles; /* probe an API with roles first, as for conversations */
     int32_t context_tokens;
     const json_t *extra_body;
+    json_t *schema;
     int64_t connect_timeout_ns, request_timeout_ns;
 };
 
@@ -36,6 +37,8 @@ struct server {
     bool closes_after_reply;
     int64_t tail_ns;               /* from the finish reason to the end of a probe's reply */
     int32_t context_tokens, slots; /* 0 if it does not say */
+    /* Of a reply that was asked for a fixed length and invited to be short; 0 if unknown. */
+    int32_t length_probe_tokens;
     bool simulated;
     struct api_template template;
     struct buf refusal; /* why the preferred request was refused */

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "server/listener.h"
+#include "server/probe.h"
 #include "server/process_tree.h"
 #include "server/ready.h"
 #include "server/replicas.h"
@@ -65,6 +66,7 @@ bool target_init(struct target *target, const struct server_options *options,
         .stream = !options->no_stream,
         .can_do_without_stream = needs->can_do_without_stream,
         .extra_body = options->extra_body,
+        .schema = options->schema,
         .connect_timeout_ns = options->connect_timeout_ns,
         .request_timeout_ns = options->timeout_ns,
     };
@@ -132,6 +134,11 @@ static void announce(struct target *target) {
         api_template_withholds_ignore_eos(&server->template))
         console_say("ignore_eos is left out, since it can crash a server that follows a schema, so "
                     "replies may end early");
+    /* An engine may leave its end token uncounted. */
+    if (server->length_probe_tokens && server->length_probe_tokens < LENGTH_PROBE_TOKENS - 1)
+        console_say("the server does not fix a reply's length on %s: a probe ended after %d of %d "
+                    "tokens. Replies may end early; --api chat may honour ignore_eos.",
+                    choices->api->route, server->length_probe_tokens, LENGTH_PROBE_TOKENS);
     if (dropped & FIELD_IGNORE_EOS)
         console_say("the server refuses ignore_eos (%s), so replies may end early",
                     buf_text(&server->refusal));
@@ -146,6 +153,8 @@ bool target_wait(struct target *target, struct error *err) {
     progress_await(&target->progress, &target->server);
     bool ready = server_wait_until_ready(&target->server, target->options->ready_timeout_ns, err) &&
                  replicas_wait(target, err);
+    if (ready)
+        probe_fixed_length(&target->server);
     progress_activity(&target->progress, NULL);
     int port = target->server.endpoint.url.port, wrong_port = target->port_watch.wrong_port;
     if (wrong_port)
@@ -213,6 +222,10 @@ json_t *target_to_json(const struct target *target) {
         {"startup_s", number_to_json(facts.startup_s)},
         {"waited_s", number_to_json(waited_s(target))},
         {"proxy", text_to_json(server->endpoint.proxy.authority)},
+        {"length_probe", server->length_probe_tokens
+                             ? json_pack("{s:i,s:i}", "asked_tokens", LENGTH_PROBE_TOKENS,
+                                         "output_tokens", server->length_probe_tokens)
+                             : NULL},
         {"request", api_template_to_json(&server->template)});
 }
 

@@ -30,7 +30,8 @@ static void add_words(struct json_scan *scan, struct buf *words) {
         break;
     case '{':
         for (json_scan_enter(scan, '{'); json_scan_member(scan, &text);)
-            if (span_is_among(text, "text content tool_calls function name arguments description"))
+            if (span_is_among(text,
+                              "text content tool_calls function name arguments description output"))
                 add_words(scan, words);
             else
                 json_scan_skip(scan);
@@ -55,17 +56,42 @@ static void read_stream_options(struct json_scan *scan, struct generation *gener
     generation->running_usage &= generation->usage;
 }
 
-struct generation generation_read(struct span body, bool chat) {
+/* Each input of a request for scores is read with the query before it. */
+static void add_inputs(struct json_scan *scan, struct span query, struct generation *generation,
+                       struct buf *words) {
+    bool is_list = json_scan_peek(scan) == '[' && json_scan_enter(scan, '[');
+    for (generation->inputs = 0; is_list ? json_scan_element(scan) : !generation->inputs;
+         generation->inputs++) {
+        if (query.len)
+            add_text(query, words);
+        add_words(scan, words);
+    }
+}
+
+static bool asks_for_json(struct span format) {
+    return span_starts(json_text_among(format, "type"), "json_");
+}
+
+struct generation generation_read(struct span body, const char *prompt_key) {
     struct generation generation = {.output_tokens = NAN};
-    struct buf messages = {0};
+    struct buf system = {0}, messages = {0};
     struct json_scan scan = json_scan_of(body);
     struct span key;
     for (bool is_object = json_scan_enter(&scan, '{'); is_object && json_scan_member(&scan, &key);)
-        if (span_is(key, chat ? "messages" : "prompt"))
-            add_words(&scan, &messages);
+        if (span_is(key, prompt_key))
+            add_inputs(&scan,
+                       span_is(key, "documents") ? json_text_among(body, "query") : span_of(""),
+                       &generation, &messages);
+        else if (span_is(key, "system") || span_is(key, "instructions"))
+            add_words(&scan, &system);
+        else if (span_is(key, "response_format"))
+            generation.has_schema = asks_for_json(json_scan_raw(&scan));
+        else if (span_is(key, "text") || span_is(key, "output_config"))
+            generation.has_schema =
+                asks_for_json(json_member_among(json_scan_raw(&scan), "format"));
         else if (span_is(key, "tools"))
             add_words(&scan, &generation.prompt);
-        else if (span_is(key, "max_completion_tokens") ||
+        else if (span_is(key, "max_completion_tokens") || span_is(key, "max_output_tokens") ||
                  (span_is(key, "max_tokens") && isnan(generation.output_tokens)))
             json_scan_number(&scan, &generation.output_tokens);
         else if (span_is(key, "stream"))
@@ -75,9 +101,11 @@ struct generation generation_read(struct span body, bool chat) {
         else
             json_scan_skip(&scan);
     /* Chat templates put the tools first. */
+    buf_add(&generation.prompt, buf_span(&system));
     buf_add(&generation.prompt, buf_span(&messages));
     if (!json_scan_finished(&scan) || !messages.len)
         generation.prompt.len = 0;
+    buf_fini(&system);
     buf_fini(&messages);
     return generation;
 }

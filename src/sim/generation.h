@@ -8,8 +8,9 @@
 struct generation {
     struct buf prompt;    /* its words; empty if the body is not JSON */
     double output_tokens; /* NaN if the request does not say */
-    bool stream, usage, running_usage;
+    int32_t inputs;       /* the prompt's elements, or 1 if it is not a list */
+    bool stream, usage, running_usage, has_schema;
 };
 
 /* The caller finishes `prompt`. */
-struct generation generation_read(struct span body, bool chat);
+struct generation generation_read(struct span body, const char *prompt_key);

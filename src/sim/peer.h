@@ -19,7 +19,9 @@ struct peer {
     struct buf target, body;
     int64_t arrived_ns;
     /* The generation under way. */
-    bool generating, chat, stream, usage, running_usage;
+    const struct format *format;
+    bool generating, stream, usage, running_usage, has_schema;
+    int32_t inputs;
     int64_t id;
     struct job job;
     LIST_ENTRY(peer) place;

@@ -3,10 +3,9 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
+#include "sim/formats.h"
 #include "sim/generation.h"
-#include "sim/peer.h"
-
-#define TOKEN_TEXT " simulated"
 
 enum { DEFAULT_OUTPUT_TOKENS = 16, CHAT_TEMPLATE_TOKENS = 8 };
 
@@ -36,7 +35,7 @@ static void send_error(struct peer *peer, int status, const char *message) {
 
 static void begin_object(const struct peer *peer, struct buf *text) {
     const char *chat_kind = peer->stream ? "chat.completion.chunk" : "chat.completion";
-    const char *kind = peer->chat ? chat_kind : "text_completion";
+    const char *kind = peer->format->has_chat_template ? chat_kind : "text_completion";
     buf_printf(text,
                "%s{\"id\":\"sim-%" PRId64 "\",\"object\":\"%s\",\"model\":\"" SIM_MODEL
                "\",\"choices\":[",
@@ -45,15 +44,14 @@ static void begin_object(const struct peer *peer, struct buf *text) {
 
 static void add_choice(const struct peer *peer, int32_t tokens, struct buf *text) {
     const struct job *job = &peer->job;
-    if (peer->chat)
+    if (peer->format->has_chat_template)
         buf_printf(text, "{\"index\":0,\"%s\":{%s\"content\":\"",
                    peer->stream ? "delta" : "message",
                    job->generated == tokens ? "\"role\":\"assistant\"," : "");
     else
         buf_add_text(text, "{\"index\":0,\"text\":\"");
-    for (int32_t i = 0; i < tokens; i++)
-        buf_add_text(text, TOKEN_TEXT);
-    buf_printf(text, "\"%s,\"finish_reason\":%s}", peer->chat ? "}" : "",
+    format_add_text(peer, tokens, text);
+    buf_printf(text, "\"%s,\"finish_reason\":%s}", peer->format->has_chat_template ? "}" : "",
                job->generated == job->output_tokens ? "\"length\"" : "null");
 }
 
@@ -69,29 +67,61 @@ static void end_object(const struct peer *peer, bool with_usage, struct buf *tex
     buf_add_text(text, peer->stream ? "}\n\n" : "}");
 }
 
-void routes_send_token(struct job *job, int64_t at_ns) {
-    struct peer *peer = job->owner;
-    sim_metrics_count(&peer->sim->metrics, job, at_ns);
-    struct buf *text = &peer->sim->text, *out = &peer->sim->out;
-    peer->generating = job->generated < job->output_tokens;
-    if (!peer->stream && peer->generating)
-        return;
+static void add_openai_whole(const struct peer *peer, struct buf *text) {
     begin_object(peer, text);
-    add_choice(peer, peer->stream ? 1 : job->generated, text);
-    end_object(peer, !peer->stream || peer->running_usage, text);
-    if (!peer->stream) {
-        send_document(peer, 200);
-        return;
-    }
+    add_choice(peer, peer->job.generated, text);
+    end_object(peer, true, text);
+}
+
+static void add_openai_token(const struct peer *peer, struct buf *text) {
+    begin_object(peer, text);
+    add_choice(peer, 1, text);
+    end_object(peer, peer->running_usage, text);
     if (!peer->generating && peer->usage) {
         begin_object(peer, text);
         end_object(peer, true, text);
     }
     buf_add_text(text, peer->generating ? "" : "data: [DONE]\n\n");
-    buf_printf(out, "%zx\r\n%s\r\n%s", text->len, buf_text(text),
+}
+
+/* NULL for any other route. */
+static const struct format *format_at(struct span path) {
+    static const struct format completions = {"/v1/completions", "prompt",        false, NULL,
+                                              add_openai_token,  add_openai_whole},
+                               chat = {"/v1/chat/completions", "messages",      true, NULL,
+                                       add_openai_token,       add_openai_whole};
+    static const struct format *const formats[] = {&completions,      &chat,
+                                                   &responses_format, &messages_format,
+                                                   &rerank_format,    &embeddings_format};
+    if (span_is(path, "/rerank") || span_is(path, "/v2/rerank"))
+        return &rerank_format;
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (span_is(path, formats[i]->path))
+            return formats[i];
+    return NULL;
+}
+
+/* The events are in the scratch text. */
+static void send_chunk(struct peer *peer) {
+    struct buf *text = &peer->sim->text;
+    buf_printf(&peer->sim->out, "%zx\r\n%s\r\n%s", text->len, buf_text(text),
                peer->generating ? "" : "0\r\n\r\n");
     text->len = 0;
     send_scratch(peer);
+}
+
+void routes_send_token(struct job *job, int64_t at_ns) {
+    struct peer *peer = job->owner;
+    if (peer->format->add_token) /* as in llama.cpp, only generations are counted */
+        sim_metrics_count(&peer->sim->metrics, job, at_ns);
+    peer->generating = job->generated < job->output_tokens;
+    if (peer->stream) {
+        peer->format->add_token(peer, &peer->sim->text);
+        send_chunk(peer);
+    } else if (!peer->generating) {
+        peer->format->add_whole(peer, &peer->sim->text);
+        send_document(peer, 200);
+    }
 }
 
 /* The reply joins the cache with its prompt, so that the next turn finds both. */
@@ -105,17 +135,22 @@ static int32_t use_cache(struct sim *sim, struct buf *prompt, int32_t words, int
 static void start_generation(struct peer *peer, struct generation *asked) {
     struct sim *sim = peer->sim;
     double output = isnan(asked->output_tokens) ? DEFAULT_OUTPUT_TOKENS : asked->output_tokens;
+    bool generates = peer->format->add_token;
+    output = generates ? output : 1; /* the step that ends its prefill */
     int32_t words = sim_count_tokens(buf_span(&asked->prompt)),
-            input = words + (peer->chat ? CHAT_TEMPLATE_TOKENS : 0);
+            input = words + (peer->format->has_chat_template ? CHAT_TEMPLATE_TOKENS : 0);
     if (!words || output < 1) {
         send_error(peer, 400, "a request needs a prompt, and max_tokens of 1 or more");
         return;
     }
-    if (output > (double)(sim->settings.context_tokens - input)) {
+    int64_t longest_input = generates ? input : input / asked->inputs;
+    if (output > (double)(sim->settings.context_tokens - longest_input)) {
         send_error(peer, 400, "the prompt and the reply are over the simulated context limit");
         return;
     }
-    peer->stream = asked->stream;
+    peer->stream = asked->stream && generates;
+    peer->has_schema = asked->has_schema;
+    peer->inputs = asked->inputs;
     peer->usage = asked->usage;
     peer->running_usage = asked->running_usage;
     peer->id = ++sim->requests;
@@ -130,11 +165,15 @@ static void start_generation(struct peer *peer, struct generation *asked) {
         connection_write(peer->connection,
                          span_of("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
                                  "Transfer-Encoding: chunked\r\n\r\n"));
+    if (peer->stream && peer->format->add_opening) {
+        peer->format->add_opening(peer, &sim->text);
+        send_chunk(peer);
+    }
 }
 
-static void serve_generation(struct peer *peer, bool chat) {
-    struct generation asked = generation_read(buf_span(&peer->body), chat);
-    peer->chat = chat;
+static void serve_generation(struct peer *peer, const struct format *format) {
+    struct generation asked = generation_read(buf_span(&peer->body), format->prompt_key);
+    peer->format = format;
     start_generation(peer, &asked);
     buf_fini(&asked.prompt);
 }
@@ -148,8 +187,8 @@ void routes_serve(struct peer *peer) {
         send_text(peer, 200, "text/plain");
     } else if (clock_now_ns() < sim->ready_ns) {
         send_error(peer, 503, "Loading simulated model");
-    } else if (span_is(path, "/v1/completions") || span_is(path, "/v1/chat/completions")) {
-        serve_generation(peer, span_starts(path, "/v1/chat/"));
+    } else if (format_at(path)) {
+        serve_generation(peer, format_at(path));
     } else if (span_is(path, "/metrics")) {
         if (sim->settings.triton_metrics)
             sim_metrics_write_triton(&sim->metrics, &sim->text);

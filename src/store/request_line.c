@@ -80,6 +80,9 @@ static const struct field {
     FIELD("untimed_audio", has_untimed_audio, FLAG, true),
     FIELD("upload_ms", upload_ns, SPAN, true),
     FIELD("repeats_media", repeats_media, FLAG, true),
+    FIELD("documents", documents, SMALL, true),
+    FIELD("is_json", is_json, FLAG, true),
+    FIELD("is_not_json", is_not_json, FLAG, true),
 };
 
 static const char *class_name(enum request_class request_class) {

@@ -155,6 +155,11 @@ static bool add_messages(struct draft *draft) {
            set_api(draft, draft->builder->settings->apis.of_messages);
 }
 
+static bool lists_objects(struct span value) {
+    struct json_scan scan = json_scan_of(value);
+    return json_scan_enter(&scan, '[') && json_scan_peek(&scan) == '{';
+}
+
 /* Notes what a member of a body holds, just before it is appended. */
 static void note_body_member(struct draft *draft, struct span key, struct span value) {
     struct record *record = draft->record;
@@ -162,15 +167,16 @@ static void note_body_member(struct draft *draft, struct span key, struct span v
     struct column column = column_named(key);
     struct file_message content = {0};
     double length;
-    if (column.role == COLUMN_LENGTH && json_scan_number(&scan, &length)) {
+    if ((column.role == COLUMN_LENGTH || span_is(key, "max_output_tokens")) &&
+        json_scan_number(&scan, &length)) {
         dataset_take_length(length, &draft->row.output_tokens, &(struct error){0});
-    } else if (span_is(key, "prompt") || span_is(key, "input")) {
+    } else if (span_is(key, "prompt") || (span_is(key, "input") && !lists_objects(value))) {
         record_scan_content(&scan, &content);
         /* Each prompt of a list is answered as a choice. */
         draft->details.traits |= content.has_parts && content.text.at ? ASKS_FOR_SEVERAL : 0;
         content = record_message_of(SPEAKER_OTHER, content.text);
         note_texts(draft, value, &content);
-    } else if (span_is(key, "messages")) {
+    } else if (span_is(key, "messages") || span_is(key, "input")) {
         record_scan_messages(record, &scan);
         for (size_t i = 0; i < record->message_count; i++)
             note_texts(draft, value, &record->messages[i]);

@@ -41,6 +41,13 @@ bool message_is_text(const struct request *request, const struct message *messag
     return true;
 }
 
+bool message_is_empty(const struct request *request, const struct message *message) {
+    for (size_t i = message->first_part; i < message->first_part + message->part_count; i++)
+        if (request->parts[i].generate || request->parts[i].bytes.len)
+            return false;
+    return true;
+}
+
 bool message_take_item(const struct request *request, struct message *rest,
                        struct content_item *item) {
     if (!rest->part_count)

@@ -76,6 +76,7 @@ struct content_item {
 
 /* Whether the message is one text, which may be empty, and so needs no list of content. */
 bool message_is_text(const struct request *request, const struct message *message);
+bool message_is_empty(const struct request *request, const struct message *message);
 /* Takes the first item off `rest`, which starts as a copy of a message. False if none is left. */
 bool message_take_item(const struct request *request, struct message *rest,
                        struct content_item *item);

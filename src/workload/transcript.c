@@ -3,17 +3,32 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-static bool is_whole(const struct transcribed_call *call) {
+/* The JSON that the inside of a string holds, or NULL. */
+static json_t *parse_embedded(struct span escaped) {
+    const size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
     struct buf quoted = {0};
     buf_add_text(&quoted, "\"");
-    buf_add(&quoted, call->arguments.len ? buf_span(&call->arguments) : span_of("{}"));
+    buf_add(&quoted, escaped);
     buf_add_text(&quoted, "\"");
     json_t *text = json_loadb(quoted.at, quoted.len, JSON_DECODE_ANY, NULL);
-    json_t *arguments = text ? json_loads(json_string_value(text), JSON_ALLOW_NUL, NULL) : NULL;
-    bool is = call->name.len && json_is_object(arguments);
-    json_decref(arguments);
+    json_t *value = text ? json_loads(json_string_value(text), flags, NULL) : NULL;
     json_decref(text);
     buf_fini(&quoted);
+    return value;
+}
+
+bool transcript_is_json(const struct transcript *transcript) {
+    json_t *value = parse_embedded(buf_span(&transcript->text));
+    bool is = value;
+    json_decref(value);
+    return is;
+}
+
+static bool is_whole(const struct transcribed_call *call) {
+    json_t *arguments =
+        parse_embedded(call->arguments.len ? buf_span(&call->arguments) : span_of("{}"));
+    bool is = call->name.len && json_is_object(arguments);
+    json_decref(arguments);
     return is;
 }
 
@@ -38,6 +53,14 @@ void transcript_drop_broken_calls(struct transcript *transcript) {
         transcript->calls[kept++] = *call;
     }
     transcript->call_count = kept;
+}
+
+void transcript_clear(struct transcript *transcript) {
+    struct buf text = transcript->text;
+    text.len = 0;
+    transcript->text = (struct buf){0};
+    transcript_fini(transcript);
+    transcript->text = text;
 }
 
 void transcript_fini(struct transcript *transcript) {

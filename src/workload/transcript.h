@@ -19,4 +19,8 @@ struct transcript {
 
 /* Leaves out the calls that a length limit cut short, since servers refuse to take them back. */
 void transcript_drop_broken_calls(struct transcript *transcript);
+/* Whether its text is one JSON value, with nothing around it but space. */
+bool transcript_is_json(const struct transcript *transcript);
+/* Empties it, and keeps the room for its text. */
+void transcript_clear(struct transcript *transcript);
 void transcript_fini(struct transcript *transcript);

@@ -27,8 +27,8 @@ static json_t *replaced_fields(const struct workload_options *options,
         json_object_set(replaced, "model", json_null());
     if (options->lengths.count && options->lengths.items->output.max)
         json_object_update_new(replaced,
-                               json_pack("{s:n,s:n,s:n,s:n}", "max_tokens", "max_completion_tokens",
-                                         "max_new_tokens", "n_predict"));
+                               json_pack("{s:n,s:n,s:n,s:n,s:n}", "max_output_tokens", "max_tokens",
+                                         "max_completion_tokens", "max_new_tokens", "n_predict"));
     return replaced;
 }
 

@@ -27,6 +27,7 @@ function headlineFigures(curve) {
       listedFigure("sessions.finished_per_hour"),
       { ...listedFigure("sessions.mean_time_s"), lead: "each takes" },
     ],
+    [listedFigure("documents_per_s"), listedFigure("requests_per_s")],
     [{ ...throughput, name: `${throughput.name} throughput` }, listedFigure("requests_per_s")],
     curve.headline.points[0].sessions
       ? [
@@ -38,6 +39,7 @@ function headlineFigures(curve) {
           { ...listedFigure("tpot_ms", "mean"), lead: "mean TPOT" },
         ],
     latency("ttft_ms"),
+    [listedFigure("json_share"), { ...listedFigure("output_tokens", "mean"), lead: "replies of" }],
     [attainmentFigure(), { ...listedFigure("slo.good_requests_per_s"), lead: "goodput" }],
     [energy("energy", "GPU energy"), { ...listedFigure("energy.mean_w"), lead: "mean" }],
     latency("e2e_ms"),
