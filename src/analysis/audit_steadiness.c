@@ -149,7 +149,23 @@ static void check_rate(struct summary *summary) {
                        text_figure(asked_per_s).text, is_fitted ? "" : ", or use --exact-rate");
 }
 
+static void check_session_supply(struct summary *summary) {
+    const struct session_figures *sessions = &summary->sessions;
+    double played = (double)sessions->played,
+           live =
+               summary->spec.load * (summary->spec.kind == LOAD_RATE ? sessions->mean_time_s : 1);
+    /* Among many, it is the users' pauses between sessions that leave fewer live. */
+    bool is_short = played < live || (played < 4 * live && sessions->mean_live < live / 2);
+    if (summary->spec.window == WINDOW_WHOLE && played > 0 && is_short)
+        findings_raise(&summary->findings, CHECK_TOO_FEW_SESSIONS, WARNING,
+                       "With only %.0f to play, %s sessions were live on average, where this load "
+                       "would keep %.0f. The figures are of the lighter load. Leave out --window "
+                       "whole, so that sessions are replayed to hold the load.",
+                       played, text_figure(sessions->mean_live).text, ceil(live));
+}
+
 void audit_steadiness(struct summary *summary, const struct batching *batching) {
+    check_session_supply(summary);
     bool has_starved = check_starvation(summary, batching->point);
     if (summary->overloaded) {
         report_overload(summary);

@@ -32,9 +32,9 @@ static const double widest_range = 1.32;
 static const double far_factor = 1.5;
 
 const char *cache_verdict_name(enum cache_verdict verdict) {
-    static const char *const names[CACHE_VERDICTS] = {"not-reused", "unreported", "no-hits",
-                                                      "no-misses",  "unclear",    "bounded",
-                                                      "sized",      "scattered",  "expires"};
+    static const char *const names[CACHE_VERDICTS] = {
+        "not-reused", "unreported", "no-hits",   "no-misses", "unclear",
+        "bounded",    "sized",      "scattered", "expires",   "uneven"};
     return names[verdict];
 }
 
@@ -152,6 +152,40 @@ static struct interval hull(struct interval one, struct interval other) {
     return (struct interval){fmin(one.low, other.low), fmax(one.high, other.high)};
 }
 
+/* Takes the first replica's from `rest`. */
+static struct reuses next_replica(struct reuses *rest) {
+    struct reuses own = {rest->items, 0};
+    while (own.count < rest->count && own.items[own.count].replica == own.items[0].replica)
+        own.count++;
+    *rest = (struct reuses){rest->items + own.count, rest->count - own.count};
+    return own;
+}
+
+/* Some servers cache no prefix under a least length, such as 1,024 tokens. Drops the requests
+ * below it and returns it, unless chance explains that all of those missed. */
+static double drop_too_short(struct reuses *reuses) {
+    const double most_chance = 1e-4;
+    double shortest = INFINITY, shorter = 0, others = 0, other_misses = 0;
+    FOR_EACH_REUSE (reuse, *reuses)
+        if (reuse->cached_tokens)
+            shortest = fmin(shortest, reuse->cached_tokens);
+    FOR_EACH_REUSE (reuse, *reuses) {
+        bool is_shorter = reuse->reusable_tokens < shortest;
+        shorter += is_shorter && reuse->missed_tokens;
+        others += !is_shorter;
+        other_misses += !is_shorter && reuse->missed_tokens;
+    }
+    /* Round-robin routing also misses a session's first turns, but keeps missing later ones. */
+    if (other_misses > others / 2 || pow((other_misses + 1) / (others + 1), shorter) > most_chance)
+        return 0;
+    size_t kept = 0;
+    FOR_EACH_REUSE (reuse, *reuses)
+        if (reuse->reusable_tokens >= shortest)
+            reuses->items[kept++] = *reuse;
+    reuses->count = kept;
+    return shortest;
+}
+
 /* Returns the best policy. The ranges take in those of any that does nearly as well. */
 static struct cache_policy choose_policy(const struct prefix_tree *tree, struct trial *chosen) {
     struct trial trials[POLICIES];
@@ -162,7 +196,12 @@ static struct cache_policy choose_policy(const struct prefix_tree *tree, struct 
             continue;
         }
         struct reuses reuses = prefix_tree_reuses(tree, policies[i]);
+        drop_too_short(&reuses);
         trials[i] = trial_of(reuses);
+        /* Replicas of different sizes disagree under any policy. */
+        trials[i].strain = 0;
+        for (struct reuses rest = reuses; rest.count;)
+            trials[i].strain += trial_of(next_replica(&rest)).strain;
         free(reuses.items);
         best = trials[i].strain < trials[best].strain ? i : best;
     }
@@ -272,13 +311,13 @@ static double thrash_sessions(struct reuses reuses, double capacity, double sess
 }
 
 /* The slope of TTFT against uncached tokens. NaN unless it is clear of the noise. */
-static double prefill_s_per_token(const struct point_recording *point) {
+static double prefill_s_per_token(const struct point_recording *point, enum cache_counts counts) {
     double count = 0, mean_tokens = 0, mean_ms = 0, tokens_squares = 0, ms_squares = 0,
            products = 0;
     FOR_EACH_REQUEST (request, point) {
-        double tokens = sharing_uncached_tokens(request, true),
+        double tokens = sharing_uncached_tokens(request, counts),
                ms = figure_of(FIGURE_TTFT, request);
-        if (!record_is_measured_ok(request) || isnan(ms))
+        if (!record_is_measured_ok(request) || isnan(ms + tokens))
             continue;
         double tokens_off = tokens - mean_tokens, ms_off = ms - mean_ms;
         mean_tokens += tokens_off / ++count;
@@ -293,19 +332,21 @@ static double prefill_s_per_token(const struct point_recording *point) {
 }
 
 static void add_cost(struct cache_fit *fit, struct reuses reuses,
-                     const struct point_recording *point) {
+                     const struct point_recording *point, enum cache_counts counts) {
     double computed_tokens = 0;
     fit->missed_requests = fit->missed_tokens = 0;
     FOR_EACH_REUSE (reuse, reuses) {
         fit->missed_requests += reuse->is_measured && reuse->missed_tokens;
         fit->missed_tokens += reuse->is_measured ? reuse->missed_tokens : 0;
+        fit->assumed_misses +=
+            counts == COUNTS_OMIT_ZERO && reuse->is_measured && !reuse->cached_tokens;
     }
     FOR_EACH_REQUEST (request, point)
-        computed_tokens +=
-            record_is_measured_ok(request) ? sharing_uncached_tokens(request, true) : 0;
+        if (record_is_measured_ok(request) && !isnan(sharing_cached_tokens(request, counts)))
+            computed_tokens += sharing_uncached_tokens(request, counts);
     fit->missed_share_of_computed = ratio(fit->missed_tokens, computed_tokens);
     fit->missed_prefill_s =
-        fit->missed_tokens > 0 ? fit->missed_tokens * prefill_s_per_token(point) : 0;
+        fit->missed_tokens > 0 ? fit->missed_tokens * prefill_s_per_token(point, counts) : 0;
 }
 
 static int nearest_first(const void *one, const void *other) {
@@ -341,26 +382,50 @@ static struct interval interval_for(enum cache_verdict verdict, struct interval 
     return (struct interval){has_low ? floor(likely.low) : NAN, has_high ? ceil(likely.high) : NAN};
 }
 
+/* Whether no one size fits the bounds that each replica's own requests give. */
+static bool are_uneven(struct reuses reuses, struct cache_fit *fit) {
+    fit->smallest_tokens = INFINITY;
+    while (reuses.count) {
+        struct reuses own = next_replica(&reuses);
+        struct trial trial = trial_of(own);
+        struct interval size =
+            interval_for(judge(own, &trial, &(struct cache_fit){0}), trial.likely);
+        fit->smallest_tokens = fmin(fit->smallest_tokens, size.high);
+        fit->largest_tokens = fmax(fit->largest_tokens, size.low);
+    }
+    return fit->largest_tokens > model_allowance * fit->smallest_tokens;
+}
+
 struct cache_fit cache_fit_of(const struct point_recording *point, double live_sessions) {
-    struct cache_fit fit = {CACHE_NOT_REUSED, NAN, NO_INTERVAL, NAN, NAN, NAN, NAN, NAN, NAN,
-                            .bin_count = 0};
+    struct cache_fit fit = {CACHE_NOT_REUSED,
+                            NAN,
+                            NO_INTERVAL,
+                            NAN,
+                            NAN,
+                            NAN,
+                            NAN,
+                            NAN,
+                            NAN,
+                            .live_sessions = live_sessions};
     bool is_reused = false;
     FOR_EACH_REQUEST (request, point)
         is_reused |= request->reuses && request->shared_tokens;
     if (!is_reused)
         return fit;
-    if (!sharing_is_reported(point)) {
+    enum cache_counts counts = cache_counts_of(point);
+    if (!cache_counts_suffice(counts)) {
         fit.verdict = CACHE_UNREPORTED;
         return fit;
     }
-    struct prefix_tree *tree = prefix_tree_new(point);
+    struct prefix_tree *tree = prefix_tree_new(point, counts);
     struct trial trial;
     struct reuses reuses = prefix_tree_reuses(tree, choose_policy(tree, &trial));
     prefix_tree_free(tree);
+    fit.shortest_kept_tokens = drop_too_short(&reuses);
     if (reuses.count) {
-        fit.verdict = judge(reuses, &trial, &fit);
+        fit.verdict = are_uneven(reuses, &fit) ? CACHE_UNEVEN : judge(reuses, &trial, &fit);
         fit.capacity_interval = interval_for(fit.verdict, trial.likely);
-        add_cost(&fit, reuses, point);
+        add_cost(&fit, reuses, point, counts);
         add_bins(&fit, reuses);
     }
     if (fit.verdict == CACHE_SIZED) {

@@ -15,6 +15,7 @@ enum cache_verdict {
     CACHE_SIZED,
     CACHE_SCATTERED, /* misses do not follow reuse distance */
     CACHE_EXPIRES,   /* they follow idle time */
+    CACHE_UNEVEN,    /* the replicas' caches differ in size */
     CACHE_VERDICTS
 };
 
@@ -34,6 +35,11 @@ struct cache_fit {
     double expiry_s;
     /* Of the measured requests: those that missed, and what they computed again. */
     double missed_requests, missed_tokens, missed_share_of_computed, missed_prefill_s;
+    double live_sessions; /* the load that `thrash_sessions` is predicted from */
+    /* With CACHE_UNEVEN: the most that one replica holds, and the least that another does. */
+    double smallest_tokens, largest_tokens;
+    double shortest_kept_tokens; /* if the server seems to keep no shorter prefix; otherwise 0 */
+    int64_t assumed_misses;      /* of replies with no count, which was taken for 0 */
     struct distance_bin bins[MOST_DISTANCE_BINS]; /* over all stages */
     size_t bin_count;
 };

@@ -17,6 +17,7 @@
     X(REQUESTS_STARVED, .name = "requests-starved", .flatters = "left requests waiting")          \
     X(LATENCY_SPIKE, .name = "latency-spike")                                                     \
     X(RATE_OFF, .name = "rate-off")                                                               \
+    X(TOO_FEW_SESSIONS, .name = "too-few-sessions")                                               \
     X(PARTIAL, .name = "partial")                                                                 \
     X(DRIFT, .name = "drift")                                                                     \
     X(SHORT_OUTPUTS, .name = "short-outputs", .workload_field = "short_outputs")                  \

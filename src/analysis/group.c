@@ -16,8 +16,8 @@ static int64_t last_turn_with(const struct point_recording *point, int64_t first
     return turns <= MOST_SINGLE_TURNS ? first : max_i64(first, min_i64(2 * (first - 1), turns));
 }
 
-static int64_t turn_of(const struct request_record *request, bool is_cache_reported) {
-    (void)is_cache_reported;
+static int64_t turn_of(const struct request_record *request, enum cache_counts counts) {
+    (void)counts;
     return record_is_measured_ok(request) ? request->turn : 0;
 }
 
@@ -25,8 +25,8 @@ static int64_t last_replica_with(const struct point_recording *point, int64_t fi
     return point->replicas < 2 ? 0 : first;
 }
 
-static int64_t replica_of(const struct request_record *request, bool is_cache_reported) {
-    (void)is_cache_reported;
+static int64_t replica_of(const struct request_record *request, enum cache_counts counts) {
+    (void)counts;
     return request->replica;
 }
 
@@ -37,9 +37,9 @@ static int64_t last_uncached_with(const struct point_recording *point, int64_t f
 }
 
 /* Even a prompt that is cached whole needs its last token computed. */
-static int64_t uncached_of(const struct request_record *request, bool is_cache_reported) {
-    double tokens = sharing_uncached_tokens(request, is_cache_reported);
-    return record_is_measured_ok(request) ? llround(fmax(tokens, 1)) : 0;
+static int64_t uncached_of(const struct request_record *request, enum cache_counts counts) {
+    double tokens = sharing_uncached_tokens(request, counts);
+    return record_is_measured_ok(request) && !isnan(tokens) ? llround(fmax(tokens, 1)) : 0;
 }
 
 static const char *replica_url(const struct result *result, size_t replica) {
@@ -82,9 +82,10 @@ struct stats measured_stats(const struct point_recording *point, request_value *
     return stats;
 }
 
-void group_init(struct group *group, const struct batching *batching) {
+void group_init(struct group *group, const struct batching *batching,
+                enum cache_counts cache_counts) {
     const struct point_recording *requests = batching->point;
-    *group = (struct group){.cache = cache_shares_of(requests)};
+    *group = (struct group){.cache = cache_shares_of(requests, cache_counts)};
     FOR_EACH_REQUEST (request, requests) {
         struct request_counts *counts =
             request->stage == STAGE_MEASURE ? &group->measured : &group->unmeasured;
@@ -112,12 +113,13 @@ struct gathering {
     struct breakdown breakdown;
     struct range *ranges; /* of each group */
     size_t range_count;
-    bool overloaded, is_cache_reported;
+    bool overloaded;
+    enum cache_counts counts;
 };
 
 static size_t group_of(void *context, const struct request_record *request) {
     const struct gathering *gathering = context;
-    int64_t value = gathering->spec->value_of(request, gathering->is_cache_reported);
+    int64_t value = gathering->spec->value_of(request, gathering->counts);
     size_t group = 0;
     while (group < gathering->range_count && value > gathering->ranges[group].max)
         group++;
@@ -128,7 +130,7 @@ static void add_group(void *context, size_t index, const struct point_recording 
     struct gathering *gathering = context;
     struct group *group = &APPEND(gathering->breakdown.groups, gathering->breakdown.count);
     struct batching batching = batching_of(requests);
-    group_init(group, &batching);
+    group_init(group, &batching, gathering->counts);
     group->values = gathering->ranges[index];
     group->work = work_in_window(requests, gathering->overloaded);
 }
@@ -138,11 +140,10 @@ struct breakdown breakdown_of(const struct point_recording *point, enum dimensio
     const struct dimension_spec *spec = &dimension_specs[dimension];
     if (!spec->last_with(point, 1))
         return (struct breakdown){0};
-    struct gathering gathering = {spec, .overloaded = overloaded,
-                                  .is_cache_reported = sharing_is_reported(point)};
+    struct gathering gathering = {spec, .overloaded = overloaded, .counts = cache_counts_of(point)};
     int64_t highest = 0;
     FOR_EACH_REQUEST (request, point)
-        highest = max_i64(highest, spec->value_of(request, gathering.is_cache_reported));
+        highest = max_i64(highest, spec->value_of(request, gathering.counts));
     for (int64_t first = 1, last; first <= highest; first = last + 1) {
         last = min_i64(spec->last_with(point, first), INT32_MAX);
         APPEND(gathering.ranges, gathering.range_count) =

@@ -21,7 +21,8 @@ struct group {
 };
 
 /* Counts the requests and takes the distributions. The work is left to the caller. */
-void group_init(struct group *group, const struct batching *requests);
+void group_init(struct group *group, const struct batching *requests,
+                enum cache_counts cache_counts);
 
 enum dimension { BY_TURN, BY_REPLICA, BY_UNCACHED, DIMENSION_COUNT };
 
@@ -34,7 +35,7 @@ struct dimension_spec {
     /* The highest value of the group that begins with `first`; 0 if the point has no breakdown. */
     int64_t (*last_with)(const struct point_recording *point, int64_t first);
     /* From 1; 0 for no group. */
-    int64_t (*value_of)(const struct request_record *request, bool is_cache_reported);
+    int64_t (*value_of)(const struct request_record *request, enum cache_counts counts);
     const char *(*name_of)(const struct result *result, size_t value); /* NULL shows the number */
     bool has_only_successes; /* so a group has one count, "requests" */
     enum figure_view table_view, json_view;

@@ -1,11 +1,12 @@
 #include "analysis/reuse.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
 
 /* A chat template's closing tokens differ from one turn to the next. */
-enum { TEMPLATE_TOKENS = 32 };
+enum { TEMPLATE_TOKENS = 32, USUAL_BLOCK = 64 };
 /* What the workload says it shares is not always exact. */
 static const double sharing_tolerance = 0.01;
 
@@ -15,7 +16,7 @@ struct prompt {
     int64_t source; /* the id, and then the index, of the prompt that has its shared tokens */
     int32_t shared_tokens, input_tokens, output_tokens, cached_tokens;
     uint16_t replica;
-    bool was_prefilled, is_ok, is_measured;
+    bool was_prefilled, is_counted, is_measured;
 };
 
 struct prefix_tree {
@@ -26,7 +27,7 @@ struct prefix_tree {
     uint16_t last_replica;
 };
 
-static struct prompt prompt_of(const struct request_record *request) {
+static struct prompt prompt_of(const struct request_record *request, enum cache_counts counts) {
     int64_t first_ns = record_first_output_ns(request);
     int32_t input =
         request->input_tokens >= 0 ? request->input_tokens : request->asked_input_tokens;
@@ -43,7 +44,8 @@ static struct prompt prompt_of(const struct request_record *request) {
         .cached_tokens = (int32_t)clamp_i64(request->cached_tokens, 0, INT32_MAX / 2),
         .replica = request->replica,
         .was_prefilled = first_ns != 0,
-        .is_ok = request->outcome == OUTCOME_OK,
+        .is_counted =
+            request->outcome == OUTCOME_OK && !isnan(sharing_cached_tokens(request, counts)),
         .is_measured = request->stage == STAGE_MEASURE};
 }
 
@@ -80,10 +82,26 @@ static uint32_t *order_at(const struct prefix_tree *tree, enum moment moment) {
     return order;
 }
 
-/* Servers count cached tokens in whole blocks. With few different counts, their common divisor may
- * be a whole prefix. */
+/* Whether hits fall short of earlier prompts as blocks of this size would make them. A common
+ * divisor of the counts may instead be the length of every turn, or an opening that all share. */
+static bool rounds_down_to(const struct prefix_tree *tree, int32_t block) {
+    enum { FEWEST_ROUNDED = 3 };
+    int32_t opening = 0, rounded = 0;
+    for (const struct prompt *own = tree->prompts; own < tree->prompts + tree->count; own++)
+        if (tree->prompts[own->source].session != own->session && own->shared_tokens > opening)
+            opening = own->shared_tokens;
+    for (const struct prompt *own = tree->prompts; own < tree->prompts + tree->count; own++) {
+        int64_t lost = min_i64(own->shared_tokens, tree->prompts[own->source].input_tokens) -
+                       own->cached_tokens;
+        rounded +=
+            own->cached_tokens > min_i64(opening, block) && lost > TEMPLATE_TOKENS && lost < block;
+    }
+    return rounded >= FEWEST_ROUNDED;
+}
+
+/* Servers count cached tokens in whole blocks. */
 static int32_t block_tokens_of(const struct prefix_tree *tree) {
-    enum { USUAL_BLOCK = 64, FEWEST_BLOCKS = 4 };
+    enum { FEWEST_BLOCKS = 4 };
     int32_t divisor = 0, most = 0;
     for (uint32_t i = 0; i < tree->count; i++) {
         int32_t other = tree->prompts[i].cached_tokens;
@@ -94,14 +112,16 @@ static int32_t block_tokens_of(const struct prefix_tree *tree) {
             other = rest;
         }
     }
-    return divisor && most / divisor >= FEWEST_BLOCKS ? divisor : USUAL_BLOCK;
+    bool is_block = divisor > USUAL_BLOCK ? rounds_down_to(tree, divisor)
+                                          : divisor && most / divisor >= FEWEST_BLOCKS;
+    return is_block ? divisor : USUAL_BLOCK;
 }
 
-struct prefix_tree *prefix_tree_new(const struct point_recording *point) {
+struct prefix_tree *prefix_tree_new(const struct point_recording *point, enum cache_counts counts) {
     struct prefix_tree *tree = alloc_zeroed(1, sizeof *tree);
     tree->prompts = alloc_zeroed(point->requests.count + 1, sizeof *tree->prompts);
     FOR_EACH_REQUEST (request, point) {
-        tree->prompts[tree->count++] = prompt_of(request);
+        tree->prompts[tree->count++] = prompt_of(request, counts);
         tree->last_replica = (uint16_t)max_i64(tree->last_replica, request->replica);
     }
     qsort(tree->prompts, tree->count, sizeof *tree->prompts, by_id);
@@ -196,7 +216,11 @@ static uint32_t holder(const struct stack *stack, uint32_t stretch, int32_t end)
 static void store(struct stack *stack, uint32_t prompt, bool with_reply) {
     const struct prompt *own = &stack->tree->prompts[prompt];
     uint32_t taker = stretch_of(stack, prompt, with_reply), stretch = prompt;
-    int32_t all = own->input_tokens + (with_reply ? own->output_tokens : 0), end = all;
+    int32_t all = own->input_tokens + (with_reply ? own->output_tokens : 0);
+    /* A block that is partly filled is not kept, which matters if blocks are large. */
+    if (stack->tree->block_tokens > USUAL_BLOCK)
+        all -= all % stack->tree->block_tokens;
+    int32_t end = all;
     /* What a newer stretch holds is pinned by a request that ends later. */
     while (end && (stretch = holder(stack, stretch, end)) < taker) {
         struct stretch old = stack->stretches[stretch];
@@ -226,6 +250,8 @@ static bool look_up(const struct stack *stack, const struct prompt *own, struct 
     int32_t cached = own->cached_tokens, due = 0, slack = 0;
     uint32_t stretch = (uint32_t)own->source, missed = 0;
     *reuse = (struct reuse){.most_capacity = INFINITY,
+                            .cached_tokens = cached,
+                            .replica = own->replica,
                             .is_measured = own->is_measured,
                             .follows_up = stack->tree->prompts[stretch].session == own->session};
     for (int32_t end = own->shared_tokens; end;
@@ -282,7 +308,7 @@ static void replay(struct stack *stack, uint16_t replica, struct cache_policy po
     for (uint32_t i = 0, next_prompt = 0, next_reply = 0; i < tree->count; i++) {
         struct timed now = timed(tree, tree->orders[policy.looks_up][i], policy.looks_up);
         const struct prompt *prompt = &tree->prompts[now.prompt];
-        if (prompt->replica != replica || !prompt->is_ok)
+        if (prompt->replica != replica || !prompt->is_counted)
             continue;
         store_until(stack, replica, policy.stores_prompt, false, now, &next_prompt);
         store_until(stack, replica, policy.stores_reply, true, now, &next_reply);

@@ -3,7 +3,7 @@
  * prefix was last used. docs/cache.md has the method. */
 #pragma once
 
-#include "recording/records.h"
+#include "analysis/sharing.h"
 
 enum moment { AT_SENDING, AT_FIRST_TOKEN, AT_MID_REPLY, AT_END, MOMENTS, AT_NO_TIME = MOMENTS };
 
@@ -21,6 +21,8 @@ struct reuse {
     float since_sending_s, since_end_s; /* of the request that last used the prefix */
     int32_t reusable_tokens;            /* that its replica had computed when it was sent */
     int32_t missed_tokens;              /* 0 unless they are more than rounding explains */
+    int32_t cached_tokens;
+    uint16_t replica;
     bool is_measured;
     bool follows_up; /* it reuses its own session's tokens, not just an opening that all share */
 };
@@ -33,7 +35,7 @@ struct reuses {
 /* The tree of a point's shared prefixes, over all of its stages. */
 struct prefix_tree;
 
-struct prefix_tree *prefix_tree_new(const struct point_recording *point);
-/* A missing count of cached tokens is taken for 0. */
+struct prefix_tree *prefix_tree_new(const struct point_recording *point, enum cache_counts counts);
+/* By replica. Requests whose cached tokens are unknown take room, but are left out. */
 struct reuses prefix_tree_reuses(const struct prefix_tree *tree, struct cache_policy policy);
 void prefix_tree_free(struct prefix_tree *tree);

@@ -69,6 +69,8 @@ static void count_sessions(struct session_figures *figures, const struct point_r
             life->has_finished && (is_whole || is_within(window, life->period.to_ns));
         figures->failed += life->failed_ns && (is_whole || is_within(window, life->failed_ns));
         figures->unfinished += !is_over;
+        figures->played += life->is_measured;
+        figures->ever_ended += is_over;
         if (life->has_finished)
             times_s[timed++] = ns_to_s(period_ns(life->period));
         /* Those that were cut off are the long ones. */
@@ -90,6 +92,38 @@ static struct ratio_terms cycle_s(const struct request_record *request) {
     return (struct ratio_terms){ns_to_s(min_i64(request->cycle_ns, most_ns)), 1};
 }
 
+static struct ratio_terms reply_s(const struct request_record *request) {
+    return (struct ratio_terms){ns_to_s(request->done_ns - request->start_ns), 1};
+}
+
+static struct ratio_terms later_cycle_s(const struct request_record *request) {
+    return request->turn == 1 ? (struct ratio_terms){NAN, NAN} : cycle_s(request);
+}
+
+static struct ratio_terms first_cycle_s(const struct request_record *request) {
+    return request->turn == 1 ? cycle_s(request) : (struct ratio_terms){NAN, NAN};
+}
+
+/* A session's first request has no pause before it, and a short window may hold far more of those
+ * than one in each session's requests. */
+static double time_by_requests_s(const struct batching *batching) {
+    double later_requests = batching->point->spec.session_requests - 1,
+           first_s = batching_ratio(batching, first_cycle_s).value,
+           later_s = batching_ratio(batching, later_cycle_s).value;
+    if (later_requests <= 0)
+        return first_s;
+    return (isnan(first_s) ? batching_ratio(batching, reply_s).value : first_s) +
+           later_requests * later_s;
+}
+
+/* A timeout may come long after the window has closed. */
+static bool has_measured_failure(const struct point_recording *point) {
+    FOR_EACH_REQUEST (request, point)
+        if (request->stage == STAGE_MEASURE && outcome_is_failure(request->outcome))
+            return true;
+    return false;
+}
+
 /* Of a Poisson count, by its square root. */
 static struct interval count_interval(double count) {
     return (struct interval){pow(fmax(sqrt(count) - NORMAL_POINT / 2, 0), 2),
@@ -98,13 +132,15 @@ static struct interval count_interval(double count) {
 
 /* Few sessions end inside a steady window, so it goes by requests. But once some sessions fail,
  * requests no longer stand for finished ones. */
-static void set_rate(struct session_figures *figures, const struct point_spec *spec,
+static void set_rate(struct session_figures *figures, const struct point_recording *point,
                      const struct work *work, struct interval requests_per_s) {
+    const struct point_spec *spec = &point->spec;
+    bool has_failures = figures->failed > 0 || has_measured_failure(point);
     double rate = work_per_s(work).requests, hours = work->seconds / 3600;
     double by_requests = 3600 * rate / (1 - spec->cancel_share) / spec->session_requests;
-    figures->is_counted = spec->window == WINDOW_WHOLE || figures->failed > 0;
+    figures->is_counted = spec->window == WINDOW_WHOLE || has_failures;
     if (figures->is_counted && figures->finished == 0 && figures->unfinished > 0) {
-        figures->reason = figures->failed > 0
+        figures->reason = has_failures
                               ? "Some sessions failed and none finished inside the window, so "
                                 "their rate is unknown."
                               : "No session finished inside the window, so their rate and time are "
@@ -113,7 +149,7 @@ static void set_rate(struct session_figures *figures, const struct point_spec *s
     }
     figures->per_hour = figures->is_counted ? ratio(figures->finished, hours) : by_requests;
     struct interval *interval = &figures->per_hour_interval;
-    if (figures->failed > 0 || figures->per_hour == 0)
+    if (has_failures || figures->per_hour == 0)
         *interval = interval_rescaled(count_interval(figures->finished), hours, 1, 1);
     else
         *interval = interval_rescaled(requests_per_s, rate, figures->per_hour, 1);
@@ -128,8 +164,13 @@ static void set_time(struct session_figures *figures, const struct batching *bat
     bool saw_late_turns = spec->window == WINDOW_STEADY || figures->finished > figures->unfinished;
     if (figures->time_s.count)
         figures->mean_time_s = figures->time_s.mean;
+    else if (figures->failed > figures->finished)
+        figures->reason =
+            figures->reason
+                ? figures->reason
+                : "Most of the sessions that ended had failed, so their time is unknown.";
     else if (saw_late_turns)
-        figures->mean_time_s = spec->session_requests * cycle.value;
+        figures->mean_time_s = time_by_requests_s(batching);
     else if (!figures->reason && figures->unfinished > 0)
         figures->reason = "The window cut off half of its sessions or more, so their time is "
                           "unknown. A steady window would give it.";
@@ -155,10 +196,20 @@ struct session_figures session_figures_of(const struct batching *batching, const
     if (batching->point->window_start_ns) {
         figures.started = figures.finished = figures.failed = figures.unfinished = 0;
         count_sessions(&figures, batching->point);
-        set_rate(&figures, spec, work, requests_per_s);
+        /* Early turns are shorter and faster than late ones, so they do not stand for a session. */
+        if (spec->window == WINDOW_STEADY && spec->start == START_TOGETHER &&
+            figures.ever_ended < figures.unfinished / 2) {
+            figures.reason =
+                "All sessions began at their first turn and few had ended, so their rate and time "
+                "are unknown. Measure for longer, or join them with --start staggered.";
+            return figures;
+        }
+        set_rate(&figures, batching->point, work, requests_per_s);
         set_time(&figures, batching);
     }
     if (!figures.reason && isnan(figures.per_hour + figures.mean_time_s))
-        figures.reason = "Too few requests succeeded to give the rate and time of sessions.";
+        figures.reason = isnan(figures.per_hour)
+                             ? "Too few requests succeeded to give the rate and time of sessions."
+                             : "Too few requests were measured to give the time of sessions.";
     return figures;
 }

@@ -114,15 +114,18 @@ static struct ratio_terms cached_and_input(const struct request_record *request)
 static void describe_agents(struct summary *summary, const struct batching *batching) {
     const struct point_recording *point = batching->point;
     summary->tokens_per_e2e_s = batching_ratio(batching, output_and_e2e_s);
-    summary->is_cache_reported = sharing_is_reported(point);
-    summary->cached_share_margin =
-        summary->is_cache_reported ? batching_ratio(batching, cached_and_input).margin : NAN;
+    summary->cached_share_margin = cache_counts_suffice(summary->cache_counts)
+                                       ? batching_ratio(batching, cached_and_input).margin
+                                       : NAN;
     summary->sessions =
         session_figures_of(batching, &summary->whole.work, summary->rate_intervals.requests);
     /* Behind a queue that may keep growing, a longer point would read slower without end. */
     if (summary->overloaded || summary->queue.may_be_overloaded)
         summary->tokens_per_e2e_s.interval.low = summary->sessions.mean_time_interval.high = NAN;
-    summary->cache_fit = cache_fit_of(point, summary->sessions.mean_live);
+    /* Users who think between two sessions are part of the load too. */
+    bool is_load_held = point->spec.kind == LOAD_CONCURRENCY && point->spec.window == WINDOW_STEADY;
+    summary->cache_fit =
+        cache_fit_of(point, is_load_held ? point->spec.load : summary->sessions.mean_live);
     if (point->spec.scenario == SCENARIO_AGENTX)
         summary->agentx = agentx_of(point);
 }
@@ -138,7 +141,8 @@ static void take_figures(struct summary *summary, const struct batching *batchin
                                 .window_end_ns = point->window_end_ns,
                                 .prompts_available = point->prompts_available,
                                 .prompts_used = point->prompts_used};
-    group_init(&summary->whole, batching);
+    summary->cache_counts = cache_counts_of(point);
+    group_init(&summary->whole, batching, summary->cache_counts);
     summary->throughput = headline_throughput(point);
     FOR_EACH_REQUEST (request, point)
         summary->failures[request->outcome].count +=

@@ -42,8 +42,8 @@ struct summary {
     struct goodput goodput; /* with an SLO only */
     struct session_figures sessions;
     struct cache_fit cache_fit;
-    bool is_cache_reported; /* in the replies */
-    struct agentx agentx;   /* in that scenario only */
+    enum cache_counts cache_counts;
+    struct agentx agentx; /* in that scenario only */
     struct estimate tokens_per_e2e_s;
     int64_t prompts_available, prompts_used;
     struct server_side server_side;

@@ -101,6 +101,9 @@ static bool check_search(const struct plan *plan, struct error *err) {
     const struct number_list *bounds = plan_loads(plan);
     if (!slo_is_set(&plan->rules.slo))
         return fail(err, "--find-max needs a target; add one, such as --slo " SLO_EXAMPLE);
+    if (plan_has(plan, "sessions") && plan->load.window_kind == WINDOW_WHOLE)
+        return fail(err, "--find-max cannot hold a load of --sessions in a whole window, which "
+                         "runs out of them; leave out --window whole");
     if (plan->load.rate.count && searches(plan, LOAD_CONCURRENCY))
         return fail(err, "--find-max concurrency and --rate cannot go together; leave one out");
     if (plan->load.concurrency.count && plan->load.kind == LOAD_RATE)

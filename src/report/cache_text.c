@@ -60,14 +60,19 @@ static void add_unreported(const struct result *result, struct buf *out) {
                    engine->cache_report_flag);
 }
 
-void cache_text_add(const struct result *result, const struct summary *point, struct buf *out) {
+static void add_verdict(const struct result *result, const struct summary *point, struct buf *out) {
     const struct cache_fit *fit = &point->cache_fit;
     const char *unit = point->breakdowns[BY_REPLICA].count ? "tokens per replica" : "tokens";
     struct short_text low = tokens_text(fit->capacity_interval.low),
                       high = tokens_text(fit->capacity_interval.high);
     switch (fit->verdict) {
     case CACHE_UNREPORTED:
-        add_unreported(result, out);
+        if (point->cache_counts == COUNTS_PARTIAL)
+            buf_add_text(out,
+                         "Only some of the replies give a count of cached tokens, so the prefix "
+                         "cache's hits and size are unknown. Turn the count on in every replica.");
+        else
+            add_unreported(result, out);
         return;
     case CACHE_NO_MISSES:
         buf_printf(out, "The prefix cache lost nothing at %s, so it holds at least %s %s.",
@@ -93,7 +98,19 @@ void cache_text_add(const struct result *result, const struct summary *point, st
     case CACHE_SCATTERED:
         buf_add_text(out, "The prefix cache's misses do not follow reuse distance, so they give no "
                           "size. That points at routing: keep each session on one replica, by its "
-                          "session header or with one --url for each.");
+                          "session header or with one --url for each. If no address hides several "
+                          "replicas, the cache does not evict the least recently used first.");
+        if (fit->assumed_misses)
+            buf_printf(out,
+                       " Or the counts are incomplete: %lld replies gave none, which was taken for "
+                       "a miss.",
+                       (long long)fit->assumed_misses);
+        break;
+    case CACHE_UNEVEN:
+        buf_printf(out,
+                   "The replicas' prefix caches differ: one holds under %s tokens, and another at "
+                   "least %s. Measure each alone to size it.",
+                   tokens_text(fit->smallest_tokens).text, tokens_text(fit->largest_tokens).text);
         break;
     case CACHE_EXPIRES:
         buf_printf(out,
@@ -107,6 +124,15 @@ void cache_text_add(const struct result *result, const struct summary *point, st
     add_cost(point, out);
 }
 
+void cache_text_add(const struct result *result, const struct summary *point, struct buf *out) {
+    add_verdict(result, point, out);
+    if (point->cache_fit.shortest_kept_tokens > 0)
+        buf_printf(out,
+                   " It seems to keep no prefix under about %s tokens, so shorter ones are not "
+                   "counted as misses.",
+                   tokens_text(point->cache_fit.shortest_kept_tokens).text);
+}
+
 bool cache_text_matters(const struct result *result) {
     const double least_share_of_prefill = 0.05;
     for (size_t i = 0; i < result->point_count; i++)
@@ -118,10 +144,11 @@ bool cache_text_matters(const struct result *result) {
 /* The higher, the more a point says. */
 static double weight_of(const struct summary *point) {
     static const int ranks[CACHE_VERDICTS] = {
-        [CACHE_UNREPORTED] = 1, [CACHE_NO_MISSES] = 2, [CACHE_UNCLEAR] = 3,   [CACHE_NO_HITS] = 4,
-        [CACHE_BOUNDED] = 5,    [CACHE_SIZED] = 6,     [CACHE_SCATTERED] = 7, [CACHE_EXPIRES] = 8};
+        [CACHE_UNREPORTED] = 1, [CACHE_NO_MISSES] = 2, [CACHE_UNCLEAR] = 3,
+        [CACHE_NO_HITS] = 4,    [CACHE_BOUNDED] = 5,   [CACHE_SIZED] = 6,
+        [CACHE_SCATTERED] = 7,  [CACHE_EXPIRES] = 8,   [CACHE_UNEVEN] = 9};
     const struct cache_fit *fit = &point->cache_fit;
-    double live = point->sessions.mean_live;
+    double live = fit->live_sessions;
     /* A prediction is best from a load that is near it. Otherwise the highest load shows most. */
     double merit = fit->verdict == CACHE_SIZED
                        ? fmin(live / fit->thrash_sessions, fit->thrash_sessions / live)

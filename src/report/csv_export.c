@@ -26,6 +26,21 @@ static const char *slo_met_text(const struct goodput *goodput, double attainment
     return slo_is_set(&goodput->slo) ? texts[goodput_verdict(goodput, attainment)] : NULL;
 }
 
+/* Scripts read columns by position, so newer figures come after the findings. */
+static const enum figure last_before_findings = FIGURE_OUTPUT_COST;
+
+static void add_judgement(const struct report *report, const struct summary *point,
+                          struct buf *out) {
+    buf_add_text(out, ",");
+    for (size_t i = 0; i < point->findings.count; i++) {
+        const struct finding *finding = &point->findings.items[i];
+        buf_printf(out, "%s%s:%s", i ? " " : "", level_name(finding->level), finding->name);
+    }
+    add_text(ending_name(point->ending), out);
+    add_text(cap_name(point->cap), out);
+    add_text(slo_met_text(&point->goodput, report->result.rules.attainment), out);
+}
+
 static void add_row(const struct report *report, const struct summary *point, struct buf *out) {
     const struct server_facts *server = &report->result.setup.server;
     text_add_csv_cell(out, report->name);
@@ -39,16 +54,11 @@ static void add_row(const struct report *report, const struct summary *point, st
     add_number(point->spec.load, out);
     add_text(window_kind_name(point->spec.window), out);
     add_number(point->window_start_ns ? point->whole.work.seconds : NAN, out);
-    FOR_EACH_COLUMN (column, IN_CSV)
+    FOR_EACH_COLUMN (column, IN_CSV) {
         add_number(summary_statistic(point, column->figure, column->statistic), out);
-    buf_add_text(out, ",");
-    for (size_t i = 0; i < point->findings.count; i++) {
-        const struct finding *finding = &point->findings.items[i];
-        buf_printf(out, "%s%s:%s", i ? " " : "", level_name(finding->level), finding->name);
+        if (column->figure == last_before_findings)
+            add_judgement(report, point, out);
     }
-    add_text(ending_name(point->ending), out);
-    add_text(cap_name(point->cap), out);
-    add_text(slo_met_text(&point->goodput, report->result.rules.attainment), out);
     FOR_EACH_COLUMN (column, IN_CSV) {
         if (!has_interval(column))
             continue;
@@ -70,8 +80,8 @@ void csv_export_write(struct reports reports, struct buf *out) {
     buf_add_text(out, "run,status,simulated,server.engine,server.model,label,repeat,load.kind,"
                       "load.value,window.kind,window.duration_s");
     FOR_EACH_COLUMN (column, IN_CSV)
-        buf_printf(out, ",%s", column->path);
-    buf_add_text(out, ",findings,ending,cap,slo.met");
+        buf_printf(out, ",%s%s", column->path,
+                   column->figure == last_before_findings ? ",findings,ending,cap,slo.met" : "");
     FOR_EACH_COLUMN (column, IN_CSV)
         if (has_interval(column))
             buf_printf(out, ",%s.low,%s.high", column->path, column->path);

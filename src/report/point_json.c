@@ -224,13 +224,13 @@ static json_t *cache_to_json(const struct result *result, const struct summary *
                                         {"hit_share", number_to_json(bin->hit_share)}));
     struct buf text = {0};
     cache_text_add(result, point, &text);
-    json_t *json = OBJECT_OF({"is_reported", json_boolean(point->is_cache_reported)},
-                             {"verdict", json_string(cache_verdict_name(fit->verdict))},
-                             {"explanation", text_to_json(text.len ? buf_text(&text) : NULL)},
-                             {"capacity_interval", interval_to_json(fit->capacity_interval)},
-                             {"expiry_s", number_to_json(fit->expiry_s)},
-                             {"missed_requests", count_to_json(fit->missed_requests)},
-                             {"by_reuse_distance", bins});
+    json_t *json = OBJECT_OF(
+        {"is_reported", json_boolean(cache_counts_suffice(point->cache_counts))},
+        {"verdict", json_string(cache_verdict_name(fit->verdict))},
+        {"explanation", text_to_json(text.len ? buf_text(&text) : NULL)},
+        {"capacity_interval", interval_to_json(fit->capacity_interval)},
+        {"expiry_s", number_to_json(fit->expiry_s)},
+        {"missed_requests", count_to_json(fit->missed_requests)}, {"by_reuse_distance", bins});
     buf_fini(&text);
     return json;
 }

@@ -204,7 +204,7 @@ static void write_breakdown(const struct result *result, const struct summary *p
         }
         table_end_row(&table);
     }
-    bool is_assumed = dimension == BY_UNCACHED && !point->is_cache_reported;
+    bool is_assumed = dimension == BY_UNCACHED && !cache_counts_suffice(point->cache_counts);
     char *title = format_text(result_has_repeats(result) ? "By %s%s, at %s #%d" : "By %s%s, at %s",
                               spec->name, is_assumed ? " under an endless cache" : "",
                               point->spec.label, point->spec.repeat);

@@ -35,6 +35,34 @@ def test_whole_sessions_are_counted_and_timed(dyno):
     assert json.loads(dyno(f"report {run.folder} --format json").stdout) == run.result
 
 
+def test_new_csv_columns_leave_the_released_ones_in_place(dyno):
+    run = dyno.run(dyno.sim(FAST), WHOLE).succeeded()
+    header, row = csv.reader(dyno(f"report {run.folder} --format csv").stdout.splitlines())
+    spreads = [
+        f"{figure}_ms.{statistic}"
+        for figure in ("ttft", "tpot", "itl", "e2e")
+        for statistic in ("mean", "p50", "p90", "p95", "p99", "max")
+    ]
+    released = (
+        "run,status,simulated,server.engine,server.model,label,repeat,load.kind,load.value,"
+        "window.kind,window.duration_s,requests.ok,requests.failed,input_tokens.mean,"
+        "output_tokens.mean,requests_per_s,input_tokens_per_s,output_tokens_per_s,"
+        f"{','.join(spreads)},slo.attainment,slo.good_requests_per_s,slo.good_output_tokens_per_s,"
+        "cache.allowed_share,cache.achieved_share,energy.joules,energy.mean_w,"
+        "energy.joules_per_output_token,cost.per_million_output_tokens,findings,"
+    )
+    assert ",".join(header).startswith(released)
+    cells = dict(zip(header, row, strict=True))
+    assert (cells["ending"], cells["sessions.finished"]) == ("complete", "4")
+
+
+def test_a_search_needs_a_window_that_holds_its_load(dyno, tmp_path):
+    path = tmp_path / "one.jsonl"
+    path.write_text('{"session_id": "a", "input_length": 50, "output_length": 4}\n' * 2)
+    run = dyno.run(dyno.sim(FAST), f"--sessions {path} --window whole --find-max --slo ttft=1s")
+    assert "leave out --window whole" in " ".join(run.stderr.split())
+
+
 def test_a_window_of_early_turns_says_why_it_has_no_session_figures(dyno):
     run = dyno.run(dyno.sim(FAST), f"{WHOLE} --turns 40 --requests 4").succeeded()
     sessions = run.point["sessions"]

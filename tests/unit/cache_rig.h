@@ -16,6 +16,8 @@ struct cache_rig {
     int32_t system_tokens;
     struct range turns, first_tokens, added_tokens, output_tokens, think_ms;
     int32_t capacity_tokens, block_tokens;
+    int32_t shortest_kept_tokens;
+    int32_t first_server_extra_tokens;
     enum eviction eviction;
     enum storing storing;
     enum routing routing;
@@ -76,7 +78,9 @@ static inline void rig_store(struct rig_run *run, const struct rig_lane *lane, b
     server->has_system = true;
     own->tokens = own->turn_ends[request->turn] = tokens;
     own->used_ns = lane->due_ns;
-    while (server->tokens + run->rig.system_tokens > run->rig.capacity_tokens) {
+    int64_t room = run->rig.capacity_tokens - run->rig.system_tokens +
+                   (lane->server ? 0 : run->rig.first_server_extra_tokens);
+    while (server->tokens > room) {
         struct holding *oldest = NULL;
         for (struct holding *other = server->holdings; other <= server->holdings + run->ids;
              other++)
@@ -84,8 +88,7 @@ static inline void rig_store(struct rig_run *run, const struct rig_lane *lane, b
                 oldest = other;
         if (!oldest)
             return;
-        int32_t lost = rig_evict(
-            &run->rig, oldest, server->tokens + run->rig.system_tokens - run->rig.capacity_tokens);
+        int32_t lost = rig_evict(&run->rig, oldest, server->tokens - room);
         oldest->tokens -= lost;
         server->tokens -= lost;
     }
@@ -136,7 +139,7 @@ static inline void rig_admit(struct rig_run *run, struct rig_lane *lane) {
     bool is_lost = (rig->expiry_ns && request->sent_ns - own->used_ns > rig->expiry_ns) ||
                    random_below(&run->random, 10000) < 10000 * rig->stray_share;
     int32_t cached = (server->has_system ? rig->system_tokens : 0) + (is_lost ? 0 : own->tokens);
-    cached -= cached % rig->block_tokens;
+    cached -= cached < rig->shortest_kept_tokens ? cached : cached % rig->block_tokens;
     request->cached_tokens = rig->omits_counts || (rig->omits_zero && !cached) ? -1 : cached;
     request->first_ns = server->free_ns =
         lane->due_ns + (int64_t)(request->input_tokens - cached) * RIG_PREFILL_NS;

@@ -97,7 +97,7 @@ TEST(distances_agree_with_a_plain_model) {
         request.replica = (uint16_t)(replica + 1);
         request_log_add(&point->requests, &request);
     }
-    struct prefix_tree *tree = prefix_tree_new(point);
+    struct prefix_tree *tree = prefix_tree_new(point, COUNTS_GIVEN);
     struct reuses reuses =
         prefix_tree_reuses(tree, (struct cache_policy){AT_SENDING, AT_SENDING, AT_END, AT_END});
     assert_true(counts[0] > 50 && counts[1] > 50);
@@ -151,6 +151,49 @@ TEST(the_size_is_that_of_one_replica) {
     rig.routing = STICKY_URLS;
     rig.capacity_tokens /= RIG_SERVERS;
     assert_sized(rig);
+}
+
+TEST(replicas_of_different_sizes_have_no_one_size) {
+    for (int32_t extra = 80000; extra < ENDLESS; extra *= 100) {
+        struct cache_rig rig = agents;
+        rig.routing = STICKY_URLS;
+        rig.capacity_tokens = 200000;
+        rig.first_server_extra_tokens = extra;
+        struct cache_fit fit = fit_of(rig);
+        assert_int_equal(fit.verdict, CACHE_UNEVEN);
+        assert_true(isnan(fit.capacity_tokens) && fit.smallest_tokens >= 200000);
+        assert_true(fit.largest_tokens <= 200000 + extra);
+    }
+}
+
+TEST(large_blocks_and_a_least_length_make_no_misses) {
+    struct cache_rig rig = chats;
+    rig.capacity_tokens = ENDLESS;
+    for (rig.block_tokens = 256; rig.block_tokens <= 1024; rig.block_tokens *= 2)
+        assert_int_equal(fit_of(rig).verdict, CACHE_NO_MISSES);
+    rig.block_tokens = 128;
+    rig.shortest_kept_tokens = 1024;
+    struct cache_fit fit = fit_of(rig);
+    assert_int_equal(fit.verdict, CACHE_NO_MISSES);
+    assert_near(fit.shortest_kept_tokens, 1024, 0);
+    rig.capacity_tokens = chats.capacity_tokens;
+    assert_sized(rig);
+}
+
+TEST(turns_of_one_length_are_not_taken_for_blocks) {
+    struct cache_rig rig = chats;
+    rig.first_tokens = rig.added_tokens = rig.output_tokens =
+        (struct range){.min = 512, .max = 512};
+    rig.capacity_tokens = 50000;
+    rig.eviction = EVICTS_PROMPTS;
+    struct point_recording *point = cache_rig_play(rig);
+    double missed = 0;
+    FOR_EACH_REQUEST (request, point)
+        missed +=
+            request->stage == STAGE_MEASURE && request->cached_tokens < request->shared_tokens;
+    assert_true(missed > 20);
+    assert_near(cache_fit_of(point, rig.sessions).missed_requests, missed, 0);
+    point_recording_free(point);
 }
 
 TEST(a_few_stray_misses_neither_move_a_size_nor_make_one) {
@@ -268,7 +311,9 @@ TEST(a_sweep_thrashes_where_one_load_predicts) {
 RUN_TESTS(CASE(distances_agree_with_a_plain_model),
           CASE(a_prefix_that_was_not_there_to_find_is_no_miss),
           CASE(every_kind_of_lru_cache_is_sized_within_15_percent),
-          CASE(the_size_is_that_of_one_replica),
+          CASE(the_size_is_that_of_one_replica), CASE(replicas_of_different_sizes_have_no_one_size),
+          CASE(large_blocks_and_a_least_length_make_no_misses),
+          CASE(turns_of_one_length_are_not_taken_for_blocks),
           CASE(a_few_stray_misses_neither_move_a_size_nor_make_one),
           CASE(without_misses_hits_or_counts_there_is_at_most_a_bound),
           CASE(misses_by_routing_or_expiry_give_no_size), CASE(one_or_two_hits_do_not_make_a_size),

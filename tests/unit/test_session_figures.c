@@ -7,8 +7,12 @@ static int64_t at(double seconds) { return 1000 * NS_PER_S + llround(seconds * 1
 
 static struct point_recording *point_of(enum window_kind window, int sessions, int turns,
                                         double seconds) {
-    struct point_recording *point = point_recording_new(&(struct point_spec){
-        .load = sessions, .window = window, .turns = turns, .session_requests = turns});
+    struct point_recording *point = point_recording_new(
+        &(struct point_spec){.load = sessions,
+                             .window = window,
+                             .start = window == WINDOW_STEADY ? START_STAGGERED : START_TOGETHER,
+                             .turns = turns,
+                             .session_requests = turns});
     point->window_start_ns = at(0);
     point->window_end_ns = point->end_ns = at(seconds);
     return point;
@@ -55,7 +59,7 @@ static struct point_recording *long_sessions(void) {
 TEST(a_steady_window_goes_by_requests_though_no_session_ends) {
     struct summary summary = summarise(long_sessions());
     assert_near(summary_figure(&summary, FIGURE_SESSIONS_PER_HOUR), 3.6, 1e-9);
-    assert_near(summary_figure(&summary, FIGURE_SESSION_TIME), 4000, 1e-6);
+    assert_near(summary_figure(&summary, FIGURE_SESSION_TIME), 1 + 999 * 4, 1e-6);
     assert_near(summary.sessions.mean_live, 4, 1e-9);
     assert_near(summary.sessions.started + summary.sessions.finished, 0, 0);
     assert_int_equal(summary.sessions.time_s.count, 0);
@@ -84,7 +88,7 @@ TEST(requests_do_not_stand_for_sessions_that_fail) {
     add(point, failed(turn_of(1, 21, 38.5)));
     struct summary summary = summarise(point);
     assert_near(summary.sessions.failed, 1, 0);
-    assert_true(isnan(summary.sessions.per_hour));
+    assert_true(isnan(summary.sessions.per_hour) && isnan(summary.sessions.mean_time_s));
     assert_non_null(strstr(summary.sessions.reason, "none finished"));
     summary_fini(&summary);
 
@@ -136,6 +140,82 @@ TEST(a_whole_window_that_saw_only_early_turns_says_so) {
     assert_true(isnan(summary.sessions.per_hour) && isnan(summary.sessions.mean_time_s));
     assert_non_null(strstr(summary.sessions.reason, "steady window"));
     summary_fini(&summary);
+}
+
+/* Four sessions of 20 turns, of which the window holds the first two. */
+static struct point_recording *first_turns(enum start_kind start) {
+    struct point_recording *point = point_of(WINDOW_STEADY, 4, 20, 8);
+    point->spec.start = start;
+    for (int second = 0; second < 8; second++)
+        add(point, turn_of(second % 4 + 1, second / 4 + 1, second));
+    return point;
+}
+
+TEST(first_turns_do_not_stand_for_later_ones) {
+    struct summary summary = summarise(first_turns(START_STAGGERED));
+    assert_near(summary.sessions.mean_time_s, 1 + 19 * 4, 1e-9);
+    summary_fini(&summary);
+
+    summary = summarise(first_turns(START_TOGETHER));
+    assert_true(isnan(summary.sessions.per_hour) && isnan(summary.sessions.mean_time_s));
+    assert_non_null(strstr(summary.sessions.reason, "first turn"));
+    summary_fini(&summary);
+}
+
+TEST(a_timeout_after_the_window_is_a_failure_too) {
+    struct point_recording *point = long_sessions();
+    struct request_record request = failed(turn_of(1, 21, 38.5));
+    request.done_ns = at(100);
+    add(point, request);
+    struct summary summary = summarise(point);
+    assert_true(isnan(summary.sessions.per_hour));
+    summary_fini(&summary);
+}
+
+TEST(too_few_sessions_for_the_load_are_found) {
+    const struct {
+        enum load_kind kind;
+        double load;
+        bool is_short;
+    } cases[] = {{LOAD_CONCURRENCY, 1, false},
+                 {LOAD_CONCURRENCY, 8, true},
+                 {LOAD_RATE, 0.15, false},
+                 {LOAD_RATE, 10, true}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct point_recording *point = whole_sessions(false);
+        point->spec.kind = cases[i].kind;
+        point->spec.load = cases[i].load;
+        struct summary summary = summarise(point);
+        assert_int_equal(findings_contain(&summary.findings, CHECK_TOO_FEW_SESSIONS),
+                         cases[i].is_short);
+        summary_fini(&summary);
+    }
+}
+
+/* Of 100 replies, the first `missing` have no count. All the others found 900 tokens, but the last
+ * finds `last`. */
+static double hit_share(int missing, int32_t last, bool on_own_replica, bool has_usage) {
+    struct point_recording *point = point_of(WINDOW_WHOLE, 1, 1, 100);
+    point->replicas = on_own_replica ? 2 : 1;
+    for (int i = 0; i < 100; i++) {
+        struct request_record request = turn_of(i + 1, 1, i);
+        request.cached_tokens = i < missing ? -1 : i == 99 ? last : 900;
+        request.input_tokens = i < missing && !has_usage ? -1 : 1000;
+        request.replica = on_own_replica ? 1 + (i < missing) : 0;
+        add(point, request);
+    }
+    struct summary summary = summarise(point);
+    double share = summary.whole.cache.achieved;
+    summary_fini(&summary);
+    return share;
+}
+
+TEST(a_missing_count_is_zero_only_on_a_server_that_omits_zeros) {
+    assert_near(hit_share(50, 900, false, true), 0.45, 1e-9);
+    assert_true(isnan(hit_share(50, 0, false, true)));
+    assert_true(isnan(hit_share(50, 900, true, true)));
+    assert_true(isnan(hit_share(50, 900, false, false)));
+    assert_near(hit_share(4, 0, false, true), 0.9 * 95 / 96, 1e-9);
 }
 
 /* Request N of 101 takes N seconds for 10 tokens, and leaves 10 N tokens uncached. */
@@ -217,6 +297,10 @@ RUN_TESTS(CASE(a_steady_window_goes_by_requests_though_no_session_ends),
           CASE(requests_do_not_stand_for_sessions_that_fail),
           CASE(a_whole_window_counts_endings_and_times_each_session),
           CASE(a_whole_window_that_saw_only_early_turns_says_so),
+          CASE(first_turns_do_not_stand_for_later_ones),
+          CASE(a_timeout_after_the_window_is_a_failure_too),
+          CASE(too_few_sessions_for_the_load_are_found),
+          CASE(a_missing_count_is_zero_only_on_a_server_that_omits_zeros),
           CASE(interactivity_follows_each_definition),
           CASE(uncached_lengths_are_the_servers_or_else_the_workloads),
           CASE(agentx_allows_a_tenth_to_fail_and_a_hundredth_to_overflow),
