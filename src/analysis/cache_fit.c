@@ -175,8 +175,7 @@ static double drop_too_short(struct reuses *reuses) {
         others += !is_shorter;
         other_misses += !is_shorter && reuse->missed_tokens;
     }
-    /* Round-robin routing also misses a session's first turns, but keeps missing later ones. */
-    if (other_misses > others / 2 || pow((other_misses + 1) / (others + 1), shorter) > most_chance)
+    if (pow((other_misses + 1) / (others + 1), shorter) > most_chance)
         return 0;
     size_t kept = 0;
     FOR_EACH_REUSE (reuse, *reuses)

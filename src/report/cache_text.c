@@ -125,7 +125,12 @@ static void add_verdict(const struct result *result, const struct summary *point
 }
 
 void cache_text_add(const struct result *result, const struct summary *point, struct buf *out) {
+    const struct engine *engine = engine_named(result->setup.server.engine);
+    enum cache_verdict verdict = point->cache_fit.verdict;
     add_verdict(result, point, out);
+    if (engine && engine->slots.route && (verdict == CACHE_SIZED || verdict == CACHE_BOUNDED))
+        buf_add_text(out, " This engine keeps one prompt in each slot, however short, so that size "
+                          "is not its memory and holds only for prompts of these lengths.");
     if (point->cache_fit.shortest_kept_tokens > 0)
         buf_printf(out,
                    " It seems to keep no prefix under about %s tokens, so shorter ones are not "

@@ -176,8 +176,8 @@ TEST(large_blocks_and_a_least_length_make_no_misses) {
     struct cache_fit fit = fit_of(rig);
     assert_int_equal(fit.verdict, CACHE_NO_MISSES);
     assert_near(fit.shortest_kept_tokens, 1024, 0);
-    rig.capacity_tokens = chats.capacity_tokens;
-    assert_sized(rig);
+    for (rig.capacity_tokens = 20000; rig.capacity_tokens <= 26000; rig.capacity_tokens += 3000)
+        assert_sized(rig);
 }
 
 TEST(turns_of_one_length_are_not_taken_for_blocks) {
