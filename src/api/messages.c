@@ -129,13 +129,12 @@ static void add_call(const struct tool_call *call, struct body *body) {
     body_add_text(body, "}");
 }
 
-/* A system prompt has no place but the start, so a later one is the user's. */
 static void add_turn(const struct request *request, const struct message *message,
                      struct body *body) {
     struct span reasoning;
     bool has_reasoning = translate_members(message, &reasoning, body);
-    body_add_text(body, message->speaker == SPEAKER_MODEL ? "{\"role\":\"assistant\",\"content\":"
-                                                          : "{\"role\":\"user\",\"content\":");
+    body_add_string(body, "{\"role\":", span_of(speaker_role(message->speaker)));
+    body_add_text(body, ",\"content\":");
     if (!has_reasoning && !message->call_count) {
         translate_content(&shapes, request, message, body);
         body_add_text(body, "}");

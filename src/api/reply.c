@@ -141,8 +141,11 @@ static void add_choice(struct reply *reply, const struct choice *choice, int32_t
                        int64_t at_ns) {
     struct sequence *sequence = sequence_for(reply, choice->index, 0);
     int64_t tokens_before = sequence->all.token_estimate;
-    if (!sequence_add(sequence, choice, count, at_ns))
+    if (!sequence_add(sequence, choice, count, at_ns)) {
+        if (reply->transcript && choice->finish && !choice->index)
+            transcribe_final_copy(reply->transcript, reply->api, &choice->message);
         return;
+    }
     if (!reply->events++) {
         reply->first_ns = at_ns;
         reply->bytes_to_first = reply->bytes;

@@ -97,3 +97,15 @@ void transcribe(struct transcript *transcript, const struct api *api,
         for (bool entered = json_scan_enter(&scan, '['); entered && json_scan_element(&scan);)
             add_piece(transcript, &scan);
 }
+
+void transcribe_final_copy(struct transcript *transcript, const struct api *api,
+                           const struct content *content) {
+    bool lacks_arguments = false, has_reasoning = transcript->has_reasoning;
+    for (size_t i = 0; i < transcript->call_count; i++)
+        lacks_arguments |= !transcript->calls[i].arguments.len;
+    if (!lacks_arguments || !content->calls.len || !content->answer.pieces)
+        return;
+    transcript_clear(transcript);
+    transcript->has_reasoning = has_reasoning;
+    transcribe(transcript, api, content);
+}

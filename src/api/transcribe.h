@@ -6,6 +6,9 @@
 
 void transcribe(struct transcript *transcript, const struct api *api,
                 const struct content *content);
+/* For the copy of the whole reply that ends a stream. Some servers give arguments only there. */
+void transcribe_final_copy(struct transcript *transcript, const struct api *api,
+                           const struct content *content);
 
 /* For the dialects. */
 

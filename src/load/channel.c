@@ -95,8 +95,10 @@ static void take_counts(struct request_record *record, const struct reply *reply
     record->output_tokens = counts->output_tokens;
     record->hidden_tokens = counts->hidden_tokens;
     record->documents = (uint16_t)reply->documents;
-    record->is_json = reply->json == JSON_PARSES;
-    record->is_not_json = reply->json == JSON_BROKEN;
+    if (!record->skipped_tokens) { /* a shortened request is cut off on purpose */
+        record->is_json = reply->json == JSON_PARSES;
+        record->is_not_json = reply->json == JSON_BROKEN;
+    }
     record->estimated = counts->estimated;
     record->choices = (uint16_t)(counts->choices > 1 ? counts->choices : 0);
     record->events = (int32_t)min_i64(reply->events, INT32_MAX);

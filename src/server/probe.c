@@ -288,7 +288,7 @@ void probe_fixed_length(struct server *server) {
     snprintf(prompt, sizeof prompt, "%" PRIu64 " Is ice cold? Answer with one word.",
              random_fresh_seed() % 1000000);
     struct span text = span_of(prompt);
-    if (generate(server, template, (struct texts){&text, 1}, LENGTH_PROBE_TOKENS,
+    if (generate(server, template, (struct texts){&text, .count = 1}, LENGTH_PROBE_TOKENS,
                  clock_now_ns() + server->settings.request_timeout_ns))
         server->length_probe_tokens =
             (int32_t)max_i64(server->fetcher.reply.usage.output_tokens, 0);
