@@ -144,9 +144,9 @@ def test_an_image_among_a_messages_parts_is_sent(send, flags):
 @pytest.mark.parametrize(
     "row, flags, phrases",
     [
-        ({"text": ASK, "image": "tower.png"}, "", ["line 2", "image", "messages"]),
-        ({"text": ASK, "images": ["a.png"]}, "", ["line 2", "images", "messages"]),
-        ({"prompt": ASK, "audio_path": "a.wav"}, "", ["line 2", "audio_path", "messages"]),
+        ({"text": ASK, "image": "tower.png"}, "", ["line 2", "tower.png"]),
+        ({"text": ASK, "images": ["a.png"]}, "", ["line 2", "a.png"]),
+        ({"prompt": ASK, "audio_path": "a.wav"}, "", ["line 2", "a.wav"]),
         ({"prompt": ASK, "video": "a.mp4"}, "", ["line 2", "video", "messages"]),
         ({"prompt": ASK, "temperature": 0}, "--input-tokens 32", ["temperature", "--extra-body"]),
         ({"prompt": ASK, "model": "other"}, "--input-tokens 32", ["model", "--model"]),

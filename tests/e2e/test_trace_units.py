@@ -93,7 +93,7 @@ def test_bailians_blocks_have_16_tokens_by_default(replay, flags, shared):
 @pytest.mark.parametrize(
     "text, flags, phrases",
     [
-        (AZURE + "2027-01-01T12:00:00.2Z,8,40,6\n", "", ["line 3", "NumImages"]),
+        (AZURE + "2027-01-01T12:00:00.2Z,-8,40,6\n", "", ["line 3", "NumImages"]),
         (trace([0, 500], images=["a.png"]), "", ["line 1", "images"]),
         (trace([0, 500], prompt="Hello"), "", ["prompt", "--dataset"]),
         (trace([0, 500], temperature=0), "", ["temperature", "--extra-body"]),

@@ -1,0 +1,149 @@
+"""The transcription API: its form, both kinds of stream, and both kinds of usage."""
+
+import email
+import io
+import json
+import struct
+import wave
+
+import pytest
+from pytest import approx
+
+from support.lockstep import Lockstep, assert_timed_at, assert_tpot
+from support.replies import ASKED, DONE, Case, document, sse, usage
+
+ONCE = "--concurrency 1 --warmup 0 --window whole --power none"
+FLAGS = f"--api transcription {ONCE} --requests 2 --audio-length 3s --output-tokens {ASKED}"
+BY_TOKENS = {"type": "tokens", "input_tokens": 75, "output_tokens": ASKED}
+BY_DURATION = {"type": "duration", "seconds": 3}
+
+
+class Transcriber(Lockstep):
+    """A form's fields become the request's body, with its file in Latin-1."""
+
+    def _read_body(self, reader, size):
+        form = reader.read(size)
+        if not form.startswith(b"--"):
+            return form
+        head = b"Content-Type: multipart/form-data; boundary=%s\r\n\r\n" % form.split()[0][2:]
+        message, fields = email.message_from_bytes(head + form), {}
+        assert not message.defects
+        for part in message.get_payload():
+            name = part.get_param("name", header="content-disposition")
+            fields[name] = part.get_payload(decode=True).decode("latin-1")
+            if name == "file":
+                fields["file_name"] = part.get_filename()
+        return json.dumps(fields | {"boundary": message.get_boundary()})
+
+
+def paced(piece):
+    return [(100 + 10 * i, sse(piece)) for i in range(ASKED)]
+
+
+def openai_stream(counts=BY_TOKENS):
+    done = {"type": "transcript.text.done", "text": " the" * ASKED, "usage": counts}
+    return [*paced({"type": "transcript.text.delta", "delta": " the"}), (310, sse(done))]
+
+
+def vllm_stream():
+    chunk = {"object": "transcription.chunk", "choices": [{"delta": {"content": " the"}}]}
+    return [*paced(chunk), (310, usage(ASKED, 75)), (310, DONE)]
+
+
+@pytest.fixture
+def transcribe(dyno, mock):
+    def transcribe(reply, flags=FLAGS, route=""):
+        loaded = []
+
+        def answer(request):
+            if not request.path.endswith("/audio/transcriptions"):
+                return None
+            if request.body.get("max_completion_tokens") == "4":
+                return document({"text": "probe", "usage": BY_DURATION})
+            loaded.append(request)
+            return Case("transcript", "", reply) if isinstance(reply, list) else reply
+
+        return dyno.run(mock(everything=answer, kind=Transcriber).url + route, flags), loaded
+
+    return transcribe
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [openai_stream(), [*openai_stream(), (310, DONE)], vllm_stream()],
+    ids=["openai", "llama.cpp", "vllm"],
+)
+def test_each_stream_is_timed_and_counted(transcribe, steps):
+    run, loaded = transcribe(steps)
+    assert_timed_at(run.succeeded(), loaded, ttft=0, e2e=ASKED - 1)
+    assert_tpot(run, loaded, first=0, last=ASKED - 1, tokens=ASKED - 1)
+    point = run.point
+    assert (point["input_tokens"]["max"], point["output_tokens"]["max"]) == (75, ASKED)
+    assert point["media"]["audio_s_per_s"] == approx(3 * point["requests_per_s"])
+    assert not run.checks and "seconds of audio per second" in " ".join(run.stdout.split())
+
+
+def test_the_form_has_the_clip_and_the_fields(transcribe):
+    flags = f"""{ONCE} --requests 2 --extra-body '{{"language": "en", "temperature": 0}}'"""
+    run, (first, second) = transcribe(openai_stream(), flags, "/v1/audio/transcriptions")
+    form = first.body
+    assert first.headers["content-type"] == f"multipart/form-data; boundary={form['boundary']}"
+    wanted = {"model": "mock", "stream": "true", "language": "en", "temperature": "0"}
+    wanted |= {"file_name": "audio.wav", "max_completion_tokens": "40", "max_tokens": "40"}
+    assert form.items() >= wanted.items() and form["file"] != second.body["file"]
+    with wave.open(io.BytesIO(form["file"].encode("latin-1"))) as clip:
+        assert len(clip.readframes(10**6)) == 2 * 10 * clip.getframerate()
+
+
+@pytest.mark.parametrize("counts, tokens", [(BY_TOKENS, ASKED), (BY_DURATION, None)])
+def test_a_whole_reply(transcribe, counts, tokens):
+    run, loaded = transcribe(document({"text": "a b", "usage": counts}), f"{FLAGS} --no-stream")
+    point = run.succeeded().point
+    assert "stream" not in loaded[0].body and point["ttft_ms"] is None
+    assert (point["output_tokens"] or {}).get("max") == tokens
+    assert point["media"]["audio_s_per_s"] == approx(3 * point["requests_per_s"])
+
+
+def test_a_stream_with_only_a_duration_has_estimated_tokens(transcribe):
+    run, _ = transcribe(openai_stream(BY_DURATION))
+    assert run.checks == {"tokens-estimated"} and run.point["output_tokens"]["max"] == ASKED
+
+
+@pytest.mark.parametrize(
+    "ending, outcome",
+    [
+        ([(150, sse({"error": {"message": "bad audio"}})), (150, DONE)], "server-error"),
+        ([(150, sse({"type": "error", "message": "bad audio"})), (150, DONE)], "server-error"),
+        ([], "truncated"),
+    ],
+)
+def test_a_fault_inside_a_200_fails_the_request(transcribe, ending, outcome):
+    run, _ = transcribe(openai_stream()[:3] + ending)
+    assert run.status == 3 and {line["outcome"] for line in run.lines("requests.jsonl")} == {
+        outcome
+    }
+
+
+def test_a_data_sets_files_go_as_they_are(transcribe, tmp_path):
+    with wave.open(str(tmp_path / "a.wav"), "wb") as file:
+        file.setparams((2, 2, 8000, 0, "NONE", ""))
+        file.writeframes(bytes(range(250)) * 192)
+    flac = b"fLaC" + bytes(14) + struct.pack(">Q", 44100 << 44 | 110250)
+    (tmp_path / "b.flac").write_bytes(flac)
+    (tmp_path / "c.mp3").write_bytes(b"ID3 of no known length")
+    names = ["a.wav", "b.flac", "c.mp3"]
+    rows = [json.dumps({"audio_filepath": name, "text": "what was said"}) for name in names]
+    (tmp_path / "clips.jsonl").write_text("\n".join(rows))
+    flags = f"--api transcription --dataset clips.jsonl {ONCE} --requests"
+
+    run, loaded = transcribe(openai_stream(), f"{flags} 2")
+    assert run.succeeded().point["media"]["audio_s_per_s"] == approx(
+        2 * run.point["requests_per_s"]
+    )
+    assert [line["audio_ms"] for line in run.lines("requests.jsonl")] == [1500, 2500]
+    assert "not sent: text" in run.stderr and not run.checks
+    for request, name in zip(loaded, names, strict=False):
+        assert request.body["file"].encode("latin-1") == (tmp_path / name).read_bytes()
+        assert request.body["file_name"] == f"audio{name[1:]}"
+        assert not request.body.keys() & {"max_tokens", "ignore_eos"}
+    assert transcribe(openai_stream(), f"{flags} 3")[0].point["media"]["audio_s_per_s"] is None
