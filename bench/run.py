@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import agents
+import media
 import peers
 import server_time
 from files import files
@@ -127,6 +128,7 @@ def main() -> bool:
         "logs": logs,
         "files": files,
         "agents": lambda build: agents.measure(build, options),
+        "media": lambda build: media.measure(build, options.clients),
         "peers": lambda build: peers.compare(build, options),
     }
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)

@@ -181,7 +181,8 @@ struct curves curves_of(const struct result *result) {
         const struct summary *point = &result->points[i];
         struct curve *curve = curve_for(&curves, point);
         /* A point in which everything failed cannot tell whether its requests have output. */
-        if (point->throughput == FIGURE_OUTPUT_TOKENS_PER_S)
+        if (point->throughput != FIGURE_INPUT_TOKENS_PER_S &&
+            curve->throughput != FIGURE_AUDIO_S_PER_S)
             curve->throughput = point->throughput;
         struct repeats load = repeats_of(result, point);
         /* A search may pass a load once and fail it the next time, so its steps stay apart. */

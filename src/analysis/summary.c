@@ -18,7 +18,22 @@ static char *commonest_message(const struct point_recording *point, enum outcome
     return best ? copy_text(point->messages[best - 1]) : NULL;
 }
 
+/* Transcripts may come with no count of tokens. */
+static bool has_only_audio_counts(const struct point_recording *point) {
+    bool has_audio = false;
+    FOR_EACH_REQUEST (request, point) {
+        if (!record_is_measured_ok(request))
+            continue;
+        if (request->output_tokens >= 0 || !request->audio_ns)
+            return false;
+        has_audio = true;
+    }
+    return has_audio;
+}
+
 enum figure headline_throughput(const struct point_recording *point) {
+    if (has_only_audio_counts(point))
+        return FIGURE_AUDIO_S_PER_S;
     if (point->spec.role == ROLE_PREFILL)
         return FIGURE_INPUT_TOKENS_PER_S;
     if (point->spec.lengths.output.max || point_spec_has_sessions(&point->spec))

@@ -29,6 +29,12 @@ static void add_throughput(const struct curve *curve, const struct repeats *load
         add_mean(load, FIGURE_DOCUMENTS_PER_S, "documents per second", out);
         buf_add_text(out, " with ");
     }
+    if (repeats_mean(load, FIGURE_AUDIO_S_PER_S, STAT_MEAN) > 0) {
+        add_mean(load, FIGURE_AUDIO_S_PER_S, "seconds of audio per second", out);
+        if (curve->throughput == FIGURE_AUDIO_S_PER_S)
+            return;
+        buf_add_text(out, " with ");
+    }
     add_mean(load, curve->throughput,
              curve->throughput == FIGURE_INPUT_TOKENS_PER_S ? "input tokens per second"
                                                             : "output tokens per second",

@@ -22,10 +22,10 @@ static void announce_point(const struct run *run, const char *name, const struct
                        *e2e = &point->whole.figures[FIGURE_E2E];
     struct buf line = {0};
     if (point->whole.measured.ok)
-        buf_printf(&line, "%s %stok/s, %s p50 %s ms, %" PRId64 " ok",
+        buf_printf(&line, "%s %s%s, %s p50 %s ms, %" PRId64 " ok",
                    text_figure(summary_figure(point, point->throughput)).text,
                    point->throughput == FIGURE_INPUT_TOKENS_PER_S ? "input " : "",
-                   ttft->count ? "TTFT" : "E2E",
+                   figure_specs[point->throughput].unit, ttft->count ? "TTFT" : "E2E",
                    text_figure(ttft->count ? ttft->p50 : e2e->p50).text, point->whole.measured.ok);
     else
         buf_add_text(&line, "no measured request succeeded");

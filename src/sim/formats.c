@@ -197,3 +197,32 @@ static void add_vectors(const struct peer *peer, struct buf *text) {
 
 const struct format rerank_format = {"/v1/rerank", "documents", .add_whole = add_scores},
                     embeddings_format = {"/v1/embeddings", "input", .add_whole = add_vectors};
+
+/* Transcription */
+
+static void add_transcript(const struct peer *peer, const char *opening, struct buf *text) {
+    const struct job *job = &peer->job;
+    buf_printf(text, "%s\"text\":\"", opening);
+    format_add_text(peer, job->generated, text);
+    buf_printf(text,
+               "\",\"usage\":{\"type\":\"tokens\",\"input_tokens\":%d,\"output_tokens\":%d,"
+               "\"total_tokens\":%d}}",
+               job->input_tokens, job->generated, job->input_tokens + job->generated);
+}
+
+static void add_transcript_token(const struct peer *peer, struct buf *text) {
+    buf_add_text(text,
+                 "data: {\"type\":\"transcript.text.delta\",\"delta\":\"" TOKEN_TEXT "\"}\n\n");
+    if (peer->generating)
+        return;
+    add_transcript(peer, "data: {\"type\":\"transcript.text.done\",", text);
+    buf_add_text(text, "\n\n");
+}
+
+static void add_whole_transcript(const struct peer *peer, struct buf *text) {
+    add_transcript(peer, "{", text);
+}
+
+const struct format transcription_format = {"/v1/audio/transcriptions",
+                                            .add_token = add_transcript_token,
+                                            .add_whole = add_whole_transcript};

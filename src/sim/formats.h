@@ -15,7 +15,8 @@ struct format {
     void (*add_whole)(const struct peer *peer, struct buf *text);
 };
 
-extern const struct format responses_format, messages_format, rerank_format, embeddings_format;
+extern const struct format responses_format, messages_format, rerank_format, embeddings_format,
+    transcription_format;
 
 /* The latest `count` tokens, as the inside of a string. With a schema, the whole reply is JSON. */
 void format_add_text(const struct peer *peer, int32_t count, struct buf *text);

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/json_scan.h"
+#include "sim/media.h"
 
 /* Of the escapes, only those of white space change where words end. */
 static void add_text(struct span text, struct buf *words) {
@@ -33,7 +33,7 @@ static void add_words(struct json_scan *scan, struct buf *words) {
             if (span_is_among(text,
                               "text content tool_calls function name arguments description output"))
                 add_words(scan, words);
-            else
+            else if (!sim_media_add_member(text, scan, words))
                 json_scan_skip(scan);
         break;
     default:
@@ -107,5 +107,38 @@ struct generation generation_read(struct span body, const char *prompt_key) {
         generation.prompt.len = 0;
     buf_fini(&system);
     buf_fini(&messages);
+    return generation;
+}
+
+/* Takes what comes before `mark` off `rest`, and the mark too. False if there is no such mark. */
+static bool take_until(struct span *rest, struct span mark, struct span *taken) {
+    const char *found = memmem(rest->at, rest->len, mark.at, mark.len);
+    if (!found)
+        return false;
+    *taken = (struct span){rest->at, (size_t)(found - rest->at)};
+    *rest = span_after(*rest, taken->len + mark.len);
+    return true;
+}
+
+static void read_form_field(struct span name, struct span value, struct generation *generation) {
+    struct json_scan scan = json_scan_of(value);
+    if (span_is(name, "file"))
+        sim_media_add_audio(value, &generation->prompt);
+    else if (span_is(name, "max_completion_tokens") || span_is(name, "max_tokens"))
+        json_scan_number(&scan, &generation->output_tokens);
+    else if (span_is(name, "stream"))
+        generation->stream = span_is_like(value, "true");
+}
+
+struct generation generation_read_form(struct span body) {
+    struct generation generation = {.output_tokens = NAN, .inputs = 1};
+    struct span boundary, value, name;
+    if (!take_until(&body, span_of("\r\n"), &boundary) || !boundary.len)
+        return generation;
+    while (take_until(&body, boundary, &value))
+        if (take_until(&value, span_of("; name=\""), &name) &&
+            take_until(&value, span_of("\""), &name) &&
+            take_until(&value, span_of("\r\n\r\n"), &(struct span){0}) && value.len >= 2)
+            read_form_field(name, (struct span){value.at, value.len - 2}, &generation);
     return generation;
 }

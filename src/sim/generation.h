@@ -14,3 +14,5 @@ struct generation {
 
 /* The caller finishes `prompt`. */
 struct generation generation_read(struct span body, const char *prompt_key);
+/* The same for the multipart form of a transcription. */
+struct generation generation_read_form(struct span body);

@@ -90,9 +90,10 @@ static const struct format *format_at(struct span path) {
                                               add_openai_token,  add_openai_whole},
                                chat = {"/v1/chat/completions", "messages",      true, NULL,
                                        add_openai_token,       add_openai_whole};
-    static const struct format *const formats[] = {&completions,      &chat,
-                                                   &responses_format, &messages_format,
-                                                   &rerank_format,    &embeddings_format};
+    static const struct format *const formats[] = {&completions,         &chat,
+                                                   &responses_format,    &messages_format,
+                                                   &rerank_format,       &embeddings_format,
+                                                   &transcription_format};
     if (span_is(path, "/rerank") || span_is(path, "/v2/rerank"))
         return &rerank_format;
     for (size_t i = 0; i < COUNT_OF(formats); i++)
@@ -172,7 +173,9 @@ static void start_generation(struct peer *peer, struct generation *asked) {
 }
 
 static void serve_generation(struct peer *peer, const struct format *format) {
-    struct generation asked = generation_read(buf_span(&peer->body), format->prompt_key);
+    struct span body = buf_span(&peer->body);
+    struct generation asked =
+        format->prompt_key ? generation_read(body, format->prompt_key) : generation_read_form(body);
     peer->format = format;
     start_generation(peer, &asked);
     buf_fini(&asked.prompt);

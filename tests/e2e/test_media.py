@@ -367,3 +367,17 @@ def test_azures_images_count_towards_its_lengths(dyno, mock, tmp_path):
     sent = sorted(run.lines("requests.jsonl"), key=lambda line: line["row"])
     assert [line["input_tokens"] for line in sent] == [40, 250, IMAGE_TOKENS + 5]
     assert run.result["data"]["rows_over_context"] == 1 and not run.checks
+
+
+@pytest.mark.parametrize(
+    "flags, tokens",
+    [
+        ("--images 2 --image-size 100x64 --audio-length 2s", 2 * 4 * 2 + 50),
+        ("--images 1 --api responses", 256),
+        ("--images 1 --api messages", 256),
+    ],
+)
+def test_the_simulator_counts_media(dyno, flags, tokens):
+    run = dyno.run(dyno.sim(), f"{ONCE} --requests 2 --lengths 40:4 {flags}").succeeded()
+    assert run.point["media"]["media_tokens"]["min"] == tokens and not run.checks
+    assert run.point["input_tokens"]["max"] == 40 + tokens

@@ -100,6 +100,7 @@ def test_a_whole_reply(transcribe, counts, tokens):
     run, loaded = transcribe(document({"text": "a b", "usage": counts}), f"{FLAGS} --no-stream")
     point = run.succeeded().point
     assert "stream" not in loaded[0].body and point["ttft_ms"] is None
+    assert "seconds of audio per second" in " ".join(run.stdout.split()) and run.result["best"] == 0
     assert (point["output_tokens"] or {}).get("max") == tokens
     assert point["media"]["audio_s_per_s"] == approx(3 * point["requests_per_s"])
 
@@ -147,3 +148,10 @@ def test_a_data_sets_files_go_as_they_are(transcribe, tmp_path):
         assert request.body["file_name"] == f"audio{name[1:]}"
         assert not request.body.keys() & {"max_tokens", "ignore_eos"}
     assert transcribe(openai_stream(), f"{flags} 3")[0].point["media"]["audio_s_per_s"] is None
+
+
+@pytest.mark.parametrize("flags", ["", "--no-stream"])
+def test_the_simulator_transcribes(dyno, flags):
+    run = dyno.run(dyno.sim(), f"{FLAGS} {flags}").succeeded()
+    assert (run.point["input_tokens"]["max"], run.point["output_tokens"]["max"]) == (75, ASKED)
+    assert not run.checks

@@ -1,4 +1,5 @@
-/* One file, read as a trace, as a data set and as a plan. Nothing that it names is run. */
+/* One file, read as a trace, as a data set, as audio and as a plan. Nothing that it names is run.
+ */
 #include "api/rows.h"
 #include "base/json_scan.h"
 #include "compat/megatron_config.h"
@@ -61,7 +62,7 @@ static void read_dataset(const char *path, int turns, int32_t input_tokens) {
     if (workload_open(&workload, &options, &target, &err)) {
         workload.openings = openings_of(&workload.dataset);
         for (const struct api *const *api = apis; *api; api++)
-            if (api_check_rows(*api, &workload, &err))
+            if (!(*api)->content_type && api_check_rows(*api, &workload, &err))
                 encode_rows(&workload, *api);
     }
     workload_fini(&workload);
@@ -77,6 +78,8 @@ static void read_plan(char *path) {
 
 void fuzz_one(struct span input) {
     char *path = fuzz_file("input.yaml", input);
+    struct media_file media = {0};
+    REQUIRE(!media_file_recognise(input, &media) || media.audio_ns >= 0);
     read_trace(path);
     read_dataset(path, 1, 0);
     read_dataset(path, 3, 0);

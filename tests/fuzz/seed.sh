@@ -63,6 +63,10 @@ text traces aliases 'cases:' '  a: &a {rate: [1, 2], duration: 2s, slo: {ttft: 1
 text traces mooncake '{"timestamp":'{0,9}',"input_length":600,"output_length":5,"hash_ids":[1,2]}'
 text traces bailian '{"chat_id":1,"timestamp":0.'{1,9}',"input_length":40,"output_length":5,"hash_ids":[1]}'
 text traces fields '{"system":"a","prompt":"b","context":"c","image":"data:,x","temperature":1}'
+text traces media '{"messages":[{"role":"user","content":"a<image>"},{"role":"assistant","content":"b"},' \
+    '{"role":"user","content":[{"type":"audio","audio":"T2dnUw=="},"c"]}],"images":["R0lGODlh"]}'
+printf 'RIFF\0\0\0\0WAVEfmt \20\0\0\0\1\0\1\0\200>\0\0\0}\0\0\2\0\20\0data\2\0\0\0ab' \
+    >"$seeds/traces/wav"
 text traces azure TIMESTAMP,ContextTokens,GeneratedTokens '2023-11-16 18:15:4'{1,2}.68,374,44
 text traces burstgpt 'Timestamp,Model,Request tokens,Response tokens' {5,45},GPT-4,472,18
 text traces table prompt,output_tokens '"a ""b""",5'

@@ -28,6 +28,9 @@ function headlineFigures(curve) {
       { ...listedFigure("sessions.mean_time_s"), lead: "each takes" },
     ],
     [listedFigure("documents_per_s"), listedFigure("requests_per_s")],
+    ...(curve.throughput === "media.audio_s_per_s"
+      ? []
+      : [[listedFigure("media.audio_s_per_s"), listedFigure("requests_per_s")]]),
     [{ ...throughput, name: `${throughput.name} throughput` }, listedFigure("requests_per_s")],
     curve.headline.points[0].sessions
       ? [

@@ -7,6 +7,7 @@ const SECTIONS = [
   timelineSection,
   distributionsSection,
   sessionsSection,
+  mediaSection,
   sharingSection,
   serverSection,
   phasesSection,
