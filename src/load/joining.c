@@ -29,8 +29,9 @@ static int64_t time_script(const struct joining *joining, uint32_t index, struct
         int64_t start_ns = 0;
         for (uint32_t w = step->first_wait; w < step->first_wait + step->wait_count; w++) {
             uint32_t before = scripts->waits[w].step;
-            start_ns = max_i64(start_ns, (before == NO_STEP ? 0 : times[before].end_ns) +
-                                             repertoire->followers[w].pause_ns);
+            struct step_times past = before == NO_STEP ? (struct step_times){0} : times[before];
+            start_ns = max_i64(
+                start_ns, follower_ready_ns(&repertoire->followers[w], past.start_ns, past.end_ns));
         }
         double latency_s = pace_latency_s(pace, repertoire->output_tokens[script->first_step + i]);
         int64_t latency_ns = latency_s > 0 ? llround(fmin(latency_s, 1e4) * 1e9) : step->latency_ns;

@@ -61,13 +61,15 @@ static void lay_out_steps(struct session *session, const struct join *join) {
         session->steps_left++;
         for (uint32_t w = step->first_wait; w < step->first_wait + step->wait_count; w++) {
             uint32_t before = repertoire->scripts->waits[w].step;
-            int64_t ready_ns = start_ns + repertoire->followers[w].pause_ns;
-            if (before == NO_STEP)
-                state->ready_ns = max_i64(state->ready_ns, ready_ns);
-            else if (join && session->steps[before].is_past)
-                state->ready_ns = max_i64(state->ready_ns, ready_ns + join->times[before].end_ns);
-            else
+            if (before != NO_STEP && !session->steps[before].is_past) {
                 state->waits_left++;
+                continue;
+            }
+            struct step_times past =
+                join && before != NO_STEP ? join->times[before] : (struct step_times){0};
+            state->ready_ns =
+                max_i64(state->ready_ns, start_ns + follower_ready_ns(&repertoire->followers[w],
+                                                                      past.start_ns, past.end_ns));
         }
     }
 }
@@ -122,13 +124,14 @@ int32_t session_send(const struct slot *slot, struct request_record *request) {
 }
 
 static void wake_followers(struct sessions *sessions, struct session *session, uint32_t step,
-                           int64_t done_ns) {
+                           const struct request_record *request) {
     const struct repertoire *repertoire = &sessions->plays->repertoire;
     for (uint32_t next = repertoire->first_followers[session->play.script->first_step + step];
          next;) {
         const struct follower *follower = &repertoire->followers[next - 1];
         struct step_state *state = &session->steps[follower->step];
-        state->ready_ns = max_i64(state->ready_ns, done_ns + follower->pause_ns);
+        state->ready_ns = max_i64(state->ready_ns,
+                                  follower_ready_ns(follower, request->start_ns, request->done_ns));
         if (!--state->waits_left)
             pause_step(sessions, session, follower->step);
         next = follower->next;
@@ -158,7 +161,7 @@ bool session_finish(struct sessions *sessions, const struct slot *slot,
     session->frontier_ns += request->cycle_ns;
     if (session->has_failed)
         return !session->in_flight;
-    wake_followers(sessions, session, cue.step, request->done_ns);
+    wake_followers(sessions, session, cue.step, request);
     request->ends_session = !--session->steps_left;
     return request->ends_session;
 }

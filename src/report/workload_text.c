@@ -9,8 +9,8 @@ void data_text_add(const struct data_facts *data, struct buf *out) {
     buf_printf(out, "%s (%s) gave %lld ", data->file, data->kind ? data->kind : "?",
                (long long)data->rows);
     if (data->session_requests > 0)
-        buf_printf(out, "session%s with %lld requests", data->rows > 1 ? "s" : "",
-                   (long long)data->session_requests);
+        buf_printf(out, "session%s with %lld request%s", data->rows > 1 ? "s" : "",
+                   (long long)data->session_requests, data->session_requests > 1 ? "s" : "");
     else
         buf_add_text(out, "rows");
     if (data->empty_rows > 0)

@@ -168,8 +168,12 @@ static void pause_after_last_wait(const struct planner *planner, const struct ag
     for (size_t i = planner->builder->first_wait; i < scripts->wait_count; i++)
         if (scripts->waits[i].step != NO_STEP)
             ready_ns = max_i64(ready_ns, calls[scripts->waits[i].step].end_ns);
-    for (size_t i = planner->builder->first_wait; i < scripts->wait_count; i++)
-        scripts->waits[i].pause_ns = max_i64(call->start_ns - ready_ns, 0);
+    for (size_t i = planner->builder->first_wait; i < scripts->wait_count; i++) {
+        struct wait *wait = &scripts->waits[i];
+        wait->pause_ns = max_i64(call->start_ns - ready_ns, 0);
+        wait->includes_reply =
+            wait->step != NO_STEP && calls[wait->step].end_ns == calls[wait->step].start_ns;
+    }
 }
 
 bool agent_log_add_steps(struct agent_log *log, struct script_builder *builder, bool follows_agentx,

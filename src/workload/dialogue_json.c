@@ -170,6 +170,8 @@ static bool add_result(struct draft *outer, struct span json) {
     struct draft draft = {outer->dialogue, outer->reader, outer->err, .speaker = SPEAKER_TOOL};
     draft.call_id = as_text(&draft, json_member_among(json, "tool_use_id tool_call_id call_id id"));
     outer->has_results = true;
+    if (span_is(json_member_among(json, "is_error"), "true"))
+        script_ignore(outer->reader, span_of("is_error"));
     bool ok =
         add_result_content(&draft, json_member_among(json, "content response result output")) &&
         keep(&draft);

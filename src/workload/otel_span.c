@@ -118,13 +118,11 @@ static json_t *list_of(json_t *attributes, const char *keys, const char *prefix)
     return list ? list : gather(attributes, prefix);
 }
 
-/* A definition may be a string of JSON, and lacks OpenAI's wrapping, which a record's tools get. */
+/* A definition, or its parameters, may be a string of JSON. */
 static json_t *tools_of(json_t *attributes) {
     json_t *tools = list_of(attributes, "gen_ai.tool.definitions", "llm.request.functions.");
     for (size_t i = 0; i < json_array_size(tools); i++) {
         json_t *tool = structure_of(json_array_get(tools, i));
-        if (json_object_get(tool, "name"))
-            json_object_del(tool, "type");
         json_object_set_new(tool, "parameters", structure_of(json_object_get(tool, "parameters")));
         json_array_set_new(tools, i, tool);
     }
@@ -232,6 +230,27 @@ static bool read_times(struct otel_span *span, const json_t *json, struct error 
            fail(err, "a span needs a start and an end no earlier, as dates or in Unix time");
 }
 
+static bool has_error(const json_t *whole, const json_t *attributes) {
+    const double otlp_error = 2;
+    const json_t *status = first_of(whole, "status"),
+                 *code = first_of(attributes, "otel.status_code");
+    code = code ? code : first_of(status, "code status_code");
+    return first_of(attributes, "error.type") || json_number_value(code) == otlp_error ||
+           span_is_among(text_of(code), "error status_code_error");
+}
+
+/* A call that failed before any output has no reply to imitate, and its retry is another span. */
+static void drop_if_failed(struct otel_span *span, const json_t *whole, const json_t *attributes,
+                           json_t *ignored) {
+    if (!span->request || span->reply || json_object_get(span->request, "output_tokens") ||
+        !has_error(whole, attributes))
+        return;
+    columns_note_ignored(ignored, span_of("calls that failed"));
+    json_decref(span->request);
+    span->request = NULL;
+    span->is_call = false;
+}
+
 bool otel_span_read(struct otel_span *span, struct span json, json_t *ignored, struct error *err) {
     json_error_t problem;
     json_t *whole = json_loadb(json.at, json.len, JSON_ALLOW_NUL, &problem);
@@ -261,6 +280,7 @@ bool otel_span_read(struct otel_span *span, struct span json, json_t *ignored, s
     bool ok =
         (operation.len && !span->is_call) || (read_request(span, attributes, ignored, err) &&
                                               (!span->request || read_times(span, whole, err)));
+    drop_if_failed(span, whole, attributes, ignored);
     json_decref(attributes);
     json_decref(whole);
     return ok;

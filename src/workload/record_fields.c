@@ -39,28 +39,45 @@ static json_t *value_within(struct span quoted) {
     return value;
 }
 
-/* LLaMA-Factory and Anthropic give a tool without OpenAI's wrapping. */
+static bool has_type(const json_t *object, const char *type) {
+    const char *own = json_string_value(json_object_get(object, "type"));
+    return own && !strcmp(own, type);
+}
+
+/* LLaMA-Factory, Anthropic and OpenTelemetry give a tool without the chat API's wrapping. */
 static void wrap_tools(json_t *tools) {
     for (size_t i = 0; i < json_array_size(tools); i++) {
-        json_t *tool = json_array_get(tools, i);
-        if (json_object_get(tool, "type") || !json_object_get(tool, "name"))
+        json_t *tool = json_array_get(tools, i), *schema = json_object_get(tool, "input_schema");
+        bool is_function = !json_object_get(tool, "type") || has_type(tool, "function") || schema;
+        if (!is_function || !json_object_get(tool, "name") || json_object_get(tool, "function"))
             continue;
-        if (json_object_get(tool, "input_schema"))
-            json_object_set(tool, "parameters", json_object_get(tool, "input_schema"));
+        if (schema)
+            json_object_set(tool, "parameters", schema);
         json_object_del(tool, "input_schema");
+        json_object_del(tool, "type");
         json_array_set_new(tools, i, json_pack("{s:s,s:O}", "type", "function", "function", tool));
     }
 }
 
-static bool are_bare_tools(struct span value) {
-    struct json_scan scan = json_scan_of(value);
-    struct span key;
-    if (!json_scan_enter(&scan, '[') || !json_scan_element(&scan) || !json_scan_enter(&scan, '{'))
-        return false;
-    for (; json_scan_member(&scan, &key); json_scan_skip(&scan))
-        if (span_is(key, "type"))
-            return false;
-    return true;
+static bool has_bare_tool(struct span tools) {
+    struct json_scan scan = json_scan_of(tools);
+    for (bool entered = json_scan_enter(&scan, '['); entered && json_scan_element(&scan);)
+        if (json_member_among(json_scan_raw(&scan), "name").len)
+            return true;
+    return false;
+}
+
+/* Anthropic's choice of a tool, or that of the Responses API, as the chat API's. Else NULL. */
+static json_t *chat_tool_choice(struct span value) {
+    json_t *choice = parse(value), *name = json_object_get(choice, "name"), *made = NULL;
+    if (name && (has_type(choice, "tool") || has_type(choice, "function")))
+        made = json_pack("{s:s,s:{s:O}}", "type", "function", "function", "name", name);
+    else if (has_type(choice, "any"))
+        made = json_string("required");
+    else if (has_type(choice, "auto") || has_type(choice, "none"))
+        made = json_incref(json_object_get(choice, "type"));
+    json_decref(choice);
+    return made;
 }
 
 /* Appends the value as the API takes it. False if it is of another kind. */
@@ -69,8 +86,10 @@ static bool add_value(struct buf *out, const struct request_field *field, struct
     json_t *made = NULL;
     if (field && value.at[0] == '"' && strcmp(field->kinds, "\"") != 0)
         made = value_within(value);
-    else if (is_tools && are_bare_tools(value))
+    else if (is_tools && has_bare_tool(value))
         made = parse(value);
+    else if (field && !strcmp(field->name, "tool_choice"))
+        made = chat_tool_choice(value);
     size_t start = out->len;
     if (is_tools)
         wrap_tools(made);

@@ -3,12 +3,12 @@
 #include "base/memory.h"
 #include "workload/script_synthetic.h"
 
-static int64_t pause_of(const struct workload_options *options, const struct wait *wait,
-                        struct random *random) {
-    int64_t pause_ns = options->think_is_given && wait->step != NO_STEP
-                           ? time_range_draw(options->think, random)
-                           : wait->pause_ns;
-    return min_i64(pause_ns, options->max_pause_ns);
+static struct follower follower_of(const struct workload_options *options, uint32_t step,
+                                   const struct wait *wait, struct random *random) {
+    bool thinks = options->think_is_given && wait->step != NO_STEP;
+    int64_t pause_ns = thinks ? time_range_draw(options->think, random) : wait->pause_ns;
+    return (struct follower){step, .pause_ns = min_i64(pause_ns, options->max_pause_ns),
+                             .gap_ns = wait->includes_reply && !thinks ? pause_ns : NEVER_NS};
 }
 
 static void add_script(struct repertoire *repertoire, const struct workload *workload,
@@ -21,8 +21,7 @@ static void add_script(struct repertoire *repertoire, const struct workload *wor
                        : workload_reply_tokens(workload, step->output_tokens, step->reply_bytes);
         for (uint32_t i = step->first_wait; i < step->first_wait + step->wait_count; i++) {
             const struct wait *wait = &scripts->waits[i];
-            repertoire->followers[i] =
-                (struct follower){place, .pause_ns = pause_of(workload->options, wait, random)};
+            repertoire->followers[i] = follower_of(workload->options, place, wait, random);
             if (wait->step == NO_STEP)
                 continue;
             uint32_t *first = &repertoire->first_followers[script->first_step + wait->step];

@@ -2,14 +2,22 @@
  * and the order in which they are played. */
 #pragma once
 
+#include "base/clock.h"
 #include "workload/workload.h"
 
 /* A wait, seen from the step that it waits for. */
 struct follower {
-    uint32_t step; /* that waits, from its script's first */
-    uint32_t next; /* 1 + the index of the next wait on the same step, or 0 */
-    int64_t pause_ns;
+    uint32_t step;    /* that waits, from its script's first */
+    uint32_t next;    /* 1 + the index of the next wait on the same step, or 0 */
+    int64_t pause_ns; /* at most */
+    int64_t gap_ns;   /* from the start of the step that it waits for, or NEVER_NS */
 };
+
+/* When the wait is over, given the times of the step that it waits for. */
+static inline int64_t follower_ready_ns(const struct follower *follower, int64_t start_ns,
+                                        int64_t end_ns) {
+    return end_ns + clamp_i64(follower->gap_ns - (end_ns - start_ns), 0, follower->pause_ns);
+}
 
 struct repertoire {
     const struct scripts *scripts;

@@ -58,7 +58,9 @@ struct passage {
 
 /* A step is due at the latest of its waits. */
 struct wait {
-    uint32_t step;    /* an earlier one, from its script's first; NO_STEP for the session's start */
+    uint32_t step; /* an earlier one, from its script's first; NO_STEP for the session's start */
+    /* The file does not say when that step ended, so its reply's time is part of the pause. */
+    bool includes_reply;
     int64_t pause_ns; /* from the end of that step's reply; not capped */
 };
 

@@ -60,7 +60,8 @@ static bool keep_row(struct script_reader *reader, struct error *err) {
     struct span id = record_take(record, "chat_id"), parent = record_take(record, "parent_chat_id");
     struct row row = {.line = reader->line,
                       .parent_key = script_key_of(parent),
-                      .has_parent = parent.len && !span_is(json_unquoted(parent), "-1")};
+                      .has_parent = json_unquoted(parent).len &&
+                                    script_key_of(parent) != script_key_of(span_of("-1"))};
     uint32_t twin = id_map_get(&bailian->by_id, script_key_of(id));
     if (!id.len)
         return fail(err, "the row has no chat_id; keep one format to a file");
@@ -98,6 +99,8 @@ static bool find_root(struct script_reader *reader, struct row *start, struct er
     for (; row != start; row = row->caller) {
         row->caller->root = row->root;
         row->caller->depth = row->depth + 1;
+        if (row->caller->at_ns < row->at_ns)
+            script_ignore(reader, span_of("timestamps before their parent's"));
         row->caller->at_ns = max_i64(row->caller->at_ns, row->at_ns);
     }
     return true;
@@ -121,7 +124,8 @@ static bool add_step(struct script_reader *reader, struct row *row, struct error
     if (!row->parent)
         script_begin(builder);
     row->step_index = builder->script.step_count;
-    script_add_wait(builder, row->parent ? row->parent->step_index : NO_STEP, pause_ns);
+    script_add_wait(builder, row->parent ? row->parent->step_index : NO_STEP, pause_ns)
+        ->includes_reply = row->parent;
     return script_check_pause(pause_ns, err) && script_add_step(builder, row->step, err);
 }
 

@@ -10,11 +10,13 @@
 #include "workload/dataset.h"
 
 enum { NOT_ALL_BLOCKS = -1 };
+#define IN_LATEST_PROMPT UINT32_MAX
 enum id_space { LOCAL_IDS = 1, FRESH_IDS };
 
 struct passage_note {
-    int32_t tokens;     /* of the path that it ends, or NOT_ALL_BLOCKS */
-    uint32_t last_step; /* 1 + the index, among all steps, of the latest whose prompt has it */
+    int32_t tokens; /* of the path that it ends, or NOT_ALL_BLOCKS */
+    /* 1 + the index, among all steps, of the latest whose prompt has it; or IN_LATEST_PROMPT */
+    uint32_t last_step;
 };
 
 void script_builder_init(struct script_builder *builder, struct scripts *scripts) {
@@ -241,7 +243,7 @@ bool script_keep_message(struct script_builder *builder, const struct recorded_m
     return ok;
 }
 
-void script_add_wait(struct script_builder *builder, uint32_t step, int64_t pause_ns) {
+struct wait *script_add_wait(struct script_builder *builder, uint32_t step, int64_t pause_ns) {
     struct scripts *scripts = builder->scripts;
     size_t place = builder->first_wait;
     while (place < scripts->wait_count && scripts->waits[place].step != step)
@@ -249,6 +251,7 @@ void script_add_wait(struct script_builder *builder, uint32_t step, int64_t paus
     if (place == scripts->wait_count)
         APPEND(scripts->waits, scripts->wait_count) = (struct wait){.step = step};
     scripts->waits[place].pause_ns = max_i64(scripts->waits[place].pause_ns, pause_ns);
+    return &scripts->waits[place];
 }
 
 void script_add_pause(struct script_builder *builder, int64_t pause_ns) {
@@ -256,16 +259,24 @@ void script_add_pause(struct script_builder *builder, int64_t pause_ns) {
     script_add_wait(builder, count ? count - 1 : NO_STEP, pause_ns);
 }
 
-/* Marks the path as the next step's, and returns the earlier step that shares most of it. */
+/* Marks the path as the next step's, and returns the earlier step that shares most of it. Only
+ * where it differs from the latest prompt is it walked, or a long conversation would be slow. */
 static uint32_t claim_path(struct script_builder *builder, uint32_t path) {
-    uint32_t reuses = NO_STEP, first_step = builder->script.first_step;
-    for (; path; path = builder->scripts->passages[path].parent) {
-        uint32_t *last_step = &builder->notes[path].last_step;
-        if (reuses == NO_STEP && *last_step > first_step)
-            reuses = *last_step - 1 - first_step;
-        *last_step = (uint32_t)builder->scripts->step_count + 1;
+    const struct scripts *scripts = builder->scripts;
+    struct passage_note *notes = builder->notes;
+    uint32_t latest = (uint32_t)scripts->step_count, first_step = builder->script.first_step;
+    uint32_t sharer = 0; /* as `last_step` */
+    for (; path && notes[path].last_step != IN_LATEST_PROMPT;
+         path = scripts->passages[path].parent) {
+        sharer = sharer > first_step ? sharer : notes[path].last_step;
+        notes[path].last_step = IN_LATEST_PROMPT;
     }
-    return reuses;
+    if (path && sharer <= first_step)
+        sharer = latest;
+    for (uint32_t left = latest ? scripts->steps[latest - 1].passage : 0; left != path;
+         left = scripts->passages[left].parent)
+        notes[left].last_step = latest;
+    return sharer > first_step ? sharer - 1 - first_step : NO_STEP;
 }
 
 bool script_check_step_count(size_t count, struct error *err) {
@@ -293,7 +304,9 @@ bool script_add_step(struct script_builder *builder, struct step step, struct er
     uint64_t digest = random_mix(hash_stored(scripts->digest + index, step.fields), step.passage);
     digest = random_mix(digest, (uint64_t)step.output_tokens << 32 | step.reply_bytes);
     for (size_t i = step.first_wait; i < scripts->wait_count; i++)
-        digest = random_mix(digest + scripts->waits[i].step, (uint64_t)scripts->waits[i].pause_ns);
+        digest = random_mix(digest + scripts->waits[i].step,
+                            (uint64_t)scripts->waits[i].pause_ns ^
+                                (uint64_t)scripts->waits[i].includes_reply << 63);
     scripts->digest = digest;
     return true;
 }

@@ -65,7 +65,7 @@ bool script_keep_json(struct script_builder *builder, struct span json, struct s
                       struct error *err);
 
 /* For the next step. Of two waits for one step, the longer counts. */
-void script_add_wait(struct script_builder *builder, uint32_t step, int64_t pause_ns);
+struct wait *script_add_wait(struct script_builder *builder, uint32_t step, int64_t pause_ns);
 /* A wait for the step before, or for the session's start. */
 void script_add_pause(struct script_builder *builder, int64_t pause_ns);
 /* Fills in the step's waits, `reuses` and `input_tokens`. With no wait, it follows the step before

@@ -79,12 +79,19 @@ static bool add_message(struct script_reader *reader, struct error *err) {
     if (!dialogue_open_record(dialogue, reader, &mlperf->record, &step, err))
         return false;
     /* A table repeats the system prompt in every row. */
+    if (count && dialogue->count > count &&
+        dialogue->items[count].message != dialogue->items->message)
+        script_ignore(reader, span_of("system of later rows"));
     dialogue->count = count ? count : dialogue->count;
     count = dialogue->count;
     if (!dialogue_add_json(dialogue, reader, message, SPEAKER_OTHER, err))
         return false;
     if (count < dialogue->count && dialogue->items[count].speaker == SPEAKER_MODEL)
         return ask(reader, count, err);
+    /* Each of the user's rows is a request, even where no reply was recorded. */
+    if (count && count < dialogue->count && dialogue->items[count].speaker == SPEAKER_USER &&
+        dialogue->items[count - 1].speaker == SPEAKER_USER && !ask(reader, count, err))
+        return false;
     /* Only a conversation's first row has its tools. */
     if (step.fields.len && (step.tools_bytes || !mlperf->step.tools_bytes))
         mlperf->step = step;
@@ -109,7 +116,7 @@ static bool keep_row(struct script_reader *reader, struct error *err) {
     if ((!mlperf->seen.count || script_key_of(id) != mlperf->key) &&
         !begin_conversation(reader, script_key_of(id), err))
         return false;
-    if (turn < mlperf->turn)
+    if (turn <= mlperf->turn)
         return fail(err, "\"turn\" must be a number that rises; sort the conversation's rows");
     mlperf->turn = turn;
     if (delay.len &&

@@ -56,7 +56,7 @@ static bool keep_row(struct script_reader *reader, struct error *err) {
             "the file began with rows that are one request each, but this one ends with a reply, "
             "as a chat log does; keep one format to a file, or remove session_id from a log's "
             "rows");
-    if (!id.len && turn.timestamp_ns >= 0)
+    if (!json_unquoted(id).len && turn.timestamp_ns >= 0)
         script_ignore(reader, span_of("timestamp (see --trace)"));
     turn_graph_add(&mooncake->graph, turn_graph_conversation(&mooncake->graph, id), turn);
     return script_check_text_room(reader, err);

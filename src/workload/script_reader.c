@@ -28,7 +28,12 @@ bool script_check_text_room(const struct script_reader *reader, struct error *er
                 reader->settings->most_text_bytes >> 20);
 }
 
-uint64_t script_key_of(struct span id) { return random_hash(0, json_unquoted(id)); }
+uint64_t script_key_of(struct span id) {
+    /* pandas writes a column of whole numbers as 1.0 if any cell is empty. */
+    if (id.len > 2 && span_is(span_after(id, id.len - 2), ".0"))
+        id.len -= 2;
+    return random_hash(0, json_unquoted(id));
+}
 
 double script_number_of(struct span json) {
     struct json_scan scan = json_scan_of(json);

@@ -24,11 +24,17 @@ double trace_unit_ns(const char *name) {
     return 0;
 }
 
+const char *trace_unit_of_unix(double time) {
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (time * units[i].ns >= unix_from_ns && time * units[i].ns < unix_to_ns)
+            return units[i].name;
+    return NULL;
+}
+
 const char *trace_unit_of(const struct trace_times *times, struct error *err) {
     double span = times->most - times->least, gap = span / fmax((double)times->rows - 1, 1);
-    for (size_t i = 0; i < COUNT_OF(units); i++)
-        if (times->least * units[i].ns >= unix_from_ns && times->least * units[i].ns < unix_to_ns)
-            return units[i].name;
+    if (trace_unit_of_unix(times->least))
+        return trace_unit_of_unix(times->least);
     if (times->is_bailian)
         return "s";
     bool is_guidellm = times->has_points && !times->has_blocks;

@@ -15,5 +15,7 @@ struct trace_times {
 
 /* From "s", "ms", "us" or "ns"; 0 for any other. */
 double trace_unit_ns(const char *name);
+/* The name of the unit in which this is a Unix time of our century, or NULL. */
+const char *trace_unit_of_unix(double time);
 /* The unit's name. NULL if the times are plausible in two units, or in none. */
 const char *trace_unit_of(const struct trace_times *times, struct error *err);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "workload/trace.h"
+#include "workload/trace_unit.h"
 
 /* A conversation that several turns start is copied for each. */
 enum { MOST_AGENT_DEPTH = 64, MOST_COPIED_STEPS = 1000000 };
@@ -30,11 +31,12 @@ struct branch {
 };
 
 uint32_t turn_graph_conversation(struct turn_graph *graph, struct span id) {
-    uint32_t known = id.len ? id_map_get(&graph->by_id, script_key_of(id)) : 0;
+    bool has_id = json_unquoted(id).len;
+    uint32_t known = has_id ? id_map_get(&graph->by_id, script_key_of(id)) : 0;
     if (known)
         return known - 1;
     APPEND(graph->conversations, graph->conversation_count) = (struct conversation){0};
-    if (id.len)
+    if (has_id)
         id_map_set(&graph->by_id, script_key_of(id), (uint32_t)graph->conversation_count);
     return (uint32_t)graph->conversation_count - 1;
 }
@@ -139,6 +141,7 @@ struct position {
     uint32_t step;  /* that the next one follows, or NO_STEP */
     bool has_reply; /* that step's, which is still to join the path */
     int64_t pause_ns;
+    bool pause_includes_reply;
 };
 
 struct join {
@@ -172,13 +175,21 @@ static void add_prompt(const struct walk *walk, const struct turn *turn,
                        struct position *position) {
     struct script_builder *builder = &walk->reader->builder;
     struct block_message blocks = turn_graph_blocks(walk->graph, walk->reader, turn);
-    if (turn->is_whole || (turn->tokens && walk->graph->has_whole_blocks))
+    const struct said *items = walk->graph->dialogue.items;
+    size_t next = turn->first_said;
+    if (turn->is_whole || (turn->tokens && walk->graph->has_whole_blocks)) {
         position->path = 0;
-    else if (position->has_reply)
-        position->path = script_add_reply(builder, position->path, position->step, 0);
+    } else if (position->has_reply) {
+        /* A turn that opens with the model's message has the recorded reply to the one before. */
+        bool is_recorded = next < turn->end_said && items[next].speaker == SPEAKER_MODEL;
+        struct said reply = is_recorded ? items[next++] : (struct said){0};
+        struct step *asked = &builder->scripts->steps[builder->script.first_step + position->step];
+        asked->reply_bytes = is_recorded ? said_bytes(reply, builder->scripts) : asked->reply_bytes;
+        position->path = script_add_reply(builder, position->path, position->step, reply.message);
+    }
     position->has_reply = false;
-    for (size_t i = turn->first_said; i < turn->end_said; i++)
-        position->path = said_add(walk->graph->dialogue.items[i], builder, position->path);
+    for (; next < turn->end_said; next++)
+        position->path = said_add(items[next], builder, position->path);
     position->path = block_message_add(&blocks, builder, position->path);
 }
 
@@ -186,7 +197,8 @@ static bool add_step(struct walk *walk, const struct turn *turn, struct position
     struct script_builder *builder = &walk->reader->builder;
     struct step step = turn->step;
     step.passage = position->path;
-    script_add_wait(builder, position->step, position->pause_ns);
+    script_add_wait(builder, position->step, position->pause_ns)->includes_reply =
+        position->pause_includes_reply;
     *position = (struct position){step.passage, builder->script.step_count, .has_reply = true};
     return script_add_step(builder, step, walk->err) &&
            (builder->scripts->step_count <= walk->most_steps ||
@@ -195,11 +207,17 @@ static bool add_step(struct walk *walk, const struct turn *turn, struct position
                  MOST_COPIED_STEPS));
 }
 
-static int64_t pause_before(const struct turn *turn, const struct turn *before) {
-    bool has_gap = before && before->timestamp_ns >= 0 && turn->timestamp_ns >= 0;
-    return max_i64(turn->delay_ns < 0 && has_gap ? turn->timestamp_ns - before->timestamp_ns
-                                                 : turn->delay_ns,
-                   0);
+static bool add_pause(const struct turn *turn, const struct turn *before, struct position *position,
+                      struct error *err) {
+    bool is_gap =
+        turn->delay_ns < 0 && before && before->timestamp_ns >= 0 && turn->timestamp_ns >= 0;
+    if (is_gap && turn->timestamp_ns < before->timestamp_ns)
+        return fail(err, "a timestamp is earlier than the one before it in its session; sort the "
+                         "session's turns by time, or give each a delay");
+    position->pause_ns +=
+        is_gap ? turn->timestamp_ns - before->timestamp_ns : max_i64(turn->delay_ns, 0);
+    position->pause_includes_reply |= is_gap;
+    return script_check_pause(position->pause_ns, err);
 }
 
 /* The spawns that a conversation has yet to wait for. */
@@ -238,11 +256,10 @@ static bool add_turns(struct walk *walk, const struct conversation *conversation
         const struct turn *turn =
             &walk->graph->turns[before ? before->next : conversation->first_turn];
         walk->reader->line = turn->line;
-        position->pause_ns += pause_before(turn, before);
-        before = turn;
-        if (!script_check_pause(position->pause_ns, walk->err) ||
+        if (!add_pause(turn, before, position, walk->err) ||
             !add_children(walk, turn, true, *position))
             return false;
+        before = turn;
         add_prompt(walk, turn, position);
         if (!turn->awaits_reply)
             continue;
@@ -295,7 +312,21 @@ static bool add_script(struct walk *walk, uint32_t index) {
     return ok;
 }
 
+/* Timestamps are read as ms, but logs often have Unix time in seconds. */
+static void rescale_unix_seconds(struct turn_graph *graph) {
+    const int64_t scale = NS_PER_S / NS_PER_MS;
+    for (size_t i = 0; i < graph->turn_count; i++) {
+        int64_t time_ns = graph->turns[i].timestamp_ns;
+        const char *unit = trace_unit_of_unix((double)time_ns / NS_PER_MS);
+        if (time_ns >= 0 && !(unit && !strcmp(unit, "s")))
+            return;
+    }
+    for (size_t i = 0; i < graph->turn_count; i++)
+        graph->turns[i].timestamp_ns *= graph->turns[i].timestamp_ns < 0 ? 1 : scale;
+}
+
 bool turn_graph_build(struct turn_graph *graph, struct script_reader *reader, struct error *err) {
+    rescale_unix_seconds(graph);
     struct walk walk = {graph, reader, err,
                         .most_steps = reader->builder.scripts->step_count + graph->turn_count +
                                       MOST_COPIED_STEPS};

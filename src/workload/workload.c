@@ -11,6 +11,8 @@
 enum {
     SAMPLES = 8,
     SAMPLE_BYTES = 800,
+    /* A text that the server refuses, as a content filter may, is to end only its own session. */
+    MOST_FAILED_SESSION_SAMPLES = 3,
     MOST_ROWS_COUNTED = 500,
     USUAL_BYTES_PER_TOKEN = 4,
     CALIBRATION_TOKENS = 256,
@@ -240,14 +242,16 @@ static bool learn_density(struct workload *workload, struct text_counter *counte
                               ? (size_t)workload->context_tokens / 2
                               : SAMPLE_BYTES;
     size_t samples = counter->is_quick ? 8 * SAMPLES : SAMPLES;
+    int failures_left = workload->scripts.count ? MOST_FAILED_SESSION_SAMPLES : 0;
     double bytes = 0, tokens = 0, least = USUAL_BYTES_PER_TOKEN;
     for (size_t i = 0; i < samples && i < texts; i++) {
         struct span text = recorded_text(workload, texts > samples ? i * texts / samples : i);
         int32_t count = 0;
         text.len = escaped_cut(text, sample_bytes);
-        if (text.len && !text_counter_count(counter, text, &count, err))
+        bool has_failed = text.len && !text_counter_count(counter, text, &count, err);
+        if (has_failed && !failures_left--)
             return fail_within(err, "a prompt of the data set failed");
-        if (count <= 0)
+        if (has_failed || count <= 0)
             continue;
         bytes += (double)text.len;
         tokens += count;

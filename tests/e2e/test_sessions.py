@@ -110,6 +110,17 @@ def test_a_failure_ends_only_its_own_session(dyno, mock, tmp_path):
     assert (run.point["sessions"]["finished"], run.point["sessions"]["failed"]) == (1, 1)
 
 
+def test_a_text_that_the_server_refuses_ends_only_its_own_session(dyno, mock, tmp_path):
+    def filters(request):
+        return refusal("filtered") if "taboo" in json.dumps(request.body) else None
+
+    rows = [{"turns": ["one", "taboo", "three"]}, {"turns": ["four", "five"]}]
+    (tmp_path / "d.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    flags = f"--sessions d.jsonl {ONCE} --output-tokens 8 --max-error-rate 50%"
+    run = dyno.run(mock(everything=filters).url, flags)
+    assert (run.point["sessions"]["finished"], run.point["sessions"]["failed"]) == (1, 1)
+
+
 def test_a_session_stays_on_its_replica_under_one_name(dyno, mock, tmp_path):
     write_weka(tmp_path / "d", *[growing(4)] * 6)
     servers = [mock(), mock()]

@@ -46,7 +46,8 @@ static void describe_prompt(uint32_t at, struct buf *out) {
     buf_add_text(out, " ");
 }
 
-/* Each step is its prompt, and then "(STEP+MS)" for each wait, with S for the start. */
+/* Each step is its prompt, and then "(STEP+MS)" for each wait, with S for the start. A pause that
+ * includes the reply has ~ in place of +. */
 static void assert_scripts(const char *text, const char *expected) {
     struct buf out = {0};
     must_read(text);
@@ -59,7 +60,8 @@ static void assert_scripts(const char *text, const char *expected) {
             for (uint32_t w = step->first_wait; w < step->first_wait + step->wait_count; w++) {
                 struct wait wait = scripts.waits[w];
                 buf_printf(&out, wait.step == NO_STEP ? "(S" : "(%u", wait.step);
-                buf_printf(&out, "+%g)", (double)wait.pause_ns / NS_PER_MS);
+                buf_printf(&out, "%c%g)", wait.includes_reply ? '~' : '+',
+                           (double)wait.pause_ns / NS_PER_MS);
             }
         }
     }
@@ -90,7 +92,7 @@ TEST(mooncakes_rows_are_additions_unless_they_repeat_the_history) {
                    "{'session_id':2,'text_input':'a','delay':7}\n"
                    "{'session_id':'1','timestamp':80.5,'input_length':100,'hash_ids':[3]}\n"
                    "{'session_id':1,'timestamp':999,'delay':20,'input_length':5}\n",
-                   "600 (S+0), 600 <0 100 (0+30.5), 600 <0 100 <1 5 (1+20) | a (S+7)");
+                   "600 (S+0), 600 <0 100 (0~30.5), 600 <0 100 <1 5 (1+20) | a (S+7)");
     assert_string_equal(scripts.kind, "mooncake");
     assert_scripts("{'session_id':1,'input_length':600,'hash_ids':[1,2]}\n"
                    "{'session_id':1,'input_length':1100,'hash_ids':[1,3,4]}\n"
@@ -99,6 +101,71 @@ TEST(mooncakes_rows_are_additions_unless_they_repeat_the_history) {
                    "{'session_id':1,'input_length':1200,'hash_ids':[1,3,7]}\n",
                    "600 (S+0), 1100 (0+0), 1200 (1+0) | 20 (S+0), 90 (0+0)");
     assert_string_equal(scripts.kind, "mooncake-whole");
+}
+
+TEST(a_gap_between_two_starts_includes_the_reply) {
+    assert_scripts("{'chat_id':1,'parent_chat_id':-1.0,'timestamp':1,'input_length':9}\n"
+                   "{'chat_id':2,'parent_chat_id':1.0,'timestamp':3,'input_length':20}\n"
+                   "{'chat_id':3,'parent_chat_id':2,'timestamp':2,'input_length':30}\n",
+                   "9 (S+0), 20 (0~2000), 30 (1~0)");
+    assert_string_equal(json_string_value(json_array_get(scripts.ignored, 0)),
+                        "timestamps before their parent's");
+    assert_scripts("{'requests':[{'t':0,'in':9,'out':1},{'t':2,'in':20,'out':1,'api_time':1},"
+                   "{'t':5,'in':30,'out':1}]}",
+                   "9 (S+0), 20 (0~2000), 30 (1+2000)");
+    assert_scripts("{'session_id':1,'timestamp':1800000000,'text':'a'}\n"
+                   "{'session_id':1,'timestamp':1800000002.5,'text':'b'}\n",
+                   "a (S+0), a <0 b (0~2500)");
+    assert_scripts(
+        "{'turns':[{'text':'a','timestamp':0}]}\n"
+        "{'turns':[{'text':'a','timestamp':1800000000},{'text':'b','timestamp':1800000002}]}",
+        "a (S+0) | a (S+0), a <0 b (0~2)");
+}
+
+TEST(an_empty_session_id_joins_no_rows) {
+    assert_scripts("{'session_id':'','input_length':9}\n{'session_id':'','input_length':8}\n",
+                   "9 (S+0) | 8 (S+0)");
+}
+
+TEST(a_live_reply_replaces_the_one_that_a_turn_recorded) {
+    assert_scripts("{'turns':['a',{'role':'assistant','text':'xyz'},'b',{'messages':["
+                   "{'role':'assistant','content':'y'},{'role':'user','content':'c'}]}]}",
+                   "a (S+0), a <0 b (0+0), a <0 b <1 c (1+0)");
+    assert_int_equal(scripts.steps[0].reply_bytes, 3);
+}
+
+TEST(other_apis_tools_become_the_chat_apis) {
+    static const char *const cases[][2] = {
+        {"'tool_choice':{'type':'any'}", ",'tool_choice':'required'"},
+        {"'tool_choice':{'type':'auto'}", ",'tool_choice':'auto'"},
+        {"'tool_choice':{'type':'tool','name':'f'}",
+         ",'tool_choice':{'type':'function','function':{'name':'f'}}"},
+        {"'tool_choice':{'type':'function','function':{'name':'f'}}",
+         ",'tool_choice':{'type':'function','function':{'name':'f'}}"},
+        {"'tools':[{'type':'web_search','name':'w'},{'type':'function','name':'f'}]",
+         ",'tools':[{'type':'web_search','name':'w'},{'type':'function','function':{'name':'f'}}]"},
+        {"'tools':[{'type':'custom','name':'f','input_schema':{}}]",
+         ",'tools':[{'type':'function','function':{'name':'f','parameters':{}}}]"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *text = format_text("{'turns':['a'],%s}", cases[i][0]);
+        must_read(text);
+        char *fields = span_copy(scripts_text(&scripts, scripts.steps->fields));
+        for (char *quote = strchr(fields, '"'); quote; quote = strchr(quote, '"'))
+            *quote = '\'';
+        assert_string_equal(fields, cases[i][1]);
+        free(fields);
+        free(text);
+    }
+}
+
+TEST(each_of_mlperfs_user_rows_is_a_request) {
+    assert_scripts(
+        "{'conversation_id':1,'role':'user','system':'s','content':'a'}\n"
+        "{'conversation_id':1,'role':'user','system':'t','content':'b','delay_seconds':1}\n",
+        "s a (S+0), s a b (0+1000)");
+    assert_string_equal(json_string_value(json_array_get(scripts.ignored, 0)),
+                        "system of later rows");
 }
 
 TEST(a_log_asks_at_each_reply_and_at_an_open_end) {
@@ -169,6 +236,22 @@ TEST(a_conversation_joins_traces_and_a_call_counts_once) {
                            SPAN("u", "1", "3", "4", USER("b"), "y", ",'gen_ai.conversation.id':'c'")
                                SPAN("u", "1", "3", "4", USER("b"), "y", ""),
                    "a (S+0), b (0+2000)");
+}
+
+TEST(a_call_that_failed_with_no_output_is_left_out) {
+    static const char *const errors[] = {
+        "'error.type':'429'}", "'otel.status_code':'ERROR'}", "'a':1},'status':{'code':2}",
+        "'a':1},'status':{'status_code':'ERROR'}", "'a':1},'status':{'code':'STATUS_CODE_ERROR'}"};
+    for (size_t i = 0; i < COUNT_OF(errors); i++) {
+        char *text = format_text(
+            "{'trace_id':'t','span_id':'0','startTimeUnixNano':1,'endTimeUnixNano':2,'attributes':{"
+            "'gen_ai.input.messages':[" USER("a") "],%s}\n%s",
+            errors[i], SPAN("t", "1", "2", "3", USER("b"), "x", ",'error.type':'timeout'"));
+        assert_scripts(text, "b (S+0)");
+        assert_string_equal(json_string_value(json_array_get(scripts.ignored, 0)),
+                            "calls that failed");
+        free(text);
+    }
 }
 
 #define JAEGER_SPAN(id, parent, start_us, duration_us, text)                                 \
@@ -242,6 +325,11 @@ TEST(a_broken_session_is_refused_with_its_line) {
         {SPAWNER("1", "2") "{'session_id':2,'turns':[]}", "line 1:", "no request"},
         {"{'session_id':1,'orchestrator':true,'spawns':[2]}", "line 1:", "orchestrator"},
         {MLPERF("1") MLPERF("2") MLPERF("1"), "line 3:", "sort"},
+        {"{'conversation_id':1,'turn':1,'role':'user','content':'a'}\n"
+         "{'conversation_id':1,'turn':1,'role':'user','content':'a'}",
+         "line 2:", "rises"},
+        {"{'session_id':1,'timestamp':9,'text':'b'}\n{'session_id':1,'timestamp':1,'text':'a'}",
+         "line 2:", "sort"},
         {"{'turns':['a',{'text':'b','delay':-1}]}", "line 1: turn 2:", "milliseconds"},
         {"{'turns':[{'text':'b','delay':1e12}]}", "line 1:", "a year"},
         {"{'turns':[{'text':'a','image':'a.png'}]}", "line 1:", "image"},
@@ -304,6 +392,7 @@ static int32_t tokens_in_common(uint32_t path, uint32_t other) {
 static void assert_sharing(const struct call *calls) {
     assert_int_equal(scripts.step_count, CALLS);
     for (uint32_t i = 0; i < CALLS; i++) {
+        uint32_t most_same = 1, reuses = NO_STEP;
         for (uint32_t j = 0; j <= i; j++) {
             uint32_t same = 0;
             while (same < calls[i].count && same < calls[j].count &&
@@ -311,7 +400,12 @@ static void assert_sharing(const struct call *calls) {
                 same++;
             assert_int_equal(tokens_in_common(scripts.steps[i].passage, scripts.steps[j].passage),
                              same * BLOCK_TOKENS);
+            if (j < i && same >= most_same) {
+                most_same = same;
+                reuses = j;
+            }
         }
+        assert_int_equal(scripts.steps[i].reuses, reuses);
     }
 }
 
@@ -366,6 +460,11 @@ TEST(bailians_rows_give_their_tree_in_any_order) {
 RUN_TESTS(CASE(a_weka_parent_waits_for_the_sub_agent_that_it_waited_for),
           CASE(mooncakes_rows_are_additions_unless_they_repeat_the_history),
           CASE(a_log_asks_at_each_reply_and_at_an_open_end), CASE(turns_follow_live_replies),
+          CASE(a_call_that_failed_with_no_output_is_left_out),
+          CASE(a_gap_between_two_starts_includes_the_reply),
+          CASE(an_empty_session_id_joins_no_rows),
+          CASE(a_live_reply_replaces_the_one_that_a_turn_recorded),
+          CASE(other_apis_tools_become_the_chat_apis), CASE(each_of_mlperfs_user_rows_is_a_request),
           CASE(sub_agents_fork_spawn_and_join), CASE(mlperfs_history_is_the_recorded_one),
           CASE(a_span_waits_for_the_replies_that_it_has_and_the_calls_between),
           CASE(a_conversation_joins_traces_and_a_call_counts_once),

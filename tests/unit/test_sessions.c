@@ -102,6 +102,22 @@ TEST(a_parent_waits_for_its_sub_agent_and_not_for_one_in_the_background) {
     rig_fini(&rig);
 }
 
+TEST(a_reply_is_not_waited_for_twice_where_the_gap_includes_it) {
+    static const int64_t gaps_ns[] = {500 * MS, 50 * MS};
+    script_begin(&builder);
+    uint32_t path = add_step(&builder, 0, 64, 10);
+    for (uint32_t i = 0; i < COUNT_OF(gaps_ns); i++) {
+        script_add_wait(&builder, i, gaps_ns[i])->includes_reply = true;
+        path = add_step(&builder, path, 64, 10);
+    }
+    script_end(&builder);
+    struct rig rig = once(1);
+    rig_run(&rig);
+    assert_int_equal(rig.sent[1].sent_ns, rig.sent[0].sent_ns + 500 * MS);
+    assert_int_equal(rig.sent[2].sent_ns, rig.sent[1].done_ns);
+    rig_fini(&rig);
+}
+
 static void fail_the_second(struct rig *rig, struct rig_request *request) {
     (void)rig;
     request->answer.outcome = request->number == 1 ? OUTCOME_HTTP : OUTCOME_OK;
@@ -365,6 +381,7 @@ int main(int argc, char **argv) {
     trials = prints ? (int)strtol(argv[1], NULL, 10) : trials;
     const struct CMUnitTest tests[] = {
         WITH_SCRIPTS(a_parent_waits_for_its_sub_agent_and_not_for_one_in_the_background),
+        WITH_SCRIPTS(a_reply_is_not_waited_for_twice_where_the_gap_includes_it),
         WITH_SCRIPTS(a_failure_ends_its_own_session_and_no_other),
         WITH_SCRIPTS(a_rate_starts_sessions_and_each_stays_on_its_replica),
         WITH_SCRIPTS(long_sessions_are_joined_more_often_and_their_history_is_primed),
