@@ -189,7 +189,7 @@ void audit(struct summary *summary, const struct batching *batching,
     /* A client that falls behind looks just like a server that does. */
     if (!audit_client(summary, point)) {
         if (point->spec.kind == LOAD_RATE_PLAN)
-            audit_backlog(summary);
+            audit_backlog(summary, point);
         else
             audit_steadiness(summary, batching);
     }

@@ -13,6 +13,21 @@ struct repeats repeats_of(const struct result *result, const struct summary *poi
     return repeats;
 }
 
+struct repeats repeats_of_segment(const struct repeats *plan, size_t index) {
+    struct repeats segment = {alloc_zeroed(plan->count, sizeof(struct summary *)), 0};
+    for (size_t i = 0; i < plan->count; i++)
+        if (index < plan->points[i]->segment_count)
+            segment.points[segment.count++] = &plan->points[i]->segments[index];
+    return segment;
+}
+
+size_t repeats_segment_count(const struct repeats *plan) {
+    size_t most = 0;
+    for (size_t i = 0; i < plan->count; i++)
+        most = plan->points[i]->segment_count > most ? plan->points[i]->segment_count : most;
+    return most;
+}
+
 double repeats_mean(const struct repeats *repeats, enum figure figure, enum statistic statistic) {
     double *values = alloc_zeroed(repeats->count, sizeof *values);
     for (size_t i = 0; i < repeats->count; i++)

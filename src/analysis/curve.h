@@ -15,6 +15,10 @@ struct repeats {
 
 /* All points that have the label of `point`. The caller frees the list. */
 struct repeats repeats_of(const struct result *result, const struct summary *point);
+/* A segment of a rate plan, in those repeats that reached it. The caller frees the list. */
+struct repeats repeats_of_segment(const struct repeats *plan, size_t index);
+/* The most that any of the repeats reached. */
+size_t repeats_segment_count(const struct repeats *plan);
 /* NaN if any repeat lacks the figure. */
 double repeats_mean(const struct repeats *repeats, enum figure figure, enum statistic statistic);
 

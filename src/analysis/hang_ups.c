@@ -49,16 +49,16 @@ static void decide(struct hang_ups *hang_ups, double least_wasted, double most_w
 static void judge_by_counter(struct hang_ups *hang_ups, const struct point_recording *point,
                              const struct server_side *side, struct usual usual,
                              double allowed_share) {
-    double read = 0, unsure = side->output_rounding;
+    double whole = 0, read = 0, unsure = side->output_rounding;
     FOR_EACH_REQUEST (request, point) {
+        whole += request->outcome == OUTCOME_OK ? fmax(request->output_tokens, 0) : 0;
         if (request->outcome == OUTCOME_ABANDONED)
             read += tokens_read(request, usual);
         else if (request->outcome == OUTCOME_OK ? request->estimated : request->sent_ns != 0)
             unsure +=
                 request->asked_output_tokens > 0 ? (double)request->asked_output_tokens : INFINITY;
     }
-    double beyond = side->output_tokens - side->wire.output_tokens - read,
-           unread = hang_ups->unread_tokens;
+    double beyond = side->output_tokens - whole - read, unread = hang_ups->unread_tokens;
     if (isnan(beyond))
         return;
     /* Some engines count a request's tokens only once it has finished. */

@@ -2,11 +2,12 @@
 
 #include <stdlib.h>
 
+#include "analysis/period.h"
 #include "analysis/summary.h"
 #include "base/memory.h"
 
 /* A request is slow if a latency is this far above the reference's p90. */
-static const double slow_factor = 1.25, least_slow_wait_ms = 5, least_slow_token_ms = 0.5;
+static const double slow_factor = 1.25, shortest_step_ms = 2.5, least_slow_token_ms = 0.5;
 
 /* The rules count slow requests less usual ones, so that no single request decides. */
 enum {
@@ -35,9 +36,10 @@ const char *recovery_verdict_name(enum recovery_verdict verdict) { return verdic
 const char *recovery_reason(enum recovery_verdict verdict) { return verdicts[verdict].reason; }
 
 struct arrival {
-    int64_t due_ns, served_ns; /* its first output, or else its end */
-    double wait_ms, token_ms;  /* the wait is infinite if it failed */
-    bool is_cut_off;           /* so its wait is only a lower bound */
+    int64_t due_ns, done_ns;
+    int64_t served_ns;        /* its first output, or else its end */
+    double wait_ms, token_ms; /* the wait is infinite if it failed */
+    bool is_cut_off;          /* so its wait is only a lower bound */
 };
 
 struct arrivals_by_due {
@@ -57,7 +59,9 @@ static struct arrivals_by_due arrivals_of(const struct point_recording *point) {
                 served_ns = first_ns ? first_ns : request->done_ns;
         if (request->stage == STAGE_MEASURE && request->outcome != OUTCOME_ABANDONED)
             all.items[all.count++] = (struct arrival){
-                request->start_ns, served_ns,
+                request->start_ns,
+                request->done_ns,
+                served_ns,
                 outcome_is_failure(request->outcome) ? INFINITY
                                                      : ns_to_ms(served_ns - request->start_ns),
                 request->outcome == OUTCOME_OK ? figure_of(FIGURE_TPOT, request) : NAN,
@@ -75,7 +79,9 @@ static struct limits limits_of(const struct summary *reference) {
     const struct stats *figures = reference->whole.figures;
     double wait_ms = figures[figures[FIGURE_TTFT].count ? FIGURE_TTFT : FIGURE_E2E].p90,
            token_ms = figures[FIGURE_TPOT].p90;
-    return (struct limits){fmax(slow_factor * wait_ms, wait_ms + least_slow_wait_ms),
+    /* An idle server starts a request at once, and a busy one only after the step under way. */
+    double step_ms = fmax(token_ms, shortest_step_ms);
+    return (struct limits){slow_factor * wait_ms + 2 * step_ms,
                            fmax(slow_factor * token_ms, token_ms + least_slow_token_ms)};
 }
 
@@ -145,19 +151,32 @@ static struct turn turn_of(const struct arrival *from, const struct arrival *end
     return turn;
 }
 
-static struct recovery timed(int64_t end_ns, int64_t earliest_ns, int64_t latest_ns) {
-    double low_s = ns_to_s(max_i64(earliest_ns - end_ns, 0)),
-           high_s = ns_to_s(max_i64(latest_ns - end_ns, 0));
-    return (struct recovery){RECOVERY_TIMED, earliest_ns < end_ns ? 0 : high_s, {low_s, high_s}, 0};
+static struct recovery timed(int64_t end_ns, int64_t at_ns, struct period bounds) {
+    return (struct recovery){
+        RECOVERY_TIMED,
+        ns_to_s(max_i64(at_ns - end_ns, 0)),
+        {ns_to_s(max_i64(bounds.from_ns - end_ns, 0)), ns_to_s(max_i64(bounds.to_ns - end_ns, 0))},
+        0};
 }
 
-/* In a pause no request shows the latency, so the server has recovered once none is left waiting.
- */
-static int64_t cleared_ns(const struct arrivals_by_due *all, const struct arrival *end) {
+/* When the last of the slow requests had stopped being so. */
+static int64_t cleared_ns(const struct arrival *from, const struct arrival *end,
+                          struct limits limits) {
     int64_t latest_ns = 0;
-    for (const struct arrival *arrival = all->items; arrival < end; arrival++)
-        latest_ns = max_i64(latest_ns, arrival->is_cut_off ? NEVER_NS : arrival->served_ns);
+    for (; from < end; from++)
+        if (slowness(from, limits) >= 0)
+            latest_ns = max_i64(latest_ns, from->is_cut_off                   ? NEVER_NS
+                                           : from->token_ms > limits.token_ms ? from->done_ns
+                                                                              : from->served_ns);
     return latest_ns;
+}
+
+/* No request shows the latency in a pause, so it is enough there that no slow one is left. */
+static bool has_cleared_in_pause(const struct summary *next, const struct summary *last,
+                                 int64_t clear_ns) {
+    while (next < last && next->window_end_ns < clear_ns)
+        next++;
+    return clear_ns <= next->window_end_ns && !(peak_of(next) > 0);
 }
 
 static struct recovery recovery_after(const struct summary *summary, const struct summary *burst,
@@ -176,13 +195,13 @@ static struct recovery recovery_after(const struct summary *summary, const struc
     struct turn turn = turn_of(after, end, limits);
     if (!is_disturbed(from, turn.first_usual, limits))
         return (struct recovery){.verdict = RECOVERY_UNDISTURBED};
-    int64_t clear_ns = cleared_ns(all, after);
-    bool pauses = !(peak_of(next) > 0);
-    if (pauses && clear_ns <= (after < end ? after->due_ns : last->window_end_ns) &&
-        (after == end || turn.first_usual == after))
-        return timed(burst->window_end_ns, clear_ns, clear_ns);
-    if (turn.lead >= LEAST_RECOVERED_LEAD)
-        return timed(burst->window_end_ns, turn.first_usual[-1].due_ns, turn.first_usual->due_ns);
+    int64_t clear_ns = cleared_ns(from, turn.first_usual, limits), end_ns = burst->window_end_ns;
+    if (turn.lead >= LEAST_RECOVERED_LEAD) {
+        struct period bounds = {turn.first_usual[-1].due_ns, turn.first_usual->due_ns};
+        return timed(end_ns, clamp_i64(clear_ns, bounds.from_ns, bounds.to_ns), bounds);
+    }
+    if (has_cleared_in_pause(next, last, clear_ns))
+        return timed(end_ns, clear_ns, (struct period){clear_ns, clear_ns});
     if (turn.first_usual - after < LEAST_RECOVERED_LEAD && clear_ns <= last->window_end_ns)
         return (struct recovery){.verdict = RECOVERY_UNSEEN};
     if (last < final)

@@ -135,21 +135,36 @@ void segments_summarise(struct summary *summary, const struct point_recording *p
     recoveries_find(summary, point);
 }
 
-static double typical_wait_ms(const struct summary *segment) {
+static double mean_wait_ms(const struct summary *segment) {
     const struct stats *figures = segment->whole.figures;
-    return figures[figures[FIGURE_TTFT].count ? FIGURE_TTFT : FIGURE_E2E].p50;
+    return figures[figures[FIGURE_TTFT].count ? FIGURE_TTFT : FIGURE_E2E].mean;
 }
 
-/* By Little's law, so many wait at any time although nothing queues. */
-static double usual_waiting(const struct summary *summary, const struct summary *last) {
-    double wait_ms = NAN;
+/* These had no time to queue, even if every segment has a backlog. */
+static double early_wait_ms(const struct point_recording *point) {
+    enum { EARLY_REQUESTS = 32 };
+    double sum_ms = 0, count = 0;
+    FOR_EACH_REQUEST (request, point) {
+        if (request->outcome != OUTCOME_OK || request->id % IDS_PER_POINT >= EARLY_REQUESTS)
+            continue;
+        sum_ms += ns_to_ms(record_first_output_ns(request) - request->start_ns);
+        count++;
+    }
+    return ratio(sum_ms, count);
+}
+
+/* By Little's law, so many wait at any time although nothing queues. The first requests of sessions
+ * are shorter than the rest, and do not stand for them. */
+static double usual_waiting(const struct summary *summary, const struct point_recording *point) {
+    const struct summary *last = &summary->segments[summary->segment_count - 1];
+    double wait_ms = point_spec_has_sessions(&point->spec) ? NAN : early_wait_ms(point);
     for (size_t i = 0; i < summary->segment_count; i++)
-        wait_ms = fmin(wait_ms, typical_wait_ms(&summary->segments[i]));
+        wait_ms = fmin(wait_ms, mean_wait_ms(&summary->segments[i]));
     return last->spec.rate_plan.segments->to_per_s * fmax(last->spec.session_requests, 1) *
            wait_ms / 1e3;
 }
 
-void audit_backlog(struct summary *summary) {
+void audit_backlog(struct summary *summary, const struct point_recording *point) {
     const double least_backlog = 10, least_excess = 5;
     if (!summary->segment_count || summary->cap || ending_is_cut_off(summary->ending))
         return;
@@ -157,8 +172,8 @@ void audit_backlog(struct summary *summary) {
     for (const struct summary *segment = summary->segments; segment < last; segment++)
         if (segment->recovery.verdict == RECOVERY_NEVER)
             burst = segment;
-    bool has_backlog =
-        (double)last->waiting_at_end >= least_backlog + least_excess * usual_waiting(summary, last);
+    bool has_backlog = (double)last->waiting_at_end >=
+                       least_backlog + least_excess * usual_waiting(summary, point);
     if (!burst && !has_backlog && !last->overloaded && summary->ending != ENDING_OVERLOADED)
         return;
     char since[96] = "", cut[160] = "";

@@ -8,4 +8,4 @@
 void segments_summarise(struct summary *summary, const struct point_recording *point,
                         const struct point_rules *rules);
 /* Says so if the plan ended on a backlog. */
-void audit_backlog(struct summary *summary);
+void audit_backlog(struct summary *summary, const struct point_recording *point);

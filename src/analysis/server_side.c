@@ -4,6 +4,7 @@
 
 #include "analysis/figures.h"
 #include "analysis/stats.h"
+#include "analysis/throughput.h"
 
 static const double most_held_back_share = 0.05;
 
@@ -184,6 +185,25 @@ static double share_counted(const struct scrapes *scrapes, const struct wire_sid
     return fmax(ratio(requests, wire->requests), ratio(tokens, wire->output_tokens));
 }
 
+/* Engines differ in whether a counter takes in the requests that we hung up on. Ours does likewise.
+ */
+static void match_counter(double *ours, double abandoned, double theirs) {
+    *ours += theirs - *ours > abandoned / 2 ? abandoned : 0;
+}
+
+static void match_counters(struct server_side *side, const struct point_recording *point) {
+    double input_tokens = 0, output_tokens = 0;
+    FOR_EACH_REQUEST (request, point) {
+        if (request->outcome != OUTCOME_ABANDONED)
+            continue;
+        input_tokens += abandoned_input_tokens(request);
+        output_tokens += request->output_tokens;
+    }
+    match_counter(&side->wire.requests, side->wire.abandoned, side->requests);
+    match_counter(&side->wire.input_tokens, input_tokens, side->input_tokens);
+    match_counter(&side->wire.output_tokens, output_tokens, side->output_tokens);
+}
+
 struct server_side server_side_of(const struct point_recording *point) {
     struct scrapes scrapes = point->scrapes;
     struct server_side side = {.wire = wire_side_of(point),
@@ -214,6 +234,7 @@ struct server_side server_side_of(const struct point_recording *point) {
               first_known(change_in(&scrapes, METRIC_CACHE_QUERIES), side.input_tokens));
     take_times(&side, point, &scrapes);
     take_speculation(&side, point, &scrapes);
+    match_counters(&side, point);
     side.known = (scrapes.has_before && scrapes.has_after) || !isnan(side.mean_ms[SERVER_PREFILL]);
     return side;
 }

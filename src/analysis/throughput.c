@@ -160,6 +160,10 @@ struct arrival_rates arrival_rates_of(const struct point_recording *point) {
         succeeded += (request->outcome == OUTCOME_OK || request->outcome == OUTCOME_ABANDONED) &&
                      is_in_window(point, request->done_ns);
     rates.offered_per_s = ratio((double)(rates.arrived - 1), ns_to_s(last_ns - first_ns));
+    if (point->spec.rate_plan.count)
+        rates.offered_per_s = ratio((double)rates.arrived,
+                                    ns_to_s(min_i64(rate_plan_duration_ns(&point->spec.rate_plan),
+                                                    point->window_end_ns - first_ns)));
     rates.achieved_per_s = ratio((double)succeeded, ns_to_s(point->window_end_ns - first_ns));
     /* Few long sessions begin or end within a window, so their requests stand for them. */
     rates.offered_per_s /= fmax(point->spec.session_requests, 1);

@@ -113,6 +113,44 @@ static json_t *gap_quantiles_to_json(const struct histogram *gaps) {
     return json;
 }
 
+/* Steps that hold a few requests each, so that a line through them has few holes. */
+static struct series series_for_requests(const struct point_recording *point) {
+    enum { REQUESTS_PER_STEP = 5 };
+    int64_t steps = max_i64((int64_t)point->requests.count / REQUESTS_PER_STEP, 1);
+    return series_over(point->start_ns, point->end_ns,
+                       max_i64((point->end_ns - point->start_ns) / steps, NS_PER_S / 10));
+}
+
+static void series_add_value(struct series *series, int64_t at_ns, double value, double weight) {
+    int64_t step =
+        clamp_i64((at_ns - series->from_ns) / series->step_ns, 0, (int64_t)series->count - 1);
+    series->sums[step] += isnan(value) ? 0 : value * weight;
+    series->weights[step] += isnan(value) ? 0 : weight;
+}
+
+/* Mean latencies, by when their requests were due, beside the rate at which those came. */
+static json_t *latencies_to_json(const struct point_recording *point, int64_t origin_ns) {
+    static const enum figure figures[] = {FIGURE_TTFT, FIGURE_TPOT, FIGURE_E2E};
+    struct series due = series_for_requests(point), failed = due,
+                  latencies[COUNT_OF(figures)] = {due, due, due};
+    FOR_EACH_REQUEST (request, point) {
+        if (load_is_open(point->spec.kind))
+            series_add_value(&due, request->start_ns, 1, NS_PER_S);
+        if (outcome_is_failure(request->outcome))
+            series_add_value(&failed, request->start_ns, 1, NS_PER_S);
+        for (size_t i = 0; i < COUNT_OF(figures); i++)
+            if (request->outcome == OUTCOME_OK && !request->skipped_tokens)
+                series_add_value(&latencies[i], request->start_ns, figure_of(figures[i], request),
+                                 1);
+    }
+    json_t *json = OBJECT_OF({"offered_per_s", series_to_json(&due, origin_ns, true)},
+                             {"failed_per_s", series_to_json(&failed, origin_ns, true)});
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        json_object_set_new(json, figure_specs[figures[i]].key,
+                            series_to_json(&latencies[i], origin_ns, false));
+    return json;
+}
+
 json_t *charts_of_point(const struct point_recording *point, const struct devices *devices,
                         int64_t since_ns, int64_t origin_ns) {
     const struct timeline *timeline = &point->timeline;
@@ -146,7 +184,7 @@ json_t *charts_of_point(const struct point_recording *point, const struct device
                             column->figure == FIGURE_ITL
                                 ? gap_quantiles_to_json(&point->itl)
                                 : quantiles_to_json(point, column->figure));
-    return OBJECT_OF(
+    json_t *json = OBJECT_OF(
         {"start_s", moment_to_json(point->start_ns, origin_ns)},
         {"window_start_s", moment_to_json(point->window_start_ns, origin_ns)},
         {"window_end_s", moment_to_json(point->window_end_ns, origin_ns)},
@@ -160,6 +198,8 @@ json_t *charts_of_point(const struct point_recording *point, const struct device
                    {"waiting", gauge_to_json(point, METRIC_WAITING, origin_ns)},
                    {"kv_cache_use", gauge_to_json(point, METRIC_KV_USE, origin_ns)})},
         {"quantiles", quantiles});
+    json_object_update_new(json_object_get(json, "series"), latencies_to_json(point, origin_ns));
+    return json;
 }
 
 json_t *charts_quantile_levels(void) {

@@ -57,6 +57,18 @@ static json_t *intervals_to_json(const struct repeats *repeats) {
             json_object_set_new(
                 json, column->path,
                 interval_to_json(repeats_interval(repeats, column->figure, column->statistic)));
+    for (size_t i = 0; i < repeats_segment_count(repeats); i++) {
+        struct repeats segment = repeats_of_segment(repeats, i);
+        json_t *own = intervals_to_json(&segment), *interval;
+        const char *path;
+        json_object_foreach (own, path, interval) {
+            char *whole_path = format_text("segments.%zu.%s", i, path);
+            json_object_set(json, whole_path, interval);
+            free(whole_path);
+        }
+        json_decref(own);
+        free(segment.points);
+    }
     return json;
 }
 

@@ -2,34 +2,17 @@
 
 #include <stdlib.h>
 
-#include "base/memory.h"
 #include "base/text.h"
 #include "report/load_table.h"
 
 enum { MOST_BURSTS_TOLD = 3 };
-
-/* Of the repeats that reached it, which may be none. The caller frees the list. */
-static struct repeats repeats_of_segment(const struct repeats *plan, size_t index) {
-    struct repeats segment = {alloc_zeroed(plan->count, sizeof(struct summary *)), 0};
-    for (size_t i = 0; i < plan->count; i++)
-        if (index < plan->points[i]->segment_count)
-            segment.points[segment.count++] = &plan->points[i]->segments[index];
-    return segment;
-}
-
-static size_t segments_reached(const struct repeats *plan) {
-    size_t most = 0;
-    for (size_t i = 0; i < plan->count; i++)
-        most = plan->points[i]->segment_count > most ? plan->points[i]->segment_count : most;
-    return most;
-}
 
 void segments_write_tables(const struct result *result, enum text_style style, struct buf *out) {
     struct curves curves = curves_of(result);
     for (const struct curve *curve = curves.items; curve < curves.items + curves.count; curve++) {
         struct repeats segments[MOST_SEGMENTS];
         struct load_row rows[MOST_SEGMENTS];
-        size_t count = segments_reached(curve->loads);
+        size_t count = repeats_segment_count(curve->loads);
         for (size_t i = 0; i < count; i++) {
             segments[i] = repeats_of_segment(curve->loads, i);
             rows[i] = (struct load_row){NULL, result, &segments[i]};
@@ -80,7 +63,7 @@ void segments_add_conclusion(const struct result *result, const struct repeats *
     enum figure latency =
         plan->points[0]->whole.figures[FIGURE_TTFT].count ? FIGURE_TTFT : FIGURE_E2E;
     struct buf recoveries = {0};
-    for (size_t i = 0; i < segments_reached(plan); i++) {
+    for (size_t i = 0; i < repeats_segment_count(plan); i++) {
         struct repeats segment = repeats_of_segment(plan, i);
         double mean_ms = repeats_mean(&segment, latency, STAT_MEAN);
         worst = mean_ms > worst_ms || isnan(worst_ms) ? i : worst;

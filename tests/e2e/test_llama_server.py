@@ -207,3 +207,13 @@ def test_embeddings(launch):
     flags = "--api embeddings --inputs 3 --input-tokens 60 --concurrency 2 --requests 10"
     run = launch(flags, "-c 16384 --embeddings --pooling mean").succeeded()
     assert run.checks == set() and run.point["input_tokens"]["mean"] == 180
+
+
+def test_it_stops_generating_when_llmdyno_hangs_up(launch):
+    run = launch("--concurrency 8 --duration 6s --lengths 32:600 --cancel 40%").succeeded()
+    assert run.checks == set()
+    assert run.point["requests"]["abandoned"] > 0 and run.point["output_tokens"]["min"] == 600
+    hang_ups, log = run.point["hang_ups"], (run.folder / "server.log").read_text()
+    assert log.count("cancel task") > hang_ups["requests"] / 2
+    # Its counter leaves cancelled requests out, and a few readings of its gauge may not settle it.
+    assert "gauge" in hang_ups["evidence"] and hang_ups["server_stopped"] is not False

@@ -392,7 +392,7 @@ def test_an_overlay_says_which_run_is_simulated(dyno, mock, show):
     tab = show(simulated, real, by_rate, width=PHONE)
     names = [f"{simulated.folder} (simulated)", str(real.folder), str(by_rate.folder)]
     assert list(lines_of(tab, "Throughput against speed")) == names
-    assert tab.each("#timeline h3") == names
+    assert tab.each("#timeline h3")[1::2] == names
     assert len(tab.each("canvas[aria-label='Throughput against load']")) == 2
     assert "These runs differ in: model" in tab.text("#headline")
     assert fits_the_width(tab)
@@ -439,3 +439,22 @@ def test_the_size_does_not_grow_with_the_requests(dyno):
         assert run.point["requests"]["sent"] >= requests
         sizes.append((run.folder / "report.html").stat().st_size)
     assert sizes[1] < min(sizes[0] + 10_000, 500_000)
+
+
+def test_a_rate_plan_has_its_segments_and_latency_over_time(show, dyno):
+    flags = "--rate-plan 20:0.5s,200:0.2s,0:1s --lengths 16:8 --cancel 10% --repeats 2"
+    run = dyno.run(dyno.sim("--slots 2"), flags)
+    tab = show(run)
+    assert [head.split(" for ")[0] for head in tab.each("#segments tbody th")] == [
+        "1: 20 req/s",
+        "2: 200 req/s",
+        "3: 0 req/s",
+    ]
+    assert tab.each("#segments [data-figure='segments.1.requests.abandoned']")[0] != DASH
+    lanes = {
+        lane["label"]: [dot["y"] or 0 for dot in lane["data"]]
+        for lane in tab.each("#timeline canvas", DATASETS)[0]
+    }
+    assert list(lanes) == ["Offered", "TTFT", "TPOT", "E2E"]
+    assert max(lanes["Offered"]) > 100
+    assert max(lanes["TTFT"]) >= 0.9 * run.points[0]["segments"][1]["ttft_ms"]["mean"]

@@ -6,7 +6,7 @@ program=$1 seeds=$2
 work=$(mktemp -d)
 sim=
 trap '[[ -z $sim ]] || kill "$sim"; rm -rf "$work"' EXIT
-mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders,secrets,sessions}
+mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders,secrets,rate_plans,sessions}
 
 # join FILE...: one input of them, as FUZZ_SEPARATOR divides it. An absent file is empty.
 join() {
@@ -19,6 +19,9 @@ join() {
 
 # text TARGET NAME LINE...
 text() { printf '%s\n' "${@:3}" >"$seeds/$1/$2"; }
+
+printf 5:60s,5-20:2m,20:60s >"$seeds/rate_plans/ramp"
+printf '0-1e3:500ms, 0:1h,0.5-0:30' >"$seeds/rate_plans/pause"
 
 for file in tests/fixtures/*/*; do
     name=${file//\//-}

@@ -156,12 +156,23 @@ static inline void rig_stream_token(struct rig_request *request) {
     request->worker->wake_ns = rig->now_ns;
 }
 
+/* The engine is told once its step is over. */
+static inline void rig_hang_up(struct rig_request *request) {
+    request->dispatch.record.output_tokens = request->tokens;
+    request->answer.outcome = OUTCOME_ABANDONED;
+    rig_set_timer(request, 0);
+}
+
 static inline void rig_make_token(struct rig_request *request) {
     struct rig *rig = request->rig;
     struct request_record *record = &request->dispatch.record;
     if (!rig->spec.whole_replies)
         rig_stream_token(request);
     if (++request->tokens < request->job.output_tokens) {
+        if (request->tokens == request->dispatch.hang_up_tokens) {
+            rig_hang_up(request);
+            return;
+        }
         if (request->answer.ttft_ns)
             rig_set_timer(request, request->answer.gap_ns);
         return;
@@ -254,6 +265,8 @@ static inline int64_t rig_serve(struct rig *rig) {
         if (request->next_ns > rig->now_ns && !is_lost)
             continue;
         TAILQ_REMOVE(&rig->timed, request, timed);
+        if (request->answer.outcome == OUTCOME_ABANDONED && !request->answer.ttft_ns)
+            batcher_remove(&rig->engines[request->dispatch.replica], &request->job);
         if (is_lost)
             rig_finish(request, OUTCOME_TIMEOUT);
         else if (request->answer.outcome != OUTCOME_OK || request->finish_reason_ns)

@@ -16,12 +16,29 @@ function shadeStage(chart, stage) {
   ctx.fillStyle = paint(colour);
   ctx.fillRect(left, area.top - RIBBON_PX, right - left, RIBBON_PX);
   ctx.restore();
+  if (stage.point?.segment > 1)
+    drawLine(ctx, [left, area.top - RIBBON_PX], [left, area.bottom], {
+      colour: "var(--muted)",
+      dash: [2, 3],
+    });
+}
+
+function shadeRecovery(chart, recovery) {
+  const { ctx, chartArea: area } = chart;
+  const [left, right] = stageEdges(chart, recovery);
+  ctx.save();
+  ctx.fillStyle = paint("var(--warning)", 0.16);
+  ctx.fillRect(left, area.top, right - left, area.bottom - area.top);
+  ctx.fillStyle = paint("var(--warning)");
+  ctx.fillRect(left, area.top - RIBBON_PX, right - left, RIBBON_PX);
+  ctx.restore();
 }
 
 /** From the longest to the shortest, for as much room as there is. */
 function stageNames(run, { point, from, to }) {
   if (!point) return [`start-up ${formatFigure(to - from)} s`, "start-up"];
   const { phase, load, workload } = point;
+  if (point.segment) return [describeSegment(point), segmentRates(point), `${point.segment}`];
   if (phase?.role === "prefill") return [`prefill ${workload.input_tokens?.max}`, "prefill"];
   if (phase) return [`${phase.role} × ${load.value}`, `× ${load.value}`];
   return present([
@@ -84,6 +101,7 @@ function timelineMarks(run, stages, lanes) {
     id: "timelineMarks",
     beforeDraw(chart) {
       for (const stage of stages) shadeStage(chart, stage);
+      for (const recovery of recoveriesOf(stages)) shadeRecovery(chart, recovery);
     },
     afterDatasetsDraw(chart) {
       const { ctx, chartArea: area, scales } = chart;

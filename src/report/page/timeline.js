@@ -56,6 +56,14 @@ const LANES = [
   },
 ];
 
+const LATENCY_LANES = [
+  { name: "Offered", unit: "req/s", series: ["offered_per_s"], colour: 2 },
+  { name: "Failed", unit: "req/s", series: ["failed_per_s"], colour: 1 },
+  { name: "TTFT", unit: "ms", series: ["ttft_ms"], mean: "ttft_ms.mean", colour: 0 },
+  { name: "TPOT", unit: "ms", series: ["tpot_ms"], mean: "tpot_ms.mean", colour: 3 },
+  { name: "E2E", unit: "ms", series: ["e2e_ms"], mean: "e2e_ms.mean", colour: 4 },
+];
+
 const STAGES = {
   startup: { name: "start-up", opacity: 0.12 },
   warmup: { name: "warm-up", opacity: 0.12 },
@@ -73,9 +81,11 @@ function stagesOf({ result, points }) {
     const { start_s, window_start_s, window_end_s, end_s } = point.charts;
     return [
       { kind: "warmup", from: start_s, to: window_start_s ?? end_s },
-      { kind: "window", from: window_start_s, to: window_end_s ?? end_s, point },
+      point.segments?.length
+        ? segmentStages(point)
+        : { kind: "window", from: window_start_s, to: window_end_s ?? end_s, point },
       { kind: "cooldown", from: window_end_s, to: end_s },
-    ];
+    ].flat();
   });
   return [...launches, ...ofPoints].filter(
     ({ from, to }) => isKnown(from) && isKnown(to) && to > from,
@@ -119,8 +129,8 @@ function roundUp(value) {
   );
 }
 
-function lanesOf({ points }, spanS) {
-  return LANES.flatMap((lane) => {
+function lanesOf({ points }, wanted, spanS) {
+  return wanted.flatMap((lane) => {
     const scale = lane.scale ?? 1;
     const pieces = present(
       points.map((point) => lane.series.map((key) => point.charts.series[key])),
@@ -129,8 +139,12 @@ function lanesOf({ points }, spanS) {
     );
     if (!pieces.length) return [];
     const meanOf = (point) =>
-      isKnown(valueAt(point, lane.mean)) ? valueAt(point, lane.mean) * scale : null;
-    const peak = Math.max(0, ...pieces.flat().map((step) => step.value), ...points.map(meanOf));
+      lane.mean && isKnown(valueAt(point, lane.mean)) ? valueAt(point, lane.mean) * scale : null;
+    const peak = Math.max(
+      0,
+      ...pieces.flat().map((step) => step.value),
+      ...points.flatMap((point) => point.segments ?? point).map(meanOf),
+    );
     return { ...lane, colour: seriesColour(lane.colour), pieces, meanOf, top: roundUp(peak || 1) };
   });
 }
@@ -173,15 +187,11 @@ function timeScale(from, to) {
   };
 }
 
-function timelineCard(report, run) {
-  if (!run.points.length) return null;
-  const stages = stagesOf(run);
-  const hasPrelude = run.result.launches?.length || run.points[0].charts.series.watts_before;
-  const [from, to] = [
-    hasPrelude ? 0 : run.points[0].charts.start_s,
-    run.points.at(-1).charts.end_s,
-  ];
-  const lanes = lanesOf(run, to - from);
+/** The `wanted` lanes that the run has, from a time to its last reply. */
+function lanesCard(run, { title, wanted, from, caption }) {
+  const to = run.points.at(-1).charts.end_s;
+  const stages = stagesOf(run).filter((stage) => stage.to > from);
+  const lanes = lanesOf(run, wanted, to - from);
   if (!lanes.length || !(to > from)) return null;
   const datasetOfLane = (lane, place) => ({
     label: lane.name,
@@ -215,22 +225,38 @@ function timelineCard(report, run) {
     .map(([kind, { name }]) => ({ name, colour: `var(--${kind})`, look: "block" }));
   if (run.points.some(isInvalid))
     keys.push({ name: "invalid point", colour: "var(--bad)", look: "block" });
-  keys.push({ name: "mean in the window", colour: "var(--ink)" });
+  if (recoveriesOf(stages).length)
+    keys.push({ name: "recovery", colour: "var(--warning)", look: "block" });
+  const span = run.points[0].segments ? "segment" : "window";
+  keys.push({ name: `mean in the ${span}`, colour: "var(--ink)" });
+  const heightPx = lanes.length * LANE_HEIGHT_PX + TIME_AXES_PX;
+  return chartCard({ title, keys, configure, heightPx, caption });
+}
+
+function timelineCard(report, run) {
+  const hasPrelude = run.result.launches?.length || run.points[0].charts.series.watts_before;
   const title = report.isOverlay
     ? run.name
     : run.result.launches?.length
       ? "From launch to the last reply"
       : "From the start to the last reply";
-  return chartCard({
-    title,
-    keys,
-    configure,
-    heightPx: lanes.length * LANE_HEIGHT_PX + TIME_AXES_PX,
+  const from = hasPrelude ? 0 : run.points[0].charts.start_s;
+  return lanesCard(run, { title, wanted: LANES, from });
+}
+
+function latencyCard(report, run) {
+  return lanesCard(run, {
+    title: ofRun(report, run, "Latency over time"),
+    wanted: LATENCY_LANES,
+    from: run.points[0].charts.start_s,
+    caption: "Each latency is the mean of the requests that were due at that time and succeeded.",
   });
 }
 
 function timelineSection(report) {
-  const cards = report.runs.map((run) => timelineCard(report, run));
+  const cards = report.runs
+    .filter((run) => run.points.length)
+    .flatMap((run) => [latencyCard(report, run), timelineCard(report, run)]);
   return section(
     { id: "timeline", title: "Timeline", simulated: report.simulatedWithPower },
     cards,
