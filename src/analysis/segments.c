@@ -8,37 +8,27 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-static int by_request_and_segment(const void *first, const void *second) {
-    const struct crossing *one = first, *other = second;
-    return one->id != other->id ? (one->id > other->id) - (one->id < other->id)
-                                : one->segment - other->segment;
-}
-
-struct cutter {
-    const struct point_recording *point;
-    struct crossing *crossings; /* the point's, sorted */
-};
-
 static struct period period_of_segment(const struct point_recording *point, size_t index) {
     const struct rate_plan *plan = &point->spec.rate_plan;
     return (struct period){point->window_start_ns + rate_plan_start_ns(plan, index),
                            point->window_start_ns + rate_plan_start_ns(plan, index + 1)};
 }
 
-static double streamed_share(const struct cutter *cutter, const struct request_record *request,
-                             size_t index, struct period period) {
-    const struct crossing key = {.id = request->id, .segment = (int32_t)index},
-                          *crossing = bsearch(&key, cutter->crossings,
-                                              cutter->point->segment_log.crossing_count, sizeof key,
-                                              by_request_and_segment);
-    return crossing ? crossing->share
-                    : request->first_ns >= period.from_ns && request->last_ns < period.to_ns;
+static double streamed_share(const struct point_recording *point,
+                             const struct request_record *request, size_t index,
+                             struct period period) {
+    size_t count;
+    const struct crossing *crossings = segment_log_find(&point->segment_log, request->id, &count);
+    for (size_t i = 0; i < count; i++)
+        if ((size_t)crossings[i].segment == index)
+            return crossings[i].share;
+    return request->first_ns >= period.from_ns && request->last_ns < period.to_ns;
 }
 
 /* The requests of other segments stay, unmeasured, for the work that they did in this one. So do
  * all the requests of sessions, which have a past. */
-static void add_requests(const struct cutter *cutter, size_t index, struct point_recording *part) {
-    const struct point_recording *point = cutter->point;
+static void add_requests(const struct point_recording *point, size_t index,
+                         struct point_recording *part) {
     struct period period = {part->window_start_ns, part->window_end_ns};
     FOR_EACH_REQUEST (request, point) {
         size_t own = rate_plan_segment_due(&point->spec.rate_plan,
@@ -52,7 +42,7 @@ static void add_requests(const struct cutter *cutter, size_t index, struct point
             copy.stage = own < index ? STAGE_WARMUP : STAGE_COOLDOWN;
         if (request->events)
             copy.window_tokens =
-                streamed_share(cutter, request, index, period) * request->output_tokens;
+                streamed_share(point, request, index, period) * request->output_tokens;
         if (is_own && request->outcome == OUTCOME_CANCELLED)
             part->ending = point->ending;
         request_log_add(&part->requests, &copy);
@@ -72,9 +62,8 @@ static struct point_spec spec_of_segment(const struct point_spec *whole, size_t 
     return spec;
 }
 
-static void summarise_segment(struct summary *segment, const struct cutter *cutter, size_t index,
-                              const struct point_rules *rules) {
-    const struct point_recording *point = cutter->point;
+static void summarise_segment(struct summary *segment, const struct point_recording *point,
+                              size_t index, const struct point_rules *rules) {
     struct point_spec spec = spec_of_segment(&point->spec, index);
     struct point_recording *part = point_recording_new(&spec);
     struct period period = period_of_segment(point, index);
@@ -91,7 +80,7 @@ static void summarise_segment(struct summary *segment, const struct cutter *cutt
     if (point->segment_log.itl[index])
         part->itl = *point->segment_log.itl[index];
     part->timeline = point->timeline;
-    add_requests(cutter, index, part);
+    add_requests(point, index, part);
     summary_init_part(segment, part, rules);
     FOR_EACH_REQUEST (request, part) {
         int64_t first_ns = record_first_output_ns(request);
@@ -122,16 +111,10 @@ static size_t segments_reached(const struct point_recording *point) {
 
 void segments_summarise(struct summary *summary, const struct point_recording *point,
                         const struct point_rules *rules) {
-    const struct segment_log *log = &point->segment_log;
     if (point->spec.kind != LOAD_RATE_PLAN || !point->window_start_ns)
         return;
-    struct cutter cutter = {point, alloc_zeroed(log->crossing_count + 1, sizeof(struct crossing))};
-    for (size_t i = 0; i < log->crossing_count; i++)
-        cutter.crossings[i] = log->crossings[i];
-    qsort(cutter.crossings, log->crossing_count, sizeof(struct crossing), by_request_and_segment);
     for (size_t i = 0, count = segments_reached(point); i < count; i++)
-        summarise_segment(&APPEND(summary->segments, summary->segment_count), &cutter, i, rules);
-    free(cutter.crossings);
+        summarise_segment(&APPEND(summary->segments, summary->segment_count), point, i, rules);
     recoveries_find(summary, point);
 }
 

@@ -2,6 +2,9 @@
 
 #include "base/memory.h"
 
+/* So that the gaps of every segment fit into one line of points.jsonl. */
+enum { JOINED_BUCKETS = 8 };
+
 double plan_stages_first_rate(const struct point_spec *spec) {
     return spec->rate_plan.count ? spec->rate_plan.segments->from_per_s : spec->load;
 }
@@ -65,7 +68,8 @@ void plan_stages_log(struct scheduler *scheduler, const struct dispatch *dispatc
     struct histogram *itl = segment_log_itl(
         log, rate_plan_segment_due(plan, request->start_ns - scheduler->window_start_ns));
     for (int64_t i = 0; i < reply->gap_count; i++) {
-        itl->buckets[reply->gap_buckets[i]]++;
+        itl->buckets[reply->gap_buckets[i] / JOINED_BUCKETS * JOINED_BUCKETS +
+                     JOINED_BUCKETS / 2]++;
         tally_add(&itl->tally, histogram_bucket_ns(reply->gap_buckets[i]));
     }
 }

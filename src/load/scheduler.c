@@ -484,6 +484,7 @@ bool scheduler_cancel_unsent(struct scheduler *scheduler, int64_t now_ns,
 
 void scheduler_record_window(const struct scheduler *scheduler) {
     scheduler->point->cap = scheduler->stages.cap;
+    segment_log_sort(&scheduler->point->segment_log);
     window_record(scheduler->point, scheduler->window_start_ns, scheduler->window_end_ns,
                   scheduler->first_measured_id);
 }

@@ -20,4 +20,8 @@ struct segment_log {
 
 /* Makes it if it is missing. */
 struct histogram *segment_log_itl(struct segment_log *log, size_t segment);
+/* Call it once all crossings are there. */
+void segment_log_sort(struct segment_log *log);
+/* A request's crossings, in the order of their segments. */
+const struct crossing *segment_log_find(const struct segment_log *log, int64_t id, size_t *count);
 void segment_log_fini(struct segment_log *log);

@@ -75,18 +75,10 @@ static json_t *histogram_to_json(const struct histogram *histogram) {
     return json;
 }
 
-/* For each segment: its gaps, and the [id, share] of each reply that lay only partly in it. */
-static json_t *segment_log_to_json(const struct segment_log *log, size_t count) {
+static json_t *segment_itl_to_json(const struct segment_log *log, size_t count) {
     json_t *json = json_array();
     for (size_t i = 0; i < count; i++)
-        json_array_append_new(
-            json, OBJECT_OF({"itl", log->itl[i] ? histogram_to_json(log->itl[i]) : json_null()},
-                            {"crossings", json_array()}));
-    for (const struct crossing *one = log->crossings; one < log->crossings + log->crossing_count;
-         one++)
-        json_array_append_new(
-            json_object_get(json_array_get(json, (size_t)one->segment), "crossings"),
-            json_pack("[If]", (json_int_t)one->id, one->share));
+        json_array_append_new(json, log->itl[i] ? histogram_to_json(log->itl[i]) : json_null());
     return json;
 }
 
@@ -150,8 +142,8 @@ json_t *point_line_write(size_t index, const struct point_recording *point, int6
                         {"timeline", timeline_to_json(&point->timeline)},
                         {"itl", histogram_to_json(&point->itl)}));
     if (point->spec.rate_plan.count)
-        json_object_set_new(json, "segments",
-                            segment_log_to_json(&point->segment_log, point->spec.rate_plan.count));
+        json_object_set_new(json, "segment_itl",
+                            segment_itl_to_json(&point->segment_log, point->spec.rate_plan.count));
     return json;
 }
 
@@ -258,17 +250,11 @@ static bool read_histogram(const json_t *json, struct histogram *histogram) {
     return total == histogram->tally.count;
 }
 
-static bool read_segment_log(const json_t *json, size_t count, struct segment_log *log) {
+static bool read_segment_itl(const json_t *json, size_t count, struct segment_log *log) {
     for (size_t i = 0; i < count; i++) {
-        const json_t *itl = json_at(json_array_get(json, i), "itl");
+        const json_t *itl = json_array_get(json, i);
         if (json_is_object(itl) && !read_histogram(itl, segment_log_itl(log, i)))
             return false;
-        size_t index;
-        json_t *pair;
-        json_array_foreach (json_at(json_array_get(json, i), "crossings"), index, pair)
-            APPEND(log->crossings, log->crossing_count) =
-                (struct crossing){json_integer_value(json_array_get(pair, 0)), (int32_t)i,
-                                  fmin(fmax(json_number_value(json_array_get(pair, 1)), 0), 1)};
     }
     return json_array_size(json) == count;
 }
@@ -335,7 +321,7 @@ bool point_line_read(const json_t *line, int64_t origin_ns, struct point_recordi
            !point->window_start_ns == !point->window_end_ns &&
            json_number_at(line, "requests") >= 0 &&
            read_histogram(json_at(line, "itl"), &point->itl) &&
-           read_segment_log(json_at(line, "segments"), point->spec.rate_plan.count,
+           read_segment_itl(json_at(line, "segment_itl"), point->spec.rate_plan.count,
                             &point->segment_log) &&
            read_timeline(json_at(line, "timeline"), point->start_ns, &point->timeline);
 }

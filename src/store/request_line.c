@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/json_scan.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "store/folder.h"
 
@@ -128,6 +129,15 @@ static void write_field(struct buf *line, const struct field *field,
                          is_time(field->kind) ? 6 : 0);
 }
 
+static void write_crossings(struct buf *line, const struct segment_log *log, int64_t id) {
+    size_t count;
+    const struct crossing *crossings = segment_log_find(log, id, &count);
+    for (size_t i = 0; i < count; i++)
+        buf_printf(line, "%s[%d,%.17g]", i ? "," : ",\"segment_shares\":[",
+                   crossings[i].segment + 1, crossings[i].share);
+    buf_add_text(line, count ? "]" : "");
+}
+
 static void write_line(struct buf *line, size_t point_index, const struct point_recording *point,
                        const struct request_record *request, int64_t origin_ns) {
     buf_add_text(line, "{\"point\":");
@@ -145,6 +155,7 @@ static void write_line(struct buf *line, size_t point_index, const struct point_
     buf_add_text(line, request->events ? ",\"window_tokens\":" : ",\"window_tokens\":null");
     if (request->events)
         text_add_decimal(line, llround(request->window_tokens * 1e6), 6);
+    write_crossings(line, &point->segment_log, request->id);
     const char *message = point_recording_message(point, request);
     if (message) {
         buf_add_text(line, ",\"message\":");
@@ -225,6 +236,24 @@ static bool read_message(struct json_scan *scan, struct point_recording *point,
     return ok;
 }
 
+/* The id comes earlier in the line. */
+static bool read_crossings(struct json_scan *scan, struct segment_log *log, int64_t id) {
+    struct span raw = json_scan_raw(scan);
+    json_t *pairs = json_loadb(raw.at, raw.len, 0, NULL), *pair;
+    bool ok = json_is_array(pairs) && id;
+    size_t index;
+    json_array_foreach (pairs, index, pair) {
+        json_int_t segment = json_integer_value(json_array_get(pair, 0));
+        double share = json_number_value(json_array_get(pair, 1));
+        ok &= segment >= 1 && segment <= MOST_SEGMENTS && share > 0 && share <= 1;
+        if (ok)
+            APPEND(log->crossings, log->crossing_count) =
+                (struct crossing){id, (int32_t)segment - 1, share};
+    }
+    json_decref(pairs);
+    return ok;
+}
+
 static bool read_name(struct json_scan *scan, struct span key, struct request_record *request) {
     struct span name;
     if (!json_scan_string(scan, &name))
@@ -264,6 +293,8 @@ bool request_line_read(struct span line, int64_t origin_ns, struct point_recordi
         const struct field *field;
         if (span_is(key, "stage") || span_is(key, "class") || span_is(key, "outcome"))
             ok = read_name(&scan, key, request);
+        else if (span_is(key, "segment_shares"))
+            ok = read_crossings(&scan, &point->segment_log, request->id);
         else if (span_is(key, "message"))
             ok = read_message(&scan, point, request);
         else if (!span_is(key, "point") && !span_is(key, "start_s") &&

@@ -133,6 +133,8 @@ def shortening(words):
     flags = "" if "--power" in words else "--power none"
     if "--trace" in words:
         return flags
+    if "--rate-plan" in words:
+        return f"{flags} --rate-plan 20:0.3s,40:0.2s --lengths 32:8"
     if "--scenario" in words:  # a window under its 900 s is invalid
         return "--dry-run"
     if "--lengths" not in words:

@@ -152,7 +152,11 @@ def test_the_simulator_stops_generating(dyno):
     assert point["output_tokens"]["min"] == 100 and point["itl_ms"]["count"] == 30 * 99
     assert point["hang_ups"]["server_stopped"] is True
     side = point["server_side"]
-    assert side["input_tokens"] == side["wire"]["input_tokens"] == 40 * 16
+    assert (
+        side["input_tokens"]
+        == side["wire"]["input_tokens"]
+        == 16 * len(run.lines("requests.jsonl"))
+    )
     assert side["output_tokens"] == approx(side["wire"]["output_tokens"], rel=0.05)
     assert "stopped generating" in run.stdout
 
