@@ -198,7 +198,7 @@ struct session_figures session_figures_of(const struct batching *batching, const
         count_sessions(&figures, batching->point);
         /* Early turns are shorter and faster than late ones, so they do not stand for a session. */
         if (spec->window == WINDOW_STEADY && spec->start == START_TOGETHER &&
-            figures.ever_ended < figures.unfinished / 2) {
+            (double)figures.ever_ended < figures.unfinished / 2) {
             figures.reason =
                 "All sessions began at their first turn and few had ended, so their rate and time "
                 "are unknown. Measure for longer, or join them with --start staggered.";

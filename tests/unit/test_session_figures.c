@@ -162,6 +162,13 @@ TEST(first_turns_do_not_stand_for_later_ones) {
     summary_fini(&summary);
 }
 
+TEST(thrashing_is_predicted_from_all_users_though_some_are_between_sessions) {
+    struct summary summary = summarise(first_turns(START_STAGGERED));
+    assert_true(summary.sessions.mean_live < 3.5);
+    assert_near(summary.cache_fit.live_sessions, 4, 0);
+    summary_fini(&summary);
+}
+
 TEST(a_timeout_after_the_window_is_a_failure_too) {
     struct point_recording *point = long_sessions();
     struct request_record request = failed(turn_of(1, 21, 38.5));
@@ -174,13 +181,13 @@ TEST(a_timeout_after_the_window_is_a_failure_too) {
 
 TEST(too_few_sessions_for_the_load_are_found) {
     const struct {
-        enum load_kind kind;
         double load;
+        enum load_kind kind;
         bool is_short;
-    } cases[] = {{LOAD_CONCURRENCY, 1, false},
-                 {LOAD_CONCURRENCY, 8, true},
-                 {LOAD_RATE, 0.15, false},
-                 {LOAD_RATE, 10, true}};
+    } cases[] = {{1, LOAD_CONCURRENCY, false},
+                 {8, LOAD_CONCURRENCY, true},
+                 {0.15, LOAD_RATE, false},
+                 {10, LOAD_RATE, true}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct point_recording *point = whole_sessions(false);
         point->spec.kind = cases[i].kind;
@@ -298,6 +305,7 @@ RUN_TESTS(CASE(a_steady_window_goes_by_requests_though_no_session_ends),
           CASE(a_whole_window_counts_endings_and_times_each_session),
           CASE(a_whole_window_that_saw_only_early_turns_says_so),
           CASE(first_turns_do_not_stand_for_later_ones),
+          CASE(thrashing_is_predicted_from_all_users_though_some_are_between_sessions),
           CASE(a_timeout_after_the_window_is_a_failure_too),
           CASE(too_few_sessions_for_the_load_are_found),
           CASE(a_missing_count_is_zero_only_on_a_server_that_omits_zeros),
