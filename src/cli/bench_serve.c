@@ -28,7 +28,8 @@ static void export(void *context, const struct result *result,
         &(struct vllm_choices){flags->metrics, flags->percentiles.items, flags->percentiles.count,
                                flags->detailed || is_inferencex ? LISTS_ALL : LISTS_OF_TIMES,
                                .inputs = flags->inputs, .has_cap = flags->max_concurrency});
-    bool is_served = flags->model && !result->setup.server.unlisted_model;
+    bool is_served =
+        flags->model && (flags->adapters.count || !result->setup.server.unlisted_model);
     const char *model = is_served ? flags->model : result->setup.server.model;
     json_object_update_new(
         json,
@@ -39,6 +40,11 @@ static void export(void *context, const struct result *result,
                   {"num_prompts", flags->prompts > 0 ? json_integer(flags->prompts) : NULL},
                   {"max_concurrency",
                    flags->max_concurrency ? json_integer(flags->max_concurrency) : json_null()}));
+    /* A trace and a ramp-up were sent as vLLM sends them. */
+    json_object_del(json, "client");
+    json_object_del(json, "point");
+    if (flags->ramp.strategy)
+        vllm_ramp_export(&flags->ramp, flags->requests, result, point, json);
     if (is_inferencex) /* InferenceX's key does end in a colon. */
         json_object_update_new(json, OBJECT_OF({"best_of", json_integer(1)},
                                                {"request_goodput:",
@@ -68,11 +74,16 @@ static char *result_path(const struct vllm_flags *flags, const json_t *exported)
         return buf_text(&path);
     }
     double rate = json_number_at(exported, "request_rate");
-    buf_printf(&path,
-               isnan(rate)           ? "%s-infqps"
-               : rate == floor(rate) ? "%s-%.1fqps"
-                                     : "%s-%.15gqps",
-               flags->label ? flags->label : flags->backend, rate);
+    buf_add_text(&path, flags->label ? flags->label : flags->backend);
+    if (flags->ramp.strategy)
+        buf_printf(&path, "-ramp-up-%s-%lldqps-%lldqps", flags->ramp.strategy,
+                   (long long)flags->ramp.start_per_s, (long long)flags->ramp.end_per_s);
+    else
+        buf_printf(&path,
+                   isnan(rate)           ? "-infqps"
+                   : rate == floor(rate) ? "-%.1fqps"
+                                         : "-%.15gqps",
+                   rate);
     if (flags->max_concurrency)
         buf_printf(&path, "-concurrency%lld", (long long)flags->max_concurrency);
     buf_printf(&path, "-%.100s-%s.json",

@@ -11,6 +11,9 @@ static const struct {
     {"sglang", "completions"},
     {"openai-comp", "completions"},
     {"openai-chat", "chat"},
+    {"openai-responses", "responses"},
+    {"openai-audio", "transcription"},
+    {"vllm-rerank", "rerank"},
     {"openai-embeddings", "embeddings"},
     {"infinity-embeddings", "embeddings"},
 };

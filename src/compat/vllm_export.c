@@ -173,16 +173,17 @@ static json_t *setup_to_json(const struct result *result, const struct summary *
         {"model_id", text_to_json(result->setup.server.model)}, {"tokenizer_id", json_null()},
         {"num_prompts", json_integer(summary->whole.measured.sent)},
         {"request_rate", spec->kind == LOAD_RATE ? json_real(spec->load) : json_string("inf")},
-        {"burstiness", spec->kind != LOAD_RATE      ? json_real(1)
-                       : isinf(spec->arrival_shape) ? json_string("inf")
+        {"burstiness", spec->kind != LOAD_RATE && spec->kind != LOAD_RATE_PLAN ? json_real(1)
+                       : isinf(spec->arrival_shape)                            ? json_string("inf")
                                                     : json_real(spec->arrival_shape)},
         {"max_concurrency", cap > 0 ? json_integer(llround(cap)) : json_null()},
         /* So that nothing takes these for figures of vLLM's kind of window. */
         {"client", is_vllms_way ? NULL
                                 : json_sprintf("llmdyno, %s, %s window", load_kind_name(spec->kind),
                                                window_kind_name(spec->window))},
-        /* vLLM's keys do not tell apart the points of a trace, or the cases of a plan. */
-        {"point", name || spec->kind == LOAD_TRACE
+        /* vLLM's keys do not tell apart the points of a trace or a rate plan, or the cases of a
+           plan. */
+        {"point", name || spec->kind == LOAD_TRACE || spec->kind == LOAD_RATE_PLAN
                       ? json_sprintf("%s%s%s", name ? name : "", name ? ": " : "", spec->label)
                       : NULL},
         {"simulated", result->setup.server.simulated ? json_true() : NULL});
@@ -234,6 +235,7 @@ json_t *vllm_export(const struct result *result, const struct point_recording *p
     const struct summary *summary = &result->points[result->point_count - 1];
     const struct work *work = &summary->whole.work;
     const struct slo *slo = &result->rules.slo;
+    const struct api *api = api_named(result->setup.server.api);
     json_t *json = setup_to_json(result, summary);
     json_object_update_new(
         json,
@@ -259,11 +261,14 @@ json_t *vllm_export(const struct result *result, const struct point_recording *p
                  ratio(work->input_tokens + fmax(work->output_tokens, 0), work->seconds))},
             {"max_output_tokens_per_s", number_to_json(summary->peak_output_tokens_per_s)},
             {"max_concurrent_requests", count_to_json(summary->concurrency.peak)},
-            {"rtfx", json_real(0)}, {"invalid", summary_is_invalid(summary) ? json_true() : NULL},
+            {"rtfx", api_has(api, TAKES_ONLY_AUDIO)
+                         ? number_to_json(summary_figure(summary, FIGURE_AUDIO_S_PER_S))
+                         : json_real(0)},
+            {"invalid", summary_is_invalid(summary) ? json_true() : NULL},
             {"ending", summary->ending ? json_string(ending_name(summary->ending)) : NULL},
             {"cap", summary->cap ? json_string(cap_name(summary->cap)) : NULL},
             {"findings", summary->findings.count ? findings_to_json(&summary->findings) : NULL}));
-    bool generates = api_has(api_named(result->setup.server.api), GENERATES);
+    bool generates = api_has(api, GENERATES);
     if (!generates)
         adapt_to_pooling(json, work, choices->inputs);
     add_speculation(json, point, &summary->server_side);
@@ -333,6 +338,7 @@ void vllm_write_summary(const json_t *exported, struct buf *out) {
         {"Output token throughput (tok/s):", "output_throughput"},
         {"Peak output token throughput (tok/s):", "max_output_tokens_per_s"},
         {"Peak concurrent requests:", "max_concurrent_requests"},
+        {"RTFx (Inverse Real-Time Factor):", "rtfx"},
         {"Total token throughput (tok/s):", "total_token_throughput"},
     };
     static const char *const speculation[][2] = {
@@ -344,7 +350,8 @@ void vllm_write_summary(const json_t *exported, struct buf *out) {
     };
     add_rule(out, " Serving Benchmark Result ", '=');
     for (size_t i = 0; i < COUNT_OF(lines); i++)
-        add_line(out, lines[i][0], json_object_get(exported, lines[i][1]));
+        if (strcmp(lines[i][1], "rtfx") != 0 || json_number_at(exported, "rtfx") > 0)
+            add_line(out, lines[i][0], json_object_get(exported, lines[i][1]));
     for (size_t i = 0; i < COUNT_OF(latencies); i++)
         add_latency_lines(out, exported, &latencies[i]);
     if (json_at(exported, speculation[0][1]))

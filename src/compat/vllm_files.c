@@ -10,6 +10,21 @@
 #include "input/json_records.h"
 #include "workload/trace.h"
 
+const char *vllm_write_temporary(struct vllm_flags *flags, const char *name, struct span contents,
+                                 struct error *err) {
+    const char *folder = getenv("TMPDIR");
+    char *path = text_store_keep(
+        &flags->texts, format_text("%s/%.100s.XXXXXX", folder && *folder ? folder : "/tmp", name));
+    int fd = mkstemp(path);
+    bool ok = (fd >= 0 && files_write_all(fd, contents)) ||
+              fail_run(err, "cannot write %s: %s; set TMPDIR", path, strerror(errno));
+    if (fd >= 0) {
+        close(fd);
+        APPEND(flags->temporary_files.items, flags->temporary_files.count) = path;
+    }
+    return ok ? path : NULL;
+}
+
 struct rows {
     const struct vllm_flags *flags;
     /* Returns the row to keep in place of this one, or NULL. Without it, rows are only counted. */
@@ -50,17 +65,9 @@ static bool read_rows(struct vllm_flags *flags, struct rows *rows, struct error 
         json_records_read(flags->dataset_path,
                           &(struct json_records_reader){scan_row, keep_row, .context = rows}, err);
     if (ok && rows->edit) {
-        const char *folder = getenv("TMPDIR");
-        char *path =
-            text_store_keep(&flags->texts, format_text("%s/%.100s.XXXXXX", folder ? folder : "/tmp",
-                                                       basename(flags->dataset_path)));
-        int fd = mkstemp(path);
-        ok = (fd >= 0 && files_write_all(fd, buf_span(&rows->kept))) ||
-             fail_run(err, "cannot write %s: %s; set TMPDIR", path, strerror(errno));
-        if (fd >= 0) {
-            close(fd);
-            flags->dataset_path = flags->temporary_file = path;
-        }
+        flags->dataset_path =
+            vllm_write_temporary(flags, basename(flags->dataset_path), buf_span(&rows->kept), err);
+        ok = flags->dataset_path;
     }
     buf_fini(&rows->kept);
     return ok;
@@ -69,7 +76,8 @@ static bool read_rows(struct vllm_flags *flags, struct rows *rows, struct error 
 /* `own_length` is the data set's flag for the replies' length, where -1 keeps each row's. */
 static void add_prompts(struct vllm_flags *flags, const char *own_length, const char *usual) {
     ADD(flags, "--dataset=%s", flags->dataset_path);
-    ADD(flags, "--no-salt");
+    if (!api_has(flags->api, TAKES_ONLY_AUDIO))
+        ADD(flags, "--no-salt");
     if (!flags->keeps_order)
         ADD(flags, "--shuffle");
     const char *tokens = vllm_given(flags, "output-len", vllm_given(flags, own_length, usual));

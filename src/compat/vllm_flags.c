@@ -23,7 +23,8 @@ static const struct value_type prompts_type = {.parse = parse_prompts, .refusal 
 static const struct option rows[] = {
     {.help = "Server"},
     {"backend", "NAME", &text_type, AT(backend), "openai",
-     .help = "openai, vllm, sglang, openai-chat or openai-embeddings."},
+     .help = "openai, vllm, sglang, openai-chat, openai-responses, openai-audio, "
+             "openai-embeddings, infinity-embeddings or vllm-rerank."},
     {"base-url", "URL", &text_type, AT(base_url), .help = "In place of --host and --port."},
     {"host", "HOST", &text_type, AT(host), "127.0.0.1", .help = "The server's host."},
     {"port", "N", &port_type, AT(port), "8000", .help = "The server's port."},
@@ -31,6 +32,10 @@ static const struct option rows[] = {
     {"model", "NAME", &text_type, AT(model), .help = "The model. Default: the only one listed."},
     {"served-model-name", "NAME", &text_type, AT(served_model),
      .help = "The model's name in the API, if that differs."},
+    {"lora-modules", "NAME ...", &texts_type, AT(adapters),
+     .help = "Adapters, of which each request asks for one."},
+    {"lora-assignment", "KIND", &text_type, AT(passed_on),
+     .help = "random or round-robin. Default: random."},
     {"header", "K=V ...", &assignments_type, AT(headers), .help = "Request headers."},
     {"ready-check-timeout-sec", "N", &text_type, AT(passed_on),
      .help = "How long to wait for a first generation. Default: 60."},
@@ -41,6 +46,11 @@ static const struct option rows[] = {
     {"request-rate", "N", &text_type, AT(rate), "inf", .help = "Requests per second."},
     {"burstiness", "K", &text_type, AT(burstiness), "1",
      .help = "The shape of the gaps: 1 is Poisson, inf is constant."},
+    {"ramp-up-strategy", "KIND", &text_type, AT(ramp.strategy),
+     .help = "linear or exponential: the rate rises with each request."},
+    {"ramp-up-start-rps", "N", &count_type, AT(ramp.start_per_s),
+     .help = "The first request's rate."},
+    {"ramp-up-end-rps", "N", &count_type, AT(ramp.end_per_s), .help = "The last request's rate."},
     {"max-concurrency", "N", &count_type, AT(max_concurrency), .help = "The most in flight."},
     {"num-warmups", "N", &text_type, AT(passed_on),
      .help = "Requests before measuring. Default: 0."},
@@ -49,7 +59,8 @@ static const struct option rows[] = {
 
     {.help = "Prompts"},
     {"dataset-name", "NAME", &text_type, AT(dataset_name), "random",
-     .help = "random, prefix_repetition, sharegpt, custom, spec_bench or timed_trace."},
+     .help = "random, random-mm, random-rerank, prefix_repetition, sharegpt, custom, custom_image, "
+             "custom_audio, spec_bench or timed_trace."},
     {"dataset-path", "FILE", &text_type, AT(dataset_path),
      .help = "For a data set that is a file."},
     {"input-len", "N", &count_type, AT(input_tokens), .help = "In place of --random-input-len."},
@@ -65,7 +76,7 @@ static const struct option rows[] = {
     {"random-prefix-len", "N", &whole_number_type, AT(prefix_tokens), "0",
      .help = "A shared prefix, on top of the prompt."},
     {"random-batch-size", "N", &count_to_1000_type, AT(batch_size), "1",
-     .help = "Texts in a request for embeddings."},
+     .help = "Texts in a request for embeddings or reranking."},
     {"sharegpt-output-len", "N", &text_type, AT(passed_on),
      .help = "Default: that of the file's reply."},
     {"custom-output-len", "N", &text_type, AT(passed_on),
@@ -87,8 +98,23 @@ static const struct option rows[] = {
      .help = "Send a file's prompts in its order."},
     {"skip-chat-template", NULL, &switch_type, AT(skip_chat_template),
      .help = "Send custom prompts as completions, with no template."},
+    {"enable-multimodal-chat", NULL, &switch_type, AT(ignored), UNNEEDED},
+    {"custom-ensure-client-side-data", NULL, &switch_type, AT(ignored),
+     .help = "Local files are always sent inline."},
     {"chat-template-kwargs", "JSON", &json_object_type, AT(template_arguments),
      .help = "Sent to the server, where it applies the template in vLLM's place."},
+
+    {.help = "Images (random-mm)"},
+    {"random-mm-base-items-per-request", "N", &whole_number_type, AT(media_items), "1",
+     .help = "Images in a request."},
+    {"random-mm-num-mm-items-range-ratio", "R", &text_type, AT(passed_on),
+     .help = "From N(1-R) to N(1+R) of them. Default: 0."},
+    {"random-mm-limit-mm-per-prompt", "JSON", &json_object_type, AT(media_limits),
+     .help = "The most, as in {\"image\": 3}."},
+    {"random-mm-bucket-config", "DICT", &text_type, AT(passed_on),
+     .help = "Weights by height, width and frames. Default: {(256, 256, 1): 0.5, (720, 1280, 1): "
+             "0.5}."},
+    {"random-mm-video-encode-fps", "N", &text_type, AT(passed_on), UNNEEDED},
 
     {.help = "Timed traces"},
     {"self-timed", NULL, &switch_type, AT(is_self_timed), .help = "Always on for timed_trace."},
@@ -211,8 +237,10 @@ void vllm_flags_fini(struct vllm_flags *flags) {
     free(flags->percentiles.items);
     free(flags->run_words.items);
     free(flags->notes.items);
-    if (flags->temporary_file)
-        unlink(flags->temporary_file);
+    json_decref(flags->image_sizes);
+    for (size_t i = 0; i < flags->temporary_files.count; i++)
+        unlink(flags->temporary_files.items[i]);
+    free(flags->temporary_files.items);
     arguments_fini(&flags->arguments);
     text_store_fini(&flags->texts);
 }

@@ -4,6 +4,7 @@
 
 #include "api/api.h"
 #include "base/memory.h"
+#include "compat/vllm_ramp.h"
 #include "plan/options.h"
 
 /* The rows from this heading on are not flags of today's vLLM. */
@@ -11,20 +12,23 @@
 #define VLLM_HUB_ADVICE                                                                            \
     "llmdyno downloads nothing from the Hugging Face Hub. Save the rows as JSON lines, each with " \
     "a "                                                                                           \
-    "\"prompt\", and give --dataset-name custom --dataset-path FILE"
+    "\"prompt\", and give --dataset-name custom --dataset-path FILE. If rows also have "           \
+    "\"image_files\" or \"audio\", the name is custom_image or custom_audio. For made-up images, " \
+    "give --dataset-name random-mm and no path"
 
 struct vllm_flags {
     const char *dialect, *backend, *base_url, *host, *endpoint, *model, *served_model, *tokenizer;
     const char *endpoint_type, *dataset_name, *dataset_path, *category, *range_ratio, *rate,
         *burstiness;
     int64_t port, prompts, max_concurrency, input_tokens, output_tokens, prefix_tokens;
-    int64_t random_input_tokens, random_output_tokens, batch_size, block_tokens;
+    int64_t random_input_tokens, random_output_tokens, batch_size, block_tokens, media_items;
     int64_t repeated_prefix_tokens, repeated_suffix_tokens, repeated_prefixes,
         repeated_output_tokens;
     bool ignore_eos, use_chat_template, skip_chat_template, keeps_order;
     bool sends_rows_once, is_self_timed;
-    json_t *extra_body, *template_arguments;
-    struct text_list headers, goodput, metadata;
+    json_t *extra_body, *template_arguments, *media_limits;
+    struct vllm_ramp ramp;
+    struct text_list headers, goodput, metadata, adapters;
 
     const char *label, *metrics, *percentile_text, *result_dir, *result_name;
     bool saves, appends, detailed, wants_plots;
@@ -34,10 +38,11 @@ struct vllm_flags {
     bool ignored;
     struct arguments arguments;
 
-    const struct api *api;      /* the back end's */
-    int64_t requests;           /* 0 for a whole trace */
-    int64_t inputs;             /* in each request */
-    const char *temporary_file; /* or NULL */
+    const struct api *api; /* the back end's */
+    int64_t requests;      /* 0 for a whole trace */
+    int64_t inputs;        /* in each request */
+    json_t *image_sizes;   /* each "WxH" with its weight, or NULL */
+    struct text_list temporary_files;
     struct text_list run_words; /* ends with NULL */
     struct text_list notes;     /* what the user must know of the translation */
     struct text_store texts;

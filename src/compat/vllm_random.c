@@ -86,6 +86,24 @@ bool vllm_add_random(struct vllm_flags *flags, struct error *err) {
     return add_batches(flags, err);
 }
 
+/* The length is that of a pair: a query that every request shares, which is half of it, and a
+ * document. Our own query is short, so a shared prefix on each document makes up the rest. */
+bool vllm_add_random_rerank(struct vllm_flags *flags, struct error *err) {
+    double ratio;
+    if (!read_ratio(flags, "input", &ratio, err))
+        return false;
+    int64_t pair_tokens = flags->input_tokens ? flags->input_tokens : flags->random_input_tokens,
+            query_tokens = pair_tokens / 2;
+    struct bounds pair = bounds_of(flags, pair_tokens - query_tokens, ratio, query_tokens);
+    ADD(flags, "--input-tokens=%.0f-%.0f", pair.low, pair.high);
+    ADD(flags, "--shared-prefix=%" PRId64, query_tokens);
+    NOTE(flags,
+         "each query and document have %.0f to %.0f tokens together, of which the first %" PRId64
+         " are always the same",
+         pair.low, pair.high, query_tokens);
+    return add_batches(flags, err);
+}
+
 bool vllm_add_prefix_repetition(struct vllm_flags *flags, struct error *err) {
     (void)err;
     add_template_rule(flags);

@@ -9,9 +9,13 @@
 
 static const struct vllm_dataset datasets[] = {
     {"random", vllm_add_random, .traits = IGNORES_EOS},
+    {"random-mm", vllm_add_random_mm, IGNORES_EOS, "openai-chat"},
+    {"random-rerank", vllm_add_random_rerank, 0, "vllm-rerank"},
     {"prefix_repetition", vllm_add_prefix_repetition, .traits = 0},
     {"sharegpt", vllm_add_sharegpt, .traits = READS_FILE},
     {"custom", vllm_add_custom, .traits = READS_FILE | GETS_TEMPLATE | CAN_SEND_EACH_ROW_ONCE},
+    {"custom_image", vllm_add_custom, READS_FILE | CAN_SEND_EACH_ROW_ONCE, "openai-chat"},
+    {"custom_audio", vllm_add_custom, .traits = READS_FILE | CAN_SEND_EACH_ROW_ONCE | HAS_AUDIO},
     {"spec_bench", vllm_add_spec_bench,
      .traits = READS_FILE | GETS_TEMPLATE | CAN_SEND_EACH_ROW_ONCE},
     {"timed_trace", vllm_add_timed_trace, READS_FILE | IGNORES_EOS | HAS_OWN_TIMES, "openai"},
@@ -60,7 +64,7 @@ static bool add_server(struct vllm_flags *flags, bool needs_template, struct err
         ADD(flags, "--url=http://%s%s%s:%" PRId64 "%s", is_ipv6 ? "[" : "", flags->host,
             is_ipv6 ? "]" : "", flags->port, endpoint ? endpoint : "");
     ADD(flags, "--api=%s", needs_template ? "chat" : flags->api->name);
-    if (flags->served_model || flags->model)
+    if ((flags->served_model || flags->model) && !flags->adapters.count)
         ADD(flags, "--model=%s", flags->served_model ? flags->served_model : flags->model);
     for (size_t i = 0; i < flags->headers.count; i++) {
         const char *header = flags->headers.items[i], *sign = strchr(header, '=');
@@ -71,38 +75,68 @@ static bool add_server(struct vllm_flags *flags, bool needs_template, struct err
     return true;
 }
 
-static void add_load(struct vllm_flags *flags, const struct vllm_dataset *dataset) {
-    int64_t cap = flags->max_concurrency;
+static void add_arrivals(struct vllm_flags *flags) {
+    ADD(flags, strcasecmp(flags->burstiness, "inf") ? "--arrivals=gamma:%s" : "--arrivals=constant",
+        flags->burstiness);
+}
+
+static bool add_ramp(struct vllm_flags *flags, struct error *err) {
+    if (!vllm_ramp_check(&flags->ramp, flags->requests, err))
+        return false;
+    struct buf plan = {0};
+    vllm_ramp_add_plan(&flags->ramp, flags->requests, &plan);
+    ADD(flags, "--rate-plan=%s", buf_text(&plan));
+    buf_fini(&plan);
+    add_arrivals(flags);
+    return true;
+}
+
+static bool add_load(struct vllm_flags *flags, const struct vllm_dataset *dataset,
+                     struct error *err) {
+    int64_t cap = flags->max_concurrency, requests = flags->requests;
     bool has_rate = strcasecmp(flags->rate, "inf") != 0 && strcasecmp(flags->rate, "infinity") != 0;
+    if (!flags->ramp.strategy && (flags->ramp.start_per_s || flags->ramp.end_per_s))
+        NOTE(flags, "without --ramp-up-strategy there is no ramp-up, as in vLLM");
+    if (flags->ramp.strategy && (has_rate || dataset->traits & HAS_OWN_TIMES))
+        return fail(err, "%s already gives the times; leave out it or --ramp-up-strategy",
+                    has_rate ? "--request-rate" : "the trace");
     if (dataset->traits & HAS_OWN_TIMES) {
         if (has_rate)
             NOTE(flags, "the trace gives the times, so --request-rate has no effect, as in vLLM");
-    } else if (!has_rate) {
-        ADD(flags, "--concurrency=%" PRId64, cap && cap < flags->requests ? cap : flags->requests);
-        cap = 0;
-    } else {
+    } else if (flags->ramp.strategy) {
+        if (!add_ramp(flags, err))
+            return false;
+        requests = 0;
+    } else if (has_rate) {
         ADD(flags, "--rate=%s", flags->rate);
-        ADD(flags,
-            strcasecmp(flags->burstiness, "inf") ? "--arrivals=gamma:%s" : "--arrivals=constant",
-            flags->burstiness);
+        add_arrivals(flags);
         if (isfinite(strtod(flags->burstiness, NULL)))
             ADD(flags, "--exact-rate");
+    } else {
+        ADD(flags, "--concurrency=%" PRId64, cap && cap < requests ? cap : requests);
+        cap = 0;
     }
     if (cap)
         ADD(flags, "--max-concurrency=%" PRId64, cap);
-    if (flags->requests)
-        ADD(flags, "--requests=%" PRId64, flags->requests);
+    if (requests)
+        ADD(flags, "--requests=%" PRId64, requests);
     ADD(flags, "--warmup=%s", vllm_given(flags, "num-warmups", "0"));
     ADD(flags, "--window=whole");
     ADD(flags, "--timeout=6h");
     if (vllm_flags_follow_inferencex(flags))
         ADD(flags, "--max-error-rate=5%%");
+    return true;
 }
 
 static bool add_prompts(struct vllm_flags *flags, const struct vllm_dataset *dataset,
                         struct error *err) {
     if (dataset->backend && vllm_backend_api(dataset->backend, err) != flags->api)
         return fail(err, "--dataset-name %s needs --backend %s", dataset->name, dataset->backend);
+    if (api_has(flags->api, TAKES_ONLY_AUDIO) && !(dataset->traits & HAS_AUDIO))
+        return fail(err,
+                    "--backend %s needs --dataset-name custom_audio; for made-up audio, use "
+                    "llmdyno run --api transcription",
+                    flags->backend);
     if (dataset->traits & READS_FILE && !flags->dataset_path)
         return fail(err, "--dataset-name %s needs --dataset-path", dataset->name);
     if (!(dataset->traits & READS_FILE) && flags->dataset_path)
@@ -125,6 +159,8 @@ static bool add_fields(struct vllm_flags *flags, const struct vllm_dataset *data
     bool ok = true;
     if (!flags->ignore_eos && !(dataset->traits & IGNORES_EOS))
         json_object_set(fields, "ignore_eos", json_null());
+    if (api_has(flags->api, TAKES_ONLY_AUDIO))
+        json_object_set_new(fields, "language", json_string("en"));
     for (const struct option *row = NULL; ok && (row = options_next(&vllm_options, row));) {
         if (!row->key)
             continue;
@@ -162,9 +198,9 @@ bool vllm_flags_translate(struct vllm_flags *flags, struct error *err) {
     flags->requests = flags->prompts;
     flags->inputs = 1;
     if (!dataset || !add_server(flags, takes_chat_route(flags, dataset), err) ||
-        !add_prompts(flags, dataset, err) || !add_fields(flags, dataset, err))
+        !add_prompts(flags, dataset, err) || !add_fields(flags, dataset, err) ||
+        !add_load(flags, dataset, err) || !vllm_add_classes(flags, err))
         return false;
-    add_load(flags, dataset);
     for (size_t i = 0; i < COUNT_OF(same); i++)
         if (vllm_given(flags, same[i], NULL))
             ADD(flags, "--%s=%s", same[i], vllm_given(flags, same[i], NULL));

@@ -16,12 +16,17 @@ static inline const char *vllm_given(const struct vllm_flags *flags, const char 
     return setting ? setting->text : fallback;
 }
 
+/* The path of a new file, which vllm_flags_fini removes; or NULL. */
+const char *vllm_write_temporary(struct vllm_flags *flags, const char *name, struct span contents,
+                                 struct error *err);
+
 enum vllm_dataset_trait {
     READS_FILE = 1,
     IGNORES_EOS = 2,   /* even without --ignore-eos */
     GETS_TEMPLATE = 4, /* vLLM's client applies the chat template to its prompts */
     HAS_OWN_TIMES = 8, /* so the flags for a rate do not apply */
     CAN_SEND_EACH_ROW_ONCE = 16,
+    HAS_AUDIO = 32,
 };
 
 struct vllm_dataset {
@@ -33,7 +38,12 @@ struct vllm_dataset {
 };
 
 bool vllm_add_random(struct vllm_flags *flags, struct error *err);
+bool vllm_add_random_mm(struct vllm_flags *flags, struct error *err);
+bool vllm_add_random_rerank(struct vllm_flags *flags, struct error *err);
 bool vllm_add_prefix_repetition(struct vllm_flags *flags, struct error *err);
+
+/* For the adapters and the sizes of images, of which each request gets one. */
+bool vllm_add_classes(struct vllm_flags *flags, struct error *err);
 
 bool vllm_add_sharegpt(struct vllm_flags *flags, struct error *err);
 bool vllm_add_custom(struct vllm_flags *flags, struct error *err);

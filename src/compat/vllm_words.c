@@ -21,8 +21,6 @@ static const struct lack {
     {"sonnet-input-len sonnet-output-len sonnet-prefix-len",
      "use --dataset-name random with --random-prefix-len", false},
     {"use-beam-search best-of", no_advice, false},
-    {"ramp-up-strategy ramp-up-start-rps ramp-up-end-rps lora-modules lora-assignment", no_advice,
-     false},
     {"sweep-", "llmdyno run sweeps a list, such as --concurrency 1,2,4 or --rate 1,2,4", true},
     {"multi-turn", "use llmdyno run --turns, or --sessions", true},
     {"num-runs", "use llmdyno run --repeats", true},

@@ -1,8 +1,12 @@
 """llmdyno bench serve, with vLLM's and InferenceX's command lines."""
 
+import base64
 import json
 import re
 import statistics
+import struct
+import wave
+from datetime import datetime
 
 import pytest
 from pytest import approx
@@ -10,6 +14,7 @@ from pytest import approx
 from support.replies import document, refusal
 
 FEW = "--num-prompts 6 --random-input-len 40 --random-output-len 10"
+IMAGES = "--backend openai-chat --dataset-name random-mm"
 
 
 @pytest.fixture
@@ -266,10 +271,91 @@ def test_a_timed_trace_is_played_once_at_its_times(bench, tmp_path, key, step, f
 
 
 @pytest.mark.parametrize(
+    "strategy, rate",
+    [("linear", lambda share: 40 + 360 * share), ("exponential", lambda share: 40 * 10**share)],
+)
+def test_a_ramp_rises_with_each_request(bench, strategy, rate):
+    flags = f"--ramp-up-strategy {strategy} --ramp-up-start-rps 40 --ramp-up-end-rps 400"
+    _, result = bench(f"{FEW} --num-prompts 60 {flags} --burstiness inf --save-detailed")
+    pairs = zip(result["start_times"], result["queue_times"], strict=True)
+    due = [start - wait for start, wait in pairs]
+    gaps = [1 / rate(i / 59) for i in range(60)]
+    assert [at - due[0] for at in due] == approx([sum(gaps[:i]) for i in range(60)], abs=0.015)
+    expected = {"ramp_up_strategy": strategy, "request_rate": "inf", "burstiness": "inf"}
+    assert result.items() >= expected.items() and "client" not in result
+    events = result["rps_change_events"]
+    assert [event["rps"] for event in events] == list(range(40, 401))
+    first, last = (datetime.fromisoformat(events[i]["timestamp"]) for i in (0, -1))
+    assert (last - first).total_seconds() == approx(due[-1] - due[0], abs=1e-4)
+
+
+@pytest.fixture
+def simulated(dyno, tmp_path):
+    def simulated(flags):
+        url = dyno.sim("--step-cost 100us")
+        run = dyno(f"bench serve --base-url {url} --save-result --result-filename r {flags}")
+        assert run.status == 0, run.stderr
+        return run, json.loads((tmp_path / "r").read_text())
+
+    return simulated
+
+
+def test_the_responses_back_end(simulated):
+    _, result = simulated(f"{FEW} --backend openai-responses --endpoint /v1/responses")
+    assert (result["backend"], result["total_output_tokens"]) == ("openai-responses", 60)
+    assert result["mean_ttft_ms"] > 0
+
+
+def test_a_length_for_reranking_is_that_of_a_pair(simulated):
+    flags = "--backend vllm-rerank --endpoint /v1/rerank --dataset-name random-rerank"
+    _, result = simulated(f"{flags} --num-prompts 10 --random-batch-size 5 --random-input-len 200")
+    keys = "completed", "total_input_sequences", "total_input_tokens"
+    assert [result[key] for key in keys] == [2, 10, 2000]
+    assert result["mean_e2el_ms"] > 0 and "mean_ttft_ms" not in result
+
+
+def test_transcription_gives_rtfx(simulated, tmp_path):
+    with wave.open(str(tmp_path / "a.wav"), "wb") as clip:
+        clip.setparams((1, 2, 8000, 0, "NONE", ""))
+        clip.writeframes(bytes(2 * 8000 * 3))
+    write_rows(tmp_path / "a.jsonl", [{"prompt": "Transcribe it.", "audio": "a.wav"}] * 2)
+    flags = "--backend openai-audio --dataset-name custom_audio --dataset-path a.jsonl"
+    run, result = simulated(f"{flags} --num-prompts -1 --custom-output-len 5")
+    assert result["rtfx"] == approx(6 / result["duration"]) and "RTFx" in run.stdout
+
+
+def image_sizes(body):
+    """The width and height of each PNG."""
+    content = body["messages"][0]["content"]
+    parts = [part for part in content if isinstance(part, dict) and "image_url" in part]
+    files = [base64.b64decode(part["image_url"]["url"].split(",")[1]) for part in parts]
+    return [struct.unpack(">II", file[16:24]) for file in files]
+
+
+def test_random_images_keep_to_their_bucket_and_limit(bench):
+    flags = "--random-mm-base-items-per-request 2 --random-mm-num-mm-items-range-ratio 0.5"
+    flags += """ --random-mm-limit-mm-per-prompt '{"image": 2, "video": 0}'"""
+    flags += " --random-mm-bucket-config '{(32, 48, 1): 0.7, (64, 64, 8): 0.3,}'"
+    bench(f"{FEW} --num-prompts 20 {IMAGES} {flags}")
+    assert {tuple(image_sizes(body)) for body in bench.bodies} == {((48, 32),), ((48, 32),) * 2}
+
+
+def test_one_adapter_is_the_model_that_is_asked_for(bench):
+    _, result = bench(f"{FEW} --model base --lora-modules sql")
+    assert {body["model"] for body in bench.bodies} == {"sql"} and result["model_id"] == "base"
+
+
+@pytest.mark.parametrize(
     "flags, phrase",
     [
-        ("--lora-modules a b", "--lora-modules is not supported"),
-        ("--ramp-up-strategy linear", "--ramp-up-strategy is not supported"),
+        ("--ramp-up-strategy linear", "needs --ramp-up-start-rps"),
+        ("--ramp-up-strategy linear --request-rate 3", "--request-rate already gives the times"),
+        ("--backend openai-audio", "custom_audio"),
+        ("--dataset-name random-mm", "--backend openai-chat"),
+        (f"{IMAGES} --random-mm-bucket-config '{{(64, 64, 8): 1}}'", "no video"),
+        (f"{IMAGES} --random-mm-bucket-config '{{(64, 64): 1}}'", "height, width and 1"),
+        (f"{IMAGES} --random-mm-limit-mm-per-prompt.image 0", "of 1 or more"),
+        ("--endpoint /v1/responses", "--backend openai-responses"),
         ("--profile", "--profile is not supported"),
         ("--some-new-flag 1", "--some-new-flag"),
         ("--dataset-name hf --dataset-path org/set", "--dataset-name custom"),
