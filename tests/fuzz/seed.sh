@@ -6,7 +6,7 @@ program=$1 seeds=$2
 work=$(mktemp -d)
 sim=
 trap '[[ -z $sim ]] || kill "$sim"; rm -rf "$work"' EXIT
-mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders,secrets,rate_plans,sessions}
+mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders,secrets,rate_plans,sessions,bench_flags}
 
 # join FILE...: one input of them, as FUZZ_SEPARATOR divides it. An absent file is empty.
 join() {
@@ -60,6 +60,16 @@ text logs amd timestamp,gpu,socket_power,gfx_activity 180140070{1..5},0,500,90 \
 text secrets log "args: Namespace(api_key=['a1b2c3d4'], hf_token=None) Known-secret-123" \
     'Authorization: Bearer a1b2c3d4 https://me:word@host/?sig=a1b2c3d4' \
     '{"auth": {"a": "\"b\""}} --password "a b" sk-0123456789abcdef'
+
+text bench_flags short --num-prompt 5 --random_input=9 --extra-body.a.b+ x,y --metadata a=b c=d \
+    --ramp-up-s{trategy=linear,tart-rps=1} --ramp-up-end-rps=9 --lora-modules a b
+text bench_flags images --backend=openai-chat --dataset-name=random-mm --random-mm-limit.image=2 \
+    '--random-mm-bucket-config={(32, 48, 1): 0.5, "(64, 64, 1)": 1}' --random-mm-num=0.5
+text bench_flags rerank --endpoint-type=vllm-rerank --dataset-name=random-rerank --random-batch=3
+text bench_flags category --dataset-name=spec_bench --num-prompts=-1 \
+    $'--spec-bench-category=a\034{"category":"a","turns":["b"]}'
+text bench_flags trace --dataset-name=timed_trace --timed-trace-sec=0.05 \
+    $'--timed-trace-label-t=at\034{"at":1,"input_length":16,"output_length":2,"hash_ids":[1]}'
 
 cp examples/*.yaml "$seeds/traces"
 text traces aliases 'cases:' '  a: &a {rate: [1, 2], duration: 2s, slo: {ttft: 1s}}' '  b: {<<: *a}'
@@ -133,9 +143,12 @@ cd "$work"
 tr -s ' \n' ' ' <batch/result.json >ours
 "$program" report batch --format megatron >theirs || (($? == 3))
 "$program" report batch --format vllm >client || (($? == 3))
+printf '[%s]' "$(<client)" >sweep
+sed 's/mean_e2el_ms/mean_e2e_latency_ms/' client >sglang
 printf '{"h100":%s}' "$(<theirs)" >megatron-baseline
 sed -i 's/"level": "invalid"/"level": "warning"/g' ours
 "$program" baseline ours baseline --platform simulated --force 2>/dev/null
-for pair in 'ours baseline' 'ours megatron-baseline' 'theirs megatron-baseline' 'client client'; do
+for pair in 'ours baseline' 'ours megatron-baseline' 'theirs megatron-baseline' 'client client' \
+    'sweep client' 'sglang sglang'; do
     join "${pair% *}" "${pair#* }" >"$seeds/folders/${pair/ /-}"
 done
