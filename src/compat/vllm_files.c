@@ -1,6 +1,7 @@
 /* The data sets of vLLM that are files. */
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <unistd.h>
 
@@ -104,6 +105,41 @@ bool vllm_add_custom(struct vllm_flags *flags, struct error *err) {
     limit_to_rows(flags, rows.count);
     add_prompts(flags, "custom-output-len", "256");
     return true;
+}
+
+/* vLLM finds a row's files from the working folder, and llmdyno run from the data set's. */
+static void anchor_paths(const char *dataset_path, json_t *value) {
+    const char *key, *text = json_string_value(value);
+    json_t *member;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        anchor_paths(dataset_path, json_array_get(value, i));
+    json_object_foreach (value, key, member)
+        if (span_is_among(span_of(key), "image_files audio content image image_url url"))
+            anchor_paths(dataset_path, member);
+    if (!text || json_string_length(value) >= PATH_MAX)
+        return;
+    char *beside =
+        format_text("%.*s%s", (int)(basename(dataset_path) - dataset_path), dataset_path, text);
+    char *path = realpath(access(text, F_OK) ? beside : text, NULL);
+    if (path)
+        json_string_set(value, path);
+    free(path);
+    free(beside);
+}
+
+static json_t *with_media_found(const struct vllm_flags *flags, json_t *row) {
+    json_t *parts = json_object_get(row, "content");
+    anchor_paths(flags->dataset_path, row);
+    return json_is_array(parts)
+               ? json_pack("{s:[{s:s,s:O}]}", "messages", "role", "user", "content", parts)
+               : json_incref(row);
+}
+
+bool vllm_add_custom_media(struct vllm_flags *flags, struct error *err) {
+    if (vllm_given(flags, "custom-ensure-client-side-data", NULL))
+        NOTE(flags, "local files are sent inline, but llmdyno downloads no URL: the server does");
+    return read_rows(flags, &(struct rows){.edit = with_media_found}, err) &&
+           vllm_add_custom(flags, err);
 }
 
 static json_t *if_in_category(const struct vllm_flags *flags, json_t *row) {

@@ -80,9 +80,13 @@ bool vllm_add_random(struct vllm_flags *flags, struct error *err) {
         flags->range_ratio
             ? "vLLM reads the range ratio; for InferenceX's meaning, add --dialect inferencex"
             : "in vLLM";
-    NOTE(flags, "prompts have %.0f to %.0f tokens and replies %.0f to %.0f, as %s", input.low,
-         input.high, output.low, output.high,
-         vllm_flags_follow_inferencex(flags) ? "InferenceX reads the range ratio" : reading);
+    if (vllm_flags_follow_inferencex(flags))
+        reading = "InferenceX reads the range ratio";
+    if (api_has(flags->api, GENERATES))
+        NOTE(flags, "prompts have %.0f to %.0f tokens and replies %.0f to %.0f, as %s", input.low,
+             input.high, output.low, output.high, reading);
+    else
+        NOTE(flags, "texts have %.0f to %.0f tokens, as %s", input.low, input.high, reading);
     return add_batches(flags, err);
 }
 

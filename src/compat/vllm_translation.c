@@ -14,8 +14,9 @@ static const struct vllm_dataset datasets[] = {
     {"prefix_repetition", vllm_add_prefix_repetition, .traits = 0},
     {"sharegpt", vllm_add_sharegpt, .traits = READS_FILE},
     {"custom", vllm_add_custom, .traits = READS_FILE | GETS_TEMPLATE | CAN_SEND_EACH_ROW_ONCE},
-    {"custom_image", vllm_add_custom, READS_FILE | CAN_SEND_EACH_ROW_ONCE, "openai-chat"},
-    {"custom_audio", vllm_add_custom, .traits = READS_FILE | CAN_SEND_EACH_ROW_ONCE | HAS_AUDIO},
+    {"custom_image", vllm_add_custom_media, READS_FILE | CAN_SEND_EACH_ROW_ONCE, "openai-chat"},
+    {"custom_audio", vllm_add_custom_media,
+     .traits = READS_FILE | CAN_SEND_EACH_ROW_ONCE | HAS_AUDIO},
     {"spec_bench", vllm_add_spec_bench,
      .traits = READS_FILE | GETS_TEMPLATE | CAN_SEND_EACH_ROW_ONCE},
     {"timed_trace", vllm_add_timed_trace, READS_FILE | IGNORES_EOS | HAS_OWN_TIMES, "openai"},
@@ -137,6 +138,8 @@ static bool add_prompts(struct vllm_flags *flags, const struct vllm_dataset *dat
                     "--backend %s needs --dataset-name custom_audio; for made-up audio, use "
                     "llmdyno run --api transcription",
                     flags->backend);
+    if (api_has(flags->api, SCORES_INPUTS) && !dataset->backend)
+        return fail(err, "--backend %s needs --dataset-name random-rerank", flags->backend);
     if (dataset->traits & READS_FILE && !flags->dataset_path)
         return fail(err, "--dataset-name %s needs --dataset-path", dataset->name);
     if (!(dataset->traits & READS_FILE) && flags->dataset_path)

@@ -47,5 +47,6 @@ bool vllm_add_classes(struct vllm_flags *flags, struct error *err);
 
 bool vllm_add_sharegpt(struct vllm_flags *flags, struct error *err);
 bool vllm_add_custom(struct vllm_flags *flags, struct error *err);
+bool vllm_add_custom_media(struct vllm_flags *flags, struct error *err);
 bool vllm_add_spec_bench(struct vllm_flags *flags, struct error *err);
 bool vllm_add_timed_trace(struct vllm_flags *flags, struct error *err);

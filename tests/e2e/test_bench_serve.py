@@ -340,6 +340,20 @@ def test_random_images_keep_to_their_bucket_and_limit(bench):
     assert {tuple(image_sizes(body)) for body in bench.bodies} == {((48, 32),), ((48, 32),) * 2}
 
 
+def test_a_rows_images_are_found_from_the_working_folder(bench, tmp_path):
+    bench(f"{FEW} {IMAGES} --random-mm-bucket-config '{{(16, 24, 1): 1}}'")
+    url = bench.bodies[0]["messages"][0]["content"][-1]["image_url"]["url"]
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/a.png").write_bytes(base64.b64decode(url.split(",")[1]))
+    parts = [{"type": "image", "image": "data/a.png"}, {"type": "text", "text": "data/a.png"}]
+    rows = [{"prompt": "What?", "image_files": ["data/a.png", "a.png"]}, {"content": parts}]
+    write_rows(tmp_path / "data/i.jsonl", rows)
+    flags = "--backend openai-chat --dataset-name custom_image --dataset-path data/i.jsonl"
+    bench(f"{flags} --num-prompts -1 --custom-output-len 9 --disable-shuffle --max-concurrency 1")
+    assert [image_sizes(body) for body in bench.bodies] == [[(24, 16)] * 2, [(24, 16)]]
+    assert bench.bodies[1]["messages"][0]["content"][-1] == parts[1]
+
+
 def test_one_adapter_is_the_model_that_is_asked_for(bench):
     _, result = bench(f"{FEW} --model base --lora-modules sql")
     assert {body["model"] for body in bench.bodies} == {"sql"} and result["model_id"] == "base"
@@ -350,6 +364,7 @@ def test_one_adapter_is_the_model_that_is_asked_for(bench):
     [
         ("--ramp-up-strategy linear", "needs --ramp-up-start-rps"),
         ("--ramp-up-strategy linear --request-rate 3", "--request-rate already gives the times"),
+        ("--backend vllm-rerank", "random-rerank"),
         ("--backend openai-audio", "custom_audio"),
         ("--dataset-name random-mm", "--backend openai-chat"),
         (f"{IMAGES} --random-mm-bucket-config '{{(64, 64, 8): 1}}'", "no video"),
