@@ -1,5 +1,7 @@
 /* vLLM gives each request one of several adapters, and each image one of several sizes. Every
  * pairing of the two becomes a class of a mix. */
+#include <stdio.h>
+
 #include "base/json.h"
 #include "compat/vllm_translation.h"
 
@@ -33,22 +35,23 @@ static void divide(json_t **classes, const char *option, json_t *weights) {
     *classes = divided;
 }
 
-static bool add_plan(struct vllm_flags *flags, const json_t *classes, struct error *err) {
-    struct buf plan = {0};
-    buf_add_text(&plan, "mix:\n");
+static void add_mix(struct vllm_flags *flags, const json_t *classes) {
+    json_t *mix = json_object();
     for (size_t i = 0; i < json_array_size(classes); i++) {
-        buf_printf(&plan, "  class-%zu: ", i + 1);
-        json_add_text(&plan, json_incref(json_array_get(classes, i)), JSON_REAL_PRECISION(10));
-        buf_add_text(&plan, "\n");
+        char name[32];
+        snprintf(name, sizeof name, "class-%zu", i + 1);
+        json_object_set(mix, name, json_array_get(classes, i));
     }
-    const char *path = vllm_write_temporary(flags, "mix", buf_span(&plan), err);
-    if (path)
-        ADD(flags, "%s", path);
-    buf_fini(&plan);
-    return path;
+    struct buf text = {0};
+    json_add_text(&text, mix, JSON_COMPACT | JSON_REAL_PRECISION(10));
+    ADD(flags, "--mix=%s", buf_text(&text));
+    buf_fini(&text);
 }
 
 bool vllm_add_classes(struct vllm_flags *flags, struct error *err) {
+    const char *assignment = vllm_given(flags, "lora-assignment", "random");
+    if (strcmp(assignment, "random") != 0 && strcmp(assignment, "round-robin") != 0)
+        return fail(err, "--lora-assignment: give random or round-robin");
     json_t *classes = json_pack("[{s:f}]", "weight", 1.0), *adapters = adapter_weights(flags);
     const struct {
         const char *option;
@@ -62,8 +65,15 @@ bool vllm_add_classes(struct vllm_flags *flags, struct error *err) {
         else if (json_object_size(weights))
             divide(&classes, choices[i].option, weights);
     }
-    bool ok = json_array_size(classes) == 1 || add_plan(flags, classes, err);
+    if (json_array_size(classes) > 1)
+        add_mix(flags, classes);
+    if (json_object_size(adapters) > 1)
+        NOTE(flags,
+             "the adapters take even turns, in an order that is neither random nor a strict "
+             "cycle; if the server cannot hold them all, it may swap them at another rate "
+             "than under vLLM's %s",
+             assignment);
     json_decref(classes);
     json_decref(adapters);
-    return ok;
+    return true;
 }

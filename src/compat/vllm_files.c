@@ -11,19 +11,20 @@
 #include "input/json_records.h"
 #include "workload/trace.h"
 
-const char *vllm_write_temporary(struct vllm_flags *flags, const char *name, struct span contents,
-                                 struct error *err) {
+/* The rows become the data set, in a file that vllm_flags_fini removes. */
+static bool replace_dataset(struct vllm_flags *flags, struct span rows, struct error *err) {
     const char *folder = getenv("TMPDIR");
-    char *path = text_store_keep(
-        &flags->texts, format_text("%s/%.100s.XXXXXX", folder && *folder ? folder : "/tmp", name));
+    char *path = text_store_keep(&flags->texts, format_text("%s/%.100s.XXXXXX",
+                                                            folder && *folder ? folder : "/tmp",
+                                                            basename(flags->dataset_path)));
     int fd = mkstemp(path);
-    bool ok = (fd >= 0 && files_write_all(fd, contents)) ||
+    bool ok = (fd >= 0 && files_write_all(fd, rows)) ||
               fail_run(err, "cannot write %s: %s; set TMPDIR", path, strerror(errno));
     if (fd >= 0) {
         close(fd);
-        APPEND(flags->temporary_files.items, flags->temporary_files.count) = path;
+        flags->dataset_path = flags->temporary_file = path;
     }
-    return ok ? path : NULL;
+    return ok;
 }
 
 struct rows {
@@ -59,17 +60,12 @@ static bool keep_row(void *context, struct error *err) {
     return true;
 }
 
-/* Edited rows go to a temporary file, which becomes the data set. */
 static bool read_rows(struct vllm_flags *flags, struct rows *rows, struct error *err) {
     rows->flags = flags;
     bool ok =
         json_records_read(flags->dataset_path,
                           &(struct json_records_reader){scan_row, keep_row, .context = rows}, err);
-    if (ok && rows->edit) {
-        flags->dataset_path =
-            vllm_write_temporary(flags, basename(flags->dataset_path), buf_span(&rows->kept), err);
-        ok = flags->dataset_path;
-    }
+    ok = ok && (!rows->edit || replace_dataset(flags, buf_span(&rows->kept), err));
     buf_fini(&rows->kept);
     return ok;
 }

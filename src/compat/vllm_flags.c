@@ -35,7 +35,7 @@ static const struct option rows[] = {
     {"lora-modules", "NAME ...", &texts_type, AT(adapters),
      .help = "Adapters, of which each request asks for one."},
     {"lora-assignment", "KIND", &text_type, AT(passed_on),
-     .help = "random or round-robin. Default: random."},
+     .help = "random or round-robin. With either, they take even turns."},
     {"header", "K=V ...", &assignments_type, AT(headers), .help = "Request headers."},
     {"ready-check-timeout-sec", "N", &text_type, AT(passed_on),
      .help = "How long to wait for a first generation. Default: 60."},
@@ -238,9 +238,8 @@ void vllm_flags_fini(struct vllm_flags *flags) {
     free(flags->run_words.items);
     free(flags->notes.items);
     json_decref(flags->image_sizes);
-    for (size_t i = 0; i < flags->temporary_files.count; i++)
-        unlink(flags->temporary_files.items[i]);
-    free(flags->temporary_files.items);
+    if (flags->temporary_file)
+        unlink(flags->temporary_file);
     arguments_fini(&flags->arguments);
     text_store_fini(&flags->texts);
 }

@@ -38,11 +38,11 @@ struct vllm_flags {
     bool ignored;
     struct arguments arguments;
 
-    const struct api *api; /* the back end's */
-    int64_t requests;      /* 0 for a whole trace */
-    int64_t inputs;        /* in each request */
-    json_t *image_sizes;   /* each "WxH" with its weight, or NULL */
-    struct text_list temporary_files;
+    const struct api *api;      /* the back end's */
+    int64_t requests;           /* 0 for a whole trace */
+    int64_t inputs;             /* in each request */
+    json_t *image_sizes;        /* each "WxH" with its weight, or NULL */
+    const char *temporary_file; /* or NULL */
     struct text_list run_words; /* ends with NULL */
     struct text_list notes;     /* what the user must know of the translation */
     struct text_store texts;

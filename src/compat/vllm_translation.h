@@ -16,10 +16,6 @@ static inline const char *vllm_given(const struct vllm_flags *flags, const char 
     return setting ? setting->text : fallback;
 }
 
-/* The path of a new file, which vllm_flags_fini removes; or NULL. */
-const char *vllm_write_temporary(struct vllm_flags *flags, const char *name, struct span contents,
-                                 struct error *err);
-
 enum vllm_dataset_trait {
     READS_FILE = 1,
     IGNORES_EOS = 2,   /* even without --ignore-eos */
