@@ -186,13 +186,13 @@ bool vllm_add_timed_trace(struct vllm_flags *flags, struct error *err) {
     if (is_renamed && !read_rows(flags, &(struct rows){.edit = with_usual_names}, err))
         return false;
     struct trace trace;
-    bool ok =
-        trace_read(&trace,
-                   &(struct workload_options){.trace = flags->dataset_path,
-                                              .trace_unit = units[unit],
-                                              .block_tokens = flags->block_tokens},
-                   NULL, err) ||
-        fail_within(err, "with --timed-trace-chunk-hash-size as llmdyno run's --block-tokens");
+    bool ok = trace_read(&trace,
+                         &(struct workload_options){.trace = flags->dataset_path,
+                                                    .trace_unit = units[unit],
+                                                    .block_tokens = flags->block_tokens},
+                         NULL, err);
+    if (!ok && strstr(err->message, "--block-tokens"))
+        error_prefix(err, "--timed-trace-chunk-hash-size stands for --block-tokens here");
     /* vLLM never begins a trace again. */
     if ((int64_t)trace.row_count <= flags->requests)
         flags->requests = 0;

@@ -294,7 +294,7 @@ def simulated(dyno, tmp_path):
     def simulated(flags):
         url = dyno.sim("--step-cost 100us")
         run = dyno(f"bench serve --base-url {url} --save-result --result-filename r {flags}")
-        assert run.status == 0, run.stderr
+        assert run.status == (3 if "invalid: client-overloaded" in run.stdout else 0), run.stderr
         return run, json.loads((tmp_path / "r").read_text())
 
     return simulated

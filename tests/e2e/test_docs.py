@@ -80,6 +80,7 @@ def write_inputs(folder):
         "total_input_tokens": 1000,
         "total_output_tokens": 1000,
     }
+    sglang = dict(completed=9, output_throughput=80, mean_ttft_ms=40, mean_e2e_latency_ms=900)
     agent_step = {"t": 0, "type": "s", "in": 40, "out": 8, "hash_ids": [1, 2]}
     (folder / "traces").mkdir()
     files = {
@@ -88,6 +89,9 @@ def write_inputs(folder):
         "result.json": json.dumps(window),
         "prompts.jsonl": '{"prompt": "Add 2 and 2.", "output_tokens": 8}\n',
         "trace.csv": "Timestamp,Request tokens,Response tokens\n0,32,8\n0.1,32,8\n0.2,32,8\n",
+        "mooncake.jsonl": '{"timestamp":0,"input_length":600,"output_length":8,"hash_ids":[1,2]}\n',
+        "sglang-old.jsonl": json.dumps(sglang),
+        "sglang-new.jsonl": json.dumps(sglang),
         "traces/one.json": json.dumps({"block_size": 16, "requests": [agent_step] * 3}),
         "model_config.yaml": MEGATRON_CONFIG,
         "benchmark.sh": f"#!/bin/sh\n{PROGRAM} mark load\n",
