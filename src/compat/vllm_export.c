@@ -110,6 +110,22 @@ static void add_latency(json_t *json, const struct point_recording *point,
     free(values);
 }
 
+static int by_start(const void *left, const void *right) {
+    const struct request_record *a = left, *b = right;
+    return a->start_ns != b->start_ns ? (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns)
+                                      : (a->id > b->id) - (a->id < b->id);
+}
+
+struct request_record *vllm_requests_in_order(const struct point_recording *point, size_t *count) {
+    struct request_record *requests = alloc_zeroed(point->requests.count + 1, sizeof *requests);
+    *count = 0;
+    FOR_EACH_REQUEST (request, point)
+        if (request->stage == STAGE_MEASURE)
+            requests[(*count)++] = *request;
+    qsort(requests, *count, sizeof *requests, by_start);
+    return requests;
+}
+
 static void add_lists(json_t *json, const struct point_recording *point, enum vllm_lists lists,
                       bool generates) {
     static const struct {
@@ -123,9 +139,9 @@ static void add_lists(json_t *json, const struct point_recording *point, enum vl
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (lists >= keys[i].least && (generates || !keys[i].needs_output))
             json_object_set_new(json, keys[i].name, json_array());
-    FOR_EACH_REQUEST (request, point) {
-        if (request->stage != STAGE_MEASURE)
-            continue;
+    size_t count;
+    struct request_record *requests = vllm_requests_in_order(point, &count);
+    for (const struct request_record *request = requests; request < requests + count; request++) {
         bool ok = request->outcome == OUTCOME_OK;
         const char *message = point_recording_message(point, request);
         json_t *values[COUNT_OF(keys)] = {
@@ -142,6 +158,7 @@ static void add_lists(json_t *json, const struct point_recording *point, enum vl
         for (size_t key = 0; key < COUNT_OF(keys); key++)
             json_array_append_new(json_object_get(json, keys[key].name), values[key]);
     }
+    free(requests);
 }
 
 static bool is_good(const struct request_record *request, const void *slo) {

@@ -19,6 +19,9 @@ struct vllm_choices {
 };
 
 bool vllm_check_metrics(const char *metrics, struct error *err);
+/* The measured requests as they were due, where the log has them as they ended. The caller frees
+ * them. */
+struct request_record *vllm_requests_in_order(const struct point_recording *point, size_t *count);
 /* For the result's latest point, whose recording this is. */
 json_t *vllm_export(const struct result *result, const struct point_recording *point,
                     const struct vllm_choices *choices);

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/json.h"
+#include "compat/vllm_export.h"
 
 enum { MOST_REQUESTS = 10000000, MOST_PER_S = 100000 };
 
@@ -56,16 +57,15 @@ static json_t *local_time(const struct result *result, int64_t at_ns) {
 void vllm_ramp_export(const struct vllm_ramp *ramp, int64_t requests, const struct result *result,
                       const struct point_recording *point, json_t *json) {
     json_t *events = json_array();
-    int64_t index = 0, next_per_s = ramp->start_per_s;
-    FOR_EACH_REQUEST (request, point) {
-        if (request->stage != STAGE_MEASURE)
-            continue;
-        for (int64_t reached = (int64_t)rate_per_s(ramp, index++, requests); next_per_s <= reached;
-             next_per_s++)
+    size_t count;
+    struct request_record *sent = vllm_requests_in_order(point, &count);
+    int64_t next_per_s = ramp->start_per_s;
+    for (size_t i = 0; i < count; i++)
+        for (; next_per_s <= (int64_t)rate_per_s(ramp, (int64_t)i, requests); next_per_s++)
             json_array_append_new(events,
                                   OBJECT_OF({"rps", json_integer(next_per_s)},
-                                            {"timestamp", local_time(result, request->start_ns)}));
-    }
+                                            {"timestamp", local_time(result, sent[i].start_ns)}));
+    free(sent);
     json_object_update_new(json, OBJECT_OF({"ramp_up_strategy", json_string(ramp->strategy)},
                                            {"ramp_up_start_rps", json_integer(ramp->start_per_s)},
                                            {"ramp_up_end_rps", json_integer(ramp->end_per_s)},

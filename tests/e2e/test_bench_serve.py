@@ -179,6 +179,14 @@ def test_replies_of_one_token_have_gaps_of_zero(bench):
     assert "Mean TPOT (ms):" in run.stdout
 
 
+def test_the_lists_are_in_the_order_of_sending(bench):
+    flags = f"{FEW} --request-rate 200 --save-detailed"
+    _, result = bench(flags, lambda request: request.plain(1 if request.number else 200))
+    pairs = zip(result["start_times"], result["queue_times"], strict=True)
+    due = [start - wait for start, wait in pairs]
+    assert due == sorted(due) and max(result["latencies"]) > 0.2
+
+
 def test_with_no_rate_every_request_queues_from_the_start(bench):
     metrics = "--percentile-metrics client_queue_time,e2el_including_client_queue"
     run, result = bench(f"{FEW} --max-concurrency 1 {metrics}", lambda request: request.plain(20))
