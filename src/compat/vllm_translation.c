@@ -155,15 +155,8 @@ static bool add_prompts(struct vllm_flags *flags, const struct vllm_dataset *dat
     return dataset->add(flags, err);
 }
 
-static bool add_fields(struct vllm_flags *flags, const struct vllm_dataset *dataset,
-                       struct error *err) {
-    struct buf text = {0};
-    json_t *fields = json_object();
+static bool add_sampling(const struct vllm_flags *flags, json_t *fields, struct error *err) {
     bool ok = true;
-    if (!flags->ignore_eos && !(dataset->traits & IGNORES_EOS))
-        json_object_set(fields, "ignore_eos", json_null());
-    if (api_has(flags->api, TAKES_ONLY_AUDIO))
-        json_object_set_new(fields, "language", json_string("en"));
     for (const struct option *row = NULL; ok && (row = options_next(&vllm_options, row));) {
         if (!row->key)
             continue;
@@ -178,6 +171,18 @@ static bool add_fields(struct vllm_flags *flags, const struct vllm_dataset *data
                                 strpbrk(value, ".eE") ? json_real(number)
                                                       : json_integer(llround(number)));
     }
+    return ok;
+}
+
+static bool add_fields(struct vllm_flags *flags, const struct vllm_dataset *dataset,
+                       struct error *err) {
+    struct buf text = {0};
+    json_t *fields = json_object();
+    if (!flags->ignore_eos && !(dataset->traits & IGNORES_EOS))
+        json_object_set(fields, "ignore_eos", json_null());
+    if (api_has(flags->api, TAKES_ONLY_AUDIO))
+        json_object_set_new(fields, "language", json_string("en"));
+    bool ok = add_sampling(flags, fields, err);
     if (flags->template_arguments && takes_chat_route(flags, dataset))
         json_object_set(fields, "chat_template_kwargs", flags->template_arguments);
     else if (flags->template_arguments)
