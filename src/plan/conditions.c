@@ -55,8 +55,9 @@ CONDITION(without_tls, "without an https URL to check against its PEM file", tru
           !has_https_url(plan));
 CONDITION(with_other_format, "with another --format", true, strcmp(plan_format(plan), "json") != 0);
 CONDITION(without_salting, "with --no-salt or --repeat-word", true,
-          plan->workload.repeat_word ||
-              (plan->workload.no_salt && !plan->workload.shared_prefix_tokens));
+          !plan_has_any(plan, "images image-size audio-length") &&
+              (plan->workload.repeat_word ||
+               (plan->workload.no_salt && !plan->workload.shared_prefix_tokens)));
 CONDITION(without_warmup, "with --warmup 0", true,
           plan->load.warmup.given && !plan->load.warmup.count && !plan->load.warmup.duration_ns);
 CONDITION(with_own_stop,

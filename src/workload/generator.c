@@ -7,7 +7,8 @@
 
 void generator_init(struct generator *generator, struct workload *workload,
                     const struct generator_settings *settings) {
-    *generator = (struct generator){.workload = workload, .settings = *settings};
+    *generator = (struct generator){
+        .workload = workload, .settings = *settings, .first_item = workload->unsent_item};
     generator->settings.shards = settings->shards ? settings->shards : 1;
     for (size_t i = 0; i < workload->corpus_count; i++)
         if (!memcmp(&workload->corpora[i].input, &settings->input, sizeof settings->input))
@@ -44,10 +45,10 @@ static size_t item_at(const struct generator *generator, size_t taken, bool is_w
     size_t step = (size_t)workload_inputs(generator->workload);
     size_t item = taken * settings->shards + settings->shard * step;
     if (settings->warms_up_in_order)
-        return is_warmup ? item : generator->warmup_items + item;
+        return generator->first_item + (is_warmup ? item : generator->warmup_items + item);
     return is_warmup && count && !generator->workload->trace.row_count
                ? count - 1 - (item + step - 1) % count
-               : item;
+               : generator->first_item + item;
 }
 
 static size_t next_item(struct generator *generator, bool is_warmup) {
@@ -71,7 +72,8 @@ void generator_choose_warmup_row(struct generator *generator, int32_t row) {
 }
 
 bool generator_can_rewind(const struct generator *generator) {
-    return !generator->workload->options->no_salt || !generator_item_count(generator);
+    const struct workload *workload = generator->workload;
+    return !(workload->options->no_salt || workload->rows_sent) || !generator_item_count(generator);
 }
 
 void generator_rewind(struct generator *generator) {
@@ -137,6 +139,9 @@ static void note_row_files(struct workload *workload, struct request_spec *spec)
                                         .has_untimed_audio = details.untimed_audio_files > 0,
                                         .is_repeat = workload->rows_sent[row->number]};
     workload->rows_sent[row->number] = true;
+    const struct generator_settings *settings = &spec->generator->settings;
+    if (!spec->is_warmup || settings->warms_up_in_order)
+        workload->unsent_item = (spec->item / settings->shards + 1) * settings->shards;
 }
 
 /* As with lengths, the seed decides how much there is, and the salt what it looks like. */

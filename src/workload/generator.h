@@ -18,8 +18,9 @@ struct generator {
     struct workload *workload;
     struct generator_settings settings;
     const struct corpus *corpus; /* or NULL */
-    size_t warmup_items, items;  /* taken so far */
-    size_t chosen_warmup_row;    /* 1 + that of generator_choose_warmup_row, or 0 */
+    size_t first_item;
+    size_t warmup_items, items; /* taken so far */
+    size_t chosen_warmup_row;   /* 1 + that of generator_choose_warmup_row, or 0 */
     uint32_t rewinds;
     uint64_t *seen_blocks; /* a hash set of the trace's blocks */
     size_t seen_mask;

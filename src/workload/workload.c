@@ -87,6 +87,7 @@ static bool open_scripts(struct workload *workload, const json_t *replaced, stru
 void workload_forget_sent_rows(struct workload *workload) {
     const struct dataset *dataset = &workload->dataset;
     free(workload->rows_sent);
+    workload->unsent_item = 0;
     size_t numbers = dataset->row_count + (size_t)(dataset->empty_rows + dataset->long_rows) + 1;
     workload->rows_sent = dataset->has_media ? alloc_zeroed(numbers, sizeof(bool)) : NULL;
 }

@@ -33,7 +33,8 @@ struct workload {
     bool generates, sends_only_audio;
     struct prompts prompts;
     struct media media;
-    bool *rows_sent;             /* to this server, by their numbers; NULL unless some have media */
+    bool *rows_sent;    /* to this server, by their numbers; NULL unless some have media */
+    size_t unsent_item; /* with those, where the next point begins, so that its files are cold */
     struct dataset dataset;      /* has no rows if there is no data set */
     struct opening *openings;    /* one per row of the data set, or NULL */
     struct trace trace;          /* has no rows if there is no trace */

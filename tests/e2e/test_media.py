@@ -322,6 +322,13 @@ def test_files_that_are_sent_again_are_a_finding(send_rows, row):
     assert run.succeeded().finding("media-repeated")["message"].startswith("2 of 5 requests")
 
 
+def test_each_point_takes_rows_that_are_still_cold(send_rows):
+    run, _ = send_rows([ROWS[0][0]] * 5, "--repeats 3", requests=2)
+    assert [line["row"] for line in run.lines("requests.jsonl")] == [1, 2, 3, 4, 5, 1]
+    checks = [{finding["check"] for finding in point["findings"]} for point in run.points]
+    assert ["media-repeated" in each for each in checks] == [False, False, True]
+
+
 def test_a_changed_file_changes_the_fingerprint(send_rows, tmp_path):
     before = send_rows([ROWS[0][0]])[0].result["workload"]
     assert send_rows([ROWS[0][0]])[0].result["workload"] == before
