@@ -13,7 +13,7 @@ static const double length_tolerance = 0.05;
 static const double sample_tolerance = 0.25;
 
 static const char fields_from_server[] =
-    "model api request hardware token_counts short_outputs rows_over_context server salt";
+    "model api request hardware token_counts short_outputs media_repeated rows_over_context server salt";
 
 /* The caller frees it. */
 static char *text_of(const json_t *value) {

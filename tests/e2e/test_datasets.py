@@ -126,7 +126,7 @@ def test_a_batch_files_bodies_go_as_they_are(send):
     )
     run, bodies = send(content)
     assert bodies[0] == body | {"stream": True, "stream_options": {"include_usage": True}}
-    assert run.succeeded().checks == {"model-unlisted"}
+    assert run.succeeded().checks == {"model-unlisted", "media-repeated"}
     _, [salted, *_] = send(content, f"{ONCE} --model mock --output-tokens 6")
     assert (salted["model"], salted["max_tokens"]) == ("mock", 6)
     assert salted["messages"][0]["content"][0] == parts[0]
