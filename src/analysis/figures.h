@@ -134,6 +134,7 @@ struct figure_spec {
         const char *name;    /* in a baseline, if it is not the key's last part */
         unsigned by_default; /* the statistics that are gated without --gate */
         double floor;        /* a change this small, in the figure's unit, passes */
+        bool is_special;     /* most workloads lack it, so its absence is not remarked on */
         bool is_megatrons;   /* it follows Megatron's definitions */
     } gate;
     struct {

@@ -182,7 +182,8 @@ static void note_left_out(const struct judge *judge, const json_t *one_case, con
         bool lacks_group = !gates_some_of(judge, point, metric->spec->gate.group);
         if (choice == TOO_FEW_SAMPLES)
             note_few_samples(metric, true, comparison);
-        if (choice != NOT_IN_BASELINE || !strcmp(metric->spec->gate.group, last_group) ||
+        if (choice != NOT_IN_BASELINE || metric->spec->gate.is_special ||
+            !strcmp(metric->spec->gate.group, last_group) ||
             (!lacks_group && !strcmp(metric->spec->gate.group, "energy")))
             continue;
         buf_printf(&absent, "%s%s", absent.len ? ", " : "",

@@ -204,9 +204,10 @@ static const struct option rows[] = {
      .traits = INCIDENTAL | NOT_REPEATED | SAVED_AS_SETTLED, .idle = &without_salting,
      .help = "Fixes the prompts' text. Default: a new one, so that caches are cold."},
 
-    {.help = "Media (new in every request, and on top of --input-tokens)", .only_for = COMMAND_RUN},
+    {.help = "Media", .only_for = COMMAND_RUN},
     {"images", "N", &images_type, AT(workload.images), .excludes = "sessions turns trace",
-     .help = "Synthetic images in each request, or a range such as 0-4."},
+     .help =
+         "New synthetic images in each request, on top of --input-tokens, or a range such as 0-4."},
     {"image-size", "WxH", &image_size_type, AT(workload.image_size), .excludes = "sessions turns",
      .help = "Their size in pixels; alone, it means one image. Default: 512x512."},
     {"audio-length", "TIME", &audio_length_type, AT(workload.audio_length),

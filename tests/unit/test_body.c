@@ -68,6 +68,16 @@ TEST(pieces_join_to_the_whole_in_each_dialect) {
                 assert_in_range(joined.len - before, has_more ? asked : 1, asked + LONGEST_PART);
             }
             assert_string_equal(buf_text(&joined), buf_text(&plain_body.text));
+
+            /* An upload reads its first piece, and measures the rest. */
+            size_t whole_len = joined.len;
+            cursor = (struct body_cursor){0};
+            joined.len = 0;
+            body_read(&body, &cursor, 1 + some_letters(&random).len, &joined);
+            size_t measured_len = joined.len;
+            while (body_measure(&body, &cursor, 100, &joined, &measured_len))
+                assert_in_range(joined.len, 100, 100 + LONGEST_PART);
+            assert_int_equal(measured_len, whole_len);
         }
         api_template_fini(&template);
     }
