@@ -91,7 +91,7 @@ static struct spike check_spike(struct summary *summary, const struct point_reco
     return spike;
 }
 
-static void check_drift(struct summary *summary, const struct batching *batching,
+static void check_drift(struct summary *summary, const struct batching *batching, size_t of_class,
                         const struct spike *spike) {
     struct drift drift;
     /* Arrivals pile up behind a stall, and take a while to work off. */
@@ -102,7 +102,7 @@ static void check_drift(struct summary *summary, const struct batching *batching
         point_spec_is_random(&summary->spec) && summary->queue.queued_share > least_queued_share;
     /* In a trace, the load is meant to vary. */
     if (summary->spec.kind == LOAD_TRACE ||
-        !trend_find_drift(batching, queues_by_chance, disturbed, &drift))
+        !trend_find_drift(batching, of_class, queues_by_chance, disturbed, &drift))
         return;
     bool began_slow = drift.earlier.from_ns == batching->starts_ns[0] &&
                       drift.later.typical_ms < drift.earlier.typical_ms;
@@ -172,6 +172,13 @@ void audit_steadiness(struct summary *summary, const struct batching *batching) 
         return;
     }
     struct spike spike = has_starved ? (struct spike){0} : check_spike(summary, batching->point);
-    check_drift(summary, batching, &spike);
+    /* Classes differ in speed, so each is held against itself. One drift is enough to tell. */
+    size_t earlier = summary->findings.count;
+    for (size_t i = 0;
+         i < point_spec_class_count(&summary->spec) && summary->findings.count == earlier; i++) {
+        check_drift(summary, batching, i, &spike);
+        if (summary->spec.class_count)
+            findings_name_class(&summary->findings, earlier, summary->spec.classes[i].name);
+    }
     check_rate(summary);
 }

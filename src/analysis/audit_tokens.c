@@ -35,17 +35,20 @@ static double most_shared_tokens(const struct point_recording *point,
                                  const struct request_record *request) {
     enum { TEMPLATE_TOKENS = 32 };
     double shared = sharing_allowed_tokens(request);
-    if (point->spec.source == SOURCE_SYNTHETIC || point->spec.source == SOURCE_TRACE ||
-        (point->spec.source == SOURCE_SESSIONS && request->asked_input_tokens >= 0) ||
-        request->turn > 1 || shared == 0)
+    enum prompt_source source = point_spec_class(&point->spec, request->request_class).source;
+    if (source == SOURCE_SYNTHETIC || source == SOURCE_TRACE ||
+        (source == SOURCE_SESSIONS && request->asked_input_tokens >= 0) || request->turn > 1 ||
+        shared == 0)
         return shared;
     return shared + fmin(shared, request->input_tokens - shared) / 2 + TEMPLATE_TOKENS;
 }
 
-static struct sums sum_up(const struct point_recording *point) {
+/* An index past the last class takes them all. */
+static struct sums sum_up(const struct point_recording *point, size_t of_class) {
     struct sums sums = {0};
     FOR_EACH_REQUEST (request, point) {
-        if (!record_is_measured_ok(request) || request->skipped_tokens)
+        if (!record_is_measured_ok(request) || request->skipped_tokens ||
+            (of_class < point->spec.class_count && request->request_class != of_class))
             continue;
         add_length(&sums.input, request->asked_input_tokens, request->input_tokens);
         double output_tokens = record_tokens_per_choice(request);
@@ -85,6 +88,9 @@ static void check_lengths(struct summary *summary, const struct sums *sums) {
             text_figure(input->got / input->requests).text,
             text_figure(input->asked / input->requests).text,
             text_figure(input->off / input->requests).text);
+}
+
+static void check_estimates(struct summary *summary) {
     if (summary->whole.measured.estimated)
         findings_raise(
             &summary->findings, CHECK_TOKENS_ESTIMATED, WARNING,
@@ -162,8 +168,17 @@ static void check_json(struct summary *summary, const struct point_recording *po
 }
 
 void audit_tokens(struct summary *summary, const struct point_recording *point) {
-    struct sums sums = sum_up(point);
-    check_lengths(summary, &sums);
+    struct sums sums = sum_up(point, MOST_CLASSES);
+    if (!point->spec.class_count)
+        check_lengths(summary, &sums);
+    /* Among all requests, a small class's wrong lengths would not show. */
+    for (size_t i = 0; i < point->spec.class_count; i++) {
+        struct sums own = sum_up(point, i);
+        size_t earlier = summary->findings.count;
+        check_lengths(summary, &own);
+        findings_name_class(&summary->findings, earlier, point->spec.classes[i].name);
+    }
+    check_estimates(summary);
     check_history(summary, point);
     check_media(summary, point);
     check_json(summary, point);

@@ -28,6 +28,13 @@ size_t repeats_segment_count(const struct repeats *plan) {
     return most;
 }
 
+struct repeats repeats_of_class(const struct repeats *load, size_t index) {
+    struct repeats repeats = {alloc_zeroed(load->count, sizeof(struct summary *)), load->count};
+    for (size_t i = 0; i < load->count; i++)
+        repeats.points[i] = &load->points[i]->classes[index];
+    return repeats;
+}
+
 double repeats_mean(const struct repeats *repeats, enum figure figure, enum statistic statistic) {
     double *values = alloc_zeroed(repeats->count, sizeof *values);
     for (size_t i = 0; i < repeats->count; i++)
@@ -86,15 +93,7 @@ static double attainment_of(const struct repeats *load) {
 }
 
 enum slo_verdict repeats_verdict(const struct repeats *repeats, const struct point_rules *rules) {
-    struct goodput all = {.slo = rules->slo};
-    for (size_t i = 0; i < repeats->count; i++) {
-        const struct goodput *own = &repeats->points[i]->goodput;
-        all.measured += own->measured;
-        all.unknown += own->unknown;
-        for (size_t clause = 0; clause < MOST_CLAUSES; clause++)
-            all.clause_shares[clause] += own->clause_shares[clause] / (double)repeats->count;
-    }
-    return goodput_verdict(&all, rules->attainment);
+    return summaries_verdict(repeats->points, repeats->count, rules->attainment);
 }
 
 static bool meets_slo(const struct repeats *load, const struct point_rules *rules) {

@@ -19,6 +19,8 @@ struct repeats repeats_of(const struct result *result, const struct summary *poi
 struct repeats repeats_of_segment(const struct repeats *plan, size_t index);
 /* The most that any of the repeats reached. */
 size_t repeats_segment_count(const struct repeats *plan);
+/* One class of a mix in each of them. The caller frees the list. */
+struct repeats repeats_of_class(const struct repeats *load, size_t index);
 /* NaN if any repeat lacks the figure. */
 double repeats_mean(const struct repeats *repeats, enum figure figure, enum statistic statistic);
 

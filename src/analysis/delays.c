@@ -55,10 +55,15 @@ static struct size size_of(const struct request_record *request, enum delay_kind
 }
 
 /* A quantile of a delay, and the median size. */
-struct usual {
-    enum delay_kind kind;
+struct usual_in_class {
     double delay_ns; /* NaN with too few requests; of decoding, it is per token */
     struct size size;
+};
+
+/* The classes of a mix may ask different models for different things, so each has its own. */
+struct usual {
+    enum delay_kind kind;
+    struct usual_in_class classes[MOST_CLASSES];
 };
 
 static double quantile_of(double *values, size_t count, double quantile) {
@@ -67,14 +72,16 @@ static double quantile_of(double *values, size_t count, double quantile) {
 }
 
 /* Among the requests that reach into the window, but not into `apart`. */
-static struct usual usual_of(const struct point_recording *point, enum delay_kind kind,
-                             double quantile, struct period apart) {
+static struct usual_in_class usual_in_class(const struct point_recording *point, size_t index,
+                                            enum delay_kind kind, double quantile,
+                                            struct period apart) {
     size_t room = point->requests.count, count = 0;
     double *delays_ns = resize(NULL, room, 3 * sizeof(double)), *inputs = delays_ns + room,
            *outputs = inputs + room;
     FOR_EACH_REQUEST (request, point) {
         double delay = delay_ns(request, kind);
-        if (isnan(delay) || request->done_ns < point->window_start_ns ||
+        if (isnan(delay) || request->request_class != index ||
+            request->done_ns < point->window_start_ns ||
             period_shared_ns(period_of(request, kind), apart) > 0)
             continue;
         struct size size = size_of(request, kind);
@@ -83,21 +90,29 @@ static struct usual usual_of(const struct point_recording *point, enum delay_kin
         inputs[count] = fmax(fmin(size.input, request->input_tokens - request->shared_tokens), 1);
         outputs[count++] = kind == DELAY_DECODING ? 1 : size.output;
     }
-    struct usual usual = {kind,
-                          quantile_of(delays_ns, count, quantile),
-                          {quantile_of(inputs, count, 0.5), quantile_of(outputs, count, 0.5)}};
+    struct usual_in_class usual = {
+        quantile_of(delays_ns, count, quantile),
+        {quantile_of(inputs, count, 0.5), quantile_of(outputs, count, 0.5)}};
     free(delays_ns);
     return usual;
 }
 
+static struct usual usual_of(const struct point_recording *point, enum delay_kind kind,
+                             double quantile, struct period apart) {
+    struct usual usual = {.kind = kind};
+    for (size_t i = 0; i < point_spec_class_count(&point->spec); i++)
+        usual.classes[i] = usual_in_class(point, i, kind, quantile, apart);
+    return usual;
+}
+
 /* At most in proportion to its size. A reply that is not streamed has a size in both ways. */
-static double expected_ns(const struct usual *usual, struct size size) {
+static double expected_ns(const struct usual_in_class *usual, struct size size) {
     return usual->delay_ns *
            fmax(1, fmax(size.input / usual->size.input, size.output / usual->size.output));
 }
 
 static double request_expected_ns(const struct usual *usual, const struct request_record *request) {
-    return expected_ns(usual, size_of(request, usual->kind));
+    return expected_ns(&usual->classes[request->request_class], size_of(request, usual->kind));
 }
 
 /* For each request that succeeded, in the order of starting: its start, and the earliest that it or
@@ -196,6 +211,15 @@ static double wait_beyond_queue_ns(const struct point_recording *point,
     return (double)(wait.to_ns - turn_ns);
 }
 
+/* A class with too few requests to have a usual wait is taken at its word. */
+static double prefill_ns(const struct usual *first, const struct request_record *request,
+                         const struct request_record *other) {
+    double usual_ns = request_expected_ns(first, other);
+    return isnan(usual_ns) && other->request_class != request->request_class
+               ? delay_ns(other, DELAY_FIRST_OUTPUT)
+               : usual_ns;
+}
+
 /* The most that the largest other prompt of `period` can have held a request up. */
 static double prefill_pause_ns(const struct point_recording *point,
                                const struct request_record *request, struct period period,
@@ -204,7 +228,7 @@ static double prefill_pause_ns(const struct point_recording *point,
     FOR_EACH_REQUEST (other, point)
         if ((other->id != request->id || other->start_ns != request->start_ns) &&
             period_shared_ns(period_of(other, DELAY_FIRST_OUTPUT), period) > 0)
-            pause_ns = fmax(pause_ns, request_expected_ns(first, other));
+            pause_ns = fmax(pause_ns, prefill_ns(first, request, other));
     return prefill_factor * pause_ns;
 }
 
@@ -249,13 +273,15 @@ static bool is_spike(const struct point_recording *point, const struct service_o
                              : usual_of(point, DELAY_FIRST_OUTPUT, upper_quartile, period);
     if (unexplained < expected + prefill_pause_ns(point, request, period, &first))
         return false;
-    *spike = (struct spike){.kind = kind,
-                            .size_ns = llround(delay),
-                            .usual_ns = llround(kind == DELAY_DECODING ? expected : usual.delay_ns),
-                            .period = period,
-                            .is_stall = is_stall,
-                            .is_measured = request->stage == STAGE_MEASURE,
-                            .requests = alike};
+    *spike = (struct spike){
+        .kind = kind,
+        .size_ns = llround(delay),
+        .usual_ns = llround(
+            kind == DELAY_DECODING ? expected : usual.classes[request->request_class].delay_ns),
+        .period = period,
+        .is_stall = is_stall,
+        .is_measured = request->stage == STAGE_MEASURE,
+        .requests = alike};
     return true;
 }
 

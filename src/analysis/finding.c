@@ -30,6 +30,14 @@ void findings_raise(struct findings *findings, enum check check, enum level leve
                                                                 .message = copy_text(message)};
 }
 
+void findings_name_class(struct findings *findings, size_t first, const char *name) {
+    for (size_t i = first; i < findings->count; i++) {
+        char *message = findings->items[i].message;
+        findings->items[i].message = format_text("Class %s: %s", name, message);
+        free(message);
+    }
+}
+
 bool findings_contain(const struct findings *findings, enum check check) {
     for (size_t i = 0; i < findings->count; i++)
         if (findings->items[i].check == check)

@@ -76,6 +76,8 @@ struct findings {
 __attribute__((format(printf, 4, 5))) void findings_raise(struct findings *findings,
                                                           enum check check, enum level level,
                                                           const char *format, ...);
+/* Says of the findings from `first` on that they are about one class of a mix. */
+void findings_name_class(struct findings *findings, size_t first, const char *name);
 bool findings_contain(const struct findings *findings, enum check check);
 /* NULL if none is. */
 const struct finding *findings_first_invalid(const struct findings *findings);

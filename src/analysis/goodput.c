@@ -22,6 +22,7 @@ static struct request_record at_best(struct request_record request) {
  * such bound either, as with the gaps in a reply of one token, it misses nothing. */
 static double strain_of(const struct request_record *request, const struct slo *slo,
                         const struct figure_column *term) {
+    slo = slo_of_class(slo, request->request_class);
     if (!slo->limits_ns[term->index])
         return 0;
     bool is_cancelled = request->outcome == OUTCOME_CANCELLED;

@@ -15,6 +15,7 @@ struct max_load {
     /* The step that stands for the value, and the lowest above it that failed; or NULL. */
     const struct summary *held, *failed;
     enum load_limit limit;
+    size_t leading_class;  /* of a mix: the one whose search this is, and which fails first */
     bool is_fitted;        /* to random arrivals, so it may lie between the steps */
     bool is_confirmed;     /* two steps held at the value, or just above it */
     bool is_failure_sure;  /* where no load holds: the lowest failed beyond chance */

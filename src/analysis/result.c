@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "analysis/class_search.h"
+
 const char *run_status_name(enum run_status status) {
     static const char *const names[] = {"running", "complete", "interrupted", "failed"};
     return names[status];
@@ -64,6 +66,11 @@ void result_add_point(struct result *result, const struct point_recording *point
     measure_startup(result, point, devices);
     if (result->point_count == 1)
         check_model(&result->setup.server, &summary->findings);
+    for (size_t i = 0; result->point_count == 1 && i < result->setup.class_count; i++) {
+        size_t earlier = summary->findings.count;
+        check_model(&result->setup.classes[i].server, &summary->findings);
+        findings_name_class(&summary->findings, earlier, result->setup.classes[i].name);
+    }
     result->last_end_ns = point->end_ns;
     if (!result_is_search(result))
         return;
@@ -90,8 +97,10 @@ int result_next_repeat(const struct result *result, const char *label) {
 bool result_is_search(const struct result *result) { return result->search.highest > 0; }
 
 struct max_load result_max_load(const struct result *result) {
-    return max_load_of((struct search_steps){result->points, result->evidence, result->point_count},
-                       &result->search, &result->rules);
+    bool has_classes = result->point_count && result->points->spec.class_count;
+    return (has_classes ? max_load_of_mix : max_load_of)(
+        (struct search_steps){result->points, result->evidence, result->point_count},
+        &result->search, &result->rules);
 }
 
 bool result_shows_finding(const struct result *result, const struct summary *point,
@@ -147,8 +156,9 @@ void result_fini(struct result *result) {
     for (size_t i = 0; i < result->point_count; i++)
         summary_fini(&result->points[i]);
     for (size_t i = 0; result->evidence && i < result->point_count; i++)
-        free(result->evidence[i].arrivals);
+        step_evidence_fini(&result->evidence[i]);
     free(result->evidence);
+    free(result->class_slos);
     free(result->stops.items);
     free(result->points);
     setup_fini(&result->setup);

@@ -12,6 +12,7 @@ struct result {
     const char *error; /* or NULL */
     struct run_setup setup;
     struct point_rules rules;
+    struct slo *class_slos;         /* that a saved mix's `rules` borrow */
     struct search_limits search;    /* zeroed, unless it is a search */
     struct step_evidence *evidence; /* in a search, one for each point */
     struct max_load max_load;       /* in a search, once it has a point */

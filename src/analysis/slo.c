@@ -33,25 +33,32 @@ bool slo_set_limit(struct slo *slo, struct span name, int64_t limit_ns) {
     return false;
 }
 
+static bool any_class(const struct slo *slo, bool (*is)(const struct slo *slo)) {
+    for (size_t i = 0; i < slo->class_count; i++)
+        if (is(&slo->classes[i]))
+            return true;
+    return false;
+}
+
 bool slo_is_set(const struct slo *slo) {
     FOR_EACH_COLUMN (term, IN_SLO)
         if (slo->limits_ns[term->index])
             return true;
-    return false;
+    return any_class(slo, slo_is_set);
 }
 
 bool slo_has_percentiles(const struct slo *slo) {
     FOR_EACH_COLUMN (term, IN_SLO)
         if (slo->percentiles[term->index] > 0)
             return true;
-    return false;
+    return any_class(slo, slo_has_percentiles);
 }
 
 bool slo_needs_streaming(const struct slo *slo) {
     FOR_EACH_COLUMN (term, IN_SLO)
         if (slo->limits_ns[term->index] && term->spec->slo.needs_streaming)
             return true;
-    return false;
+    return any_class(slo, slo_needs_streaming);
 }
 
 struct slo_clauses slo_clauses_of(const struct slo *slo, double attainment) {
@@ -88,7 +95,17 @@ static void add_limits(const struct slo *slo, bool as_prose, struct buf *out) {
 
 void slo_add_text(const struct slo *slo, struct buf *out) { add_limits(slo, false, out); }
 
-void slo_add_prose(const struct slo *slo, struct buf *out) { add_limits(slo, true, out); }
+void slo_add_prose(const struct slo *slo, struct buf *out) {
+    size_t start = out->len;
+    add_limits(slo, true, out);
+    for (size_t i = 0; i < slo->class_count; i++) {
+        if (!slo_is_set(&slo->classes[i]))
+            continue;
+        buf_add_text(out, out->len > start ? "; " : "");
+        add_limits(&slo->classes[i], true, out);
+        buf_printf(out, " for %s", slo->classes[i].class_name);
+    }
+}
 
 void slo_add_term_names(struct buf *out) {
     FOR_EACH_COLUMN (term, IN_SLO) {

@@ -8,7 +8,16 @@
 struct slo {
     int64_t limits_ns[FIGURE_COUNT];
     double percentiles[FIGURE_COUNT]; /* 99 for "ttft.p99" */
+    /* A mix's SLO has no limits of its own, but borrows an SLO for each class. */
+    const struct slo *classes;
+    size_t class_count;
+    const char *class_name; /* of one of those */
 };
+
+/* One without classes holds for every class. */
+static inline const struct slo *slo_of_class(const struct slo *slo, size_t index) {
+    return index < slo->class_count ? &slo->classes[index] : slo;
+}
 
 #define HIGHEST_PERCENTILE 99.999
 
@@ -35,9 +44,9 @@ bool slo_has_percentiles(const struct slo *slo);
 bool slo_needs_streaming(const struct slo *slo);
 /* `attainment` is the share for the terms without a percentile. It changes nothing else. */
 struct slo_clauses slo_clauses_of(const struct slo *slo, double attainment);
-/* Appends "ttft.p99=500ms,e2e=2000ms", which --slo takes. */
+/* Appends "ttft.p99=500ms,e2e=2000ms", which --slo takes. Not for a mix. */
 void slo_add_text(const struct slo *slo, struct buf *out);
-/* Appends "ttft p99 500 ms, e2e 2000 ms". */
+/* Appends "ttft p99 500 ms, e2e 2000 ms", and for a mix each class's after its name. */
 void slo_add_prose(const struct slo *slo, struct buf *out);
 /* Appends every term's name, as in "a, b and c". */
 void slo_add_term_names(struct buf *out);

@@ -9,12 +9,12 @@
 static const double widest_log_strain = 3;
 
 static struct headroom headroom_of(const struct point_recording *point, const struct slo *slo,
-                                   struct slo_clause clause, double concurrency) {
+                                   size_t of_class, struct slo_clause clause, double concurrency) {
     double *strains = resize(NULL, point->requests.count, sizeof *strains);
     size_t count = 0;
     FOR_EACH_REQUEST (request, point) {
         double strain = goodput_strain(request, slo, clause.terms);
-        if (request->stage == STAGE_MEASURE && !isnan(strain))
+        if (request->stage == STAGE_MEASURE && request->request_class == of_class && !isnan(strain))
             strains[count++] = fmax(-widest_log_strain, fmin(log(strain), widest_log_strain));
     }
     struct stats stats = stats_of(strains, count);
@@ -56,7 +56,8 @@ static int by_time(const void *one, const void *other) {
 }
 
 static void keep_arrivals(struct step_evidence *evidence, const struct point_recording *point,
-                          const struct slo *slo, const struct slo_clauses *clauses) {
+                          const struct slo *slo, size_t of_class,
+                          const struct slo_clauses *clauses) {
     /* Of the requests after one that was cut off, only the quick ones can have finished. */
     int64_t cut_ns = INT64_MAX;
     FOR_EACH_REQUEST (request, point)
@@ -64,10 +65,10 @@ static void keep_arrivals(struct step_evidence *evidence, const struct point_rec
             cut_ns = min_i64(cut_ns, request->start_ns);
     evidence->arrivals = resize(NULL, point->requests.count, sizeof *evidence->arrivals);
     FOR_EACH_REQUEST (request, point) {
-        struct step_arrival arrival = {ns_to_s(request->start_ns - point->start_ns),
-                                       .is_judged = request->stage == STAGE_MEASURE &&
-                                                    request->start_ns < cut_ns &&
-                                                    request->outcome != OUTCOME_ABANDONED};
+        struct step_arrival arrival = {
+            ns_to_s(request->start_ns - point->start_ns),
+            .is_judged = request->stage == STAGE_MEASURE && request->request_class == of_class &&
+                         request->start_ns < cut_ns && request->outcome != OUTCOME_ABANDONED};
         for (size_t i = 0; arrival.is_judged && i < clauses->count; i++)
             if (goodput_strain(request, slo, clauses->items[i].terms) > 1)
                 arrival.missed |= (uint8_t)(1U << i);
@@ -76,14 +77,34 @@ static void keep_arrivals(struct step_evidence *evidence, const struct point_rec
     qsort(evidence->arrivals, evidence->arrival_count, sizeof *evidence->arrivals, by_time);
 }
 
+static void weigh_class(struct step_evidence *evidence, const struct point_recording *point,
+                        const struct point_rules *rules, size_t index, double concurrency) {
+    const struct slo *slo = slo_of_class(&rules->slo, index);
+    struct slo_clauses clauses = slo_clauses_of(slo, rules->attainment);
+    concurrency *= point_spec_class(&point->spec, index).share;
+    for (size_t i = 0; i < clauses.count; i++)
+        evidence->headrooms[i] = headroom_of(point, slo, index, clauses.items[i], concurrency);
+    if (point_spec_is_random(&point->spec))
+        keep_arrivals(evidence, point, slo, index, &clauses);
+}
+
 struct step_evidence step_evidence_of(const struct point_recording *point,
                                       const struct point_rules *rules, double concurrency) {
     struct step_evidence evidence = {
         .least_wait_slope = point->spec.kind == LOAD_RATE ? least_wait_slope(point) : NAN};
-    struct slo_clauses clauses = slo_clauses_of(&rules->slo, rules->attainment);
-    for (size_t i = 0; i < clauses.count; i++)
-        evidence.headrooms[i] = headroom_of(point, &rules->slo, clauses.items[i], concurrency);
-    if (point_spec_is_random(&point->spec))
-        keep_arrivals(&evidence, point, &rules->slo, &clauses);
+    if (!point->spec.class_count)
+        weigh_class(&evidence, point, rules, 0, concurrency);
+    for (size_t i = 0; i < point->spec.class_count; i++) {
+        struct step_evidence own = {.least_wait_slope = evidence.least_wait_slope};
+        weigh_class(&own, point, rules, i, concurrency);
+        APPEND(evidence.classes, evidence.class_count) = own;
+    }
     return evidence;
+}
+
+void step_evidence_fini(struct step_evidence *evidence) {
+    for (size_t i = 0; i < evidence->class_count; i++)
+        step_evidence_fini(&evidence->classes[i]);
+    free(evidence->classes);
+    free(evidence->arrivals);
 }

@@ -24,8 +24,11 @@ struct step_evidence {
     double least_wait_slope;
     struct step_arrival *arrivals; /* of every stage, in order; only if they are random */
     size_t arrival_count;
+    struct step_evidence *classes; /* of a mix, each by its own SLO */
+    size_t class_count;
 };
 
-/* `concurrency` is the mean number of requests in flight. The caller frees the arrivals. */
+/* `concurrency` is the mean number of requests in flight. */
 struct step_evidence step_evidence_of(const struct point_recording *point,
                                       const struct point_rules *rules, double concurrency);
+void step_evidence_fini(struct step_evidence *evidence);

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 
 #include "analysis/audit.h"
+#include "analysis/class_search.h"
 #include "analysis/segments.h"
 #include "base/memory.h"
+#include "recording/parts.h"
 
 static char *commonest_message(const struct point_recording *point, enum outcome outcome) {
     size_t *uses = alloc_zeroed(point->message_count + 1, sizeof *uses), best = 0;
@@ -93,10 +95,27 @@ static void allow_for_unseen(const struct summary *summary, struct interval *goo
         goodput->high = rate.high * summary->attainment_interval.high;
 }
 
+/* Where a summary stands in a mix. Zeroed, it is that of a whole point. */
+struct within {
+    const struct summary *whole;
+    const struct batching *batching; /* of the whole */
+    size_t index;
+    const struct slo *slo; /* that a request must keep to, if it is to count */
+};
+
+static bool counts_within(const struct request_record *request, const void *context) {
+    const struct within *within = context;
+    return (!within->whole || request->request_class == within->index) &&
+           (!within->slo || goodput_is_good(request, within->slo));
+}
+
+/* A class's rates depend on the time that the other classes' requests take too. */
 static void set_intervals(struct summary *summary, const struct batching *batching,
-                          const struct slo *slo) {
-    summary->rate_intervals =
-        batching_work(batching, &summary->whole.work, summary->overloaded, NULL, NULL);
+                          const struct slo *slo, struct within within) {
+    const struct batching *all = within.whole ? within.batching : batching;
+    summary->rate_intervals = batching_work(all, &summary->whole.work, summary->overloaded,
+                                            within.whole ? counts_within : NULL, &within);
+    within.slo = slo;
     summary->goodput_intervals =
         (struct work_intervals){NO_INTERVAL, NO_INTERVAL, NO_INTERVAL, NO_INTERVAL};
     summary->attainment_interval = NO_INTERVAL;
@@ -104,7 +123,7 @@ static void set_intervals(struct summary *summary, const struct batching *batchi
     if (!slo_is_set(slo))
         return;
     summary->goodput_intervals =
-        batching_work(batching, &summary->goodput.work, summary->overloaded, goodput_is_good, slo);
+        batching_work(all, &summary->goodput.work, summary->overloaded, counts_within, &within);
     summary->attainment_interval = batching_share(batching, goodput_is_good, slo);
     /* Cancelled requests count as misses there, but may all have been good. */
     if (summary->whole.measured.cancelled)
@@ -139,14 +158,17 @@ static void describe_agents(struct summary *summary, const struct batching *batc
         summary->tokens_per_e2e_s.interval.low = summary->sessions.mean_time_interval.high = NAN;
     /* Users who think between two sessions are part of the load too. */
     bool is_load_held = point->spec.kind == LOAD_CONCURRENCY && point->spec.window == WINDOW_STEADY;
+    /* Classes share one cache, so only the whole mix shows its size. */
+    static const struct point_recording nothing;
     summary->cache_fit =
-        cache_fit_of(point, is_load_held ? point->spec.load : summary->sessions.mean_live);
+        cache_fit_of(*point->spec.class_name ? &nothing : point,
+                     is_load_held ? point->spec.load : summary->sessions.mean_live);
     if (point->spec.scenario == SCENARIO_AGENTX)
         summary->agentx = agentx_of(point);
 }
 
 static void take_figures(struct summary *summary, const struct batching *batching,
-                         const struct point_rules *rules) {
+                         const struct point_rules *rules, struct within within) {
     const struct point_recording *point = batching->point;
     *summary = (struct summary){.spec = point->spec,
                                 .ending = point->ending,
@@ -156,7 +178,7 @@ static void take_figures(struct summary *summary, const struct batching *batchin
                                 .window_end_ns = point->window_end_ns,
                                 .prompts_available = point->prompts_available,
                                 .prompts_used = point->prompts_used};
-    summary->cache_counts = cache_counts_of(point);
+    summary->cache_counts = within.whole ? within.whole->cache_counts : cache_counts_of(point);
     group_init(&summary->whole, batching, summary->cache_counts);
     summary->throughput = headline_throughput(point);
     FOR_EACH_REQUEST (request, point)
@@ -169,10 +191,15 @@ static void take_figures(struct summary *summary, const struct batching *batchin
     summary->delivery = delivery_of(point);
 
     summary->server_side = server_side_of(point);
-    if (point->spec.kind == LOAD_BATCH)
+    if (point->spec.kind == LOAD_BATCH && !within.whole)
         summary->rounds = rounds_of(point);
-    if (load_is_open(point->spec.kind))
+    if (within.whole) {
+        summary->rates = arrival_rates_of(point);
+        summary->queue = within.whole->queue;
+        summary->overloaded = within.whole->overloaded;
+    } else if (load_is_open(point->spec.kind)) {
         judge_overload(summary, point);
+    }
     if (slo_is_set(&rules->slo))
         summary->goodput = goodput_of(point, &rules->slo, summary->overloaded);
     /* Where the replies do not say, the server's metrics may. */
@@ -187,20 +214,40 @@ static void take_figures(struct summary *summary, const struct batching *batchin
            mean = summary_figure(summary, FIGURE_OUTPUT_TOKENS_PER_S);
     summary->peak_output_tokens_per_s = isnan(peak) || isnan(mean) ? NAN : fmax(peak, mean);
     summary->concurrency = concurrency_in_window(point);
-    set_intervals(summary, batching, &rules->slo);
+    set_intervals(summary, batching, &rules->slo, within);
     describe_agents(summary, batching);
+}
+
+/* A class has no energy or cost, since a meter cannot tell whose work it was. */
+static void take_classes(struct summary *summary, const struct batching *all,
+                         const struct point_rules *rules) {
+    size_t count = summary->spec.class_count;
+    summary->classes = count ? alloc_zeroed(count, sizeof *summary->classes) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        struct point_recording *part = recording_of_class(all->point, i);
+        struct point_rules own = class_rules_of(rules, i);
+        struct batching batching = batching_of(part);
+        batching.dependence = all->dependence;
+        take_figures(&summary->classes[i], &batching, &own,
+                     (struct within){summary, all, .index = i});
+        summary_add_energy(&summary->classes[i], part, &(struct devices){0},
+                           &(struct point_rules){.gpu_hour_price = NAN});
+        point_recording_free(part);
+    }
 }
 
 void summary_init_part(struct summary *summary, const struct point_recording *part,
                        const struct point_rules *rules) {
     struct batching batching = batching_of(part);
-    take_figures(summary, &batching, rules);
+    take_figures(summary, &batching, rules, (struct within){0});
+    take_classes(summary, &batching, rules);
 }
 
 void summary_init(struct summary *summary, const struct point_recording *point,
                   const struct point_rules *rules) {
     struct batching batching = batching_of(point);
-    take_figures(summary, &batching, rules);
+    take_figures(summary, &batching, rules, (struct within){0});
+    take_classes(summary, &batching, rules);
     summary->hang_ups = hang_ups_of(point, &summary->server_side);
     segments_summarise(summary, point, rules);
     describe_client(summary, point);
@@ -252,7 +299,8 @@ double summary_figure(const struct summary *summary, enum figure figure) {
 }
 
 bool summary_is_plain_batch(const struct summary *summary) {
-    return summary->spec.kind == LOAD_BATCH && summary->spec.role == ROLE_NONE;
+    return summary->spec.kind == LOAD_BATCH && summary->spec.role == ROLE_NONE &&
+           !*summary->spec.class_name;
 }
 
 /* From the energy of the window's parts, each long enough for a meter to show. */
@@ -297,6 +345,36 @@ bool summary_cycled(const struct summary *summary) {
     return summary->prompts_available && summary->prompts_used > summary->prompts_available;
 }
 
+enum slo_verdict summary_verdict(const struct summary *summary, double attainment) {
+    return summaries_verdict(&summary, 1, attainment);
+}
+
+enum slo_verdict summaries_verdict(const struct summary *const *repeats, size_t count,
+                                   double attainment) {
+    const struct point_spec *spec = &repeats[0]->spec;
+    enum slo_verdict verdict = SLO_MET;
+    for (size_t index = 0; index < point_spec_class_count(spec); index++) {
+        struct goodput all = {0};
+        for (size_t i = 0; i < count; i++) {
+            const struct summary *part =
+                spec->class_count ? &repeats[i]->classes[index] : repeats[i];
+            all.slo = part->goodput.slo;
+            all.measured += part->goodput.measured;
+            all.unknown += part->goodput.unknown;
+            for (size_t clause = 0; clause < MOST_CLAUSES; clause++)
+                all.clause_shares[clause] += part->goodput.clause_shares[clause] / (double)count;
+        }
+        enum slo_verdict own = goodput_verdict(&all, attainment);
+        /* A rare class may have had no turn. */
+        if (own == SLO_MISSED && !all.measured && (spec->class_count || *spec->class_name))
+            own = SLO_UNKNOWN;
+        if (own == SLO_MISSED)
+            return SLO_MISSED;
+        verdict = own == SLO_UNKNOWN ? own : verdict;
+    }
+    return verdict;
+}
+
 bool summary_is_invalid(const struct summary *summary) {
     return findings_first_invalid(&summary->findings);
 }
@@ -305,6 +383,9 @@ void summary_fini(struct summary *summary) {
     for (size_t i = 0; i < summary->segment_count; i++)
         summary_fini(&summary->segments[i]);
     free(summary->segments);
+    for (size_t i = 0; summary->classes && i < summary->spec.class_count; i++)
+        summary_fini(&summary->classes[i]);
+    free(summary->classes);
     findings_fini(&summary->findings);
     for (enum dimension dimension = 0; dimension < DIMENSION_COUNT; dimension++)
         free(summary->breakdowns[dimension].groups);

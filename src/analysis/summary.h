@@ -48,6 +48,7 @@ struct summary {
     int64_t prompts_available, prompts_used;
     struct server_side server_side;
     struct hang_ups hang_ups;
+    struct summary *classes;  /* of a mix, as many as its spec has */
     struct summary *segments; /* of a rate plan, as far as the point came */
     size_t segment_count;
     /* These two are of a segment only. */
@@ -81,6 +82,11 @@ void summary_add_energy(struct summary *summary, const struct point_recording *p
                         const struct devices *devices, const struct point_rules *rules);
 /* Whether the measured requests needed more prompts than the file has. */
 bool summary_cycled(const struct summary *summary);
+/* A mix meets its SLO only if every class meets its own. */
+enum slo_verdict summary_verdict(const struct summary *summary, double attainment);
+/* The same, on the requests of all the repeats of a point. */
+enum slo_verdict summaries_verdict(const struct summary *const *repeats, size_t count,
+                                   double attainment);
 bool summary_is_invalid(const struct summary *summary);
 /* Whether it is a batch that the user asked for, and not a step of `llmdyno phases`. */
 bool summary_is_plain_batch(const struct summary *summary);

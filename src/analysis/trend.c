@@ -117,7 +117,7 @@ static struct stretch_sums sums_of(const struct request_record *request, enum fi
         .log_lengths = figure == FIGURE_E2E ? weight * log(output_tokens) : 0};
 }
 
-static struct series series_of(const struct batching *batching, enum figure figure,
+static struct series series_of(const struct batching *batching, size_t of_class, enum figure figure,
                                struct period skipped) {
     const struct point_spec *spec = &batching->point->spec;
     struct series series = {.batching = batching, .figure = figure, .least_slowness = NAN};
@@ -125,7 +125,8 @@ static struct series series_of(const struct batching *batching, enum figure figu
     struct prefills prefills =
         !load_is_open(spec->kind) ? prefills_of(batching->point) : (struct prefills){0};
     FOR_EACH_REQUEST (request, batching->point) {
-        if (!record_is_measured_ok(request) || !(figure_of(figure, request) > 0) ||
+        if (!record_is_measured_ok(request) || request->request_class != of_class ||
+            !(figure_of(figure, request) > 0) ||
             (request->start_ns < skipped.to_ns && request->done_ns > skipped.from_ns))
             continue;
         struct stretch_sums one = sums_of(request, figure, &prefills);
@@ -310,8 +311,8 @@ static bool drifts(struct series *series, const struct speed_figure *speed, stru
     return largest > 0;
 }
 
-bool trend_find_drift(const struct batching *batching, bool queues_by_chance, struct period skipped,
-                      struct drift *drift) {
+bool trend_find_drift(const struct batching *batching, size_t of_class, bool queues_by_chance,
+                      struct period skipped, struct drift *drift) {
     static const struct speed_figure speeds[] = {
         {FIGURE_TPOT, 1.2, 2}, {FIGURE_E2E, 1.2, 2}, {FIGURE_TTFT, 1.5, 10}};
     const struct point_spec *spec = &batching->point->spec;
@@ -324,7 +325,7 @@ bool trend_find_drift(const struct batching *batching, bool queues_by_chance, st
         if ((speed->figure == FIGURE_TTFT && !has_even_ttft) ||
             (speed->figure != FIGURE_TPOT && queues_by_chance))
             continue;
-        struct series series = series_of(batching, speed->figure, skipped);
+        struct series series = series_of(batching, of_class, speed->figure, skipped);
         if (drifts(&series, speed, drift))
             return true;
     }

@@ -21,5 +21,5 @@ struct drift {
 
 /* Leaves out the requests that were in flight during `skipped`. If the point `queues_by_chance`,
  * its waits wander far, and only the speed of decoding is judged. */
-bool trend_find_drift(const struct batching *batching, bool queues_by_chance, struct period skipped,
-                      struct drift *drift);
+bool trend_find_drift(const struct batching *batching, size_t of_class, bool queues_by_chance,
+                      struct period skipped, struct drift *drift);

@@ -5,7 +5,9 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "experiment/gating.h"
+#include "experiment/specs.h"
 #include "experiment/sweep.h"
+#include "report/mix_text.h"
 #include "report/workload_text.h"
 
 static void add_line(struct buf *out, const char *lead, struct buf *text) {
@@ -44,6 +46,21 @@ static void add_points(const struct experiment *experiment, struct buf *text, st
     add_line(out, "repeats: ", text);
 }
 
+static void add_classes(const struct experiment *experiment, struct buf *text, struct buf *out) {
+    struct point_spec spec = spec_for(experiment, (struct lengths){0}, 1, 1);
+    for (size_t i = 0; i < spec.class_count; i++) {
+        const struct plan *own = &experiment->plan->classes[i];
+        buf_printf(text, "%s: ", own->class_name);
+        mix_text_add_class(&experiment->result->setup, &spec, i, text);
+        data_text_add_ignored(&experiment->result->setup.classes[i].data, text);
+        if (own->server.model)
+            buf_printf(text, " Model: %s.", own->server.model);
+        buf_add_text(text, slo_is_set(&own->rules.slo) ? " SLO: " : "");
+        slo_add_prose(&own->rules.slo, text);
+        add_line(out, "class ", text);
+    }
+}
+
 void dry_run_write(const struct experiment *experiment, struct buf *out) {
     const struct plan *plan = experiment->plan;
     struct buf text = {0};
@@ -63,6 +80,7 @@ void dry_run_write(const struct experiment *experiment, struct buf *out) {
     data_text_add(&experiment->result->setup.data, &text);
     data_text_add_ignored(&experiment->result->setup.data, &text);
     add_line(out, "data: ", &text);
+    add_classes(experiment, &text, out);
     buf_add_text(&text, plan->gate.baseline ? plan->gate.baseline : "");
     add_line(out, "baseline: ", &text);
     plan_add_adopted(plan, &text);

@@ -9,8 +9,10 @@ static int execute(struct plans *plans) {
     struct error err;
     int status = EXIT_GOOD;
     if (!preflight_check(plan, 0, &err) ||
-        !target_init(&target, &plan->server, &plan->launch,
-                     &(struct target_needs){.dataset = &(struct dataset){0}}, &err) ||
+        !target_init(
+            &target, &plan->server, &plan->launch,
+            &(struct target_needs){.options = &plan->server, .dataset = &(struct dataset){0}}, 1,
+            &err) ||
         !target_wait(&target, &err)) {
         status = command_fail(&err, target.waiter.signal);
     } else if (plan->json) {

@@ -45,7 +45,8 @@ static bool search(struct experiment *experiment, struct error *err) {
                                                                          : highest_concurrency};
     if (!run_prepare(experiment->run, err))
         return false;
-    result->search.session_requests = workload_session_sizes(run_workload(experiment->run)).mean;
+    result->search.session_requests =
+        spec_for(experiment, (struct lengths){0}, 1, 1).session_requests;
     for (result->max_load = result_max_load(result); result->max_load.next > 0;) {
         struct point_spec spec = step_for(experiment, &result->max_load);
         struct step_watch watch;

@@ -7,7 +7,7 @@
 /* A shorter spell of misses may be one stall. */
 #define SHORTEST_HOPELESS_NS (2 * NS_PER_S)
 
-enum { FEWEST_IN_A_GLANCE = 6 };
+enum { FEWEST_IN_A_GLANCE = 6, FEWEST_IN_A_CLASS = 4 };
 
 void search_step_set_length(struct point_spec *spec, int64_t requests) {
     if (spec->kind != LOAD_RATE) {
@@ -20,17 +20,28 @@ void search_step_set_length(struct point_spec *spec, int64_t requests) {
     } else {
         spec->measure = (struct stage_length){FEWEST_IN_A_GLANCE, GLANCE_NS, .request_times = 3};
     }
+    /* A class with no request in a step would count as having missed. */
+    for (size_t i = 0; i < spec->class_count; i++)
+        spec->measure.requests = max_i64(spec->measure.requests,
+                                         llround(ceil(FEWEST_IN_A_CLASS / spec->classes[i].share)));
+}
+
+static struct slo_clauses clauses_of(const struct step_watch *watch, size_t index) {
+    return slo_clauses_of(slo_of_class(&watch->rules->slo, index), watch->rules->attainment);
 }
 
 static void note(void *context, int64_t ordinal, const struct request_record *request) {
     struct step_watch *watch = context;
-    for (size_t i = 0; ordinal >= 0 && i < watch->clauses.count; i++)
-        watch->misses[i] += goodput_strain(request, watch->slo, watch->clauses.items[i].terms) > 1;
+    struct slo_clauses clauses = clauses_of(watch, request->request_class);
+    for (size_t i = 0; ordinal >= 0 && i < clauses.count; i++)
+        watch->misses[request->request_class][i] +=
+            goodput_strain(request, &watch->rules->slo, clauses.items[i].terms) > 1;
 }
 
 static struct request_record if_cancelled(const struct flight *flight, int64_t now_ns) {
     struct request_record request = request_record_new(STAGE_MEASURE);
     request.outcome = OUTCOME_CANCELLED;
+    request.request_class = flight->request_class;
     request.start_ns = flight->start_ns;
     request.first_ns = request.first_answer_ns = flight->first_ns;
     request.done_ns = now_ns;
@@ -38,28 +49,38 @@ static struct request_record if_cancelled(const struct flight *flight, int64_t n
     return request;
 }
 
+static bool is_hopeless(const struct step_watch *watch, const struct watch_view *view,
+                        size_t index) {
+    struct slo_clauses clauses = clauses_of(watch, index);
+    double started = watch->shares[index] * (double)view->started,
+           planned = fmax(watch->shares[index] * (double)watch->planned_requests, started);
+    for (size_t i = 0; i < clauses.count; i++) {
+        const struct slo_clause *clause = &clauses.items[i];
+        int64_t misses = watch->misses[index][i];
+        const struct flight *flight;
+        TAILQ_FOREACH (flight, view->flights, place) {
+            if (flight->ordinal < 0 || flight->request_class != index)
+                continue;
+            struct request_record request = if_cancelled(flight, view->now_ns);
+            misses += goodput_strain(&request, &watch->rules->slo, clause->terms) > 1;
+        }
+        /* Half of those that must keep to it have missed, or far more than the whole step may. */
+        if (misses >= watch->fewest_misses &&
+            ((double)misses > (1 - clause->share / 2) * started ||
+             (double)misses > fmax(5 * (1 - clause->share), 0.2) * planned))
+            return true;
+    }
+    return false;
+}
+
 static enum watch_answer judge(void *context, const struct watch_view *view) {
     const struct step_watch *watch = context;
     if (!view->window_start_ns || view->now_ns - view->window_start_ns < SHORTEST_HOPELESS_NS ||
         view->started < watch->fewest_misses)
         return WATCH_GO_ON;
-    for (size_t i = 0; i < watch->clauses.count; i++) {
-        const struct slo_clause *clause = &watch->clauses.items[i];
-        int64_t misses = watch->misses[i];
-        const struct flight *flight;
-        TAILQ_FOREACH (flight, view->flights, place) {
-            if (flight->ordinal < 0)
-                continue;
-            struct request_record request = if_cancelled(flight, view->now_ns);
-            misses += goodput_strain(&request, watch->slo, clause->terms) > 1;
-        }
-        /* Half of those that must keep to it have missed, or far more than the whole step may. */
-        double planned = (double)max_i64(watch->planned_requests, view->started);
-        if (misses >= watch->fewest_misses &&
-            ((double)misses > (1 - clause->share / 2) * (double)view->started ||
-             (double)misses > fmax(5 * (1 - clause->share), 0.2) * planned))
+    for (size_t i = 0; i < watch->class_count; i++)
+        if (is_hopeless(watch, view, i))
             return WATCH_ABANDON;
-    }
     return WATCH_GO_ON;
 }
 
@@ -69,8 +90,10 @@ struct point_watcher step_watch_begin(struct step_watch *watch, const struct poi
                          ? point_spec_requests_per_s(spec) * ns_to_s(spec->measure.duration_ns)
                          : 0;
     /* One burst of random arrivals can make a few dozen requests miss, at a rate that holds. */
-    *watch = (struct step_watch){&rules->slo, slo_clauses_of(&rules->slo, rules->attainment),
+    *watch = (struct step_watch){rules, point_spec_class_count(spec),
                                  max_i64(spec->measure.requests, llround(by_time)),
                                  .fewest_misses = point_spec_is_random(spec) ? 30 : 10};
+    for (size_t i = 0; i < watch->class_count; i++)
+        watch->shares[i] = point_spec_class(spec, i).share;
     return (struct point_watcher){note, judge, watch};
 }

@@ -8,10 +8,11 @@
 void search_step_set_length(struct point_spec *spec, int64_t requests);
 
 struct step_watch {
-    const struct slo *slo;
-    struct slo_clauses clauses;
+    const struct point_rules *rules;
+    size_t class_count;
     int64_t planned_requests, fewest_misses;
-    int64_t misses[MOST_CLAUSES]; /* of the measured requests that have finished */
+    int64_t misses[MOST_CLASSES][MOST_CLAUSES]; /* of the measured requests that have finished */
+    double shares[MOST_CLASSES];
 };
 
 /* The watcher abandons the step once it is far from the SLO. It borrows `watch` and `rules`. */

@@ -1,6 +1,7 @@
 #include "experiment/specs.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "load/stage_tracker.h"
 
@@ -78,7 +79,7 @@ static struct stage_length measure_of(const struct experiment *experiment,
                                      plan->load.duration_ns};
     /* Later turns are longer, so each must have its fair share of the window. Joined sessions see
      * to that themselves, where whole ones would take long. */
-    bool has_even_turns = spec->turns == spec->session_requests &&
+    bool has_even_turns = !spec->class_count && spec->turns == spec->session_requests &&
                           (spec->start == START_TOGETHER || spec->turns <= MOST_TURNS_IN_A_STEP);
     int64_t step = spec->kind != LOAD_RATE && has_even_turns ? spec->turns * streams : 0;
     if (spec->window == WINDOW_STEADY && plan->load.precision > 0)
@@ -92,10 +93,49 @@ static struct stage_length measure_of(const struct experiment *experiment,
     return (struct stage_length){MEASURED_PER_STREAM * streams, DEFAULT_DURATION_NS, .step = step};
 }
 
+static struct class_spec work_of(const struct workload *workload, struct lengths lengths) {
+    const struct workload_options *options = workload->options;
+    struct session_sizes sizes = workload_session_sizes(workload);
+    return (struct class_spec){.source = options->trace      ? SOURCE_TRACE
+                                         : options->sessions ? SOURCE_SESSIONS
+                                         : options->dataset  ? SOURCE_DATASET
+                                                             : SOURCE_SYNTHETIC,
+                               .turns = sizes.most,
+                               .lengths = lengths,
+                               .session_requests = sizes.mean,
+                               .think_ns = time_range_mean_ns(options->think)};
+}
+
+/* The classes of a mix have lengths of their own. */
+static void set_work(struct point_spec *spec, const struct experiment *experiment,
+                     struct lengths lengths) {
+    const struct plan *plan = experiment->plan;
+    const struct workload *workloads = run_workload(experiment->run);
+    struct class_spec classes[MOST_CLASSES] = {work_of(workloads, lengths)};
+    point_spec_set_work(spec, classes);
+    for (size_t i = 0; i < plan->class_count; i++) {
+        classes[i] = work_of(&workloads[i], workloads[i].options->lengths.items[0]);
+        classes[i].share = plan->classes[i].class_share;
+        snprintf(classes[i].name, sizeof classes[i].name, "%s", plan->classes[i].class_name);
+    }
+    if (plan->class_count)
+        point_spec_set_classes(spec, classes, plan->class_count);
+}
+
+/* A point that chooses its own length goes on until its rarest class has a few requests, if that
+ * does not take too long. */
+static void leave_room_for_classes(struct point_spec *spec) {
+    const double fewest_in_class = 8, most_per_stream = 50, longest_s = 120;
+    double most = load_is_open(spec->kind) ? point_spec_requests_per_s(spec) * longest_s
+                                           : most_per_stream * spec->load;
+    for (size_t i = 0; spec->measure.precision > 0 && i < spec->class_count; i++)
+        spec->measure.requests = max_i64(
+            spec->measure.requests, llround(fmin(fewest_in_class / spec->classes[i].share, most)));
+}
+
 struct point_spec spec_for(const struct experiment *experiment, struct lengths lengths, double load,
                            int repeat) {
     const struct plan *plan = experiment->plan;
-    struct session_sizes sizes = workload_session_sizes(run_workload(experiment->run));
     struct point_spec spec = {
         .repeat = repeat,
         .kind = plan->load.kind,
@@ -106,19 +146,12 @@ struct point_spec spec_for(const struct experiment *experiment, struct lengths l
         .exact_rate = plan->load.exact_rate ||
                       plan->load.find_max, /* or luck in the gaps would be part of its answer */
         .max_concurrency = (int32_t)plan->load.max_concurrency,
-        .source = plan->workload.trace      ? SOURCE_TRACE
-                  : plan->workload.sessions ? SOURCE_SESSIONS
-                  : plan->workload.dataset  ? SOURCE_DATASET
-                                            : SOURCE_SYNTHETIC,
-        .lengths = lengths,
-        .turns = sizes.most,
-        .session_requests = sizes.mean,
         .scenario = plan->workload.scenario,
-        .plays_once = plan->workload.sessions && plan->load.window_kind == WINDOW_WHOLE &&
-                      !plan->load.requests.given && !plan->load.duration_ns &&
-                      !plan->load.rate_plan.count,
-        .think_ns = time_range_mean_ns(plan->workload.think),
+        .plays_once = plan->workload.sessions && !plan->class_count &&
+                      plan->load.window_kind == WINDOW_WHOLE && !plan->load.requests.given &&
+                      !plan->load.duration_ns && !plan->load.rate_plan.count,
         .window = plan->load.window_kind};
+    set_work(&spec, experiment, lengths);
     if (spec.window == WINDOW_STEADY && spec.kind != LOAD_TRACE)
         spec.start = plan->load.start;
     if (spec.start == START_STAGGERED) {
@@ -135,6 +168,7 @@ struct point_spec spec_for(const struct experiment *experiment, struct lengths l
                                                                ? plan->load.warmup.duration_ns
                                                                : plan->load.duration_ns / 4};
     spec.measure = measure_of(experiment, &spec, streams);
+    leave_room_for_classes(&spec);
     /* Settled here, so that the arrivals stay as they are when the gate fixes the length. */
     if (spec.exact_rate && !plan->load.find_max)
         spec.fitted_arrivals =

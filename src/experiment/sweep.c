@@ -231,7 +231,7 @@ static bool sweep(struct experiment *experiment, struct error *err) {
         json_decref(labels);
         labels = json_copy(json_object_get(baseline, "points"));
     } else if (!json_object_size(labels)) {
-        for (size_t pair = 0; ok && pair < plan->workload.lengths.count; pair++)
+        for (size_t pair = 0; ok && pair < plan_class(plan, 0)->workload.lengths.count; pair++)
             ok = climb(experiment, pair, err);
         done = 1;
         for (size_t i = 0; i < experiment->result->point_count; i++)

@@ -54,7 +54,7 @@ static bool refuse(const char *field, const char *where, const char *before, con
                 "same workload, record a new baseline, or add --allow-different %s",
                 strcmp(field, "length") ? field
                                         : "a point's length (--requests, --rounds or --duration)",
-                *where ? " at " : "", where, before, now, field);
+                *where ? " at " : "", where, before, now, rules_plain_field(field));
 }
 
 bool comparable_fields(const json_t *before, const json_t *now, const char *allow_different,
@@ -65,7 +65,7 @@ bool comparable_fields(const json_t *before, const json_t *now, const char *allo
     bool ok = true;
     json_object_foreach (fields, field, unused) {
         if (!ok || rules_allow(allow_different, field) ||
-            (planned && span_is_among(span_of(field), fields_from_server)))
+            (planned && span_is_among(span_of(rules_plain_field(field)), fields_from_server)))
             continue;
         char *texts[] = {text_of(json_object_get(before, field)),
                          text_of(json_object_get(now, field))};
@@ -94,13 +94,22 @@ static const char *field_with_lost_secret(json_t *workload, const struct rules *
     return NULL;
 }
 
+static void drop_slos(json_t *workload) {
+    const char *field;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe(workload, next, field,
+                             value) if (!strcmp(rules_plain_field(field), "slo"))
+        json_object_del(workload, field);
+}
+
 bool comparable_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,
                           bool planned, struct error *err) {
     json_t *before = json_copy(json_object_get(baseline, "workload")),
            *now = json_copy(json_object_get(run, "workload"));
     if (!rules_pick_figure(rules, FIGURE_GOOD_REQUESTS_PER_S)) {
-        json_object_del(before, "slo");
-        json_object_del(now, "slo");
+        drop_slos(before);
+        drop_slos(now);
     }
     if (!case_repeats(run)) { /* the run has no replies yet to show these */
         json_object_del(before, "short_outputs");
@@ -157,7 +166,7 @@ static bool have_the_same_requests(const json_t *baseline, const json_t *run,
                                    const json_t *workload, const char *field) {
     const char *asked = json_text_at(workload, field);
     bool vary = asked ? strpbrk(asked, "-~") || json_at(workload, "turns")
-                      : json_at(workload, "data") != NULL;
+                      : json_at(workload, "data") || json_at(workload, "mix");
     return !vary || comparable_counts(baseline, run);
 }
 

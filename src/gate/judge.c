@@ -72,6 +72,9 @@ bool judge_can_gate(const struct judge *judge, const json_t *baseline, struct er
     const char *label;
     json_t *point;
     json_object_foreach (json_object_get(baseline, "points"), label, point) {
+        /* A class need not have every figure: it may have no SLO, or not generate. */
+        if (point_label_is_of_class(label))
+            continue;
         FOR_EACH_COLUMN (metric, IN_GATE) {
             enum match match = judge->rules.picked[metric->index];
             const char *group = metric->spec->gate.group;
@@ -199,7 +202,7 @@ static void note_left_out(const struct judge *judge, const json_t *one_case, con
 /* Whether chance decides a case's lengths, arrivals or sessions, so that its draws differ. */
 static bool is_random(const json_t *one_case) {
     return strcmp(json_text_or(one_case, "workload.arrivals", "constant"), "constant") != 0 ||
-           has_sessions(one_case) ||
+           has_sessions(one_case) || json_at(one_case, "workload.mix") ||
            strchr(json_text_or(one_case, "workload.think_time", ""), '-') ||
            strpbrk(json_text_or(one_case, "workload.input_tokens", ""), "-~") ||
            strpbrk(json_text_or(one_case, "workload.output_tokens", ""), "-~");
@@ -271,7 +274,8 @@ static bool judge_point(const struct judge *judge, const char *name, const char 
                 comparison,
                 "With one repeat a side the noise is unknown, so the tolerance alone decides.");
     }
-    note_left_out(judge, baseline, before, comparison);
+    if (!point_label_is_of_class(label))
+        note_left_out(judge, baseline, before, comparison);
     return true;
 }
 

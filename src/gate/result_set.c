@@ -249,6 +249,26 @@ static void add_segments(json_t *one_case, const struct repeat *repeat) {
                                                 .sent = json_number_at(saved, "requests.sent")});
 }
 
+/* So is each class of a mix, where a small one would otherwise be lost among the rest. */
+static void add_classes(json_t *one_case, const struct repeat *repeat) {
+    for (size_t i = 0; repeat->summary && i < repeat->summary->spec.class_count; i++) {
+        const struct summary *own = &repeat->summary->classes[i];
+        if (own->whole.measured.ok)
+            add_part(one_case, &(struct repeat){.summary = own,
+                                                .label = own->spec.label,
+                                                .draw = repeat->draw,
+                                                .sent = (double)own->whole.measured.sent});
+    }
+    const char *name;
+    json_t *saved;
+    json_object_foreach ((json_t *)json_at(repeat->saved, "classes"), name, saved)
+        if (json_number_at(saved, "requests.ok") > 0)
+            add_part(one_case, &(struct repeat){.saved = saved,
+                                                .label = json_text_or(saved, "label", name),
+                                                .draw = repeat->draw,
+                                                .sent = json_number_at(saved, "requests.sent")});
+}
+
 /* Whether the repeat is invalid, and only through the client's fault. */
 static bool is_stalled(const struct repeat *repeat) {
     for (size_t i = 0; i < repeat->findings.count; i++) {
@@ -275,6 +295,7 @@ static void add_repeats(json_t *one_case, const struct repeat *repeats, size_t c
         } else {
             add_repeat(one_case, &repeats[i]);
             add_segments(one_case, &repeats[i]);
+            add_classes(one_case, &repeats[i]);
         }
     }
 }

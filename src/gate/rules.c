@@ -126,10 +126,15 @@ bool rules_name_field(struct span name, const char *field) {
     return is_same;
 }
 
+const char *rules_plain_field(const char *field) {
+    return span_starts(span_of(field), "mix.") ? strrchr(field, '.') + 1 : field;
+}
+
 bool rules_allow(const char *allow_different, const char *field) {
     for (struct span rest = span_of(allow_different ? allow_different : ""), name;
          span_split(&rest, ",", &name);)
-        if (rules_name_field(span_trim(name), field))
+        if (rules_name_field(span_trim(name), rules_plain_field(field)) ||
+            (rules_plain_field(field) != field && span_is(span_trim(name), "mix")))
             return true;
     return false;
 }

@@ -29,3 +29,5 @@ struct rule_texts rule_texts_or_saved(struct rule_texts texts, const json_t *pla
 /* Whether a name in --allow-different is this field's. It may have dashes, as its flag does. */
 bool rules_name_field(struct span name, const char *field);
 bool rules_allow(const char *allow_different, const char *field);
+/* "model" for a class's "mix.rag.model"; any other field as it is. */
+const char *rules_plain_field(const char *field);

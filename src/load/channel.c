@@ -10,14 +10,18 @@
 /* If a body has not ended this long after its reply settled, we assume that it never will. */
 #define END_OF_BODY_GRACE_NS NS_PER_S
 
+static const struct api_template *template_of(const struct channel *channel) {
+    return &channel->pool->target->templates[channel->dispatch.record.request_class];
+}
+
 static void on_request(void *owner) {
     struct channel *channel = owner;
     struct worker *worker = channel->worker;
     struct request scratch;
     const struct request *request = generator_compose(&channel->dispatch.spec, &scratch);
     request_write_headers(worker->job->session_header, request, &worker->headers);
-    uploader_send(&worker->uploader, &channel->upload, &channel->client,
-                  channel->pool->target->template, request, buf_span(&worker->headers));
+    uploader_send(&worker->uploader, &channel->upload, &channel->client, template_of(channel),
+                  request, buf_span(&worker->headers));
     request_fini(&scratch);
 }
 
@@ -72,18 +76,14 @@ static void account_for_output(struct channel *channel, int64_t unwatched_ns) {
 static void account_for_sequence(struct channel *channel, const struct sequence *sequence) {
     struct request_record *record = &channel->dispatch.record;
     struct worker *worker = channel->worker;
-    struct histogram *itl = &worker->recording->itl;
     for (size_t i = 0; i < sequence->moment_count; i++)
         count_output(channel, sequence->moments[i].at_ns, sequence->moments[i].token_estimate, 0);
     channel->seen_events += (int64_t)sequence->moment_count;
     record->longest_gap_ns = max_i64(record->longest_gap_ns, sequence->gaps.max_ns);
     record->burst_gaps += (int32_t)sequence_burst_gaps(sequence);
-    if (channel->reply.outcome != OUTCOME_OK ||
-        !scheduler_keeps_gaps(&worker->group->scheduler, &worker->part, itl, record))
-        return;
-    for (int64_t i = 0; i < sequence->gaps.count; i++)
-        itl->buckets[sequence->gap_buckets[i]]++;
-    tally_merge(&itl->tally, sequence->gaps);
+    if (channel->reply.outcome == OUTCOME_OK &&
+        scheduler_keeps_gaps(&worker->group->scheduler, &worker->part, worker->recording, record))
+        point_recording_add_gaps(worker->recording, record, sequence->gap_buckets, sequence->gaps);
 }
 
 static void take_counts(struct request_record *record, const struct reply *reply) {
@@ -277,7 +277,6 @@ struct channel *channel_new(struct pool *pool) {
     channel->pool = pool;
     channel->worker = pool->worker;
     client_init(&channel->client, &pool->worker->loop, pool->target->endpoint, &hooks, channel);
-    channel->client.path = pool->target->template->path;
     return channel;
 }
 
@@ -288,7 +287,8 @@ void channel_send(struct channel *channel, const struct dispatch *dispatch, int6
     channel->finish_reason_ns = channel->upload.waited_ns = 0;
     channel->upload.is_timed = dispatch->spec.media.files > 0;
     channel->upload.ended_ns = 0;
-    request_begin_reply(channel->pool->target->template, &channel->dispatch.spec, &channel->reply);
+    channel->client.path = template_of(channel)->path;
+    request_begin_reply(template_of(channel), &channel->dispatch.spec, &channel->reply);
     client_send(&channel->client);
 }
 

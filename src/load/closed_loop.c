@@ -150,7 +150,7 @@ static struct decision start_request(struct scheduler *scheduler, struct worker_
     dispatch->record.round = scheduler->closed.round.number;
     /* A batch's conversations keep to its rounds, whatever pauses their file has. */
     struct slot *slot =
-        slots_take(&scheduler->slots, scheduler->sessions.plays ? NEVER_NS : now_ns);
+        slots_take(&scheduler->slots, scheduler->sessions.classes ? NEVER_NS : now_ns);
     return scheduler_start_in(scheduler, part, slot, now_ns, dispatch);
 }
 
@@ -288,8 +288,9 @@ static struct decision start_in_round(struct scheduler *scheduler, struct worker
     part->closed.round_sent++;
     /* A round takes the next turn of each conversation, and begins new ones for those that ended.
      */
-    if (scheduler->sessions.plays && scheduler->sessions.live_count < scheduler->closed.round.size)
-        sessions_begin(&scheduler->sessions, now_ns, 0);
+    if (scheduler->sessions.classes &&
+        scheduler->sessions.live_count < scheduler->closed.round.size)
+        sessions_begin(&scheduler->sessions, 0, now_ns, 0);
     return start_request(scheduler, part, 0, now_ns, dispatch);
 }
 

@@ -12,6 +12,7 @@ struct flight {
     int32_t prompt_tokens,
         output_tokens; /* an estimate, and what it asks for; below 1 if unknown */
     int64_t sent_ns;
+    uint8_t request_class;
     bool is_opener;
     /* It has had no output for far longer than is usual, while later requests were answered. The
      * point keeps no load on for it, since that load may be what starves it. */

@@ -132,6 +132,38 @@ void joining_fini(struct joining *joining) {
     free(joining->scripts);
 }
 
+void joinings_set_pace(struct joinings *joinings, struct pace pace) {
+    double steps = 0, latencies_s = 0;
+    joinings->pace = pace;
+    joinings->session_s = 0;
+    for (struct joining *own = joinings->classes; own < joinings->classes + joinings->count;
+         own++) {
+        joining_set_pace(own, pace);
+        double own_steps = own->share * own->session_s / own->cycle_s;
+        joinings->session_s += own->share * own->session_s;
+        latencies_s += own_steps * own->latency_s;
+        steps += own_steps;
+    }
+    joinings->latency_s = latencies_s / steps;
+    joinings->cycle_s = joinings->session_s / steps;
+}
+
+int64_t joinings_live_up_to(const struct joinings *joinings, size_t last, int64_t count,
+                            double shift) {
+    double session_s = 0;
+    for (size_t i = 0; i <= last; i++)
+        session_s += joinings->classes[i].share * joinings->classes[i].session_s;
+    return last + 1 == joinings->count
+               ? count
+               : min_i64((int64_t)((double)count * session_s / joinings->session_s + shift), count);
+}
+
+void joinings_fini(struct joinings *joinings) {
+    for (size_t i = 0; i < joinings->count; i++)
+        joining_fini(&joinings->classes[i]);
+    free(joinings->classes);
+}
+
 static bool is_past(const struct join *join, uint32_t step) {
     return join->times[step].start_ns <= join->at_ns;
 }

@@ -19,12 +19,21 @@ struct step_times {
 
 struct joining {
     const struct repertoire *repertoire;
+    double share; /* of the sessions that begin */
     struct pace pace;
     struct step_times *times; /* of the script that was timed last */
     struct timed_script *scripts;
     double most_stretch;
     int64_t rest_ns; /* after a session */
     /* Means, at this pace. A session's time includes any rest after it. */
+    double session_s, latency_s, cycle_s;
+};
+
+/* The same for all classes together. */
+struct joinings {
+    struct joining *classes;
+    size_t count;
+    struct pace pace;
     double session_s, latency_s, cycle_s;
 };
 
@@ -46,6 +55,12 @@ struct join joining_choose(struct joining *joining, int64_t place, int64_t count
 /* At that share of a script's time. */
 struct join joining_at(struct joining *joining, uint32_t script, double share);
 void joining_fini(struct joining *joining);
+
+void joinings_set_pace(struct joinings *joinings, struct pace pace);
+/* How many of `count` live sessions are of the classes up to `last`. `shift` is from 0 to 1. */
+int64_t joinings_live_up_to(const struct joinings *joinings, size_t last, int64_t count,
+                            double shift);
+void joinings_fini(struct joinings *joinings);
 
 /* What to send before a joined play goes on, so that the server has what it would have cached. */
 struct primer {

@@ -16,8 +16,12 @@ struct load {
 int load_workers_needed(const struct point_spec *spec, int64_t machines) {
     /* About half of what a core can take, for streams of 100 tokens per second. */
     const double streams_per_worker = 1024, worker_tokens_per_s = 1e5, request_as_tokens = 10;
-    double reply_tokens = spec->lengths.output.max ? range_narrowest(spec->lengths.output).max
-                                                   : DEFAULT_OUTPUT_TOKENS;
+    double reply_tokens = 0;
+    for (size_t i = 0; i < point_spec_class_count(spec); i++) {
+        struct class_spec own = point_spec_class(spec, i);
+        int32_t tokens = range_narrowest(own.lengths.output).max;
+        reply_tokens += own.share * (tokens ? tokens : DEFAULT_OUTPUT_TOKENS);
+    }
     double need = spec->kind == LOAD_RATE || spec->kind == LOAD_RATE_PLAN
                       ? point_spec_peak_load(spec) * fmax(spec->session_requests, 1) *
                             (request_as_tokens + reply_tokens) / worker_tokens_per_s
@@ -67,6 +71,13 @@ static bool run_workers(struct load *load, int count, struct waiter *waiter, str
            fail_run(err, "cannot start a measuring thread: %s; lower --workers", uv_strerror(code));
 }
 
+static bool has_whole_replies(const struct load_job *job, const struct point_spec *spec) {
+    for (size_t i = 0; i < point_spec_class_count(spec); i++)
+        if (!job->replicas->templates[i].choices.stream)
+            return true;
+    return false;
+}
+
 bool load_run(const struct load_job *job, struct waiter *waiter, struct point_recording *point,
               struct error *err) {
     struct load *load = alloc_zeroed(1, sizeof *load);
@@ -81,7 +92,7 @@ bool load_run(const struct load_job *job, struct waiter *waiter, struct point_re
                                           .watcher = job->watcher,
                                           .max_error_rate = job->max_error_rate,
                                           .fewest_output_tokens = job->fewest_output_tokens,
-                                          .whole_replies = !job->replicas->template->choices.stream,
+                                          .whole_replies = has_whole_replies(job, &point->spec),
                                           .silence_limit_ns = job->silence_limit_ns};
     point->start_ns = clock_now_ns();
     scheduler_init(&group->scheduler, &settings, point);

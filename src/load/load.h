@@ -24,15 +24,15 @@ enum { MAX_WORKERS = 256 };
 /* One replica. */
 struct load_target {
     struct endpoint *endpoint;
-    const struct api_template *template;
-    bool closes_after_reply; /* whatever its headers promise */
-    int64_t tail_ns;         /* from the finish reason to the end of a probe's reply */
+    const struct api_template *templates; /* one for each class */
+    bool closes_after_reply;              /* whatever its headers promise */
+    int64_t tail_ns;                      /* from the finish reason to the end of a probe's reply */
 };
 
 struct load_job {
     const struct load_target *replicas;
     size_t replica_count;
-    struct workload *workload;
+    struct workload *workload;  /* the first of one for each class */
     const char *session_header; /* its name, or NULL to send none */
     uint64_t seed;
     uint64_t serial;     /* sets the point's shared text apart from that of any other */

@@ -9,7 +9,10 @@ enum { MOST_LENGTHS = 4096 };
 
 static int compare_lengths(const void *left, const void *right) {
     const struct whole_length *a = left, *b = right;
-    return a->tokens != b->tokens ? a->tokens - b->tokens : a->warmup_row - b->warmup_row;
+    if (a->tokens != b->tokens)
+        return a->tokens - b->tokens;
+    return a->request_class != b->request_class ? a->request_class - b->request_class
+                                                : a->warmup_row - b->warmup_row;
 }
 
 static void sample_range(struct openers *openers, struct range output) {
@@ -39,22 +42,41 @@ static void limit_rare_lengths(struct openers *openers) {
         openers->lengths[i].tokens = (int32_t)min_i64(openers->lengths[i].tokens, most_tokens);
 }
 
-void openers_init(struct openers *openers, const struct generator *generator, struct range output,
-                  int64_t streams, int32_t fewest_tokens) {
-    *openers = (struct openers){0};
-    if (!generator->workload->generates)
-        return;
-    if (output.max)
-        sample_range(openers, output);
+/* Each class has its share of the lengths. A class of long replies then gets more of the openers,
+ * just as it holds more of a running server's requests. */
+static void sample_class(struct openers *openers, const struct class_state *own, size_t index,
+                         int64_t streams) {
+    struct openers alone = {0};
+    if (own->spec.lengths.output.max)
+        sample_range(&alone, own->spec.lengths.output);
     else
-        sample_rows(openers, generator, streams);
+        sample_rows(&alone, &own->generator, streams);
+    qsort(alone.lengths, alone.count, sizeof *alone.lengths, compare_lengths);
+    size_t count =
+        openers->has_classes ? (size_t)ceil(own->spec.share * MOST_LENGTHS) : alone.count;
+    bool are_equal = alone.lengths[0].tokens == alone.lengths[alone.count - 1].tokens;
+    for (size_t i = 0; i < count; i++) {
+        struct whole_length length = alone.lengths[(2 * i + 1) * alone.count / (2 * count)];
+        length.request_class = (uint8_t)index;
+        length.warmup_row = are_equal ? -1 : length.warmup_row;
+        APPEND(openers->lengths, openers->count) = length;
+    }
+    openers_fini(&alone);
+}
+
+void openers_init(struct openers *openers, const struct class_state *classes, size_t class_count,
+                  int64_t streams, int32_t fewest_tokens) {
+    *openers = (struct openers){.has_classes = class_count > 1};
+    for (size_t i = 0; i < class_count; i++)
+        if (!classes[i].generator.workload->generates)
+            return;
+    for (size_t i = 0; i < class_count; i++)
+        sample_class(openers, &classes[i], i, streams);
     qsort(openers->lengths, openers->count, sizeof *openers->lengths, compare_lengths);
     limit_rare_lengths(openers);
-    bool are_equal = openers->lengths[0].tokens == openers->lengths[openers->count - 1].tokens;
     double sum = 0, squares = 0;
     for (size_t i = 0; i < openers->count; i++) {
         openers->lengths[i].sum_before = sum;
-        openers->lengths[i].warmup_row = are_equal ? -1 : openers->lengths[i].warmup_row;
         sum += openers->lengths[i].tokens;
         squares += pow(openers->lengths[i].tokens, 2);
     }
@@ -100,10 +122,14 @@ double openers_blur(const struct openers *openers, double share, struct random *
     return blurred - floor(blurred);
 }
 
-struct opener openers_draw(const struct openers *openers, double tokens, struct random *random) {
+struct opener openers_draw(struct openers *openers, double tokens, struct random *random) {
     size_t first = find(openers, tokens_at, round(tokens));
-    struct whole_length whole =
-        openers->lengths[first + random_below(random, (uint32_t)(openers->count - first))];
+    uint32_t choices = (uint32_t)(openers->count - first);
+    /* Steps of an irrational share give each class its part of even a few openers. */
+    size_t choice = openers->has_classes
+                        ? (size_t)(fmod(((double)openers->drawn++ + 0.5) * M_SQRT2, 1) * choices)
+                        : random_below(random, choices);
+    struct whole_length whole = openers->lengths[first + choice];
     return (struct opener){whole, (int32_t)clamp_i64(llround(tokens), 1, whole.tokens)};
 }
 

@@ -2,9 +2,10 @@
  * be part-way through, among which long ones are more common, in proportion to their length. */
 #pragma once
 
-#include "workload/generator.h"
+#include "load/class_state.h"
 
 struct whole_length {
+    uint8_t request_class;
     int32_t tokens;
     int32_t warmup_row; /* as for generator_choose_warmup_row, or -1 for any */
     double sum_before;  /* of the shorter ones */
@@ -13,6 +14,8 @@ struct whole_length {
 struct openers {
     struct whole_length *lengths; /* a sample of the workload's, in ascending order */
     size_t count;                 /* 0 if replies cannot be shortened */
+    bool has_classes;
+    uint64_t drawn;
     double mean_tokens;
     double spread; /* the standard deviation, as a share of the mean */
 };
@@ -23,7 +26,7 @@ struct opener {
 };
 
 /* `fewest_tokens` is the least that the server may be asked for. */
-void openers_init(struct openers *openers, const struct generator *generator, struct range output,
+void openers_init(struct openers *openers, const struct class_state *classes, size_t class_count,
                   int64_t streams, int32_t fewest_tokens);
 /* Of the requests in flight on a running server, `share` have at most this many tokens left. */
 double openers_tokens_left(const struct openers *openers, double share);
@@ -31,7 +34,7 @@ double openers_tokens_left(const struct openers *openers, double share);
  * would. This moves a share by as much as one request's drift. */
 double openers_blur(const struct openers *openers, double share, struct random *random);
 /* A request that is at least this long, to be shortened to it. */
-struct opener openers_draw(const struct openers *openers, double tokens, struct random *random);
+struct opener openers_draw(struct openers *openers, double tokens, struct random *random);
 void openers_fini(struct openers *openers);
 
 /* Spreads `count` places evenly between 0 and 1, so that those of any run of neighbours are spread

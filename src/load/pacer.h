@@ -30,8 +30,11 @@ extern const struct pacer concurrency_pacer, batch_pacer, rate_pacer, trace_pace
 
 /* The scheduler's services to a pacer. */
 
-/* The next request of a stage, with its id and lengths. */
+/* The next request of a stage, with its id, class and lengths. */
 struct request_record scheduler_draw(struct scheduler *scheduler, enum stage stage);
+/* Makes it a request of that class, with lengths to suit. */
+void scheduler_give_class(const struct scheduler *scheduler, struct request_record *request,
+                          size_t index, struct random *random);
 /* Gives the dispatch, whose record is drawn, the slot that is ready, and its prompt and replica. */
 struct decision scheduler_start(struct scheduler *scheduler, struct worker_part *part,
                                 int64_t now_ns, struct dispatch *dispatch);

@@ -30,13 +30,13 @@ static struct pace pace_in_round(const struct population *population) {
 }
 
 /* A queue takes about a cycle of every session to build up. */
-static bool is_long_enough(const struct population *population, const struct joining *joining,
+static bool is_long_enough(const struct population *population, const struct joinings *joinings,
                            int64_t in_flight, int64_t now_ns) {
     double elapsed_s = ns_to_s(now_ns - population->round_start_ns);
     if (!population->finished)
-        return !in_flight && elapsed_s >= fmax(patience_s, joining->cycle_s);
+        return !in_flight && elapsed_s >= fmax(patience_s, joinings->cycle_s);
     double latency_s = population->latencies_s / population->finished;
-    return elapsed_s >= joining->cycle_s - joining->latency_s + 3 * latency_s &&
+    return elapsed_s >= joinings->cycle_s - joinings->latency_s + 3 * latency_s &&
            (population->finished >= ROUND_REQUESTS || elapsed_s >= patience_s);
 }
 
@@ -54,20 +54,20 @@ static void judge_capacity(struct population *population, double live, double pe
     population->is_overloaded = population->fruitless_rounds >= FRUITLESS_ROUNDS_TO_GIVE_UP;
 }
 
-int64_t population_review(struct population *population, struct joining *joining, int64_t live,
+int64_t population_review(struct population *population, struct joinings *joinings, int64_t live,
                           int64_t in_flight, int64_t now_ns) {
-    if (population->is_settled || !is_long_enough(population, joining, in_flight, now_ns))
+    if (population->is_settled || !is_long_enough(population, joinings, in_flight, now_ns))
         return 0;
     if (population->finished)
-        joining_set_pace(joining, pace_in_round(population));
-    double wanted = population->rate_per_s * joining->session_s;
+        joinings_set_pace(joinings, pace_in_round(population));
+    double wanted = population->rate_per_s * joinings->session_s;
     /* Arrivals close the gap too, within a session's time. */
     double missing = (wanted - population->expected) *
-                     exp(-ns_to_s(now_ns - population->round_start_ns) / joining->session_s);
+                     exp(-ns_to_s(now_ns - population->round_start_ns) / joinings->session_s);
     double added = round(fmin(fmax(missing, 0), fmax((double)live, LEAST_LIMIT_ON_ADDED)));
     bool is_short = missing > fmax(0.5, tolerance * wanted);
     if (is_short)
-        judge_capacity(population, (double)live, (double)live / joining->session_s);
+        judge_capacity(population, (double)live, (double)live / joinings->session_s);
     population->is_settled =
         !is_short || population->is_overloaded || ++population->rounds == MOST_ROUNDS;
     population->expected = wanted - missing + added;

@@ -21,5 +21,5 @@ struct population {
 void population_begin_round(struct population *population, int64_t now_ns);
 void population_note(struct population *population, const struct request_record *request);
 /* Ends the round if it is long enough, and corrects the pace. Returns how many sessions to join. */
-int64_t population_review(struct population *population, struct joining *joining, int64_t live,
+int64_t population_review(struct population *population, struct joinings *joinings, int64_t live,
                           int64_t in_flight, int64_t now_ns);

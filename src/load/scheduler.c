@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "load/class_choice.h"
 #include "load/hang_up.h"
 #include "load/pacer.h"
 #include "load/plan_stages.h"
@@ -30,16 +31,66 @@ static const struct pacer *const pacers[] = {
 static void init_sessions(struct scheduler *scheduler) {
     const struct scheduler_settings *settings = &scheduler->settings;
     const struct point_spec *spec = &scheduler->point->spec;
-    struct repertoire_settings repertoire = {
-        spec->lengths, settings->seed,
-        .shuffles = spec->start == START_STAGGERED || settings->workload->options->shuffle ||
-                    !settings->workload->scripts.count,
-        .shard = (size_t)settings->shard.index, .shards = (size_t)settings->shard.count};
-    plays_init(&scheduler->plays, settings->workload, &repertoire, settings->serial);
-    sessions_init(&scheduler->sessions, &scheduler->plays, &scheduler->slots,
+    for (size_t i = 0; i < scheduler->class_count; i++) {
+        const struct workload *workload = &settings->workload[i];
+        struct repertoire_settings repertoire = {
+            scheduler->classes[i].spec.lengths, i ? random_mix(settings->seed, i) : settings->seed,
+            .shuffles = spec->start == START_STAGGERED || workload->options->shuffle ||
+                        !workload->scripts.count,
+            .shard = (size_t)settings->shard.index, .shards = (size_t)settings->shard.count};
+        plays_init(&scheduler->classes[i].plays, workload, &repertoire, settings->serial);
+    }
+    sessions_init(&scheduler->sessions, scheduler->classes, &scheduler->slots,
                   settings->replica_count, (size_t)settings->shard.index);
     if (spec->kind != LOAD_BATCH)
         scheduler->pacer = &session_pacer;
+}
+
+static void init_classes(struct scheduler *scheduler) {
+    const struct scheduler_settings *settings = &scheduler->settings;
+    struct point_recording *point = scheduler->point;
+    scheduler->class_count = point_spec_class_count(&point->spec);
+    scheduler->classes = alloc_zeroed(scheduler->class_count, sizeof *scheduler->classes);
+    for (size_t i = 0; i < scheduler->class_count; i++) {
+        struct class_state *own = &scheduler->classes[i];
+        own->spec = point_spec_class(&point->spec, i);
+        generator_init(
+            &own->generator, &settings->workload[i],
+            &(struct generator_settings){.input = own->spec.lengths.input,
+                                         .key = settings->serial,
+                                         .warms_up_in_order = scheduler->pacer->warms_up_in_order,
+                                         .shard = (size_t)settings->shard.index,
+                                         .shards = (size_t)settings->shard.count});
+        point->shared_prompt_tokens = (int32_t)max_i64(
+            point->shared_prompt_tokens, workload_shared_tokens(&settings->workload[i]));
+        *(point->classes ? &point->classes[i].prompts_available : &point->prompts_available) =
+            (int64_t)generator_item_count(&own->generator);
+    }
+}
+
+static void init_priming(struct scheduler *scheduler) {
+    for (size_t i = 0; i < scheduler->class_count; i++) {
+        const struct workload *workload = &scheduler->settings.workload[i];
+        if (!workload->options->shared_prefix_tokens)
+            continue;
+        scheduler->stages.is_priming = true;
+        priming_init(&scheduler->classes[i].priming, (int64_t)workload_prefix_groups(workload),
+                     scheduler->settings.replica_count, scheduler->streams);
+    }
+}
+
+static bool is_primed(const struct scheduler *scheduler) {
+    for (size_t i = 0; i < scheduler->class_count; i++)
+        if (!priming_is_done(&scheduler->classes[i].priming, &scheduler->flights))
+            return false;
+    return true;
+}
+
+static bool can_rewind(const struct scheduler *scheduler) {
+    for (size_t i = 0; i < scheduler->class_count; i++)
+        if (!generator_can_rewind(&scheduler->classes[i].generator))
+            return false;
+    return true;
 }
 
 void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings *settings,
@@ -61,40 +112,33 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings
         scheduler->window_start_ns = shard->start_ns + spec->warmup.duration_ns;
         scheduler->window_end_ns = scheduler->window_start_ns + spec->measure.duration_ns;
     }
-    generator_init(
-        &scheduler->generator, settings->workload,
-        &(struct generator_settings){.input = spec->lengths.input,
-                                     .key = settings->serial,
-                                     .warms_up_in_order = scheduler->pacer->warms_up_in_order,
-                                     .shard = (size_t)shard->index,
-                                     .shards = (size_t)shard->count});
-    point->shared_prompt_tokens = workload_shared_tokens(settings->workload);
-    point->prompts_available = (int64_t)generator_item_count(&scheduler->generator);
+    init_classes(scheduler);
     point->replicas = (int32_t)settings->replica_count;
     if (point_spec_has_sessions(spec))
         init_sessions(scheduler);
     scheduler->pacer->init(scheduler);
     if (spec->start == START_STAGGERED && scheduler->pacer->opener_tokens)
-        openers_init(&scheduler->openers, &scheduler->generator, spec->lengths.output,
+        openers_init(&scheduler->openers, scheduler->classes, scheduler->class_count,
                      scheduler->streams, settings->fewest_output_tokens);
-    const struct workload_options *options = settings->workload->options;
-    scheduler->stages.is_priming = spec->start == START_STAGGERED && options->shared_prefix_tokens;
-    if (scheduler->stages.is_priming)
-        priming_init(&scheduler->priming, (int64_t)workload_prefix_groups(settings->workload),
-                     settings->replica_count, scheduler->streams);
+    if (spec->start == START_STAGGERED)
+        init_priming(scheduler);
 }
 
 void scheduler_fini(struct scheduler *scheduler) {
     free(scheduler->closed.finishes_ns);
     free(scheduler->in_flight_by_replica);
     openers_fini(&scheduler->openers);
-    priming_fini(&scheduler->priming);
-    generator_fini(&scheduler->generator);
-    if (scheduler->sessions.plays) {
-        joining_fini(&scheduler->session_loop.joining);
+    if (scheduler->sessions.classes) {
+        joinings_fini(&scheduler->session_loop.joinings);
         sessions_fini(&scheduler->sessions);
-        plays_fini(&scheduler->plays);
     }
+    for (size_t i = 0; i < scheduler->class_count; i++) {
+        priming_fini(&scheduler->classes[i].priming);
+        generator_fini(&scheduler->classes[i].generator);
+        if (scheduler->sessions.classes)
+            plays_fini(&scheduler->classes[i].plays);
+    }
+    free(scheduler->classes);
     slots_fini(&scheduler->slots);
 }
 
@@ -104,9 +148,16 @@ void worker_part_init(struct worker_part *part, int64_t index, int64_t probe_tai
 
 void worker_part_fini(struct worker_part *part) { free(part->closed.freed_ns); }
 
+void scheduler_give_class(const struct scheduler *scheduler, struct request_record *request,
+                          size_t index, struct random *random) {
+    const struct lengths *lengths = &scheduler->classes[index].spec.lengths;
+    request->request_class = (uint8_t)index;
+    request->asked_input_tokens = range_draw(lengths->input, random);
+    request->asked_output_tokens = range_draw(lengths->output, random);
+}
+
 struct request_record scheduler_draw(struct scheduler *scheduler, enum stage stage) {
     const struct shard *shard = &scheduler->settings.shard;
-    const struct lengths *lengths = &scheduler->point->spec.lengths;
     /* By stage and place, so that the measured lengths do not depend on how the warm-up went. */
     uint64_t place = (uint64_t)(scheduler->drawn[stage]++ * shard->count + shard->index);
     struct random random =
@@ -114,8 +165,9 @@ struct request_record scheduler_draw(struct scheduler *scheduler, enum stage sta
     struct request_record request = request_record_new(stage);
     scheduler->latest_id += shard->count;
     request.id = scheduler->latest_id;
-    request.asked_input_tokens = range_draw(lengths->input, &random);
-    request.asked_output_tokens = range_draw(lengths->output, &random);
+    size_t index =
+        class_of_request(&scheduler->point->spec, scheduler->settings.seed + stage, place);
+    scheduler_give_class(scheduler, &request, index, &random);
     return request;
 }
 
@@ -135,6 +187,7 @@ static void begin_flight(struct scheduler *scheduler, const struct dispatch *dis
                               .ordinal = latest_ordinal(scheduler, request),
                               .prompt_tokens = prompt_tokens,
                               .output_tokens = request->asked_output_tokens,
+                              .request_class = request->request_class,
                               .is_opener = is_opener};
     TAILQ_INSERT_TAIL(&scheduler->flights, flight, place);
     scheduler->unanswered_openers += is_opener;
@@ -145,29 +198,41 @@ static void begin_flight(struct scheduler *scheduler, const struct dispatch *dis
 static int32_t choose_prompt(struct scheduler *scheduler, struct dispatch *dispatch) {
     struct request_record *request = &dispatch->record;
     struct request_spec *spec = &dispatch->spec;
-    *spec = generator_next(&scheduler->generator, request->stage == STAGE_WARMUP,
+    struct class_state *own = &scheduler->classes[request->request_class];
+    struct point_recording *point = scheduler->point;
+    *spec = generator_next(&own->generator, request->stage == STAGE_WARMUP,
                            request->asked_input_tokens, request->asked_output_tokens);
     /* An open loop's arrivals take turns. A closed loop keeps the replicas' streams even. */
     dispatch->replica =
         replica_least_loaded(scheduler->streams ? scheduler->in_flight_by_replica : NULL,
                              scheduler->settings.replica_count, &scheduler->next_replica);
-    priming_choose_group(&scheduler->priming, spec, dispatch->replica, request->id);
-    if (scheduler->plays.prefix_ids && !scheduler->plays.prefix_ids[spec->group])
-        scheduler->plays.prefix_ids[spec->group] = request->id;
+    priming_choose_group(&own->priming, spec, dispatch->replica, request->id);
+    if (own->plays.prefix_ids && !own->plays.prefix_ids[spec->group])
+        own->plays.prefix_ids[spec->group] = request->id;
     request->asked_input_tokens = spec->total_input_tokens;
     request->shared_tokens = spec->shared_tokens;
     request->row = (int32_t)spec->row;
     if (request->stage == STAGE_MEASURE)
-        scheduler->point->prompts_used = (int64_t)scheduler->generator.items;
+        *(point->classes ? &point->classes[request->request_class].prompts_used
+                         : &point->prompts_used) = (int64_t)own->generator.items;
     return generator_prompt_tokens(spec);
 }
 
 static int32_t choose_step(struct scheduler *scheduler, struct dispatch *dispatch) {
     const struct slot *slot = dispatch->slot;
     struct session *session = slot->session;
+    struct class_state *own = &scheduler->classes[session->request_class];
     int32_t prompt_tokens = session_send(slot, &dispatch->record);
+    if (session->is_lone_request) {
+        struct random random =
+            random_keyed(scheduler->settings.seed ^ session->request_class,
+                         own->lone_requests++ * (uint64_t)scheduler->settings.shard.count +
+                             (uint64_t)scheduler->settings.shard.index);
+        scheduler_give_class(scheduler, &dispatch->record, session->request_class, &random);
+        return choose_prompt(scheduler, dispatch);
+    }
     dispatch->replica = session->replica; /* which has its history cached */
-    dispatch->spec = (struct request_spec){&scheduler->generator, &session->play, slot->cue,
+    dispatch->spec = (struct request_spec){&own->generator, &session->play, slot->cue,
                                            .group = session->play.group,
                                            .output_tokens = dispatch->record.asked_output_tokens};
     return prompt_tokens;
@@ -310,7 +375,7 @@ struct decision scheduler_next(struct scheduler *scheduler, struct worker_part *
         scheduler_end(scheduler, ENDING_REFUSED, now_ns);
     if (scheduler->has_ended)
         return (struct decision){.action = ACTION_STOP};
-    if (scheduler->stages.is_priming && priming_is_done(&scheduler->priming, &scheduler->flights))
+    if (scheduler->stages.is_priming && is_primed(scheduler))
         scheduler->stages.is_priming = false;
     struct decision decision = scheduler->pacer->next(scheduler, part, now_ns, dispatch);
     if (decision.action == ACTION_WAIT && !part->index)
@@ -407,7 +472,8 @@ static void reopen_window(struct scheduler *scheduler) {
         scheduler->drawn[STAGE_MEASURE] + scheduler->drawn[STAGE_COOLDOWN];
     scheduler->drawn[STAGE_MEASURE] = scheduler->drawn[STAGE_COOLDOWN] = 0;
     scheduler->wakes_workers = true;
-    generator_rewind(&scheduler->generator);
+    for (size_t i = 0; i < scheduler->class_count; i++)
+        generator_rewind(&scheduler->classes[i].generator);
     stage_tracker_measure_afresh(&scheduler->stages);
 }
 
@@ -424,16 +490,18 @@ static void excuse_empty_reply(struct request_record *request) {
 /* Only the point's start may be warmed away: a second slow spell has had a fast one before it. */
 static bool began_slowly(const struct scheduler *scheduler) {
     return scheduler->stages.measured.start_slowdown > 0 &&
-           !scheduler->point->slow_start.duration_ns && generator_can_rewind(&scheduler->generator);
+           !scheduler->point->slow_start.duration_ns && can_rewind(scheduler);
 }
 
 static void give_slot_back(struct scheduler *scheduler, struct slot *slot, int64_t done_ns) {
-    if (scheduler->sessions.plays)
+    if (scheduler->sessions.classes)
         slots_spare(&scheduler->slots, slot);
     else
         slots_pause(&scheduler->slots, slot,
-                    done_ns + time_range_draw(scheduler->settings.workload->options->think,
-                                              &scheduler->thinking));
+                    done_ns +
+                        time_range_draw(
+                            scheduler->settings.workload[slot->flight.request_class].options->think,
+                            &scheduler->thinking));
 }
 
 void scheduler_finish(struct scheduler *scheduler, struct worker_part *part,
@@ -524,10 +592,10 @@ double scheduler_share_in_window(const struct scheduler *scheduler,
 }
 
 bool scheduler_keeps_gaps(const struct scheduler *scheduler, struct worker_part *part,
-                          struct histogram *itl, const struct request_record *request) {
+                          struct point_recording *recording, const struct request_record *request) {
     int64_t first_id = scheduler->first_measured_id;
     if (part->first_measured_id != first_id)
-        memset(itl, 0, sizeof *itl);
+        point_recording_forget_gaps(recording);
     part->first_measured_id = first_id;
     return request && request->stage == STAGE_MEASURE && request->id >= first_id;
 }

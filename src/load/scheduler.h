@@ -6,10 +6,10 @@
 
 #include <stdatomic.h>
 
+#include "load/class_state.h"
 #include "load/closed_loop.h"
 #include "load/open_loop.h"
 #include "load/openers.h"
-#include "load/priming.h"
 #include "load/refusals.h"
 #include "load/session.h"
 #include "load/session_loop.h"
@@ -19,8 +19,8 @@
 #include "workload/generator.h"
 
 struct scheduler_settings {
-    struct workload *workload;
-    uint64_t seed, serial; /* these and point_index are as in struct load_job */
+    struct workload *workload; /* the first of one for each class */
+    uint64_t seed, serial;     /* these and point_index are as in struct load_job */
     int64_t point_index, workers;
     size_t replica_count;
     struct shard shard;
@@ -48,7 +48,6 @@ struct scheduler {
     struct flights flights;
     struct answers answers;
     struct openers openers;
-    struct priming priming;
     bool ignores_lengths; /* an opener failed, or made more or less than it asked for */
     int reopenings;       /* of the window, because it had opened during a transient */
     int64_t next_review_ns;
@@ -59,10 +58,10 @@ struct scheduler {
     } cooldown;
     struct closed_loop closed;
     struct open_loop open;
-    struct generator generator;
+    struct class_state *classes;
+    size_t class_count;
     struct slots slots;
-    /* These three are used only with sessions. */
-    struct plays plays;
+    /* These two are used only with sessions. */
     struct sessions sessions;
     struct session_loop session_loop;
     struct refusals refusals;
@@ -166,7 +165,8 @@ void scheduler_count_output(struct scheduler *scheduler, struct dispatch *dispat
 /* The share of the request's output so far that arrived inside the window. */
 double scheduler_share_in_window(const struct scheduler *scheduler,
                                  const struct dispatch *dispatch);
-/* Whether the gaps of a request that has ended belong in `itl`, which it empties if the window has
- * opened again. `request` is NULL for a last look at the end of the point. */
+/* Whether the gaps of a request that has ended belong in the worker's recording, whose gaps it
+ * forgets if the window has opened again. `request` is NULL for a last look at the end of the
+ * point. */
 bool scheduler_keeps_gaps(const struct scheduler *scheduler, struct worker_part *part,
-                          struct histogram *itl, const struct request_record *request);
+                          struct point_recording *recording, const struct request_record *request);

@@ -9,17 +9,21 @@ struct step_state {
     bool is_past; /* its session was joined after it */
 };
 
-void sessions_init(struct sessions *sessions, struct plays *plays, struct slots *slots,
+void sessions_init(struct sessions *sessions, struct class_state *classes, struct slots *slots,
                    size_t replica_count, size_t first_replica) {
-    *sessions = (struct sessions){plays, slots,
+    *sessions = (struct sessions){classes, slots,
                                   .live_by_replica = alloc_zeroed(replica_count, sizeof(int64_t)),
                                   .replica_count = replica_count, .next_replica = first_replica};
     TAILQ_INIT(&sessions->live);
 }
 
-static struct session *add_session(struct sessions *sessions, uint32_t script) {
+static struct session *add_session(struct sessions *sessions, size_t request_class,
+                                   uint32_t script) {
     struct session *session = alloc_zeroed(1, sizeof *session);
-    play_init(&session->play, sessions->plays, script);
+    struct class_state *own = &sessions->classes[request_class];
+    session->request_class = (uint8_t)request_class;
+    session->is_lone_request = !(own->spec.session_requests > 0);
+    play_init(&session->play, &own->plays, script);
     session->steps = alloc_zeroed(session->play.script->step_count, sizeof *session->steps);
     session->replica = replica_least_loaded(sessions->live_by_replica, sessions->replica_count,
                                             &sessions->next_replica);
@@ -85,8 +89,11 @@ bool session_release(struct sessions *sessions, struct session *session, int64_t
     return session->steps_left;
 }
 
-void sessions_begin(struct sessions *sessions, int64_t idle_ns, int64_t start_ns) {
-    struct session *session = add_session(sessions, repertoire_take(&sessions->plays->repertoire));
+void sessions_begin(struct sessions *sessions, size_t request_class, int64_t idle_ns,
+                    int64_t start_ns) {
+    struct session *session =
+        add_session(sessions, request_class,
+                    repertoire_take(&sessions->classes[request_class].plays.repertoire));
     lay_out_steps(session, NULL);
     session_release(sessions, session, start_ns);
     session->frontier_ns = idle_ns;
@@ -102,8 +109,9 @@ static void pause_next_primer(struct sessions *sessions, struct session *session
     pause_slot(sessions, session, cue, 0);
 }
 
-void sessions_join(struct sessions *sessions, struct join join, uint32_t hurried_steps) {
-    struct session *session = add_session(sessions, join.script);
+void sessions_join(struct sessions *sessions, size_t request_class, struct join join,
+                   uint32_t hurried_steps) {
+    struct session *session = add_session(sessions, request_class, join.script);
     session->is_held = true;
     session->primers = join_primers(&join, &session->play, hurried_steps, &session->primer_count);
     lay_out_steps(session, &join);
@@ -118,6 +126,9 @@ int32_t session_send(const struct slot *slot, struct request_record *request) {
     session->in_flight++;
     request->session = session->first_id;
     request->turn = (uint16_t)(slot->cue.step + 1);
+    request->request_class = session->request_class;
+    if (session->is_lone_request)
+        return 0;
     request->row = (int32_t)session->play.script->number;
     request->asked_output_tokens = play_output_tokens(&session->play, slot->cue.step);
     return play_send(&session->play, slot->cue, request);
@@ -125,7 +136,7 @@ int32_t session_send(const struct slot *slot, struct request_record *request) {
 
 static void wake_followers(struct sessions *sessions, struct session *session, uint32_t step,
                            const struct request_record *request) {
-    const struct repertoire *repertoire = &sessions->plays->repertoire;
+    const struct repertoire *repertoire = &session->play.plays->repertoire;
     for (uint32_t next = repertoire->first_followers[session->play.script->first_step + step];
          next;) {
         const struct follower *follower = &repertoire->followers[next - 1];
@@ -142,7 +153,8 @@ bool session_finish(struct sessions *sessions, const struct slot *slot,
                     struct request_record *request) {
     struct session *session = slot->session;
     struct cue cue = slot->cue;
-    play_finish(&session->play, cue, request);
+    if (!session->is_lone_request)
+        play_finish(&session->play, cue, request);
     session->in_flight--;
     /* A user who stops a reply goes on with the conversation. */
     if (request->outcome != OUTCOME_OK && request->outcome != OUTCOME_ABANDONED &&

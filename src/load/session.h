@@ -2,11 +2,14 @@
  * longer waits for another. */
 #pragma once
 
+#include "load/class_state.h"
 #include "load/joining.h"
 #include "load/slot.h"
 
 struct session {
     struct play play;
+    uint8_t request_class;
+    bool is_lone_request; /* of a class without sessions: its play has only its timing */
     struct step_state *steps;
     uint32_t steps_left, in_flight;
     size_t replica;
@@ -21,7 +24,7 @@ struct session {
 };
 
 struct sessions {
-    struct plays *plays;
+    struct class_state *classes;
     struct slots *slots;
     TAILQ_HEAD(, session) live;
     int64_t *live_by_replica;
@@ -31,13 +34,15 @@ struct sessions {
 };
 
 /* The sessions must not move afterwards. */
-void sessions_init(struct sessions *sessions, struct plays *plays, struct slots *slots,
+void sessions_init(struct sessions *sessions, struct class_state *classes, struct slots *slots,
                    size_t replica_count, size_t first_replica);
-/* Begins the repertoire's next session at `start_ns`, for a user who has been idle since `idle_ns`.
+/* Begins the class's next session at `start_ns`, for a user who has been idle since `idle_ns`.
  */
-void sessions_begin(struct sessions *sessions, int64_t idle_ns, int64_t start_ns);
+void sessions_begin(struct sessions *sessions, size_t request_class, int64_t idle_ns,
+                    int64_t start_ns);
 /* Begins a session part-way through, and holds it. See join_primers for `hurried_steps`. */
-void sessions_join(struct sessions *sessions, struct join join, uint32_t hurried_steps);
+void sessions_join(struct sessions *sessions, size_t request_class, struct join join,
+                   uint32_t hurried_steps);
 /* Lets a held session go on, once it is primed. Returns whether it has anything left to send. */
 bool session_release(struct sessions *sessions, struct session *session, int64_t now_ns);
 /* Fills in what the session knows of the slot's request, whose record is drawn. Returns an estimate

@@ -1,5 +1,7 @@
 #include "load/session_loop.h"
 
+#include "base/memory.h"
+#include "load/class_choice.h"
 #include "load/pacer.h"
 #include "load/plan_stages.h"
 
@@ -35,6 +37,17 @@ static bool joins_sessions(const struct scheduler *scheduler) {
     return scheduler->point->spec.start == START_STAGGERED;
 }
 
+static void init_joinings(struct scheduler *scheduler) {
+    struct joinings *joinings = &scheduler->session_loop.joinings;
+    joinings->count = scheduler->class_count;
+    joinings->classes = alloc_zeroed(joinings->count, sizeof *joinings->classes);
+    for (size_t i = 0; i < joinings->count; i++) {
+        joining_init(&joinings->classes[i], &scheduler->classes[i].plays.repertoire,
+                     !is_at_a_rate(scheduler));
+        joinings->classes[i].share = class_share_of_sessions(&scheduler->point->spec, i);
+    }
+}
+
 static void init(struct scheduler *scheduler) {
     const struct point_spec *spec = &scheduler->point->spec;
     const struct shard *shard = &scheduler->settings.shard;
@@ -45,42 +58,65 @@ static void init(struct scheduler *scheduler) {
     loop->population.rate_per_s = loop->backlog.offered_per_s =
         plan_stages_first_rate(spec) / (double)shard->count;
     if (joins_sessions(scheduler))
-        joining_init(&loop->joining, &scheduler->plays.repertoire, !is_at_a_rate(scheduler));
+        init_joinings(scheduler);
 }
 
 /* Beginning sessions. */
 
-static int64_t rest_ns(struct scheduler *scheduler) {
-    return time_range_draw(scheduler->plays.repertoire.rest, &scheduler->session_loop.random);
-}
-
 static void begin_session(struct scheduler *scheduler, int64_t idle_ns, int64_t start_ns) {
+    const struct shard *shard = &scheduler->settings.shard;
     if (scheduler->session_loop.sessions_left <= 0)
         return;
     scheduler->session_loop.sessions_left--;
-    sessions_begin(&scheduler->sessions, idle_ns, start_ns);
+    size_t index =
+        class_of_session(&scheduler->point->spec, scheduler->settings.seed,
+                         (uint64_t)(scheduler->sessions.begun * shard->count + shard->index));
+    sessions_begin(&scheduler->sessions, index, idle_ns, start_ns);
 }
 
 static void end_session(struct scheduler *scheduler, struct session *session, int64_t now_ns) {
     int64_t idle_ns = session->frontier_ns;
+    struct time_range rest = session->play.plays->repertoire.rest;
     session_end(&scheduler->sessions, session);
     if (!is_at_a_rate(scheduler))
-        begin_session(scheduler, idle_ns, max_i64(idle_ns + rest_ns(scheduler), now_ns));
+        begin_session(
+            scheduler, idle_ns,
+            max_i64(idle_ns + time_range_draw(rest, &scheduler->session_loop.random), now_ns));
+}
+
+static void join_class(struct scheduler *scheduler, size_t index, int64_t count, uint64_t seed) {
+    struct session_loop *loop = &scheduler->session_loop;
+    struct joining *joining = &loop->joinings.classes[index];
+    struct repertoire *repertoire = &scheduler->classes[index].plays.repertoire;
+    const struct rules *rules = rules_of(scheduler);
+    for (int64_t i = 0; i < count; i++) {
+        double share = rules->first_share +
+                       (rules->last_share - rules->first_share) * random_unit(&loop->random);
+        sessions_join(&scheduler->sessions, index,
+                      share > 0 ? joining_at(joining, repertoire_take(repertoire), share)
+                                : joining_choose(joining, i, count, seed),
+                      rules->hurried_steps);
+    }
 }
 
 static void join_sessions(struct scheduler *scheduler, int64_t count) {
     struct session_loop *loop = &scheduler->session_loop;
-    const struct rules *rules = rules_of(scheduler);
     uint64_t seed = random_next(&loop->random);
-    for (int64_t i = 0; i < count; i++) {
-        double share = rules->first_share +
-                       (rules->last_share - rules->first_share) * random_unit(&loop->random);
-        sessions_join(&scheduler->sessions,
-                      share > 0 ? joining_at(&loop->joining,
-                                             repertoire_take(&scheduler->plays.repertoire), share)
-                                : joining_choose(&loop->joining, i, count, seed),
-                      rules->hurried_steps);
+    double shift = random_unit(&(struct random){seed});
+    int64_t joined = 0;
+    for (size_t i = 0; i < loop->joinings.count; i++) {
+        int64_t up_to = joinings_live_up_to(&loop->joinings, i, count, shift);
+        join_class(scheduler, i, up_to - joined, seed + i);
+        joined = up_to;
     }
+}
+
+static int64_t mean_rest_ns(const struct scheduler *scheduler) {
+    int64_t rest_ns = 0;
+    for (size_t i = 0; i < scheduler->class_count; i++)
+        rest_ns += llround(class_share_of_sessions(&scheduler->point->spec, i) *
+                           (double)time_range_mean_ns(scheduler->classes[i].plays.repertoire.rest));
+    return rest_ns;
 }
 
 static void release_sessions(struct scheduler *scheduler, int64_t now_ns) {
@@ -130,12 +166,12 @@ static void start_playing(struct scheduler *scheduler, int64_t now_ns) {
     if (!joins_sessions(scheduler))
         stage_tracker_advance(&scheduler->stages, now_ns);
     if (spec->plays_once && scheduler->stages.stage == STAGE_MEASURE)
-        loop->sessions_left = (int64_t)scheduler->plays.repertoire.scripts->count;
+        loop->sessions_left = (int64_t)scheduler->classes->plays.repertoire.scripts->count;
     if (is_at_a_rate(scheduler))
         start_arrivals(scheduler, now_ns);
     release_sessions(scheduler, now_ns);
     /* Users who think begin one after another, or they would come in bursts ever after. */
-    int64_t spread_ns = time_range_mean_ns(scheduler->plays.repertoire.rest);
+    int64_t spread_ns = mean_rest_ns(scheduler);
     for (int64_t i = scheduler->sessions.live_count; i < scheduler->streams; i++) {
         int64_t start_ns =
             now_ns + llround((double)spread_ns * (double)i / (double)scheduler->streams);
@@ -146,8 +182,8 @@ static void start_playing(struct scheduler *scheduler, int64_t now_ns) {
 static void start_priming(struct scheduler *scheduler, int64_t now_ns) {
     struct session_loop *loop = &scheduler->session_loop;
     enter(scheduler, SESSIONS_PRIMING, now_ns);
-    joining_set_pace(&loop->joining, loop->joining.pace);
-    double live = is_at_a_rate(scheduler) ? loop->population.rate_per_s * loop->joining.session_s
+    joinings_set_pace(&loop->joinings, loop->joinings.pace);
+    double live = is_at_a_rate(scheduler) ? loop->population.rate_per_s * loop->joinings.session_s
                                           : (double)scheduler->streams;
     loop->population.expected = round(fmin(live, MOST_JOINED));
     join_sessions(scheduler, (int64_t)loop->population.expected);
@@ -179,10 +215,11 @@ static struct request_record draw_unmeasured(struct scheduler *scheduler) {
 }
 
 static struct decision send_alone(struct scheduler *scheduler, struct worker_part *part,
-                                  int64_t now_ns, int32_t output_tokens,
+                                  int64_t now_ns, size_t request_class, int32_t output_tokens,
                                   struct dispatch *dispatch) {
-    const struct workload *workload = scheduler->settings.workload;
+    const struct workload *workload = &scheduler->settings.workload[request_class];
     dispatch->record = draw_unmeasured(scheduler);
+    dispatch->record.request_class = (uint8_t)request_class;
     dispatch->record.asked_input_tokens = SCOUT_INPUT_TOKENS +
                                           (int32_t)workload->options->shared_prefix_tokens +
                                           prompts_shared_tokens(&workload->prompts);
@@ -223,8 +260,10 @@ static struct decision next_priming(struct scheduler *scheduler, struct worker_p
     }
     if (scheduler->refusals.backoff.until_ns > now_ns)
         return decision_to_wait(scheduler->refusals.backoff.until_ns);
-    if (scheduler->priming.unsent && scheduler->in_flight < MOST_PRIMERS && has_room(scheduler))
-        return send_alone(scheduler, part, now_ns, 1, dispatch);
+    for (size_t i = 0; i < scheduler->class_count; i++)
+        if (scheduler->classes[i].priming.unsent && scheduler->in_flight < MOST_PRIMERS &&
+            has_room(scheduler))
+            return send_alone(scheduler, part, now_ns, i, 1, dispatch);
     /* A prefix is prefilled once, and not by each session that has it. */
     if (scheduler->stages.is_priming)
         return decision_to_wait(NEVER_NS);
@@ -263,7 +302,7 @@ static void settle_population(struct scheduler *scheduler, int64_t now_ns) {
     if (scheduler->stages.stage != STAGE_WARMUP || scheduler->stages.is_overloaded)
         return;
     int64_t missing =
-        population_review(&loop->population, &loop->joining, scheduler->sessions.live_count,
+        population_review(&loop->population, &loop->joinings, scheduler->sessions.live_count,
                           scheduler->in_flight, now_ns);
     scheduler->stages.is_overloaded |= loop->population.is_overloaded;
     loop->added += missing;
@@ -283,9 +322,9 @@ static bool is_filling(const struct scheduler *scheduler, int64_t now_ns) {
         return !loop->population.is_settled;
     if (!loop->played)
         return true;
-    double latency_s = fmax(loop->played_latencies_s / loop->played, loop->joining.latency_s);
+    double latency_s = fmax(loop->played_latencies_s / loop->played, loop->joinings.latency_s);
     return ns_to_s(now_ns - loop->phase_start_ns) <
-           loop->joining.cycle_s - loop->joining.latency_s + latencies * latency_s;
+           loop->joinings.cycle_s - loop->joinings.latency_s + latencies * latency_s;
 }
 
 /* A window's figures say little of the workload while they are those of a few sessions. */
@@ -300,7 +339,7 @@ static void advance_stage(struct scheduler *scheduler, int64_t now_ns) {
     struct stage_tracker *stages = &scheduler->stages;
     stages->is_unsettled = stages->stage == STAGE_WARMUP ? is_filling(scheduler, now_ns)
                                                          : has_too_few_sessions(scheduler);
-    stages->cycle_ns = llround(loop->joining.cycle_s * 1e9);
+    stages->cycle_ns = llround(loop->joinings.cycle_s * 1e9);
     stage_tracker_advance(stages, now_ns);
     if (stages->stage == STAGE_MEASURE && !scheduler->window_start_ns) {
         scheduler->window_start_ns = now_ns;
@@ -350,7 +389,8 @@ static struct decision wait_for(const struct scheduler *scheduler, int64_t wake_
 /* A whole window's warm-up has drained, and its sessions start afresh. */
 static struct decision restart(struct scheduler *scheduler, int64_t now_ns) {
     sessions_end_all(&scheduler->sessions);
-    repertoire_rewind(&scheduler->plays.repertoire);
+    for (size_t i = 0; i < scheduler->class_count; i++)
+        repertoire_rewind(&scheduler->classes[i].plays.repertoire);
     start_playing(scheduler, now_ns);
     return (struct decision){.action = ACTION_ASK_AGAIN};
 }
@@ -425,6 +465,13 @@ static struct decision next_unbegun(struct scheduler *scheduler, struct worker_p
     return (struct decision){.action = ACTION_ASK_AGAIN};
 }
 
+static size_t first_class_with_sessions(const struct scheduler *scheduler) {
+    size_t index = 0;
+    while (!(scheduler->classes[index].spec.session_requests > 0))
+        index++;
+    return index;
+}
+
 static struct decision next(struct scheduler *scheduler, struct worker_part *part, int64_t now_ns,
                             struct dispatch *dispatch) {
     switch (scheduler->session_loop.phase) {
@@ -433,7 +480,8 @@ static struct decision next(struct scheduler *scheduler, struct worker_part *par
     case SESSIONS_SCOUTING:
         return scheduler->in_flight
                    ? decision_to_wait(NEVER_NS)
-                   : send_alone(scheduler, part, now_ns, SCOUT_OUTPUT_TOKENS, dispatch);
+                   : send_alone(scheduler, part, now_ns, first_class_with_sessions(scheduler),
+                                SCOUT_OUTPUT_TOKENS, dispatch);
     case SESSIONS_PRIMING:
         return next_priming(scheduler, part, now_ns, dispatch);
     default:
@@ -466,7 +514,7 @@ static void finish(struct scheduler *scheduler, struct worker_part *part, struct
         loop->unblocked_ns = request->done_ns;
     loop->idle_since_ns = request->done_ns;
     if (loop->phase == SESSIONS_SCOUTING && !scheduler->has_ended) {
-        loop->joining.pace = pace_of_scout(request);
+        loop->joinings.pace = pace_of_scout(request);
         start_priming(scheduler, request->done_ns);
     } else if (dispatch->slot->is_primer) {
         loop->primers--;

@@ -13,7 +13,7 @@ struct session_loop {
         SESSIONS_PRIMING,
         SESSIONS_PLAYING
     } phase;
-    struct joining joining; /* for a staggered start */
+    struct joinings joinings; /* for a staggered start */
     struct random random;
     int64_t phase_start_ns;
     int64_t sessions_left;             /* to begin */

@@ -20,8 +20,11 @@ int32_t shortening_choose_opener(struct scheduler *scheduler, struct request_rec
     struct random random =
         random_keyed(~scheduler->settings.seed, (uint64_t)(request->id % IDS_PER_POINT));
     struct opener opener = openers_draw(&scheduler->openers, tokens, &random);
+    if (opener.whole.request_class != request->request_class)
+        scheduler_give_class(scheduler, request, opener.whole.request_class, &random);
     if (opener.whole.warmup_row >= 0)
-        generator_choose_warmup_row(&scheduler->generator, opener.whole.warmup_row);
+        generator_choose_warmup_row(&scheduler->classes[request->request_class].generator,
+                                    opener.whole.warmup_row);
     else if (request->asked_output_tokens)
         request->asked_output_tokens = opener.whole.tokens;
     return opener.tokens;
@@ -46,7 +49,7 @@ static int32_t cooldown_tokens(struct scheduler *scheduler, int64_t now_ns) {
     const double margin = 1.05, margin_tokens = 4;
     const int64_t rest_per_flight_ns = 2 * NS_PER_US;
     bool joins_sessions =
-        scheduler->sessions.plays && scheduler->point->spec.start == START_STAGGERED;
+        scheduler->sessions.classes && scheduler->point->spec.start == START_STAGGERED;
     if (!(shortening_works(scheduler) || joins_sessions) || !scheduler->answers.are_streamed)
         return 0;
     if (now_ns >= scheduler->cooldown.until_ns) {

@@ -282,7 +282,7 @@ void worker_run(struct worker *worker) {
         tally_add(&worker->recording->lateness, lateness_at(&worker->lateness, now_ns));
     }
     give_up(worker);
-    scheduler_keeps_gaps(&worker->group->scheduler, &worker->part, &worker->recording->itl, NULL);
+    scheduler_keeps_gaps(&worker->group->scheduler, &worker->part, worker->recording, NULL);
     worker->recording->end_ns = clock_now_ns();
     worker->recording->cpu_ns = clock_thread_cpu_ns();
     connection_release_thread();

@@ -23,7 +23,7 @@ static bool check_needs(const struct settings *settings, const struct option *op
                 option->needs + first + (option->needs[first] != 0));
 }
 
-bool combinations_check(const struct settings *settings, struct error *err) {
+bool combinations_check_rivals(const struct settings *settings, struct error *err) {
     for (size_t i = 0; i < settings->count; i++) {
         const struct setting *setting = &settings->items[i];
         const struct option *option = setting->option;
@@ -32,9 +32,17 @@ bool combinations_check(const struct settings *settings, struct error *err) {
                 return fail(err, "--%s and --%s cannot go together; leave one out",
                             settings->items[j].option->name, option->name) ||
                        setting_locate(setting, err);
-        if (option->needs && !check_needs(settings, option, err))
-            return setting_locate(setting, err);
     }
+    return true;
+}
+
+bool combinations_check(const struct settings *settings, struct error *err) {
+    if (!combinations_check_rivals(settings, err))
+        return false;
+    for (const struct setting *setting = settings->items;
+         setting < settings->items + settings->count; setting++)
+        if (setting->option->needs && !check_needs(settings, setting->option, err))
+            return setting_locate(setting, err);
     return true;
 }
 

@@ -5,6 +5,8 @@
 
 /* Refuses settings that exclude each other, or that lack one that they need. */
 bool combinations_check(const struct settings *settings, struct error *err);
+/* Only the first half of that. */
+bool combinations_check_rivals(const struct settings *settings, struct error *err);
 /* The later flag that replaces `flag`, or NULL. */
 const struct setting *combinations_replacement(const struct settings *flags,
                                                const struct setting *flag);

@@ -90,13 +90,16 @@ bool conditions_check_idle(const struct plan *plans, size_t count, struct error 
     for (const struct option *row = NULL; (row = options_next(plans->table, row));) {
         const struct plan *idle = NULL;
         bool has_effect = false;
-        for (const struct plan *plan = plans; row->idle && plan < plans + count; plan++) {
-            const struct setting *setting = setting_in_force(plan, row);
-            if (!setting)
-                continue;
-            has_effect |=
-                !row->idle->holds(plan) || (setting->file && row->idle->spares_plan_files);
-            idle = plan;
+        for (const struct plan *whole = plans; row->idle && whole < plans + count; whole++) {
+            for (size_t i = 0; i < plan_class_count(whole); i++) {
+                const struct plan *plan = plan_class(whole, i);
+                const struct setting *setting = setting_in_force(plan, row);
+                if (!setting)
+                    continue;
+                has_effect |=
+                    !row->idle->holds(plan) || (setting->file && row->idle->spares_plan_files);
+                idle = plan;
+            }
         }
         if (!idle || has_effect)
             continue;

@@ -68,14 +68,6 @@ static json_t *stored_keys(const struct plan *plan) {
         {"length", spell_length(load)}, {"slo", json_null()}, {"seed", json_integer(work->seed)});
 }
 
-/* The row's `key`, or else its name with underscores. The caller frees it. */
-static char *key_of(const struct option *row) {
-    char *key = copy_text(row->key ? row->key : row->name);
-    for (char *dash = strchr(key, '-'); dash; dash = strchr(dash, '-'))
-        *dash = '_';
-    return key;
-}
-
 /* NULL if the option has its default. A type with no spelling of its own is taken as written. */
 static json_t *spell_by_row(const struct plan *plan, const struct plan *defaults,
                             const struct option *row) {
@@ -103,7 +95,7 @@ json_t *plan_fingerprint(const struct plan *plan) {
         const struct option *row = &plan->table->rows[i];
         if (!row->name || row->key || row->traits & NOT_COMPARED)
             continue;
-        char *key = key_of(row);
+        char *key = option_key(row);
         json_t *value = spell_by_row(plan, &defaults, row);
         if (value)
             json_object_set_new(fingerprint, key, value);
@@ -134,7 +126,7 @@ bool plan_check_allow_different(const struct plan *plan, struct error *err) {
     for (size_t i = 0; i < plan->table->count; i++) {
         const struct option *row = &plan->table->rows[i];
         if (row->name && (!(row->traits & NOT_COMPARED) || row->traits & RESUMES_IF_ALLOWED))
-            text_store_keep(&known, key_of(row));
+            text_store_keep(&known, option_key(row));
     }
     struct span rest = span_of(FIELDS_OF_NO_OPTION), field;
     while (span_split(&rest, " ", &field))

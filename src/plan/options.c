@@ -40,6 +40,20 @@ const struct option *options_find(const struct option_table *table, struct span 
     return found;
 }
 
+char *option_key(const struct option *option) {
+    char *key = copy_text(option->key ? option->key : option->name);
+    for (char *dash = strchr(key, '-'); dash; dash = strchr(dash, '-'))
+        *dash = '_';
+    return key;
+}
+
+void setting_place_path(struct setting *setting, struct text_store *texts) {
+    const char *slash = setting->file ? strrchr(setting->file, '/') : NULL, *text = setting->text;
+    if (slash && setting->option->type->form == VALUE_PATH && *text && *text != '/')
+        setting->text = text_store_keep(
+            texts, format_text("%.*s/%s", (int)(slash - setting->file), setting->file, text));
+}
+
 const struct setting *settings_find(const struct settings *settings, const char *name) {
     for (size_t i = settings->count; i--;)
         if (!strcmp(settings->items[i].option->name, name))

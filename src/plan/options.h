@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/memory.h"
 #include "plan/values.h"
 
 enum option_trait {
@@ -98,6 +99,11 @@ const struct option *options_next(const struct option_table *table, const struct
 const struct option *options_find(const struct option_table *table, struct span name,
                                   const char **nearest);
 
+/* Its key in the fingerprint. The caller frees it. */
+char *option_key(const struct option *option);
+
+/* A path in a plan file is relative to that file. */
+void setting_place_path(struct setting *setting, struct text_store *texts);
 /* The last setting of an option, or NULL. */
 const struct setting *settings_find(const struct settings *settings, const char *name);
 /* Puts the flag, or the file, line and key, before the message. Returns false. */

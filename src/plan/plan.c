@@ -9,9 +9,18 @@
 #include "base/text.h"
 #include "plan/combinations.h"
 #include "plan/conditions.h"
+#include "plan/mix.h"
 
 bool plan_is(const struct plan *plan, unsigned commands) {
     return plan->table->command_bit & commands;
+}
+
+size_t plan_class_count(const struct plan *plan) {
+    return plan->class_count ? plan->class_count : 1;
+}
+
+const struct plan *plan_class(const struct plan *plan, size_t index) {
+    return plan->class_count ? &plan->classes[index] : plan;
 }
 
 bool plan_has(const struct plan *plan, const char *option) {
@@ -96,7 +105,7 @@ static bool searches(const struct plan *plan, enum load_kind kind) {
 }
 
 static bool check_search(const struct plan *plan, struct error *err) {
-    if (!plan->load.find_max)
+    if (!plan->load.find_max || plan->class_name)
         return true;
     const struct number_list *bounds = plan_loads(plan);
     if (!slo_is_set(&plan->rules.slo))
@@ -110,7 +119,7 @@ static bool check_search(const struct plan *plan, struct error *err) {
         return fail(err, "--find-max rate and --concurrency cannot go together; leave one out");
     if (bounds->count > 2 || (bounds->count == 2 && bounds->items[0] > bounds->items[1]))
         return fail(err, "with --find-max, give the lowest load, or the lowest and the highest");
-    return (plan->workload.lengths.count == 1 && plan->load.repeats == 1) ||
+    return (plan_class(plan, 0)->workload.lengths.count == 1 && plan->load.repeats == 1) ||
            fail(err, "--find-max searches once, at one pair of lengths; for several, use --vary");
 }
 
@@ -278,6 +287,24 @@ static void fill_in_defaults(struct plan *plan) {
             text_store_keep(&plan->texts, format_text("%016" PRIx64, random_fresh_seed()));
 }
 
+static bool complete_alone(struct plan *plan, struct error *err) {
+    if (!combinations_check(&plan->settings, err))
+        return false;
+    fill_in_defaults(plan);
+    return conditions_check_misplaced(plan, err) && check_load(plan, err) &&
+           check_rate_plan(plan, err) && check_search(plan, err) && check_media(plan, err) &&
+           check_work(plan, err);
+}
+
+/* A setting of the whole is checked in each class, since a class may give what it needs. */
+static bool complete_with_classes(struct plan *plan, struct error *err) {
+    if (!combinations_check_rivals(&plan->settings, err))
+        return false;
+    fill_in_defaults(plan);
+    return check_load(plan, err) && check_rate_plan(plan, err) && mix_complete(plan, err) &&
+           check_search(plan, err);
+}
+
 bool plan_complete(struct plan *plan, struct error *err) {
     const struct option_table *table = plan->table;
     plan->rules.gpu_hour_price = NAN;
@@ -306,12 +333,7 @@ bool plan_complete(struct plan *plan, struct error *err) {
         return fail(
             err,
             "--url is missing; say where the server listens, like --url http://127.0.0.1:8000");
-    if (!combinations_check(&plan->settings, err))
-        return false;
-    fill_in_defaults(plan);
-    return conditions_check_misplaced(plan, err) && check_load(plan, err) &&
-           check_rate_plan(plan, err) && check_search(plan, err) && check_media(plan, err) &&
-           check_work(plan, err);
+    return plan->mix ? complete_with_classes(plan, err) : complete_alone(plan, err);
 }
 
 static json_t *setting_to_json(const struct plan *plan, const struct option *row) {
@@ -365,6 +387,10 @@ void plan_add_command_line(const struct plan *plan, const char *url, struct buf 
 }
 
 void plan_fini(struct plan *plan) {
+    for (size_t i = 0; i < plan->class_count; i++)
+        plan_fini(&plan->classes[i]);
+    free(plan->classes);
+    free(plan->class_slos);
     options_free_fields(plan->table, plan);
     free(plan->server.metrics_endpoints.items);
     free(plan->load.plan_mean.items);

@@ -47,6 +47,13 @@ struct plan {
     struct gate_options gate;
     struct power_options power;
 
+    json_t *mix; /* as it was written; see plan/mix.h */
+    struct plan *classes;
+    struct slo *class_slos; /* that `rules` borrows */
+    size_t class_count;     /* 0 without a mix */
+    const char *class_name; /* NULL, unless this is a class of a mix */
+    double class_share;
+
     const char *megatron_config;
     bool force;
     int64_t rank_timeout_ns;
@@ -69,6 +76,9 @@ extern const struct option_table run_options, phases_options, wait_options, moni
 
 /* Parses the plan's settings by its table, fills in the defaults and checks the whole. */
 bool plan_complete(struct plan *plan, struct error *err);
+/* A plan without a mix is its own only class. */
+size_t plan_class_count(const struct plan *plan);
+const struct plan *plan_class(const struct plan *plan, size_t index);
 /* Whether the plan is for one of the commands in this mask. */
 bool plan_is(const struct plan *plan, unsigned commands);
 bool plan_has(const struct plan *plan, const char *option);

@@ -72,9 +72,8 @@ static bool add_value(struct plan_file *file, struct settings *settings,
     return ok;
 }
 
-/* Input_Tokens and --input-tokens are input-tokens. */
-static const char *plain_key(struct plan_file *file, const char *key) {
-    char *plain = text_store_keep(&file->texts, copy_text(key + strspn(key, "-")));
+const char *plan_file_plain_key(struct text_store *texts, const char *key) {
+    char *plain = text_store_keep(texts, copy_text(key + strspn(key, "-")));
     for (char *at = plain; *at; at++)
         *at = (char)(*at == '_' || *at == ' ' ? '-' : tolower((unsigned char)*at));
     return plain;
@@ -105,7 +104,7 @@ static bool read_layer(struct plan_file *file, const struct yaml_node *mapping,
                        "give lines of key: value, such as url: http://...");
     for (size_t i = 0; i < mapping->count; i++) {
         const struct yaml_node *value = &mapping->items[i];
-        const char *key = plain_key(file, value->key->text), *nearest = NULL;
+        const char *key = plan_file_plain_key(&file->texts, value->key->text), *nearest = NULL;
         const struct option *option = options_find(file->table, span_of(key), &nearest);
         const struct setting *twin = option ? settings_find(&layer->settings, key) : NULL;
         if (twin)

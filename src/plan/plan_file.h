@@ -32,6 +32,8 @@ struct plan_translator {
 bool plan_file_init(struct plan_file *file, const char *path, const struct option_table *table,
                     const struct plan_translator *translator, struct error *err);
 void plan_file_fini(struct plan_file *file);
+/* Input_Tokens and --input-tokens are input-tokens. */
+const char *plan_file_plain_key(struct text_store *texts, const char *key);
 
 /* The rest is for translators. This adds a setting, and takes over `text`. */
 void plan_file_add(struct plan_file *file, struct settings *settings, const struct option *option,

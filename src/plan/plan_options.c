@@ -198,6 +198,11 @@ static const struct option rows[] = {
     {"schema", "FILE", &schema_type, AT(server.schema), .only_for = COMMAND_RUN,
      .traits = RESUMES_FREELY, .key = "request",
      .help = "Have replies follow this JSON schema, and count those that parse."},
+    {"mix", "JSON", &mix_type, AT(mix), .only_for = COMMAND_RUN, .key = "mix",
+     .excludes = "trace scenario", .traits = NEVER_DISPLACED | RESUMES_FREELY,
+     .help =
+         "Classes by name, each with a weight and its own work, model, api, extra-body and slo. "
+         "Best written in a plan file."},
     {"seed", "N", &whole_number_type, AT(workload.seed), .fallback = "0", .only_for = COMMAND_RUN,
      .key = "seed", .help = "Fixes lengths and arrival times."},
     {"salt", "TEXT", &text_type, AT(workload.salt),

@@ -43,12 +43,8 @@ static bool fill_setting(struct variables *variables, struct setting *setting, s
     free(flag);
     if (is_named(setting, "header"))
         secrets_find_in_header(span_of(text));
-    const char *slash = setting->file ? strrchr(setting->file, '/') : NULL;
-    if (slash && setting->option->type->form == VALUE_PATH && *text && *text != '/')
-        text =
-            text_store_keep(variables->texts, format_text("%.*s/%s", (int)(slash - setting->file),
-                                                          setting->file, text));
     setting->text = text;
+    setting_place_path(setting, variables->texts);
     return true;
 }
 

@@ -581,6 +581,17 @@ static bool parse_schema(const struct value_input *in, void *field) {
 const struct value_type schema_type = {parse_schema, .fini = free_json, .form = VALUE_PATH,
                                        .refusal = "give a file that holds a JSON schema"};
 
+static bool parse_mix(const struct value_input *in, void *field) {
+    free_json(field);
+    *(json_t **)field = json_loads(in->text.at, JSON_REJECT_DUPLICATES, NULL);
+    return json_is_object(*(json_t **)field);
+}
+
+const struct value_type mix_type = {parse_mix, .fini = free_json, .form = VALUE_JSON,
+                                    .refusal =
+                                        "give classes by name, like '{\"chat\": {\"weight\": 3}, "
+                                        "\"rag\": {\"lengths\": \"8000:64\"}}'"};
+
 /* Choices */
 
 static bool parse_name(const struct value_input *in, void *field) {

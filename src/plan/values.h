@@ -59,18 +59,18 @@ extern const struct value_type requests_type, warmup_type; /* struct amount */
 extern const struct value_type streams_type, rates_type, speeds_type,
     percentiles_type; /* struct number_list */
 extern const struct value_type ranges_type, fixed_lengths_type,
-    decode_length_type;                                       /* struct range_list */
-extern const struct value_type range_type, turns_type;        /* struct range */
-extern const struct value_type time_range_type;               /* struct time_range */
-extern const struct value_type images_type;                   /* struct range */
-extern const struct value_type image_size_type;               /* struct image_size */
-extern const struct value_type audio_length_type;             /* struct time_range */
-extern const struct value_type scenario_type;                 /* enum scenario */
-extern const struct value_type pairs_type, one_pair_type;     /* struct lengths_list */
-extern const struct value_type json_object_type, schema_type; /* json_t * */
-extern const struct value_type engine_type;                   /* const struct engine * */
-extern const struct value_type window_type;                   /* enum window_kind */
-extern const struct value_type start_type;                    /* enum start_kind */
+    decode_length_type;                                                 /* struct range_list */
+extern const struct value_type range_type, turns_type;                  /* struct range */
+extern const struct value_type time_range_type;                         /* struct time_range */
+extern const struct value_type images_type;                             /* struct range */
+extern const struct value_type image_size_type;                         /* struct image_size */
+extern const struct value_type audio_length_type;                       /* struct time_range */
+extern const struct value_type scenario_type;                           /* enum scenario */
+extern const struct value_type pairs_type, one_pair_type;               /* struct lengths_list */
+extern const struct value_type json_object_type, schema_type, mix_type; /* json_t * */
+extern const struct value_type engine_type;                             /* const struct engine * */
+extern const struct value_type window_type;                             /* enum window_kind */
+extern const struct value_type start_type;                              /* enum start_kind */
 
 extern const struct value_type rate_plan_type; /* struct rate_plan */
 extern const struct value_type slo_type;       /* struct slo */

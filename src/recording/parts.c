@@ -4,11 +4,19 @@
 
 #include "base/memory.h"
 
+static void add_histogram(struct histogram *into, const struct histogram *part) {
+    tally_merge(&into->tally, part->tally);
+    for (int i = 0; part->tally.count && i < HISTOGRAM_BUCKETS; i++)
+        if (part->buckets[i])
+            into->buckets[i] += part->buckets[i];
+}
+
 static void add_part(struct point_recording *point, const struct point_recording *part) {
-    tally_merge(&point->itl.tally, part->itl.tally);
-    for (int i = 0; part->itl.tally.count && i < HISTOGRAM_BUCKETS; i++)
-        if (part->itl.buckets[i])
-            point->itl.buckets[i] += part->itl.buckets[i];
+    add_histogram(&point->itl, &part->itl);
+    for (size_t i = 0; i < point->spec.class_count && i < part->spec.class_count; i++) {
+        add_histogram(&point->classes[i].itl, &part->classes[i].itl);
+        point->classes[i].prompts_used += part->classes[i].prompts_used;
+    }
     timeline_merge(&point->timeline, &part->timeline);
     tally_merge(&point->lateness, part->lateness);
     point->reads += part->reads;
@@ -61,4 +69,27 @@ void recording_visit_groups(const struct point_recording *point, size_t count,
         request_log_fini(&part->requests);
     }
     point_recording_free(part);
+}
+
+struct point_recording *recording_of_class(const struct point_recording *point, size_t index) {
+    struct point_spec spec = point_spec_of_class(&point->spec, index);
+    struct point_recording *part = point_recording_new(&spec);
+    const struct class_recording *own = &point->classes[index];
+    part->ending = point->ending;
+    part->cap = point->cap;
+    part->start_ns = point->start_ns;
+    part->window_start_ns = point->window_start_ns;
+    part->window_end_ns = point->window_end_ns;
+    part->end_ns = point->end_ns;
+    part->replicas = point->replicas;
+    part->lateness = point->lateness;
+    part->prompts_available = own->prompts_available;
+    part->prompts_used = own->prompts_used;
+    add_histogram(&part->itl, &own->itl);
+    for (size_t i = 0; i < point->message_count; i++)
+        APPEND(part->messages, part->message_count) = copy_text(point->messages[i]);
+    FOR_EACH_REQUEST (request, point)
+        if (request->request_class == index)
+            request_log_add(&part->requests, request);
+    return part;
 }

@@ -13,3 +13,6 @@ void recording_visit_groups(const struct point_recording *point, size_t count,
                             void (*visit)(void *context, size_t group,
                                           const struct point_recording *part),
                             void *context);
+/* One class of a mix as a point of its own, without what only the whole has: its meters, its
+ * scrapes and its timeline. The caller frees it. */
+struct point_recording *recording_of_class(const struct point_recording *point, size_t index);

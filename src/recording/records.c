@@ -1,5 +1,6 @@
 #include "recording/records.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -89,6 +90,64 @@ void point_spec_set_label(struct point_spec *spec) {
     buf_fini(&label);
 }
 
+bool point_label_is_of_class(const char *label) { return strstr(label, PART_SEPARATOR "class "); }
+
+bool class_name_is_fit(const char *name) {
+    size_t length = 0;
+    while (isalnum((unsigned char)name[length]) ||
+           (length && name[length] && strchr("._-", name[length])))
+        length++;
+    return length && length <= LONGEST_CLASS_NAME && !name[length];
+}
+
+struct class_spec point_spec_work(const struct point_spec *spec) {
+    return (struct class_spec){
+        UNNAMED_CLASS, 1, spec->source, spec->turns, spec->lengths, spec->session_requests,
+        spec->think_ns};
+}
+
+struct class_spec point_spec_class(const struct point_spec *spec, size_t index) {
+    return spec->class_count ? spec->classes[index] : point_spec_work(spec);
+}
+
+void point_spec_set_work(struct point_spec *spec, const struct class_spec *work) {
+    spec->source = work->source;
+    spec->turns = work->turns;
+    spec->lengths = work->lengths;
+    spec->session_requests = work->session_requests;
+    spec->think_ns = work->think_ns;
+}
+
+void point_spec_set_classes(struct point_spec *spec, const struct class_spec *classes,
+                            size_t count) {
+    struct class_spec all = {.source = SOURCE_SYNTHETIC};
+    double sessions_per_request = 0;
+    bool has_sessions = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct class_spec *own = &classes[i];
+        spec->classes[i] = *own;
+        if (all.source == SOURCE_SYNTHETIC || own->source == SOURCE_DATASET)
+            all.source = own->source;
+        all.turns = (int32_t)max_i64(all.turns, own->turns);
+        all.think_ns += llround(own->share * (double)own->think_ns);
+        sessions_per_request += own->share / fmax(own->session_requests, 1);
+        has_sessions |= own->session_requests > 0;
+    }
+    all.session_requests = has_sessions ? 1 / sessions_per_request : 0;
+    spec->class_count = count;
+    point_spec_set_work(spec, &all);
+}
+
+struct point_spec point_spec_of_class(const struct point_spec *spec, size_t index) {
+    struct point_spec own = *spec;
+    own.class_count = 0;
+    memcpy(own.class_name, spec->classes[index].name, sizeof own.class_name);
+    point_spec_set_work(&own, &spec->classes[index]);
+    snprintf(own.label, sizeof own.label, "%.80s" PART_SEPARATOR "class %s", spec->label,
+             own.class_name);
+    return own;
+}
+
 double point_label_load(const char *label) {
     return strtod(label + strcspn(label, "0123456789"), NULL);
 }
@@ -96,7 +155,28 @@ double point_label_load(const char *label) {
 struct point_recording *point_recording_new(const struct point_spec *spec) {
     struct point_recording *point = alloc_zeroed(1, sizeof *point);
     point->spec = *spec;
+    if (spec->class_count)
+        point->classes = alloc_zeroed(spec->class_count, sizeof *point->classes);
     return point;
+}
+
+static void add_gaps(struct histogram *itl, const uint16_t *buckets, struct tally gaps) {
+    for (int64_t i = 0; i < gaps.count; i++)
+        itl->buckets[buckets[i]]++;
+    tally_merge(&itl->tally, gaps);
+}
+
+void point_recording_add_gaps(struct point_recording *point, const struct request_record *request,
+                              const uint16_t *buckets, struct tally gaps) {
+    add_gaps(&point->itl, buckets, gaps);
+    if (point->classes)
+        add_gaps(&point->classes[request->request_class].itl, buckets, gaps);
+}
+
+void point_recording_forget_gaps(struct point_recording *point) {
+    memset(&point->itl, 0, sizeof point->itl);
+    for (size_t i = 0; i < point->spec.class_count; i++)
+        memset(&point->classes[i].itl, 0, sizeof point->itl);
 }
 
 struct request_record request_record_new(enum stage stage) {
@@ -130,6 +210,7 @@ void point_recording_free(struct point_recording *point) {
     for (size_t i = 0; i < point->message_count; i++)
         free(point->messages[i]);
     free(point->messages);
+    free(point->classes);
     request_log_fini(&point->requests);
     segment_log_fini(&point->segment_log);
     metering_fini(&point->metering);

@@ -3,6 +3,7 @@
 
 #include "base/histogram.h"
 #include "base/range.h"
+#include "recording/class_spec.h"
 #include "recording/load_kind.h"
 #include "recording/metering.h"
 #include "recording/rate_plan.h"
@@ -19,13 +20,6 @@ static inline int64_t origin_unix_ns_of(double start_unix_s) {
     return llround(start_unix_s * 1e5) * ORIGIN_STEP_NS;
 }
 
-enum prompt_source {
-    SOURCE_SYNTHETIC,
-    SOURCE_DATASET,
-    SOURCE_TRACE,
-    SOURCE_SESSIONS,
-    PROMPT_SOURCES
-};
 /* Published rules that a point follows. */
 enum scenario { SCENARIO_NONE, SCENARIO_AGENTX, SCENARIOS };
 enum window_kind { WINDOW_STEADY, WINDOW_WHOLE, WINDOW_KINDS };
@@ -106,8 +100,30 @@ struct point_spec {
     bool whole_replies; /* although the run streams */
     bool exact_rate;
     bool plays_once; /* each session is played once, however long that takes */
-    char label[96];
+    char label[144];
+
+    /* A mix has no lengths of its own, and its turns and pauses are those of all its classes. */
+    size_t class_count; /* 0 without a mix */
+    struct class_spec classes[MOST_CLASSES];
+    char class_name[LONGEST_CLASS_NAME + 1]; /* empty, unless this is one class of a point */
 };
+
+/* A point without a mix is one class. */
+static inline size_t point_spec_class_count(const struct point_spec *spec) {
+    return spec->class_count ? spec->class_count : 1;
+}
+
+/* The work of the whole point. */
+struct class_spec point_spec_work(const struct point_spec *spec);
+struct class_spec point_spec_class(const struct point_spec *spec, size_t index);
+void point_spec_set_work(struct point_spec *spec, const struct class_spec *work);
+/* Makes it a mix, whose work is that of these classes together. */
+void point_spec_set_classes(struct point_spec *spec, const struct class_spec *classes,
+                            size_t count);
+/* The spec of one class of a mix, with a label of its own. */
+struct point_spec point_spec_of_class(const struct point_spec *spec, size_t index);
+/* Whether the label is that of one class of a point. */
+bool point_label_is_of_class(const char *label);
 
 /* Whether its load counts sessions, and not requests. */
 static inline bool point_spec_has_sessions(const struct point_spec *spec) {
@@ -150,6 +166,12 @@ struct slow_start {
     double slowdown; /* its first requests' latency, over that of its later ones */
 };
 
+/* What a mix records for each class. The members are as in struct point_recording. */
+struct class_recording {
+    int64_t prompts_available, prompts_used;
+    struct histogram itl;
+};
+
 struct point_recording {
     struct point_spec spec;
     enum ending ending;
@@ -167,6 +189,7 @@ struct point_recording {
     size_t message_count;
     struct histogram itl; /* of measured requests that succeeded */
     struct segment_log segment_log;
+    struct class_recording *classes; /* as many as the spec has */
     struct scrapes scrapes;
     struct metering metering;
     struct timeline timeline;
@@ -175,6 +198,10 @@ struct point_recording {
 };
 
 struct point_recording *point_recording_new(const struct point_spec *spec);
+/* Adds the gaps between a measured request's outputs, as buckets of a histogram. */
+void point_recording_add_gaps(struct point_recording *point, const struct request_record *request,
+                              const uint16_t *buckets, struct tally gaps);
+void point_recording_forget_gaps(struct point_recording *point);
 /* Keeps each distinct message once, up to a limit. Returns the record's `message`. */
 uint16_t point_recording_keep_message(struct point_recording *point, const char *message);
 const char *point_recording_message(const struct point_recording *point,

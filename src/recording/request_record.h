@@ -18,9 +18,6 @@ enum stage {
 /* The times from sent_ns to done_ns. */
 enum { RECORD_MOMENTS = 6 };
 
-/* Which class of the workload a request belongs to. */
-enum request_class { CLASS_DEFAULT, CLASS_COUNT };
-
 /* The ids of point N start at N + 1 times this. */
 #define IDS_PER_POINT INT64_C(10000000000)
 
@@ -65,7 +62,9 @@ struct request_record {
     uint16_t message;      /* 1 + its index in the point's messages, or 0 */
     uint16_t documents;    /* that were sent to be scored */
     uint16_t choices;      /* 0 for one */
-    uint8_t stage, outcome, request_class;
+    uint16_t model; /* from 1, among those that a data set's rows name; 0 for the run's own */
+    uint8_t stage, outcome;
+    uint8_t request_class;     /* its index in a mix */
     bool is_json, is_not_json; /* neither, if there was no schema to follow */
     bool estimated, resent, interferes;
     bool repeats_media;     /* the server had been sent its row's files before */

@@ -32,7 +32,16 @@ const char *setup_url(const struct run_setup *setup, size_t replica) {
                                                                      : "";
 }
 
+void setup_drop_classes(struct run_setup *setup) {
+    for (size_t i = 0; i < setup->class_count; i++)
+        free(setup->classes[i].data.ignored_fields.items);
+    free(setup->classes);
+    setup->classes = NULL;
+    setup->class_count = 0;
+}
+
 void setup_fini(struct run_setup *setup) {
+    setup_drop_classes(setup);
     free(setup->urls.items);
     free(setup->data.ignored_fields.items);
     free(setup->launches);

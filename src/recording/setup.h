@@ -40,12 +40,21 @@ struct resume_record {
     const char *earlier_url, *earlier_server, *earlier_host;
 };
 
+/* One class of a mix. */
+struct class_facts {
+    const char *name;
+    struct server_facts server;
+    struct data_facts data;
+};
+
 struct run_setup {
     const char *case_name, *platform; /* may be NULL */
     struct text_list urls;            /* one per replica, without credentials */
     bool whole_replies;
     struct server_facts server;
     struct data_facts data;
+    struct class_facts *classes; /* of a mix, whose `server` then has only what they share */
+    size_t class_count;
     struct launch_record *launches;
     size_t launch_count;
     struct resume_record *resumes;
@@ -57,6 +66,7 @@ struct run_setup {
 void server_facts_describe(const struct server_facts *server, struct buf *out);
 /* A copy that is fit to show and lasts as long as the setup. NULL for NULL. */
 char *setup_keep(struct run_setup *setup, const char *text);
+void setup_drop_classes(struct run_setup *setup);
 /* "" if there is no such replica. */
 const char *setup_url(const struct run_setup *setup, size_t replica);
 void setup_fini(struct run_setup *setup);

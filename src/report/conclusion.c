@@ -6,6 +6,7 @@
 #include "report/figure_cell.h"
 #include "report/load_table.h"
 #include "report/load_words.h"
+#include "report/mix_text.h"
 #include "report/segments_text.h"
 #include "report/workload_text.h"
 
@@ -200,7 +201,7 @@ static double least_share(const struct repeats *load, size_t clause) {
 /* Names the first clause that the intervals do not confirm. */
 static void add_slo_doubt(const struct repeats *load, const struct point_rules *rules,
                           struct buf *out) {
-    struct slo_clauses clauses = slo_clauses_of(&rules->slo, rules->attainment);
+    struct slo_clauses clauses = slo_clauses_of(&load->points[0]->goodput.slo, rules->attainment);
     for (size_t i = 0; i < clauses.count; i++) {
         double least = least_share(load, i);
         if (least >= clauses.items[i].share)
@@ -226,14 +227,27 @@ static void add_slo(const struct curve *curve, const struct point_rules *rules, 
         else
             buf_add_text(out,
                          is_alone ? " That load missed the SLO." : " No valid load met the SLO.");
+        mix_text_add_misses(curve->loads, rules, out);
         return;
     }
     if (is_alone)
         buf_add_text(out, " That load met the SLO");
     else
         buf_printf(out, " The highest load that met the SLO is %s", load_text(load).text);
-    add_slo_doubt(load, rules, out);
+    const struct point_spec *spec = &load->points[0]->spec;
+    size_t end = out->len;
+    if (!spec->class_count)
+        add_slo_doubt(load, rules, out);
+    for (size_t i = 0; i < spec->class_count && out->len == end; i++) {
+        struct repeats own = repeats_of_class(load, i);
+        add_slo_doubt(&own, rules, out);
+        if (out->len > end)
+            buf_printf(out, " in the class %s", spec->classes[i].name);
+        free(own.points);
+    }
     buf_add_text(out, ".");
+    if (load + 1 < curve->loads + curve->load_count)
+        mix_text_add_misses(load + 1, rules, out);
 }
 
 static void add_curve(const struct result *result, const struct curve *curve, struct buf *out) {

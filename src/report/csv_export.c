@@ -20,10 +20,10 @@ static bool has_interval(const struct figure_column *column) {
 }
 
 /* NULL if it is unknown. */
-static const char *slo_met_text(const struct goodput *goodput, double attainment) {
+static const char *slo_met_text(const struct summary *point, double attainment) {
     static const char *const texts[] = {
         [SLO_MISSED] = "false", [SLO_MET] = "true", [SLO_UNKNOWN] = NULL};
-    return slo_is_set(&goodput->slo) ? texts[goodput_verdict(goodput, attainment)] : NULL;
+    return slo_is_set(&point->goodput.slo) ? texts[summary_verdict(point, attainment)] : NULL;
 }
 
 /* Scripts read columns by position, so newer figures come after the findings. */
@@ -38,16 +38,20 @@ static void add_judgement(const struct report *report, const struct summary *poi
     }
     add_text(ending_name(point->ending), out);
     add_text(cap_name(point->cap), out);
-    add_text(slo_met_text(&point->goodput, report->result.rules.attainment), out);
+    add_text(slo_met_text(point, report->result.rules.attainment), out);
 }
 
 static void add_row(const struct report *report, const struct summary *point, struct buf *out) {
     const struct server_facts *server = &report->result.setup.server;
+    const char *model = server->model;
+    for (size_t i = 0; i < report->result.setup.class_count; i++)
+        if (!strcmp(report->result.setup.classes[i].name, point->spec.class_name))
+            model = report->result.setup.classes[i].server.model;
     text_add_csv_cell(out, report->name);
     add_text(run_status_name(report->result.status), out);
     add_text(server->simulated ? "true" : "false", out);
     add_text(server->engine, out);
-    add_text(server->model, out);
+    add_text(model, out);
     add_text(point->spec.label, out);
     add_number(point->spec.repeat, out);
     add_text(load_kind_name(point->spec.kind), out);
@@ -71,7 +75,10 @@ static void add_row(const struct report *report, const struct summary *point, st
     add_number(recovery_time_s(&point->recovery), out);
     FOR_EACH_COLUMN (column, IN_CSV_END)
         add_number(summary_statistic(point, column->figure, column->statistic), out);
+    add_text(*point->spec.class_name ? point->spec.class_name : NULL, out);
     buf_add_text(out, "\n");
+    for (size_t i = 0; i < point->spec.class_count; i++)
+        add_row(report, &point->classes[i], out);
     for (size_t i = 0; i < point->segment_count; i++)
         add_row(report, &point->segments[i], out);
 }
@@ -88,7 +95,7 @@ void csv_export_write(struct reports reports, struct buf *out) {
     buf_add_text(out, ",requests.abandoned,segment,recovery.time_s");
     FOR_EACH_COLUMN (column, IN_CSV_END)
         buf_printf(out, ",%s", column->path);
-    buf_add_text(out, "\n");
+    buf_add_text(out, ",class\n");
     for (size_t run = 0; run < reports.count; run++)
         for (size_t i = 0; i < reports.items[run].result.point_count; i++)
             add_row(&reports.items[run], &reports.items[run].result.points[i], out);

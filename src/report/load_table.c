@@ -72,7 +72,9 @@ struct layout {
     bool has_lengths, has_kinds; /* because the rows differ in them */
     bool has_sessions;           /* in every row */
     bool has_p99;                /* of some row's lead latency. Otherwise its p50 stands in. */
-    bool has_slo_percentiles; /* so the share within every limit does not say if the SLO was met */
+    /* With percentiles or classes, the share within every limit does not say if the SLO was met. */
+    bool has_verdicts;
+    bool is_by_class;
     bool is_shown[COLUMN_COUNT];
 };
 
@@ -118,6 +120,8 @@ static bool calls_for(const struct layout *layout, const struct load_row *row,
     double value = value_of(row, column);
     if (column->kind == OFFERED && point->spec.rate_plan.count)
         return false;
+    if (column->kind == OFFERED && *point->spec.class_name)
+        return false;
     if (column->kind == OFFERED)
         return point->spec.kind == LOAD_TRACE
                    ? !isnan(value)
@@ -129,7 +133,7 @@ static bool calls_for(const struct layout *layout, const struct load_row *row,
     if (column->figure == FIGURE_LIVE_SESSIONS && !load_is_open(point->spec.kind))
         return false;
     if (column->kind == YES_OR_NO)
-        return layout->has_slo_percentiles;
+        return layout->has_verdicts;
     if (column->figure == FIGURE_CACHE_ACHIEVED && !(point->whole.cache.allowed > 0))
         return false;
     if (column->statistic == STAT_P50 && (layout->has_p99 || column->figure != lead_latency(row)))
@@ -141,7 +145,8 @@ static const char *verdict_text(const struct load_row *row) {
     static const char *const texts[] = {
         [SLO_MISSED] = "no", [SLO_MET] = "yes", [SLO_UNKNOWN] = "?"};
     const struct point_rules *rules = &row->result->rules;
-    return slo_is_set(&rules->slo) ? texts[repeats_verdict(row->load, rules)] : "-";
+    return slo_is_set(&first_point(row)->goodput.slo) ? texts[repeats_verdict(row->load, rules)]
+                                                      : "-";
 }
 
 static struct short_text value_text(const struct load_row *row, const struct column *column) {
@@ -281,12 +286,15 @@ static void add_row_names(struct table *table, const struct layout *layout,
 }
 
 static const char *name_of(const struct layout *layout, const struct column *column) {
-    return column->kind == AS_RANGE && layout->has_slo_percentiles ? "in limits" : column->name;
+    return column->kind == AS_RANGE && layout->has_verdicts ? "in limits" : column->name;
 }
 
 static struct table table_of(const struct layout *layout) {
     const char *load_name =
-        layout->has_kinds ? "load" : load_words_of(&first_point(layout->rows)->spec)->heading;
+        layout->has_kinds || (layout->is_by_class &&
+                              point_spec_has_sessions(&layout->rows->result->points->spec))
+            ? "load"
+            : load_words_of(&first_point(layout->rows)->spec)->heading;
     struct table table = {.style = layout->style};
     size_t widths[COLUMN_COUNT];
     for (size_t i = 0; i < COLUMN_COUNT; i++)
@@ -296,7 +304,7 @@ static struct table table_of(const struct layout *layout) {
         if (layout->has_lengths)
             table_cell(&table, line ? "in:out" : "tokens");
         if (layout->rows->run_name)
-            table_cell(&table, "%s", line ? "run" : "");
+            table_cell(&table, "%s", !line ? "" : layout->is_by_class ? "class" : "run");
         for (size_t i = 0; i < COLUMN_COUNT; i++)
             if (layout->is_shown[i])
                 table_cell(&table, "%s", line ? columns[i].detail : name_of(layout, &columns[i]));
@@ -377,18 +385,18 @@ static void write_legend(const struct layout *layout, struct buf *out) {
     struct buf text = {0};
     const struct slo *slo = &layout->rows->result->rules.slo;
     if (slo_is_set(slo) && !layout->rows->run_name) {
-        buf_add_text(&text, layout->has_slo_percentiles
+        buf_add_text(&text, layout->has_verdicts
                                 ? "SLO met: whether the load kept to "
                                 : "SLO met: the share of requests, and its 95% interval, within ");
         slo_add_prose(slo, &text);
         buf_add_text(&text, ".\n");
     }
-    if (layout->has_slo_percentiles)
+    if (layout->has_verdicts && !layout->is_by_class)
         buf_add_text(
             &text,
             "in limits: the share of requests within every limit at once, and its 95% interval.\n");
     FOR_EACH_ROW(row, layout) {
-        if (layout->has_slo_percentiles && *verdict_text(row) == '?')
+        if (layout->has_verdicts && *verdict_text(row) == '?')
             add_once("?: too few finished requests to judge the SLO.", &text);
         if (first_point(row)->energies[GPUS].simulated && !row->result->setup.server.simulated)
             add_once("The GPU energy is SIMULATED.", &text);
@@ -433,13 +441,16 @@ void load_table_write(const struct load_row *rows, size_t count, const char *lea
         return;
     struct layout layout = {.rows = rows, .count = count, .style = style, .has_sessions = true};
     const struct point_spec *first = &first_point(rows)->spec;
+    layout.is_by_class = *first->class_name;
     FOR_EACH_ROW(row, &layout) {
         const struct point_spec *spec = &first_point(row)->spec;
         layout.has_p99 |= !isnan(figure_shown_of_repeats(row->load, lead_latency(row), STAT_P99));
-        layout.has_slo_percentiles |= slo_has_percentiles(&row->result->rules.slo);
+        const struct slo *slo = &row->result->rules.slo;
+        layout.has_verdicts |= slo_has_percentiles(slo) || (spec->class_count && slo_is_set(slo));
         layout.has_sessions &= point_spec_has_sessions(spec);
-        layout.has_kinds |= load_words_of(spec) != load_words_of(first);
-        layout.has_lengths |= !lengths_are_like(spec->lengths, first->lengths);
+        layout.has_kinds |= !layout.is_by_class && load_words_of(spec) != load_words_of(first);
+        layout.has_lengths |=
+            !layout.is_by_class && !lengths_are_like(spec->lengths, first->lengths);
     }
     choose_columns(&layout);
     struct buf title = {0};

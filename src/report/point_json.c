@@ -161,13 +161,14 @@ json_t *slo_to_json(const struct slo *slo) {
     return limits;
 }
 
-static json_t *goodput_to_json(const struct goodput *goodput, double attainment) {
+static json_t *goodput_to_json(const struct summary *point, double attainment) {
+    const struct goodput *goodput = &point->goodput;
     if (!slo_is_set(&goodput->slo))
         return json_null();
-    enum slo_verdict verdict = goodput_verdict(goodput, attainment);
+    enum slo_verdict verdict = summary_verdict(point, attainment);
     json_t *missed = json_object();
     FOR_EACH_COLUMN (term, IN_SLO)
-        if (goodput->slo.limits_ns[term->index])
+        if (goodput->slo.limits_ns[term->index] || goodput->missed[term->index])
             json_object_set_new(missed, term->spec->slo.name,
                                 json_integer(goodput->missed[term->index]));
     return OBJECT_OF(
@@ -245,7 +246,7 @@ static json_t *sections_to_json(const struct result *result, const struct summar
         {"per_gpu", per_gpu_to_json(point)},
         {"cost", isnan(point->cost) ? json_null() : json_object()}, {"split", json_object()},
         {"server_side", server_side_to_json(&point->server_side)},
-        {"slo", goodput_to_json(&point->goodput, result->rules.attainment)},
+        {"slo", goodput_to_json(point, result->rules.attainment)},
         {"interactivity",
          point->throughput == FIGURE_OUTPUT_TOKENS_PER_S ? json_object() : json_null()},
         {"sessions", sessions_to_json(point)}, {"agentx", agentx_to_json(point)},
@@ -298,6 +299,19 @@ static json_t *segments_to_json(const struct result *result, const struct summar
     return list;
 }
 
+static json_t *classes_to_json(const struct result *result, const struct summary *point) {
+    static const char *const of_the_whole_only[] = {"client", "server_side", "segments"};
+    json_t *classes = point->classes ? json_object() : json_null();
+    for (size_t i = 0; point->classes && i < point->spec.class_count; i++) {
+        json_t *json = OBJECT_OF({"share", json_real(point->spec.classes[i].share)});
+        json_object_update_new(json, point_to_json(result, &point->classes[i]));
+        for (size_t key = 0; key < COUNT_OF(of_the_whole_only); key++)
+            json_object_set_new(json, of_the_whole_only[key], json_null());
+        json_object_set_new(classes, point->spec.classes[i].name, json);
+    }
+    return classes;
+}
+
 json_t *point_to_json(const struct result *result, const struct summary *point) {
     const struct group *whole = &point->whole;
     json_t *json = point_spec_to_json(&point->spec);
@@ -321,6 +335,7 @@ json_t *point_to_json(const struct result *result, const struct summary *point) 
         json_object_set_new(json, dimension_specs[dimension].list_key,
                             breakdown_to_json(result, point, dimension));
     json_object_set_new(json, "hang_ups", hang_ups_to_json(&point->hang_ups));
+    json_object_set_new(json, "classes", classes_to_json(result, point));
     json_object_set_new(json, "segments", segments_to_json(result, point));
     json_object_set_new(json, "intervals", intervals_to_json(point));
     json_object_set_new(json, "findings", findings_to_json(&point->findings));

@@ -18,10 +18,21 @@ static json_t *percentiles_to_json(const struct slo *slo) {
     return percentiles;
 }
 
+/* NULL without a mix. */
+static json_t *class_rules_to_json(const struct slo *slo) {
+    json_t *classes = slo->class_count ? json_object() : NULL;
+    for (const struct slo *own = slo->classes; own < slo->classes + slo->class_count; own++)
+        json_object_set_new(
+            classes, own->class_name,
+            OBJECT_OF({"slo_ms", slo_to_json(own)}, {"slo_percentiles", percentiles_to_json(own)}));
+    return classes;
+}
+
 static json_t *rules_to_json(const struct point_rules *rules) {
     return OBJECT_OF({"max_error_rate", number_to_json(rules->max_error_rate)},
                      {"slo_ms", slo_to_json(&rules->slo)},
                      {"slo_percentiles", percentiles_to_json(&rules->slo)},
+                     {"classes", class_rules_to_json(&rules->slo)},
                      {"attainment", number_to_json(rules->attainment)},
                      {"gpu_count", rules->gpu_count ? json_integer(rules->gpu_count) : json_null()},
                      {"gpu_hour_price", number_to_json(rules->gpu_hour_price)});
@@ -45,6 +56,9 @@ static json_t *max_load_to_json(const struct result *result) {
         {"point", max.held ? json_integer(max.held - result->points) : json_null()},
         {"confirmed", json_boolean(max.is_confirmed)},
         {"failed_at", load_to_json(max.failed ? max.failed->spec.load : NAN, limits->is_rate)},
+        {"class", max.failed && max.failed->classes && max.limit == LIMIT_SLO
+                      ? json_string(max.failed->spec.classes[max.leading_class].name)
+                      : json_null()},
         {"limit", text_to_json(load_limit_name(max.limit))}, {"lowest", json_real(limits->lowest)},
         {"highest", json_real(limits->highest)}, {"message", text_to_json(buf_text(&message))});
     buf_fini(&message);
@@ -115,6 +129,8 @@ json_t *result_to_json(const struct report *report) {
     add_described(json, report->description,
                   (const char *[]){"case", "cases", "command_line", "urls", "ranks", "launches",
                                    "resumes", "platform", "workload", "data", NULL});
+    if (result->setup.class_count)
+        add_described(json, report->description, (const char *[]){"mix", NULL});
     json_object_update_new(
         json, OBJECT_OF({"points", points}, {"gate", comparison_to_json(report->gate)},
                         {"stops", result->stops.count ? texts_to_json(result->stops) : NULL},

@@ -8,6 +8,7 @@
 #include "report/findings_text.h"
 #include "report/load_table.h"
 #include "report/load_words.h"
+#include "report/mix_text.h"
 #include "report/phases_report.h"
 #include "report/segments_text.h"
 #include "report/sweep_text.h"
@@ -166,6 +167,7 @@ void terminal_write_result(const struct result *result, enum text_style style, b
         findings = write_phases(result, style, out);
     else
         write_loads(result, style, out);
+    mix_text_write(result, style, out);
     segments_write_tables(result, style, out);
     agentx_write_tables(result, style, out);
     if (verbose && !result->profiles_phases)

@@ -1,5 +1,6 @@
 #include "report/workload_text.h"
 
+#include "analysis/class_search.h"
 #include "base/text.h"
 #include "report/load_words.h"
 
@@ -81,10 +82,18 @@ static void add_missed_term(const struct goodput *goodput, double attainment, st
                    worst->spec->slo.name);
 }
 
+static enum load_limit limit_of(const struct result *result, const struct summary *step) {
+    const struct step_evidence *evidence = &result->evidence[step - result->points];
+    if (!step->classes)
+        return step_limit(step, evidence, &result->rules);
+    struct summary seen = class_step_of(step, result->max_load.leading_class);
+    return step_limit(&seen, evidence, &result->rules);
+}
+
 static void add_reason(const struct result *result, struct buf *out) {
     const struct summary *failed = result->max_load.failed;
-    enum load_limit limit =
-        step_limit(failed, &result->evidence[failed - result->points], &result->rules);
+    enum load_limit limit = limit_of(result, failed);
+    size_t leader = result->max_load.leading_class;
     if (limit == LIMIT_CLIENT)
         buf_add_text(out, "llmdyno itself fell behind or ran out of sockets, so the client is the "
                           "limit and the server may take more: give it more cores, a higher ulimit "
@@ -104,8 +113,12 @@ static void add_reason(const struct result *result, struct buf *out) {
                    result->max_load.capacity_per_s, load_words_of(&failed->spec)->many);
     else if (limit == LIMIT_OVERLOAD)
         buf_add_text(out, "the server's backlog kept growing.");
-    else
-        add_missed_term(&failed->goodput, result->rules.attainment, out);
+    else {
+        if (failed->classes)
+            buf_printf(out, "the class %s set the limit: ", failed->spec.classes[leader].name);
+        add_missed_term(failed->classes ? &failed->classes[leader].goodput : &failed->goodput,
+                        result->rules.attainment, out);
+    }
 }
 
 static void add_interval(struct interval interval, struct buf *out) {
@@ -130,7 +143,9 @@ static void add_agents_held(const struct result *result, const struct max_load *
 static void add_load_held(const struct result *result, const struct max_load *max, bool is_estimate,
                           struct buf *out) {
     buf_printf(out, "The highest %s ", result->search.is_rate ? "rate" : "concurrency");
-    if (slo_has_percentiles(&result->rules.slo))
+    if (max->held->classes)
+        buf_printf(out, "at which every class %s its SLO", is_estimate ? "meets" : "met");
+    else if (slo_has_percentiles(&result->rules.slo))
         buf_printf(out, "that %s the SLO", is_estimate ? "meets" : "met");
     else
         buf_printf(out, "at which %.10g%% of requests %s the SLO", 100 * result->rules.attainment,

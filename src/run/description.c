@@ -1,25 +1,41 @@
 /* What a run was made with: its typed setup, and the same at length for result.json. */
 #include "base/json.h"
+#include "plan/mix.h"
 #include "run/saving.h"
+#include "server/replicas.h"
 #include "store/devices_json.h"
 #include "store/setup_json.h"
 #include "telemetry/host.h"
 
-static void note_data(struct run_setup *setup, const struct workload *workload) {
-    struct data_facts *data = &setup->data;
-    free(data->ignored_fields.items);
-    *data = workload_facts(workload);
-    data->file = setup_keep(setup, data->file);
-    for (size_t i = 0; i < data->ignored_fields.count; i++)
-        data->ignored_fields.items[i] = setup_keep(setup, data->ignored_fields.items[i]);
+static struct data_facts data_of(struct run_setup *setup, const struct workload *workload) {
+    struct data_facts data = workload_facts(workload);
+    data.file = setup_keep(setup, data.file);
+    for (size_t i = 0; i < data.ignored_fields.count; i++)
+        data.ignored_fields.items[i] = setup_keep(setup, data.ignored_fields.items[i]);
+    return data;
 }
 
-static void note_server(struct run_setup *setup, const struct target *target) {
-    struct server_facts facts = target_facts(target);
+static void note_data(struct run_setup *setup, const struct run *run) {
+    free(setup->data.ignored_fields.items);
+    setup->data = run->plan->class_count ? (struct data_facts){0} : data_of(setup, run->workloads);
+    setup_drop_classes(setup);
+    for (size_t i = 0; i < run->plan->class_count; i++)
+        APPEND(setup->classes, setup->class_count) =
+            (struct class_facts){setup_keep(setup, run->plan->classes[i].class_name),
+                                 .data = data_of(setup, &run->workloads[i])};
+}
+
+static struct server_facts kept(struct run_setup *setup, struct server_facts facts) {
     facts.version = setup_keep(setup, facts.version);
     facts.model = setup_keep(setup, facts.model);
     facts.unlisted_model = setup_keep(setup, facts.unlisted_model);
-    setup->server = facts;
+    return facts;
+}
+
+static void note_server(struct run_setup *setup, const struct target *target) {
+    setup->server = kept(setup, target_facts(target));
+    for (size_t i = 0; i < setup->class_count; i++)
+        setup->classes[i].server = kept(setup, target_class_facts(target, i));
 }
 
 void run_begin_result(struct run *run) {
@@ -74,7 +90,7 @@ static json_t *describe_plan(const struct run *run) {
 }
 
 static json_t *describe_server(const struct run *run) {
-    const struct calibration *calibration = &run->workload.prompts.calibration;
+    const struct calibration *calibration = &run->workloads->prompts.calibration;
     json_t *json = target_to_json(&run->target);
     json_object_set_new(json, "template_tokens",
                         number_to_json(calibration->counted ? calibration->overhead_tokens : NAN));
@@ -95,16 +111,41 @@ static struct hardware hardware_of_run(struct run *run) {
     return hardware;
 }
 
-static json_t *fingerprint_of(const struct run *run) {
-    const struct server *server = &run->target.server;
+static json_t *fingerprint_of_class(struct run *run, size_t index) {
+    const struct workload *workload = &run->workloads[index];
+    const struct server *server = replica_of_class(&run->target, run->target.others ? index : 0, 0);
     const struct api_template *template = &server->template;
     json_t *json = template->path
                        ? OBJECT_OF({"model", server_model_fingerprint(server)},
                                    {"api", json_string(template->choices.api->name)},
-                                   {"request", api_template_fingerprint(template, &run->workload)})
+                                   {"request", api_template_fingerprint(template, workload)})
                        : json_object();
-    json_object_update_new(json, plan_fingerprint(run->plan));
-    workload_add_fingerprint(&run->workload, json);
+    json_object_update_new(json, plan_fingerprint(plan_class(run->plan, index)));
+    workload_add_fingerprint(workload, json);
+    return json;
+}
+
+/* In a mix, what a class sets for itself has a key such as "mix.rag.input_tokens". */
+static json_t *fingerprint_of(struct run *run) {
+    const struct plan *plan = run->plan;
+    if (!plan->class_count)
+        return fingerprint_of_class(run, 0);
+    json_t *json = plan_fingerprint(plan), *value;
+    const char *field;
+    void *next;
+    json_object_foreach_safe(json, next, field, value) if (mix_class_has_field(plan->table, field))
+        json_object_del(json, field);
+    json_object_set_new(json, "mix", mix_fingerprint(plan));
+    for (size_t i = 0; i < plan->class_count; i++) {
+        json_t *own = fingerprint_of_class(run, i);
+        json_object_foreach (own, field, value) {
+            char *key = format_text("mix.%s.%s", plan->classes[i].class_name, field);
+            if (mix_class_has_field(plan->table, field))
+                json_object_set(json, key, value);
+            free(key);
+        }
+        json_decref(own);
+    }
     return json;
 }
 
@@ -113,7 +154,7 @@ void run_describe(struct run *run) {
     const char *platform = run->plan->gate.platform;
     json_t *json = describe_plan(run), *workload = fingerprint_of(run);
     setup->platform = setup_keep(setup, platform);
-    note_data(setup, &run->workload);
+    note_data(setup, run);
     if (run->power.options) {
         struct hardware hardware = hardware_of_run(run);
         json_t *power = devices_to_json(power_lock(&run->power), run->power.chosen_by);

@@ -103,26 +103,48 @@ static int choose_workers(const struct run *run, const struct point_spec *spec, 
 
 /* More than a probe asks for, which is known to work, so that a server's log tells the two apart. A
  * server refuses a limit below the user's min_tokens. */
-static int32_t fewest_output_tokens(const struct run *run) {
-    double least = json_number_at(run->plan->server.extra_body, "min_tokens");
-    return (int32_t)fmin(fmax(least, run->target.server.probe_tokens + 1), MAX_LENGTH_TOKENS);
+static int32_t fewest_output_tokens(struct run *run) {
+    double least = 0;
+    for (size_t i = 0; i < run->class_count; i++) {
+        const struct server *server = replica_of_class(&run->target, i, 0);
+        least = fmax(least, fmax(json_number_at(server->settings.extra_body, "min_tokens"),
+                                 server->probe_tokens + 1));
+    }
+    return (int32_t)fmin(least, MAX_LENGTH_TOKENS);
+}
+
+/* Fills in a template for each class. */
+static struct load_target target_of(struct run *run, size_t replica, const struct point_spec *spec,
+                                    struct api_template *templates) {
+    struct server *first = replica_server(&run->target, replica);
+    struct load_target target = {&first->endpoint, templates, .tail_ns = first->tail_ns};
+    for (size_t i = 0; i < run->class_count; i++) {
+        struct server *server = replica_of_class(&run->target, i, replica);
+        struct api_choices choices = api_choices_for(&server->template.choices, &run->workloads[i]);
+        choices.stream &= !spec->whole_replies;
+        api_template_init(&templates[i], &server->paths, &choices);
+        target.closes_after_reply |=
+            choices.stream && replica_of_class(&run->target, i, 0)->closes_after_reply;
+    }
+    return target;
+}
+
+static bool streams_tokens(struct run *run, const struct point_spec *spec) {
+    bool streams = false;
+    for (size_t i = 0; i < run->class_count; i++)
+        streams |= replica_of_class(&run->target, i, 0)->template.choices.stream &&
+                   run->workloads[i].generates;
+    return streams && !spec->whole_replies;
 }
 
 static bool apply_load(struct run *run, struct point_recording *point, struct shard shard,
                        struct point_watcher watcher, struct error *err) {
     const struct plan *plan = run->plan;
     size_t count = run->target.other_count + 1;
-    struct api_template *templates = alloc_zeroed(count, sizeof *templates);
+    struct api_template *templates = alloc_zeroed(count * run->class_count, sizeof *templates);
     struct load_target *replicas = alloc_zeroed(count, sizeof *replicas);
-    for (size_t i = 0; i < count; i++) {
-        struct server *server = replica_server(&run->target, i);
-        struct api_choices choices = api_choices_for(&server->template.choices, &run->workload);
-        choices.stream &= !point->spec.whole_replies;
-        api_template_init(&templates[i], &server->paths, &choices);
-        replicas[i] = (struct load_target){&server->endpoint, &templates[i],
-                                           choices.stream && run->target.server.closes_after_reply,
-                                           server->tail_ns};
-    }
+    for (size_t i = 0; i < count; i++)
+        replicas[i] = target_of(run, i, &point->spec, &templates[i * run->class_count]);
     uint64_t seed = (uint64_t)plan->workload.seed, draw = (uint64_t)point->spec.draw;
     /* Only rank 0 keeps the points, so ranks go by how many they have begun. */
     uint64_t index = run->cluster->size > 1 ? run->points_begun : run->report.result.point_count;
@@ -130,7 +152,7 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
         .point_index = (int64_t)index,
         .replicas = replicas,
         .replica_count = count,
-        .workload = &run->workload,
+        .workload = run->workloads,
         .session_header = server_session_header(&plan->server),
         .seed = draw ? random_keyed(seed, draw).state : seed,
         .serial = run->points_begun++,
@@ -150,7 +172,7 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
         .max_error_rate = plan->rules.max_error_rate,
         .retry_at_ns = &run->retry_at_ns};
     bool ok = load_run(&job, &run->target.waiter, point, err);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count * run->class_count; i++)
         api_template_fini(&templates[i]);
     free(templates);
     free(replicas);
@@ -182,9 +204,7 @@ static bool record(struct run *run, struct point_recording *point, size_t point_
                          point_count, run->pace);
     stage_marks_add(&run->marks, clock_now_ns(), index, stage_name(STAGE_WARMUP));
     bool scraped_under_load = !run->scraper.only_when_idle;
-    scraper_begin(&run->scraper, &point->scrapes,
-                  target->server.template.choices.stream && !point->spec.whole_replies &&
-                      run->workload.generates);
+    scraper_begin(&run->scraper, &point->scrapes, streams_tokens(run, &point->spec));
     bool ok = apply_load(run, point, shard, watcher, err);
     if (ok && ending_is_graver(ENDING_INTERRUPTED, point->ending) && lost_contact(point) &&
         replicas_find(target, false) && !target->waiter.signal)

@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "net/endpoint.h"
 #include "plan/conditions.h"
+#include "plan/mix.h"
 
 enum { OWN_FILES = 48 };
 
@@ -89,7 +90,12 @@ static bool check_certificates(const char *ca_file, struct error *err) {
 }
 
 bool preflight_check(const struct plan *plan, int64_t streams, struct error *err) {
-    return check_addresses(plan, err) && check_requests(plan, err) &&
-           check_session_header(plan, err) && check_certificates(plan->server.ca_file, err) &&
-           check_file_limit(streams, err);
+    if (!check_addresses(plan, err))
+        return false;
+    for (size_t i = 0; i < plan_class_count(plan); i++) {
+        const struct plan *own = plan_class(plan, i);
+        if (!check_requests(own, err) || !check_session_header(own, err))
+            return mix_blame(own, err);
+    }
+    return check_certificates(plan->server.ca_file, err) && check_file_limit(streams, err);
 }

@@ -3,78 +3,104 @@
 
 #include "base/console.h"
 #include "base/json.h"
+#include "plan/mix.h"
 #include "report/workload_text.h"
 #include "run/meters.h"
 #include "server/metrics_discovery.h"
 #include "server/probe.h"
+#include "server/replicas.h"
 #include "workload/tails.h"
 
 static const char *context_setting(const struct server *server) {
     return server->engine->context_remedy ? server->engine->context_remedy : "limit";
 }
 
-bool run_check_context(const struct run *run, int64_t tokens, struct error *err) {
-    const struct server *server = &run->target.server;
+/* One class, while it is fitted to its model. */
+struct fitting {
+    struct run *run;
+    size_t index;
+    struct workload *workload;
+    struct server *server;
+    struct token_counter counter;
+};
+
+static struct fitting fitting_of(struct run *run, size_t index) {
+    struct server *server = replica_of_class(&run->target, index, 0);
+    return (struct fitting){run, index, &run->workloads[index], server,
+                            .counter = {probe_count_prompt, probe_count_text, probe_count_turns,
+                                        server, probe_count_request}};
+}
+
+static bool check_context(const struct server *server, const struct workload *workload,
+                          int64_t tokens, struct error *err) {
     return !server->context_tokens || tokens <= server->context_tokens ||
            fail(err,
                 "a prompt and its reply come to %" PRId64
                 " tokens, over the server's context limit of %d; lower %s--input-tokens or "
                 "--output-tokens, or raise the server's %s",
                 tokens, server->context_tokens,
-                run->workload.options->turns.max > 1 ? "--turns, --first-turn-tokens, " : "",
+                workload->options->turns.max > 1 ? "--turns, --first-turn-tokens, " : "",
                 context_setting(server));
 }
 
-static struct token_counter token_counter_of(struct run *run) {
-    return (struct token_counter){probe_count_prompt, probe_count_text, probe_count_turns,
-                                  &run->target.server, probe_count_request};
+bool run_check_context(const struct run *run, int64_t tokens, struct error *err) {
+    return check_context(&run->target.server, run->workloads, tokens, err);
 }
 
-bool run_prepare_lengths(struct run *run, struct range input, struct error *err) {
-    struct server *server = &run->target.server;
-    struct token_counter counter = token_counter_of(run);
-    if (!meters_prepare(run, err))
-        return false;
-    stage_marks_add(&run->marks, clock_now_ns(), (int)run->report.result.point_count,
-                    stage_name(STAGE_WARMUP));
+/* The first class also does what a run needs once. */
+static bool calibrate(const struct fitting *fitting, struct range input, struct error *err) {
+    struct run *run = fitting->run;
+    if (!fitting->index) {
+        if (!meters_prepare(run, err))
+            return false;
+        stage_marks_add(&run->marks, clock_now_ns(), (int)run->report.result.point_count,
+                        stage_name(STAGE_WARMUP));
+    }
     progress_activity(&run->target.progress, "learning how the server counts tokens");
-    struct workload *workload = &run->workload;
+    struct workload *workload = fitting->workload;
     if (!workload->sends_only_audio &&
-        (!prompts_calibrate(&workload->prompts, &counter, input, err) ||
-         !media_calibrate(&workload->media, &workload->prompts, &counter, err)))
+        (!prompts_calibrate(&workload->prompts, &fitting->counter, input, err) ||
+         !media_calibrate(&workload->media, &workload->prompts, &fitting->counter, err)))
         return false;
-    server_disconnect(server);
-    if (!run->cluster->rank)
+    server_disconnect(fitting->server);
+    if (!run->cluster->rank && !fitting->index)
         metrics_find(&run->scraper, &run->target);
     return true;
 }
 
+bool run_prepare_lengths(struct run *run, struct range input, struct error *err) {
+    struct fitting fitting = fitting_of(run, 0);
+    return calibrate(&fitting, input, err);
+}
+
 bool run_prompt_fits(struct run *run, int32_t tokens) {
-    struct token_counter counter = token_counter_of(run);
-    bool fits = prompts_try_length(&run->workload.prompts, &counter, tokens, &(struct error){0});
-    server_disconnect(&run->target.server);
+    struct fitting fitting = fitting_of(run, 0);
+    bool fits = prompts_try_length(&fitting.workload->prompts, &fitting.counter, tokens,
+                                   &(struct error){0});
+    server_disconnect(fitting.server);
     return fits;
 }
 
-static bool prepare_trace(struct run *run, struct error *err) {
+static bool prepare_trace(const struct fitting *fitting, struct error *err) {
     struct range input;
-    if (!workload_fit_trace(&run->workload, &input, err))
+    if (!workload_fit_trace(fitting->workload, &input, err))
         return false;
     /* Once their cost is known, images may put more rows over the limit. */
-    if (run_prepare_lengths(run, input, err))
-        return workload_fit_trace(&run->workload, &input, err);
-    if (err->kind == ERROR_INPUT && !run->workload.context_tokens)
+    if (calibrate(fitting, input, err))
+        return workload_fit_trace(fitting->workload, &input, err);
+    if (err->kind == ERROR_INPUT && !fitting->workload->context_tokens)
         fail_within(
             err, "give the server's limit as --context-tokens, and longer rows will be left out");
     return false;
 }
 
-static bool check_lengths(const struct run *run, struct lengths pair, struct error *err) {
-    const struct workload_options *options = run->workload.options;
+static bool check_lengths(const struct fitting *fitting, struct lengths pair, struct error *err) {
+    const struct workload_options *options = fitting->workload->options;
     int64_t turns = tails_turns(options, pair);
-    int32_t media_tokens = workload_most_media_tokens(&run->workload);
-    if (run->workload.sends_only_audio ||
-        run_check_context(run, tails_least_context(options, pair) + media_tokens, err))
+    int32_t media_tokens = workload_most_media_tokens(fitting->workload);
+    if (fitting->workload->sends_only_audio ||
+        check_context(fitting->server, fitting->workload,
+                      tails_least_context(options, pair) + media_tokens, err))
         return true;
     if (media_tokens)
         return fail_within(err, "with up to %d tokens of media", media_tokens);
@@ -125,26 +151,30 @@ static void announce_tails(const struct workload_options *asked,
     }
 }
 
-static bool prepare_prompts(struct run *run, struct error *err) {
-    const struct workload_options *options = run->workload.options;
+static bool prepare_prompts(const struct fitting *fitting, struct error *err) {
+    struct run *run = fitting->run;
+    struct workload *workload = fitting->workload;
+    const struct token_counter *counter = &fitting->counter;
+    struct workload_options *options = &run->works[fitting->index];
     for (size_t i = 0; i < options->lengths.count; i++)
-        if (!check_lengths(run, options->lengths.items[i], err))
+        if (!check_lengths(fitting, options->lengths.items[i], err))
             return false;
-    tails_fit_context(&run->work, run->workload.context_tokens);
-    if (!run_prepare_lengths(run, workload_calibration_range(&run->workload), err))
+    tails_fit_context(options, workload->context_tokens);
+    if (!calibrate(fitting, workload_calibration_range(workload), err))
         return false;
-    for (size_t i = 0; media_is_used(&run->workload.media) && i < options->lengths.count; i++)
-        if (!check_lengths(run, options->lengths.items[i], err))
+    for (size_t i = 0; media_is_used(&workload->media) && i < options->lengths.count; i++)
+        if (!check_lengths(fitting, options->lengths.items[i], err))
             return false;
-    struct token_counter counter = token_counter_of(run);
+    if (workload->context_tokens && workload_most_media_tokens(workload))
+        tails_fit_context(options, workload->context_tokens - workload_most_media_tokens(workload));
     progress_activity(&run->target.progress, "having the server count the data set's text");
-    bool ok = prepare_turns(&run->workload, &counter, err);
-    tails_fit_template(&run->work, &run->workload.prompts.calibration);
-    announce_tails(&run->plan->workload, options);
-    ok = ok && (run->workload.scripts.count
-                    ? workload_fit_scripts(&run->workload, &counter, err)
-                    : !options->dataset || workload_fit_dataset(&run->workload, &counter, err));
-    server_disconnect(&run->target.server);
+    bool ok = prepare_turns(workload, counter, err);
+    tails_fit_template(options, &workload->prompts.calibration);
+    announce_tails(&plan_class(run->plan, fitting->index)->workload, options);
+    ok = ok && (workload->scripts.count
+                    ? workload_fit_scripts(workload, counter, err)
+                    : !options->dataset || workload_fit_dataset(workload, counter, err));
+    server_disconnect(fitting->server);
     return ok;
 }
 
@@ -163,15 +193,25 @@ static void announce_data(const struct workload *workload) {
     buf_fini(&text);
 }
 
-bool run_prepare(struct run *run, struct error *err) {
-    const struct server *server = &run->target.server;
-    struct workload *workload = &run->workload;
+static bool prepare_class(const struct fitting *fitting, struct error *err) {
+    const struct server *server = fitting->server;
+    struct workload *workload = fitting->workload;
     workload->context_tokens = server->context_tokens;
     workload->context_setting = context_setting(server);
-    bool ok = api_check_media(server->template.choices.api, workload, err) &&
-              api_check_rows(server->template.choices.api, workload, err) &&
-              (workload->options->trace ? prepare_trace(run, err) : prepare_prompts(run, err));
+    bool ok =
+        api_check_media(server->template.choices.api, workload, err) &&
+        api_check_rows(server->template.choices.api, workload, err) &&
+        (workload->options->trace ? prepare_trace(fitting, err) : prepare_prompts(fitting, err));
     if (ok)
         announce_data(workload);
     return ok;
+}
+
+bool run_prepare(struct run *run, struct error *err) {
+    for (size_t i = 0; i < run->class_count; i++) {
+        struct fitting fitting = fitting_of(run, i);
+        if (!prepare_class(&fitting, err))
+            return mix_blame(plan_class(run->plan, i), err);
+    }
+    return true;
 }

@@ -152,7 +152,7 @@ static bool lead_meeting(struct run *run, int64_t lead_ns, struct shard *shard, 
         ok = send_json(
             run, rank, START,
             json_pack("[III]", (json_int_t)shard->start_ns + run->ranks.clock_offsets_ns[rank],
-                      (json_int_t)run->workload.prompts.salt,
+                      (json_int_t)run->workloads->prompts.salt,
                       (json_int_t)run->folder.origin_ns + run->ranks.clock_offsets_ns[rank]),
             err);
     return ok;
@@ -172,7 +172,7 @@ static bool attend_meeting(struct run *run, struct shard *shard, struct error *e
     }
     json_t *start = ok ? receive_json(run, 0, START, err) : NULL;
     shard->start_ns = json_integer_value(json_array_get(start, 0));
-    run->workload.prompts.salt = (uint64_t)json_integer_value(json_array_get(start, 1));
+    run_seed_prompts(run, (uint64_t)json_integer_value(json_array_get(start, 1)), 0);
     run->folder.origin_ns = json_integer_value(json_array_get(start, 2));
     json_decref(start);
     return shard->start_ns;

@@ -65,7 +65,7 @@ bool resume_read(struct run *run, struct error *err) {
     run_begin_result(run);
     /* The unfinished point's prompts may be in the server's cache, even under the same --salt. */
     run->points_begun = (uint64_t)(folder_unix_ns(&run->folder, clock_now_ns()) / NS_PER_MS);
-    run->workload.prompts.next_number = run->points_begun << 20;
+    run_seed_prompts(run, run->workloads->prompts.salt, run->points_begun << 20);
     console_progress("going on after %zu finished point%s", result->point_count,
                      result->point_count == 1 ? "" : "s");
     return true;

@@ -78,5 +78,5 @@ bool resume_check(const struct plan *plan, const json_t *saved, const json_t *no
             fail(err,
                  "%s was %s and is now %s, so old and new points would be unlike; put it back, "
                  "start a new run, or add --allow-different %s",
-                 found.field, found.before, found.now, found.field));
+                 found.field, found.before, found.now, rules_plain_field(found.field)));
 }

@@ -1,4 +1,5 @@
 #include "api/rehearsal.h"
+#include "plan/mix.h"
 #include "run/preflight.h"
 #include "run/ranks.h"
 #include "run/resume.h"
@@ -10,6 +11,9 @@ struct run *run_new(const struct plan *plan, struct run_choices choices) {
     static const struct cluster one_machine = {.size = 1};
     struct run *run = alloc_zeroed(1, sizeof *run);
     run->plan = plan;
+    run->class_count = plan_class_count(plan);
+    run->works = alloc_zeroed(run->class_count, sizeof *run->works);
+    run->workloads = alloc_zeroed(run->class_count, sizeof *run->workloads);
     run->cluster = choices.cluster ? choices.cluster : &one_machine;
     run->observer = choices.observer;
     run->pace.deadline_ns = plan->load.budget_ns ? clock_now_ns() + plan->load.budget_ns : NEVER_NS;
@@ -17,28 +21,63 @@ struct run *run_new(const struct plan *plan, struct run_choices choices) {
     return run;
 }
 
-static bool open_workload(struct run *run, struct error *err) {
-    const struct server_options *server = &run->plan->server;
+static bool open_workload(struct run *run, size_t index, struct error *err) {
+    const struct plan *plan = plan_class(run->plan, index);
+    const struct server_options *server = &plan->server;
     const struct api *api = api_named(server->api);
     struct workload_target target = {.generates = api_has(api, GENERATES),
                                      .model = server->model,
                                      .extra_body = server->extra_body,
                                      .row_apis = api_for_rows(),
                                      .sends_only_audio = api_has(api, TAKES_ONLY_AUDIO)};
-    run->work = tails_copy_options(&run->plan->workload);
-    return workload_open(&run->workload, &run->work, &target, err) &&
-           api_check_flag(api, &run->workload, err) &&
-           api_check_media(api ? api : api_in_url(server->url), &run->workload, err) &&
-           api_rehearse(&(struct api_choices){.api = api,
-                                              .extra_body = server->extra_body,
-                                              .schema = server->schema},
-                        &run->workload, err);
+    struct workload *workload = &run->workloads[index];
+    run->works[index] = tails_copy_options(&plan->workload);
+    run->works[index].salt = run->plan->workload.salt;
+    return (workload_open(workload, &run->works[index], &target, err) &&
+            api_check_flag(api, workload, err) &&
+            api_check_media(api ? api : api_in_url(server->url), workload, err) &&
+            api_rehearse(&(struct api_choices){.api = api,
+                                               .extra_body = server->extra_body,
+                                               .schema = server->schema},
+                         workload, err)) ||
+           mix_blame(plan, err);
+}
+
+static bool open_workloads(struct run *run, struct error *err) {
+    for (size_t i = 0; i < run->class_count; i++)
+        if (!open_workload(run, i, err))
+            return false;
+    return true;
+}
+
+void run_seed_prompts(struct run *run, uint64_t salt, uint64_t next_number) {
+    for (size_t i = 0; i < run->class_count; i++) {
+        run->workloads[i].prompts.salt = i ? random_mix(salt, i) : salt;
+        if (next_number)
+            run->workloads[i].prompts.next_number = next_number;
+    }
+}
+
+static bool open_target(struct run *run, struct error *err) {
+    struct target_needs needs[MOST_CLASSES];
+    for (size_t i = 0; i < run->class_count; i++) {
+        const struct plan *plan = plan_class(run->plan, i);
+        needs[i] =
+            (struct target_needs){.class_name = plan->class_name,
+                                  .options = &plan->server,
+                                  .dataset = &run->workloads[i].dataset,
+                                  .prefers_roles = options_have_sessions(&plan->workload) ||
+                                                   api_traits_for_media(&run->workloads[i]),
+                                  .can_do_without_stream = run->report.result.profiles_phases};
+    }
+    return target_init(&run->target, &run->plan->server, &run->plan->launch, needs,
+                       run->class_count, err);
 }
 
 bool run_validate(struct run *run, int64_t most_streams, struct error *err) {
     const struct plan *plan = run->plan;
     if (!preflight_check(plan, most_streams / ranks_launched(plan), err) ||
-        !open_workload(run, err))
+        !open_workloads(run, err))
         return false;
     run_begin_result(run);
     return !plan->resume || resume_validate(run, err);
@@ -47,13 +86,9 @@ bool run_validate(struct run *run, int64_t most_streams, struct error *err) {
 bool run_open(struct run *run, struct error *err) {
     const struct plan *plan = run->plan;
     const struct cluster *cluster = run->cluster;
-    struct target_needs needs = {.dataset = &run->workload.dataset,
-                                 .prefers_roles = options_have_sessions(&plan->workload) ||
-                                                  api_traits_for_media(&run->workload),
-                                 .can_do_without_stream = run->report.result.profiles_phases};
-    if (!target_init(&run->target, &plan->server, &plan->launch, &needs, err))
+    if (!open_target(run, err))
         return false;
-    run->workload.prompts.next_number = (uint64_t)cluster->rank << 40;
+    run_seed_prompts(run, run->workloads->prompts.salt, (uint64_t)cluster->rank << 40);
     if (cluster->rank)
         return power_start_on_node(&run->power, &plan->power, cluster->meters_its_node, err);
     if (!metrics_open(&run->scraper, &plan->server, &run->target.server, err) ||
@@ -94,7 +129,8 @@ bool run_relaunch(struct run *run, struct error *err) {
     if (!target_stop_for_relaunch(&run->target, err))
         return false;
     stage_marks_add(&run->marks, clock_now_ns(), NO_POINT, stage_name(STAGE_STARTUP));
-    workload_forget_sent_rows(&run->workload);
+    for (size_t i = 0; i < run->class_count; i++)
+        workload_forget_sent_rows(&run->workloads[i]);
     bool ok = run_start(run, err);
     run->scraper.model = metrics_model_of(&run->target.server);
     server_disconnect(&run->target.server);
@@ -146,8 +182,12 @@ void run_free(struct run *run) {
     target_fini(&run->target);
     folder_close(&run->folder);
     report_fini(&run->report);
-    workload_fini(&run->workload);
-    free(run->work.lengths.items);
+    for (size_t i = 0; i < run->class_count; i++) {
+        workload_fini(&run->workloads[i]);
+        free(run->works[i].lengths.items);
+    }
+    free(run->workloads);
+    free(run->works);
     json_decref(run->resume.saved);
     free(run->ranks.clock_offsets_ns);
     buf_fini(&run->ranks.message);
@@ -160,7 +200,7 @@ struct report *run_report(struct run *run) {
 
 const struct server *run_server(const struct run *run) { return &run->target.server; }
 
-const struct workload *run_workload(const struct run *run) { return &run->workload; }
+const struct workload *run_workload(const struct run *run) { return run->workloads; }
 
 bool run_has_meters(const struct run *run) { return power_has_meters(&run->power); }
 

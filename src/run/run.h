@@ -54,6 +54,7 @@ struct report *run_report(struct run *run);
 /* Brings the report's setup and description up to date. */
 void run_describe(struct run *run);
 const struct server *run_server(const struct run *run);
+/* The first of one for each class. */
 const struct workload *run_workload(const struct run *run);
 bool run_has_meters(const struct run *run);
 /* NULL until the run has written to its folder, which is just before its first point. */

@@ -13,8 +13,10 @@ struct run {
     const struct plan *plan;
     const struct cluster *cluster;
     struct point_observer observer;
-    struct workload_options work; /* the plan's, with lengths of its own that fit the server */
-    struct workload workload;
+    /* One of each for each class. The options are the plan's, with lengths that fit the server. */
+    struct workload_options *works;
+    struct workload *workloads;
+    size_t class_count;
     struct target target;
     struct scraper scraper;
     struct power power;
@@ -39,3 +41,7 @@ struct run {
         struct kept_lines kept;
     } resume;
 };
+
+/* Sets the salt and the number of the next prompt, unless that is 0.
+ * Each class gets text of its own from them. */
+void run_seed_prompts(struct run *run, uint64_t salt, uint64_t next_number);

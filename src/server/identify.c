@@ -132,9 +132,26 @@ static void note_served_model(struct server *server, const json_t *models) {
         server->context_tokens = to_count(json_object_get(listing, "context_window"));
 }
 
+/* The only listed model that is no adapter and that no class names; or NULL. */
+static const char *base_model_of(const json_t *models, const json_t *class_models) {
+    const char *base = NULL;
+    for (size_t i = 0; i < json_array_size(models); i++) {
+        const json_t *model = json_array_get(models, i);
+        bool is_base = !json_text_at(model, "parent");
+        for (size_t j = 0; j < json_array_size(class_models); j++)
+            is_base &= !answers_to(model, json_string_value(json_array_get(class_models, j)));
+        if (is_base && base)
+            return NULL;
+        base = is_base ? json_text_at(model, "id") : base;
+    }
+    return base;
+}
+
 /* `models` is NULL for a server that lists none. */
 static enum readiness choose_model(struct server *server, const json_t *models, struct error *err) {
     const char *name = server->settings.model;
+    if (!name && server->settings.class_models)
+        name = base_model_of(models, server->settings.class_models);
     if (!name && json_array_size(models) > 1)
         return refuse_to_guess(models, err);
     if (!name && models && !json_array_size(models))

@@ -55,7 +55,7 @@ static char *own_endpoint_of(const struct server *server) {
 }
 
 const char *metrics_model_of(const struct server *server) {
-    if (json_array_size(server->settings.other_models))
+    if (json_array_size(server->settings.other_models) || server->shares_with_models)
         return NULL;
     return server->served_model ? server->served_model : server->model;
 }

@@ -2,26 +2,43 @@
 
 #include "server/ready.h"
 
-struct server *replica_server(struct target *target, size_t index) {
-    return index ? &target->others[index - 1] : &target->server;
+struct server *replica_of_class(struct target *target, size_t class_index, size_t index) {
+    size_t place = class_index * (target->other_count + 1) + index;
+    return place ? &target->others[place - 1] : &target->server;
 }
 
-bool replicas_init(struct target *target, struct error *err) {
-    const struct text_list *urls = &target->options->urls;
-    struct server_settings settings = target->server.settings;
-    target->others = alloc_zeroed(urls->count, sizeof *target->others);
-    while (target->other_count + 1 < urls->count) {
-        settings.endpoint.url = urls->items[target->other_count + 1];
-        if (!server_init(&target->others[target->other_count++], &target->waiter, &settings, err))
+struct server *replica_server(struct target *target, size_t index) {
+    return replica_of_class(target, 0, index);
+}
+
+void replicas_init(struct target *target, size_t class_count) {
+    target->class_count = class_count;
+    target->other_count = target->options->urls.count - 1;
+    target->others =
+        alloc_zeroed(class_count * target->options->urls.count, sizeof *target->others);
+}
+
+bool replicas_add_class(struct target *target, size_t class_index,
+                        const struct server_settings *asked, struct error *err) {
+    struct server_settings settings = *asked;
+    for (size_t i = 0; i <= target->other_count; i++) {
+        struct server *server = replica_of_class(target, class_index, i);
+        settings.endpoint.url = target->options->urls.items[i];
+        target->initialised_others += server != &target->server;
+        if (!server_init(server, &target->waiter, &settings, err))
             return false;
+        settings = replica_of_class(target, class_index, 0)->settings;
     }
     return true;
 }
 
-bool replicas_wait(struct target *target, struct error *err) {
-    struct server *first = &target->server;
-    for (struct server *other = target->others; other < target->others + target->other_count;
-         other++) {
+bool replicas_wait(struct target *target, size_t class_index, struct error *err) {
+    struct server *first = replica_of_class(target, class_index, 0);
+    progress_await(&target->progress, first);
+    if (!server_wait_until_ready(first, target->options->ready_timeout_ns, err))
+        return false;
+    for (size_t i = 1; i <= target->other_count; i++) {
+        struct server *other = replica_of_class(target, class_index, i);
         progress_await(&target->progress, other);
         if (!server_wait_until_ready(other, target->options->ready_timeout_ns, err))
             return false;
@@ -49,6 +66,6 @@ const struct server *replicas_find(struct target *target, bool answering) {
 }
 
 void replicas_fini(struct target *target) {
-    for (size_t i = 0; i < target->other_count; i++)
+    for (size_t i = 0; i < target->initialised_others; i++)
         server_fini(&target->others[i]);
 }

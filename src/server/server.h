@@ -12,6 +12,7 @@ struct server_settings {
     const struct api *api;
     const char *model, *length_field;
     const json_t *other_models; /* a list of further models that rows name, or NULL */
+    const json_t *class_models; /* a list of the models that a mix's classes name, or NULL */
     bool stream, can_do_without_stream;
     bool prefers_roles; /* probe an API with roles first, as for conversations */
     int32_t context_tokens;
@@ -40,6 +41,7 @@ struct server {
     /* Of a reply that was asked for a fixed length and invited to be short; 0 if unknown. */
     int32_t length_probe_tokens;
     bool simulated;
+    bool shares_with_models; /* other classes of a mix ask for other models */
     struct api_template template;
     struct buf refusal; /* why the preferred request was refused */
     int64_t ready_ns;

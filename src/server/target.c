@@ -32,25 +32,22 @@ static void on_tick(void *context) {
     progress_show(&target->progress);
 }
 
-bool target_init(struct target *target, const struct server_options *options,
-                 const struct launch_options *launching, const struct target_needs *needs,
-                 struct error *err) {
+static bool blame_class(const struct target *target, size_t index, struct error *err) {
+    return target->class_names[index] && fail_within(err, "class %s", target->class_names[index]);
+}
+
+static struct server_settings settings_for(struct target *target,
+                                           const struct target_needs *needs) {
+    const struct server_options *options = needs->options;
     const struct dataset *dataset = needs->dataset;
-    *target = (struct target){.options = options, .launching = launching};
-    if (!waiter_init(&target->waiter, err))
-        return false;
-    target->initialised = true;
-    waiter_catch_signals(&target->waiter);
-    target->waiter.tick = on_tick;
-    target->waiter.tick_context = target;
-    target->progress.fetcher = &target->server.fetcher;
-    target->other_models = json_copy(dataset->models);
+    json_t *other_models = json_copy(dataset->models);
+    json_array_append_new(target->other_models, other_models);
     /* Rows that name no model go to the server's own, and not to another row's adapter. */
     const json_t *first_model =
         dataset->has_rows_without_model ? NULL : json_array_get(dataset->models, 0);
     if (first_model)
-        json_array_remove(target->other_models, 0);
-    struct server_settings settings = {
+        json_array_remove(other_models, 0);
+    return (struct server_settings){
         .endpoint = {.url = options->url,
                      .ca_file = options->ca_file,
                      .api_key = getenv("OPENAI_API_KEY"),
@@ -61,7 +58,8 @@ bool target_init(struct target *target, const struct server_options *options,
         .prefers_roles = needs->prefers_roles || dataset->has_system_prompts,
         .context_tokens = (int32_t)options->context_tokens,
         .model = options->model ? options->model : json_string_value(first_model),
-        .other_models = target->other_models,
+        .other_models = other_models,
+        .class_models = target->class_models,
         .length_field = options->length_field,
         .stream = !options->no_stream,
         .can_do_without_stream = needs->can_do_without_stream,
@@ -70,9 +68,31 @@ bool target_init(struct target *target, const struct server_options *options,
         .connect_timeout_ns = options->connect_timeout_ns,
         .request_timeout_ns = options->timeout_ns,
     };
-    if (!server_init(&target->server, &target->waiter, &settings, err) ||
-        !replicas_init(target, err))
+}
+
+bool target_init(struct target *target, const struct server_options *options,
+                 const struct launch_options *launching, const struct target_needs *needs,
+                 size_t class_count, struct error *err) {
+    *target = (struct target){.options = options, .launching = launching};
+    if (!waiter_init(&target->waiter, err))
         return false;
+    target->initialised = true;
+    waiter_catch_signals(&target->waiter);
+    target->waiter.tick = on_tick;
+    target->waiter.tick_context = target;
+    target->progress.fetcher = &target->server.fetcher;
+    target->other_models = json_array();
+    target->class_models = needs->class_name ? json_array() : NULL;
+    for (size_t i = 0; i < class_count; i++)
+        if (target->class_models && needs[i].options->model)
+            json_array_append_new(target->class_models, json_string(needs[i].options->model));
+    replicas_init(target, class_count);
+    for (size_t i = 0; i < class_count; i++) {
+        struct server_settings settings = settings_for(target, &needs[i]);
+        target->class_names[i] = needs[i].class_name;
+        if (!replicas_add_class(target, i, &settings, err))
+            return blame_class(target, i, err);
+    }
     const struct endpoint *endpoint = &target->server.endpoint;
     const struct server *taken = launching->command ? replicas_find(target, true) : NULL;
     if (taken)
@@ -113,11 +133,13 @@ bool target_launch(struct target *target, const char *log_path, struct error *er
     return true;
 }
 
-static void announce(struct target *target) {
-    struct server *server = &target->server;
+static void announce(struct target *target, size_t index) {
+    struct server *server = replica_of_class(target, index, 0);
     const struct api_choices *choices = &server->template.choices;
     struct buf name = {0};
-    struct server_facts facts = target_facts(target);
+    struct server_facts facts = target_class_facts(target, index);
+    if (target->class_names[index])
+        buf_printf(&name, "class %s, ", target->class_names[index]);
     server_facts_describe(&facts, &name);
     console_progress("ready after %s: %s",
                      text_duration(server->ready_ns - target->waiting_since_ns).text,
@@ -147,14 +169,13 @@ static void announce(struct target *target) {
                     buf_text(&server->refusal));
 }
 
-bool target_wait(struct target *target, struct error *err) {
-    target->waiting_since_ns =
-        target->launching->command ? target->launch.started_ns : clock_now_ns();
-    progress_await(&target->progress, &target->server);
-    bool ready = server_wait_until_ready(&target->server, target->options->ready_timeout_ns, err) &&
-                 replicas_wait(target, err);
+static bool wait_for_class(struct target *target, size_t index, struct error *err) {
+    struct server *server = replica_of_class(target, index, 0);
+    bool ready = replicas_wait(target, index, err);
     if (ready)
-        probe_fixed_length(&target->server);
+        probe_fixed_length(server);
+    if (index)
+        server_disconnect(server);
     progress_activity(&target->progress, NULL);
     int port = target->server.endpoint.url.port, wrong_port = target->port_watch.wrong_port;
     if (wrong_port)
@@ -166,14 +187,30 @@ bool target_wait(struct target *target, struct error *err) {
         target->server.fetcher.outcome == OUTCOME_CONNECT)
         return fail_within(err, "the launched server listens on port %s",
                            buf_text(&target->port_watch.ports));
-    if (!ready && err->kind == ERROR_INPUT && target->other_models &&
-        target->server.settings.model && target->server.fetcher.status)
+    if (!ready && err->kind == ERROR_INPUT && server->settings.other_models &&
+        server->settings.model && server->fetcher.status)
         return fail_within(err,
                            "the data set's rows name the model %.100s, which --model would replace",
-                           target->server.settings.model);
+                           server->settings.model);
     if (ready)
-        announce(target);
+        announce(target, index);
     return ready;
+}
+
+static bool are_same(const char *one, const char *other) {
+    return one && other ? !strcmp(one, other) : one == other;
+}
+
+bool target_wait(struct target *target, struct error *err) {
+    target->waiting_since_ns =
+        target->launching->command ? target->launch.started_ns : clock_now_ns();
+    for (size_t i = 0; i < target->class_count; i++) {
+        if (!wait_for_class(target, i, err))
+            return (i || err->kind == ERROR_INPUT) && blame_class(target, i, err);
+        target->server.shares_with_models |=
+            !are_same(target->server.model, replica_of_class(target, i, 0)->model);
+    }
+    return true;
 }
 
 pid_t *target_processes(const struct target *target, size_t *count) {
@@ -197,8 +234,8 @@ static double waited_s(const struct target *target) {
     return ready_ns ? ns_to_s(ready_ns - target->waiting_since_ns) : NAN;
 }
 
-struct server_facts target_facts(const struct target *target) {
-    const struct server *server = &target->server;
+struct server_facts target_class_facts(const struct target *target, size_t index) {
+    const struct server *server = replica_of_class((struct target *)target, index, 0);
     const struct api *api = server->template.choices.api;
     return (struct server_facts){.engine = server->engine ? server->engine->name : NULL,
                                  .version = server->version,
@@ -207,6 +244,17 @@ struct server_facts target_facts(const struct target *target) {
                                  .unlisted_model = server->unlisted_model,
                                  .startup_s = target->launching->command ? waited_s(target) : NAN,
                                  .simulated = server->simulated};
+}
+
+struct server_facts target_facts(const struct target *target) {
+    struct server_facts facts = target_class_facts(target, 0);
+    for (size_t i = 1; i < target->class_count; i++) {
+        struct server_facts own = target_class_facts(target, i);
+        facts.model = are_same(facts.model, own.model) ? facts.model : NULL;
+        facts.api = are_same(facts.api, own.api) ? facts.api : NULL;
+    }
+    facts.unlisted_model = target->class_names[0] ? NULL : facts.unlisted_model;
+    return facts;
 }
 
 json_t *target_to_json(const struct target *target) {
@@ -311,6 +359,7 @@ void target_fini(struct target *target) {
     free(target->others);
     buf_fini(&target->port_watch.ports);
     json_decref(target->other_models);
+    json_decref(target->class_models);
     launch_fini(&target->launch);
     connection_release_thread();
 }

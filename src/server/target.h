@@ -1,6 +1,7 @@
 /* The server under test, from launch or attachment through readiness to its stop. */
 #pragma once
 
+#include "recording/class_spec.h"
 #include "recording/setup.h"
 #include "server/launch.h"
 #include "server/options.h"
@@ -15,17 +16,23 @@ struct target {
     struct waiter waiter;
     struct progress progress;
     struct server server;
-    struct server *others; /* replicas at further URLs */
-    size_t other_count;
+    /* Each class of a mix has its own view of each replica; see replica_of_class. */
+    struct server *others;
+    size_t other_count; /* of replicas at further URLs */
+    size_t class_count, initialised_others;
+    const char *class_names[MOST_CLASSES]; /* NULL without a mix */
     struct launch launch;
     struct port_watch port_watch;
-    json_t *other_models;
+    json_t *other_models; /* a list for each class */
+    json_t *class_models;
     int64_t waiting_since_ns;
     bool initialised;
 };
 
-/* What the requests that are to come need of the server. */
+/* What the requests of one class need of the server. */
 struct target_needs {
+    const char *class_name; /* NULL without a mix */
+    const struct server_options *options;
     const struct dataset *dataset; /* its rows may be for one API, and may name models */
     bool prefers_roles, can_do_without_stream;
 };
@@ -33,14 +40,15 @@ struct target_needs {
 /* Finds the address, and refuses to launch where something answers. */
 bool target_init(struct target *target, const struct server_options *options,
                  const struct launch_options *launching, const struct target_needs *needs,
-                 struct error *err);
+                 size_t class_count, struct error *err);
 /* Launches the server's command, if there is one. */
 bool target_launch(struct target *target, const char *log_path, struct error *err);
 bool target_wait(struct target *target, struct error *err);
 /* The local processes that may be the server's. The caller frees them. */
 pid_t *target_processes(const struct target *target, size_t *count);
-/* Its texts are borrowed. */
+/* Their texts are borrowed. The first has only what the classes share. */
 struct server_facts target_facts(const struct target *target);
+struct server_facts target_class_facts(const struct target *target, size_t index);
 /* The "server" object of a result. */
 json_t *target_to_json(const struct target *target);
 /* Replaces `err` where a signal or the server's death is the real cause of a failure. */

@@ -22,6 +22,28 @@ static json_t *rate_plan_to_json(const struct rate_plan *plan) {
     return json;
 }
 
+static json_t *work_to_json(struct class_spec work) {
+    return OBJECT_OF(
+        {"kind", json_string(prompt_source_name(work.source))},
+        {"input_tokens", range_to_json(work.lengths.input)},
+        {"output_tokens", range_to_json(work.lengths.output)},
+        {"turns", json_integer(max_i64(work.turns, 1))},
+        {"think_s", json_real(ns_to_s(work.think_ns))},
+        {"session_requests", work.session_requests > 0 ? json_real(work.session_requests) : NULL});
+}
+
+static json_t *mix_to_json(const struct point_spec *spec) {
+    json_t *json = work_to_json(point_spec_work(spec)), *classes = json_object();
+    for (const struct class_spec *own = spec->classes; own < spec->classes + spec->class_count;
+         own++) {
+        json_t *work = work_to_json(*own);
+        json_object_set_new(work, "share", json_real(own->share));
+        json_object_set_new(classes, own->name, work);
+    }
+    json_object_set_new(json, "mix", classes);
+    return json;
+}
+
 json_t *point_spec_to_json(const struct point_spec *spec) {
     bool is_rate = load_is_open(spec->kind);
     json_t *load = json_pack("{s:s,s:o}", "kind", load_kind_name(spec->kind), "value",
@@ -37,13 +59,7 @@ json_t *point_spec_to_json(const struct point_spec *spec) {
         json_object_set_new(load, "plan", rate_plan_to_json(&spec->rate_plan));
     if (spec->cancel_share > 0)
         json_object_set_new(load, "cancel_share", json_real(spec->cancel_share));
-    json_t *workload = OBJECT_OF({"kind", json_string(prompt_source_name(spec->source))},
-                                 {"input_tokens", range_to_json(spec->lengths.input)},
-                                 {"output_tokens", range_to_json(spec->lengths.output)},
-                                 {"turns", json_integer(max_i64(spec->turns, 1))},
-                                 {"think_s", json_real(ns_to_s(spec->think_ns))});
-    if (point_spec_has_sessions(spec))
-        json_object_set_new(workload, "session_requests", json_real(spec->session_requests));
+    json_t *workload = spec->class_count ? mix_to_json(spec) : work_to_json(point_spec_work(spec));
     if (spec->scenario)
         json_object_set_new(workload, "scenario", json_string(scenario_name(spec->scenario)));
     json_t *json = OBJECT_OF(
@@ -112,35 +128,49 @@ static json_t *metering_to_json(const struct metering *metering) {
                      {"idle_w", idle_w}, {"had_gpus", json_boolean(metering->had_gpus)});
 }
 
+/* NULL without a mix. */
+static json_t *classes_to_json(const struct point_recording *point) {
+    json_t *list = point->classes ? json_array() : NULL;
+    for (size_t i = 0; list && i < point->spec.class_count; i++) {
+        const struct class_recording *own = &point->classes[i];
+        json_array_append_new(list,
+                              OBJECT_OF({"prompts_available", json_integer(own->prompts_available)},
+                                        {"prompts_used", json_integer(own->prompts_used)},
+                                        {"itl", histogram_to_json(&own->itl)}));
+    }
+    return list;
+}
+
 json_t *point_line_write(size_t index, const struct point_recording *point, int64_t origin_ns) {
     json_t *json = json_pack("{s:I}", "point", (json_int_t)index);
     json_object_update_new(json, point_spec_to_json(&point->spec));
     json_object_update_new(
-        json, OBJECT_OF({"window", json_string(window_kind_name(point->spec.window))},
-                        {"ending", json_string(ending_name(point->ending))},
-                        {"cap", point->cap ? json_string(cap_name(point->cap)) : json_null()},
-                        {"start_s", moment_to_json(point->start_ns, origin_ns)},
-                        {"window_start_s", moment_to_json(point->window_start_ns, origin_ns)},
-                        {"window_end_s", moment_to_json(point->window_end_ns, origin_ns)},
-                        {"end_s", moment_to_json(point->end_ns, origin_ns)},
-                        {"requests", json_integer((json_int_t)point->requests.count)},
-                        {"shared_prompt_tokens", json_integer(point->shared_prompt_tokens)},
-                        {"prompts_available", json_integer(point->prompts_available)},
-                        {"prompts_used", json_integer(point->prompts_used)},
-                        {"paused_s", json_real(ns_to_s(point->paused_ns))},
-                        {"slow_start_s", json_real(ns_to_s(point->slow_start.duration_ns))},
-                        {"slow_start_slowdown", json_real(point->slow_start.slowdown)},
-                        {"stalling_scrapes", json_integer(point->stalling_scrapes)},
-                        {"workers", json_integer(point->workers)},
-                        {"replicas", json_integer(point->replicas)},
-                        {"reads", json_integer(point->reads)},
-                        {"stamped_reads", json_integer(point->stamped_reads)},
-                        {"cpu_s", json_real(ns_to_s(point->cpu_ns))},
-                        {"metric_names", metric_names_to_json(&point->scrapes)},
-                        {"metering", metering_to_json(&point->metering)},
-                        {"lateness", tally_to_json(point->lateness)},
-                        {"timeline", timeline_to_json(&point->timeline)},
-                        {"itl", histogram_to_json(&point->itl)}));
+        json,
+        OBJECT_OF({"window", json_string(window_kind_name(point->spec.window))},
+                  {"ending", json_string(ending_name(point->ending))},
+                  {"cap", point->cap ? json_string(cap_name(point->cap)) : json_null()},
+                  {"start_s", moment_to_json(point->start_ns, origin_ns)},
+                  {"window_start_s", moment_to_json(point->window_start_ns, origin_ns)},
+                  {"window_end_s", moment_to_json(point->window_end_ns, origin_ns)},
+                  {"end_s", moment_to_json(point->end_ns, origin_ns)},
+                  {"requests", json_integer((json_int_t)point->requests.count)},
+                  {"shared_prompt_tokens", json_integer(point->shared_prompt_tokens)},
+                  {"prompts_available", json_integer(point->prompts_available)},
+                  {"prompts_used", json_integer(point->prompts_used)},
+                  {"paused_s", json_real(ns_to_s(point->paused_ns))},
+                  {"slow_start_s", json_real(ns_to_s(point->slow_start.duration_ns))},
+                  {"slow_start_slowdown", json_real(point->slow_start.slowdown)},
+                  {"stalling_scrapes", json_integer(point->stalling_scrapes)},
+                  {"workers", json_integer(point->workers)},
+                  {"replicas", json_integer(point->replicas)},
+                  {"reads", json_integer(point->reads)},
+                  {"stamped_reads", json_integer(point->stamped_reads)},
+                  {"cpu_s", json_real(ns_to_s(point->cpu_ns))},
+                  {"metric_names", metric_names_to_json(&point->scrapes)},
+                  {"metering", metering_to_json(&point->metering)},
+                  {"lateness", tally_to_json(point->lateness)},
+                  {"timeline", timeline_to_json(&point->timeline)},
+                  {"itl", histogram_to_json(&point->itl)}, {"classes", classes_to_json(point)}));
     if (point->spec.rate_plan.count)
         json_object_set_new(json, "segment_itl",
                             segment_itl_to_json(&point->segment_log, point->spec.rate_plan.count));
@@ -193,6 +223,30 @@ static bool read_rate_plan(const json_t *json, struct rate_plan *plan) {
     return true;
 }
 
+static struct class_spec read_work(const json_t *work) {
+    return (struct class_spec){
+        .share = json_number_at(work, "share"),
+        .source = name_at(work, "kind", prompt_source_name, PROMPT_SOURCES),
+        .turns = count_at(work, "turns"),
+        .lengths = {range_at(work, "input_tokens"), range_at(work, "output_tokens")},
+        .session_requests = fmax(json_number_at(work, "session_requests"), 0),
+        .think_ns = span_ns_at(work, "think_s", 1e9)};
+}
+
+static bool read_mix(const json_t *mix, struct point_spec *spec) {
+    const char *name;
+    json_t *work;
+    json_object_foreach ((json_t *)mix, name, work) {
+        struct class_spec own = read_work(work);
+        if (spec->class_count == MOST_CLASSES || !class_name_is_fit(name) ||
+            own.source == PROMPT_SOURCES || !(own.share > 0 && own.share <= 1))
+            return false;
+        snprintf(own.name, sizeof own.name, "%s", name);
+        spec->classes[spec->class_count++] = own;
+    }
+    return true;
+}
+
 static bool read_spec(const json_t *line, struct point_spec *spec) {
     double shape = json_number_at(line, "load.arrival_shape");
     *spec = (struct point_spec){
@@ -202,16 +256,10 @@ static bool read_spec(const json_t *line, struct point_spec *spec) {
         .cancel_share = fmin(fmax(json_number_at(line, "load.cancel_share"), 0), 1),
         .arrival_shape = isnan(shape) ? INFINITY : shape,
         .max_concurrency = count_at(line, "load.max_concurrency"),
-        .source = name_at(line, "workload.kind", prompt_source_name, PROMPT_SOURCES),
-        .lengths = {range_at(line, "workload.input_tokens"),
-                    range_at(line, "workload.output_tokens")},
-        .session_requests = fmax(json_number_at(line, "workload.session_requests"), 0),
         .scenario =
             strcmp(json_text_or(line, "workload.scenario", ""), scenario_name(SCENARIO_AGENTX))
                 ? SCENARIO_NONE
                 : SCENARIO_AGENTX,
-        .turns = count_at(line, "workload.turns"),
-        .think_ns = span_ns_at(line, "workload.think_s", 1e9),
         .window = name_at(line, "window", window_kind_name, WINDOW_KINDS),
         .start = name_at(line, "start", start_kind_name, START_KINDS) % START_KINDS,
         .measure.precision = fmin(fmax(json_number_at(line, "precision"), 0), 1),
@@ -219,8 +267,11 @@ static bool read_spec(const json_t *line, struct point_spec *spec) {
         .role = name_at(line, "phase.role", role_name, ROLES) % ROLES,
         .whole_replies = json_is_true(json_at(line, "phase.whole_replies")),
         .interfering_tokens = count_at(line, "phase.intruder_tokens")};
-    if (spec->kind == LOAD_KINDS || spec->source == PROMPT_SOURCES ||
-        spec->window == WINDOW_KINDS || !(spec->load > 0 && spec->load <= 1e9))
+    struct class_spec work = read_work(json_at(line, "workload"));
+    point_spec_set_work(spec, &work);
+    if (!read_mix(json_at(line, "workload.mix"), spec) || spec->kind == LOAD_KINDS ||
+        spec->source == PROMPT_SOURCES || spec->window == WINDOW_KINDS ||
+        !(spec->load > 0 && spec->load <= 1e9))
         return false;
     if (spec->kind == LOAD_RATE_PLAN &&
         !(read_rate_plan(json_at(line, "load.plan"), &spec->rate_plan) && spec->rate_plan.count))
@@ -257,6 +308,20 @@ static bool read_segment_itl(const json_t *json, size_t count, struct segment_lo
             return false;
     }
     return json_array_size(json) == count;
+}
+
+static bool read_classes(const json_t *list, struct point_recording *point) {
+    size_t count = point->spec.class_count;
+    free(point->classes);
+    point->classes = count ? alloc_zeroed(count, sizeof *point->classes) : NULL;
+    bool ok = json_array_size(list) == count;
+    for (size_t i = 0; ok && i < count; i++) {
+        const json_t *json = json_array_get(list, i);
+        point->classes[i].prompts_available = whole_at(json, "prompts_available", 1, 1e15);
+        point->classes[i].prompts_used = whole_at(json, "prompts_used", 1, 1e15);
+        ok = read_histogram(json_at(json, "itl"), &point->classes[i].itl);
+    }
+    return ok;
 }
 
 static bool read_timeline(const json_t *json, int64_t start_ns, struct timeline *timeline) {
@@ -316,8 +381,10 @@ bool point_line_read(const json_t *line, int64_t origin_ns, struct point_recordi
     for (enum metric metric = 0; metric < METRIC_KINDS; metric++)
         point->scrapes.names[metric] = known_metric_name(
             json_text_at(json_at(line, "metric_names"), metric_specs[metric].column));
-    return read_spec(line, &point->spec) && point->ending < ENDINGS && point->start_ns &&
-           point->end_ns >= point->start_ns && point->window_end_ns >= point->window_start_ns &&
+    bool has_spec = read_spec(line, &point->spec);
+    return read_classes(json_at(line, "classes"), point) && has_spec && point->ending < ENDINGS &&
+           point->start_ns && point->end_ns >= point->start_ns &&
+           point->window_end_ns >= point->window_start_ns &&
            !point->window_start_ns == !point->window_end_ns &&
            json_number_at(line, "requests") >= 0 &&
            read_histogram(json_at(line, "itl"), &point->itl) &&

@@ -62,6 +62,7 @@ static const struct field {
     FIELD("session", session, ID, true),
     FIELD("turn", turn, SMALL, true),
     FIELD("row", row, COUNT, true),
+    FIELD("model", model, SMALL, true),
     FIELD("replica", replica, SMALL, true),
     FIELD("shared_tokens", shared_tokens, COUNT, true),
     FIELD("intrudes", interferes, FLAG, true),
@@ -85,11 +86,6 @@ static const struct field {
     FIELD("is_json", is_json, FLAG, true),
     FIELD("is_not_json", is_not_json, FLAG, true),
 };
-
-static const char *class_name(enum request_class request_class) {
-    static const char *const names[CLASS_COUNT] = {[CLASS_DEFAULT] = "default"};
-    return names[request_class];
-}
 
 static bool is_time(enum field_kind kind) {
     return kind == MOMENT || kind == SPAN || kind == SOME_SPAN;
@@ -145,7 +141,7 @@ static void write_line(struct buf *line, size_t point_index, const struct point_
     buf_add_text(line, ",\"stage\":\"");
     buf_add_text(line, stage_name(request->stage));
     buf_add_text(line, "\",\"class\":\"");
-    buf_add_text(line, class_name(request->request_class));
+    buf_add_text(line, point_spec_class(&point->spec, request->request_class).name);
     buf_add_text(line, "\",\"outcome\":\"");
     buf_add_text(line, outcome_name(request->outcome));
     buf_add_text(line, "\",\"start_s\":");
@@ -254,7 +250,8 @@ static bool read_crossings(struct json_scan *scan, struct segment_log *log, int6
     return ok;
 }
 
-static bool read_name(struct json_scan *scan, struct span key, struct request_record *request) {
+static bool read_name(struct json_scan *scan, struct span key, const struct point_spec *spec,
+                      struct request_record *request) {
     struct span name;
     if (!json_scan_string(scan, &name))
         return false;
@@ -263,8 +260,12 @@ static bool read_name(struct json_scan *scan, struct span key, struct request_re
         return request->stage < STAGE_IDLE;
     }
     if (span_is(key, "class")) {
-        request->request_class = (uint8_t)span_index_by(name, class_name, CLASS_COUNT);
-        return request->request_class < CLASS_COUNT;
+        for (size_t i = 0; i < point_spec_class_count(spec); i++)
+            if (span_is(name, point_spec_class(spec, i).name)) {
+                request->request_class = (uint8_t)i;
+                return true;
+            }
+        return false;
     }
     request->outcome = (uint8_t)span_index_by(name, outcome_name, OUTCOME_COUNT);
     return request->outcome < OUTCOME_COUNT;
@@ -292,7 +293,7 @@ bool request_line_read(struct span line, int64_t origin_ns, struct point_recordi
     for (struct span key; ok && json_scan_member(&scan, &key);) {
         const struct field *field;
         if (span_is(key, "stage") || span_is(key, "class") || span_is(key, "outcome"))
-            ok = read_name(&scan, key, request);
+            ok = read_name(&scan, key, &point->spec, request);
         else if (span_is(key, "segment_shares"))
             ok = read_crossings(&scan, &point->segment_log, request->id);
         else if (span_is(key, "message"))

@@ -133,6 +133,19 @@ static struct slo saved_slo(const json_t *limits, const json_t *percentiles) {
     return slo;
 }
 
+static void read_class_slos(const json_t *classes, struct result *result) {
+    const char *name;
+    json_t *rules;
+    size_t count = 0;
+    json_object_foreach ((json_t *)classes, name, rules) {
+        struct slo slo = saved_slo(json_at(rules, "slo_ms"), json_at(rules, "slo_percentiles"));
+        slo.class_name = setup_keep(&result->setup, name);
+        APPEND(result->class_slos, count) = slo;
+    }
+    if (count)
+        result->rules.slo = (struct slo){.classes = result->class_slos, .class_count = count};
+}
+
 static void read_header(const json_t *saved, struct result *result) {
     const json_t *max_load = json_at(saved, "max_load");
     double gpu_count = json_number_at(saved, "rules.gpu_count");
@@ -149,6 +162,7 @@ static void read_header(const json_t *saved, struct result *result) {
         .origin_ns = ORIGIN_NS,
         .origin_unix_s = json_number_at(saved, "start_unix_s")};
     setup_from_json(&result->setup, saved);
+    read_class_slos(json_at(saved, "rules.classes"), result);
     result->error = setup_keep(&result->setup, json_text_at(saved, "error"));
     size_t index;
     json_t *stop;

@@ -20,6 +20,19 @@ static json_t *data_to_json(const struct data_facts *data) {
         {"span_s", isnan(data->span_s) ? NULL : json_real(data->span_s)});
 }
 
+/* NULL without a mix. */
+static json_t *classes_to_json(const struct run_setup *setup) {
+    json_t *classes = setup->class_count ? json_object() : NULL;
+    for (const struct class_facts *own = setup->classes; own < setup->classes + setup->class_count;
+         own++)
+        json_object_set_new(classes, own->name,
+                            OBJECT_OF({"model", text_to_json(own->server.model)},
+                                      {"unlisted_model", text_to_json(own->server.unlisted_model)},
+                                      {"api", text_to_json(own->server.api)},
+                                      {"data", data_to_json(&own->data)}));
+    return classes;
+}
+
 json_t *setup_to_json(const struct run_setup *setup) {
     json_t *launches = json_array(), *resumes = setup->resume_count ? json_array() : json_null();
     for (size_t i = 0; i < setup->launch_count; i++)
@@ -38,7 +51,7 @@ json_t *setup_to_json(const struct run_setup *setup) {
     return OBJECT_OF({"case", text_to_json(setup->case_name)}, {"urls", texts_to_json(setup->urls)},
                      {"launches", launches}, {"resumes", resumes},
                      {"platform", text_to_json(setup->platform)},
-                     {"data", data_to_json(&setup->data)});
+                     {"data", data_to_json(&setup->data)}, {"mix", classes_to_json(setup)});
 }
 
 static char *text_at(struct run_setup *setup, const json_t *object, const char *path) {
@@ -92,7 +105,15 @@ void setup_from_json(struct run_setup *setup, const json_t *saved) {
                               .simulated = json_is_true(json_at(saved, "simulated"))};
     setup->data = data_from_json(setup, json_at(saved, "data"));
     size_t index;
+    const char *name;
     const json_t *item;
+    json_object_foreach (json_object_get(saved, "mix"), name, item)
+        APPEND(setup->classes, setup->class_count) =
+            (struct class_facts){setup_keep(setup, name),
+                                 {.model = text_at(setup, item, "model"),
+                                  .api = text_at(setup, item, "api"),
+                                  .unlisted_model = text_at(setup, item, "unlisted_model")},
+                                 data_from_json(setup, json_at(item, "data"))};
     json_array_foreach (json_at(saved, "launches"), index, item)
         APPEND(setup->launches, setup->launch_count) =
             (struct launch_record){whole_at(item, "start_s", 1e9), whole_at(item, "ready_s", 1e9)};

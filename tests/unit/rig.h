@@ -111,11 +111,12 @@ static inline void rig_finish(struct rig_request *request, enum outcome outcome)
     record->window_tokens =
         round(record->events * scheduler_share_in_window(&rig->scheduler, &request->dispatch));
     bool keeps_gaps =
-        scheduler_keeps_gaps(&rig->scheduler, &rig->workers[0].part, &rig->point->itl, record);
-    for (int64_t i = 0; i < gaps && keeps_gaps && outcome == OUTCOME_OK; i++) {
-        rig->point->itl.buckets[request->gap_buckets[i]]++;
-        tally_add(&rig->point->itl.tally, histogram_bucket_ns(request->gap_buckets[i]));
-    }
+        scheduler_keeps_gaps(&rig->scheduler, &rig->workers[0].part, rig->point, record);
+    struct tally tally = {0};
+    for (int64_t i = 0; i < gaps; i++)
+        tally_add(&tally, histogram_bucket_ns(request->gap_buckets[i]));
+    if (keeps_gaps && outcome == OUTCOME_OK)
+        point_recording_add_gaps(rig->point, record, request->gap_buckets, tally);
     scheduler_finish(&rig->scheduler, &request->worker->part, &request->dispatch,
                      &(struct reply_view){.retry_after_ns = request->answer.retry_after_ns,
                                           .finish_reason_ns = request->finish_reason_ns,
