@@ -247,6 +247,9 @@ static struct interval rate_interval(const struct batching *batching,
         estimate.interval = (struct interval){estimate.interval.low * fmax(1 - edges, 0),
                                               estimate.interval.high * (1 + edges)};
     }
+    /* A segment may also work off the backlog of those before it, so its rate is not the offer. */
+    if (batching->point->spec.segment)
+        return interval_rescaled(estimate.interval, estimate.value, per_s, 1);
     return (struct interval){fmin(estimate.interval.low, per_s),
                              isnan(estimate.interval.high) ? NAN
                                                            : fmax(estimate.interval.high, per_s)};

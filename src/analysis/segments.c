@@ -139,12 +139,13 @@ static double early_wait_ms(const struct point_recording *point) {
 /* By Little's law, so many wait at any time although nothing queues. The first requests of sessions
  * are shorter than the rest, and do not stand for them. */
 static double usual_waiting(const struct summary *summary, const struct point_recording *point) {
+    const double chance_wait_ms = 100; /* random arrivals make short queues of their own */
     const struct summary *last = &summary->segments[summary->segment_count - 1];
     double wait_ms = point_spec_has_sessions(&point->spec) ? NAN : early_wait_ms(point);
     for (size_t i = 0; i < summary->segment_count; i++)
         wait_ms = fmin(wait_ms, mean_wait_ms(&summary->segments[i]));
     return last->spec.rate_plan.segments->to_per_s * fmax(last->spec.session_requests, 1) *
-           wait_ms / 1e3;
+           (wait_ms + chance_wait_ms) / 1e3;
 }
 
 void audit_backlog(struct summary *summary, const struct point_recording *point) {

@@ -25,6 +25,11 @@ static void add_points(const struct experiment *experiment, struct buf *text, st
     struct point_specs specs = sweep_specs(experiment);
     for (size_t i = 0; i < specs.count && !plan->load.find_max; i++) {
         buf_add_text(text, specs.items[i].label);
+        const struct rate_plan *rates = &specs.items[i].rate_plan;
+        if (rates->count)
+            buf_printf(text, ", %zu segment%s, %" PRId64 " arrivals in %s", rates->count,
+                       rates->count > 1 ? "s" : "", rate_plan_arrivals_before(rates, rates->count),
+                       text_duration(rate_plan_duration_ns(rates)).text);
         if (gating_match_spec(experiment, &specs.items[i]))
             buf_printf(text, ", %" PRId64 " requests in the first repeat",
                        specs.items[i].measure.requests);

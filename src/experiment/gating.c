@@ -139,7 +139,9 @@ bool gating_match_spec(const struct experiment *experiment, struct point_spec *s
     const json_t *point = point_to_match(experiment, spec->label);
     const struct summary *first = result_find(experiment->result, spec->label);
     int64_t requests = 0;
-    spec->draw = experiment->plan->load.start == START_STAGGERED ? spec->repeat - 1 : 0;
+    spec->draw = experiment->plan->load.start == START_STAGGERED || spec->rate_plan.count
+                     ? spec->repeat - 1
+                     : 0;
     if (point) {
         spec->draw = value_at_repeat(json_object_get(point, POINT_DRAW), spec->repeat);
         requests = value_at_repeat(point_request_counts(point), spec->repeat);

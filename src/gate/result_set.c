@@ -183,7 +183,7 @@ static void add_lengths(json_t *one_case, const struct repeat *repeat, const cha
 }
 
 static void add_what_was_sent(json_t *one_case, const struct repeat *repeat) {
-    if (json_at(one_case, "workload.start"))
+    if (json_at(one_case, "workload.start") || json_at(one_case, "workload.rate_plan"))
         case_add_value(one_case, repeat->label, POINT_DRAW, repeat->draw);
     case_add_value(one_case, repeat->label, POINT_SENT, repeat->sent);
     case_add_value(one_case, repeat->label, POINT_REQUESTS, value_of(repeat, FIGURE_OK, STAT_MEAN));
@@ -236,6 +236,7 @@ static void add_segments(json_t *one_case, const struct repeat *repeat) {
         if (segment_is_gated(spec->load * ns_to_s(spec->rate_plan.segments->duration_ns)))
             add_part(one_case, &(struct repeat){.summary = segment,
                                                 .label = spec->label,
+                                                .draw = repeat->draw,
                                                 .sent = (double)segment->whole.measured.sent});
     }
     size_t index;
@@ -246,6 +247,7 @@ static void add_segments(json_t *one_case, const struct repeat *repeat) {
                 json_number_at(json_array_get(json_at(saved, "load.plan"), 0), "duration_s")))
             add_part(one_case, &(struct repeat){.saved = saved,
                                                 .label = json_text_or(saved, "label", "?"),
+                                                .draw = repeat->draw,
                                                 .sent = json_number_at(saved, "requests.sent")});
 }
 

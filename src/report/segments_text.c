@@ -38,13 +38,15 @@ static void add_recovery(const struct repeats *burst, struct buf *out) {
     buf_printf(out, " After the burst in segment %d, ", burst->points[0]->spec.segment);
     if (timed && most_s == 0)
         buf_add_text(out, "the server recovered at once");
-    else if (timed && least_s == most_s)
+    else if (timed && !strcmp(text_figure(least_s).text, text_figure(most_s).text))
         buf_printf(out, "the server recovered in %s s", text_figure(most_s).text);
     else if (timed)
         buf_printf(out, "the server recovered in %s to %s s", text_figure(least_s).text,
                    text_figure(most_s).text);
     if (timed && timed < burst->count)
         buf_printf(out, " in %zu of %zu repeats; in another, ", timed, burst->count);
+    if (gravest == RECOVERY_NO_REFERENCE || gravest == RECOVERY_UNSEEN)
+        buf_add_text(out, "the time to recover is unknown, since ");
     buf_printf(out, "%s.", timed < burst->count ? recovery_reason(gravest) : "");
 }
 

@@ -115,24 +115,23 @@ static void write_session_reasons(const struct result *result, enum text_style s
     }
 }
 
-/* Each verdict once. A server that went on has a finding. */
+/* One line for the run. A server that went on has a finding instead. */
 static void write_hang_ups(const struct result *result, enum text_style style, struct buf *out) {
+    const struct hang_ups *clearest = NULL;
     for (size_t i = 0; i < result->point_count; i++) {
         const struct hang_ups *hang_ups = &result->points[i].hang_ups;
-        bool is_new = hang_ups->requests && hang_ups->verdict != HANG_UP_IGNORED;
-        for (size_t earlier = 0; earlier < i; earlier++)
-            is_new &= result->points[earlier].hang_ups.evidence != hang_ups->evidence ||
-                      result->points[earlier].hang_ups.verdict != hang_ups->verdict;
-        char *text = format_text(
-            hang_ups->verdict == HANG_UP_STOPPED
-                ? "At %s, the server stopped generating when llmdyno hung up, going by %s."
-                : "At %s, there is no telling whether the server stopped generating when llmdyno "
-                  "hung up: %s.",
-            result->points[i].spec.label, is_new ? hang_ups->evidence : "");
-        if (is_new)
-            write_text(out, style, text);
-        free(text);
+        if (hang_ups->requests && (!clearest || hang_ups->verdict > clearest->verdict))
+            clearest = hang_ups;
     }
+    if (!clearest || clearest->verdict == HANG_UP_IGNORED)
+        return;
+    char *text = format_text(
+        clearest->verdict == HANG_UP_STOPPED
+            ? "The server stopped generating when llmdyno hung up, going by %s."
+            : "There is no telling whether the server stopped generating when llmdyno hung up: %s.",
+        clearest->evidence);
+    write_text(out, style, text);
+    free(text);
 }
 
 /* What is not grave enough for the conclusion. */

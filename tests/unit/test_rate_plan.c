@@ -161,6 +161,31 @@ TEST(random_arrivals_neither_hide_a_recovery_nor_make_one_up) {
     }
 }
 
+/* After a burst, a segment gives more than it offers. */
+TEST(a_segments_intervals_hold_the_mean_of_many_runs) {
+    enum { RUNS = 60, SEGMENTS = 3 };
+    struct interval intervals[RUNS][SEGMENTS];
+    double means[SEGMENTS] = {0};
+    for (size_t run = 0; run < RUNS; run++) {
+        struct rig rig = rig_for("10:20s,80:5s,10:30s", 1);
+        rig.spec.lengths.output = (struct range){.min = 5, .max = 15};
+        rig.settings.seed = run;
+        rig_run(&rig);
+        for (size_t i = 0; i < SEGMENTS; i++) {
+            means[i] += figure_in(&rig, i, FIGURE_OUTPUT_TOKENS_PER_S) / RUNS;
+            intervals[run][i] =
+                summary_interval(&rig.summary.segments[i], FIGURE_OUTPUT_TOKENS_PER_S, STAT_MEAN);
+        }
+        rig_fini(&rig);
+    }
+    for (size_t i = 0; i < SEGMENTS; i++) {
+        int held = 0;
+        for (size_t run = 0; run < RUNS; run++)
+            held += intervals[run][i].low <= means[i] && means[i] <= intervals[run][i].high;
+        assert_true(held >= RUNS * 9 / 10);
+    }
+}
+
 TEST(a_recovery_that_is_not_known_has_its_reason) {
     static const struct {
         const char *plan;
@@ -284,6 +309,7 @@ RUN_TESTS(CASE(a_plan_is_read_back_as_it_is_printed), CASE(a_bad_plan_is_refused
           CASE(a_ramp_is_a_straight_line_and_keeps_the_shape_of_its_gaps),
           CASE(recovery_is_the_drain_time_of_the_queue),
           CASE(random_arrivals_neither_hide_a_recovery_nor_make_one_up),
+          CASE(a_segments_intervals_hold_the_mean_of_many_runs),
           CASE(a_recovery_that_is_not_known_has_its_reason),
           CASE(a_backlog_of_hours_is_not_waited_for),
           CASE(a_server_that_sheds_a_burst_is_measured_to_the_end),
