@@ -217,3 +217,54 @@ def test_it_stops_generating_when_llmdyno_hangs_up(launch):
     assert log.count("cancel task") > hang_ups["requests"] / 2
     # Its counter leaves cancelled requests out, and a few readings of its gauge may not settle it.
     assert "gauge" in hang_ups["evidence"] and hang_ups["server_stopped"] is not False
+
+
+def logged_counts(run):
+    """Of each request that the server finished: the prompt tokens it computed, and its output."""
+    log = (run.folder / "server.log").read_text()
+    counts = re.findall(r"prompt eval time =.*/ +(\d+) tokens.*\n.* eval time =.*/ +(\d+) tok", log)
+    return [(int(computed), int(output)) for computed, output in counts]
+
+
+@pytest.mark.parametrize("flags", ["", "--no-stream"])
+@pytest.mark.parametrize("api", ["responses", "messages"])
+def test_conversations_in_each_dialect_have_its_own_counts(launch, api, flags):
+    load = "--turns 3 --concurrency 1 --requests 6 --warmup 0 --window whole --lengths 100:24"
+    run = launch(f"--api {api} {load} {flags}").succeeded()
+    requests = run.lines("requests.jsonl")
+    ours = [(r["input_tokens"] - r["cached_tokens"], r["output_tokens"]) for r in requests]
+    assert ours == logged_counts(run)[-6:]
+    assert requests[0]["input_tokens"] == 100 and requests[2]["cached_tokens"] >= 200
+    assert run.checks == set() and run.point["output_tokens"]["mean"] == 24
+
+
+@pytest.mark.parametrize("api", ["responses", "messages"])
+def test_it_takes_translated_tools_calls_and_results(launch, tmp_path, api):
+    call = {"id": "c1", "type": "function", "function": {"name": "f", "arguments": '{"a":1}'}}
+    messages = [
+        {"role": "system", "content": "be brief"},
+        {"role": "user", "content": [{"type": "text", "text": "look it up"}]},
+        {"role": "assistant", "content": "I will", "reasoning_content": "hm", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c1", "content": "the answer is here"},
+    ]
+    tools = [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]
+    (rows := tmp_path / "rows.jsonl").write_text(json.dumps({"messages": messages, "tools": tools}))
+    flags = f"--dataset {rows} --no-salt --concurrency 1 --requests 1 --output-tokens 8"
+    own, chat = (launch(f"--api {name} {flags}").succeeded().point for name in (api, "chat"))
+    assert own["input_tokens"] == chat["input_tokens"]
+
+
+def test_rerank(launch):
+    flags = "--api rerank --inputs 3 --input-tokens 100 --concurrency 2 --requests 10"
+    run = launch(flags, "-c 16384 --rerank").succeeded()
+    assert run.checks == set() and run.point["input_tokens"]["mean"] == 300
+    assert run.point["documents_per_s"] == pytest.approx(3 * run.point["requests_per_s"])
+
+
+@pytest.mark.parametrize(("api", "share"), [("chat", 1), ("responses", 0)])
+def test_a_schema_binds_chat_and_is_seen_to_be_ignored_elsewhere(launch, tmp_path, api, share):
+    (schema := tmp_path / "schema.json").write_text('{"enum": ["red", "green"]}')
+    load = "--concurrency 2 --requests 8 --lengths 60:64"
+    run = launch(f"--api {api} --schema {schema} {load}").succeeded()
+    assert run.point["json_share"] == share
+    assert run.checks == (set() if share else {"not-json"})

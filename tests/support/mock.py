@@ -8,6 +8,7 @@ import threading
 import time
 from dataclasses import dataclass, field
 
+from support import dialects
 from support.replies import asked_tokens, document, not_found, plain
 
 PROBE_TOKENS = 4
@@ -28,15 +29,22 @@ class Request:
 
     @property
     def api(self):
+        last = self.path.split("?")[0].rpartition("/")[2]
+        if last in dialects.APIS:
+            return last
         return "chat" if "/chat/" in self.path else "completions"
 
     @property
     def generates(self):
-        return self.path.split("?")[0].endswith("/completions")
+        return self.path.split("?")[0].endswith(("/completions", "/responses", "/messages"))
 
     @property
     def is_load(self):
-        return self.generates and asked_tokens(self.body) > PROBE_TOKENS
+        return self.generates and asked_tokens(self.body) > PROBE_TOKENS and not self.probes_length
+
+    @property
+    def probes_length(self):
+        return self.api in dialects.APIS and "Answer with one word" in json.dumps(self.body)
 
     def plain(self, ttft_ms=1, gap_ms=1, **counts):
         return plain(self.api, self.body, ttft_ms, gap_ms, **counts)
@@ -117,7 +125,7 @@ class Mock:
         if request.is_load and self.load and (reply := self.load(request)):
             return reply
         if request.generates:
-            return request.plain()
+            return dialects.answer(request) if request.api in dialects.APIS else request.plain()
         page = self.pages.get(request.path.split("?")[0])
         return not_found() if page is None else document(page)
 

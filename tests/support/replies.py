@@ -68,7 +68,8 @@ def prompt_length(body):
 
 
 def asked_tokens(body):
-    return body.get("max_tokens") or body.get("max_completion_tokens") or 16
+    keys = "max_tokens", "max_completion_tokens", "max_output_tokens"
+    return next((body[key] for key in keys if body.get(key)), 16)
 
 
 def plain(api, body, ttft_ms=1, gap_ms=1, n=None, prompt=None):
