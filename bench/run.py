@@ -14,6 +14,7 @@ from unittest.mock import patch
 
 import agents
 import media
+import dialects
 import peers
 import server_time
 from files import files
@@ -129,6 +130,7 @@ def main() -> bool:
         "files": files,
         "agents": lambda build: agents.measure(build, options),
         "media": lambda build: media.measure(build, options.clients),
+        "dialects": dialects.measure,
         "peers": lambda build: peers.compare(build, options),
     }
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)

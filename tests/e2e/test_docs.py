@@ -93,6 +93,7 @@ def write_inputs(folder):
         "sglang-old.jsonl": json.dumps(sglang),
         "sglang-new.jsonl": json.dumps(sglang),
         "traces/one.json": json.dumps({"block_size": 16, "requests": [agent_step] * 3}),
+        "schema.json": '{"type": "object"}',
         "model_config.yaml": MEGATRON_CONFIG,
         "benchmark.sh": f"#!/bin/sh\n{PROGRAM} mark load\n",
     }

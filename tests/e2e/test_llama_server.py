@@ -267,4 +267,5 @@ def test_a_schema_binds_chat_and_is_seen_to_be_ignored_elsewhere(launch, tmp_pat
     load = "--concurrency 2 --requests 8 --lengths 60:64"
     run = launch(f"--api {api} --schema {schema} {load}").succeeded()
     assert run.point["json_share"] == share
-    assert run.checks == (set() if share else {"not-json"})
+    # It holds back the white space that the random model puts around its JSON.
+    assert run.checks - {"hidden-tokens"} == (set() if share else {"not-json"})

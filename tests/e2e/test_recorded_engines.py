@@ -5,12 +5,13 @@ import json
 import pytest
 from pytest import approx
 
+from support.dialects import APIS
 from support.harness import ROOT
 from support.replies import Case, document
 
 FIXTURES = ROOT / "tests" / "fixtures"
 REPLIES = sorted(
-    path for api in ("completions", "chat", "triton") for path in FIXTURES.glob(f"*/{api}.*")
+    path for api in ("completions", "chat", "triton", *APIS) for path in FIXTURES.glob(f"*/{api}.*")
 )
 FLAGS = "--concurrency 1 --requests 1 --warmup 0 --lengths 32:5"
 
@@ -18,7 +19,8 @@ FLAGS = "--concurrency 1 --requests 1 --warmup 0 --lengths 32:5"
 @pytest.mark.parametrize("path", REPLIES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_recorded_reply(dyno, mock, path):
     steps = [(3 * i, part) for i, part in enumerate(path.read_bytes().splitlines(keepends=True))]
-    point = dyno.run(mock(lambda _: Case("", "", steps)).url, FLAGS).succeeded().point
+    flags = f"--api {path.stem} {FLAGS}" if path.stem in APIS else FLAGS
+    point = dyno.run(mock(lambda _: Case("", "", steps)).url, flags).succeeded().point
     assert (point["output_tokens"]["max"], point["requests"]["estimated"]) == (5, 0)
     assert point["input_tokens"]["max"] > 0
     assert (point["tpot_ms"] is not None) == (path.suffix == ".sse")

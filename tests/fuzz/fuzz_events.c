@@ -23,8 +23,10 @@ static void receive(struct exchange *exchange, const struct api *api, struct spa
                     uint32_t most_bytes) {
     *exchange = (struct exchange){.reader = {.on_body = on_body, .owner = exchange}};
     http_begin(&exchange->reader, HTTP_READS_REPLY);
-    reply_begin(&exchange->reply,
-                &(struct api_choices){.api = api, .asks_for_several = input.len % 2}, 0);
+    reply_begin(
+        &exchange->reply,
+        &(struct api_choices){.api = api, .schema = json_true(), .asks_for_several = input.len % 2},
+        0);
     exchange->reply.transcript = &exchange->transcript;
     struct random random = {random_hash(0, input)};
     enum http_progress progress = HTTP_INCOMPLETE;
@@ -68,6 +70,7 @@ static void require_same(struct exchange *whole, struct exchange *split) {
     const struct reply *a = &whole->reply, *b = &split->reply;
     struct reply_counts counts = a->counts, others = b->counts;
     REQUIRE(whole->reader.status == split->reader.status && a->outcome == b->outcome);
+    REQUIRE(a->json == b->json);
     REQUIRE(a->finish == b->finish && a->events == b->events &&
             a->token_estimate == b->token_estimate);
     REQUIRE(!memcmp(&a->usage, &b->usage, sizeof a->usage));

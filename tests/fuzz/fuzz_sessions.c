@@ -1,4 +1,5 @@
 /* One file, read as sessions. Each script must be sound, and each of its requests JSON. */
+#include "api/rehearsal.h"
 #include "api/rows.h"
 #include "base/json_scan.h"
 #include "load/request.h"
@@ -27,9 +28,8 @@ static int64_t check_step(const struct scripts *scripts, const struct script *sc
     return tokens;
 }
 
-static void write_requests(struct workload *workload) {
+static void write_requests(struct workload *workload, const struct api *api) {
     const struct scripts *scripts = &workload->scripts;
-    const struct api *api = api_named("chat");
     struct api_paths paths;
     struct api_template template;
     struct generator generator;
@@ -73,7 +73,10 @@ static void read_sessions(struct workload_options options) {
     struct workload workload;
     if (workload_open(&workload, &options, &target, &(struct error){0})) {
         workload.bytes_per_token = 4;
-        write_requests(&workload);
+        for (const struct api *const *api = apis; *api; api++)
+            if (api_has(*api, HAS_ROLES) &&
+                api_rehearse(&(struct api_choices){.api = *api}, &workload, &(struct error){0}))
+                write_requests(&workload, *api);
     }
     workload_fini(&workload);
 }

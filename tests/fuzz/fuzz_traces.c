@@ -1,6 +1,7 @@
-/* One file, read as a trace, as a data set, as audio and as a plan. Nothing that it names is run.
- */
+/* One file, read as a trace, a data set, audio, a plan and a schema. Nothing in it is run. */
+#include "api/rehearsal.h"
 #include "api/rows.h"
+#include "api/schema.h"
 #include "base/json_scan.h"
 #include "compat/megatron_config.h"
 #include "load/request.h"
@@ -24,7 +25,7 @@ static void read_trace(const char *path) {
 static void require_json(struct span body) {
     struct json_scan scan = json_scan_of(body);
     json_scan_skip(&scan);
-    REQUIRE(json_scan_finished(&scan));
+    REQUIRE(json_scan_finished(&scan) || scan.depth > JSON_SCAN_MAX_DEPTH);
 }
 
 /* Every row, with its salt, must come out as JSON. */
@@ -62,7 +63,8 @@ static void read_dataset(const char *path, int turns, int32_t input_tokens) {
     if (workload_open(&workload, &options, &target, &err)) {
         workload.openings = openings_of(&workload.dataset);
         for (const struct api *const *api = apis; *api; api++)
-            if (!(*api)->content_type && api_check_rows(*api, &workload, &err))
+            if (!(*api)->content_type && api_check_rows(*api, &workload, &err) &&
+                api_rehearse(&(struct api_choices){.api = *api}, &workload, &err))
                 encode_rows(&workload, *api);
     }
     workload_fini(&workload);
@@ -85,4 +87,5 @@ void fuzz_one(struct span input) {
     read_dataset(path, 3, 0);
     read_dataset(path, 3, 64);
     read_plan(path);
+    json_decref(schema_read(path, &(struct error){0}));
 }

@@ -42,6 +42,17 @@ printf '%s\r\n' 'HTTP/1.1 100 Continue' '' 'HTTP/1.1 200 OK' 'Transfer-Encoding:
     1b 'data: {"text_output":"a"}'$'\n\n' 0 '' >"$seeds/events/chunked"
 text events refusal 'HTTP/1.1 429 No' '' '{"error":{"message":"slow down"}}'
 text events embeddings 'HTTP/1.1 200 OK' '' '{"data":[{"embedding":[0.5,1]}]}'
+text events rerank 'HTTP/1.1 200 OK' '' '{"results":[{"relevance_score":1}],"usage":{"total_tokens":9}}'
+text events scores 'HTTP/1.1 200 OK' '' '[{"score":1,"meta_info":{"prompt_tokens":9}}]'
+text events responses-call 'HTTP/1.1 200 OK' '' \
+    'data: {"type":"response.output_item.added","item":{"type":"function_call","name":"f"}}' '' \
+    'data: {"type":"response.function_call_arguments.delta","output_index":0,"delta":"{}"}' '' \
+    'data: {"type":"response.reasoning_text.delta","delta":"a"}' '' \
+    'data: {"type":"response.failed","response":{"error":{"code":"rate_limit_exceeded"}}}'
+text events messages-call 'HTTP/1.1 200 OK' '' \
+    'data: {"index":0,"content_block":{"type":"tool_use","id":"c","name":"f","input":{"a":1}}}' '' \
+    'data: {"index":0,"delta":{"type":"input_json_delta","partial_json":"{}"}}' '' \
+    'data: {"delta":{"thinking":"a"},"usage":{"output_tokens_details":{"thinking_tokens":1}}}'
 
 for second in 1 2 3 4; do
     printf '%s{gpu="0",UUID="GPU-1",modelName="H100",Hostname="a"} %d\n' \
@@ -85,6 +96,11 @@ text traces burstgpt 'Timestamp,Model,Request tokens,Response tokens' {5,45},GPT
 text traces table prompt,output_tokens '"a ""b""",5'
 text traces prompts '{"prompt":"a\n\u00e9","max_tokens":5}' \
     '{"messages":[{"role":"user","content":[{"type":"text","text":"a"}]}],"tools":[]}'
+text traces tools '{"messages":[{"role":"system","content":[{"type":"text","text":"a"}]},{"role":'\
+'"user","content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,AA"}}]},{"role":'\
+'"assistant","reasoning":"b","tool_calls":[{"id":"c","function":{"name":"f","arguments":"{\"a\":1}"}}]},'\
+'{"role":"tool","tool_call_id":"c","content":"d"}],"tools":[{"type":"function","function":{"name":"f"}}],'\
+'"tool_choice":"required","stop":".","response_format":{"type":"json_schema","json_schema":{"schema":{}}}}'
 text traces sharegpt '[{"conversations":[{"from":"human","value":"a"},{"from":"gpt","value":"b"},' \
     '{"from":"human","value":"c"}]}]'
 text traces batch '{"custom_id":"1","url":"/v1/chat/completions","body":{"model":"m",'\
@@ -92,7 +108,7 @@ text traces batch '{"custom_id":"1","url":"/v1/chat/completions","body":{"model"
 
 awk -v to="$seeds/sessions/example" '/^```/ { is_json = /json/; count++; next }
     is_json { print > (to count) }' docs/session-formats.md
-cp "$seeds"/traces/{sharegpt,prompts,fields} "$seeds/sessions"
+cp "$seeds"/traces/{sharegpt,prompts,fields,tools} "$seeds/sessions"
 text sessions anthropic '{"system":[{"type":"text","text":"a"}],"messages":[{"role":"user","content":' \
     '[{"type":"image","source":{"media_type":"image/png","data":"AA"}}]},{"role":"assistant","content":' \
     '[{"type":"tool_use","id":"c","name":"f","input":{"a":1}}]},{"role":"user","content":' \
