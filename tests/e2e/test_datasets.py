@@ -209,7 +209,7 @@ def test_embeddings(dyno, mock):
     assert set(body) == {"model", "input"} and len(set(body["input"])) == 4
     assert run.checks == set() and run.point["input_tokens"]["mean"] == 80
     assert run.point["output_tokens_per_s"] is None and run.point["input_tokens_per_s"] > 0
-    dyno.run(server.url, f"{flags} --output-tokens 5").refused("generate nothing")
+    dyno.run(server.url, f"{flags} --output-tokens 5").refused("generates nothing")
 
 
 def test_a_title_is_no_header_and_prose_is_no_table(send):

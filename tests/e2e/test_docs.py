@@ -142,7 +142,7 @@ def shortening(words):
         return f"{flags} --rate-plan 20:0.3s,40:0.2s --lengths 32:8"
     if "--scenario" in words:  # a window under its 900 s is invalid
         return "--dry-run"
-    if "--lengths" not in words:
+    if "--lengths" not in words and "rerank" not in words:
         flags += " --output-tokens 4"
     if "--find-max" in words:
         flags += " --concurrency 1,2"

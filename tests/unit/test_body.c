@@ -42,6 +42,7 @@ TEST(pieces_join_to_the_whole_in_each_dialect) {
     struct random random = {11};
     struct body body = {0}, plain_body = {0};
     struct buf joined = {0};
+    json_t *short_query = json_pack("{s:s}", "query", "q");
     struct api_paths paths;
     api_paths_init(&paths, "");
     for (size_t i = 0; i < sizeof letters; i++)
@@ -50,6 +51,8 @@ TEST(pieces_join_to_the_whole_in_each_dialect) {
         struct api_template template;
         struct api_choices choices = {
             .api = *api, .model = "m", .length_field = (*api)->length_fields[0]};
+        /* Long fixed fields would be an insert. */
+        choices.extra_body = api_has(*api, SCORES_INPUTS) ? short_query : NULL;
         api_template_init(&template, &paths, &choices);
         for (int round = 0; round < 100; round++) {
             struct request request = {.max_tokens = 9}, plain = request;
@@ -81,6 +84,7 @@ TEST(pieces_join_to_the_whole_in_each_dialect) {
         }
         api_template_fini(&template);
     }
+    json_decref(short_query);
     api_paths_fini(&paths);
     body_fini(&body);
     body_fini(&plain_body);
