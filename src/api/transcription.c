@@ -76,16 +76,12 @@ static void read_usage(struct json_scan *scan, struct span key, struct event *ev
     }
 }
 
-static struct choice *only_choice(struct event *event) {
-    return event->choice_count ? event->choices : event_add_choice(event);
-}
-
 static void read_member(struct json_scan *scan, struct span key, struct event *event) {
     struct span type;
     if (span_is(key, "delta")) {
-        event_read_answer(scan, &only_choice(event)->delta);
+        event_read_answer(scan, &event_only_choice(event)->delta);
     } else if (span_is(key, "text")) {
-        event_read_answer(scan, &only_choice(event)->message);
+        event_read_answer(scan, &event_only_choice(event)->message);
     } else if (span_is(key, "usage")) {
         read_usage(scan, key, event);
     } else if (!span_is(key, "type")) {
@@ -93,7 +89,7 @@ static void read_member(struct json_scan *scan, struct span key, struct event *e
     } else if (json_scan_string(scan, &type)) {
         event->is_error |= span_is(type, "error");
         if (span_is(type, "transcript.text.done"))
-            only_choice(event)->finish = FINISH_STOP;
+            event_only_choice(event)->finish = FINISH_STOP;
     }
 }
 

@@ -58,7 +58,15 @@ def assert_as_logged(lines, log):
         assert 0 <= line["input_tokens"] - computed < TEMPLATE_AND_SALT_TOKENS
 
 
-@pytest.mark.parametrize("media", ["--images 1-3 --image-size 300x200", "--images 2 --api responses", "--audio-length 2s"])
+@pytest.mark.parametrize(
+    "media",
+    [
+        "--images 1-3 --image-size 300x200",
+        "--images 2 --api responses",
+        "--images 2 --api messages",
+        "--audio-length 2s",
+    ],
+)
 def test_text_stays_exact_and_media_are_counted_apart(dyno, llama, media):
     url, log = llama
     run = dyno.run(url, f"{ONCE} --requests 3 --lengths 100:8 {media}").succeeded()

@@ -214,6 +214,16 @@ def test_a_cache_that_thrashes(dyno, show):
     assert "Time per session" in tab.text("#sessions")
 
 
+def test_documents_and_the_share_of_json(dyno, show):
+    url = dyno.sim(FAST)
+    tab = show(dyno.run(url, "--api rerank --inputs 4 --concurrency 1,2 --requests 10x"))
+    assert "docs/s" in tab.text("#headline")
+    (dyno.scratch / "schema.json").write_text('{"type": "object"}')
+    tab = show(dyno.run(url, f"--schema schema.json --concurrency 1,2 {QUICK}"))
+    assert "Valid JSON" in tab.text("#headline")
+    assert len(tab.each("[data-figure=json_share]")) >= 3
+
+
 def test_dark_and_printed(dyno, show):
     tab = show(dyno.run(dyno.sim(FAST), f"--concurrency 1,2 {QUICK}"), scheme="dark")
     colours = "[getComputedStyle(document.body).color, Chart.defaults.color]"

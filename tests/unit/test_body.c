@@ -30,8 +30,9 @@ static void make_up(struct random *random, struct request *request, struct reque
             struct part generated = {.generate = generate,
                                      .number = (uint64_t)(text.at - letters),
                                      .tokens = (double)text.len};
-            request_add_part(request,
-                             random_below(random, 2) ? generated : (struct part){.bytes = text});
+            request_add_part(request, random_below(random, 2) && text.len
+                                          ? generated
+                                          : (struct part){.bytes = text});
             for (size_t i = 0; i < text.len; i++)
                 request_add_text(plain, (struct span){text.at + i, 1});
         }
