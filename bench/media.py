@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from clients import VllmRust
-from harness import cost, run, serving, verdict
+from harness import DIRECT, cost, run, serving, verdict
 from install import Unavailable
 from tables import number, print_table
 
@@ -24,8 +24,12 @@ def ours(build: Path) -> tuple[list[float], bool]:
     flags += f"--rate {RATE} --requests {REQUESTS} --warmup 0 --window whole --workers 1 "
     with serving(referee(build)) as url:
         done = run(build, url, flags + "--power none --metrics-url none", (0, 3))
+        truth = json.load(DIRECT.open(f"{url}/truth"))
     if done.point["requests"]["ok"] != REQUESTS:
         sys.exit(f"requests failed: {done.point['findings']}")
+    tpot_ms = abs(done.point["tpot_ms"]["mean"] - truth["tpot_ms"]["mean"])
+    ttft_ms = abs(done.point["media"]["ttft_after_upload_ms"]["p50"] - truth["ttft_ms"]["p50"])
+    print(f"llmdyno's error: mean TPOT {tpot_ms:.4f} ms, p50 TTFT after upload {ttft_ms:.3f} ms\n")
     kept_up = all(finding["check"] != "client-overloaded" for finding in done.point["findings"])
     return [done.cost.cpu_s, done.cost.peak_mb, done.point["ttft_ms"]["mean"]], kept_up
 

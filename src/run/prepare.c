@@ -9,6 +9,7 @@
 #include "server/metrics_discovery.h"
 #include "server/probe.h"
 #include "server/replicas.h"
+#include "workload/record_media.h"
 #include "workload/tails.h"
 
 static const char *context_setting(const struct server *server) {
@@ -184,6 +185,11 @@ static void announce_data(const struct workload *workload) {
     data_text_add(&data, &text);
     data_text_add_ignored(&data, &text);
     free(data.ignored_fields.items);
+    struct span recorded = buf_span(&workload->scripts.text);
+    if (record_media_count_parts(recorded, PART_IMAGE) ||
+        record_media_count_parts(recorded, PART_AUDIO))
+        console_say("warning: the sessions hold images or audio, which no salt changes, so the "
+                    "server's media caches may serve them whenever a session is replayed");
     if (workload->trace.unit && !workload->options->trace_unit)
         buf_add_text(&text, " --trace-unit sets another unit.");
     if (text.len)

@@ -125,7 +125,7 @@ void picture_init(struct picture *picture, struct image_size size) {
 
     struct buf stream = compress_relief((struct image_size){size.width, size.height - 1}),
                chunk = {0};
-    struct span rows = {stream.at + ZLIB_HEADER_BYTES,
+    struct span rows = {(char *)must(stream.at) + ZLIB_HEADER_BYTES,
                         stream.len - ZLIB_HEADER_BYTES - ADLER_BYTES};
     struct span aligned = {rows.at, rows.len - rows.len % 3};
     picture->shared_adler = png_get_uint_32((png_const_bytep)rows.at + rows.len);

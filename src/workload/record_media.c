@@ -117,7 +117,7 @@ static struct span content_of(const struct file_message *message) {
 
 static void count_places(struct record_media *media, const struct file_message *message,
                          size_t places[KINDS]) {
-    for (int kind = 0; kind < KINDS && media->queues[0].count + media->queues[1].count; kind++)
+    for (int kind = 0; kind < KINDS; kind++)
         places[kind] += media->queues[kind].count && message->speaker == SPEAKER_USER
                             ? occurrences(message->whole.at ? content_of(message) : message->text,
                                           placeholders[kind])
@@ -152,8 +152,8 @@ bool record_media_match(struct record_media *media, const struct record *record)
 struct content_writer {
     struct record_media *media;
     struct buf *out;
-    bool is_list, has_elements, is_users, needs_text;
-    uint32_t *texts;
+    bool is_list, has_elements;
+    struct text_bounds *texts;
 };
 
 static void begin_element(struct content_writer *writer, const char *opening) {
@@ -164,14 +164,13 @@ static void begin_element(struct content_writer *writer, const char *opening) {
 static void write_text(struct content_writer *writer, struct span text) {
     if (!writer->is_list) {
         buf_add(writer->out, text);
-    } else if (text.len || writer->needs_text) {
+    } else if (text.len || writer->texts->begin == NO_SALT_PLACE) {
         begin_element(writer, "{\"type\":\"text\",\"text\":\"");
-        writer->texts[0] =
-            writer->texts[0] == NO_SALT_PLACE ? place(writer->media) : writer->texts[0];
+        if (writer->texts->begin == NO_SALT_PLACE)
+            writer->texts->begin = place(writer->media);
         buf_add(writer->out, text);
-        writer->texts[1] = place(writer->media);
+        writer->texts->end = place(writer->media);
         buf_add_text(writer->out, "\"}");
-        writer->needs_text = false;
     }
 }
 
@@ -198,7 +197,7 @@ static void write_next_file(struct content_writer *writer, int kind) {
 }
 
 static void write_unplaced_files(struct content_writer *writer) {
-    for (int kind = 0; writer->is_users && kind < KINDS; kind++)
+    for (int kind = 0; kind < KINDS; kind++)
         for (const struct file_queue *queue = &writer->media->queues[kind];
              !queue->has_places && queue->taken < queue->count;)
             write_next_file(writer, kind);
@@ -206,7 +205,7 @@ static void write_unplaced_files(struct content_writer *writer) {
 
 static void write_marked_text(struct content_writer *writer, struct span text) {
     size_t from = 0;
-    for (size_t at = 0; writer->is_users && at < text.len; at++) {
+    for (size_t at = 0; at < text.len; at++) {
         for (int kind = 0; kind < KINDS; kind++) {
             if (!writer->media->queues[kind].has_places ||
                 !span_starts(span_after(text, at), placeholders[kind]))
@@ -220,7 +219,7 @@ static void write_marked_text(struct content_writer *writer, struct span text) {
 }
 
 void record_media_add_text(struct record_media *media, struct span text) {
-    struct content_writer writer = {media, &dataset_of(media)->text, .is_users = true};
+    struct content_writer writer = {media, &dataset_of(media)->text, .is_list = false};
     write_unplaced_files(&writer);
     write_marked_text(&writer, text);
 }
@@ -265,12 +264,8 @@ static bool write_content(struct content_writer *writer, struct span content) {
 }
 
 bool record_media_add_message(struct record_media *media, const struct file_message *message,
-                              bool needs_text, uint32_t texts[2]) {
-    struct content_writer writer = {media,
-                                    &dataset_of(media)->text,
-                                    .is_list = true,
-                                    .is_users = message->speaker == SPEAKER_USER,
-                                    .needs_text = needs_text,
+                              struct text_bounds *texts) {
+    struct content_writer writer = {media, &dataset_of(media)->text, .is_list = true,
                                     .texts = texts};
     struct span content = content_of(message), key;
     buf_printf(writer.out, "{\"role\":\"%s\"", speaker_role(SPEAKER_USER));

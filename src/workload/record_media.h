@@ -28,11 +28,16 @@ static inline bool record_media_is_any(const struct record_media *media) {
     return media->queues[0].count || media->queues[1].count || media->has_local_parts;
 }
 
+/* Where a row's first text begins, or NO_SALT_PLACE, and where its last ends. */
+struct text_bounds {
+    uint32_t begin, end;
+};
+
 /* Appends the user's only text. */
 void record_media_add_text(struct record_media *media, struct span text);
-/* Appends a message as chat has it, and gives where its first text begins and its last ends, or
- * leaves `texts` alone if it has none. With `needs_text`, a message with files opens with one. */
+/* Appends a user's message as chat has it, and extends `texts`. If the row has no text yet, the
+ * message opens with one, even an empty one, so that the salt can go before any file. */
 bool record_media_add_message(struct record_media *media, const struct file_message *message,
-                              bool needs_text, uint32_t texts[2]);
+                              struct text_bounds *texts);
 /* How many content parts of a row's JSON hold a file or its address. Video counts as images. */
 uint32_t record_media_count_parts(struct span json, enum part_kind kind);

@@ -101,10 +101,10 @@ static void note_texts(struct draft *draft, struct span raw, const struct file_m
 }
 
 static bool add_message_with_files(struct draft *draft, const struct file_message *message) {
-    uint32_t texts[2] = {draft->row.salt_at, draft->details.prompt_end};
-    bool ok = record_media_add_message(&draft->media, message, texts[0] == NO_SALT_PLACE, texts);
-    draft->row.salt_at = texts[0];
-    draft->details.prompt_end = texts[1];
+    struct text_bounds texts = {draft->row.salt_at, draft->details.prompt_end};
+    bool ok = record_media_add_message(&draft->media, message, &texts);
+    draft->row.salt_at = texts.begin;
+    draft->details.prompt_end = texts.end;
     draft->row.text_bytes += (uint32_t)message->text_bytes + TEMPLATE_BYTES_PER_MESSAGE;
     return ok;
 }

@@ -331,7 +331,7 @@ bool workload_fit_dataset(struct workload *workload, const struct token_counter 
                           struct error *err) {
     const struct workload_options *options = workload->options;
     const struct lengths *pairs = options->lengths.items;
-    struct text_counter text_counter;
+    struct text_counter text_counter = {0};
     if (!workload->sends_only_audio &&
         (!text_counter_init(&text_counter, counter, &workload->prompts, err) ||
          !learn_density(workload, &text_counter, err)))

@@ -329,6 +329,11 @@ def test_each_point_takes_rows_that_are_still_cold(send_rows):
     assert ["media-repeated" in each for each in checks] == [False, False, True]
 
 
+def test_sessions_with_media_get_a_warning(send, tmp_path):
+    (tmp_path / "log.jsonl").write_text(json.dumps({"messages": chat([TEXT, INLINE], "A", "Q")}))
+    assert "media caches" in send("--sessions log.jsonl", requests=1)[0].succeeded().stderr
+
+
 def test_a_changed_file_changes_the_fingerprint(send_rows, tmp_path):
     before = send_rows([ROWS[0][0]])[0].result["workload"]
     assert send_rows([ROWS[0][0]])[0].result["workload"] == before
