@@ -6,6 +6,7 @@ import re
 import statistics
 import struct
 import wave
+from collections import Counter
 from datetime import datetime
 
 import pytest
@@ -362,6 +363,26 @@ def test_a_rows_images_are_found_from_the_working_folder(bench, tmp_path):
     assert bench.bodies[1]["messages"][0]["content"][-1] == parts[1]
 
 
+def test_adapters_and_sizes_of_images_are_shared_out(bench):
+    flags = "--model base --lora-modules sql org/law sql --lora-assignment round-robin"
+    flags += " --random-mm-bucket-config '{(16, 16, 1): 0.75, (32, 48, 1): 0.25}'"
+    run, result = bench(f"{FEW} --num-prompts 48 {IMAGES} {flags}")
+    sent = Counter((body["model"], *image_sizes(body)) for body in bench.bodies)
+    expected = {("sql", (16, 16)): 24, ("sql", (48, 32)): 8}
+    expected |= {("org/law", (16, 16)): 12, ("org/law", (48, 32)): 4}
+    assert sent == approx(expected, abs=2) and "even turns" in run.stderr
+    assert (result["model_id"], result["completed"]) == ("base", 48)
+    assert result["total_output_tokens"] == 480
+
+
+def test_the_usual_images_are_of_two_sizes(bench):
+    bench(f"{FEW} {IMAGES}")
+    assert {size for body in bench.bodies for size in image_sizes(body)} == {
+        (256, 256),
+        (1280, 720),
+    }
+
+
 def test_one_adapter_is_the_model_that_is_asked_for(bench):
     _, result = bench(f"{FEW} --model base --lora-modules sql")
     assert {body["model"] for body in bench.bodies} == {"sql"} and result["model_id"] == "base"
@@ -372,6 +393,7 @@ def test_one_adapter_is_the_model_that_is_asked_for(bench):
     [
         ("--ramp-up-strategy linear", "needs --ramp-up-start-rps"),
         ("--ramp-up-strategy linear --request-rate 3", "--request-rate already gives the times"),
+        ("--lora-modules a b --lora-assignment fair", "random or round-robin"),
         ("--backend vllm-rerank", "random-rerank"),
         ("--backend openai-audio", "custom_audio"),
         ("--dataset-name random-mm", "--backend openai-chat"),
