@@ -48,7 +48,8 @@ static void add_mix(struct vllm_flags *flags, const json_t *classes) {
     buf_fini(&text);
 }
 
-bool vllm_add_classes(struct vllm_flags *flags, struct error *err) {
+bool vllm_add_classes(struct vllm_flags *flags, const struct vllm_dataset *dataset,
+                      struct error *err) {
     const char *assignment = vllm_given(flags, "lora-assignment", "random");
     if (strcmp(assignment, "random") != 0 && strcmp(assignment, "round-robin") != 0)
         return fail(err, "--lora-assignment: give random or round-robin");
@@ -65,7 +66,17 @@ bool vllm_add_classes(struct vllm_flags *flags, struct error *err) {
         else if (json_object_size(weights))
             divide(&classes, choices[i].option, weights);
     }
-    if (json_array_size(classes) > 1)
+    size_t count = json_array_size(classes);
+    bool ok = (count <= MOST_CLASSES || fail(err,
+                                             "the adapters times the sizes of images make %zu "
+                                             "kinds of request, and the limit is %d; give fewer",
+                                             count, MOST_CLASSES)) &&
+              (count == 1 || !(dataset->traits & HAS_OWN_TIMES) ||
+               fail(err, "a timed trace goes to one model; give --lora-modules one name"));
+    if (count > 1 && dataset->traits & READS_FILE)
+        NOTE(flags, "each adapter goes through the file by itself, so a row may be sent to "
+                    "several, and other rows to none");
+    if (count > 1)
         add_mix(flags, classes);
     if (json_object_size(adapters) > 1)
         NOTE(flags,
@@ -75,5 +86,5 @@ bool vllm_add_classes(struct vllm_flags *flags, struct error *err) {
              assignment);
     json_decref(classes);
     json_decref(adapters);
-    return true;
+    return ok;
 }

@@ -207,7 +207,7 @@ bool vllm_flags_translate(struct vllm_flags *flags, struct error *err) {
     flags->inputs = 1;
     if (!dataset || !add_server(flags, takes_chat_route(flags, dataset), err) ||
         !add_prompts(flags, dataset, err) || !add_fields(flags, dataset, err) ||
-        !add_load(flags, dataset, err) || !vllm_add_classes(flags, err))
+        !add_load(flags, dataset, err) || !vllm_add_classes(flags, dataset, err))
         return false;
     for (size_t i = 0; i < COUNT_OF(same); i++)
         if (vllm_given(flags, same[i], NULL))

@@ -39,7 +39,8 @@ bool vllm_add_random_rerank(struct vllm_flags *flags, struct error *err);
 bool vllm_add_prefix_repetition(struct vllm_flags *flags, struct error *err);
 
 /* For the adapters and the sizes of images, of which each request gets one. */
-bool vllm_add_classes(struct vllm_flags *flags, struct error *err);
+bool vllm_add_classes(struct vllm_flags *flags, const struct vllm_dataset *dataset,
+                      struct error *err);
 
 bool vllm_add_sharegpt(struct vllm_flags *flags, struct error *err);
 bool vllm_add_custom(struct vllm_flags *flags, struct error *err);

@@ -394,6 +394,7 @@ def test_one_adapter_is_the_model_that_is_asked_for(bench):
         ("--ramp-up-strategy linear", "needs --ramp-up-start-rps"),
         ("--ramp-up-strategy linear --request-rate 3", "--request-rate already gives the times"),
         ("--lora-modules a b --lora-assignment fair", "random or round-robin"),
+        (f"--lora-modules {' '.join(f'a{i}' for i in range(65))}", "the limit is 64"),
         ("--backend vllm-rerank", "random-rerank"),
         ("--backend openai-audio", "custom_audio"),
         ("--dataset-name random-mm", "--backend openai-chat"),
