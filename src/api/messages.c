@@ -27,7 +27,7 @@ static void add_function(struct span function, struct body *body) {
 }
 
 static bool add_tools(struct span tools, struct body *body) {
-    return translate_tools(tools, add_function, body);
+    return translate_tools(tools, add_function, true, body);
 }
 
 static bool add_tool_choice(struct span choice, struct body *body) {

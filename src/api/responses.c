@@ -30,7 +30,7 @@ static void add_function(struct span function, struct body *body) {
 }
 
 static bool add_tools(struct span tools, struct body *body) {
-    return translate_tools(tools, add_function, body);
+    return translate_tools(tools, add_function, false, body);
 }
 
 static bool add_tool_choice(struct span choice, struct body *body) {
@@ -39,7 +39,8 @@ static bool add_tool_choice(struct span choice, struct body *body) {
         body_add_text(body, "}");
     else
         body_add(body, choice);
-    return !json_member_among(choice, "allowed_tools custom").len;
+    return !json_member_among(choice, "allowed_tools custom").len &&
+           !span_is_among(json_text_among(choice, "type"), "auto any tool none");
 }
 
 static bool add_format(struct span format, struct body *body) {

@@ -140,13 +140,15 @@ bool translate_members(const struct message *message, struct span *text, struct 
 }
 
 bool translate_tools(struct span tools, void (*add_function)(struct span json, struct body *body),
-                     struct body *body) {
+                     bool takes_flat, struct body *body) {
     struct json_scan scan = json_scan_of(tools);
     if (!json_scan_enter(&scan, '['))
         return false;
     body_add_text(body, "[");
     for (const char *separator = ""; json_scan_element(&scan);) {
         struct span tool = json_scan_raw(&scan), function = json_member_among(tool, "function");
+        if (!function.len && takes_flat && span_is(json_text_among(tool, "type"), "function"))
+            function = tool;
         begin_element(&separator, body);
         if (!function.len)
             body_add(body, tool);

@@ -47,10 +47,10 @@ void translate_parts(const struct shapes *shapes, const struct request *request,
 /* Moves the reasoning that a recorded message has into `*text`, and notes its other members. */
 bool translate_members(const struct message *message, struct span *text, struct body *body);
 void image_add_data(const struct image *image, struct body *body);
-/* Appends a list of tools. `add_function` gets the inside of each of chat's; others go as they are.
- */
+/* Appends a list of tools. `add_function` gets the inside of each of chat's, and with `takes_flat`
+ * also each function that has no wrapping. The others go as they are. */
 bool translate_tools(struct span tools, void (*add_function)(struct span json, struct body *body),
-                     struct body *body);
+                     bool takes_flat, struct body *body);
 /* Appends `opening` and the member of `object` with this key. False if there is none. */
 bool body_add_member_of(struct body *body, const char *opening, struct span object,
                         const char *key);

@@ -113,8 +113,8 @@ static void send_chunk(struct peer *peer) {
 
 void routes_send_token(struct job *job, int64_t at_ns) {
     struct peer *peer = job->owner;
-    if (peer->format->add_token) /* as in llama.cpp, only generations are counted */
-        sim_metrics_count(&peer->sim->metrics, job, at_ns);
+    sim_metrics_count(&peer->sim->metrics, job, at_ns);
+    peer->sim->metrics.output_tokens -= !peer->format->add_token; /* a score is not a token */
     peer->generating = job->generated < job->output_tokens;
     if (peer->stream) {
         peer->format->add_token(peer, &peer->sim->text);

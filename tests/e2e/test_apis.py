@@ -188,14 +188,23 @@ def test_a_row_of_chats_messages_and_tools_is_translated(dyno, mock, api):
     }
 
 
+@pytest.mark.parametrize("written_for", APIS)
+@pytest.mark.parametrize("api", APIS)
+def test_a_tool_may_have_either_dialects_shape(dyno, mock, api, written_for):
+    rows, server = saved(dyno, {"prompt": "Q", "tools": [OWN_TOOL[written_for]]}), mock()
+    dyno.run(server.url, f"--api {api} --dataset {rows} {ONE}").succeeded()
+    (tool,) = server.loaded[-1].body["tools"]
+    assert {"strict": False} | tool == {"strict": False} | OWN_TOOL[api]
+
+
 @pytest.mark.parametrize("flags", ["", "--no-stream"])
 @pytest.mark.parametrize("api", APIS)
 def test_a_session_goes_on_from_live_calls(dyno, mock, api, flags):
     live = [("call", ["find", '{"a":', '"x y"}']), ("call", ["find", '{"a":"z"}'])]
     server = mock(lambda request: dialects.answer(request, live))
     path = saved(dyno, {"messages": [*AGENT, said("assistant", "A")], "tools": [TOOL]})
-    flags += f" --api {api} --sessions {path} --no-salt {ONE} --requests 2"
-    dyno.run(server.url, flags.replace("--requests 1", "")).succeeded()
+    two = ONE.replace("--requests 1", "--requests 2")
+    dyno.run(server.url, f"--api {api} --sessions {path} --no-salt {two} {flags}").succeeded()
     expected = history(api, ["live0", "live1"], ['{"a":"x y"}', '{"a":"z"}'], reasoning=False)
     body = server.loaded[-1].body
     assert {key: body[key] for key in expected} == expected
@@ -241,6 +250,7 @@ AUDIO = {"type": "input_audio", "input_audio": {"format": "wav", "data": "AAAA"}
     ("api", "row", "phrase"),
     [
         ("responses", {"prompt": "Q", "n": 2}, "the field n"),
+        ("responses", {"prompt": "Q", "tool_choice": {"type": "any"}}, "the field tool_choice"),
         ("messages", {"prompt": "Q", "seed": 0}, "the field seed"),
         ("messages", {"prompt": "Q", "parallel_tool_calls": False}, "parallel_tool_calls"),
         ("responses", {"messages": [said("user", [{"type": "video_url"}])]}, "video_url"),
