@@ -278,9 +278,9 @@ struct work_intervals batching_work(const struct batching *batching, const struc
                          : is_counted ? figure_of(FIGURE_INPUT_TOKENS, request)
                                       : 0,
                          seconds);
-        ratio_series_add(&outputs, batch,
-                         is_counted || is_abandoned ? figure_of(FIGURE_OUTPUT_TOKENS, request) : 0,
-                         seconds);
+        ratio_series_add(
+            &outputs, batch,
+            is_counted || is_abandoned ? output_tokens_in(batching->point, request) : 0, seconds);
         ratio_series_add(&audio, batch, is_counted ? ns_to_s(request->audio_ns) : 0, seconds);
     }
     for (size_t i = 0; goes_by_gaps && i < batching->count; i++)

@@ -42,8 +42,33 @@ static int64_t uncached_of(const struct request_record *request, enum cache_coun
     return record_is_measured_ok(request) && !isnan(tokens) ? llround(fmax(tokens, 1)) : 0;
 }
 
-static const char *replica_url(const struct result *result, size_t replica) {
+static const char *replica_url(const struct result *result, const struct point_spec *spec,
+                               size_t replica) {
+    (void)spec;
     return setup_url(&result->setup, replica - 1);
+}
+
+/* Each class of a mix numbers its models for itself. */
+static int64_t last_model_with(const struct point_recording *point, int64_t first) {
+    int32_t seen = -1;
+    FOR_EACH_REQUEST (request, point) {
+        if (seen >= 0 && request->model != seen)
+            return point->spec.class_count ? 0 : first;
+        seen = request->model;
+    }
+    return 0;
+}
+
+static int64_t model_of(const struct request_record *request, enum cache_counts counts) {
+    (void)counts;
+    return request->model + 1;
+}
+
+static const char *model_name(const struct result *result, const struct point_spec *spec,
+                              size_t value) {
+    const struct class_facts *own = setup_class_named(&result->setup, spec->class_name);
+    const struct text_list *models = own ? &own->data.models : &result->setup.data.models;
+    return value > 1 && value - 2 < models->count ? models->items[value - 2] : "(other rows)";
 }
 
 const struct dimension_spec dimension_specs[DIMENSION_COUNT] = {
@@ -53,6 +78,9 @@ const struct dimension_spec dimension_specs[DIMENSION_COUNT] = {
     [BY_REPLICA] = {"replica", "replicas", "url", .last_with = last_replica_with,
                     .value_of = replica_of, .name_of = replica_url, .table_view = IN_REPLICA_TABLE,
                     .json_view = IN_REPLICA_JSON},
+    [BY_MODEL] = {"model", "models", "model", .last_with = last_model_with, .value_of = model_of,
+                  .name_of = model_name, .table_view = IN_REPLICA_TABLE,
+                  .json_view = IN_REPLICA_JSON},
     [BY_UNCACHED] = {"uncached tokens", "by_uncached_tokens", "least_tokens", "most_tokens",
                      .last_with = last_uncached_with, .value_of = uncached_of,
                      .has_only_successes = true, .table_view = IN_UNCACHED,

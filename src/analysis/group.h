@@ -24,7 +24,7 @@ struct group {
 void group_init(struct group *group, const struct batching *requests,
                 enum cache_counts cache_counts);
 
-enum dimension { BY_TURN, BY_REPLICA, BY_UNCACHED, DIMENSION_COUNT };
+enum dimension { BY_TURN, BY_REPLICA, BY_MODEL, BY_UNCACHED, DIMENSION_COUNT };
 
 struct result;
 
@@ -36,8 +36,9 @@ struct dimension_spec {
     int64_t (*last_with)(const struct point_recording *point, int64_t first);
     /* From 1; 0 for no group. */
     int64_t (*value_of)(const struct request_record *request, enum cache_counts counts);
-    const char *(*name_of)(const struct result *result, size_t value); /* NULL shows the number */
-    bool has_only_successes; /* so a group has one count, "requests" */
+    const char *(*name_of)(const struct result *result, const struct point_spec *spec,
+                           size_t value); /* NULL shows the number */
+    bool has_only_successes;              /* so a group has one count, "requests" */
     enum figure_view table_view, json_view;
 };
 

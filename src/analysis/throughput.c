@@ -23,10 +23,18 @@ static bool is_in_window(const struct point_recording *point, int64_t at_ns) {
     return at_ns >= point->window_start_ns && at_ns <= point->window_end_ns;
 }
 
-static void add_share(struct work *work, const struct request_record *request, double share) {
+double output_tokens_in(const struct point_recording *point, const struct request_record *request) {
+    const struct point_spec *spec = &point->spec;
+    return spec->class_count && spec->classes[request->request_class].has_no_output
+               ? 0
+               : figure_of(FIGURE_OUTPUT_TOKENS, request);
+}
+
+static void add_share(struct work *work, const struct point_recording *point,
+                      const struct request_record *request, double share) {
     if (share <= 0 || outcome_is_failure(request->outcome))
         return;
-    work->output_tokens += share * figure_of(FIGURE_OUTPUT_TOKENS, request);
+    work->output_tokens += share * output_tokens_in(point, request);
     /* One that was abandoned had all of its prompt read, and will never be a finished request. */
     if (request->outcome == OUTCOME_ABANDONED) {
         work->input_tokens += share * abandoned_input_tokens(request);
@@ -74,7 +82,7 @@ struct work work_in_window_of(const struct point_recording *point, bool overload
     struct work work = {.seconds = ns_to_s(point->window_end_ns - point->window_start_ns)};
     FOR_EACH_REQUEST (request, point)
         if (!counts || counts(request, context))
-            add_share(&work, request, share_in_window(point, request, overloaded));
+            add_share(&work, point, request, share_in_window(point, request, overloaded));
     return work;
 }
 
@@ -87,7 +95,7 @@ struct work work_in_all_stages(const struct point_recording *point) {
     int64_t first_ns = NEVER_NS;
     FOR_EACH_REQUEST (request, point) {
         first_ns = min_i64(first_ns, request->start_ns);
-        add_share(&work, request, request->outcome == OUTCOME_OK || request->events);
+        add_share(&work, point, request, request->outcome == OUTCOME_OK || request->events);
     }
     work.seconds = point->requests.count ? ns_to_s(point->end_ns - first_ns) : 0;
     return unknown_if_none(work);

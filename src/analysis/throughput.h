@@ -48,3 +48,6 @@ struct arrival_rates {
 };
 
 struct arrival_rates arrival_rates_of(const struct point_recording *point);
+
+/* What a request adds to the point's output: NaN if unknown, but 0 in a class that has none. */
+double output_tokens_in(const struct point_recording *point, const struct request_record *request);

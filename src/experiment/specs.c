@@ -102,6 +102,7 @@ static struct class_spec work_of(const struct workload *workload, struct lengths
                                                              : SOURCE_SYNTHETIC,
                                .turns = sizes.most,
                                .lengths = lengths,
+                               .has_no_output = !workload->generates,
                                .session_requests = sizes.mean,
                                .think_ns = time_range_mean_ns(options->think)};
 }

@@ -212,6 +212,7 @@ static int32_t choose_prompt(struct scheduler *scheduler, struct dispatch *dispa
     request->asked_input_tokens = spec->total_input_tokens;
     request->shared_tokens = spec->shared_tokens;
     request->row = (int32_t)spec->row;
+    request->model = (uint16_t)spec->model;
     if (request->stage == STAGE_MEASURE)
         *(point->classes ? &point->classes[request->request_class].prompts_used
                          : &point->prompts_used) = (int64_t)own->generator.items;

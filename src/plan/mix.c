@@ -142,7 +142,7 @@ static bool add_class(struct plan *whole, const char *name, const json_t *keys, 
     const struct setting *mix = settings_find(&whole->settings, "mix");
     if (!class_name_is_fit(name))
         return fail(err,
-                    "a class cannot be called '%.60s'; use up to %d letters, digits, dots, "
+                    "a class cannot be called '%.60s'; use up to %d letters, digits, "
                     "hyphens and underscores",
                     name, LONGEST_CLASS_NAME) ||
                setting_locate(mix, err);

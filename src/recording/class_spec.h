@@ -16,7 +16,7 @@ enum prompt_source {
     PROMPT_SOURCES
 };
 
-/* The members after `share` are as in struct point_spec. */
+/* The members from `source` to `think_ns` are as in struct point_spec. */
 struct class_spec {
     char name[LONGEST_CLASS_NAME + 1];
     double share; /* of the point's requests */
@@ -25,7 +25,8 @@ struct class_spec {
     struct lengths lengths;
     double session_requests;
     int64_t think_ns;
+    bool has_no_output; /* as embeddings have none */
 };
 
-/* It stands in labels, fingerprints and JSON without quoting. */
+/* It stands without quoting in labels, and in paths with dots. */
 bool class_name_is_fit(const char *name);

@@ -95,15 +95,19 @@ bool point_label_is_of_class(const char *label) { return strstr(label, PART_SEPA
 bool class_name_is_fit(const char *name) {
     size_t length = 0;
     while (isalnum((unsigned char)name[length]) ||
-           (length && name[length] && strchr("._-", name[length])))
+           (length && name[length] && strchr("_-", name[length])))
         length++;
     return length && length <= LONGEST_CLASS_NAME && !name[length];
 }
 
 struct class_spec point_spec_work(const struct point_spec *spec) {
-    return (struct class_spec){
-        UNNAMED_CLASS, 1, spec->source, spec->turns, spec->lengths, spec->session_requests,
-        spec->think_ns};
+    return (struct class_spec){UNNAMED_CLASS,
+                               1,
+                               spec->source,
+                               spec->turns,
+                               spec->lengths,
+                               spec->session_requests,
+                               .think_ns = spec->think_ns};
 }
 
 struct class_spec point_spec_class(const struct point_spec *spec, size_t index) {

@@ -14,6 +14,7 @@ struct server_facts {
     const char *unlisted_model; /* was asked for, and is not in the server's list */
     double startup_s;           /* NaN unless the run launched it */
     bool simulated;
+    bool is_of_mix; /* so a model or an API that is NULL differs between its classes */
 };
 
 /* The data set or trace. */
@@ -24,8 +25,9 @@ struct data_facts {
     int64_t session_requests, cut_pauses;
     bool is_cut; /* the rest of the file was not read */
     struct text_list ignored_fields;
-    const char *time_unit; /* of a trace, or NULL */
-    double span_s;         /* of a trace, or NaN */
+    struct text_list models; /* that its rows name */
+    const char *time_unit;   /* of a trace, or NULL */
+    double span_s;           /* of a trace, or NaN */
 };
 
 /* Times count from the run's start. */
@@ -62,10 +64,14 @@ struct run_setup {
     struct text_store texts; /* owns all of the above */
 };
 
+/* Frees its lists, whose texts are borrowed. */
+void data_facts_fini(struct data_facts *data);
 /* "vllm 0.11.0, NAME, chat API". */
 void server_facts_describe(const struct server_facts *server, struct buf *out);
 /* A copy that is fit to show and lasts as long as the setup. NULL for NULL. */
 char *setup_keep(struct run_setup *setup, const char *text);
+/* NULL if there is none. */
+const struct class_facts *setup_class_named(const struct run_setup *setup, const char *name);
 void setup_drop_classes(struct run_setup *setup);
 /* "" if there is no such replica. */
 const char *setup_url(const struct run_setup *setup, size_t replica);

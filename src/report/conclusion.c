@@ -25,6 +25,9 @@ static void add_mean(const struct repeats *load, enum figure figure, const char 
                margin_text(repeats_interval(load, figure, STAT_MEAN), mean).text);
 }
 
+/* Its sessions are of several kinds, so a mean over them says little. */
+static bool is_mix(const struct repeats *load) { return load->points[0]->classes; }
+
 static void add_throughput(const struct curve *curve, const struct repeats *load, struct buf *out) {
     if (repeats_mean(load, FIGURE_DOCUMENTS_PER_S, STAT_MEAN) > 0) {
         add_mean(load, FIGURE_DOCUMENTS_PER_S, "documents per second", out);
@@ -40,7 +43,7 @@ static void add_throughput(const struct curve *curve, const struct repeats *load
              curve->throughput == FIGURE_INPUT_TOKENS_PER_S ? "input tokens per second"
                                                             : "output tokens per second",
              out);
-    if (repeats_mean(load, FIGURE_SESSIONS_PER_HOUR, STAT_MEAN) > 0) {
+    if (!is_mix(load) && repeats_mean(load, FIGURE_SESSIONS_PER_HOUR, STAT_MEAN) > 0) {
         buf_add_text(out, " with ");
         add_mean(load, FIGURE_SESSIONS_PER_HOUR, "finished sessions per hour", out);
     }
@@ -69,7 +72,7 @@ static void add_one_load(const struct curve *curve, const struct repeats *load, 
     }
     add_latency(load, ", and", out);
     buf_add_text(out, ".");
-    if (!isnan(repeats_mean(load, FIGURE_SESSION_TIME, STAT_MEAN))) {
+    if (!is_mix(load) && !isnan(repeats_mean(load, FIGURE_SESSION_TIME, STAT_MEAN))) {
         buf_add_text(out, " A session took ");
         add_mean(load, FIGURE_SESSION_TIME, "s on average", out);
         buf_add_text(out, ".");
@@ -242,7 +245,7 @@ static void add_slo(const struct curve *curve, const struct point_rules *rules, 
         struct repeats own = repeats_of_class(load, i);
         add_slo_doubt(&own, rules, out);
         if (out->len > end)
-            buf_printf(out, " in the class %s", spec->classes[i].name);
+            buf_printf(out, " (class %s)", spec->classes[i].name);
         free(own.points);
     }
     buf_add_text(out, ".");

@@ -43,15 +43,13 @@ static void add_judgement(const struct report *report, const struct summary *poi
 
 static void add_row(const struct report *report, const struct summary *point, struct buf *out) {
     const struct server_facts *server = &report->result.setup.server;
-    const char *model = server->model;
-    for (size_t i = 0; i < report->result.setup.class_count; i++)
-        if (!strcmp(report->result.setup.classes[i].name, point->spec.class_name))
-            model = report->result.setup.classes[i].server.model;
+    const struct class_facts *own =
+        setup_class_named(&report->result.setup, point->spec.class_name);
     text_add_csv_cell(out, report->name);
     add_text(run_status_name(report->result.status), out);
     add_text(server->simulated ? "true" : "false", out);
     add_text(server->engine, out);
-    add_text(model, out);
+    add_text(own ? own->server.model : server->model, out);
     add_text(point->spec.label, out);
     add_number(point->spec.repeat, out);
     add_text(load_kind_name(point->spec.kind), out);

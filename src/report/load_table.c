@@ -447,7 +447,7 @@ void load_table_write(const struct load_row *rows, size_t count, const char *lea
         layout.has_p99 |= !isnan(figure_shown_of_repeats(row->load, lead_latency(row), STAT_P99));
         const struct slo *slo = &row->result->rules.slo;
         layout.has_verdicts |= slo_has_percentiles(slo) || (spec->class_count && slo_is_set(slo));
-        layout.has_sessions &= point_spec_has_sessions(spec);
+        layout.has_sessions &= point_spec_has_sessions(spec) && !spec->class_count;
         layout.has_kinds |= !layout.is_by_class && load_words_of(spec) != load_words_of(first);
         layout.has_lengths |=
             !layout.is_by_class && !lengths_are_like(spec->lengths, first->lengths);
@@ -459,5 +459,7 @@ void load_table_write(const struct load_row *rows, size_t count, const char *lea
     struct table table = table_of(&layout);
     table_write_titled(&table, buf_text(&title), out);
     buf_fini(&title);
-    write_legend(&layout, out);
+    /* The table of the whole comes first, and explains the same marks. */
+    if (!layout.is_by_class)
+        write_legend(&layout, out);
 }

@@ -49,26 +49,36 @@ static json_t *mean_tree(json_t *const *trees, size_t count) {
     return mean;
 }
 
+static json_t *intervals_to_json(const struct repeats *repeats);
+
+/* Frees `prefix` and the part's list. */
+static void add_part_intervals(json_t *json, char *prefix, struct repeats part) {
+    json_t *own = intervals_to_json(&part), *interval;
+    const char *path;
+    json_object_foreach (own, path, interval) {
+        char *whole_path = format_text("%s.%s", prefix, path);
+        json_object_set(json, whole_path, interval);
+        free(whole_path);
+    }
+    json_decref(own);
+    free(part.points);
+    free(prefix);
+}
+
 /* By the figure's path. */
 static json_t *intervals_to_json(const struct repeats *repeats) {
+    const struct point_spec *spec = &repeats->points[0]->spec;
     json_t *json = json_object();
     FOR_EACH_COLUMN (column, IN_INTERVALS)
         if (!isnan(repeats_mean(repeats, column->figure, column->statistic)))
             json_object_set_new(
                 json, column->path,
                 interval_to_json(repeats_interval(repeats, column->figure, column->statistic)));
-    for (size_t i = 0; i < repeats_segment_count(repeats); i++) {
-        struct repeats segment = repeats_of_segment(repeats, i);
-        json_t *own = intervals_to_json(&segment), *interval;
-        const char *path;
-        json_object_foreach (own, path, interval) {
-            char *whole_path = format_text("segments.%zu.%s", i, path);
-            json_object_set(json, whole_path, interval);
-            free(whole_path);
-        }
-        json_decref(own);
-        free(segment.points);
-    }
+    for (size_t i = 0; i < repeats_segment_count(repeats); i++)
+        add_part_intervals(json, format_text("segments.%zu", i), repeats_of_segment(repeats, i));
+    for (size_t i = 0; i < spec->class_count; i++)
+        add_part_intervals(json, format_text("classes.%s", spec->classes[i].name),
+                           repeats_of_class(repeats, i));
     return json;
 }
 

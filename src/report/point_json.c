@@ -193,9 +193,10 @@ static json_t *breakdown_to_json(const struct result *result, const struct summa
     json_t *list = breakdown->count ? json_array() : json_null();
     for (size_t i = 0; i < breakdown->count; i++) {
         const struct group *group = &breakdown->groups[i];
-        json_t *value = spec->name_of
-                            ? text_to_json(spec->name_of(result, (size_t)group->values.min))
-                            : json_integer(group->values.min);
+        json_t *value =
+            spec->name_of
+                ? text_to_json(spec->name_of(result, &point->spec, (size_t)group->values.min))
+                : json_integer(group->values.min);
         json_t *json = OBJECT_OF(
             {spec->value_key, value},
             {spec->last_value_key, spec->last_value_key ? json_integer(group->values.max) : NULL},

@@ -191,7 +191,8 @@ static void write_breakdown(const struct result *result, const struct summary *p
     for (size_t i = 0; i < point->breakdowns[dimension].count; i++) {
         const struct group *group = &point->breakdowns[dimension].groups[i];
         if (spec->name_of)
-            table_cell(&table, "%s", spec->name_of(result, (size_t)group->values.min));
+            table_cell(&table, "%s",
+                       spec->name_of(result, &point->spec, (size_t)group->values.min));
         else if (group->values.max > group->values.min)
             table_cell(&table, "%d-%d", group->values.min, group->values.max);
         else
@@ -232,8 +233,12 @@ void sweep_text_write(const struct result *result, enum text_style style, struct
                     "Prefix cache hits, in % of the prompt tokens, and what follows from them",
                     style, out);
     for (enum dimension dimension = 0; dimension < DIMENSION_COUNT; dimension++)
-        for (size_t i = 0; i < result->point_count; i++)
-            write_breakdown(result, &result->points[i], dimension, style, out);
+        for (const struct summary *point = result->points;
+             point < result->points + result->point_count; point++) {
+            write_breakdown(result, point, dimension, style, out);
+            for (size_t i = 0; i < point->spec.class_count; i++)
+                write_breakdown(result, &point->classes[i], dimension, style, out);
+        }
     buf_fini(&title);
     write_table(result, split_row,
                 "The speed of one request. Prefill is by TTFT, so with queueing; llmdyno phases "

@@ -12,11 +12,13 @@ static struct data_facts data_of(struct run_setup *setup, const struct workload 
     data.file = setup_keep(setup, data.file);
     for (size_t i = 0; i < data.ignored_fields.count; i++)
         data.ignored_fields.items[i] = setup_keep(setup, data.ignored_fields.items[i]);
+    for (size_t i = 0; i < data.models.count; i++)
+        data.models.items[i] = setup_keep(setup, data.models.items[i]);
     return data;
 }
 
 static void note_data(struct run_setup *setup, const struct run *run) {
-    free(setup->data.ignored_fields.items);
+    data_facts_fini(&setup->data);
     setup->data = run->plan->class_count ? (struct data_facts){0} : data_of(setup, run->workloads);
     setup_drop_classes(setup);
     for (size_t i = 0; i < run->plan->class_count; i++)

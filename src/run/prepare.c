@@ -184,7 +184,7 @@ static void announce_data(const struct workload *workload) {
     struct buf text = {0};
     data_text_add(&data, &text);
     data_text_add_ignored(&data, &text);
-    free(data.ignored_fields.items);
+    data_facts_fini(&data);
     struct span recorded = buf_span(&workload->scripts.text);
     if (record_media_count_parts(recorded, PART_IMAGE) ||
         record_media_count_parts(recorded, PART_AUDIO))

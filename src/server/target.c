@@ -253,7 +253,8 @@ struct server_facts target_facts(const struct target *target) {
         facts.model = are_same(facts.model, own.model) ? facts.model : NULL;
         facts.api = are_same(facts.api, own.api) ? facts.api : NULL;
     }
-    facts.unlisted_model = target->class_names[0] ? NULL : facts.unlisted_model;
+    facts.is_of_mix = target->class_names[0];
+    facts.unlisted_model = facts.is_of_mix ? NULL : facts.unlisted_model;
     return facts;
 }
 

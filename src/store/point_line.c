@@ -38,6 +38,7 @@ static json_t *mix_to_json(const struct point_spec *spec) {
          own++) {
         json_t *work = work_to_json(*own);
         json_object_set_new(work, "share", json_real(own->share));
+        json_object_set_new(work, "generates", json_boolean(!own->has_no_output));
         json_object_set_new(classes, own->name, work);
     }
     json_object_set_new(json, "mix", classes);
@@ -226,6 +227,7 @@ static bool read_rate_plan(const json_t *json, struct rate_plan *plan) {
 static struct class_spec read_work(const json_t *work) {
     return (struct class_spec){
         .share = json_number_at(work, "share"),
+        .has_no_output = json_is_false(json_at(work, "generates")),
         .source = name_at(work, "kind", prompt_source_name, PROMPT_SOURCES),
         .turns = count_at(work, "turns"),
         .lengths = {range_at(work, "input_tokens"), range_at(work, "output_tokens")},

@@ -16,6 +16,7 @@ static json_t *data_to_json(const struct data_facts *data) {
         {"cut_pauses", data->session_requests ? json_integer(data->cut_pauses) : NULL},
         {"read_whole", json_boolean(!data->is_cut)},
         {"ignored_fields", texts_to_json(data->ignored_fields)},
+        {"models", data->models.count ? texts_to_json(data->models) : NULL},
         {"time_unit", data->time_unit ? json_string(data->time_unit) : NULL},
         {"span_s", isnan(data->span_s) ? NULL : json_real(data->span_s)});
 }
@@ -86,6 +87,7 @@ static struct data_facts data_from_json(struct run_setup *setup, const json_t *d
                                .cut_pauses = whole_at(data, "cut_pauses", 1),
                                .is_cut = json_is_false(json_at(data, "read_whole")),
                                .ignored_fields = texts_at(setup, data, "ignored_fields"),
+                               .models = texts_at(setup, data, "models"),
                                .time_unit = text_at(setup, data, "time_unit"),
                                .span_s = json_number_at(data, "span_s")};
 }
@@ -102,6 +104,7 @@ void setup_from_json(struct run_setup *setup, const json_t *saved) {
                               .api = text_at(setup, saved, "server.api"),
                               .unlisted_model = text_at(setup, saved, "server.unlisted_model"),
                               .startup_s = json_number_at(saved, "server.startup_s"),
+                              .is_of_mix = json_at(saved, "mix"),
                               .simulated = json_is_true(json_at(saved, "simulated"))};
     setup->data = data_from_json(setup, json_at(saved, "data"));
     size_t index;

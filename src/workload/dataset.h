@@ -25,6 +25,7 @@ struct row_details {
     uint32_t first_attachment, attachment_count;
     uint32_t media_files; /* those, and any that its messages hold themselves */
     uint32_t untimed_audio_files;
+    uint32_t model;  /* 1 + its index in the data set's models, or 0 */
     unsigned traits; /* of enum request_trait */
 };
 

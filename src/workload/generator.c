@@ -125,6 +125,7 @@ static void take_dataset_row(const struct generator *generator, struct request_s
         const struct opening *opening = &workload->openings[row - workload->dataset.rows];
         spec->shared_share = spec->is_warmup ? opening->standing_share : opening->earlier_share;
     }
+    spec->model = dataset_details(&workload->dataset, row).model;
     spec->text_tokens = UNKNOWN_LENGTH;
     if (!spec->output_tokens && row->form != FORM_BODY)
         spec->output_tokens = workload_output_tokens(workload, row);

@@ -34,6 +34,7 @@ struct request_spec {
     uint64_t number; /* seeds its synthetic text and its salt */
     size_t item;
     uint32_t row;   /* its number in the data set or trace file, from 1; 0 for none */
+    uint32_t model; /* as in struct row_details */
     uint32_t group; /* which shared prefix it has */
     /* Each may be UNKNOWN_LENGTH. `text_tokens` is of one input text. */
     int32_t text_tokens, total_input_tokens, output_tokens;

@@ -103,21 +103,22 @@ static bool add_value(struct buf *out, const struct request_field *field, struct
     return !field || request_field_takes(field, value);
 }
 
-static void note_model(json_t **models, struct span value) {
+/* Returns 1 + its index in the list, or 0 if that is full. */
+static size_t note_model(json_t **models, struct span value) {
     size_t count = json_array_size(*models);
     for (size_t i = 0; i < count; i++)
         if (span_is((struct span){value.at + 1, value.len - 2},
                     json_string_value(json_array_get(*models, i))))
-            return;
+            return i + 1;
     json_t *name = count < MOST_MODELS ? parse(value) : NULL;
     for (size_t i = 0; i < count; i++)
         if (json_equal(name, json_array_get(*models, i))) {
             json_decref(name);
-            return;
+            return i + 1;
         }
     if (name && !*models)
         *models = json_array();
-    json_array_append_new(*models, name);
+    return json_array_append_new(*models, name) ? 0 : count + 1;
 }
 
 void record_note_field(json_t **models, const struct request_field *field, struct span value,
@@ -125,7 +126,7 @@ void record_note_field(json_t **models, const struct request_field *field, struc
     unsigned traits = request_field_traits(field, value);
     details->traits |= traits;
     if (models && traits & NAMES_MODEL && value.at[0] == '"')
-        note_model(models, value);
+        details->model = (uint32_t)note_model(models, value);
     if (traits & HAS_TOOLS) {
         details->tools_at = (uint32_t)at;
         details->tools_len = (uint32_t)value.len;

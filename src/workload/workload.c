@@ -433,6 +433,9 @@ struct data_facts workload_facts(const struct workload *workload) {
         .span_s =
             trace->row_count ? ns_to_s(trace_due_ns(trace, (int64_t)trace->row_count - 1)) : NAN};
     add_ignored(trace->kind ? trace->ignored : dataset->ignored, &facts);
+    for (size_t i = 0; i < json_array_size(dataset->models); i++)
+        APPEND(facts.models.items, facts.models.count) =
+            (char *)json_string_value(json_array_get(dataset->models, i));
     return facts;
 }
 

@@ -106,7 +106,7 @@ double workload_most_tokens(const struct workload *workload, size_t bytes);
 int32_t workload_shared_tokens(const struct workload *workload);
 
 /* What is known of the data set or trace. Its texts are borrowed and not yet fit to show. The
- * caller frees `ignored_fields.items`. */
+ * caller finishes it with data_facts_fini. */
 struct data_facts workload_facts(const struct workload *workload);
 /* Adds what two runs must share to be compared, beyond their options. */
 void workload_add_fingerprint(const struct workload *workload, json_t *fingerprint);

@@ -24,7 +24,7 @@ PHONE = 340
 DASH = "–"
 HOSTILE = "</script><img src=x onerror=window.hacked=1><!--&amp;/*DATA*/"
 TOTALS = re.compile(
-    r"(^(segments\.\d+\.)?requests\.|\.missed\.|\.count$|\.requests$|side\.(wire\.)?output|preemptions)"
+    r"(^(segments\.\d+\.|classes\.\w+\.)?requests\.|\.missed\.|\.count$|\.requests$|side\.(wire\.)?output|preemptions)"
 )
 INK = """node.getContext("2d").getImageData(0, 0, node.width, node.height).data
     .filter((byte, place) => place % 4 == 3 && byte).length"""

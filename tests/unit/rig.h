@@ -17,7 +17,7 @@
 
 #define RIG_START_NS NS_PER_S
 
-enum { RIG_MOST_WORKERS = 8, RIG_MOST_REPLICAS = 4 };
+enum { RIG_MOST_WORKERS = 8, RIG_MOST_REPLICAS = 4, RIG_MOST_CLASSES = 4 };
 
 /* How the server answers one request. */
 struct rig_answer {
@@ -354,27 +354,37 @@ static inline void rig_add_rows(const struct rig *rig, struct workload *workload
     }
 }
 
-static inline void rig_run(struct rig *rig) {
-    struct workload_options options = {
+static inline struct workload_options rig_options(const struct rig *rig, struct class_spec work) {
+    return (struct workload_options){
         .salt = "rig",
-        .turns = {rig->least_turns ? rig->least_turns : rig->spec.turns, .max = rig->spec.turns},
-        .think = {rig->spec.think_ns, rig->spec.think_ns},
-        .think_is_given = rig->spec.think_ns > 0,
+        .turns = {rig->least_turns ? rig->least_turns : work.turns, .max = work.turns},
+        .think = {work.think_ns, work.think_ns},
+        .think_is_given = work.think_ns > 0,
         .max_pause_ns = NEVER_NS,
         .prefix_groups = max_i64(rig->prefix_groups, 1),
         .shared_prefix_tokens = rig->prefix_groups ? 64 : 0};
-    struct workload workload;
-    struct error err;
-    assert_true(
-        workload_open(&workload, &options, &(struct workload_target){.generates = true}, &err));
-    workload.trace.rows = rig->trace_rows;
-    workload.trace.row_count = rig->trace_row_count;
-    rig_add_rows(rig, &workload);
-    workload.scripts = rig->scripts ? *rig->scripts : workload.scripts;
-    struct session_sizes sizes = workload_session_sizes(&workload);
-    rig->spec.session_requests = sizes.mean;
-    rig->spec.turns = sizes.most;
-    rig_begin(rig, &workload);
+}
+
+static inline void rig_run(struct rig *rig) {
+    struct workload_options options[RIG_MOST_CLASSES];
+    struct workload workloads[RIG_MOST_CLASSES], *workload = workloads;
+    size_t count = point_spec_class_count(&rig->spec);
+    for (size_t i = 0; i < count; i++) {
+        options[i] = rig_options(rig, point_spec_class(&rig->spec, i));
+        assert_true(workload_open(&workloads[i], &options[i],
+                                  &(struct workload_target){.generates = true},
+                                  &(struct error){0}));
+    }
+    workload->trace.rows = rig->trace_rows;
+    workload->trace.row_count = rig->trace_row_count;
+    rig_add_rows(rig, workload);
+    workload->scripts = rig->scripts ? *rig->scripts : workload->scripts;
+    if (!rig->spec.class_count) {
+        struct session_sizes sizes = workload_session_sizes(workload);
+        rig->spec.session_requests = sizes.mean;
+        rig->spec.turns = sizes.most;
+    }
+    rig_begin(rig, workloads);
     while (!rig->scheduler.has_ended) {
         int64_t next_ns = rig_serve(rig);
         if (rig->now_ns == rig->stop_ns)
@@ -389,9 +399,10 @@ static inline void rig_run(struct rig *rig) {
             rig->now_ns = min_i64(next_ns, rig->stop_ns);
     }
     rig_end(rig);
-    workload.trace.rows = NULL;
-    workload.scripts = (struct scripts){0};
-    workload_fini(&workload);
+    workload->trace.rows = NULL;
+    workload->scripts = (struct scripts){0};
+    for (size_t i = 0; i < count; i++)
+        workload_fini(&workloads[i]);
 }
 
 /* "" if the point has no such finding. */

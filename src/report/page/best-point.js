@@ -1,6 +1,10 @@
 // Words for the point that stands for a curve. analysis/curve.c chooses it.
 
 function describeSlo({ slo, result: { rules } }) {
+  const describeClassSlo = ([name, own]) =>
+    own.slo_ms &&
+    `for ${name}, ${describeSlo({ slo: own.slo_ms, result: { rules: { ...own, attainment: rules.attainment } } })}`;
+  if (rules.classes) return joined(Object.entries(rules.classes).map(describeClassSlo), "; ");
   const percentileOf = (term) => rules.slo_percentiles?.[term];
   const describe = (term) =>
     joined(

@@ -4,6 +4,7 @@ const SECTIONS = [
   verdictSection,
   headlineSection,
   sweepSection,
+  classesSection,
   segmentsSection,
   timelineSection,
   distributionsSection,
