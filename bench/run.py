@@ -13,8 +13,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import agents
-import media
 import dialects
+import media
 import peers
 import server_time
 from files import files

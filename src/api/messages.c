@@ -84,7 +84,7 @@ static const struct shapes shapes = {
         {.name = "seed"},
         {.name = "logit_bias"},
         {.name = "top_logprobs"},
-        {NULL}}};
+        {0}}};
 
 static json_t *schema_fields(json_t *schema) {
     return json_pack("{s:{s:{s:s,s:O}}}", "output_config", "format", "type", "json_schema",

@@ -101,8 +101,9 @@ static bool check_shape(const struct api *api, const char *key, json_t *value, s
                   "leave it out",
                   key, api->name);
     else if (sent.len && !span_is(span_after(buf_span(&sent), 1), buf_text(&given)))
-        ok = fail(err, "--extra-body has %s in chat's shape; for the %s API, write it as %.200s%s",
-                  key, api->name, buf_text(&sent) + 1, sent.len > 201 ? "..." : "");
+        ok = fail(
+            err, "--extra-body has %s in another API's shape; for the %s API, write it as %.200s%s",
+            key, api->name, buf_text(&sent) + 1, sent.len > 201 ? "..." : "");
     body_fini(&body);
     buf_fini(&given);
     buf_fini(&sent);

@@ -78,7 +78,7 @@ static const struct shapes shapes = {
         {"tool_choice", .add_value = add_tool_choice},
         {"response_format", .key = "text", .add_value = add_format},
         {"reasoning_effort", .key = "reasoning", .add_value = add_effort},
-        {NULL}}};
+        {0}}};
 
 static json_t *schema_fields(json_t *schema) {
     return json_pack("{s:{s:{s:s,s:s,s:b,s:O}}}", "text", "format", "type", "json_schema", "name",

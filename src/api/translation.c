@@ -179,7 +179,7 @@ static const struct field_rule chat_only[] = {{"n", .idle = "1"},
                                               {.name = "functions"},
                                               {.name = "function_call"},
                                               {"continue_final_message", .idle = "false"},
-                                              {NULL}};
+                                              {0}};
 
 void translate_fields(const struct api_template *template, struct span fields, struct body *body) {
     struct json_scan scan = json_scan_of(fields.len ? fields : span_of(""));

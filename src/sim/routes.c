@@ -116,7 +116,7 @@ void routes_send_token(struct job *job, int64_t at_ns) {
     sim_metrics_count(&peer->sim->metrics, job, at_ns);
     peer->sim->metrics.output_tokens -= !peer->format->add_token; /* a score is not a token */
     peer->generating = job->generated < job->output_tokens;
-    if (peer->stream) {
+    if (peer->stream && peer->format->add_token) {
         peer->format->add_token(peer, &peer->sim->text);
         send_chunk(peer);
     } else if (!peer->generating) {

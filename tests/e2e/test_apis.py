@@ -250,7 +250,6 @@ AUDIO = {"type": "input_audio", "input_audio": {"format": "wav", "data": "AAAA"}
     ("api", "row", "phrase"),
     [
         ("responses", {"prompt": "Q", "n": 2}, "the field n"),
-        ("responses", {"prompt": "Q", "tool_choice": {"type": "any"}}, "the field tool_choice"),
         ("messages", {"prompt": "Q", "seed": 0}, "the field seed"),
         ("messages", {"prompt": "Q", "parallel_tool_calls": False}, "parallel_tool_calls"),
         ("responses", {"messages": [said("user", [{"type": "video_url"}])]}, "video_url"),
@@ -273,8 +272,11 @@ def test_refusals_name_the_row_or_the_remedy(dyno):
     chat = [said("user", [{"type": "video_url"}]), said("assistant", "A")]
     sessions = saved(dyno, {"messages": chat}, name="sessions.jsonl")
     refused_before_launch(dyno, f"--api responses --sessions {sessions}", "video_url")
-    extra = json.dumps({"tools": [TOOL]})
-    refused_before_launch(dyno, f"--api messages --extra-body '{extra}'", '"input_schema"')
+    for tool in TOOL, OWN_TOOL["responses"]:
+        extra = json.dumps({"tools": [tool]})
+        refused_before_launch(dyno, f"--api messages --extra-body '{extra}'", '"input_schema"')
+    extra = json.dumps({"tool_choice": {"type": "any"}})
+    refused_before_launch(dyno, f"--api responses --extra-body '{extra}'", "tool_choice")
     refused_before_launch(dyno, "--api responses --audio-length 1s", "takes no audio")
     refused_before_launch(dyno, "--api rerank --extra-body '{\"top_n\":1}'", "top_n")
     refused_before_launch(dyno, "--api rerank --output-tokens 4", "generates nothing")
