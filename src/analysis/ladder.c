@@ -34,9 +34,10 @@ static double shortfall_of(const struct summary *step) {
     return 1 - ratio(step->rates.achieved_per_s, step->rates.offered_per_s);
 }
 
-/* Chance moves the finished requests by about the root of their number. */
+/* Chance moves the finished requests by about the root of their number. In a mix, that is of all
+ * classes, where the goodput is of one. */
 static double shortfall_by_chance(const struct summary *step) {
-    return ratio(2, sqrt((double)step->goodput.measured));
+    return ratio(2, sqrt((double)max_i64(step->goodput.measured, step->whole.measured.ok)));
 }
 
 static bool queues_beyond_capacity(const struct summary *step) {

@@ -169,6 +169,16 @@ void stage_tracker_admit(struct stage_tracker *stages, int64_t at_ns) {
     stages->measured.unfinished += stages->stage == STAGE_MEASURE;
 }
 
+/* Until every class has come round often, one request of a heavy class would pass for a slow start.
+ */
+static bool has_seen_each_class(const struct point_spec *spec, int64_t finished) {
+    const double fewest_in_class = 20;
+    for (size_t i = 0; i < spec->class_count; i++)
+        if (spec->classes[i].share * (double)finished < fewest_in_class)
+            return false;
+    return true;
+}
+
 static void finish_measured(struct stage_tracker *stages, int64_t ordinal,
                             const struct request_record *request) {
     const struct point_spec *spec = stages->spec;
@@ -189,7 +199,7 @@ static void finish_measured(struct stage_tracker *stages, int64_t ordinal,
     measured->judged_at_finished = measured->finished;
     if (spec->measure.precision > 0)
         measured->precision = fmax(precision_so_far(&measured->tracker, spec), DBL_MIN);
-    if (spec->start == START_STAGGERED)
+    if (spec->start == START_STAGGERED && has_seen_each_class(spec, measured->finished))
         measured->start_slowdown =
             transient_slowdown(&measured->transient, &stages->warmup, load_is_open(spec->kind));
 }

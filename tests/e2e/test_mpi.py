@@ -170,3 +170,15 @@ def test_a_stream_stays_on_its_replica_so_a_slow_one_holds_back_no_other(mock, r
     run = ranks(f"--url {quick.url} --url {slow.url} {flags}", ("", "")).finish()
     first, second = (replica["requests"]["ok"] for replica in run.point["replicas"])
     assert first > 2 * second > 0 and "\n: " not in run.stderr
+
+
+def test_the_ranks_share_a_mix(mock, ranks):
+    server = mock()
+    classes = shlex.quote('{"a": {"weight": 3, "lengths": "32:6"}, "b": {"lengths": "64:9"}}')
+    flags = f"--url {server.url} --rate 100 --duration 1s --warmup 0 --mix {classes}"
+    point = ranks(flags).finish().succeeded().point
+    small = point["classes"]["b"]
+    assert small["requests"]["ok"] == approx(point["requests"]["ok"] / 4, abs=3)
+    assert small["itl_ms"]["count"] == 8 * small["requests"]["ok"]
+    openings = {tuple(request.body["prompt"].split()[:4]) for request in server.loaded}
+    assert len(openings) == len(server.loaded)

@@ -468,3 +468,15 @@ def test_a_rate_plan_has_its_segments_and_latency_over_time(show, dyno):
     assert list(lanes) == ["Offered", "TTFT", "TPOT", "E2E"]
     assert max(lanes["Offered"]) > 100
     assert max(lanes["TTFT"]) >= 0.9 * run.points[0]["segments"][1]["ttft_ms"]["mean"]
+
+
+def test_a_mix_shows_each_class(dyno, mock, show):
+    classes = {"chat": {"weight": 3, "lengths": "40~10:8"}, "rag": {"slo": "ttft=1us"}}
+    flags = (
+        f"--mix '{json.dumps(classes)}' --lengths 64:6 --concurrency 2,4 --requests 16 --repeats 2"
+    )
+    tab = show(dyno.run(mock().url, flags).succeeded())
+    heads = tab.each("#classes tbody th")
+    assert [head.endswith("ragmissed its SLO") for head in heads] == [False, True] * 2
+    assert "chat: 75% of requests, 40~10 in, 8 out" in tab.text("#classes")
+    assert len(tab.each("#classes canvas")) == 2 and tab.each("#classes .margin")

@@ -3,7 +3,7 @@
 function describeSlo({ slo, result: { rules } }) {
   const describeClassSlo = ([name, own]) =>
     own.slo_ms &&
-    `for ${name}, ${describeSlo({ slo: own.slo_ms, result: { rules: { ...own, attainment: rules.attainment } } })}`;
+    `${describeSlo({ slo: own.slo_ms, result: { rules: { ...own, attainment: rules.attainment } } })} in ${name}`;
   if (rules.classes) return joined(Object.entries(rules.classes).map(describeClassSlo), "; ");
   const percentileOf = (term) => rules.slo_percentiles?.[term];
   const describe = (term) =>

@@ -32,7 +32,7 @@ function headlineFigures(curve) {
       ? []
       : [[listedFigure("media.audio_s_per_s"), listedFigure("requests_per_s")]]),
     [{ ...throughput, name: `${throughput.name} throughput` }, listedFigure("requests_per_s")],
-    curve.headline.points[0].sessions
+    curve.headline.points[0].sessions && !curve.headline.points[0].classes
       ? [
           listedFigure("interactivity.agentx_tokens_per_s"),
           { ...listedFigure("interactivity.mlperf_tokens_per_s"), lead: "MLPerf's" },
