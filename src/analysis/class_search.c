@@ -4,6 +4,8 @@
 
 #include "base/memory.h"
 
+enum { FEWEST_IN_A_RETRIAL = 20 };
+
 struct point_rules class_rules_of(const struct point_rules *rules, size_t index) {
     struct point_rules own = *rules;
     own.slo = *slo_of_class(&rules->slo, index);
@@ -101,6 +103,10 @@ struct max_load max_load_of_mix(struct search_steps steps, const struct search_l
     if (!count)
         return max_load_of(steps, limits, rules);
     struct max_load max = each[leader];
+    /* A glance has so few of a class that one miss fails it, and more glances would not undo that.
+     */
+    if (max.failed && max.limit == LIMIT_SLO && max.next == max.failed->spec.load)
+        max.next_requests = max_i64(max.next_requests, FEWEST_IN_A_RETRIAL);
     if (max.next_requests)
         max.next_requests = llround(ceil(
             fmax((double)max.next_requests / spec->classes[max.leading_class].share, supporting)));
