@@ -2,7 +2,8 @@
 #
 #   llmdyno run examples/mix.yaml
 #   llmdyno run examples/mix.yaml --find-max --concurrency 1,256
-url: ${URL:-http://127.0.0.1:8000}
+url: http://127.0.0.1:8000
+command: llmdyno sim --port 8000  # put your server here
 concurrency: 8,32
 mix:
   chat:
