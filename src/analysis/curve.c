@@ -141,9 +141,9 @@ static void choose_headline(struct curve *curve, const struct result *result) {
     bool misses_slo = slo_is_set(&result->rules.slo) && !curve->meets_slo;
     curve->headline = misses_slo ? nearest : lowest;
     curve->choice = misses_slo ? CHOICE_NEAREST_SLO : CHOICE_LOWEST_VALID;
-    if (!lowest)
-        curve->choice = CHOICE_NONE_VALID;
     choose_best(curve, result);
+    if (!curve->headline)
+        curve->choice = CHOICE_NONE_VALID;
 }
 
 static void find_landmarks(struct curve *curve, const struct point_rules *rules) {

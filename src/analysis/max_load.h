@@ -15,16 +15,16 @@ struct max_load {
     /* The step that stands for the value, and the lowest above it that failed; or NULL. */
     const struct summary *held, *failed;
     enum load_limit limit;
-    size_t leading_class;  /* of a mix: the one whose search this is, and which fails first */
     bool is_fitted;        /* to random arrivals, so it may lie between the steps */
     bool is_confirmed;     /* two steps held at the value, or just above it */
     bool is_failure_sure;  /* where no load holds: the lowest failed beyond chance */
-    double capacity_per_s; /* that overloaded steps showed; or infinite */
     bool is_bracketed;     /* the steps come close on both sides, or reach a bound */
+    double capacity_per_s; /* that overloaded steps showed; or infinite */
     int64_t
         lacks_sample_of;   /* if set, a load held, but on fewer requests than a percentile needs */
     double next;           /* 0 once the search is over */
     int64_t next_requests; /* the fewest that the next step should measure; 0 for a glance */
+    size_t leading_class;  /* of a mix: the one whose search this is, and which fails first */
 };
 
 const char *load_limit_name(enum load_limit limit);

@@ -1,5 +1,6 @@
 #include "load/openers.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -51,6 +52,7 @@ static void sample_class(struct openers *openers, const struct class_state *own,
         sample_range(&alone, own->spec.lengths.output);
     else
         sample_rows(&alone, &own->generator, streams);
+    assert(alone.lengths);
     qsort(alone.lengths, alone.count, sizeof *alone.lengths, compare_lengths);
     size_t count =
         openers->has_classes ? (size_t)ceil(own->spec.share * MOST_LENGTHS) : alone.count;

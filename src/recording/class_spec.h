@@ -16,16 +16,16 @@ enum prompt_source {
     PROMPT_SOURCES
 };
 
-/* The members from `source` to `think_ns` are as in struct point_spec. */
+/* The members after `share` are as in struct point_spec. */
 struct class_spec {
     char name[LONGEST_CLASS_NAME + 1];
-    double share; /* of the point's requests */
+    bool has_no_output; /* as embeddings have none */
+    double share;       /* of the point's requests */
     enum prompt_source source;
     int32_t turns;
     struct lengths lengths;
     double session_requests;
     int64_t think_ns;
-    bool has_no_output; /* as embeddings have none */
 };
 
 /* It stands without quoting in labels, and in paths with dots. */

@@ -101,13 +101,9 @@ bool class_name_is_fit(const char *name) {
 }
 
 struct class_spec point_spec_work(const struct point_spec *spec) {
-    return (struct class_spec){UNNAMED_CLASS,
-                               1,
-                               spec->source,
-                               spec->turns,
-                               spec->lengths,
-                               spec->session_requests,
-                               .think_ns = spec->think_ns};
+    return (struct class_spec){UNNAMED_CLASS, .share = 1,    spec->source,
+                               spec->turns,   spec->lengths, spec->session_requests,
+                               spec->think_ns};
 }
 
 struct class_spec point_spec_class(const struct point_spec *spec, size_t index) {

@@ -289,12 +289,15 @@ static const char *name_of(const struct layout *layout, const struct column *col
     return column->kind == AS_RANGE && layout->has_verdicts ? "in limits" : column->name;
 }
 
+/* A class's load is that of its whole point. */
+static const char *load_heading(const struct layout *layout) {
+    const struct summary *point =
+        layout->is_by_class ? layout->rows->result->points : first_point(layout->rows);
+    return layout->has_kinds ? "load" : load_words_of(&point->spec)->heading;
+}
+
 static struct table table_of(const struct layout *layout) {
-    const char *load_name =
-        layout->has_kinds || (layout->is_by_class &&
-                              point_spec_has_sessions(&layout->rows->result->points->spec))
-            ? "load"
-            : load_words_of(&first_point(layout->rows)->spec)->heading;
+    const char *load_name = load_heading(layout), *row_name = layout->is_by_class ? "class" : "run";
     struct table table = {.style = layout->style};
     size_t widths[COLUMN_COUNT];
     for (size_t i = 0; i < COLUMN_COUNT; i++)
@@ -304,7 +307,7 @@ static struct table table_of(const struct layout *layout) {
         if (layout->has_lengths)
             table_cell(&table, line ? "in:out" : "tokens");
         if (layout->rows->run_name)
-            table_cell(&table, "%s", !line ? "" : layout->is_by_class ? "class" : "run");
+            table_cell(&table, "%s", line ? row_name : "");
         for (size_t i = 0; i < COLUMN_COUNT; i++)
             if (layout->is_shown[i])
                 table_cell(&table, "%s", line ? columns[i].detail : name_of(layout, &columns[i]));

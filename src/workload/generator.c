@@ -11,7 +11,7 @@ void generator_init(struct generator *generator, struct workload *workload,
         .workload = workload, .settings = *settings, .first_item = workload->unsent_item};
     generator->settings.shards = settings->shards ? settings->shards : 1;
     for (size_t i = 0; i < workload->corpus_count; i++)
-        if (!memcmp(&workload->corpora[i].input, &settings->input, sizeof settings->input))
+        if (range_is_like(workload->corpora[i].input, settings->input))
             generator->corpus = &workload->corpora[i].corpus;
     if (!workload->trace.block_count)
         return;

@@ -21,6 +21,7 @@ struct image_size {
     int32_t width, height;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it is laid out to be read */
 struct workload_options {
     struct range_list input_tokens, output_tokens;
     struct lengths_list lengths; /* once checked, every pair to be run; 0 for the data's own */

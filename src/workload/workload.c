@@ -341,8 +341,7 @@ bool workload_fit_dataset(struct workload *workload, const struct token_counter 
     if (options->shuffle)
         dataset_shuffle(&workload->dataset, (uint64_t)options->seed);
     for (const struct lengths *pair = pairs; pair < pairs + options->lengths.count; pair++) {
-        if (!pair->input.max ||
-            (pair > pairs && !memcmp(&pair->input, &pair[-1].input, sizeof pair->input)))
+        if (!pair->input.max || (pair > pairs && range_is_like(pair->input, pair[-1].input)))
             continue;
         struct fitted_corpus *fitted = &APPEND(workload->corpora, workload->corpus_count);
         fitted->input = pair->input;

@@ -30,16 +30,16 @@ struct fitted_corpus {
 
 struct workload {
     const struct workload_options *options;
-    bool generates, sends_only_audio;
     struct prompts prompts;
     struct media media;
     bool *rows_sent;    /* to this server, by their numbers; NULL unless some have media */
     size_t unsent_item; /* with those, where the next point begins, so that its files are cold */
-    struct dataset dataset;      /* has no rows if there is no data set */
-    struct opening *openings;    /* one per row of the data set, or NULL */
-    struct trace trace;          /* has no rows if there is no trace */
-    struct scripts scripts;      /* of the sessions in files; there may be none */
-    int32_t context_tokens;      /* the server's limit; 0 until known. Set it before fitting. */
+    struct dataset dataset;   /* has no rows if there is no data set */
+    struct opening *openings; /* one per row of the data set, or NULL */
+    struct trace trace;       /* has no rows if there is no trace */
+    struct scripts scripts;   /* of the sessions in files; there may be none */
+    int32_t context_tokens;   /* the server's limit; 0 until known. Set it before fitting. */
+    bool generates, sends_only_audio;
     const char *context_setting; /* what raises that limit, for messages; or NULL */
     double bytes_per_token, least_bytes_per_token; /* of the recorded text */
     struct fitted_corpus *corpora;

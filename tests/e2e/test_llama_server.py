@@ -269,3 +269,14 @@ def test_a_schema_binds_chat_and_is_seen_to_be_ignored_elsewhere(launch, tmp_pat
     assert run.point["json_share"] == share
     # It holds back the white space that the random model puts around its JSON.
     assert run.checks - {"hidden-tokens"} == (set() if share else {"not-json"})
+
+
+def test_each_class_of_a_mix_has_exact_lengths_on_its_own_route(launch):
+    classes = '{"plain": {"lengths": "200~80:16"}, "chat": {"api": "chat", "lengths": "300:24"}}'
+    run = launch(f"--mix '{classes}' --concurrency 4 --requests 24").succeeded()
+    assert run.checks == set()
+    for request in run.lines("requests.jsonl"):
+        assert request["input_tokens"] == request["asked_input_tokens"]
+    assert [one["output_tokens"]["mean"] for one in run.point["classes"].values()] == [16, 24]
+    side = run.point["server_side"]
+    assert side["output_tokens"] == side["wire"]["output_tokens"]
