@@ -12,8 +12,8 @@ static const double length_tolerance = 0.05;
 /* Megatron's mean length is of a few rows, so it varies with the number of rounds. */
 static const double sample_tolerance = 0.25;
 
-static const char fields_from_server[] =
-    "model api request hardware token_counts short_outputs media_repeated rows_over_context server salt";
+static const char fields_from_server[] = "model api request hardware token_counts short_outputs "
+                                         "media_repeated rows_over_context server salt";
 
 /* The caller frees it. */
 static char *text_of(const json_t *value) {

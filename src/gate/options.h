@@ -7,7 +7,7 @@
 /* What else --allow-different may name: it comes from the run, or from another tool's result. */
 #define FIELDS_OF_NO_OPTION                                                                \
     "points hardware rows_over_context token_counts short_outputs dataset client backend " \
-    "burstiness media_repeated "                                                                        \
+    "burstiness media_repeated "                                                           \
     "command server salt"
 
 struct gate_options {
