@@ -354,6 +354,8 @@ static void advance_stage(struct scheduler *scheduler, int64_t now_ns) {
  * requests are due, however long those wait for their turn. */
 static void follow_plan(struct scheduler *scheduler, int64_t now_ns) {
     struct stage_tracker *stages = &scheduler->stages;
+    if (!stages->spec->rate_plan.count || stages->draining)
+        return;
     bool was_measuring = stages->stage == STAGE_MEASURE;
     int64_t due_ns =
         min_i64(slots_next_ready_ns(&scheduler->slots), scheduler->session_loop.arrivals.due_ns);
@@ -399,9 +401,7 @@ static struct decision next_playing(struct scheduler *scheduler, struct worker_p
                                     int64_t now_ns, struct dispatch *dispatch) {
     struct session_loop *loop = &scheduler->session_loop;
     struct stage_tracker *stages = &scheduler->stages;
-    bool has_plan = stages->spec->rate_plan.count;
-    if (has_plan && !stages->draining)
-        follow_plan(scheduler, now_ns);
+    follow_plan(scheduler, now_ns);
     if (stages->draining)
         return stages->unfinished ? decision_to_wait(NEVER_NS) : restart(scheduler, now_ns);
     if (has_played_all(scheduler))
@@ -433,7 +433,7 @@ static struct decision next_playing(struct scheduler *scheduler, struct worker_p
         return wait_for(scheduler, due_ns);
     if (!has_room(scheduler) || !takes_next(scheduler, part))
         return wait_for(scheduler, NEVER_NS);
-    if (!has_plan)
+    if (!stages->spec->rate_plan.count)
         advance_stage(scheduler, now_ns);
     if (!stage_tracker_wants_more(stages))
         return (struct decision){.action = ACTION_ASK_AGAIN};
