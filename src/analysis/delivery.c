@@ -33,6 +33,7 @@ static void add_stream(struct delivery *delivery, const struct request_record *r
     delivery->hidden_tokens += request->hidden_tokens;
     delivery->unplaced_tokens += request->unplaced_tokens;
     delivery->untimed += request->unplaced_tokens > 0;
+    delivery->with_other_steps += request->has_other_steps;
     /* A few events are soon all there, if we read them late. */
     bool has_many = request->events >= (request->first_timestamp_error_ns < NS_PER_MS
                                             ? FEWEST_EVENTS_FOR_BURST
@@ -74,7 +75,15 @@ struct delivery delivery_of(const struct point_recording *point) {
 }
 
 static void check_hidden_tokens(const struct delivery *delivery, struct findings *findings) {
-    if (delivery->untimed > untimed_tolerance * delivery->streams)
+    if (delivery->with_other_steps > 0)
+        findings_raise(
+            findings, CHECK_HIDDEN_TOKENS, WARNING,
+            "In %.0f of %.0f replies, the server did more than decode: it used a built-in tool, "
+            "compacted the context or began again. Those replies have no TPOT or ITL, and their "
+            "token counts may cover several passes of the model. Remove such tools to time "
+            "decoding.",
+            delivery->with_other_steps, delivery->streams);
+    else if (delivery->untimed > untimed_tolerance * delivery->streams)
         findings_raise(
             findings, CHECK_HIDDEN_TOKENS, WARNING,
             "In %.0f of %.0f replies, the stream does not show when %s tokens per reply were made, "

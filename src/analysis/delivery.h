@@ -9,6 +9,7 @@ struct delivery {
     double streams;
     double at_once, in_blocks; /* streams that came in one burst, and in several */
     double untimed;            /* streams whose tokens could not be placed in time */
+    double with_other_steps;   /* streams for which the server did more than decode */
     double held_back;          /* streams that opened with many tokens */
     double hidden_tokens, held_back_tokens, unplaced_tokens;
     double tokens_per_event;

@@ -37,8 +37,9 @@ static inline bool content_has_output(const struct content *content) {
 struct choice {
     int32_t index;
     enum finish finish;
-    struct content delta;   /* what is new */
-    struct content message; /* the whole reply so far, which some streams repeat */
+    struct content delta;      /* what is new */
+    struct content message;    /* the whole reply so far, which some streams repeat */
+    struct span finished_call; /* an event that repeats a call; deltas may have left it out */
 };
 
 /* OpenAI's limit on "n". */
@@ -55,8 +56,21 @@ enum stream_end {
 /* Of a dialect that never gives the prompt's total. Any event may replace any of them. */
 enum prompt_part { PROMPT_UNCACHED, PROMPT_CACHE_READ, PROMPT_CACHE_WRITTEN, PROMPT_PARTS };
 
+/* What a typed stream shows of work that its text does not. */
+enum sign {
+    OPENS_REPLY = 1,
+    OPENS_ANSWER = 2, /* a new message: any text before it was only commentary */
+    OPENS_REASONING = 4,
+    REDACTS_REASONING = 8,
+    MAY_SUMMARISE = 16, /* the reasoning's text need not be what the model generated */
+    /* The server runs a tool or compacts the context, or the model makes an item with no deltas. */
+    TAKES_OTHER_STEP = 32,
+};
+
 struct event {
     bool is_error;
+    bool is_unfinished; /* a whole reply that says that it is still being made */
+    unsigned signs;
     bool has_result;      /* output that is not text, such as embeddings */
     struct usage usage;   /* output_tokens includes reasoning, however the server counts it */
     int32_t added_tokens; /* from a dialect that counts each event apart; else UNKNOWN_COUNT */

@@ -2,6 +2,7 @@
 #include "api/openai.h"
 #include "api/transcribe.h"
 #include "api/translation.h"
+#include "base/clock.h"
 #include "base/text.h"
 
 static void add_image(const struct image *image, struct body *body) {
@@ -212,16 +213,41 @@ static void read_stop_reason(struct json_scan *scan, struct event *event) {
         event->choices->finish = FINISH_LENGTH;
 }
 
+static const char *const prompt_keys[PROMPT_PARTS] = {
+    [PROMPT_UNCACHED] = "input_tokens",
+    [PROMPT_CACHE_READ] = "cache_read_input_tokens",
+    [PROMPT_CACHE_WRITTEN] = "cache_creation_input_tokens"};
+
+static void add_count(struct span usage, const char *key, int32_t *sum) {
+    int32_t count = event_count_among(usage, key);
+    if (count > 0)
+        *sum = (int32_t)min_i64(max_i64(*sum, 0) + count, INT32_MAX);
+}
+
+/* The totals leave out the pass that read the whole prompt in order to compact it. */
+static void add_compactions(struct span iterations, struct event *event) {
+    struct json_scan scan = json_scan_of(iterations);
+    for (bool entered = json_scan_enter(&scan, '['); entered && json_scan_element(&scan);) {
+        struct span pass = json_scan_raw(&scan);
+        if (!span_is(json_text_among(pass, "type"), "compaction"))
+            continue;
+        for (size_t i = 0; i < PROMPT_PARTS; i++)
+            add_count(pass, prompt_keys[i], &event->prompt_parts[i]);
+        add_count(pass, "output_tokens", &event->usage.output_tokens);
+    }
+}
+
 /* Here input_tokens leaves out what the cache served, and what was written to it. */
 static void read_usage(struct json_scan *scan, struct event *event) {
-    struct span key;
+    struct span key, iterations = span_of("");
     for (bool entered = json_scan_enter(scan, '{'); entered && json_scan_member(scan, &key);) {
-        if (span_is(key, "input_tokens")) {
-            event_read_count(scan, &event->prompt_parts[PROMPT_UNCACHED]);
-        } else if (span_is(key, "cache_read_input_tokens")) {
-            event_read_count(scan, &event->prompt_parts[PROMPT_CACHE_READ]);
-        } else if (span_is(key, "cache_creation_input_tokens")) {
-            event_read_count(scan, &event->prompt_parts[PROMPT_CACHE_WRITTEN]);
+        size_t part = 0;
+        while (part < PROMPT_PARTS && !span_is(key, prompt_keys[part]))
+            part++;
+        if (part < PROMPT_PARTS) {
+            event_read_count(scan, &event->prompt_parts[part]);
+        } else if (span_is(key, "iterations")) {
+            iterations = json_scan_raw(scan);
         } else if (span_is(key, "output_tokens")) {
             event_read_count(scan, &event->usage.output_tokens);
         } else if (span_is(key, "output_tokens_details")) {
@@ -231,6 +257,7 @@ static void read_usage(struct json_scan *scan, struct event *event) {
             json_scan_skip(scan);
         }
     }
+    add_compactions(iterations, event);
     event->has_prompt_parts = true;
 }
 
@@ -239,6 +266,16 @@ static void read_start(struct json_scan *scan, struct event *event) {
     struct json_scan usage = json_scan_of(json_member_among(json_scan_raw(scan), "usage"));
     read_usage(&usage, event);
     event->usage.output_tokens = event->usage.reasoning_tokens = UNKNOWN_COUNT;
+    event->signs |= OPENS_REPLY;
+}
+
+/* Thinking is signed whether it is whole, summarised or left out. */
+static unsigned signs_of_block(struct span type) {
+    if (span_is(type, "thinking"))
+        return OPENS_REASONING | MAY_SUMMARISE;
+    if (span_is(type, "redacted_thinking"))
+        return OPENS_REASONING | MAY_SUMMARISE | REDACTS_REASONING;
+    return !type.len || span_is_among(type, "text tool_use") ? 0 : TAKES_OTHER_STEP | OPENS_ANSWER;
 }
 
 /* A delta, or a block. Signatures, citations and ids are not output. Returns whether it belongs to
@@ -287,6 +324,10 @@ static bool decode(struct span json, struct event *event) {
             json_scan_string(&scan, &type);
         } else if (is_delta || span_is(key, "content_block")) {
             struct content *content = &event_only_choice(event)->delta;
+            if (!is_delta) {
+                struct json_scan ahead = scan;
+                event->signs |= signs_of_block(json_text_among(json_scan_raw(&ahead), "type"));
+            }
             if (read_block(&scan, event, content))
                 content->calls = json;
             /* An empty delta may be a token, but the empty start of a block is none. */
@@ -314,13 +355,16 @@ static void transcribe_block(struct transcript *transcript, struct span block, i
     struct span type = json_text_among(block, "type"), input = json_member_among(block, "input");
     struct json_scan scan = json_scan_of(input);
     bool has_input = json_scan_enter(&scan, '{') && json_scan_peek(&scan) != '}';
+    if (signs_of_block(type) & OPENS_ANSWER && !json_member_among(block, "partial_json").len)
+        transcript->answer_at = transcript->text.len;
     if (span_is(type, "text"))
         buf_add(&transcript->text, json_text_among(block, "text"));
     else if (span_is(type, "tool_use") || span_is(type, "input_json_delta"))
         transcribe_call(transcript,
                         &(struct call_piece){
                             index, json_text_among(block, "id"), json_text_among(block, "name"),
-                            has_input ? input : json_text_among(block, "partial_json"), has_input});
+                            has_input ? input : json_text_among(block, "partial_json"),
+                            .arguments_are_json = has_input});
 }
 
 /* `json` is the content of a whole reply, or an event that begins or continues a call. */
@@ -339,8 +383,8 @@ static void transcribe_calls(struct transcript *transcript, struct span json) {
 const struct api api_messages = {
     .name = "messages",
     .route = "/messages",
-    .traits =
-        GENERATES | HAS_ROLES | TAKES_ROW_FIELDS | TAKES_IMAGES | TAKES_SCHEMA | MAY_DROP_FIELDS,
+    .traits = GENERATES | HAS_ROLES | TAKES_ROW_FIELDS | TAKES_IMAGES | TAKES_SCHEMA |
+              MAY_DROP_FIELDS | HAS_CLOSING_EVENT,
     .prompt_field = "messages",
     .length_fields = {"max_tokens"},
     .header = "anthropic-version: 2023-06-01",

@@ -100,6 +100,16 @@ static void take_prompt_parts(struct reply *reply, struct event *event) {
     take_known(&event->usage.cached_tokens, event->prompt_parts[PROMPT_CACHE_READ]);
 }
 
+static void take_signs(struct reply *reply, unsigned signs) {
+    struct transcript *transcript = reply->transcript;
+    reply->signs |= signs;
+    reply->late_signs |= reply->events ? signs : 0;
+    if (transcript && signs & OPENS_ANSWER)
+        transcript->answer_at = transcript->text.len;
+    if (transcript && signs & (OPENS_REASONING | TAKES_OTHER_STEP))
+        transcript->has_reasoning = true;
+}
+
 /* Takes in everything of an event but its output. False if the reply has failed. */
 static bool take_status(struct reply *reply, struct event *event, struct span json) {
     if (event->added_tokens != UNKNOWN_COUNT) {
@@ -107,6 +117,8 @@ static bool take_status(struct reply *reply, struct event *event, struct span js
         reply->sequences->running_count = (int32_t)before;
         event->usage.output_tokens = (int32_t)min_i64(before + event->added_tokens, INT32_MAX);
     }
+    if (event->signs)
+        take_signs(reply, event->signs);
     if (event->has_prompt_parts)
         take_prompt_parts(reply, event);
     reply->has_end_marker |= event->stream_end == STREAM_END_HERE;
@@ -142,6 +154,8 @@ static void add_choice(struct reply *reply, const struct choice *choice, int32_t
     struct sequence *sequence = sequence_for(reply, choice->index, 0);
     int64_t tokens_before = sequence->all.token_estimate;
     if (!sequence_add(sequence, choice, count, at_ns)) {
+        if (reply->transcript && choice->finished_call.len)
+            reply->api->transcribe_calls(reply->transcript, choice->finished_call);
         if (reply->transcript && choice->finish && !choice->index)
             transcribe_final_copy(reply->transcript, reply->api, &choice->message);
         return;
@@ -190,7 +204,7 @@ static void read_event(struct reply *reply, struct sse_event raw, int64_t at_ns,
         if (take_status(reply, &event, raw.data))
             add_event(reply, &event, at_ns);
     } else if (span_is(span_trim(raw.data), "[DONE]")) {
-        reply->has_end_marker = true;
+        reply->has_end_marker |= !api_has(reply->api, HAS_CLOSING_EVENT) || reply->finish;
     } else if (raw.kind == SSE_MESSAGE && span_trim(raw.data).len && !cut_off &&
                !reply->has_end_marker) {
         set_json_fault(reply, "an event is not a JSON object", raw.data);
@@ -259,6 +273,9 @@ static void read_document(struct reply *reply, int64_t at_ns) {
         for (size_t i = 0; i < event.choice_count; i++)
             reply->has_output |= content_has_output(keep_content(reply, &event.choices[i]));
         reply->last_ns = at_ns;
+        if (event.is_unfinished && reply->has_output)
+            set_fault(reply, OUTCOME_TRUNCATED, "the reply says that it is still being made",
+                      span_of(""));
         if (event.scores && event.scores < reply->documents)
             set_fault(reply, OUTCOME_TRUNCATED,
                       "the reply has fewer scores than there were documents", span_of(""));
@@ -294,13 +311,23 @@ void reply_end(struct reply *reply, const struct reply_ending *ending) {
     /* Once the generation has finished, only broken framing can spoil it. */
     if (transport != OUTCOME_OK && (!finished || transport == OUTCOME_MALFORMED))
         set_fault(reply, transport, ending->reason, span_of(""));
+    else if (!reply->has_output && reply->finish == FINISH_LENGTH &&
+             (reply->usage.reasoning_tokens > 0 || reply->signs & OPENS_REASONING))
+        set_fault(reply, OUTCOME_EMPTY,
+                  "the reply held no output, since hidden reasoning used up its length; raise "
+                  "--output-tokens, or turn reasoning off",
+                  span_of(""));
     else if (!reply->has_output)
         set_fault(reply, OUTCOME_EMPTY, "the reply held no output", span_of(""));
     else if (!finished)
-        set_fault(reply, OUTCOME_TRUNCATED, "the stream ended with no finish reason or [DONE]",
+        set_fault(reply, OUTCOME_TRUNCATED,
+                  api_has(reply->api, HAS_CLOSING_EVENT)
+                      ? "the stream ended before its closing event"
+                      : "the stream ended with no finish reason or [DONE]",
                   span_of(""));
     buf_fini(&reply->document);
     /* A schema does not bind a reply that calls tools. */
-    if (reply->checks_json && reply->outcome == OUTCOME_OK && !reply->transcript->call_count)
+    if (reply->checks_json && reply->outcome == OUTCOME_OK &&
+        !transcript_calls_tool(reply->transcript))
         reply->json = transcript_is_json(reply->transcript) ? JSON_PARSES : JSON_BROKEN;
 }

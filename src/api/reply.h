@@ -30,8 +30,9 @@ struct reply {
     int error_status;    /* the code of an error inside a 200, or 0 */
     bool ends_with_body; /* nothing else will mark the end of the stream */
     bool has_end_marker, has_output, has_result;
-    int64_t first_ns, first_answer_ns, last_ns;   /* of output events */
-    int64_t events, token_estimate;               /* of every choice; see struct stretch */
+    unsigned signs, late_signs;                 /* of all events, and of those after some output */
+    int64_t first_ns, first_answer_ns, last_ns; /* of output events */
+    int64_t events, token_estimate;             /* of every choice; see struct stretch */
     int64_t bytes, bytes_to_first, bytes_to_last; /* how far into the body those events ended */
     struct usage usage;
     int32_t prompt_parts[PROMPT_PARTS]; /* that add up to its input tokens, in some dialects */
@@ -67,6 +68,12 @@ void reply_feed(struct reply *reply, int status, struct span bytes, int64_t at_n
  * times and totals, and are listed in their sequence's `moments`. */
 void reply_end(struct reply *reply, const struct reply_ending *ending);
 void reply_fini(struct reply *reply);
+
+/* Whether the time between its outputs holds more than decoding. A reply that opens twice was
+ * begun again by a gateway. */
+static inline bool reply_has_other_steps(const struct reply *reply) {
+    return reply->signs & TAKES_OTHER_STEP || reply->late_signs & OPENS_REPLY;
+}
 
 /* Whether the model has written all that it will. */
 static inline bool reply_is_finished(const struct reply *reply) {

@@ -13,37 +13,61 @@ static void prepare(struct api_template *template, const struct api_paths *paths
                                        QUERY, "return_documents", false);
 }
 
-static void add_prompt_tokens(struct json_scan *scan, struct event *event) {
-    int32_t tokens = event_count_among(json_scan_raw(scan), "prompt_tokens");
-    if (tokens != UNKNOWN_COUNT)
-        event->usage.input_tokens =
-            (int32_t)min_i64(max_i64(event->usage.input_tokens, 0) + tokens, INT32_MAX);
+struct result {
+    int32_t index, tokens;
+    bool has_score;
+};
+
+static struct result read_result(struct json_scan *scan) {
+    struct result result = {UNKNOWN_COUNT, UNKNOWN_COUNT, false};
+    struct span key;
+    for (bool entered = json_scan_enter(scan, '{'); entered && json_scan_member(scan, &key);) {
+        if (span_is(key, "relevance_score") || span_is(key, "score"))
+            result.has_score |= json_scan_number(scan, &(double){0});
+        else if (span_is(key, "index"))
+            event_read_count(scan, &result.index);
+        else if (span_is(key, "meta_info"))
+            result.tokens = event_count_among(json_scan_raw(scan), "prompt_tokens");
+        else
+            json_scan_skip(scan);
+    }
+    return result;
 }
 
+/* A document counts once, and the results' tokens only if each result has them. */
 static void read_scores(struct json_scan *scan, struct event *event) {
-    struct span key;
+    uint8_t scored[(UINT16_MAX + 1) / 8] = {0};
+    int64_t tokens = 0;
+    bool counts_each = true;
     for (bool entered = json_scan_enter(scan, '['); entered && json_scan_element(scan);) {
-        bool has_score = false;
-        for (bool is_object = json_scan_enter(scan, '{');
-             is_object && json_scan_member(scan, &key);) {
-            if (span_is(key, "relevance_score") || span_is(key, "score"))
-                has_score |= json_scan_number(scan, &(double){0});
-            else if (span_is(key, "meta_info"))
-                add_prompt_tokens(scan, event);
-            else
-                json_scan_skip(scan);
+        struct result result = read_result(scan);
+        if (result.has_score && result.index >= 0 && result.index <= UINT16_MAX) {
+            uint8_t bit = (uint8_t)(1U << result.index % 8);
+            result.has_score = !(scored[result.index / 8] & bit);
+            scored[result.index / 8] |= bit;
         }
-        event->scores += has_score;
+        event->scores += result.has_score;
+        tokens += result.tokens;
+        counts_each &= result.tokens > 0;
     }
     event->has_result = event->scores > 0;
+    if (counts_each && tokens && event->usage.input_tokens == UNKNOWN_COUNT)
+        event->usage.input_tokens = (int32_t)min_i64(tokens, INT32_MAX);
+}
+
+/* Gateways give a zero for the count that their back end lacks. */
+static void read_usage(struct span usage, struct event *event) {
+    int32_t tokens = event_count_among(usage, "prompt_tokens");
+    tokens = tokens > 0 ? tokens : event_count_among(usage, "total_tokens");
+    if (tokens > 0)
+        event->usage.input_tokens = tokens;
 }
 
 static void read_member(struct json_scan *scan, struct span key, struct event *event) {
     if (span_is(key, "results") || span_is(key, "data")) {
         read_scores(scan, event);
     } else if (span_is(key, "usage")) {
-        event->usage.input_tokens =
-            event_count_among(json_scan_raw(scan), "prompt_tokens total_tokens");
+        read_usage(json_scan_raw(scan), event);
     } else {
         openai_read_status(scan, key, event);
     }

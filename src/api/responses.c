@@ -209,6 +209,7 @@ static void read_response(struct span json, struct span status, struct event *ev
             json_scan_skip(&scan);
     }
     event->is_error |= span_is(status, "failed") || span_is(own_status, "failed");
+    event->is_unfinished = span_is_among(own_status, "queued in_progress");
     choice->finish = finish_of(own_status, details);
     if (!choice->finish)
         choice->finish = finish_of(status, details);
@@ -220,13 +221,20 @@ struct members {
     bool has_output;
 };
 
+static bool names_call(struct span type) {
+    return memmem(type.at, type.len, "_call", strlen("_call"));
+}
+
 static void read_delta(struct span kind, struct span delta, struct span json, struct event *event) {
     bool is_text = span_is(kind, "output_text.delta"),
          is_reasoning = !is_text && span_starts(kind, "reasoning"),
          is_arguments = span_is(kind, "function_call_arguments.delta") ||
                         span_is(kind, "custom_tool_call_input.delta");
-    if (!is_text && !is_reasoning && !is_arguments && !span_is(kind, "refusal.delta"))
+    /* The model also writes the code and the arguments for the server's own tools. */
+    if (!is_text && !is_reasoning && !span_is(kind, "refusal.delta") && !names_call(kind))
         return;
+    if (is_reasoning && span_starts(kind, "reasoning_summary"))
+        event->signs = MAY_SUMMARISE;
     struct content *content = &event_add_choice(event)->delta;
     content->is_given = true;
     *(is_reasoning ? &content->reasoning : &content->answer) = token_guess_of(delta);
@@ -238,17 +246,36 @@ static void read_delta(struct span kind, struct span delta, struct span json, st
     }
 }
 
+static void read_new_item(struct span item, struct span json, struct event *event) {
+    struct span type = json_member_among(item, "type");
+    if (span_is(type, "\"message\""))
+        event->signs = OPENS_ANSWER;
+    else if (span_is(type, "\"reasoning\""))
+        event->signs = OPENS_REASONING;
+    else if (type.len && !is_call(type) && !span_is(type, "\"mcp_list_tools\""))
+        event->signs = TAKES_OTHER_STEP;
+    if (!type.len || !names_call(type))
+        return;
+    struct content *content = &event_add_choice(event)->delta;
+    content->is_given = true;
+    if (is_call(type))
+        content->calls = json;
+    add_text_of(is_call(type) ? json_member_among(item, "name") : type, &content->answer);
+}
+
 /* Each ".done" event repeats what the deltas have said, and so is not output. */
 static void read_typed(const struct members *members, struct span json, struct event *event) {
     struct span kind = span_after(members->type, strlen("response."));
     if (members->delta.at) {
         read_delta(kind, members->delta, json, event);
-    } else if (span_is(kind, "output_item.added") &&
-               is_call(json_member_among(members->item, "type"))) {
-        struct content *content = &event_add_choice(event)->delta;
-        content->is_given = true;
-        content->calls = json;
-        add_text_of(json_member_among(members->item, "name"), &content->answer);
+    } else if (span_is(kind, "created")) {
+        event->signs = OPENS_REPLY;
+    } else if (span_is(kind, "output_item.added")) {
+        read_new_item(members->item, json, event);
+    } else if (span_is(kind, "function_call_arguments.done") ||
+               (span_is(kind, "output_item.done") &&
+                is_call(json_member_among(members->item, "type")))) {
+        event_add_choice(event)->finished_call = json;
     } else if (span_is_among(kind, "completed incomplete failed cancelled")) {
         read_response(members->response, kind, event);
         event->stream_end = STREAM_END_HERE;
@@ -288,16 +315,18 @@ static bool decode(struct span json, struct event *event) {
 
 static void transcribe_item(struct transcript *transcript, struct span item, int32_t index) {
     struct span type = json_member_among(item, "type");
-    if (is_call(type))
-        transcribe_call(transcript,
-                        &(struct call_piece){index, json_text_among(item, "call_id"),
-                                             json_text_among(item, "name"),
-                                             json_text_among(item, "arguments input"), false});
-    else if (span_is(type, "\"message\""))
+    if (is_call(type)) {
+        transcribe_call(transcript, &(struct call_piece){index, json_text_among(item, "call_id"),
+                                                         json_text_among(item, "name"),
+                                                         json_text_among(item, "arguments input"),
+                                                         .is_whole = true});
+    } else if (span_is(type, "\"message\"")) {
+        transcript->answer_at = transcript->text.len;
         transcribe_text_parts(transcript, json_member_among(item, "content"));
+    }
 }
 
-/* `json` is the output of a whole reply, or an event that begins or continues a call. */
+/* `json` is the output of a whole reply, or an event that begins, continues or repeats a call. */
 static void transcribe_calls(struct transcript *transcript, struct span json) {
     struct json_scan scan = json_scan_of(json);
     int32_t index = UNKNOWN_COUNT;
@@ -311,15 +340,17 @@ static void transcribe_calls(struct transcript *transcript, struct span json) {
     if (item.len)
         transcribe_item(transcript, item, index);
     else
-        transcribe_call(transcript, &(struct call_piece){index, span_of(""), span_of(""),
-                                                         json_text_among(json, "delta"), false});
+        transcribe_call(transcript,
+                        &(struct call_piece){index, span_of(""), span_of(""),
+                                             json_text_among(json, "delta arguments"),
+                                             .is_whole = !json_member_among(json, "delta").len});
 }
 
 const struct api api_responses = {
     .name = "responses",
     .route = "/responses",
-    .traits =
-        GENERATES | HAS_ROLES | TAKES_ROW_FIELDS | TAKES_IMAGES | TAKES_SCHEMA | MAY_DROP_FIELDS,
+    .traits = GENERATES | HAS_ROLES | TAKES_ROW_FIELDS | TAKES_IMAGES | TAKES_SCHEMA |
+              MAY_DROP_FIELDS | HAS_CLOSING_EVENT,
     .prompt_field = "input",
     .length_fields = {"max_output_tokens"},
     .prepare = prepare,

@@ -42,8 +42,9 @@ static bool count_tokens(const struct reply *reply, const struct shown *shown, i
         *tokens = max_i64(reply->token_estimate, shown->text.words);
         return false;
     }
-    /* Reasoning was streamed, and the usage has no trace of it. */
-    if (!shown->counts_run && shown->reasoning_events > 2 &&
+    /* Reasoning was streamed, and the usage has no trace of it. A summary may be the longer. */
+    bool is_summary = reply->signs & MAY_SUMMARISE && reply->usage.reasoning_tokens > 0;
+    if (!shown->counts_run && !is_summary && shown->reasoning_events > 2 &&
         *tokens < reply->events - shown->reasoning_events / 2) {
         *tokens += shown->reasoning_events;
         return false;
@@ -62,6 +63,23 @@ static int64_t hidden_reasoning(const struct reply *reply, const struct shown *s
         return 0;
     return clamp_i64(reply->usage.reasoning_tokens, 0,
                      tokens - (shown->counts_run ? reply->events : reply->token_estimate));
+}
+
+/* The tokens of reasoning that lie among the streamed ones, or beside them, at unknown times. */
+static int64_t unplaced_reasoning(const struct reply *reply, const struct shown *shown,
+                                  int64_t tokens) {
+    int64_t counted = reply->usage.reasoning_tokens;
+    bool is_withheld = reply->signs & REDACTS_REASONING ||
+                       (reply->signs & OPENS_REASONING && !shown->reasoning_events);
+    if (counted == UNKNOWN_COUNT)
+        return is_withheld ? tokens - shown->text.pieces : 0;
+    /* Hidden reasoning can be left out of TPOT only if it all came before the first output. */
+    if (!shown->reasoning_events)
+        return reply->late_signs & OPENS_REASONING ? reply->counts.hidden_tokens : 0;
+    /* Gateways also relay whole reasoning as a summary, and then its size fits the count. */
+    if (reply->signs & MAY_SUMMARISE && counted)
+        return max_i64(counted - shown->reasoning_pieces, shown->reasoning_events - counted);
+    return counted - shown->reasoning_pieces * 3 / 2;
 }
 
 /* A running count of all the choices together says nothing of any one. */
@@ -119,10 +137,11 @@ static void settle_stream(struct reply *reply, int64_t sent_ns) {
     /* With no count, events that hold several words hold an unknown number of tokens. */
     if (counts->estimated && 10 * shown.text.words > 11 * event_tokens)
         counts->decoding.unplaced_tokens = shown.text.words - event_tokens;
-    /* If only a summary of the reasoning was streamed, the rest of it has no known time. */
-    int64_t unshown = reply->usage.reasoning_tokens - shown.reasoning_pieces * 3 / 2;
-    if (shown.reasoning_events && !shown.counts_run && unshown > max_i64(2, tokens / 20))
+    int64_t unshown = unplaced_reasoning(reply, &shown, tokens);
+    if (reply->events && !shown.counts_run && unshown > max_i64(2, tokens / 20))
         counts->decoding.unplaced_tokens = max_i64(counts->decoding.unplaced_tokens, unshown);
+    if (reply_has_other_steps(reply))
+        counts->decoding.unplaced_tokens = tokens;
     if (counts->decoding.unplaced_tokens)
         counts->decoding.tokens = 0;
 }

@@ -24,18 +24,23 @@ static void read_piece(struct json_scan *scan, struct call_piece *piece) {
     }
 }
 
+static bool continues(const struct call_piece *piece, const struct transcribed_call *call) {
+    return call->index == piece->index && piece->id.len && call->id.len == piece->id.len &&
+           !memcmp(call->id.at, piece->id.at, piece->id.len);
+}
+
 /* Some servers give every call the index 0, or none, so a new id also begins a call. */
 static struct transcribed_call *call_for(struct transcript *transcript,
                                          const struct call_piece *piece) {
+    for (size_t i = transcript->call_count; i--;)
+        if (continues(piece, &transcript->calls[i]))
+            return &transcript->calls[i];
     for (size_t i = transcript->call_count; i--;) {
         struct transcribed_call *call = &transcript->calls[i];
         if (call->index != piece->index)
             continue;
-        bool has_new_id = piece->id.len && (call->id.len != piece->id.len ||
-                                            memcmp(call->id.at, piece->id.at, piece->id.len) != 0);
-        bool has_same_id = piece->id.len && !has_new_id;
-        if (!piece->name.len || !call->name.len || has_same_id ||
-            (!has_new_id && piece->index != UNKNOWN_COUNT))
+        if (!piece->name.len || !call->name.len ||
+            (!piece->id.len && piece->index != UNKNOWN_COUNT))
             return call;
         break;
     }
@@ -59,11 +64,13 @@ void transcribe_call(struct transcript *transcript, const struct call_piece *pie
         return;
     buf_add(&call->id, call->id.len ? span_of("") : piece->id);
     buf_add(&call->name, call->name.len ? span_of("") : piece->name);
+    if (piece->is_whole && piece->arguments.len)
+        call->arguments.len = 0;
     (piece->arguments_are_json ? add_escaped : buf_add)(&call->arguments, piece->arguments);
 }
 
 static void add_piece(struct transcript *transcript, struct json_scan *scan) {
-    struct call_piece piece = {UNKNOWN_COUNT, span_of(""), span_of(""), span_of(""), false};
+    struct call_piece piece = {UNKNOWN_COUNT, span_of(""), span_of(""), .arguments = span_of("")};
     read_piece(scan, &piece);
     transcribe_call(transcript, &piece);
 }
@@ -100,12 +107,14 @@ void transcribe(struct transcript *transcript, const struct api *api,
 
 void transcribe_final_copy(struct transcript *transcript, const struct api *api,
                            const struct content *content) {
-    bool lacks_arguments = false, has_reasoning = transcript->has_reasoning;
-    for (size_t i = 0; i < transcript->call_count; i++)
-        lacks_arguments |= !transcript->calls[i].arguments.len;
-    if (!lacks_arguments || !content->calls.len || !content->answer.pieces)
+    if (!content->calls.len || !content->answer.pieces)
         return;
-    transcript_clear(transcript);
-    transcript->has_reasoning = has_reasoning;
-    transcribe(transcript, api, content);
+    struct transcript copy = {.has_reasoning = transcript->has_reasoning};
+    transcribe(&copy, api, content);
+    bool knows_more = copy.call_count > transcript->call_count;
+    for (size_t i = 0; i < transcript->call_count; i++)
+        knows_more |= !transcript->calls[i].arguments.len;
+    transcript_fini(knows_more ? transcript : &copy);
+    if (knows_more)
+        *transcript = copy;
 }

@@ -6,7 +6,7 @@
 
 void transcribe(struct transcript *transcript, const struct api *api,
                 const struct content *content);
-/* For the copy of the whole reply that ends a stream. Some servers give arguments only there. */
+/* For the copy of the whole reply that ends a stream. Some servers give calls only there. */
 void transcribe_final_copy(struct transcript *transcript, const struct api *api,
                            const struct content *content);
 
@@ -16,6 +16,7 @@ struct call_piece {
     int32_t index;
     struct span id, name, arguments;
     bool arguments_are_json; /* and not a string that holds it */
+    bool is_whole;           /* it replaces the arguments so far */
 };
 
 void transcribe_call(struct transcript *transcript, const struct call_piece *piece);

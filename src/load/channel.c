@@ -81,7 +81,7 @@ static void account_for_sequence(struct channel *channel, const struct sequence 
     channel->seen_events += (int64_t)sequence->moment_count;
     record->longest_gap_ns = max_i64(record->longest_gap_ns, sequence->gaps.max_ns);
     record->burst_gaps += (int32_t)sequence_burst_gaps(sequence);
-    if (channel->reply.outcome == OUTCOME_OK &&
+    if (channel->reply.outcome == OUTCOME_OK && !reply_has_other_steps(&channel->reply) &&
         scheduler_keeps_gaps(&worker->group->scheduler, &worker->part, worker->recording, record))
         point_recording_add_gaps(worker->recording, record, sequence->gap_buckets, sequence->gaps);
 }
@@ -100,6 +100,7 @@ static void take_counts(struct request_record *record, const struct reply *reply
         record->is_not_json = reply->json == JSON_BROKEN;
     }
     record->estimated = counts->estimated;
+    record->has_other_steps = reply_has_other_steps(reply);
     record->choices = (uint16_t)(counts->choices > 1 ? counts->choices : 0);
     record->events = (int32_t)min_i64(reply->events, INT32_MAX);
     record->first_event_tokens = (int32_t)min_i64(decoding->opening_tokens, INT32_MAX);

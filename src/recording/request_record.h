@@ -67,6 +67,7 @@ struct request_record {
     uint8_t request_class;     /* its index in a mix */
     bool is_json, is_not_json; /* neither, if there was no schema to follow */
     bool estimated, resent, interferes;
+    bool has_other_steps;   /* than decoding, such as a tool that the server ran */
     bool repeats_media;     /* the server had been sent its row's files before */
     bool has_untimed_audio; /* which audio_ns leaves out, since its length is unknown */
     bool ends_session;      /* it was the last to end, and all of its session succeeded */

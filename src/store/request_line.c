@@ -83,6 +83,7 @@ static const struct field {
     FIELD("upload_ms", upload_ns, SPAN, true),
     FIELD("repeats_media", repeats_media, FLAG, true),
     FIELD("documents", documents, SMALL, true),
+    FIELD("has_other_steps", has_other_steps, FLAG, true),
     FIELD("is_json", is_json, FLAG, true),
     FIELD("is_not_json", is_not_json, FLAG, true),
 };

@@ -23,7 +23,8 @@ static bool add_text(struct dialogue *dialogue, struct script_reader *reader, en
 bool dialogue_open_record(struct dialogue *dialogue, struct script_reader *reader,
                           struct record *record, struct step *step, struct error *err) {
     json_t *ignored = reader->builder.scripts->ignored;
-    struct field_rules rules = {reader->settings->replaced_fields, .ignored = ignored};
+    struct field_rules rules = {reader->settings->replaced_fields, .ignored = ignored,
+                                .calls_are_tools = true};
     struct row_details details = {0};
     if (!record_resolve(record, ignored, &step->output_tokens, err) ||
         !record_gather_fields(record, &rules, &details, err) ||

@@ -69,6 +69,7 @@ struct field_rules {
     json_t *ignored;
     json_t **models; /* gains those that rows name. If NULL, a row's model is not sent. */
     bool cuts_text;
+    bool calls_are_tools; /* its calls go as tool_calls, so "functions" must go as "tools" */
 };
 
 /* Gathers the row's own request fields into `fields`, and says what they mean. */

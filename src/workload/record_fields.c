@@ -67,10 +67,11 @@ static bool has_bare_tool(struct span tools) {
     return false;
 }
 
-/* Anthropic's choice of a tool, or that of the Responses API, as the chat API's. Else NULL. */
+/* A choice of a tool in another API's form, or in function_call's, as the chat API's. Else NULL. */
 static json_t *chat_tool_choice(struct span value) {
     json_t *choice = parse(value), *name = json_object_get(choice, "name"), *made = NULL;
-    if (name && (has_type(choice, "tool") || has_type(choice, "function")))
+    if (name &&
+        (has_type(choice, "tool") || has_type(choice, "function") || json_object_size(choice) == 1))
         made = json_pack("{s:s,s:{s:O}}", "type", "function", "function", "name", name);
     else if (has_type(choice, "any"))
         made = json_string("required");
@@ -137,6 +138,13 @@ static struct span name_of(const struct member *member) {
     return member->column.field ? span_of(member->column.field->name) : member->key;
 }
 
+/* The field that has replaced one of OpenAI's older ones, or NULL. */
+static const struct request_field *successor_of(struct span name) {
+    if (!span_is_among(name, "functions function_call"))
+        return NULL;
+    return request_field_named(span_of(span_is(name, "functions") ? "tools" : "tool_choice"));
+}
+
 /* The later of two wins, as in JSON. */
 static bool is_given_again(const struct record *record, const struct member *member) {
     for (const struct member *later = member + 1; later < record->members + record->member_count;
@@ -153,6 +161,13 @@ static bool says_nothing(struct span value) {
            span_is(value, "\"[]\"") || (strchr("[{", value.at[0]) && column_is_empty(value));
 }
 
+static bool gives(const struct record *record, const struct request_field *field) {
+    for (size_t i = 0; i < record->member_count; i++)
+        if (record->members[i].column.field == field && !says_nothing(record->members[i].value))
+            return true;
+    return false;
+}
+
 bool record_gather_fields(struct record *record, const struct field_rules *rules,
                           struct row_details *details, struct error *err) {
     struct buf *fields = &record->fields;
@@ -163,12 +178,17 @@ bool record_gather_fields(struct record *record, const struct field_rules *rules
         if (member->column.role != COLUMN_FIELD || says_nothing(member->value) ||
             is_given_again(record, member) || json_member_named(rules->replaced_fields, name))
             continue;
+        const struct request_field *successor = rules->calls_are_tools ? successor_of(name) : NULL,
+                                   *field = successor ? successor : member->column.field;
+        name = successor ? span_of(successor->name) : name;
+        if (successor && json_member_named(rules->replaced_fields, name))
+            continue;
         size_t start = fields->len;
         buf_printf(fields, ",\"%.*s\":", (int)name.len, name.at);
         size_t value_at = fields->len;
         if ((!rules->models && span_is(name, "model")) ||
             (!member->column.field && column_named(name).role != COLUMN_OTHER) ||
-            !add_value(fields, member->column.field, member->value)) {
+            (successor && gives(record, successor)) || !add_value(fields, field, member->value)) {
             fields->len = start;
             columns_note_ignored(rules->ignored, member->key);
             continue;
@@ -181,8 +201,8 @@ bool record_gather_fields(struct record *record, const struct field_rules *rules
                                         "since they join and cut rows",
                                         err);
         }
-        record_note_field(rules->models, member->column.field,
-                          span_after(buf_span(fields), value_at), value_at, details);
+        record_note_field(rules->models, field, span_after(buf_span(fields), value_at), value_at,
+                          details);
     }
     details->fields_len = (uint32_t)fields->len;
     return true;

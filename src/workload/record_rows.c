@@ -270,7 +270,7 @@ static bool add_prompt(struct draft *draft) {
     if (record_lists_conversations(record))
         return columns_refuse_session(err);
     struct field_rules rules = {settings->replaced_fields, dataset->ignored, &dataset->models,
-                                settings->cuts_text};
+                                .cuts_text = settings->cuts_text};
     if (!record_resolve(record, dataset->ignored, &draft->row.output_tokens, err) ||
         !record_gather_fields(record, &rules, &draft->details, err) ||
         !record_media_match(&draft->media, record))

@@ -88,6 +88,22 @@ def test_an_error_inside_a_200_fails_the_request(dyno, mock, api, error):
 
 
 @pytest.mark.parametrize("api", APIS)
+def test_a_tool_that_the_server_runs_leaves_no_tpot_or_itl(dyno, mock, api):
+    search = {
+        "responses": dialects.named("response.output_item.added", item={"type": "web_search_call"}),
+        "messages": dialects.named(
+            "content_block_start", content_block={"type": "server_tool_use"}
+        ),
+    }[api]
+    case = stream(api, TEXT)
+    server = mock(lambda _: replace(case, steps=[*case.steps[:9], (9, search), *case.steps[9:]]))
+    run = dyno.run(server.url, f"--api {api} {THREE}").succeeded()
+    assert run.point["ttft_ms"] and (run.point["tpot_ms"], run.point["itl_ms"]) == (None, None)
+    assert "In 3 of 3 replies, the server did more" in run.finding("hidden-tokens")["message"]
+    assert all(line["has_other_steps"] for line in run.lines("requests.jsonl"))
+
+
+@pytest.mark.parametrize("api", APIS)
 def test_a_stream_without_its_end_is_truncated(dyno, mock, api):
     case = stream(api, TEXT)
     server = mock(lambda _: replace(case, steps=case.steps[: -1 if api == "responses" else -2]))

@@ -105,6 +105,21 @@ def test_anthropics_messages_become_openais(replay):
     assert run.result["data"]["ignored_fields"] == ["thinking"]
 
 
+@pytest.mark.parametrize("choice", ["auto", {"name": "ls"}])
+def test_legacy_functions_become_tools_like_their_calls(replay, choice):
+    messages = [
+        {"role": "user", "content": "List."},
+        {"role": "assistant", "function_call": {"name": "ls", "arguments": "{}"}},
+        {"role": "function", "name": "ls", "content": "a"},
+        {"role": "assistant", "content": "Done."},
+    ]
+    log = {"messages": messages, "functions": [LS["function"]], "function_call": choice}
+    _, (_, body) = replay(json.dumps(log))
+    named = {"type": "function", "function": choice}
+    assert (body["tools"], body["tool_choice"]) == ([LS], "auto" if choice == "auto" else named)
+    assert body["messages"][1]["tool_calls"] and not {"functions", "function_call"} & set(body)
+
+
 def test_llama_factorys_calls_get_ids_and_results(replay):
     turns = [
         ("human", "List both."),

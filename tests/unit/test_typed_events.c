@@ -80,6 +80,11 @@ TEST(each_ending_has_its_outcome) {
          DATA("{\"type\":\"response.output_text.done\",\"text\":\"a\"}") ENDING("completed", ""),
          OUTCOME_EMPTY},
         {"responses", "{\"status\":\"queued\",\"output\":[]}", OUTCOME_EMPTY},
+        {"responses", "{\"status\":\"in_progress\",\"output\":[{\"content\":\"a\"}]}",
+         OUTCOME_TRUNCATED},
+        {"responses", OUTPUT_DELTA DATA("[DONE]"), OUTCOME_TRUNCATED},
+        {"messages", TEXT_DELTA DATA("[DONE]"), OUTCOME_TRUNCATED},
+        {"messages", TEXT_DELTA STOP("") DATA("[DONE]"), OUTCOME_OK},
         {"responses", "{\"status\":\"failed\",\"output\":[]}", OUTCOME_SERVER_ERROR},
         {"messages",
          TEXT_DELTA DATA("{\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\"}}"),
@@ -119,18 +124,156 @@ TEST(reasoning_that_is_counted_and_never_streamed_is_hidden) {
     }
 }
 
-TEST(arguments_may_come_only_in_the_last_event) {
-#define CALL "{\"type\":\"function_call\",\"call_id\":\"c\",\"name\":\"f\",\"arguments\":"
-    struct transcript transcript = {0};
+#define FOUR(events) events events events events
+#define ITEM(type) \
+    DATA("{\"type\":\"response.output_item.added\",\"item\":{\"type\":\"" type "\"}}")
+#define BLOCK(type) DATA("{\"content_block\":{\"type\":\"" type "\"}}")
+#define DELTA(type, text) DATA("{\"type\":\"response." type ".delta\",\"delta\":\"" text "\"}")
+#define SUMMARY DELTA("reasoning_summary_text", "a")
+#define COUNTED(all, reasoning)                              \
+    ENDING("completed", "\"usage\":{\"output_tokens\":" #all \
+                        ",\"output_tokens_details\":{\"reasoning_tokens\":" #reasoning "}}")
+#define ENDS_AT(tokens) \
+    DATA("{\"delta\":{\"stop_reason\":\"end_turn\"},\"usage\":{\"output_tokens\":" #tokens "}}")
+#define WORDS DATA("{\"delta\":{\"text\":\" a b c d\"}}")
+
+TEST(work_that_the_stream_does_not_show_leaves_no_tpot) {
+    static const struct {
+        const char *api, *body;
+        int32_t tokens;
+        bool has_tpot;
+    } cases[] = {
+        {"responses", ITEM("reasoning") FOUR(OUTPUT_DELTA) COUNTED(9, 5), 9, true},
+        {"responses", FOUR(OUTPUT_DELTA) ITEM("reasoning") OUTPUT_DELTA COUNTED(10, 5), 10, false},
+        {"responses", FOUR(OUTPUT_DELTA) ITEM("reasoning") OUTPUT_DELTA COUNTED(5, 0), 5, true},
+        {"responses", FOUR(OUTPUT_DELTA) ITEM("web_search_call") OUTPUT_DELTA COUNTED(6, 0), 6,
+         false},
+        {"responses", FOUR(OUTPUT_DELTA) ITEM("compaction") COUNTED(5, 0), 5, false},
+        {"responses", ITEM("mcp_list_tools") FOUR(OUTPUT_DELTA) COUNTED(4, 0), 4, true},
+        {"responses", FOUR(SUMMARY) OUTPUT_DELTA COUNTED(5, 4), 5, true},
+        {"responses", FOUR(FOUR(SUMMARY)) OUTPUT_DELTA COUNTED(5, 4), 5, false},
+        {"responses", FOUR(FOUR(SUMMARY)) OUTPUT_DELTA COUNTED(21, 20), 21, false},
+        {"messages", BLOCK("text") FOUR(WORDS) ENDS_AT(20), 20, true},
+        {"messages", BLOCK("thinking") FOUR(WORDS) ENDS_AT(20), 20, false},
+        {"messages", BLOCK("redacted_thinking") FOUR(WORDS) ENDS_AT(20), 20, false},
+        {"messages", FOUR(TEXT_DELTA) BLOCK("mcp_tool_result") TEXT_DELTA ENDS_AT(5), 5, false},
+        {"messages", START("") FOUR(TEXT_DELTA) START("") FOUR(TEXT_DELTA) ENDS_AT(4), 4, false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct reply reply = read_as(cases[i].api, cases[i].body, NULL);
+        assert_int_equal(reply.outcome, OUTCOME_OK);
+        assert_int_equal(reply.counts.output_tokens, cases[i].tokens);
+        if ((reply.counts.decoding.tokens > 0) != cases[i].has_tpot)
+            fail_msg("case %zu", i);
+        reply_fini(&reply);
+    }
+}
+
+TEST(what_the_model_writes_for_a_built_in_tool_is_output) {
     struct reply reply =
         read_as("responses",
-                DATA("{\"type\":\"response.output_item.added\",\"item\":" CALL "\"\"}}")
-                    ENDING("completed", "\"output\":[" CALL "\"[1]\"}]"),
-                &transcript);
-    assert_int_equal(transcript.call_count, 1);
-    assert_string_equal(buf_text(&transcript.calls->arguments), "[1]");
-    transcript_fini(&transcript);
+                ITEM("code_interpreter_call") DELTA("code_interpreter_call_code", "a")
+                    DELTA("mcp_call_arguments", "b") DELTA("audio", "c") COUNTED(3, 0),
+                NULL);
+    assert_int_equal(reply.events, 3);
     reply_fini(&reply);
+}
+
+TEST(a_compaction_counts_with_the_prompt_that_it_read) {
+    struct reply reply =
+        read_as("messages",
+                TEXT_DELTA STOP(",\"iterations\":[{\"type\":\"compaction\",\"input_tokens\":100,"
+                                "\"cache_read_input_tokens\":900,\"output_tokens\":8},{\"type\":"
+                                "\"message\",\"input_tokens\":20}],\"input_tokens\":20"),
+                NULL);
+    assert_int_equal(reply.usage.input_tokens, 1020);
+    assert_int_equal(reply.usage.cached_tokens, 900);
+    assert_int_equal(reply.counts.output_tokens, 9);
+    reply_fini(&reply);
+}
+
+TEST(the_answer_is_parsed_apart_from_commentary_and_built_in_tools) {
+#define SAYS(text) ITEM("message") DELTA("output_text", text)
+#define WRITES(text) DATA("{\"delta\":{\"text\":\"" text "\"}}")
+#define SEARCH               \
+    BLOCK("server_tool_use") \
+    DATA("{\"delta\":{\"type\":\"input_json_delta\",\"partial_json\":\"{}\"}}")
+    static const struct {
+        const char *api, *body;
+        bool is_json;
+    } cases[] = {
+        {"responses", SAYS("Well.") SAYS("{}") COUNTED(2, 0), true},
+        {"responses", SAYS("{}") SAYS("Well.") COUNTED(2, 0), false},
+        {"responses", SAYS("{}") ITEM("message") COUNTED(1, 0), true},
+        {"messages", WRITES("Well.") SEARCH WRITES("{}") ENDS_AT(3), true},
+        {"messages", WRITES("Well.") WRITES("{}") ENDS_AT(2), false},
+        {"messages", WRITES("[1e999]") ENDS_AT(1), true},
+        {"messages", WRITES("[1e999") ENDS_AT(1), false},
+        {"messages", WRITES("{\\\"\\\\u0000\\\":1}") ENDS_AT(1), true},
+        {"messages", WRITES("[\\\"\\\\ud83d\\\"]") ENDS_AT(1), true},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct transcript transcript = {0};
+        struct reply reply = read_as(cases[i].api, cases[i].body, &transcript);
+        if (transcript_calls_tool(&transcript) ||
+            transcript_is_json(&transcript) != cases[i].is_json)
+            fail_msg("case %zu", i);
+        transcript_fini(&transcript);
+        reply_fini(&reply);
+    }
+}
+
+TEST(rerank_counts_each_document_once_and_no_part_of_the_tokens) {
+#define COUNTS "{\"score\":1,\"meta_info\":{\"prompt_tokens\":5}}"
+    static const struct {
+        const char *body;
+        int32_t scores, tokens;
+    } cases[] = {
+        {"[{\"index\":1,\"score\":1},{\"index\":1,\"score\":2}]", 1, UNKNOWN_COUNT},
+        {"[" COUNTS ",{\"score\":1}]", 2, UNKNOWN_COUNT},
+        {"{\"results\":[" COUNTS "," COUNTS "],\"usage\":null}", 2, 10},
+        {"{\"usage\":{\"prompt_tokens\":0,\"total_tokens\":7},\"results\":[" COUNTS "]}", 1, 7},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct event event;
+        assert_true(api_named("rerank")->decode(span_of(cases[i].body), &event));
+        assert_int_equal(event.scores, cases[i].scores);
+        assert_int_equal(event.usage.input_tokens, cases[i].tokens);
+    }
+}
+
+TEST(a_call_is_kept_once_wherever_its_arguments_come) {
+#define CALL(id, arguments)                                                                        \
+    "{\"type\":\"function_call\",\"call_id\":\"" id "\",\"name\":\"f\",\"arguments\":\"" arguments \
+    "\"}"
+#define CALL_IS(step, id, arguments) \
+    DATA("{\"type\":\"response.output_item." step "\",\"item\":" CALL(id, arguments) "}")
+#define OPENS(id) CALL_IS("added", id, "")
+#define ARGUMENTS DELTA("function_call_arguments", "[1]")
+#define COPY ENDING("completed", "\"output\":[" CALL("c", "[1]") "]")
+    static const struct {
+        const char *body;
+        size_t calls;
+    } cases[] = {
+        {OPENS("c") COPY, 1},
+        {OUTPUT_DELTA COPY, 1},
+        {OPENS("c") CALL_IS("done", "c", "[1]") COUNTED(2, 0), 1},
+        {OPENS("c")
+             DATA("{\"type\":\"response.function_call_arguments.done\",\"arguments\":\"[1]\"}")
+                 COUNTED(2, 0),
+         1},
+        {OPENS("c") ARGUMENTS OPENS("d") ARGUMENTS CALL_IS("done", "c", "[1]")
+             CALL_IS("done", "d", "[1]") COUNTED(4, 0),
+         2},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct transcript transcript = {0};
+        struct reply reply = read_as("responses", cases[i].body, &transcript);
+        assert_int_equal(transcript.call_count, cases[i].calls);
+        assert_string_equal(buf_text(&transcript.calls->arguments), "[1]");
+        transcript_fini(&transcript);
+        reply_fini(&reply);
+    }
 }
 
 TEST(json_inside_a_string_comes_out_with_its_meaning) {
@@ -143,5 +286,10 @@ TEST(json_inside_a_string_comes_out_with_its_meaning) {
 RUN_TESTS(CASE(anthropics_prompt_is_the_sum_of_the_latest_of_each_part),
           CASE(the_count_that_opens_a_message_is_not_its_total), CASE(each_ending_has_its_outcome),
           CASE(reasoning_that_is_counted_and_never_streamed_is_hidden),
-          CASE(arguments_may_come_only_in_the_last_event),
+          CASE(work_that_the_stream_does_not_show_leaves_no_tpot),
+          CASE(what_the_model_writes_for_a_built_in_tool_is_output),
+          CASE(a_compaction_counts_with_the_prompt_that_it_read),
+          CASE(the_answer_is_parsed_apart_from_commentary_and_built_in_tools),
+          CASE(rerank_counts_each_document_once_and_no_part_of_the_tokens),
+          CASE(a_call_is_kept_once_wherever_its_arguments_come),
           CASE(json_inside_a_string_comes_out_with_its_meaning))
