@@ -235,7 +235,8 @@ void play_finish(struct play *play, struct cue cue, struct request_record *reque
     if (request->outcome != OUTCOME_OK)
         return;
     check_count(play, mark_of(play, cue.passage), request);
-    if (request->input_tokens >= 0 && request->asked_input_tokens < 0)
+    /* A count over several passes of the model is not the size of the history. */
+    if (request->input_tokens >= 0 && request->asked_input_tokens < 0 && !request->has_other_steps)
         take_count(play, cue, request);
     if (play->answers)
         take_answer(&play->answers[cue.step], play, request);
