@@ -38,14 +38,48 @@ static bool read_more(struct cursor *cursor, size_t ahead_bytes, struct error *e
     return input_read(&cursor->input, pending->len > ahead_bytes ? pending->len : ahead_bytes, err);
 }
 
+static bool read_ahead(struct cursor *cursor, size_t ahead_bytes, struct error *err) {
+    while (!cursor->input.ended && rest_of(cursor).len < ahead_bytes)
+        if (!read_more(cursor, ahead_bytes, err))
+            return false;
+    return true;
+}
+
+/* A record that did not scan is refused, unless its end may be still to come. */
+static bool read_rest_of_record(struct cursor *cursor, const struct json_records_reader *reader,
+                                const struct json_scan *scan, bool may_be_record,
+                                struct error *err) {
+    size_t most_bytes = reader->most_bytes ? reader->most_bytes : JSON_RECORD_MAX_BYTES;
+    if (scan->depth > JSON_SCAN_MAX_DEPTH)
+        return fail(err, "the nesting is over the limit of %d levels; mend or remove this record",
+                    JSON_SCAN_MAX_DEPTH);
+    if (!may_be_record || cursor->input.ended)
+        return fail(err,
+                    "the record that begins here is not a whole JSON object; mend or remove it");
+    if (rest_of(cursor).len > most_bytes)
+        return fail(err,
+                    "the record that begins here is not JSON, or is over the limit of %zu MiB; "
+                    "mend or remove it",
+                    most_bytes >> 20);
+    return read_more(cursor, reader->ahead_bytes, err);
+}
+
+static bool keep_record(struct cursor *cursor, const struct json_records_reader *reader,
+                        const struct json_scan *scan, struct error *err) {
+    if (reader->line)
+        *reader->line = line_of(cursor);
+    if (!reader->keep(reader->context, err))
+        return false;
+    cursor->used = (size_t)(scan->at - cursor->input.pending.at);
+    return true;
+}
+
 static bool read_records(struct cursor *cursor, const struct json_records_reader *reader,
                          struct error *err) {
     bool in_list = false;
-    size_t most_bytes = reader->most_bytes ? reader->most_bytes : JSON_RECORD_MAX_BYTES;
     while (!reader->has_enough || !*reader->has_enough) {
-        while (!cursor->input.ended && rest_of(cursor).len < reader->ahead_bytes)
-            if (!read_more(cursor, reader->ahead_bytes, err))
-                return false;
+        if (!read_ahead(cursor, reader->ahead_bytes, err))
+            return false;
         struct json_scan scan = json_scan_of(span_without_bom(rest_of(cursor)));
         char next = json_scan_peek(&scan);
         cursor->used = (size_t)(scan.at - buf_span(&cursor->input.pending).at);
@@ -60,27 +94,10 @@ static bool read_records(struct cursor *cursor, const struct json_records_reader
         bool may_be_record = scan.at == scan.end || next == '{' || next == '"';
         if (may_be_record)
             reader->scan(reader->context, &scan);
-        if (may_be_record && !scan.broken) {
-            if (reader->line)
-                *reader->line = line_of(cursor);
-            if (!reader->keep(reader->context, err))
-                return false;
-            cursor->used = (size_t)(scan.at - cursor->input.pending.at);
-        } else if (scan.depth > JSON_SCAN_MAX_DEPTH) {
-            return fail(err,
-                        "the nesting is over the limit of %d levels; mend or remove this record",
-                        JSON_SCAN_MAX_DEPTH);
-        } else if (!may_be_record || cursor->input.ended) {
-            return fail(
-                err, "the record that begins here is not a whole JSON object; mend or remove it");
-        } else if (rest_of(cursor).len > most_bytes) {
-            return fail(err,
-                        "the record that begins here is not JSON, or is over the limit of %zu "
-                        "MiB; mend or remove it",
-                        most_bytes >> 20);
-        } else if (!read_more(cursor, reader->ahead_bytes, err)) {
+        if (!(may_be_record && !scan.broken
+                  ? keep_record(cursor, reader, &scan, err)
+                  : read_rest_of_record(cursor, reader, &scan, may_be_record, err)))
             return false;
-        }
     }
     return true;
 }

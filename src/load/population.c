@@ -22,7 +22,7 @@ void population_note(struct population *population, const struct request_record 
 }
 
 static struct pace pace_in_round(const struct population *population) {
-    if (!population->later_tokens)
+    if (population->later_tokens == 0)
         return (struct pace){population->latencies_s / population->finished, 0};
     return (struct pace){fmax(population->waits_s / population->finished, 1e-6),
                          (population->latencies_s - population->waits_s) /
@@ -33,7 +33,7 @@ static struct pace pace_in_round(const struct population *population) {
 static bool is_long_enough(const struct population *population, const struct joinings *joinings,
                            int64_t in_flight, int64_t now_ns) {
     double elapsed_s = ns_to_s(now_ns - population->round_start_ns);
-    if (!population->finished)
+    if (population->finished == 0)
         return !in_flight && elapsed_s >= fmax(patience_s, joinings->cycle_s);
     double latency_s = population->latencies_s / population->finished;
     return elapsed_s >= joinings->cycle_s - joinings->latency_s + 3 * latency_s &&
@@ -58,7 +58,7 @@ int64_t population_review(struct population *population, struct joinings *joinin
                           int64_t in_flight, int64_t now_ns) {
     if (population->is_settled || !is_long_enough(population, joinings, in_flight, now_ns))
         return 0;
-    if (population->finished)
+    if (population->finished > 0)
         joinings_set_pace(joinings, pace_in_round(population));
     double wanted = population->rate_per_s * joinings->session_s;
     /* Arrivals close the gap too, within a session's time. */

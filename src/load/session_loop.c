@@ -153,7 +153,7 @@ static void start_arrivals(struct scheduler *scheduler, int64_t now_ns) {
     plan_stages_begin(scheduler, &loop->arrivals);
 }
 
-static void enter(struct scheduler *scheduler, int phase, int64_t now_ns) {
+static void enter(struct scheduler *scheduler, enum session_phase phase, int64_t now_ns) {
     scheduler->session_loop.phase = phase;
     scheduler->session_loop.phase_start_ns = now_ns;
 }
@@ -320,7 +320,7 @@ static bool is_filling(const struct scheduler *scheduler, int64_t now_ns) {
         return false;
     if (is_at_a_rate(scheduler))
         return !loop->population.is_settled;
-    if (!loop->played)
+    if (loop->played == 0)
         return true;
     double latency_s = fmax(loop->played_latencies_s / loop->played, loop->joinings.latency_s);
     return ns_to_s(now_ns - loop->phase_start_ns) <
@@ -397,9 +397,34 @@ static struct decision restart(struct scheduler *scheduler, int64_t now_ns) {
     return (struct decision){.action = ACTION_ASK_AGAIN};
 }
 
+static struct decision send_when_due(struct scheduler *scheduler, struct worker_part *part,
+                                     int64_t now_ns, struct dispatch *dispatch) {
+    const struct session_loop *loop = &scheduler->session_loop;
+    struct stage_tracker *stages = &scheduler->stages;
+    if (rules_of(scheduler)->longest_idle_ns && !scheduler->in_flight)
+        slots_hasten(&scheduler->slots, NULL,
+                     max_i64(loop->idle_since_ns, loop->phase_start_ns) +
+                         rules_of(scheduler)->longest_idle_ns);
+    int64_t due_ns = slots_next_ready_ns(&scheduler->slots);
+    if (!is_at_a_rate(scheduler))
+        due_ns = max_i64(due_ns, scheduler->refusals.backoff.until_ns);
+    if (due_ns > now_ns)
+        return wait_for(scheduler, due_ns);
+    if (!has_room(scheduler) || !takes_next(scheduler, part))
+        return wait_for(scheduler, NEVER_NS);
+    if (!stages->spec->rate_plan.count)
+        advance_stage(scheduler, now_ns);
+    if (!stage_tracker_wants_more(stages))
+        return (struct decision){.action = ACTION_ASK_AGAIN};
+    stage_tracker_admit(stages, now_ns);
+    dispatch->record = scheduler_draw(scheduler, stages->stage);
+    dispatch->record.lag_ns = max_i64(now_ns - max_i64(due_ns, loop->unblocked_ns), 0);
+    dispatch->record.start_ns = is_at_a_rate(scheduler) ? due_ns : 0;
+    return scheduler_start(scheduler, part, now_ns, dispatch);
+}
+
 static struct decision next_playing(struct scheduler *scheduler, struct worker_part *part,
                                     int64_t now_ns, struct dispatch *dispatch) {
-    struct session_loop *loop = &scheduler->session_loop;
     struct stage_tracker *stages = &scheduler->stages;
     follow_plan(scheduler, now_ns);
     if (stages->draining)
@@ -422,26 +447,7 @@ static struct decision next_playing(struct scheduler *scheduler, struct worker_p
     }
     if (primer_is_due(scheduler))
         return send_primer(scheduler, part, now_ns, dispatch);
-    if (rules_of(scheduler)->longest_idle_ns && !scheduler->in_flight)
-        slots_hasten(&scheduler->slots, NULL,
-                     max_i64(loop->idle_since_ns, loop->phase_start_ns) +
-                         rules_of(scheduler)->longest_idle_ns);
-    int64_t due_ns = slots_next_ready_ns(&scheduler->slots);
-    if (!is_at_a_rate(scheduler))
-        due_ns = max_i64(due_ns, scheduler->refusals.backoff.until_ns);
-    if (due_ns > now_ns)
-        return wait_for(scheduler, due_ns);
-    if (!has_room(scheduler) || !takes_next(scheduler, part))
-        return wait_for(scheduler, NEVER_NS);
-    if (!stages->spec->rate_plan.count)
-        advance_stage(scheduler, now_ns);
-    if (!stage_tracker_wants_more(stages))
-        return (struct decision){.action = ACTION_ASK_AGAIN};
-    stage_tracker_admit(stages, now_ns);
-    dispatch->record = scheduler_draw(scheduler, stages->stage);
-    dispatch->record.lag_ns = max_i64(now_ns - max_i64(due_ns, loop->unblocked_ns), 0);
-    dispatch->record.start_ns = is_at_a_rate(scheduler) ? due_ns : 0;
-    return scheduler_start(scheduler, part, now_ns, dispatch);
+    return send_when_due(scheduler, part, now_ns, dispatch);
 }
 
 static struct decision next_unbegun(struct scheduler *scheduler, struct worker_part *part,

@@ -6,13 +6,15 @@
 #include "load/backlog.h"
 #include "load/population.h"
 
+enum session_phase {
+    SESSIONS_UNBEGUN,
+    SESSIONS_SCOUTING, /* one short request shows the server's pace */
+    SESSIONS_PRIMING,
+    SESSIONS_PLAYING
+};
+
 struct session_loop {
-    enum {
-        SESSIONS_UNBEGUN,
-        SESSIONS_SCOUTING, /* one short request shows the server's pace */
-        SESSIONS_PRIMING,
-        SESSIONS_PLAYING
-    } phase;
+    enum session_phase phase;
     struct joinings joinings; /* for a staggered start */
     struct random random;
     int64_t phase_start_ns;

@@ -80,6 +80,7 @@ struct point_spec {
                                 `measure` */
     double cancel_share;     /* of its requests, that it hangs up on */
     struct stage_length warmup, measure;
+    struct lengths lengths;     /* 0 for the data's own */
     struct rate_plan rate_plan; /* `load` is then its mean rate */
 
     int repeat; /* from 1 */
@@ -95,7 +96,6 @@ struct point_spec {
     enum role role;
     int32_t draw;               /* which of the seed's sets of lengths and arrivals, from 0 */
     int32_t interfering_tokens; /* a prompt sent into each round of a batch once it is decoding */
-    struct lengths lengths;     /* 0 for the data's own */
 
     bool whole_replies; /* although the run streams */
     bool exact_rate;

@@ -18,7 +18,7 @@ static bool is_in_word(char byte) { return (unsigned char)byte > ' '; }
 int32_t sim_count_tokens(struct span text) {
     int32_t count = text.len && is_in_word(text.at[0]);
     for (size_t i = 1; i < text.len; i++)
-        count += is_in_word(text.at[i]) & !is_in_word(text.at[i - 1]);
+        count += is_in_word(text.at[i]) > is_in_word(text.at[i - 1]);
     return count;
 }
 

@@ -70,14 +70,14 @@ static struct rig once(double load) {
                                  .window = WINDOW_WHOLE,
                                  .plays_once = true,
                                  .measure.requests = (int64_t)scripts.step_count},
-                        .answer = {20 * MS, 10 * MS},
+                        .answer = {.ttft_ns = 20 * MS, .gap_ns = 10 * MS},
                         .scripts = &scripts};
 }
 
 static struct rig steady(double load, int64_t duration_ns) {
     return (struct rig){
         .spec = {.load = load, .start = START_STAGGERED, .measure.duration_ns = duration_ns},
-        .answer = {20 * MS, 10 * MS},
+        .answer = {.ttft_ns = 20 * MS, .gap_ns = 10 * MS},
         .scripts = &scripts};
 }
 
