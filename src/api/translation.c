@@ -150,6 +150,8 @@ bool translate_tools(struct span tools, void (*add_function)(struct span json, s
         if (!function.len && takes_flat && span_is(json_text_among(tool, "type"), "function"))
             function = tool;
         begin_element(&separator, body);
+        if (json_member_among(tool, "custom").len)
+            return false;
         if (!function.len)
             body_add(body, tool);
         else if (json_member_among(function, "name").len)
@@ -181,6 +183,14 @@ static const struct field_rule chat_only[] = {{"n", .idle = "1"},
                                               {"continue_final_message", .idle = "false"},
                                               {0}};
 
+static bool has_field(struct span fields, const char *name) {
+    struct json_scan scan = json_scan_of(fields);
+    for (struct span key, value; next_member_in_run(&scan, &key, &value);)
+        if (span_is(key, name))
+            return true;
+    return false;
+}
+
 void translate_fields(const struct api_template *template, struct span fields, struct body *body) {
     struct json_scan scan = json_scan_of(fields.len ? fields : span_of(""));
     for (struct span key, value; next_member_in_run(&scan, &key, &value);) {
@@ -193,7 +203,8 @@ void translate_fields(const struct api_template *template, struct span fields, s
         if (!rule)
             body_add(body, value);
         else if (!rule->add_value || !rule->add_value(value, body) ||
-                 json_member_named(template->fixed_fields, name))
+                 json_member_named(template->fixed_fields, name) ||
+                 (rule->key && has_field(fields, rule->key)))
             body_refuse(body, "the field ", key);
     }
 }

@@ -282,6 +282,18 @@ def test_what_a_dialect_has_no_place_for_is_refused(dyno, api, row, phrase):
     refused_before_launch(dyno, f"--dataset {rows}", phrase, "--api chat", route=f"/v1/{api}")
 
 
+@pytest.mark.parametrize(
+    ("fields", "name"),
+    [
+        ({"tools": [{"type": "custom", "custom": {"name": "c"}}]}, "tools"),
+        ({"reasoning_effort": "low", "reasoning": {"summary": "auto"}}, "reasoning_effort"),
+    ],
+)
+def test_a_field_that_would_be_lost_in_translation_is_refused(dyno, fields, name):
+    rows = saved(dyno, {"messages": [said("user", "Hi")], **fields})
+    refused_before_launch(dyno, f"--api responses --dataset {rows}", f"the field {name};")
+
+
 def test_refusals_name_the_row_or_the_remedy(dyno):
     rows = saved(dyno, {"prompt": "fine"}, {"prompt": "Q", "n": 2})
     refused_before_launch(dyno, f"--api messages --dataset {rows}", "row 2")
