@@ -16,9 +16,10 @@ enum api_trait {
     MODEL_IN_ROUTE = 32,   /* the model's name follows the route; other routes end the URL */
     USAGE_ON_REQUEST = 64, /* even a whole reply has no token counts unless they are asked for */
     TAKES_SCHEMA = 128,
-    MAY_DROP_FIELDS = 256,    /* engines accept ignore_eos on it, and may then leave it out */
-    SCORES_INPUTS = 512,      /* the inputs are documents, and the reply has a score for each */
-    HAS_CLOSING_EVENT = 1024, /* so "[DONE]" shows only that a gateway has stopped relaying */
+    MAY_DROP_FIELDS = 256,       /* engines accept ignore_eos on it, and may then leave it out */
+    SCORES_INPUTS = 512,         /* the inputs are documents, and the reply has a score for each */
+    HAS_CLOSING_EVENT = 1024,    /* so "[DONE]" shows only that a gateway has stopped relaying */
+    FINISHES_IN_PARTS = 1 << 15, /* a finish reason may end just one stretch of the input */
     TAKES_IMAGES = 1 << 16,
     TAKES_AUDIO = 1 << 17,
     TAKES_ONLY_AUDIO = 1 << 18, /* a request is one audio file, as it is, with no text */

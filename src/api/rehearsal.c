@@ -119,6 +119,11 @@ static bool check_extra_body(const struct api_choices *choices, struct error *er
         if (api_has(choices->api, SCORES_INPUTS) && !strcmp(key, "top_n"))
             return fail(err, "--extra-body cannot set top_n, which would hide whether every "
                              "document was scored; leave it out");
+        if (api_has(choices->api, TAKES_ONLY_AUDIO) && !strcmp(key, "response_format") &&
+            json_is_string(value) &&
+            span_is_among(span_of(json_string_value(value)), "text srt vtt"))
+            return fail(err, "llmdyno reads transcripts only as JSON; set the response_format of "
+                             "--extra-body to json or verbose_json, or leave it out");
         if (choices->api->shapes && !check_shape(choices->api, key, value, err))
             return false;
     }

@@ -286,7 +286,7 @@ static bool has_every_finish(const struct reply *reply) {
     for (size_t i = 0; i < reply->sequence_count; i++)
         if (reply->sequences[i].all.events && !reply->sequences[i].finish_ns)
             return false;
-    return reply->finish != FINISH_NONE;
+    return reply->finish != FINISH_NONE && !api_has(reply->api, FINISHES_IN_PARTS);
 }
 
 void reply_end(struct reply *reply, const struct reply_ending *ending) {
@@ -323,7 +323,8 @@ void reply_end(struct reply *reply, const struct reply_ending *ending) {
         set_fault(reply, OUTCOME_TRUNCATED,
                   api_has(reply->api, HAS_CLOSING_EVENT)
                       ? "the stream ended before its closing event"
-                      : "the stream ended with no finish reason or [DONE]",
+                  : reply->finish ? "the stream ended part-way, with no [DONE]"
+                                  : "the stream ended with no finish reason or [DONE]",
                   span_of(""));
     buf_fini(&reply->document);
     /* A schema does not bind a reply that calls tools. */

@@ -77,7 +77,8 @@ static inline bool reply_has_other_steps(const struct reply *reply) {
 
 /* Whether the model has written all that it will. */
 static inline bool reply_is_finished(const struct reply *reply) {
-    return reply->has_end_marker || (reply->finish != FINISH_NONE && !reply->has_choices);
+    return reply->has_end_marker || (reply->finish != FINISH_NONE && !reply->has_choices &&
+                                     !api_has(reply->api, FINISHES_IN_PARTS));
 }
 
 /* Whether all that matters has come, although the body may not have ended. */

@@ -88,19 +88,27 @@ static void read_member(struct json_scan *scan, struct span key, struct event *e
         openai_read_member(scan, key, event);
     } else if (json_scan_string(scan, &type)) {
         event->is_error |= span_is(type, "error");
-        if (span_is(type, "transcript.text.done"))
+        if (span_is(type, "transcript.text.done")) {
             event_only_choice(event)->finish = FINISH_STOP;
+            event->stream_end = STREAM_END_HERE;
+        }
     }
 }
 
+/* vLLM cuts a long clip into stretches of 30 s, and gives each a finish reason. Only the closing
+ * usage, or [DONE], shows that it got through them all. */
 static bool decode(struct span json, struct event *event) {
-    return event_read(json, event, read_member);
+    if (!event_read(json, event, read_member))
+        return false;
+    if (!event->choice_count && event->usage.output_tokens > 0)
+        event->stream_end = STREAM_END_WITH_BODY;
+    return true;
 }
 
 const struct api api_transcription = {
     .name = "transcription",
     .route = "/audio/transcriptions",
-    .traits = GENERATES | TAKES_AUDIO | TAKES_ONLY_AUDIO,
+    .traits = GENERATES | FINISHES_IN_PARTS | TAKES_AUDIO | TAKES_ONLY_AUDIO,
     .content_type = "multipart/form-data; boundary=" BOUNDARY,
     .prompt_field = "file",
     .length_fields = {"max_completion_tokens"},

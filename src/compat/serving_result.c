@@ -47,11 +47,23 @@ static struct short_text key_of(const struct serving_client *client,
         return (struct short_text){"output_throughput"};
     if (metric->figure == FIGURE_REQUESTS_PER_S)
         return (struct short_text){"request_throughput"};
+    if (metric->figure == FIGURE_AUDIO_S_PER_S)
+        return (struct short_text){"rtfx"};
     if (figure_is_distribution(metric->spec))
         snprintf(key.text, sizeof key.text, "%s_%s",
                  metric->statistic == STAT_P50 ? "median" : statistic_name(metric->statistic),
                  metric->figure == FIGURE_E2E ? client->e2e_key : metric->spec->key);
     return key;
+}
+
+/* The clients write 0 for a figure of which they had no sample, such as TPOT without a stream. */
+static bool was_measured(const struct serving_client *client, const json_t *result,
+                         const struct figure_column *metric) {
+    if (metric->figure != FIGURE_AUDIO_S_PER_S && !figure_is_distribution(metric->spec))
+        return true;
+    struct figure_column mean = *metric;
+    mean.statistic = STAT_MEAN;
+    return json_number_at(result, key_of(client, &mean).text) != 0;
 }
 
 static bool add_result(json_t *one_case, const struct json_file *file, const json_t *result,
@@ -76,7 +88,7 @@ static bool add_result(json_t *one_case, const struct json_file *file, const jso
         const json_t *value = ok && *key.text ? json_object_get(result, key.text) : NULL;
         if (json_is_string(value) || json_number_value(value) < 0)
             ok = fail_in(file, value, err, "%s must be a number, 0 or more", key.text);
-        else if (json_is_number(value))
+        else if (json_is_number(value) && was_measured(client, result, metric))
             case_add_value(one_case, label, metric->name, json_number_value(value));
     }
     free(label);

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "compat/vllm_translation.h"
 #include "input/json_records.h"
+#include "workload/columns.h"
 #include "workload/trace.h"
 
 /* The rows become the data set, in a file that vllm_flags_fini removes. */
@@ -34,6 +35,7 @@ struct rows {
     struct span row;
     struct buf kept;
     int64_t count;
+    bool is_changed;
 };
 
 static void scan_row(void *context, struct json_scan *scan) {
@@ -51,6 +53,7 @@ static bool keep_row(void *context, struct error *err) {
     if (!row)
         return fail(err, "this row is no JSON object (%s); mend it", fault.text);
     json_t *edited = rows->edit(rows->flags, row);
+    rows->is_changed |= !json_equal(row, edited);
     json_decref(row);
     if (edited) {
         json_add_text(&rows->kept, edited, JSON_COMPACT);
@@ -65,7 +68,7 @@ static bool read_rows(struct vllm_flags *flags, struct rows *rows, struct error 
     bool ok =
         json_records_read(flags->dataset_path,
                           &(struct json_records_reader){scan_row, keep_row, .context = rows}, err);
-    ok = ok && (!rows->edit || replace_dataset(flags, buf_span(&rows->kept), err));
+    ok = ok && (!rows->is_changed || replace_dataset(flags, buf_span(&rows->kept), err));
     buf_fini(&rows->kept);
     return ok;
 }
@@ -94,12 +97,37 @@ bool vllm_add_sharegpt(struct vllm_flags *flags, struct error *err) {
     return true;
 }
 
-bool vllm_add_custom(struct vllm_flags *flags, struct error *err) {
-    struct rows rows = {0};
-    if ((flags->prompts <= 0 || flags->sends_rows_once) && !read_rows(flags, &rows, err))
+static bool add_custom_rows(struct vllm_flags *flags, struct rows *rows, struct error *err) {
+    bool must_read = rows->edit || flags->prompts <= 0 || flags->sends_rows_once;
+    if (must_read && !read_rows(flags, rows, err))
         return false;
-    limit_to_rows(flags, rows.count);
+    limit_to_rows(flags, rows->count);
     add_prompts(flags, "custom-output-len", "256");
+    return true;
+}
+
+/* vLLM sends the prompt alone, where llmdyno run would add a row's context, files and fields. */
+static json_t *with_prompt_alone(const struct vllm_flags *flags, json_t *row) {
+    (void)flags;
+    json_t *kept = json_copy(row), *value;
+    const char *key;
+    if (!json_text_at(row, "prompt"))
+        return kept;
+    json_object_foreach (row, key, value) {
+        enum column_role role = column_named(span_of(key)).role;
+        if (strcmp(key, "prompt") != 0 && role != COLUMN_LENGTH && role != COLUMN_OTHER)
+            json_object_del(kept, key);
+    }
+    return kept;
+}
+
+bool vllm_add_custom(struct vllm_flags *flags, struct error *err) {
+    const char *suffix = strrchr(flags->dataset_path, '.');
+    struct rows rows = {.edit = suffix && !strcmp(suffix, ".jsonl") ? with_prompt_alone : NULL};
+    if (!add_custom_rows(flags, &rows, err))
+        return false;
+    if (rows.is_changed)
+        NOTE(flags, "only each row's prompt is sent, as in vLLM; llmdyno run sends the rest too");
     return true;
 }
 
@@ -123,19 +151,38 @@ static void anchor_paths(const char *dataset_path, json_t *value) {
     free(beside);
 }
 
+/* In vLLM's order: the text, and then the files. NULL for a row of another shape. */
+static json_t *parts_of(json_t *row) {
+    json_t *images = json_object_get(row, "image_files"), *audio = json_object_get(row, "audio");
+    if (json_is_array(json_object_get(row, "content")))
+        return json_incref(json_object_get(row, "content"));
+    if (!json_is_array(images) && !json_is_string(audio))
+        return NULL;
+    json_t *parts =
+        json_pack("[{s:s,s:s}]", "type", "text", "text", json_text_or(row, "prompt", ""));
+    for (size_t i = 0; i < json_array_size(images); i++)
+        json_array_append_new(parts, json_pack("{s:s,s:{s:O}}", "type", "image_url", "image_url",
+                                               "url", json_array_get(images, i)));
+    if (json_is_string(audio))
+        json_array_append_new(parts, json_pack("{s:s,s:O}", "type", "audio", "audio", audio));
+    return parts;
+}
+
 static json_t *with_media_found(const struct vllm_flags *flags, json_t *row) {
-    json_t *parts = json_object_get(row, "content");
-    anchor_paths(flags->dataset_path, row);
-    return json_is_array(parts)
-               ? json_pack("{s:[{s:s,s:O}]}", "messages", "role", "user", "content", parts)
-               : json_incref(row);
+    json_t *found = json_deep_copy(row);
+    anchor_paths(flags->dataset_path, found);
+    json_t *parts = api_has(flags->api, TAKES_ONLY_AUDIO) ? NULL : parts_of(found);
+    if (!parts)
+        return found;
+    json_decref(found);
+    return json_pack("{s:[{s:s,s:o}],s:O*}", "messages", "role", "user", "content", parts,
+                     "output_tokens", json_object_get(row, "output_tokens"));
 }
 
 bool vllm_add_custom_media(struct vllm_flags *flags, struct error *err) {
     if (vllm_given(flags, "custom-ensure-client-side-data", NULL))
         NOTE(flags, "local files are sent inline, but llmdyno downloads no URL: the server does");
-    return read_rows(flags, &(struct rows){.edit = with_media_found}, err) &&
-           vllm_add_custom(flags, err);
+    return add_custom_rows(flags, &(struct rows){.edit = with_media_found}, err);
 }
 
 static json_t *if_in_category(const struct vllm_flags *flags, json_t *row) {

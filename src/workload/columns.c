@@ -1,5 +1,7 @@
 #include "workload/columns.h"
 
+#include <ctype.h>
+
 #include "base/json.h"
 #include "base/json_scan.h"
 #include "input/csv.h"
@@ -27,10 +29,19 @@ static const struct {
     {COLUMN_SETTINGS, "extra samplingparams generationconfig parameters params"},
     {COLUMN_MEDIA,
      "image images img imageurl imageurls imagepath imagepaths imagefile imagefiles "
-     "imagedata imagebase64 image1 decodedimage numimages audio audios audiourl "
+     "imagedata imagebase64 decodedimage numimages audio audios audiourl "
      "audiopath audiofile audiofilepath audiodata inputaudio video videos videourl videopath "
      "videofile videodata multimodaldata"},
 };
+
+/* As in MMMU, whose rows have image_1 to image_7. */
+static bool is_numbered_media(struct span name) {
+    struct span stem = name;
+    while (stem.len && isdigit((unsigned char)stem.at[stem.len - 1]))
+        stem.len--;
+    return stem.len < name.len && (csv_name_is(stem, "image") || csv_name_is(stem, "img") ||
+                                   csv_name_is(stem, "audio") || csv_name_is(stem, "video"));
+}
 
 struct column column_named(struct span name) {
     for (size_t i = 0; i < COUNT_OF(roles); i++) {
@@ -43,6 +54,8 @@ struct column column_named(struct span name) {
                 return (struct column){roles[i].role, .rank = rank};
         }
     }
+    if (is_numbered_media(name))
+        return (struct column){.role = COLUMN_MEDIA};
     const struct request_field *field = request_field_named(name);
     return (struct column){field ? COLUMN_FIELD : COLUMN_OTHER, .field = field};
 }

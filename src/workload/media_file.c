@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/base64.h"
 #include "base/files.h"
@@ -24,17 +25,37 @@ static uint32_t little_endian_at(struct span bytes, size_t at) {
     return value;
 }
 
+/* Decoders go by the samples' rate and size, so writers get away with a wrong byte rate. Gives 0
+ * for compressed samples. */
+static double wav_frame_bytes(struct span format) {
+    enum { PCM = 1, FLOAT = 3, A_LAW = 6, MU_LAW = 7, EXTENSIBLE = 0xfffe };
+    enum { CHANNELS_AT = 2, BITS_AT = 14, REAL_TAG_AT = 24 };
+    uint16_t tag = (uint16_t)little_endian_at(format, 0);
+    tag = tag == EXTENSIBLE ? (uint16_t)little_endian_at(format, REAL_TAG_AT) : tag;
+    if (tag != PCM && tag != FLOAT && tag != A_LAW && tag != MU_LAW)
+        return 0;
+    return (uint16_t)little_endian_at(format, CHANNELS_AT) *
+           ceil((uint16_t)little_endian_at(format, BITS_AT) / 8.0);
+}
+
 static double wav_seconds(struct span bytes) {
-    enum { FIRST_CHUNK = 12, CHUNK_HEADER = 8, BYTES_PER_S_AT = 16 };
-    double bytes_per_s = 0;
+    enum { FIRST_CHUNK = 12, CHUNK_HEADER = 8, RATE_AT = 4 };
+    double frames_per_s = 0, frame_bytes = 0, stated_frames = 0;
     for (size_t at = FIRST_CHUNK, len; at + CHUNK_HEADER <= bytes.len;
          at += CHUNK_HEADER + len + len % 2) {
         len = little_endian_at(bytes, at + 4);
-        if (has_at(bytes, at, "fmt "))
-            bytes_per_s = little_endian_at(bytes, at + BYTES_PER_S_AT);
-        /* A file that was written to a pipe claims the greatest length. */
-        if (has_at(bytes, at, "data") && bytes_per_s > 0)
-            return fmin((double)len, (double)(bytes.len - at - CHUNK_HEADER)) / bytes_per_s;
+        struct span rest = span_after(bytes, at + CHUNK_HEADER);
+        if (has_at(bytes, at, "fmt ")) {
+            frames_per_s = little_endian_at(rest, RATE_AT);
+            frame_bytes = wav_frame_bytes(rest);
+        } else if (has_at(bytes, at, "fact")) {
+            stated_frames = little_endian_at(rest, 0);
+        } else if (has_at(bytes, at, "data") && frames_per_s > 0) {
+            /* A file that was cut, or written to a pipe, claims more than it has. */
+            if (frame_bytes > 0)
+                return fmin((double)len, (double)rest.len) / frame_bytes / frames_per_s;
+            return len <= rest.len ? stated_frames / frames_per_s : 0;
+        }
     }
     return 0;
 }
@@ -49,7 +70,19 @@ static double flac_seconds(struct span bytes) {
     return word >> 44 ? (double)(word & ((UINT64_C(1) << 36) - 1)) / (double)(word >> 44) : 0;
 }
 
+/* Taggers put ID3 before FLAC too. The tag's length has seven bits in each of four bytes. */
+static struct span after_id3_tag(struct span bytes) {
+    enum { LENGTH_AT = 6, HEADER = 10 };
+    if (bytes.len < HEADER || !has_at(bytes, 0, "ID3"))
+        return bytes;
+    size_t len = 0;
+    for (size_t at = LENGTH_AT; at < HEADER; at++)
+        len = len << 7 | ((unsigned char)bytes.at[at] & 0x7f);
+    return has_at(bytes, HEADER + len, "fLaC") ? span_after(bytes, HEADER + len) : bytes;
+}
+
 bool media_file_recognise(struct span bytes, struct media_file *file) {
+    bytes = after_id3_tag(bytes);
     static const struct format {
         const char *media_type;
         size_t mark_at;
@@ -62,6 +95,8 @@ bool media_file_recognise(struct span bytes, struct media_file *file) {
         {"audio/ogg", 0, "OggS", NULL},        {"audio/m4a", 4, "ftypM4A", NULL},
         {"audio/mp3", 0, "ID3", NULL},         {"audio/mp3", 0, "\xff\xfb", NULL},
         {"audio/mp3", 0, "\xff\xf3", NULL},    {"audio/mp3", 0, "\xff\xe3", NULL},
+        {"audio/mp3", 0, "\xff\xfa", NULL},    {"audio/mp3", 0, "\xff\xf2", NULL},
+        {"audio/mp3", 0, "\xff\xe2", NULL},
     };
     const double most_seconds = 1e6;
     for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
@@ -88,12 +123,29 @@ static bool read_inline(const char *source, struct buf *bytes) {
            (comma || media_file_recognise(buf_span(bytes), &(struct media_file){0}));
 }
 
-static bool read_path(const char *source, const char *beside, struct buf *bytes,
-                      struct error *err) {
+static char *path_of(const char *source, const char *beside) {
     if (span_starts(span_of(source), "file://"))
         source += strlen("file://");
-    char *path = format_text("%.*s%s", *source == '/' ? 0 : (int)(basename(beside) - beside),
-                             beside, source);
+    return format_text("%.*s%s", *source == '/' ? 0 : (int)(basename(beside) - beside), beside,
+                       source);
+}
+
+bool media_source_is_beside(const char *source, const char *beside) {
+    const char *dot = strrchr(source, '.');
+    bool has_suffix = false;
+    for (struct span rest = span_of("png jpg jpeg gif webp bmp tif tiff wav flac mp3 ogg opus m4a"),
+                     suffix;
+         dot && span_split(&rest, " ", &suffix);)
+        has_suffix |= span_is_like(suffix, dot + 1);
+    char *path = has_suffix ? path_of(source, beside) : NULL;
+    bool exists = path && !access(path, F_OK);
+    free(path);
+    return exists;
+}
+
+static bool read_path(const char *source, const char *beside, struct buf *bytes,
+                      struct error *err) {
+    char *path = path_of(source, beside);
     struct stat status;
     bool ok = stat(path, &status) ||
               (S_ISREG(status.st_mode) && status.st_size <= MOST_FILE_BYTES) ||

@@ -41,3 +41,5 @@ static inline struct span media_store_bytes(const struct media_store *store,
 bool media_file_recognise(struct span bytes, struct media_file *file);
 /* Whether a server, and not llmdyno, would have to get the file. */
 bool media_source_is_remote(struct span source);
+/* Whether `source` has the suffix of an image or of audio, and is a file from `beside`'s folder. */
+bool media_source_is_beside(const char *source, const char *beside);

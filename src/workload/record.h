@@ -10,8 +10,9 @@ struct file_message {
     struct span whole;           /* its JSON in the file; if NULL, it is made from `text` */
     struct span text, last_text; /* the first and the last string of its content */
     size_t text_bytes;
-    bool has_parts; /* other parts, such as images, besides one text */
-    bool is_prefix; /* the start of a reply that the server is to continue */
+    bool has_parts;     /* other parts, such as images, besides one text */
+    bool has_own_files; /* beside its content */
+    bool is_prefix;     /* the start of a reply that the server is to continue */
 };
 
 struct member {
@@ -53,6 +54,8 @@ const struct member *record_find(const struct record *record, enum column_role r
 struct span record_take(struct record *record, const char *key);
 /* The same for a list of turns, each of which is more of the record. */
 struct span record_take_turns(struct record *record);
+/* Sets the output length if the member gives one. */
+bool record_take_length(const struct member *member, int32_t *output_tokens, struct error *err);
 bool record_has_prompt(const struct record *record);
 /* SGLang's one record has a list of turns for each conversation, in place of messages. */
 static inline bool record_lists_conversations(const struct record *record) {
@@ -78,6 +81,11 @@ bool record_gather_fields(struct record *record, const struct field_rules *rules
 /* Notes what a field that is sent means for the request. `at` is the offset of its value. */
 void record_note_field(json_t **models, const struct request_field *field, struct span value,
                        size_t at, struct row_details *details);
+
+/* Whether a message's member of this name holds files, as in Ollama's messages. */
+static inline bool record_key_names_files(struct span key) {
+    return span_is_among(key, "images image audios videos video");
+}
 
 enum speaker record_speaker_named(struct span name);
 struct file_message record_message_of(enum speaker speaker, struct span text);

@@ -14,7 +14,8 @@ struct file_queue {
 struct record_media {
     struct dataset_builder *builder;
     struct file_queue queues[2]; /* of images, and of audio */
-    bool has_local_parts;        /* content parts that name files */
+    bool has_local_parts;        /* content parts or messages that name files */
+    bool has_empty_column;       /* one that is meant for files */
     struct error *err;
 };
 

@@ -184,6 +184,15 @@ static bool add_prompt(const struct sorter *sorter, const struct member *best) {
     return true;
 }
 
+bool record_take_length(const struct member *member, int32_t *output_tokens, struct error *err) {
+    if (member->column.role != COLUMN_LENGTH || span_is(member->value, "null"))
+        return true;
+    struct json_scan scan = json_scan_of(member->value);
+    double length = 0;
+    json_scan_number(&scan, &length);
+    return dataset_take_length(length, output_tokens, err);
+}
+
 /* Refuses media, takes the output length, and reports the members that nothing will use. */
 static bool sort_out_members(const struct sorter *sorter, const struct member *best,
                              int32_t *output_tokens) {
@@ -191,13 +200,8 @@ static bool sort_out_members(const struct sorter *sorter, const struct member *b
     for (const struct member *member = record->members;
          member < record->members + record->member_count; member++) {
         enum column_role role = member->column.role;
-        struct json_scan scan = json_scan_of(member->value);
-        double length = 0;
-        if (role == COLUMN_LENGTH && !span_is(member->value, "null")) {
-            json_scan_number(&scan, &length);
-            if (!dataset_take_length(length, output_tokens, sorter->err))
-                return false;
-        }
+        if (!record_take_length(member, output_tokens, sorter->err))
+            return false;
         if (role == COLUMN_TAKEN || column_is_empty(member->value))
             continue;
         if (role == COLUMN_MEDIA || ((role == COLUMN_INPUT || role == COLUMN_CONTEXT) &&

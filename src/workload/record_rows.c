@@ -238,9 +238,13 @@ static bool add_audio(struct draft *draft) {
     if (draft->media.queues[0].count || draft->media.queues[1].count != 1)
         return fail(draft->err, "a row to transcribe needs one audio file and no image, as in "
                                 "{\"audio\": \"clip.wav\"}; mend it, or leave out --dataset");
-    for (size_t i = 0; i < record->member_count; i++)
-        if (record->members[i].column.role != COLUMN_TAKEN)
-            columns_note_ignored(draft->builder->dataset->ignored, record->members[i].key);
+    for (const struct member *member = record->members;
+         member < record->members + record->member_count; member++) {
+        if (!record_take_length(member, &draft->row.output_tokens, draft->err))
+            return false;
+        if (member->column.role != COLUMN_TAKEN && member->column.role != COLUMN_LENGTH)
+            columns_note_ignored(draft->builder->dataset->ignored, member->key);
+    }
     if (record->has_messages)
         columns_note_ignored(draft->builder->dataset->ignored, span_of("messages"));
     return add_text(draft, span_of(""));

@@ -57,10 +57,10 @@ static void scan_message(struct record *record, struct json_scan *scan) {
             message.speaker =
                 json_scan_string(scan, &name) ? record_speaker_named(name) : SPEAKER_OTHER;
         } else {
-            /* Ollama's messages have their images beside the content. */
-            bool is_media = span_is(key, "images") || span_is(key, "image");
+            bool is_media = record_key_names_files(key);
             bool is_prefix = span_is(key, "prefix"), is_set = !column_is_empty(json_scan_raw(scan));
-            message.has_parts |= is_set && is_media;
+            message.has_own_files |= is_set && is_media;
+            message.has_parts |= message.has_own_files;
             message.is_prefix |= is_set && is_prefix;
         }
     }

@@ -331,6 +331,11 @@ def test_transcription_gives_rtfx(simulated, tmp_path):
     flags = "--backend openai-audio --dataset-name custom_audio --dataset-path a.jsonl"
     run, result = simulated(f"{flags} --num-prompts -1 --custom-output-len 5")
     assert result["rtfx"] == approx(6 / result["duration"]) and "RTFx" in run.stdout
+    (tmp_path / "a.ogg").write_bytes(b"OggS of no known length")
+    write_rows(tmp_path / "a.jsonl", [{"audio": "a.ogg", "output_tokens": 7}])
+    run, result = simulated(f"{flags} --num-prompts -1 --custom-output-len -1")
+    assert result["rtfx"] is None and "WAV or FLAC" in run.stdout
+    assert result["total_output_tokens"] == 7
 
 
 def image_sizes(body):
@@ -361,6 +366,17 @@ def test_a_rows_images_are_found_from_the_working_folder(bench, tmp_path):
     bench(f"{flags} --num-prompts -1 --custom-output-len 9 --disable-shuffle --max-concurrency 1")
     assert [image_sizes(body) for body in bench.bodies] == [[(24, 16)] * 2, [(24, 16)]]
     assert bench.bodies[1]["messages"][0]["content"][-1] == parts[1]
+    assert bench.bodies[0]["messages"][0]["content"][0] == {"type": "text", "text": "What?"}
+
+
+def test_a_custom_row_sends_only_its_prompt(bench, tmp_path):
+    row = {"prompt": "What?", "context": "C", "system": "S", "image": "a.png", "temperature": 1}
+    write_rows(tmp_path / "c.jsonl", [row | {"output_tokens": 7}])
+    flags = "--backend openai-chat --dataset-name custom --dataset-path c.jsonl"
+    bench(f"{flags} --num-prompts 1 --custom-output-len -1")
+    (body,) = bench.bodies
+    assert body["messages"] == [{"role": "user", "content": "What?"}]
+    assert "temperature" not in body and body["max_tokens"] == 7
 
 
 def test_adapters_and_sizes_of_images_are_shared_out(bench):

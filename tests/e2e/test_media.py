@@ -212,6 +212,7 @@ def test_media_count_towards_the_context(send):
         ("--images 1 --api transcription", ["no images"]),
         ("--api transcription --input-tokens 9", ["only audio", "--input-tokens"]),
         ("--api transcription --turns 2", ["--turns"]),
+        ("""--api transcription --extra-body '{"response_format": "srt"}'""", ["only as JSON"]),
         ("--images 1 --turns 2", ["--images", "--turns"]),
         ("--images 0 --image-size 64x64", ["no effect"]),
         ("--image-size 64", ["1024x768"]),
@@ -282,6 +283,9 @@ ROWS = [
         {"messages": chat([TEXT, {"type": "image_url", "image_url": {"url": "b.gif"}}])},
         [["Q", GIF]],
     ),
+    ({"text": "Q", "image_1": "a.jpg", "image_2": "b.gif", "image_3": None}, [[JPEG, GIF, "Q"]]),
+    ({"text": "Q", "file_name": "a.jpg"}, [[JPEG, "Q"]]),
+    ({"messages": [said("user", "Q") | {"images": [ENCODED, "b.gif"]}]}, [["", JPEG, GIF, "Q"]]),
 ]
 
 
@@ -305,6 +309,20 @@ def test_the_salt_comes_before_a_rows_files(send_rows):
     for request in send_rows(rows, "")[1]:
         salt, file, *_ = items_of(request.body["messages"][0])
         assert len(salt.split()) == 4 and isinstance(file, bytes)
+
+
+def test_a_name_that_is_no_file_or_a_second_name_is_not_sent(send_rows):
+    rows = [{"text": "Q", "source": "gone.jpg"}, {"text": "Q", "path": "a.jpg", "image": "a.jpg"}]
+    run, loaded = send_rows(rows)
+    assert [files_of(request) for request in loaded] == [[], [JPEG]] and "source" in run.stderr
+
+
+def test_a_parts_settings_stay_when_its_file_is_read(send_rows):
+    text = TEXT | {"cache_control": {"type": "ephemeral"}}
+    image = {"type": "image_url", "image_url": {"url": "a.jpg", "detail": "low"}, "max_pixels": 9}
+    _, (request,) = send_rows([{"messages": chat([text, image])}])
+    inline = image | {"image_url": INLINE["image_url"] | {"detail": "low"}}
+    assert request.body["messages"][0]["content"] == [text, inline]
 
 
 def test_a_table_may_name_files(send_rows):
@@ -354,6 +372,9 @@ def test_a_changed_file_changes_the_fingerprint(send_rows, tmp_path):
         ({"text": "Q", "image": "a.jpg"}, "--api completions", ["no images"]),
         ({"text": "Q", "image": "a.jpg"}, "--api transcription", ["one audio file"]),
         ({"text": "Q", "image": "a.jpg"}, "--images 1", ["plain prompts"]),
+        ({"audio_filepath": "c.wav", "offset": 1.5}, "--api transcription", ["offset"]),
+        ({"text": "Q <image>", "image": ""}, "", ["1 of <image> and 0"]),
+        ({"messages": [{"role": "system", "content": "S", "images": ["a.jpg"]}]}, "", ["a user's"]),
     ],
     ids=lambda value: value[-1] if isinstance(value, list) else "",
 )

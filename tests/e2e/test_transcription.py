@@ -125,12 +125,50 @@ def test_a_fault_inside_a_200_fails_the_request(transcribe, ending, outcome):
     }
 
 
+@pytest.mark.parametrize("stretches, outcome", [(1, "truncated"), (3, "ok")])
+def test_a_finish_reason_ends_only_one_stretch_of_a_clip(transcribe, stretches, outcome):
+    steps = vllm_stream()
+    for last in (6, 13, 20):
+        choice = {"delta": {"content": " the"}, "finish_reason": "length"}
+        steps[last] = (steps[last][0], sse({"choices": [choice]}))
+    run, _ = transcribe(steps if stretches == 3 else steps[:7])
+    assert {line["outcome"] for line in run.lines("requests.jsonl")} == {outcome}
+
+
+def wav(tag, bits, *chunks):
+    """Of 8,000 frames per second, with a byte rate that is wrong."""
+    chunks = ((b"fmt ", struct.pack("<HHIIHH", tag, 1, 8000, 1000, 1, bits)), *chunks)
+    body = b"".join(name + struct.pack("<I", len(data)) + data for name, data in chunks)
+    return b"RIFF" + struct.pack("<I", len(body) + 4) + b"WAVE" + body
+
+
+FLAC = b"fLaC" + bytes(14) + struct.pack(">Q", 44100 << 44 | 110250)
+CLIPS = [
+    (wav(1, 16, (b"data", bytes(32000))), "audio.wav", 2000),
+    (wav(1, 16, (b"data", bytes(32000)))[:-16000], "audio.wav", 1000),
+    (wav(0x11, 4, (b"fact", struct.pack("<I", 4000)), (b"data", bytes(2048))), "audio.wav", 500),
+    (wav(0x11, 4, (b"data", bytes(2048))), "audio.wav", None),
+    (b"ID3\3\0\0\0\0\1\2" + bytes(130) + FLAC, "audio.flac", 2500),
+    (b"\xff\xfa with a checksum", "audio.mp3", None),
+]
+
+
+def test_a_clips_length_is_what_a_decoder_would_find(transcribe, tmp_path):
+    for i, (content, _, _) in enumerate(CLIPS):
+        (tmp_path / f"c{i}").write_bytes(content)
+    (tmp_path / "c.jsonl").write_text("".join(f'{{"audio": "c{i}"}}\n' for i in range(len(CLIPS))))
+    flags = f"--api transcription --dataset c.jsonl {ONCE} --requests {len(CLIPS)}"
+    run, loaded = transcribe(document({"text": "a b", "usage": BY_TOKENS}), flags)
+    lines = zip(loaded, run.lines("requests.jsonl"), strict=True)
+    sent = [(request.body["file_name"], line.get("audio_ms")) for request, line in lines]
+    assert sent == [clip[1:] for clip in CLIPS]
+
+
 def test_a_data_sets_files_go_as_they_are(transcribe, tmp_path):
     with wave.open(str(tmp_path / "a.wav"), "wb") as file:
         file.setparams((2, 2, 8000, 0, "NONE", ""))
         file.writeframes(bytes(range(250)) * 192)
-    flac = b"fLaC" + bytes(14) + struct.pack(">Q", 44100 << 44 | 110250)
-    (tmp_path / "b.flac").write_bytes(flac)
+    (tmp_path / "b.flac").write_bytes(FLAC)
     (tmp_path / "c.mp3").write_bytes(b"ID3 of no known length")
     names = ["a.wav", "b.flac", "c.mp3"]
     rows = [json.dumps({"audio_filepath": name, "text": "what was said"}) for name in names]
