@@ -120,3 +120,15 @@ def test_what_sglangs_results_cannot_be_compared_with(dyno, lines):
     dyno(f"compare {old} {lines('c', sglang(random_range_ratio=0))}").refused("ratio=1")
     dyno(f"compare {old} {lines('d', sglang(), vllm())}").refused("line 2")
     assert dyno(f"compare {old} {lines('e', sglang(errors=[''] * 100 + ['x']))}").status == 3
+
+
+def test_a_zero_is_a_figure_that_the_client_could_not_measure(dyno, lines):
+    old, new = lines("old.json", vllm(rtfx=0.0)), lines("new.json", vllm(ttft_ms=0, rtfx=0.0))
+    dyno(f"compare {old} {new}").refused("ttft_ms.mean is missing")
+    run = dyno(f"compare {new} {new} --format json")
+    assert [row["metric"] for row in rows(run)] == ["output_tokens_per_s"]
+
+
+def test_audio_throughput_is_gated(dyno, lines):
+    run = dyno(f"compare {lines('old.json', vllm(rtfx=300))} {lines('new.json', vllm(rtfx=200))}")
+    assert run.status == 1 and "audio_s_per_s" in run.stdout
