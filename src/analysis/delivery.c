@@ -88,7 +88,7 @@ static void check_hidden_tokens(const struct delivery *delivery, struct findings
             findings, CHECK_HIDDEN_TOKENS, WARNING,
             "In %.0f of %.0f replies, the stream does not show when %s tokens per reply were made, "
             "so those replies have no TPOT. A server may hide reasoning, or strip what surrounds "
-            "JSON or a tool call; --api completions, or a running count, shows every token.",
+            "JSON or a tool call. For plain text, --api completions shows every token.",
             delivery->untimed, delivery->streams,
             text_figure(delivery->unplaced_tokens / delivery->untimed).text);
     else if (delivery->hidden_tokens > 0)

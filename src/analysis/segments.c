@@ -160,7 +160,10 @@ void audit_backlog(struct summary *summary, const struct point_recording *point)
                        least_backlog + least_excess * usual_waiting(summary, point);
     if (!burst && !has_backlog && !last->overloaded && summary->ending != ENDING_OVERLOADED)
         return;
-    char since[96] = "", cut[160] = "";
+    char waiting[64] = "", since[96] = "", cut[160] = "";
+    if (last->waiting_at_end)
+        snprintf(waiting, sizeof waiting, ": %" PRId64 " request%s still had no output",
+                 last->waiting_at_end, last->waiting_at_end == 1 ? "" : "s");
     if (burst)
         snprintf(since, sizeof since, " Latency had not come back since the burst in segment %d.",
                  burst->spec.segment);
@@ -170,8 +173,8 @@ void audit_backlog(struct summary *summary, const struct point_recording *point)
                  " were cancelled, so the latencies are lower bounds.",
                  summary->whole.measured.cancelled);
     findings_raise(&summary->findings, CHECK_BACKLOG_REMAINED, WARNING,
-                   "The server had not caught up when the plan ended: %" PRId64
-                   " request%s still had no output.%s%s To see whether it recovers, end the plan "
+                   "The server had not caught up when the plan ended%s.%s%s To see whether it "
+                   "recovers, end the plan "
                    "with a longer or calmer segment.",
-                   last->waiting_at_end, last->waiting_at_end == 1 ? "" : "s", since, cut);
+                   waiting, since, cut);
 }

@@ -236,6 +236,8 @@ const struct command run_command = {
     "  llmdyno run --url http://127.0.0.1:8000\n"
     "  llmdyno run --url http://127.0.0.1:8000 --rate 5,10 --duration 60s --lengths 1024:256\n"
     "  llmdyno run --url http://127.0.0.1:8000 --find-max --slo ttft=500ms,tpot=50ms\n"
+    "  llmdyno run --url http://127.0.0.1:8000 --rate-plan 10:30s,60:10s,10:60s --cancel 10%\n"
+    "  llmdyno run --url http://127.0.0.1:8000 --api responses --images 2 --concurrency 8\n"
     "  llmdyno run --url http://127.0.0.1:8000 --sessions traces/ --concurrency 8,32\n"
     "  llmdyno run plan.yaml --baseline baseline.json\n"
     "  llmdyno run --url http://127.0.0.1:8080 --concurrency 1,4,16 \\\n"

@@ -82,9 +82,13 @@ bool vllm_add_random(struct vllm_flags *flags, struct error *err) {
             : "in vLLM";
     if (vllm_flags_follow_inferencex(flags))
         reading = "InferenceX reads the range ratio";
-    if (api_has(flags->api, GENERATES))
+    if (api_has(flags->api, GENERATES) && input.low == input.high && output.low == output.high)
+        NOTE(flags, "prompts have %.0f tokens and replies %.0f", input.low, output.low);
+    else if (api_has(flags->api, GENERATES))
         NOTE(flags, "prompts have %.0f to %.0f tokens and replies %.0f to %.0f, as %s", input.low,
              input.high, output.low, output.high, reading);
+    else if (input.low == input.high)
+        NOTE(flags, "texts have %.0f tokens", input.low);
     else
         NOTE(flags, "texts have %.0f to %.0f tokens, as %s", input.low, input.high, reading);
     return add_batches(flags, err);

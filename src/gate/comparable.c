@@ -43,6 +43,11 @@ static bool refuse(const char *field, const char *where, const char *before, con
             was_staggered ? staggered : together, was_staggered ? together : staggered,
             was_staggered ? staggered : together);
     }
+    if (!strcmp(field, "load"))
+        return fail(err,
+                    "not comparable: load is %.300s in the baseline and %.300s in the run; give "
+                    "the baseline's load again, such as its --rate, or record a new baseline",
+                    before, now);
     if (!strcmp(field, "data") || !strcmp(field, "salt"))
         return fail(err,
                     "not comparable: the data sent differ from the baseline's: the file has "

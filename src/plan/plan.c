@@ -124,26 +124,34 @@ static bool check_search(const struct plan *plan, struct error *err) {
 }
 
 static bool check_work(const struct plan *plan, struct error *err) {
+    const struct api *api = api_named(plan->server.api);
+    if (!plan_generates(plan) && slo_needs_streaming(&plan->rules.slo))
+        return fail(err, "the %s API does not stream, so it has only an E2E; give --slo e2e=TIME",
+                    plan->server.api);
+    if (api && api_has(api, HAS_ROLES) && !api->length_fields[1] && plan->server.length_field &&
+        strcmp(plan->server.length_field, api->length_fields[0]) != 0)
+        return fail(err, "the %s API takes its length only as %s; leave out --length-field",
+                    api->name, api->length_fields[0]);
     if (plan->server.no_stream && slo_needs_streaming(&plan->rules.slo))
         return fail(err, "a whole reply has only an E2E; give --slo e2e=TIME, or stream");
-    if (plan->workload.inputs > 1 && !api_has(api_named(plan->server.api), TAKES_INPUTS))
+    if (plan->workload.inputs > 1 && !api_has(api, TAKES_INPUTS))
         return fail(err, "--inputs applies only with --api %s; add that, or leave it out",
                     api_names(TAKES_INPUTS).text);
-    if (plan->server.schema && !api_has(api_named(plan->server.api), TAKES_SCHEMA))
+    if (plan->server.schema && !api_has(api, TAKES_SCHEMA))
         return fail(err, "the %s API takes no schema; use --api %s, or leave out --schema",
                     plan->server.api, api_names(TAKES_SCHEMA).text);
     if (!plan_generates(plan) && (options_have_sessions(&plan->workload) || plan->workload.trace ||
                                   plan_has(plan, "output-tokens") || plan_has(plan, "lengths") ||
                                   plan_is(plan, COMMAND_PHASES)))
         return fail(err,
-                    "the %s API generates nothing, so it takes no output length, sessions, trace "
-                    "or phases; "
-                    "use llmdyno run with --input-tokens",
+                    "the %s API generates nothing, so it cannot go with --output-tokens, "
+                    "--lengths, --turns, --sessions, --trace or llmdyno phases; give a text's "
+                    "length as --input-tokens",
                     plan->server.api);
     if (plan->workload.scenario && !plan->load.concurrency.count)
         return fail(err, "--scenario needs a load, such as --concurrency 8,32; each runs for an "
                          "hour, or for --duration");
-    if (plan->workload.scenario && !api_has(api_named(plan->server.api), HAS_ROLES))
+    if (plan->workload.scenario && !api_has(api, HAS_ROLES))
         return fail(err, "--scenario sends chat requests; leave out --api");
     if (plan->workload.trace_to_ns && plan->workload.trace_to_ns <= plan->workload.trace_from_ns)
         return fail(err, "--trace-to must be later than --trace-from");

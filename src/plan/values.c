@@ -444,8 +444,9 @@ const struct value_type
     streams_type = {LIST(double, parse_stream_count, 1, MAX_STREAMS),
                     .refusal = "give whole numbers from 1 to 1000000, such as 8 or 1,8,32"},
     rates_type = {LIST(double, parse_number, 1e-4, MAX_RATE_PER_S),
-                  .refusal = "give requests a second above 0 and up to 1000000, such as 5 or "
-                             "0.5,10; for as fast as possible, use --concurrency"},
+                  .refusal = "give requests per second above 0 and up to 1000000, such as 5 or "
+                             "0.5,10; for as fast as possible, use --concurrency; for a rate that "
+                             "changes, --rate-plan"},
     speeds_type = {LIST(double, parse_number, 1e-4, 1e6),
                    .refusal = "give factors above 0, such as 2 or 0.5,1,2"},
     percentiles_type = {LIST(double, parse_number, 0, 100),
@@ -574,7 +575,8 @@ const struct value_type json_object_type = {
 static bool parse_schema(const struct value_input *in, void *field) {
     json_t **schema = field;
     json_decref(*schema);
-    *schema = in->text.len ? schema_read(in->text.at, in->err) : NULL;
+    bool is_inline = span_starts(in->text, "{");
+    *schema = in->text.len && !is_inline ? schema_read(in->text.at, in->err) : NULL;
     return *schema;
 }
 
@@ -587,10 +589,11 @@ static bool parse_mix(const struct value_input *in, void *field) {
     return json_is_object(*(json_t **)field);
 }
 
-const struct value_type mix_type = {parse_mix, .fini = free_json, .form = VALUE_JSON,
-                                    .refusal =
-                                        "give classes by name, like '{\"chat\": {\"weight\": 3}, "
-                                        "\"rag\": {\"lengths\": \"8000:64\"}}'"};
+const struct value_type mix_type = {
+    parse_mix, .fini = free_json, .form = VALUE_JSON,
+    .refusal = "give classes by name, like '{\"chat\": {\"weight\": 3}, "
+               "\"rag\": {\"lengths\": \"8000:64\"}}', or write them under mix: in a plan file, "
+               "and give llmdyno run PLAN.yaml"};
 
 /* Choices */
 

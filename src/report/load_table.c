@@ -371,7 +371,9 @@ static void add_title(const struct layout *layout, struct buf *out) {
         buf_printf(out, ", means of %s%zu repeats", fewest_repeats < repeats ? "up to " : "",
                    repeats);
     if (!layout->has_lengths && !layout->rows->run_name && requests > 0) {
-        buf_printf(out, ", %s %.0f tokens in", layout->has_sessions ? "averaging" : "with",
+        buf_printf(out, ", %s %.0f tokens in",
+                   layout->has_sessions || first_point(layout->rows)->classes ? "averaging"
+                                                                              : "with",
                    input / requests);
         if (output > 0)
             buf_printf(out, " and %.0f out", output / requests);

@@ -21,7 +21,10 @@ static void write_loads(const struct result *result, enum text_style style, stru
     for (const struct curve *curve = curves.items; curve < curves.items + curves.count; curve++)
         for (size_t i = 0; i < curve->load_count; i++)
             APPEND(rows, count) = (struct load_row){NULL, result, &curve->loads[i]};
-    char *lead = format_text("Over a %s window", window_kind_name(result->points[0].spec.window));
+    const struct summary *first = result->points;
+    char *lead = first->segment_count && first->spec.window == WINDOW_STEADY
+                     ? format_text("Over the whole rate plan")
+                     : format_text("Over a %s window", window_kind_name(first->spec.window));
     load_table_write(rows, count, lead, style, out);
     free(lead);
     free(rows);

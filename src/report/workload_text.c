@@ -78,7 +78,7 @@ static void add_missed_term(const struct goodput *goodput, double attainment, st
         buf_printf(out, "only %.1f%% kept to %s, where %.10g%% must.", percent,
                    worst->spec->slo.name, goodput->slo.percentiles[worst->index]);
     else
-        buf_printf(out, "only %.1f%% met it, and %s was missed most.", percent,
+        buf_printf(out, "only %.1f%% of requests met the SLO, and %s was missed most.", percent,
                    worst->spec->slo.name);
 }
 

@@ -66,9 +66,9 @@ static void describe_point(void *context, struct buf *topic, struct buf *detail)
         add_time_left(detail, is_a_cap ? ", at most " : ", ", left_ns, "");
     else if (load->stage == STAGE_MEASURE && measure->precision > 0)
         buf_add_text(detail, ", until precise");
-    /* A primer has one output token, so its rate would look like a stalled server. */
+    /* A primer has one output token and a rerank none, which would look like a stalled server. */
     double tokens_per_s = recent_tokens_per_s(progress);
-    if (!unprimed)
+    if (!unprimed && load->tokens)
         buf_printf(detail, ", %.0f tok/s", tokens_per_s);
     buf_printf(detail, ", %lld in flight", (long long)load->in_flight);
     if (load->failed)

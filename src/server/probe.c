@@ -85,7 +85,8 @@ struct search {
 static void note_refusal(struct search *search, const struct api_choices *choices) {
     struct server *server = search->server;
     int status = status_of(&server->fetcher);
-    search->saw_fault |= status == 200 || status >= 500;
+    /* A 501 is how llama-server says that it was started without the route. */
+    search->saw_fault |= status == 200 || (status >= 500 && status != 501);
     /* Keep the most telling refusal. A 404 says less than any other status, and the refusal of a
      * request with optional fields says less than that of the same request without them. */
     bool is_plainer = choices->api == search->refused.api &&
@@ -239,6 +240,8 @@ static const char *remedy_for(const struct server *server, int status) {
         return "check the key, which goes in OPENAI_API_KEY or a --header";
     if (status == 404)
         return "check --url, --api and --model";
+    if (status == 501)
+        return "start it with that route turned on, or choose another --api";
     if (server->settings.schema)
         return "check that it takes this --schema";
     return server->model ? "check --model, --api, --no-stream and --extra-body"

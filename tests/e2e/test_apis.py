@@ -308,6 +308,16 @@ def test_refusals_name_the_row_or_the_remedy(dyno):
     refused_before_launch(dyno, "--api responses --audio-length 1s", "takes no audio")
     refused_before_launch(dyno, "--api rerank --extra-body '{\"top_n\":1}'", "top_n")
     refused_before_launch(dyno, "--api rerank --output-tokens 4", "generates nothing")
+    refused_before_launch(dyno, "--api rerank --slo ttft=1s", "does not stream", "e2e=")
+    refused_before_launch(dyno, "--api responses --length-field max_tokens", "max_output_tokens")
+    refused_before_launch(dyno, "--schema '{}'", "give a file")
+
+
+def test_a_route_that_is_turned_off_ends_the_wait(dyno, mock):
+    off = refusal("Start it with --reranking", "501 Not Implemented")
+    server = mock(everything=lambda r: r.path.endswith("/rerank") and off)
+    run = dyno.run(server.url, "--api rerank --ready-timeout 20s")
+    run.refused("--reranking", "turned on")
 
 
 @pytest.mark.parametrize("api", APIS)

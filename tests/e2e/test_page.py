@@ -461,6 +461,8 @@ def test_a_rate_plan_has_its_segments_and_latency_over_time(show, dyno):
         "3: 0 req/s",
     ]
     assert tab.each("#segments [data-figure='segments.1.requests.abandoned']")[0] != DASH
+    assert tab.each("[data-figure='requests.abandoned']") and "10% hang up" in tab.text("header")
+    assert "stopped generating when llmdyno hung up" in tab.text("main")
     lanes = {
         lane["label"]: [dot["y"] or 0 for dot in lane["data"]]
         for lane in tab.each("#timeline canvas", DATASETS)[0]
@@ -478,5 +480,6 @@ def test_a_mix_shows_each_class(dyno, mock, show):
     tab = show(dyno.run(mock().url, flags).succeeded())
     heads = tab.each("#classes tbody th")
     assert [head.endswith("ragmissed its SLO") for head in heads] == [False, True] * 2
+    assert "chat 75%, rag 25%" in tab.text("header")
     assert "chat: 75% of requests, 40~10 in, 8 out" in tab.text("#classes")
     assert len(tab.each("#classes canvas")) == 2 and tab.each("#classes .margin")

@@ -54,6 +54,7 @@ def test_a_backlog_that_stays_is_said(dyno):
     run = dyno.run(dyno.sim(ENGINE), "--rate-plan 10:0.7s,100:0.5s,5:0.4s --lengths 16:11")
     assert "had not caught up" in run.succeeded().finding("backlog-remained")["message"]
     assert run.point["segments"][1]["recovery"]["time_s"] is None
+    assert "Over the whole rate plan" in run.stdout
     assert run.point["requests"]["ok"] == 59
 
 

@@ -27,7 +27,9 @@ function describeSlo({ slo, result: { rules } }) {
   );
 }
 
-function whyBest({ run, cells }, choice) {
+function whyBest({ run, cells }, choice, headline) {
+  if (choice === "held" && headline.points[0].load.value > run.search.value)
+    return "a step that met the SLO, although it is above the search's answer";
   if (choice === "held") return "the nearest measured step at or below the search's answer";
   const why = [
     choice === "plateau" && `the lowest load within ${100 * ANALYSIS.plateau_share}% of`,
@@ -43,12 +45,15 @@ function describeHeadline(curve, { headline: place, choice }) {
   const headline = curve.cells[place];
   const caveat = {
     none_valid: "No point is valid, so there are no headline figures.",
-    nearest_slo: "No valid point met the SLO. This one came nearest.",
+    nearest_slo:
+      curve.cells.length > 1
+        ? "No valid point met the SLO. This one came nearest."
+        : "This point missed the SLO.",
     lowest_valid: headline?.isOverloaded
       ? "The server was overloaded, so these latencies depend on how long the point ran."
       : "No point qualifies as the best. This is the lowest valid load.",
   }[choice];
   if (caveat) return { headline, caveat };
   const best = curve.cells.length > 1 ? headline : null;
-  return { headline, best, whyBest: whyBest(curve, choice) };
+  return { headline, best, whyBest: whyBest(curve, choice, headline) };
 }

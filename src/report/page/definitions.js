@@ -11,7 +11,7 @@ const terms = () => [
   ],
   [
     "Best",
-    `Of the points that are valid, are not overloaded and meet any SLO, the lowest load within ${100 * ANALYSIS.plateau_share}% of their highest throughput. In a search, the nearest measured step at or below its answer.`,
+    `Of the points that are valid, are not overloaded and meet any SLO, the lowest load within ${100 * ANALYSIS.plateau_share}% of their highest throughput. In a search, a step near its answer that met the SLO.`,
   ],
   [
     "Energy",

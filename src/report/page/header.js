@@ -17,6 +17,19 @@ function chargedDevices(result) {
   return (result.power?.devices ?? []).filter((device) => device.charged);
 }
 
+/** What the requests held or did, beyond their lengths. */
+function describeWork({ workload }) {
+  const { mix, inputs, images, image_size, audio_length, cancel } = workload ?? {};
+  return joined([
+    mix,
+    inputs > 1 && `${inputs} texts per request`,
+    (images || image_size) &&
+      joined([`images per request: ${images ?? 1}`, image_size && `of ${image_size}`], " "),
+    audio_length && `${audio_length} of audio`,
+    cancel && `${cancel} hang up`,
+  ]);
+}
+
 function titleOf({ runs, isOverlay }) {
   if (isOverlay)
     return runs.length === 2
@@ -40,6 +53,7 @@ function pageHeader(report, sections) {
     across(({ result }) => result.server?.api && `${result.server.api} API`),
     across(({ result }) => result.data?.file),
     lengths.length === 1 && lengths[0],
+    across(({ result }) => describeWork(result)),
   ]);
   const links = sections
     .filter((node) => node.dataset.title && node.id !== "headline")

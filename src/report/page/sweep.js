@@ -84,6 +84,16 @@ function sweepCharts({ curves, cells }) {
   );
 }
 
+/** A server that went on generating has a finding instead. */
+function hangUpNote(cells) {
+  const verdicts = present(cells.map((cell) => cell.points.map((point) => point.hang_ups)));
+  if (!verdicts.length || verdicts.some((each) => each.server_stopped === false)) return null;
+  const stopped = verdicts.find((each) => each.server_stopped);
+  return stopped
+    ? `The server stopped generating when llmdyno hung up, going by ${stopped.evidence}.`
+    : `There is no telling whether the server stopped generating when llmdyno hung up: ${verdicts[0].evidence}.`;
+}
+
 function pointsTable({ curves, cells }) {
   const throughputs = unique(curves.map((curve) => curve.throughput));
   const hasRepeats = cells.some((cell) => cell.points.length > 1);
@@ -98,6 +108,8 @@ function pointsTable({ curves, cells }) {
     tally("requests.failed", "Failed"),
     cells.some((cell) => cell.mean("requests.cancelled") > 0) &&
       tally("requests.cancelled", "Cancelled"),
+    cells.some((cell) => cell.mean("requests.abandoned") > 0) &&
+      tally("requests.abandoned", "Hung up"),
     listedFigure("input_tokens", "mean"),
     listedFigure("output_tokens", "mean"),
   ]);
@@ -107,6 +119,7 @@ function pointsTable({ curves, cells }) {
     cellTable(cells, figures),
     "± is the wider side of the 95% interval.",
     percentileNote(),
+    hangUpNote(cells),
     cells.some((cell) => cell.isPartial) && "A partial point was stopped before its end.",
     cells.some((cell) => cell.isCapped && !cell.isPartial) &&
       "A capped point ended before it had the length or the precision that was asked for.",

@@ -49,10 +49,13 @@ function searchVerdict({ search, points }) {
 function sloVerdict(run) {
   const missing = run.curves.filter((curve) => !curve.meetsSlo);
   if (!run.slo || run.search || !missing.length) return null;
+  const cells = missing.flatMap((curve) => curve.cells);
   const title =
     missing.length < run.curves.length
       ? "At some lengths, no valid point met the SLO"
-      : "No valid point met the SLO";
+      : cells.length === 1 && !cells[0].isInvalid
+        ? "The SLO was missed"
+        : "No valid point met the SLO";
   return { tone: "warning", title, text: `It asks for ${describeSlo(run)}.` };
 }
 
