@@ -205,6 +205,7 @@ def test_the_schema_names_every_key_of_a_request():
     source = (ROOT / "src" / "store" / "request_line.c").read_text()
     schema = json.loads((ROOT / "schema" / "request.schema.json").read_text())
     others = {"point", "stage", "class", "outcome", "start_s", "window_tokens", "message"}
+    others.add("segment_shares")
     assert set(re.findall(r'FIELD\("(\w+)"', source)) | others == set(schema["properties"])
 
 

@@ -11,6 +11,7 @@ import pytest
 from pytest import approx
 
 from support.harness import free_port, wait_for
+from support.replay import unhindered
 from support.replies import not_found, prompt_length
 
 BASE = {"id": "base", "max_model_len": 1024}
@@ -125,7 +126,7 @@ def test_the_gate_names_a_small_class_and_refuses_another_mix(dyno, mock):
     small = {"lengths": "32:6", "extra-body": {"user": "x"}}
     usual = mix(big={"weight": 15, "lengths": "32:6"}, small=small)
     flags = "--concurrency 8 --requests 48 --repeats 3"
-    base = dyno.run(server.url, f"{usual} {flags}").succeeded()
+    base = unhindered(dyno, dyno.run(server.url, f"{usual} {flags}").succeeded())
     gate = f"{flags} --baseline {base.folder} --gate ttft_ms.p50 --tolerance 300%"
     for changed, field in (
         (mix(big={"weight": 7, "lengths": "32:6"}, small=small), "mix is big 93.75%"),
@@ -134,13 +135,14 @@ def test_the_gate_names_a_small_class_and_refuses_another_mix(dyno, mock):
     ):
         dyno.run(server.url, f"{changed} {gate}").refused("not comparable", field)
     slow.append(True)
-    run = dyno.run(server.url, f"{usual} {gate}")
-    rows = run.result["gate"]["rows"]
-    assert run.status == 1 and "class small" in run.stdout
+    run = unhindered(dyno, dyno.run(server.url, f"{usual} {flags}"))
+    compare = f"compare {base.folder} {run.folder} --gate ttft_ms.p50 --tolerance 300%"
+    rows = json.loads(dyno(f"{compare} --json").stdout)["rows"]
     assert [r["point"] for r in rows if r["verdict"] == "regressed"] == [
         "concurrency=8 / class small"
     ]
-    assert dyno(f"compare {base.folder} {run.folder}").status == 1
+    verdict = dyno(compare)
+    assert verdict.status == 1 and "class small" in verdict.stdout
 
 
 def test_a_search_names_the_class_that_limits_it(dyno, mock):

@@ -5,6 +5,7 @@ import json
 
 from pytest import approx
 
+from support.replay import unhindered
 from support.replies import prompt_length
 
 FAST = "--overhead 0 --prefill-cost 1us --step-cost 1ms --batch-cost 10us"
@@ -81,7 +82,8 @@ def test_long_sessions_have_a_short_table_of_turns(dyno):
 def test_the_gate_sees_slower_sessions(dyno, mock):
     def run_at(ttft_ms):
         server = mock(lambda request: request.plain(ttft_ms, 0))
-        return dyno.run(server.url, f"{WHOLE} --requests 3 --no-stream --repeats 3").folder
+        run = dyno.run(server.url, f"{WHOLE} --requests 3 --no-stream --repeats 3")
+        return unhindered(dyno, run).folder
 
     assert dyno(f"baseline {run_at(20)} base.json").status == 0
     gate = dyno(f"compare base.json {run_at(100)} --gate sessions --format json")
