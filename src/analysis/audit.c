@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "analysis/class_search.h"
 #include "analysis/segments.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -28,6 +29,14 @@ static const char *remedy_for(enum outcome outcome, bool is_allowed) {
                           : "Look at the server's log, lower the load, or allow some with "
                             "--max-error-rate.";
     }
+}
+
+static enum outcome commonest_failure(const struct summary *summary) {
+    enum outcome commonest = OUTCOME_OK;
+    for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+        if (summary->failures[outcome].count > summary->failures[commonest].count)
+            commonest = outcome;
+    return commonest;
 }
 
 static void check_failures(struct summary *summary, const struct point_recording *point,
@@ -71,17 +80,19 @@ static void check_failures(struct summary *summary, const struct point_recording
     }
     if (!measured->failed && !others->failed)
         return;
-    enum outcome commonest = OUTCOME_OK;
-    for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
-        if (summary->failures[outcome].count > summary->failures[commonest].count)
-            commonest = outcome;
+    enum outcome commonest = commonest_failure(summary);
     const char *message = summary->failures[commonest].message;
     const struct request_counts *counts = measured->failed ? measured : others;
     double rate = (double)counts->failed / (double)counts->sent;
     bool is_agentx = point->spec.scenario == SCENARIO_AGENTX;
     double most_rate = is_agentx ? AGENTX_MOST_FAILED_SHARE : rules->max_error_rate;
-    bool invalid = measured->failed && (rate > most_rate || !measured->ok);
-    char pause[160] = "";
+    const struct summary *failing = class_failing(summary, most_rate);
+    bool invalid = measured->failed && (rate > most_rate || !measured->ok || failing);
+    char pause[160] = "", of_class[160] = "";
+    if (failing)
+        snprintf(of_class, sizeof of_class, "In the class %s, %" PRId64 " of %" PRId64 " failed. ",
+                 failing->spec.class_name, failing->whole.measured.failed,
+                 failing->whole.measured.sent);
     if (point->paused_ns)
         snprintf(pause, sizeof pause,
                  "The load waited for %s after refusals, so its throughput is that of the limit. ",
@@ -89,10 +100,10 @@ static void check_failures(struct summary *summary, const struct point_recording
     findings_raise(
         &summary->findings, CHECK_REQUESTS_FAILED, invalid ? INVALID : WARNING,
         "%" PRId64 " of %" PRId64 " %s requests failed (%s%%), most often as %s: \"%s\". "
-        "Failures are left out of latency and throughput. %s%s",
+        "%sFailures are left out of latency and throughput. %s%s",
         counts->failed, counts->sent, measured->failed ? "measured" : "warm-up and cool-down",
-        text_figure(100 * rate).text, outcome_name(commonest), message ? message : "", pause,
-        remedy_for(commonest, !invalid || !measured->ok || is_agentx));
+        text_figure(100 * rate).text, outcome_name(commonest), message ? message : "", of_class,
+        pause, remedy_for(commonest, !invalid || !measured->ok || is_agentx));
 }
 
 static void check_overflows(struct summary *summary) {

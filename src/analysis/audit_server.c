@@ -1,4 +1,5 @@
 /* Whether the server's own figures agree with the wire. */
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -71,10 +72,11 @@ static bool check_foreign(struct summary *summary, const char *kind, double thei
         return false;
     findings_raise(
         &summary->findings, CHECK_FOREIGN_TRAFFIC, WARNING,
-        "The server counted %.0f %s tokens during this point, and %s%% of them were not "
+        "The server counted %.0f %s tokens during this point, and %s%s%% of them were not "
         "llmdyno's. Other load shared it, so it looks slower than it is. Measure it when "
         "it is otherwise idle.",
-        theirs, kind, text_figure(100 * (theirs - ours) / theirs).text);
+        theirs, kind, summary->hang_ups.requests ? "at least " : "",
+        text_figure(100 * (theirs - ours) / theirs).text);
     return true;
 }
 
@@ -100,6 +102,16 @@ static void check_speculation(struct summary *summary) {
 
 static void check_hang_ups(struct summary *summary) {
     const struct hang_ups *hang_ups = &summary->hang_ups;
+    const int64_t fewest_missed = 3, most_one_in = 4;
+    int64_t picked = hang_ups->requests + hang_ups->missed;
+    if (hang_ups->missed >= fewest_missed && most_one_in * hang_ups->missed > picked)
+        findings_raise(
+            &summary->findings, CHECK_CANCEL_MISSED, WARNING,
+            "%" PRId64 " of the %" PRId64 " replies that --cancel picked had ended before "
+            "the place of their hang-up, so the server saw fewer hang-ups than were asked "
+            "for. Set --output-tokens to a length that replies reach, and have the server "
+            "stream them in small pieces.",
+            hang_ups->missed, picked);
     if (hang_ups->verdict == HANG_UP_IGNORED)
         findings_raise(&summary->findings, CHECK_CANCEL_IGNORED, WARNING,
                        "The server went on generating after llmdyno hung up: by %s, it made about "

@@ -132,7 +132,7 @@ struct stats batching_stats(const struct batching *batching, const struct figure
     struct sample_values sample = {resize(NULL, room, sizeof(double)), resize(NULL, room, 1), 0};
     struct ratio_series series = {0};
     FOR_EACH_REQUEST (request, batching->point) {
-        double value = record_is_measured_ok(request) ? figure->of_request(request) : NAN;
+        double value = record_is_sampled(request) ? figure->of_request(request) : NAN;
         if (isnan(value))
             continue;
         size_t batch = batching_find(batching, request);
@@ -174,7 +174,7 @@ batching_ratio(const struct batching *batching,
     struct ratio_series series = {0};
     FOR_EACH_REQUEST (request, batching->point) {
         struct ratio_terms terms = terms_of(request);
-        if (record_is_measured_ok(request) && !isnan(terms.numerator + terms.denominator))
+        if (record_is_sampled(request) && !isnan(terms.numerator + terms.denominator))
             ratio_series_add(&series, batching_find(batching, request), terms.numerator,
                              terms.denominator);
     }
@@ -322,7 +322,7 @@ struct interval batching_share(const struct batching *batching, request_filter *
     bool comes_near = false;
     double count = 0;
     FOR_EACH_REQUEST (request, batching->point) {
-        if (request->stage != STAGE_MEASURE || request->outcome == OUTCOME_ABANDONED)
+        if (request->stage != STAGE_MEASURE || request->is_picked)
             continue;
         count++;
         bool passes = counts(request, context);

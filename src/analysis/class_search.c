@@ -4,12 +4,27 @@
 
 #include "base/memory.h"
 
-enum { FEWEST_IN_A_RETRIAL = 20 };
+enum { FEWEST_IN_A_RETRIAL = 20, FEWEST_FAILURES = 3 };
 
 struct point_rules class_rules_of(const struct point_rules *rules, size_t index) {
     struct point_rules own = *rules;
     own.slo = *slo_of_class(&rules->slo, index);
     return own;
+}
+
+const struct summary *class_failing(const struct summary *point, double max_error_rate) {
+    const struct summary *worst = NULL;
+    double worst_share = 0;
+    for (size_t i = 0; i < point->spec.class_count; i++) {
+        const struct request_counts *counts = &point->classes[i].whole.measured;
+        double share = ratio((double)counts->failed, (double)counts->sent);
+        if (share > worst_share && counts->failed >= FEWEST_FAILURES &&
+            share_interval(share, (double)counts->sent).low > max_error_rate) {
+            worst = &point->classes[i];
+            worst_share = share;
+        }
+    }
+    return worst;
 }
 
 struct summary class_step_of(const struct summary *step, size_t index) {

@@ -6,6 +6,9 @@
 
 /* The rules of one class, with its own SLO. */
 struct point_rules class_rules_of(const struct point_rules *rules, size_t index);
+/* The class with the highest share of failures, among those whose share is surely above
+ * `max_error_rate`; or NULL. */
+const struct summary *class_failing(const struct summary *point, double max_error_rate);
 /* A step as one class's search sees it: the load and the health of the whole, and the goodput of
  * the class. It borrows from `step`. */
 struct summary class_step_of(const struct summary *step, size_t index);

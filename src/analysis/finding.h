@@ -13,6 +13,7 @@
     X(CLIENT_OVERLOADED, .name = "client-overloaded", .blames_client = true)                      \
     X(SERVER_OVERLOADED, .name = "server-overloaded")                                             \
     X(BACKLOG_REMAINED, .name = "backlog-remained")                                               \
+    X(CANCEL_MISSED, .name = "cancel-missed")                                                     \
     X(CANCEL_IGNORED, .name = "cancel-ignored")                                                   \
     X(REQUESTS_STARVED, .name = "requests-starved", .flatters = "left requests waiting")          \
     X(LATENCY_SPIKE, .name = "latency-spike")                                                     \

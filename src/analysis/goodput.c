@@ -33,9 +33,8 @@ static double strain_of(const struct request_record *request, const struct slo *
     return isnan(value_ms) ? 0 : value_ms / ns_to_ms(slo->limits_ns[term->index]);
 }
 
-double goodput_strain(const struct request_record *request, const struct slo *slo, unsigned terms) {
-    if (request->outcome == OUTCOME_ABANDONED)
-        return NAN;
+static double worst_strain(const struct request_record *request, const struct slo *slo,
+                           unsigned terms) {
     double strain = outcome_is_failure(request->outcome) ? INFINITY : 0;
     FOR_EACH_COLUMN (term, IN_SLO)
         if (terms & 1U << term->index)
@@ -43,8 +42,12 @@ double goodput_strain(const struct request_record *request, const struct slo *sl
     return request->outcome == OUTCOME_CANCELLED && strain <= 1 ? NAN : strain;
 }
 
+double goodput_strain(const struct request_record *request, const struct slo *slo, unsigned terms) {
+    return request->is_picked ? NAN : worst_strain(request, slo, terms);
+}
+
 bool goodput_is_good(const struct request_record *request, const void *slo) {
-    return goodput_strain(request, slo, ~0U) <= 1;
+    return request->outcome != OUTCOME_ABANDONED && worst_strain(request, slo, ~0U) <= 1;
 }
 
 bool share_reaches(double share, double needed) { return share >= needed - 1e-12; }
@@ -79,7 +82,7 @@ double goodput_percent(const struct goodput *goodput) {
 static void count_request(struct goodput *goodput, const struct slo_clauses *clauses,
                           const struct request_record *request, double judged[MOST_CLAUSES]) {
     /* Chance alone picked it, so the others stand for it. */
-    if (request->outcome == OUTCOME_ABANDONED)
+    if (request->is_picked)
         return;
     double strain = goodput_strain(request, &goodput->slo, ~0U);
     *(isnan(strain) ? &goodput->unknown : &goodput->measured) += 1;

@@ -26,7 +26,7 @@ double goodput_percent(const struct goodput *goodput);
 bool goodput_is_good(const struct request_record *request, const void *slo);
 /* The largest of the request's latencies among these `terms`, as a share of its limit. Above 1 it
  * misses. Infinite if it failed, and NaN if it was cancelled before it had passed one, or
- * abandoned. */
+ * picked by --cancel. */
 double goodput_strain(const struct request_record *request, const struct slo *slo, unsigned terms);
 /* Whether `share` reaches `needed`, whatever the rounding. */
 bool share_reaches(double share, double needed);

@@ -93,7 +93,7 @@ double *measured_values(const struct point_recording *point, request_value *valu
     size_t seen = 0;
     *count = 0;
     FOR_EACH_REQUEST (request, point) {
-        if (!record_is_measured_ok(request) || seen++ % stride)
+        if (!record_is_sampled(request) || seen++ % stride)
             continue;
         values[*count] = value(figure, request);
         *count += isnan(values[*count]) ? 0 : 1;

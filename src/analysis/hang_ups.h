@@ -8,7 +8,8 @@ enum hang_up_verdict { HANG_UP_UNKNOWN, HANG_UP_STOPPED, HANG_UP_IGNORED };
 /* Of every stage, as the server's counters are. Zeroed, there were none. */
 struct hang_ups {
     int64_t requests;
-    double unread_tokens; /* that they had asked for and not yet got; NaN if that is unknown */
+    int64_t missed;       /* that were picked, but had finished before the hang-up */
+    double unread_tokens; /* that they would still have got; NaN if that is unknown */
     enum hang_up_verdict verdict;
     double wasted_share;  /* of the unread tokens, that the server made all the same; or NaN */
     const char *evidence; /* what the verdict goes by, or why there is none, as a clause */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/class_search.h"
 #include "analysis/fit.h"
 #include "base/memory.h"
 
@@ -26,6 +27,7 @@ static bool broke_down(const struct summary *step, const struct point_rules *rul
     bool is_slow = ending_is_cut_off(step->ending) || step->overloaded ||
                    (step->goodput.measured && misses_slo(step, rules));
     return step->ending == ENDING_REFUSED || step->ending == ENDING_SERVER_LOST ||
+           (rules->max_error_rate > 0 && class_failing(step, rules->max_error_rate)) ||
            (summary_is_invalid(step) && !step->whole.measured.failed && !blames_client(step) &&
             !is_slow);
 }
@@ -78,14 +80,19 @@ static bool is_silent(struct search_steps steps, size_t index, const struct poin
             step_limit(step, &steps.evidence[index], rules) == LIMIT_NONE);
 }
 
-/* The rate at which a step finished requests while it had more than it could take; or NaN. */
-static double capacity_shown(const struct summary *step) {
-    if (blames_client(step) ||
+/* The rate at which a step finished requests while it had more than it could take; or NaN. A
+ * server that is filling puts its work into replies that have yet to end, so it can finish more. */
+static double capacity_shown(const struct summary *step, const struct step_evidence *evidence) {
+    if (blames_client(step) || evidence->is_filling ||
         !(step->overloaded || (queues_beyond_capacity(step) && !ending_is_cut_off(step->ending))))
         return NAN;
     /* With no queue to go by, it must have turned its requests over, and not just filled up. */
     bool has_turned_over = (double)step->whole.measured.ok >= 2 * step->concurrency.mean;
-    double per_s = has_turned_over ? step->rates.achieved_per_s : NAN;
+    /* A few bunched arrivals can end a step on a server that nearly kept up. */
+    bool is_chance =
+        point_spec_is_random(&step->spec) && step->ending != ENDING_COMPLETE &&
+        1 - step->rates.achieved_per_s / step->spec.load < shortfall_by_chance(step) / 2;
+    double per_s = has_turned_over && !is_chance ? step->rates.achieved_per_s : NAN;
     if (step->wait_slope > 0)
         per_s = step->queue.capacity_per_s;
     return per_s > 0 && per_s < step->spec.load ? per_s : NAN;
@@ -106,7 +113,7 @@ static bool is_outdone(struct search_steps steps, double capacity_per_s) {
 static double capacity_of(struct search_steps steps) {
     double sums[2] = {0}, requests[2] = {0}; /* of whole steps, and of the others */
     for (const struct summary *step = steps.points; step < steps.points + steps.count; step++) {
-        double per_s = capacity_shown(step);
+        double per_s = capacity_shown(step, &steps.evidence[step - steps.points]);
         if (isnan(per_s) || is_outdone(steps, per_s))
             continue;
         sums[ending_is_cut_off(step->ending)] += per_s * (double)step->whole.measured.ok;
@@ -155,7 +162,9 @@ static void add_step(struct rung *rung, struct tallies *tallies, const struct su
         tallies->headrooms[i].error += pow(own->independent * own->error, 2);
         tallies->headrooms[i].independent += own->independent;
     }
-    tallies->breaches[TEST_FAILURES] += (double)step->whole.measured.failed;
+    /* `requests` leaves out those that --cancel picked, and the failures do not. */
+    tallies->breaches[TEST_FAILURES] +=
+        ceil((double)step->whole.measured.failed * (1 - step->spec.cancel_share));
     tallies->breaches[TEST_OVERLOAD] += falls_behind(step, evidence, rules) ? requests : 0;
     tallies->broke_down |= broke_down(step, rules);
     tallies->is_swamped |=

@@ -286,18 +286,25 @@ struct neighbours {
     const struct rung *nearest, *failed; /* or NULL */
     int steps;
     double requests;
-    bool has_lower_limit; /* other than the SLO */
+    double overloading_per_s; /* the lowest that overloaded the server twice; or infinite */
+    bool has_lower_limit;     /* other than the SLO */
 };
 
 static struct neighbours neighbours_of(const struct ladder *ladder, double target,
                                        double fitted_per_s) {
-    struct neighbours around = {.has_lower_limit = target > ladder->capacity_per_s};
+    struct neighbours around = {.overloading_per_s = INFINITY,
+                                .has_lower_limit = target > ladder->capacity_per_s};
     for (size_t i = 0; i < ladder->count; i++) {
         const struct rung *rung = &ladder->rungs[i];
         bool has_other_limit = rung->limit != LIMIT_NONE && rung->limit != LIMIT_SLO;
         around.has_lower_limit |= has_other_limit && rung->load <= target;
         if (!around.failed && rung->load > fitted_per_s && rung->failed_steps)
             around.failed = rung;
+        /* The fit learns nothing from those steps. */
+        if (rung->limit == LIMIT_OVERLOAD && rung->failed_steps > 1) {
+            around.overloading_per_s = fmin(around.overloading_per_s, rung->load);
+            continue;
+        }
         if (factor_between(rung->load, target) > near)
             continue;
         around.steps += rung->steps;
@@ -333,6 +340,8 @@ static void answer_from_fit(const struct search *search, struct rate_fit fit,
                      : target;
     if (aim > usable_capacity * search->ladder.capacity_per_s)
         aim = fmax(lowest, tidy(usable_capacity * search->ladder.capacity_per_s, true));
+    if (aim > around.overloading_per_s / (precise * precise))
+        aim = fmax(lowest, tidy(around.overloading_per_s / (precise * precise), true));
     max->next = is_over ? 0 : aim;
     max->next_requests = llround(requests < full / 2 ? full / 2 : full);
     /* With no steps near it, the fit is good only for choosing the next. */

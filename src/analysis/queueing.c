@@ -35,11 +35,12 @@ static double wait_alone_s(struct queueing *queueing, const struct request_recor
                                                  : request->input_tokens)
                                           : request->output_tokens,
                          1);
-    if (!queueing->finished || wait_s < queueing->least_wait_s)
-        queueing->least_wait_s = wait_s;
-    if (!queueing->finished || wait_s / tokens < queueing->least_wait_per_token_s)
-        queueing->least_wait_per_token_s = wait_s / tokens;
-    return fmax(queueing->least_wait_s, tokens * queueing->least_wait_per_token_s);
+    struct least_wait *least = &queueing->least_waits[request->request_class];
+    if (!least->is_known)
+        *least = (struct least_wait){INFINITY, INFINITY, .is_known = true};
+    least->in_all_s = fmin(least->in_all_s, wait_s);
+    least->per_token_s = fmin(least->per_token_s, wait_s / tokens);
+    return fmax(least->in_all_s, tokens * least->per_token_s);
 }
 
 void queueing_add(struct queueing *queueing, const struct request_record *request) {

@@ -19,7 +19,11 @@ struct queueing {
     struct queueing_batch batches[QUEUEING_BATCHES]; /* in the order of finishing */
     int doublings;                                   /* a batch holds 2 to this power */
     int64_t finished, last_done_ns;
-    double least_wait_s, least_wait_per_token_s;
+    /* By class, since one may wait far longer than another with no queue at all. */
+    struct least_wait {
+        double in_all_s, per_token_s;
+        bool is_known;
+    } least_waits[MOST_CLASSES];
     bool is_streamed;
 };
 

@@ -39,7 +39,8 @@ struct arrival {
     int64_t due_ns, done_ns;
     int64_t served_ns;        /* its first output, or else its end */
     double wait_ms, token_ms; /* the wait is infinite if it failed */
-    bool is_cut_off;          /* so its wait is only a lower bound */
+    uint8_t request_class;
+    bool is_cut_off; /* so its wait is only a lower bound */
 };
 
 struct arrivals_by_due {
@@ -65,6 +66,7 @@ static struct arrivals_by_due arrivals_of(const struct point_recording *point) {
                 outcome_is_failure(request->outcome) ? INFINITY
                                                      : ns_to_ms(served_ns - request->start_ns),
                 request->outcome == OUTCOME_OK ? figure_of(FIGURE_TPOT, request) : NAN,
+                request->request_class,
                 request->outcome == OUTCOME_CANCELLED};
     }
     qsort(all.items, all.count, sizeof *all.items, by_due);
@@ -181,7 +183,7 @@ static bool has_cleared_in_pause(const struct summary *next, const struct summar
 
 static struct recovery recovery_after(const struct summary *summary, const struct summary *burst,
                                       const struct summary *reference,
-                                      const struct arrivals_by_due *all) {
+                                      const struct arrivals_by_due *all, struct limits limits) {
     const struct summary *next = burst + 1, *last = next, *rise = burst,
                          *final = &summary->segments[summary->segment_count - 1];
     while (last < final && peak_of(last + 1) <= fmax(peak_of(next), peak_of(reference)))
@@ -191,7 +193,6 @@ static struct recovery recovery_after(const struct summary *summary, const struc
     const struct arrival *from = all->items + first_due_from(all, rise->window_start_ns),
                          *after = all->items + first_due_from(all, burst->window_end_ns),
                          *end = all->items + first_due_from(all, last->window_end_ns);
-    struct limits limits = limits_of(reference);
     struct turn turn = turn_of(after, end, limits);
     if (!is_disturbed(from, turn.first_usual, limits))
         return (struct recovery){.verdict = RECOVERY_UNDISTURBED};
@@ -213,6 +214,38 @@ static struct recovery recovery_after(const struct summary *summary, const struc
                                                                                : RECOVERY_NEVER};
 }
 
+static bool is_graver(struct recovery one, struct recovery than) {
+    if (one.verdict == RECOVERY_UNDISTURBED || than.verdict == RECOVERY_UNDISTURBED)
+        return one.verdict != RECOVERY_UNDISTURBED;
+    /* A rare class may have too few requests to show its recovery, or to place it. */
+    if (than.verdict != RECOVERY_TIMED || one.verdict == RECOVERY_UNSEEN)
+        return false;
+    return one.verdict != RECOVERY_TIMED || one.interval.low > than.interval.high;
+}
+
+/* What is usual for a class of long prompts would hide a slow spell in the others, so each class
+ * is also held to its own reference. */
+static struct recovery slowest_recovery(const struct summary *summary, const struct summary *burst,
+                                        const struct summary *reference,
+                                        const struct arrivals_by_due *all) {
+    struct recovery slowest = recovery_after(summary, burst, reference, all, limits_of(reference));
+    struct arrivals_by_due own = {alloc_zeroed(all->count + 1, sizeof *own.items), 0};
+    for (size_t index = 0; index < reference->spec.class_count; index++) {
+        const struct summary *usual = &reference->classes[index];
+        if (usual->whole.measured.ok < FEWEST_IN_REFERENCE)
+            continue;
+        own.count = 0;
+        for (size_t i = 0; i < all->count; i++)
+            if (all->items[i].request_class == index)
+                own.items[own.count++] = all->items[i];
+        struct recovery recovery =
+            recovery_after(summary, burst, reference, &own, limits_of(usual));
+        slowest = is_graver(recovery, slowest) ? recovery : slowest;
+    }
+    free(own.items);
+    return slowest;
+}
+
 void recoveries_find(struct summary *summary, const struct point_recording *point) {
     const struct rate_plan *plan = &point->spec.rate_plan;
     struct arrivals_by_due all = arrivals_of(point);
@@ -225,7 +258,7 @@ void recoveries_find(struct summary *summary, const struct point_recording *poin
             break;
         }
         const struct summary *reference = reference_for(summary, burst);
-        burst->recovery = reference ? recovery_after(summary, burst, reference, &all)
+        burst->recovery = reference ? slowest_recovery(summary, burst, reference, &all)
                                     : (struct recovery){.verdict = RECOVERY_NO_REFERENCE};
         burst->recovery.reference = reference ? reference->spec.segment : 0;
     }

@@ -47,7 +47,7 @@ static void measure_startup(struct result *result, const struct point_recording 
 static void check_model(const struct server_facts *server, struct findings *findings) {
     if (server->unlisted_model)
         findings_raise(findings, CHECK_MODEL_UNLISTED, WARNING,
-                       "The server does not list the model %.200s, yet it answered, so %s%.200s. "
+                       "The server does not list the model %.200s, so %s%.200s. "
                        "Give --model a name from its /v1/models.",
                        server->unlisted_model,
                        server->model ? "every figure is taken to be of its only one, "

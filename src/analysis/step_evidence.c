@@ -49,6 +49,21 @@ static double least_wait_slope(const struct point_recording *point) {
     return slope - 3 * sqrt(ratio(unexplained, (count - 2) * spread));
 }
 
+/* A full server begins a reply only as it ends another. */
+static bool is_filling(const struct point_recording *point) {
+    const double most_excess = 1.1, by_chance = 2;
+    int64_t to_ns = point->window_end_ns, from_ns = (point->window_start_ns + to_ns) / 2;
+    double begun = 0, ended = 0;
+    FOR_EACH_REQUEST (request, point) {
+        if (!request->first_ns)
+            continue;
+        begun += request->first_ns > from_ns && request->first_ns <= to_ns;
+        ended += request->outcome != OUTCOME_CANCELLED && request->done_ns > from_ns &&
+                 request->done_ns <= to_ns;
+    }
+    return begun > most_excess * ended + by_chance;
+}
+
 static int by_time(const void *one, const void *other) {
     double one_s = ((const struct step_arrival *)one)->at_s,
            other_s = ((const struct step_arrival *)other)->at_s;
@@ -68,7 +83,7 @@ static void keep_arrivals(struct step_evidence *evidence, const struct point_rec
         struct step_arrival arrival = {
             ns_to_s(request->start_ns - point->start_ns),
             .is_judged = request->stage == STAGE_MEASURE && request->request_class == of_class &&
-                         request->start_ns < cut_ns && request->outcome != OUTCOME_ABANDONED};
+                         request->start_ns < cut_ns && !request->is_picked};
         for (size_t i = 0; arrival.is_judged && i < clauses->count; i++)
             if (goodput_strain(request, slo, clauses->items[i].terms) > 1)
                 arrival.missed |= (uint8_t)(1U << i);
@@ -91,11 +106,13 @@ static void weigh_class(struct step_evidence *evidence, const struct point_recor
 struct step_evidence step_evidence_of(const struct point_recording *point,
                                       const struct point_rules *rules, double concurrency) {
     struct step_evidence evidence = {
-        .least_wait_slope = point->spec.kind == LOAD_RATE ? least_wait_slope(point) : NAN};
+        .least_wait_slope = point->spec.kind == LOAD_RATE ? least_wait_slope(point) : NAN,
+        .is_filling = is_filling(point)};
     if (!point->spec.class_count)
         weigh_class(&evidence, point, rules, 0, concurrency);
     for (size_t i = 0; i < point->spec.class_count; i++) {
-        struct step_evidence own = {.least_wait_slope = evidence.least_wait_slope};
+        struct step_evidence own = {.least_wait_slope = evidence.least_wait_slope,
+                                    .is_filling = evidence.is_filling};
         weigh_class(&own, point, rules, i, concurrency);
         APPEND(evidence.classes, evidence.class_count) = own;
     }

@@ -22,6 +22,8 @@ struct step_evidence {
     /* At a rate, the least that the waits rose per unit of time, allowing for noise; or NaN. Behind
      * a queue it is arrivals / capacity - 1. */
     double least_wait_slope;
+    bool is_filling; /* in the later half of its window, the server began more replies than it ended
+                      */
     struct step_arrival *arrivals; /* of every stage, in order; only if they are random */
     size_t arrival_count;
     struct step_evidence *classes; /* of a mix, each by its own SLO */

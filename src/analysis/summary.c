@@ -365,8 +365,9 @@ enum slo_verdict summaries_verdict(const struct summary *const *repeats, size_t 
                 all.clause_shares[clause] += part->goodput.clause_shares[clause] / (double)count;
         }
         enum slo_verdict own = goodput_verdict(&all, attainment);
-        /* A rare class may have had no turn. */
-        if (own == SLO_MISSED && !all.measured && (spec->class_count || *spec->class_name))
+        /* A rare class may have had no turn, and --cancel may have picked every request. */
+        if (own == SLO_MISSED && !all.measured &&
+            (spec->class_count || *spec->class_name || spec->cancel_share > 0))
             own = SLO_UNKNOWN;
         if (own == SLO_MISSED)
             return SLO_MISSED;

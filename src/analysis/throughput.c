@@ -156,10 +156,11 @@ double idle_in_tails_s(const struct point_recording *point) {
 
 struct arrival_rates arrival_rates_of(const struct point_recording *point) {
     struct arrival_rates rates = {0};
-    int64_t first_ns = point->window_start_ns, last_ns = first_ns, succeeded = 0;
+    int64_t first_ns = point->window_start_ns, last_ns = first_ns, succeeded = 0, begun = 0;
     FOR_EACH_REQUEST (request, point) {
         if (request->stage == STAGE_MEASURE) {
             rates.arrived++;
+            begun += !request->session || request->session == request->id;
             last_ns = max_i64(last_ns, request->start_ns);
         }
     }
@@ -168,13 +169,14 @@ struct arrival_rates arrival_rates_of(const struct point_recording *point) {
         succeeded += (request->outcome == OUTCOME_OK || request->outcome == OUTCOME_ABANDONED) &&
                      is_in_window(point, request->done_ns);
     rates.offered_per_s = ratio((double)(rates.arrived - 1), ns_to_s(last_ns - first_ns));
-    if (point->spec.rate_plan.count)
-        rates.offered_per_s = ratio((double)rates.arrived,
-                                    ns_to_s(min_i64(rate_plan_duration_ns(&point->spec.rate_plan),
-                                                    point->window_end_ns - first_ns)));
     rates.achieved_per_s = ratio((double)succeeded, ns_to_s(point->window_end_ns - first_ns));
     /* Few long sessions begin or end within a window, so their requests stand for them. */
     rates.offered_per_s /= fmax(point->spec.session_requests, 1);
     rates.achieved_per_s /= fmax(point->spec.session_requests, 1);
+    /* In a rate plan they do not, since a session's requests fall in later segments. */
+    if (point->spec.rate_plan.count)
+        rates.offered_per_s =
+            ratio((double)begun, ns_to_s(min_i64(rate_plan_duration_ns(&point->spec.rate_plan),
+                                                 point->window_end_ns - first_ns)));
     return rates;
 }

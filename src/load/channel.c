@@ -132,6 +132,18 @@ static void take_media(struct channel *channel) {
     }
 }
 
+/* A stream tells its count only at its end, and an event may hold several tokens. */
+static int32_t tokens_so_far(const struct channel *channel) {
+    const struct reply *reply = &channel->reply;
+    const struct worker *worker = channel->worker;
+    size_t index = channel->dispatch.record.request_class;
+    double words = 0,
+           scale = ratio(worker->streamed[index].tokens, worker->streamed[index].estimate);
+    for (size_t i = 0; i < reply->sequence_count; i++)
+        words += (double)reply->sequences[i].all.text.words;
+    return (int32_t)fmin(fmax(words, (double)reply->token_estimate * fmax(scale, 1)), INT32_MAX);
+}
+
 static void complete_record(struct channel *channel, int64_t done_ns) {
     const struct client *client = &channel->client;
     const struct reply *reply = &channel->reply;
@@ -149,6 +161,8 @@ static void complete_record(struct channel *channel, int64_t done_ns) {
 
     record->connect_ns = client->sent_ns && client->exchanges == 1 ? client->connect_ns : 0;
     take_counts(record, reply);
+    if (reply->outcome == OUTCOME_ABANDONED && record->estimated)
+        record->output_tokens = tokens_so_far(channel);
     take_media(channel);
     record->shared_tokens +=
         request_spec_shared_text_tokens(&channel->dispatch.spec, record->input_tokens);
@@ -223,7 +237,9 @@ static void stop_waiting_for_the_end(struct channel *channel, int64_t at_ns) {
 
 static bool hangs_up(const struct channel *channel) {
     int32_t tokens = channel->dispatch.hang_up_tokens;
-    return tokens && channel->reply.token_estimate >= tokens && !reply_is_finished(&channel->reply);
+    return tokens &&
+           tokens_so_far(channel) >= tokens * max_i64((int64_t)channel->reply.sequence_count, 1) &&
+           !reply_is_finished(&channel->reply);
 }
 
 static void on_read(void *owner, const struct arrival *arrival) {

@@ -264,6 +264,7 @@ struct decision scheduler_start_in(struct scheduler *scheduler, struct worker_pa
             : hang_up_tokens(scheduler->point->spec.cancel_share,
                              scheduler->settings.seed + (uint64_t)scheduler->settings.shard.index,
                              scheduler->drawn[request->stage] - 1, request);
+    request->is_picked = dispatch->hang_up_tokens > 0;
     begin_flight(scheduler, dispatch, prompt_tokens, opener_tokens > 0, now_ns);
     scheduler->in_flight_by_replica[dispatch->replica]++;
     scheduler->in_flight++;

@@ -111,6 +111,11 @@ void worker_finish(struct worker *worker, struct channel *channel) {
     if (request->outcome != OUTCOME_OK)
         return;
     worker->estimated_tokens += reply->token_estimate;
+    if (reply->token_estimate && !request->skipped_tokens) {
+        worker->streamed[request->request_class].tokens +=
+            request->output_tokens - request->hidden_tokens;
+        worker->streamed[request->request_class].estimate += (double)reply->token_estimate;
+    }
     if (reply->token_estimate)
         worker->counted_tokens += request->output_tokens;
     else

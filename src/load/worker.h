@@ -24,6 +24,11 @@ struct worker {
     bool is_connecting; /* for the barrier */
 
     int64_t estimated_tokens, counted_tokens; /* of the streamed replies that succeeded */
+    /* By class, of the same replies: the tokens that their streams held, and what we had estimated.
+     */
+    struct {
+        double tokens, estimate;
+    } streamed[MOST_CLASSES];
     int64_t whole_reply_tokens, shown_tokens;
     int64_t recent_gap_ns;
     bool bodies_stay_open;     /* a reply has settled and not ended, and none has ended since */

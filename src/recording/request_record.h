@@ -68,6 +68,7 @@ struct request_record {
     bool is_json, is_not_json; /* neither, if there was no schema to follow */
     bool estimated, resent, interferes;
     bool has_other_steps;   /* than decoding, such as a tool that the server ran */
+    bool is_picked;         /* by --cancel, although it may have ended before the hang-up */
     bool repeats_media;     /* the server had been sent its row's files before */
     bool has_untimed_audio; /* which audio_ns leaves out, since its length is unknown */
     bool ends_session;      /* it was the last to end, and all of its session succeeded */
@@ -79,6 +80,12 @@ struct request_record request_record_new(enum stage stage);
 
 static inline bool record_is_measured_ok(const struct request_record *request) {
     return request->stage == STAGE_MEASURE && request->outcome == OUTCOME_OK;
+}
+
+/* Of the requests that --cancel picked, only the short and the failed end by themselves. Latencies,
+ * lengths and attainment therefore leave out all of them, and the others stand for them. */
+static inline bool record_is_sampled(const struct request_record *request) {
+    return record_is_measured_ok(request) && !request->is_picked;
 }
 
 /* A whole reply's only output is its last. */

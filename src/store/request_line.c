@@ -71,6 +71,7 @@ static const struct field {
     FIELD("burst_gaps", burst_gaps, COUNT, true),
     FIELD("choices", choices, SMALL, true),
     FIELD("overlapped", overlapped, FLAG, true),
+    FIELD("picked", is_picked, FLAG, true),
     FIELD("skipped_tokens", skipped_tokens, COUNT, true),
     FIELD("reuses", reuses, ID, true),
     FIELD("cycle_ms", cycle_ns, SPAN, true),

@@ -10,7 +10,7 @@ from pytest import approx
 
 from support.harness import free_port, wait_for
 from support.mock import Mock
-from support.replies import asked_tokens, document
+from support.replies import DONE, Case, asked_tokens, document, tokens, usage
 
 # Two slots and replies of 100 ms serve 20 requests per second.
 ENGINE = "--slots 2 --step-cost 10ms --batch-cost 0us --prefill-cost 0us --overhead 0ms"
@@ -168,8 +168,8 @@ class Deaf(Mock):
     def _answer(self, request):
         if request.path != "/metrics":
             return super()._answer(request)
-        tokens = sum(asked_tokens(r.body) for r in self.requests if r.generates)
-        page = f"vllm:generation_tokens_total {tokens}\n"
+        made = sum(asked_tokens(r.body) for r in self.requests if r.generates)
+        page = f"vllm:generation_tokens_total {made}\n"
         return document(page, content_type="text/plain")
 
 
@@ -179,6 +179,21 @@ def test_a_server_that_goes_on_is_found_out(dyno, mock):
     assert run.checks == {"cancel-ignored"}
     hang_ups = run.point["hang_ups"]
     assert (hang_ups["server_stopped"], hang_ups["wasted_share"]) == (False, approx(1))
+
+
+def test_a_stream_of_several_tokens_per_event_is_cut_too(dyno, mock):
+    def five_at_a_time(request):
+        asked = asked_tokens(request.body)
+        events = tokens(request.api, max(asked // 5, 1), text="the" * 5, start=1, gap=5)
+        last = events[-1][0]
+        return Case("blocks", request.api, [*events, (last, usage(asked, 16)), (last, DONE)])
+
+    flags = CANCELLING.replace("--warmup 0", "--warmup 1s")
+    run = dyno.run(mock(five_at_a_time).url, flags).succeeded()
+    assert run.point["requests"]["abandoned"] == 10
+    for request in run.lines("requests.jsonl"):
+        if (request["stage"], request["outcome"]) == ("measure", "abandoned"):
+            assert request["picked"] and request["output_tokens"] == 5 * request["events"]
 
 
 def test_without_metrics_there_is_no_telling(dyno, mock):

@@ -156,7 +156,60 @@ TEST(the_audit_goes_by_the_counter_or_the_gauge_or_says_that_it_cannot) {
     rig_fini(&rig);
 }
 
-RUN_TESTS(CASE(the_share_is_spread_evenly_and_follows_the_seed),
+static void fail_one_in_five(struct rig *rig, struct rig_request *request) {
+    (void)rig;
+    if (request->number % 5 == 4)
+        request->answer = (struct rig_answer){NS_PER_MS, .outcome = OUTCOME_HTTP};
+}
+
+TEST(failures_weigh_no_more_in_attainment_for_the_hang_ups) {
+    struct rig rig = rig_cancelling(0.5, LOAD_RATE);
+    rig.spec.measure.requests = 2000;
+    rig.rules = (struct point_rules){.max_error_rate = 0.5, .slo.limits_ns[0] = NS_PER_S};
+    rig.script = fail_one_in_five;
+    rig_run(&rig);
+    assert_int_equal(rig.summary.whole.measured.failed, 400);
+    assert_near(rig.summary.goodput.attainment, 0.8, 0.03);
+    assert_near((rig.summary.attainment_interval.low + rig.summary.attainment_interval.high) / 2,
+                0.8, 0.04);
+    rig_fini(&rig);
+}
+
+static void end_every_other_early(struct rig *rig, struct rig_request *request) {
+    (void)rig;
+    request->job.output_tokens = request->number % 4 < 2 ? 4 : 50;
+}
+
+TEST(replies_that_end_before_their_hang_up_do_not_shorten_the_rest) {
+    struct rig rig = rig_cancelling(0.5, LOAD_RATE);
+    rig.script = end_every_other_early;
+    rig_run(&rig);
+    assert_near(summary_figure(&rig.summary, FIGURE_OUTPUT_TOKENS), 27, 0.5);
+    assert_true(findings_contain(&rig.summary.findings, CHECK_CANCEL_MISSED));
+    rig_fini(&rig);
+}
+
+static void end_at_half(struct rig *rig, struct rig_request *request) {
+    (void)rig;
+    request->job.output_tokens = 25;
+}
+
+TEST(unread_tokens_end_where_the_replies_do) {
+    struct rig rig = rig_cancelling(0.5, LOAD_RATE);
+    rig.script = end_at_half;
+    rig_run(&rig);
+    double unread = 0;
+    FOR_EACH_REQUEST (request, rig.point)
+        unread += 25 - request->output_tokens;
+    assert_true(unread > 500);
+    assert_near(rig.summary.hang_ups.unread_tokens, unread, 0.02 * unread);
+    rig_fini(&rig);
+}
+
+RUN_TESTS(CASE(failures_weigh_no_more_in_attainment_for_the_hang_ups),
+          CASE(replies_that_end_before_their_hang_up_do_not_shorten_the_rest),
+          CASE(unread_tokens_end_where_the_replies_do),
+          CASE(the_share_is_spread_evenly_and_follows_the_seed),
           CASE(the_other_requests_figures_stay_as_they_were),
           CASE(hanging_up_does_not_make_a_busy_server_look_overloaded),
           CASE(a_session_goes_on_after_its_user_hangs_up),

@@ -225,7 +225,47 @@ TEST(a_search_at_random_arrivals_finds_the_limit_of_a_small_class) {
     result_fini(&search.result);
 }
 
-RUN_TESTS(CASE(shares_hold_over_every_short_stretch_and_on_every_replica),
+/* These seeds meet overloaded steps in which the engine is still filling. Its limit is about 12.4.
+ */
+TEST(a_server_that_is_filling_does_not_show_its_capacity) {
+    static const uint64_t seeds[] = {4, 11, 62, 76};
+    struct slo slos[] = {slo_of("chat", "ttft", 5000), slo_of("rag", "ttft", 900)};
+    for (size_t i = 0; i < COUNT_OF(seeds); i++) {
+        struct search_rig search = {.step = chat_and_rag(LOAD_RATE, 0, 0),
+                                    .limits = {true, .highest = 1000}};
+        search.step.rules =
+            (struct point_rules){.slo = {.classes = slos, .class_count = 2}, .attainment = 0.95};
+        assert_near(search_rig_run(&search, seeds[i])->value, 12.4, 1.8);
+        result_fini(&search.result);
+    }
+}
+
+static void fail_second_class(struct rig *rig, struct rig_request *request) {
+    (void)rig;
+    if (request->dispatch.record.request_class)
+        request->answer = (struct rig_answer){NS_PER_MS, .outcome = OUTCOME_HTTP};
+}
+
+TEST(a_small_class_cannot_fail_within_the_allowance_of_the_whole) {
+    struct rig rig =
+        rig_of(LOAD_RATE, 50, 500, class_of("a", 0.97, 32, 20), class_of("b", 0.03, 32, 20));
+    struct slo slos[] = {slo_of("a", "ttft", 100), {.class_name = "b"}};
+    rig.rules = (struct point_rules){
+        .slo = {.classes = slos, .class_count = 2}, .attainment = 0.95, .max_error_rate = 0.1};
+    rig.script = fail_second_class;
+    struct search_rig search = {.step = rig, .limits = {true, .lowest = 20, .highest = 50}};
+    rig_run(&rig);
+    assert_true(summary_is_invalid(&rig.summary));
+    assert_non_null(strstr(rig_message(&rig, CHECK_REQUESTS_FAILED), "In the class b"));
+    rig_fini(&rig);
+    const struct max_load *max = search_rig_run(&search, 1);
+    assert_true(isnan(max->value) && max->limit == LIMIT_FAILURES);
+    result_fini(&search.result);
+}
+
+RUN_TESTS(CASE(a_server_that_is_filling_does_not_show_its_capacity),
+          CASE(a_small_class_cannot_fail_within_the_allowance_of_the_whole),
+          CASE(shares_hold_over_every_short_stretch_and_on_every_replica),
           CASE(openers_are_what_a_running_server_would_hold),
           CASE(each_class_has_its_own_figures_and_a_small_one_can_miss_for_all),
           CASE(unlike_classes_raise_no_findings_and_their_intervals_hold),

@@ -304,7 +304,46 @@ TEST(a_plan_that_is_cut_has_the_segments_that_it_reached) {
     }
 }
 
-RUN_TESTS(CASE(a_plan_is_read_back_as_it_is_printed), CASE(a_bad_plan_is_refused_with_its_fault),
+/* The first class is slow from 10 s to 18 s, and yet quicker than the second always is. */
+static void slow_the_quick_class(struct rig *rig, struct rig_request *request) {
+    double at_s = 0;
+    for (size_t i = 0; i < rig->sent_count && at_s == 0; i++)
+        if (rig->sent[i].stage == STAGE_MEASURE)
+            at_s = ns_to_s(rig->now_ns - rig->sent[i].start_ns);
+    int64_t ttft_ms = request->dispatch.record.request_class ? 2000
+                      : at_s > 10 && at_s < 18               ? 900
+                                                             : 50;
+    request->answer = (struct rig_answer){ttft_ms * NS_PER_MS, .gap_ns = 10 * NS_PER_MS};
+}
+
+TEST(a_slow_class_does_not_hide_the_recovery_of_a_quick_one) {
+    struct rig rig = rig_for("10:10s,40:5s,10:20s", INFINITY);
+    struct class_spec classes[] = {
+        {.name = "a", .share = 0.5, .turns = 1, .lengths = rig.spec.lengths},
+        {.name = "b", .share = 0.5, .turns = 1, .lengths = rig.spec.lengths}};
+    point_spec_set_classes(&rig.spec, classes, 2);
+    rig.script = slow_the_quick_class;
+    rig_run(&rig);
+    assert_int_equal(recovery_of(&rig, 1)->verdict, RECOVERY_TIMED);
+    assert_near(recovery_of(&rig, 1)->time_s, 3, 0.5);
+    assert_false(rig.summary.segments[0].overloaded);
+    rig_fini(&rig);
+}
+
+TEST(a_segment_offers_the_sessions_that_begin_in_it) {
+    struct rig rig = rig_for("1:10s,5:4s,0:10s", INFINITY);
+    rig.spec.turns = 4;
+    rig.spec.think_ns = 3 * NS_PER_S;
+    rig_run(&rig);
+    static const double offered_per_s[] = {1, 5, 0};
+    for (size_t i = 0; i < COUNT_OF(offered_per_s); i++)
+        assert_near(rig.summary.segments[i].rates.offered_per_s, offered_per_s[i], 0.11);
+    rig_fini(&rig);
+}
+
+RUN_TESTS(CASE(a_slow_class_does_not_hide_the_recovery_of_a_quick_one),
+          CASE(a_segment_offers_the_sessions_that_begin_in_it),
+          CASE(a_plan_is_read_back_as_it_is_printed), CASE(a_bad_plan_is_refused_with_its_fault),
           CASE(each_segment_offers_just_its_rate_whatever_the_shape_workers_and_replicas),
           CASE(a_ramp_is_a_straight_line_and_keeps_the_shape_of_its_gaps),
           CASE(recovery_is_the_drain_time_of_the_queue),
