@@ -11,6 +11,7 @@ from support import dialects
 from support.dialects import APIS, CACHED, ERRORS, PROMPT, stream, whole
 from support.harness import SMALL, free_port
 from support.lockstep import assert_timed_at, assert_tpot
+from support.replay import unhindered
 from support.replies import Case, document, ending, event, refusal
 
 THREE = f"--concurrency 1 --requests 3 --warmup 0 --window whole {SMALL}"
@@ -420,7 +421,7 @@ def test_the_gate_holds_the_share_and_the_schema(dyno, mock):
     def run(texts, schema):
         path = saved(dyno, schema, name=f"schema{len(dyno.started)}.json")
         flags = f"--schema {path} {THREE.replace('--requests 3', '--requests 40')} --repeats 2"
-        return dyno.run(mock(saying(texts)).url, flags).succeeded().folder
+        return unhindered(dyno, dyno.run(mock(saying(texts)).url, flags).succeeded()).folder
 
     good, same = run(["{}"], SCHEMA), run(["{}"], ASKED["chat"])
     compare = "compare {} {} --gate json".format

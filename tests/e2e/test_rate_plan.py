@@ -10,6 +10,7 @@ from pytest import approx
 
 from support.harness import free_port, wait_for
 from support.mock import Mock
+from support.replay import unhindered
 from support.replies import DONE, Case, asked_tokens, document, tokens, usage
 
 # Two slots and replies of 100 ms serve 20 requests per second.
@@ -77,13 +78,10 @@ def test_the_gate_finds_the_segment_that_got_slower(dyno, mock):
         return mock(lambda r: r.plain(ttft_ms=slow_ms if r.number >= 40 else 30)).url
 
     flags = "--rate-plan 40:1s,20:0.5s --warmup 0 --lengths 16:8 --power none"
-    before, after = (dyno.run(server(ms), flags).succeeded() for ms in (30, 600))
+    before, after = (unhindered(dyno, dyno.run(server(ms), flags).succeeded()) for ms in (30, 600))
     compared = dyno(
         f"compare {before.folder} {after.folder} --gate ttft_ms.p50 --tolerance 300% --json"
     )
-    if before.invalid_checks or after.invalid_checks:
-        assert compared.status == 3
-        return
     verdicts = {row["point"]: row["verdict"] for row in json.loads(compared.stdout)["rows"]}
     label = before.point["label"]
     assert compared.status == 1
