@@ -151,7 +151,9 @@ static bool read_path(const char *source, const char *beside, struct buf *bytes,
               (S_ISREG(status.st_mode) && status.st_size <= MOST_FILE_BYTES) ||
               fail(err, "%.200s is not a plain file of up to 256 MiB; mend the path", path);
     ok = ok && (files_read(path, 0, MOST_FILE_BYTES, bytes) ||
-                fail(err, "cannot read %.200s: %s; give a path from the data set's own folder",
+                fail(err,
+                     "cannot read the image or audio file %.200s: %s; give a path from the data "
+                     "set's own folder",
                      path, strerror(errno)));
     free(path);
     return ok;
