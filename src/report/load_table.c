@@ -251,8 +251,10 @@ static void add_load(const struct point_spec *spec, struct buf *out) {
         buf_printf(out, "%d: ", spec->segment);
         segment_add_rates(spec->rate_plan.segments, out);
         buf_printf(out, " for %.6g s", ns_to_s(spec->rate_plan.segments->duration_ns));
+    } else if (spec->rate_plan.count) {
+        buf_printf(out, "%s on average", text_figure(spec->load).text);
     } else {
-        buf_printf(out, spec->rate_plan.count ? "%.3g on average" : "%.10g", spec->load);
+        buf_printf(out, "%.10g", spec->load);
     }
 }
 

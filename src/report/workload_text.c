@@ -109,8 +109,9 @@ static void add_reason(const struct result *result, struct buf *out) {
         buf_printf(out, "%lld of %lld requests failed.", (long long)failed->whole.measured.failed,
                    (long long)failed->whole.measured.sent);
     else if (failed->spec.load > result->max_load.capacity_per_s)
-        buf_printf(out, "the server's backlog keeps growing: it finishes about %.3g%s.",
-                   result->max_load.capacity_per_s, load_words_of(&failed->spec)->many);
+        buf_printf(out, "the server's backlog keeps growing: it finishes about %s%s.",
+                   text_figure(result->max_load.capacity_per_s).text,
+                   load_words_of(&failed->spec)->many);
     else if (limit == LIMIT_OVERLOAD)
         buf_add_text(out, "the server's backlog kept growing.");
     else {
