@@ -370,7 +370,7 @@ void vllm_write_summary(const json_t *exported, struct buf *out) {
         if (strcmp(lines[i][1], "rtfx") != 0 || json_number_at(exported, "rtfx") > 0)
             add_line(out, lines[i][0], json_object_get(exported, lines[i][1]));
         else if (json_is_null(json_object_get(exported, "rtfx")))
-            buf_printf(out, "%-40s unknown: it needs WAV or FLAC\n", lines[i][0]);
+            buf_printf(out, "%-40s unknown: it needs WAV, FLAC or MP3\n", lines[i][0]);
     for (size_t i = 0; i < COUNT_OF(latencies); i++)
         add_latency_lines(out, exported, &latencies[i]);
     if (json_at(exported, speculation[0][1]))

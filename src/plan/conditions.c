@@ -8,6 +8,13 @@ static bool cuts_rows(const struct plan *plan) {
     return plan->workload.lengths.count && plan->workload.lengths.items->input.max;
 }
 
+static bool asks_only_one_token(const struct plan *plan) {
+    for (size_t i = 0; i < plan->workload.lengths.count; i++)
+        if (plan->workload.lengths.items[i].output.max != 1)
+            return false;
+    return plan->workload.lengths.count > 0;
+}
+
 static bool has_meter(const struct plan *plan) {
     return plan->power.sources.is_auto || plan->power.sources.count;
 }
@@ -72,6 +79,8 @@ CONDITION(with_own_lengths, "on prompts that keep their own length", false,
           !cuts_rows(plan) || plan->workload.repeat_word);
 CONDITION(with_cut_rows, "with --input-tokens, which joins and cuts the rows", false,
           cuts_rows(plan));
+CONDITION(with_one_token, "on replies of one token, which are never part-way", false,
+          plan->load.cancel_share > 0 && asks_only_one_token(plan));
 CONDITION(with_even_gaps, "on constant arrivals", false, isinf(plan->load.arrival_shape));
 
 /* NULL if the option is not given, or is a switch that is turned off. */

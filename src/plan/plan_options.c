@@ -87,7 +87,7 @@ static const struct option rows[] = {
      .displaced_by = "concurrency batch", .misplaced = &if_closed_loop,
      .help = "At a rate: the most in flight. Waiting for a turn counts as latency."},
     {"cancel", "SHARE", &cancel_type, AT(load.cancel_share), .excludes = "batch scenario",
-     .misplaced = &if_unstreamed,
+     .misplaced = &if_unstreamed, .idle = &with_one_token,
      .help = "Hang up on this share of the requests, part-way through their replies."},
 
     {.help = "Traces", .only_for = COMMAND_RUN},

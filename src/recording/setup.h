@@ -21,6 +21,7 @@ struct server_facts {
 struct data_facts {
     const char *file, *kind; /* NULL for synthetic prompts */
     int64_t rows, empty_rows, rows_over_context;
+    int64_t lengthened_rows; /* of a trace, whose images alone fill their recorded length */
     /* Of sessions, which are then its rows: their requests, and the pauses over --max-pause. */
     int64_t session_requests, cut_pauses;
     bool is_cut; /* the rest of the file was not read */

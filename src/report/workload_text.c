@@ -32,6 +32,11 @@ void data_text_add(const struct data_facts *data, struct buf *out) {
         buf_printf(out, ", with times read as %s",
                    strcmp(data->time_unit, "s") ? data->time_unit : "seconds");
     buf_add_text(out, ".");
+    if (data->lengthened_rows > 0)
+        buf_printf(out,
+                   " %lld had to be longer than recorded to hold their images, so the load is "
+                   "heavier than the trace's; lower --image-size.",
+                   (long long)data->lengthened_rows);
 }
 
 void data_text_add_ignored(const struct data_facts *data, struct buf *out) {

@@ -179,15 +179,23 @@ static bool prepare_prompts(const struct fitting *fitting, struct error *err) {
     return ok;
 }
 
+static bool hold_media(const struct scripts *scripts) {
+    for (size_t i = 0; i < scripts->message_count; i++) {
+        struct span parts = scripts_text(scripts, scripts->messages[i].parts);
+        if (record_media_count_parts(parts, PART_IMAGE) ||
+            record_media_count_parts(parts, PART_AUDIO))
+            return true;
+    }
+    return false;
+}
+
 static void announce_data(const struct workload *workload) {
     struct data_facts data = workload_facts(workload);
     struct buf text = {0};
     data_text_add(&data, &text);
     data_text_add_ignored(&data, &text);
     data_facts_fini(&data);
-    struct span recorded = buf_span(&workload->scripts.text);
-    if (record_media_count_parts(recorded, PART_IMAGE) ||
-        record_media_count_parts(recorded, PART_AUDIO))
+    if (hold_media(&workload->scripts))
         console_say("warning: the sessions hold images or audio, which no salt changes, so the "
                     "server's media caches may serve them whenever a session is replayed");
     if (workload->trace.unit && !workload->options->trace_unit)

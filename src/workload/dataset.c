@@ -48,8 +48,16 @@ static void note_media(struct dataset_builder *builder, const struct dataset_row
     }
     builder->row_first_attachment = dataset->attachment_count;
     if (row->form != FORM_TEXT) {
-        counts[PART_IMAGE] = record_media_count_parts(dataset_text(dataset, row), PART_IMAGE);
-        counts[PART_AUDIO] = record_media_count_parts(dataset_text(dataset, row), PART_AUDIO);
+        /* Only the messages count, since a tool or a schema may have a field named image_url. */
+        struct span messages = dataset_text(dataset, row);
+        struct buf body = {0};
+        if (row->form == FORM_BODY) {
+            buf_printf(&body, "{%.*s}", (int)messages.len, messages.at);
+            messages = json_member_among(buf_span(&body), "messages input");
+        }
+        counts[PART_IMAGE] = record_media_count_parts(messages, PART_IMAGE);
+        counts[PART_AUDIO] = record_media_count_parts(messages, PART_AUDIO);
+        buf_fini(&body);
     }
     details->media_files = counts[PART_IMAGE] + counts[PART_AUDIO];
     details->untimed_audio_files = counts[PART_AUDIO] - timed;

@@ -206,15 +206,22 @@ static bool add_part(struct draft *draft, struct span part) {
     struct span type = text_in(part, "type");
     if (json_member_among(part, "cache_control").len)
         script_ignore(draft->reader, span_of("cache_control"));
+    /* LLaMA-Factory's newer files keep each part's content there. */
+    struct span value = json_member_among(part, "value");
     if (span_is_among(type, "tool_use tool_call function_call"))
-        return add_call(draft, part);
+        return value.len ? add_calls(draft, value) : add_call(draft, part);
     if (span_is_among(type, "tool_result tool_call_response function_call_output"))
         return add_result(draft, part);
-    struct span text = json_member_among(part, "text content");
+    struct span text = json_member_among(part, "text content value");
     if (span_is_among(type, "thinking redacted_thinking reasoning"))
         script_ignore(draft->reader, type);
     else if (span_is_among(type, "text input_text output_text") || (!type.len && text.len))
         add_text(draft, as_text(draft, text));
+    else if (value.len)
+        return fail(draft->err,
+                    "a part of type \"%.*s\" has a \"value\", which servers do not read; write it "
+                    "as one of OpenAI's content parts, or remove it",
+                    type.len < 40 ? (int)type.len : 40, type.at);
     else
         add_media(draft, part, type);
     return true;

@@ -11,98 +11,51 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "workload/audio_length.h"
 
 enum { MOST_FILE_BYTES = 256 << 20 };
-
-static bool has_at(struct span bytes, size_t at, const char *text) {
-    return bytes.len >= at && span_starts(span_after(bytes, at), text);
-}
-
-static uint32_t little_endian_at(struct span bytes, size_t at) {
-    uint32_t value = 0;
-    for (size_t i = 0; i < sizeof value && at + i < bytes.len; i++)
-        value |= (uint32_t)(unsigned char)bytes.at[at + i] << 8 * i;
-    return value;
-}
-
-/* Decoders go by the samples' rate and size, so writers get away with a wrong byte rate. Gives 0
- * for compressed samples. */
-static double wav_frame_bytes(struct span format) {
-    enum { PCM = 1, FLOAT = 3, A_LAW = 6, MU_LAW = 7, EXTENSIBLE = 0xfffe };
-    enum { CHANNELS_AT = 2, BITS_AT = 14, REAL_TAG_AT = 24 };
-    uint16_t tag = (uint16_t)little_endian_at(format, 0);
-    tag = tag == EXTENSIBLE ? (uint16_t)little_endian_at(format, REAL_TAG_AT) : tag;
-    if (tag != PCM && tag != FLOAT && tag != A_LAW && tag != MU_LAW)
-        return 0;
-    return (uint16_t)little_endian_at(format, CHANNELS_AT) *
-           ceil((uint16_t)little_endian_at(format, BITS_AT) / 8.0);
-}
-
-static double wav_seconds(struct span bytes) {
-    enum { FIRST_CHUNK = 12, CHUNK_HEADER = 8, RATE_AT = 4 };
-    double frames_per_s = 0, frame_bytes = 0, stated_frames = 0;
-    for (size_t at = FIRST_CHUNK, len; at + CHUNK_HEADER <= bytes.len;
-         at += CHUNK_HEADER + len + len % 2) {
-        len = little_endian_at(bytes, at + 4);
-        struct span rest = span_after(bytes, at + CHUNK_HEADER);
-        if (has_at(bytes, at, "fmt ")) {
-            frames_per_s = little_endian_at(rest, RATE_AT);
-            frame_bytes = wav_frame_bytes(rest);
-        } else if (has_at(bytes, at, "fact")) {
-            stated_frames = little_endian_at(rest, 0);
-        } else if (has_at(bytes, at, "data") && frames_per_s > 0) {
-            /* A file that was cut, or written to a pipe, claims more than it has. */
-            if (frame_bytes > 0)
-                return fmin((double)len, (double)rest.len) / frame_bytes / frames_per_s;
-            return len <= rest.len ? stated_frames / frames_per_s : 0;
-        }
-    }
-    return 0;
-}
-
-/* One word of STREAMINFO opens with 20 bits of sample rate, and ends with 36 of sample count. */
-static double flac_seconds(struct span bytes) {
-    enum { WORD_AT = 18 };
-    uint64_t word = 0;
-    for (size_t at = WORD_AT; bytes.len >= WORD_AT + sizeof word && at < WORD_AT + sizeof word;
-         at++)
-        word = word << 8 | (unsigned char)bytes.at[at];
-    return word >> 44 ? (double)(word & ((UINT64_C(1) << 36) - 1)) / (double)(word >> 44) : 0;
-}
 
 /* Taggers put ID3 before FLAC too. The tag's length has seven bits in each of four bytes. */
 static struct span after_id3_tag(struct span bytes) {
     enum { LENGTH_AT = 6, HEADER = 10 };
-    if (bytes.len < HEADER || !has_at(bytes, 0, "ID3"))
+    if (bytes.len < HEADER || !span_has_at(bytes, 0, "ID3"))
         return bytes;
     size_t len = 0;
     for (size_t at = LENGTH_AT; at < HEADER; at++)
         len = len << 7 | ((unsigned char)bytes.at[at] & 0x7f);
-    return has_at(bytes, HEADER + len, "fLaC") ? span_after(bytes, HEADER + len) : bytes;
+    return HEADER + len <= bytes.len ? span_after(bytes, HEADER + len) : bytes;
 }
 
 bool media_file_recognise(struct span bytes, struct media_file *file) {
-    bytes = after_id3_tag(bytes);
+    struct span untagged = after_id3_tag(bytes);
+    bytes = span_starts(untagged, "fLaC") ? untagged : bytes;
     static const struct format {
         const char *media_type;
         size_t mark_at;
         const char *mark;
         double (*seconds)(struct span bytes);
     } formats[] = {
-        {"image/png", 0, "\x89PNG", NULL},     {"image/jpeg", 0, "\xff\xd8\xff", NULL},
-        {"image/gif", 0, "GIF8", NULL},        {"image/webp", 8, "WEBP", NULL},
-        {"audio/wav", 8, "WAVE", wav_seconds}, {"audio/flac", 0, "fLaC", flac_seconds},
-        {"audio/ogg", 0, "OggS", NULL},        {"audio/m4a", 4, "ftypM4A", NULL},
-        {"audio/mp3", 0, "ID3", NULL},         {"audio/mp3", 0, "\xff\xfb", NULL},
-        {"audio/mp3", 0, "\xff\xf3", NULL},    {"audio/mp3", 0, "\xff\xe3", NULL},
-        {"audio/mp3", 0, "\xff\xfa", NULL},    {"audio/mp3", 0, "\xff\xf2", NULL},
-        {"audio/mp3", 0, "\xff\xe2", NULL},
+        {"image/png", 0, "\x89PNG", NULL},
+        {"image/jpeg", 0, "\xff\xd8\xff", NULL},
+        {"image/gif", 0, "GIF8", NULL},
+        {"image/webp", 8, "WEBP", NULL},
+        {"audio/wav", 8, "WAVE", audio_wav_seconds},
+        {"audio/flac", 0, "fLaC", audio_flac_seconds},
+        {"audio/ogg", 0, "OggS", NULL},
+        {"audio/m4a", 4, "ftypM4A", NULL},
+        {"audio/mp3", 0, "ID3", audio_mp3_seconds},
+        {"audio/mp3", 0, "\xff\xfb", audio_mp3_seconds},
+        {"audio/mp3", 0, "\xff\xf3", audio_mp3_seconds},
+        {"audio/mp3", 0, "\xff\xe3", audio_mp3_seconds},
+        {"audio/mp3", 0, "\xff\xfa", audio_mp3_seconds},
+        {"audio/mp3", 0, "\xff\xf2", audio_mp3_seconds},
+        {"audio/mp3", 0, "\xff\xe2", audio_mp3_seconds},
     };
     const double most_seconds = 1e6;
     for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
-        if (!has_at(bytes, format->mark_at, format->mark))
+        if (!span_has_at(bytes, format->mark_at, format->mark))
             continue;
-        double seconds = format->seconds ? format->seconds(bytes) : 0;
+        double seconds = format->seconds ? format->seconds(untagged) : 0;
         file->media_type = format->media_type;
         file->kind = span_starts(span_of(format->media_type), "image/") ? PART_IMAGE : PART_AUDIO;
         file->audio_ns = seconds < most_seconds ? llround(seconds * 1e9) : 0;
@@ -123,11 +76,28 @@ static bool read_inline(const char *source, struct buf *bytes) {
            (comma || media_file_recognise(buf_span(bytes), &(struct media_file){0}));
 }
 
+static char *path_from(struct span name, const char *beside) {
+    return format_text("%.*s%.*s", span_starts(name, "/") ? 0 : (int)(basename(beside) - beside),
+                       beside, (int)name.len, name.at);
+}
+
 static char *path_of(const char *source, const char *beside) {
-    if (span_starts(span_of(source), "file://"))
-        source += strlen("file://");
-    return format_text("%.*s%s", *source == '/' ? 0 : (int)(basename(beside) - beside), beside,
-                       source);
+    struct span name = span_of(source);
+    if (!span_starts(name, "file:/"))
+        return path_from(name, beside);
+    name = span_after(name, strlen(span_starts(name, "file://localhost/") ? "file://localhost"
+                                   : span_starts(name, "file://")         ? "file://"
+                                                                          : "file:"));
+    /* Many scripts put file:// before a path without encoding it. */
+    char *path = path_from(name, beside);
+    if (!access(path, F_OK) || !strchr(source, '%') || strstr(source, "%00"))
+        return path;
+    free(path);
+    struct buf decoded = {0};
+    text_add_percent_decoded(&decoded, name);
+    path = path_from(buf_span(&decoded), beside);
+    buf_fini(&decoded);
+    return path;
 }
 
 bool media_source_is_beside(const char *source, const char *beside) {

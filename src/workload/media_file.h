@@ -10,7 +10,7 @@ struct media_file {
     enum part_kind kind;
     const char *media_type;
     size_t at, len;   /* in the store's bytes */
-    int64_t audio_ns; /* 0 unless the file's header says */
+    int64_t audio_ns; /* 0 unless the file shows it */
     uint64_t digest;
 };
 
@@ -37,7 +37,7 @@ static inline struct span media_store_bytes(const struct media_store *store,
     return (struct span){store->bytes.at + file->at, file->len};
 }
 
-/* Sets the kind, the type and any length from the file's first bytes. False for another format. */
+/* Sets the kind, the type and any length from the file's content. False for another format. */
 bool media_file_recognise(struct span bytes, struct media_file *file);
 /* Whether a server, and not llmdyno, would have to get the file. */
 bool media_source_is_remote(struct span source);

@@ -11,6 +11,7 @@ struct file_message {
     struct span text, last_text; /* the first and the last string of its content */
     size_t text_bytes;
     bool has_parts;     /* other parts, such as images, besides one text */
+    bool has_odd_part;  /* with a "value", as in LLaMA-Factory's newer files */
     bool has_own_files; /* beside its content */
     bool is_prefix;     /* the start of a reply that the server is to continue */
 };

@@ -273,6 +273,10 @@ static bool add_prompt(struct draft *draft) {
         return refuse_promptless(record, err);
     if (record_lists_conversations(record))
         return columns_refuse_session(err);
+    for (size_t i = 0; i < record->message_count; i++)
+        if (record->messages[i].has_odd_part)
+            return fail(err, "a content part has a \"value\", which servers do not read; write "
+                             "OpenAI's content parts, or give a file with no media as --sessions");
     struct field_rules rules = {settings->replaced_fields, dataset->ignored, &dataset->models,
                                 .cuts_text = settings->cuts_text};
     if (!record_resolve(record, dataset->ignored, &draft->row.output_tokens, err) ||

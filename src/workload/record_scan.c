@@ -27,6 +27,7 @@ void record_scan_content(struct json_scan *scan, struct file_message *message) {
         message->has_parts = parts > (message->text.at != NULL);
     } else if (first == '{') {
         for (json_scan_enter(scan, '{'); json_scan_member(scan, &text);) {
+            message->has_odd_part |= span_is(text, "value");
             if (span_is(text, "text"))
                 record_scan_content(scan, message);
             else

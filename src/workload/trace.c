@@ -138,6 +138,13 @@ int32_t trace_fit(struct trace *trace, int32_t context_tokens, int32_t fixed_out
     return longest;
 }
 
+int64_t trace_lengthened_rows(const struct trace *trace) {
+    int64_t count = 0;
+    for (size_t i = 0; i < trace->row_count; i++)
+        count += trace->rows[i].is_lengthened;
+    return count;
+}
+
 int64_t trace_due_ns(const struct trace *trace, int64_t number) {
     int64_t count = (int64_t)trace->row_count, first_ns = trace->rows[0].at_ns;
     int64_t span_ns = trace->rows[count - 1].at_ns - first_ns;

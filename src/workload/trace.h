@@ -14,8 +14,9 @@ struct trace_row {
     int64_t at_ns; /* from the first row that is replayed */
     int32_t input_tokens, output_tokens;
     uint32_t first_block, block_count;
-    int32_t images;  /* which count towards the input */
-    uint32_t number; /* among the rows of the file, from 1 */
+    int32_t images;     /* which count towards the input */
+    bool is_lengthened; /* to make room for those */
+    uint32_t number;    /* among the rows of the file, from 1 */
 };
 
 struct trace {
@@ -36,6 +37,7 @@ bool trace_read(struct trace *trace, const struct workload_options *options,
                 const json_t *replaced_fields, struct error *err);
 /* Leaves out the rows that are over a context limit. Returns the longest prompt that stays. */
 int32_t trace_fit(struct trace *trace, int32_t context_tokens, int32_t fixed_output_tokens);
+int64_t trace_lengthened_rows(const struct trace *trace);
 /* When request `number` is due at its own speed. Past the end, the trace begins again. */
 int64_t trace_due_ns(const struct trace *trace, int64_t number);
 /* How many requests from `number` on are due within this time of it, up to `most`. */

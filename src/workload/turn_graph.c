@@ -73,6 +73,24 @@ static bool take_ms(struct record *record, const char *field, int64_t *time_ns, 
     return !value.len || script_take_time(field, script_number_of(value), NS_PER_MS, time_ns, err);
 }
 
+static bool keep_tools(struct script_builder *builder, const struct record *record,
+                       struct turn *turn, struct error *err) {
+    struct buf object = {0}, field = {0};
+    for (size_t i = 0; i < record->member_count; i++)
+        turn->names_tools |=
+            span_is(record->members[i].key, "tools") && span_starts(record->members[i].value, "[");
+    if (turn->step.tools_bytes) {
+        turn->names_tools = true;
+        buf_printf(&object, "{%.*s}", (int)record->fields.len - 1, record->fields.at + 1);
+        buf_add_text(&field, ",\"tools\":");
+        buf_add(&field, json_member_among(buf_span(&object), "tools"));
+    }
+    bool ok = script_keep_json(builder, buf_span(&field), &turn->tools, err);
+    buf_fini(&object);
+    buf_fini(&field);
+    return ok;
+}
+
 bool turn_graph_take(struct turn_graph *graph, struct script_reader *reader, struct record *record,
                      struct turn *turn, struct error *err) {
     struct dialogue *dialogue = &graph->dialogue;
@@ -83,7 +101,8 @@ bool turn_graph_take(struct turn_graph *graph, struct script_reader *reader, str
     take_branches(graph, record, turn);
     if (!take_ms(record, "delay", &turn->delay_ns, err) ||
         !take_ms(record, "timestamp", &turn->timestamp_ns, err) ||
-        !dialogue_add_record(dialogue, reader, record, &turn->step, err))
+        !dialogue_add_record(dialogue, reader, record, &turn->step, err) ||
+        !keep_tools(&reader->builder, record, turn, err))
         return false;
     turn->end_said = dialogue->count;
     if (role.len && turn->end_said > turn->first_said) {
@@ -142,6 +161,7 @@ struct position {
     bool has_reply; /* that step's, which is still to join the path */
     int64_t pause_ns;
     bool pause_includes_reply;
+    const struct turn *equipped; /* the latest of the path's turns that named tools */
 };
 
 struct join {
@@ -179,6 +199,7 @@ static void add_prompt(const struct walk *walk, const struct turn *turn,
     size_t next = turn->first_said;
     if (turn->is_whole || (turn->tokens && walk->graph->has_whole_blocks)) {
         position->path = 0;
+        position->equipped = NULL;
     } else if (position->has_reply) {
         /* A turn that opens with the model's message has the recorded reply to the one before. */
         bool is_recorded = next < turn->end_said && items[next].speaker == SPEAKER_MODEL;
@@ -188,9 +209,26 @@ static void add_prompt(const struct walk *walk, const struct turn *turn,
         position->path = script_add_reply(builder, position->path, position->step, reply.message);
     }
     position->has_reply = false;
+    position->equipped = turn->names_tools ? turn : position->equipped;
     for (; next < turn->end_said; next++)
         position->path = said_add(items[next], builder, position->path);
     position->path = block_message_add(&blocks, builder, position->path);
+}
+
+/* Tools belong to the conversation. Templates put them first, so a turn without them would have
+ * another prefix than its history. */
+static bool inherit_tools(const struct walk *walk, const struct turn *from, struct step *step) {
+    if (!from || !from->tools.len || step->tools_bytes)
+        return true;
+    struct script_builder *builder = &walk->reader->builder;
+    struct buf fields = {0};
+    buf_add(&fields, scripts_text(builder->scripts, step->fields));
+    buf_add(&fields, scripts_text(builder->scripts, from->tools));
+    step->tools_bytes = from->step.tools_bytes;
+    step->traits |= HAS_TOOLS;
+    bool ok = script_keep_json(builder, buf_span(&fields), &step->fields, walk->err);
+    buf_fini(&fields);
+    return ok;
 }
 
 static bool add_step(struct walk *walk, const struct turn *turn, struct position *position) {
@@ -199,8 +237,10 @@ static bool add_step(struct walk *walk, const struct turn *turn, struct position
     step.passage = position->path;
     script_add_wait(builder, position->step, position->pause_ns)->includes_reply =
         position->pause_includes_reply;
-    *position = (struct position){step.passage, builder->script.step_count, .has_reply = true};
-    return script_add_step(builder, step, walk->err) &&
+    *position = (struct position){step.passage, builder->script.step_count, .has_reply = true,
+                                  .equipped = position->equipped};
+    return inherit_tools(walk, position->equipped, &step) &&
+           script_add_step(builder, step, walk->err) &&
            (builder->scripts->step_count <= walk->most_steps ||
             fail(walk->err,
                  "copies of sub-agents are over the limit of %d requests; split the file",

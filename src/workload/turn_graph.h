@@ -14,6 +14,8 @@ struct turn {
     int32_t tokens;                 /* of its blocks; 0 if it has text */
     size_t first_id, id_count, first_said, end_said, first_branch, end_branch;
     struct step step;
+    bool names_tools;    /* even an empty list */
+    struct stored tools; /* as a request field */
 };
 
 /* Zeroed, it is empty. */

@@ -153,8 +153,10 @@ bool workload_open(struct workload *workload, const struct workload_options *opt
 bool workload_fit_trace(struct workload *workload, struct range *input, struct error *err) {
     for (size_t i = 0; workload->media.images.max && i < workload->trace.row_count; i++) {
         struct trace_row *row = &workload->trace.rows[i];
-        row->input_tokens = workload_trace_text_tokens(workload, row) +
-                            media_tokens(&workload->media, row->images, 0);
+        int32_t tokens = workload_trace_text_tokens(workload, row) +
+                         media_tokens(&workload->media, row->images, 0);
+        row->is_lengthened |= tokens > row->input_tokens;
+        row->input_tokens = tokens;
     }
     int32_t longest = trace_fit(&workload->trace, workload->context_tokens,
                                 workload->options->lengths.items->output.max);
@@ -427,6 +429,7 @@ struct data_facts workload_facts(const struct workload *workload) {
         .rows = (int64_t)(trace->row_count + dataset->row_count),
         .empty_rows = trace->empty_rows + dataset->empty_rows,
         .rows_over_context = trace->long_rows + dataset->long_rows,
+        .lengthened_rows = trace_lengthened_rows(trace),
         .is_cut = dataset->is_cut,
         .time_unit = trace->unit,
         .span_s =

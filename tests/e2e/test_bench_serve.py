@@ -334,7 +334,7 @@ def test_transcription_gives_rtfx(simulated, tmp_path):
     (tmp_path / "a.ogg").write_bytes(b"OggS of no known length")
     write_rows(tmp_path / "a.jsonl", [{"audio": "a.ogg", "output_tokens": 7}])
     run, result = simulated(f"{flags} --num-prompts -1 --custom-output-len -1")
-    assert result["rtfx"] is None and "WAV or FLAC" in run.stdout
+    assert result["rtfx"] is None and "WAV, FLAC or MP3" in run.stdout
     assert result["total_output_tokens"] == 7
 
 

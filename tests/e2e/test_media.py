@@ -304,6 +304,15 @@ def test_a_rows_files_go_where_it_says(send_rows):
     assert run.point["media"]["media_tokens"] is None and "not sent" not in run.stderr
 
 
+def test_a_file_url_is_decoded_unless_it_names_a_file_as_it_is(send_rows, tmp_path):
+    (spaced := tmp_path / "set/é 1.jpg").write_bytes(JPEG)
+    (literal := tmp_path / "set/5%25.gif").write_bytes(GIF)
+    starts = ["file://", "file:", "file://localhost"]
+    urls = [spaced.as_uri().replace("file://", start) for start in starts] + [f"file://{literal}"]
+    _, loaded = send_rows([{"text": "Q", "image": url} for url in urls])
+    assert [files_of(request) for request in loaded] == [[JPEG]] * 3 + [[GIF]]
+
+
 def test_the_salt_comes_before_a_rows_files(send_rows):
     rows = [ROWS[0][0], ROWS[5][0], {"messages": chat("<image>", "A", "Q"), "images": ["a.jpg"]}]
     for request in send_rows(rows, "")[1]:
@@ -338,6 +347,16 @@ INLINE = {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{EN
 def test_files_that_are_sent_again_are_a_finding(send_rows, row):
     run, _ = send_rows([row, {"messages": chat("no file")}], "", requests=5)
     assert run.succeeded().finding("media-repeated")["message"].startswith("2 of 5 requests")
+
+
+@pytest.mark.parametrize("is_batch", [False, True])
+def test_a_schemas_field_is_not_counted_as_an_image(send_rows, is_batch):
+    schema = {"properties": {"image_url": {"type": "string"}}}
+    tools = [{"type": "function", "function": {"name": "show", "parameters": schema}}]
+    rows = [{"messages": chat(content), "tools": tools} for content in ("Q", [TEXT, INLINE])]
+    batch = [{"url": "/v1/chat/completions", "body": row} for row in rows]
+    run, _ = send_rows(batch if is_batch else rows)
+    assert [line.get("media_files", 0) for line in run.lines("requests.jsonl")] == [0, 1]
 
 
 def test_each_point_takes_rows_that_are_still_cold(send_rows):
@@ -400,6 +419,7 @@ def test_azures_images_count_towards_its_lengths(dyno, mock, tmp_path):
     sent = sorted(run.lines("requests.jsonl"), key=lambda line: line["row"])
     assert [line["input_tokens"] for line in sent] == [40, 250, IMAGE_TOKENS + 5]
     assert run.result["data"]["rows_over_context"] == 1 and not run.checks
+    assert run.result["data"]["lengthened_rows"] == 1 and "--image-size" in run.stdout
 
 
 @pytest.mark.parametrize(

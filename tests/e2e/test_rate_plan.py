@@ -126,6 +126,8 @@ def test_a_budget_leaves_out_a_repeat_that_would_not_fit(dyno):
         ("--cancel 100%", "below 100%"),
         ("--cancel 10% --no-stream", "only to streamed replies"),
         ("--cancel 10% --api embeddings", "only to streamed replies"),
+        ("--cancel 10% --output-tokens 1", "no effect on replies of one token"),
+        ("--cancel 10% --lengths 16:1,32:1", "no effect on replies of one token"),
         ("--cancel 10% --batch 4", "cannot go together"),
     ],
 )

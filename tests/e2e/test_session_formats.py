@@ -161,6 +161,37 @@ def test_a_fork_has_the_history_and_a_spawn_has_none(replay):
     ]
 
 
+def test_a_turns_tools_stay_for_later_turns_and_forks(replay):
+    first = {"text": "A", "tools": [LS], "temperature": 0, "spawns": ["spawn"]}
+    turns = [first, {"text": "B", "top_p": 1, "forks": ["fork"]}, {"text": "C", "tools": []}, "D"]
+    children = [{"session_id": name, "turns": [name]} for name in ("spawn", "fork")]
+    _, bodies = replay(jsonl({"session_id": "root", "turns": turns}, *children))
+    sent = {body["messages"][-1]["content"]: body for body in bodies}
+    equipped = {text: body["tools"] for text, body in sent.items() if body.get("tools")}
+    assert len(sent) == 6 and equipped == {"A": [LS], "B": [LS], "fork": [LS]}
+    assert sent["B"]["top_p"] == 1 and not sent["B"].keys() & {"temperature", "ignore_eos"}
+
+
+def test_a_tools_parameter_is_not_taken_for_an_image(replay):
+    tool = {"name": "show", "parameters": {"properties": {"image_url": {"type": "string"}}}}
+    run, _ = replay(jsonl({"tools": [tool], "messages": [said("user", "Q")]}))
+    assert "hold images" not in run.succeeded().stderr
+
+
+def test_parts_with_a_value_are_read_or_refused(replay):
+    def valued(role, **parts):
+        return said(role, [{"type": kind, "value": value} for kind, value in parts.items()])
+
+    calling = valued("assistant", reasoning="Hm.", tool_call='{"name": "ls", "arguments": {}}')
+    log = jsonl({"messages": [valued("user", text="Q"), calling, valued("tool", text="main.c")]})
+    question, reply, result = replay(log)[1][1]["messages"]
+    assert (question["content"], result["content"]) == ("Q", "main.c")
+    assert reply["tool_calls"] == [call("ls", "{}", result["tool_call_id"])]
+    replay(log, source="--dataset")[0].refused("line 1", '"value"', "--sessions")
+    picture = jsonl({"messages": [valued("user", image_url="a.jpg", text="Q")]})
+    replay(picture)[0].refused("line 1", '"image_url" has a "value"')
+
+
 def otlp(*calls):
     def span(second, attributes):
         typed = {str: "stringValue", int: "intValue", float: "doubleValue"}

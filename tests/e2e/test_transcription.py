@@ -142,13 +142,40 @@ def wav(tag, bits, *chunks):
     return b"RIFF" + struct.pack("<I", len(body) + 4) + b"WAVE" + body
 
 
-FLAC = b"fLaC" + bytes(14) + struct.pack(">Q", 44100 << 44 | 110250)
+def checked(data, bits, polynomial):
+    total = 0
+    for byte in data:
+        total ^= byte << bits - 8
+        for _ in range(8):
+            total = total << 1 ^ (1 << bits | polynomial if total >> bits - 1 else 0)
+    return data + total.to_bytes(bits // 8, "big")
+
+
+def flac(stated_samples):
+    """200 frames, each of 100 silent samples at 8 kHz."""
+    word = 8000 << 44 | 15 << 36 | stated_samples
+    headers = [checked(b"\xff\xf8\x64\x08" + chr(i).encode() + b"\x63", 8, 7) for i in range(200)]
+    frames = b"".join(checked(header + bytes(3), 16, 0x8005) for header in headers)
+    return b"fLaC\x80\0\0\x22" + struct.pack(">HH6xQ16x", 100, 100, word) + frames
+
+
+FLAC, ID3 = flac(20000), b"ID3\3\0\0\0\0\1\2" + bytes(130)
+# Each is 24 ms of mono: MPEG-1 at 48 kHz, and then MPEG-2 at 24 kHz.
+FRAME, SLOW_FRAME = b"\xff\xfb\x14\xc0" + bytes(92), b"\xff\xf3\x14\xc0" + bytes(20)
+LAME = (FRAME[:21] + b"Info" + bytes(4) + b"LAME" + bytes(17) + b"\x24\x02\x40").ljust(96, b"\0")
 CLIPS = [
     (wav(1, 16, (b"data", bytes(32000))), "audio.wav", 2000),
     (wav(1, 16, (b"data", bytes(32000)))[:-16000], "audio.wav", 1000),
     (wav(0x11, 4, (b"fact", struct.pack("<I", 4000)), (b"data", bytes(2048))), "audio.wav", 500),
     (wav(0x11, 4, (b"data", bytes(2048))), "audio.wav", None),
-    (b"ID3\3\0\0\0\0\1\2" + bytes(130) + FLAC, "audio.flac", 2500),
+    (ID3 + FLAC + b"TAG" + bytes(125), "audio.flac", 2500),
+    (flac(0), "audio.flac", 2500),
+    (FLAC[:-1300], "audio.flac", None),
+    (FLAC[: 42 + 100 * 12], "audio.flac", 1250),
+    (ID3 + FRAME * 50 + b"TAG" + bytes(125), "audio.mp3", 1200),
+    ((SLOW_FRAME * 50)[:-5], "audio.mp3", 1176),
+    (LAME + FRAME * 50, "audio.mp3", 1176),
+    (FRAME * 5 + b"junk" + FRAME * 5, "audio.mp3", None),
     (b"\xff\xfa with a checksum", "audio.mp3", None),
 ]
 

@@ -58,6 +58,8 @@ function describeData({ data, points }) {
       data.empty_rows > 0 && `${formatCount(data.empty_rows)} empty ones were left out`,
       data.rows_over_context > 0 &&
         `${formatCount(data.rows_over_context)} over the context limit were left out`,
+      data.lengthened_rows > 0 &&
+        `${formatCount(data.lengthened_rows)} were made longer to hold their images`,
       data.read_whole === false && "the rest was not read",
       points.some((point) => point.prompts?.cycled) && "its prompts were cycled",
     ],
