@@ -100,6 +100,33 @@ static void allow_for_class(struct max_load *max, const struct max_load *other) 
     }
 }
 
+static bool holds_for_all(struct search_steps steps, size_t index,
+                          const struct point_rules *rules) {
+    for (size_t i = 0; i < steps.points->spec.class_count; i++) {
+        struct point_rules own = class_rules_of(rules, i);
+        struct summary seen = class_step_of(&steps.points[index], i);
+        if (slo_is_set(&own.slo) &&
+            step_limit(&seen, &steps.evidence[index].classes[i], &own) != LIMIT_NONE)
+            return false;
+    }
+    return true;
+}
+
+/* A step that held for the leading class may have missed for another. */
+static void rest_on_every_class(struct max_load *max, struct search_steps steps,
+                                const struct point_rules *rules) {
+    int held = 0;
+    for (size_t i = 0; i < steps.count; i++) {
+        if (steps.points[i].spec.load != max->held->spec.load ||
+            ending_is_cut_off(steps.points[i].ending) || !holds_for_all(steps, i, rules))
+            continue;
+        held++;
+        if (!holds_for_all(steps, (size_t)(max->held - steps.points), rules))
+            max->held = &steps.points[i];
+    }
+    max->is_confirmed &= held > 1;
+}
+
 struct max_load max_load_of_mix(struct search_steps steps, const struct search_limits *limits,
                                 const struct point_rules *rules) {
     const struct point_spec *spec = &steps.points->spec;
@@ -127,5 +154,7 @@ struct max_load max_load_of_mix(struct search_steps steps, const struct search_l
             fmax((double)max.next_requests / spec->classes[max.leading_class].share, supporting)));
     for (size_t i = 0; i < count; i++)
         allow_for_class(&max, &each[i]);
+    if (max.held)
+        rest_on_every_class(&max, steps, rules);
     return max;
 }

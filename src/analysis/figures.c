@@ -105,7 +105,9 @@ OF_POINT(good_tokens_per_s, work_per_s(&point->goodput.work).output_tokens)
 OF_POINT(joules, point->energies[GPUS].joules)
 OF_POINT(mean_w, energy_mean_w(&point->energies[GPUS]))
 OF_POINT(joules_per_token, energy_per(&point->energies[GPUS], &point->whole.work).output_token)
-OF_POINT(joules_per_session, ratio(3600 * mean_w(point), sessions_per_hour(point)))
+/* A meter cannot tell one class's sessions from the rest of a mix. */
+OF_POINT(joules_per_session,
+         point->classes ? NAN : ratio(3600 * mean_w(point), sessions_per_hour(point)))
 OF_POINT(cpu_joules_per_token, energy_per(&point->energies[CPUS], &point->whole.work).output_token)
 OF_POINT(output_cost, ratio(point->cost * 1e6, point->whole.work.output_tokens))
 OF_POINT(total_cost, ratio(point->cost * 1e6, work_total_tokens(&point->whole.work)))

@@ -11,7 +11,8 @@
 static int64_t last_turn_with(const struct point_recording *point, int64_t first) {
     enum { MOST_SINGLE_TURNS = 32 };
     int64_t turns = point->spec.turns;
-    if (turns < 2)
+    /* In a mix, each turn would be of other classes, so only the classes have turns. */
+    if (turns < 2 || point->spec.class_count)
         return 0;
     return turns <= MOST_SINGLE_TURNS ? first : max_i64(first, min_i64(2 * (first - 1), turns));
 }

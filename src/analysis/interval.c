@@ -77,7 +77,9 @@ static void set_margin(struct estimate *estimate, const double *residuals, size_
 struct estimate ratio_estimate(const struct ratio_series *series, struct dependence dependence) {
     double numerator = 0, denominator = 0, residuals[MOST_BATCHES];
     size_t count = 0;
+    bool has_zero = false;
     for (size_t i = 0; i < MOST_BATCHES; i++) {
+        has_zero |= series->denominators[i] > 0 && series->numerators[i] == 0;
         numerator += series->denominators[i] > 0 ? series->numerators[i] : 0;
         denominator += series->denominators[i];
         count += series->denominators[i] > 0;
@@ -95,7 +97,9 @@ struct estimate ratio_estimate(const struct ratio_series *series, struct depende
     }
     set_margin(&estimate, residuals, count, dependence);
     double high = value > 0 ? value * exp(estimate.margin / value) : value + estimate.margin;
-    high = fmax(high, log_normal_high(value, residuals, count));
+    /* Rounding can leave a batch of 0 just above it, and its logarithm would swamp the rest. */
+    if (!has_zero)
+        high = fmax(high, log_normal_high(value, residuals, count));
     estimate.interval =
         (struct interval){fmax(value - estimate.margin, 0), isfinite(high) ? high : NAN};
     return estimate;

@@ -348,6 +348,8 @@ static void answer_from_fit(const struct search *search, struct rate_fit fit,
     if (!nearest || requests < (double)search->supporting_requests)
         return;
     bool holds = fit.per_s >= lowest, is_at_top = fit.per_s >= limits->highest;
+    bool is_confirmed = holds && nearest->load >= target && has_held_twice(nearest) &&
+                        !(failed && failed->load <= nearest->load);
     *max = (struct max_load){holds ? target : NAN,
                              {fmin(tidy(fit.interval.low, true), target),
                               is_at_top ? NAN : tidy(fit.interval.high, true)},
@@ -355,8 +357,7 @@ static void answer_from_fit(const struct search *search, struct rate_fit fit,
                              failed && !is_at_top ? failed->worst : NULL,
                              is_at_top ? LIMIT_RANGE : LIMIT_SLO,
                              .is_fitted = true,
-                             .is_confirmed =
-                                 holds && nearest->load >= target && has_held_twice(nearest),
+                             .is_confirmed = is_confirmed,
                              .is_failure_sure = fit.interval.high < lowest,
                              .is_bracketed = true,
                              .next = max->next,

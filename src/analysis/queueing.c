@@ -108,10 +108,12 @@ static double mean_wait_s(struct queueing_batch batch) {
     return ratio(batch.waits_s, batch.finished);
 }
 
+static size_t batch_count(const struct queueing *queueing) {
+    return queueing->finished ? (size_t)((queueing->finished - 1) >> queueing->doublings) + 1 : 0;
+}
+
 struct queue_verdict queueing_judge(const struct queueing *queueing, double offered_per_s) {
-    size_t count =
-        queueing->finished ? (size_t)((queueing->finished - 1) >> queueing->doublings) + 1 : 0;
-    size_t quarter = (count + 3) / 4;
+    size_t count = batch_count(queueing), quarter = (count + 3) / 4;
     struct pace pace = pace_of(queueing, 0, count);
     struct queueing_batch all = sum_of(queueing, 0, count);
     struct queue_verdict verdict = {.capacity_per_s = ratio(1, pace.gap_s),
@@ -181,6 +183,20 @@ static bool counts_show_growth(const struct point_recording *point, int64_t unti
            backlog_keeps_growing(marks, point->spec.arrival_shape, offered_per_s);
 }
 
+/* A short point may finish most of its requests after the last has arrived. Those show nothing of
+ * the capacity, but they do show a queue. */
+static bool latest_waited_longer(const struct point_recording *point) {
+    struct queueing queueing = {0};
+    FOR_EACH_REQUEST (request, point)
+        if (request->stage == STAGE_MEASURE)
+            queueing_add(&queueing, request);
+    size_t count = batch_count(&queueing), quarter = (count + 3) / 4;
+    struct queueing_batch first = sum_of(&queueing, 0, quarter),
+                          last = sum_of(&queueing, count - quarter, count);
+    return last.queued >= fmax(LEAST_QUEUE, last.finished / 2) &&
+           mean_wait_s(last) > queued_factor * mean_wait_s(first);
+}
+
 struct queue_verdict queue_verdict_of(const struct point_recording *point, double offered_per_s) {
     int64_t last_due_ns = point->window_start_ns, last_served_ns = 0;
     FOR_EACH_REQUEST (request, point) {
@@ -197,5 +213,7 @@ struct queue_verdict queue_verdict_of(const struct point_recording *point, doubl
             queueing_add(&queueing, request);
     struct queue_verdict verdict = queueing_judge(&queueing, offered_per_s);
     verdict.is_over_capacity |= counts_show_growth(point, last_due_ns, offered_per_s);
+    verdict.has_growing_waits =
+        !(verdict.capacity_per_s > offered_per_s) && latest_waited_longer(point);
     return verdict;
 }

@@ -44,6 +44,7 @@ struct queue_verdict {
     double queued_share;    /* of the requests */
     bool is_over_capacity;  /* beyond chance, and the waits have grown and are still long */
     bool may_be_overloaded; /* the latest requests queued, and capacity may be below the offer */
+    bool has_growing_waits; /* up to the point's last request, and no capacity rules out overload */
 };
 
 struct queue_verdict queueing_judge(const struct queueing *queueing, double offered_per_s);

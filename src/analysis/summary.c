@@ -60,7 +60,10 @@ static void judge_overload(struct summary *summary, const struct point_recording
     if (point_spec_has_sessions(&point->spec)) {
         const double least_excess = 1.25;
         double needed_per_s = point_spec_requests_per_s(&point->spec);
-        summary->queue = (struct queue_verdict){.capacity_per_s = NAN};
+        summary->queue = (struct queue_verdict){
+            .capacity_per_s = NAN,
+            .has_growing_waits = point->spec.kind == LOAD_RATE &&
+                                 queue_verdict_of(point, needed_per_s).has_growing_waits};
         summary->overloaded =
             point->ending == ENDING_OVERLOADED ||
             (point->spec.kind == LOAD_RATE &&
@@ -73,6 +76,11 @@ static void judge_overload(struct summary *summary, const struct point_recording
     if (summary->queue.may_be_overloaded)
         summary->wait_slope = offered_per_s / summary->queue.capacity_per_s - 1;
     summary->overloaded = point->ending == ENDING_OVERLOADED || summary->queue.is_over_capacity;
+}
+
+bool summary_may_be_overloaded(const struct summary *summary) {
+    return summary->overloaded || summary->queue.may_be_overloaded ||
+           summary->queue.has_growing_waits;
 }
 
 static void describe_client(struct summary *summary, const struct point_recording *point) {
@@ -154,7 +162,7 @@ static void describe_agents(struct summary *summary, const struct batching *batc
     summary->sessions =
         session_figures_of(batching, &summary->whole.work, summary->rate_intervals.requests);
     /* Behind a queue that may keep growing, a longer point would read slower without end. */
-    if (summary->overloaded || summary->queue.may_be_overloaded)
+    if (summary_may_be_overloaded(summary))
         summary->tokens_per_e2e_s.interval.low = summary->sessions.mean_time_interval.high = NAN;
     /* Users who think between two sessions are part of the load too. */
     bool is_load_held = point->spec.kind == LOAD_CONCURRENCY && point->spec.window == WINDOW_STEADY;
@@ -280,7 +288,7 @@ struct interval summary_interval(const struct summary *summary, enum figure figu
     if (figure_is_distribution(spec)) {
         struct interval interval = summary->whole.figures[figure].intervals[statistic];
         /* Behind a queue that may keep growing, a longer point would read higher without end. */
-        if ((summary->overloaded || summary->queue.may_be_overloaded) && includes_the_queue(figure))
+        if (summary_may_be_overloaded(summary) && includes_the_queue(figure))
             interval.high = NAN;
         return interval;
     }

@@ -103,3 +103,5 @@ bool summary_supports(const struct summary *summary, enum figure figure, enum st
 /* One number, or the mean of a distribution. */
 double summary_figure(const struct summary *summary, enum figure figure);
 void summary_fini(struct summary *summary);
+/* Also true where it surely was. */
+bool summary_may_be_overloaded(const struct summary *summary);

@@ -64,7 +64,7 @@ static void add_one_load(const struct curve *curve, const struct repeats *load, 
     if (load_is_open(load->points[0]->spec.kind)) {
         bool is_doubtful = false;
         for (size_t i = 0; i < load->count; i++)
-            is_doubtful |= load->points[i]->queue.may_be_overloaded;
+            is_doubtful |= summary_may_be_overloaded(load->points[i]);
         buf_add_text(out, is_doubtful ? "may have been overloaded" : "showed no overload");
     } else {
         buf_add_text(out, "gave ");

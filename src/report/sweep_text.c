@@ -227,7 +227,11 @@ void sweep_text_write(const struct result *result, enum text_style style, struct
     slo_add_prose(&result->points[0].goodput.slo, &title);
     if (slo_is_set(&result->points[0].goodput.slo))
         write_table(result, goodput_row, buf_text(&title), style, out);
-    write_table(result, session_row, "Sessions, with the counts inside the window", style, out);
+    write_table(result, session_row,
+                result->points[0].classes
+                    ? "Sessions of all classes, of which a single request is one"
+                    : "Sessions, with the counts inside the window",
+                style, out);
     if (shares)
         write_table(result, cache_row,
                     "Prefix cache hits, in % of the prompt tokens, and what follows from them",

@@ -472,6 +472,15 @@ def test_a_rate_plan_has_its_segments_and_latency_over_time(show, dyno):
     assert max(lanes["TTFT"]) >= 0.9 * run.points[0]["segments"][1]["ttft_ms"]["mean"]
 
 
+def test_a_mix_does_not_headline_single_requests_as_sessions(dyno, mock, show):
+    classes = json.dumps({"chat": {}, "agent": {"turns": 2}})
+    flags = f"--mix '{classes}' --lengths 64:6 --concurrency 2 --requests 24 --window whole"
+    tab = show(dyno.run(mock().url, flags).succeeded())
+    assert "Sessions finished" not in tab.text(".tiles") + tab.text("#sweep")
+    assert "Sessions finished" in tab.text("#classes")
+    assert "a single request counts as a session" in tab.text("#sessions")
+
+
 def test_a_mix_shows_each_class(dyno, mock, show):
     classes = {"chat": {"weight": 3, "lengths": "40~10:8"}, "rag": {"slo": "ttft=1us"}}
     flags = (

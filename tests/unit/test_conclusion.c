@@ -2,7 +2,7 @@
 #include "report/conclusion.h"
 #include "report/figure_cell.h"
 
-#include "unit.h"
+#include "rig.h"
 
 /* Loads 1, 4, 16 and 64, whose throughputs are known to within `margin`. */
 static struct result sweep_of(const double tokens_per_s[4], double margin) {
@@ -81,6 +81,29 @@ TEST(an_invalid_partial_or_overloaded_point_is_no_evidence) {
     expect(overloaded, "could not keep up with 64", "knee");
 }
 
+/* Eight slots finish 14.3 of these requests per second. */
+TEST(a_short_point_whose_waits_grew_is_not_cleared_of_overload) {
+    for (int64_t requests = 24; requests <= 60; requests += 4)
+        for (int is_over = 0; is_over < 2; is_over++) {
+            struct rig rig = {
+                .spec = {.kind = LOAD_RATE,
+                         .load = is_over ? 30 : 10,
+                         .arrival_shape = INFINITY,
+                         .window = WINDOW_WHOLE,
+                         .lengths = rig_lengths(8, 56),
+                         .measure.requests = requests},
+                .costs = {.step_ns = 10 * NS_PER_MS, .slots = 8, .prefill_tokens_per_step = 2048}};
+            rig_run(&rig);
+            struct result result = {.status = RUN_COMPLETE};
+            result_add_point(&result, rig.point, &(struct devices){0});
+            double high_ms = summary_interval(result.points, FIGURE_TTFT, STAT_MEAN).high;
+            assert_true(!is_over || isnan(high_ms));
+            expect(result, is_over ? "" : "showed no overload",
+                   is_over ? "no overload" : "may have");
+            rig_fini(&rig);
+        }
+}
+
 TEST(a_margin_reaches_the_farther_bound) {
     assert_string_equal(margin_text((struct interval){99.5, 101.21}, 100).text, "±1.3%");
     assert_string_equal(margin_text((struct interval){89.9, 101}, 100).text, "±11%");
@@ -88,7 +111,8 @@ TEST(a_margin_reaches_the_farther_bound) {
     assert_string_equal(margin_text((struct interval){0, 3}, 0).text, "±?");
 }
 
-RUN_TESTS(CASE(a_curve_that_levels_off_has_a_peak_and_a_knee), CASE(a_rising_curve_has_neither),
+RUN_TESTS(CASE(a_short_point_whose_waits_grew_is_not_cleared_of_overload),
+          CASE(a_curve_that_levels_off_has_a_peak_and_a_knee), CASE(a_rising_curve_has_neither),
           CASE(a_fall_is_no_plateau), CASE(a_doubt_is_about_a_term_of_the_slo),
           CASE(wide_or_missing_intervals_place_neither),
           CASE(an_invalid_partial_or_overloaded_point_is_no_evidence),

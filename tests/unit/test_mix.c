@@ -175,6 +175,10 @@ TEST(conversations_and_lone_requests_keep_their_shares_of_the_requests) {
         assert_near(summary_figure(&classes[1], FIGURE_SESSION_TIME),
                     8 * 0.305 + (kind ? 7 : 8) * 0.3, 0.35);
         assert_int_equal(classes[1].breakdowns[BY_TURN].count, 8);
+        assert_int_equal(rig.summary.breakdowns[BY_TURN].count, 0);
+        rig.summary.energies[GPUS] = (struct energy){.joules = 500, .seconds = 1};
+        assert_near(summary_figure(&rig.summary, FIGURE_MEAN_POWER), 500, 0);
+        assert_true(isnan(summary_figure(&rig.summary, FIGURE_JOULES_PER_SESSION)));
         assert_int_equal(rig.summary.findings.count, 0);
         rig_fini(&rig);
     }
@@ -240,6 +244,39 @@ TEST(a_server_that_is_filling_does_not_show_its_capacity) {
     }
 }
 
+/* With each of these seeds, two steps hold at one load just above the answer. */
+TEST(a_rate_is_not_confirmed_by_steps_at_or_above_one_that_failed) {
+    static const struct {
+        int64_t chat_ms;
+        uint64_t seed;
+        bool is_below_failure;
+    } cases[] = {{550, 4, true}, {700, 32, false}, {700, 34, false}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct slo slos[] = {slo_of("chat", "ttft", cases[i].chat_ms), slo_of("rag", "ttft", 900)};
+        struct search_rig search = {.step = chat_and_rag(LOAD_RATE, 0, 0),
+                                    .limits = {true, .highest = 1000}};
+        search.step.rules =
+            (struct point_rules){.slo = {.classes = slos, .class_count = 2}, .attainment = 0.95};
+        const struct max_load *max = search_rig_run(&search, cases[i].seed);
+        assert_int_equal(max->held->spec.load < max->failed->spec.load, cases[i].is_below_failure);
+        assert_int_equal(max->is_confirmed, cases[i].is_below_failure);
+        assert_int_equal(summary_verdict(max->held, 0.95), SLO_MET);
+        result_fini(&search.result);
+    }
+}
+
+TEST(a_batch_with_none_of_a_class_does_not_blow_up_its_interval) {
+    for (int batches = 12; batches <= MOST_BATCHES; batches++)
+        for (int rate = 1; rate <= 50; rate++) {
+            struct ratio_series series = {0};
+            for (int i = 0; i < batches; i++)
+                ratio_series_add(&series, (size_t)i, i % 4 != 0, 1.0 / rate);
+            struct estimate per_s =
+                ratio_estimate(&series, (struct dependence){.independent_swings = INFINITY});
+            assert_true(per_s.interval.high > per_s.value && per_s.interval.high < 2 * per_s.value);
+        }
+}
+
 static void fail_second_class(struct rig *rig, struct rig_request *request) {
     (void)rig;
     if (request->dispatch.record.request_class)
@@ -263,7 +300,9 @@ TEST(a_small_class_cannot_fail_within_the_allowance_of_the_whole) {
     result_fini(&search.result);
 }
 
-RUN_TESTS(CASE(a_server_that_is_filling_does_not_show_its_capacity),
+RUN_TESTS(CASE(a_rate_is_not_confirmed_by_steps_at_or_above_one_that_failed),
+          CASE(a_batch_with_none_of_a_class_does_not_blow_up_its_interval),
+          CASE(a_server_that_is_filling_does_not_show_its_capacity),
           CASE(a_small_class_cannot_fail_within_the_allowance_of_the_whole),
           CASE(shares_hold_over_every_short_stretch_and_on_every_replica),
           CASE(openers_are_what_a_running_server_would_hold),

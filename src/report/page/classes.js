@@ -32,6 +32,7 @@ function classFigures(cells) {
     attainmentFigure(),
     listedFigure("input_tokens", "mean"),
     listedFigure("output_tokens", "mean"),
+    listedFigure("sessions.finished_per_hour"),
     listedFigure("sessions.mean_time_s"),
   ]);
 }

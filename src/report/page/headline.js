@@ -22,17 +22,20 @@ function headlineFigures(curve) {
     curve.throughput === "output_tokens_per_s"
       ? figure(`${key}.joules_per_output_token`, name, "J/token")
       : figure(`${key}.joules_per_total_token`, `${name}, input`, "J/token");
+  const sessions = [
+    listedFigure("sessions.finished_per_hour"),
+    { ...listedFigure("sessions.mean_time_s"), lead: "each takes" },
+  ];
+  // A mix counts each single request as a session too.
+  const isMix = Boolean(curve.headline.points[0].classes);
   return [
-    [
-      listedFigure("sessions.finished_per_hour"),
-      { ...listedFigure("sessions.mean_time_s"), lead: "each takes" },
-    ],
+    ...(isMix ? [] : [sessions]),
     [listedFigure("documents_per_s"), listedFigure("requests_per_s")],
     ...(curve.throughput === "media.audio_s_per_s"
       ? []
       : [[listedFigure("media.audio_s_per_s"), listedFigure("requests_per_s")]]),
     [{ ...throughput, name: `${throughput.name} throughput` }, listedFigure("requests_per_s")],
-    curve.headline.points[0].sessions && !curve.headline.points[0].classes
+    curve.headline.points[0].sessions && !isMix
       ? [
           listedFigure("interactivity.agentx_tokens_per_s"),
           { ...listedFigure("interactivity.mlperf_tokens_per_s"), lead: "MLPerf's" },

@@ -15,6 +15,8 @@ function sessionsTable(cells) {
       listedFigure("sessions.joules_per_session"),
     ]),
     "The counts are those inside the window.",
+    cells.some((cell) => cell.points[0].classes) &&
+      "In a mix, a single request counts as a session. See Classes for each class's own sessions.",
     ...unique(cells.map((cell) => cell.points[0].sessions.reason)),
   );
 }

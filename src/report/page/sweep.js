@@ -97,9 +97,12 @@ function hangUpNote(cells) {
 function pointsTable({ curves, cells }) {
   const throughputs = unique(curves.map((curve) => curve.throughput));
   const hasRepeats = cells.some((cell) => cell.points.length > 1);
+  // A mix has its sessions by class.
+  const areMixes = cells.every((cell) => cell.points[0].classes);
+  const listed = ANALYSIS.figures.filter((row) => !(areMixes && row.key.startsWith("sessions.")));
   const figures = present([
     throughputs.map((key) => listedFigure(key)),
-    ANALYSIS.figures.map((row) => row.columns.map((name) => listedFigure(row.key, name))),
+    listed.map((row) => row.columns.map((name) => listedFigure(row.key, name))),
     figure("round_ms.mean", "Round", "ms"),
     attainmentFigure(),
     figure("rate.offered_per_s", "Offered", cells[0]?.points[0].sessions ? "sessions/s" : "req/s"),
