@@ -76,8 +76,7 @@ OF_GROUP(output_tokens_per_s, work_per_s(&group->work).output_tokens)
 OF_GROUP(cached_tokens_per_s, input_tokens_per_s(group) * group->cache.achieved)
 OF_GROUP(computed_tokens_per_s, input_tokens_per_s(group) * (1 - group->cache.achieved))
 OF_GROUP(agentx_interactivity, ratio(1e3, group->figures[FIGURE_E2E_PER_TOKEN].p90))
-OF_GROUP(prefill_speed,
-         ratio(1e3 * group->figures[FIGURE_INPUT_TOKENS].mean, group->figures[FIGURE_TTFT].mean))
+OF_GROUP(prefill_speed, ratio(1e3 * group->ttft_input_tokens, group->figures[FIGURE_TTFT].mean))
 OF_GROUP(decode_speed, ratio(1e3, group->figures[FIGURE_TPOT].mean))
 OF_GROUP(audio_s_per_s, group->work.audio_s > 0 ? work_per_s(&group->work).audio_s : NAN)
 OF_GROUP(cache_allowed, group->cache.allowed)
@@ -150,8 +149,16 @@ static struct interval within(double value, double share) {
     return (struct interval){value * (1 - share), value * (1 + share)};
 }
 
+/* In a mix, it is as unsure as the rate of the class that has the most documents. */
+static struct interval documents_interval(const struct summary *point, double value) {
+    const struct summary *source = point->classes ? point->classes : point;
+    for (size_t i = 1; point->classes && i < point->spec.class_count; i++)
+        if (point->classes[i].whole.measured.documents > source->whole.measured.documents)
+            source = &point->classes[i];
+    return following(source, value, FIGURE_REQUESTS_PER_S, STAT_MEAN, 1);
+}
+
 INTERVAL(requests_interval, point->rate_intervals.requests)
-INTERVAL(like_requests, following(point, value, FIGURE_REQUESTS_PER_S, STAT_MEAN, 1))
 INTERVAL(json_interval,
          isnan(value) ? NO_INTERVAL : share_interval(value, json_checked(&point->whole)))
 INTERVAL(input_interval, point->rate_intervals.input_tokens)
@@ -228,7 +235,7 @@ const struct figure_spec figure_specs[FIGURE_COUNT] = {
         .gate = {.group = "throughput"}},
     [FIGURE_DOCUMENTS_PER_S] = {"documents_per_s", "Documents", "docs/s",
         "Of rerank: the requests per second, times the documents that each had scored.",
-        .of_group = documents_per_s, .interval = like_requests, .heading = {"", "docs/s"}, .direction = HIGHER_IS_BETTER,
+        .of_group = documents_per_s, .interval = documents_interval, .heading = {"", "docs/s"}, .direction = HIGHER_IS_BETTER,
         .shown = {[IN_GATE] = YES, [IN_CSV_END] = YES, [IN_MAIN_TABLE] = YES, [IN_PAGE] = YES},
         .gate = {"throughput", .by_default = YES, .is_special = true}},
     [FIGURE_INPUT_TOKENS_PER_S] = {"input_tokens_per_s", "Input", "tok/s",

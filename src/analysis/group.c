@@ -111,10 +111,23 @@ struct stats measured_stats(const struct point_recording *point, request_value *
     return stats;
 }
 
+static double mean_input_with_ttft(const struct point_recording *point) {
+    double tokens = 0, count = 0;
+    FOR_EACH_REQUEST (request, point) {
+        double own = figure_of(FIGURE_INPUT_TOKENS, request);
+        if (!record_is_sampled(request) || isnan(own + figure_of(FIGURE_TTFT, request)))
+            continue;
+        tokens += own;
+        count++;
+    }
+    return ratio(tokens, count);
+}
+
 void group_init(struct group *group, const struct batching *batching,
                 enum cache_counts cache_counts) {
     const struct point_recording *requests = batching->point;
-    *group = (struct group){.cache = cache_shares_of(requests, cache_counts)};
+    *group = (struct group){.cache = cache_shares_of(requests, cache_counts),
+                            .ttft_input_tokens = mean_input_with_ttft(requests)};
     FOR_EACH_REQUEST (request, requests) {
         struct request_counts *counts =
             request->stage == STAGE_MEASURE ? &group->measured : &group->unmeasured;

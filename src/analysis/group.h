@@ -17,6 +17,8 @@ struct group {
     struct request_counts measured, unmeasured;
     struct work work;
     struct cache_shares cache;
+    double
+        ttft_input_tokens; /* the mean of the requests that have a TTFT, as not all in a mix do */
     struct stats figures[FIGURE_COUNT]; /* of those that are distributions */
 };
 

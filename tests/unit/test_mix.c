@@ -104,6 +104,36 @@ TEST(each_class_has_its_own_figures_and_a_small_one_can_miss_for_all) {
     rig_fini(&rig);
 }
 
+TEST(a_class_of_rerank_counts_in_its_own_figures_only) {
+    struct rig rig = rig_of(LOAD_CONCURRENCY, 8, 400, class_of("chat", 0.9, 100, 20),
+                            class_of("rerank", 0.1, 5000, 2));
+    rig.script = answer_by_class;
+    rig_run(&rig);
+    struct point_recording *point = rig.point;
+    struct request_log log = {0};
+    FOR_EACH_REQUEST (request, point) {
+        struct request_record copy = *request;
+        copy.documents = copy.request_class ? 10 : 0;
+        copy.first_ns = copy.request_class ? 0 : copy.first_ns;
+        request_log_add(&log, &copy);
+    }
+    request_log_fini(&point->requests);
+    point->requests = log;
+    struct summary whole;
+    summary_init(&whole, point, &rig.rules);
+    assert_near(summary_figure(&whole, FIGURE_PREFILL_SPEED), 100 / 0.05, 1);
+    double margins[2];
+    for (size_t i = 0; i < 2; i++) {
+        const struct summary *part = i ? &whole.classes[1] : &whole;
+        margins[i] =
+            interval_relative_margin(summary_interval(part, FIGURE_DOCUMENTS_PER_S, STAT_MEAN),
+                                     summary_figure(part, FIGURE_DOCUMENTS_PER_S));
+    }
+    assert_near(margins[0], margins[1], 1e-9);
+    summary_fini(&whole);
+    rig_fini(&rig);
+}
+
 static struct rig chat_and_rag(enum load_kind kind, int64_t requests, uint64_t seed) {
     struct class_spec chat = class_of("chat", 0.9, 0, 0), rag = class_of("rag", 0.1, 0, 32);
     chat.lengths = (struct lengths){range_log_normal(200, 80), range_log_normal(60, 30)};
@@ -300,7 +330,8 @@ TEST(a_small_class_cannot_fail_within_the_allowance_of_the_whole) {
     result_fini(&search.result);
 }
 
-RUN_TESTS(CASE(a_rate_is_not_confirmed_by_steps_at_or_above_one_that_failed),
+RUN_TESTS(CASE(a_class_of_rerank_counts_in_its_own_figures_only),
+          CASE(a_rate_is_not_confirmed_by_steps_at_or_above_one_that_failed),
           CASE(a_batch_with_none_of_a_class_does_not_blow_up_its_interval),
           CASE(a_server_that_is_filling_does_not_show_its_capacity),
           CASE(a_small_class_cannot_fail_within_the_allowance_of_the_whole),
