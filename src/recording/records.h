@@ -83,6 +83,10 @@ struct point_spec {
     struct lengths lengths;     /* 0 for the data's own */
     struct rate_plan rate_plan; /* `load` is then its mean rate */
 
+    /* A mix has no lengths of its own, and its turns and pauses are those of all its classes. */
+    size_t class_count; /* 0 without a mix */
+    struct class_spec classes[MOST_CLASSES];
+
     int repeat; /* from 1 */
     enum load_kind kind;
     int32_t max_concurrency; /* at a rate; 0 for none */
@@ -101,10 +105,6 @@ struct point_spec {
     bool exact_rate;
     bool plays_once; /* each session is played once, however long that takes */
     char label[144];
-
-    /* A mix has no lengths of its own, and its turns and pauses are those of all its classes. */
-    size_t class_count; /* 0 without a mix */
-    struct class_spec classes[MOST_CLASSES];
     char class_name[LONGEST_CLASS_NAME + 1]; /* empty, unless this is one class of a point */
 };
 
