@@ -4,6 +4,7 @@
 
 #include "analysis/stats.h"
 #include "base/memory.h"
+#include "base/sorted.h"
 
 /* A busy machine's hiccups are shorter. */
 #define LEAST_SPIKE_NS (500 * NS_PER_MS)
@@ -140,14 +141,8 @@ static struct service_order service_order_of(const struct point_recording *point
 
 /* Whether a request that started well into `wait` was served within its first half. */
 static bool was_overtaken(const struct service_order *order, struct period wait) {
-    size_t low = 0, high = order->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (order->waits[middle].from_ns <= wait.from_ns + period_ns(wait) / 20)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low =
+        COUNT_BELOW(order->waits, order->count, from_ns, wait.from_ns + period_ns(wait) / 20 + 1);
     return low < order->count && order->waits[low].to_ns < wait.from_ns + period_ns(wait) / 2;
 }
 

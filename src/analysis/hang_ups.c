@@ -4,6 +4,7 @@
 
 #include "analysis/figures.h"
 #include "base/memory.h"
+#include "base/sorted.h"
 
 /* A server needs a few steps to notice, and may waste this share of the rest, and still pass. */
 static const double tokens_to_notice = 4, most_wasted_share = 0.25;
@@ -103,15 +104,7 @@ static void judge_by_counter(struct hang_ups *hang_ups, const struct point_recor
 
 /* How many of the scrapes were taken before that time. */
 static size_t scrapes_before(const struct scrapes *scrapes, int64_t at_ns) {
-    size_t low = 0, high = scrapes->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (scrapes->items[middle].at_ns < at_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_BELOW(scrapes->items, scrapes->count, at_ns, at_ns);
 }
 
 /* By how much each count changed since the scrape before. */

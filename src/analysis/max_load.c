@@ -435,10 +435,12 @@ struct max_load max_load_of(struct search_steps steps, const struct search_limit
     if (!isnan(fit.per_s))
         answer_from_fit(&search, fit, &max);
     if (max.held && point_spec_has_sessions(&max.held->spec) &&
-        (max.limit == LIMIT_SLO || max.limit == LIMIT_OVERLOAD))
-        (limits->is_rate && isfinite(max.held->spec.arrival_shape)
-             ? allow_for_swings
-             : allow_for_the_draw)(&search, &max);
+        (max.limit == LIMIT_SLO || max.limit == LIMIT_OVERLOAD)) {
+        if (limits->is_rate && isfinite(max.held->spec.arrival_shape))
+            allow_for_swings(&search, &max);
+        else
+            allow_for_the_draw(&search, &max);
+    }
     if (steps.count >= MOST_STEPS)
         max.next = 0;
     max.capacity_per_s = ladder->capacity_per_s;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/sorted.h"
 
 enum { FEWEST_BATCHES = 5, NARROWEST_PART = 16 };
 
@@ -75,14 +76,7 @@ static struct prefills prefills_of(const struct point_recording *point) {
 }
 
 static double prefill_ms_until(const struct prefills *prefills, int64_t at_ns) {
-    size_t low = 0, high = prefills->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (prefills->items[middle].end_ns <= at_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_BELOW(prefills->items, prefills->count, end_ns, at_ns + 1);
     return low ? prefills->items[low - 1].tokens_so_far * prefills->ms_per_token : 0;
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/sorted.h"
 
 const char *reading_name(enum reading reading) {
 #define READING_NAME(code, name) name,
@@ -48,15 +49,7 @@ void device_add_sample(struct device *device, const struct sample *sample) {
 }
 
 size_t device_sample_from(const struct device *device, int64_t at_ns) {
-    size_t low = 0, high = device->sample_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (device->samples[middle].at_ns < at_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_BELOW(device->samples, device->sample_count, at_ns, at_ns);
 }
 
 struct device_name device_name_of(const struct device *device) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/sorted.h"
 
 struct histogram *segment_log_itl(struct segment_log *log, size_t segment) {
     if (!log->itl[segment])
@@ -22,14 +23,8 @@ void segment_log_sort(struct segment_log *log) {
 }
 
 const struct crossing *segment_log_find(const struct segment_log *log, int64_t id, size_t *count) {
-    size_t low = 0, high = log->crossing_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (log->crossings[middle].id < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_BELOW(log->crossings, log->crossing_count, id, id);
+    size_t high = low;
     while (high < log->crossing_count && log->crossings[high].id == id)
         high++;
     *count = high - low;

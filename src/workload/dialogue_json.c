@@ -24,10 +24,6 @@ struct draft {
     struct text_store made; /* what the calls have that the file does not */
 };
 
-static struct span text_in(struct span object, const char *keys) {
-    return json_unquoted(json_member_among(object, keys));
-}
-
 /* A string's inside as it is, and any other value as the text of its JSON. */
 static struct span as_text(struct draft *draft, struct span value) {
     if (span_starts(value, "\""))
@@ -156,7 +152,7 @@ static bool is_content(struct span json) {
     struct json_scan scan = json_scan_of(json);
     return span_starts(json, "\"") ||
            (json_scan_enter(&scan, '[') && json_scan_element(&scan) &&
-            span_is_among(text_in(json_scan_raw(&scan), "type"), "text image image_url"));
+            span_is_among(json_text_among(json_scan_raw(&scan), "type"), "text image image_url"));
 }
 
 static bool add_result_content(struct draft *draft, struct span json) {
@@ -182,7 +178,7 @@ static bool add_result(struct draft *outer, struct span json) {
 /* Anthropic's images and OpenTelemetry's become OpenAI's. Any other part goes as it is. */
 static void add_media(struct draft *draft, struct span part, struct span type) {
     struct span source = span_is(type, "image") ? json_member_among(part, "source") : part;
-    bool is_image = span_is(type, "image") || span_is(text_in(part, "modality"), "image");
+    bool is_image = span_is(type, "image") || span_is(json_text_among(part, "modality"), "image");
     struct span url = is_image ? json_member_among(source, "url uri") : span_of(""),
                 data = is_image ? json_member_among(source, "data content") : span_of(""),
                 kind = as_text(draft, json_member_among(source, "media_type mime_type"));
@@ -203,7 +199,7 @@ static bool add_part(struct draft *draft, struct span part) {
         add_text(draft, as_text(draft, part));
         return true;
     }
-    struct span type = text_in(part, "type");
+    struct span type = json_text_among(part, "type");
     if (json_member_among(part, "cache_control").len)
         script_ignore(draft->reader, span_of("cache_control"));
     /* LLaMA-Factory's newer files keep each part's content there. */
@@ -259,7 +255,7 @@ static bool add_member(struct draft *draft, struct span key, struct span value, 
 
 bool dialogue_add_json(struct dialogue *dialogue, struct script_reader *reader, struct span json,
                        enum speaker speaker, struct error *err) {
-    struct span role = text_in(json, "role from"), key;
+    struct span role = json_text_among(json, "role from"), key;
     bool is_call = span_is_among(role, "function_call tool_call");
     if (span_is_among(role, "tool function observation function_response tool_response ipython"))
         speaker = SPEAKER_TOOL;
