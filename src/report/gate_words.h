@@ -1,0 +1,20 @@
+/* What the formats of a comparison say alike. */
+#pragma once
+
+#include "base/text.h"
+#include "gate/comparison.h"
+#include "report/table.h"
+
+/* "+3.1%" and "+2.4% to +3.8%"; "-" if unknown. */
+struct short_text gate_percent(double share);
+struct short_text gate_interval(const struct change *change);
+/* The case and the point. The caller frees it. */
+char *gate_place(const struct comparison_entry *entry);
+/* The place is left out if it is that of the row `before`, which may be NULL. */
+void gate_add_description(struct buf *out, const struct comparison_entry *row,
+                          const struct comparison_entry *before);
+/* Of an error or a warning. The caller frees it. */
+char *gate_message(enum entry_kind kind, const struct comparison_entry *entry);
+/* One table for each place. */
+void gate_write_tables(const struct comparison_entries *rows, enum text_style style,
+                       struct buf *out);
