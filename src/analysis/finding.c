@@ -38,6 +38,16 @@ void findings_name_class(struct findings *findings, size_t first, const char *na
     }
 }
 
+void findings_drop(struct findings *findings, enum check check) {
+    size_t kept = 0;
+    for (size_t i = 0; i < findings->count; i++)
+        if (findings->items[i].check == check)
+            free(findings->items[i].message);
+        else
+            findings->items[kept++] = findings->items[i];
+    findings->count = kept;
+}
+
 bool findings_contain(const struct findings *findings, enum check check) {
     for (size_t i = 0; i < findings->count; i++)
         if (findings->items[i].check == check)

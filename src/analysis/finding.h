@@ -40,6 +40,9 @@
     X(METRICS_INCOMPLETE, .name = "metrics-incomplete")                                           \
     X(SERVER_RESTARTED, .name = "server-restarted")                                               \
     X(SYNTHETIC_SPECULATION, .name = "synthetic-speculation")                                     \
+    X(ANSWERS_CHANGED, .name = "answers-changed")                                                 \
+    X(ANSWERS_WRONG_UNDER_LOAD, .name = "answers-wrong-under-load")                               \
+    X(REPLICAS_DISAGREE, .name = "replicas-disagree")                                             \
     X(PHASE_METHODS_DISAGREE, .name = "phase-methods-disagree")                                   \
     X(ENERGY_UNCERTAIN, .name = "energy-uncertain")                                               \
     X(GPU_THROTTLED, .name = "gpu-throttled")
@@ -79,6 +82,7 @@ __attribute__((format(printf, 4, 5))) void findings_raise(struct findings *findi
                                                           const char *format, ...);
 /* Says of the findings from `first` on that they are about one class of a mix. */
 void findings_name_class(struct findings *findings, size_t first, const char *name);
+void findings_drop(struct findings *findings, enum check check);
 bool findings_contain(const struct findings *findings, enum check check);
 /* NULL if none is. */
 const struct finding *findings_first_invalid(const struct findings *findings);

@@ -109,6 +109,9 @@ bool result_shows_finding(const struct result *result, const struct summary *poi
     if (!result_is_search(result) || point == max->held || finding->check == CHECK_MODEL_UNLISTED)
         return true;
     switch (finding->check) {
+    case CHECK_ANSWERS_WRONG_UNDER_LOAD:
+    case CHECK_REPLICAS_DISAGREE:
+        return true;
     case CHECK_REQUESTS_FAILED:
         return !max->held && point == max->failed;
     case CHECK_CLIENT_OVERLOADED:
@@ -137,6 +140,17 @@ void result_add_stop(struct result *result, const char *format, ...) {
     APPEND(result->stops.items, result->stops.count) = setup_keep(&result->setup, text);
 }
 
+void result_show_answers(struct result *result) {
+    struct summary *point = result->points;
+    for (size_t i = result->point_count; i--;) {
+        answers_drop_findings(&result->points[i].findings);
+        if (result->answers.point && !strcmp(result->points[i].spec.label, result->answers.point))
+            point = &result->points[i];
+    }
+    if (result->point_count)
+        answers_raise_findings(&result->answers, &point->findings);
+}
+
 bool result_has_repeats(const struct result *result) {
     for (size_t i = 0; i < result->point_count; i++)
         if (result->points[i].spec.repeat > 1)
@@ -149,10 +163,11 @@ bool result_is_invalid(const struct result *result) {
     for (size_t i = 0; i < result->point_count && !result_is_search(result); i++)
         if (summary_is_invalid(&result->points[i]))
             return true;
-    return false;
+    return result->answers.under_load.state == ANSWERS_CHANGED;
 }
 
 void result_fini(struct result *result) {
+    answers_fini(&result->answers);
     for (size_t i = 0; i < result->point_count; i++)
         summary_fini(&result->points[i]);
     for (size_t i = 0; result->evidence && i < result->point_count; i++)

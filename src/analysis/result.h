@@ -1,6 +1,7 @@
 /* Everything that a run has found, live or read from its folder. */
 #pragma once
 
+#include "analysis/answers.h"
 #include "analysis/max_load.h"
 #include "analysis/summary.h"
 #include "recording/setup.h"
@@ -21,6 +22,7 @@ struct result {
     int64_t origin_ns, last_end_ns; /* the run's start and the latest point's end */
     double origin_unix_s;
     struct energy startup[DEVICE_KINDS];
+    struct answer_check answers;
     struct summary *points;
     size_t point_count;
 };
@@ -40,6 +42,8 @@ bool result_shows_finding(const struct result *result, const struct summary *poi
                           const struct finding *finding);
 __attribute__((format(printf, 2, 3))) void result_add_stop(struct result *result,
                                                            const char *format, ...);
+/* Brings the findings of the answer check up to date. They go to the point whose load it took. */
+void result_show_answers(struct result *result);
 bool result_has_repeats(const struct result *result);
 bool result_is_invalid(const struct result *result);
 void result_fini(struct result *result);

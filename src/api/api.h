@@ -52,6 +52,9 @@ struct api {
     bool (*decode)(struct span json, struct event *event);
     /* With TAKES_SCHEMA: a new object of the fields that ask for it. */
     json_t *(*schema_fields)(json_t *schema);
+    /* A new object of the fields that ask for the likeliest tokens' log-probabilities. May be NULL.
+     */
+    json_t *(*logprob_fields)(int top_tokens);
     /* Reads the `calls` that `decode` found. NULL if they are in chat's shape. */
     void (*transcribe_calls)(struct transcript *transcript, struct span calls);
 };

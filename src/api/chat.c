@@ -75,6 +75,10 @@ static json_t *schema_fields(json_t *schema) {
                      "json_schema", "name", SCHEMA_NAME, "strict", true, "schema", schema);
 }
 
+static json_t *logprob_fields(int top_tokens) {
+    return json_pack("{s:b,s:i}", "logprobs", true, "top_logprobs", top_tokens);
+}
+
 const struct api api_chat = {
     .name = "chat",
     .route = "/chat/completions",
@@ -85,5 +89,6 @@ const struct api api_chat = {
     .prepare = openai_prepare,
     .encode = encode,
     .decode = openai_decode,
+    .logprob_fields = logprob_fields,
     .schema_fields = schema_fields,
 };

@@ -1,6 +1,8 @@
 /* OpenAI's completions: one text in, and no chat template. */
 #include "api/openai.h"
 
+static json_t *logprob_fields(int top_tokens) { return json_pack("{s:i}", "logprobs", top_tokens); }
+
 const struct api api_completions = {
     .name = "completions",
     .route = "/completions",
@@ -10,4 +12,5 @@ const struct api api_completions = {
     .prepare = openai_prepare,
     .encode = encode_as_one_text,
     .decode = openai_decode,
+    .logprob_fields = logprob_fields,
 };

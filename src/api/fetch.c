@@ -23,13 +23,15 @@ static void on_body(void *owner, struct span bytes) {
     int status = client_status(&fetcher->client);
     if (fetcher->generating || status != 200)
         reply_feed(&fetcher->reply, status, bytes, fetcher->client.arrival.at_ns);
-    else
+    if (status == 200 && (!fetcher->generating || fetcher->transcript))
         buf_add(&fetcher->body, bytes);
 }
 
 static void on_done(void *owner, enum outcome outcome, const char *reason) {
     struct fetcher *fetcher = owner;
     fetcher->done = true;
+    if (fetcher->wakes)
+        *fetcher->wakes = true;
     fetcher->status = client_status(&fetcher->client);
     fetcher->outcome = outcome;
     if (fetcher->generating || outcome != OUTCOME_OK || fetcher->status != 200) {
@@ -70,23 +72,37 @@ void fetcher_init(struct fetcher *fetcher, struct waiter *waiter, struct endpoin
     fetcher->client.may_repeat = true;
 }
 
-static void exchange_once(struct fetcher *fetcher, const char *path, const struct span *body,
-                          int64_t deadline_ns) {
+static void start(struct fetcher *fetcher, const char *path, const struct span *body) {
     fetcher->body.len = 0;
     fetcher->done = false;
     fetcher->client.path = path;
     fetcher->request = body ? *body : (struct span){0};
     reply_begin(&fetcher->reply, &fetcher->choices, 0);
+    if (fetcher->transcript) {
+        transcript_clear(fetcher->transcript);
+        fetcher->reply.transcript = fetcher->transcript;
+    }
     client_send(&fetcher->client);
-    for (int64_t now_ns = clock_now_ns(); !fetcher->done; now_ns = clock_now_ns()) {
-        /* A server may leave the body open. */
-        if (now_ns >= deadline_ns || fetcher->waiter->halted || reply_is_settled(&fetcher->reply)) {
+}
+
+bool fetch_has_ended(struct fetcher *fetcher) {
+    /* A server may leave the body open. */
+    if (!fetcher->done && reply_is_settled(&fetcher->reply))
+        break_off(fetcher, OUTCOME_TIMEOUT, "no answer in time");
+    else if (!fetcher->done)
+        client_check_connect_time(&fetcher->client, clock_now_ns(), fetcher->connect_timeout_ns);
+    return fetcher->done;
+}
+
+static void exchange_once(struct fetcher *fetcher, const char *path, const struct span *body,
+                          int64_t deadline_ns) {
+    for (start(fetcher, path, body); !fetch_has_ended(fetcher);) {
+        int64_t now_ns = clock_now_ns();
+        if (now_ns >= deadline_ns || fetcher->waiter->halted)
             break_off(fetcher, OUTCOME_TIMEOUT, "no answer in time");
-        } else {
-            client_check_connect_time(&fetcher->client, now_ns, fetcher->connect_timeout_ns);
+        else
             waiter_wait(fetcher->waiter, &fetcher->done,
                         min_i64(deadline_ns, now_ns + CHECK_EVERY_NS));
-        }
     }
 }
 
@@ -131,11 +147,22 @@ json_t *fetch_json(const struct fetcher *fetcher) {
     return json_loadb(body.at, body.len, JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY, NULL);
 }
 
-void fetch_generation(struct fetcher *fetcher, const struct api_template *template,
-                      struct span body, int64_t most_events, int64_t deadline_ns) {
+static void expect_generation(struct fetcher *fetcher, const struct api_template *template,
+                              int64_t most_events) {
     fetcher->generating = true;
     fetcher->most_events = most_events;
     fetcher->choices = template->choices;
+}
+
+void fetch_start_generation(struct fetcher *fetcher, const struct api_template *template,
+                            struct span body, int64_t most_events) {
+    expect_generation(fetcher, template, most_events);
+    start(fetcher, template->path, &body);
+}
+
+void fetch_generation(struct fetcher *fetcher, const struct api_template *template,
+                      struct span body, int64_t most_events, int64_t deadline_ns) {
+    expect_generation(fetcher, template, most_events);
     exchange(fetcher, template->path, &body, deadline_ns);
 }
 

@@ -19,6 +19,8 @@ struct fetcher {
     int64_t most_events;
     struct api_choices choices; /* of the latest generation */
     struct backoff backoff;
+    bool *wakes;                   /* if set, it is made true when an exchange ends */
+    struct transcript *transcript; /* if set, it gets a generation's text, and `body` its bytes */
     /* The result of the latest call. */
     int status;           /* 0 if the server gave none */
     enum outcome outcome; /* not OUTCOME_OK for any status but 200 */
@@ -37,6 +39,11 @@ json_t *fetch_json(const struct fetcher *fetcher);
 /* Reads the answer into `reply`. It cancels a stream that goes past `most_events`. */
 void fetch_generation(struct fetcher *fetcher, const struct api_template *template,
                       struct span body, int64_t most_events, int64_t deadline_ns);
+/* The same in steps, for many at a time. It waits out no rate limit. The caller keeps `body`, runs
+ * the waiter's loop, and asks now and then whether the exchange has ended. */
+void fetch_start_generation(struct fetcher *fetcher, const struct api_template *template,
+                            struct span body, int64_t most_events);
+bool fetch_has_ended(struct fetcher *fetcher);
 /* Why the latest call failed, as clean text. */
 const char *fetch_problem(struct fetcher *fetcher);
 void fetcher_fini(struct fetcher *fetcher);

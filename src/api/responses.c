@@ -346,6 +346,11 @@ static void transcribe_calls(struct transcript *transcript, struct span json) {
                                              .is_whole = !json_member_among(json, "delta").len});
 }
 
+static json_t *logprob_fields(int top_tokens) {
+    return json_pack("{s:[s],s:i}", "include", "message.output_text.logprobs", "top_logprobs",
+                     top_tokens);
+}
+
 const struct api api_responses = {
     .name = "responses",
     .route = "/responses",
@@ -356,6 +361,7 @@ const struct api api_responses = {
     .prepare = prepare,
     .encode = encode,
     .decode = decode,
+    .logprob_fields = logprob_fields,
     .shapes = &shapes,
     .schema_fields = schema_fields,
     .transcribe_calls = transcribe_calls,

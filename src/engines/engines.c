@@ -62,6 +62,7 @@ const struct engine engines[] = {
         .name = "litellm",
         .mark = {ENGINE_LIVENESS_ROUTE, NULL},
         .health_route = ENGINE_LIVENESS_ROUTE,
+        .caches_replies = true,
         .fields = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS,
     },
     {

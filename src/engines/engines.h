@@ -35,6 +35,7 @@ struct engine {
     struct engine_fact role;       /* "router" if its pages need ?model= */
     unsigned fields;
     bool ignores_eos_with_tools; /* it makes no grammar of tools that need not be called */
+    bool caches_replies;         /* unless a request has "cache": {"no-cache": true} */
     bool simulated, metrics_on_own_port;
     /* The name of its own API, if it has none of OpenAI's routes. Its models are then found as in
      * the KServe protocol. */

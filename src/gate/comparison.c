@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 
-static const char *const list_keys[ENTRY_KINDS] = {"rows", "errors", "warnings"};
+static const char *const list_keys[ENTRY_KINDS] = {"rows", "errors", "warnings", "answers"};
 
 const char *verdict_name(enum verdict verdict) {
     static const char *const names[VERDICT_COUNT] = {"pass",     "improved", "inconclusive",
@@ -83,6 +83,11 @@ static json_t *entry_to_json(enum entry_kind kind, const struct comparison_entry
     const char *verdict = verdict_name(entry->verdict);
     if (kind == ENTRY_ERROR)
         return OBJECT_OF({"case", text_to_json(entry->case_name)},
+                         {"message", text_to_json(entry->message)},
+                         {"verdict", json_string(verdict)});
+    if (kind == ENTRY_ANSWERS)
+        return OBJECT_OF({"case", text_to_json(entry->case_name)},
+                         {"check", text_to_json(entry->verdict ? entry->check : NULL)},
                          {"message", text_to_json(entry->message)},
                          {"verdict", json_string(verdict)});
     if (kind == ENTRY_WARNING)

@@ -22,9 +22,10 @@ enum verdict {
 #define DOUBT_WITHIN_NOISE \
     "That is beyond the tolerance but within the noise: use more repeats on both sides."
 
-enum entry_kind { ENTRY_ROW, ENTRY_ERROR, ENTRY_WARNING, ENTRY_KINDS };
+enum entry_kind { ENTRY_ROW, ENTRY_ERROR, ENTRY_WARNING, ENTRY_ANSWERS, ENTRY_KINDS };
 
-/* A metric's row, an error or a warning. Any text that does not apply is NULL. */
+/* A metric's row, an error, a warning, or whether a case's answers are the baseline's: that has a
+ * message, and passes or has regressed. Any text that does not apply is NULL. */
 struct comparison_entry {
     const char *case_name, *point, *metric;
     const char *side, *check; /* of a warning. Its side is "baseline" or "run". */

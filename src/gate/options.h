@@ -8,11 +8,12 @@
 #define FIELDS_OF_NO_OPTION                                                                \
     "points hardware rows_over_context token_counts short_outputs dataset client backend " \
     "burstiness media_repeated "                                                           \
-    "command server salt"
+    "command server salt answers"
 
 struct gate_options {
     const char *baseline, *platform;
     const char *gated, *tolerance, *max_gain, *allow_different;
+    const char *answers; /* "check", "skip", or NULL for the command's default */
     int64_t max_repeats;
     bool has_own_baseline; /* another plan of the command has a different baseline, or none */
 };

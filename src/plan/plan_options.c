@@ -281,6 +281,10 @@ static const struct option rows[] = {
     {"allow-different", "FIELD,...", &text_type, AT(gate.allow_different), .only_for = GATING,
      .traits = INCIDENTAL,
      .help = "Compare although these differ, such as model, hardware or points."},
+    {"answers", "check|skip", &answers_type, AT(gate.answers), .only_for = COMMAND_RUN,
+     .traits = INCIDENTAL,
+     .help = "Check that the answers are the same under load, and as the baseline's. Default: "
+             "check, with --baseline or three or more repeats."},
     {"max-repeats", "N", &count_to_1000_type, AT(gate.max_repeats), .only_for = COMMAND_RUN,
      .traits = NOT_COMPARED, .idle = &without_baseline,
      .help = "The most repeats for a doubtful point. Default: four times --repeats."},

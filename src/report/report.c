@@ -43,6 +43,7 @@ bool report_read(struct report *report, const char *folder, const struct read_op
                                   .context = &(struct reading_run){report, options->observer},
                                   .drops_stopped_point = options->drops_stopped_point};
     bool ok = saved_run_read_points(folder, report->description, result, &reader, err);
+    result_show_answers(result);
     if (options->lost_points)
         *options->lost_points = reader.lost_points;
     return ok;

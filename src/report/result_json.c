@@ -7,6 +7,7 @@
 #include "report/phases_report.h"
 #include "report/point_json.h"
 #include "report/workload_text.h"
+#include "store/answers_json.h"
 
 /* NULL, which leaves the key out, if there are none. */
 static json_t *percentiles_to_json(const struct slo *slo) {
@@ -132,7 +133,8 @@ json_t *result_to_json(const struct report *report) {
     if (result->setup.class_count)
         add_described(json, report->description, (const char *[]){"mix", NULL});
     json_object_update_new(
-        json, OBJECT_OF({"points", points}, {"gate", comparison_to_json(report->gate)},
+        json, OBJECT_OF({"points", points}, {"answers", answers_to_json(&result->answers)},
+                        {"gate", comparison_to_json(report->gate)},
                         {"stops", result->stops.count ? texts_to_json(result->stops) : NULL},
                         {"max_load", result_is_search(result) ? max_load_to_json(result) : NULL}));
     json_object_update_new(json, answer_to_json(result));

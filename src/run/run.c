@@ -1,5 +1,6 @@
 #include "api/rehearsal.h"
 #include "plan/mix.h"
+#include "run/answer_check.h"
 #include "run/preflight.h"
 #include "run/ranks.h"
 #include "run/resume.h"
@@ -176,6 +177,7 @@ bool run_close(struct run *run, bool ok, struct error *err) {
 }
 
 void run_free(struct run *run) {
+    answer_check_free(run);
     power_fini(&run->power);
     scraper_drop_endpoints(&run->scraper);
     free(run->marks.items);

@@ -33,6 +33,10 @@ struct run {
     bool may_write; /* false while the folder holds a run that is not yet known to match */
     bool saved;     /* result.json is this run's */
     struct {
+        struct examined_class *items; /* see answer_check.c */
+        size_t count;
+    } examined;
+    struct {
         int64_t *clock_offsets_ns; /* each rank's clock minus ours */
         struct buf message;
     } ranks;

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "input/input.h"
+#include "store/answers_json.h"
 #include "store/file_names.h"
 #include "store/point_line.h"
 #include "store/request_line.h"
@@ -162,6 +163,7 @@ static void read_header(const json_t *saved, struct result *result) {
         .origin_ns = ORIGIN_NS,
         .origin_unix_s = json_number_at(saved, "start_unix_s")};
     setup_from_json(&result->setup, saved);
+    answers_from_json(&result->answers, json_at(saved, "answers"));
     read_class_slos(json_at(saved, "rules.classes"), result);
     result->error = setup_keep(&result->setup, json_text_at(saved, "error"));
     size_t index;

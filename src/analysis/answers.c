@@ -1,0 +1,298 @@
+#include "analysis/answers.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "analysis/answer_distance.h"
+#include "base/text.h"
+
+enum { FEWEST_PAIRS = 4, TWIN_HORIZON_TOKENS = 8, QUOTED_BYTES = 70, LEAD_IN_BYTES = 24 };
+
+/* A limit is the floor, or else the noise times a factor plus a margin. docs/answers.md has the
+ * measurements behind the floors. */
+static const struct {
+    double floor, noise_factor, margin;
+    const char *what; /* with the distance in between */
+    const char *unit;
+} rules[ANSWER_MEASURES] = {
+    [MEASURE_REPETITION] = {0, 2, 0.25, "", "% of the replies are empty or repeat one piece"},
+    [MEASURE_LOGPROBS] = {0.18, 2, 0.05, "log-probabilities moved by ", " on average"},
+    [MEASURE_WORST_STRETCH] = {0.6, 3, 0, "in one reply, log-probabilities moved by ", ""},
+    [MEASURE_TEXT] = {0.4, 1, 0.4, "", "% of the replies' opening words differ"},
+    [MEASURE_DAMAGED_PART] = {2, 1, INFINITY,
+                              "replies differ only in one kind of place, which scores ", ""},
+};
+
+const char *answers_state_name(enum answers_state state) {
+    static const char *const names[ANSWERS_STATES] = {"unknown", "same", "changed"};
+    return names[state];
+}
+
+struct answer_distances answers_noise(const struct answer_set *first,
+                                      const struct answer_set *again) {
+    struct answer_comparison comparison = answers_compare(first, again, SIZE_MAX);
+    for (size_t i = 0; comparison.pairs < FEWEST_PAIRS && i < ANSWER_MEASURES; i++)
+        comparison.distances.of[i] = NAN;
+    comparison.distances.of[MEASURE_REPETITION] =
+        fmax(answers_stuck_share(first), answers_stuck_share(again));
+    return comparison.distances;
+}
+
+static double limit_for(enum answer_measure measure, double noise) {
+    if (isnan(noise))
+        return NAN;
+    return noise > 0 ? fmax(rules[measure].floor,
+                            rules[measure].noise_factor * noise + rules[measure].margin)
+                     : rules[measure].floor;
+}
+
+static struct answer_distances limits_for(const struct answer_distances *noise) {
+    struct answer_distances limits;
+    for (enum answer_measure measure = 0; measure < ANSWER_MEASURES; measure++)
+        limits.of[measure] = limit_for(measure, noise->of[measure]);
+    return limits;
+}
+
+/* From a little before the place where the two differ. */
+static void add_quoted(struct buf *out, const char *text, const char *other) {
+    size_t from = 0;
+    while (text[from] && text[from] == other[from])
+        from++;
+    from = from > QUOTED_BYTES / 2 && (text[from] || other[from]) ? from - LEAD_IN_BYTES : 0;
+    while ((text[from] & 0xc0) == 0x80)
+        from--;
+    buf_add_text(out, from ? "\"..." : "\"");
+    text_add_clean(out, span_trim(span_of(text + from)), QUOTED_BYTES);
+    buf_add_text(out, "\"");
+}
+
+/* What the two sides are called in an example. */
+struct sides {
+    const char *reference, *sample;
+};
+
+static void set_example(struct answers_verdict *verdict, struct answer_pair pair,
+                        struct sides sides) {
+    struct buf text = {0};
+    buf_add_text(&text, "To \"");
+    text_add_clean(&text, span_of(pair.reply->prompt), 200);
+    buf_printf(&text, "\", %s was ", sides.reference);
+    add_quoted(&text, pair.reference->text, pair.reply->text);
+    if (strcmp(pair.reference->text, pair.reply->text) != 0) {
+        buf_printf(&text, ", and %s ", sides.sample);
+        add_quoted(&text, pair.reply->text, pair.reference->text);
+    } else {
+        buf_printf(&text, ", and %s the same, with other probabilities", sides.sample);
+    }
+    snprintf(verdict->example, sizeof verdict->example, "%s.", buf_text(&text));
+    buf_fini(&text);
+}
+
+static struct answers_verdict unknown(const char *reason) {
+    struct answers_verdict verdict = {.state = ANSWERS_UNKNOWN};
+    snprintf(verdict.reason, sizeof verdict.reason, "%s", reason);
+    return verdict;
+}
+
+static void set_reason(struct answers_verdict *verdict, const struct answer_fingerprint *of) {
+    enum answer_measure measure = verdict->measure;
+    bool is_share = rules[measure].unit[0] == '%';
+    double scale = is_share ? 100 : 1;
+    struct buf text = {0};
+    if (of->class_name)
+        buf_printf(&text, "for the class %.64s, ", of->class_name);
+    if (of->replica)
+        buf_printf(&text, "on replica %zu, ", of->replica + 1);
+    buf_printf(&text, "%s%.*f%s (the limit is %.*f%s).", rules[measure].what, is_share ? 0 : 2,
+               scale * verdict->distance, rules[measure].unit, is_share ? 0 : 2,
+               scale * verdict->limit, is_share ? "%" : "");
+    if (verdict->state == ANSWERS_SAME && measure == MEASURE_REPETITION)
+        buf_add_text(&text, " Nothing else could be judged, since the reference's replies are not "
+                            "known to repeat at temperature 0.");
+    if (text.at[0] >= 'a')
+        text.at[0] += 'A' - 'a';
+    snprintf(verdict->reason, sizeof verdict->reason, "%s", buf_text(&text));
+    buf_fini(&text);
+}
+
+static struct answers_verdict verdict_on(const struct answer_comparison *comparison,
+                                         const struct answer_distances *limits,
+                                         const struct answer_fingerprint *of, struct sides sides) {
+    if (comparison->pairs < FEWEST_PAIRS)
+        return unknown("Too few prompts were answered on both sides.");
+    const double *distances = comparison->distances.of;
+    enum answer_measure measure = 0;
+    while (measure < ANSWER_MEASURES && !(distances[measure] > limits->of[measure]))
+        measure++;
+    struct answers_verdict verdict = {.state = ANSWERS_CHANGED};
+    if (measure == ANSWER_MEASURES) {
+        verdict.state = ANSWERS_SAME;
+        measure = !isnan(distances[MEASURE_LOGPROBS] + limits->of[MEASURE_LOGPROBS])
+                      ? MEASURE_LOGPROBS
+                  : limits->of[MEASURE_TEXT] < 1 ? MEASURE_TEXT
+                                                 : MEASURE_REPETITION;
+    } else {
+        set_example(&verdict, comparison->examples[measure], sides);
+    }
+    if (measure == MEASURE_REPETITION && !(limits->of[measure] < 1))
+        return unknown("The reference's replies repeat one piece, and are not known to be the same "
+                       "each time.");
+    verdict.measure = measure;
+    verdict.distance = distances[measure];
+    verdict.limit = limits->of[measure];
+    set_reason(&verdict, of);
+    return verdict;
+}
+
+static bool says_nothing(const struct answer_set *replies) {
+    for (size_t i = 0; i < replies->count; i++)
+        if (span_trim(span_of(replies->items[i].text)).len || replies->items[i].token_count)
+            return false;
+    return true;
+}
+
+static struct answers_verdict judge_replies(const struct answer_fingerprint *reference,
+                                            const struct answer_set *replies,
+                                            const struct answer_fingerprint *of,
+                                            struct sides sides) {
+    if (says_nothing(&reference->replies))
+        return unknown("The reference's replies show no text, as when a model's reasoning is "
+                       "hidden.");
+    struct answer_comparison comparison = answers_compare(&reference->replies, replies, SIZE_MAX);
+    struct answer_distances limits = limits_for(&reference->noise);
+    return verdict_on(&comparison, &limits, of, sides);
+}
+
+void answers_keep_graver(struct answers_verdict *kept, const struct answers_verdict *other) {
+    if (!*kept->reason || other->state > kept->state)
+        *kept = *other;
+}
+
+/* That of the same replica, or else the first. */
+static const struct answer_fingerprint *counterpart(const struct answer_fingerprints *reference,
+                                                    const struct answer_fingerprint *own) {
+    const struct answer_fingerprint *found = NULL;
+    for (size_t i = 0; i < reference->count; i++) {
+        const struct answer_fingerprint *other = &reference->items[i];
+        if (!strcmp(other->class_name ? other->class_name : "",
+                    own->class_name ? own->class_name : "") &&
+            !strcmp(other->api, own->api) && (!found || other->replica == own->replica))
+            found = other;
+    }
+    return found;
+}
+
+struct answers_verdict answers_judge(const struct answer_fingerprints *reference,
+                                     const struct answer_fingerprints *sample) {
+    struct answers_verdict gravest = {0};
+    for (size_t i = 0; i < sample->count; i++) {
+        const struct answer_fingerprint *own = &sample->items[i],
+                                        *other = counterpart(reference, own);
+        if (!other)
+            continue;
+        struct answers_verdict verdict = judge_replies(
+            other, &own->replies, own, (struct sides){"the reference's reply", "this one"});
+        answers_keep_graver(&gravest, &verdict);
+    }
+    if (*gravest.reason)
+        return gravest;
+    return unknown(reference->count && sample->count
+                       ? "The two sides were asked through different APIs or classes."
+                       : "One side has no fingerprint of its answers.");
+}
+
+/* A tag moves a reply by itself, so twins show only gross faults. */
+static struct answers_verdict judge_twins(const struct answer_fingerprint *idle,
+                                          const struct loaded_answers *loaded, struct sides sides) {
+    const double slack = 1.5, stuck_by_chance = 0.03;
+    struct answer_distances noise = answers_noise(&idle->replies, &loaded->idle_twins);
+    for (size_t i = 0; i < ANSWER_MEASURES; i++)
+        noise.of[i] = isnan(noise.of[i]) ? NAN : fmax(noise.of[i], idle->noise.of[i]);
+    struct answer_distances limits = limits_for(&noise);
+    struct answer_comparison comparison =
+        answers_compare(&idle->replies, &loaded->twins, TWIN_HORIZON_TOKENS);
+    limits.of[MEASURE_LOGPROBS] *= slack;
+    limits.of[MEASURE_TEXT] *= slack;
+    limits.of[MEASURE_WORST_STRETCH] = limits.of[MEASURE_DAMAGED_PART] = NAN;
+    limits.of[MEASURE_REPETITION] =
+        fmax(limits.of[MEASURE_REPETITION],
+             fmax(stuck_by_chance, 1 / (double)(comparison.pairs + !comparison.pairs)));
+    return verdict_on(&comparison, &limits, idle, sides);
+}
+
+struct answers_verdict answers_judge_load(const struct answer_fingerprint *idle,
+                                          const struct loaded_answers *loaded) {
+    const struct sides sides = {"the idle server's reply", "that under load"};
+    struct answers_verdict verdict = judge_replies(idle, &loaded->same_prompts, idle, sides);
+    if (!says_nothing(&idle->replies)) {
+        struct answers_verdict of_twins = judge_twins(idle, loaded, sides);
+        answers_keep_graver(&verdict, &of_twins);
+    }
+    return verdict;
+}
+
+static void check_replicas(const struct answer_fingerprints *all, struct findings *findings) {
+    for (const struct answer_fingerprint *own = all->items, *first = own;
+         own < all->items + all->count; own++) {
+        if (own->class_name && first->class_name && strcmp(own->class_name, first->class_name) != 0)
+            first = own;
+        struct answers_verdict verdict = judge_replies(
+            first, &own->replies, own, (struct sides){"the first replica's reply", "this one's"});
+        if (own == first || verdict.state != ANSWERS_CHANGED)
+            continue;
+        findings_raise(findings, CHECK_REPLICAS_DISAGREE, WARNING,
+                       "The replicas do not give the same answers. %s %s Check that they have the "
+                       "same weights and settings.",
+                       verdict.reason, verdict.example);
+        return;
+    }
+}
+
+void answers_raise_findings(const struct answer_check *answers, struct findings *findings) {
+    if (answers->under_load.state == ANSWERS_CHANGED)
+        findings_raise(
+            findings, CHECK_ANSWERS_WRONG_UNDER_LOAD, INVALID,
+            "After the load, and with %" PRId64
+            " stream%s, the server's answers were not those that it gave while idle. %s %s "
+            "The speed of wrong answers means nothing: look for a fault in the server's batching "
+            "or KV cache, or measure anyway with --answers skip.",
+            answers->streams, answers->streams == 1 ? "" : "s", answers->under_load.reason,
+            answers->under_load.example);
+    if (answers->against_baseline.state == ANSWERS_CHANGED)
+        findings_raise(findings, CHECK_ANSWERS_CHANGED, WARNING,
+                       "The answers are not the baseline's. %s %s " ANSWERS_REMEDY,
+                       answers->against_baseline.reason, answers->against_baseline.example);
+    check_replicas(&answers->fingerprints, findings);
+}
+
+void answers_drop_findings(struct findings *findings) {
+    findings_drop(findings, CHECK_ANSWERS_WRONG_UNDER_LOAD);
+    findings_drop(findings, CHECK_ANSWERS_CHANGED);
+    findings_drop(findings, CHECK_REPLICAS_DISAGREE);
+}
+
+void answers_add_note(struct answer_check *answers, const char *format, ...) {
+    char note[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
+    struct buf clean = {0};
+    text_add_clean(&clean, span_of(note), sizeof note);
+    for (size_t i = 0; i < answers->notes.count; i++)
+        if (!strcmp(buf_text(&clean), answers->notes.items[i])) {
+            buf_fini(&clean);
+            return;
+        }
+    text_store_keep(&answers->notes, buf_text(&clean));
+}
+
+void answers_fini(struct answer_check *answers) {
+    answer_fingerprints_fini(&answers->fingerprints);
+    text_store_fini(&answers->notes);
+    free(answers->point);
+    *answers = (struct answer_check){0};
+}

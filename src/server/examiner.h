@@ -1,0 +1,37 @@
+/* Puts the answer check's prompts to one model, on all of its replicas at the same time. */
+#pragma once
+
+#include "recording/answers.h"
+#include "server/server.h"
+
+/* One replica. Zeroed but for `server`, it is ready for a first round. */
+struct examinee {
+    struct server *server;
+    struct answer_set replies, twins; /* of the latest round, for the caller to take over */
+    struct buf problem;               /* why the latest request that failed did so */
+    int64_t most_streams;             /* that the server took at once, in the latest round */
+    int64_t requests, output_tokens;  /* that it has answered, in all rounds */
+    size_t variant;                   /* how much of the best request it has refused */
+    int lockers;                      /* in the long prompt; 0 if none fit */
+    bool has_answered;
+    bool left_work_behind; /* requests were given up */
+};
+
+enum round_kind {
+    ROUND_FIRST,  /* every prompt, one at a time; it also finds out what the server takes */
+    ROUND_AGAIN,  /* the same, but for the two that take longest */
+    ROUND_TWINS,  /* twins of the opening prompts, one at a time */
+    ROUND_LOADED, /* every prompt, while twins keep the other streams busy */
+};
+
+struct round {
+    enum round_kind kind;
+    int64_t streams; /* on each replica, under load */
+    int64_t deadline_ns;
+};
+
+/* Returns early if the servers' waiter halts. */
+void examine(struct examinee *examinees, size_t count, struct round round);
+/* Whether the server took requests at temperature 0. */
+bool examinee_is_greedy(const struct examinee *examinee);
+void examinee_fini(struct examinee *examinee);
