@@ -68,15 +68,34 @@ void text_add_xml(struct buf *out, const char *text) {
     buf_fini(&clean);
 }
 
+static bool follows(const char *start, const char *at, const char *word) {
+    size_t len = strlen(word);
+    return (size_t)(at - start) >= len && !strncasecmp(at - len, word, len);
+}
+
+/* Mentions, addresses, issue numbers and emoji are found after the Markdown is parsed, so a
+ * backslash does not stop them. A zero-width space does. */
+static bool would_link(const char *start, const char *at) {
+    if (*at == ':') {
+        size_t name = strspn(at + 1, "abcdefghijklmnopqrstuvwxyz0123456789_+-");
+        bool ends_word = at > start && isalnum((unsigned char)at[-1]);
+        return span_starts(span_of(at), "://") || (name && at[1 + name] == ':' && !ends_word);
+    }
+    bool numbers_issue = *at == '#' || *at == '!' || (*at == '-' && follows(start, at, "GH"));
+    return *at == '@' || (*at == '.' && follows(start, at, "www")) ||
+           (numbers_issue && isdigit((unsigned char)at[1]));
+}
+
 void text_add_markdown(struct buf *out, struct span text) {
     struct buf clean = {0};
     text_add_clean(&clean, text, SIZE_MAX);
     for (const char *at = buf_text(&clean); *at; at++) {
         bool within_word =
             at > clean.at && isalnum((unsigned char)at[-1]) && isalnum((unsigned char)at[1]);
-        /* An "@" would mention a user, and "://" would make a link. */
-        if (strchr("<>&@", *at) || span_starts(span_of(at), "://"))
-            buf_printf(out, *at == '@' || *at == ':' ? "&#%d;&#8203;" : "&#%d;", *at);
+        if (would_link(clean.at, at))
+            buf_printf(out, "&#%d;&#8203;", *at);
+        else if (strchr("<>&", *at))
+            buf_printf(out, "&#%d;", *at);
         else
             buf_printf(out,
                        strchr("\\`*[]|~#$!", *at) || (*at == '_' && !within_word) ? "\\%c" : "%c",

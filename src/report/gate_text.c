@@ -23,12 +23,6 @@ static void add_rows_at_least(enum verdict least, const char *lead,
     buf_add_text(out, ".");
 }
 
-static void add_doubts(const struct comparison_entries *rows, struct buf *out) {
-    for (const struct comparison_entry *row = rows->items; row < rows->items + rows->count; row++)
-        if (row->verdict == VERDICT_INCONCLUSIVE && !strstr(buf_text(out), row->message))
-            buf_printf(out, " %s", row->message);
-}
-
 /* The caller frees it. */
 static char *headline_of(const struct comparison *comparison) {
     const struct comparison_entries *rows = &comparison->entries[ENTRY_ROW];
@@ -39,7 +33,7 @@ static char *headline_of(const struct comparison *comparison) {
         break;
     case VERDICT_INCONCLUSIVE:
         add_rows_at_least(VERDICT_INCONCLUSIVE, "INCONCLUSIVE: ", rows, &text);
-        add_doubts(rows, &text);
+        gate_add_doubts(rows, &text);
         break;
     case VERDICT_REGRESSED:
         add_rows_at_least(VERDICT_TOO_FAST, "REGRESSED: ", rows, &text);
@@ -50,10 +44,7 @@ static char *headline_of(const struct comparison *comparison) {
     default:
         buf_add_text(&text, "REFUSED: the runs cannot be compared.");
     }
-    size_t warnings = comparison->entries[ENTRY_WARNING].count;
-    if (warnings)
-        buf_printf(&text, " There %s %zu warning%s.", warnings == 1 ? "is" : "are", warnings,
-                   warnings == 1 ? "" : "s");
+    gate_add_warning_count(comparison->entries[ENTRY_WARNING].count, &text);
     return buf_text(&text);
 }
 

@@ -26,8 +26,7 @@ char *gate_place(const struct comparison_entry *entry) {
                        or_empty(entry->point));
 }
 
-static bool is_same_place(const struct comparison_entry *row,
-                          const struct comparison_entry *other) {
+bool gate_is_same_place(const struct comparison_entry *row, const struct comparison_entry *other) {
     return !strcmp(or_empty(row->case_name), or_empty(other->case_name)) &&
            !strcmp(or_empty(row->point), or_empty(other->point));
 }
@@ -35,7 +34,7 @@ static bool is_same_place(const struct comparison_entry *row,
 void gate_add_description(struct buf *out, const struct comparison_entry *row,
                           const struct comparison_entry *before) {
     char *place = gate_place(row);
-    if (before && is_same_place(row, before))
+    if (before && gate_is_same_place(row, before))
         buf_add_text(out, ", ");
     else
         buf_printf(out, "%sat %s, ", before ? "; " : "", place);
@@ -47,7 +46,24 @@ void gate_add_description(struct buf *out, const struct comparison_entry *row,
     free(place);
 }
 
-static void add_row(struct table *table, const struct comparison_entry *row) {
+void gate_add_doubts(const struct comparison_entries *rows, struct buf *out) {
+    for (const struct comparison_entry *row = rows->items; row < rows->items + rows->count; row++)
+        if (row->verdict == VERDICT_INCONCLUSIVE && !strstr(buf_text(out), row->message))
+            buf_printf(out, " %s", row->message);
+}
+
+void gate_add_warning_count(size_t warnings, struct buf *out) {
+    if (warnings)
+        buf_printf(out, " There %s %zu warning%s.", warnings == 1 ? "is" : "are", warnings,
+                   warnings == 1 ? "" : "s");
+}
+
+void gate_add_headings(struct table *table) {
+    table_headings(table, (const char *[]){"metric", "baseline", "measured", "change", "interval",
+                                           "tolerance", "verdict", NULL});
+}
+
+void gate_add_row(struct table *table, const struct comparison_entry *row) {
     table_cell(table, "%s", row->metric ? row->metric : "-");
     table_figure(table, row->change.baseline);
     table_figure(table, row->change.measured);
@@ -63,10 +79,9 @@ void gate_write_tables(const struct comparison_entries *rows, enum text_style st
     for (size_t next = 0; next < rows->count;) {
         const struct comparison_entry *head = &rows->items[next];
         struct table table = {.style = style, .drops_unknown_columns = true};
-        table_headings(&table, (const char *[]){"metric", "baseline", "measured", "change",
-                                                "interval", "tolerance", "verdict", NULL});
-        for (; next < rows->count && is_same_place(head, &rows->items[next]); next++)
-            add_row(&table, &rows->items[next]);
+        gate_add_headings(&table);
+        for (; next < rows->count && gate_is_same_place(head, &rows->items[next]); next++)
+            gate_add_row(&table, &rows->items[next]);
         char *place = gate_place(head);
         char *title = format_text("%s (repeats: %zu against the baseline's %zu)", place,
                                   head->change.repeats, head->change.baseline_repeats);

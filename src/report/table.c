@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 
-enum { MAX_CELL_BYTES = 60 };
+enum { MAX_CELL_BYTES = 60, MAX_MARKDOWN_CELL_BYTES = 120 /* a browser wraps it */ };
 
 void table_cell(struct table *table, const char *format, ...) {
     char text[256];
@@ -19,7 +19,8 @@ void table_cell(struct table *table, const char *format, ...) {
     assert(table->column < TABLE_MAX_COLUMNS);
     table->has_value[table->column] |= strcmp(text, "-") != 0;
     size_t start = table->cells.len, *width = &table->widths[table->column++];
-    text_add_clean(&table->cells, span_of(text), MAX_CELL_BYTES);
+    text_add_clean(&table->cells, span_of(text),
+                   table->style == STYLE_MARKDOWN ? MAX_MARKDOWN_CELL_BYTES : MAX_CELL_BYTES);
     size_t columns = text_columns(span_after(buf_span(&table->cells), start));
     if (columns > *width)
         *width = columns;
@@ -134,7 +135,16 @@ void write_text(struct buf *out, enum text_style style, const char *text) {
         write_paragraph(out, "", 0, text);
         return;
     }
-    text_add_markdown(out, span_of(text));
+    struct buf escaped = {0};
+    text_add_markdown(&escaped, span_of(text));
+    /* At the start of a line, more has a meaning: code, a list, a rule, or a command to GitLab. */
+    const char *start = buf_text(&escaped) + strspn(buf_text(&escaped), " ");
+    size_t digits = strspn(start, "0123456789");
+    const char *mark = start + digits;
+    bool opens_block = *mark && (digits ? strchr(".)", *mark) && (!mark[1] || mark[1] == ' ')
+                                        : strchr("-+/", *mark) != NULL);
+    buf_printf(out, "%.*s%s%s", (int)digits, start, opens_block ? "\\" : "", mark);
+    buf_fini(&escaped);
     buf_add_text(out, "\n\n");
 }
 

@@ -18,6 +18,7 @@ struct server {
     enum { NOISE_A_POINT, NOISE_A_FIGURE, NOISE_A_LAUNCH } shared_by;
     struct random *random;
     json_t *figures;
+    int repeats, most_repeats; /* 0 for the usual */
     int measured_points;
 };
 
@@ -52,7 +53,7 @@ static json_t *figures_so_far(void *context) {
 static void measure(struct server *server) {
     server->figures = figures_new(BY_LLMDYNO);
     figures_add_case(server->figures, UNNAMED_CASE, json_object());
-    for (int i = 0; i < REPEATS; i++)
+    for (int i = 0; i < server->repeats; i++)
         repeat(server, NULL, NULL);
 }
 
@@ -71,14 +72,17 @@ static struct rates simulate(struct server model, int trials) {
     struct random random = random_keyed(1, 0);
     struct rates rates = {0};
     model.random = &random;
+    model.repeats = model.repeats ? model.repeats : REPEATS;
+    model.most_repeats = model.most_repeats ? model.most_repeats : 4 * model.repeats;
     for (int trial = 0; trial < trials; trial++) {
         struct server before = model, after = model;
         before.slowdown = 0;
         measure(&before);
         measure(&after);
-        struct comparison *comparison = gate_settle(
-            &(struct gate){.baseline = before.figures},
-            &(struct gate_runner){figures_so_far, repeat, &after}, REPEATS, MOST_REPEATS, NULL);
+        struct comparison *comparison =
+            gate_settle(&(struct gate){.baseline = before.figures},
+                        &(struct gate_runner){figures_so_far, repeat, &after},
+                        (size_t)model.repeats, (size_t)model.most_repeats, NULL);
         assert_int_equal(comparison->entries[ENTRY_ROW].count, POINTS * (1 + COUNT_OF(latencies)));
         rates.regressed += (comparison->verdict == VERDICT_REGRESSED) * 100.0 / trials;
         rates.inconclusive += (comparison->verdict == VERDICT_INCONCLUSIVE) * 100.0 / trials;
@@ -111,6 +115,16 @@ TEST(heavy_noise_is_called_inconclusive_and_not_a_regression) {
     assert_true(same.regressed <= 2 && same.inconclusive > 0);
     struct rates slower = simulate((struct server){0.15, .slowdown = 0.3}, 200);
     assert_true(slower.regressed + slower.inconclusive >= 95);
+}
+
+TEST(three_noisy_repeats_may_leave_a_large_slowdown_in_doubt_until_measured_again) {
+    struct server model = {0.15, 1.55, .repeats = 3, .most_repeats = 3};
+    struct rates once = simulate(model, 200);
+    assert_true(once.inconclusive >= 10 && once.regressed + once.inconclusive > 99.9);
+    model.most_repeats = 0;
+    assert_true(simulate(model, 200).regressed >= 99);
+    model.slowdown = 0;
+    assert_true(simulate(model, 200).regressed <= 2);
 }
 
 /* Default points of the simulated engine, whose speed differs by 2% from one repeat to the next. */
@@ -262,6 +276,7 @@ RUN_TESTS(CASE(a_saved_finding_of_an_unknown_check_keeps_its_name_and_its_force)
           CASE(noise_alone_raises_at_most_one_alarm_in_a_hundred),
           CASE(a_fifth_slower_at_one_point_is_caught),
           CASE(heavy_noise_is_called_inconclusive_and_not_a_regression),
+          CASE(three_noisy_repeats_may_leave_a_large_slowdown_in_doubt_until_measured_again),
           CASE(default_points_pass_an_unchanged_engine_and_catch_a_slower_one),
           CASE(pairing_takes_the_luck_of_the_draw_out_of_the_noise),
           CASE(students_t_matches_the_tables))

@@ -1,0 +1,216 @@
+"""The comment for a pull request as GitHub's parser renders it, and the job that posts it."""
+
+import itertools
+import json
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+from xml.etree import ElementTree
+
+import pytest
+
+from support.harness import ROOT, clean_environment
+from support.results import write_run
+
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("cmark-gfm") and shutil.which("jq")), reason="cmark-gfm or jq is absent"
+)
+
+SLOWER = (1.3, 1.31, 1.29)
+LABEL = "concurrency=8 in=512 out=128"
+OUR_TAGS = {
+    "body",
+    "h3",
+    "p",
+    "em",
+    "details",
+    "summary",
+    "table",
+    "thead",
+    "tbody",
+    "tr",
+    "th",
+    "td",
+}
+
+
+@pytest.fixture
+def made(tmp_path):
+    numbers = itertools.count()
+    return lambda *args, **kwargs: write_run(tmp_path / f"made{next(numbers)}", *args, **kwargs)
+
+
+class Comment:
+    def __init__(self, run):
+        self.status, self.markdown = run.status, run.stdout
+        extensions = ["-e", "table", "-e", "autolink", "-e", "strikethrough", "-e", "tasklist"]
+        html = subprocess.check_output(
+            ["cmark-gfm", "--unsafe", *extensions], input=run.stdout, text=True
+        )
+        self.body = ElementTree.fromstring(f"<body>{html}</body>")
+        assert {node.tag for node in self.body.iter()} <= OUR_TAGS
+        assert self.body[0].tag == "h3" and len(run.stdout.encode()) <= 60000
+        self.heading = self.body[0].text
+        self.rows = rows_of(self.body)
+        self.in_view = " ".join(p.text or "" for p in self.body.findall("p"))
+        self.folds = {fold.findtext("summary"): fold for fold in self.body.findall("details")}
+
+
+def rows_of(node):
+    return [[cell.text for cell in row] for row in node.findall("table/tbody/tr")]
+
+
+@pytest.fixture
+def comment(dyno):
+    return lambda old, new, flags="": Comment(
+        dyno(f"compare {old} {new} --format markdown {flags}")
+    )
+
+
+def warning(message, check="drift", level="warning"):
+    return [{"check": check, "level": level, "message": message}]
+
+
+@pytest.mark.parametrize(
+    "slowness, flags, status, heading, verdict, advice",
+    [
+        ((1.02, 1, 1.01), "", 0, "PASS: none of 16 figures is worse than its tolerance", None, ""),
+        ((1.08, 1.081, 1.079), "--tolerance 12%", 0, "PASS: none of 16", "pass", ""),
+        ((0.5, 0.51, 0.49), "", 0, "PASS, and improved: ", "improved", "record a new baseline"),
+        (
+            SLOWER,
+            "",
+            1,
+            f"REGRESSED: output_tokens_per_s -23.1% at {LABEL}, and 7 more",
+            "regressed",
+            "",
+        ),
+        ((0.5, 0.51, 0.49), "--max-gain 20%", 1, "(above the most gain allowed)", "too-fast", ""),
+        ((0.9, 1.5, 1.2), "", 4, "INCONCLUSIVE: ", "inconclusive", "use more repeats"),
+    ],
+)
+def test_only_what_changed_is_in_view(
+    comment, made, slowness, flags, status, heading, verdict, advice
+):
+    shown = comment(made(), made(slowness), flags)
+    assert shown.status == status and heading in shown.heading and advice in shown.in_view
+    assert [(row[0], row[-1]) for row in shown.rows] == [(LABEL, verdict)] * (8 if verdict else 0)
+    assert all(re.fullmatch(r"\S+% to \S+%", row[5]) for row in shown.rows)
+    assert len(rows_of(shown.folds["All figures (16)"])) == 16
+    assert "Left out" not in shown.in_view and "Left out: p99" in shown.folds["Notes"].findtext("p")
+
+
+def test_the_heading_has_the_largest_change(comment, made):
+    shown = comment(made(loads=[8]), made(SLOWER, loads=[8], ttft_ms=200))
+    assert shown.heading == f"REGRESSED: ttft_ms.mean +160.0% at {LABEL}, and 7 more"
+
+
+def test_a_failure_gives_its_cause_in_view(comment, made):
+    refused = comment(made(), made(workload={"model": "other"}))
+    assert refused.heading.startswith("REFUSED: ") and "other" in refused.in_view
+    invalid = comment(made(), made(findings=warning("some", "requests-failed", "invalid")))
+    assert invalid.heading.startswith("INVALID: ") and "requests-failed" in invalid.in_view
+    assert (refused.status, invalid.status) == (2, 3) and not refused.folds
+
+
+def test_warnings_are_named_in_view_and_told_in_a_fold(comment, made):
+    shown = comment(made(), made(findings=warning("it warmed up")))
+    assert shown.in_view == "There are 2 warnings. See below for drift."
+    assert len(shown.folds["Warnings"].findall("p")) == 2
+
+
+def test_each_case_has_its_main_change_in_view(comment, tmp_path):
+    for name, factor in zip("abc", (4, 3, 1.5), strict=True):
+        for side, slowness in (("old", (1, 1.01, 1)), ("new", (factor, factor * 1.01, factor))):
+            write_run(tmp_path / side / name, slowness, top={"case": name, "cases": list("abc")})
+    shown = comment("old", "new")
+    assert shown.heading.endswith(f"at a: {LABEL}, and 23 more")
+    assert {row[0][0] for row in shown.rows} == set("abc")
+    assert len(shown.rows) == len(rows_of(shown.folds["More changes (12)"])) == 12
+
+
+def test_a_long_comment_is_cut_and_says_by_how_much(comment, made):
+    loads, noisy = range(1, 301), warning("@" * 5000)
+    shown = comment(made(loads=loads), made(loads=loads, ttft_ms=200, findings=noisy))
+    assert shown.heading.startswith("REGRESSED: ") and len(shown.rows) == 12
+    for name, count in (
+        ("More changes (588)", 588),
+        ("All figures (2400)", 2400),
+        ("Warnings", 300),
+    ):
+        fold = shown.folds[name]
+        kept = len(rows_of(fold)) or len(fold.findall("p")) - 1
+        cut = re.match(r"Cut to fit a comment: (\d+) more \w+\.", fold.findtext("p/em"))
+        assert kept + int(cut[1]) == count
+    assert "Platform" not in shown.in_view and "Notes" in shown.folds
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a|b \\| `c` **d** _e_ ~~f~~ $g$ \\",
+        "</details><img src=x> <!-- &amp; ![a](b) [^1]",
+        "@all me@example.com #123 GH-4 a/b#5 !6 :tada:",
+        "https://example.com www.example.com <ftp://x>",
+        "a\n\n# b\r\n|---|\n```",
+        "- [ ] a",
+        "1. a",
+        "    a",
+        "/close",
+    ],
+)
+def test_text_stays_text(comment, made, text):
+    old, new = (
+        made(x, loads=[1], label=text, findings=warning(text)) for x in ((1, 1.01, 1), SLOWER)
+    )
+    shown = comment(old, new)
+    titles = [shown.folds[name].findtext("p") for name in ("All figures (8)", "Warnings")]
+    for place in (shown.heading, shown.rows[0][0], *titles):
+        assert " ".join(text.split()) in " ".join(place.replace("\u200b", "").split())
+        assert not re.search(r"@\w|[#!]\d|GH-\d|:tada:", place)
+    assert not re.search(r"^/", shown.markdown, re.MULTILINE) and len(shown.rows[0]) == 7
+
+
+# Keeps a pull request's comments in a file, and lists them one to a page.
+GH = """
+import argparse, json, pathlib, subprocess
+parser = argparse.ArgumentParser()
+for name in ("api", "path", "--jq", "-X", "-F"):
+    parser.add_argument(name)
+for name in ("--paginate", "--silent"):
+    parser.add_argument(name, action="store_true")
+asked, store = parser.parse_args(), pathlib.Path("comments.json")
+comments = json.loads(store.read_text())
+if asked.X == "PATCH":
+    (target,) = (c for c in comments if asked.path == f"repos/o/r/issues/comments/{c['id']}")
+else:
+    assert asked.path == "repos/o/r/issues/7/comments"
+if asked.X == "POST":
+    comments.append(target := {"id": len(comments), "user": {"login": "github-actions[bot]"}})
+if asked.X:
+    target["body"] = pathlib.Path(asked.F.removeprefix("body=@")).read_text()
+    store.write_text(json.dumps(comments))
+for page in [] if asked.X else comments if asked.paginate else comments[:1]:
+    subprocess.run(["jq", "-r", asked.jq], input=json.dumps([page]), text=True, check=True)
+"""
+
+
+def test_the_job_in_the_docs_keeps_one_comment_of_its_own(comment, made, tmp_path):
+    page = (ROOT / "docs" / "gating.md").read_text()
+    script = textwrap.dedent(re.search(r"run: \|\n((?: {10}.*\n)+)", page)[1])
+    (tmp_path / "gh").write_text(f"#!{sys.executable}{GH}")
+    (tmp_path / "gh").chmod(0o755)
+    others = [
+        {"id": 0, "user": {"login": "github-actions[bot]"}, "body": "coverage"},
+        {"id": 1, "user": {"login": "someone"}, "body": "> <!-- llmdyno performance -->"},
+    ]
+    (tmp_path / "comments.json").write_text(json.dumps(others))
+    env = clean_environment({"PR": "7", "COMMIT": "abc", "GITHUB_REPOSITORY": "o/r"})
+    env |= {"GITHUB_STEP_SUMMARY": "summary.md", "PATH": f"{tmp_path}:{env['PATH']}"}
+    for markdown in (comment(made(), made(SLOWER)).markdown, comment(made(), made()).markdown, ""):
+        (tmp_path / "comment.md").write_text(markdown)
+        subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, env=env, check=True)
+        *kept, ours = json.loads((tmp_path / "comments.json").read_text())
+        assert kept == others and ours["body"].startswith(markdown or "### The benchmark did not")
