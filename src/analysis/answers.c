@@ -251,6 +251,15 @@ static void check_replicas(const struct answer_fingerprints *all, struct finding
     }
 }
 
+char *answers_baseline_message(const struct answers_verdict *verdict) {
+    if (verdict->state != ANSWERS_CHANGED)
+        return format_text("The answers are the baseline's. %s", verdict->reason);
+    return format_text(
+        "The answers are not the baseline's. %s %s If the change was meant, record a new baseline "
+        "from this run with llmdyno baseline, or add --allow-different answers.",
+        verdict->reason, verdict->example);
+}
+
 void answers_raise_findings(const struct answer_check *answers, struct findings *findings) {
     if (answers->under_load.state == ANSWERS_CHANGED)
         findings_raise(
@@ -261,10 +270,11 @@ void answers_raise_findings(const struct answer_check *answers, struct findings 
             "or KV cache, or measure anyway with --answers skip.",
             answers->streams, answers->streams == 1 ? "" : "s", answers->under_load.reason,
             answers->under_load.example);
-    if (answers->against_baseline.state == ANSWERS_CHANGED)
-        findings_raise(findings, CHECK_ANSWERS_CHANGED, WARNING,
-                       "The answers are not the baseline's. %s %s " ANSWERS_REMEDY,
-                       answers->against_baseline.reason, answers->against_baseline.example);
+    if (answers->against_baseline.state == ANSWERS_CHANGED) {
+        char *message = answers_baseline_message(&answers->against_baseline);
+        findings_raise(findings, CHECK_ANSWERS_CHANGED, WARNING, "%s", message);
+        free(message);
+    }
     check_replicas(&answers->fingerprints, findings);
 }
 

@@ -50,11 +50,8 @@ struct answer_distances answers_noise(const struct answer_set *first,
                                       const struct answer_set *again);
 /* Replaces `kept` if `other` is graver, or if nothing has been judged yet. */
 void answers_keep_graver(struct answers_verdict *kept, const struct answers_verdict *other);
-/* How to go on after `answers-changed`. */
-#define ANSWERS_REMEDY                                                                             \
-    "If the change was meant, record a new baseline with llmdyno baseline, or pass this run with " \
-    "--allow-different answers."
-
+/* What a known verdict against a baseline comes to, with any remedy. The caller frees it. */
+char *answers_baseline_message(const struct answers_verdict *verdict);
 void answers_raise_findings(const struct answer_check *answers, struct findings *findings);
 void answers_drop_findings(struct findings *findings);
 /* Keeps each distinct note once. */

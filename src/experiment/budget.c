@@ -54,6 +54,20 @@ static int64_t end_of_run_ns(const struct budget *budget, int64_t now_ns) {
     return min_i64(budget->end_ns, now_ns + max_i64(share_ns, 2 * SHORTEST_POINT_NS));
 }
 
+int64_t budget_share_ns(const struct budget *budget, double share, int64_t most_ns) {
+    int64_t now_ns = clock_now_ns();
+    return budget->total_ns
+               ? clamp_i64(llround(share * (double)(end_of_run_ns(budget, now_ns) - now_ns)), 1,
+                           most_ns)
+               : 0;
+}
+
+int64_t budget_take_reserve_ns(struct budget *budget) {
+    int64_t reserved_ns = budget->reserved_ns;
+    budget->reserved_ns = 0;
+    return reserved_ns ? clamp_i64(budget->run_end_ns - clock_now_ns(), 1, 3 * reserved_ns) : 0;
+}
+
 /* What a request of the next point may take: the latency grows as it did last. 0 if unknown. */
 static double next_latency_ns(const struct result *result, const struct point_spec *spec) {
     if (!result->point_count)
@@ -71,8 +85,8 @@ bool budget_allot(struct budget *budget, const struct result *result, struct wor
         return true;
     if (!budget->run_end_ns)
         budget->run_end_ns = end_of_run_ns(budget, clock_now_ns());
-    int64_t left_ns =
-        budget->run_end_ns - clock_now_ns() - (ahead.launches_now ? budget->launch_ns : 0);
+    int64_t left_ns = budget->run_end_ns - budget->reserved_ns - clock_now_ns() -
+                      (ahead.launches_now ? budget->launch_ns : 0);
     /* A point needs a request's time to warm up, one to measure and one to finish. */
     double latency_ns = next_latency_ns(result, spec);
     int64_t least_ns = max_i64(max_i64(ahead.least_ns, SHORTEST_POINT_NS), llround(3 * latency_ns));

@@ -9,6 +9,7 @@ struct budget {
     size_t later_runs;
     int64_t run_start_ns, run_end_ns; /* 0 until the first launch, and the first point */
     int64_t launch_ns;                /* that the latest took */
+    int64_t reserved_ns;              /* that the points must leave for what follows them */
     struct buf left_out;              /* the labels */
     size_t left_out_count;
 };
@@ -19,6 +20,12 @@ struct budget budget_for(const struct plan *plan, int64_t start_ns, size_t later
  * the options that the run reads. */
 bool budget_launch(struct budget *budget, bool (*launch)(struct run *run, struct error *err),
                    struct run *run, struct server_options *server, struct error *err);
+
+/* A share of the time that this run has left, up to `most_ns`. 0 without a budget. */
+int64_t budget_share_ns(const struct budget *budget, double share, int64_t most_ns);
+/* Ends the reserve, and gives the time that what follows the points may take. 0 without a budget.
+ */
+int64_t budget_take_reserve_ns(struct budget *budget);
 
 /* What a run has still to do, with the point at hand. */
 struct work_ahead {

@@ -1,6 +1,7 @@
 /* The points of `--find-max`. */
 #include <math.h>
 
+#include "experiment/answer_steps.h"
 #include "experiment/search_step.h"
 #include "experiment/specs.h"
 
@@ -43,7 +44,7 @@ static bool search(struct experiment *experiment, struct error *err) {
                                             .highest = bounds->count > 1 ? bounds->items[1]
                                                        : is_rate         ? highest_rate_per_s
                                                                          : highest_concurrency};
-    if (!run_prepare(experiment->run, err))
+    if (!run_prepare(experiment->run, err) || !answers_before_points(experiment, err))
         return false;
     result->search.session_requests =
         spec_for(experiment, (struct lengths){0}, 1, 1).session_requests;
@@ -69,7 +70,7 @@ static bool search(struct experiment *experiment, struct error *err) {
               result->points[count].ending == ENDING_SERVER_LOST && !run_signal(experiment->run)))
             return false;
     }
-    return true;
+    return answers_after_points(experiment, err);
 }
 
 const struct design search_design = {most_streams, .measure = search};

@@ -6,6 +6,7 @@
 #include "base/console.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "experiment/answer_steps.h"
 #include "experiment/gating.h"
 #include "experiment/specs.h"
 #include "run/preflight.h"
@@ -221,7 +222,8 @@ static bool measure_doubtful(void *experiment, const json_t *labels, struct erro
 
 static bool sweep(struct experiment *experiment, struct error *err) {
     const struct plan *plan = experiment->plan;
-    if (!run_prepare(experiment->run, err) || !check(experiment, err))
+    if (!run_prepare(experiment->run, err) || !check(experiment, err) ||
+        !answers_before_points(experiment, err))
         return false;
     const json_t *baseline = gating_case(experiment);
     size_t repeats = sweep_repeats(experiment), done = 0;
@@ -240,7 +242,8 @@ static bool sweep(struct experiment *experiment, struct error *err) {
     for (; ok && done < repeats; done++)
         ok = repeat_points(experiment, labels, (struct pass){done + 1, repeats}, err);
     json_decref(labels);
-    return ok && gating_settle(experiment, repeats, measure_doubtful, err);
+    return ok && answers_after_points(experiment, err) &&
+           gating_settle(experiment, repeats, measure_doubtful, err);
 }
 
 const struct design sweep_design = {most_streams, sweep, .check = check};

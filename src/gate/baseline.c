@@ -8,6 +8,7 @@
 #include "base/spelling.h"
 #include "gate/comparable.h"
 #include "gate/shortfall.h"
+#include "store/answers_json.h"
 
 static bool check_values(const struct json_file *file, const json_t *point, const char *figure,
                          const json_t *values, struct error *err) {
@@ -62,7 +63,11 @@ static bool check_case(const struct json_file *file, const json_t *one_case, str
             if (!check_values(file, point, figure, values, err))
                 return false;
     }
-    return true;
+    struct answer_fingerprints answers;
+    bool ok = answer_fingerprints_from_json(&answers, json_at(one_case, "answers"));
+    answer_fingerprints_fini(&answers);
+    return ok || fail_in(file, one_case, err,
+                         "\"answers\" is damaged; restore the file, or record it again");
 }
 
 static bool check_platform(const struct json_file *file, const json_t *figures, struct error *err) {
@@ -152,7 +157,7 @@ static json_t *stored_case(const json_t *one_case) {
     return OBJECT_OF({"server", json_deep_copy(json_at(one_case, "server"))},
                      {"workload", json_deep_copy(json_at(one_case, "workload"))},
                      {"warnings", json_deep_copy(json_at(one_case, "warnings"))},
-                     {"points", points});
+                     {"points", points}, {"answers", json_cleaned(json_at(one_case, "answers"))});
 }
 
 bool baseline_was_recorded_from(const json_t *stored, const json_t *one_case) {

@@ -58,6 +58,13 @@ void comparison_add_note(struct comparison *comparison, const char *format, ...)
     text_store_keep(&comparison->notes, copy_text(note));
 }
 
+bool comparison_answers_changed(const struct comparison *comparison) {
+    for (size_t i = 0; i < comparison->entries[ENTRY_ANSWERS].count; i++)
+        if (comparison->entries[ENTRY_ANSWERS].items[i].verdict != VERDICT_PASS)
+            return true;
+    return false;
+}
+
 void comparison_merge(struct comparison *into, const struct comparison *other) {
     for (enum entry_kind kind = 0; kind < ENTRY_KINDS; kind++)
         for (size_t i = 0; i < other->entries[kind].count; i++)

@@ -58,6 +58,7 @@ void comparison_add_error(struct comparison *comparison, const char *case_name,
 /* Keeps each distinct note once. */
 __attribute__((format(printf, 2, 3))) void comparison_add_note(struct comparison *comparison,
                                                                const char *format, ...);
+bool comparison_answers_changed(const struct comparison *comparison);
 void comparison_merge(struct comparison *into, const struct comparison *other);
 void comparison_free(struct comparison *comparison);
 

@@ -1,6 +1,7 @@
 #include "gate/gate.h"
 
 #include "base/json.h"
+#include "gate/answers.h"
 #include "gate/baseline.h"
 #include "gate/comparable.h"
 #include "gate/judge.h"
@@ -198,6 +199,9 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
         comparison_merge(comparison, own);
     else
         comparison_add_error(comparison, shown, &err);
+    if (pairing.baseline && pairing.judge.definitions == BY_LLMDYNO &&
+        !rules_allow(pairing.judge.rules.allow_different, "answers"))
+        gate_add_answers(comparison, shown, pairing.baseline, run);
     comparison_free(own);
     json_decref(pairing.run);
 }
@@ -263,7 +267,9 @@ struct comparison *gate_settle(const struct gate *gate, const struct gate_runner
         struct comparison *comparison = gate_compare(gate, figures, false);
         json_t *labels = doubtful_labels(comparison);
         json_decref(figures);
-        bool is_settled = !json_object_size(labels) || done >= most, ok = true;
+        bool is_settled = !json_object_size(labels) || done >= most ||
+                          comparison_answers_changed(comparison),
+             ok = true;
         for (size_t i = 0; ok && !is_settled && i < repeats && done < most; i++, done++)
             ok = runner->repeat(runner->context, labels, err);
         json_decref(labels);

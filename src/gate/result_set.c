@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "store/answers_json.h"
 
 json_t *figures_new(enum definitions definitions) {
     return OBJECT_OF({"definitions", json_string(definitions_name(definitions))},
@@ -159,7 +160,9 @@ static void add_findings(json_t *one_case, const char *label, const struct repea
     for (size_t i = 0; i < repeat->findings.count; i++) {
         const struct finding *finding = &repeat->findings.items[i];
         const char *flatters = check_specs[finding->check].flatters;
-        add_warning(one_case, label, finding);
+        /* That one is about an earlier baseline. The gate compares the answers anew. */
+        if (finding->check != CHECK_ANSWERS_CHANGED)
+            add_warning(one_case, label, finding);
         if (flatters)
             json_object_set_new(one_case, "flattered",
                                 json_sprintf("%s %s (%s)", label, flatters, finding->name));
@@ -324,6 +327,15 @@ static json_t *add_run(json_t *figures, const char *name, const char *platform, 
     return one_case;
 }
 
+/* `answers` are as in a result.json, or NULL. */
+static void add_answers(json_t *one_case, const json_t *answers) {
+    if (json_array_size(json_at(answers, "fingerprints")))
+        json_object_set(one_case, "answers", json_object_get(answers, "fingerprints"));
+    else if (json_is_string(json_array_get(json_at(answers, "notes"), 0)))
+        json_object_set_new(one_case, "answer_note",
+                            json_cleaned(json_array_get(json_at(answers, "notes"), 0)));
+}
+
 json_t *figures_of_result(const struct result *result, const json_t *description) {
     const struct run_setup *setup = &result->setup;
     json_t *figures = figures_new(BY_LLMDYNO);
@@ -344,6 +356,9 @@ json_t *figures_of_result(const struct result *result, const json_t *description
     }
     add_repeats(one_case, repeats, result->point_count);
     free(repeats);
+    json_t *answers = answers_to_json(&result->answers);
+    add_answers(one_case, answers);
+    json_decref(answers);
     return figures;
 }
 
@@ -359,6 +374,7 @@ void figures_add_result(json_t *figures, const json_t *result) {
     for (size_t i = 0; i < count; i++)
         findings_fini(&repeats[i].findings);
     free(repeats);
+    add_answers(one_case, json_at(result, "answers"));
     /* Nothing else records a load that was never begun. */
     size_t index;
     json_t *stop;

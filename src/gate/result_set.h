@@ -6,7 +6,8 @@
  * A run's cases also have "invalid" (the reason, if so), "plan", "platform", "has_failures",
  * "has_stalls", "is_a_part" (of a set of cases), "curtailed" (what its budget cut) and "flattered"
  * (why its figures are better than the server's, if so). Any case may have "warnings": [{"point",
- * "check", "message"}]. */
+ * "check", "message"}] and "answers", its fingerprints; a run that could take none has
+ * "answer_note". */
 #pragma once
 
 #include "analysis/result.h"

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "report/agentx_report.h"
+#include "report/answers_text.h"
 #include "report/cache_text.h"
 #include "report/conclusion.h"
 #include "report/energy_text.h"
@@ -188,6 +189,7 @@ void terminal_write_result(const struct result *result, enum text_style style, b
     write_session_reasons(result, style, out);
     write_cache_note(result, style, out);
     write_hang_ups(result, style, out);
+    answers_text_write(&result->answers, style, out);
     if (findings + write_point_findings(result, style, verbose, out) == 0)
         write_text(out, style, "No findings.");
     struct buf conclusion = {0};

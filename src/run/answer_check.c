@@ -9,8 +9,6 @@
 #include "server/replicas.h"
 #include "workload/questions.h"
 
-#define USUAL_LIMIT_NS (30 * NS_PER_S)
-
 enum { MOST_STREAMS = 1024 };
 
 /* One model and API, which several classes may share. */
@@ -139,8 +137,8 @@ struct check_step {
 
 static void begin_step(struct run *run, int64_t time_limit_ns, struct check_step *step) {
     *step = (struct check_step){.start_ns = clock_now_ns(),
-                          .scraped_only_when_idle = run->scraper.only_when_idle};
-    step->deadline_ns = step->start_ns + (time_limit_ns ? time_limit_ns : USUAL_LIMIT_NS);
+                                .scraped_only_when_idle = run->scraper.only_when_idle};
+    step->deadline_ns = step->start_ns + (time_limit_ns ? time_limit_ns : USUAL_ANSWER_STEP_NS);
     stage_marks_add(&run->marks, step->start_ns, NO_POINT, "answers");
     progress_activity(&run->target.progress, "checking the server's answers");
     for (size_t i = 0; run->left_work_behind && i < replica_count(run); i++)

@@ -14,6 +14,7 @@ const SECTIONS = [
   serverSection,
   phasesSection,
   energySection,
+  answersSection,
   gateSection,
   setupSection,
   definitionsSection,

@@ -1,0 +1,10 @@
+/* Holds a run's answers against its baseline's. */
+#pragma once
+
+#include <jansson.h>
+
+#include "gate/comparison.h"
+
+/* Adds an entry for the case, or else a note on why there is no telling. */
+void gate_add_answers(struct comparison *comparison, const char *case_name, const json_t *baseline,
+                      const json_t *run);

@@ -1,0 +1,53 @@
+// What the answer check found.
+
+const ANSWER_TONES = { same: "good", changed: "bad" };
+
+function answerVerdict(title, verdict) {
+  if (!verdict) return null;
+  return element(
+    "div.finding",
+    element(
+      "p",
+      tag(ANSWER_TONES[verdict.verdict] ?? "plain", verdict.verdict),
+      " ",
+      element("b", title),
+    ),
+    element("p", verdict.reason),
+    note(verdict.example),
+  );
+}
+
+function answerReplies({ fingerprints }) {
+  const replies = Object.entries(fingerprints?.[0]?.replies ?? {});
+  return folded(
+    `The idle server's replies to ${plural(replies.length, "prompt")}`,
+    termList(replies.map(([prompt, { text }]) => [prompt, text.trim() || "(nothing)"])),
+  );
+}
+
+function answersSection(report) {
+  return section(
+    {
+      id: "answers",
+      title: "Answers",
+      intro:
+        "A few built-in prompts at temperature 0. This finds damage, and is no test of accuracy.",
+    },
+    report.runs.map((run) => {
+      const { answers } = run.result;
+      return (
+        answers &&
+        card(
+          ofRun(report, run, "Answer check"),
+          answerVerdict(
+            `With ${plural(answers.streams, "stream")}, against the idle server`,
+            answers.under_load,
+          ),
+          answerVerdict("Against the baseline", answers.against_baseline),
+          note(answers.notes ?? []),
+          answerReplies(answers),
+        )
+      );
+    }),
+  );
+}
