@@ -15,7 +15,7 @@ static struct answers_verdict judge(const json_t *baseline, const json_t *run) {
     return verdict;
 }
 
-void gate_add_answers(struct comparison *comparison, const char *case_name, const json_t *baseline,
+bool gate_add_answers(struct comparison *comparison, const char *case_name, const json_t *baseline,
                       const json_t *run) {
     const char *unchecked = "The answers were not compared";
     struct answers_verdict verdict = judge(baseline, run);
@@ -42,4 +42,5 @@ void gate_add_answers(struct comparison *comparison, const char *case_name, cons
                                       .verdict = has_changed ? VERDICT_REGRESSED : VERDICT_PASS});
         free(message);
     }
+    return verdict.state == ANSWERS_CHANGED;
 }

@@ -157,7 +157,7 @@ static json_t *stored_case(const json_t *one_case) {
     return OBJECT_OF({"server", json_deep_copy(json_at(one_case, "server"))},
                      {"workload", json_deep_copy(json_at(one_case, "workload"))},
                      {"warnings", json_deep_copy(json_at(one_case, "warnings"))},
-                     {"points", points}, {"answers", json_cleaned(json_at(one_case, "answers"))});
+                     {"points", points}, {"answers", json_deep_copy(json_at(one_case, "answers"))});
 }
 
 bool baseline_was_recorded_from(const json_t *stored, const json_t *one_case) {

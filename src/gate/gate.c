@@ -172,6 +172,10 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
     add_warnings(comparison, "run", shown, run);
     struct comparison *own = comparison_new(NULL);
     bool ok = pair_up(&pairing, gate, figures, name, false, &err);
+    /* A gain that comes with other answers is no gain. */
+    if (pairing.baseline && pairing.judge.definitions == BY_LLMDYNO &&
+        !rules_allow(pairing.judge.rules.allow_different, "answers"))
+        pairing.judge.is_flattered |= gate_add_answers(comparison, shown, pairing.baseline, run);
     /* Megatron's script fails a missing batch like a slow one, and ignores an extra one. */
     bool is_megatrons = pairing.judge.definitions == BY_MEGATRON;
     if (ok && is_megatrons)
@@ -199,9 +203,6 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
         comparison_merge(comparison, own);
     else
         comparison_add_error(comparison, shown, &err);
-    if (pairing.baseline && pairing.judge.definitions == BY_LLMDYNO &&
-        !rules_allow(pairing.judge.rules.allow_different, "answers"))
-        gate_add_answers(comparison, shown, pairing.baseline, run);
     comparison_free(own);
     json_decref(pairing.run);
 }

@@ -23,6 +23,19 @@ static void add_rows_at_least(enum verdict least, const char *lead,
     buf_add_text(out, ".");
 }
 
+static void add_regressions(const struct comparison *comparison, struct buf *out) {
+    const struct comparison_entries *rows = &comparison->entries[ENTRY_ROW];
+    bool has_rows = false, has_answers = comparison_answers_changed(comparison);
+    for (size_t i = 0; i < rows->count; i++)
+        has_rows |= rows->items[i].verdict >= VERDICT_TOO_FAST;
+    buf_printf(out, "REGRESSED: %s",
+               has_answers ? "the answers have changed (answers-changed)" : "");
+    if (has_rows)
+        add_rows_at_least(VERDICT_TOO_FAST, has_answers ? "; " : "", rows, out);
+    else
+        buf_add_text(out, ".");
+}
+
 /* The caller frees it. */
 static char *headline_of(const struct comparison *comparison) {
     const struct comparison_entries *rows = &comparison->entries[ENTRY_ROW];
@@ -36,7 +49,7 @@ static char *headline_of(const struct comparison *comparison) {
         gate_add_doubts(rows, &text);
         break;
     case VERDICT_REGRESSED:
-        add_rows_at_least(VERDICT_TOO_FAST, "REGRESSED: ", rows, &text);
+        add_regressions(comparison, &text);
         break;
     case VERDICT_INVALID:
         buf_add_text(&text, "INVALID: there is no valid measurement to compare.");
@@ -63,6 +76,11 @@ static void write_prose(const struct comparison *comparison, struct buf *out) {
     }
     for (size_t i = 0; i < comparison->notes.count; i++)
         write_text(out, STYLE_PLAIN, comparison->notes.items[i]);
+    for (size_t i = 0; i < comparison->entries[ENTRY_ANSWERS].count; i++) {
+        char *line = gate_message(ENTRY_ANSWERS, &comparison->entries[ENTRY_ANSWERS].items[i]);
+        write_text(out, STYLE_PLAIN, line);
+        free(line);
+    }
     write_text(out, STYLE_PLAIN, headline);
     free(headline);
 }
@@ -73,19 +91,23 @@ static void add_attribute(struct buf *out, const char *name, const char *value) 
     buf_add_text(out, "\"");
 }
 
-static void add_test_case(struct buf *out, const struct comparison_entry *item) {
+static void add_test_case(struct buf *out, const struct comparison_entry *item,
+                          bool is_of_answers) {
     enum verdict verdict = item->verdict;
     char *place = gate_place(item);
     buf_add_text(out, "    <testcase");
     add_attribute(out, "classname", *place ? place : "llmdyno");
-    add_attribute(out, "name", item->metric ? item->metric : "comparable");
+    add_attribute(out, "name",
+                  item->metric    ? item->metric
+                  : is_of_answers ? "answers"
+                                  : "comparable");
     free(place);
     if (verdict < VERDICT_INCONCLUSIVE) {
         buf_add_text(out, "/>\n");
         return;
     }
     struct buf message = {0};
-    if (verdict >= VERDICT_INVALID) {
+    if (verdict >= VERDICT_INVALID || is_of_answers) {
         buf_add_text(&message, item->message ? item->message : "");
     } else {
         gate_add_description(&message, item, NULL);
@@ -94,7 +116,7 @@ static void add_test_case(struct buf *out, const struct comparison_entry *item) 
                    gate_interval(&item->change).text);
     }
     buf_printf(out, ">\n      <%s", verdict >= VERDICT_INVALID ? "error" : "failure");
-    add_attribute(out, "type", verdict_name(verdict));
+    add_attribute(out, "type", is_of_answers ? item->check : verdict_name(verdict));
     add_attribute(out, "message", buf_text(&message));
     buf_add_text(out, "/>\n    </testcase>\n");
     buf_fini(&message);
@@ -102,16 +124,21 @@ static void add_test_case(struct buf *out, const struct comparison_entry *item) 
 
 static void write_junit(const struct comparison *comparison, struct buf *out) {
     const struct comparison_entries *rows = &comparison->entries[ENTRY_ROW],
+                                    *answers = &comparison->entries[ENTRY_ANSWERS],
                                     *errors = &comparison->entries[ENTRY_ERROR],
                                     *warnings = &comparison->entries[ENTRY_WARNING];
     struct buf cases = {0};
     size_t failures = 0;
     for (size_t i = 0; i < rows->count; i++) {
         failures += rows->items[i].verdict >= VERDICT_INCONCLUSIVE;
-        add_test_case(&cases, &rows->items[i]);
+        add_test_case(&cases, &rows->items[i], false);
+    }
+    for (size_t i = 0; i < answers->count; i++) {
+        failures += answers->items[i].verdict != VERDICT_PASS;
+        add_test_case(&cases, &answers->items[i], true);
     }
     for (size_t i = 0; i < errors->count; i++)
-        add_test_case(&cases, &errors->items[i]);
+        add_test_case(&cases, &errors->items[i], false);
     for (size_t i = 0; i < warnings->count; i++) {
         char *line = gate_message(ENTRY_WARNING, &warnings->items[i]);
         buf_add_text(&cases, i ? "\n" : "    <system-out>");
@@ -123,7 +150,7 @@ static void write_junit(const struct comparison *comparison, struct buf *out) {
         out,
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"llmdyno\" "
         "tests=\"%zu\" failures=\"%zu\" errors=\"%zu\">\n%s  </testsuite>\n</testsuites>\n",
-        rows->count + errors->count, failures, errors->count, buf_text(&cases));
+        rows->count + answers->count + errors->count, failures, errors->count, buf_text(&cases));
     buf_fini(&cases);
 }
 

@@ -93,9 +93,9 @@ void gate_write_tables(const struct comparison_entries *rows, enum text_style st
 
 char *gate_message(enum entry_kind kind, const struct comparison_entry *entry) {
     char *place = gate_place(entry);
-    char *text = kind == ENTRY_ERROR ? format_text("%s%s", place, entry->message)
-                                     : format_text("Warning in the %s, %s at %s: %s", entry->side,
-                                                   entry->check, place, entry->message);
+    char *text = kind != ENTRY_WARNING ? format_text("%s%s", place, entry->message)
+                                       : format_text("Warning in the %s, %s at %s: %s", entry->side,
+                                                     entry->check, place, entry->message);
     free(place);
     return text;
 }

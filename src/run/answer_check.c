@@ -73,7 +73,9 @@ static struct answer_set take(struct answer_set *set) {
 static void note_gaps(struct run *run, const struct examined_class *own, size_t replica,
                       const char *when) {
     struct examinee *examinee = &own->replicas[replica];
-    size_t asked = QUESTION_COUNT - !examinee->lockers;
+    size_t asked = 0;
+    for (size_t i = 0; i < QUESTION_COUNT; i++)
+        asked += question_within(i, examinee->most_lockers).text != NULL;
     char *who = format_text("%s%s%s", examinee->server->endpoint.url.authority,
                             own->name ? ", for the class " : "", own->name ? own->name : "");
     if (examinee->replies.count < asked)
@@ -95,7 +97,7 @@ static void note_limits(struct answer_check *answers, const struct examinee *exa
                                   "checked, which misses slight damage.");
     if (!examinee_is_greedy(examinee))
         answers_add_note(answers, "The server refuses temperature 0.");
-    if (!examinee->lockers)
+    if (!examinee->most_lockers)
         answers_add_note(answers,
                          "The long prompt was left out, since the server did not take it.");
 }

@@ -9,8 +9,10 @@
 #include "workload/questions.h"
 
 #define CHECK_EVERY_NS (50 * NS_PER_MS)
+/* A server that needs longer to read a short list gets no longer one. */
+#define SLOW_LIST_NS (NS_PER_S / 2)
 
-enum { FEWEST_TWINS = 8, MOST_FAILURES = 32, MOST_EVENTS = 1024 };
+enum { FEWEST_TWINS = 4, MOST_FAILURES = 32, MOST_EVENTS = 1024 };
 
 /* The requests to try, the best first. */
 static const struct variant {
@@ -60,7 +62,7 @@ static json_t *fields_for(const struct server *server, const struct variant *var
 }
 
 struct task {
-    const struct question *question;
+    size_t question;
     uint32_t tag;
     int failures;
 };
@@ -84,6 +86,7 @@ struct sitting {
     struct lane *lanes;
     size_t lane_count, open_lanes;
     size_t fillers, failures;
+    int64_t quickest_ns; /* to a first token */
     struct backoff backoff;
     enum round_kind kind;
 };
@@ -100,39 +103,52 @@ static void make_template(struct sitting *sitting) {
     api_template_init(&sitting->template, &server->paths, &choices);
 }
 
-/* One twin has the long prompt, since many would make the round a long one. */
-static struct task next_twin(struct sitting *sitting) {
-    const struct question *question;
-    size_t first = sitting->kind == ROUND_LOADED ? OPENING_QUESTIONS : 0;
-    do
-        question = &questions[(first + sitting->fillers++) % QUESTION_COUNT];
-    while (question->is_long && sitting->fillers > QUESTION_COUNT);
+static struct question question_of(const struct sitting *sitting, struct task task) {
+    return question_within(task.question, sitting->examinee->most_lockers);
+}
+
+static struct task twin_of(size_t question) {
     return (struct task){question, .tag = 1 + (uint32_t)(random_fresh_seed() % 899999)};
 }
 
-static void list_tasks(struct sitting *sitting) {
-    enum round_kind kind = sitting->kind;
-    /* Under load, twins fill every stream before the first prompt of the fingerprint is sent. */
-    size_t twins = kind == ROUND_TWINS ? OPENING_QUESTIONS : 0;
-    if (kind == ROUND_LOADED && sitting->lane_count > 1)
-        twins = sitting->lane_count > FEWEST_TWINS ? sitting->lane_count : FEWEST_TWINS;
-    while (twins--)
-        APPEND(sitting->tasks, sitting->task_count) = next_twin(sitting);
-    for (size_t i = 0; kind != ROUND_TWINS && i < QUESTION_COUNT; i++) {
-        const struct question *question =
-            &questions[(i + (kind == ROUND_LOADED ? OPENING_QUESTIONS : 0)) % QUESTION_COUNT];
-        if (kind != ROUND_AGAIN || (!question->is_long && question->reply_tokens <= 32))
-            APPEND(sitting->tasks, sitting->task_count) = (struct task){.question = question};
+/* Those that take longest come first, so that the round ends sooner. */
+static size_t nth_under_load(size_t place) {
+    return place == 0 ? QUESTION_COUNT - 1 : (place - 1 + OPENING_QUESTIONS) % (QUESTION_COUNT - 1);
+}
+
+/* Twins fill every stream before the first prompt of the fingerprint is sent. Only the first of
+ * them have long prompts, since many would make the round a long one. */
+static void list_loaded_tasks(struct sitting *sitting) {
+    size_t twins = sitting->lane_count > FEWEST_TWINS ? sitting->lane_count : FEWEST_TWINS;
+    for (size_t i = 0; sitting->lane_count > 1 && sitting->task_count < twins; i++) {
+        struct task twin = twin_of(nth_under_load(i % QUESTION_COUNT));
+        struct question question = question_of(sitting, twin);
+        if (question.text && (i < QUESTION_COUNT || !question.lockers))
+            APPEND(sitting->tasks, sitting->task_count) = twin;
     }
+    for (size_t i = 0; i < QUESTION_COUNT; i++)
+        APPEND(sitting->tasks, sitting->task_count) = (struct task){.question = nth_under_load(i)};
+}
+
+static void list_tasks(struct sitting *sitting) {
+    static const size_t counts[] = {[ROUND_FIRST] = QUESTION_COUNT,
+                                    [ROUND_AGAIN] = OPENING_QUESTIONS + 1,
+                                    [ROUND_TWINS] = OPENING_QUESTIONS,
+                                    [ROUND_LOADED] = 0};
+    if (sitting->kind == ROUND_LOADED)
+        list_loaded_tasks(sitting);
+    for (size_t i = 0; i < counts[sitting->kind]; i++)
+        APPEND(sitting->tasks, sitting->task_count) =
+            sitting->kind == ROUND_TWINS ? twin_of(i) : (struct task){.question = i};
 }
 
 static void sitting_init(struct sitting *sitting, struct examinee *examinee, struct round round,
                          bool *wakes) {
     struct server *server = examinee->server;
-    *sitting = (struct sitting){.examinee = examinee, .kind = round.kind};
+    *sitting = (struct sitting){.examinee = examinee, .quickest_ns = NEVER_NS, .kind = round.kind};
     examinee->most_streams = 0;
     if (round.kind == ROUND_FIRST)
-        examinee->lockers = question_lockers(server->context_tokens);
+        examinee->most_lockers = questions_most_lockers(server->context_tokens);
     else if (!examinee->has_answered)
         return;
     sitting->open_lanes = sitting->lane_count =
@@ -150,10 +166,10 @@ static void sitting_init(struct sitting *sitting, struct examinee *examinee, str
 
 static void send_task(struct sitting *sitting, struct lane *lane, struct task task) {
     struct buf prompt = {0};
-    struct request request = {
-        .max_tokens =
-            (int32_t)max_i64(task.question->reply_tokens, sitting->examinee->server->probe_tokens)};
-    question_add_prompt(task.question, sitting->examinee->lockers, task.tag, &prompt);
+    struct question question = question_of(sitting, task);
+    struct request request = {.max_tokens = (int32_t)max_i64(
+                                  question.reply_tokens, sitting->examinee->server->probe_tokens)};
+    question_add_prompt(&question, task.tag, &prompt);
     request_add_message(&request, SPEAKER_USER);
     request_add_text(&request, buf_span(&prompt));
     api_write_body(&sitting->template, &request, &lane->body);
@@ -172,8 +188,15 @@ static void put_back(struct sitting *sitting, struct task task) {
 static void keep_answer(struct sitting *sitting, struct lane *lane) {
     struct examinee *examinee = sitting->examinee;
     struct answer_set *set = lane->task.tag ? &examinee->twins : &examinee->replies;
-    struct answer answer = {.prompt = question_title(lane->task.question, examinee->lockers),
-                            .has_long_prompt = lane->task.question->is_long};
+    struct question question = question_of(sitting, lane->task);
+    struct answer answer = {.prompt = question_title(&question),
+                            .has_long_prompt = question.lockers};
+    int64_t wait_ns = lane->fetcher.reply.first_ns - lane->fetcher.client.sent_ns;
+    sitting->quickest_ns =
+        wait_ns > 0 ? min_i64(sitting->quickest_ns, wait_ns) : sitting->quickest_ns;
+    if (sitting->kind == ROUND_FIRST && question.lockers == SOME_LOCKERS && wait_ns > 0 &&
+        wait_ns - sitting->quickest_ns > SLOW_LIST_NS)
+        examinee->most_lockers = SOME_LOCKERS;
     answer_read(sitting->template.choices.api, buf_span(&lane->fetcher.body), &lane->transcript,
                 &answer);
     APPEND(set->items, set->count) = answer;
@@ -205,8 +228,8 @@ static void take_failure(struct sitting *sitting, struct lane *lane) {
         }
         make_template(sitting);
         put_back(sitting, task);
-    } else if (task.question->is_long && sitting->kind == ROUND_FIRST) {
-        examinee->lockers = question_fewer_lockers(examinee->lockers);
+    } else if (question_of(sitting, task).lockers && sitting->kind == ROUND_FIRST) {
+        examinee->most_lockers = questions_fewer_lockers(question_of(sitting, task).lockers);
         put_back(sitting, task);
     } else {
         sitting->failures++;
@@ -233,7 +256,7 @@ static bool awaits_own_prompt(const struct sitting *sitting) {
 
 static void fill_lane(struct sitting *sitting, struct lane *lane) {
     while (sitting->next_task < sitting->task_count &&
-           sitting->tasks[sitting->next_task].question->is_long && !sitting->examinee->lockers)
+           !question_of(sitting, sitting->tasks[sitting->next_task]).text)
         sitting->next_task++;
     bool may_send = !lane->is_retired && sitting->failures < MOST_FAILURES &&
                     clock_now_ns() >= sitting->backoff.until_ns;
@@ -241,9 +264,7 @@ static void fill_lane(struct sitting *sitting, struct lane *lane) {
         send_task(sitting, lane, sitting->tasks[sitting->next_task++]);
     } else if (may_send && awaits_own_prompt(sitting)) {
         /* Brief ones, so that the round ends soon after the last reply that it waits for. */
-        struct task twin = next_twin(sitting);
-        twin.question = &questions[sitting->fillers % OPENING_QUESTIONS];
-        send_task(sitting, lane, twin);
+        send_task(sitting, lane, twin_of(sitting->fillers++ % OPENING_QUESTIONS));
     } else {
         client_close(&lane->fetcher.client); /* some servers spend a thread on each connection */
     }

@@ -12,14 +12,14 @@ struct examinee {
     int64_t most_streams;             /* that the server took at once, in the latest round */
     int64_t requests, output_tokens;  /* that it has answered, in all rounds */
     size_t variant;                   /* how much of the best request it has refused */
-    int lockers;                      /* in the long prompt; 0 if none fit */
+    int most_lockers;                 /* that a long prompt may list */
     bool has_answered;
     bool left_work_behind; /* requests were given up */
 };
 
 enum round_kind {
     ROUND_FIRST,  /* every prompt, one at a time; it also finds out what the server takes */
-    ROUND_AGAIN,  /* the same, but for the two that take longest */
+    ROUND_AGAIN,  /* the first of those again */
     ROUND_TWINS,  /* twins of the opening prompts, one at a time */
     ROUND_LOADED, /* every prompt, while twins keep the other streams busy */
 };

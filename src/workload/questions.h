@@ -9,20 +9,21 @@
 struct question {
     const char *text; /* needs no escaping in JSON */
     int32_t reply_tokens;
-    bool is_long; /* a list of lockers comes before the text */
+    int lockers; /* in a list that comes before the text, to make the prompt long */
 };
 
-/* The most telling come first, in case time runs out. The first OPENING_QUESTIONS are brief. */
+/* The most telling come first, in case time runs out. The opening ones are brief. */
 enum { QUESTION_COUNT = 16, OPENING_QUESTIONS = 8 };
+enum { SOME_LOCKERS = 28, MOST_LOCKERS = 112 };
 extern const struct question questions[QUESTION_COUNT];
 
-/* How many lockers the long prompt lists, to fit a context that may be unknown (0). 0 if none fit.
- */
-int question_lockers(int32_t context_tokens);
+/* How many lockers a prompt may list, in a context that may be unknown (0). */
+int questions_most_lockers(int32_t context_tokens);
 /* The next shorter list, or 0. */
-int question_fewer_lockers(int lockers);
+int questions_fewer_lockers(int lockers);
+/* The question with no more than that many. It has no text if it is then not worth asking. */
+struct question question_within(size_t index, int most_lockers);
 /* Appends the prompt, behind a tag. The fingerprint has tag 0; any other makes a twin. */
-void question_add_prompt(const struct question *question, int lockers, uint32_t tag,
-                         struct buf *out);
+void question_add_prompt(const struct question *question, uint32_t tag, struct buf *out);
 /* What stands for the prompt in a fingerprint. The caller frees it. */
-char *question_title(const struct question *question, int lockers);
+char *question_title(const struct question *question);

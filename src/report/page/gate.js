@@ -15,6 +15,7 @@ function gateVerdict(gate) {
     (gate.errors ?? []).map((error) => error.message),
     " ",
   );
+  const answersChanged = (gate.answers ?? []).some(({ verdict }) => verdict !== "pass");
   const [title, text] = {
     pass: [
       "Passed the gate",
@@ -22,7 +23,14 @@ function gateVerdict(gate) {
     ],
     regressed: [
       "Regressed",
-      `${share("bad")} failed against the baseline. The gate's table names them.`,
+      joined(
+        [
+          answersChanged && "The answers are not the baseline's.",
+          rows.some((row) => gateTone(row.verdict) === "bad") &&
+            `${share("bad")} failed against the baseline. The gate's table names them.`,
+        ],
+        " ",
+      ),
     ],
     inconclusive: [
       "The gate is inconclusive",
