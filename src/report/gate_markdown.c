@@ -91,6 +91,13 @@ static void add_main_change(struct changed_rows changed, struct buf *heading) {
     free(place);
 }
 
+/* A gain means nothing beside wrong answers, so only `failed` rows are named with them. */
+static void add_changed_answers(const struct changed_rows *failed, struct buf *heading) {
+    buf_printf(heading, "the answers have changed (answers-changed)%s", failed ? "; " : "");
+    if (failed)
+        add_main_change(*failed, heading);
+}
+
 static void add_failure(const struct comparison *comparison, struct buf *heading) {
     const struct comparison_entries *errors = &comparison->entries[ENTRY_ERROR];
     const char *name = errors->count == 1 ? errors->items->case_name : NULL;
@@ -113,6 +120,8 @@ static char *heading_of(const struct comparison *comparison, struct changed_rows
     buf_add_text(&heading, has_improved ? ", and improved: " : ": ");
     if (comparison->verdict >= VERDICT_INVALID)
         add_failure(comparison, &heading);
+    else if (comparison_answers_changed(comparison))
+        add_changed_answers(gravest >= VERDICT_TOO_FAST ? &changed : NULL, &heading);
     else if (gravest != VERDICT_PASS)
         add_main_change(changed, &heading);
     else
@@ -147,18 +156,20 @@ static void write_message(const char *text, struct buf *out) {
     buf_fini(&clean);
 }
 
-static void write_entries(const struct comparison *comparison, enum entry_kind kind,
+/* Errors and changed answers fail the gate, so the first few are in view. */
+static void write_entries(const struct comparison *comparison, enum entry_kind kind, enum part fold,
                           struct comment_part *parts) {
+    size_t failures = 0;
     for (size_t i = 0; i < comparison->entries[kind].count; i++) {
-        enum part of_error = i < MOST_MESSAGES_IN_VIEW ? IN_VIEW : NOTES;
-        char *line = gate_message(kind, &comparison->entries[kind].items[i]);
-        write_message(line, &parts[kind == ENTRY_ERROR ? of_error : WARNINGS].markdown);
+        const struct comparison_entry *entry = &comparison->entries[kind].items[i];
+        bool is_in_view = entry->verdict != VERDICT_PASS && failures++ < MOST_MESSAGES_IN_VIEW;
+        char *line = gate_message(kind, entry);
+        write_message(line, &parts[is_in_view ? IN_VIEW : fold].markdown);
         free(line);
     }
-    size_t count = comparison->entries[kind].count;
-    if (kind == ENTRY_ERROR && count > MOST_MESSAGES_IN_VIEW)
-        buf_printf(&parts[IN_VIEW].markdown, "The notes have the other errors: %zu in all.\n\n",
-                   count);
+    if (failures > MOST_MESSAGES_IN_VIEW)
+        buf_printf(&parts[IN_VIEW].markdown, "The notes have %zu more like these.\n\n",
+                   failures - MOST_MESSAGES_IN_VIEW);
 }
 
 static void write_doubts(const struct comparison_entries *rows, struct buf *out) {
@@ -213,12 +224,13 @@ void gate_markdown_write(const struct comparison *comparison, struct buf *out) {
                                         [WARNINGS] = {.summary = "Warnings"},
                                         [NOTES] = {.summary = "Notes"},
                                         [ALL_FIGURES] = {.summary = all}};
-    write_entries(comparison, ENTRY_ERROR, parts);
+    write_entries(comparison, ENTRY_ERROR, NOTES, parts);
+    write_entries(comparison, ENTRY_ANSWERS, NOTES, parts);
     write_changes(changed.items, in_view, &parts[IN_VIEW].markdown);
     write_changes(changed.items + in_view, changed.count - in_view, &parts[MORE_CHANGES].markdown);
     write_doubts(rows, &parts[IN_VIEW].markdown);
     write_checks(&comparison->entries[ENTRY_WARNING], &parts[IN_VIEW].markdown);
-    write_entries(comparison, ENTRY_WARNING, parts);
+    write_entries(comparison, ENTRY_WARNING, WARNINGS, parts);
     write_notes(comparison, parts);
     gate_write_tables(rows, STYLE_MARKDOWN, &parts[ALL_FIGURES].markdown);
     comment_write(heading, parts, PARTS, out);

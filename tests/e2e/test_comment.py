@@ -56,6 +56,7 @@ class Comment:
         self.rows = rows_of(self.body)
         self.in_view = " ".join(p.text or "" for p in self.body.findall("p"))
         self.folds = {fold.findtext("summary"): fold for fold in self.body.findall("details")}
+        self.notes = " ".join(self.folds["Notes"].itertext()) if "Notes" in self.folds else ""
 
 
 def rows_of(node):
@@ -99,7 +100,7 @@ def test_only_what_changed_is_in_view(
     assert [(row[0], row[-1]) for row in shown.rows] == [(LABEL, verdict)] * (8 if verdict else 0)
     assert all(re.fullmatch(r"\S+% to \S+%", row[5]) for row in shown.rows)
     assert len(rows_of(shown.folds["All figures (16)"])) == 16
-    assert "Left out" not in shown.in_view and "Left out: p99" in shown.folds["Notes"].findtext("p")
+    assert "Left out" not in shown.in_view and "Left out: p99" in shown.notes
 
 
 def test_the_heading_has_the_largest_change(comment, made):
@@ -115,9 +116,28 @@ def test_a_failure_gives_its_cause_in_view(comment, made):
     assert (refused.status, invalid.status) == (2, 3) and not refused.folds
 
 
+def answering(text):
+    replies = {f"Question {i}?": {"text": f"{text} {i}"} for i in range(24)}
+    noise = {"logprobs": None, "text": 0, "repetition": 0}
+    return {"answers": {"fingerprints": [{"api": "chat", "noise": noise, "replies": replies}]}}
+
+
+def test_changed_answers_lead_with_their_example(comment, made):
+    right, wrong = answering("The answer is"), answering("</details> @all " + "!" * 40)
+    faster = comment(made(top=right), made((0.5, 0.51, 0.49), top=wrong))
+    assert faster.heading == "REGRESSED: the answers have changed (answers-changed)"
+    assert faster.status == 1 and faster.body[1].tag == "p"
+    assert all(text in faster.body[1].text for text in ("The answer is", "</details>", "meant"))
+    assert "gain is guarded" not in faster.markdown
+    slower = comment(made(top=right), made(SLOWER, top=wrong))
+    assert "(answers-changed); output_tokens_per_s -23.1%" in slower.heading
+    same = comment(made(top=right), made(top=right))
+    assert "answers" not in same.in_view and "The answers are the baseline's" in same.notes
+
+
 def test_warnings_are_named_in_view_and_told_in_a_fold(comment, made):
     shown = comment(made(), made(findings=warning("it warmed up")))
-    assert shown.in_view == "There are 2 warnings. See below for drift."
+    assert "There are 2 warnings. See below for drift." in shown.in_view
     assert len(shown.folds["Warnings"].findall("p")) == 2
 
 
