@@ -224,7 +224,7 @@ def test_the_job_in_the_docs_keeps_one_comment_of_its_own(comment, made, tmp_pat
     (tmp_path / "gh").chmod(0o755)
     others = [
         {"id": 0, "user": {"login": "github-actions[bot]"}, "body": "coverage"},
-        {"id": 1, "user": {"login": "someone"}, "body": "> <!-- llmdyno performance -->"},
+        {"id": 1, "user": {"login": "someone"}, "body": "> <!-- llmdyno:performance -->"},
     ]
     (tmp_path / "comments.json").write_text(json.dumps(others))
     env = clean_environment({"PR": "7", "COMMIT": "abc", "GITHUB_REPOSITORY": "o/r"})
