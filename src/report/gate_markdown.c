@@ -156,19 +156,33 @@ static void write_message(const char *text, struct buf *out) {
     buf_fini(&clean);
 }
 
-/* Errors and changed answers fail the gate, so the first few are in view. */
+/* An error only names the check that made a run invalid. Its warning has the cause and remedy. */
+static bool explains_error(const struct comparison *comparison,
+                           const struct comparison_entry *warning) {
+    const struct comparison_entries *errors = &comparison->entries[ENTRY_ERROR];
+    char *named = format_text("(%s)", warning->check);
+    bool is_named = false;
+    for (size_t i = 0; i < errors->count; i++)
+        is_named |= strstr(errors->items[i].message, named) != NULL;
+    free(named);
+    return is_named;
+}
+
+/* The first few that fail the gate are in view. */
 static void write_entries(const struct comparison *comparison, enum entry_kind kind, enum part fold,
                           struct comment_part *parts) {
     size_t failures = 0;
     for (size_t i = 0; i < comparison->entries[kind].count; i++) {
         const struct comparison_entry *entry = &comparison->entries[kind].items[i];
-        bool is_in_view = entry->verdict != VERDICT_PASS && failures++ < MOST_MESSAGES_IN_VIEW;
+        bool fails = kind == ENTRY_WARNING ? explains_error(comparison, entry)
+                                           : entry->verdict != VERDICT_PASS;
+        bool is_in_view = fails && failures++ < MOST_MESSAGES_IN_VIEW;
         char *line = gate_message(kind, entry);
         write_message(line, &parts[is_in_view ? IN_VIEW : fold].markdown);
         free(line);
     }
     if (failures > MOST_MESSAGES_IN_VIEW)
-        buf_printf(&parts[IN_VIEW].markdown, "The notes have %zu more like these.\n\n",
+        buf_printf(&parts[IN_VIEW].markdown, "Folded below: %zu more like these.\n\n",
                    failures - MOST_MESSAGES_IN_VIEW);
 }
 

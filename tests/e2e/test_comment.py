@@ -111,8 +111,10 @@ def test_the_heading_has_the_largest_change(comment, made):
 def test_a_failure_gives_its_cause_in_view(comment, made):
     refused = comment(made(), made(workload={"model": "other"}))
     assert refused.heading.startswith("REFUSED: ") and "other" in refused.in_view
-    invalid = comment(made(), made(findings=warning("some", "requests-failed", "invalid")))
-    assert invalid.heading.startswith("INVALID: ") and "requests-failed" in invalid.in_view
+    invalid = comment(
+        made(), made(findings=warning("9 were refused", "requests-failed", "invalid"))
+    )
+    assert invalid.heading.startswith("INVALID: ") and "9 were refused" in invalid.in_view
     assert (refused.status, invalid.status) == (2, 3) and not refused.folds
 
 
