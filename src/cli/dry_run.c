@@ -45,6 +45,8 @@ static void add_points(const struct experiment *experiment, struct buf *text, st
         buf_add_text(text, plan->gate.baseline ? "as far as the baseline went"
                                                : "until throughput stops growing");
     add_line(out, "  ", text);
+    if (plan_is(plan, COMMAND_AB))
+        return;
     buf_printf(text, sweep_repeats(experiment) ? "%zu" : "as many as the baseline has",
                sweep_repeats(experiment));
     buf_add_text(text, plan->launch.relaunch ? ", each with a fresh launch" : "");

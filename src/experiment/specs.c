@@ -8,9 +8,6 @@
 #define DEFAULT_DURATION_NS (10 * NS_PER_S)
 #define SHORTEST_PRECISE_NS (5 * NS_PER_S)
 
-/* A power meter may update only every second or two. */
-#define SHORTEST_METERED_NS (10 * NS_PER_S)
-
 enum { MEASURED_PER_STREAM = 5, FEWEST_AT_A_RATE = 10, MOST_TURNS_IN_A_STEP = 8 };
 
 static struct stage_length stage_length_of(const struct amount *amount, int64_t streams,
@@ -123,13 +120,11 @@ static void set_work(struct point_spec *spec, const struct experiment *experimen
         point_spec_set_classes(spec, classes, plan->class_count);
 }
 
-/* A point that chooses its own length goes on until its rarest class has a few requests, if that
- * does not take too long. */
-static void leave_room_for_classes(struct point_spec *spec) {
+void spec_leave_room_for_classes(struct point_spec *spec) {
     const double fewest_in_class = 8, most_per_stream = 50, longest_s = 120;
     double most = load_is_open(spec->kind) ? point_spec_requests_per_s(spec) * longest_s
                                            : most_per_stream * spec->load;
-    for (size_t i = 0; spec->measure.precision > 0 && i < spec->class_count; i++)
+    for (size_t i = 0; i < spec->class_count; i++)
         spec->measure.requests = max_i64(
             spec->measure.requests, llround(fmin(fewest_in_class / spec->classes[i].share, most)));
 }
@@ -169,7 +164,8 @@ struct point_spec spec_for(const struct experiment *experiment, struct lengths l
                                                                ? plan->load.warmup.duration_ns
                                                                : plan->load.duration_ns / 4};
     spec.measure = measure_of(experiment, &spec, streams);
-    leave_room_for_classes(&spec);
+    if (spec.measure.precision > 0)
+        spec_leave_room_for_classes(&spec);
     /* Settled here, so that the arrivals stay as they are when the gate fixes the length. */
     if (spec.exact_rate && !plan->load.find_max)
         spec.fitted_arrivals =

@@ -31,23 +31,28 @@ static bool has_enough_samples(const json_t *point, const struct figure_column *
                                   requests ? (int64_t)change_mean_of(requests) : 0);
 }
 
-static enum choice choose(const struct judge *judge, const json_t *point,
-                          const struct figure_column *metric) {
+bool judge_wants(const struct judge *judge, const struct figure_column *metric, bool has_output) {
     enum match match = judge->rules.picked[metric->index];
-    bool is_there = json_object_get(point, metric->name);
     if (match == MATCH_EXACT)
-        return is_there ? GATED : NOT_IN_BASELINE;
+        return true;
     /* Embeddings have no output, so their throughput is that of their input. */
-    bool stands_in = metric->figure == FIGURE_INPUT_TOKENS_PER_S &&
-                     !json_object_get(point, figure_specs[FIGURE_OUTPUT_TOKENS_PER_S].key);
+    bool stands_in = metric->figure == FIGURE_INPUT_TOKENS_PER_S && !has_output;
     bool is_wanted = metric_is_default(metric) || stands_in ||
                      (match && !group_has_defaults(metric->spec->gate.group));
-    if ((judge->rules.picks && !match) || !is_wanted ||
-        metric->spec->gate.is_megatrons != (judge->definitions == BY_MEGATRON))
+    return (match || !judge->rules.picks) && is_wanted &&
+           metric->spec->gate.is_megatrons == (judge->definitions == BY_MEGATRON);
+}
+
+static enum choice choose(const struct judge *judge, const json_t *point,
+                          const struct figure_column *metric) {
+    if (!judge_wants(judge, metric,
+                     json_object_get(point, figure_specs[FIGURE_OUTPUT_TOKENS_PER_S].key)))
         return NOT_WANTED;
-    if (!is_there)
+    if (!json_object_get(point, metric->name))
         return NOT_IN_BASELINE;
-    return has_enough_samples(point, metric) ? GATED : TOO_FEW_SAMPLES;
+    return judge->rules.picked[metric->index] == MATCH_EXACT || has_enough_samples(point, metric)
+               ? GATED
+               : TOO_FEW_SAMPLES;
 }
 
 size_t judge_count(const struct judge *judge, const json_t *baseline) {
@@ -140,6 +145,11 @@ static struct ruling ruling_on(const struct judge *judge, const struct figure_co
     return (struct ruling){.verdict = has_improved ? VERDICT_IMPROVED : VERDICT_PASS};
 }
 
+enum verdict judge_verdict(const struct judge *judge, const struct figure_column *metric,
+                           struct change change) {
+    return ruling_on(judge, metric, change).verdict;
+}
+
 /* A verdict stands only if it holds whichever way other rows have moved the figure. */
 static struct ruling ruling_despite_rows(const struct judge *judge,
                                          const struct figure_column *metric, struct change change,
@@ -187,7 +197,7 @@ static void note_left_out(const struct judge *judge, const json_t *one_case, con
             note_few_samples(metric, true, comparison);
         if (choice != NOT_IN_BASELINE || metric->spec->gate.is_special ||
             !strcmp(metric->spec->gate.group, last_group) ||
-            (!lacks_group && !strcmp(metric->spec->gate.group, "energy")))
+            (!lacks_group && metric_is_energy(metric)))
             continue;
         buf_printf(&absent, "%s%s", absent.len ? ", " : "",
                    lacks_group ? metric->spec->gate.group : metric->name);

@@ -12,6 +12,10 @@ struct judge {
     size_t comparisons;   /* in the whole gate, since each is a chance of a false alarm */
 };
 
+/* Whether the rules gate the metric, where a point has it. */
+bool judge_wants(const struct judge *judge, const struct figure_column *metric, bool has_output);
+enum verdict judge_verdict(const struct judge *judge, const struct figure_column *metric,
+                           struct change change);
 /* How many figures of the baseline's case are gated. */
 size_t judge_count(const struct judge *judge, const json_t *baseline);
 /* Whether the baseline's case has what the rules pick, and anything at all to gate. */

@@ -11,6 +11,10 @@ bool metric_is_default(const struct figure_column *metric) {
     return metric->spec->gate.by_default & 1U << metric->statistic;
 }
 
+bool metric_is_energy(const struct figure_column *metric) {
+    return metric->spec->gate.group && !strcmp(metric->spec->gate.group, "energy");
+}
+
 static struct span without_filler(struct span name) {
     while (name.len && !isalnum((unsigned char)name.at[0]))
         name = span_after(name, span_starts(name, "_ms") ? 3 : 1);

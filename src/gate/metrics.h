@@ -9,6 +9,7 @@ enum definitions { BY_LLMDYNO, BY_MEGATRON, BY_VLLM, BY_SGLANG, DEFINITIONS_COUN
 
 const char *definitions_name(enum definitions definitions);
 bool metric_is_default(const struct figure_column *metric);
+bool metric_is_energy(const struct figure_column *metric);
 
 enum match { MATCH_NONE, MATCH_GROUP, MATCH_EXACT };
 /* "ttft" is a group; "ttft_ms.p99", "ttft.p99" and "TTFT_P99" are one metric. */

@@ -15,5 +15,6 @@ struct gate_options {
     const char *gated, *tolerance, *max_gain, *allow_different;
     const char *answers; /* "check", "skip", or NULL for the command's default */
     int64_t max_repeats;
+    double tie_precision;  /* of llmdyno ab */
     bool has_own_baseline; /* another plan of the command has a different baseline, or none */
 };

@@ -58,6 +58,7 @@ static void init_classes(struct scheduler *scheduler) {
             &own->generator, &settings->workload[i],
             &(struct generator_settings){.input = own->spec.lengths.input,
                                          .key = settings->serial,
+                                         .skipped_requests = (size_t)point->spec.skipped_requests,
                                          .warms_up_in_order = scheduler->pacer->warms_up_in_order,
                                          .shard = (size_t)settings->shard.index,
                                          .shards = (size_t)settings->shard.count});

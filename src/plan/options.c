@@ -12,7 +12,7 @@ static bool command_takes(const struct option_table *table, const struct option 
     while (heading->name && heading > table->rows)
         heading--;
     unsigned commands = row->only_for ? row->only_for : heading->only_for;
-    return !commands || commands & table->command_bit;
+    return (!commands || commands & table->command_bit) && !(row->not_for & table->command_bit);
 }
 
 const struct option *options_next(const struct option_table *table, const struct option *row) {
@@ -38,6 +38,13 @@ const struct option *options_find(const struct option_table *table, struct span 
         *nearest = spelling_nearest(name, names, count);
     free(names);
     return found;
+}
+
+bool options_pass_over(const struct option_table *table, struct span name) {
+    for (const struct option *row = table->rows; row < table->rows + table->count; row++)
+        if (row->not_for & table->command_bit && span_is(name, row->name))
+            return true;
+    return false;
 }
 
 char *option_key(const struct option *option) {
@@ -106,6 +113,9 @@ static bool scan_flag(const struct option_table *table, char *const **words,
     span_split(&attached, "=", &name);
     const char *nearest;
     const struct option *option = options_find(table, name, &nearest);
+    if (!option && options_pass_over(table, name))
+        return fail(err, "%s takes no --%.*s; leave it out, or use llmdyno run", table->command,
+                    (int)name.len, name.at);
     if (!option && nearest)
         return fail(err, "unknown flag --%.*s; did you mean --%s?", (int)name.len, name.at,
                     nearest);

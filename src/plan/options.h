@@ -29,6 +29,7 @@ struct option {
     const char *fallback; /* parsed like a given value, or NULL */
     const char *help;
     unsigned only_for; /* a mask of the commands that take it; 0 for those of its heading, or all */
+    unsigned not_for;  /* those that do not take it all the same */
     unsigned traits;
     /* Its key in the fingerprint. Set only if stored_keys() or the run writes this value. With
      * NULL, as for a new flag, the key is its name with underscores, and its type prints the value.
@@ -98,6 +99,8 @@ const struct option *options_next(const struct option_table *table, const struct
 /* NULL if there is no such option. Then `nearest`, if given, gets the likeliest name, or NULL. */
 const struct option *options_find(const struct option_table *table, struct span name,
                                   const char **nearest);
+/* Whether the option is one of `llmdyno run` that this command has no use for. */
+bool options_pass_over(const struct option_table *table, struct span name);
 
 /* Its key in the fingerprint. The caller frees it. */
 char *option_key(const struct option *option);

@@ -11,6 +11,8 @@
 #include "plan/conditions.h"
 #include "plan/mix.h"
 
+enum { USUAL_AB_STREAMS = 8 };
+
 bool plan_is(const struct plan *plan, unsigned commands) {
     return plan->table->command_bit & commands;
 }
@@ -260,6 +262,8 @@ static void fill_in_defaults(struct plan *plan) {
     if (plan->workload.scenario == SCENARIO_AGENTX)
         follow_agentx(plan);
     list_metrics_pages(plan);
+    if (plan_is(plan, COMMAND_AB) && !plan_has_any(plan, "concurrency batch rate rate-plan trace"))
+        APPEND(plan->load.concurrency.items, plan->load.concurrency.count) = USUAL_AB_STREAMS;
     plan->load.kind = load_kind_of(plan);
     if (plan->load.find_max && !searches(plan, LOAD_CONCURRENCY))
         plan->load.find_max = load_kind_name(plan->load.kind);
@@ -376,7 +380,8 @@ void plan_add_adopted(const struct plan *plan, struct buf *out) {
 }
 
 void plan_add_command_line(const struct plan *plan, const char *url, struct buf *out) {
-    buf_printf(out, "llmdyno %s --url ", plan->table->command);
+    buf_printf(out, "llmdyno %s --url ",
+               (plan_is(plan, COMMAND_RUN) ? &run_options : plan->table)->command);
     text_add_shell_word(out, url);
     for (size_t i = 0; i < plan->settings.count; i++) {
         const struct setting *setting = &plan->settings.items[i];

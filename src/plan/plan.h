@@ -20,6 +20,7 @@ enum {
     COMMAND_BASELINE = 1 << 4,
     COMMAND_COMPARE = 1 << 5,
     COMMAND_REPORT = 1 << 6,
+    COMMAND_AB = 1 << 10, /* its plans are also those of a run */
     MEASURING = COMMAND_RUN | COMMAND_PHASES,
     CONNECTING = MEASURING | COMMAND_WAIT,
     LAUNCHING = MEASURING | COMMAND_MONITOR,
@@ -71,8 +72,8 @@ struct plan {
     struct text_store texts;
 };
 
-extern const struct option_table run_options, phases_options, wait_options, monitor_options,
-    baseline_options, compare_options, report_options;
+extern const struct option_table run_options, ab_options, phases_options, wait_options,
+    monitor_options, baseline_options, compare_options, report_options;
 
 /* Parses the plan's settings by its table, fills in the defaults and checks the whole. */
 bool plan_complete(struct plan *plan, struct error *err);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/console.h"
 #include "base/spelling.h"
 #include "plan/combinations.h"
 
@@ -119,6 +120,9 @@ static bool read_layer(struct plan_file *file, const struct yaml_node *mapping,
                 file, value->key->line, err,
                 "%s cannot stand here; the cases go under a top-level cases:, and share one out:",
                 key);
+        else if (!option && options_pass_over(file->table, span_of(key)))
+            console_say("%s, line %d: %s has no use for %s, and leaves it out", file->path,
+                        value->key->line, file->table->command, key);
         else if (!option)
             return refuse_key(file, value->key, nearest, err);
         else if (!add_value(file, &layer->settings, option, value, err))

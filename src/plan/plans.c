@@ -17,6 +17,7 @@ struct expansion {
     struct plans *plans;
     const struct option_table *table;
     const struct plan_case *source;
+    const char *side; /* its name, where `llmdyno ab` is given two URLs */
     struct settings settings;
     const struct setting *varied[MAX_VARIED];
     struct span values[MAX_VARIED]; /* the current one of each */
@@ -134,7 +135,9 @@ static bool add_plan(struct expansion *expansion) {
                           .operands = plans->arguments.operands,
                           .all_names = plans->names};
     struct buf name = {0};
-    buf_add_text(&name, expansion->source->name ? expansion->source->name : "");
+    buf_add_text(&name, expansion->side           ? expansion->side
+                        : expansion->source->name ? expansion->source->name
+                                                  : "");
     for (size_t i = 0; i < expansion->varied_count; i++) {
         const char *text = expansion->varied[i]->text;
         struct span value = expansion->values[i];
@@ -172,6 +175,41 @@ static bool expand(struct expansion *expansion, size_t depth) {
     return true;
 }
 
+/* Two URLs, after the plan file if there is one, make two plans of each. */
+static bool expand_sides(struct expansion *expansion) {
+    const struct text_list *operands = &expansion->plans->arguments.operands;
+    struct settings shared = expansion->settings;
+    bool ok = true;
+    for (size_t i = 0; ok && i < 2; i++) {
+        struct setting url = {options_find(expansion->table, span_of("url"), NULL),
+                              .text = operands->items[operands->count - 2 + i]};
+        expansion->side = i ? "B" : "A";
+        expansion->settings =
+            settings_overlaid(expansion->table, &shared, &(struct settings){&url, 1});
+        ok = expand(expansion, 0);
+        free(expansion->settings.items);
+    }
+    expansion->settings = shared;
+    return ok;
+}
+
+static bool names_urls(const struct plans *plans, const struct option_table *table) {
+    return table->command_bit & COMMAND_AB && plans->arguments.operands.count >= 2;
+}
+
+static bool check_urls(const struct plans *plans, const struct option_table *table,
+                       struct error *err) {
+    const struct arguments *arguments = &plans->arguments;
+    if (names_urls(plans, table))
+        return !(arguments->rest || settings_find(&arguments->settings, "url") ||
+                 settings_find(&arguments->settings, "vary")) ||
+               fail(err, "two URLs are the two sides, and both are attached to; to launch the "
+                         "servers, leave them out, and give --url with --vary or two cases");
+    return !(table->command_bit & COMMAND_AB) || !arguments->operands.count ||
+           !strstr(arguments->operands.items[0], "://") ||
+           fail(err, "ab compares two servers; give a second URL");
+}
+
 static bool add_case(struct plans *plans, const struct option_table *table,
                      const struct plan_case *source, struct error *err) {
     struct expansion expansion = {.plans = plans, .table = table, .source = source, .err = err};
@@ -185,7 +223,10 @@ static bool add_case(struct plans *plans, const struct option_table *table,
         if (ok)
             expansion.varied[expansion.varied_count++] = &expansion.settings.items[i];
     }
-    ok = ok && expand(&expansion, 0);
+    if (ok && names_urls(plans, table) && (source->command || plans->count))
+        ok = fail(err, "with two URLs, the plan must have one case and no command; pick a case "
+                       "with --case, or leave out the URLs");
+    ok = ok && (names_urls(plans, table) ? expand_sides(&expansion) : expand(&expansion, 0));
     free(expansion.settings.items);
     return ok || (source->name && fail_within(err, "case %s", source->name));
 }
@@ -245,14 +286,15 @@ bool plans_init(struct plans *plans, const struct option_table *table, char *con
         return false;
     if (plans->arguments.wants_help)
         return true;
-    if (!combinations_check_replaced(&plans->arguments.settings, err))
+    if (!combinations_check_replaced(&plans->arguments.settings, err) ||
+        !check_urls(plans, table, err))
         return false;
     const struct setting *resume = settings_find(&plans->arguments.settings, "resume");
     if (resume &&
         !saved_command_restore(table, resume->text, &plans->arguments, &plans->saved_words, err))
         return false;
     bool takes_file = table->command_bit & COMMAND_RUN,
-         has_file = takes_file && plans->arguments.operands.count;
+         has_file = takes_file && plans->arguments.operands.count % 2;
     if (takes_file && !has_file && settings_find(&plans->arguments.settings, "case"))
         return fail(err, "--case picks from a plan file; name one, as in llmdyno run plan.yaml");
     bool ok = has_file ? add_file(plans, table, translator, err)

@@ -4,6 +4,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/clock.h"
+
+/* A power meter may update only every second or two. */
+#define SHORTEST_METERED_NS (10 * NS_PER_S)
+
 struct metered_device {
     char *uuid;
     double idle_w; /* may be NaN */

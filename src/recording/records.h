@@ -79,6 +79,7 @@ struct point_spec {
     double fitted_arrivals;  /* how many in a row have just the rate, with `exact_rate`; 0 to go by
                                 `measure` */
     double cancel_share;     /* of its requests, that it hangs up on */
+    int64_t skipped_requests; /* it leaves a data set's rows for so many to earlier points */
     struct stage_length warmup, measure;
     struct lengths lengths;     /* 0 for the data's own */
     struct rate_plan rate_plan; /* `load` is then its mean rate */

@@ -36,8 +36,7 @@ static void add_regressions(const struct comparison *comparison, struct buf *out
         buf_add_text(out, ".");
 }
 
-/* The caller frees it. */
-static char *headline_of(const struct comparison *comparison) {
+char *gate_headline(const struct comparison *comparison) {
     const struct comparison_entries *rows = &comparison->entries[ENTRY_ROW];
     struct buf text = {0};
     switch (comparison->verdict) {
@@ -62,7 +61,7 @@ static char *headline_of(const struct comparison *comparison) {
 }
 
 static void write_prose(const struct comparison *comparison, struct buf *out) {
-    char *headline = headline_of(comparison);
+    char *headline = gate_headline(comparison);
     gate_write_tables(&comparison->entries[ENTRY_ROW], STYLE_PLAIN, out);
     if (comparison->platform && comparison->entries[ENTRY_ROW].count) {
         char *line = format_text("Platform: %s.", comparison->platform);

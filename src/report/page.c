@@ -44,9 +44,12 @@ static const char *fill_in(const char *rest, const char *mark, json_t *json, str
     return found + strlen(mark);
 }
 
-void page_write(struct reports reports, struct buf *out) {
+void page_write(struct reports reports, struct buf *out) { page_write_ab(reports, NULL, out); }
+
+void page_write_ab(struct reports reports, const json_t *outcome, struct buf *out) {
     json_t *data =
-        OBJECT_OF({"quantile_levels", charts_quantile_levels()}, {"runs", runs_to_json(reports)});
+        OBJECT_OF({"quantile_levels", charts_quantile_levels()}, {"runs", runs_to_json(reports)},
+                  {"ab", json_incref((json_t *)outcome)});
     const char *rest = fill_in(page_template, "/*DATA*/", data, out);
     rest = fill_in(rest, "/*ANALYSIS*/", page_analysis_to_json(reports), out);
     buf_add_text(out, rest);

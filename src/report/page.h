@@ -5,3 +5,5 @@
 
 /* Several runs are overlaid. */
 void page_write(struct reports reports, struct buf *out);
+/* The two sides of `llmdyno ab`, under its outcome. */
+void page_write_ab(struct reports reports, const json_t *outcome, struct buf *out);

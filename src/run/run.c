@@ -125,9 +125,15 @@ bool run_start(struct run *run, struct error *err) {
     return true;
 }
 
-bool run_relaunch(struct run *run, struct error *err) {
+bool run_stop_server(struct run *run, struct error *err) {
+    if (!run->target.launch.running)
+        return true;
     stage_marks_add(&run->marks, clock_now_ns(), NO_POINT, stage_name(STAGE_SHUTDOWN));
-    if (!target_stop_for_relaunch(&run->target, err))
+    return target_stop_for_relaunch(&run->target, err);
+}
+
+bool run_relaunch(struct run *run, struct error *err) {
+    if (!run_stop_server(run, err))
         return false;
     stage_marks_add(&run->marks, clock_now_ns(), NO_POINT, stage_name(STAGE_STARTUP));
     for (size_t i = 0; i < run->class_count; i++)

@@ -43,6 +43,8 @@ bool run_measure_watched(struct run *run, const struct point_spec *spec, size_t 
 /* Whether the latest run_measure failed only because the spec's time limit passed while it waited
  * for the server to be free. It then began no point, and the run may go on. */
 bool run_ran_out_of_time(const struct run *run);
+/* Stops a launched server, and leaves the run open for run_relaunch. */
+bool run_stop_server(struct run *run, struct error *err);
 bool run_relaunch(struct run *run, struct error *err);
 /* Saves the result, and stops a launched server. Unless all went `ok`, `err` holds the failure,
  * which it may put better. Returns whether the run is complete. */

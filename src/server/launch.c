@@ -174,6 +174,8 @@ bool launch_stop(struct launch *launch, struct error *err) {
     if (!launch->running)
         return true;
     launch->stopping = true;
+    /* A signal that came while another run was measured is not the second one, which kills. */
+    uv_run(&launch->waiter->loop, UV_RUN_NOWAIT);
     for (order(launch, KEEPER_STOP); !launch->keeper_gone; order(launch, KEEPER_KILL)) {
         launch->waiter->halted = false;
         waiter_wait(launch->waiter, &launch->keeper_gone, NEVER_NS);

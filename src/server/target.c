@@ -113,6 +113,7 @@ bool target_launch(struct target *target, const char *log_path, struct error *er
         return true;
     if (target->waiter.halted)
         return fail_run(err, "stopped before the launch");
+    target->server.ready_ns = 0;
     struct text_list environment = {0};
     for (size_t i = 0; i < launching->environment.count; i++)
         APPEND(environment.items, environment.count) = launching->environment.items[i];
@@ -333,7 +334,6 @@ bool target_stop_for_relaunch(struct target *target, struct error *err) {
     server_disconnect(&target->server);
     bool closed = stop(target);
     launch_reset(&target->launch);
-    target->server.ready_ns = 0;
     target->waiter.halted = target->waiter.signal;
     return closed || fail_run(err, STILL_ANSWERS, target->server.endpoint.url.authority);
 }

@@ -112,7 +112,7 @@ bool answer_fingerprints_from_json(struct answer_fingerprints *fingerprints, con
     return ok;
 }
 
-static json_t *verdict_to_json(const struct answers_verdict *verdict) {
+json_t *answers_verdict_to_json(const struct answers_verdict *verdict) {
     bool is_known = verdict->state != ANSWERS_UNKNOWN;
     if (!*verdict->reason)
         return json_null();
@@ -152,8 +152,8 @@ json_t *answers_to_json(const struct answer_check *answers) {
         return NULL;
     json_t *fingerprints = answer_fingerprints_to_json(&answers->fingerprints);
     return OBJECT_OF(
-        {"under_load", verdict_to_json(&answers->under_load)},
-        {"against_baseline", verdict_to_json(&answers->against_baseline)},
+        {"under_load", answers_verdict_to_json(&answers->under_load)},
+        {"against_baseline", answers_verdict_to_json(&answers->against_baseline)},
         {"point", text_to_json(answers->point)}, {"streams", json_integer(answers->streams)},
         {"duration_s", rounded(answers->duration_s)},
         {"notes", texts_to_json((struct text_list){answers->notes.items, answers->notes.count})},
@@ -162,13 +162,13 @@ json_t *answers_to_json(const struct answer_check *answers) {
 
 void answers_from_json(struct answer_check *answers, const json_t *json) {
     const char *point = json_text_at(json, "point");
-    *answers =
-        (struct answer_check){.was_asked = json_is_object(json),
-                         .under_load = verdict_from_json(json_at(json, "under_load")),
-                         .against_baseline = verdict_from_json(json_at(json, "against_baseline")),
-                         .streams = json_integer_value(json_at(json, "streams")),
-                         .point = point ? clean_copy(point) : NULL,
-                         .duration_s = json_number_value(json_at(json, "duration_s"))};
+    *answers = (struct answer_check){.was_asked = json_is_object(json),
+                                     .under_load = verdict_from_json(json_at(json, "under_load")),
+                                     .against_baseline =
+                                         verdict_from_json(json_at(json, "against_baseline")),
+                                     .streams = json_integer_value(json_at(json, "streams")),
+                                     .point = point ? clean_copy(point) : NULL,
+                                     .duration_s = json_number_value(json_at(json, "duration_s"))};
     size_t index;
     json_t *note;
     json_array_foreach (json_at(json, "notes"), index, note)

@@ -7,6 +7,8 @@
 
 /* NULL if there was no check. */
 json_t *answers_to_json(const struct answer_check *answers);
+/* NULL if nothing was judged. */
+json_t *answers_verdict_to_json(const struct answers_verdict *verdict);
 void answers_from_json(struct answer_check *answers, const json_t *json);
 
 /* NULL if there are none. */

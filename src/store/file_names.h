@@ -9,4 +9,5 @@
 #define MARKS_FILE "marks.txt"
 #define PAGE_FILE "report.html"
 #define COMMAND_FILE "command.json"
+#define AB_FILE "ab.json"
 #define SERVER_LOG_FILE "server.log"

@@ -10,6 +10,10 @@ void generator_init(struct generator *generator, struct workload *workload,
     *generator = (struct generator){
         .workload = workload, .settings = *settings, .first_item = workload->unsent_item};
     generator->settings.shards = settings->shards ? settings->shards : 1;
+    if (!workload->trace.row_count)
+        generator->first_item =
+            (size_t)max_i64((int64_t)workload->unsent_item,
+                            (int64_t)settings->skipped_requests * workload_inputs(workload));
     for (size_t i = 0; i < workload->corpus_count; i++)
         if (range_is_like(workload->corpora[i].input, settings->input))
             generator->corpus = &workload->corpora[i].corpus;

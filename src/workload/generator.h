@@ -7,10 +7,11 @@
 enum { UNKNOWN_LENGTH = -1 };
 
 struct generator_settings {
-    struct range input;     /* the point's input lengths */
-    uint64_t key;           /* sets this point's shared text apart from any other point's */
-    bool warms_up_in_order; /* the measured rows follow those of the warm-up, as Megatron's do */
-    size_t shard, shards;   /* it takes every `shards`th item; 0 shards means 1 */
+    struct range input;      /* the point's input lengths */
+    uint64_t key;            /* sets this point's shared text apart from any other point's */
+    size_t skipped_requests; /* whose rows it leaves out */
+    bool warms_up_in_order;  /* the measured rows follow those of the warm-up, as Megatron's do */
+    size_t shard, shards;    /* it takes every `shards`th item; 0 shards means 1 */
 };
 
 /* An item is a row of the data set or trace, or a prompt of the corpus. */

@@ -1,0 +1,147 @@
+#include "gate/ab_outcome.h"
+
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "gate/comparable.h"
+#include "gate/result_set.h"
+
+const struct ab_row *ab_deciding_row(struct ab_rows rows) {
+    return rows.count && rows.items->decides ? rows.items : NULL;
+}
+
+enum verdict ab_row_verdict(const struct ab_terms *terms, const struct ab_row *row) {
+    return row->change.repeats < 2 ? VERDICT_INCONCLUSIVE
+                                   : judge_verdict(&terms->judge, row->metric, row->change);
+}
+
+static void add_gated_rows(struct ab_outcome *outcome, size_t point) {
+    const struct ab_rows *rows = &outcome->rows[point];
+    const char *doubt = outcome->points[point].is_unsettled
+                            ? "A queue was still growing: raise --budget, or lower the rate."
+                            : "The noise is too large for the tolerance: raise --budget.";
+    for (const struct ab_row *row = rows->items; row < rows->items + rows->count; row++) {
+        enum verdict verdict = ab_row_verdict(outcome->terms, row);
+        if (row->is_gated)
+            comparison_add(
+                outcome->comparison, ENTRY_ROW,
+                (struct comparison_entry){
+                    .point = row->label,
+                    .metric = row->metric->name,
+                    .message = verdict == VERDICT_INCONCLUSIVE ? doubt : NULL,
+                    .verdict = verdict,
+                    .change = row->change,
+                    .tolerance = outcome->terms->judge.rules.tolerances[row->metric->index]});
+    }
+}
+
+static void note_point(const struct ab_point *point, struct ab_rows rows,
+                       struct comparison *notes) {
+    const char *label = rows.count ? rows.items->label : "a point";
+    if (point->stalled_rounds)
+        comparison_add_note(notes, "Left out: %zu round%s at %s, since llmdyno itself was stalled.",
+                            point->stalled_rounds, point->stalled_rounds > 1 ? "s" : "", label);
+    if (point->is_unsettled)
+        comparison_add_note(notes,
+                            "At %s a queue was still growing when the blocks ended, so a long run "
+                            "would show longer latencies, and may show a larger difference. Raise "
+                            "--budget, or compare capacity with --concurrency.",
+                            label);
+    if (point->is_out_of_rows && !(point->chance > 0))
+        comparison_add_note(notes, "It stopped before the data set's rows came round again, since "
+                                   "the caches would hold them. Leave out --no-salt to go on.");
+}
+
+/* Blocks are too short to judge drift by, and the rounds measure it anyway. */
+static void add_warnings(struct comparison *comparison, enum side side, const json_t *one_case) {
+    size_t index;
+    json_t *warning;
+    json_array_foreach (json_at(one_case, "warnings"), index, warning) {
+        const char *check = json_text_or(warning, "check", "?");
+        if (check_named(check) != CHECK_DRIFT && !check_specs[check_named(check)].blames_client)
+            comparison_add(
+                comparison, ENTRY_WARNING,
+                (struct comparison_entry){.side = side == SIDE_A ? "run of A" : "run of B",
+                                          .point = json_text_or(warning, "point", "?"),
+                                          .check = check,
+                                          .message = json_text_or(warning, "message", "")});
+    }
+    if (json_at(one_case, "has_failures"))
+        comparison_add_note(comparison,
+                            "Some of %s's requests failed, within --max-error-rate, and are in no "
+                            "figure.",
+                            side_name(side));
+}
+
+static void judge_answers(struct ab_outcome *outcome) {
+    const struct ab_terms *terms = outcome->terms;
+    const struct answer_check *checks[] = {&terms->results[SIDE_A]->answers,
+                                           &terms->results[SIDE_B]->answers};
+    if (!checks[SIDE_A]->was_asked || !checks[SIDE_B]->was_asked)
+        return;
+    outcome->answers = answers_judge(&checks[SIDE_A]->fingerprints, &checks[SIDE_B]->fingerprints);
+    for (enum side side = 0; side < SIDES; side++) {
+        for (size_t i = 0; i < checks[side]->notes.count; i++) {
+            const char *note = checks[side]->notes.items[i];
+            bool is_shared = false;
+            for (size_t j = 0; j < checks[other_side(side)]->notes.count; j++)
+                is_shared |= !strcmp(note, checks[other_side(side)]->notes.items[j]);
+            comparison_add_note(outcome->comparison, "Answers of %s: %s",
+                                is_shared ? "both" : side_name(side), note);
+        }
+    }
+    if (outcome->answers.state == ANSWERS_UNKNOWN)
+        comparison_add_note(outcome->comparison, "The answers were not compared. %s",
+                            outcome->answers.reason);
+    if (outcome->answers.state != ANSWERS_CHANGED || !terms->is_gated ||
+        rules_allow(terms->judge.rules.allow_different, "answers"))
+        return;
+    char *message = format_text("%s %s If the change was meant, add --allow-different answers.",
+                                outcome->answers.reason, outcome->answers.example);
+    comparison_add(outcome->comparison, ENTRY_ANSWERS,
+                   (struct comparison_entry){.check = check_specs[CHECK_ANSWERS_CHANGED].name,
+                                             .message = message,
+                                             .verdict = VERDICT_REGRESSED});
+    free(message);
+}
+
+void ab_outcome_init(struct ab_outcome *outcome, const struct ab_terms *terms,
+                     const struct ab_point *points, json_t *const figures[SIDES]) {
+    *outcome =
+        (struct ab_outcome){terms, points, alloc_zeroed(terms->point_count, sizeof *outcome->rows),
+                            .comparison = comparison_new(NULL)};
+    bool has_won[SIDES + 1] = {false};
+    for (size_t i = 0; i < terms->point_count; i++) {
+        outcome->rows[i] = ab_point_rows(&points[i], terms, outcome->comparison);
+        const struct ab_row *deciding = ab_deciding_row(outcome->rows[i]);
+        has_won[deciding ? ab_row_winner(deciding) : SIDES] = true;
+        add_gated_rows(outcome, i);
+        note_point(&points[i], outcome->rows[i], outcome->comparison);
+    }
+    outcome->winner = has_won[SIDE_A] == has_won[SIDE_B] ? SIDES
+                      : has_won[SIDE_A]                  ? SIDE_A
+                                                         : SIDE_B;
+    for (enum side side = 0; side < SIDES; side++)
+        add_warnings(outcome->comparison, side, json_first(json_at(figures[side], "cases")));
+    judge_answers(outcome);
+}
+
+void ab_outcome_fini(struct ab_outcome *outcome) {
+    for (size_t i = 0; outcome->rows && i < outcome->terms->point_count; i++)
+        free(outcome->rows[i].items);
+    free(outcome->rows);
+    comparison_free(outcome->comparison);
+}
+
+bool ab_check_workloads(const json_t *const workloads[SIDES], const char *allow_different,
+                        struct error *err) {
+    char *allowed = format_text("model,api,request,hardware,stream,salt,session_header,%s",
+                                allow_different ? allow_different : "");
+    struct difference found;
+    bool ok = comparable_fields(workloads[SIDE_A], workloads[SIDE_B], allowed, false, &found);
+    free(allowed);
+    return ok || fail(err,
+                      "the two sides must do the same work, but %s is %.300s for A and %.300s for "
+                      "B; give both the same, or add --allow-different %s",
+                      found.field, found.before, found.now, rules_plain_field(found.field));
+}

@@ -1,0 +1,11 @@
+/* The outcome of `llmdyno ab`, in each format. */
+#pragma once
+
+#include "gate/ab_outcome.h"
+
+/* "throughput", "mean TTFT" and the like, for a sentence. */
+struct short_text ab_figure_name(const struct figure_column *metric);
+/* `folders` are those of the sides. */
+json_t *ab_to_json(const struct ab_outcome *outcome, const char *const folders[SIDES]);
+/* As a table, as Markdown or as JUnit. */
+void ab_text_write(const struct ab_outcome *outcome, const char *format, struct buf *out);
