@@ -146,7 +146,7 @@ static void share_reply(const struct play *play, const struct passage *passage,
                         struct request_record *request) {
     if (passage->kind != PASSAGE_REPLY)
         return;
-    const struct answer *answer = &play->answers[passage->said.step];
+    const struct step_reply *answer = &play->answers[passage->said.step];
     if (answer->id && !answer->transcript.has_reasoning &&
         play_step(play, passage->said.step)->passage == passage->parent)
         share(request, answer->tokens, answer->id);
@@ -212,7 +212,7 @@ static void take_count(const struct play *play, struct cue cue,
     mark_of(play, cue.passage)->tokens = request->input_tokens;
 }
 
-static void take_answer(struct answer *answer, const struct play *play,
+static void take_answer(struct step_reply *answer, const struct play *play,
                         const struct request_record *request) {
     struct transcript *transcript = &answer->transcript;
     size_t calls = transcript->call_count;

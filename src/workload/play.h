@@ -40,7 +40,7 @@ struct plays {
 };
 
 /* The server's reply to a step. */
-struct answer {
+struct step_reply {
     struct transcript transcript;
     int64_t id; /* of its request; 0 unless the reply is whole, and so goes into later prompts */
     int32_t tokens; /* without reasoning */
@@ -50,10 +50,10 @@ struct play {
     struct plays *plays;
     const struct script *script;
     struct pass *pass;
-    uint64_t key;           /* of its text */
-    int64_t name;           /* for the session header */
-    uint32_t group;         /* which shared prefix it has */
-    struct answer *answers; /* by step; NULL if no prompt holds a reply */
+    uint64_t key;               /* of its text */
+    int64_t name;               /* for the session header */
+    uint32_t group;             /* which shared prefix it has */
+    struct step_reply *answers; /* by step; NULL if no prompt holds a reply */
 };
 
 /* A request of a play. A primer's prompt may end in a reply, and so be no step's. */
