@@ -55,7 +55,7 @@ static bool save(struct ab *ab, const json_t *json, const struct folder *outer, 
     json_add_document(&document, json_incref((json_t *)json));
     if (!folder_replace(outer, AB_FILE, &document, err))
         return false;
-    page_write_ab((struct reports){reports, SIDES}, json, &page);
+    page_write_ab((struct reports){.items = reports, .count = SIDES}, json, &page);
     if (!folder_replace(outer, PAGE_FILE, &page, err))
         return false;
     console_progress("the two runs, " AB_FILE " and " PAGE_FILE " are in %s", outer->path);

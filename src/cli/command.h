@@ -35,6 +35,10 @@ int command_with_settings(const struct command *command, char *const *words, voi
 /* For `run` and `phases`. */
 int command_run_plans(struct plans *plans);
 
+/* Reads the operands' runs, as `llmdyno report` does, with the exit status that
+ * they call for. Call reports_fini whatever it returns. */
+bool command_read_runs(const struct plan *plan, struct reports *reports, int *status,
+                       struct error *err);
 /* The exit status of a run that finished. It prints any errors of its gate. */
 int command_status_of_run(const struct report *report);
 /* The more serious of two exit statuses. */

@@ -7,6 +7,8 @@
 #include "compat/result_files.h"
 #include "gate/gate.h"
 #include "report/gate_text.h"
+#include "report/ranking_json.h"
+#include "report/ranking_text.h"
 
 struct inputs {
     struct result_set baseline, run;
@@ -82,8 +84,53 @@ static struct comparison *compare(struct inputs *inputs, const struct plan *plan
     return comparison;
 }
 
+static bool refuse_one_operand(const char *path, struct error *err) {
+    return fail(err,
+                "compare needs a baseline and a run, or the outer folder of a run with --vary or "
+                "several cases, which %s is not; see llmdyno compare --help",
+                path);
+}
+
+static bool read_configurations(const struct plan *plan, struct reports *reports, int *status,
+                                struct error *err) {
+    const char *path = plan->operands.items[0];
+    if (!run_results_exist(path))
+        return refuse_one_operand(path, err);
+    if (plan_has_any(plan, "gate tolerance max-gain platform case config") ||
+        !strcmp(plan_format(plan), "junit"))
+        return fail(err,
+                    "one folder is ranked and not gated, so it takes only --allow-different and a "
+                    "table, markdown or json; to gate one run against another, name both folders");
+    /* A gate whose baseline was left out must not pass. */
+    return command_read_runs(plan, reports, status, err) &&
+           (reports->count > 1 || refuse_one_operand(path, err));
+}
+
+static int rank(const struct plan *plan) {
+    const char *format = plan_format(plan);
+    struct reports reports = {0};
+    struct error err;
+    int status = EXIT_GOOD;
+    if (!read_configurations(plan, &reports, &status, &err)) {
+        reports_fini(&reports);
+        return command_fail(&err, 0);
+    }
+    struct rankings rankings = rankings_of(reports);
+    struct buf text = {0};
+    if (!strcmp(format, "json"))
+        json_add_document(&text, rankings_to_json(&rankings));
+    else
+        rankings_text_write(&rankings, true, strcmp(format, "table") ? STYLE_MARKDOWN : STYLE_PLAIN,
+                            &text);
+    rankings_fini(&rankings);
+    reports_fini(&reports);
+    return command_print(&text, status);
+}
+
 static int execute(struct plans *plans) {
     const struct plan *plan = plans->items;
+    if (plan->operands.count == 1)
+        return rank(plan);
     const char *format = plan_format(plan);
     struct inputs inputs = {0};
     struct error err;
@@ -110,10 +157,11 @@ static int compare_main(char *const *words) {
 
 const struct command compare_command = {
     &compare_options,
-    "BASELINE RUN [flags]",
-    "Gate a run against a baseline or another run.",
+    "[BASELINE] RUN [flags]",
+    "Gate a run against a baseline or another run, or rank the runs of --vary.",
     "  llmdyno compare baseline.json runs/new\n"
     "  llmdyno compare runs/old runs/new --tolerance 5%,ttft=20% --format markdown\n"
+    "  llmdyno compare runs/slots\n"
     "  llmdyno compare baseline_values.json results.json --platform h100\n",
     compare_main,
 };

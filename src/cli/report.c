@@ -61,6 +61,24 @@ static bool add_runs(struct output *output, const char *path, struct error *err)
     return ok;
 }
 
+static bool add_operands(struct output *output, struct error *err) {
+    const struct plan *plan = output->plan;
+    output->reports.allow_different = plan->gate.allow_different;
+    bool ok = plan_check_allow_different(plan, err);
+    for (size_t i = 0; ok && i < plan->operands.count; i++)
+        ok = add_runs(output, plan->operands.items[i], err);
+    return ok;
+}
+
+bool command_read_runs(const struct plan *plan, struct reports *reports, int *status,
+                       struct error *err) {
+    struct output output = {plan, plan_format(plan), .status = EXIT_GOOD};
+    bool ok = add_operands(&output, err);
+    *reports = output.reports;
+    *status = output.status;
+    return ok;
+}
+
 static bool add_megatrons(struct output *output, struct error *err) {
     if (output->reports.count != 1)
         return fail(err, "Megatron's results.json holds one run; name one folder");
@@ -93,10 +111,7 @@ static int execute(struct plans *plans) {
     const struct plan *plan = plans->items;
     struct output output = {plan, plan_format(plan), .status = EXIT_GOOD};
     struct error err;
-    bool ok = true;
-    for (size_t i = 0; ok && i < plan->operands.count; i++)
-        ok = add_runs(&output, plan->operands.items[i], &err);
-    ok = ok && finish(&output, &err);
+    bool ok = add_operands(&output, &err) && finish(&output, &err);
     reports_fini(&output.reports);
     if (ok)
         return command_print(&output.text, output.status);

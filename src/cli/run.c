@@ -118,7 +118,7 @@ static int print_outcome(const struct plans *plans, const struct tally_of_runs *
         return command_print(&text, tally->status);
     }
     if (!plan->format && !plan->json)
-        overview_write(tally->reports, STYLE_PLAIN, &text);
+        overview_write(tally->reports, STYLE_PLAIN, plan->verbose, &text);
     if (tally->is_gated && (plan->format || tally->comparison->entries[ENTRY_ROW].count))
         gate_text_write(tally->comparison, plan->format ? plan->format : "table", &text);
     return command_print(&text, tally->status);

@@ -273,7 +273,7 @@ static const struct option rows[] = {
      .traits = NOT_COMPARED, .needs = "slo",
      .help = "The share of requests that must meet the SLO."},
 
-    {.help = "Gate", .only_for = GATING | COMMAND_BASELINE},
+    {.help = "Gate", .only_for = GATING | COMMAND_BASELINE | COMMAND_REPORT},
     /* --find-max must not drop a gate in silence. */
     {"baseline", "FILE", &path_type, AT(gate.baseline), .only_for = COMMAND_RUN,
      .not_for = COMMAND_AB, .traits = NOT_COMPARED | NEVER_DISPLACED,
@@ -288,8 +288,8 @@ static const struct option rows[] = {
      .help = "How much worse passes, such as 5% or 5%,ttft=20%. Default: 10%."},
     {"max-gain", "SHARE", &text_type, AT(gate.max_gain), .only_for = GATING, .traits = NOT_COMPARED,
      .help = "Fail an improvement above this, so that the baseline is kept fresh."},
-    {"allow-different", "FIELD,...", &text_type, AT(gate.allow_different), .only_for = GATING,
-     .traits = INCIDENTAL,
+    {"allow-different", "FIELD,...", &text_type, AT(gate.allow_different),
+     .only_for = GATING | COMMAND_REPORT, .traits = INCIDENTAL,
      .help = "Compare although these differ, such as model, hardware or points."},
     {"answers", "check|skip", &answers_type, AT(gate.answers), .only_for = COMMAND_RUN,
      .traits = INCIDENTAL,
@@ -383,6 +383,7 @@ const struct option_table run_options = {TABLE("run", COMMAND_RUN), OPERANDS("a 
                           baseline_options = {TABLE("baseline", COMMAND_BASELINE),
                                               OPERANDS("a run folder and the file to write", 2, 2)},
                           compare_options = {TABLE("compare", COMMAND_COMPARE),
-                                             OPERANDS("a baseline and a run", 2, 2)},
+                                             OPERANDS("a baseline and a run, or a --vary folder", 1,
+                                                      2)},
                           report_options = {TABLE("report", COMMAND_REPORT),
                                             OPERANDS("a run folder", 1, 64)};

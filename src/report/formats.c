@@ -18,7 +18,7 @@ static void write_prose(struct reports reports, enum text_style style, bool verb
             gate_text_write(report->gate, style == STYLE_PLAIN ? "table" : "markdown", out);
         }
     }
-    overview_write(reports, style, out);
+    overview_write(reports, style, verbose, out);
 }
 
 static void write_plain(struct reports reports, struct buf *out) {

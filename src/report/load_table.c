@@ -7,8 +7,6 @@
 #include "report/figure_cell.h"
 #include "report/load_words.h"
 
-enum { LONGEST_RUN_NAME = 28 };
-
 /* A rate that is offered within this share of its label needs no column. */
 #define OFFERED_TOLERANCE 0.02
 
@@ -278,13 +276,8 @@ static void add_row_names(struct table *table, const struct layout *layout,
         table_cell(table, "%s", buf_text(&text));
     }
     buf_fini(&text);
-    if (!row->run_name)
-        return;
-    /* Folders differ at their ends. */
-    size_t length = strlen(row->run_name);
-    bool is_cut = length > LONGEST_RUN_NAME && layout->style == STYLE_PLAIN;
-    table_cell(table, "%s%s", is_cut ? "..." : "",
-               row->run_name + (is_cut ? length - LONGEST_RUN_NAME + strlen("...") : 0));
+    if (row->run_name)
+        table_run_name(table, row->run_name);
 }
 
 static const char *name_of(const struct layout *layout, const struct column *column) {

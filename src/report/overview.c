@@ -1,6 +1,7 @@
 #include "report/overview.h"
 
 #include "report/load_table.h"
+#include "report/ranking_text.h"
 
 /* Rows of one point stand together, in the order in which the points first appear. */
 static void insert_row(struct load_row **rows, size_t *count, struct load_row row) {
@@ -13,17 +14,17 @@ static void insert_row(struct load_row **rows, size_t *count, struct load_row ro
     (*rows)[place] = row;
 }
 
-void overview_write(struct reports reports, enum text_style style, struct buf *out) {
+void overview_write(struct reports reports, enum text_style style, bool verbose, struct buf *out) {
     if (reports.count < 2)
         return;
-    struct curves *runs = alloc_zeroed(reports.count, sizeof *runs);
+    struct rankings rankings = rankings_of(reports);
+    const struct curves *runs = rankings.curves;
     struct load_row *rows = NULL;
     size_t count = 0;
     bool simulated = false;
     for (size_t run = 0; run < reports.count; run++) {
         const struct result *result = &reports.items[run].result;
         simulated |= result->setup.server.simulated;
-        runs[run] = curves_of(result);
         for (size_t i = 0; i < runs[run].count; i++) {
             const struct curve *curve = &runs[run].items[i];
             for (const struct repeats *load = curve->loads; load < curve->loads + curve->load_count;
@@ -38,7 +39,6 @@ void overview_write(struct reports reports, enum text_style style, struct buf *o
     load_table_write(rows, count, simulated ? "SIMULATED: Side by side" : "Side by side", style,
                      out);
     free(rows);
-    for (size_t run = 0; run < reports.count; run++)
-        curves_fini(&runs[run]);
-    free(runs);
+    rankings_text_write(&rankings, verbose, style, out);
+    rankings_fini(&rankings);
 }

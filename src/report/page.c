@@ -51,6 +51,8 @@ void page_write_ab(struct reports reports, const json_t *outcome, struct buf *ou
         OBJECT_OF({"quantile_levels", charts_quantile_levels()}, {"runs", runs_to_json(reports)},
                   {"ab", json_incref((json_t *)outcome)});
     const char *rest = fill_in(page_template, "/*DATA*/", data, out);
-    rest = fill_in(rest, "/*ANALYSIS*/", page_analysis_to_json(reports), out);
+    /* The paired verdict of `llmdyno ab` takes the place of a ranking. */
+    bool ranks = reports.count > 1 && !outcome;
+    rest = fill_in(rest, "/*ANALYSIS*/", page_analysis_to_json(reports, ranks), out);
     buf_add_text(out, rest);
 }

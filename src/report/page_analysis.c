@@ -3,6 +3,7 @@
 #include "analysis/curve.h"
 #include "base/json.h"
 #include "report/point_json.h"
+#include "report/ranking_json.h"
 
 static json_t *figure_to_json(const struct figure_spec *spec) {
     static const char *const formats[] = {
@@ -128,7 +129,15 @@ static json_t *provoked_to_json(const struct result *result) {
     return list;
 }
 
-json_t *page_analysis_to_json(struct reports reports) {
+static json_t *ranking_to_json(struct reports reports) {
+
+    struct rankings rankings = rankings_of(reports);
+    json_t *json = rankings_to_json(&rankings);
+    rankings_fini(&rankings);
+    return json;
+}
+
+json_t *page_analysis_to_json(struct reports reports, bool ranks) {
     json_t *figures = json_array(), *runs = json_array(), *provoked = json_array();
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         json_array_append_new(figures, figure_to_json(&figure_specs[figure]));
@@ -144,5 +153,6 @@ json_t *page_analysis_to_json(struct reports reports) {
     }
     return OBJECT_OF({"figures", figures}, {"plateau_share", json_real(PLATEAU_SHARE)},
                      {"fewest_values_above", json_integer(FEWEST_VALUES_ABOVE)}, {"curves", runs},
-                     {"provoked", provoked});
+                     {"provoked", provoked},
+                     {"ranking", ranks ? ranking_to_json(reports) : json_null()});
 }

@@ -4,4 +4,4 @@
 
 #include "report/report.h"
 
-json_t *page_analysis_to_json(struct reports reports);
+json_t *page_analysis_to_json(struct reports reports, bool ranks);

@@ -21,6 +21,7 @@ struct report {
 struct reports {
     struct report *items;
     size_t count;
+    const char *allow_different; /* for their ranking, in place of the first run's own; or NULL */
 };
 
 /* Sees each point, just analysed, while its requests are at hand. `see` may be NULL. */

@@ -6,6 +6,7 @@
 #include "report/energy_json.h"
 #include "report/phases_report.h"
 #include "report/point_json.h"
+#include "report/ranking_json.h"
 #include "report/workload_text.h"
 #include "store/answers_json.h"
 
@@ -147,9 +148,19 @@ json_t *result_to_json(const struct report *report) {
     return json;
 }
 
+static json_t *list_to_json(struct reports reports) {
+    struct rankings rankings = rankings_of(reports);
+    json_t *list = json_array(), *all = rankings_to_json(&rankings);
+    for (size_t i = 0; i < reports.count; i++) {
+        json_t *json = result_to_json(&reports.items[i]);
+        json_object_set_new(json, "ranking", rankings_json_of_run(all, i));
+        json_array_append_new(list, json);
+    }
+    json_decref(all);
+    rankings_fini(&rankings);
+    return list;
+}
+
 void result_json_write(struct reports reports, bool as_list, struct buf *out) {
-    json_t *json = as_list ? json_array() : result_to_json(reports.items);
-    for (size_t i = 0; as_list && i < reports.count; i++)
-        json_array_append_new(json, result_to_json(&reports.items[i]));
-    json_add_document(out, json);
+    json_add_document(out, as_list ? list_to_json(reports) : result_to_json(reports.items));
 }

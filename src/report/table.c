@@ -9,6 +9,7 @@
 #include "base/text.h"
 
 enum { MAX_CELL_BYTES = 60, MAX_MARKDOWN_CELL_BYTES = 120 /* a browser wraps it */ };
+enum { LONGEST_RUN_NAME = 28 };
 
 void table_cell(struct table *table, const char *format, ...) {
     char text[256];
@@ -33,6 +34,14 @@ void table_figure(struct table *table, double value) {
 
 void table_count(struct table *table, double value) {
     table_cell(table, isfinite(value) ? "%.0f" : "-", value);
+}
+
+void table_run_name(struct table *table, const char *name) {
+    size_t length = strlen(name),
+           longest = table->style == STYLE_PLAIN ? LONGEST_RUN_NAME : MAX_MARKDOWN_CELL_BYTES;
+    bool is_cut = length > longest;
+    table_cell(table, "%s%s", is_cut ? "..." : "",
+               name + (is_cut ? length - longest + strlen("...") : 0));
 }
 
 void table_end_row(struct table *table) {

@@ -19,6 +19,8 @@ __attribute__((format(printf, 2, 3))) void table_cell(struct table *table, const
 /* Both show "-" for NaN. */
 void table_figure(struct table *table, double value);
 void table_count(struct table *table, double value);
+/* A long name keeps its end, where folders differ. */
+void table_run_name(struct table *table, const char *name);
 void table_end_row(struct table *table);
 /* Ends the last row of headings. */
 void table_end_headings(struct table *table);

@@ -37,7 +37,7 @@ bool run_save_page(const struct folder *folder, const struct report *report, con
     struct report named = *report;
     named.name = name ? name : basename(folder->path);
     struct buf page = {0};
-    page_write((struct reports){&named, 1}, &page);
+    page_write((struct reports){.items = &named, .count = 1}, &page);
     return folder_replace(folder, PAGE_FILE, &page, err);
 }
 

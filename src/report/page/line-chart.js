@@ -5,7 +5,7 @@
 const DASHES = { dashed: [6, 4], dotted: [2, 3] };
 const STUB_PX = 14;
 
-function datasetOf({ name, colour, look, dots, hasMarkers = true }) {
+function datasetOf({ name, colour, look, dots, hasMarkers = true, isJoined = true }) {
   const byDot = (choose) => dots.map((dot) => choose(dot.cell ?? {}));
   const touchesInvalid = ({ p0DataIndex, p1DataIndex }) =>
     dots[p0DataIndex].cell?.isInvalid || dots[p1DataIndex].cell?.isInvalid;
@@ -13,7 +13,7 @@ function datasetOf({ name, colour, look, dots, hasMarkers = true }) {
   return {
     label: name || "",
     data: dots.map(({ x, y }) => ({ x, y })),
-    showLine: !isScatter,
+    showLine: isJoined && !isScatter,
     borderColor: paint(colour),
     backgroundColor: paint(colour, isScatter ? 0.35 : look === "hollow" ? 0 : 1),
     borderWidth: look ? 1.5 : 2.25,

@@ -1,6 +1,7 @@
 // The files of this folder are joined into one script, with this one last. The others only declare.
 
 const SECTIONS = [
+  rankingSection,
   verdictSection,
   headlineSection,
   sweepSection,

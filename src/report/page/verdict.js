@@ -1,6 +1,7 @@
 // Whether a run can be trusted, in a line. Of several things to say, the gravest is the title.
 
 const TONES_BY_GRAVITY = ["bad", "warning", "good"];
+const MOST_VERDICTS_IN_VIEW = 3;
 
 function statusVerdict({ result, points }) {
   if (result.status === "complete") return null;
@@ -104,14 +105,44 @@ function verdictCard(report, run) {
   );
 }
 
+/** Of many runs, only those that cannot be trusted keep their cards in view. */
+function verdictCards(report) {
+  const cardsOf = (run) => [verdictCard(report, run), findingsCard(report, run)];
+  const isBad = (run) => verdictsOf(run)[0].tone === "bad";
+  const valid = report.runs.filter((run) => !isBad(run));
+  if (valid.length <= MOST_VERDICTS_IN_VIEW) return report.runs.map(cardsOf);
+  const remarked = valid.filter((run) => !hasNothingToSay(run));
+  const titles = groupBy(remarked, (run) => verdictsOf(run)[0].title).map((alike) => [
+    verdictsOf(alike[0])[0].title,
+    alike.map((run) => run.name).join(", "),
+  ]);
+  return [
+    report.runs.filter(isBad).map(cardsOf),
+    element(
+      `div.card.verdict.${remarked.length ? "warning" : "good"}`,
+      element(
+        "h3",
+        remarked.length
+          ? `${remarked.length} of ${report.runs.length} runs have remarks`
+          : `The other ${valid.length} runs are valid, with no findings`,
+      ),
+      termList(titles),
+    ),
+    folded(`The verdicts and findings of these ${valid.length} runs`, valid.map(cardsOf)),
+  ];
+}
+
 function verdictSection(report) {
   const cards =
     report.runs.length > 2 && report.runs.every(hasNothingToSay)
       ? element(
           "div.card.verdict.good",
           element("h3", `All ${report.runs.length} runs are valid, with no findings`),
-          termList(report.runs.map((run) => [run.name, run.result.conclusion])),
+          folded(
+            "Each run's conclusion",
+            termList(report.runs.map((run) => [run.name, run.result.conclusion])),
+          ),
         )
-      : report.runs.map((run) => [verdictCard(report, run), findingsCard(report, run)]);
+      : verdictCards(report);
   return section({ id: "verdict", simulated: report.simulated }, cards);
 }
