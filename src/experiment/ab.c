@@ -212,7 +212,7 @@ static void announce_round(void *context, size_t index) {
     struct ab_rows rows = ab_point_rows(point, &ab->rounds.terms, NULL);
     const struct ab_row *row = ab_deciding_row(rows);
     if (row && (point->rounds < 3 || paired_early_chance(point->rounds) > 0))
-        console_progress("%s, round %zu: B's %s is %s so far", row->label, point->rounds,
+        console_progress("%s, round %zu: B's %s differs by %s so far", row->label, point->rounds,
                          ab_figure_name(row->metric).text, gate_percent(row->change.share).text);
     free(rows.items);
 }

@@ -9,10 +9,12 @@
 /* The shorter the blocks, the more of the machine's wandering both sides share. */
 #define SHORTEST_BLOCK_NS (400 * NS_PER_MS)
 #define LONGEST_TURN_NS (30 * NS_PER_S)
-/* Without --budget. */
+/* Without --budget: for each point, if that gives it enough rounds; and for all, if a few. */
+#define BRIEF_BUDGET_NS (115 * NS_PER_S)
 #define USUAL_BUDGET_NS (300 * NS_PER_S)
 
 enum {
+    FEWEST_BRIEF_ROUNDS = 15,
     FEWEST_USUAL_ROUNDS = 5,
     FEWEST_BLOCK_REQUESTS_AT_A_RATE = 20,
     BLOCK_LATENCIES_AT_A_RATE = 4,
@@ -248,6 +250,10 @@ static bool wants_round(const struct ab_rounds *rounds) {
     }
     if (!rounds->end_ns && fewest_rounds < FEWEST_USUAL_ROUNDS)
         return true;
+    if (!rounds->end_ns && fewest_rounds >= FEWEST_BRIEF_ROUNDS &&
+        now_ns(rounds) + round_ns - rounds->start_ns >
+            (int64_t)rounds->terms.point_count * BRIEF_BUDGET_NS)
+        return false;
     /* A block that has little more time than it needs cuts itself short. */
     return fewest_rounds != SIZE_MAX && round_ns + block_ns < left_ns(rounds);
 }

@@ -45,7 +45,7 @@ static const char *shortness_of(const struct ab_terms *terms, const struct summa
                                                                              : NULL;
     bool is_brief = block->window_end_ns - block->window_start_ns < SHORTEST_METERED_NS * 3 / 4;
     return metric_is_energy(metric) && is_brief && !terms->results[SIDE_A]->setup.server.simulated
-               ? "little time for a power meter"
+               ? "little time"
                : NULL;
 }
 
@@ -120,9 +120,9 @@ static void note_left_out(const struct series *series, const struct ab_terms *te
     const char *lacking = !is_one_sided ? "both sides" : side_name(series->is_known[SIDE_A]);
     if (series->shortness && (terms->is_gated || metric_is_energy(metric)))
         comparison_add_note(notes,
-                            "Left out: %s, since a block has too %s. --gate can name it, "
+                            "Left out: %s for which a block has too %s. --gate can name one, "
                             "which makes the blocks long enough.",
-                            metric_is_energy(metric) ? "energy" : statistic_name(metric->statistic),
+                            metric_is_energy(metric) ? "energy figures" : "percentiles",
                             series->shortness);
     if (series->shortness || !(is_one_sided || is_named))
         return;

@@ -17,14 +17,17 @@ static json_t *spell_lengths(const struct lengths_list *pairs, bool of_input) {
     return json;
 }
 
-static json_t *spell_prompts(const struct workload_options *work) {
+static json_t *spell_prompts(const struct plan *plan) {
+    const struct workload_options *work = &plan->workload;
     if (work->repeat_word)
         return json_sprintf("%s, repeated", work->repeat_word);
     if (work->sessions)
         return json_string(work->no_salt ? "sessions" : "sessions, salted");
     if (!work->dataset)
         return json_string("synthetic");
-    return json_string(work->no_salt ? "data set" : "data set, salted");
+    /* The repeats of a run all begin at the first row, but each block of `ab` has its own rows. */
+    return json_sprintf("data set%s%s", work->no_salt ? "" : ", salted",
+                        plan_is(plan, COMMAND_AB) ? ", in blocks" : "");
 }
 
 static const char *spell_load(const struct plan *plan) {
@@ -55,7 +58,7 @@ static json_t *stored_keys(const struct plan *plan) {
                          ? arrivals_type.print(&load->arrival_shape)
                          : NULL},
         {"max_concurrency", json_null()}, {"stream", json_boolean(!plan->server.no_stream)},
-        {"prompts", spell_prompts(work)}, {"input_tokens", spell_lengths(&work->lengths, true)},
+        {"prompts", spell_prompts(plan)}, {"input_tokens", spell_lengths(&work->lengths, true)},
         {"output_tokens", spell_lengths(&work->lengths, false)}, {"exact_rate", json_null()},
         {"template_on_top", json_null()}, {"shuffle", json_null()}, {"shared_prefix", json_null()},
         {"prefix_groups", work->shared_prefix_tokens ? json_integer(work->prefix_groups) : NULL},

@@ -145,7 +145,8 @@ static const struct option rows[] = {
      .help = "Call it a tie once a difference of this size is ruled out."},
     {"budget", "TIME", &duration_type, AT(load.budget_ns), .only_for = COMMAND_AB,
      .traits = INCIDENTAL,
-     .help = "The most time for the whole comparison. Default: 5m, or five rounds if longer."},
+     .help = "The most time for the whole comparison. Default: 2m for each load, or more if "
+             "rounds are slow."},
     {"budget", "TIME", &duration_type, AT(load.budget_ns), .only_for = COMMAND_RUN,
      .not_for = COMMAND_AB, .traits = INCIDENTAL, .help = "The most time for the whole run."},
     {"repeats", "N", &count_type, AT(load.repeats), .fallback = "1", .not_for = COMMAND_AB,

@@ -61,12 +61,6 @@ struct rates {
     double regressed, inconclusive, points;
 };
 
-/* The variable raises their number, for the figures in the docs. */
-static int trials_or(const char *variable, int usual) {
-    const char *asked = getenv(variable);
-    return asked ? (int)strtol(asked, NULL, 10) : usual;
-}
-
 static struct rates simulate(struct server model, int trials) {
     trials = trials_or("GATE_TRIALS", trials);
     struct random random = random_keyed(1, 0);

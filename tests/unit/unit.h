@@ -29,3 +29,9 @@
         if (!(fabs(seen - wanted) <= (tolerance)))                  \
             fail_msg("%s is %.9g, not %.9g", #value, seen, wanted); \
     } while (0)
+
+/* The variable raises their number, for the figures in the docs. */
+static inline int trials_or(const char *variable, int usual) {
+    const char *asked = getenv(variable);
+    return asked ? (int)strtol(asked, NULL, 10) : usual;
+}

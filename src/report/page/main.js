@@ -2,6 +2,7 @@
 
 const SECTIONS = [
   rankingSection,
+  abSection,
   verdictSection,
   headlineSection,
   sweepSection,

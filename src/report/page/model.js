@@ -148,6 +148,7 @@ function makeReport(data) {
   const simulated = simulatedLabel(runs, (run) => run.result.simulated);
   return {
     runs,
+    ab: data.ab,
     curves,
     cells: curves.flatMap((curve) => curve.cells),
     isOverlay: runs.length > 1,
