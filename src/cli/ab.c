@@ -112,7 +112,7 @@ static int execute(struct plans *plans) {
     } else {
         ok = ok && open_folder(&ab, &outer, &err) && ab_execute(&ab, &err);
         status = ok ? EXIT_GOOD : command_fail(&err, ab_signal(&ab));
-        if (!ok && outer.path && run_results_exist(outer.path) && !ab.outcome.rows)
+        if (!ok && !ab.outcome.rows && ab.sides[SIDE_A].experiment.result->point_count)
             console_progress("what was measured is in %s", outer.path);
         status = ab.outcome.rows ? report_outcome(&ab, &outer, status)
                                  : report_failure(plans->items, &err, status);

@@ -1,0 +1,126 @@
+"""llmdyno ab. Its statistics are tested on a virtual clock, in tests/unit/test_ab.c."""
+
+import json
+import signal
+from xml.etree import ElementTree
+
+import pytest
+
+from support.harness import PROGRAM, free_port, is_listening, strict_json, wait_for
+from support.replies import plain
+from support.schema import validator
+
+# Slow tokens, so that a busy machine's delays are a small share of every figure.
+QUICK, SLOW = "--overhead 200ms --step-cost 100ms", "--overhead 400ms --step-cost 200ms"
+BRIEF = "--concurrency 2 --lengths 16:5 --requests 2 --warmup 0 --power none --answers skip"
+
+
+def compare(dyno, line, **options):
+    return dyno.start(f"ab {line}", with_out=True, **options).finish()
+
+
+def outcome_of(run):
+    return strict_json((run.folder / "ab.json").read_text())
+
+
+def launching(port, flags):
+    return f"-- {PROGRAM} sim --port {port} --load-time 0 --noise 0 {flags}"
+
+
+def test_the_faster_server_wins_and_each_side_is_a_run(dyno):
+    run = compare(dyno, f"{dyno.sim(QUICK)} {dyno.sim(SLOW)} {BRIEF} --json")
+    outcome = strict_json(run.stdout)
+    assert (run.status, outcome["winner"], outcome["simulated"]) == (0, "a", True), run.stderr
+    assert outcome == outcome_of(run)
+    row = outcome["rows"][0]
+    assert row["metric"] == "output_tokens_per_s" and row["decides"]
+    assert row["change"] == pytest.approx(row["b"] / row["a"] - 1, abs=1e-4)
+    assert row["interval"][0] < row["change"] < row["interval"][1] < 0
+    assert f"B gives {-100 * row['change']:.1f}% less throughput (" in outcome["conclusion"]
+    for side in "ab":
+        result = json.loads(dyno(f"report {run.folder / side} --json").stdout)
+        validator().validate(result)
+        assert result["status"] == "complete" and len(result["points"]) >= 2 * row["rounds"]
+
+
+def test_blocks_alternate_with_the_same_lengths_and_other_prompts(dyno, mock):
+    log = []
+
+    def server(side):
+        def answer(request):
+            log.append((side, request.body["max_tokens"], request.body["prompt"]))
+            return request.plain(300, 20)
+
+        return mock(answer).url
+
+    flags = "--concurrency 1 --lengths 16:5-14 --requests 1 --warmup 0 --window whole"
+    compare(dyno, f"{server('A')} {server('B')} {flags} --answers skip --budget 12s")
+    rounds = [log[start : start + 4] for start in range(0, len(log) - 3, 4)]
+    assert len(rounds) >= 2 and rounds[0][0][0] == "A"
+    for blocks in rounds:
+        sides, lengths, _ = zip(*blocks, strict=True)
+        assert "".join(sides) in ("ABBA", "BAAB")
+        assert (lengths[0], lengths[2]) == (lengths[1], lengths[3])
+    assert len({length for _, length, _ in log}) > 1
+    assert len({prompt[:40] for *_, prompt in log}) == len(log)
+
+
+def test_a_tolerance_makes_it_a_gate(dyno):
+    flags = f"{BRIEF} --tolerance 10% --format junit"
+    run = compare(dyno, f"{dyno.sim(QUICK)} {dyno.sim(SLOW)} {flags}")
+    assert run.status == 1, run.stderr
+    assert ElementTree.fromstring(run.stdout).findall(".//failure")
+    assert outcome_of(run)["verdict"] == "regressed"
+
+
+def test_servers_on_one_port_are_launched_in_turn(dyno):
+    port = free_port()
+    server = launching(port, "--overhead ${COST} --step-cost ${COST}")
+    run = compare(dyno, f"--url http://127.0.0.1:{port} --vary COST=300ms,100ms {BRIEF} {server}")
+    outcome = outcome_of(run)
+    assert (run.status, outcome["winner"], outcome["relaunched"]) == (0, "b", True), run.stderr
+    assert "B: COST=100ms at" in run.stdout
+    log = (run.folder / "a" / "server.log").read_text()
+    assert log.count("engine at") >= outcome["rows"][0]["rounds"] >= 3
+    assert not is_listening(port)
+
+
+def test_a_server_that_cannot_start_is_named_and_the_other_is_stopped(dyno):
+    port = free_port()
+    server = launching(port, "--slots ${SLOTS}")
+    run = compare(dyno, f"--url http://127.0.0.1:{port} --vary SLOTS=4,none {BRIEF} {server}")
+    assert run.status == 3 and "llmdyno: B: the server exited" in run.stderr
+    assert not is_listening(port)
+
+
+def test_an_interrupt_gives_the_rounds_so_far(dyno):
+    url = dyno.sim(QUICK)
+    running = dyno.start(f"ab {url} {url} {BRIEF} --precision 0.1% --budget 1h", with_out=True)
+    wait_for(lambda: "round 2" in running.read_line(), 100)
+    running.process.send_signal(signal.SIGINT)
+    run = running.finish()
+    assert run.status == 130 and outcome_of(run)["rows"][0]["rounds"] >= 2
+
+
+def test_a_server_that_stops_early_does_not_win(dyno, mock):
+    whole = mock(lambda request: request.plain(300, 20))
+    short = mock(lambda request: plain(request.api, request.body | {"max_tokens": 5}, 300, 20))
+    run = compare(dyno, f"{whole.url} {short.url} {BRIEF} --lengths 16:12 --json")
+    assert run.status in (2, 3) and json.loads(run.stdout)["winner"] is None
+    assert "llmdyno: " in run.stderr
+
+
+@pytest.mark.parametrize(
+    "line, phrase",
+    [
+        ("http://127.0.0.1:1", "give a second URL"),
+        ("--url http://127.0.0.1:1", "and 1 is given"),
+        ("--url http://127.0.0.1:1 --vary N=1,2,3 -- server ${N}", "and 3 are given"),
+        ("--url http://127.0.0.1:1 --vary N=8,9 --lengths 16:${N}", "different loads or lengths"),
+        ("http://127.0.0.1:1 http://127.0.0.1:2 -- server", "both are attached to"),
+        ("http://127.0.0.1:1 http://127.0.0.1:2 --format junit", "add --tolerance"),
+        ("http://127.0.0.1:1 http://127.0.0.1:2 --repeats 3", "--repeats"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused(dyno, line, phrase):
+    dyno(f"ab {line}").refused(phrase)
