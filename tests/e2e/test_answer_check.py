@@ -1,0 +1,227 @@
+"""The answer check, on mocks whose faults are known."""
+
+import json
+import re
+import signal
+import xml.etree.ElementTree as ET
+
+import pytest
+from support.answering import Model
+from support.harness import wait_for
+
+# A busy machine changes no verdict under these.
+WORK = "--lengths 32:6 --requests 4 --warmup 0 --window whole --power none"
+CHECK = f"{WORK} --concurrency 2 --answers check"
+LOOSE = "--gate throughput --tolerance 99%"
+LOADED = f"{WORK.replace('--requests 4', '--requests 16')} --concurrency 16 --answers check"
+
+
+def serve(mock, model):
+    return mock(everything=model).url
+
+
+def is_of_check(request):
+    return request.generates and re.search(r'"\[\d{6}\] ', json.dumps(request.body))
+
+
+def verdict_between(dyno, mock, before, after, flags=""):
+    runs = [dyno.run(serve(mock, model), f"{CHECK} {flags}") for model in (before, after)]
+    compared = dyno(f"compare {runs[0].folder} {runs[1].folder} {LOOSE} --format json")
+    gate = json.loads(compared.stdout)
+    return runs[1], gate["answers"][0]["verdict"] if gate["answers"] else gate
+
+
+def bangs(request, place):
+    return "!"
+
+
+def is_long(request):
+    return len(request.prompt.split()) > 200
+
+
+FAULTS = {
+    "all": bangs,
+    "decode": lambda request, place: " zz%d" % place if place else None,
+    "late": lambda request, place: "!" if place >= 40 else None,
+    "long prompts": lambda request, place: " zz%d" % place if is_long(request) else None,
+    "a few replies": lambda request, place: "!" if "French" in request.prompt else None,
+}
+
+
+@pytest.mark.parametrize("logprobs", [True, False])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_damage_fails_the_gate(dyno, mock, fault, logprobs):
+    broken = Model(logprobs, fault=FAULTS[fault])
+    run, verdict = verdict_between(dyno, mock, Model(logprobs), broken)
+    assert verdict == "regressed"
+    assert run.result["answers"]["under_load"]["verdict"] == "same"
+
+
+@pytest.mark.parametrize("flags", ["--api chat", "--api chat --no-stream", "--no-stream"])
+def test_log_probabilities_show_damage_that_leaves_the_text(dyno, mock, flags):
+    shaken = Model(fault=lambda request, place: 0.5)
+    assert verdict_between(dyno, mock, Model(), shaken, flags)[1] == "regressed"
+
+
+@pytest.mark.parametrize(
+    "traits",
+    [
+        {"noise": 0.04},
+        {"samples": True},
+        {"samples": True, "logprobs": False},
+        {"logprobs": False, "fault": lambda request, place: " the"},
+        {"refuses": ["cache_salt"]},
+        {"refuses": ["logprobs"]},
+        {"refuses": ["temperature"], "samples": True},
+        {"context": 100},
+    ],
+    ids=lambda traits: ",".join(traits),
+)
+def test_a_sound_server_passes_against_itself(dyno, mock, traits):
+    run, verdict = verdict_between(dyno, mock, Model(**traits), Model(**traits))
+    assert verdict == "pass"
+    assert run.result["answers"]["under_load"]["verdict"] == "same"
+    assert not run.checks
+
+
+def test_garbage_fails_against_a_server_that_never_repeats_itself(dyno, mock):
+    before = Model(logprobs=False, samples=True)
+    assert verdict_between(dyno, mock, before, Model(False, fault=bangs))[1] == "regressed"
+
+
+def test_reasoning_is_compared(dyno, mock):
+    models = [Model(logprobs=False, thinks=True, seed=seed) for seed in "ab"]
+    assert verdict_between(dyno, mock, *models, "--api chat")[1] == "regressed"
+
+
+@pytest.mark.parametrize("caches", [False, True])
+@pytest.mark.parametrize("damage", ["!", 1.0])
+def test_a_fault_above_eight_streams_makes_the_run_invalid(dyno, mock, damage, caches):
+    def fault(request, place):
+        return damage if request.streams > 8 else None
+
+    url = serve(mock, Model(gap_ms=8, fault=fault, caches=caches))
+    run = dyno.run(url, LOADED)
+    assert run.status == 3
+    finding = run.finding("answers-wrong-under-load")
+    assert finding["level"] == "invalid" and "with 16 streams" in finding["message"]
+    assert "answers-wrong-under-load" in dyno(f"report {run.folder}").stdout
+    assert dyno(f"baseline {run.folder} b.json --force").status == 3
+
+
+def test_a_server_that_the_load_breaks_for_good(dyno, mock):
+    model = Model()
+
+    def fault(request, place):
+        model.is_broken = getattr(model, "is_broken", False) or request.body["max_tokens"] == 6
+        return "!" if model.is_broken else None
+
+    model.fault = fault
+    assert "answers-wrong-under-load" in dyno.run(serve(mock, model), CHECK).invalid_checks
+
+
+def test_refusals_under_load_are_no_wrong_answers(dyno, mock):
+    run = dyno.run(serve(mock, Model(gap_ms=4, slots=3)), LOADED)
+    answers = run.result["answers"]
+    assert answers["under_load"]["verdict"] == "same" and answers["streams"] < 16
+
+
+def test_a_changed_answer_from_baseline_to_acceptance(dyno, mock):
+    model = Model()
+    url, flags = serve(mock, model), f"{WORK} --concurrency 2"
+    first = dyno.run(url, f"{flags} --repeats 3")
+    assert dyno(f"baseline {first.folder} b.json").status == 0
+    model.seed = "other weights"
+    gated = f"{flags} --baseline b.json {LOOSE}"
+    run = dyno.run(url, gated)
+    assert run.status == 1 and run.result["gate"]["verdict"] == "regressed"
+    message = run.finding("answers-changed")["message"]
+    assert 'To "' in message and "--allow-different answers" in message
+    assert "REGRESSED: the answers have changed" in run.stdout
+    again = json.loads(dyno(f"report {run.folder} --format json").stdout)
+    assert again["answers"] == run.result["answers"]
+    assert dyno(f"run --resume {run.folder}").status == 1
+
+    compare = f"compare b.json {run.folder} --format"
+    failure = ET.fromstring(dyno(f"{compare} junit").stdout).find(".//failure")
+    assert failure.get("type") == "answers-changed"
+    assert "answers" in dyno(f"{compare} markdown").stdout.partition("###")[2].splitlines()[0]
+    assert dyno(f"{compare} table --allow-different answers").status == 0
+    skipped = dyno.run(url, f"{gated} --answers skip")
+    assert "answers" not in skipped.result and "were not compared" in skipped.stdout
+    assert dyno(f"baseline {run.folder} b.json").status == 0
+    assert "answers-changed" not in (dyno.scratch / "b.json").read_text()
+    assert dyno.run(url, gated).result["answers"]["against_baseline"]["verdict"] == "same"
+
+
+def test_a_baseline_without_a_fingerprint_gets_a_note_and_a_damaged_one_is_refused(dyno, mock):
+    run = dyno.run(serve(mock, Model()), CHECK)
+    assert dyno(f"baseline {run.folder} b.json --force").status == 0
+    file = dyno.scratch / "b.json"
+    text = file.read_text()
+    file.write_text(text.replace('"tokens": "', '"tokens": "0', 1))
+    dyno(f"compare b.json {run.folder}").refused('"answers" is damaged')
+    file.write_text(text.replace('"answers"', '"other"'))
+    compared = dyno(f"compare b.json {run.folder}")
+    assert compared.status == 0 and "no fingerprint" in " ".join(compared.stdout.split())
+
+
+def test_one_replica_that_differs(dyno, mock):
+    urls = ",".join(serve(mock, Model(seed=seed)) for seed in "ab")
+    assert "On replica 2" in dyno.run(urls, CHECK).finding("replicas-disagree")["message"]
+
+
+def test_each_model_of_a_mix_is_asked(dyno, mock):
+    plan = dyno.scratch / "mix.yaml"
+    plan.write_text("mix:\n  a: {model: mock}\n  b: {model: lora}\n  c: {model: mock}\n")
+
+    def fault(request, place):
+        return "!" if request.body["model"] == "lora" else None
+
+    run, verdict = verdict_between(dyno, mock, Model(), Model(fault=fault), f"{plan} --requests 30")
+    assert verdict == "regressed"
+    assert [each["class"] for each in run.result["answers"]["fingerprints"]] == ["a", "b"]
+
+
+def test_the_requests_keep_the_users_fields_but_not_their_sampling(dyno, mock):
+    server = mock(everything=Model())
+    extra = {"temperature": 1, "min_tokens": 6, "lora_path": "x", "guided_regex": "a+"}
+    dyno.run(server.url, f"{CHECK} --extra-body '{json.dumps(extra)}'")
+    bodies = [request.body for request in server.requests if is_of_check(request)]
+    assert {(body["temperature"], body["lora_path"]) for body in bodies} == {(0, "x")}
+    assert not any("min_tokens" in body or "guided_regex" in body for body in bodies)
+    assert len({body["cache_salt"] for body in bodies}) == 4  # one for each round
+
+
+@pytest.mark.parametrize("api", ["responses", "messages"])
+def test_other_dialects(dyno, mock, api):
+    answers = dyno.run(mock().url, f"{CHECK} --api {api}").result["answers"]
+    assert answers["under_load"]["verdict"] == "same"
+    assert all(reply["text"] for reply in answers["fingerprints"][0]["replies"].values())
+
+
+def test_embeddings_get_a_note(dyno):
+    run = dyno.run(dyno.sim(), "--api embeddings --concurrency 1 --requests 2 --answers check")
+    assert run.result["answers"]["notes"] == ["The embeddings API takes no prompt to answer."]
+
+
+def test_it_stays_out_of_the_figures(dyno):
+    run = dyno.run(dyno.sim(), f"{WORK} --rate 20 --answers check")
+    assert not run.checks and len(run.lines("requests.jsonl")) == 4
+    assert run.result["answers"]["under_load"]["verdict"] == "same"
+
+
+def test_a_slow_server_keeps_the_budget(dyno, mock):
+    run = dyno.run(serve(mock, Model(gap_ms=100)), f"{CHECK} --budget 10s")
+    answers = run.result["answers"]
+    assert run.point["requests"]["ok"] == 4 and "time ran out" in answers["notes"][0]
+    assert answers["under_load"] is None or answers["under_load"]["verdict"] == "unknown"
+
+
+def test_an_interrupt_ends_the_check(dyno, mock):
+    server = mock(everything=Model(gap_ms=200))
+    running = dyno.start_run(server.url, CHECK)
+    wait_for(lambda: any(map(is_of_check, server.requests)))
+    running.process.send_signal(signal.SIGINT)
+    assert running.finish().status == 130
+    assert sum(1 for request in server.requests if is_of_check(request)) < 4
