@@ -208,9 +208,8 @@ struct answer_comparison answers_compare(const struct answer_set *reference,
         compare_tokens(pair, horizon, &distance);
         compare_words(pair, horizon, &distance);
         add_parting(&partings, &distance, reply->has_long_prompt);
-        bool got_stuck = is_stuck(reply) && !is_stuck(pair.reference);
+        bool got_stuck = is_stuck(reply) && !is_stuck(pair.reference) && !distance.had_near_tie;
         found.pairs++;
-        found.stuck_replies += got_stuck;
         const double own[ANSWER_MEASURES] = {[MEASURE_REPETITION] = got_stuck,
                                              [MEASURE_LOGPROBS] = distance.logprobs,
                                              [MEASURE_WORST_STRETCH] = distance.worst_stretch,

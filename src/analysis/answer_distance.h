@@ -10,7 +10,7 @@ struct answer_pair {
 struct answer_comparison {
     struct answer_distances distances;
     struct answer_pair examples[ANSWER_MEASURES]; /* the pair that is farthest apart by each */
-    size_t pairs, stuck_replies;
+    size_t pairs;
 };
 
 /* Pairs each reply with the reference's reply to the same prompt, if it has one. Log-probabilities

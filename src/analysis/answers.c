@@ -10,19 +10,22 @@
 #include "base/text.h"
 
 enum { FEWEST_PAIRS = 4, TWIN_HORIZON_TOKENS = 8, QUOTED_BYTES = 70, LEAD_IN_BYTES = 24 };
+/* Their length depends on a server's context and speed, so two sound servers may not share them. */
+enum { LONG_PROMPTS = 2 };
 
 /* A limit is the floor, or else the noise times a factor plus a margin. docs/answers.md has the
- * measurements behind the floors. */
+ * measurements behind the floors. Only so much of a batch's noise counts, or a fault that every
+ * batch has would excuse itself. */
 static const struct {
-    double floor, noise_factor, margin;
+    double floor, noise_factor, margin, most_batch_noise;
     const char *what; /* with the distance in between */
     const char *unit;
 } rules[ANSWER_MEASURES] = {
-    [MEASURE_REPETITION] = {0, 2, 0.25, "", "% of the replies are empty or repeat one piece"},
-    [MEASURE_LOGPROBS] = {0.18, 2, 0.05, "log-probabilities moved by ", " on average"},
-    [MEASURE_WORST_STRETCH] = {0.6, 3, 0, "in one reply, log-probabilities moved by ", ""},
-    [MEASURE_TEXT] = {0.4, 1, 0.4, "", "% of the replies' opening words differ"},
-    [MEASURE_DAMAGED_PART] = {2, 1, INFINITY,
+    [MEASURE_REPETITION] = {0, 2, 0.25, 0, "", "% of the replies are empty or repeat one piece"},
+    [MEASURE_LOGPROBS] = {0.18, 2, 0.05, 0.25, "log-probabilities moved by ", " on average"},
+    [MEASURE_WORST_STRETCH] = {0.6, 3, 0, 0.5, "in one reply, log-probabilities moved by ", ""},
+    [MEASURE_TEXT] = {0.4, 1, 0.4, 0.2, "", "% of the replies' opening words differ"},
+    [MEASURE_DAMAGED_PART] = {3, 1, INFINITY, 0,
                               "replies differ only in one kind of place, which scores ", ""},
 };
 
@@ -39,6 +42,13 @@ struct answer_distances answers_noise(const struct answer_set *first,
     comparison.distances.of[MEASURE_REPETITION] =
         fmax(answers_stuck_share(first), answers_stuck_share(again));
     return comparison.distances;
+}
+
+void answers_add_batch_noise(struct answer_fingerprint *idle, const struct answer_set *batched) {
+    struct answer_distances noise = answers_noise(&idle->replies, batched);
+    for (size_t i = 0; i < ANSWER_MEASURES; i++)
+        if (noise.of[i] > idle->noise.of[i])
+            idle->noise.of[i] = fmax(idle->noise.of[i], fmin(noise.of[i], rules[i].most_batch_noise));
 }
 
 static double limit_for(enum answer_measure measure, double noise) {
@@ -69,9 +79,9 @@ static void add_quoted(struct buf *out, const char *text, const char *other) {
     buf_add_text(out, "\"");
 }
 
-/* What the two sides are called in an example. */
 struct sides {
-    const char *reference, *sample;
+    const char *reference, *sample; /* what they are called in an example */
+    size_t spare_prompts;           /* that the sample may lack, and still be called the same */
 };
 
 static void set_example(struct answers_verdict *verdict, struct answer_pair pair,
@@ -91,30 +101,44 @@ static void set_example(struct answers_verdict *verdict, struct answer_pair pair
     buf_fini(&text);
 }
 
-static struct answers_verdict unknown(const char *reason) {
+/* Says which model and replica it is about, where there are several. */
+static void set_reason(struct answers_verdict *verdict, const struct answer_fingerprint *of,
+                       const char *sentence) {
+    struct buf text = {0};
+    if (of->class_name) {
+        buf_add_text(&text, "for the class ");
+        text_add_clean(&text, span_of(of->class_name), 64);
+        buf_add_text(&text, ", ");
+    }
+    if (of->replica)
+        buf_printf(&text, "on replica %zu, ", of->replica + 1);
+    buf_add_text(&text, sentence);
+    if (text.at[0] >= 'a')
+        text.at[0] += 'A' - 'a';
+    snprintf(verdict->reason, sizeof verdict->reason, "%s", buf_text(&text));
+    buf_fini(&text);
+}
+
+static struct answers_verdict unknown(const struct answer_fingerprint *of, const char *sentence) {
     struct answers_verdict verdict = {.state = ANSWERS_UNKNOWN};
-    snprintf(verdict.reason, sizeof verdict.reason, "%s", reason);
+    set_reason(&verdict, of, sentence);
     return verdict;
 }
 
-static void set_reason(struct answers_verdict *verdict, const struct answer_fingerprint *of) {
+static void explain_distance(struct answers_verdict *verdict, const struct answer_fingerprint *of) {
     enum answer_measure measure = verdict->measure;
     bool is_share = rules[measure].unit[0] == '%';
     double scale = is_share ? 100 : 1;
     struct buf text = {0};
-    if (of->class_name)
-        buf_printf(&text, "for the class %.64s, ", of->class_name);
-    if (of->replica)
-        buf_printf(&text, "on replica %zu, ", of->replica + 1);
     buf_printf(&text, "%s%.*f%s (the limit is %.*f%s).", rules[measure].what, is_share ? 0 : 2,
                scale * verdict->distance, rules[measure].unit, is_share ? 0 : 2,
                scale * verdict->limit, is_share ? "%" : "");
     if (verdict->state == ANSWERS_SAME && measure == MEASURE_REPETITION)
         buf_add_text(&text, " Nothing else could be judged, since the reference's replies are not "
                             "known to repeat at temperature 0.");
-    if (text.at[0] >= 'a')
-        text.at[0] += 'A' - 'a';
-    snprintf(verdict->reason, sizeof verdict->reason, "%s", buf_text(&text));
+    if (verdict->state == ANSWERS_SAME && measure == MEASURE_TEXT)
+        buf_add_text(&text, " There were no log-probabilities to compare.");
+    set_reason(verdict, of, buf_text(&text));
     buf_fini(&text);
 }
 
@@ -122,7 +146,7 @@ static struct answers_verdict verdict_on(const struct answer_comparison *compari
                                          const struct answer_distances *limits,
                                          const struct answer_fingerprint *of, struct sides sides) {
     if (comparison->pairs < FEWEST_PAIRS)
-        return unknown("Too few prompts were answered on both sides.");
+        return unknown(of, "too few prompts were answered on both sides.");
     const double *distances = comparison->distances.of;
     enum answer_measure measure = 0;
     while (measure < ANSWER_MEASURES && !(distances[measure] > limits->of[measure]))
@@ -138,12 +162,12 @@ static struct answers_verdict verdict_on(const struct answer_comparison *compari
         set_example(&verdict, comparison->examples[measure], sides);
     }
     if (measure == MEASURE_REPETITION && !(limits->of[measure] < 1))
-        return unknown("The reference's replies repeat one piece, and are not known to be the same "
-                       "each time.");
+        return unknown(of, "the reference's replies repeat one piece, and are not known to be the "
+                           "same each time.");
     verdict.measure = measure;
     verdict.distance = distances[measure];
     verdict.limit = limits->of[measure];
-    set_reason(&verdict, of);
+    explain_distance(&verdict, of);
     return verdict;
 }
 
@@ -159,15 +183,24 @@ static struct answers_verdict judge_replies(const struct answer_fingerprint *ref
                                             const struct answer_fingerprint *of,
                                             struct sides sides) {
     if (says_nothing(&reference->replies))
-        return unknown("The reference's replies show no text, as when a model's reasoning is "
-                       "hidden.");
+        return unknown(of, "the reference's replies show no text, as when a model's reasoning is "
+                           "hidden.");
     struct answer_comparison comparison = answers_compare(&reference->replies, replies, SIZE_MAX);
     struct answer_distances limits = limits_for(&reference->noise);
-    return verdict_on(&comparison, &limits, of, sides);
+    struct answers_verdict verdict = verdict_on(&comparison, &limits, of, sides);
+    if (verdict.state != ANSWERS_SAME ||
+        comparison.pairs + sides.spare_prompts >= reference->replies.count)
+        return verdict;
+    char sentence[128];
+    snprintf(sentence, sizeof sentence,
+             "only %zu of %zu prompts were answered on both sides, though those agree.",
+             comparison.pairs, reference->replies.count);
+    return unknown(of, sentence);
 }
 
 void answers_keep_graver(struct answers_verdict *kept, const struct answers_verdict *other) {
-    if (!*kept->reason || other->state > kept->state)
+    static const int gravity[ANSWERS_STATES] = {[ANSWERS_UNKNOWN] = 1, [ANSWERS_CHANGED] = 2};
+    if (!*kept->reason || gravity[other->state] > gravity[kept->state])
         *kept = *other;
 }
 
@@ -187,21 +220,22 @@ static const struct answer_fingerprint *counterpart(const struct answer_fingerpr
 
 struct answers_verdict answers_judge(const struct answer_fingerprints *reference,
                                      const struct answer_fingerprints *sample) {
+    if (!reference->count || !sample->count)
+        return unknown(&(struct answer_fingerprint){0}, "one side has no fingerprint of its answers.");
+    const struct sides sides = {"the reference's reply", "this one", LONG_PROMPTS};
     struct answers_verdict gravest = {0};
     for (size_t i = 0; i < sample->count; i++) {
         const struct answer_fingerprint *own = &sample->items[i],
                                         *other = counterpart(reference, own);
-        if (!other)
-            continue;
-        struct answers_verdict verdict = judge_replies(
-            other, &own->replies, own, (struct sides){"the reference's reply", "this one"});
+        struct answers_verdict verdict =
+            other ? judge_replies(other, &own->replies, own, sides)
+                  : unknown(own, "the reference has no fingerprint through the same API.");
         answers_keep_graver(&gravest, &verdict);
     }
-    if (*gravest.reason)
-        return gravest;
-    return unknown(reference->count && sample->count
-                       ? "The two sides were asked through different APIs or classes."
-                       : "One side has no fingerprint of its answers.");
+    for (size_t i = 0; gravest.state == ANSWERS_SAME && i < reference->count; i++)
+        if (!counterpart(sample, &reference->items[i]))
+            gravest = unknown(&reference->items[i], "only the reference has a fingerprint.");
+    return gravest;
 }
 
 /* A tag moves a reply by itself, so twins show only gross faults. */
@@ -225,13 +259,12 @@ static struct answers_verdict judge_twins(const struct answer_fingerprint *idle,
 
 struct answers_verdict answers_judge_load(const struct answer_fingerprint *idle,
                                           const struct loaded_answers *loaded) {
-    const struct sides sides = {"the idle server's reply", "that under load"};
+    const struct sides sides = {"the idle server's reply", "that under load", 0};
     struct answers_verdict verdict = judge_replies(idle, &loaded->same_prompts, idle, sides);
-    if (!says_nothing(&idle->replies)) {
-        struct answers_verdict of_twins = judge_twins(idle, loaded, sides);
-        answers_keep_graver(&verdict, &of_twins);
-    }
-    return verdict;
+    if (verdict.state == ANSWERS_CHANGED || says_nothing(&idle->replies))
+        return verdict;
+    struct answers_verdict of_twins = judge_twins(idle, loaded, sides);
+    return of_twins.state == ANSWERS_CHANGED ? of_twins : verdict;
 }
 
 static void check_replicas(const struct answer_fingerprints *all, struct findings *findings) {
@@ -240,7 +273,7 @@ static void check_replicas(const struct answer_fingerprints *all, struct finding
         if (own->class_name && first->class_name && strcmp(own->class_name, first->class_name) != 0)
             first = own;
         struct answers_verdict verdict = judge_replies(
-            first, &own->replies, own, (struct sides){"the first replica's reply", "this one's"});
+            first, &own->replies, own, (struct sides){"the first replica's reply", "this one's", 0});
         if (own == first || verdict.state != ANSWERS_CHANGED)
             continue;
         findings_raise(findings, CHECK_REPLICAS_DISAGREE, WARNING,

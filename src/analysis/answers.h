@@ -5,7 +5,6 @@
 #include "base/memory.h"
 #include "recording/answers.h"
 
-/* The later, the graver. */
 enum answers_state { ANSWERS_UNKNOWN, ANSWERS_SAME, ANSWERS_CHANGED, ANSWERS_STATES };
 
 /* Zeroed, nothing has been judged. Its texts are clean sentences, or empty. */
@@ -48,7 +47,10 @@ struct answers_verdict answers_judge_load(const struct answer_fingerprint *idle,
 /* `again` are the idle server's second replies to the same prompts. */
 struct answer_distances answers_noise(const struct answer_set *first,
                                       const struct answer_set *again);
-/* Replaces `kept` if `other` is graver, or if nothing has been judged yet. */
+/* Widens the fingerprint's noise by that of the same prompts in a small batch. */
+void answers_add_batch_noise(struct answer_fingerprint *idle, const struct answer_set *batched);
+/* Replaces `kept` if nothing has been judged yet, or if `other` is graver. A doubt about one replica
+ * or model is graver than another's being the same. */
 void answers_keep_graver(struct answers_verdict *kept, const struct answers_verdict *other);
 /* What a known verdict against a baseline comes to, with any remedy. The caller frees it. */
 char *answers_baseline_message(const struct answers_verdict *verdict);

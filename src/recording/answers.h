@@ -48,7 +48,7 @@ struct answer_fingerprint {
     char *api;
     size_t replica;
     struct answer_set replies;
-    struct answer_distances noise; /* between those and a second asking */
+    struct answer_distances noise; /* between those and later askings */
 };
 
 struct answer_fingerprints {

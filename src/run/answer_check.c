@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "analysis/answer_distance.h"
 #include "run/preflight.h"
 #include "run/state.h"
 #include "server/examiner.h"
@@ -9,7 +10,7 @@
 #include "server/replicas.h"
 #include "workload/questions.h"
 
-enum { MOST_STREAMS = 1024 };
+enum { MOST_STREAMS = 1024, SMALL_BATCH_STREAMS = 4 };
 
 /* One model and API, which several classes may share. */
 struct examined_class {
@@ -95,6 +96,8 @@ static void note_limits(struct answer_check *answers, const struct examinee *exa
     if (!has_logprobs)
         answers_add_note(answers, "The server gives no log-probabilities, so only its text is "
                                   "checked, which misses slight damage.");
+    if (answers_stuck_share(&examinee->replies) > 0.5)
+        answers_add_note(answers, "Most of the idle server's replies are empty or repeat one piece.");
     if (!examinee_is_greedy(examinee))
         answers_add_note(answers, "The server refuses temperature 0.");
     if (!examinee->most_lockers)
@@ -125,9 +128,16 @@ static void fingerprint_class(struct run *run, struct examined_class *own, int64
         kept->items[i].noise = answers_noise(&kept->items[i].replies, again);
         answer_set_fini(again);
     }
-    examine(own->replicas, count, (struct round){ROUND_TWINS, .deadline_ns = deadline_ns});
+    examine(own->replicas, count,
+            (struct round){ROUND_TWINS, .deadline_ns = share_of(deadline_ns, 0.7)});
     for (size_t i = 0; i < count; i++)
         own->idle_twins[i] = take(&own->replicas[i].twins);
+    examine(own->replicas, count, (struct round){ROUND_BATCH, SMALL_BATCH_STREAMS, deadline_ns});
+    for (size_t i = first; i < kept->count; i++) {
+        struct answer_set *batched = &own->replicas[kept->items[i].replica].replies;
+        answers_add_batch_noise(&kept->items[i], batched);
+        answer_set_fini(batched);
+    }
 }
 
 /* One of the two steps, while it is under way. */
@@ -229,6 +239,9 @@ static int64_t check_class(struct run *run, struct examined_class *own, struct r
                                                               own->idle_twins[idle->replica]});
         answers_keep_graver(&answers->under_load, &verdict);
         note_gaps(run, own, idle->replica, "Under load");
+        if (examinee->was_cached)
+            answers_add_note(answers, "The server used its cache although it was asked not to, so "
+                                      "prefill under load was checked only for gross faults.");
         streams += examinee->most_streams;
         answer_set_fini(&examinee->replies);
         answer_set_fini(&examinee->twins);

@@ -133,6 +133,7 @@ static void list_loaded_tasks(struct sitting *sitting) {
 static void list_tasks(struct sitting *sitting) {
     static const size_t counts[] = {[ROUND_FIRST] = QUESTION_COUNT,
                                     [ROUND_AGAIN] = OPENING_QUESTIONS + 1,
+                                    [ROUND_BATCH] = OPENING_QUESTIONS,
                                     [ROUND_TWINS] = OPENING_QUESTIONS,
                                     [ROUND_LOADED] = 0};
     if (sitting->kind == ROUND_LOADED)
@@ -151,8 +152,7 @@ static void sitting_init(struct sitting *sitting, struct examinee *examinee, str
         examinee->most_lockers = questions_most_lockers(server->context_tokens);
     else if (!examinee->has_answered)
         return;
-    sitting->open_lanes = sitting->lane_count =
-        round.kind == ROUND_LOADED ? (size_t)round.streams : 1;
+    sitting->open_lanes = sitting->lane_count = (size_t)max_i64(round.streams, 1);
     sitting->lanes = alloc_zeroed(sitting->lane_count, sizeof *sitting->lanes);
     for (struct lane *lane = sitting->lanes; lane < sitting->lanes + sitting->lane_count; lane++) {
         fetcher_init(&lane->fetcher, server->fetcher.waiter, &server->endpoint,
@@ -202,7 +202,11 @@ static void keep_answer(struct sitting *sitting, struct lane *lane) {
     APPEND(set->items, set->count) = answer;
     examinee->has_answered = true;
     examinee->requests++;
-    examinee->output_tokens += max_i64(lane->fetcher.reply.usage.output_tokens, 0);
+    struct usage usage = lane->fetcher.reply.usage;
+    examinee->output_tokens += max_i64(usage.output_tokens, 0);
+    /* A chat template may be most of a short prompt, and is rightly cached. */
+    examinee->was_cached |= sitting->kind == ROUND_LOADED && !lane->task.tag && question.lockers &&
+                            usage.input_tokens > 0 && usage.cached_tokens > 0.9 * usage.input_tokens;
     backoff_note_success(&sitting->backoff);
 }
 
@@ -262,7 +266,7 @@ static void fill_lane(struct sitting *sitting, struct lane *lane) {
                     clock_now_ns() >= sitting->backoff.until_ns;
     if (may_send && sitting->next_task < sitting->task_count) {
         send_task(sitting, lane, sitting->tasks[sitting->next_task++]);
-    } else if (may_send && awaits_own_prompt(sitting)) {
+    } else if (may_send && sitting->kind == ROUND_LOADED && awaits_own_prompt(sitting)) {
         /* Brief ones, so that the round ends soon after the last reply that it waits for. */
         send_task(sitting, lane, twin_of(sitting->fillers++ % OPENING_QUESTIONS));
     } else {

@@ -14,19 +14,21 @@ struct examinee {
     size_t variant;                   /* how much of the best request it has refused */
     int most_lockers;                 /* that a long prompt may list */
     bool has_answered;
+    bool was_cached; /* the server says that a prompt under load came from its cache */
     bool left_work_behind; /* requests were given up */
 };
 
 enum round_kind {
     ROUND_FIRST,  /* every prompt, one at a time; it also finds out what the server takes */
     ROUND_AGAIN,  /* the first of those again */
+    ROUND_BATCH,  /* the opening prompts, a few at a time */
     ROUND_TWINS,  /* twins of the opening prompts, one at a time */
     ROUND_LOADED, /* every prompt, while twins keep the other streams busy */
 };
 
 struct round {
     enum round_kind kind;
-    int64_t streams; /* on each replica, under load */
+    int64_t streams; /* on each replica; 0 stands for one */
     int64_t deadline_ns;
 };
 
