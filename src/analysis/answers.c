@@ -22,7 +22,7 @@ static const struct {
     const char *unit;
 } rules[ANSWER_MEASURES] = {
     [MEASURE_REPETITION] = {0, 2, 0.25, 0, "", "% of the replies are empty or repeat one piece"},
-    [MEASURE_LOGPROBS] = {0.18, 2, 0.05, 0.25, "log-probabilities moved by ", " on average"},
+    [MEASURE_LOGPROBS] = {0.15, 1.5, 0.03, 0.3, "log-probabilities moved by ", " on average"},
     [MEASURE_WORST_STRETCH] = {0.6, 3, 0, 0.5, "in one reply, log-probabilities moved by ", ""},
     [MEASURE_TEXT] = {0.4, 1, 0.4, 0.2, "", "% of the replies' opening words differ"},
     [MEASURE_DAMAGED_PART] = {3, 1, INFINITY, 0,

@@ -37,7 +37,7 @@ static void add_result(const struct plan *plan, struct report *report, const cha
     struct buf text = {0};
     if (result->point_count && !plan->json && !plan->format) {
         console_progress("%s", "");
-        terminal_write_result(result, STYLE_PLAIN, plan->verbose, &text);
+        terminal_write_result(report, STYLE_PLAIN, plan->verbose, &text);
         buf_add_text(&text,
                      plan->gate.baseline || json_array_size(plan->all_names) > 1 ? "\n" : "");
     }

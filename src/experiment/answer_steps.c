@@ -12,13 +12,37 @@ static bool is_wanted(const struct plan *plan) {
     return plan->gate.baseline || plan->load.repeats >= BASELINE_FEWEST_REPEATS;
 }
 
+/* Earlier points keep their verdict, and are not joined by those of a server with other answers. */
+static bool fingerprint_again(struct experiment *experiment, int64_t limit_ns, struct error *err) {
+    struct answer_check *answers = &experiment->result->answers, earlier = *answers;
+    *answers = (struct answer_check){0};
+    bool ok = run_take_fingerprint(experiment->run, limit_ns, err);
+    struct answers_verdict verdict = answers_judge(&earlier.fingerprints, &answers->fingerprints);
+    if (ok && verdict.state == ANSWERS_CHANGED &&
+        !rules_allow(experiment->plan->gate.allow_different, "answers"))
+        ok = fail(err,
+                  "cannot resume, since the server's answers are not those that it gave before. %s "
+                  "%s Start a new run, or add --allow-different answers",
+                  verdict.reason, verdict.example);
+    if (!ok || earlier.under_load.state == ANSWERS_CHANGED) {
+        answers_fini(answers);
+        *answers = earlier;
+    } else {
+        answers_fini(&earlier);
+    }
+    result_show_answers(experiment->result);
+    return ok;
+}
+
 bool answers_before_points(struct experiment *experiment, struct error *err) {
     if (!is_wanted(experiment->plan))
         return true;
     struct budget *budget = &experiment->budget;
     /* A budget keeps as much again for after the points. */
     budget->reserved_ns = budget_share_ns(budget, 0.1, USUAL_ANSWER_STEP_NS);
-    return run_take_fingerprint(experiment->run, budget->reserved_ns, err);
+    return experiment->result->point_count
+               ? fingerprint_again(experiment, budget->reserved_ns, err)
+               : run_take_fingerprint(experiment->run, budget->reserved_ns, err);
 }
 
 static void judge_against_baseline(struct experiment *experiment) {
@@ -36,5 +60,6 @@ bool answers_after_points(struct experiment *experiment, struct error *err) {
         return true;
     int64_t limit_ns = budget_take_reserve_ns(&experiment->budget);
     judge_against_baseline(experiment);
-    return run_check_loaded_answers(experiment->run, NULL, limit_ns, err);
+    return experiment->result->answers.under_load.state == ANSWERS_CHANGED ||
+           run_check_loaded_answers(experiment->run, NULL, limit_ns, err);
 }

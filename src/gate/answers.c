@@ -41,6 +41,8 @@ bool gate_add_answers(struct comparison *comparison, const char *case_name, cons
                                       .message = message,
                                       .verdict = has_changed ? VERDICT_REGRESSED : VERDICT_PASS});
         free(message);
+        if (json_at(run, "answers_were_only_idle"))
+            comparison_add_note(comparison, "The run's answers could be checked only while idle.");
     }
     return verdict.state == ANSWERS_CHANGED;
 }

@@ -329,6 +329,8 @@ static json_t *add_run(json_t *figures, const char *name, const char *platform, 
 
 /* `answers` are as in a result.json, or NULL. */
 static void add_answers(json_t *one_case, const json_t *answers) {
+    if (json_is_text(json_at(answers, "under_load.verdict"), answers_state_name(ANSWERS_UNKNOWN)))
+        json_object_set_new(one_case, "answers_were_only_idle", json_true());
     if (json_array_size(json_at(answers, "fingerprints")))
         json_object_set(one_case, "answers", json_object_get(answers, "fingerprints"));
     else if (json_is_string(json_array_get(json_at(answers, "notes"), 0)))

@@ -7,7 +7,7 @@
  * "has_stalls", "is_a_part" (of a set of cases), "curtailed" (what its budget cut) and "flattered"
  * (why its figures are better than the server's, if so). Any case may have "warnings": [{"point",
  * "check", "message"}] and "answers", its fingerprints; a run that could take none has
- * "answer_note". */
+ * "answer_note", and one that could not check them under load "answers_were_only_idle". */
 #pragma once
 
 #include "analysis/result.h"

@@ -10,7 +10,7 @@ void answers_text_write(const struct answer_check *answers, enum text_style styl
         buf_printf(&text, "The answers with %" PRId64 " stream%s were those of the idle server. %s",
                    answers->streams, answers->streams == 1 ? "" : "s", verdict->reason);
     else if (answers->was_asked && verdict->state == ANSWERS_UNKNOWN)
-        buf_printf(&text, "The answers were not checked under load.%s%s",
+        buf_printf(&text, "The answers could not be checked under load.%s%s",
                    *verdict->reason ? " " : "", verdict->reason);
     for (size_t i = 0; i < answers->notes.count; i++)
         buf_printf(&text, "%s%s", text.len ? " " : "Answer check: ", answers->notes.items[i]);

@@ -12,7 +12,7 @@ static void write_prose(struct reports reports, enum text_style style, bool verb
     for (size_t i = 0; i < reports.count; i++) {
         const struct report *report = &reports.items[i];
         buf_add_text(out, i ? "\n" : "");
-        terminal_write_result(&report->result, style, verbose, out);
+        terminal_write_result(report, style, verbose, out);
         if (report->gate && report->gate->entries[ENTRY_ROW].count) {
             buf_add_text(out, "\n");
             gate_text_write(report->gate, style == STYLE_PLAIN ? "table" : "markdown", out);

@@ -33,8 +33,11 @@ static void write_loads(const struct result *result, enum text_style style, stru
 }
 
 /* Returns how many there are, hidden ones too. */
-static size_t write_point_findings(const struct result *result, enum text_style style, bool verbose,
+static size_t write_point_findings(const struct report *report, enum text_style style, bool verbose,
                                    struct buf *out) {
+    const struct result *result = &report->result;
+    bool gate_tells_answers = report->gate && report->gate->entries[ENTRY_ROW].count &&
+                              comparison_answers_changed(report->gate);
     size_t count = 0, hidden = 0;
     for (const struct summary *point = result->points; point < result->points + result->point_count;
          point++) {
@@ -44,6 +47,8 @@ static size_t write_point_findings(const struct result *result, enum text_style 
         for (size_t i = 0; i < point->findings.count; i++) {
             struct finding *finding = &point->findings.items[i];
             count++;
+            if (finding->check == CHECK_ANSWERS_CHANGED && gate_tells_answers)
+                continue;
             if (verbose || result_shows_finding(result, point, finding))
                 findings_text_write(&(struct findings){finding, 1}, where, style, out);
             else
@@ -148,8 +153,9 @@ static void write_cache_note(const struct result *result, enum text_style style,
     buf_fini(&text);
 }
 
-void terminal_write_result(const struct result *result, enum text_style style, bool verbose,
+void terminal_write_result(const struct report *report, enum text_style style, bool verbose,
                            struct buf *out) {
+    const struct result *result = &report->result;
     struct buf heading = {0};
     if (result->setup.case_name)
         buf_printf(&heading, "%s: ", result->setup.case_name);
@@ -190,7 +196,7 @@ void terminal_write_result(const struct result *result, enum text_style style, b
     write_cache_note(result, style, out);
     write_hang_ups(result, style, out);
     answers_text_write(&result->answers, style, out);
-    if (findings + write_point_findings(result, style, verbose, out) == 0)
+    if (findings + write_point_findings(report, style, verbose, out) == 0)
         write_text(out, style, "No findings.");
     struct buf conclusion = {0};
     conclusion_add(result, &conclusion);

@@ -1,6 +1,7 @@
 """The answer check, on mocks whose faults are known."""
 
 import json
+import math
 import re
 import signal
 import xml.etree.ElementTree as ET
@@ -84,6 +85,18 @@ def test_a_sound_server_passes_against_itself(dyno, mock, traits):
     assert not run.checks
 
 
+@pytest.mark.parametrize("logprob", [None, -math.inf, math.nan, -9999.0])
+def test_odd_log_probabilities_leave_the_others_to_be_compared(dyno, mock, logprob):
+    before, after = Model(last_logprob=logprob), Model(last_logprob=logprob, fault=lambda *_: 0.5)
+    run, verdict = verdict_between(dyno, mock, before, after)
+    assert verdict == "regressed" and not run.result["answers"]["notes"]
+
+
+@pytest.mark.parametrize("seed, expected", [("", "pass"), ("other weights", "regressed")])
+def test_log_probabilities_on_one_side_only(dyno, mock, seed, expected):
+    assert verdict_between(dyno, mock, Model(), Model(False, seed=seed))[1] == expected
+
+
 def test_garbage_fails_against_a_server_that_never_repeats_itself(dyno, mock):
     before = Model(logprobs=False, samples=True)
     assert verdict_between(dyno, mock, before, Model(False, fault=bangs))[1] == "regressed"
@@ -94,19 +107,63 @@ def test_reasoning_is_compared(dyno, mock):
     assert verdict_between(dyno, mock, *models, "--api chat")[1] == "regressed"
 
 
-@pytest.mark.parametrize("caches", [False, True])
-@pytest.mark.parametrize("damage", ["!", 1.0])
-def test_a_fault_above_eight_streams_makes_the_run_invalid(dyno, mock, damage, caches):
-    def fault(request, place):
-        return damage if request.streams > 8 else None
+def above_eight(damage):
+    return lambda request, place: damage if request.streams > 8 else None
 
-    url = serve(mock, Model(gap_ms=8, fault=fault, caches=caches))
+
+@pytest.mark.parametrize("caches", [False, True])
+@pytest.mark.parametrize("damage, logprobs", [("!", True), ("!", False), (1.0, True)])
+def test_a_fault_above_eight_streams_makes_the_run_invalid(dyno, mock, damage, logprobs, caches):
+    url = serve(mock, Model(logprobs, gap_ms=8, fault=above_eight(damage), caches=caches))
     run = dyno.run(url, LOADED)
     assert run.status == 3
+    assert caches == any("used its cache" in note for note in run.result["answers"]["notes"])
     finding = run.finding("answers-wrong-under-load")
     assert finding["level"] == "invalid" and "with 16 streams" in finding["message"]
     assert "answers-wrong-under-load" in dyno(f"report {run.folder}").stdout
     assert dyno(f"baseline {run.folder} b.json --force").status == 3
+
+
+@pytest.mark.parametrize("logprobs", [True, False])
+def test_a_fault_under_load_fails_a_gated_run(dyno, mock, logprobs):
+    model = Model(logprobs, gap_ms=8)
+    url = serve(mock, model)
+    first = dyno.run(url, LOADED).succeeded()
+    model.fault = lambda request, place: f" zz{place}" if request.streams > 8 else None
+    flags = LOADED.replace("--answers check", f"--baseline {first.folder} {LOOSE}")
+    run = dyno.run(url, f"{flags} --format markdown")
+    assert run.status == 3 and run.stdout.startswith("### INVALID")
+    assert "zz0" in run.stdout.partition("<details>")[0]
+
+
+def test_requests_that_fail_under_load_are_not_the_same_answers(dyno, mock):
+    model = Model()
+
+    def fails(request):
+        model.has_run = getattr(model, "has_run", False) or request.body["max_tokens"] == 6
+        return model.has_run and "French" in request.prompt and is_of_check(request)
+
+    model.traits["fails"] = fails
+    run = dyno.run(f"{serve(mock, Model())},{serve(mock, model)}", CHECK)
+    answers = run.result["answers"]
+    assert answers["under_load"]["verdict"] == "unknown"
+    assert answers["under_load"]["reason"].startswith("On replica 2, only 15 of 16 prompts")
+    assert "the engine died" in answers["notes"][0]
+    assert "only while idle" in dyno(f"compare {run.folder} {run.folder}").stdout
+
+
+def test_a_resumed_run_must_have_the_same_answers(dyno, mock):
+    model = Model(gap_ms=1)
+    server = mock(everything=model)
+    flags = CHECK.replace("--requests 4", "--requests 60x").replace("ency 2", "ency 1,2")
+    running = dyno.start_run(server.url, flags)
+    wait_for(running.points_so_far)
+    running.process.send_signal(signal.SIGINT)
+    folder = running.finish().folder
+    model.seed = "other weights"
+    dyno(f"run --resume {folder}").refused("not those that it gave before")
+    model.seed = ""
+    assert "were those of the idle server" in dyno(f"run --resume {folder}").stdout
 
 
 def test_a_server_that_the_load_breaks_for_good(dyno, mock):
@@ -138,6 +195,8 @@ def test_a_changed_answer_from_baseline_to_acceptance(dyno, mock):
     message = run.finding("answers-changed")["message"]
     assert 'To "' in message and "--allow-different answers" in message
     assert "REGRESSED: the answers have changed" in run.stdout
+    for shown in (run.stdout, dyno(f"report {run.folder}").stdout):
+        assert " ".join(shown.split()).count("--allow-different answers") == 1
     again = json.loads(dyno(f"report {run.folder} --format json").stdout)
     assert again["answers"] == run.result["answers"]
     assert dyno(f"run --resume {run.folder}").status == 1
@@ -152,6 +211,19 @@ def test_a_changed_answer_from_baseline_to_acceptance(dyno, mock):
     assert dyno(f"baseline {run.folder} b.json").status == 0
     assert "answers-changed" not in (dyno.scratch / "b.json").read_text()
     assert dyno.run(url, gated).result["answers"]["against_baseline"]["verdict"] == "same"
+
+
+def test_a_reply_stays_text(dyno, mock):
+    hostile = "\x1b[2J</failure><img src=x>[a](b) @all"
+    broken = Model(fault=lambda request, place: None if place else hostile)
+    runs = [dyno.run(serve(mock, model), CHECK).folder for model in (Model(), broken)]
+    shown = {
+        form: dyno(f"compare {runs[0]} {runs[1]} {LOOSE} --format {form}").stdout
+        for form in ("table", "markdown", "junit")
+    }
+    assert all("\x1b" not in text and "img" in text for text in shown.values())
+    assert "<img src=x>" in ET.fromstring(shown["junit"]).find(".//failure").get("message")
+    assert not re.search(r"(?<!\\)(<img|\[a\]\(b\))| @all", shown["markdown"])
 
 
 def test_a_baseline_without_a_fingerprint_gets_a_note_and_a_damaged_one_is_refused(dyno, mock):
@@ -190,23 +262,26 @@ def test_the_requests_keep_the_users_fields_but_not_their_sampling(dyno, mock):
     bodies = [request.body for request in server.requests if is_of_check(request)]
     assert {(body["temperature"], body["lora_path"]) for body in bodies} == {(0, "x")}
     assert not any("min_tokens" in body or "guided_regex" in body for body in bodies)
-    assert len({body["cache_salt"] for body in bodies}) == 4  # one for each round
+    assert len({body["cache_salt"] for body in bodies}) == 5  # one for each round
 
 
-@pytest.mark.parametrize("api", ["responses", "messages"])
+@pytest.mark.parametrize("api", ["responses", "messages", "triton"])
 def test_other_dialects(dyno, mock, api):
     answers = dyno.run(mock().url, f"{CHECK} --api {api}").result["answers"]
     assert answers["under_load"]["verdict"] == "same"
     assert all(reply["text"] for reply in answers["fingerprints"][0]["replies"].values())
 
 
-def test_embeddings_get_a_note(dyno):
-    run = dyno.run(dyno.sim(), "--api embeddings --concurrency 1 --requests 2 --answers check")
-    assert run.result["answers"]["notes"] == ["The embeddings API takes no prompt to answer."]
+@pytest.mark.parametrize("api", ["embeddings", "rerank"])
+def test_an_api_that_writes_nothing_gets_a_note(dyno, api):
+    run = dyno.run(dyno.sim(), f"--api {api} --concurrency 1 --requests 2 --answers check")
+    assert run.result["answers"]["notes"] == [f"The {api} API takes no prompt to answer."]
 
 
 def test_it_stays_out_of_the_figures(dyno):
     run = dyno.run(dyno.sim(), f"{WORK} --rate 20 --answers check")
+    side = run.point["server_side"]
+    assert side["output_tokens"] == side["wire"]["output_tokens"] == 24
     assert not run.checks and len(run.lines("requests.jsonl")) == 4
     assert run.result["answers"]["under_load"]["verdict"] == "same"
 

@@ -24,7 +24,7 @@ class Model:
     def __init__(self, logprobs=True, noise=0, seed="", gap_ms=0.2, fault=None, **traits):
         self.logprobs, self.noise, self.seed, self.gap_ms = logprobs, noise, seed, gap_ms
         self.fault, self.traits = fault or (lambda request, place: None), traits
-        self.cache, self.ends, self.lock = {}, [], threading.Lock()
+        self.cache, self.prompts, self.ends, self.lock = {}, set(), [], threading.Lock()
 
     def tokens(self, request, count):
         # Only the end of a prompt matters, as it mostly does to a real model.
@@ -40,6 +40,8 @@ class Model:
             top = sorted(zip(words, (x - total for x in logits), strict=True), key=lambda x: -x[1])
             if isinstance(fault, str):
                 top[0] = fault, top[0][1]
+            if "last_logprob" in self.traits:
+                top[-1] = top[-1][0], self.traits["last_logprob"]
             tokens.append(top)
             context += top[0][0]
         return tokens
@@ -58,6 +60,8 @@ class Model:
             request.streams = len(self.ends) + 1
             if request.streams > self.traits.get("slots", math.inf):
                 return refusal("busy", "429 Too Many Requests")
+            if self.traits.get("fails", lambda request: False)(request):
+                return refusal("the engine died", "500 Internal Server Error")
             self.ends.append(request.arrived + last_ms / 1000)
         tokens = self.tokens(request, count)
         if self.traits.get("caches"):
@@ -84,6 +88,10 @@ class Model:
     def reply(self, request, tokens, last_ms):
         assert request.api not in dialects.APIS
         usage = counts(len(tokens), len(request.prompt.split()))
+        if self.traits.get("caches"):
+            is_known = request.prompt in self.prompts
+            usage["prompt_tokens_details"] = {"cached_tokens": usage["prompt_tokens"] * is_known}
+            self.prompts.add(request.prompt)
         if not request.body.get("stream"):
             choice = self.choice(request, tokens) | {"finish_reason": "length"}
             return document({"choices": [choice], "usage": usage}, at=last_ms)
