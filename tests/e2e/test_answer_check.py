@@ -9,6 +9,7 @@ import xml.etree.ElementTree as ET
 import pytest
 from support.answering import Model
 from support.harness import wait_for
+from support.replay import unhindered
 
 # A busy machine changes no verdict under these.
 WORK = "--lengths 32:6 --requests 4 --warmup 0 --window whole --power none"
@@ -25,9 +26,13 @@ def is_of_check(request):
     return request.generates and re.search(r'"\[\d{6}\] ', json.dumps(request.body))
 
 
+def calm_folders(dyno, runs):
+    return " ".join(str(unhindered(dyno, run).folder) for run in runs)
+
+
 def verdict_between(dyno, mock, before, after, flags=""):
     runs = [dyno.run(serve(mock, model), f"{CHECK} {flags}") for model in (before, after)]
-    compared = dyno(f"compare {runs[0].folder} {runs[1].folder} {LOOSE} --format json")
+    compared = dyno(f"compare {calm_folders(dyno, runs)} {LOOSE} --format json")
     gate = json.loads(compared.stdout)
     return runs[1], gate["answers"][0]["verdict"] if gate["answers"] else gate
 
@@ -216,9 +221,9 @@ def test_a_changed_answer_from_baseline_to_acceptance(dyno, mock):
 def test_a_reply_stays_text(dyno, mock):
     hostile = "\x1b[2J</failure><img src=x>[a](b) @all"
     broken = Model(fault=lambda request, place: None if place else hostile)
-    runs = [dyno.run(serve(mock, model), CHECK).folder for model in (Model(), broken)]
+    runs = calm_folders(dyno, [dyno.run(serve(mock, model), CHECK) for model in (Model(), broken)])
     shown = {
-        form: dyno(f"compare {runs[0]} {runs[1]} {LOOSE} --format {form}").stdout
+        form: dyno(f"compare {runs} {LOOSE} --format {form}").stdout
         for form in ("table", "markdown", "junit")
     }
     assert all("\x1b" not in text and "img" in text for text in shown.values())
@@ -265,7 +270,7 @@ def test_the_requests_keep_the_users_fields_but_not_their_sampling(dyno, mock):
     assert len({body["cache_salt"] for body in bodies}) == 5  # one for each round
 
 
-@pytest.mark.parametrize("api", ["responses", "messages", "triton"])
+@pytest.mark.parametrize("api", ["responses", "messages"])
 def test_other_dialects(dyno, mock, api):
     answers = dyno.run(mock().url, f"{CHECK} --api {api}").result["answers"]
     assert answers["under_load"]["verdict"] == "same"

@@ -11,6 +11,7 @@ import statistics
 import pytest
 from pytest import approx
 
+from support.answering import Model
 from support.browser import Browser, Tab
 from support.harness import PROGRAM, ROOT, SMALL, free_port, wait_for
 from support.replay import unhindered
@@ -492,3 +493,13 @@ def test_a_mix_shows_each_class(dyno, mock, show):
     assert "chat 75%, rag 25%" in tab.text("header")
     assert "chat: 75% of requests, 40~10 in, 8 out" in tab.text("#classes")
     assert len(tab.each("#classes canvas")) == 2 and tab.each("#classes .margin")
+
+
+def test_changed_answers_are_shown_as_text(dyno, mock, show):
+    model = Model()
+    url, flags = mock(everything=model).url, "--lengths 32:6 --batch 1 --rounds 1 --warmup 0"
+    first = dyno.run(url, f"{flags} --answers check")
+    model.fault = lambda request, place: None if place else HOSTILE
+    tab = show(dyno.run(url, f"{flags} --baseline {first.folder}"))
+    assert tab.each("#answers .tag") == ["changed", "same"]
+    assert HOSTILE in tab.text("#answers") and not tab.each("img")

@@ -126,3 +126,10 @@ def test_its_metrics_are_two_ports_up_and_only_our_model_counts(dyno, mock):
     run = dyno.run(triton.url, FLAGS)
     assert run.point["server_side"]["e2e_ms"]["mean"] == approx(0.4)
     assert "hand-off" in run.finding("server-latency-mismatch")["message"]
+
+
+def test_the_answer_check_asks_for_temperature_0_where_the_back_end_reads_it(dyno, mock):
+    triton = Triton(mock)
+    run = dyno.run(triton.url, f"{FLAGS} --no-stream --answers check")
+    assert json.loads(triton.loaded[-1]["sampling_parameters"])["temperature"] == 0
+    assert run.result["answers"]["under_load"]["verdict"] == "same"

@@ -6,7 +6,7 @@ program=$1 seeds=$2
 work=$(mktemp -d)
 sim=
 trap '[[ -z $sim ]] || kill "$sim"; rm -rf "$work"' EXIT
-mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders,secrets,rate_plans,sessions,bench_flags}
+mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders,secrets,rate_plans,sessions,bench_flags,answers}
 
 # join FILE...: one input of them, as FUZZ_SEPARATOR divides it. An absent file is empty.
 join() {
@@ -53,6 +53,16 @@ text events messages-call 'HTTP/1.1 200 OK' '' \
     'data: {"index":0,"content_block":{"type":"tool_use","id":"c","name":"f","input":{"a":1}}}' '' \
     'data: {"index":0,"delta":{"type":"input_json_delta","partial_json":"{}"}}' '' \
     'data: {"delta":{"thinking":"a"},"usage":{"output_tokens_details":{"thinking_tokens":1}}}'
+
+text answers completions '{"choices":[{"text":"a","logprobs":{"tokens":["a"],"token_logprobs":[-1],' \
+    '"top_logprobs":[{"a":-1,"\u00e9":-Infinity,"c":null}]}}]}'
+listed='[{"token":"a","logprob":-1,"top_logprobs":[{"token":"a","logprob":-1e-3}]}]'
+text answers chat 'data: {"choices":[{"delta":{"reasoning":"a"},"logprobs":{"content":'"$listed}}]}" ''
+text answers responses 'data: {"type":"response.output_text.delta","delta":"a","logprobs":'"$listed}" ''
+stored='{"api":"chat","noise":{"repetition":0,"logprobs":0.1,"text":0,"damaged_part":0},"replies":{'
+for reply in '{"text":"a b","tokens":"000100010640002100 0003"}' '{"text":"!!!!!!!!","long":true}'; do
+    echo "$stored$(printf '"%s":%s,' a "$reply" b "$reply" c "$reply")\"d\":$reply}}"
+done | paste -sd , | sed 's/.*/[&]/' >"$seeds/answers/stored"
 
 for second in 1 2 3 4; do
     printf '%s{gpu="0",UUID="GPU-1",modelName="H100",Hostname="a"} %d\n' \
