@@ -48,7 +48,8 @@ void answers_add_batch_noise(struct answer_fingerprint *idle, const struct answe
     struct answer_distances noise = answers_noise(&idle->replies, batched);
     for (size_t i = 0; i < ANSWER_MEASURES; i++)
         if (noise.of[i] > idle->noise.of[i])
-            idle->noise.of[i] = fmax(idle->noise.of[i], fmin(noise.of[i], rules[i].most_batch_noise));
+            idle->noise.of[i] =
+                fmax(idle->noise.of[i], fmin(noise.of[i], rules[i].most_batch_noise));
 }
 
 static double limit_for(enum answer_measure measure, double noise) {
@@ -221,7 +222,8 @@ static const struct answer_fingerprint *counterpart(const struct answer_fingerpr
 struct answers_verdict answers_judge(const struct answer_fingerprints *reference,
                                      const struct answer_fingerprints *sample) {
     if (!reference->count || !sample->count)
-        return unknown(&(struct answer_fingerprint){0}, "one side has no fingerprint of its answers.");
+        return unknown(&(struct answer_fingerprint){0},
+                       "one side has no fingerprint of its answers.");
     const struct sides sides = {"the reference's reply", "this one", LONG_PROMPTS};
     struct answers_verdict gravest = {0};
     for (size_t i = 0; i < sample->count; i++) {
@@ -272,8 +274,9 @@ static void check_replicas(const struct answer_fingerprints *all, struct finding
          own < all->items + all->count; own++) {
         if (own->class_name && first->class_name && strcmp(own->class_name, first->class_name) != 0)
             first = own;
-        struct answers_verdict verdict = judge_replies(
-            first, &own->replies, own, (struct sides){"the first replica's reply", "this one's", 0});
+        struct answers_verdict verdict =
+            judge_replies(first, &own->replies, own,
+                          (struct sides){"the first replica's reply", "this one's", 0});
         if (own == first || verdict.state != ANSWERS_CHANGED)
             continue;
         findings_raise(findings, CHECK_REPLICAS_DISAGREE, WARNING,

@@ -49,8 +49,8 @@ struct answer_distances answers_noise(const struct answer_set *first,
                                       const struct answer_set *again);
 /* Widens the fingerprint's noise by that of the same prompts in a small batch. */
 void answers_add_batch_noise(struct answer_fingerprint *idle, const struct answer_set *batched);
-/* Replaces `kept` if nothing has been judged yet, or if `other` is graver. A doubt about one replica
- * or model is graver than another's being the same. */
+/* Replaces `kept` if nothing has been judged yet, or if `other` is graver. A doubt about one
+ * replica or model is graver than another's being the same. */
 void answers_keep_graver(struct answers_verdict *kept, const struct answers_verdict *other);
 /* What a known verdict against a baseline comes to, with any remedy. The caller frees it. */
 char *answers_baseline_message(const struct answers_verdict *verdict);

@@ -97,7 +97,8 @@ static void note_limits(struct answer_check *answers, const struct examinee *exa
         answers_add_note(answers, "The server gives no log-probabilities, so only its text is "
                                   "checked, which misses slight damage.");
     if (answers_stuck_share(&examinee->replies) > 0.5)
-        answers_add_note(answers, "Most of the idle server's replies are empty or repeat one piece.");
+        answers_add_note(answers,
+                         "Most of the idle server's replies are empty or repeat one piece.");
     if (!examinee_is_greedy(examinee))
         answers_add_note(answers, "The server refuses temperature 0.");
     if (!examinee->most_lockers)

@@ -5,7 +5,7 @@
 
 #include "run/run.h"
 
-#define USUAL_ANSWER_STEP_NS (30 * NS_PER_S)
+#define USUAL_ANSWER_STEP_NS (60 * NS_PER_S)
 
 /* Both of the steps below. */
 bool run_check_answers(struct run *run, const struct point_spec *spec, int64_t time_limit_ns,

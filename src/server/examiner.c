@@ -206,7 +206,8 @@ static void keep_answer(struct sitting *sitting, struct lane *lane) {
     examinee->output_tokens += max_i64(usage.output_tokens, 0);
     /* A chat template may be most of a short prompt, and is rightly cached. */
     examinee->was_cached |= sitting->kind == ROUND_LOADED && !lane->task.tag && question.lockers &&
-                            usage.input_tokens > 0 && usage.cached_tokens > 0.9 * usage.input_tokens;
+                            usage.input_tokens > 0 &&
+                            usage.cached_tokens > 0.9 * usage.input_tokens;
     backoff_note_success(&sitting->backoff);
 }
 

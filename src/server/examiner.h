@@ -14,7 +14,7 @@ struct examinee {
     size_t variant;                   /* how much of the best request it has refused */
     int most_lockers;                 /* that a long prompt may list */
     bool has_answered;
-    bool was_cached; /* the server says that a prompt under load came from its cache */
+    bool was_cached;       /* the server says that a prompt under load came from its cache */
     bool left_work_behind; /* requests were given up */
 };
 

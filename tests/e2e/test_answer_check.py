@@ -47,9 +47,9 @@ def is_long(request):
 
 FAULTS = {
     "all": bangs,
-    "decode": lambda request, place: " zz%d" % place if place else None,
+    "decode": lambda request, place: f" zz{place}" if place else None,
     "late": lambda request, place: "!" if place >= 40 else None,
-    "long prompts": lambda request, place: " zz%d" % place if is_long(request) else None,
+    "long prompts": lambda request, place: f" zz{place}" if is_long(request) else None,
     "a few replies": lambda request, place: "!" if "French" in request.prompt else None,
 }
 

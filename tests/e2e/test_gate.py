@@ -235,7 +235,7 @@ def run_paced(dyno, lockstep, ttft_ms, flags):
     """Two points, of one request per repeat. `ttft_ms` takes the number of the request."""
     server = lockstep(lambda request: exactly_timed(request, ttft_ms(request.number)))
     load = f"{ONE_REQUEST} --lengths 32:8,64:8"
-    run = dyno.run(server.url, f"{load} --gate ttft --tolerance 40% {flags}")
+    run = dyno.run(server.url, f"{load} --gate ttft --tolerance 40% --answers skip {flags}")
     assert len(server.loaded) == len(run.points)
     return run
 

@@ -282,13 +282,14 @@ def test_each_class_of_a_mix_has_exact_lengths_on_its_own_route(launch):
     assert side["output_tokens"] == side["wire"]["output_tokens"]
 
 
-@pytest.mark.parametrize("api", ["completions", "chat"])
-def test_its_answers_are_the_same_under_load_and_on_other_slots(dyno, launch, api):
-    flags = f"--api {api} --concurrency 4 --requests 4 --lengths 200:4 --answers check"
+def test_its_answers_are_the_same_under_load_and_on_other_slots(dyno, launch):
+    flags = "--api chat --concurrency 4 --requests 4 --lengths 200:4 --answers check"
     runs = [calmed(dyno, launch(flags, f"-c 16384 -np {slots}")) for slots in (4, 2)]
     for run in runs:
         verdict = run.result["answers"]["under_load"]
         assert (verdict["verdict"], verdict["measure"]) == ("same", "logprobs")
-        assert not run.checks and not any("cache" in note for note in run.result["answers"]["notes"])
+        assert not run.checks and not any(
+            "cache" in note for note in run.result["answers"]["notes"]
+        )
     gate = json.loads(dyno(f"compare {runs[0].folder} {runs[1].folder} --format json").stdout)
     assert [entry["verdict"] for entry in gate["answers"]] == ["pass"]

@@ -213,7 +213,7 @@ def test_ids_are_unique_across_points_workers_and_a_resume(dyno, mock):
     refused = replace(refusal("wait", "429 Too Many Requests"), headers={"Retry-After": 3600})
     server = mock(lambda request: refused if request.number == 12 else None)
     flags = f"--concurrency 3 --requests 12 --warmup 0 --window whole --workers 3 {SMALL}"
-    run = dyno.run(server.url, f"{flags} --repeats 3")
+    run = dyno.run(server.url, f"{flags} --repeats 3 --answers skip")
     assert run.status == 3 and len(run.lines("points.jsonl")) == 2
     dyno(f"run --resume {run.folder}")
     lines = saved_requests(run)

@@ -8,7 +8,9 @@ import time
 from support import dialects
 from support.replies import DONE, Case, asked_tokens, counts, document, refusal, sse
 
-WORDS = [f" {first}{second}" for first in "bdfgklmnprst" for second in ("a", "en", "ix", "om", "ul")]
+WORDS = [
+    f" {first}{second}" for first in "bdfgklmnprst" for second in ("a", "en", "ix", "om", "ul")
+]
 
 
 def prompt_of(body):

@@ -20,18 +20,20 @@ static struct answer_set read_one(const char *api_name, const char *body) {
 }
 
 TEST(each_dialect_gives_the_same_token) {
-#define LISTED                                                                                \
+#define LISTED                                                                                 \
     "[{\"token\":\"\\u00e9\",\"logprob\":-0.5,\"top_logprobs\":[{\"token\":\"é\",\"logprob\"" \
     ":-0.5},{\"token\":\"b\",\"logprob\":-9999},{\"token\":\"c\",\"logprob\":null}]}]"
     static const char *const replies[][2] = {
         {"completions",
          "{\"choices\":[{\"text\":\"é\",\"logprobs\":{\"tokens\":[\"é\"],\"token_logprobs\":[-0.5],"
          "\"top_logprobs\":[{\"\\u00e9\":-0.5,\"b\":-9999,\"c\":null}]}}]}"},
-        {"chat", "data: {\"choices\":[{\"delta\":{\"content\":\"é\"},\"logprobs\":{\"content\":" LISTED
-                 "}}]}\n\n"},
-        {"responses", "data: {\"type\":\"response.output_text.delta\",\"delta\":\"é\",\"logprobs\":" LISTED
-                      "}\n\ndata: {\"type\":\"response.output_text.done\",\"text\":\"é\",\"logprobs\":" LISTED
-                      "}\n\n"}};
+        {"chat",
+         "data: {\"choices\":[{\"delta\":{\"content\":\"é\"},\"logprobs\":{\"content\":" LISTED
+         "}}]}\n\n"},
+        {"responses",
+         "data: {\"type\":\"response.output_text.delta\",\"delta\":\"é\",\"logprobs\":" LISTED
+         "}\n\ndata: {\"type\":\"response.output_text.done\",\"text\":\"é\",\"logprobs\":" LISTED
+         "}\n\n"}};
     uint16_t chosen = 0;
     for (size_t i = 0; i < COUNT_OF(replies); i++) {
         struct answer_set set = read_one(replies[i][0], replies[i][1]);
@@ -47,7 +49,9 @@ TEST(each_dialect_gives_the_same_token) {
 
 TEST(reasoning_is_read_once) {
     static const char *const replies[][2] = {
-        {"chat", "data: {\"choices\":[{\"delta\":{\"reasoning\":\"So\",\"reasoning_content\":\"So\"}}]}\n\n"},
+        {"chat",
+         "data: "
+         "{\"choices\":[{\"delta\":{\"reasoning\":\"So\",\"reasoning_content\":\"So\"}}]}\n\n"},
         {"messages", "data: {\"type\":\"content_block_delta\",\"index\":0,\"delta\":{\"type\":"
                      "\"thinking_delta\",\"thinking\":\"So\"}}\n\n"},
         {"responses", "data: {\"type\":\"response.reasoning_text.delta\",\"delta\":\"So\"}\n\n"}};
@@ -101,8 +105,8 @@ TEST(the_limit_follows_the_noise_of_a_batch_only_so_far) {
     static const struct {
         double batch_noise, load_noise;
         enum answers_state expected;
-    } cases[] = {{0, 0, ANSWERS_SAME},      {0, 0.1, ANSWERS_SAME},  {0, 0.3, ANSWERS_CHANGED},
-                 {0.3, 0.3, ANSWERS_SAME},  {0.3, 1, ANSWERS_CHANGED}, {1, 1, ANSWERS_CHANGED}};
+    } cases[] = {{0, 0, ANSWERS_SAME},     {0, 0.1, ANSWERS_SAME},    {0, 0.3, ANSWERS_CHANGED},
+                 {0.3, 0.3, ANSWERS_SAME}, {0.3, 1, ANSWERS_CHANGED}, {1, 1, ANSWERS_CHANGED}};
     struct random random = {1};
     for (size_t i = 0; i < 100 * COUNT_OF(cases); i++) {
         size_t row = i % COUNT_OF(cases);

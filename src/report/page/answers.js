@@ -17,10 +17,17 @@ function answerVerdict(title, verdict) {
   );
 }
 
-function answerReplies({ fingerprints }) {
-  const replies = Object.entries(fingerprints?.[0]?.replies ?? {});
+function answerReplies(fingerprint, _place, all) {
+  const replies = Object.entries(fingerprint.replies ?? {});
   return folded(
-    `The idle server's replies to ${plural(replies.length, "prompt")}`,
+    joined(
+      [
+        `The idle server's replies to ${plural(replies.length, "prompt")}`,
+        fingerprint.class && `for the class ${fingerprint.class}`,
+        all.some(({ replica }) => replica) && `on replica ${fingerprint.replica + 1}`,
+      ],
+      ", ",
+    ),
     termList(replies.map(([prompt, { text }]) => [prompt, text.trim() || "(nothing)"])),
   );
 }
@@ -39,13 +46,13 @@ function answersSection(report) {
         answers &&
         card(
           ofRun(report, run, "Answer check"),
+          answerVerdict("Against the baseline", answers.against_baseline),
           answerVerdict(
-            `With ${plural(answers.streams, "stream")}, against the idle server`,
+            `${answers.streams ? `With ${plural(answers.streams, "stream")}` : "Under load"}, against the idle server`,
             answers.under_load,
           ),
-          answerVerdict("Against the baseline", answers.against_baseline),
           note(answers.notes ?? []),
-          answerReplies(answers),
+          (answers.fingerprints ?? []).map(answerReplies),
         )
       );
     }),
