@@ -13,7 +13,7 @@ static const double false_winner_chance = 0.05;
  * differs between launches. */
 static const double most_drift = 0.05, least_drift = 0.025, least_drift_relaunched = 0.01;
 /* A queue, or a limit on latency, magnifies a change of speed. */
-static const double magnification = 2;
+static const double queue_magnification = 2.5, search_magnification = 2;
 static const double most_failed_share = 0.01, length_tolerance = 0.05;
 
 double configuration_gpus(const struct configuration *configuration) {
@@ -42,7 +42,7 @@ const char *load_flaw(const struct repeats *load) {
     return flaw;
 }
 
-const char *load_shortfall(const struct repeats *load, const struct point_rules *rules) {
+static const char *load_shortfall(const struct repeats *load, const struct point_rules *rules) {
     static const char *const by_verdict[] = {[SLO_MISSED] = "missed the SLO",
                                              [SLO_MET] = NULL,
                                              [SLO_UNKNOWN] = "had too few requests for the SLO"};
@@ -107,10 +107,10 @@ static void unrank_shorter(struct load_ranking *ranking, enum figure length, con
 static double drift_of(const struct load_ranking *ranking) {
     enum { FEWEST_REPEATS = 3, SPREADS_PER_DRIFT = 3, MOST_SPAN_PER_RUN_TIME = 3 };
     if (ranking->is_search)
-        return magnification * most_drift;
+        return search_magnification * most_drift;
     double squares = 0, degrees = 0, run_time_s = 0, first_s = INFINITY, last_s = -INFINITY;
     double least = least_drift_relaunched,
-           scale = ranking->figure == FIGURE_E2E ? magnification : 1;
+           scale = load_is_open(ranking->spec->kind) ? queue_magnification : 1;
     FOR_EACH_ENTRY (entry, ranking) {
         const struct result *result = entry->configuration->result;
         run_time_s += ns_to_s(result->last_end_ns - result->origin_ns);
@@ -177,6 +177,15 @@ static bool has_lower_latency(const struct ranking_entry *entry, const struct ra
     return false;
 }
 
+/* Behind a growing queue no figure has a useful interval, but the throughput is near the capacity.
+ */
+static bool has_more_capacity(const struct ranking_entry *entry, const struct ranking_entry *other,
+                              double factor) {
+    enum figure throughput = entry->load->points[0]->throughput;
+    return repeats_mean(entry->load, throughput, STAT_MEAN) >
+           factor * repeats_mean(other->load, throughput, STAT_MEAN);
+}
+
 static bool beats(const struct load_ranking *ranking, const struct ranking_entry *entry,
                   const struct ranking_entry *other, double deviations) {
     double drift_factor = exp(deviations * M_SQRT2 * ranking->drift);
@@ -186,6 +195,8 @@ static bool beats(const struct load_ranking *ranking, const struct ranking_entry
         return repeats_interval(other->load, FIGURE_ATTAINMENT, STAT_MEAN).high <
                    repeats_mean(entry->load, FIGURE_ATTAINMENT, STAT_MEAN) &&
                has_lower_latency(entry, other, drift_factor);
+    if (other->standing == STANDING_SHORT && ranking->figure == FIGURE_E2E)
+        return has_more_capacity(entry, other, drift_factor);
     struct interval difference = difference_of(ranking, entry, other, deviations).interval;
     return load_ranking_prefers_more(ranking) ? difference.low > 0 : difference.high < 0;
 }

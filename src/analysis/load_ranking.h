@@ -60,8 +60,6 @@ struct load_ranking {
 double configuration_gpus(const struct configuration *configuration);
 /* Why a load's figures cannot be held against another's, as in "is invalid"; or NULL. */
 const char *load_flaw(const struct repeats *load);
-/* How a sound load fell short of what was asked, as in "missed the SLO"; or NULL. */
-const char *load_shortfall(const struct repeats *load, const struct point_rules *rules);
 bool load_ranking_prefers_more(const struct load_ranking *ranking);
 /* Ranks the entries, of which only `configuration` and `load` are set. The chance of a false winner
  * is shared among `load_count` loads. */

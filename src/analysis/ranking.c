@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 static void add_entry(struct ranking *ranking, const struct configuration *configuration,
-                      const struct repeats *load) {
-    const struct point_spec *spec = &(load ? load : configuration->curve->loads)->points[0]->spec;
+                      const struct point_spec *spec, const struct repeats *load) {
+
     bool is_search = result_is_search(configuration->result);
     size_t place = 0;
     while (place < ranking->load_count && !is_search &&
@@ -88,7 +88,9 @@ static bool counts_for_frontier(const struct ranking *ranking,
         if (entry && entry->load == load && entry->standing == STANDING_UNRANKED)
             return false;
     }
-    return !configuration->flaw && !load_flaw(load) && !repeats_are_overloaded(load);
+    const struct point_rules *rules = &configuration->result->rules;
+    return !configuration->flaw && !load_flaw(load) && !repeats_are_overloaded(load) &&
+           !(slo_is_set(&rules->slo) && repeats_verdict(load, rules) == SLO_MISSED);
 }
 
 struct ranking ranking_of(const struct configuration *configurations, size_t count) {
@@ -97,11 +99,12 @@ struct ranking ranking_of(const struct configuration *configurations, size_t cou
          configuration < configurations + count; configuration++) {
         const struct curve *curve = configuration->curve;
         if (result_is_search(configuration->result))
-            add_entry(&ranking, configuration,
+            add_entry(&ranking, configuration, &curve->loads->points[0]->spec,
                       curve->choice == CHOICE_HELD ? curve->headline : NULL);
         else
             for (size_t i = 0; i < curve->load_count; i++)
-                add_entry(&ranking, configuration, &curve->loads[i]);
+                add_entry(&ranking, configuration, &curve->loads[i].points[0]->spec,
+                          &curve->loads[i]);
     }
     judge_loads(&ranking);
     conclude(&ranking);

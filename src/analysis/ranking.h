@@ -13,7 +13,7 @@ struct ranking {
     const struct load_ranking
         *deciding; /* the highest load with that outcome; NULL if none is shared */
     const struct load_ranking *exception; /* in a split: where the winner of `deciding` fails */
-    struct frontier frontier; /* of the loads that can be ranked; the owners are indexes */
+    struct frontier frontier; /* of the sound loads within any SLO; the owners are indexes */
 };
 
 /* It borrows the configurations, which must have had the same workload. */

@@ -77,20 +77,20 @@ static void write_frontier(const struct frontier *frontier,
         &table,
         (const char *[]){"run", load_words_of(&frontier->points->load->points[0]->spec)->heading,
                          "GPUs", frontier->is_per_gpu ? "tok/s per GPU" : "output tok/s",
-                         "tok/s per user", "TTFT mean, ms", "note", NULL});
+                         "tok/s per user", "TTFT mean, ms", NULL});
     for (const struct frontier_point *point = frontier->points;
          point < frontier->points + frontier->count; point++) {
         if (!point->is_on_frontier)
             continue;
         const struct configuration *configuration = &configurations[point->owner];
-        const char *shortfall = load_shortfall(point->load, &configuration->result->rules);
+
         table_run_name(&table, configuration->name);
         table_cell(&table, "%.6g", point->load->points[0]->spec.load);
         table_count(&table, point->gpus);
         add_estimate(&table, point->throughput, point->throughput_interval);
         add_estimate(&table, point->speed, point->speed_interval);
         table_figure(&table, repeats_mean(point->load, FIGURE_TTFT, STAT_MEAN));
-        table_cell(&table, "%s", shortfall ? shortfall : "-");
+
         table_end_row(&table);
     }
     char *title = format_text(

@@ -396,6 +396,22 @@ def test_an_interrupted_run(dyno, show):
     assert "did not finish" in tab.text("#headline")
 
 
+def test_an_overlay_names_the_winner_and_draws_the_frontier(dyno, show):
+    flags = f"--concurrency 1,4 {SMALL} --duration 1s --gpu-count 2"
+    slow, fast = (
+        unhindered(dyno, dyno.run(dyno.sim(f"--step-cost {step}"), flags))
+        for step in ("12ms", "1ms")
+    )
+    tab = show(slow, fast, width=PHONE)
+    assert f"Winner: {fast.folder}" in tab.text("#ranking h3") and fits_the_width(tab)
+    assert tab.each("#ranking tbody th .tag")[:2] == ["wins", "behind"]
+    [lines] = tab.each("#ranking canvas", DATASETS)
+    [own] = [line for line in lines if line["label"] == str(fast.folder)]
+    per_gpu = [point["output_tokens_per_s"] / 2 for point in fast.points]
+    assert [dot["y"] for dot in own["data"]] == approx(per_gpu)
+    assert "No clear winner" in show(fast, fast).text("#ranking h3")
+
+
 def test_an_overlay_says_which_run_is_simulated(dyno, mock, show):
     simulated = dyno.run(dyno.sim(FAST), f"--concurrency 1,2 {QUICK}")
     real = dyno.run(mock().url, f"--concurrency 1,4 {QUICK}")

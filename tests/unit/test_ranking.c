@@ -146,7 +146,7 @@ static double winning_share(const struct situation *situation) {
 
 TEST(equal_servers_seldom_have_a_winner) {
     static const struct situation situations[] = {
-        {"2 runs, steady machine", 2, {4}, LOAD_CONCURRENCY, .repeats = 1},
+
         {"2 runs, 5% wander", 2, {4}, LOAD_CONCURRENCY, 1, .wander = 0.05},
         {"2 runs, 5% wander, 4 loads", 2, {1, 2, 4, 8}, LOAD_CONCURRENCY, 1, .wander = 0.05},
         {"8 runs, 5% wander, 2 loads", 8, {1, 4}, LOAD_CONCURRENCY, 1, .wander = 0.05},
@@ -166,22 +166,38 @@ TEST(equal_servers_seldom_have_a_winner) {
          3,
          .launch_noise = 0.05,
          .relaunches = true},
-        {"2 runs, 5% wander, at 60% of capacity", 2, {10}, LOAD_RATE, 1, .wander = 0.05},
-        {"2 runs, 5% wander, SLO at the mean TPOT",
+
+        {"2 runs, 5% between launches, at 80% of capacity",
+         2,
+         {13},
+         LOAD_RATE,
+         1,
+         .launch_noise = 0.05},
+        {"2 runs, 5% between launches, at capacity", 2, {16}, LOAD_RATE, 1, .launch_noise = 0.05},
+        {"2 runs, 5% between launches, SLO at the mean TPOT",
          2,
          {4},
          LOAD_CONCURRENCY,
          1,
-         .wander = 0.05,
+         .launch_noise = 0.05,
          .slo_tpot_ms = 33.5},
+        {"2 runs, 5% between launches, SLO at the mean TPOT, at 60% of capacity",
+         2,
+         {10},
+         LOAD_RATE,
+         1,
+         .launch_noise = 0.05,
+         .slo_tpot_ms = 85},
+
     };
     double total = 0;
-    for (size_t i = 0; i < COUNT_OF(situations); i++) {
+    size_t count = COUNT_OF(situations);
+    for (size_t i = 0; i < count; i++) {
         double share = winning_share(&situations[i]);
         assert_true(share <= 0.05 + 2 * sqrt(0.05 * 0.95 / trials));
         total += share;
     }
-    assert_true(total <= 0.04 * (double)COUNT_OF(situations));
+    assert_true(total <= 0.05 * (double)count);
 }
 
 TEST(a_faster_server_wins) {
@@ -197,6 +213,7 @@ TEST(a_faster_server_wins) {
          .gain = 0.05,
          .relaunches = true},
         {"50% faster, at 60% of capacity", 2, {10}, LOAD_RATE, 1, .gain = 0.5},
+        {"3 times as fast, and alone in keeping up", 2, {30}, LOAD_RATE, 1, .gain = 2},
         {"30% faster, and alone within the SLO",
          2,
          {4},

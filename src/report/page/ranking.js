@@ -41,7 +41,9 @@ function frontierAcrossRuns({ per_gpu: isPerGpu, points }, cellOf) {
     x: { title: "tok/s per user (labels give the load)" },
     y: { title: `output tok/s${isPerGpu ? " per GPU" : ""}` },
     lines: [
-      lines.map((line) => ({ ...line, isJoined: false })),
+      lines
+        .map((line) => ({ ...line, isJoined: false }))
+        .sort((a, b) => (a.look === "scatter") - (b.look === "scatter")),
       edge.length > 1 && {
         name: "frontier",
         colour: "var(--muted)",
@@ -74,7 +76,8 @@ function rankingTable(report, { metric, rows, drift }, cellOf) {
       element(
         "td",
         formatChange(row.change),
-        isKnown(row.change) && spread(formatInterval(row.change_interval, formatChange)),
+        row.change_interval?.some(isKnown) &&
+          spread(formatInterval(row.change_interval, formatChange)),
       ),
     ],
     look: row.ranked ? row.standing === "wins" && "best" : "invalid",
