@@ -115,6 +115,20 @@ const char *json_text_or(const json_t *object, const char *path, const char *fal
     return text ? text : fallback;
 }
 
+json_t *json_of_assignments(const json_t *list) {
+    json_t *object = json_object(), *item;
+    size_t index;
+    json_array_foreach (list, index, item) {
+        const char *text = json_string_value(item), *equals = text ? strchr(text, '=') : NULL;
+        if (!equals)
+            continue;
+        char *name = span_copy((struct span){text, (size_t)(equals - text)});
+        json_object_set_new(object, name, json_string(equals + 1));
+        free(name);
+    }
+    return object;
+}
+
 json_t *json_first(const json_t *object) {
     return json_object_iter_value(json_object_iter((json_t *)object));
 }

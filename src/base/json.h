@@ -32,6 +32,8 @@ const char *json_text_at(const json_t *object, const char *path);
 const char *json_text_or(const json_t *object, const char *path, const char *fallback);
 double json_number_at(const json_t *object, const char *path);
 
+/* {"NAME": "VALUE"} from a list of "NAME=VALUE". */
+json_t *json_of_assignments(const json_t *list);
 /* An object's first value, or NULL. */
 json_t *json_first(const json_t *object);
 bool json_is_text(const json_t *value, const char *text);

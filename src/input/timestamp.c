@@ -242,3 +242,11 @@ struct timestamp_text timestamp_text(int64_t unix_ns) {
              zone);
     return out;
 }
+
+struct timestamp_text timestamp_utc_text(double unix_s) {
+    struct timestamp_text out = {""};
+    if (unix_s >= 0 && unix_s < 1e11)
+        strftime(out.text, sizeof out.text, "%Y-%m-%dT%H:%M:%SZ",
+                 gmtime_r(&(time_t){(time_t)unix_s}, &(struct tm){0}));
+    return out;
+}

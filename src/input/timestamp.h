@@ -28,5 +28,7 @@ struct timestamp_text {
     char text[64];
 };
 
+/* "2027-01-31T14:00:00Z"; empty for what is no time. */
+struct timestamp_text timestamp_utc_text(double unix_s);
 /* In local time, with its zone. */
 struct timestamp_text timestamp_text(int64_t unix_ns);

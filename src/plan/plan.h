@@ -20,6 +20,7 @@ enum {
     COMMAND_BASELINE = 1 << 4,
     COMMAND_COMPARE = 1 << 5,
     COMMAND_REPORT = 1 << 6,
+    COMMAND_HISTORY = 1 << 8,
     COMMAND_AB = 1 << 10, /* its plans are also those of a run */
     MEASURING = COMMAND_RUN | COMMAND_PHASES,
     CONNECTING = MEASURING | COMMAND_WAIT,
@@ -60,6 +61,7 @@ struct plan {
     int64_t rank_timeout_ns;
     bool alone;
 
+    struct text_list labels; /* KEY=VALUE */
     const char *out, *resume, *format;
     bool json, verbose, quiet;
 
@@ -73,7 +75,7 @@ struct plan {
 };
 
 extern const struct option_table run_options, ab_options, phases_options, wait_options,
-    monitor_options, baseline_options, compare_options, report_options;
+    monitor_options, baseline_options, compare_options, report_options, history_options;
 
 /* Parses the plan's settings by its table, fills in the defaults and checks the whole. */
 bool plan_complete(struct plan *plan, struct error *err);

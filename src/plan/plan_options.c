@@ -308,6 +308,10 @@ static const struct option rows[] = {
     {"force", NULL, &switch_type, AT(force), .only_for = COMMAND_BASELINE, .traits = NOT_COMPARED,
      .help = "Record a run of fewer than three repeats."},
 
+    {.help = "Series", .only_for = COMMAND_HISTORY},
+    {"allow-different", "FIELD,...", &text_type, AT(gate.allow_different), .traits = INCIDENTAL,
+     .help = "Put runs in one series although these differ, such as model, hardware or case."},
+
     {.help = "Energy", .only_for = LAUNCHING},
     {"power", "SOURCES", &power_type, AT(power.sources), .fallback = "auto",
      .traits = NOT_COMPARED | RESUMES_IF_ALLOWED,
@@ -347,9 +351,12 @@ static const struct option rows[] = {
      .only_for = MEASURING, .traits = NOT_COMPARED,
      .help = "The share of failures above which a point is invalid."},
 
-    {.help = "Output", .only_for = CONNECTING | COMMAND_MONITOR | COMMAND_COMPARE | COMMAND_REPORT},
+    {.help = "Output", .only_for = CONNECTING | COMMAND_MONITOR | COMMAND_COMPARE | COMMAND_REPORT | COMMAND_HISTORY},
     {"out", "DIR", &text_type, AT(out), .only_for = LAUNCHING, .traits = INCIDENTAL | NOT_REPEATED,
      .help = "The run folder. Default: a new dated one under runs/."},
+    {"label", "KEY=VALUE", &labels_type, AT(labels), .only_for = MEASURING,
+     .traits = INCIDENTAL | NOT_REPEATED,
+     .help = "Save this with the result, for llmdyno history; may be repeated. In CI, commit is set by itself."},
     {"resume", "DIR", &text_type, AT(resume), .only_for = COMMAND_RUN, .not_for = COMMAND_AB,
      .traits = INCIDENTAL | NOT_REPEATED,
      .help =
@@ -361,6 +368,10 @@ static const struct option rows[] = {
      .traits = INCIDENTAL | NOT_REPEATED, .help = "{names}. Default: table."},
     {"format", "KIND", &report_format_type, AT(format), .only_for = COMMAND_REPORT,
      .traits = INCIDENTAL | NOT_REPEATED, .help = "{names}. Default: table."},
+    {"format", "KIND", &history_format_type, AT(format), .only_for = COMMAND_HISTORY,
+     .traits = INCIDENTAL, .help = "{names}. Default: table."},
+    {"verbose", NULL, &switch_type, AT(verbose), .only_for = COMMAND_HISTORY, .traits = INCIDENTAL,
+     .help = "List every run at every point, and all that was left out."},
     {"verbose", NULL, &switch_type, AT(verbose), .only_for = COMMAND_RUN | COMMAND_REPORT,
      .traits = INCIDENTAL | NOT_REPEATED, .help = "Print every table, and not only the main one."},
     {"quiet", NULL, &switch_type, AT(quiet), .only_for = COMMAND_RUN | COMMAND_PHASES,
@@ -386,5 +397,6 @@ const struct option_table run_options = {TABLE("run", COMMAND_RUN), OPERANDS("a 
                           compare_options = {TABLE("compare", COMMAND_COMPARE),
                                              OPERANDS("a baseline and a run, or a --vary folder", 1,
                                                       2)},
+                          history_options = {TABLE("history", COMMAND_HISTORY), OPERANDS("a folder of runs", 1, SIZE_MAX)},
                           report_options = {TABLE("report", COMMAND_REPORT),
                                             OPERANDS("a run folder", 1, 64)};

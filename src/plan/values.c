@@ -517,6 +517,21 @@ static bool parse_assignment(const struct value_input *in, void *field) {
     return check_assignment(in, field) && parse_texts(in, field);
 }
 
+static bool parse_label(const struct value_input *in, void *field) {
+    const struct text_list *labels = field;
+    const char *text = in->text.at;
+    size_t length = 0;
+    while (isalnum((unsigned char)text[length]) || (text[length] && strchr("_-./", text[length])))
+        length++;
+    if (!length || text[length] != '=')
+        return fail(in->err, "give KEY=VALUE, such as commit=4f2a9c1, with only letters, digits "
+                             "and _ - . / in the key");
+    for (size_t i = 0; i < labels->count; i++)
+        if (!strncmp(labels->items[i], text, length + 1) && strcmp(labels->items[i], text) != 0)
+            return fail(in->err, "the label %.*s has two values; give it once", (int)length, text);
+    return parse_texts(in, field);
+}
+
 static json_t *print_texts(const void *field) {
     return texts_to_json(*(const struct text_list *)field);
 }
@@ -525,6 +540,7 @@ static json_t *print_texts(const void *field) {
 const struct value_type texts_type = {parse_texts, print_texts, free_list, .form = VALUE_REPEATED},
                         assignments_type = {parse_assignment, print_texts, free_list,
                                             .form = VALUE_REPEATED},
+                        labels_type = {parse_label, print_texts, free_list, .form = VALUE_REPEATED},
                         variation_type = {check_assignment, print_texts, free_list,
                                           .form = VALUE_REPEATED};
 
@@ -629,7 +645,8 @@ const struct value_type
     answers_type = {parse_name, ONE_OF("check or skip")},
     length_field_type = {parse_name, ONE_OF("max_tokens or max_completion_tokens")},
     gate_format_type = {parse_gate_format, ONE_OF("table, markdown, junit or json")},
-    report_format_type = {parse_name, ONE_OF("table, json, csv, markdown, html, vllm or megatron")};
+    report_format_type = {parse_name, ONE_OF("table, json, csv, markdown, html, vllm or megatron")},
+    history_format_type = {parse_name, ONE_OF("table, markdown, csv, json or html")};
 
 static bool parse_window(const struct value_input *in, void *field) {
     enum window_kind *kind = field;

@@ -1,16 +1,7 @@
 #include "report/csv_export.h"
 
 #include "base/text.h"
-
-static void add_text(const char *text, struct buf *out) {
-    buf_add_text(out, ",");
-    if (text)
-        text_add_csv_cell(out, text);
-}
-
-static void add_number(double value, struct buf *out) {
-    buf_printf(out, isfinite(value) ? ",%.10g" : ",", value);
-}
+#include "report/csv_columns.h"
 
 static bool has_interval(const struct figure_column *column) {
     FOR_EACH_COLUMN (other, IN_INTERVALS)
@@ -36,28 +27,28 @@ static void add_judgement(const struct report *report, const struct summary *poi
         const struct finding *finding = &point->findings.items[i];
         buf_printf(out, "%s%s:%s", i ? " " : "", level_name(finding->level), finding->name);
     }
-    add_text(ending_name(point->ending), out);
-    add_text(cap_name(point->cap), out);
-    add_text(slo_met_text(point, report->result.rules.attainment), out);
+    csv_add_text(ending_name(point->ending), out);
+    csv_add_text(cap_name(point->cap), out);
+    csv_add_text(slo_met_text(point, report->result.rules.attainment), out);
 }
 
-static void add_row(const struct report *report, const struct summary *point, struct buf *out) {
+static void add_row(const struct report *report, const struct summary *point, const struct csv_run_columns *columns, struct buf *out) {
     const struct server_facts *server = &report->result.setup.server;
     const struct class_facts *own =
         setup_class_named(&report->result.setup, point->spec.class_name);
     text_add_csv_cell(out, report->name);
-    add_text(run_status_name(report->result.status), out);
-    add_text(server->simulated ? "true" : "false", out);
-    add_text(server->engine, out);
-    add_text(own ? own->server.model : server->model, out);
-    add_text(point->spec.label, out);
-    add_number(point->spec.repeat, out);
-    add_text(load_kind_name(point->spec.kind), out);
-    add_number(point->spec.load, out);
-    add_text(window_kind_name(point->spec.window), out);
-    add_number(point->window_start_ns ? point->whole.work.seconds : NAN, out);
+    csv_add_text(run_status_name(report->result.status), out);
+    csv_add_text(server->simulated ? "true" : "false", out);
+    csv_add_text(server->engine, out);
+    csv_add_text(own ? own->server.model : server->model, out);
+    csv_add_text(point->spec.label, out);
+    csv_add_number(point->spec.repeat, out);
+    csv_add_text(load_kind_name(point->spec.kind), out);
+    csv_add_number(point->spec.load, out);
+    csv_add_text(window_kind_name(point->spec.window), out);
+    csv_add_number(point->window_start_ns ? point->whole.work.seconds : NAN, out);
     FOR_EACH_COLUMN (column, IN_CSV) {
-        add_number(summary_statistic(point, column->figure, column->statistic), out);
+        csv_add_number(summary_statistic(point, column->figure, column->statistic), out);
         if (column->figure == last_before_findings)
             add_judgement(report, point, out);
     }
@@ -65,20 +56,21 @@ static void add_row(const struct report *report, const struct summary *point, st
         if (!has_interval(column))
             continue;
         struct interval interval = summary_interval(point, column->figure, column->statistic);
-        add_number(interval.low, out);
-        add_number(interval.high, out);
+        csv_add_number(interval.low, out);
+        csv_add_number(interval.high, out);
     }
-    add_number((double)point->whole.measured.abandoned, out);
-    add_number(point->spec.segment ? (double)point->spec.segment : NAN, out);
-    add_number(recovery_time_s(&point->recovery), out);
+    csv_add_number((double)point->whole.measured.abandoned, out);
+    csv_add_number(point->spec.segment ? (double)point->spec.segment : NAN, out);
+    csv_add_number(recovery_time_s(&point->recovery), out);
     FOR_EACH_COLUMN (column, IN_CSV_END)
-        add_number(summary_statistic(point, column->figure, column->statistic), out);
-    add_text(*point->spec.class_name ? point->spec.class_name : NULL, out);
+        csv_add_number(summary_statistic(point, column->figure, column->statistic), out);
+    csv_add_text(*point->spec.class_name ? point->spec.class_name : NULL, out);
+    csv_run_columns_add_cells(columns, report->description, out);
     buf_add_text(out, "\n");
     for (size_t i = 0; i < point->spec.class_count; i++)
-        add_row(report, &point->classes[i], out);
+        add_row(report, &point->classes[i], columns, out);
     for (size_t i = 0; i < point->segment_count; i++)
-        add_row(report, &point->segments[i], out);
+        add_row(report, &point->segments[i], columns, out);
 }
 
 void csv_export_write(struct reports reports, struct buf *out) {
@@ -93,8 +85,14 @@ void csv_export_write(struct reports reports, struct buf *out) {
     buf_add_text(out, ",requests.abandoned,segment,recovery.time_s");
     FOR_EACH_COLUMN (column, IN_CSV_END)
         buf_printf(out, ",%s", column->path);
-    buf_add_text(out, ",class\n");
+    buf_add_text(out, ",class");
+    struct csv_run_columns columns = {0};
+    for (size_t run = 0; run < reports.count; run++)
+        csv_run_columns_take_keys(&columns, reports.items[run].description);
+    csv_run_columns_add_headings(&columns, out);
+    buf_add_text(out, "\n");
     for (size_t run = 0; run < reports.count; run++)
         for (size_t i = 0; i < reports.items[run].result.point_count; i++)
-            add_row(&reports.items[run], &reports.items[run].result.points[i], out);
+            add_row(&reports.items[run], &reports.items[run].result.points[i], &columns, out);
+    csv_run_columns_fini(&columns);
 }

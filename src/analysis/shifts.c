@@ -1,0 +1,284 @@
+/* Everything here is in logarithms, where noise and changes are shares. */
+#include "analysis/shifts.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "analysis/pieces.h"
+#include "analysis/stats.h"
+#include "base/memory.h"
+
+/* A step of less is not worth a look, however clear it is. */
+static const double least_step = 0.02;
+/* A line through a step rises by this many times the step. */
+static const double creep_per_step = 1.5;
+/* So that values that repeat exactly do not make every difference certain. */
+static const double least_noise = 0.002;
+/* In deviations of the noise. */
+static const double outlier_distance = 3.5;
+/* In squared deviations: how much better a ramp must fit than a step, and how much worse a place
+ * for a step may fit than the best. */
+static const double ramp_advantage = 7, ruled_out = 10;
+
+struct search {
+    size_t count;
+    double *logs, *tamed; /* the second has its outliers pulled in */
+    struct series_sums sums;
+    double chance, least;
+    struct pieces pieces;
+    double *fitted;
+    double variance;      /* of a value about the fit */
+    double slow_variance; /* the same, as it counts in a mean, since neighbours share their luck */
+    size_t degrees;
+};
+
+static double median_of(const double *values, size_t count) {
+    double *sorted = memcpy(alloc_zeroed(count, sizeof *sorted), values, count * sizeof *sorted);
+    stats_sort(sorted, count);
+    double median = stats_quantile(sorted, count, 0.5);
+    free(sorted);
+    return median;
+}
+
+/* From the differences between neighbours, which few steps and outliers hardly move. */
+static double rough_noise(const double *logs, size_t count) {
+    const double median_distance = 0.954; /* between two normal values */
+    double *distances = alloc_zeroed(count, sizeof *distances);
+    for (size_t i = 1; i < count; i++)
+        distances[i - 1] = fabs(logs[i] - logs[i - 1]);
+    double noise = median_of(distances, count - 1) / median_distance;
+    free(distances);
+    return fmax(noise, least_noise);
+}
+
+/* It follows a step at once, but no excursion too short to be a level. */
+static double local_median(const struct search *search, size_t place) {
+    enum { SIDE = FEWEST_RUNS_AT_A_LEVEL - 1, WIDTH = 2 * SIDE + 1 };
+    size_t first = place < SIDE ? 0 : place - SIDE;
+    const double *window = search->logs + (first + WIDTH > search->count ? search->count - WIDTH : first);
+    double median = INFINITY;
+    for (size_t i = 0; i < WIDTH; i++) {
+        size_t within = 0;
+        for (size_t other = 0; other < WIDTH; other++)
+            within += window[other] <= window[i];
+        median = within > SIDE && window[i] < median ? window[i] : median;
+    }
+    return median;
+}
+
+/* The farther out a value is, the less of it stays, so a wild one hides no step beside it. */
+static void tame_outliers(struct search *search, double noise) {
+    for (size_t i = 0; i < search->count; i++) {
+        double median = local_median(search, i), distance = search->logs[i] - median;
+        double kept = fmin(fabs(distance), fmax(2 * outlier_distance * noise - fabs(distance), 0));
+        search->tamed[i] = median + copysign(kept, distance);
+    }
+}
+
+static void measure_noise(struct search *search) {
+    const double most_correlation = 0.9;
+    double squares = 0, products = 0, previous = 0, count = (double)search->count;
+    size_t terms = 0;
+    for (size_t i = 0; i < search->pieces.count; i++) {
+        const struct piece *piece = &search->pieces.items[i];
+        terms += 1 + piece->is_sloped;
+        for (size_t place = piece->first; place < piece->end; place++) {
+            search->fitted[place] = piece_at(piece, (double)place);
+            double error = search->tamed[place] - search->fitted[place];
+            squares += error * error;
+            products += error * previous;
+            previous = error;
+        }
+    }
+    search->degrees = search->count - terms;
+    search->variance = fmax(squares / (double)search->degrees, least_noise * least_noise);
+    /* Each term of the fit takes some of the correlation out of the errors. */
+    double correlation = products / (search->variance * (double)search->degrees);
+    correlation += (double)terms * (1 + 3 * correlation) / count;
+    correlation = fmin(fmax(correlation, 0), most_correlation);
+    search->slow_variance = search->variance * (1 + correlation) / (1 - correlation);
+}
+
+/* Whether an estimate is beyond the noise, given that it is the best of `tries`. */
+static bool is_clear(const struct search *search, double estimate, double variance, double tries) {
+    return fabs(estimate) > sqrt(variance * search->slow_variance) *
+                                student_t_above((int64_t)search->degrees, search->chance / (2 * tries));
+}
+
+/* Where bad nights are common, a few in a row mean little. This is Chernoff's bound on the chance
+ * that as many of a piece's runs lie `offset` from the level of the others. */
+static double chance_of_outliers(const struct search *search, const struct piece *piece, double offset) {
+    const double most_of_the_way = 0.6;
+    double anywhere = 0, within = 0, length = (double)(piece->end - piece->first);
+    for (size_t i = 0; i < search->count; i++) {
+        double error = (search->logs[i] - search->fitted[i]) / offset;
+        anywhere += error > most_of_the_way;
+        within += i >= piece->first && i < piece->end && error + 1 > most_of_the_way;
+    }
+    double usual = anywhere / (double)search->count, share = within / length;
+    if (share <= usual)
+        return 1;
+    return pow(usual / share, within) * pow((1 - usual) / (1 - share), length - within);
+}
+
+/* From the piece before `after` to it. */
+static double jump_to(const struct piece *after) {
+    double between = (double)after->first - 0.5;
+    return piece_at(after, between) - piece_at(after - 1, between);
+}
+
+static bool starts_with_step(const struct search *search, const struct piece *after) {
+    const struct piece *before = after - 1;
+    double jump = jump_to(after), between = (double)after->first - 0.5;
+    bool is_after_shorter = after->end - after->first < before->end - before->first;
+    const struct piece *shorter = is_after_shorter ? after : before;
+    bool is_at_end = !shorter->first || shorter->end == search->count;
+    double tries = (double)(search->count - FEWEST_RUNS_FOR_SHIFTS + 1) * (is_at_end ? 1 : 4);
+    return is_clear(search, jump, piece_variance_at(before, between) + piece_variance_at(after, between), tries) &&
+           chance_of_outliers(search, shorter, is_after_shorter ? jump : -jump) * (is_at_end ? 2 : tries) < search->chance;
+}
+
+/* A break beside a slope may be only where that slope begins or ends. */
+static bool is_justified(const struct search *search, const struct piece *piece) {
+    double tries = 4 * pow((double)search->count, search->pieces.count > 1);
+    if (piece->is_sloped)
+        return is_clear(search, piece->slope, piece_slope_variance(piece), tries);
+    return !piece->first || piece[-1].is_sloped || starts_with_step(search, piece);
+}
+
+/* Simplifies the fit until all that it claims is beyond the noise that it leaves. */
+static void fit(struct search *search, double noise) {
+    double per_variance = 2 * log((double)search->count) + 3, penalty = per_variance * noise * noise;
+    for (bool holds = false; !holds;) {
+        free(search->pieces.items);
+        search->pieces = pieces_fit(&search->sums, FEWEST_RUNS_AT_A_LEVEL, penalty);
+        measure_noise(search);
+        holds = true;
+        for (size_t i = 0; holds && i < search->pieces.count; i++)
+            holds = is_justified(search, &search->pieces.items[i]);
+        penalty = fmax(1.4 * penalty, per_variance * search->variance);
+    }
+}
+
+/* Slopes, and steps too small to report, that all go one way. */
+struct drift {
+    size_t first, last;
+    double from, rise;
+    bool is_gradual; /* it is more than one small step */
+};
+
+static void end_drift(const struct search *search, struct drift *drift, struct shifts *shifts) {
+    if (drift->is_gradual && fabs(drift->rise) > creep_per_step * search->least)
+        APPEND(shifts->items, shifts->count) =
+            (struct shift){SHIFT_CREEP, drift->first, drift->last, exp(drift->from), exp(drift->from + drift->rise), {0}};
+    *drift = (struct drift){0};
+}
+
+static void add_drift(const struct search *search, struct drift *drift, struct drift more, struct shifts *shifts) {
+    if (drift->rise * more.rise > 0) {
+        *drift = (struct drift){drift->first, more.last, drift->from, more.from + more.rise - drift->from, true};
+        return;
+    }
+    end_drift(search, drift, shifts);
+    *drift = more;
+}
+
+/* What the two pieces would explain if the second began at `place`. */
+static double explained_if_at(const struct search *search, const struct piece *after, size_t place) {
+    const struct piece *before = after - 1;
+    if (place < before->first + 2 || place > after->end - 2)
+        return -INFINITY;
+    struct piece left = piece_fit(&search->sums, before->first, place, before->is_sloped),
+                 right = piece_fit(&search->sums, place, after->end, after->is_sloped);
+    return piece_explained(&left) + piece_explained(&right);
+}
+
+static struct shift step_to(const struct search *search, const struct piece *after) {
+    double to = piece_at(after, (double)after->first - 0.5), best = explained_if_at(search, after, after->first);
+    struct shift step = {SHIFT_STEP, after->first, after->first, exp(to - jump_to(after)), exp(to), {0}};
+    for (size_t i = 0; i < COUNT_OF(step.support); i++) {
+        double loss = best - explained_if_at(search, after, after->first + i - STEP_REACH);
+        step.support[i] = fmin(fmax(1 - loss / (ruled_out * search->variance), 0), 1);
+    }
+    return step;
+}
+
+static void add_break(struct search *search, const struct piece *after, struct drift *drift, struct shifts *shifts) {
+    const struct piece *before = after - 1;
+    double jump = jump_to(after);
+    struct ramp ramp = ramp_fit(&search->sums, before->first, after->end, FEWEST_RUNS_FOR_SHIFTS);
+    bool is_ramp = ramp.explained - explained_if_at(search, after, after->first) > ramp_advantage * search->variance;
+    bool are_flat = !before->is_sloped && !after->is_sloped;
+    if (is_ramp && are_flat) {
+        add_drift(search, drift, (struct drift){ramp.from, ramp.to, ramp.before, ramp.after - ramp.before, true}, shifts);
+    } else if (!is_ramp && fabs(jump) > search->least && starts_with_step(search, after)) {
+        end_drift(search, drift, shifts);
+        APPEND(shifts->items, shifts->count) = step_to(search, after);
+    } else if (are_flat) {
+        add_drift(search, drift, (struct drift){after->first - 1, after->first, before->mean, jump, false}, shifts);
+    }
+}
+
+static void list_shifts(struct search *search, struct shifts *shifts) {
+    struct drift drift = {0};
+    for (size_t i = 0; i < search->pieces.count; i++) {
+        const struct piece *piece = &search->pieces.items[i];
+        double from = search->fitted[piece->first], to = search->fitted[piece->end - 1];
+        if (i)
+            add_break(search, piece, &drift, shifts);
+        if (piece->is_sloped)
+            add_drift(search, &drift, (struct drift){piece->first, piece->end - 1, from, to - from, true}, shifts);
+    }
+    end_drift(search, &drift, shifts);
+}
+
+static size_t count_unusual_end(const struct search *search) {
+    size_t unusual = 0, last = search->count - 1;
+    double limit = sqrt(search->variance) * student_t_above((int64_t)search->degrees, search->chance / 2);
+    double side = copysign(1, search->logs[last] - search->fitted[last]);
+    while (unusual + 1 < FEWEST_RUNS_AT_A_LEVEL &&
+           side * (search->logs[last - unusual] - search->fitted[last - unusual]) > fmax(limit, search->least))
+        unusual++;
+    return unusual;
+}
+
+/* A figure of 0 has no logarithm, so it counts as a thousandth of the highest. */
+static double *logs_of(const double *values, size_t count) {
+    double *logs = alloc_zeroed(count, sizeof *logs), lowest = 1e-12;
+    for (size_t i = 0; i < count; i++)
+        lowest = fmax(lowest, values[i] / 1000);
+    for (size_t i = 0; i < count; i++)
+        logs[i] = log(values[i] > 0 ? values[i] : lowest);
+    return logs;
+}
+
+struct shifts shifts_find(const double *values, size_t count, double floor, double chance) {
+    struct shifts shifts = {.noise = NAN};
+    if (count < FEWEST_RUNS_FOR_SHIFTS)
+        return shifts;
+    struct search search = {.count = count, .logs = logs_of(values, count), .chance = chance,
+                            .tamed = alloc_zeroed(count, sizeof(double)),
+                            .fitted = alloc_zeroed(count, sizeof(double))};
+    double noise = rough_noise(search.logs, count);
+    search.least = log1p(fmax(least_step, floor / exp(median_of(search.logs, count))));
+    tame_outliers(&search, noise);
+    search.sums = series_sums_of(search.tamed, count);
+    fit(&search, noise);
+    list_shifts(&search, &shifts);
+    shifts.noise = sqrt(search.variance);
+    shifts.unusual_end = count_unusual_end(&search);
+    shifts.levels = search.fitted;
+    for (size_t i = 0; i < count; i++)
+        shifts.levels[i] = exp(shifts.levels[i]);
+    series_sums_fini(&search.sums);
+    free(search.pieces.items);
+    free(search.logs);
+    free(search.tamed);
+    return shifts;
+}
+
+void shifts_fini(struct shifts *shifts) {
+    free(shifts->items);
+    free(shifts->levels);
+}

@@ -1,0 +1,37 @@
+/* Where a figure changed over many runs: in a step, or by slow creep. docs/history.md has the
+ * method. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+    FEWEST_RUNS_AT_A_LEVEL = 3,
+    FEWEST_RUNS_FOR_SHIFTS = 2 * FEWEST_RUNS_AT_A_LEVEL,
+    STEP_REACH = 3 /* how many runs to either side a step's place is weighed against */
+};
+
+/* The chance of a false alarm that one command may spend on all of its series. */
+#define SHIFTS_FALSE_ALARM_CHANCE 0.01
+
+struct shift {
+    enum { SHIFT_STEP, SHIFT_CREEP } kind;
+    size_t first, last; /* the runs that a creep spans; of a step, both are its first changed run */
+    double before, after;
+    /* Of a step: how well each place from first - STEP_REACH on fits. It is 1 at `first`, and 0 for
+     * a place that the data rule out. */
+    double support[2 * STEP_REACH + 1];
+};
+
+struct shifts {
+    struct shift *items; /* in time order */
+    size_t count;
+    double *levels;     /* the fitted value of each run; NULL with too few runs */
+    double noise;       /* from run to run, as a share; NaN with too few runs */
+    size_t unusual_end; /* how many of the last runs are far from the level, too few for a step */
+};
+
+/* `values` are in time order. A change within `floor`, in their unit, is not reported. `chance` is
+ * this series' part of SHIFTS_FALSE_ALARM_CHANCE. */
+struct shifts shifts_find(const double *values, size_t count, double floor, double chance);
+void shifts_fini(struct shifts *shifts);
