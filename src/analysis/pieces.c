@@ -36,7 +36,8 @@ static double moment_about(const struct series_sums *sums, size_t first, size_t 
 static double length_of(const struct piece *piece) { return (double)(piece->end - piece->first); }
 
 struct piece piece_fit(const struct series_sums *sums, size_t first, size_t end, bool is_sloped) {
-    double length = (double)(end - first), moment = moment_about(sums, first, end, middle_of(first, end));
+    double length = (double)(end - first),
+           moment = moment_about(sums, first, end, middle_of(first, end));
     return (struct piece){first, end, total_of(sums, first, end) / length,
                           is_sloped ? moment / spread_of(length) : 0, is_sloped};
 }
@@ -55,7 +56,8 @@ double piece_variance_at(const struct piece *piece, double place) {
 }
 
 double piece_explained(const struct piece *piece) {
-    return pow(piece->mean, 2) * length_of(piece) + pow(piece->slope, 2) * spread_of(length_of(piece));
+    return pow(piece->mean, 2) * length_of(piece) +
+           pow(piece->slope, 2) * spread_of(length_of(piece));
 }
 
 /* The best fit of the values up to some place. */
@@ -71,10 +73,12 @@ struct weights {
 };
 
 static struct prefix best_prefix(const struct series_sums *sums, const struct prefix *prefixes,
-                                 const struct weights *weights, size_t end, size_t shortest, double penalty) {
+                                 const struct weights *weights, size_t end, size_t shortest,
+                                 double penalty) {
     struct prefix best = {-INFINITY, 0, false};
     for (size_t first = 0; first + shortest <= end; first++) {
-        double total = total_of(sums, first, end), moment = moment_about(sums, first, end, middle_of(first, end));
+        double total = total_of(sums, first, end),
+               moment = moment_about(sums, first, end, middle_of(first, end));
         double flat = prefixes[first].score + total * total * weights[end - first].mean - penalty,
                sloped = flat + moment * moment * weights[end - first].slope - penalty;
         if (flat > best.score || sloped > best.score)
@@ -87,7 +91,8 @@ struct pieces pieces_fit(const struct series_sums *sums, size_t shortest, double
     struct prefix *prefixes = alloc_zeroed(sums->count + 1, sizeof *prefixes);
     struct weights *weights = alloc_zeroed(sums->count + 1, sizeof *weights);
     for (size_t end = 1; end <= sums->count; end++) {
-        weights[end] = (struct weights){1 / (double)end, end < 2 * shortest ? 0 : 1 / spread_of((double)end)};
+        weights[end] =
+            (struct weights){1 / (double)end, end < 2 * shortest ? 0 : 1 / spread_of((double)end)};
         prefixes[end] = best_prefix(sums, prefixes, weights, end, shortest, penalty);
     }
     struct pieces pieces = {0};
@@ -102,12 +107,16 @@ struct pieces pieces_fit(const struct series_sums *sums, size_t shortest, double
 }
 
 /* A regression on a shape that goes from 0 at `from` to 1 at `to`. */
-static struct ramp ramp_at(const struct series_sums *sums, size_t first, size_t end, size_t from, size_t to) {
+static struct ramp ramp_at(const struct series_sums *sums, size_t first, size_t end, size_t from,
+                           size_t to) {
     double length = (double)(end - first), width = (double)(to - from), high = (double)(end - to);
-    double shape = (width - 1) / 2 + high, squares = (width - 1) * (2 * width - 1) / (6 * width) + high;
+    double shape = (width - 1) / 2 + high,
+           squares = (width - 1) * (2 * width - 1) / (6 * width) + high;
     double mean = total_of(sums, first, end) / length;
-    double product = moment_about(sums, from, to, (double)from) / width + total_of(sums, to, end) - shape * mean;
-    double rise = product / (squares - shape * shape / length), before = mean - rise * shape / length;
+    double product =
+        moment_about(sums, from, to, (double)from) / width + total_of(sums, to, end) - shape * mean;
+    double rise = product / (squares - shape * shape / length),
+           before = mean - rise * shape / length;
     return (struct ramp){from, to, before, before + rise, mean * mean * length + rise * product};
 }
 

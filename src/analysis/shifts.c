@@ -13,6 +13,8 @@
 static const double least_step = 0.02;
 /* A line through a step rises by this many times the step. */
 static const double creep_per_step = 1.5;
+/* The chance of a false step in one figure, at a run where others have stepped. */
+static const double suspected_chance = 0.002;
 /* So that values that repeat exactly do not make every difference certain. */
 static const double least_noise = 0.002;
 /* In deviations of the noise. */
@@ -25,7 +27,8 @@ struct search {
     size_t count;
     double *logs, *tamed; /* the second has its outliers pulled in */
     struct series_sums sums;
-    double chance, least;
+    double chance, least, least_correlation, correlation;
+    const bool *is_suspected;
     struct pieces pieces;
     double *fitted;
     double variance;      /* of a value about the fit */
@@ -41,13 +44,26 @@ static double median_of(const double *values, size_t count) {
     return median;
 }
 
+/* For a figure that takes few values, and so mostly repeats. The newest runs stay out, so that a
+ * change in them does not hide itself. */
+static double flicker(const double *distances, size_t count) {
+    size_t ties = 0, used = count - (FEWEST_RUNS_AT_A_LEVEL - 1);
+    double squares = 0;
+    for (size_t i = 0; i < used; i++) {
+        ties += distances[i] == 0;
+        squares += distances[i] * distances[i];
+    }
+    return 4 * ties >= used ? sqrt(squares / (2 * (double)used)) : 0;
+}
+
 /* From the differences between neighbours, which few steps and outliers hardly move. */
 static double rough_noise(const double *logs, size_t count) {
     const double median_distance = 0.954; /* between two normal values */
     double *distances = alloc_zeroed(count, sizeof *distances);
     for (size_t i = 1; i < count; i++)
         distances[i - 1] = fabs(logs[i] - logs[i - 1]);
-    double noise = median_of(distances, count - 1) / median_distance;
+    double noise =
+        fmax(median_of(distances, count - 1) / median_distance, flicker(distances, count - 1));
     free(distances);
     return fmax(noise, least_noise);
 }
@@ -56,7 +72,8 @@ static double rough_noise(const double *logs, size_t count) {
 static double local_median(const struct search *search, size_t place) {
     enum { SIDE = FEWEST_RUNS_AT_A_LEVEL - 1, WIDTH = 2 * SIDE + 1 };
     size_t first = place < SIDE ? 0 : place - SIDE;
-    const double *window = search->logs + (first + WIDTH > search->count ? search->count - WIDTH : first);
+    const double *window =
+        search->logs + (first + WIDTH > search->count ? search->count - WIDTH : first);
     double median = INFINITY;
     for (size_t i = 0; i < WIDTH; i++) {
         size_t within = 0;
@@ -67,13 +84,26 @@ static double local_median(const struct search *search, size_t place) {
     return median;
 }
 
-/* The farther out a value is, the less of it stays, so a wild one hides no step beside it. */
+/* The farther out a value is, the less of it stays, so a wild one hides no step beside it. Only a
+ * few can be outliers: more would mean that `noise` came out too small. */
 static void tame_outliers(struct search *search, double noise) {
+    enum { RUNS_PER_OUTLIER = 6 };
+    const double beyond_the_rest = 2.5;
+    double *distances = alloc_zeroed(search->count, sizeof *distances);
     for (size_t i = 0; i < search->count; i++) {
-        double median = local_median(search, i), distance = search->logs[i] - median;
-        double kept = fmin(fabs(distance), fmax(2 * outlier_distance * noise - fabs(distance), 0));
-        search->tamed[i] = median + copysign(kept, distance);
+        search->tamed[i] = local_median(search, i);
+        distances[i] = fabs(search->logs[i] - search->tamed[i]);
     }
+    stats_sort(distances, search->count);
+    double limit =
+        fmax(outlier_distance * noise,
+             beyond_the_rest * distances[search->count - 2 - search->count / RUNS_PER_OUTLIER]);
+    for (size_t i = 0; i < search->count; i++) {
+        double distance = search->logs[i] - search->tamed[i];
+        search->tamed[i] +=
+            copysign(fmin(fabs(distance), fmax(2 * limit - fabs(distance), 0)), distance);
+    }
+    free(distances);
 }
 
 static void measure_noise(struct search *search) {
@@ -96,30 +126,78 @@ static void measure_noise(struct search *search) {
     /* Each term of the fit takes some of the correlation out of the errors. */
     double correlation = products / (search->variance * (double)search->degrees);
     correlation += (double)terms * (1 + 3 * correlation) / count;
+    search->correlation = correlation;
+    /* A short series shows it poorly, so allow for half a standard error more. */
+    if (search->least_correlation > 0)
+        correlation = fmax(correlation, search->least_correlation);
+    correlation += 0.5 / sqrt(count);
     correlation = fmin(fmax(correlation, 0), most_correlation);
     search->slow_variance = search->variance * (1 + correlation) / (1 - correlation);
 }
 
 /* Whether an estimate is beyond the noise, given that it is the best of `tries`. */
 static bool is_clear(const struct search *search, double estimate, double variance, double tries) {
-    return fabs(estimate) > sqrt(variance * search->slow_variance) *
-                                student_t_above((int64_t)search->degrees, search->chance / (2 * tries));
+    return fabs(estimate) >
+           sqrt(variance * search->slow_variance) *
+               student_t_above((int64_t)search->degrees, search->chance / (2 * tries));
+}
+
+static bool is_at_end(const struct search *search, const struct piece *piece) {
+    return !piece->first || piece->end == search->count;
 }
 
 /* Where bad nights are common, a few in a row mean little. This is Chernoff's bound on the chance
- * that as many of a piece's runs lie `offset` from the level of the others. */
-static double chance_of_outliers(const struct search *search, const struct piece *piece, double offset) {
+ * that as many of a piece's runs lie `offset` from `level`, times the places where they could. */
+static double chance_of_outliers(const struct search *search, const struct piece *piece,
+                                 double level, double offset) {
     const double most_of_the_way = 0.6;
     double anywhere = 0, within = 0, length = (double)(piece->end - piece->first);
     for (size_t i = 0; i < search->count; i++) {
-        double error = (search->logs[i] - search->fitted[i]) / offset;
-        anywhere += error > most_of_the_way;
-        within += i >= piece->first && i < piece->end && error + 1 > most_of_the_way;
+        anywhere += (search->logs[i] - search->fitted[i]) / offset > most_of_the_way;
+        within += i >= piece->first && i < piece->end &&
+                  (search->logs[i] - level) / offset > most_of_the_way;
     }
     double usual = anywhere / (double)search->count, share = within / length;
     if (share <= usual)
         return 1;
-    return pow(usual / share, within) * pow((1 - usual) / (1 - share), length - within);
+    return pow(usual / share, within) * pow((1 - usual) / (1 - share), length - within) *
+           (is_at_end(search, piece) ? 2 : 4 * (double)search->count);
+}
+
+/* Levels a short piece that is only such bad nights, which would otherwise have to be fitted away
+ * along with every smaller step. Returns whether that changed anything. */
+static bool tame_streak(struct search *search, const struct piece *piece) {
+    enum { LONGEST = 4 * FEWEST_RUNS_AT_A_LEVEL };
+    size_t length = piece->end - piece->first,
+           from = piece->first > LONGEST ? piece->first - LONGEST : 0,
+           to = piece->end + LONGEST < search->count ? piece->end + LONGEST : search->count;
+    if (length > LONGEST || 4 * length > search->count ||
+        (search->is_suspected && search->is_suspected[piece->first]))
+        return false;
+    double level = median_of(search->logs + from, to - from),
+           first = search->fitted[piece->first] - level,
+           last = search->fitted[piece->end - 1] - level,
+           offset = fabs(first) > fabs(last) ? first : last;
+    if (fabs(offset) < outlier_distance * sqrt(search->variance) ||
+        chance_of_outliers(search, piece, level, offset) < search->chance)
+        return false;
+    bool has_changed = false;
+    for (size_t i = piece->first; i < piece->end; i++) {
+        has_changed |= search->tamed[i] != level;
+        search->tamed[i] = level;
+    }
+    return has_changed;
+}
+
+static bool tame_streaks(struct search *search) {
+    bool has_changed = false;
+    for (size_t i = 0; i < search->pieces.count; i++)
+        has_changed |= tame_streak(search, &search->pieces.items[i]);
+    if (has_changed) {
+        series_sums_fini(&search->sums);
+        search->sums = series_sums_of(search->tamed, search->count);
+    }
+    return has_changed;
 }
 
 /* From the piece before `after` to it. */
@@ -133,10 +211,15 @@ static bool starts_with_step(const struct search *search, const struct piece *af
     double jump = jump_to(after), between = (double)after->first - 0.5;
     bool is_after_shorter = after->end - after->first < before->end - before->first;
     const struct piece *shorter = is_after_shorter ? after : before;
-    bool is_at_end = !shorter->first || shorter->end == search->count;
-    double tries = (double)(search->count - FEWEST_RUNS_FOR_SHIFTS + 1) * (is_at_end ? 1 : 4);
-    return is_clear(search, jump, piece_variance_at(before, between) + piece_variance_at(after, between), tries) &&
-           chance_of_outliers(search, shorter, is_after_shorter ? jump : -jump) * (is_at_end ? 2 : tries) < search->chance;
+    double offset = is_after_shorter ? jump : -jump;
+    double tries =
+        (double)(search->count - FEWEST_RUNS_FOR_SHIFTS + 1) * (is_at_end(search, shorter) ? 1 : 4);
+    double variance = piece_variance_at(before, between) + piece_variance_at(after, between);
+    if (search->is_suspected && search->is_suspected[after->first])
+        return is_clear(search, jump, variance, fmin(search->chance / suspected_chance, tries));
+    return is_clear(search, jump, variance, tries) &&
+           chance_of_outliers(search, shorter, piece_at(shorter, between) - offset, offset) <
+               search->chance;
 }
 
 /* A break beside a slope may be only where that slope begins or ends. */
@@ -147,18 +230,28 @@ static bool is_justified(const struct search *search, const struct piece *piece)
     return !piece->first || piece[-1].is_sloped || starts_with_step(search, piece);
 }
 
-/* Simplifies the fit until all that it claims is beyond the noise that it leaves. */
-static void fit(struct search *search, double noise) {
-    double per_variance = 2 * log((double)search->count) + 3, penalty = per_variance * noise * noise;
+/* Simplifies the fit until all that it claims is beyond the noise that it leaves. Returns the
+ * correlation that the first fit left, which no step too small to prove has swollen. */
+static double fit(struct search *search, double noise) {
+    double per_variance = 2 * log((double)search->count) + 3,
+           penalty = per_variance * noise * noise;
+    double correlation = NAN;
+    bool may_tame = true;
     for (bool holds = false; !holds;) {
         free(search->pieces.items);
         search->pieces = pieces_fit(&search->sums, FEWEST_RUNS_AT_A_LEVEL, penalty);
         measure_noise(search);
+        bool was_tamed = may_tame && tame_streaks(search);
+        may_tame = false;
+        if (was_tamed)
+            continue;
+        correlation = isnan(correlation) ? search->correlation : correlation;
         holds = true;
         for (size_t i = 0; holds && i < search->pieces.count; i++)
             holds = is_justified(search, &search->pieces.items[i]);
         penalty = fmax(1.4 * penalty, per_variance * search->variance);
     }
+    return correlation;
 }
 
 /* Slopes, and steps too small to report, that all go one way. */
@@ -168,16 +261,47 @@ struct drift {
     bool is_gradual; /* it is more than one small step */
 };
 
+static struct rival_shift as_step(const struct search *search, size_t first, size_t end) {
+    struct rival_shift best = {NAN, NAN, INFINITY};
+    struct piece line = piece_fit(&search->sums, first, end, true);
+    for (size_t place = first + 1; place < end; place++) {
+        struct piece left = piece_fit(&search->sums, first, place, false),
+                     right = piece_fit(&search->sums, place, end, false);
+        double margin =
+            (piece_explained(&line) - piece_explained(&left) - piece_explained(&right)) /
+            search->variance;
+        if (margin < best.margin)
+            best = (struct rival_shift){exp(left.mean), exp(right.mean), margin};
+    }
+    return best;
+}
+
+static struct rival_shift as_creep(const struct search *search, const struct piece *after) {
+    const struct piece *before = after - 1;
+    struct piece line = piece_fit(&search->sums, before->first, after->end, true);
+    return (struct rival_shift){
+        exp(piece_at(&line, (double)line.first)), exp(piece_at(&line, (double)line.end - 1)),
+        (piece_explained(before) + piece_explained(after) - piece_explained(&line)) /
+            search->variance};
+}
+
 static void end_drift(const struct search *search, struct drift *drift, struct shifts *shifts) {
     if (drift->is_gradual && fabs(drift->rise) > creep_per_step * search->least)
         APPEND(shifts->items, shifts->count) =
-            (struct shift){SHIFT_CREEP, drift->first, drift->last, exp(drift->from), exp(drift->from + drift->rise), {0}};
+            (struct shift){SHIFT_CREEP,
+                           drift->first,
+                           drift->last,
+                           exp(drift->from),
+                           exp(drift->from + drift->rise),
+                           .rival = as_step(search, drift->first, drift->last + 1)};
     *drift = (struct drift){0};
 }
 
-static void add_drift(const struct search *search, struct drift *drift, struct drift more, struct shifts *shifts) {
+static void add_drift(const struct search *search, struct drift *drift, struct drift more,
+                      struct shifts *shifts) {
     if (drift->rise * more.rise > 0) {
-        *drift = (struct drift){drift->first, more.last, drift->from, more.from + more.rise - drift->from, true};
+        *drift = (struct drift){drift->first, more.last, drift->from,
+                                more.from + more.rise - drift->from, true};
         return;
     }
     end_drift(search, drift, shifts);
@@ -185,7 +309,8 @@ static void add_drift(const struct search *search, struct drift *drift, struct d
 }
 
 /* What the two pieces would explain if the second began at `place`. */
-static double explained_if_at(const struct search *search, const struct piece *after, size_t place) {
+static double explained_if_at(const struct search *search, const struct piece *after,
+                              size_t place) {
     const struct piece *before = after - 1;
     if (place < before->first + 2 || place > after->end - 2)
         return -INFINITY;
@@ -195,8 +320,11 @@ static double explained_if_at(const struct search *search, const struct piece *a
 }
 
 static struct shift step_to(const struct search *search, const struct piece *after) {
-    double to = piece_at(after, (double)after->first - 0.5), best = explained_if_at(search, after, after->first);
-    struct shift step = {SHIFT_STEP, after->first, after->first, exp(to - jump_to(after)), exp(to), {0}};
+    double to = piece_at(after, (double)after->first - 0.5),
+           best = explained_if_at(search, after, after->first);
+    struct shift step = {SHIFT_STEP,   after->first,
+                         after->first, exp(to - jump_to(after)),
+                         exp(to),      .rival = as_creep(search, after)};
     for (size_t i = 0; i < COUNT_OF(step.support); i++) {
         double loss = best - explained_if_at(search, after, after->first + i - STEP_REACH);
         step.support[i] = fmin(fmax(1 - loss / (ruled_out * search->variance), 0), 1);
@@ -204,19 +332,25 @@ static struct shift step_to(const struct search *search, const struct piece *aft
     return step;
 }
 
-static void add_break(struct search *search, const struct piece *after, struct drift *drift, struct shifts *shifts) {
+static void add_break(struct search *search, const struct piece *after, struct drift *drift,
+                      struct shifts *shifts) {
     const struct piece *before = after - 1;
     double jump = jump_to(after);
     struct ramp ramp = ramp_fit(&search->sums, before->first, after->end, FEWEST_RUNS_FOR_SHIFTS);
-    bool is_ramp = ramp.explained - explained_if_at(search, after, after->first) > ramp_advantage * search->variance;
+    bool is_ramp = ramp.explained - explained_if_at(search, after, after->first) >
+                   ramp_advantage * search->variance;
     bool are_flat = !before->is_sloped && !after->is_sloped;
     if (is_ramp && are_flat) {
-        add_drift(search, drift, (struct drift){ramp.from, ramp.to, ramp.before, ramp.after - ramp.before, true}, shifts);
+        add_drift(search, drift,
+                  (struct drift){ramp.from, ramp.to, ramp.before, ramp.after - ramp.before, true},
+                  shifts);
     } else if (!is_ramp && fabs(jump) > search->least && starts_with_step(search, after)) {
         end_drift(search, drift, shifts);
         APPEND(shifts->items, shifts->count) = step_to(search, after);
     } else if (are_flat) {
-        add_drift(search, drift, (struct drift){after->first - 1, after->first, before->mean, jump, false}, shifts);
+        add_drift(search, drift,
+                  (struct drift){after->first - 1, after->first, before->mean, jump, false},
+                  shifts);
     }
 }
 
@@ -228,17 +362,20 @@ static void list_shifts(struct search *search, struct shifts *shifts) {
         if (i)
             add_break(search, piece, &drift, shifts);
         if (piece->is_sloped)
-            add_drift(search, &drift, (struct drift){piece->first, piece->end - 1, from, to - from, true}, shifts);
+            add_drift(search, &drift,
+                      (struct drift){piece->first, piece->end - 1, from, to - from, true}, shifts);
     }
     end_drift(search, &drift, shifts);
 }
 
 static size_t count_unusual_end(const struct search *search) {
     size_t unusual = 0, last = search->count - 1;
-    double limit = sqrt(search->variance) * student_t_above((int64_t)search->degrees, search->chance / 2);
+    double limit =
+        sqrt(search->variance) * student_t_above((int64_t)search->degrees, search->chance / 2);
     double side = copysign(1, search->logs[last] - search->fitted[last]);
     while (unusual + 1 < FEWEST_RUNS_AT_A_LEVEL &&
-           side * (search->logs[last - unusual] - search->fitted[last - unusual]) > fmax(limit, search->least))
+           side * (search->logs[last - unusual] - search->fitted[last - unusual]) >
+               fmax(limit, search->least))
         unusual++;
     return unusual;
 }
@@ -253,18 +390,22 @@ static double *logs_of(const double *values, size_t count) {
     return logs;
 }
 
-struct shifts shifts_find(const double *values, size_t count, double floor, double chance) {
-    struct shifts shifts = {.noise = NAN};
+struct shifts shifts_find(const double *values, size_t count, struct shift_rules rules) {
+    struct shifts shifts = {.noise = NAN, .correlation = NAN};
     if (count < FEWEST_RUNS_FOR_SHIFTS)
         return shifts;
-    struct search search = {.count = count, .logs = logs_of(values, count), .chance = chance,
+    struct search search = {.count = count,
+                            .logs = logs_of(values, count),
+                            .chance = rules.chance,
+                            .least_correlation = rules.correlation,
+                            .is_suspected = rules.is_suspected,
                             .tamed = alloc_zeroed(count, sizeof(double)),
                             .fitted = alloc_zeroed(count, sizeof(double))};
     double noise = rough_noise(search.logs, count);
-    search.least = log1p(fmax(least_step, floor / exp(median_of(search.logs, count))));
+    search.least = log1p(fmax(least_step, rules.floor / exp(median_of(search.logs, count))));
     tame_outliers(&search, noise);
     search.sums = series_sums_of(search.tamed, count);
-    fit(&search, noise);
+    shifts.correlation = fit(&search, noise);
     list_shifts(&search, &shifts);
     shifts.noise = sqrt(search.variance);
     shifts.unusual_end = count_unusual_end(&search);

@@ -21,6 +21,11 @@ struct shift {
     /* Of a step: how well each place from first - STEP_REACH on fits. It is 1 at `first`, and 0 for
      * a place that the data rule out. */
     double support[2 * STEP_REACH + 1];
+    /* The same runs read the other way: a step as creep, or creep as a step. */
+    struct rival_shift {
+        double before, after;
+        double margin; /* how much worse that fits, in squared deviations of the noise */
+    } rival;
 };
 
 struct shifts {
@@ -28,10 +33,18 @@ struct shifts {
     size_t count;
     double *levels;     /* the fitted value of each run; NULL with too few runs */
     double noise;       /* from run to run, as a share; NaN with too few runs */
+    double correlation; /* of the noise of neighbours; NaN with too few runs */
     size_t unusual_end; /* how many of the last runs are far from the level, too few for a step */
 };
 
-/* `values` are in time order. A change within `floor`, in their unit, is not reported. `chance` is
- * this series' part of SHIFTS_FALSE_ALARM_CHANCE. */
-struct shifts shifts_find(const double *values, size_t count, double floor, double chance);
+struct shift_rules {
+    double floor;       /* a change within this, in the values' unit, is not reported */
+    double chance;      /* this series' part of SHIFTS_FALSE_ALARM_CHANCE */
+    double correlation; /* the least to assume, from what other figures show */
+    /* NULL, or for each value whether other figures step there, so that less evidence will do. */
+    const bool *is_suspected;
+};
+
+/* `values` are in time order. */
+struct shifts shifts_find(const double *values, size_t count, struct shift_rules rules);
 void shifts_fini(struct shifts *shifts);

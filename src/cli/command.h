@@ -22,8 +22,8 @@ struct command {
 };
 
 extern const struct command run_command, ab_command, phases_command, baseline_command,
-    compare_command, report_command, bench_serve_command, wait_command, monitor_command,
-    mark_command, energy_command, sim_command;
+    compare_command, report_command, history_command, bench_serve_command, wait_command,
+    monitor_command, mark_command, energy_command, sim_command;
 
 /* Reads the plans and hands them to `execute`, unless a plan is bad or only help is wanted. Only
  * `llmdyno run` can have several plans. */

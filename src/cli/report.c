@@ -1,3 +1,4 @@
+#include "analysis/shifts.h"
 #include "base/console.h"
 #include "base/json.h"
 #include "cli/command.h"
@@ -112,6 +113,9 @@ static int execute(struct plans *plans) {
     struct output output = {plan, plan_format(plan), .status = EXIT_GOOD};
     struct error err;
     bool ok = add_operands(&output, &err) && finish(&output, &err);
+    if (ok && plan->operands.count >= FEWEST_RUNS_FOR_SHIFTS)
+        console_say(
+            "to see how these runs changed over time, give their folders to llmdyno history");
     reports_fini(&output.reports);
     if (ok)
         return command_print(&output.text, output.status);

@@ -351,12 +351,14 @@ static const struct option rows[] = {
      .only_for = MEASURING, .traits = NOT_COMPARED,
      .help = "The share of failures above which a point is invalid."},
 
-    {.help = "Output", .only_for = CONNECTING | COMMAND_MONITOR | COMMAND_COMPARE | COMMAND_REPORT | COMMAND_HISTORY},
+    {.help = "Output",
+     .only_for = CONNECTING | COMMAND_MONITOR | COMMAND_COMPARE | COMMAND_REPORT | COMMAND_HISTORY},
     {"out", "DIR", &text_type, AT(out), .only_for = LAUNCHING, .traits = INCIDENTAL | NOT_REPEATED,
      .help = "The run folder. Default: a new dated one under runs/."},
     {"label", "KEY=VALUE", &labels_type, AT(labels), .only_for = MEASURING,
      .traits = INCIDENTAL | NOT_REPEATED,
-     .help = "Save this with the result, for llmdyno history; may be repeated. In CI, commit is set by itself."},
+     .help = "Save this with the result, for llmdyno history; may be repeated. In CI, commit is "
+             "set by itself."},
     {"resume", "DIR", &text_type, AT(resume), .only_for = COMMAND_RUN, .not_for = COMMAND_AB,
      .traits = INCIDENTAL | NOT_REPEATED,
      .help =
@@ -397,6 +399,7 @@ const struct option_table run_options = {TABLE("run", COMMAND_RUN), OPERANDS("a 
                           compare_options = {TABLE("compare", COMMAND_COMPARE),
                                              OPERANDS("a baseline and a run, or a --vary folder", 1,
                                                       2)},
-                          history_options = {TABLE("history", COMMAND_HISTORY), OPERANDS("a folder of runs", 1, SIZE_MAX)},
+                          history_options = {TABLE("history", COMMAND_HISTORY),
+                                             OPERANDS("a folder of runs", 1, SIZE_MAX)},
                           report_options = {TABLE("report", COMMAND_REPORT),
                                             OPERANDS("a run folder", 1, 64)};

@@ -32,7 +32,8 @@ static void add_judgement(const struct report *report, const struct summary *poi
     csv_add_text(slo_met_text(point, report->result.rules.attainment), out);
 }
 
-static void add_row(const struct report *report, const struct summary *point, const struct csv_run_columns *columns, struct buf *out) {
+static void add_row(const struct report *report, const struct summary *point,
+                    const struct csv_run_columns *columns, struct buf *out) {
     const struct server_facts *server = &report->result.setup.server;
     const struct class_facts *own =
         setup_class_named(&report->result.setup, point->spec.class_name);

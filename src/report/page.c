@@ -44,15 +44,23 @@ static const char *fill_in(const char *rest, const char *mark, json_t *json, str
     return found + strlen(mark);
 }
 
+/* Releases both. */
+static void write_with(json_t *data, json_t *analysis, struct buf *out) {
+    const char *rest = fill_in(page_template, "/*DATA*/", data, out);
+    buf_add_text(out, fill_in(rest, "/*ANALYSIS*/", analysis, out));
+}
+
+void page_write_history(json_t *history, struct buf *out) {
+    write_with(OBJECT_OF({"history", history}), OBJECT_OF({"figures", json_array()}), out);
+}
+
 void page_write(struct reports reports, struct buf *out) { page_write_ab(reports, NULL, out); }
 
 void page_write_ab(struct reports reports, const json_t *outcome, struct buf *out) {
     json_t *data =
         OBJECT_OF({"quantile_levels", charts_quantile_levels()}, {"runs", runs_to_json(reports)},
                   {"ab", json_incref((json_t *)outcome)});
-    const char *rest = fill_in(page_template, "/*DATA*/", data, out);
     /* The paired verdict of `llmdyno ab` takes the place of a ranking. */
     bool ranks = reports.count > 1 && !outcome;
-    rest = fill_in(rest, "/*ANALYSIS*/", page_analysis_to_json(reports, ranks), out);
-    buf_add_text(out, rest);
+    write_with(data, page_analysis_to_json(reports, ranks), out);
 }

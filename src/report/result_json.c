@@ -125,7 +125,8 @@ json_t *result_to_json(const struct report *report) {
                              {"simulated", json_boolean(result->setup.server.simulated)},
                              {"start_unix_s", json_real(result->origin_unix_s)});
     const json_t *labels = json_at(report->description, "labels");
-    json_object_set_new(json, "labels", json_is_object(labels) ? json_cleaned(labels) : json_object());
+    json_object_set_new(json, "labels",
+                        json_is_object(labels) ? json_cleaned(labels) : json_object());
     add_described(json, report->description,
                   (const char *[]){"plan", "host", "server", "power", NULL});
     json_object_set_new(json, "rules", rules_to_json(&result->rules));

@@ -86,7 +86,7 @@ static json_t *describe_plan(const struct run *run) {
     json_t *json =
         OBJECT_OF({"plan", plan}, {"cases", json_deep_copy(run->plan->all_names)},
                   {"command_line", text_to_json(buf_text(&line))}, {"host", host_to_json()},
-{"labels", labels_to_json(run->plan->labels, run->resume.saved)},
+                  {"labels", labels_to_json(run->plan->labels, run->resume.saved)},
                   {"ranks", json_integer(run->cluster ? run->cluster->size : 1)});
     buf_fini(&url);
     buf_fini(&line);

@@ -1,10 +1,12 @@
 #include "store/run_results.h"
 
 #include <dirent.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/json.h"
+#include "input/json_pick.h"
 #include "recording/case_name.h"
 #include "recording/records.h"
 #include "store/file_names.h"
@@ -64,6 +66,31 @@ json_t *run_result_read(const char *folder, struct error *err) {
     return result;
 }
 
+json_t *run_result_pick(const char *folder, const json_t *shape, struct buf *scratch,
+                        struct error *err) {
+    enum { MOST_PICKED_BYTES = 1 << 28 };
+    char *path = format_text("%s/" RESULT_FILE, folder);
+    struct stat status;
+    /* Reading a pipe could wait for ever. */
+    bool is_file =
+        stat(path, &status) || S_ISREG(status.st_mode) || fail(err, "%s is not a file", path);
+
+    scratch->len = 0;
+    json_t *result = is_file && files_read(path, 0, MOST_PICKED_BYTES, scratch)
+                         ? json_pick(buf_span(scratch), shape)
+                         : NULL;
+    struct json_file file = {path, *scratch, json_array()};
+    json_array_append(file.documents, result);
+    /* The whole reader says what is wrong, and on which line. */
+    if (is_file && !(result && run_result_check(&file, err))) {
+        json_decref(result);
+        result = run_result_read(folder, err);
+    }
+    json_decref(file.documents);
+    free(path);
+    return result;
+}
+
 /* Keeps both lists in the order of starting. */
 static bool add_run(json_t *folders, json_t *results, const char *folder, struct error *err) {
     json_t *result = run_result_read(folder, err);
@@ -76,7 +103,9 @@ static bool add_run(json_t *folders, json_t *results, const char *folder, struct
         if (!json_equal(json_at(other, "cases"), json_at(result, "cases")) ||
             json_equal(json_at(other, "case"), json_at(result, "case"))) {
             json_decref(result);
-            return fail(err, "%s and %s are not cases of one run; name one run's folder",
+            return fail(err,
+                        "%s and %s are not cases of one run; name one run's folder, or see them "
+                        "all with llmdyno history",
                         json_string_value(json_array_get(folders, i)), folder);
         }
     }

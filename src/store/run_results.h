@@ -15,6 +15,9 @@ bool run_results_read(struct run_results *runs, const char *path, struct error *
 void run_results_fini(struct run_results *runs);
 /* One folder's result, or NULL. */
 json_t *run_result_read(const char *folder, struct error *err);
+/* The same, with at least the members in `shape` (input/json_pick.h). `scratch` is reused. */
+json_t *run_result_pick(const char *folder, const json_t *shape, struct buf *scratch,
+                        struct error *err);
 /* Whether any folder within `path` holds a run. */
 bool run_results_exist(const char *path);
 /* Whether the file is a result of a format that we know, as far as its readers rely on it. */

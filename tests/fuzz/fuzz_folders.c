@@ -23,6 +23,8 @@ void fuzz_one(struct span input) {
     static const char *const raw_files[] = {"requests.jsonl", "telemetry.csv",
                                             "server_metrics.csv"};
     char *result = fuzz_file("result.json", fuzz_next_part(&input));
+    FUZZ_COMMAND(history_command, fuzz_folder(), "--verbose");
+    FUZZ_COMMAND(history_command, fuzz_folder(), "--json");
     struct span second = fuzz_next_part(&input);
     if (!input.at) {
         compare(fuzz_file("baseline.json", second), result);

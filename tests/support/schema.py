@@ -16,7 +16,7 @@ def closed(node):
 
 
 @functools.cache
-def validator():
-    schema = json.loads((Path(__file__).parents[2] / "schema" / "result.schema.json").read_text())
+def validator(name="result"):
+    schema = json.loads((Path(__file__).parents[2] / "schema" / f"{name}.schema.json").read_text())
     jsonschema.Draft202012Validator.check_schema(schema)
     return jsonschema.Draft202012Validator(closed(schema))

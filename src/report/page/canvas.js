@@ -75,6 +75,10 @@ const simulatedStamp = {
 };
 
 function drawCharts() {
+  drawPlots(plots);
+}
+
+function drawPlots(some) {
   Object.assign(Chart.defaults, {
     animation: false,
     maintainAspectRatio: false,
@@ -89,7 +93,7 @@ function drawCharts() {
     size: 11.5,
   });
   Chart.defaults.plugins.legend.display = false;
-  for (const { canvas, configure } of plots.filter((plot) => plot.canvas.isConnected)) {
+  for (const { canvas, configure } of some.filter((plot) => plot.canvas.isConnected)) {
     Chart.getChart(canvas)?.destroy();
     const { plugins, ...config } = configure();
     new Chart(canvas, { ...config, plugins: [...plugins, simulatedStamp] });

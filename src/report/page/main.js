@@ -22,8 +22,14 @@ const SECTIONS = [
   definitionsSection,
 ];
 
-function showReport() {
-  const report = makeReport(JSON.parse(document.getElementById("data").textContent));
+function showHistory(history) {
+  document.title = "History · llmdyno";
+  document.querySelector("main").replaceChildren(...historyParts(history));
+  drawCharts();
+}
+
+function showReport(data) {
+  const report = makeReport(data);
   const sections = present(SECTIONS.map((build) => build(report)));
   document.title = `${titleOf(report)} · llmdyno`;
   document.querySelector("main").replaceChildren(pageHeader(report, sections), ...sections);
@@ -37,6 +43,8 @@ addEventListener("error", ({ error }) => {
   document.querySelector("main").prepend(element("p.card.verdict.bad", text));
 });
 
-showReport();
+const DATA = JSON.parse(document.getElementById("data").textContent);
+if (DATA.history) showHistory(DATA.history);
+else showReport(DATA);
 prepareForPrinting();
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);

@@ -1,0 +1,269 @@
+#include "history/history.h"
+
+#include <math.h>
+
+#include "base/json.h"
+#include "base/sorted.h"
+#include "gate/comparable.h"
+#include "history/events.h"
+#include "history/reading.h"
+#include "recording/records.h"
+#include "store/run_search.h"
+
+static const json_t *kind_of(const struct history *history, size_t series) {
+    return history->runs[history->series[series].runs[0]].kind;
+}
+
+static size_t count_shared_fields(json_t *kind, const json_t *other) {
+    size_t shared = 0;
+    const char *field;
+    json_t *value;
+    json_object_foreach (kind, field, value)
+        shared += json_equal(value, json_object_get(other, field)) != 0;
+    return shared;
+}
+
+/* From the most similar of the last series, since that is the one that a reader expected. */
+static const char *difference_of(struct history *history, json_t *kind) {
+    enum { MOST_COMPARED = 100 };
+    size_t nearest = 0, most = 0, count = history->series_count;
+    for (size_t i = count > MOST_COMPARED ? count - MOST_COMPARED : 0; i < count; i++) {
+        size_t shared = count_shared_fields(kind, kind_of(history, i));
+        if (shared >= most) {
+            nearest = i;
+            most = shared;
+        }
+    }
+    struct difference found;
+    if (!count || comparable_fields(kind_of(history, nearest), kind, NULL, false, &found))
+        return NULL;
+    return text_store_keep(&history->texts,
+                           format_text("Its %s is %s; in series %zu it is %s.", found.field,
+                                       found.now, nearest + 1, found.before));
+}
+
+static size_t series_for(struct history *history, json_t *kind) {
+    for (size_t i = history->series_count; i--;)
+        if (json_equal(kind_of(history, i), kind))
+            return i;
+    const char *difference = difference_of(history, kind);
+    APPEND(history->series, history->series_count) =
+        (struct history_series){.difference = difference};
+    return history->series_count - 1;
+}
+
+/* A run mostly has the figures of the one before it, in that order, so `guess` is mostly right. */
+static size_t trend_for(struct history_series *series, const struct history_value *value,
+                        size_t guess) {
+    size_t count = series->trend_count, place = count;
+    for (size_t tried = 0; tried < count; tried++) {
+        const struct history_trend *trend = &series->trends[(guess + tried) % count];
+        if (trend->metric == value->metric && !strcmp(trend->label, value->label))
+            return (guess + tried) % count;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(series->trends[i].label, value->label) != 0)
+            continue;
+        place = i + (series->trends[i].metric->index < value->metric->index);
+        if (place == i)
+            break;
+    }
+    APPEND(series->trends, series->trend_count) = (struct history_trend){0};
+    memmove(series->trends + place + 1, series->trends + place,
+            (count - place) * sizeof *series->trends);
+    series->trends[place] = (struct history_trend){.label = value->label, .metric = value->metric};
+    return place;
+}
+
+static void add_to_series(struct history *history, size_t index) {
+    struct history_run *run = &history->runs[index];
+    run->series = series_for(history, run->kind);
+    struct history_series *series = &history->series[run->series];
+    APPEND(series->runs, series->run_count) = index;
+    for (size_t i = 0, place = 0; i < run->value_count; i++, place++) {
+        place = trend_for(series, &run->values[i], place);
+        struct history_trend *trend = &series->trends[place];
+        size_t count = trend->count;
+        APPEND(trend->runs, count) = index;
+        APPEND(trend->values, trend->count) = run->values[i].value;
+    }
+}
+
+/* Where the arrivals set the throughput, it says nothing about the server. */
+static void mark_headlines(struct history *history, size_t index) {
+    struct history_series *series = &history->series[index];
+    const json_t *kind = kind_of(history, index);
+    const struct history_trend *main_point = history_main_point(history, index);
+    const char *load = json_text_or(kind, "load", "");
+    bool is_open = !strcmp(load, load_kind_name(LOAD_RATE)) ||
+                   !strcmp(load, load_kind_name(LOAD_TRACE)) || json_at(kind, "rate_plan");
+    for (size_t first = 0, end; first < series->trend_count; first = end) {
+        end = (size_t)(history_point_end(series, series->trends + first) - series->trends);
+        size_t headline = first;
+        for (size_t i = end; is_open && i-- > first;)
+            headline = series->trends[i].metric->figure == FIGURE_E2E ? i : headline;
+        series->trends[headline].is_headline = true;
+        series->trends[headline].is_main = series->trends + first == main_point;
+    }
+}
+
+static void search(struct history_trend *trend, const bool *is_suspected) {
+    struct shift_rules rules = trend->rules;
+    rules.is_suspected = is_suspected;
+    shifts_fini(&trend->shifts);
+    trend->shifts = shifts_find(trend->values, trend->count, rules);
+}
+
+/* Among many figures, one has a lucky streak that looks like a step with little noise about it. The
+ * others show how long luck lasts on this machine. */
+static void search_series(struct history_series *series) {
+    const double negligible = 0.05;
+    double total = 0, count = 0;
+    for (struct history_trend *trend = series->trends; trend < series->trends + series->trend_count;
+         trend++) {
+        search(trend, NULL);
+        total += trend->shifts.levels ? trend->shifts.correlation : 0;
+        count += trend->shifts.levels != NULL;
+    }
+    for (struct history_trend *trend = series->trends; trend < series->trends + series->trend_count;
+         trend++) {
+        trend->rules.correlation = total / fmax(count, 1);
+        if (trend->shifts.count &&
+            trend->rules.correlation > fmax(trend->shifts.correlation, 0) + negligible)
+            search(trend, NULL);
+    }
+}
+
+/* Every trend is a chance of a false alarm. The headlines get half of what may be spent, so that
+ * the many lesser figures do not blunt them. */
+static void find_shifts(struct history *history) {
+    size_t searched[2] = {0};
+    for (struct history_series *series = history->series;
+         series < history->series + history->series_count; series++)
+        for (size_t i = 0; i < series->trend_count; i++)
+            searched[series->trends[i].is_headline] +=
+                series->trends[i].count >= FEWEST_RUNS_FOR_SHIFTS;
+    double parts = searched[0] && searched[1] ? 2 : 1;
+    for (struct history_series *series = history->series;
+         series < history->series + history->series_count; series++)
+        for (struct history_trend *trend = series->trends;
+             trend < series->trends + series->trend_count; trend++)
+
+            trend->rules =
+                (struct shift_rules){.floor = trend->metric->spec->gate.floor,
+                                     .chance = ratio(SHIFTS_FALSE_ALARM_CHANCE,
+                                                     parts * (double)searched[trend->is_headline])};
+    for (size_t i = 0; i < history->series_count; i++)
+        search_series(&history->series[i]);
+}
+
+static bool has_step_near(const struct history_trend *trend, size_t place) {
+    for (size_t i = 0; i < trend->shifts.count; i++) {
+        const struct shift *shift = &trend->shifts.items[i];
+        if (shift->kind == SHIFT_STEP && shift->first + STEP_REACH >= place &&
+            shift->first <= place + STEP_REACH)
+            return true;
+    }
+    return false;
+}
+
+/* Once some figures have placed a step, the others need not pay for a search of every run. */
+static void search_again(const struct history *history, size_t series,
+                         struct history_trend *trend) {
+    bool *is_suspected = alloc_zeroed(trend->count + 2, sizeof *is_suspected), lacks_one = false;
+    for (size_t i = 0; i < history->event_count; i++) {
+        const struct history_event *event = &history->events[i];
+        size_t place = history_place(trend, event->first);
+        if (event->kind != EVENT_STEP || event->series != series || !place)
+            continue;
+        is_suspected[place - 1] = is_suspected[place] = is_suspected[place + 1] = true;
+        lacks_one |= !has_step_near(trend, place);
+    }
+    if (lacks_one)
+        search(trend, is_suspected);
+    free(is_suspected);
+}
+
+static void find_changes(struct history *history) {
+    find_shifts(history);
+    history_gather_shifts(history);
+    for (size_t i = 0; i < history->series_count; i++)
+        for (size_t j = 0; j < history->series[i].trend_count; j++)
+            search_again(history, i, &history->series[i].trends[j]);
+    history_find_events(history);
+}
+
+bool history_read(struct history *history, struct text_list paths, const char *allow_different,
+                  struct error *err) {
+    *history = (struct history){0};
+    struct text_store folders = {0};
+    bool ok = run_search(paths, &folders, err);
+    if (ok)
+        history_read_runs(history, &folders, allow_different);
+    text_store_fini(&folders);
+    if (!history->run_count)
+        return ok;
+    for (size_t i = 0; i < history->run_count; i++)
+        add_to_series(history, i);
+    for (size_t i = 0; i < history->series_count; i++)
+        mark_headlines(history, i);
+    find_changes(history);
+    return true;
+}
+
+void history_fini(struct history *history) {
+    for (size_t i = 0; i < history->run_count; i++)
+        history_run_fini(&history->runs[i]);
+    for (size_t i = 0; i < history->series_count; i++) {
+        struct history_series *series = &history->series[i];
+        for (size_t j = 0; j < series->trend_count; j++) {
+            free(series->trends[j].runs);
+            free(series->trends[j].values);
+            shifts_fini(&series->trends[j].shifts);
+        }
+        free(series->trends);
+        free(series->runs);
+    }
+    history_drop_events(history);
+    free(history->runs);
+    free(history->series);
+    free(history->events);
+    free(history->omissions);
+    text_store_fini(&history->texts);
+}
+
+size_t history_place(const struct history_trend *trend, size_t run) {
+    return sorted_count_below(trend->runs, trend->count, sizeof *trend->runs, 0, (int64_t)run);
+}
+
+double history_value_at(const struct history_trend *trend, size_t run) {
+    size_t place = history_place(trend, run);
+    return place < trend->count && trend->runs[place] == run ? trend->values[place] : NAN;
+}
+
+const struct history_trend *history_point_end(const struct history_series *series,
+                                              const struct history_trend *first) {
+    const struct history_trend *end = first;
+    while (end < series->trends + series->trend_count && !strcmp(end->label, first->label))
+        end++;
+    return end;
+}
+
+const struct history_trend *history_main_point(const struct history *history, size_t index) {
+    const struct history_series *series = &history->series[index];
+    const struct history_trend *best = series->trends;
+    for (const struct history_trend *first = best; first < series->trends + series->trend_count;
+         first = history_point_end(series, first)) {
+        size_t newest = first->runs[first->count - 1], rival = best->runs[best->count - 1];
+        if (!strstr(first->label, PART_SEPARATOR) && newest >= rival)
+            best = first;
+    }
+    return best;
+}
+
+double history_margin(const struct history_event *event) {
+    double margin = 0;
+    for (size_t i = 0; i < event->change_count; i++)
+        margin += event->changes[i].rival.margin;
+    return margin;
+}
