@@ -135,11 +135,17 @@ static void measure_noise(struct search *search) {
     search->slow_variance = search->variance * (1 + correlation) / (1 - correlation);
 }
 
+static double critical_t(const struct search *search, double tries) {
+    return student_t_above((int64_t)search->degrees, search->chance / (2 * tries));
+}
+
+static double places_for_a_step(const struct search *search) {
+    return (double)(search->count - FEWEST_RUNS_FOR_SHIFTS + 1);
+}
+
 /* Whether an estimate is beyond the noise, given that it is the best of `tries`. */
 static bool is_clear(const struct search *search, double estimate, double variance, double tries) {
-    return fabs(estimate) >
-           sqrt(variance * search->slow_variance) *
-               student_t_above((int64_t)search->degrees, search->chance / (2 * tries));
+    return fabs(estimate) > sqrt(variance * search->slow_variance) * critical_t(search, tries);
 }
 
 static bool is_at_end(const struct search *search, const struct piece *piece) {
@@ -212,8 +218,7 @@ static bool starts_with_step(const struct search *search, const struct piece *af
     bool is_after_shorter = after->end - after->first < before->end - before->first;
     const struct piece *shorter = is_after_shorter ? after : before;
     double offset = is_after_shorter ? jump : -jump;
-    double tries =
-        (double)(search->count - FEWEST_RUNS_FOR_SHIFTS + 1) * (is_at_end(search, shorter) ? 1 : 4);
+    double tries = places_for_a_step(search) * (is_at_end(search, shorter) ? 1 : 4);
     double variance = piece_variance_at(before, between) + piece_variance_at(after, between);
     if (search->is_suspected && search->is_suspected[after->first])
         return is_clear(search, jump, variance, fmin(search->chance / suspected_chance, tries));
@@ -380,6 +385,16 @@ static size_t count_unusual_end(const struct search *search) {
     return unusual;
 }
 
+/* The step that would mostly show, even with the fewest runs after it. */
+static double visible_step(const struct search *search) {
+    const double most_bad_luck = 1.645;
+    double variance =
+        1.0 / FEWEST_RUNS_AT_A_LEVEL + 1 / (double)(search->count - FEWEST_RUNS_AT_A_LEVEL);
+    double error = sqrt(variance * search->slow_variance);
+    return expm1(fmax((critical_t(search, places_for_a_step(search)) + most_bad_luck) * error,
+                      search->least));
+}
+
 /* A figure of 0 has no logarithm, so it counts as a thousandth of the highest. */
 static double *logs_of(const double *values, size_t count) {
     double *logs = alloc_zeroed(count, sizeof *logs), lowest = 1e-12;
@@ -408,6 +423,7 @@ struct shifts shifts_find(const double *values, size_t count, struct shift_rules
     shifts.correlation = fit(&search, noise);
     list_shifts(&search, &shifts);
     shifts.noise = sqrt(search.variance);
+    shifts.visible_step = visible_step(&search);
     shifts.unusual_end = count_unusual_end(&search);
     shifts.levels = search.fitted;
     for (size_t i = 0; i < count; i++)

@@ -31,10 +31,11 @@ struct shift {
 struct shifts {
     struct shift *items; /* in time order */
     size_t count;
-    double *levels;     /* the fitted value of each run; NULL with too few runs */
-    double noise;       /* from run to run, as a share; NaN with too few runs */
-    double correlation; /* of the noise of neighbours; NaN with too few runs */
-    size_t unusual_end; /* how many of the last runs are far from the level, too few for a step */
+    double *levels;      /* the fitted value of each run; NULL with too few runs */
+    double noise;        /* from run to run, as a share; NaN with too few runs */
+    double visible_step; /* as a share; a smaller one may go unseen */
+    double correlation;  /* of the noise of neighbours; NaN with too few runs */
+    size_t unusual_end;  /* how many of the last runs are far from the level, too few for a step */
 };
 
 struct shift_rules {

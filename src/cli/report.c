@@ -7,6 +7,8 @@
 #include "report/formats.h"
 #include "store/run_results.h"
 
+enum { MOST_OVERLAID = 64 };
+
 struct output {
     const struct plan *plan;
     const char *format;
@@ -112,7 +114,10 @@ static int execute(struct plans *plans) {
     const struct plan *plan = plans->items;
     struct output output = {plan, plan_format(plan), .status = EXIT_GOOD};
     struct error err;
-    bool ok = add_operands(&output, &err) && finish(&output, &err);
+    bool ok = (plan->operands.count <= MOST_OVERLAID ||
+               fail(&err, "report takes %d folders at most; for more runs, use llmdyno history",
+                    MOST_OVERLAID)) &&
+              add_operands(&output, &err) && finish(&output, &err);
     if (ok && plan->operands.count >= FEWEST_RUNS_FOR_SHIFTS)
         console_say(
             "to see how these runs changed over time, give their folders to llmdyno history");

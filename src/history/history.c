@@ -96,7 +96,8 @@ static void mark_headlines(struct history *history, size_t index) {
     const struct history_trend *main_point = history_main_point(history, index);
     const char *load = json_text_or(kind, "load", "");
     bool is_open = !strcmp(load, load_kind_name(LOAD_RATE)) ||
-                   !strcmp(load, load_kind_name(LOAD_TRACE)) || json_at(kind, "rate_plan");
+                   !strcmp(load, load_kind_name(LOAD_TRACE)) ||
+                   !strcmp(load, load_kind_name(LOAD_RATE_PLAN));
     for (size_t first = 0, end; first < series->trend_count; first = end) {
         end = (size_t)(history_point_end(series, series->trends + first) - series->trends);
         size_t headline = first;

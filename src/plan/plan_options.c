@@ -402,4 +402,4 @@ const struct option_table run_options = {TABLE("run", COMMAND_RUN), OPERANDS("a 
                           history_options = {TABLE("history", COMMAND_HISTORY),
                                              OPERANDS("a folder of runs", 1, SIZE_MAX)},
                           report_options = {TABLE("report", COMMAND_REPORT),
-                                            OPERANDS("a run folder", 1, 64)};
+                                            OPERANDS("a run folder", 1, SIZE_MAX)};

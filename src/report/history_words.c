@@ -258,6 +258,19 @@ static bool was_searched(const struct history_series *series) {
     return false;
 }
 
+/* Of the run's series: its main figure, or failing that another with enough runs. */
+static void add_visible_step(const struct history *history, size_t run, struct buf *out) {
+    const struct history_series *series = &history->series[history->runs[run].series];
+    const struct history_trend *told = NULL;
+    for (size_t i = 0; i < series->trend_count; i++)
+        if (series->trends[i].shifts.levels && (!told || series->trends[i].is_main))
+            told = &series->trends[i];
+    if (told)
+        buf_printf(out, " In %s (%s), a step of under about %.0f%% could go unseen.",
+                   history_figure_name(told->metric).text, told->label,
+                   ceil(100 * told->shifts.visible_step));
+}
+
 /* "No change" must not cover for runs that were never judged. */
 static void add_gaps(const struct history *history, struct buf *out) {
     const struct history_run *newest = &history->runs[history->run_count - 1];
@@ -291,6 +304,7 @@ char *history_conclusion(const struct history *history) {
         buf_add_text(&text, "No figure changed by more than its noise in ");
         add_span(history, searched, first, last, &text);
         buf_add_text(&text, ".");
+        add_visible_step(history, last, &text);
     }
     size_t rest = history->run_count - searched;
     if (!searched)

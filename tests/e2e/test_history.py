@@ -176,6 +176,7 @@ def test_a_run_counts_once(runs, history):
 
 def test_bad_input_is_refused(dyno, runs):
     dyno("history").refused("a folder of runs")
+    dyno("report" + " runs" * 65).refused("llmdyno history")
     dyno("history runs").refused("cannot read runs")
     runs.mkdir()
     dyno("history runs").refused("no result.json")

@@ -176,6 +176,22 @@ TEST(a_figure_that_flickers_between_few_values_has_no_steps) {
     }
 }
 
+TEST(a_step_that_is_said_to_be_visible_is_found) {
+    size_t found = 0;
+    for (uint64_t trial = 0; trial < 300; trial++) {
+        struct shape shape = {.count = 30, .noise = 0.03};
+        struct shifts flat = find(simulate(shape, trial), shape.count);
+        double *values = simulate(shape, trial + 300);
+        for (size_t i = shape.count - FEWEST_RUNS_AT_A_LEVEL; i < shape.count; i++)
+            values[i] *= 1 + flat.visible_step;
+        struct shifts stepped = find(values, shape.count);
+        found += stepped.count || stepped.unusual_end;
+        shifts_fini(&flat);
+        shifts_fini(&stepped);
+    }
+    assert_in_range(found, 240, 299);
+}
+
 TEST(a_change_within_the_floor_is_not_reported) {
     struct shifts shifts = shifts_find(simulate((struct shape){.count = 30, .step = 0.1}, 1), 30,
                                        (struct shift_rules){.floor = 20, .chance = 0.01});
@@ -190,4 +206,5 @@ RUN_TESTS(CASE(flat_series_are_left_alone), CASE(bad_nights_are_no_steps),
           CASE(the_newest_runs_are_unusual_until_they_are_a_step),
           CASE(noise_free_series_give_exact_steps_and_no_trifles),
           CASE(a_figure_that_flickers_between_few_values_has_no_steps),
+          CASE(a_step_that_is_said_to_be_visible_is_found),
           CASE(a_change_within_the_floor_is_not_reported))
