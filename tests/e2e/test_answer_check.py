@@ -7,6 +7,7 @@ import signal
 import xml.etree.ElementTree as ET
 
 import pytest
+
 from support.answering import Model
 from support.harness import wait_for
 from support.replay import unhindered
