@@ -135,7 +135,8 @@ static void compare_words(struct answer_pair pair, size_t horizon, struct pair_d
         struct span word = take_word(&one), other_word = take_word(&other);
         if (!word.len && !other_word.len)
             break;
-        found->differs |= word.len != other_word.len || memcmp(word.at, other_word.at, word.len);
+        found->differs |=
+            word.len != other_word.len || memcmp(word.at, other_word.at, word.len) != 0;
         found->agreed_words += !found->differs;
     }
     found->differs &= !found->had_near_tie;

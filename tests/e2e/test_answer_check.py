@@ -15,7 +15,7 @@ from support.replay import unhindered
 # A busy machine changes no verdict under these.
 WORK = "--lengths 32:6 --requests 4 --warmup 0 --window whole --power none"
 CHECK = f"{WORK} --concurrency 2 --answers check"
-LOOSE = "--gate throughput --tolerance 99%"
+LOOSE = "--gate e2e --tolerance 10000%"
 LOADED = f"{WORK.replace('--requests 4', '--requests 16')} --concurrency 16 --answers check"
 
 
@@ -134,12 +134,13 @@ def test_a_fault_above_eight_streams_makes_the_run_invalid(dyno, mock, damage, l
 def test_a_fault_under_load_fails_a_gated_run(dyno, mock, logprobs):
     model = Model(logprobs, gap_ms=8)
     url = serve(mock, model)
-    first = dyno.run(url, LOADED).succeeded()
+    first = unhindered(dyno, dyno.run(url, LOADED))
     model.fault = lambda request, place: f" zz{place}" if request.streams > 8 else None
     flags = LOADED.replace("--answers check", f"--baseline {first.folder} {LOOSE}")
-    run = dyno.run(url, f"{flags} --format markdown")
-    assert run.status == 3 and run.stdout.startswith("### INVALID")
-    assert "zz0" in run.stdout.partition("<details>")[0]
+    run = dyno.run(url, flags)
+    assert run.status == 3 and "answers-wrong-under-load" in run.invalid_checks
+    comment = dyno(f"compare {calm_folders(dyno, [first, run])} --format markdown").stdout
+    assert comment.startswith("### INVALID") and "zz0" in comment.partition("<details>")[0]
 
 
 def test_requests_that_fail_under_load_are_not_the_same_answers(dyno, mock):
@@ -191,7 +192,7 @@ def test_refusals_under_load_are_no_wrong_answers(dyno, mock):
 
 def test_a_changed_answer_from_baseline_to_acceptance(dyno, mock):
     model = Model()
-    url, flags = serve(mock, model), f"{WORK} --concurrency 2"
+    url, flags = serve(mock, model), "--lengths 32:6 --batch 1 --rounds 1 --warmup 0 --power none"
     first = dyno.run(url, f"{flags} --repeats 3")
     assert dyno(f"baseline {first.folder} b.json").status == 0
     model.seed = "other weights"
