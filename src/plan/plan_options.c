@@ -273,6 +273,10 @@ static const struct option rows[] = {
     {"attainment", "SHARE", &share_type, AT(rules.attainment), .fallback = "95%",
      .traits = NOT_COMPARED, .needs = "slo",
      .help = "The share of requests that must meet the SLO."},
+    {"target-rate", "N", &target_rate_type, AT(rules.target_per_s), .not_for = COMMAND_AB,
+     .traits = INCIDENTAL,
+     .help = "Size a fleet for this many requests, or new sessions, per second within the SLO: "
+             "replicas, GPUs, cost and power."},
 
     {.help = "Gate", .only_for = GATING | COMMAND_BASELINE | COMMAND_REPORT},
     /* --find-max must not drop a gate in silence. */

@@ -144,6 +144,9 @@ const struct value_type precision_type = {
 
 const struct value_type price_type = {parse_number, .most = 1e9,
                                       .refusal = "give a plain number, such as 2.50"},
+                        target_rate_type = {parse_number, .least = 1e-6, .most = 1e9,
+                                            .refusal =
+                                                "give one number per second, above 0, such as 200"},
                         share_type = {parse_share,
                                       .refusal = "give a share from 0 to 1, such as 0.01 or 1%"};
 

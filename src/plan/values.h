@@ -55,7 +55,7 @@ extern const struct value_type count_type, count_to_256_type, count_to_1000_type
     count_to_million_type, whole_number_type, port_type; /* int64_t; a count is 1 or more */
 extern const struct value_type duration_type, cost_type, offset_type; /* int64_t nanoseconds */
 extern const struct value_type share_type, cancel_type, precision_type, price_type,
-    arrivals_type;                                         /* double */
+    target_rate_type, arrivals_type;                       /* double */
 extern const struct value_type requests_type, warmup_type; /* struct amount */
 extern const struct value_type streams_type, rates_type, speeds_type,
     percentiles_type; /* struct number_list */
