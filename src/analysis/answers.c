@@ -134,13 +134,19 @@ static void explain_distance(struct answers_verdict *verdict, const struct answe
     buf_printf(&text, "%s%.*f%s (the limit is %.*f%s).", rules[measure].what, is_share ? 0 : 2,
                scale * verdict->distance, rules[measure].unit, is_share ? 0 : 2,
                scale * verdict->limit, is_share ? "%" : "");
-    if (verdict->state == ANSWERS_SAME && measure == MEASURE_REPETITION)
-        buf_add_text(&text, " Nothing else could be judged, since the reference's replies are not "
-                            "known to repeat at temperature 0.");
     if (verdict->state == ANSWERS_SAME && measure == MEASURE_TEXT)
         buf_add_text(&text, " There were no log-probabilities to compare.");
     set_reason(verdict, of, buf_text(&text));
     buf_fini(&text);
+}
+
+/* The measure on which "the same" rests. Other weights would stay within wider limits than these,
+ * and then there is none. */
+static enum answer_measure telling_measure(const double *distances, const double *limits) {
+    const double widest_logprobs = 1, widest_text = 0.8;
+    if (!isnan(distances[MEASURE_LOGPROBS]) && limits[MEASURE_LOGPROBS] <= widest_logprobs)
+        return MEASURE_LOGPROBS;
+    return limits[MEASURE_TEXT] <= widest_text ? MEASURE_TEXT : ANSWER_MEASURES;
 }
 
 static struct answers_verdict verdict_on(const struct answer_comparison *comparison,
@@ -155,16 +161,16 @@ static struct answers_verdict verdict_on(const struct answer_comparison *compari
     struct answers_verdict verdict = {.state = ANSWERS_CHANGED};
     if (measure == ANSWER_MEASURES) {
         verdict.state = ANSWERS_SAME;
-        measure = !isnan(distances[MEASURE_LOGPROBS] + limits->of[MEASURE_LOGPROBS])
-                      ? MEASURE_LOGPROBS
-                  : limits->of[MEASURE_TEXT] < 1 ? MEASURE_TEXT
-                                                 : MEASURE_REPETITION;
+        measure = telling_measure(distances, limits->of);
     } else {
         set_example(&verdict, comparison->examples[measure], sides);
     }
-    if (measure == MEASURE_REPETITION && !(limits->of[measure] < 1))
-        return unknown(of, "the reference's replies repeat one piece, and are not known to be the "
-                           "same each time.");
+    if (measure == ANSWER_MEASURES)
+        return unknown(of,
+                       isnan(limits->of[MEASURE_TEXT])
+                           ? "too few prompts were answered twice to show the reference's noise."
+                           : "the reference's replies differ from one asking to the next, even "
+                             "at temperature 0, so only empty and looping ones would show.");
     verdict.measure = measure;
     verdict.distance = distances[measure];
     verdict.limit = limits->of[measure];
@@ -189,13 +195,15 @@ static struct answers_verdict judge_replies(const struct answer_fingerprint *ref
     struct answer_comparison comparison = answers_compare(&reference->replies, replies, SIZE_MAX);
     struct answer_distances limits = limits_for(&reference->noise);
     struct answers_verdict verdict = verdict_on(&comparison, &limits, of, sides);
-    if (verdict.state != ANSWERS_SAME ||
-        comparison.pairs + sides.spare_prompts >= reference->replies.count)
+    /* A reference that ran out of time lacks the long replies, where many faults sit. */
+    bool is_whole = comparison.pairs + LONG_PROMPTS >= QUESTION_COUNT &&
+                    comparison.pairs + sides.spare_prompts >= reference->replies.count;
+    if (verdict.state != ANSWERS_SAME || is_whole)
         return verdict;
     char sentence[128];
     snprintf(sentence, sizeof sentence,
-             "only %zu of %zu prompts were answered on both sides, though those agree.",
-             comparison.pairs, reference->replies.count);
+             "only %zu of %d prompts were answered on both sides, though those agree.",
+             comparison.pairs, QUESTION_COUNT);
     return unknown(of, sentence);
 }
 
@@ -223,7 +231,9 @@ struct answers_verdict answers_judge(const struct answer_fingerprints *reference
                                      const struct answer_fingerprints *sample) {
     if (!reference->count || !sample->count)
         return unknown(&(struct answer_fingerprint){0},
-                       "one side has no fingerprint of its answers.");
+                       reference->count || sample->count
+                           ? "one side has no fingerprint of its answers."
+                           : "neither side has a fingerprint of its answers.");
     const struct sides sides = {"the reference's reply", "this one", LONG_PROMPTS};
     struct answers_verdict gravest = {0};
     for (size_t i = 0; i < sample->count; i++) {
@@ -266,7 +276,13 @@ struct answers_verdict answers_judge_load(const struct answer_fingerprint *idle,
     if (verdict.state == ANSWERS_CHANGED || says_nothing(&idle->replies))
         return verdict;
     struct answers_verdict of_twins = judge_twins(idle, loaded, sides);
-    return of_twins.state == ANSWERS_CHANGED ? of_twins : verdict;
+    if (of_twins.state == ANSWERS_CHANGED)
+        return of_twins;
+    if (verdict.state == ANSWERS_SAME && loaded->twins.count &&
+        loaded->idle_twins.count < FEWEST_PAIRS)
+        return unknown(idle, "the replies agree, but may be from a cache, since the idle server "
+                             "answered too few of the prompts that would show that.");
+    return verdict;
 }
 
 static void check_replicas(const struct answer_fingerprints *all, struct findings *findings) {

@@ -10,7 +10,7 @@ static inline enum side other_side(enum side side) { return side == SIDE_A ? SID
 
 static inline const char *side_name(enum side side) { return side == SIDE_A ? "A" : "B"; }
 
-/* One round's value of a figure on each side. Neither is below 0. */
+/* One round's value of a figure on each side. Neither side's mean is below 0. */
 struct paired_round {
     double values[SIDES];
 };

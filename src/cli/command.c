@@ -58,9 +58,10 @@ int command_print_json(json_t *json, int status) {
     return command_print(&text, status);
 }
 
-char *command_describe_option(const struct option *option) {
+char *command_describe_option(const struct option_table *table, const struct option *option) {
     struct buf text = {0};
-    value_add_with_names(option->type, option->help, &text);
+    bool is_reworded = option->ab_help && table == &ab_options;
+    value_add_with_names(option->type, is_reworded ? option->ab_help : option->help, &text);
     if (option->fallback)
         buf_printf(&text, " Default: %s.", option->fallback);
     return buf_text(&text);
@@ -72,10 +73,11 @@ static void add_two_columns(const char *left, const char *right, struct buf *out
     free(lead);
 }
 
-static void add_option(const struct option *option, bool as_markdown, struct buf *out) {
+static void add_option(const struct option_table *table, const struct option *option,
+                       bool as_markdown, struct buf *out) {
     char *flag = format_text("%s--%s%s%s", as_markdown ? "" : "  ", option->name,
                              option->value ? " " : "", option->value ? option->value : "");
-    char *help = command_describe_option(option);
+    char *help = command_describe_option(table, option);
     if (as_markdown)
         buf_printf(out, "- `%s`: %s\n", flag, help);
     else
@@ -87,7 +89,7 @@ static void add_option(const struct option *option, bool as_markdown, struct buf
 static void add_options(const struct option_table *table, bool as_markdown, struct buf *out) {
     for (const struct option *row = NULL; (row = options_next(table, row));) {
         if (row->name)
-            add_option(row, as_markdown, out);
+            add_option(table, row, as_markdown, out);
         else
             buf_printf(out, as_markdown ? "\n### %s\n\n" : "\n%s:\n", row->help);
     }

@@ -52,5 +52,5 @@ int command_print(struct buf *text, int status);
 int command_print_json(json_t *json, int status);
 int command_print_help(const struct command *command, const struct arguments *arguments);
 /* An option's help and its default, for the caller to free. */
-char *command_describe_option(const struct option *option);
+char *command_describe_option(const struct option_table *table, const struct option *option);
 void command_add_reference(const struct command *command, struct buf *markdown);

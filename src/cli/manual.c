@@ -25,11 +25,12 @@ static void add_between(struct buf *roff, const char *before, const char *text, 
     buf_add_text(roff, after);
 }
 
-static void add_option(struct buf *roff, const struct option *option) {
+static void add_option(struct buf *roff, const struct option_table *table,
+                       const struct option *option) {
     add_between(roff, ".TP\n\\fB\\-\\-", option->name, "\\fR");
     if (option->value)
         add_between(roff, " \\fI", option->value, "\\fR");
-    char *help = command_describe_option(option);
+    char *help = command_describe_option(table, option);
     add_between(roff, "\n", help, "\n");
     free(help);
 }
@@ -43,7 +44,7 @@ static void add_command(struct buf *roff, const struct command *command) {
     add_between(roff, ".PP\n.EX\n", command->examples, ".EE\n");
     for (const struct option *row = NULL; (row = options_next(table, row));) {
         if (row->name)
-            add_option(roff, row);
+            add_option(roff, table, row);
         else
             add_between(roff, ".SS ", row->help, "\n");
     }

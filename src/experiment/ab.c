@@ -53,6 +53,12 @@ static bool share_a_port(const struct ab *ab) {
     return false;
 }
 
+static bool ask_one_model(const struct ab *ab) {
+    const char *one = ab->sides[SIDE_A].plan.server.model,
+               *other = ab->sides[SIDE_B].plan.server.model;
+    return !one || !other || !strcmp(one, other);
+}
+
 static bool launches_both(const struct ab *ab) {
     return ab->sides[SIDE_A].plan.launch.command && ab->sides[SIDE_B].plan.launch.command;
 }
@@ -82,9 +88,13 @@ static bool check_loads(struct ab *ab, struct error *err) {
                            "compare loads with llmdyno run");
 }
 
-/* A tenth of the budget for each side's check, half of it for each step. */
+/* Each side has two steps, so that the checks take at most half of a budget. */
 static int64_t answers_limit_ns(const struct ab *ab) {
-    return ab->sides[SIDE_A].plan.load.budget_ns / 20;
+    if (!ab->rounds.end_ns)
+        return USUAL_ANSWER_STEP_NS;
+    return max_i64(min_i64(min_i64(ab->sides[SIDE_A].plan.load.budget_ns / 8, USUAL_ANSWER_STEP_NS),
+                           ab->rounds.end_ns - clock_now_ns()),
+                   1);
 }
 
 static bool checks_answers(const struct ab_side *own) {
@@ -97,16 +107,22 @@ static bool bring_up(struct ab *ab, enum side side, struct error *err) {
     bool was_launched = experiment->result->setup.launch_count;
     ab->at_work = side;
     own->is_warm = false;
-    if (!budget_launch(&experiment->budget, was_launched ? run_relaunch : run_start,
-                       experiment->run, &experiment->settled.server, err)) {
-        ab->is_out_of_time = ab->rounds.end_ns && ab->rounds.end_ns - clock_now_ns() < NS_PER_S;
+    int64_t start_ns = clock_now_ns();
+    bool is_up = budget_launch(&experiment->budget, was_launched ? run_relaunch : run_start,
+                               experiment->run, &experiment->settled.server, err);
+    int64_t end_ns = clock_now_ns();
+    if (!is_up) {
+        ab->is_out_of_time = ab->rounds.end_ns && ab->rounds.end_ns - end_ns < NS_PER_S &&
+                             !ab_is_overdue(end_ns - start_ns, own->longest_launch_ns);
         return false;
     }
+    own->longest_launch_ns = max_i64(own->longest_launch_ns, end_ns - start_ns);
     if (own->is_prepared)
         return true;
     own->is_prepared =
         run_prepare(experiment->run, err) &&
         (!checks_answers(own) || run_take_fingerprint(experiment->run, answers_limit_ns(ab), err));
+    ab->rounds.aside_ns += clock_now_ns() - end_ns;
     return own->is_prepared &&
            (!ab->sides[other_side(side)].is_prepared || check_workloads(ab, err));
 }
@@ -143,6 +159,9 @@ bool ab_validate(struct ab *ab, struct error *err) {
         ab->rounds.servers.launch = launch_in_turn;
     if (ab_takes_turns(ab) && (first->launch.keep_server || second->launch.keep_server))
         return fail(err, "the servers take turns, so neither can be kept; leave out --keep-server");
+    if (first->workload.no_salt && !ab_takes_turns(ab) && share_a_port(ab) && ask_one_model(ab))
+        return fail(err, "the sides are one server, so with --no-salt each would find the other's "
+                         "prompts in its cache; leave that out");
     return check_loads(ab, err) && check_workloads(ab, err);
 }
 
@@ -174,11 +193,13 @@ static struct point_spec spec_of(struct ab_side *own, const struct block *block)
 static bool check_loaded_answers(struct ab *ab, struct ab_side *own, struct error *err) {
     const struct answers_verdict *verdict = &own->experiment.result->answers.under_load;
     own->has_checked_answers = true;
-    return run_check_loaded_answers(own->experiment.run, NULL, answers_limit_ns(ab), err) &&
-           (verdict->state != ANSWERS_CHANGED ||
-            fail_run(err, "its answers go wrong under load (%s). %s %s",
-                     check_specs[CHECK_ANSWERS_WRONG_UNDER_LOAD].name, verdict->reason,
-                     verdict->example));
+    int64_t start_ns = clock_now_ns();
+    bool ok = run_check_loaded_answers(own->experiment.run, NULL, answers_limit_ns(ab), err);
+    ab->rounds.aside_ns += clock_now_ns() - start_ns;
+    return ok && (verdict->state != ANSWERS_CHANGED ||
+                  fail_run(err, "its answers go wrong under load (%s). %s %s",
+                           check_specs[CHECK_ANSWERS_WRONG_UNDER_LOAD].name, verdict->reason,
+                           verdict->example));
 }
 
 static bool measure(void *context, enum side side, const struct block *block, struct error *err) {

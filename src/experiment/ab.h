@@ -11,6 +11,7 @@ struct ab {
         struct plan plan; /* a shallow copy */
         struct experiment experiment;
         bool is_prepared, is_warm, has_checked_answers;
+        int64_t longest_launch_ns;
     } sides[SIDES];
     struct ab_rounds rounds;
     struct ab_outcome outcome; /* it has rows once a round is finished */

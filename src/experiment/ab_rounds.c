@@ -1,8 +1,10 @@
 #include "experiment/ab_rounds.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "experiment/specs.h"
 #include "load/stage_tracker.h"
 
@@ -39,6 +41,15 @@ static int64_t now_ns(const struct ab_rounds *rounds) {
     return rounds->servers.now_ns(rounds->servers.context);
 }
 
+/* The clock by which the next round's time is foreseen. */
+static int64_t worked_ns(const struct ab_rounds *rounds) {
+    return now_ns(rounds) - rounds->aside_ns;
+}
+
+bool ab_is_overdue(int64_t took_ns, int64_t usual_ns) {
+    return usual_ns && took_ns > 3 * usual_ns + 2 * NS_PER_S;
+}
+
 static int64_t left_ns(const struct ab_rounds *rounds) {
     return (rounds->end_ns ? rounds->end_ns : rounds->start_ns + USUAL_BUDGET_NS) - now_ns(rounds);
 }
@@ -70,8 +81,7 @@ static const struct summary *block_of(const struct ab_rounds *rounds, const stru
 }
 
 static bool check_block(const struct summary *block, struct open_round *round, struct error *err) {
-    round->is_cut |= block->cap == CAP_BUDGET || block->ending == ENDING_OUT_OF_TIME;
-    for (size_t i = 0; !round->is_cut && i < block->findings.count; i++) {
+    for (size_t i = 0; i < block->findings.count; i++) {
         const struct finding *finding = &block->findings.items[i];
         const struct check_spec *check = &check_specs[finding->check];
         if (finding->level == INVALID && check->blames_client)
@@ -101,22 +111,33 @@ static bool measure_block(struct ab_rounds *rounds, size_t point, enum side side
     round->is_cut |= rounds->end_ns && block.time_limit_ns < SHORTEST_BLOCK_NS;
     if (round->is_cut)
         return true;
-    int64_t start_ns = now_ns(rounds);
+    int64_t start_ns = worked_ns(rounds);
     round->pairs[place].points[side] = rounds->terms.results[side]->point_count;
     if (!rounds->servers.measure(rounds->servers.context, side, &block, err))
         return false;
-    round->is_cut = round->pairs[place].points[side] == rounds->terms.results[side]->point_count;
+    int64_t took_ns = worked_ns(rounds) - start_ns;
+    const struct summary *summary =
+        round->pairs[place].points[side] < rounds->terms.results[side]->point_count
+            ? block_of(rounds, &round->pairs[place], side)
+            : NULL;
+    round->is_cut = !summary || summary->cap == CAP_BUDGET || summary->ending == ENDING_OUT_OF_TIME;
+    /* A round that is cut is left out, which must not hide a server that has hung. */
     if (round->is_cut)
-        return true;
-    const struct summary *summary = block_of(rounds, &round->pairs[place], side);
+        return !ab_is_overdue(took_ns, pace->longest_block_ns) ||
+               fail_run(err,
+                        "%s has hung or slowed down: the budget ended %s into a block, and the "
+                        "earlier ones took at most %s; look at the server's log",
+                        side_name(side), text_duration(took_ns).text,
+                        text_duration(pace->longest_block_ns).text);
     if (!pace->next.requests)
         pace->next.requests = max_i64(summary->whole.measured.sent, summary->spec.measure.requests);
     /* The cool-down takes rows too. */
     pace->most_sent = max_i64(pace->most_sent, llround(summary->all_work.requests));
     rounds->requests_sent =
         max_i64(rounds->requests_sent, block.earlier_requests + pace->most_sent);
-    pace->round_ns += now_ns(rounds) - start_ns;
-    pace->block_ns = max_i64(pace->block_ns, now_ns(rounds) - start_ns);
+    pace->round_ns += took_ns;
+    pace->block_ns = max_i64(pace->block_ns, took_ns);
+    pace->longest_block_ns = max_i64(pace->longest_block_ns, took_ns);
     return check_block(summary, round, err) || fail_within(err, "%s", side_name(side));
 }
 
@@ -161,6 +182,7 @@ static void allow_for_queues(struct ab_rounds *rounds, size_t index) {
         return;
     pace->next.requests = llround(growth * (double)pace->next.requests);
     pace->round_ns = llround(growth * (double)pace->round_ns);
+    pace->longest_block_ns = llround(growth * (double)pace->longest_block_ns);
     point->pair_count = point->rounds = 0;
 }
 
@@ -176,6 +198,12 @@ static bool close_round(struct ab_rounds *rounds, size_t index, const struct ope
     pace->is_over = round->is_cut || point->is_out_of_rows;
     if (round->is_cut)
         return true;
+    if (rounds->cold_rows && rounds->requests_sent > rounds->cold_rows)
+        return point->rounds ||
+               fail(err,
+                    "the data set's %" PRId64 " rows came round again within the first round, so "
+                    "the caches would hold them; give more rows, or leave out --no-salt",
+                    rounds->cold_rows);
     if (round->is_stalled) {
         point->stalled_rounds++;
         return point->stalled_rounds < FEWEST_STALLS_TO_STOP + 2 * point->rounds ||
@@ -225,10 +253,10 @@ static bool measure_in_turns(struct ab_rounds *rounds, struct open_round *open, 
     enum side side = choose_leader(rounds);
     bool ok = true;
     for (int turn = 0; ok && turn < SIDES && !open->is_cut; turn++, side = other_side(side)) {
-        int64_t start_ns = now_ns(rounds);
+        int64_t start_ns = worked_ns(rounds);
         ok = rounds->servers.launch(rounds->servers.context, side, err);
-        rounds->launch_ns =
-            turn ? (rounds->launch_ns + now_ns(rounds) - start_ns) / 2 : now_ns(rounds) - start_ns;
+        int64_t took_ns = worked_ns(rounds) - start_ns;
+        rounds->launch_ns = turn ? (rounds->launch_ns + took_ns) / 2 : took_ns;
         for (size_t i = 0; ok && i < rounds->terms.point_count; i++)
             ok = rounds->paces[i].is_over || measure_block(rounds, i, side, &open[i], err);
     }

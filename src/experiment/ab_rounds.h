@@ -35,11 +35,13 @@ struct ab_rounds {
     bool has_own_length; /* the plan says how long a block is */
     int64_t cold_rows;   /* requests that can be sent before the caches hold their rows; or 0 */
     struct random order;
+    int64_t aside_ns; /* what launches and blocks have spent on work that is done only once */
 
     struct ab_point *points;
     struct ab_pace {
         struct block next;
         int64_t round_ns, block_ns; /* the latest, and the longest in it */
+        int64_t longest_block_ns;   /* in any round */
         int64_t most_sent;          /* requests in one block, in all its stages */
         bool is_over;
     } * paces;
@@ -50,6 +52,8 @@ struct ab_rounds {
 /* Measures until every point is decided, or the time is up. Whatever it returns, the points hold
  * the rounds that were finished. */
 bool ab_rounds_run(struct ab_rounds *rounds, struct error *err);
+/* Whether a step that the budget cut short had taken far longer than such steps do. */
+bool ab_is_overdue(int64_t took_ns, int64_t usual_ns);
 void ab_rounds_fini(struct ab_rounds *rounds);
 /* Gives a point that chooses its own length that of a block. */
 void ab_shorten_spec(struct point_spec *spec, const struct block *block);

@@ -52,13 +52,15 @@ static void note_point(const struct ab_point *point, struct ab_rows rows,
                                    "the caches would hold them. Leave out --no-salt to go on.");
 }
 
-/* Blocks are too short to judge drift by, and the rounds measure it anyway. */
+/* Blocks are too short to judge drift by, and the rounds measure it anyway. Those that were cut
+ * short or stalled are in no round. */
 static void add_warnings(struct comparison *comparison, enum side side, const json_t *one_case) {
     size_t index;
     json_t *warning;
     json_array_foreach (json_at(one_case, "warnings"), index, warning) {
         const char *check = json_text_or(warning, "check", "?");
-        if (check_named(check) != CHECK_DRIFT && !check_specs[check_named(check)].blames_client)
+        enum check known = check_named(check);
+        if (known != CHECK_DRIFT && known != CHECK_PARTIAL && !check_specs[known].blames_client)
             comparison_add(
                 comparison, ENTRY_WARNING,
                 (struct comparison_entry){.side = side == SIDE_A ? "run of A" : "run of B",
@@ -89,6 +91,11 @@ static void judge_answers(struct ab_outcome *outcome) {
             comparison_add_note(outcome->comparison, "Answers of %s: %s",
                                 is_shared ? "both" : side_name(side), note);
         }
+        if (outcome->answers.state == ANSWERS_SAME &&
+            checks[side]->under_load.state == ANSWERS_UNKNOWN)
+            comparison_add_note(outcome->comparison,
+                                "%s's answers could be checked only while idle. %s",
+                                side_name(side), checks[side]->under_load.reason);
     }
     if (outcome->answers.state == ANSWERS_UNKNOWN)
         comparison_add_note(outcome->comparison, "The answers were not compared. %s",
@@ -105,6 +112,33 @@ static void judge_answers(struct ab_outcome *outcome) {
     free(message);
 }
 
+/* Whether the side is no worse at a point, within the precision. */
+static bool holds_its_own(const struct ab_terms *terms, const struct ab_row *row, enum side side) {
+    if (!row)
+        return false;
+    if (ab_row_winner(row) != SIDES)
+        return ab_row_winner(row) == side;
+    bool loses_by_a_rise = (side == SIDE_A) == (row->metric->spec->direction == HIGHER_IS_BETTER);
+    return !(row->change.baseline + row->change.measured > 0) ||
+           (loses_by_a_rise ? row->change.high : -row->change.low) <= terms->precision;
+}
+
+static const char *objection_to(const struct ab_outcome *outcome, enum side side) {
+    const struct ab_terms *terms = outcome->terms;
+    struct answers_verdict answers =
+        answers_judge(&terms->results[other_side(side)]->answers.fingerprints,
+                      &terms->results[side]->answers.fingerprints);
+    if (answers.state == ANSWERS_CHANGED && answers.measure == MEASURE_REPETITION)
+        return "some of its replies are empty or repeat one piece";
+    for (size_t i = 0; i < terms->point_count; i++)
+        if (ab_point_fails_more(&outcome->points[i], terms, side))
+            return "more of its requests failed";
+    for (size_t i = 0; i < terms->point_count; i++)
+        if (!holds_its_own(terms, ab_deciding_row(outcome->rows[i]), side))
+            return "it may be worse at another load";
+    return NULL;
+}
+
 void ab_outcome_init(struct ab_outcome *outcome, const struct ab_terms *terms,
                      const struct ab_point *points, json_t *const figures[SIDES]) {
     *outcome =
@@ -118,9 +152,12 @@ void ab_outcome_init(struct ab_outcome *outcome, const struct ab_terms *terms,
         add_gated_rows(outcome, i);
         note_point(&points[i], outcome->rows[i], outcome->comparison);
     }
-    outcome->winner = has_won[SIDE_A] == has_won[SIDE_B] ? SIDES
-                      : has_won[SIDE_A]                  ? SIDE_A
-                                                         : SIDE_B;
+    outcome->favoured = has_won[SIDE_A] == has_won[SIDE_B] ? SIDES
+                        : has_won[SIDE_A]                  ? SIDE_A
+                                                           : SIDE_B;
+    if (outcome->favoured != SIDES)
+        outcome->objection = objection_to(outcome, outcome->favoured);
+    outcome->winner = outcome->objection ? SIDES : outcome->favoured;
     for (enum side side = 0; side < SIDES; side++)
         add_warnings(outcome->comparison, side, json_first(json_at(figures[side], "cases")));
     judge_answers(outcome);

@@ -8,6 +8,9 @@ struct ab_outcome {
     const struct ab_point *points;
     struct ab_rows *rows; /* for each point */
     enum side winner;     /* SIDES for none */
+    /* A side that the figures favour, and why it does not win all the same; or NULL. */
+    enum side favoured;
+    const char *objection;
     struct answers_verdict answers;
     /* The warnings, notes and errors; and if it gates, the verdict and the gated rows. */
     struct comparison *comparison;

@@ -8,9 +8,11 @@
 
 /* The mean of very short blocks' medians would be near the mean, and not the median. */
 enum { FEWEST_FOR_A_MEDIAN = 30 };
-/* A server may be slow only now and then, which a few quick rounds would miss. */
-#define SHORTEST_FOR_A_DIFFERENCE_NS (5 * NS_PER_S)
-#define SHORTEST_FOR_NONE_NS (10 * NS_PER_S)
+/* A server may be slow only now and then, which a few quick rounds would miss. That would seldom
+ * undo a large difference. */
+#define SHORTEST_FOR_A_LARGE_DIFFERENCE_NS (5 * NS_PER_S)
+#define SHORTEST_FOR_A_VERDICT_NS (15 * NS_PER_S)
+static const double large_share = 0.2;
 
 static int64_t requests_needed(enum statistic statistic) {
     int64_t fewest = statistic == STAT_MEAN ? 0 : FEWEST_FOR_A_MEDIAN;
@@ -57,11 +59,38 @@ struct series {
     const char *shortness;
 };
 
+/* What a block's figure is taken over. A plain mean of rates would all but ignore a block that a
+ * stall has made long. */
+static double weight_of(const struct summary *block, const struct figure_column *metric) {
+    const char *group = metric->spec->gate.group;
+    if (metric->figure == FIGURE_SESSIONS_PER_HOUR ||
+        (group && span_is_among(span_of(group), "throughput goodput")))
+        return ns_to_s(max_i64(block->window_end_ns - block->window_start_ns, 1));
+    return metric->statistic == STAT_MEAN ? (double)max_i64(block->whole.measured.ok, 1) : 1;
+}
+
+/* Turns each round's weighted sum into its share of the ratio of all sums to all weights. The mean
+ * of those is that ratio, and their scatter gives its error. */
+static void divide_by_weights(struct series *series, const struct paired_round *weights) {
+    for (enum side side = 0; side < SIDES; side++) {
+        double sum = 0, weight = 0;
+        for (size_t i = 0; i < series->count; i++) {
+            sum += series->rounds[i].values[side];
+            weight += weights[i].values[side];
+        }
+        for (size_t i = 0; i < series->count; i++) {
+            double *value = &series->rounds[i].values[side], whole = sum / weight;
+            *value =
+                whole + (*value - whole * weights[i].values[side]) * (double)series->count / weight;
+        }
+    }
+}
+
 /* A pair counts only if both of its blocks have the figure. */
 static void gather(struct series *series, const struct ab_point *point,
                    const struct ab_terms *terms, size_t part, const struct figure_column *metric) {
     *series = (struct series){0};
-    double pairs_in_round = 0;
+    struct paired_round weights[PAIRED_MOST_ROUNDS] = {0};
     for (size_t i = 0, round = SIZE_MAX; i < point->pair_count; i++) {
         double values[SIDES];
         for (enum side side = 0; side < SIDES; side++) {
@@ -79,14 +108,14 @@ static void gather(struct series *series, const struct ab_point *point,
         if (point->pairs[i].round != round) {
             round = point->pairs[i].round;
             series->count++;
-            pairs_in_round = 0;
         }
-        pairs_in_round++;
         for (enum side side = 0; side < SIDES; side++) {
-            double *mean = &series->rounds[series->count - 1].values[side];
-            *mean += (values[side] - *mean) / pairs_in_round;
+            double weight = weight_of(part_of(terms, &point->pairs[i], side, part), metric);
+            series->rounds[series->count - 1].values[side] += weight * values[side];
+            weights[series->count - 1].values[side] += weight;
         }
     }
+    divide_by_weights(series, weights);
 }
 
 /* A queue that was still growing would widen a difference that has shown, and could bring out one
@@ -208,18 +237,23 @@ static bool fails_at(const struct ab_terms *terms, const struct ab_row *row, dou
     return judge_verdict(&terms->judge, row->metric, known) > VERDICT_INCONCLUSIVE;
 }
 
-enum showing { SHOWS_TOO_LITTLE, SHOWS_NO_DIFFERENCE, SHOWS_A_DIFFERENCE };
+enum showing { SHOWS_TOO_LITTLE, SHOWS_A_VERDICT, SHOWS_A_LARGE_DIFFERENCE };
+
+static enum showing showing_of_difference(const struct ab_row *row) {
+    return fabs(log1p(row->change.share)) > log1p(large_share) ? SHOWS_A_LARGE_DIFFERENCE
+                                                               : SHOWS_A_VERDICT;
+}
 
 /* A row is settled once the whole of its interval gets one verdict. */
 static enum showing showing_of_gate(const struct ab_terms *terms, struct ab_rows rows) {
-    enum showing showing = SHOWS_NO_DIFFERENCE;
+    enum showing showing = SHOWS_A_VERDICT;
     for (const struct ab_row *row = rows.items; row < rows.items + rows.count; row++) {
         if (!row->is_gated || !(row->change.baseline + row->change.measured > 0))
             continue;
         bool fails_low = fails_at(terms, row, row->change.low),
              fails_high = fails_at(terms, row, row->change.high);
         if (fails_low && fails_high && ab_row_winner(row) != SIDES)
-            return SHOWS_A_DIFFERENCE;
+            return showing_of_difference(row);
         if (fails_low || fails_high || isnan(row->change.low))
             showing = SHOWS_TOO_LITTLE;
     }
@@ -232,12 +266,12 @@ static enum showing showing_of_winner(const struct ab_terms *terms, const struct
     if (ab_row_winner(row) == SIDES)
         return fmax(-change->low, change->high) <= terms->precision ||
                        !(change->baseline + change->measured > 0)
-                   ? SHOWS_NO_DIFFERENCE
+                   ? SHOWS_A_VERDICT
                    : SHOWS_TOO_LITTLE;
     double towards_zero = fmin(fabs(change->low), fabs(change->high));
     return isinf(change->share) || fabs(change->share) - towards_zero <=
                                        fmax(1.5 * terms->precision, fabs(change->share) / 4)
-               ? SHOWS_A_DIFFERENCE
+               ? showing_of_difference(row)
                : SHOWS_TOO_LITTLE;
 }
 
@@ -263,10 +297,22 @@ void ab_point_look(struct ab_point *point, const struct ab_terms *terms) {
     else if (rows.count && rows.items->decides)
         showing = showing_of_winner(terms, rows.items);
     free(rows.items);
-    int64_t needed_ns =
-        showing == SHOWS_A_DIFFERENCE ? SHORTEST_FOR_A_DIFFERENCE_NS : SHORTEST_FOR_NONE_NS;
+    int64_t needed_ns = showing == SHOWS_A_LARGE_DIFFERENCE ? SHORTEST_FOR_A_LARGE_DIFFERENCE_NS
+                                                            : SHORTEST_FOR_A_VERDICT_NS;
     if (showing == SHOWS_TOO_LITTLE || least_measured_ns(point, terms) < needed_ns)
         point->chance = 0;
+}
+
+bool ab_point_fails_more(const struct ab_point *point, const struct ab_terms *terms,
+                         enum side side) {
+    double failed[SIDES] = {0}, sent[SIDES] = {0};
+    for (size_t i = 0; i < point->pair_count * SIDES; i++) {
+        const struct summary *block = part_of(terms, &point->pairs[i / SIDES], i % SIDES, 0);
+        failed[i % SIDES] += (double)block->whole.measured.failed;
+        sent[i % SIDES] += (double)block->whole.measured.sent;
+    }
+    double excess = failed[side] - failed[other_side(side)] * sent[side] / sent[other_side(side)];
+    return excess > fmax(2 * sqrt(failed[SIDE_A] + failed[SIDE_B]), 0.005 * sent[side]);
 }
 
 /* A server that stops early looks quick. Tokenizers differ, so prompts get more room. */

@@ -51,6 +51,9 @@ struct ab_rows ab_point_rows(const struct ab_point *point, const struct ab_terms
 enum side ab_row_winner(const struct ab_row *row);
 /* Call this after each round. It sets the point's `chance` if no more rounds are needed. */
 void ab_point_look(struct ab_point *point, const struct ab_terms *terms);
+/* Whether clearly more of that side's requests failed than of the other's. */
+bool ab_point_fails_more(const struct ab_point *point, const struct ab_terms *terms,
+                         enum side side);
 /* Whether the servers did the same work in the rounds so far. */
 bool ab_point_check_lengths(const struct ab_point *point, const struct ab_terms *terms,
                             struct error *err);

@@ -9,8 +9,10 @@ enum { INCIDENTAL = NOT_COMPARED | RESUMES_FREELY };
 static const struct option rows[] = {
     {.help = "Plan", .only_for = COMMAND_RUN},
     {"case", "NAME,...", &texts_type, AT(picked_cases), .traits = NOT_COMPARED | NOT_REPEATED,
+     .ab_help = "The two cases of the plan file to compare, A first.",
      .help = "The cases of the plan file to run. Default: all, in turn."},
     {"vary", "NAME=A,B", &variation_type, AT(launch.varied), .traits = NOT_COMPARED | NOT_REPEATED,
+     .ab_help = "The two sides: one with each value for ${NAME}.",
      .help = "Run again with each value for ${NAME}; may be repeated."},
     {"dry-run", NULL, &switch_type, AT(dry_run), .traits = INCIDENTAL,
      .help = "Check what needs no server, and print the points."},
@@ -68,6 +70,7 @@ static const struct option rows[] = {
 
     {.help = "Load (a comma list sweeps)", .only_for = COMMAND_RUN},
     {"concurrency", "N,...", &streams_type, AT(load.concurrency), .traits = OFTEN_SWEPT,
+     .ab_help = "Streams that each send again at once, or live sessions. Default: 8.",
      .key = "load", .excludes = "batch rate trace",
      .help = "Streams that each send again at once, or live sessions. Default: 1, 2, 4 ... until "
              "throughput stops "
@@ -113,6 +116,9 @@ static const struct option rows[] = {
 
     {.help = "Length of each point", .only_for = COMMAND_RUN},
     {"requests", "N", &requests_type, AT(load.requests), .key = "length",
+     .ab_help =
+         "Requests to measure in each block; 10x is ten per stream. Default: those of 0.4 s, "
+         "and at least one per stream, or 20 at a rate.",
      .excludes = "duration rounds",
      .help = "Requests to measure; 10x is ten per stream. Default: until --precision is reached; "
              "in a whole window, at least 10 s and 5x."},
@@ -287,17 +293,24 @@ static const struct option rows[] = {
     {"platform", "NAME", &text_type, AT(gate.platform), .traits = NOT_COMPARED,
      .help = "Which of a baseline's platforms. Default: from the hardware, such as h100."},
     {"gate", "METRIC,...", &gated_type, AT(gate.gated), .only_for = GATING, .traits = NOT_COMPARED,
+     .ab_help = "Gate B against A on these. Default, with --tolerance or --max-gain: {names}.",
      .help = "What to gate. Default: {names}, where the baseline has them."},
     {"tolerance", "SHARES", &text_type, AT(gate.tolerance), .only_for = GATING,
      .traits = NOT_COMPARED,
+     .ab_help = "Gate B against A: how much worse passes, such as 5% or 5%,ttft=20%. Default, with "
+                "--gate or --max-gain: 10%.",
      .help = "How much worse passes, such as 5% or 5%,ttft=20%. Default: 10%."},
     {"max-gain", "SHARE", &text_type, AT(gate.max_gain), .only_for = GATING, .traits = NOT_COMPARED,
+     .ab_help = "Gate B against A, and fail an improvement above this.",
      .help = "Fail an improvement above this, so that the baseline is kept fresh."},
     {"allow-different", "FIELD,...", &text_type, AT(gate.allow_different),
      .only_for = GATING | COMMAND_REPORT, .traits = INCIDENTAL,
+     .ab_help = "Compare although these differ, such as answers or output_tokens.",
      .help = "Compare although these differ, such as model, hardware or points."},
     {"answers", "check|skip", &answers_type, AT(gate.answers), .only_for = COMMAND_RUN,
      .traits = INCIDENTAL,
+     .ab_help = "Check that B's answers are A's, and that each side's are the same under load. "
+                "Default: check.",
      .help = "Check that the answers are the same under load, and as the baseline's. Default: "
              "check, with --baseline or three or more repeats."},
     {"max-repeats", "N", &count_to_1000_type, AT(gate.max_repeats), .only_for = COMMAND_RUN,

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { TOP_TOKENS = 5 };
+enum { QUESTION_COUNT = 16, TOP_TOKENS = 5 };
 /* A token that is less likely, or that a server gives as null or -Infinity, counts as this. */
 #define LOWEST_LOGPROB (-16.0)
 

@@ -110,7 +110,7 @@ static void add_finding(const struct ab_outcome *outcome, size_t index, struct b
 static char *conclusion_of(const struct ab_outcome *outcome) {
     struct buf text = {0};
     enum answers_state answers = outcome->answers.state;
-    bool joins_answers = outcome->terms->point_count == 1 && outcome->winner != SIDES;
+    bool joins_answers = outcome->terms->point_count == 1 && outcome->favoured != SIDES;
     for (size_t i = 0; i < outcome->terms->point_count; i++) {
         buf_add_text(&text, i ? ". " : "");
         size_t start = text.len;
@@ -123,17 +123,21 @@ static char *conclusion_of(const struct ab_outcome *outcome) {
     else if (answers == ANSWERS_CHANGED)
         buf_add_text(&text,
                      joins_answers ? ", but different answers" : ". B gives different answers");
+    if (outcome->objection)
+        buf_printf(&text, ". %s does not win, since %s", side_name(outcome->favoured),
+                   outcome->objection);
     buf_add_text(&text, ".");
     return buf_text(&text);
 }
 
 static json_t *row_to_json(const struct ab_terms *terms, const struct ab_row *row) {
     const struct change *change = &row->change;
+    double low = isinf(change->share) ? NAN : change->low; /* nothing is a share of 0 */
     return OBJECT_OF(
         {"label", text_to_json(row->label)}, {"metric", json_string(row->metric->name)},
         {"a", number_to_json(change->baseline)}, {"b", number_to_json(change->measured)},
         {"change", number_to_json(change->share)},
-        {"interval", json_pack("[o,o]", number_to_json(change->low), number_to_json(change->high))},
+        {"interval", json_pack("[o,o]", number_to_json(low), number_to_json(change->high))},
         {"rounds", json_integer((json_int_t)change->repeats)},
         {"decides", json_boolean(row->decides)},
         {"verdict", row->is_gated ? json_string(verdict_name(ab_row_verdict(terms, row))) : NULL});
@@ -280,7 +284,11 @@ static void write_comment(const struct ab_outcome *outcome, const char *conclusi
     for (size_t i = 0; i < outcome->terms->point_count; i++)
         write_tables(outcome, i, STYLE_MARKDOWN, &parts[FIGURES].markdown);
     static const char *const headings[] = {"A is faster", "B is faster", "Neither side wins"};
-    comment_write(is_brief ? conclusion : headings[outcome->winner], parts, PARTS, out);
+    char *heading =
+        format_text("%s%s", headings[outcome->winner],
+                    outcome->answers.state == ANSWERS_CHANGED ? ", and the answers differ" : "");
+    comment_write(is_brief ? conclusion : heading, parts, PARTS, out);
+    free(heading);
 }
 
 void ab_text_write(const struct ab_outcome *outcome, const char *format, struct buf *out) {

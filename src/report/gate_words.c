@@ -12,7 +12,7 @@ struct short_text gate_percent(double share) {
 
 struct short_text gate_interval(const struct change *change) {
     struct short_text out = {"-"};
-    if (!isnan(change->low))
+    if (!isnan(change->low) && !isinf(change->share))
         snprintf(out.text, sizeof out.text, "%.12s to %.12s",
                  gate_percent(isfinite(change->low) ? change->low : 0).text,
                  isfinite(change->high) ? gate_percent(change->high).text : "any");

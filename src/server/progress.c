@@ -18,7 +18,7 @@ void progress_await(struct progress *progress, const struct server *server) {
 void progress_show(struct progress *progress) {
     struct buf topic = {0}, detail = {0};
     int64_t elapsed_ns = clock_now_ns() - progress->since_ns;
-    if (progress->awaited_server) {
+    if (progress->awaited_server && elapsed_ns > NS_PER_S / 10) {
         struct span awaited = buf_span(&progress->awaited_server->awaited);
         buf_printf(&topic, "%.*s", (int)awaited.len, awaited.at);
         buf_printf(&detail, "waiting %s for %s", text_duration(elapsed_ns).text, buf_text(&topic));

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/buf.h"
+#include "recording/answers.h"
 
 struct question {
     const char *text; /* needs no escaping in JSON */
@@ -13,7 +14,7 @@ struct question {
 };
 
 /* The most telling come first, in case time runs out. The opening ones are brief. */
-enum { QUESTION_COUNT = 16, OPENING_QUESTIONS = 8 };
+enum { OPENING_QUESTIONS = 8 };
 enum { SOME_LOCKERS = 28, MOST_LOCKERS = 112 };
 extern const struct question questions[QUESTION_COUNT];
 

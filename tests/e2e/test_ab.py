@@ -1,13 +1,15 @@
 """llmdyno ab. Its statistics are tested on a virtual clock, in tests/unit/test_ab.c."""
 
+import itertools
 import json
 import signal
 from xml.etree import ElementTree
 
 import pytest
 
+from support.answering import Model, paced
 from support.harness import PROGRAM, free_port, is_listening, strict_json, wait_for
-from support.replies import plain
+from support.replies import plain, refusal
 from support.schema import validator
 
 # Slow tokens, so that a busy machine's delays are a small share of every figure.
@@ -108,6 +110,63 @@ def test_a_server_that_stops_early_does_not_win(dyno, mock):
     run = compare(dyno, f"{whole.url} {short.url} {BRIEF} --lengths 16:12 --json")
     assert run.status in (2, 3) and json.loads(run.stdout)["winner"] is None
     assert "llmdyno: " in run.stderr
+
+
+def compare_models(dyno, mock, models, flags):
+    urls = " ".join(mock(everything=model).url for model in models)
+    return compare(dyno, f"{urls} {BRIEF.replace('skip', 'check')} {flags}")
+
+
+def test_changed_answers_fail_the_gate_of_a_faster_server(dyno, mock):
+    models = paced(Model(), 200), paced(Model(seed="other weights"), 50)
+    run = compare_models(dyno, mock, models, "--gate e2e --budget 24s")
+    outcome = outcome_of(run)
+    assert (run.status, outcome["verdict"]) == (1, "regressed"), run.stderr
+    assert "different answers" in outcome["conclusion"] and 'To "' in outcome["answers"]["example"]
+
+
+def test_a_server_that_answers_with_garbage_does_not_win(dyno, mock):
+    run = compare_models(
+        dyno, mock, (paced(Model(), 200), paced(Model(fault=lambda *_: "!"), 50)), ""
+    )
+    outcome = outcome_of(run)
+    assert outcome["rows"][0]["interval"][0] > 0 and outcome["winner"] is None
+    assert "but different answers. B does not win" in outcome["conclusion"]
+
+
+def test_a_server_that_fails_requests_does_not_win(dyno, mock):
+    turns = itertools.cycle([False, False, True])
+    whole = mock(lambda request: request.plain(600, 100))
+    failing = mock(
+        lambda request: refusal("no", "500 Oops") if next(turns) else request.plain(200, 20)
+    )
+    flags = BRIEF.replace("2 --lengths", "8 --lengths").replace("requests 2", "requests 8")
+    run = compare(dyno, f"{whole.url} {failing.url} {flags} --max-error-rate 90%")
+    outcome = outcome_of(run)
+    assert outcome["winner"] is None and "more of its requests failed" in outcome["conclusion"]
+
+
+def test_a_server_that_hangs_until_the_budget_ends_has_failed(dyno, mock):
+    served = itertools.count()
+    sound = mock(lambda request: request.plain(100, 10))
+    hanging = mock(lambda request: request.plain(100 if next(served) < 12 else 60_000, 10))
+    run = compare(dyno, f"{sound.url} {hanging.url} {BRIEF} --window whole --budget 15s")
+    assert run.status == 3 and "B has hung" in run.stderr
+
+
+def test_unsalted_rows_that_a_cache_would_hold_are_refused(dyno):
+    rows = dyno.scratch / "rows.jsonl"
+    rows.write_text("".join(json.dumps({"prompt": f"Row {n}"}) + "\n" for n in range(3)))
+    flags = BRIEF.replace("--lengths 16:5", f"--dataset {rows} --no-salt --output-tokens 2")
+    urls = dyno.sim(QUICK), dyno.sim(QUICK)
+    dyno(f"ab {urls[0]} {urls[0]} {flags}").refused("the sides are one server")
+    run = compare(dyno, f"{urls[0]} {urls[1]} {flags}")
+    assert run.status == 2 and "3 rows came round again" in run.stderr
+
+
+def test_the_help_gives_its_own_defaults(dyno):
+    said = " ".join(dyno("ab --help-all").stdout.split())
+    assert "live sessions. Default: 8." in said and "--baseline" not in said
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
-from support.answering import Model
+from support.answering import Model, paced
 from support.harness import wait_for
 from support.replay import unhindered
 
@@ -74,12 +74,9 @@ def test_log_probabilities_show_damage_that_leaves_the_text(dyno, mock, flags):
     "traits",
     [
         {"noise": 0.04},
-        {"samples": True},
-        {"samples": True, "logprobs": False},
         {"logprobs": False, "fault": lambda request, place: " the"},
         {"refuses": ["cache_salt"]},
         {"refuses": ["logprobs"]},
-        {"refuses": ["temperature"], "samples": True},
         {"context": 100},
     ],
     ids=lambda traits: ",".join(traits),
@@ -88,6 +85,15 @@ def test_a_sound_server_passes_against_itself(dyno, mock, traits):
     run, verdict = verdict_between(dyno, mock, Model(**traits), Model(**traits))
     assert verdict == "pass"
     assert run.result["answers"]["under_load"]["verdict"] == "same"
+    assert not run.checks
+
+
+@pytest.mark.parametrize("traits", [{}, {"logprobs": False}, {"refuses": ["temperature"]}], ids=str)
+def test_a_server_that_samples_is_neither_failed_nor_called_the_same(dyno, mock, traits):
+    models = [Model(samples=True, **traits) for _ in range(2)]
+    run, gate = verdict_between(dyno, mock, *models)
+    assert gate["verdict"] == "pass" and "from one asking to the next" in " ".join(gate["notes"])
+    assert run.result["answers"]["under_load"]["verdict"] == "unknown"
     assert not run.checks
 
 
@@ -192,7 +198,8 @@ def test_refusals_under_load_are_no_wrong_answers(dyno, mock):
 
 def test_a_changed_answer_from_baseline_to_acceptance(dyno, mock):
     model = Model()
-    url, flags = serve(mock, model), "--lengths 32:6 --batch 1 --rounds 1 --warmup 0 --power none"
+    url = serve(mock, paced(model, 150))
+    flags = "--lengths 32:5 --batch 1 --rounds 1 --warmup 0 --power none"
     first = dyno.run(url, f"{flags} --repeats 3")
     assert dyno(f"baseline {first.folder} b.json").status == 0
     model.seed = "other weights"

@@ -103,3 +103,14 @@ class Model:
         ]
         ending = {"choices": [{"index": 0, "finish_reason": "length"}], "usage": usage}
         return Case("answer", request.api, [*steps, (last_ms, sse(ending) + DONE)])
+
+
+def paced(model, gap_ms):
+    """Replies of five tokens, which the answer check never asks for, are slow enough to measure."""
+
+    def answer(request):
+        if request.generates and asked_tokens(request.body) == 5:
+            return request.plain(gap_ms, gap_ms)
+        return model(request)
+
+    return answer

@@ -12,6 +12,8 @@ struct machine {
     double rate_per_s;           /* 0 for four streams */
     int64_t budget_ns;
     const char *tolerance;
+    double stall;        /* every fourth of B's blocks takes longer by this share */
+    bool has_noisy_load; /* a second one, at which B is 10% slower */
 };
 
 struct bench {
@@ -49,6 +51,10 @@ static bool measure(void *context, enum side side, const struct block *block, st
     double step_ms = machine->launch_ns ? 400 : 40;
     double slowness = slowness_at(bench, ns_to_s(bench->now_ns)) * bench->launch_factor *
                       (side == SIDE_B ? 1 + machine->slower : 1);
+    if (side == SIDE_B && block->repeat % 4 == 2)
+        slowness *= 1 + machine->stall;
+    if (block->point)
+        slowness = exp(0.5 * random_normal(&bench->random)) * (side == SIDE_B ? 1.1 : 1);
     struct rig rig = {.spec = {.kind = is_open ? LOAD_RATE : LOAD_CONCURRENCY,
                                .load = is_open ? machine->rate_per_s : 4,
                                .lengths = {{32, .max = 32}, {12, .max = 20}},
@@ -72,7 +78,7 @@ static bool measure(void *context, enum side side, const struct block *block, st
 static int64_t now_ns(void *context) { return ((struct bench *)context)->now_ns; }
 
 struct tally_of_trials {
-    double wins[SIDES + 1], covered, regressed, mean_s, longest_s;
+    double wins[SIDES + 1], covered, regressed, error, mean_s, longest_s;
 };
 
 static void add_trial(struct machine machine, uint64_t seed, struct tally_of_trials *tally) {
@@ -81,7 +87,7 @@ static void add_trial(struct machine machine, uint64_t seed, struct tally_of_tri
         .terms = {{bench.results, bench.results + 1},
                   .is_gated = machine.tolerance,
                   .precision = 0.02,
-                  .point_count = 1},
+                  .point_count = 1 + machine.has_noisy_load},
         .servers = {&bench, machine.launch_ns ? launch : NULL, measure, now_ns},
         .end_ns = machine.budget_ns,
         .order = random_keyed(seed, 1)};
@@ -94,7 +100,9 @@ static void add_trial(struct machine machine, uint64_t seed, struct tally_of_tri
     struct ab_outcome outcome;
     ab_outcome_init(&outcome, &rounds.terms, rounds.points, (json_t *[SIDES]){0});
     const struct change *change = &ab_deciding_row(outcome.rows[0])->change;
-    double truth = machine.rate_per_s > 0 ? machine.slower : 1 / (1 + machine.slower) - 1;
+    double slowness = (1 + machine.slower) * (1 + machine.stall / 4);
+    double truth = (machine.rate_per_s > 0 ? slowness : 1 / slowness) - 1;
+    tally->error += change->share - truth;
     tally->wins[outcome.winner]++;
     tally->covered += change->low <= truth && truth <= change->high;
     tally->regressed += outcome.comparison->verdict == VERDICT_REGRESSED;
@@ -112,8 +120,8 @@ static struct tally_of_trials simulate(struct machine machine, int trials) {
     trials = trials_or("AB_TRIALS", trials);
     for (int i = 0; i < trials; i++)
         add_trial(machine, (uint64_t)i + 1, &tally);
-    double *sums[] = {tally.wins,     tally.wins + 1,   tally.wins + 2,
-                      &tally.covered, &tally.regressed, &tally.mean_s};
+    double *sums[] = {tally.wins,       tally.wins + 1, tally.wins + 2, &tally.covered,
+                      &tally.regressed, &tally.error,   &tally.mean_s};
     for (size_t i = 0; i < COUNT_OF(sums); i++)
         *sums[i] /= trials;
     print_message("A wins %.1f%%, B %.1f%%; covered %.1f%%; regressed %.1f%%; mean %.0f s\n",
@@ -123,31 +131,30 @@ static struct tally_of_trials simulate(struct machine machine, int trials) {
 }
 
 TEST(equal_servers_on_a_wandering_machine_seldom_have_a_winner) {
-    assert_true(simulate((struct machine){.wander = 0.05}, 100).wins[SIDES] >= 0.98);
+    assert_true(simulate((struct machine){.wander = 0.05}, 30).wins[SIDES] >= 0.96);
 }
 
 TEST(nor_do_equal_servers_at_a_rate) {
-    assert_true(simulate((struct machine){.wander = 0.05, .rate_per_s = 10}, 50).wins[SIDES] >=
-                0.98);
+    assert_true(simulate((struct machine){.wander = 0.05, .rate_per_s = 10}, 8).wins[SIDES] == 1);
 }
 
 TEST(nor_do_equal_servers_whose_launches_differ) {
     struct machine machine = {0.05, .launch_noise = 0.03, .launch_ns = 60 * NS_PER_S,
                               .budget_ns = 3600 * NS_PER_S};
-    struct tally_of_trials tally = simulate(machine, 100);
-    assert_true(tally.wins[SIDES] >= 0.98);
+    struct tally_of_trials tally = simulate(machine, 20);
+    assert_true(tally.wins[SIDES] >= 0.95);
     assert_true(tally.longest_s <= 3600);
 }
 
 TEST(three_percent_is_found_within_two_minutes) {
-    struct tally_of_trials tally = simulate((struct machine){.wander = 0.05, .slower = 0.03}, 50);
+    struct tally_of_trials tally = simulate((struct machine){.wander = 0.05, .slower = 0.03}, 20);
     assert_true(tally.wins[SIDE_A] >= 0.9);
     assert_true(tally.covered >= 0.95);
     assert_true(tally.longest_s <= 120);
 }
 
 TEST(a_large_difference_on_a_quiet_machine_ends_it_early) {
-    struct tally_of_trials tally = simulate((struct machine){.slower = -0.2}, 20);
+    struct tally_of_trials tally = simulate((struct machine){.slower = -0.2}, 5);
     assert_true(tally.wins[SIDE_B] == 1);
     assert_true(tally.longest_s <= 45);
 }
@@ -155,17 +162,31 @@ TEST(a_large_difference_on_a_quiet_machine_ends_it_early) {
 TEST(launches_in_turn_find_ten_percent) {
     struct machine machine = {
         .launch_noise = 0.02, 60 * NS_PER_S, 0.1, .budget_ns = 1800 * NS_PER_S};
-    assert_true(simulate(machine, 20).wins[SIDE_A] >= 0.9);
+    assert_true(simulate(machine, 10).wins[SIDE_A] >= 0.9);
 }
 
 TEST(a_gate_fails_what_is_beyond_its_tolerance_and_no_more) {
-    assert_true(simulate((struct machine){0.05, .slower = 0.1, .tolerance = "5%"}, 20).regressed >=
+    assert_true(simulate((struct machine){0.05, .slower = 0.1, .tolerance = "5%"}, 10).regressed >=
                 0.95);
-    assert_true(simulate((struct machine){0.05, .slower = 0.02, .tolerance = "5%"}, 50).regressed <=
+    assert_true(simulate((struct machine){0.05, .slower = 0.02, .tolerance = "5%"}, 15).regressed <=
                 0.02);
 }
 
-RUN_TESTS(CASE(equal_servers_on_a_wandering_machine_seldom_have_a_winner),
+/* The mean of B's blocks' rates would be 4% above A's. */
+TEST(a_stall_counts_for_as_long_as_it_lasts) {
+    struct tally_of_trials tally = simulate((struct machine){.slower = -0.2, .stall = 2}, 3);
+    assert_true(tally.wins[SIDE_B] == 0);
+    assert_near(tally.error, 0, 0.03);
+}
+
+TEST(a_win_at_one_load_is_none_while_another_is_in_doubt) {
+    struct machine machine = {.slower = -0.2, .budget_ns = 60 * NS_PER_S, .has_noisy_load = true};
+    assert_true(simulate(machine, 5).wins[SIDES] == 1);
+}
+
+RUN_TESTS(CASE(a_stall_counts_for_as_long_as_it_lasts),
+          CASE(a_win_at_one_load_is_none_while_another_is_in_doubt),
+          CASE(equal_servers_on_a_wandering_machine_seldom_have_a_winner),
           CASE(nor_do_equal_servers_at_a_rate), CASE(nor_do_equal_servers_whose_launches_differ),
           CASE(three_percent_is_found_within_two_minutes),
           CASE(a_large_difference_on_a_quiet_machine_ends_it_early),

@@ -123,6 +123,35 @@ TEST(a_missing_reply_leaves_a_doubt_but_hides_no_change) {
     assert_int_equal(state_under_load(0, 1, PROMPTS / 2, &random), ANSWERS_CHANGED);
 }
 
+static enum answers_state state_against_itself(struct answer_fingerprint own) {
+    struct answer_fingerprints kept = {0};
+    APPEND(kept.items, kept.count) = own;
+    enum answers_state state = answers_judge(&kept, &kept).state;
+    answer_fingerprints_fini(&kept);
+    return state;
+}
+
+TEST(a_fingerprint_that_ran_out_of_time_is_not_the_same) {
+    struct random random = {5};
+    struct answer_fingerprint half = {.api = copy_text("chat"),
+                                      .replies = replies_with(0, PROMPTS / 2, &random)};
+    assert_int_equal(state_against_itself(half), ANSWERS_UNKNOWN);
+    struct answer_fingerprint asked_once = fingerprint_with(0, &random);
+    asked_once.noise = answers_noise(&asked_once.replies, &(struct answer_set){0});
+    assert_int_equal(state_against_itself(asked_once), ANSWERS_UNKNOWN);
+}
+
+TEST(twins_that_cannot_be_judged_leave_a_doubt) {
+    struct random random = {6};
+    struct answer_fingerprints kept = {0};
+    APPEND(kept.items, kept.count) = fingerprint_with(0, &random);
+    struct answer_set same = kept.items->replies;
+    struct loaded_answers whole = {same, same, same}, cut = {same, same, {same.items, 2}};
+    assert_int_equal(answers_judge_load(kept.items, &whole).state, ANSWERS_SAME);
+    assert_int_equal(answers_judge_load(kept.items, &cut).state, ANSWERS_UNKNOWN);
+    answer_fingerprints_fini(&kept);
+}
+
 TEST(a_class_that_one_side_lacks_leaves_a_doubt) {
     struct random random = {3};
     struct answer_fingerprints both = {0};
@@ -154,5 +183,7 @@ TEST(a_stored_fingerprint_is_read_as_it_was) {
 RUN_TESTS(CASE(each_dialect_gives_the_same_token), CASE(reasoning_is_read_once),
           CASE(the_limit_follows_the_noise_of_a_batch_only_so_far),
           CASE(a_missing_reply_leaves_a_doubt_but_hides_no_change),
+          CASE(a_fingerprint_that_ran_out_of_time_is_not_the_same),
+          CASE(twins_that_cannot_be_judged_leave_a_doubt),
           CASE(a_class_that_one_side_lacks_leaves_a_doubt),
           CASE(a_stored_fingerprint_is_read_as_it_was))
