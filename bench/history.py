@@ -6,6 +6,7 @@ usage: history.py LLMDYNO rates [TRIALS [RUNS...]]
 
 import json
 import random
+import resource
 import subprocess
 import sys
 import tempfile
@@ -92,6 +93,11 @@ def rates(program, trials="200", *lengths):
                 print(f"{runs} runs, {loads} loads, {name}, {count} trials: {shares}", flush=True)
 
 
+def cpu_s():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def speed(program, run):
     """1,000 copies of the run, with noise on every figure that is followed."""
     text, rng = (Path(run) / "result.json").read_text(), random.Random(1)
@@ -107,14 +113,16 @@ def speed(program, run):
         for form in "table", "csv", "json", "html":
             times = []
             for _ in range(3):
-                start = time.monotonic()
+                start, cpu = time.monotonic(), cpu_s()
                 subprocess.run(
                     [program, "history", folder, "--format", form],
                     check=True,
                     stdout=subprocess.DEVNULL,
                 )
-                times.append(time.monotonic() - start)
-            print(f"{len(text) // 1000} kB each, {form}: {sorted(times)[1]:.2f} s (median of 3)")
+                times.append((time.monotonic() - start, cpu_s() - cpu))
+            wall, cpu = (sorted(column)[1] for column in zip(*times, strict=True))
+            size = f"{len(text) // 1000} kB each"
+            print(f"{size}, {form}: {wall:.2f} s, with {cpu:.2f} s of CPU (medians of 3)")
 
 
 if __name__ == "__main__":

@@ -158,7 +158,8 @@ static struct relative_change difference_of(const struct load_ranking *ranking,
                                log(from->value / from->interval.low));
     double low = factor * exp(-deviations * combined_error(down / NORMAL_POINT, drift)),
            high = factor * exp(deviations * combined_error(up / NORMAL_POINT, drift));
-    return (struct relative_change){factor - 1, {low - 1, isfinite(high) ? high - 1 : NAN}};
+    return (struct relative_change){factor - 1,
+                                    {low > 0 ? low - 1 : NAN, isfinite(high) ? high - 1 : NAN}};
 }
 
 /* Near a limit, the least change of speed turns a pass into a miss. So some latency of the SLO must

@@ -4,7 +4,6 @@
 
 static void add_entry(struct ranking *ranking, const struct configuration *configuration,
                       const struct point_spec *spec, const struct repeats *load) {
-
     bool is_search = result_is_search(configuration->result);
     size_t place = 0;
     while (place < ranking->load_count && !is_search &&
@@ -80,14 +79,37 @@ static void conclude(struct ranking *ranking) {
         }
 }
 
+/* One that did less work than the others is taken to do so wherever that could not be checked. */
+static bool did_less_work(const struct ranking *ranking, const struct configuration *configuration,
+                          const struct repeats *load) {
+    bool did_elsewhere = false;
+    for (size_t i = 0; i < ranking->load_count; i++) {
+        const struct ranking_entry *entry = load_ranking_entry(&ranking->loads[i], configuration);
+        if (!entry || !entry->load || ranking->loads[i].count < 2)
+            continue;
+        if (entry->load == load)
+            return entry->standing == STANDING_UNRANKED;
+        did_elsewhere |= entry->standing == STANDING_UNRANKED && !load_flaw(entry->load);
+    }
+    return did_elsewhere;
+}
+
+/* A search may measure a load again, to be sure. Its luckier step must not stand for it. */
+static bool is_superseded(const struct curve *curve, const struct repeats *load) {
+    const struct summary *own = load->points[0];
+    for (size_t i = 0; i < curve->load_count; i++) {
+        const struct summary *other = curve->loads[i].points[0];
+        if (other > own && other->spec.load == own->spec.load)
+            return true;
+    }
+    return false;
+}
+
 static bool counts_for_frontier(const struct ranking *ranking,
                                 const struct configuration *configuration,
                                 const struct repeats *load) {
-    for (size_t i = 0; i < ranking->load_count; i++) {
-        const struct ranking_entry *entry = load_ranking_entry(&ranking->loads[i], configuration);
-        if (entry && entry->load == load && entry->standing == STANDING_UNRANKED)
-            return false;
-    }
+    if (did_less_work(ranking, configuration, load) || is_superseded(configuration->curve, load))
+        return false;
     const struct point_rules *rules = &configuration->result->rules;
     return !configuration->flaw && !load_flaw(load) && !repeats_are_overloaded(load) &&
            !(slo_is_set(&rules->slo) && repeats_verdict(load, rules) == SLO_MISSED);

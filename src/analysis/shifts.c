@@ -106,6 +106,40 @@ static void tame_outliers(struct search *search, double noise) {
     free(distances);
 }
 
+/* The median of the fewest runs that make a level, or NaN if they do not agree. */
+static double level_of(const double *logs, double noise) {
+    double low = INFINITY, high = -INFINITY;
+    for (size_t i = 0; i < FEWEST_RUNS_AT_A_LEVEL; i++) {
+        low = fmin(low, logs[i]);
+        high = fmax(high, logs[i]);
+    }
+    return high - low < SHIFTS_SURE_DISTANCE * noise ? median_of(logs, FEWEST_RUNS_AT_A_LEVEL)
+                                                     : NAN;
+}
+
+/* Whether the `length` runs from `first` have surely left one level, on the way to another. */
+static bool is_stair(const double *first, size_t length, double noise) {
+    double far = SHIFTS_SURE_DISTANCE * noise;
+    if (fabs(first[length] - first[-1]) < far)
+        return false;
+    double before = level_of(first - FEWEST_RUNS_AT_A_LEVEL, noise),
+           after = level_of(first + length, noise), side = copysign(1, after - before);
+    for (size_t i = 0; i < length; i++)
+        if (!(side * (first[i] - before) > far && side * (after - first[i]) > far / 2))
+            return false;
+    return true;
+}
+
+/* Two bad commits in a row leave runs between two levels, too few for a level of their own. The fit
+ * would call them unchanged, or creep, so they join the later level. */
+static void tame_stairs(struct search *search, double noise) {
+    for (size_t length = 1; length < FEWEST_RUNS_AT_A_LEVEL; length++)
+        for (size_t first = FEWEST_RUNS_AT_A_LEVEL;
+             first + length + FEWEST_RUNS_AT_A_LEVEL <= search->count; first++)
+            for (size_t i = 0; i < length && is_stair(search->logs + first, length, noise); i++)
+                search->tamed[first + i] = level_of(search->logs + first + length, noise);
+}
+
 static void measure_noise(struct search *search) {
     const double most_correlation = 0.9;
     double squares = 0, products = 0, previous = 0, count = (double)search->count;
@@ -396,12 +430,14 @@ static double visible_step(const struct search *search) {
 }
 
 /* A figure of 0 has no logarithm, so it counts as a thousandth of the highest. */
-static double *logs_of(const double *values, size_t count) {
+static double *logs_of(const double *values, size_t count, double *zero) {
     double *logs = alloc_zeroed(count, sizeof *logs), lowest = 1e-12;
     for (size_t i = 0; i < count; i++)
         lowest = fmax(lowest, values[i] / 1000);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         logs[i] = log(values[i] > 0 ? values[i] : lowest);
+        *zero = values[i] > 0 ? *zero : lowest * (1 + least_step);
+    }
     return logs;
 }
 
@@ -410,7 +446,7 @@ struct shifts shifts_find(const double *values, size_t count, struct shift_rules
     if (count < FEWEST_RUNS_FOR_SHIFTS)
         return shifts;
     struct search search = {.count = count,
-                            .logs = logs_of(values, count),
+                            .logs = logs_of(values, count, &shifts.zero),
                             .chance = rules.chance,
                             .least_correlation = rules.correlation,
                             .is_suspected = rules.is_suspected,
@@ -419,6 +455,7 @@ struct shifts shifts_find(const double *values, size_t count, struct shift_rules
     double noise = rough_noise(search.logs, count);
     search.least = log1p(fmax(least_step, rules.floor / exp(median_of(search.logs, count))));
     tame_outliers(&search, noise);
+    tame_stairs(&search, noise);
     search.sums = series_sums_of(search.tamed, count);
     shifts.correlation = fit(&search, noise);
     list_shifts(&search, &shifts);

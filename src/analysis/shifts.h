@@ -14,6 +14,9 @@ enum {
 /* The chance of a false alarm that one command may spend on all of its series. */
 #define SHIFTS_FALSE_ALARM_CHANCE 0.01
 
+/* In deviations of the noise: chance does not put a run this far from its level. */
+#define SHIFTS_SURE_DISTANCE 5
+
 struct shift {
     enum { SHIFT_STEP, SHIFT_CREEP } kind;
     size_t first, last; /* the runs that a creep spans; of a step, both are its first changed run */
@@ -35,6 +38,7 @@ struct shifts {
     double noise;        /* from run to run, as a share; NaN with too few runs */
     double visible_step; /* as a share; a smaller one may go unseen */
     double correlation;  /* of the noise of neighbours; NaN with too few runs */
+    double zero;         /* a level below this stands for values of 0, which have no logarithm */
     size_t unusual_end;  /* how many of the last runs are far from the level, too few for a step */
 };
 
@@ -48,4 +52,9 @@ struct shift_rules {
 
 /* `values` are in time order. */
 struct shifts shifts_find(const double *values, size_t count, struct shift_rules rules);
+/* A fitted value as it is shown. */
+static inline double shifts_level(const struct shifts *shifts, double fitted) {
+    return fitted < shifts->zero ? 0 : fitted;
+}
+
 void shifts_fini(struct shifts *shifts);

@@ -207,6 +207,19 @@ static void compare_case(const struct gate *gate, const json_t *figures, const c
     json_decref(pairing.run);
 }
 
+/* Beside a figure that may be worse, a new baseline would accept that too. */
+static bool has_only_gains(const struct comparison *comparison) {
+    const struct comparison_entries *rows = &comparison->entries[ENTRY_ROW];
+    size_t gains = 0, passes = 0;
+    for (size_t i = 0; i < rows->count; i++) {
+        enum verdict verdict = rows->items[i].verdict;
+        gains += verdict == VERDICT_IMPROVED || verdict == VERDICT_TOO_FAST;
+        passes += verdict == VERDICT_PASS;
+    }
+    return gains && gains + passes == rows->count && !comparison->entries[ENTRY_ERROR].count &&
+           !comparison_answers_changed(comparison);
+}
+
 struct comparison *gate_compare(const struct gate *gate, const json_t *figures, bool whole) {
     struct comparison *comparison = comparison_new(gate->platform);
     json_t *names = json_array(), *one_case;
@@ -228,6 +241,9 @@ struct comparison *gate_compare(const struct gate *gate, const json_t *figures, 
     if (!check_picks(gate, names, &err) ||
         (whole && !comparison->entries[ENTRY_ERROR].count && !check_cases(gate, names, &err)))
         comparison_add_error(comparison, NULL, &err);
+    if (has_only_gains(comparison))
+        comparison_add_note(comparison, "Some figures improved; record a new baseline, so that the "
+                                        "gain is guarded.");
     json_decref(names);
     return comparison;
 }

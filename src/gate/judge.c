@@ -271,10 +271,6 @@ static bool judge_point(const struct judge *judge, const char *name, const char 
                                       .verdict = ruling.verdict,
                                       .change = change,
                                       .tolerance = judge->rules.tolerances[metric->index]});
-        if (ruling.verdict == VERDICT_IMPROVED || ruling.verdict == VERDICT_TOO_FAST)
-            comparison_add_note(
-                comparison,
-                "Some figures improved; record a new baseline, so that the gain is guarded.");
         if (ruling.verdict == VERDICT_INCONCLUSIVE && !shortfall.doubt && is_random(baseline) &&
             !comparable_counts(before, now))
             comparison_add_note(comparison, "The two sides measured different numbers of requests, "

@@ -218,7 +218,8 @@ static const json_t *fingerprints_of(const struct history *history, size_t run) 
 /* Each run that has a fingerprint is held against the last one before it. */
 static void add_answers(struct history *history, size_t index) {
     const struct history_series *series = &history->series[index];
-    struct answer_fingerprints before = {0};
+    struct answer_fingerprints before = {0},
+                               earlier = {0}; /* the second preceded the last change */
     for (size_t i = 0, previous = 0; i < series->run_count; i++) {
         size_t run = series->runs[i];
         struct answer_fingerprints now;
@@ -236,13 +237,22 @@ static void add_answers(struct history *history, size_t index) {
             struct history_event event = event_at(EVENT_ANSWERS, previous, run);
             event.detail = text_store_keep(&history->texts,
                                            format_text("%s %s", verdict.reason, verdict.example));
+            event.is_return = earlier.count &&
+                              !history->events[history->event_count - 1].is_return &&
+                              answers_judge(&earlier, &now).state == ANSWERS_SAME;
+            if (event.is_return)
+                history->events[history->event_count - 1].undone_at = run;
             add_event(history, index, event);
+            answer_fingerprints_fini(&earlier);
+            earlier = before;
+        } else {
+            answer_fingerprints_fini(&before);
         }
-        answer_fingerprints_fini(&before);
         before = now;
         previous = run;
     }
     answer_fingerprints_fini(&before);
+    answer_fingerprints_fini(&earlier);
 }
 
 static struct history_change *change_in(const struct history_event *event,
@@ -253,19 +263,21 @@ static struct history_change *change_in(const struct history_event *event,
     return NULL;
 }
 
-/* A step is undone if the next one of its most telling figure takes most of it back. */
+/* A step is undone once later ones of its most telling figure have taken most of it back. One that
+ * goes well beyond the old level is a change in its own right. */
 static void mark_if_undone(struct history_event *step, const struct history_event *end) {
     const double most_left = 1.0 / 3;
     for (struct history_event *later = step + 1; later < end; later++) {
         const struct history_change *next =
             later->kind == EVENT_STEP ? change_in(later, step->changes->trend) : NULL;
-        if (!next)
-            continue;
-        if (fabs(log(next->after / step->changes->before)) < most_left * size_of(step->changes)) {
+        double left = next ? log(next->after / step->changes->before) /
+                                 log(step->changes->after / step->changes->before)
+                           : 1;
+        if (left < most_left) {
             step->undone_at = later->first;
-            later->is_return = true;
+            later->is_return |= left > -most_left;
+            return;
         }
-        return;
     }
 }
 
@@ -299,6 +311,14 @@ static void concede(struct history_event *loser, struct history_event *winner) {
     rank_changes(winner);
 }
 
+/* How much better a step fits than creep would, or the other way round. */
+static double total_margin(const struct history_event *event) {
+    double margin = 0;
+    for (size_t i = 0; i < event->change_count; i++)
+        margin += event->changes[i].rival.margin;
+    return margin;
+}
+
 /* Noise makes a step look like creep in a few figures, and creep like a step. Where both are found
  * in the same runs, the one with more evidence takes the other's doubtful figures. */
 static void reconcile(struct history *history, size_t first) {
@@ -309,7 +329,7 @@ static void reconcile(struct history *history, size_t first) {
             if (step->kind != EVENT_STEP || step->first < creep->first ||
                 step->first > creep->last || !step->change_count || !creep->change_count)
                 continue;
-            bool is_step = history_margin(step) >= history_margin(creep);
+            bool is_step = total_margin(step) >= total_margin(creep);
             concede(is_step ? creep : step, is_step ? step : creep);
         }
     }
@@ -345,6 +365,14 @@ void history_gather_shifts(struct history *history) {
     }
 }
 
+static void restore_zeros(struct history_event *event) {
+    for (size_t i = 0; i < event->change_count; i++) {
+        struct history_change *change = &event->changes[i];
+        change->before = shifts_level(&change->trend->shifts, change->before);
+        change->after = shifts_level(&change->trend->shifts, change->after);
+    }
+}
+
 void history_find_events(struct history *history) {
     history_gather_shifts(history);
     for (size_t i = 0; i < history->series_count; i++) {
@@ -356,4 +384,6 @@ void history_find_events(struct history *history) {
     for (size_t i = 0; i < history->event_count; i++)
         if (history->events[i].kind == EVENT_STEP && !history->events[i].is_return)
             mark_if_undone(&history->events[i], history->events + history->event_count);
+    for (size_t i = 0; i < history->event_count; i++)
+        restore_zeros(&history->events[i]);
 }

@@ -6,6 +6,7 @@
 #include "base/sorted.h"
 #include "gate/comparable.h"
 #include "history/events.h"
+#include "history/gaps.h"
 #include "history/reading.h"
 #include "recording/records.h"
 #include "store/run_search.h"
@@ -24,7 +25,7 @@ static size_t count_shared_fields(json_t *kind, const json_t *other) {
 }
 
 /* From the most similar of the last series, since that is the one that a reader expected. */
-static const char *difference_of(struct history *history, json_t *kind) {
+static struct history_series series_apart(struct history *history, json_t *kind) {
     enum { MOST_COMPARED = 100 };
     size_t nearest = 0, most = 0, count = history->series_count;
     for (size_t i = count > MOST_COMPARED ? count - MOST_COMPARED : 0; i < count; i++) {
@@ -36,19 +37,21 @@ static const char *difference_of(struct history *history, json_t *kind) {
     }
     struct difference found;
     if (!count || comparable_fields(kind_of(history, nearest), kind, NULL, false, &found))
-        return NULL;
-    return text_store_keep(&history->texts,
-                           format_text("Its %s is %s; in series %zu it is %s.", found.field,
-                                       found.now, nearest + 1, found.before));
+        return (struct history_series){0};
+    char *difference = format_text("Its %s is %s; in series %zu it is %s.", found.field, found.now,
+                                   nearest + 1, found.before);
+    return (struct history_series){.difference = text_store_keep(&history->texts, difference),
+                                   .field =
+                                       text_store_keep(&history->texts, copy_text(found.field)),
+                                   .nearest = nearest};
 }
 
 static size_t series_for(struct history *history, json_t *kind) {
     for (size_t i = history->series_count; i--;)
         if (json_equal(kind_of(history, i), kind))
             return i;
-    const char *difference = difference_of(history, kind);
-    APPEND(history->series, history->series_count) =
-        (struct history_series){.difference = difference};
+    struct history_series series = series_apart(history, kind);
+    APPEND(history->series, history->series_count) = series;
     return history->series_count - 1;
 }
 
@@ -149,7 +152,6 @@ static void find_shifts(struct history *history) {
          series < history->series + history->series_count; series++)
         for (struct history_trend *trend = series->trends;
              trend < series->trends + series->trend_count; trend++)
-
             trend->rules =
                 (struct shift_rules){.floor = trend->metric->spec->gate.floor,
                                      .chance = ratio(SHIFTS_FALSE_ALARM_CHANCE,
@@ -209,6 +211,7 @@ bool history_read(struct history *history, struct text_list paths, const char *a
     for (size_t i = 0; i < history->series_count; i++)
         mark_headlines(history, i);
     find_changes(history);
+    history_find_gaps(history);
     return true;
 }
 
@@ -226,6 +229,9 @@ void history_fini(struct history *history) {
         free(series->runs);
     }
     history_drop_events(history);
+    for (size_t i = 0; i < history->omission_count; i++)
+        history_run_fini(&history->omissions[i].run);
+    free(history->gaps);
     free(history->runs);
     free(history->series);
     free(history->events);
@@ -260,11 +266,4 @@ const struct history_trend *history_main_point(const struct history *history, si
             best = first;
     }
     return best;
-}
-
-double history_margin(const struct history_event *event) {
-    double margin = 0;
-    for (size_t i = 0; i < event->change_count; i++)
-        margin += event->changes[i].rival.margin;
-    return margin;
 }

@@ -43,7 +43,9 @@ struct history_series {
     size_t *runs, run_count;
     struct history_trend *trends; /* those of a point are together */
     size_t trend_count;
-    const char *difference; /* from an earlier series; NULL in the first */
+    /* From the most similar earlier series, and the field in it. Both are NULL in the first. */
+    const char *difference, *field;
+    size_t nearest;
 };
 
 struct history_change {
@@ -61,7 +63,8 @@ struct history_event {
     size_t previous, first;  /* the last unchanged run and the first changed one */
     size_t last;             /* of a creep, or of the unusual runs at the end; otherwise `first` */
     size_t earliest, latest; /* the runs that noise leaves open as a step's first */
-    size_t undone_at;        /* the run at which a step went back, or 0 */
+    size_t undone_at;        /* the run at which the change went back, or 0 */
+    size_t unseen;           /* how many runs between `previous` and `first` lack the figure */
     bool is_return;          /* it is such a step back */
     struct history_change *changes; /* the most telling is first; the answers have none */
     size_t change_count;
@@ -70,9 +73,17 @@ struct history_event {
 
 /* A run, or one of its points, that is in no figure. */
 struct history_omission {
-    const char *folder, *reason;
-    double start_unix_s; /* NaN if unknown, and for a copy */
-    bool is_whole_run;
+    struct history_run run; /* only its folder, start and result. A copy's start is NaN. */
+    const char *reason;
+    const char *label; /* of the point; NULL for a whole run */
+};
+
+/* What a series had, and its newest runs lack. */
+struct history_gap {
+    size_t series, run_count;
+    const struct history_trend *trend; /* NULL for whole runs; a headline stands for its point */
+    const struct history_run *first;   /* that lacks it */
+    const char *reason;                /* NULL if it was not measured */
 };
 
 struct history {
@@ -80,7 +91,8 @@ struct history {
     struct history_series *series;
     struct history_event *events; /* by their first changed run */
     struct history_omission *omissions;
-    size_t run_count, series_count, event_count, omission_count;
+    struct history_gap *gaps; /* the gravest is first */
+    size_t run_count, series_count, event_count, omission_count, gap_count;
     struct text_store texts;
 };
 
@@ -89,6 +101,7 @@ bool history_read(struct history *history, struct text_list paths, const char *a
                   struct error *err);
 void history_fini(struct history *history);
 
+/* Infinite for a rise from 0. */
 static inline double history_share(const struct history_change *change) {
     return change->after / change->before - 1;
 }
@@ -98,8 +111,16 @@ static inline bool history_is_worse(const struct history_change *change) {
            (change->trend->metric->spec->direction == HIGHER_IS_BETTER);
 }
 
-/* How much better a step fits than creep would, or the other way round: see struct rival_shift. */
-double history_margin(const struct history_event *event);
+static inline size_t history_newest_run(const struct history_series *series) {
+    return series->runs[series->run_count - 1];
+}
+
+/* Whether the series began once its nearest had ended, as when the workload was changed. */
+static inline bool history_follows(const struct history *history, size_t index) {
+    const struct history_series *series = &history->series[index];
+    return series->field && history_newest_run(&history->series[series->nearest]) < series->runs[0];
+}
+
 /* How many of the trend's values are from before `run`. */
 size_t history_place(const struct history_trend *trend, size_t run);
 /* NaN if the run lacks the figure. */

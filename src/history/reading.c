@@ -36,7 +36,7 @@ static json_t *shape_of_result(void) {
         "format status error simulated start_unix_s labels plan.vary server.engine server.version "
         "server.model "
         "case platform workload phases.findings max_load.value max_load.kind max_load.attainment "
-        "max_load.limit "
+        "max_load.limit max_load.point max_load.highest rules.gpu_count "
         "answers.fingerprints.class answers.fingerprints.replica answers.fingerprints.api "
         "answers.fingerprints.noise answers.fingerprints.replies.*.*");
     json_t *point = shape_of_part();
@@ -46,11 +46,13 @@ static json_t *shape_of_result(void) {
     return shape;
 }
 
-/* Takes over `reason`. */
-static void omit(struct history *history, const struct history_run *run, bool is_whole_run,
+/* Takes over `reason`. `label` is NULL for the whole run. */
+static void omit(struct history *history, const struct history_run *run, const char *label,
                  char *reason) {
     APPEND(history->omissions, history->omission_count) = (struct history_omission){
-        run->folder, text_store_keep(&history->texts, reason), run->start_unix_s, is_whole_run};
+        {run->folder, run->start_unix_s, .result = json_incref(run->result)},
+        text_store_keep(&history->texts, reason),
+        label ? text_store_keep(&history->texts, copy_text(label)) : NULL};
 }
 
 static double mean_at(const json_t *point, const char *figure) {
@@ -81,25 +83,34 @@ static void add_figures(struct history_run *run, const char *label, const json_t
             add_value(run, label, metric, mean_at(point, metric->name));
 }
 
-/* The gate refuses a whole run for one bad point. Each goes through it alone, so the rest count. */
-static void add_repeats(struct history *history, struct history_run *run, json_t *repeats) {
-    json_t *figures = figures_new(BY_LLMDYNO), *point;
+/* The gate refuses a whole run for one bad point. Each goes through it alone, so the rest count.
+ * Returns the figures of the point and its parts by label, or NULL if it is left out. */
+static json_t *admit(struct history *history, struct history_run *run, const char *label,
+                     json_t *repeats) {
+    json_t *figures = figures_new(BY_LLMDYNO), *points = NULL;
     json_t *result = OBJECT_OF({"status", json_string(run_status_name(RUN_COMPLETE))},
                                {"points", json_incref(repeats)});
     figures_add_result(figures, result);
     const json_t *one_case = json_first(json_object_get(figures, "cases"));
-    const char *fault = json_text_or(one_case, "invalid", json_text_at(one_case, "flattered")),
-               *label;
+    const char *fault = json_text_or(one_case, "invalid", json_text_at(one_case, "flattered"));
     if (fault) {
-        omit(history, run, false, copy_text(fault));
+        omit(history, run, label, copy_text(fault));
     } else {
         json_object_update(run->kind, json_object_get(one_case, "workload"));
-        json_object_foreach (json_object_get(one_case, "points"), label, point)
-            if (!json_object_get(run->points, label))
-                add_figures(run, label, point);
+        points = json_incref(json_object_get(one_case, "points"));
     }
     json_decref(result);
     json_decref(figures);
+    return points;
+}
+
+static void add_repeats(struct history *history, struct history_run *run, const char *label,
+                        json_t *repeats) {
+    json_t *points = admit(history, run, label, repeats), *point;
+    json_object_foreach (points, label, point)
+        if (!json_object_get(run->points, label))
+            add_figures(run, label, point);
+    json_decref(points);
 }
 
 static void add_points(struct history *history, struct history_run *run) {
@@ -113,23 +124,41 @@ static void add_points(struct history *history, struct history_run *run) {
         json_array_append(json_object_get(by_label, label), point);
     }
     json_object_foreach (by_label, label, point)
-        add_repeats(history, run, point);
+        add_repeats(history, run, label, point);
     json_decref(by_label);
 }
 
+/* Whether the gate would take the step that stands for a search's answer. */
+static bool admit_held_step(struct history *history, struct history_run *run) {
+    const json_t *place = json_at(run->result, "max_load.point");
+    json_t *step =
+        json_array_get(json_object_get(run->result, "points"),
+                       json_is_integer(place) ? (size_t)json_integer_value(place) : SIZE_MAX);
+    if (!step)
+        return true;
+    json_t *steps = json_pack("[O]", step), *points = admit(history, run, NULL, steps);
+    bool is_admitted = points;
+    json_decref(steps);
+    json_decref(points);
+    return is_admitted;
+}
+
+/* The top of a search's range may be its answer, so it is part of what was measured. */
 static void add_search(struct history *history, struct history_run *run) {
     const json_t *search = json_at(run->result, "max_load");
-    json_object_update_new(run->kind,
-                           OBJECT_OF({"find_max", json_cleaned(json_at(search, "kind"))},
-                                     {"attainment", json_cleaned(json_at(search, "attainment"))}));
+    const char *kind = json_text_or(search, "kind", "load");
+    json_object_update_new(
+        run->kind, OBJECT_OF({"find_max",
+                              json_sprintf("%s up to %g", kind, json_number_at(search, "highest"))},
+                             {"attainment", json_cleaned(json_at(search, "attainment"))}));
     const char *limit = json_text_or(search, "limit", "");
     if (!strcmp(limit, load_limit_name(LIMIT_CLIENT)))
-        omit(history, run, false, copy_text("its search was limited by the client"));
+        omit(history, run, NULL, copy_text("its search was limited by the client"));
     else if (isnan(json_number_at(search, "value")))
-        omit(history, run, false, copy_text("no load met the SLO"));
-    else
-        add_value(run, add_point(run, json_text_or(search, "kind", "load"), json_object()),
-                  &history_max_load, json_number_at(search, "value"));
+        omit(history, run, NULL, copy_text("no load met the SLO"));
+    else if (admit_held_step(history, run))
+        add_value(run, add_point(run, kind, json_object()), &history_max_load,
+                  json_number_at(search, "value"));
 }
 
 /* An SLO shapes none of the figures that are followed, but for a search's. */
@@ -170,7 +199,7 @@ static bool take_figures(struct history *history, struct history_run *run,
                          const char *allow_different) {
     char *fault = fault_of(run);
     if (fault) {
-        omit(history, run, true, fault);
+        omit(history, run, NULL, fault);
         return false;
     }
     size_t omissions = history->omission_count;
@@ -182,9 +211,10 @@ static bool take_figures(struct history *history, struct history_run *run,
     if (run->value_count)
         return true;
     if (history->omission_count == omissions)
-        omit(history, run, true, copy_text("it has no figures"));
-    history->omissions[omissions].is_whole_run = true;
-    history->omission_count = omissions + 1;
+        omit(history, run, NULL, copy_text("it has no figures"));
+    history->omissions[omissions].label = NULL;
+    while (history->omission_count > omissions + 1)
+        history_run_fini(&history->omissions[--history->omission_count].run);
     return false;
 }
 
@@ -192,7 +222,7 @@ static int by_start(const void *one, const void *other) {
     const struct history_run *a = one, *b = other;
     if (a->start_unix_s != b->start_unix_s)
         return a->start_unix_s < b->start_unix_s ? -1 : 1;
-    return strcmp(a->folder, b->folder);
+    return strverscmp(a->folder, b->folder);
 }
 
 static bool is_copy(const struct history_run *run, const struct history_run *other) {
@@ -217,7 +247,7 @@ static void drop_copies(struct history *history) {
             continue;
         }
         run->start_unix_s = NAN;
-        omit(history, run, true, format_text("it is a copy of %s", original->folder));
+        omit(history, run, NULL, format_text("it is a copy of %s", original->folder));
         history_run_fini(run);
     }
     history->run_count = kept;
@@ -226,11 +256,12 @@ static void drop_copies(struct history *history) {
 /* Those of no known time come last. */
 static int by_time(const void *one, const void *other) {
     const struct history_omission *a = one, *b = other;
-    double first = fmin(a->start_unix_s, INFINITY), second = fmin(b->start_unix_s, INFINITY);
+    double first = fmin(a->run.start_unix_s, INFINITY),
+           second = fmin(b->run.start_unix_s, INFINITY);
     if (first != second)
         return first < second ? -1 : 1;
-    return strcmp(a->folder, b->folder) ? strcmp(a->folder, b->folder)
-                                        : strcmp(a->reason, b->reason);
+    int order = strverscmp(a->run.folder, b->run.folder);
+    return order ? order : strcmp(a->reason, b->reason);
 }
 
 void history_read_runs(struct history *history, const struct text_store *folders,
@@ -244,7 +275,7 @@ void history_read_runs(struct history *history, const struct text_store *folders
                                       run_result_pick(folders->items[i], shape, &scratch, &err)};
         run.start_unix_s = json_number_at(run.result, "start_unix_s");
         if (!run.result)
-            omit(history, &run, true, copy_text(err.message));
+            omit(history, &run, NULL, copy_text(err.message));
         else if (take_figures(history, &run, allow_different))
             APPEND(history->runs, history->run_count) = run;
         else

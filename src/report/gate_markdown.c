@@ -124,6 +124,8 @@ static char *heading_of(const struct comparison *comparison, struct changed_rows
         add_changed_answers(gravest >= VERDICT_TOO_FAST ? &changed : NULL, &heading);
     else if (gravest != VERDICT_PASS)
         add_main_change(changed, &heading);
+    else if (comparison->entries[ENTRY_ROW].count == 1)
+        buf_add_text(&heading, "the figure is no worse than its tolerance");
     else
         buf_printf(&heading, "none of %zu figures is worse than its tolerance",
                    comparison->entries[ENTRY_ROW].count);

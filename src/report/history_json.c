@@ -43,7 +43,10 @@ static json_t *numbers_to_json(const struct history_series *series,
     json_t *list = numbers ? json_array() : json_null();
     for (size_t i = 0, place = 0; numbers && i < series->run_count; i++) {
         bool is_there = place < trend->count && trend->runs[place] == series->runs[i];
-        json_array_append_new(list, number_to_json(is_there ? numbers[place++] : NAN));
+        double number = is_there ? numbers[place++] : NAN;
+        json_array_append_new(list, number_to_json(numbers == trend->values
+                                                       ? number
+                                                       : shifts_level(&trend->shifts, number)));
     }
     return list;
 }
@@ -105,10 +108,26 @@ static json_t *event_to_json(const struct history *history, const struct history
         {"kind", json_string(kind_names[event->kind])}, {"series", index_to_json(event->series)},
         {"last_unchanged", index_to_json(event->previous)}, {"first", index_to_json(event->first)},
         {"last", index_to_json(event->last)}, {"earliest", index_to_json(event->earliest)},
-        {"latest", index_to_json(event->latest)},
+        {"latest", index_to_json(event->latest)}, {"is_return", json_boolean(event->is_return)},
+        {"unseen", index_to_json(event->unseen)},
         {"undone_at", event->undone_at ? index_to_json(event->undone_at) : json_null()},
         {"headline", owned_text(history_event_headline(history, event))},
         {"detail", owned_text(history_event_detail(history, event))}, {"figures", figures});
+}
+
+static json_t *gaps_to_json(const struct history *history) {
+    json_t *gaps = json_array();
+    for (size_t i = 0; i < history->gap_count; i++) {
+        const struct history_gap *gap = &history->gaps[i];
+        json_array_append_new(gaps,
+                              OBJECT_OF({"series", index_to_json(gap->series)},
+                                        {"runs", index_to_json(gap->run_count)},
+                                        {"folder", text_to_json(gap->first->folder)},
+                                        {"labels", labels_of(gap->first)},
+                                        {"reason", text_to_json(gap->reason)},
+                                        {"text", owned_text(history_gap_text(history, gap))}));
+    }
+    return gaps;
 }
 
 json_t *history_to_json(const struct history *history) {
@@ -122,16 +141,15 @@ json_t *history_to_json(const struct history *history) {
     }
     for (size_t i = 0; i < history->omission_count; i++) {
         const struct history_omission *omission = &history->omissions[i];
-        json_array_append_new(omissions,
-                              OBJECT_OF({"folder", text_to_json(omission->folder)},
-                                        {"reason", text_to_json(omission->reason)},
-                                        {"whole_run", json_boolean(omission->is_whole_run)}));
+        json_array_append_new(omissions, OBJECT_OF({"folder", text_to_json(omission->run.folder)},
+                                                   {"reason", text_to_json(omission->reason)},
+                                                   {"whole_run", json_boolean(!omission->label)}));
     }
     for (size_t i = 0; i < history->run_count; i++)
         json_array_append_new(runs, run_to_json(&history->runs[i]));
     for (size_t i = 0; i < history->series_count; i++)
         json_array_append_new(series, series_to_json(history, i));
     return OBJECT_OF({"conclusion", owned_text(history_conclusion(history))}, {"changes", changes},
-                     {"events", events}, {"left_out", omissions}, {"runs", runs},
-                     {"series", series});
+                     {"events", events}, {"gaps", gaps_to_json(history)}, {"left_out", omissions},
+                     {"runs", runs}, {"series", series});
 }

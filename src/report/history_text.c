@@ -138,7 +138,8 @@ static void write_event(const struct writer *writer, const struct history_event 
         table_cell(&table, "%s", change->trend->label);
         table_figure(&table, change->before);
         table_figure(&table, change->after);
-        table_cell(&table, "%s", gate_percent(history_share(change)).text);
+        table_cell(&table, "%s",
+                   change->before > 0 ? gate_percent(history_share(change)).text : "-");
         table_cell(&table, "%s", history_is_worse(change) ? "worse" : "better");
         table_cell(&table, "%.1f%%", 100 * change->trend->shifts.noise);
         table_end_row(&table);
@@ -178,6 +179,9 @@ void history_text_write(const struct history *history, enum text_style style, bo
         say(&writer, format_text("Left out: %s.", text));
         free(text);
     }
+    /* The conclusion has the first. */
+    for (size_t i = 1; i < shown_of(&writer, history->gap_count, MOST_LISTED); i++)
+        say(&writer, history_gap_text(history, &history->gaps[i]));
     end_block(&writer);
     for (size_t i = first_shown(&writer, history->event_count, MOST_LISTED, "changes");
          i < history->event_count; i++)

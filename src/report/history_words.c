@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "gate/result_set.h"
 #include "input/timestamp.h"
+#include "recording/records.h"
 
 /* Below this, the other reading is at least a twentieth as likely. */
 static const double doubtful_margin = 6;
@@ -46,8 +47,7 @@ char *history_labels_text(const struct history_run *run) {
     return buf_text(&text);
 }
 
-static void add_run(const struct history *history, size_t index, struct buf *out) {
-    const struct history_run *run = &history->runs[index];
+static void add_run(const struct history_run *run, struct buf *out) {
     char *labels = history_labels_text(run);
     buf_printf(out, "%s (%.10s%s%s)", run->folder, history_date(run).text, *labels ? ", " : "",
                labels);
@@ -67,7 +67,7 @@ static void add_span(const struct history *history, size_t count, size_t first, 
 
 char *history_series_title(const struct history *history, size_t index) {
     const struct history_series *series = &history->series[index];
-    const struct history_run *newest = &history->runs[series->runs[series->run_count - 1]];
+    const struct history_run *newest = &history->runs[history_newest_run(series)];
     const char *names[] = {
         json_text_or(newest->result, "server.model", json_text_at(newest->kind, "model")),
         json_text_at(newest->kind, "case"), json_text_at(newest->kind, "platform")};
@@ -80,14 +80,40 @@ char *history_series_title(const struct history *history, size_t index) {
         if (names[i] && strcmp(names[i], "simulated") != 0)
             buf_printf(&text, "%s, ", names[i]);
 
-    add_span(history, series->run_count, series->runs[0], series->runs[series->run_count - 1],
-             &text);
+    add_span(history, series->run_count, series->runs[0], history_newest_run(series), &text);
     return buf_text(&text);
 }
 
 static size_t runs_spanned(const struct history_event *event) {
     const struct history_trend *trend = event->changes->trend;
     return history_place(trend, event->last) - history_place(trend, event->first) + 1;
+}
+
+/* Of a value from its level, as a share; 0 if noise explains it. */
+static double excess_at(const struct history_trend *trend, size_t place) {
+    double level = shifts_level(&trend->shifts, trend->shifts.levels[place]),
+           share = level > 0 ? trend->values[place] / level - 1 : 0;
+    return fabs(log1p(share)) > SHIFTS_SURE_DISTANCE * trend->shifts.noise ? share : 0;
+}
+
+/* The first run at a step's new level. Those before it went only part of the way. */
+static size_t settled_run(const struct history_event *event) {
+    if (event->kind != EVENT_STEP)
+        return event->first;
+    const struct history_trend *trend = event->changes->trend;
+    size_t first = history_place(trend, event->first), place = first;
+    while (place + 1 < trend->count && place + 1 < first + FEWEST_RUNS_AT_A_LEVEL &&
+           excess_at(trend, place) * (event->changes->after - event->changes->before) < 0)
+        place++;
+    return trend->runs[place];
+}
+
+static const char *when_of(const struct history_event *event) {
+    if (event->earliest != event->latest)
+        return "at or near ";
+    if (event->unseen)
+        return "at or before ";
+    return settled_run(event) == event->first ? "at " : "starting at ";
 }
 
 static void add_change(const struct history *history, const struct history_event *event,
@@ -101,19 +127,22 @@ static void add_change(const struct history *history, const struct history_event
     else
         buf_printf(out, "%s (%s)", history_figure_name(change->trend->metric).text,
                    change->trend->label);
-    buf_printf(out, " %s %.1f%% ", verbs[event->kind][change->after > change->before],
-               100 * fabs(history_share(change)));
+    buf_printf(out, " %s ", verbs[event->kind][change->after > change->before]);
+    if (change->before > 0)
+        buf_printf(out, "%.1f%% ", 100 * fabs(history_share(change)));
+    else
+        buf_printf(out, "from 0 to %s ", text_figure(change->after).text);
     if (event->kind == EVENT_CREEP) {
         buf_add_text(out, "over ");
         add_span(history, runs_spanned(event) + 1, event->previous, event->last, out);
         return;
     }
     if (event->kind == EVENT_STEP)
-        buf_add_text(out, event->earliest == event->latest ? "at " : "at or near ");
+        buf_add_text(out, when_of(event));
     else
         buf_add_text(out, event->first == event->last ? "in the newest run, "
                                                       : "in the newest runs, from ");
-    add_run(history, event->first, out);
+    add_run(&history->runs[event->first], out);
 }
 
 /* `named` is the figure of the sentence before, or NULL. */
@@ -126,14 +155,17 @@ static char *headline_after(const struct history *history, const struct history_
     if (event->change_count) {
         add_change(history, event, is_named, &text);
     } else {
-        buf_add_text(&text, "The answers changed at ");
-        add_run(history, event->first, &text);
+        buf_printf(&text, "The answers changed %s", when_of(event));
+        add_run(&history->runs[event->first], &text);
     }
     if (event->undone_at) {
         buf_add_text(&text, ", and went back at ");
-        add_run(history, event->undone_at, &text);
+        add_run(&history->runs[event->undone_at], &text);
     }
-    buf_add_text(&text, event->is_return ? ", back to its earlier level." : ".");
+    if (event->is_return)
+        buf_add_text(&text, event->change_count ? ", back to its earlier level"
+                                                : ", back to the earlier ones");
+    buf_add_text(&text, ".");
     return buf_text(&text);
 }
 
@@ -150,6 +182,22 @@ static void add_new_version(const struct history *history, const struct history_
                    json_string_value(now));
     json_decref(before);
     json_decref(now);
+}
+
+static void add_new_gpus(const struct history *history, const struct history_event *event,
+                         struct buf *out) {
+    double before = json_number_at(history->runs[event->previous].result, "rules.gpu_count"),
+           now = json_number_at(history->runs[event->last].result, "rules.gpu_count");
+    if (fabs(now - before) > 0)
+        buf_printf(out, " The GPU count went from %g to %g.", before, now);
+}
+
+/* Figures share much of their noise, so many doubtful ones do not add up to a sure one. */
+static bool is_doubtful(const struct history_event *event) {
+    for (size_t i = 0; i < event->change_count; i++)
+        if (event->changes[i].rival.margin >= doubtful_margin)
+            return false;
+    return true;
 }
 
 /* The least and the most of a mean length, in the runs at a level from `place` on. */
@@ -185,15 +233,25 @@ char *history_event_detail(const struct history *history, const struct history_e
     struct buf text = {0};
     buf_add_text(&text, event->kind == EVENT_CREEP ? "It began after about "
                                                    : "The last unchanged run is ");
-    add_run(history, event->previous, &text);
+    add_run(&history->runs[event->previous], &text);
     buf_add_text(&text, ".");
+    if (event->unseen && event->kind != EVENT_CREEP)
+        buf_printf(&text,
+                   " It may have begun in the %zu run%s between them that could not be judged.",
+                   event->unseen, plural(event->unseen));
+    if (settled_run(event) != event->first) {
+        buf_add_text(&text, " It reached the new level only at ");
+        add_run(&history->runs[settled_run(event)], &text);
+        buf_add_text(&text, ".");
+    }
     if (event->earliest != event->latest)
         buf_printf(&text, " Within the noise, the first changed run could be any from %s to %s.",
                    history->runs[event->earliest].folder, history->runs[event->latest].folder);
-    if (event->kind <= EVENT_CREEP && history_margin(event) < doubtful_margin)
+    if (event->kind <= EVENT_CREEP && is_doubtful(event))
         buf_printf(&text, " It could also have been %s.",
                    event->kind == EVENT_STEP ? "gradual" : "one step");
     add_new_version(history, event, &text);
+    add_new_gpus(history, event, &text);
     if (event->kind == EVENT_STEP || event->kind == EVENT_UNUSUAL) {
         add_new_length(history, event, POINT_INPUT, &text);
         add_new_length(history, event, POINT_OUTPUT, &text);
@@ -207,11 +265,36 @@ char *history_event_detail(const struct history *history, const struct history_e
 }
 
 char *history_omission_text(const struct history_omission *omission) {
-    char *file = format_text("%s/", omission->folder);
+    char *file = format_text("%s/", omission->run.folder);
     bool is_named = strstr(omission->reason, file);
     free(file);
     return is_named ? copy_text(omission->reason)
-                    : format_text("%s: %s", omission->folder, omission->reason);
+                    : format_text("%s: %s", omission->run.folder, omission->reason);
+}
+
+char *history_gap_text(const struct history *history, const struct history_gap *gap) {
+    struct buf text = {0};
+    if (history->series_count > 1)
+        buf_printf(&text, "Series %zu: ", gap->series + 1);
+    if (gap->run_count == 1)
+        buf_add_text(&text, "The newest run, ");
+    else
+        buf_printf(&text, "The last %zu runs, from ", gap->run_count);
+    add_run(gap->first, &text);
+    buf_printf(&text, ", %s no ", gap->run_count == 1 ? "has" : "have");
+    if (!gap->trend)
+        buf_add_text(&text, "figures");
+    else if (json_object_get(gap->first->points, gap->trend->label))
+        buf_printf(&text, "%s (%s)", history_figure_name(gap->trend->metric).text,
+                   gap->trend->label);
+    else
+        buf_printf(&text, "figures at %s", gap->trend->label);
+    if (gap->reason && gap->trend && span_starts(span_of(gap->reason), gap->trend->label))
+        buf_printf(&text, ", which%s", gap->reason + strlen(gap->trend->label));
+    else if (gap->reason)
+        buf_printf(&text, ": %s", gap->reason);
+    buf_add_text(&text, ".");
+    return buf_text(&text);
 }
 
 /* Of a kind: the latest that made things worse and still stands, or else the next best. */
@@ -231,6 +314,20 @@ static const struct history_event *event_to_tell(const struct history *history,
     return told;
 }
 
+/* Later changes of a step's figure may have taken it anywhere since. */
+static void add_level_now(const struct history_event *step, struct buf *out) {
+    const struct history_change *change = step->changes;
+    const struct history_trend *trend = change->trend;
+    double now = shifts_level(&trend->shifts, trend->shifts.levels[trend->count - 1]);
+    bool has_moved = false;
+    for (size_t i = 0; i < trend->shifts.count; i++)
+        has_moved |= trend->shifts.items[i].kind == SHIFT_STEP &&
+                     trend->shifts.items[i].first > history_place(trend, step->latest) + 1;
+    if (has_moved && change->before > 0)
+        buf_printf(out, " It is now %.1f%% %s its level before that.",
+                   100 * fabs(now / change->before - 1), now < change->before ? "below" : "above");
+}
+
 static void add_events(const struct history *history, struct buf *out) {
     static const enum history_event_kind order[] = {EVENT_ANSWERS, EVENT_STEP, EVENT_CREEP,
                                                     EVENT_UNUSUAL};
@@ -244,6 +341,8 @@ static void add_events(const struct history *history, struct buf *out) {
         named = event->change_count ? event->changes->trend : NULL;
         buf_printf(out, "%s%s", out->len ? " " : "", headline);
         free(headline);
+        if (event->kind == EVENT_STEP && !event->undone_at)
+            add_level_now(event, out);
         untold -= event->undone_at ? 2 : 1;
     }
     if (untold)
@@ -258,30 +357,91 @@ static bool was_searched(const struct history_series *series) {
     return false;
 }
 
+static void add_outliers(const struct history *history, const struct history_trend *trend,
+                         struct buf *out) {
+    const double least_share = 0.1;
+    size_t count = 0, last = 0;
+    double most = 0;
+    for (size_t i = 0; i < trend->count; i++) {
+        double share = fabs(excess_at(trend, i));
+        count += share > least_share;
+        last = share > least_share ? trend->runs[i] : last;
+        most = fmax(most, share);
+    }
+    if (!count)
+        return;
+    if (count == 1)
+        buf_printf(out, " It was off by %.0f%% in one run, ", 100 * most);
+    else
+        buf_printf(out, " It was off by up to %.0f%% in %zu runs, the last of them ", 100 * most,
+                   count);
+    add_run(&history->runs[last], out);
+    buf_add_text(out, ".");
+}
+
+/* A search for the most streams sees nothing between two whole numbers. */
+static double visible_step_of(const struct history_trend *trend) {
+    bool is_whole = !strcmp(trend->label, load_kind_name(LOAD_CONCURRENCY));
+    return fmax(trend->shifts.visible_step,
+                is_whole ? 1 / fmax(trend->values[trend->count - 1], 1) : 0);
+}
+
 /* Of the run's series: its main figure, or failing that another with enough runs. */
-static void add_visible_step(const struct history *history, size_t run, struct buf *out) {
+static void add_what_may_hide(const struct history *history, size_t run, struct buf *out) {
     const struct history_series *series = &history->series[history->runs[run].series];
     const struct history_trend *told = NULL;
     for (size_t i = 0; i < series->trend_count; i++)
         if (series->trends[i].shifts.levels && (!told || series->trends[i].is_main))
             told = &series->trends[i];
-    if (told)
-        buf_printf(out, " In %s (%s), a step of under about %.0f%% could go unseen.",
-                   history_figure_name(told->metric).text, told->label,
-                   ceil(100 * told->shifts.visible_step));
+    if (!told)
+        return;
+    buf_printf(out, " In %s (%s), a step of under about %.0f%% could go unseen.",
+               history_figure_name(told->metric).text, told->label,
+               ceil(100 * visible_step_of(told)));
+    add_outliers(history, told, out);
+}
+
+/* A change that came with a new workload, model or machine is in no series. */
+static void add_succession(const struct history *history, struct buf *out) {
+    for (size_t i = history->series_count; i--;) {
+        const struct history_series *series = &history->series[i];
+        if (!history_follows(history, i) || !was_searched(series))
+            continue;
+        buf_printf(out, " Series %zu took over from series %zu at ", i + 1, series->nearest + 1);
+        add_run(&history->runs[series->runs[0]], out);
+        buf_printf(out, ". They differ in %s, and are not compared.", series->field);
+        return;
+    }
+}
+
+/* Runs that keep failing are graver news than any figure. */
+static bool leads_with_gap(const struct history *history) {
+    return history->gap_count && history->gaps->reason && history->gaps->run_count > 1;
+}
+
+static void add_gaps(const struct history *history, struct buf *out) {
+    char *text = history_gap_text(history, history->gaps);
+    buf_printf(out, "%s%s", out->len ? " " : "", text);
+    free(text);
+    size_t others = history->gap_count - 1;
+    if (others)
+        buf_printf(out, " There %s %zu more such gap%s.", others == 1 ? "is" : "are", others,
+                   plural(others));
 }
 
 /* "No change" must not cover for runs that were never judged. */
-static void add_gaps(const struct history *history, struct buf *out) {
+static void add_omissions(const struct history *history, struct buf *out) {
     const struct history_run *newest = &history->runs[history->run_count - 1];
     size_t whole = 0, later = 0;
     for (size_t i = 0; i < history->omission_count; i++) {
-        whole += history->omissions[i].is_whole_run;
-        later += history->omissions[i].start_unix_s >= newest->start_unix_s;
+        whole += !history->omissions[i].label;
+        later += history->omissions[i].run.start_unix_s >= newest->start_unix_s;
     }
     if (whole)
         buf_printf(out, " %zu run%s left out.", whole, whole == 1 ? " was" : "s were");
-    if (later)
+    if (history->gap_count && !leads_with_gap(history))
+        add_gaps(history, out);
+    if (later && !(history->gap_count && history->gaps->reason))
         buf_add_text(out, " The newest run could not be used, in whole or in part.");
 }
 
@@ -295,16 +455,17 @@ char *history_conclusion(const struct history *history) {
             continue;
         searched += series->run_count;
         first = series->runs[0] < first ? series->runs[0] : first;
-        last =
-            series->runs[series->run_count - 1] > last ? series->runs[series->run_count - 1] : last;
+        last = history_newest_run(series) > last ? history_newest_run(series) : last;
     }
     struct buf text = {0};
+    if (leads_with_gap(history))
+        add_gaps(history, &text);
     add_events(history, &text);
     if (searched && !history->event_count) {
-        buf_add_text(&text, "No figure changed by more than its noise in ");
+        buf_printf(&text, "%sNo figure shows a lasting change in ", text.len ? " " : "");
         add_span(history, searched, first, last, &text);
         buf_add_text(&text, ".");
-        add_visible_step(history, last, &text);
+        add_what_may_hide(history, last, &text);
     }
     size_t rest = history->run_count - searched;
     if (!searched)
@@ -318,6 +479,7 @@ char *history_conclusion(const struct history *history) {
     if (searched && last + 1 < history->run_count)
         buf_printf(&text, " The newest run is unlike the earlier ones: see series %zu.",
                    history->runs[history->run_count - 1].series + 1);
-    add_gaps(history, &text);
+    add_succession(history, &text);
+    add_omissions(history, &text);
     return buf_text(&text);
 }

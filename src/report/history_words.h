@@ -17,5 +17,6 @@ char *history_event_headline(const struct history *history, const struct history
 /* The sentences that follow it. */
 char *history_event_detail(const struct history *history, const struct history_event *event);
 /* "Left out" lines read "FOLDER: REASON", unless the reason has the folder in it. */
+char *history_gap_text(const struct history *history, const struct history_gap *gap);
 char *history_omission_text(const struct history_omission *omission);
 char *history_conclusion(const struct history *history);

@@ -61,8 +61,8 @@ static void write_load(const struct rankings *rankings, const struct workload_ra
         load_table_add_lengths(at_load->spec->lengths, &text);
     }
     if (at_load->rival)
-        buf_printf(&text, "; differences allow for a drift of %.2g%% per run",
-                   100 * at_load->drift);
+        buf_printf(&text, "; differences allow for a drift of %.3g%% per run",
+                   round(1000 * at_load->drift) / 10);
     table_write_titled(&table, buf_text(&text), out);
     buf_fini(&text);
 }

@@ -105,7 +105,10 @@ static void add_tie(const struct load_ranking *at_load, struct buf *out) {
         add_lead(at_load, out);
     }
     struct interval lead = at_load->lead.interval;
-    if (!rival->reason && isnan(load_ranking_prefers_more(at_load) ? lead.low : lead.high))
+    if (at_load->is_search && rival->configuration->result->max_load.limit == LIMIT_RANGE)
+        buf_printf(out, ", but %s reached the top of its search, and may take more.",
+                   rival->configuration->name);
+    else if (!rival->reason && isnan(load_ranking_prefers_more(at_load) ? lead.low : lead.high))
         buf_add_text(out, ", but the runs do not bound that difference. Measure for longer.");
     else
         buf_printf(out, ", which noise and drift between runs could explain.%s",
@@ -129,8 +132,7 @@ static void add_split(const struct workload_ranking *workload, struct buf *out) 
     buf_add_text(out, ".");
 }
 
-/* What a reader of the figures cannot see, about those that are at the top. */
-static void add_caveats(const struct load_ranking *at_load, struct buf *out) {
+static void add_gpu_counts(const struct load_ranking *at_load, struct buf *out) {
     const struct configuration *best = at_load->entries->configuration,
                                *rival = at_load->rival->configuration;
     double gpus[] = {configuration_gpus(best), configuration_gpus(rival)};
@@ -138,16 +140,38 @@ static void add_caveats(const struct load_ranking *at_load, struct buf *out) {
         buf_printf(out, " The GPU count of %s is unknown.", (isnan(gpus[0]) ? best : rival)->name);
     else if (fabs(gpus[0] - gpus[1]) > 0)
         buf_printf(out, " Their GPU counts are %.0f and %.0f.", gpus[0], gpus[1]);
-    if (at_load->outcome != RANKING_WON)
-        return;
-    if (best->answers == ANSWERS_CHANGED || rival->answers == ANSWERS_CHANGED)
+}
+
+/* Of all the configurations that can be ranked, since any of them may be chosen. */
+static void add_answers(const struct workload_ranking *workload, struct buf *out) {
+    size_t counts[ANSWERS_STATES] = {0}, asked = 0, all = 0;
+    const struct configuration *unknown = NULL;
+    for (const struct configuration *own = workload->configurations;
+         own < workload->configurations + workload->count; own++) {
+        if (own->flaw)
+            continue;
+        all++;
+        counts[own->answers]++;
+        asked += own->result->answers.was_asked;
+        unknown = !unknown && own->answers == ANSWERS_UNKNOWN ? own : unknown;
+    }
+    if (counts[ANSWERS_CHANGED]) {
         buf_add_text(out, " The answers differ between runs.");
-    else if (best->answers == ANSWERS_SAME && rival->answers == ANSWERS_SAME)
+        return;
+    }
+    if (!unknown) {
         buf_add_text(out, " Their answers are the same.");
-    else if (best->result->answers.was_asked && rival->result->answers.was_asked)
-        buf_add_text(out, " Their answers could not be compared.");
+        return;
+    }
+    if (counts[ANSWERS_SAME] < 2)
+        buf_add_text(out, " Their answers");
+    else if (counts[ANSWERS_UNKNOWN] == 1)
+        buf_printf(out, " The answers of %s", unknown->name);
     else
-        buf_add_text(out, " Their answers were not compared; run with --answers check.");
+        buf_printf(out, " The answers of %s and %zu more", unknown->name,
+                   counts[ANSWERS_UNKNOWN] - 1);
+    buf_add_text(out, asked == all ? " could not be compared."
+                                   : " were not compared; run with --answers check.");
 }
 
 static void add_unfair_win(const struct workload_ranking *workload, struct buf *out) {
@@ -177,6 +201,7 @@ static void add_outcome(const struct workload_ranking *workload, struct buf *out
                                                       : "kept up with the load");
     } else if (workload->smaller) {
         add_unfair_win(workload, out);
+        add_answers(workload, out);
     } else {
         if (outcome == RANKING_SPLIT)
             add_split(workload, out);
@@ -184,7 +209,8 @@ static void add_outcome(const struct workload_ranking *workload, struct buf *out
             add_win(at_load, "wins", out);
         else
             add_tie(at_load, out);
-        add_caveats(at_load, out);
+        add_gpu_counts(at_load, out);
+        add_answers(workload, out);
     }
 }
 

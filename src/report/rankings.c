@@ -89,14 +89,14 @@ static const struct report *report_of(const struct rankings *rankings,
     return &rankings->reports.items[rankings_run_of(rankings, configuration)];
 }
 
-/* The first configuration with a fingerprint is the reference. If that is the faulty one, it is
- * left alone in the ranking, and so cannot win either. */
+/* The first configuration with a fingerprint that can be judged is the reference. If that is the
+ * faulty one, it is left alone in the ranking, and so cannot win either. */
 static void check_answers(struct rankings *rankings, struct workload_ranking *workload) {
     const struct configuration *reference = NULL;
     for (struct configuration *own = workload->configurations;
          own < workload->configurations + workload->count; own++) {
         const struct answer_fingerprints *prints = &own->result->answers.fingerprints;
-        if (own->flaw || !prints->count)
+        if (own->flaw || answers_judge(prints, prints).state == ANSWERS_UNKNOWN)
             continue;
         reference = reference ? reference : own;
         own->answers = own == reference
@@ -108,7 +108,8 @@ static void check_answers(struct rankings *rankings, struct workload_ranking *wo
     }
 }
 
-/* More GPUs usually give more. A latency cannot be divided among them. */
+/* More GPUs usually give more, so each must do more beyond noise. A latency cannot be divided among
+ * them. */
 static const struct ranking_entry *find_smaller(const struct load_ranking *at_load) {
     const struct ranking_entry *best = at_load->entries;
     for (const struct ranking_entry *entry = best + 1;
@@ -117,7 +118,7 @@ static const struct ranking_entry *find_smaller(const struct load_ranking *at_lo
                most = configuration_gpus(best->configuration);
         if (own < most &&
             (!load_ranking_prefers_more(at_load) || entry->standing == STANDING_SHORT ||
-             entry->value / own >= best->value / most))
+             !((1 + entry->from_best.interval.high) / own < 1 / most)))
             return entry;
     }
     return NULL;

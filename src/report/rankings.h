@@ -11,7 +11,7 @@ struct workload_ranking {
     /* With either of these, the figures are shown and no winner is named. */
     bool mixes_models;
     const struct ranking_entry
-        *smaller; /* has fewer GPUs than the best, and does as much with each */
+        *smaller; /* has fewer GPUs than the best, and may do as much with each */
     bool allows_other_answers;
 };
 

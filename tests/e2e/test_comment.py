@@ -108,6 +108,12 @@ def test_the_heading_has_the_largest_change(comment, made):
     assert shown.heading == f"REGRESSED: ttft_ms.mean +160.0% at {LABEL}, and 7 more"
 
 
+def test_a_gain_beside_a_loss_is_not_to_be_recorded(comment, made):
+    shown = comment(made(), made(SLOWER, ttft_ms=20))
+    assert shown.status == 1 and "improved" in [row[-1] for row in shown.rows]
+    assert "record a new baseline" not in shown.markdown
+
+
 def test_a_failure_gives_its_cause_in_view(comment, made):
     refused = comment(made(), made(workload={"model": "other"}))
     assert refused.heading.startswith("REFUSED: ") and "other" in refused.in_view

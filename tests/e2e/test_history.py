@@ -87,14 +87,24 @@ def test_a_step_is_named_with_the_runs_on_both_sides(dyno, runs, history):
 @pytest.mark.parametrize(
     ("slowness", "expected", "words"),
     [
-        ([1] * 20, [], "No figure changed by more than its noise in 20 runs from 2027-01-01"),
-        ([1] * 9 + [3] + [1] * 10, [], "No figure changed"),
+        ([1] * 20, [], "No figure shows a lasting change in 20 runs from 2027-01-01"),
+        ([1] * 9 + [3] + [1] * 10, [], "in one run, runs/0/"),
+        ([1] * 9 + [2] * 2 + [1] * 10, [], "in 2 runs, the last of them"),
         ([1] * 19 + [1.5], ["unusual"], "in the newest run"),
         ([1 + night / 300 for night in range(60)], ["creep"], "crept down"),
         ([1] * 10 + [1.3] * 4 + [1] * 10, ["step", "step"], "commit=c10), and went back at"),
+        ([1] * 8 + [2] * 8 + [1.5] * 8, ["step"] * 2, "% below its level before that"),
+        ([1] * 8 + [2] * 8 + [0.5] * 8, ["step"] * 2, ") rose "),
+        ([1] * 8 + [1.3] * 8 + [1.7] * 8 + [1] * 8, ["step"] * 3, "went back at"),
+        ([1] * 10 + [1.2] + [1.5] * 10, ["step"], "% starting at runs/1/"),
+        ([1] * 10 + [1.2] * 2 + [1.5] * 10, ["step"], "% starting at runs/1/"),
         ([1, 1, 1, 2, 2], [], "It takes 6 runs"),
     ],
-    ids=["flat", "a bad night", "the newest run", "creep", "a revert", "too few"],
+    ids=[
+        *("flat", "a bad night", "two bad nights", "the newest run", "creep", "a revert"),
+        *("half a revert", "more than a revert", "one revert of two steps"),
+        *("two bad commits in a row", "two bad commits apart", "too few"),
+    ],
 )
 def test_what_is_said_of(runs, history, slowness, expected, words):
     nights(runs, slowness)
@@ -122,6 +132,66 @@ def test_unlike_runs_are_two_series_and_no_step(runs, history, field, other):
     assert kinds(history(f"runs --allow-different {field}")) == ["step"]
 
 
+def test_a_new_workload_is_said_to_hide_what_came_with_it(runs, history):
+    nights(runs, [1] * 8)
+    nights(runs, [2] * 8, 8, workload={"model": "large"})
+    assert "commit=c8). They differ in model, and are not compared" in history()["conclusion"]
+
+
+def test_runs_that_began_together_go_by_the_numbers_in_their_names(runs, history):
+    for night in range(20):
+        slowness = [(1.3 if night >= 10 else 1) + night % 3 / 100]
+        write_run(runs / str(night), slowness, top={"start_unix_s": FIRST_NIGHT_S})
+    change = history()["changes"][0]
+    assert change["folder"] == "runs/10" and change["worse"]
+
+
+def test_a_step_may_have_come_in_failed_runs(runs, history):
+    nights(runs, [1] * 6, top={"rules": {"gpu_count": 2}})
+    nights(runs, [1] * 3, 6, top={"status": "failed"})
+    nights(runs, [1.3] * 6, 9, top={"rules": {"gpu_count": 1}})
+    found = history()
+    [event] = found["events"]
+    assert event["unseen"] == 3 and "at or before" in event["headline"] and not found["gaps"]
+    assert "GPU count went from 2 to 1" in event["detail"]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda result: result.update(status="failed"), "no figures: it did not finish"),
+        (
+            lambda result: result["points"][1].update(findings=INVALID),
+            f"no figures at {LABEL}, which is invalid",
+        ),
+        (lambda result: result["points"].pop(), f"no figures at {LABEL}."),
+        (lambda result: result["points"][1].update(ttft_ms=None), f"no TTFT mean ({LABEL})."),
+    ],
+    ids=["failed", "an invalid point", "a shorter sweep", "a null figure"],
+)
+def test_what_the_newest_runs_lack_is_said(runs, history, change, words):
+    made = nights(runs, [1] * 12)
+    nights(runs / "other", [1] * 13, top={"case": "other"})
+    for night in 3, 8, 9, 10, 11:
+        edit(made[night], change)
+    found = history()
+    [gap] = found["gaps"]
+    assert (gap["runs"], gap["labels"]) == (4, {"commit": "c8"}) and words in gap["text"]
+    assert gap["text"] in found["conclusion"]
+    assert found["conclusion"].startswith(gap["text"]) == bool(gap["reason"])
+
+
+def test_a_figure_goes_to_zero_and_back(runs, history):
+    for first, value in (0, 1), (6, 0), (12, 1):
+        made = nights(runs, [1] * 6, first)
+        for folder in made.values() if not value else []:
+            edit(folder, lambda result: result["points"][1].update(output_tokens_per_s=0))
+    found = history()
+    down, up = found["changes"]
+    assert (down["after"], down["change"], up["before"], up["change"]) == (0, -1, 0, None)
+    assert "rose from 0 to" in found["events"][1]["headline"]
+
+
 def test_a_step_in_the_work_is_said(runs, history):
     nights(runs, [1] * 6)
     nights(runs, [1.3] * 6, 6, input_tokens={"mean": 700})
@@ -133,6 +203,19 @@ def test_a_search_is_followed_by_its_answer(runs, history):
         nights(runs, [1] * 5, first, top={"max_load": {"value": value, "kind": "concurrency"}})
     [change] = history()["changes"]
     assert (change["metric"], change["change"]) == ("max_load", approx(-0.25))
+
+
+def test_a_search_is_not_credited_with_its_range_or_a_cache(runs, history):
+    def search(value, highest):
+        return {"max_load": {"value": value, "kind": "concurrency", "highest": highest, "point": 0}}
+
+    nights(runs, [1] * 6, top=search(4, 4))
+    nights(runs, [1] * 6, 6, top=search(8, 64))
+    cached = [{"check": "cache-hits", "level": "warning", "message": "It hit."}]
+    nights(runs, [1] * 3, 12, top=search(32, 64), findings=cached)
+    found = history()
+    assert [len(series["runs"]) for series in found["series"]] == [6, 6] and not found["events"]
+    assert "cache" in found["gaps"][0]["reason"] and "under about 13%" in found["conclusion"]
 
 
 def test_what_cannot_be_used_is_named(dyno, runs, history):
@@ -155,7 +238,7 @@ def test_what_cannot_be_used_is_named(dyno, runs, history):
     expected |= {6: "not JSON", 7: "not a whole result", 8: "cannot read", 15: "still running"}
     assert reasons.keys() == {made[night] for night in expected}
     assert all(words in reasons[made[night]] for night, words in expected.items())
-    assert "7 runs were left out. The newest run could not be used" in found["conclusion"]
+    assert re.search(r"7 runs were left out. The newest run, .*still running", found["conclusion"])
     trends = found["series"][0]["trends"]
     low, high = (trend["values"] for trend in trends if trend["metric"] == "output_tokens_per_s")
     assert None not in low and high[1:3] == [None, None] and not found["events"]
@@ -201,6 +284,8 @@ def test_changed_answers_are_named(runs, history):
     nights(runs, [1] * 3, 4, top=answers("!" * 60))
     [event] = history()["events"]
     assert (event["kind"], event["last_unchanged"], event["first"]) == ("answers", 2, 4)
+    nights(runs, [1], 7, top=answers("The capital of France is Paris, which lies on the Seine."))
+    assert "commit=c4), and went back at" in history()["conclusion"]
 
 
 def test_format_1_runs_are_read(history):

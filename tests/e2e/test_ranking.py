@@ -26,7 +26,7 @@ def measure(dyno, mock):
 
     def run(name, gap_ms, flags="", load=None, **replies):
         server = mock(load or (lambda request: request.plain(2, gap_ms, **replies)))
-        flags = flags if "--find-max" in flags else f"--concurrency 4 {flags}"
+        flags = flags if "--concurrency" in flags else f"--concurrency 4 {flags}"
         made = dyno.run(server.url, f"{QUICK} {flags}")
         shutil.move(unhindered(dyno, made).folder, dyno.scratch / name)
 
@@ -64,6 +64,7 @@ def test_a_run_ties_with_itself(dyno, measure):
     assert (ranking["winner"], ranking["workloads"][0]["outcome"]) == (None, "tie")
     assert "between one (1) and one (2)" in ranking["conclusion"]
     assert "llmdyno ab" in ranking["conclusion"]
+    assert "answers were not compared" in ranking["conclusion"]
 
 
 def test_other_work_is_not_ranked(dyno, measure):
@@ -90,6 +91,20 @@ def test_more_gpus_are_no_win_unless_each_does_more(dyno, measure):
     ranking = ranking_of(dyno, "one unknown")
     assert not ranking["workloads"][0]["frontier"]["per_gpu"]
     assert "The GPU count of unknown is unknown" in ranking["conclusion"]
+
+
+def test_a_lead_per_gpu_must_be_beyond_noise(dyno, measure):
+    measure("one", SLOW_MS, "--gpu-count 1")
+    measure("many", FAST_MS, "--gpu-count 2")
+    one, many = json.loads(dyno("report one many --json").stdout)
+    lead = many["points"][0]["output_tokens_per_s"] / one["points"][0]["output_tokens_per_s"]
+    for folder, gpus in ("one", 100), ("many", int(97 * lead)):
+        path = dyno.scratch / folder / "result.json"
+        result = json.loads(path.read_text())
+        result["rules"]["gpu_count"] = gpus
+        path.write_text(json.dumps(result))
+    ranking = ranking_of(dyno, "one many")
+    assert ranking["winner"] is None and "and one has 100" in ranking["conclusion"]
 
 
 def test_another_model_is_no_winner_unless_allowed(dyno, mock):
@@ -126,6 +141,9 @@ def test_changed_answers_cannot_win(dyno, measure):
     assert ranking["winner"] == "fast" and "answers are the same" in ranking["conclusion"]
     assert "Not ranked: broken answers unlike slow" in ranking["conclusion"]
     assert ranking_of(dyno, "broken slow")["winner"] is None
+    measure("unchecked", None, "", speaking(SLOW_MS))
+    partly = ranking_of(dyno, "slow fast unchecked")["conclusion"]
+    assert "The answers of unchecked were not compared" in partly
     allowed = ranking_of(dyno, "slow broken --allow-different answers")
     assert allowed["winner"] == "broken" and "answers differ" in allowed["conclusion"]
 
@@ -139,9 +157,21 @@ def test_searches_are_ranked_by_their_highest_load(dyno):
     for result in results:
         [load] = result["ranking"]["workloads"][0]["loads"]
         assert load["metric"] == "max_load"
+        labels = [p["label"] for p in result["ranking"]["workloads"][0]["frontier"]["points"]]
+        assert len(labels) == len(set(labels))
         assert load["rows"][0]["value"] == (result["max_load"]["value"] or 0)
     assert results[0]["ranking"]["winner"] != "s1"
     assert "highest streams" in dyno("report s1 s8").stdout
+
+
+def test_a_run_that_does_less_work_is_off_the_frontier_at_every_load(dyno, measure):
+    measure("full", SLOW_MS)
+    measure("lazy", FAST_MS, "--concurrency 4,8", n=11)
+    full, lazy = (
+        result["ranking"]["workloads"][0]["frontier"]["points"]
+        for result in json.loads(dyno("report full lazy --json").stdout)
+    )
+    assert full[0]["on_frontier"] and not lazy
 
 
 def test_names_stay_text(dyno, measure):

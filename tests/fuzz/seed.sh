@@ -6,7 +6,7 @@ program=$1 seeds=$2
 work=$(mktemp -d)
 sim=
 trap '[[ -z $sim ]] || kill "$sim"; rm -rf "$work"' EXIT
-mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders,secrets,rate_plans,sessions,bench_flags,answers}
+mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders,secrets,rate_plans,sessions,bench_flags,answers,history}
 
 # join FILE...: one input of them, as FUZZ_SEPARATOR divides it. An absent file is empty.
 join() {
@@ -63,6 +63,19 @@ stored='{"api":"chat","noise":{"repetition":0,"logprobs":0.1,"text":0,"damaged_p
 for reply in '{"text":"a b","tokens":"000100010640002100 0003"}' '{"text":"!!!!!!!!","long":true}'; do
     echo "$stored$(printf '"%s":%s,' a "$reply" b "$reply" c "$reply")\"d\":$reply}}"
 done | paste -sd , | sed 's/.*/[&]/' >"$seeds/answers/stored"
+
+# nights MEMBERS VALUE...: a run for each value, which replaces VALUE in the members.
+nights() {
+    local night=0 value
+    printf '{"format":1,"status":"complete","plan":{},"workload":{"load":"concurrency"}}\034'
+    for value in "${@:2}"; do
+        echo "{\"start_unix_s\":$((++night)),\"labels\":{\"commit\":\"c\"},${1//VALUE/$value}}"
+    done
+}
+point='"points":[{"label":"a","output_tokens_per_s":VALUE,"ttft_ms":{"mean":VALUE},"findings":[]}]'
+nights "$point" 99 98 99 97 80 60 61 60 61 0 0 0 99 98 99 >"$seeds/history/steps"
+nights "$point" {70..81} 99 null >"$seeds/history/creep"
+nights '"max_load":{"kind":"concurrency","value":VALUE}' 8 8 8 4 4 4 null null >"$seeds/history/search"
 
 for second in 1 2 3 4; do
     printf '%s{gpu="0",UUID="GPU-1",modelName="H100",Hostname="a"} %d\n' \

@@ -116,6 +116,21 @@ TEST(a_step_and_its_revert_are_both_found) {
     shifts_fini(&shifts);
 }
 
+TEST(two_steps_in_a_row_begin_at_the_first) {
+    for (size_t between = 1; between < FEWEST_RUNS_AT_A_LEVEL; between++) {
+        size_t right = 0;
+        for (uint64_t trial = 0; trial < 200; trial++) {
+            double *values = simulate((struct shape){.count = 30, .noise = 0.02}, trial);
+            for (size_t i = 15; i < 30; i++)
+                values[i] *= i < 15 + between ? 1.2 : 1.5;
+            struct shifts shifts = find(values, 30);
+            right += shifts.count && shifts.items->kind == SHIFT_STEP && shifts.items->first == 15;
+            shifts_fini(&shifts);
+        }
+        assert_in_range(right, 180, 200);
+    }
+}
+
 TEST(a_streak_of_bad_nights_hides_no_smaller_step) {
     double *values = simulate((struct shape){.count = 300, .noise = 0.02, .bad_nights = 0.08}, 1);
     for (size_t i = 100; i < 103; i++)
@@ -202,6 +217,7 @@ TEST(a_change_within_the_floor_is_not_reported) {
 RUN_TESTS(CASE(flat_series_are_left_alone), CASE(bad_nights_are_no_steps),
           CASE(luck_that_lasts_is_seldom_a_step), CASE(a_step_is_found_and_placed),
           CASE(creep_is_not_told_as_steps), CASE(a_step_and_its_revert_are_both_found),
+          CASE(two_steps_in_a_row_begin_at_the_first),
           CASE(a_streak_of_bad_nights_hides_no_smaller_step), CASE(a_step_is_found_within_creep),
           CASE(the_newest_runs_are_unusual_until_they_are_a_step),
           CASE(noise_free_series_give_exact_steps_and_no_trifles),

@@ -4,9 +4,9 @@ const EVENT_TITLES = { step: "Step", creep: "Creep", unusual: "Unusual", answers
 const MOST_OPEN_ITEMS = 4;
 const MOST_OPEN_ROWS = 4;
 
-function eventTone({ kind, figures, undone_at }) {
+function eventTone({ kind, figures, undone_at, is_return }) {
+  if (undone_at !== null || is_return) return "plain";
   if (kind === "answers") return "bad";
-  if (undone_at !== null) return "plain";
   if (!figures[0].worse) return "good";
   return kind === "unusual" ? "warning" : "bad";
 }
@@ -263,6 +263,7 @@ function historyParts(history) {
   const simulated =
     history.runs.length > 0 && history.runs.every((run) => run.simulated) && "simulated";
   const tones = history.runs.length ? events.map(eventTone) : ["bad"];
+  for (const { reason, runs } of history.gaps) if (reason) tones.push(runs > 1 ? "bad" : "warning");
   const tone = ["bad", "warning"].find((grave) => tones.includes(grave)) ?? "plain";
   const omissions = termList(history.left_out.map(({ folder, reason }) => [folder, reason]));
   return present([
@@ -277,7 +278,11 @@ function historyParts(history) {
     ),
     section(
       { id: "verdict" },
-      element(`div.card.verdict.${tone}`, element("p.conclusion", history.conclusion)),
+      element(
+        `div.card.verdict.${tone}`,
+        element("p.conclusion", history.conclusion),
+        history.gaps.slice(1, MOST_OPEN_ITEMS).map(({ text }) => note(text)),
+      ),
     ),
     section(
       { id: "changes", title: "Changes, newest first", simulated },

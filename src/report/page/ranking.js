@@ -86,8 +86,13 @@ function rankingTable(report, { metric, rows, drift }, cellOf) {
     isSearch ? "Ranking" : `Ranking at ${cellOf(rows[0]).name}`,
     table("Run", [shown, { name: "From the best" }], lines),
     rows.some((row) => isKnown(row.change)) &&
-      `The differences allow for a drift of ${Number((100 * drift).toPrecision(2))}% per run.`,
+      `The differences allow for a drift of ${Number((100 * drift).toFixed(1))}% per run.`,
   );
+}
+
+/** A browser would break a line after a flag's hyphens. */
+function withWholeFlags(text) {
+  return text.split(/(--[a-z-]+)/).map((part, i) => (i % 2 ? element("span.flag", part) : part));
 }
 
 function workloadCards(report, { outcome, winner, conclusion, loads, frontier }) {
@@ -106,7 +111,11 @@ function workloadCards(report, { outcome, winner, conclusion, loads, frontier })
       .filter((load) => load.decisive === isDecisive)
       .map((load) => rankingTable(report, load, cellOf));
   return [
-    element(`div.card.verdict.${tone}`, element("h3", title), element("p", conclusion)),
+    element(
+      `div.card.verdict.${tone}`,
+      element("h3", title),
+      element("p", withWholeFlags(conclusion)),
+    ),
     columns(frontierAcrossRuns(frontier, cellOf), tables(true)),
     folded("The ranking at the other loads", columns(tables(false))),
   ];
