@@ -72,12 +72,13 @@ void result_add_point(struct result *result, const struct point_recording *point
         findings_name_class(&summary->findings, earlier, result->setup.classes[i].name);
     }
     result->last_end_ns = point->end_ns;
-    if (!result_is_search(result))
+    if (!result_is_search(result) && !(result->rules.target_per_s > 0))
         return;
     result->evidence = resize(result->evidence, result->point_count, sizeof *result->evidence);
     result->evidence[result->point_count - 1] =
         step_evidence_of(point, &result->rules, summary->concurrency.mean);
-    result->max_load = result_max_load(result);
+    if (result_is_search(result))
+        result->max_load = result_max_load(result);
 }
 
 const struct summary *result_find(const struct result *result, const char *label) {

@@ -15,7 +15,7 @@ struct result {
     struct point_rules rules;
     struct slo *class_slos;         /* that a saved mix's `rules` borrow */
     struct search_limits search;    /* zeroed, unless it is a search */
-    struct step_evidence *evidence; /* in a search, one for each point */
+    struct step_evidence *evidence; /* in a search or with a target rate, one for each point */
     struct max_load max_load;       /* in a search, once it has a point */
     struct text_list stops; /* sentences on why the run went no further; the setup owns the texts */
     bool profiles_phases;

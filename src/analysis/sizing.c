@@ -42,6 +42,9 @@ struct sizing sizing_of(const struct sizing_basis *basis, double target_per_s) {
     return sizing;
 }
 
+/* No rate above 0 keeps every random arrival from waiting. */
+static double share_that_may_wait(double attainment) { return fmax(1 - attainment, 0.001); }
+
 /* Erlang's C formula: the share of random arrivals that find every place taken. */
 static double share_that_waits(int64_t places, double mean_busy) {
     double blocked = 1;
@@ -52,12 +55,17 @@ static double share_that_waits(int64_t places, double mean_busy) {
 
 /* Each arrival is taken to stay as long as in the full loop, although it is quicker among fewer. */
 double sizing_rate_of_closed_loop(int64_t streams, double finished_per_s, double attainment) {
-    /* No rate above 0 keeps every random arrival from waiting. */
-    const double highest_attainment = 0.999;
-    double allowed = 1 - fmin(attainment, highest_attainment), low = 0, high = 1;
+    double allowed = share_that_may_wait(attainment), low = 0, high = 1;
     for (int i = 0; i < 30; i++) {
         double share = (low + high) / 2;
         *(share_that_waits(streams, share * (double)streams) <= allowed ? &low : &high) = share;
     }
     return streams > 0 ? low * finished_per_s : NAN;
+}
+
+/* Kingman's bound on the waits of an M/D/1 queue, or the rate at which few arrivals wait at all. */
+double sizing_rate_of_prefills(double prefill_s, double slack_s, double attainment) {
+    double allowed = share_that_may_wait(attainment), decay_per_s = -log(allowed) / slack_s;
+    return fmax(slack_s > 0 ? decay_per_s / expm1(decay_per_s * prefill_s) : 0,
+                allowed / prefill_s);
 }

@@ -52,3 +52,6 @@ struct sizing sizing_of(const struct sizing_basis *basis, double target_per_s);
 /* A closed loop of `streams` finished `finished_per_s` within the SLO. Random arrivals at that rate
  * would often have more in flight. Returns the rate at which `attainment` of them find fewer. */
 double sizing_rate_of_closed_loop(int64_t streams, double finished_per_s, double attainment);
+/* A closed loop also spaces its prompts out. Returns the rate at which `attainment` of random
+ * arrivals wait at most `slack_s` for prefills of `prefill_s` that take turns. */
+double sizing_rate_of_prefills(double prefill_s, double slack_s, double attainment);

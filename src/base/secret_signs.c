@@ -84,10 +84,14 @@ enum name_sign secret_sign_of_name(struct span name) {
 
 /* 8192, 16k, 128-256 or 1,2,4. */
 static bool is_amount(struct span value) {
-    for (size_t i = 0; i < value.len; i++)
-        if (!is_digit(value.at[i]) && !(i && strchr(".,-:kKmM", value.at[i])))
+    for (struct span item; span_split(&value, ",", &item);) {
+        for (size_t i = 0; i < item.len; i++)
+            if (!is_digit(item.at[i]) && !(i && strchr(".-:kKmM", item.at[i])))
+                return false;
+        if (item.len >= SHORTEST_RANDOM)
             return false;
-    return value.len < SHORTEST_RANDOM;
+    }
+    return true;
 }
 
 /* Base64 may start with a slash too. */
@@ -104,13 +108,14 @@ static bool is_path(enum name_sign sign, struct span value) {
 }
 
 bool secret_is_held(enum name_sign sign, struct span value) {
-    if (sign < NAME_MENTIONS || secret_is_dummy(value) || is_path(sign, value))
+    if (sign < NAME_MENTIONS || secret_is_dummy(value) || is_path(sign, value) ||
+        (sign <= NAME_HINTS && is_amount(value)))
         return false;
     if (sign > NAME_HINTS || secret_is_opaque(value) || span_starts(value, "Basic ") ||
         span_starts(value, "Bearer "))
         return true;
     /* Not a model on a hub, or a list. */
-    return sign == NAME_HINTS && value.len >= SHORTEST_DISTINCTIVE && !is_amount(value) &&
+    return sign == NAME_HINTS && value.len >= SHORTEST_DISTINCTIVE &&
            !memchr(value.at, '/', value.len) && !strchr("[{(", *value.at);
 }
 

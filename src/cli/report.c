@@ -23,6 +23,9 @@ static bool add_run(struct output *output, const char *folder, struct error *err
     struct read_options options = {
         .slo = plan_has(plan, "slo") ? &plan->rules.slo : NULL,
         .attainment = plan_has(plan, "attainment") ? &plan->rules.attainment : NULL,
+        .target_per_s = plan_has(plan, "target-rate") ? &plan->rules.target_per_s : NULL,
+        .gpu_hour_price = plan_has(plan, "gpu-hour-price") ? &plan->rules.gpu_hour_price : NULL,
+        .gpu_count = plan_has(plan, "gpu-count") ? &plan->rules.gpu_count : NULL,
         .observer = {strcmp(output->format, "vllm") ? NULL : vllm_add_line, &output->text},
         .lost_points = &lost_points};
     struct report report;
@@ -34,6 +37,9 @@ static bool add_run(struct output *output, const char *folder, struct error *err
         if (result->status != RUN_COMPLETE)
             console_say("%s is incomplete: %s", folder,
                         result->error ? result->error : "it is still running, or was killed");
+        if (plan_has(plan, "gpu-hour-price") && result->point_count &&
+            isnan(result->points[result->point_count - 1].gpu_count))
+            console_say("%s has no cost, since no meter showed its GPUs; add --gpu-count", folder);
         if (lost_points)
             console_say(
                 "%zu more of its points have no raw files; their figures are in its result.json",

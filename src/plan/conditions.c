@@ -74,6 +74,11 @@ CONDITION(with_nothing_to_stagger,
           "on a batch, a trace, a rate plan or --window whole, which always start together", true,
           (plan->load.window_kind == WINDOW_WHOLE || plan->load.rate_plan.count) &&
               is_given_as(plan, "start", start_kind_name(START_STAGGERED)));
+CONDITION(with_nothing_to_size,
+          "without --slo and a steady rate or concurrency, or with several pairs of lengths", true,
+          plan->table == &run_options &&
+              (!slo_is_set(&plan->rules.slo) || plan->load.window_kind == WINDOW_WHOLE ||
+               plan->load.rate_plan.count || plan->workload.lengths.count > 1));
 CONDITION(without_generation, "on %s", false, !plan_generates(plan));
 CONDITION(with_own_lengths, "on prompts that keep their own length", false,
           !cuts_rows(plan) || plan->workload.repeat_word);

@@ -17,7 +17,7 @@ extern const struct condition if_attached, if_closed_loop, if_nobody_thinks, if_
 extern const struct condition without_baseline, with_one_launch, with_one_rank, without_meter,
     without_gpu_count, without_tls, with_other_format, without_salting, without_warmup,
     with_own_stop, with_nothing_to_stagger, without_generation, with_own_lengths, with_cut_rows,
-    with_even_gaps, with_one_token, without_sessions;
+    with_even_gaps, with_one_token, without_sessions, with_nothing_to_size;
 
 bool conditions_check_misplaced(const struct plan *plan, struct error *err);
 /* For the plans of one command. A flag passes if it has an effect in any of them. */

@@ -234,7 +234,11 @@ static enum load_kind load_kind_of(const struct plan *plan) {
         return LOAD_TRACE;
     if (plan->load.rate_plan.count)
         return LOAD_RATE_PLAN;
-    if (plan->load.rate.count || searches(plan, LOAD_RATE))
+    /* A closed loop gives only an estimate of the rate that a server sustains. */
+    bool searches_for_target = plan->table == &run_options && plan->load.find_max &&
+                               plan->rules.target_per_s > 0 && !searches(plan, LOAD_CONCURRENCY) &&
+                               !plan->load.concurrency.count;
+    if (plan->load.rate.count || searches(plan, LOAD_RATE) || searches_for_target)
         return LOAD_RATE;
     return plan->load.batch.count ? LOAD_BATCH : LOAD_CONCURRENCY;
 }

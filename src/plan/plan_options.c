@@ -280,9 +280,13 @@ static const struct option rows[] = {
      .traits = NOT_COMPARED, .needs = "slo",
      .help = "The share of requests that must meet the SLO."},
     {"target-rate", "N", &target_rate_type, AT(rules.target_per_s), .not_for = COMMAND_AB,
-     .traits = INCIDENTAL,
+     .traits = INCIDENTAL, .idle = &with_nothing_to_size,
      .help = "Size a fleet for this many requests, or new sessions, per second within the SLO: "
              "replicas, GPUs, cost and power."},
+    {"gpu-hour-price", "PRICE", &price_type, AT(rules.gpu_hour_price), .only_for = COMMAND_REPORT,
+     .traits = NOT_COMPARED, .help = "For the costs. Default: the run's own."},
+    {"gpu-count", "N", &count_type, AT(rules.gpu_count), .only_for = COMMAND_REPORT,
+     .traits = NOT_COMPARED, .help = "The GPUs that served the run. Default: the run's own count."},
 
     {.help = "Gate", .only_for = GATING | COMMAND_BASELINE | COMMAND_REPORT},
     /* --find-max must not drop a gate in silence. */

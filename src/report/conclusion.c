@@ -1,6 +1,7 @@
 #include "report/conclusion.h"
 
 #include "analysis/phases.h"
+#include "analysis/run_sizing.h"
 #include "report/agentx_report.h"
 #include "report/cache_text.h"
 #include "report/figure_cell.h"
@@ -8,6 +9,7 @@
 #include "report/load_words.h"
 #include "report/mix_text.h"
 #include "report/segments_text.h"
+#include "report/sizing_report.h"
 #include "report/workload_text.h"
 
 /* Loads whose throughput is less sure than this cannot place a knee. */
@@ -330,6 +332,11 @@ void conclusion_add(const struct result *result, struct buf *out) {
     }
     for (size_t i = 0; i < result->stops.count; i++)
         buf_printf(out, "\n%s", result->stops.items[i]);
+    if (result->rules.target_per_s > 0) {
+        struct sizing sizing = sizing_of_run(result);
+        buf_add_text(out, "\n");
+        sizing_add_text(&sizing, out);
+    }
 }
 
 const struct summary *conclusion_best_point(const struct result *result) {

@@ -39,6 +39,12 @@ bool report_read(struct report *report, const char *folder, const struct read_op
         result->rules.slo = *options->slo;
     if (options->attainment)
         result->rules.attainment = *options->attainment;
+    if (options->target_per_s)
+        result->rules.target_per_s = *options->target_per_s;
+    if (options->gpu_hour_price)
+        result->rules.gpu_hour_price = *options->gpu_hour_price;
+    if (options->gpu_count)
+        result->rules.gpu_count = *options->gpu_count;
     struct point_reader reader = {.take = add_saved_point,
                                   .context = &(struct reading_run){report, options->observer},
                                   .drops_stopped_point = options->drops_stopped_point};

@@ -31,8 +31,10 @@ struct point_observer {
 };
 
 struct read_options {
-    const struct slo *slo;    /* in place of the run's own, or NULL */
-    const double *attainment; /* the same */
+    const struct slo *slo;                       /* in place of the run's own, or NULL */
+    const double *attainment;                    /* the same */
+    const double *target_per_s, *gpu_hour_price; /* the same */
+    const int64_t *gpu_count;                    /* the same */
     bool drops_stopped_point; /* a last point that was interrupted, or lost its server */
     struct point_observer observer;
     size_t *lost_points; /* if set, gets how many points have a summary but no raw files */

@@ -1,12 +1,14 @@
 #include "report/result_json.h"
 
 #include "analysis/curve.h"
+#include "analysis/run_sizing.h"
 #include "base/json.h"
 #include "report/conclusion.h"
 #include "report/energy_json.h"
 #include "report/phases_report.h"
 #include "report/point_json.h"
 #include "report/ranking_json.h"
+#include "report/sizing_report.h"
 #include "report/workload_text.h"
 #include "store/answers_json.h"
 
@@ -141,6 +143,10 @@ json_t *result_to_json(const struct report *report) {
                         {"gate", comparison_to_json(report->gate)},
                         {"stops", result->stops.count ? texts_to_json(result->stops) : NULL},
                         {"max_load", result_is_search(result) ? max_load_to_json(result) : NULL}));
+    if (result->rules.target_per_s > 0) {
+        struct sizing sizing = sizing_of_run(result);
+        json_object_set_new(json, "sizing", sizing_to_json(&sizing));
+    }
     json_object_update_new(json, answer_to_json(result));
     if (result->profiles_phases) {
         struct phases phases;

@@ -66,7 +66,7 @@ static void add_assumptions(const struct sizing *sizing, struct buf *out) {
     if (replicas > 1 && sizing->load_share * replicas <= replicas - 1)
         buf_printf(out, " Fewer replicas may do, but the run measured %.0f together.", replicas);
     else if (replicas > 1 && basis->may_take_more)
-        buf_add_text(out, " Fewer replicas may do, since the server's limit was not reached.");
+        buf_add_text(out, " Fewer replicas may do, since the run did not find the server's limit.");
 }
 
 void sizing_add_text(const struct sizing *sizing, struct buf *out) {

@@ -40,6 +40,7 @@ static void note_resume(struct run *run) {
 bool resume_read(struct run *run, struct error *err) {
     struct read_options options = {.slo = &run->plan->rules.slo,
                                    .attainment = &run->plan->rules.attainment,
+                                   .target_per_s = &run->plan->rules.target_per_s,
                                    .drops_stopped_point = true,
                                    .observer = {note_point, run}};
     struct result *result = &run->report.result;

@@ -158,6 +158,7 @@ static void read_header(const json_t *saved, struct result *result) {
                                    json_at(saved, "rules.slo_percentiles")),
                   .gpu_count = gpu_count > 0 && gpu_count < 2e9 ? llround(gpu_count) : 0,
                   .gpu_hour_price = json_number_at(saved, "rules.gpu_hour_price"),
+                  .target_per_s = fmax(json_number_at(saved, "sizing.target_rate"), 0),
                   .attainment = json_number_at(saved, "rules.attainment")},
         .profiles_phases = json_at(saved, "phases"),
         .origin_ns = ORIGIN_NS,

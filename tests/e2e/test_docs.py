@@ -137,7 +137,7 @@ def shortening(words):
         return "--dry-run"  # test_ab.py runs it, on engines slow enough for a busy machine
     if words[0] != "run" or words[1].endswith(".yaml") or "--resume" in words:
         return ""
-    flags = "" if "--power" in words else "--power none"
+    flags = "" if {"--power", "--gpu-hour-price"} & set(words) else "--power none"
     if "--trace" in words:
         return flags
     if "--rate-plan" in words:

@@ -519,3 +519,13 @@ def test_changed_answers_are_shown_as_text(dyno, mock, show):
     tab = show(dyno.run(url, f"{flags} --baseline {first.folder}"))
     assert tab.each("#answers .tag") == ["changed", "same"]
     assert HOSTILE in tab.text("#answers") and not tab.each("img")
+
+
+def test_the_fleet_for_a_target_rate(dyno, show):
+    flags = "--rate 20 --arrivals constant --lengths 32:8 --duration 1s --slo e2e=1m"
+    run = dyno.run(dyno.sim(FAST), f"{flags} --target-rate 50 --gpu-count 2 --gpu-hour-price 2.5")
+    run = unhindered(dyno, run)
+    (run.folder / "report.html").write_text(dyno(f"report {run.folder} --format html").stdout)
+    tab = show(run)
+    assert tab.each("#sizing td")[:5] == ["3", "6", "20.0", "83.3", "15.00"]
+    assert "even load balancing" in tab.text("#verdict")

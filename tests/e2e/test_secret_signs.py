@@ -73,6 +73,8 @@ def test_so_does_the_look_of_a_value(shown, words, value):
     [
         "--max-num-batched-tokens 8192",
         "--max-total-tokens 16777216",
+        "STEP_TOKENS=8192,1024,2048,4096,16384",
+        "MAX_TOKENS=8192,1024,2048,4096,16384",
         "--eos-token endoftext",
         "--tokenizer meta-llama/Llama-3.1-8B-Instruct",
         "--tokenizer-mode mistral",

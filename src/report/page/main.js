@@ -5,6 +5,7 @@ const SECTIONS = [
   abSection,
   verdictSection,
   headlineSection,
+  sizingSection,
   sweepSection,
   classesSection,
   segmentsSection,
