@@ -19,6 +19,7 @@ struct answers_verdict {
 /* What the answer check of a run has found. Zeroed, there was none. */
 struct answer_check {
     bool was_asked;
+    bool ran_out_of_time;                    /* in any round; it is not saved */
     struct answer_fingerprints fingerprints; /* one for each replica and model that answered */
     struct answers_verdict under_load;       /* against the idle server */
     struct answers_verdict against_baseline;

@@ -89,12 +89,14 @@ static bool check_loads(struct ab *ab, struct error *err) {
 }
 
 /* Each side has two steps, so that the checks take at most half of a budget. */
+static int64_t answer_step_ns(const struct ab *ab) {
+    int64_t budget_ns = ab->sides[SIDE_A].plan.load.budget_ns;
+    return budget_ns ? min_i64(budget_ns / 8, USUAL_ANSWER_STEP_NS) : USUAL_ANSWER_STEP_NS;
+}
+
 static int64_t answers_limit_ns(const struct ab *ab) {
-    if (!ab->rounds.end_ns)
-        return USUAL_ANSWER_STEP_NS;
-    return max_i64(min_i64(min_i64(ab->sides[SIDE_A].plan.load.budget_ns / 8, USUAL_ANSWER_STEP_NS),
-                           ab->rounds.end_ns - clock_now_ns()),
-                   1);
+    int64_t left_ns = ab->rounds.end_ns ? ab->rounds.end_ns - clock_now_ns() : NEVER_NS;
+    return max_i64(min_i64(answer_step_ns(ab), left_ns), 1);
 }
 
 static bool checks_answers(const struct ab_side *own) {
@@ -135,6 +137,23 @@ static bool launch_in_turn(void *context, enum side side, struct error *err) {
     return bring_up(ab, side, err);
 }
 
+static int64_t row_count(const struct ab *ab) {
+    return (int64_t)run_workload(run_of(ab, SIDE_A))->dataset.row_count;
+}
+
+/* Unsalted prompts stay cold only if a launch empties the cache, or each block has its own rows. */
+static bool check_caches(const struct ab *ab, struct error *err) {
+    const struct plan *plan = &ab->sides[SIDE_A].plan;
+    if (!plan->workload.no_salt || ab_takes_turns(ab))
+        return true;
+    if (share_a_port(ab) && ask_one_model(ab))
+        return fail(err, "the sides are one server, so with --no-salt each would find the other's "
+                         "prompts in its cache; leave that out");
+    return (row_count(ab) && !plan_has_any(plan, "trace turns sessions")) ||
+           fail(err, "with --no-salt, every block would replay prompts that the caches hold; leave "
+                     "that out, or launch the servers with --relaunch");
+}
+
 bool ab_validate(struct ab *ab, struct error *err) {
     const struct plan *first = &ab->sides[SIDE_A].plan, *second = &ab->sides[SIDE_B].plan;
     for (enum side side = 0; side < SIDES; side++)
@@ -149,6 +168,7 @@ bool ab_validate(struct ab *ab, struct error *err) {
                      &faulty, err))
         return false;
     terms->is_gated = gate->gated || gate->tolerance || gate->max_gain;
+    terms->hurries_answers = answer_step_ns(ab) < USUAL_ANSWER_STEP_NS;
     terms->precision = gate->tie_precision;
     bool asks_for_turns = first->launch.relaunch || second->launch.relaunch;
     if (!launches_both(ab) &&
@@ -159,10 +179,7 @@ bool ab_validate(struct ab *ab, struct error *err) {
         ab->rounds.servers.launch = launch_in_turn;
     if (ab_takes_turns(ab) && (first->launch.keep_server || second->launch.keep_server))
         return fail(err, "the servers take turns, so neither can be kept; leave out --keep-server");
-    if (first->workload.no_salt && !ab_takes_turns(ab) && share_a_port(ab) && ask_one_model(ab))
-        return fail(err, "the sides are one server, so with --no-salt each would find the other's "
-                         "prompts in its cache; leave that out");
-    return check_loads(ab, err) && check_workloads(ab, err);
+    return check_caches(ab, err) && check_loads(ab, err) && check_workloads(ab, err);
 }
 
 static bool has_own_length(const struct plan *plan) {
@@ -266,7 +283,7 @@ static bool measure_rounds(struct ab *ab, struct error *err) {
     if (!ab_takes_turns(ab) && !bring_up_both(ab, err))
         return false;
     if (plan->workload.no_salt && !ab_takes_turns(ab))
-        rounds->cold_rows = (int64_t)run_workload(run_of(ab, SIDE_A))->dataset.row_count;
+        rounds->cold_rows = row_count(ab);
     return ab_rounds_run(rounds, err) || (ab->is_out_of_time && !ab_signal(ab));
 }
 

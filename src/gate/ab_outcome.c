@@ -35,6 +35,18 @@ static void add_gated_rows(struct ab_outcome *outcome, size_t point) {
     }
 }
 
+/* A gate on nothing would pass anything. */
+static void require_gated_row(struct ab_outcome *outcome, struct ab_rows rows) {
+    for (size_t i = 0; i < rows.count; i++)
+        if (rows.items[i].is_gated)
+            return;
+    struct error err;
+    error_set(&err, ERROR_INPUT,
+              "none of the gated figures was measured on both sides%s%s; name others with --gate",
+              rows.count ? " at " : "", rows.count ? rows.items->label : "");
+    comparison_add_error(outcome->comparison, NULL, &err);
+}
+
 static void note_point(const struct ab_point *point, struct ab_rows rows,
                        struct comparison *notes) {
     const char *label = rows.count ? rows.items->label : "a point";
@@ -100,9 +112,33 @@ static void judge_answers(struct ab_outcome *outcome) {
     if (outcome->answers.state == ANSWERS_UNKNOWN)
         comparison_add_note(outcome->comparison, "The answers were not compared. %s",
                             outcome->answers.reason);
-    if (outcome->answers.state != ANSWERS_CHANGED || !terms->is_gated ||
-        rules_allow(terms->judge.rules.allow_different, "answers"))
+}
+
+/* A small budget must not let changed answers through. */
+static bool were_answers_hurried(const struct ab_outcome *outcome) {
+    bool has_run_out = false, is_unknown = outcome->answers.state == ANSWERS_UNKNOWN;
+    for (enum side side = 0; side < SIDES; side++)
+        has_run_out |= outcome->terms->results[side]->answers.ran_out_of_time;
+    is_unknown |= outcome->terms->results[SIDE_B]->answers.under_load.state == ANSWERS_UNKNOWN;
+    return outcome->terms->hurries_answers && has_run_out && is_unknown;
+}
+
+static void gate_answers(struct ab_outcome *outcome) {
+    if (rules_allow(outcome->terms->judge.rules.allow_different, "answers"))
         return;
+    if (outcome->answers.state != ANSWERS_CHANGED) {
+        if (were_answers_hurried(outcome))
+            comparison_add(
+                outcome->comparison, ENTRY_ROW,
+                (struct comparison_entry){
+                    .point = "the answer check",
+                    .message =
+                        "The answer check ran out of time: raise --budget, or add --answers skip.",
+                    .verdict = VERDICT_INCONCLUSIVE,
+                    .change = UNKNOWN_CHANGE,
+                    .tolerance = NAN});
+        return;
+    }
     char *message = format_text("%s %s If the change was meant, add --allow-different answers.",
                                 outcome->answers.reason, outcome->answers.example);
     comparison_add(outcome->comparison, ENTRY_ANSWERS,
@@ -123,6 +159,15 @@ static bool holds_its_own(const struct ab_terms *terms, const struct ab_row *row
            (loses_by_a_rise ? row->change.high : -row->change.low) <= terms->precision;
 }
 
+/* Replies may be shorter by too little, or too unevenly, to be refused, and still explain a lead.
+ * Throughput in tokens allows for their length. */
+static bool leads_by_brevity(const struct ab_outcome *outcome, size_t point, enum side side) {
+    const struct ab_row *row = ab_deciding_row(outcome->rows[point]);
+    return row && ab_row_winner(row) == side && row->metric->figure != FIGURE_OUTPUT_TOKENS_PER_S &&
+           ab_point_shortfall(&outcome->points[point], outcome->terms, side) >
+               fmax(fmin(fabs(row->change.low), fabs(row->change.high)), 0.005);
+}
+
 static const char *objection_to(const struct ab_outcome *outcome, enum side side) {
     const struct ab_terms *terms = outcome->terms;
     struct answers_verdict answers =
@@ -130,9 +175,12 @@ static const char *objection_to(const struct ab_outcome *outcome, enum side side
                       &terms->results[side]->answers.fingerprints);
     if (answers.state == ANSWERS_CHANGED && answers.measure == MEASURE_REPETITION)
         return "some of its replies are empty or repeat one piece";
-    for (size_t i = 0; i < terms->point_count; i++)
+    for (size_t i = 0; i < terms->point_count; i++) {
         if (ab_point_fails_more(&outcome->points[i], terms, side))
             return "more of its requests failed";
+        if (leads_by_brevity(outcome, i, side))
+            return "its replies were shorter by enough to explain that";
+    }
     for (size_t i = 0; i < terms->point_count; i++)
         if (!holds_its_own(terms, ab_deciding_row(outcome->rows[i]), side))
             return "it may be worse at another load";
@@ -150,6 +198,8 @@ void ab_outcome_init(struct ab_outcome *outcome, const struct ab_terms *terms,
         const struct ab_row *deciding = ab_deciding_row(outcome->rows[i]);
         has_won[deciding ? ab_row_winner(deciding) : SIDES] = true;
         add_gated_rows(outcome, i);
+        if (terms->is_gated && !outcome->comparison->entries[ENTRY_ERROR].count)
+            require_gated_row(outcome, outcome->rows[i]);
         note_point(&points[i], outcome->rows[i], outcome->comparison);
     }
     outcome->favoured = has_won[SIDE_A] == has_won[SIDE_B] ? SIDES
@@ -161,6 +211,8 @@ void ab_outcome_init(struct ab_outcome *outcome, const struct ab_terms *terms,
     for (enum side side = 0; side < SIDES; side++)
         add_warnings(outcome->comparison, side, json_first(json_at(figures[side], "cases")));
     judge_answers(outcome);
+    if (terms->is_gated)
+        gate_answers(outcome);
 }
 
 void ab_outcome_fini(struct ab_outcome *outcome) {

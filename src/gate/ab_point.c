@@ -153,8 +153,14 @@ static void note_left_out(const struct series *series, const struct ab_terms *te
                             "which makes the blocks long enough.",
                             metric_is_energy(metric) ? "energy figures" : "percentiles",
                             series->shortness);
-    if (series->shortness || !(is_one_sided || is_named))
+    if (series->shortness)
         return;
+    if (!is_one_sided && !is_named) {
+        if (terms->judge.rules.picked[metric->index] && !metric->spec->gate.is_special)
+            comparison_add_note(notes, "Left out: %s, which neither side has.",
+                                metric->spec->label);
+        return;
+    }
     struct error err;
     error_set(&err, ERROR_INPUT,
               "the gated metric %s is missing from %s at %s; name the others with --gate",
@@ -315,6 +321,22 @@ bool ab_point_fails_more(const struct ab_point *point, const struct ab_terms *te
     return excess > fmax(2 * sqrt(failed[SIDE_A] + failed[SIDE_B]), 0.005 * sent[side]);
 }
 
+static struct paired_change change_of_length(struct series *series, const struct ab_point *point,
+                                             const struct ab_terms *terms, enum figure figure) {
+    gather(series, point, terms, 0,
+           &(struct figure_column){&figure_specs[figure], .figure = figure});
+    return paired_change_of(series->rounds, series->count, PAIRED_LAST_CHANCE);
+}
+
+double ab_point_shortfall(const struct ab_point *point, const struct ab_terms *terms,
+                          enum side side) {
+    if (rules_allow(terms->judge.rules.allow_different, figure_specs[FIGURE_OUTPUT_TOKENS].key))
+        return 0;
+    struct series series;
+    struct paired_change change = change_of_length(&series, point, terms, FIGURE_OUTPUT_TOKENS);
+    return fmax(1 - change.means[side] / change.means[other_side(side)], 0);
+}
+
 /* A server that stops early looks quick. Tokenizers differ, so prompts get more room. */
 bool ab_point_check_lengths(const struct ab_point *point, const struct ab_terms *terms,
                             struct error *err) {
@@ -325,11 +347,7 @@ bool ab_point_check_lengths(const struct ab_point *point, const struct ab_terms 
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         const char *field = figure_specs[lengths[i].figure].key;
         struct series series;
-        gather(
-            &series, point, terms, 0,
-            &(struct figure_column){&figure_specs[lengths[i].figure], .figure = lengths[i].figure});
-        struct paired_change change =
-            paired_change_of(series.rounds, series.count, PAIRED_LAST_CHANCE);
+        struct paired_change change = change_of_length(&series, point, terms, lengths[i].figure);
         if (!series.was_cut_off[SIDE_A] && !series.was_cut_off[SIDE_B] &&
             fmax(change.interval.low, -change.interval.high) > lengths[i].tolerance &&
             fabs(change.means[SIDE_B] - change.means[SIDE_A]) > 1.5 &&

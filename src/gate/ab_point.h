@@ -10,7 +10,8 @@ struct ab_terms {
     const struct result *results[SIDES];
     struct judge judge;
     bool is_gated;
-    double precision; /* a tie must rule out a difference of this share */
+    bool hurries_answers; /* a larger budget would give the answer check more time */
+    double precision;     /* a tie must rule out a difference of this share */
     size_t point_count;
 };
 
@@ -54,6 +55,9 @@ void ab_point_look(struct ab_point *point, const struct ab_terms *terms);
 /* Whether clearly more of that side's requests failed than of the other's. */
 bool ab_point_fails_more(const struct ab_point *point, const struct ab_terms *terms,
                          enum side side);
+/* By what share that side's replies are shorter than the other's; 0 if the rules allow it. */
+double ab_point_shortfall(const struct ab_point *point, const struct ab_terms *terms,
+                          enum side side);
 /* Whether the servers did the same work in the rounds so far. */
 bool ab_point_check_lengths(const struct ab_point *point, const struct ab_terms *terms,
                             struct error *err);

@@ -19,6 +19,9 @@ struct change {
     double low, high, likely_low, likely_high;
 };
 
+#define UNKNOWN_CHANGE \
+    ((struct change){.baseline = NAN, .measured = NAN, .share = NAN, .low = NAN, .high = NAN})
+
 double change_mean_of(const json_t *values);
 struct change change_of(struct repeated baseline, struct repeated measured, size_t comparisons);
 /* The change if the measured values were `factor` times as large. */

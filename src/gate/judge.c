@@ -12,8 +12,6 @@
 static const double megatron_max_gain = 0.2;
 /* A pass must rule out a slowdown of this many tolerances. */
 static const double most_hidden_tolerances = 3;
-static const struct change unknown_change = {
-    .baseline = NAN, .measured = NAN, .share = NAN, .low = NAN, .high = NAN};
 
 enum choice { NOT_WANTED, NOT_IN_BASELINE, TOO_FEW_SAMPLES, GATED };
 
@@ -300,7 +298,7 @@ bool judge_case(const struct judge *judge, const char *name, const json_t *basel
                            (struct comparison_entry){.case_name = name,
                                                      .point = label,
                                                      .verdict = VERDICT_MISSING,
-                                                     .change = unknown_change,
+                                                     .change = UNKNOWN_CHANGE,
                                                      .tolerance = NAN});
         else if (!comparable_lengths(label, before, now, json_at(baseline, "workload"),
                                      &judge->rules, err) ||

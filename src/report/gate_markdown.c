@@ -85,7 +85,10 @@ static void add_main_change(struct changed_rows changed, struct buf *heading) {
             heading, "%s %s%s at %s", main_row->metric, gate_percent(main_row->change.share).text,
             main_row->verdict == VERDICT_TOO_FAST ? " (above the most gain allowed)" : "", place);
     else
-        buf_printf(heading, "the run has no figures at %s", place);
+        buf_printf(heading, "%s at %s",
+                   main_row->verdict == VERDICT_MISSING ? "the run has no figures"
+                                                        : "there is no verdict",
+                   place);
     if (alike)
         buf_printf(heading, ", and %zu more", alike);
     free(place);

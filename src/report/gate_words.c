@@ -40,6 +40,8 @@ void gate_add_description(struct buf *out, const struct comparison_entry *row,
         buf_printf(out, "%sat %s, ", before ? "; " : "", place);
     if (row->verdict == VERDICT_MISSING)
         buf_add_text(out, "the run has no figures");
+    else if (!row->metric)
+        buf_add_text(out, "there is no verdict");
     else
         buf_printf(out, "%s %s%s", or_empty(row->metric), gate_percent(row->change.share).text,
                    row->verdict == VERDICT_TOO_FAST ? " (above the most gain allowed)" : "");

@@ -172,6 +172,7 @@ static bool end_step(struct run *run, struct check_step *step, struct error *err
         requests += (double)examinee->requests;
         output_tokens += (double)examinee->output_tokens;
         run->left_work_behind |= examinee->left_work_behind;
+        answers_of(run)->ran_out_of_time |= examinee->ran_out_of_time;
         examinee->requests = examinee->output_tokens = 0;
     }
     scraper_end(&run->scraper, requests, output_tokens);

@@ -323,8 +323,10 @@ void examine(struct examinee *examinees, size_t count, struct round round) {
             break;
         waiter_wait(waiter, &has_news, min_i64(round.deadline_ns, clock_now_ns() + CHECK_EVERY_NS));
     }
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        examinees[i].ran_out_of_time |= clock_now_ns() >= round.deadline_ns;
         sitting_fini(&sittings[i]);
+    }
     free(sittings);
 }
 

@@ -15,6 +15,7 @@ struct examinee {
     int most_lockers;                 /* that a long prompt may list */
     bool has_answered;
     bool was_cached;       /* the server says that a prompt under load came from its cache */
+    bool ran_out_of_time;  /* in any round */
     bool left_work_behind; /* requests were given up */
 };
 

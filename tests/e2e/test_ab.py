@@ -75,6 +75,13 @@ def test_a_tolerance_makes_it_a_gate(dyno):
     assert outcome_of(run)["verdict"] == "regressed"
 
 
+def test_a_gate_on_figures_that_were_not_measured_does_not_pass(dyno):
+    url = dyno.sim(QUICK)
+    run = compare(dyno, f"{url} {url} {BRIEF} --gate ttft --no-stream --budget 10s")
+    assert run.status == 2 and "none of the gated figures was measured" in run.stderr
+    assert "Left out: TTFT, which neither side has." in run.stdout
+
+
 def test_servers_on_one_port_are_launched_in_turn(dyno):
     port = free_port()
     server = launching(port, "--overhead ${COST} --step-cost ${COST}")
@@ -125,6 +132,13 @@ def test_changed_answers_fail_the_gate_of_a_faster_server(dyno, mock):
     assert "different answers" in outcome["conclusion"] and 'To "' in outcome["answers"]["example"]
 
 
+def test_a_budget_too_small_for_the_answer_check_is_no_pass(dyno, mock):
+    models = [paced(Model(gap_ms=40, seed=seed), 50) for seed in "ab"]
+    run = compare_models(dyno, mock, models, "--gate e2e --tolerance 10000% --budget 16s")
+    assert run.status == 4 and "--answers skip" in " ".join(run.stdout.split()), run.stdout
+    assert outcome_of(run)["answers"]["verdict"] == "unknown"
+
+
 def test_a_server_that_answers_with_garbage_does_not_win(dyno, mock):
     run = compare_models(
         dyno, mock, (paced(Model(), 200), paced(Model(fault=lambda *_: "!"), 50)), ""
@@ -160,6 +174,9 @@ def test_unsalted_rows_that_a_cache_would_hold_are_refused(dyno):
     flags = BRIEF.replace("--lengths 16:5", f"--dataset {rows} --no-salt --output-tokens 2")
     urls = dyno.sim(QUICK), dyno.sim(QUICK)
     dyno(f"ab {urls[0]} {urls[0]} {flags}").refused("the sides are one server")
+    dyno(f"ab {urls[0]} {urls[1]} {flags} --turns 2 --input-tokens 8").refused(
+        "every block would replay"
+    )
     run = compare(dyno, f"{urls[0]} {urls[1]} {flags}")
     assert run.status == 2 and "3 rows came round again" in run.stderr
 

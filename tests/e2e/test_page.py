@@ -11,7 +11,7 @@ import statistics
 import pytest
 from pytest import approx
 
-from support.answering import Model
+from support.answering import Model, paced
 from support.browser import Browser, Tab
 from support.harness import PROGRAM, ROOT, SMALL, free_port, wait_for
 from support.replay import unhindered
@@ -529,3 +529,16 @@ def test_the_fleet_for_a_target_rate(dyno, show):
     tab = show(run)
     assert tab.each("#sizing td")[:5] == ["3", "6", "20.0", "83.3", "15.00"]
     assert "even load balancing" in tab.text("#verdict")
+
+
+def test_the_page_of_ab_shows_its_figures_and_the_changed_answers(dyno, mock, browser):
+    broken = Model(fault=lambda request, place: None if place else HOSTILE)
+    urls = " ".join(mock(everything=paced(model, 100)).url for model in (Model(), broken))
+    flags = "--concurrency 2 --lengths 16:5 --requests 2 --warmup 0 --precision 50% --budget 16s"
+    run = dyno.start(f"ab {urls} {flags} --json", with_out=True).finish()
+    outcome, tab = json.loads(run.stdout), Tab(browser, run.folder / "report.html")
+    assert tab.text("#ab .conclusion") == outcome["conclusion"]
+    assert len(tab.each("#ab tbody tr")) == len(outcome["rows"])
+    assert outcome["answers"]["example"] in tab.text("#ab") and not tab.each("img")
+    assert "changed" in tab.each("#answers .tag") and tab.complaints == []
+    tab.close()

@@ -12,8 +12,9 @@ struct machine {
     double rate_per_s;           /* 0 for four streams */
     int64_t budget_ns;
     const char *tolerance;
-    double stall;        /* every fourth of B's blocks takes longer by this share */
-    bool has_noisy_load; /* a second one, at which B is 10% slower */
+    double stall;           /* every fourth of B's blocks takes longer by this share */
+    int32_t shorter_tokens; /* B's replies */
+    bool has_noisy_load;    /* a second one, at which B is 10% slower */
 };
 
 struct bench {
@@ -67,6 +68,9 @@ static bool measure(void *context, enum side side, const struct block *block, st
                                 .noise = 0.03,
                                 .seed = (int64_t)random_below(&bench->random, 1 << 30)},
                       .settings.seed = random_mix(bench->seed, (uint64_t)block->repeat)};
+    int32_t reply_tokens = 16 - (side == SIDE_B) * machine->shorter_tokens;
+    if (machine->shorter_tokens)
+        rig.spec.lengths = (struct lengths){{32, .max = 32}, {reply_tokens, .max = reply_tokens}};
     ab_shorten_spec(&rig.spec, block);
     rig_run(&rig);
     bench->now_ns += rig.point->end_ns - rig.point->start_ns;
@@ -88,7 +92,7 @@ static void add_trial(struct machine machine, uint64_t seed, struct tally_of_tri
                   .is_gated = machine.tolerance,
                   .precision = 0.02,
                   .point_count = 1 + machine.has_noisy_load},
-        .servers = {&bench, machine.launch_ns ? launch : NULL, measure, now_ns},
+        .servers = {&bench, machine.launch_ns ? launch : NULL, measure, .now_ns = now_ns},
         .end_ns = machine.budget_ns,
         .order = random_keyed(seed, 1)};
     struct error err;
@@ -184,7 +188,16 @@ TEST(a_win_at_one_load_is_none_while_another_is_in_doubt) {
     assert_true(simulate(machine, 5).wins[SIDES] == 1);
 }
 
-RUN_TESTS(CASE(a_stall_counts_for_as_long_as_it_lasts),
+/* One token fewer is not refused, since servers differ on whether the last one counts. */
+TEST(a_lead_that_shorter_replies_explain_is_no_win) {
+    struct tally_of_trials tally =
+        simulate((struct machine){.rate_per_s = 10, .shorter_tokens = 1}, 2);
+    assert_true(tally.error < -0.04);
+    assert_true(tally.wins[SIDES] == 1);
+}
+
+RUN_TESTS(CASE(a_lead_that_shorter_replies_explain_is_no_win),
+          CASE(a_stall_counts_for_as_long_as_it_lasts),
           CASE(a_win_at_one_load_is_none_while_another_is_in_doubt),
           CASE(equal_servers_on_a_wandering_machine_seldom_have_a_winner),
           CASE(nor_do_equal_servers_at_a_rate), CASE(nor_do_equal_servers_whose_launches_differ),

@@ -48,6 +48,8 @@ function abSection(report) {
       `div.card.verdict.${tone}`,
       element("h3", joined([AB_TITLES[ab.winner] ?? "No winner", ab.verdict], ". Gate: ")),
       element("p.conclusion", ab.conclusion),
+      ab.answers?.verdict === "changed" &&
+        element("p", `${ab.answers.reason} ${ab.answers.example}`),
       termList([
         ["A", ab.sides.a.description],
         ["B", ab.sides.b.description],

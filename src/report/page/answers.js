@@ -40,13 +40,14 @@ function answersSection(report) {
       intro:
         "A few built-in prompts at temperature 0. This finds damage, and is no test of accuracy.",
     },
-    report.runs.map((run) => {
+    report.runs.map((run, place) => {
       const { answers } = run.result;
       return (
         answers &&
         card(
           ofRun(report, run, "Answer check"),
           answerVerdict("Against the baseline", answers.against_baseline),
+          place > 0 && answerVerdict("Against A", report.ab?.answers),
           answerVerdict(
             `${answers.streams ? `With ${plural(answers.streams, "stream")}` : "Under load"}, against the idle server`,
             answers.under_load,
