@@ -233,6 +233,12 @@ static void add_answers(struct history *history, size_t index) {
             continue;
         }
         struct answers_verdict verdict = answers_judge(&before, &now);
+        /* A check that was cut short is no reference for the next. */
+        if (before.count && verdict.state == ANSWERS_UNKNOWN &&
+            answers_judge(&now, &now).state == ANSWERS_UNKNOWN) {
+            answer_fingerprints_fini(&now);
+            continue;
+        }
         if (verdict.state == ANSWERS_CHANGED) {
             struct history_event event = event_at(EVENT_ANSWERS, previous, run);
             event.detail = text_store_keep(&history->texts,

@@ -83,7 +83,17 @@ static void add_to_series(struct history *history, size_t index) {
     run->series = series_for(history, run->kind);
     struct history_series *series = &history->series[run->series];
     APPEND(series->runs, series->run_count) = index;
+}
+
+/* Goodput is followed only under the SLO of the series' newest run. */
+static void add_to_trends(struct history *history, size_t index) {
+    const struct history_run *run = &history->runs[index];
+    struct history_series *series = &history->series[run->series];
+    const json_t *slo = history->runs[history_newest_run(series)].slo;
+    bool has_same_slo = slo == run->slo || json_equal(slo, run->slo);
     for (size_t i = 0, place = 0; i < run->value_count; i++, place++) {
+        if (run->values[i].metric->figure == FIGURE_GOOD_REQUESTS_PER_S && !has_same_slo)
+            continue;
         place = trend_for(series, &run->values[i], place);
         struct history_trend *trend = &series->trends[place];
         size_t count = trend->count;
@@ -208,6 +218,8 @@ bool history_read(struct history *history, struct text_list paths, const char *a
         return ok;
     for (size_t i = 0; i < history->run_count; i++)
         add_to_series(history, i);
+    for (size_t i = 0; i < history->run_count; i++)
+        add_to_trends(history, i);
     for (size_t i = 0; i < history->series_count; i++)
         mark_headlines(history, i);
     find_changes(history);

@@ -21,6 +21,7 @@ struct history_run {
     double start_unix_s;
     json_t *result; /* the little of result.json that is used, without the points */
     json_t *kind;   /* what the runs of a series have in common */
+    json_t *slo;    /* the workload's fields that shape only goodput; NULL if there are none */
     json_t *points; /* by label, each with its mean lengths */
     struct history_value *values;
     size_t value_count, series;

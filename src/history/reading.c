@@ -17,7 +17,8 @@ const struct figure_column history_max_load = {&max_load_spec, FIGURE_COUNT,
 
 static bool is_followed(const struct figure_column *metric, bool has_output) {
     static const struct judge default_gate = {.definitions = BY_LLMDYNO};
-    return judge_wants(&default_gate, metric, has_output);
+    return metric->figure == FIGURE_GOOD_REQUESTS_PER_S ||
+           judge_wants(&default_gate, metric, has_output);
 }
 
 /* What gate/result_set.c reads of a point, for the figures that are followed. */
@@ -161,7 +162,7 @@ static void add_search(struct history *history, struct history_run *run) {
                   json_number_at(search, "value"));
 }
 
-/* An SLO shapes none of the figures that are followed, but for a search's. */
+/* A new SLO leaves most figures comparable, unless they are a search's. */
 static void settle_kind(struct history_run *run, const char *allow_different) {
     const json_t *result = run->result;
     json_object_update_new(run->kind,
@@ -174,6 +175,10 @@ static void settle_kind(struct history_run *run, const char *allow_different) {
     void *next;
     json_object_foreach_safe(run->kind, next, field, value) {
         bool is_idle_slo = !strcmp(rules_plain_field(field), "slo") && !json_at(result, "max_load");
+        if (is_idle_slo && !rules_allow(allow_different, field)) {
+            run->slo = run->slo ? run->slo : json_object();
+            json_object_set(run->slo, field, value);
+        }
         if (json_is_null(value) || is_idle_slo ||
             rules_allow(allow_different, strcmp(field, "vary") ? field : "case"))
             json_object_del(run->kind, field);
@@ -293,6 +298,7 @@ void history_read_runs(struct history *history, const struct text_store *folders
 void history_run_fini(struct history_run *run) {
     json_decref(run->result);
     json_decref(run->kind);
+    json_decref(run->slo);
     json_decref(run->points);
     free(run->values);
 }

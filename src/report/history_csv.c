@@ -22,6 +22,7 @@ static struct metrics metrics_of(const struct history *history) {
     for (size_t i = 0; i < history->series_count; i++)
         for (size_t j = 0; j < history->series[i].trend_count; j++)
             if (index_of(&metrics, history->series[i].trends[j].metric) == metrics.count)
+                /* NOLINTNEXTLINE(bugprone-sizeof-expression) */
                 APPEND(metrics.items, metrics.count) = history->series[i].trends[j].metric;
     return metrics;
 }

@@ -266,7 +266,7 @@ char *history_event_detail(const struct history *history, const struct history_e
 
 char *history_omission_text(const struct history_omission *omission) {
     char *file = format_text("%s/", omission->run.folder);
-    bool is_named = strstr(omission->reason, file);
+    bool is_named = !omission->run.result && strstr(omission->reason, file);
     free(file);
     return is_named ? copy_text(omission->reason)
                     : format_text("%s: %s", omission->run.folder, omission->reason);
@@ -292,7 +292,8 @@ char *history_gap_text(const struct history *history, const struct history_gap *
     if (gap->reason && gap->trend && span_starts(span_of(gap->reason), gap->trend->label))
         buf_printf(&text, ", which%s", gap->reason + strlen(gap->trend->label));
     else if (gap->reason)
-        buf_printf(&text, ": %s", gap->reason);
+        buf_printf(&text, ". %s was left out since %s", gap->run_count == 1 ? "It" : "The first",
+                   gap->reason);
     buf_add_text(&text, ".");
     return buf_text(&text);
 }
@@ -304,9 +305,10 @@ static const struct history_event *event_to_tell(const struct history *history,
     int highest = 0;
     for (size_t i = 0; i < history->event_count; i++) {
         const struct history_event *event = &history->events[i];
-        int rank = 1 + (event->undone_at ? 0 : 2) +
-                   (event->change_count && history_is_worse(event->changes));
-        if (event->kind == kind && !event->is_return && rank >= highest) {
+        bool is_worse = event->change_count && history_is_worse(event->changes);
+        int rank = 1 + (event->undone_at ? 0 : 2) + is_worse;
+        /* A return is told with what it took back, unless it is the loss of a gain. */
+        if (event->kind == kind && (!event->is_return || is_worse) && rank >= highest) {
             told = event;
             highest = rank;
         }

@@ -89,19 +89,32 @@ static const struct report *report_of(const struct rankings *rankings,
     return &rankings->reports.items[rankings_run_of(rankings, configuration)];
 }
 
-/* The first configuration with a fingerprint that can be judged is the reference. If that is the
- * faulty one, it is left alone in the ranking, and so cannot win either. */
-static void check_answers(struct rankings *rankings, struct workload_ranking *workload) {
-    const struct configuration *reference = NULL;
-    for (struct configuration *own = workload->configurations;
+/* The first with a whole fingerprint, or else the first with any. If that is the faulty one, it is
+ * left alone in the ranking, and so cannot win either. */
+static const struct configuration *reference_of(const struct workload_ranking *workload) {
+    const struct configuration *first = NULL;
+    for (const struct configuration *own = workload->configurations;
          own < workload->configurations + workload->count; own++) {
         const struct answer_fingerprints *prints = &own->result->answers.fingerprints;
-        if (own->flaw || answers_judge(prints, prints).state == ANSWERS_UNKNOWN)
+        if (own->flaw || !prints->count)
             continue;
-        reference = reference ? reference : own;
-        own->answers = own == reference
-                           ? ANSWERS_SAME
-                           : answers_judge(&reference->result->answers.fingerprints, prints).state;
+        if (answers_judge(prints, prints).state == ANSWERS_SAME)
+            return own;
+        first = first ? first : own;
+    }
+    return first;
+}
+
+static void check_answers(struct rankings *rankings, struct workload_ranking *workload) {
+    const struct configuration *reference = reference_of(workload);
+    for (struct configuration *own = workload->configurations;
+         reference && own < workload->configurations + workload->count; own++) {
+        if (own->flaw)
+            continue;
+        own->answers = own == reference ? ANSWERS_SAME
+                                        : answers_judge(&reference->result->answers.fingerprints,
+                                                        &own->result->answers.fingerprints)
+                                              .state;
         if (own->answers == ANSWERS_CHANGED && !workload->allows_other_answers)
             own->flaw = text_store_keep(&rankings->texts,
                                         format_text("answers unlike %s", reference->name));

@@ -96,13 +96,14 @@ def test_a_step_is_named_with_the_runs_on_both_sides(dyno, runs, history):
         ([1] * 8 + [2] * 8 + [1.5] * 8, ["step"] * 2, "% below its level before that"),
         ([1] * 8 + [2] * 8 + [0.5] * 8, ["step"] * 2, ") rose "),
         ([1] * 8 + [1.3] * 8 + [1.7] * 8 + [1] * 8, ["step"] * 3, "went back at"),
+        ([1] * 8 + [0.7] * 8 + [1] * 8, ["step"] * 2, "commit=c16), back to its earlier level"),
         ([1] * 10 + [1.2] + [1.5] * 10, ["step"], "% starting at runs/1/"),
         ([1] * 10 + [1.2] * 2 + [1.5] * 10, ["step"], "% starting at runs/1/"),
         ([1, 1, 1, 2, 2], [], "It takes 6 runs"),
     ],
     ids=[
         *("flat", "a bad night", "two bad nights", "the newest run", "creep", "a revert"),
-        *("half a revert", "more than a revert", "one revert of two steps"),
+        *("half a revert", "more than a revert", "one revert of two steps", "a lost gain"),
         *("two bad commits in a row", "two bad commits apart", "too few"),
     ],
 )
@@ -159,7 +160,7 @@ def test_a_step_may_have_come_in_failed_runs(runs, history):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda result: result.update(status="failed"), "no figures: it did not finish"),
+        (lambda result: result.update(status="failed"), "since it did not finish"),
         (
             lambda result: result["points"][1].update(findings=INVALID),
             f"no figures at {LABEL}, which is invalid",
@@ -190,6 +191,17 @@ def test_a_figure_goes_to_zero_and_back(runs, history):
     down, up = found["changes"]
     assert (down["after"], down["change"], up["before"], up["change"]) == (0, -1, 0, None)
     assert "rose from 0 to" in found["events"][1]["headline"]
+
+
+def test_goodput_is_followed_under_the_newest_slo(runs, history):
+    for first, limit, goodput in (0, "1s", 9), (6, "50ms", 5), (12, "50ms", 0):
+        slo = {"good_requests_per_s": goodput}
+        nights(runs, [1] * 6, first, workload={"slo": f"ttft={limit}"}, slo=slo)
+    found = history()
+    assert len(found["series"]) == 1 and kinds(found) == ["step"]
+    change = found["changes"][0]
+    assert (change["metric"], change["change"]) == ("good_requests_per_s", -1)
+    assert change["labels"] == {"commit": "c12"}
 
 
 def test_a_step_in_the_work_is_said(runs, history):
@@ -269,8 +281,8 @@ def test_bad_input_is_refused(dyno, runs):
 
 
 def test_changed_answers_are_named(runs, history):
-    def answers(text):
-        replies = {f"p{n}": {"text": text} for n in range(12)}
+    def answers(text, count=24):
+        replies = {f"p{n}": {"text": text} for n in range(count)}
         return {
             "answers": {
                 "fingerprints": [
@@ -280,7 +292,7 @@ def test_changed_answers_are_named(runs, history):
         }
 
     nights(runs, [1] * 3, top=answers("The capital of France is Paris, which lies on the Seine."))
-    nights(runs, [1], 3)
+    nights(runs, [1], 3, top=answers("Too few to judge by.", 2))
     nights(runs, [1] * 3, 4, top=answers("!" * 60))
     [event] = history()["events"]
     assert (event["kind"], event["last_unchanged"], event["first"]) == ("answers", 2, 4)

@@ -141,6 +141,12 @@ def test_changed_answers_cannot_win(dyno, measure):
     assert ranking["winner"] == "fast" and "answers are the same" in ranking["conclusion"]
     assert "Not ranked: broken answers unlike slow" in ranking["conclusion"]
     assert ranking_of(dyno, "broken slow")["winner"] is None
+    path = dyno.scratch / "broken" / "result.json"
+    result = json.loads(path.read_text())
+    [fingerprint] = result["answers"]["fingerprints"]
+    fingerprint["replies"] = dict(list(fingerprint["replies"].items())[:8])
+    path.write_text(json.dumps(result))  # as if its check had run out of time
+    assert "Not ranked: broken" in ranking_of(dyno, "broken slow fast")["conclusion"]
     measure("unchecked", None, "", speaking(SLOW_MS))
     partly = ranking_of(dyno, "slow fast unchecked")["conclusion"]
     assert "The answers of unchecked were not compared" in partly

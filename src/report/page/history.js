@@ -5,8 +5,8 @@ const MOST_OPEN_ITEMS = 4;
 const MOST_OPEN_ROWS = 4;
 
 function eventTone({ kind, figures, undone_at, is_return }) {
-  if (undone_at !== null || is_return) return "plain";
-  if (kind === "answers") return "bad";
+  if (undone_at !== null) return "plain";
+  if (kind === "answers") return is_return ? "plain" : "bad";
   if (!figures[0].worse) return "good";
   return kind === "unusual" ? "warning" : "bad";
 }
