@@ -32,7 +32,7 @@ const char *load_limit_name(enum load_limit limit) {
     return names[limit];
 }
 
-static double tidy(double load, bool is_rate) {
+double load_tidied(double load, bool is_rate) {
     double scale = is_rate ? pow(10, 2 - floor(log10(load))) : 1;
     return round(load * scale) / scale;
 }
@@ -51,7 +51,7 @@ static int64_t full_step_requests(const struct search *search) {
 
 /* 0 if there is no load worth trying between the two. */
 static double load_between(const struct search *search, double low, double high) {
-    double middle = tidy(sqrt(low * high), search->limits->is_rate);
+    double middle = load_tidied(sqrt(low * high), search->limits->is_rate);
     return high > low * resolution && middle > low && middle < high ? middle : 0;
 }
 
@@ -75,10 +75,10 @@ static double load_within_bracket(const struct search *search) {
     if (capacity >= high)
         return load_between(search, low, high);
     if (capacity > resolution * low)
-        return search->failed->limit == LIMIT_OVERLOAD ? tidy(usable_capacity * capacity, true)
+        return search->failed->limit == LIMIT_OVERLOAD ? load_tidied(usable_capacity * capacity, true)
                                                        : load_between(search, low, capacity);
     return is_capacity_checked(search) ? 0
-                                       : fmin(tidy(near * capacity, true), search->limits->highest);
+                                       : fmin(load_tidied(near * capacity, true), search->limits->highest);
 }
 
 /* Small loads are cheap to overshoot, but a rate beyond the server's leaves a backlog. It therefore
@@ -89,7 +89,7 @@ static double load_above(const struct search *search) {
     bool is_unmoved = held > search->ladder.rungs && held->headroom > 0.9 * held[-1].headroom;
     if (search->limits->is_rate)
         factor = fmax(is_unmoved ? 4 : 1.4, fmin(factor, exp(2 * held->headroom)));
-    return fmin(search->limits->highest, tidy(load * factor, search->limits->is_rate));
+    return fmin(search->limits->highest, load_tidied(load * factor, search->limits->is_rate));
 }
 
 /* A lower rate helps only if requests were getting in each other's way. */
@@ -101,7 +101,7 @@ static double load_below(const struct search *search) {
     bool may_descend = !misses_alone && search->limits->is_rate && search->limits->lowest == 0 &&
                        failed->load > lowest_per_s && failed->worst->concurrency.peak > 1 &&
                        failed->limit != LIMIT_CLIENT;
-    return may_descend ? fmax(tidy(failed->load / 4, true), lowest_per_s) : 0;
+    return may_descend ? fmax(load_tidied(failed->load / 4, true), lowest_per_s) : 0;
 }
 
 static bool has_failure_within(const struct search *search, double factor) {
@@ -168,7 +168,7 @@ static struct interval ladder_interval(const struct search *search) {
         const struct rung *rung = &ladder->rungs[i];
         if (i < ladder->holding && rung->surely_holds)
             interval.low =
-                fmax(interval.low, fmin(rung->load, tidy(rung->load / hidden_overload(search, rung),
+                fmax(interval.low, fmin(rung->load, load_tidied(rung->load / hidden_overload(search, rung),
                                                          search->limits->is_rate)));
         if (i < ladder->holding || rung->limit == LIMIT_CLIENT)
             continue;
@@ -176,10 +176,10 @@ static struct interval ladder_interval(const struct search *search) {
             interval.high = fmin(interval.high, rung->load - !search->limits->is_rate);
         else if (rung->limit == LIMIT_OVERLOAD && rung->failed_steps > 1)
             interval.high =
-                fmin(interval.high, tidy(rung->load * hidden_overload(search, rung), true));
+                fmin(interval.high, load_tidied(rung->load * hidden_overload(search, rung), true));
     }
     if (is_capacity_checked(search))
-        interval.high = fmin(interval.high, tidy(precise * precise * ladder->capacity_per_s, true));
+        interval.high = fmin(interval.high, load_tidied(precise * precise * ladder->capacity_per_s, true));
     return interval;
 }
 
@@ -321,7 +321,7 @@ static void answer_from_fit(const struct search *search, struct rate_fit fit,
                             struct max_load *max) {
     const struct search_limits *limits = search->limits;
     double lowest = limits->lowest > 0 ? limits->lowest : lowest_rate_per_s;
-    double target = fmax(lowest, fmin(tidy(fit.per_s, true), limits->highest));
+    double target = fmax(lowest, fmin(load_tidied(fit.per_s, true), limits->highest));
     struct neighbours around = neighbours_of(&search->ladder, target, fit.per_s);
     if (around.has_lower_limit)
         return;
@@ -336,12 +336,12 @@ static void answer_from_fit(const struct search *search, struct rate_fit fit,
                    (around.steps > 1 && requests >= 2 * full && is_sure);
     /* The fit learns from misses, so until the last step it aims a little high. */
     double aim = requests < 2 * full && fit.per_s >= lowest
-                     ? fmin(tidy(resolution * target, true), limits->highest)
+                     ? fmin(load_tidied(resolution * target, true), limits->highest)
                      : target;
     if (aim > usable_capacity * search->ladder.capacity_per_s)
-        aim = fmax(lowest, tidy(usable_capacity * search->ladder.capacity_per_s, true));
+        aim = fmax(lowest, load_tidied(usable_capacity * search->ladder.capacity_per_s, true));
     if (aim > around.overloading_per_s / (precise * precise))
-        aim = fmax(lowest, tidy(around.overloading_per_s / (precise * precise), true));
+        aim = fmax(lowest, load_tidied(around.overloading_per_s / (precise * precise), true));
     max->next = is_over ? 0 : aim;
     max->next_requests = llround(requests < full / 2 ? full / 2 : full);
     /* With no steps near it, the fit is good only for choosing the next. */
@@ -351,8 +351,8 @@ static void answer_from_fit(const struct search *search, struct rate_fit fit,
     bool is_confirmed = holds && nearest->load >= target && has_held_twice(nearest) &&
                         !(failed && failed->load <= nearest->load);
     *max = (struct max_load){holds ? target : NAN,
-                             {fmin(tidy(fit.interval.low, true), target),
-                              is_at_top ? NAN : tidy(fit.interval.high, true)},
+                             {fmin(load_tidied(fit.interval.low, true), target),
+                              is_at_top ? NAN : load_tidied(fit.interval.high, true)},
                              holds ? nearest->best : NULL,
                              failed && !is_at_top ? failed->worst : NULL,
                              is_at_top ? LIMIT_RANGE : LIMIT_SLO,
@@ -372,7 +372,7 @@ static double rate_allowing_swings(const struct summary *step, double per_s, dou
            window_s = ns_to_s(step->window_end_ns - step->window_start_ns);
     double half =
         deviations / 2 * sqrt(session_s / (session_s + window_s) / step->spec.arrival_shape);
-    return tidy(pow(sqrt(per_s * session_s + half * half) - half, 2) / session_s, true);
+    return load_tidied(pow(sqrt(per_s * session_s + half * half) - half, 2) / session_s, true);
 }
 
 static void allow_for_swings(const struct search *search, struct max_load *max) {
@@ -406,7 +406,7 @@ static void allow_for_the_draw(const struct search *search, struct max_load *max
     if (!(factor > 1) || isinf(factor))
         return;
     bool is_rate = search->limits->is_rate;
-    double low = tidy(max->value / factor, is_rate), high = tidy(max->value * factor, is_rate);
+    double low = load_tidied(max->value / factor, is_rate), high = load_tidied(max->value * factor, is_rate);
     max->interval.low = low < max->interval.low ? low : max->interval.low;
     max->interval.high = high > max->interval.high ? high : max->interval.high;
 }
@@ -418,7 +418,7 @@ struct max_load max_load_of(struct search_steps steps, const struct search_limit
     const struct ladder *ladder = &search.ladder;
     if (!ladder->count) {
         free(ladder->rungs);
-        double first = limits->is_rate ? tidy(1 / fmax(limits->session_requests, 1), true) : 1;
+        double first = limits->is_rate ? load_tidied(1 / fmax(limits->session_requests, 1), true) : 1;
         return (struct max_load){NAN, NO_INTERVAL, .limit = LIMIT_RANGE,
                                  .next = steps.count >= MOST_STEPS ? 0
                                          : limits->lowest > 0      ? limits->lowest

@@ -27,6 +27,8 @@ struct max_load {
     size_t leading_class;  /* of a mix: the one whose search this is, and which fails first */
 };
 
+/* Whole streams, or a rate with three digits. */
+double load_tidied(double load, bool is_rate);
 const char *load_limit_name(enum load_limit limit);
 struct max_load max_load_of(struct search_steps steps, const struct search_limits *limits,
                             const struct point_rules *rules);

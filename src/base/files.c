@@ -103,6 +103,14 @@ bool files_read(const char *path, int64_t offset, size_t max_bytes, struct buf *
     return ok;
 }
 
+bool files_read_tail(const char *path, int64_t offset, size_t max_bytes, struct buf *out) {
+    struct stat file;
+    if (stat(path, &file))
+        return false;
+    int64_t tail_offset = file.st_size - (int64_t)max_bytes;
+    return files_read(path, tail_offset > offset ? tail_offset : offset, max_bytes, out);
+}
+
 int64_t files_raise_limit(void) {
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);

@@ -19,5 +19,7 @@ bool files_is_folder(const char *path);
 bool files_make_folders(const char *path, struct error *err);
 /* Appends at most `max_bytes` from `offset` on. Sets errno when it returns false. */
 bool files_read(const char *path, int64_t offset, size_t max_bytes, struct buf *out);
+/* The same, of the file's last bytes. */
+bool files_read_tail(const char *path, int64_t offset, size_t max_bytes, struct buf *out);
 /* Raises the limit on open files as far as allowed, and returns it. */
 int64_t files_raise_limit(void);

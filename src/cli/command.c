@@ -60,8 +60,8 @@ int command_print_json(json_t *json, int status) {
 
 char *command_describe_option(const struct option_table *table, const struct option *option) {
     struct buf text = {0};
-    bool is_reworded = option->ab_help && table == &ab_options;
-    value_add_with_names(option->type, is_reworded ? option->ab_help : option->help, &text);
+    const char *own = table == &ab_options ? option->ab_help : table == &tune_options ? option->tune_help : NULL;
+    value_add_with_names(option->type, own ? own : option->help, &text);
     if (option->fallback)
         buf_printf(&text, " Default: %s.", option->fallback);
     return buf_text(&text);

@@ -21,7 +21,7 @@ struct command {
     int (*main)(char *const *words);
 };
 
-extern const struct command run_command, ab_command, phases_command, baseline_command,
+extern const struct command run_command, ab_command, tune_command, phases_command, baseline_command,
     compare_command, report_command, history_command, bench_serve_command, wait_command,
     monitor_command, mark_command, energy_command, sim_command;
 

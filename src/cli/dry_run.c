@@ -74,11 +74,7 @@ void dry_run_write(const struct experiment *experiment, struct buf *out) {
     buf_add_text(out, out->len ? "\n" : "");
     buf_add_text(&text, plan->name ? plan->name : "");
     add_line(out, "run: ", &text);
-    for (size_t i = 0; i < plan->launch.environment.count; i++) {
-        text_add_shell_word(&text, plan->launch.environment.items[i]);
-        buf_add_text(&text, " ");
-    }
-    text_add_shell_command(&text, plan->launch.command);
+    plan_add_launch_line(plan, &text);
     add_line(out, "launch: ", &text);
     const struct run_setup *setup = &experiment->result->setup;
     for (size_t i = 0; i < setup->urls.count; i++)

@@ -19,7 +19,7 @@ static void write_history(const struct history *history, const struct plan *plan
     if (!strcmp(format, "json")) {
         json_add_document(out, history_to_json(history));
     } else if (!strcmp(format, "html")) {
-        page_write_history(history_to_json(history), out);
+        page_write_alone("history", history_to_json(history), out);
     } else if (!strcmp(format, "csv")) {
         name_omissions(history);
         history_csv_write(history, out);

@@ -182,11 +182,6 @@ bool ab_validate(struct ab *ab, struct error *err) {
     return check_caches(ab, err) && check_loads(ab, err) && check_workloads(ab, err);
 }
 
-static bool has_own_length(const struct plan *plan) {
-    return plan_has_any(plan, "requests duration rounds trace rate-plan scenario") ||
-           (plan->workload.sessions && plan->load.window_kind == WINDOW_WHOLE);
-}
-
 static struct point_spec spec_of(struct ab_side *own, const struct block *block) {
     struct point_specs specs = sweep_specs(&own->experiment);
     struct point_spec spec = specs.items[block->point];
@@ -195,7 +190,7 @@ static struct point_spec spec_of(struct ab_side *own, const struct block *block)
     spec.draw = spec.kind == LOAD_TRACE ? 0 : block->repeat - 1;
     spec.skipped_requests = block->earlier_requests;
     spec.time_limit_ns = block->time_limit_ns;
-    if (!has_own_length(&own->plan))
+    if (!plan_sets_length(&own->plan))
         ab_shorten_spec(&spec, block);
     /* A block is too short to notice a server that is slow at first. */
     if (!own->is_warm && spec.start == START_STAGGERED) {
@@ -275,7 +270,7 @@ static bool measure_rounds(struct ab *ab, struct error *err) {
     rounds->servers =
         (struct ab_servers){ab, rounds->servers.launch, measure, now_ns, announce_round};
     rounds->end_ns = plan->load.budget_ns ? ab->sides[SIDE_A].experiment.budget.end_ns : 0;
-    rounds->has_own_length = has_own_length(plan);
+    rounds->has_own_length = plan_sets_length(plan);
     rounds->order = (struct random){random_fresh_seed()};
     for (enum side side = 0; side < SIDES; side++)
         if (!run_open(run_of(ab, side), err))

@@ -5,8 +5,6 @@
 #include "experiment/search_step.h"
 #include "experiment/specs.h"
 
-static const double highest_concurrency = 4096, highest_rate_per_s = 65536;
-
 static int64_t most_streams(const struct plan *plan) {
     const struct number_list *bounds = &plan->load.concurrency;
     return bounds->count ? llround(bounds->items[bounds->count - 1]) : plan->load.max_concurrency;
@@ -37,13 +35,8 @@ static size_t steps_to_share_with(const struct result *result, const struct poin
 
 static bool search(struct experiment *experiment, struct error *err) {
     const struct plan *plan = experiment->plan;
-    const struct number_list *bounds = plan_loads(plan);
     struct result *result = experiment->result;
-    bool is_rate = plan->load.kind == LOAD_RATE;
-    result->search = (struct search_limits){is_rate, bounds->count ? bounds->items[0] : 0,
-                                            .highest = bounds->count > 1 ? bounds->items[1]
-                                                       : is_rate         ? highest_rate_per_s
-                                                                         : highest_concurrency};
+    result->search = search_bounds_of(plan);
     if (!run_prepare(experiment->run, err) || !answers_before_points(experiment, err))
         return false;
     result->search.session_requests =

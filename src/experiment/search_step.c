@@ -9,6 +9,16 @@
 
 enum { FEWEST_IN_A_GLANCE = 6, FEWEST_IN_A_CLASS = 4 };
 
+struct search_limits search_bounds_of(const struct plan *plan) {
+    const double highest_concurrency = 4096, highest_rate_per_s = 65536;
+    const struct number_list *bounds = plan_loads(plan);
+    bool is_rate = plan->load.kind == LOAD_RATE;
+    return (struct search_limits){is_rate, bounds->count ? bounds->items[0] : 0,
+                                  .highest = bounds->count > 1 ? bounds->items[1]
+                                             : is_rate         ? highest_rate_per_s
+                                                               : highest_concurrency};
+}
+
 void search_step_set_length(struct point_spec *spec, int64_t requests) {
     if (spec->kind != LOAD_RATE) {
         /* It is the SLO that a step must settle, and not the throughput's last percent. */

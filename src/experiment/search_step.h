@@ -3,7 +3,9 @@
 
 #include "analysis/max_load.h"
 #include "load/watcher.h"
+#include "plan/plan.h"
 
+struct search_limits search_bounds_of(const struct plan *plan);
 /* For a step whose length the user left open. `requests` is the search's `next_requests`. */
 void search_step_set_length(struct point_spec *spec, int64_t requests);
 

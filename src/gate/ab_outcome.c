@@ -224,11 +224,8 @@ void ab_outcome_fini(struct ab_outcome *outcome) {
 
 bool ab_check_workloads(const json_t *const workloads[SIDES], const char *allow_different,
                         struct error *err) {
-    char *allowed = format_text("model,api,request,hardware,stream,salt,session_header,%s",
-                                allow_different ? allow_different : "");
     struct difference found;
-    bool ok = comparable_fields(workloads[SIDE_A], workloads[SIDE_B], allowed, false, &found);
-    free(allowed);
+    bool ok = comparable_for_pairing(workloads[SIDE_A], workloads[SIDE_B], allow_different, &found);
     return ok || fail(err,
                       "the two sides must do the same work, but %s is %.300s for A and %.300s for "
                       "B; give both the same, or add --allow-different %s",

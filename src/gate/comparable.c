@@ -108,6 +108,15 @@ static void drop_slos(json_t *workload) {
         json_object_del(workload, field);
 }
 
+bool comparable_for_pairing(const json_t *one, const json_t *other, const char *allow_different,
+ struct difference *difference) {
+    char *allowed = format_text("model,api,request,hardware,stream,salt,session_header,%s",
+                                allow_different ? allow_different : "");
+    bool ok = comparable_fields(one, other, allowed, false, difference);
+    free(allowed);
+    return ok;
+}
+
 bool comparable_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,
                           bool planned, struct error *err) {
     json_t *before = json_copy(json_object_get(baseline, "workload")),

@@ -76,7 +76,7 @@ CONDITION(with_nothing_to_stagger,
               is_given_as(plan, "start", start_kind_name(START_STAGGERED)));
 CONDITION(with_nothing_to_size,
           "without --slo and a steady rate or concurrency, or with several pairs of lengths", true,
-          plan->table == &run_options &&
+          plan_is(plan, COMMAND_RUN) &&
               (!slo_is_set(&plan->rules.slo) || plan->load.window_kind == WINDOW_WHOLE ||
                plan->load.rate_plan.count || plan->workload.lengths.count > 1));
 CONDITION(without_generation, "on %s", false, !plan_generates(plan));

@@ -27,7 +27,7 @@ static json_t *spell_prompts(const struct plan *plan) {
         return json_string("synthetic");
     /* The repeats of a run all begin at the first row, but each block of `ab` has its own rows. */
     return json_sprintf("data set%s%s", work->no_salt ? "" : ", salted",
-                        plan_is(plan, COMMAND_AB) ? ", in blocks" : "");
+                        plan_is(plan, PAIRING) ? ", in blocks" : "");
 }
 
 static const char *spell_load(const struct plan *plan) {

@@ -28,7 +28,7 @@ struct option {
     size_t offset;        /* of its field */
     const char *fallback; /* parsed like a given value, or NULL */
     const char *help;
-    const char *ab_help; /* takes its place in the help of `llmdyno ab`, unless it is NULL */
+    const char *ab_help, *tune_help; /* each takes its place for that command, unless it is NULL */
     unsigned only_for; /* a mask of the commands that take it; 0 for those of its heading, or all */
     unsigned not_for;  /* those that do not take it all the same */
     unsigned traits;

@@ -55,6 +55,11 @@ bool plan_generates(const struct plan *plan) {
     return api_has(api_named(plan->server.api), GENERATES);
 }
 
+bool plan_sets_length(const struct plan *plan) {
+    return plan_has_any(plan, "requests duration rounds trace rate-plan scenario") ||
+           (plan->workload.sessions && plan->load.window_kind == WINDOW_WHOLE);
+}
+
 const char *plan_format(const struct plan *plan) {
     if (plan->format)
         return plan->format;
@@ -400,6 +405,18 @@ void plan_add_command_line(const struct plan *plan, const char *url, struct buf 
     }
     plan_add_adopted(plan, out);
     buf_add_text(out, plan->launch.command ? " -- " : "");
+    text_add_shell_command(out, plan->launch.command);
+}
+
+void plan_add_launch_line(const struct plan *plan, struct buf *out) {
+    for (size_t i = 0; i < plan->launch.environment.count; i++) {
+        const char *assignment = plan->launch.environment.items[i];
+        int name_length = (int)strcspn(assignment, "=") + 1;
+        /* A shell takes a word for an assignment only if its name is unquoted. */
+        buf_printf(out, "%.*s", name_length, assignment);
+        text_add_shell_word(out, assignment + name_length);
+        buf_add_text(out, " ");
+    }
     text_add_shell_command(out, plan->launch.command);
 }
 

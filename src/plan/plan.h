@@ -22,6 +22,8 @@ enum {
     COMMAND_REPORT = 1 << 6,
     COMMAND_HISTORY = 1 << 8,
     COMMAND_AB = 1 << 10, /* its plans are also those of a run */
+    COMMAND_TUNE = 1 << 11, /* likewise */
+    PAIRING = COMMAND_AB | COMMAND_TUNE, /* they choose their points' number and length */
     MEASURING = COMMAND_RUN | COMMAND_PHASES,
     CONNECTING = MEASURING | COMMAND_WAIT,
     LAUNCHING = MEASURING | COMMAND_MONITOR,
@@ -56,6 +58,7 @@ struct plan {
     const char *class_name; /* NULL, unless this is a class of a mix */
     double class_share;
 
+    const char *objective; /* of tune, or NULL */
     const char *megatron_config;
     bool force;
     int64_t rank_timeout_ns;
@@ -74,7 +77,7 @@ struct plan {
     struct text_store texts;
 };
 
-extern const struct option_table run_options, ab_options, phases_options, wait_options,
+extern const struct option_table run_options, ab_options, tune_options, phases_options, wait_options,
     monitor_options, baseline_options, compare_options, report_options, history_options;
 
 /* Parses the plan's settings by its table, fills in the defaults and checks the whole. */
@@ -92,6 +95,8 @@ bool plan_blame(const struct plan *plan, const char *option, struct error *err);
 /* The list that the plan sweeps, which may be empty. */
 const struct number_list *plan_loads(const struct plan *plan);
 bool plan_generates(const struct plan *plan);
+/* Whether the plan says how long a point lasts. */
+bool plan_sets_length(const struct plan *plan);
 /* What --format and --json come to. */
 const char *plan_format(const struct plan *plan);
 /* What two runs must share to be compared. It leaves out the URL, the salt and the server. */
@@ -105,4 +110,6 @@ json_t *plan_to_json(const struct plan *plan);
 void plan_add_command_line(const struct plan *plan, const char *url, struct buf *out);
 /* Appends " --start together" and the like, for each adopted setting. */
 void plan_add_adopted(const struct plan *plan, struct buf *out);
+/* The server's environment and command, for a shell. */
+void plan_add_launch_line(const struct plan *plan, struct buf *out);
 void plan_fini(struct plan *plan);

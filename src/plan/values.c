@@ -645,6 +645,7 @@ static bool parse_search(const struct value_input *in, void *field) {
 const struct value_type
     search_type = {parse_search, ONE_OF("concurrency or rate")},
     trace_unit_type = {parse_name, ONE_OF("s, ms, us or ns")},
+    objective_type = {parse_name, ONE_OF("speed or energy")},
     answers_type = {parse_name, ONE_OF("check or skip")},
     length_field_type = {parse_name, ONE_OF("max_tokens or max_completion_tokens")},
     gate_format_type = {parse_gate_format, ONE_OF("table, markdown, junit or json")},

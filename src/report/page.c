@@ -50,8 +50,8 @@ static void write_with(json_t *data, json_t *analysis, struct buf *out) {
     buf_add_text(out, fill_in(rest, "/*ANALYSIS*/", analysis, out));
 }
 
-void page_write_history(json_t *history, struct buf *out) {
-    write_with(OBJECT_OF({"history", history}), OBJECT_OF({"figures", json_array()}), out);
+void page_write_alone(const char *command, json_t *outcome, struct buf *out) {
+    write_with(OBJECT_OF({command, outcome}), OBJECT_OF({"figures", json_array()}), out);
 }
 
 void page_write(struct reports reports, struct buf *out) { page_write_ab(reports, NULL, out); }

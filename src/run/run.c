@@ -182,6 +182,10 @@ bool run_close(struct run *run, bool ok, struct error *err) {
     return ok && is_stored;
 }
 
+bool run_check_server_is_gone(const struct run *run, struct error *err) {
+    return target_check_is_gone(&run->target, err);
+}
+
 void run_free(struct run *run) {
     answer_check_free(run);
     power_fini(&run->power);

@@ -49,6 +49,8 @@ bool run_relaunch(struct run *run, struct error *err);
 /* Saves the result, and stops a launched server. Unless all went `ok`, `err` holds the failure,
  * which it may put better. Returns whether the run is complete. */
 bool run_close(struct run *run, bool ok, struct error *err);
+/* After run_close, fails if a launched server still answers. */
+bool run_check_server_is_gone(const struct run *run, struct error *err);
 void run_free(struct run *run);
 
 /* The points so far. The caller may take it over once the run is closed. */

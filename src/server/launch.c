@@ -143,11 +143,8 @@ bool launch_start(struct launch *launch, struct waiter *waiter,
 }
 
 void launch_add_log_tail(const struct launch *launch, struct buf *out) {
-    struct stat file;
     struct buf tail = {0};
-    if (!stat(launch->log_path, &file))
-        files_read(launch->log_path, max_i64(launch->log_offset, file.st_size - TAIL_BYTES),
-                   TAIL_BYTES, &tail);
+    files_read_tail(launch->log_path, launch->log_offset, TAIL_BYTES, &tail);
     struct span lines[TAIL_LINES];
     size_t count = 0;
     for (struct span rest = buf_span(&tail), line; span_split(&rest, "\r\n", &line);)

@@ -323,19 +323,25 @@ static bool stop(struct target *target) {
     progress_activity(&target->progress, NULL);
     if (!stopped)
         console_say("warning: %s", problem.message);
-    return !port_stays_open(target);
+    target->outlived_its_stop = port_stays_open(target);
+    return !target->outlived_its_stop;
 }
 
 #define STILL_ANSWERS                                                                              \
     "%s still answers, so the server may be running on. If it is in a container or a Slurm step, " \
     "stop it with --stop-command."
 
+bool target_check_is_gone(const struct target *target, struct error *err) {
+    return !target->outlived_its_stop ||
+           fail_run(err, STILL_ANSWERS, target->server.endpoint.url.authority);
+}
+
 bool target_stop_for_relaunch(struct target *target, struct error *err) {
     server_disconnect(&target->server);
-    bool closed = stop(target);
+    stop(target);
     launch_reset(&target->launch);
     target->waiter.halted = target->waiter.signal;
-    return closed || fail_run(err, STILL_ANSWERS, target->server.endpoint.url.authority);
+    return target_check_is_gone(target, err);
 }
 
 void target_release(struct target *target) {

@@ -27,6 +27,7 @@ struct target {
     json_t *class_models;
     int64_t waiting_since_ns;
     bool initialised;
+    bool outlived_its_stop;
 };
 
 /* What the requests of one class need of the server. */
@@ -54,6 +55,8 @@ json_t *target_to_json(const struct target *target);
 /* Replaces `err` where a signal or the server's death is the real cause of a failure. */
 void target_explain(struct target *target, struct error *err);
 bool target_stop_for_relaunch(struct target *target, struct error *err);
+/* Once a launched server has been stopped, fails if its port still answers. */
+bool target_check_is_gone(const struct target *target, struct error *err);
 /* Stops a launched server, unless it is to be kept. Says so if anything of it is left. */
 void target_release(struct target *target);
 void target_fini(struct target *target);

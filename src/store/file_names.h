@@ -10,4 +10,5 @@
 #define PAGE_FILE "report.html"
 #define COMMAND_FILE "command.json"
 #define AB_FILE "ab.json"
+#define TUNE_FILE "tune.json"
 #define SERVER_LOG_FILE "server.log"

@@ -131,6 +131,12 @@ bool run_results_read(struct run_results *runs, const char *path, struct error *
     *runs = (struct run_results){json_array(), json_array(), !holds_result(path), json_array()};
     if (!runs->is_set)
         return add_run(runs->folders, runs->results, path, err);
+    char *tuning = format_text("%s/" TUNE_FILE, path);
+    bool is_tuning = !access(tuning, F_OK);
+    free(tuning);
+    if (is_tuning)
+        return fail(err, "%s is a tuning; llmdyno tune --resume shows it again, and takes a new "
+                         "--target-rate or price. Its runs are under trials/", path);
     json_t *within = subfolders_with_results(path);
     bool ok = json_array_size(within) ||
               fail(err, "%s %s; name the folder that llmdyno run wrote", path,

@@ -133,8 +133,8 @@ def shortening(words):
         return "--rounds 1 --output-tokens 8 --power none"
     if words[0] == "bench":
         return "--num-prompts 8 --random-input-len 32 --random-output-len 8"
-    if words[0] == "ab":
-        return "--dry-run"  # test_ab.py runs it, on engines slow enough for a busy machine
+    if words[0] in ("ab", "tune"):
+        return "--dry-run"  # their own tests run them, on engines slow enough for a busy machine
     if words[0] != "run" or words[1].endswith(".yaml") or "--resume" in words:
         return ""
     flags = "" if {"--power", "--gpu-hour-price"} & set(words) else "--power none"

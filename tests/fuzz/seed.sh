@@ -6,7 +6,7 @@ program=$1 seeds=$2
 work=$(mktemp -d)
 sim=
 trap '[[ -z $sim ]] || kill "$sim"; rm -rf "$work"' EXIT
-mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders,secrets,rate_plans,sessions,bench_flags,answers,history}
+mkdir -p "$seeds"/{events,scanner,metrics,logs,traces,folders,secrets,rate_plans,sessions,bench_flags,answers,history,tunings}
 
 # join FILE...: one input of them, as FUZZ_SEPARATOR divides it. An absent file is empty.
 join() {
@@ -19,6 +19,17 @@ join() {
 
 # text TARGET NAME LINE...
 text() { printf '%s\n' "${@:3}" >"$seeds/$1/$2"; }
+
+# trial NUMBER SETTING ROUND OUTCOME SCORE
+trial() {
+    printf '{"number":%d,"setting":%d,"round":%d,"outcome":"%s","score":%d,"answers":"same",' "$@"
+    printf '"load":8,"label":"rate=8","command":"serve","cause":"why","speed_per_user":9,'
+    printf '"output_tokens_per_s":70,"launch_s":2,"answers_s":1,"took_s":9}'
+}
+printf '{"objective":{"metric":"output_tokens_per_s","per_gpu":false},"trials":[%s]}' \
+    "$(trial 1 0 0 measured 50),$(trial 2 3 0 measured 90),$(trial 3 5 0 crashed 0),
+    $(trial 4 0 1 measured 51),$(trial 5 3 1 measured 88),$(trial 6 3 2 measured 91),
+    $(trial 7 0 2 fell-short 40)" >"$seeds/tunings/confirming"
 
 printf 5:60s,5-20:2m,20:60s >"$seeds/rate_plans/ramp"
 printf '0-1e3:500ms, 0:1h,0.5-0:30' >"$seeds/rate_plans/pause"

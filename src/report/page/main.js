@@ -23,18 +23,16 @@ const SECTIONS = [
   definitionsSection,
 ];
 
-function showHistory(history) {
-  document.title = "History · llmdyno";
-  document.querySelector("main").replaceChildren(...historyParts(history));
+function showParts(title, parts) {
+  document.title = `${title} · llmdyno`;
+  document.querySelector("main").replaceChildren(...parts);
   drawCharts();
 }
 
 function showReport(data) {
   const report = makeReport(data);
   const sections = present(SECTIONS.map((build) => build(report)));
-  document.title = `${titleOf(report)} · llmdyno`;
-  document.querySelector("main").replaceChildren(pageHeader(report, sections), ...sections);
-  drawCharts();
+  showParts(titleOf(report), [pageHeader(report, sections), ...sections]);
 }
 
 // Half a page must not pass for a whole one.
@@ -45,7 +43,8 @@ addEventListener("error", ({ error }) => {
 });
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
-if (DATA.history) showHistory(DATA.history);
+if (DATA.history) showParts("History", historyParts(DATA.history));
+else if (DATA.tune) showParts("Tuning", tuneParts(DATA.tune));
 else showReport(DATA);
 prepareForPrinting();
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);

@@ -1,0 +1,23 @@
+/* One trial of `llmdyno tune` on a real server: an ordinary run, whose steps the climb chooses. */
+#pragma once
+
+#include "experiment/tune_course.h"
+#include "plan/plan.h"
+
+struct trial_job {
+    /* The first step that is measured settles its objective, and whether that is per GPU. */
+    struct tuning *tuning;
+    const struct plan *plan; /* of the setting */
+    struct trial_order order;
+    const char *folder;
+    /* The fingerprints that the answers are held to. The first trial with some sets them. */
+    json_t **reference_answers;
+
+    /* The trial sets these. */
+    int signal;
+    int64_t stopping_ns;
+};
+
+/* A setting that fails is a result. This fails only if no other setting would fare better, or on a
+ * signal. Either way it fills the trial, and the server has been stopped. */
+bool trial_run(struct trial_job *job, struct trial *trial, struct error *err);
