@@ -25,8 +25,7 @@ static struct bracket bracket_of(const struct climb *climb) {
 
 const struct climb_step *climb_best(const struct climb *climb) {
     const struct climb_step *held = bracket_of(climb).held, *best = held;
-    for (const struct climb_step *at = climb->steps; held && at < climb->steps + climb->count;
-         at++)
+    for (const struct climb_step *at = climb->steps; held && at < climb->steps + climb->count; at++)
         if (at->load < held->load && at->score > best->score)
             best = at;
     return best;
@@ -45,12 +44,14 @@ static double rise_across(struct bracket bracket) {
 double climb_score(const struct climb *climb) {
     struct bracket bracket = bracket_of(climb);
     if (!bracket.held)
-        return bracket.failed ? fmax(bracket.failed->raw_score * exp(bracket.failed->headroom), 0) : 0;
+        return bracket.failed ? fmax(bracket.failed->raw_score * exp(bracket.failed->headroom), 0)
+                              : 0;
     /* There is no load between two neighbouring numbers of streams. */
     bool has_edge = bracket.failed && rise_across(bracket) > 1 && edge_share(bracket) > 0 &&
                     (climb->limits.is_rate || bracket.failed->load > bracket.held->load + 1);
     return fmax(climb_best(climb)->score,
-                has_edge ? bracket.held->score * pow(rise_across(bracket), edge_share(bracket)) : 0);
+                has_edge ? bracket.held->score * pow(rise_across(bracket), edge_share(bracket))
+                         : 0);
 }
 
 bool climb_is_lost(const struct climb *climb) {
@@ -64,7 +65,8 @@ bool climb_is_lost(const struct climb *climb) {
 }
 
 /* The highest load that is below this one by `wide` or more; or NULL. */
-static const struct climb_step *well_below(const struct climb *climb, const struct climb_step *step) {
+static const struct climb_step *well_below(const struct climb *climb,
+                                           const struct climb_step *step) {
     const struct climb_step *found = NULL;
     for (const struct climb_step *at = climb->steps; at < climb->steps + climb->count; at++)
         if (at->load * wide <= step->load && (!found || at->load > found->load))
@@ -81,7 +83,9 @@ double climb_load(const struct climb *climb) {
     const struct climb_step *best = climb_best(climb);
     while (best && is_on_plateau(climb, best))
         best = well_below(climb, best);
-    return best ? best->load : climb->count ? climb->steps[climb->count - 1].load : climb->first_load;
+    return best           ? best->load
+           : climb->count ? climb->steps[climb->count - 1].load
+                          : climb->first_load;
 }
 
 /* The factor that should just use up, or win back, a step's headroom. */
@@ -101,7 +105,8 @@ static double stride_from(const struct climb *climb, const struct climb_step *st
 /* It aims just past the edge, on the side of the farther load, so that the bracket closes. */
 static double load_within(const struct climb *climb, struct bracket bracket) {
     double width = bracket.failed->load / bracket.held->load, share = edge_share(bracket);
-    if (width <= narrow || (width <= wide * wide && fabs(log(rise_across(bracket))) <= climb->tolerance))
+    if (width <= narrow ||
+        (width <= wide * wide && fabs(log(rise_across(bracket))) <= climb->tolerance))
         return 0;
     share = isnan(share) ? 0.5 : share + (share < 0.5 ? 1 : -1) * log(narrow) / 2 / log(width);
     /* Past a queue the headroom falls off a cliff, and the edge is not where a line puts it. */
@@ -127,7 +132,8 @@ static double load_below_all(const struct climb *climb, const struct climb_step 
     for (size_t i = 0; i < climb->count; i++)
         if (climb->steps[i].load < best->load)
             return 0;
-    return best->score > (1 + climb->tolerance) * held->score ? load_beside(climb, best->load, 0.5) : 0;
+    return best->score > (1 + climb->tolerance) * held->score ? load_beside(climb, best->load, 0.5)
+                                                              : 0;
 }
 
 double climb_next_load(const struct climb *climb) {
@@ -141,6 +147,7 @@ double climb_next_load(const struct climb *climb) {
         return load_beside(climb, bracket.failed->load, 1 / stride_from(climb, bracket.failed));
     if (is_on_plateau(climb, bracket.held))
         return load_below_all(climb, bracket.held);
-    return bracket.failed ? load_within(climb, bracket)
-                          : load_beside(climb, bracket.held->load, stride_from(climb, bracket.held));
+    return bracket.failed
+               ? load_within(climb, bracket)
+               : load_beside(climb, bracket.held->load, stride_from(climb, bracket.held));
 }

@@ -75,10 +75,12 @@ static double load_within_bracket(const struct search *search) {
     if (capacity >= high)
         return load_between(search, low, high);
     if (capacity > resolution * low)
-        return search->failed->limit == LIMIT_OVERLOAD ? load_tidied(usable_capacity * capacity, true)
-                                                       : load_between(search, low, capacity);
-    return is_capacity_checked(search) ? 0
-                                       : fmin(load_tidied(near * capacity, true), search->limits->highest);
+        return search->failed->limit == LIMIT_OVERLOAD
+                   ? load_tidied(usable_capacity * capacity, true)
+                   : load_between(search, low, capacity);
+    return is_capacity_checked(search)
+               ? 0
+               : fmin(load_tidied(near * capacity, true), search->limits->highest);
 }
 
 /* Small loads are cheap to overshoot, but a rate beyond the server's leaves a backlog. It therefore
@@ -168,8 +170,9 @@ static struct interval ladder_interval(const struct search *search) {
         const struct rung *rung = &ladder->rungs[i];
         if (i < ladder->holding && rung->surely_holds)
             interval.low =
-                fmax(interval.low, fmin(rung->load, load_tidied(rung->load / hidden_overload(search, rung),
-                                                         search->limits->is_rate)));
+                fmax(interval.low,
+                     fmin(rung->load, load_tidied(rung->load / hidden_overload(search, rung),
+                                                  search->limits->is_rate)));
         if (i < ladder->holding || rung->limit == LIMIT_CLIENT)
             continue;
         if (rung->surely_fails)
@@ -179,7 +182,8 @@ static struct interval ladder_interval(const struct search *search) {
                 fmin(interval.high, load_tidied(rung->load * hidden_overload(search, rung), true));
     }
     if (is_capacity_checked(search))
-        interval.high = fmin(interval.high, load_tidied(precise * precise * ladder->capacity_per_s, true));
+        interval.high =
+            fmin(interval.high, load_tidied(precise * precise * ladder->capacity_per_s, true));
     return interval;
 }
 
@@ -406,7 +410,8 @@ static void allow_for_the_draw(const struct search *search, struct max_load *max
     if (!(factor > 1) || isinf(factor))
         return;
     bool is_rate = search->limits->is_rate;
-    double low = load_tidied(max->value / factor, is_rate), high = load_tidied(max->value * factor, is_rate);
+    double low = load_tidied(max->value / factor, is_rate),
+           high = load_tidied(max->value * factor, is_rate);
     max->interval.low = low < max->interval.low ? low : max->interval.low;
     max->interval.high = high > max->interval.high ? high : max->interval.high;
 }
@@ -418,7 +423,8 @@ struct max_load max_load_of(struct search_steps steps, const struct search_limit
     const struct ladder *ladder = &search.ladder;
     if (!ladder->count) {
         free(ladder->rungs);
-        double first = limits->is_rate ? load_tidied(1 / fmax(limits->session_requests, 1), true) : 1;
+        double first =
+            limits->is_rate ? load_tidied(1 / fmax(limits->session_requests, 1), true) : 1;
         return (struct max_load){NAN, NO_INTERVAL, .limit = LIMIT_RANGE,
                                  .next = steps.count >= MOST_STEPS ? 0
                                          : limits->lowest > 0      ? limits->lowest

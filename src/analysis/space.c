@@ -16,7 +16,8 @@ static double *places_of(struct text_list values) {
     for (size_t i = 0; i < values.count; i++) {
         for (size_t j = 0; j < values.count; j++) {
             const char *unit, *other_unit;
-            double excess = number_in(values.items[i], &unit) - number_in(values.items[j], &other_unit);
+            double excess =
+                number_in(values.items[i], &unit) - number_in(values.items[j], &other_unit);
             if (isnan(excess) || strcmp(unit, other_unit) != 0) {
                 free(places);
                 return NULL;

@@ -38,10 +38,9 @@ static void tabulate_unlikeness(struct process *process) {
     for (size_t setting = 0; setting < size; setting++)
         for (size_t i = 0; i < variables; i++)
             for (size_t j = 0, value = space_value(space, setting, i); j < process->count; j++)
-                process->unlikeness[(setting * process->count + j) * variables + i] =
-                    unlikeness_at(variable_distance(
-                        &space->variables[i], value,
-                        space_value(space, process->observations[j].setting, i)));
+                process->unlikeness[(setting * process->count + j) * variables + i] = unlikeness_at(
+                    variable_distance(&space->variables[i], value,
+                                      space_value(space, process->observations[j].setting, i)));
 }
 
 static double covariance(const struct process *process, size_t setting, size_t observation) {
@@ -107,7 +106,11 @@ static void wander(struct process *process, struct traits *traits, int steps,
 struct guess *surrogate_guesses(const struct space *space, const struct observation *observations,
                                 size_t count, double noise, double spread) {
     size_t size = space_size(space);
-    struct process process = {space, observations, count, noise, spread,
+    struct process process = {space,
+                              observations,
+                              count,
+                              noise,
+                              spread,
                               .root = alloc_zeroed(count * count, sizeof(double)),
                               .whitened = alloc_zeroed(count, sizeof(double))};
     for (size_t i = 0; i < count; i++)

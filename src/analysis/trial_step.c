@@ -47,7 +47,8 @@ static const struct finding *flattering_finding(const struct summary *step) {
     return NULL;
 }
 
-static double score_by(const struct tuning *tuning, const struct summary *step, enum figure figure) {
+static double score_by(const struct tuning *tuning, const struct summary *step,
+                       enum figure figure) {
     double value = summary_figure(step, figure);
     if (figure_specs[figure].direction == LOWER_IS_BETTER)
         return ratio(1, value);
@@ -94,8 +95,8 @@ static char *cause_of(const struct summary *step, enum load_limit limit) {
         return format_text("%s at %s: %s", invalid->name, label, invalid->message);
     if (limit == LIMIT_FAILURES || limit == LIMIT_CLIENT)
         return format_text("requests failed at %s", label);
-    return format_text(limit == LIMIT_SLO ? "it missed the SLO at %s" : "it did not keep up with %s",
-                       label);
+    return format_text(
+        limit == LIMIT_SLO ? "it missed the SLO at %s" : "it did not keep up with %s", label);
 }
 
 struct step_verdict trial_judge_step(struct tuning *tuning, const struct summary *step,
@@ -117,15 +118,17 @@ struct step_verdict trial_judge_step(struct tuning *tuning, const struct summary
         settle_objective(tuning, step, standing.limit);
     if (tuning->is_per_gpu && !(step->gpu_count > 0))
         return (struct step_verdict){
-            STEP_SPOILS_TRIAL, .cause = copy_text("its number of GPUs is unknown; add --gpu-count")};
-    struct climb_step own = {step->spec.load,
-                             score_by(tuning, step, tuning->objective),
+            STEP_SPOILS_TRIAL,
+            .cause = copy_text("its number of GPUs is unknown; add --gpu-count")};
+    struct climb_step own = {step->spec.load, score_by(tuning, step, tuning->objective),
                              score_by(tuning, step, raw_figure(tuning->objective)),
                              standing.headroom,
                              .window_ns = step->window_end_ns - step->window_start_ns};
-    own.holds = own.score > 0 && !step_ran_out_of_time(step) && is_within(tuning, step, standing.limit);
+    own.holds =
+        own.score > 0 && !step_ran_out_of_time(step) && is_within(tuning, step, standing.limit);
     if (!own.holds && standing.limit != LIMIT_SLO)
-        own.headroom = standing.limit == LIMIT_FAILURES ? NAN : fmin(own.headroom, overloaded_headroom);
+        own.headroom =
+            standing.limit == LIMIT_FAILURES ? NAN : fmin(own.headroom, overloaded_headroom);
     return (struct step_verdict){STEP_COUNTS, own,
                                  own.holds ? NULL : cause_of(step, standing.limit)};
 }

@@ -3,8 +3,9 @@
 #include <stdlib.h>
 
 const char *trial_outcome_name(enum trial_outcome outcome) {
-    static const char *const names[] = {"measured", "fell-short", "unfinished",    "answers-changed",
-                                        "invalid",  "not-ready",  "out-of-memory", "crashed"};
+    static const char *const names[] = {"measured",        "fell-short", "unfinished",
+                                        "answers-changed", "invalid",    "not-ready",
+                                        "out-of-memory",   "crashed"};
     return names[outcome];
 }
 
@@ -14,8 +15,13 @@ const char *trial_answers_name(enum trial_answers answers) {
 }
 
 struct trial trial_new(size_t setting, size_t round) {
-    return (struct trial){setting, round, .outcome = TRIAL_UNFINISHED, .gpus = NAN,
-                          .output_tokens_per_s = NAN, .speed_per_user = NAN, .output_tokens = NAN};
+    return (struct trial){setting,
+                          round,
+                          .outcome = TRIAL_UNFINISHED,
+                          .gpus = NAN,
+                          .output_tokens_per_s = NAN,
+                          .speed_per_user = NAN,
+                          .output_tokens = NAN};
 }
 
 void trial_fini(struct trial *trial) {
@@ -61,7 +67,9 @@ double tuning_setting_value(const struct tuning *tuning, size_t setting) {
         sum += at->outcome == TRIAL_MEASURED ? at->score : 0;
         count++;
     }
-    return count > 0 ? tuning_value_of(tuning, sum / count) : searched ? trial_value(tuning, searched) : NAN;
+    return count > 0  ? tuning_value_of(tuning, sum / count)
+           : searched ? trial_value(tuning, searched)
+                      : NAN;
 }
 
 enum trial_answers tuning_answers_of(const struct tuning *tuning, size_t setting) {
@@ -83,6 +91,13 @@ bool tuning_cuts_replies_short(const struct tuning *tuning, const struct trial *
     const struct trial *current = tuning_trial_of(tuning, CURRENT_SETTING, 0);
     return current && trial->has_short_outputs && !current->has_short_outputs &&
            trial->output_tokens < 0.95 * current->output_tokens;
+}
+
+size_t tuning_tried_count(const struct tuning *tuning) {
+    size_t count = 0;
+    for (size_t i = 0; i < tuning->trial_count; i++)
+        count += !tuning->trials[i].round && tuning->trials[i].outcome != TRIAL_UNFINISHED;
+    return count;
 }
 
 int64_t tuning_spent_ns(const struct tuning *tuning) {
@@ -129,7 +144,8 @@ size_t tuning_leader(const struct tuning *tuning, const struct guess *guesses,
     size_t leader = SIZE_MAX;
     for (size_t i = 0; guesses && i < tuning->trial_count; i++) {
         size_t setting = tuning->trials[i].setting;
-        if (tuning_may_win(tuning, setting) && !(other_than_current && setting == CURRENT_SETTING) &&
+        if (tuning_may_win(tuning, setting) &&
+            !(other_than_current && setting == CURRENT_SETTING) &&
             (leader == SIZE_MAX || guesses[setting].mean > guesses[leader].mean))
             leader = setting;
     }

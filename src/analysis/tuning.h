@@ -81,7 +81,8 @@ size_t tuning_leader(const struct tuning *tuning, const struct guess *guesses,
 /* The rounds in which both the current setting, as A, and this one, as B, have a score. */
 size_t tuning_rounds(const struct tuning *tuning, size_t setting,
                      struct paired_round rounds[PAIRED_MOST_ROUNDS]);
-/* The objective: the mean of the setting's confirming trials, or else as in the search. NaN if it has none. */
+/* The objective: the mean of the setting's confirming trials, or else as in the search. NaN if it
+ * has none. */
 double tuning_setting_value(const struct tuning *tuning, size_t setting);
 /* The gravest verdict of the setting's trials. */
 enum trial_answers tuning_answers_of(const struct tuning *tuning, size_t setting);
@@ -89,5 +90,7 @@ enum trial_answers tuning_answers_of(const struct tuning *tuning, size_t setting
 const struct trial *tuning_reference(const struct tuning *tuning);
 /* A setting that ends its replies early would look quick. */
 bool tuning_cuts_replies_short(const struct tuning *tuning, const struct trial *trial);
+/* The settings that have a finished trial. */
+size_t tuning_tried_count(const struct tuning *tuning);
 int64_t tuning_spent_ns(const struct tuning *tuning);
 void tuning_fini(struct tuning *tuning);

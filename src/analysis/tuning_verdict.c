@@ -5,17 +5,20 @@
 #include "analysis/stats.h"
 
 const char *tuning_answer_name(enum tuning_answer answer) {
-    static const char *const names[] = {"too-few-trials", "nothing-worked", "keep", "unconfirmed", "better", "rescued"};
+    static const char *const names[] = {"too-few-trials", "nothing-worked", "keep",
+                                        "unconfirmed",    "better",         "rescued"};
     return names[answer];
 }
 
-double tuning_guessed_share(const struct tuning *tuning, const struct guess *guesses, size_t setting) {
+double tuning_guessed_share(const struct tuning *tuning, const struct guess *guesses,
+                            size_t setting) {
     return tuning_may_win(tuning, CURRENT_SETTING)
                ? expm1(guesses[setting].mean - guesses[CURRENT_SETTING].mean)
                : INFINITY;
 }
 
-struct value_record tuning_value_record(const struct tuning *tuning, size_t variable, size_t value) {
+struct value_record tuning_value_record(const struct tuning *tuning, size_t variable,
+                                        size_t value) {
     struct value_record record = {0};
     for (const struct trial *at = tuning->trials; at < tuning->trials + tuning->trial_count; at++) {
         if (space_value(&tuning->space, at->setting, variable) != value)
@@ -32,22 +35,26 @@ static struct variable_effect effect_of(const struct tuning *tuning, const struc
     const double least_share = 0.04, deviations = 1.5;
     struct guess top = guesses[best];
     struct variable_effect effect = {NAN, false};
+    bool has_untried = false;
     for (size_t value = 0; value < tuning->space.variables[variable].values.count; value++) {
         struct value_record record = tuning_value_record(tuning, variable, value);
         size_t setting = space_with_value(&tuning->space, best, variable, value);
+        has_untried |= !record.tried;
         if (setting == best || record.tried <= record.failed)
             continue;
         double loss = top.mean - guesses[setting].mean, share = -expm1(-loss);
-        bool matters = share > least_share &&
-                       loss > deviations * combined_error(top.deviation, guesses[setting].deviation);
+        bool matters =
+            share > least_share &&
+            loss > deviations * combined_error(top.deviation, guesses[setting].deviation);
         if (matters > effect.matters || (matters == effect.matters && !(share <= effect.share)))
             effect = (struct variable_effect){fmax(share, 0), matters};
     }
+    effect.share = has_untried && !effect.matters ? NAN : effect.share;
     return effect;
 }
 
-struct paired_change tuning_change_of(const struct tuning *tuning, const struct paired_round *rounds,
-                                      size_t count) {
+struct paired_change tuning_change_of(const struct tuning *tuning,
+                                      const struct paired_round *rounds, size_t count) {
     struct paired_change change = paired_change_of(rounds, count, 0.05);
     /* A climb stops a little short of the truth, and may do so by the same on every launch. */
     double error = 0.015 * (1 + change.share);
@@ -65,7 +72,8 @@ static enum tuning_answer answer_of(const struct tuning *tuning,
         has_other |= at->setting != CURRENT_SETTING && at->outcome != TRIAL_UNFINISHED;
     if (!has_other || !tuning_trial_of(tuning, CURRENT_SETTING, 0))
         return TUNING_TOO_FEW_TRIALS;
-    bool has_measured = tuning_may_win(tuning, CURRENT_SETTING) || verdict->change.means[SIDE_A] > 0;
+    bool has_measured =
+        tuning_may_win(tuning, CURRENT_SETTING) || verdict->change.means[SIDE_A] > 0;
     if (tuning_failure_of(tuning, CURRENT_SETTING) || (!has_measured && !has_challenger))
         return has_challenger ? TUNING_RESCUED : TUNING_NOTHING_WORKED;
     /* A setting at the SLO's edge falls short in one launch, and not in the next. */
@@ -95,7 +103,9 @@ struct tuning_verdict tuning_verdict_of(const struct tuning *tuning) {
     }
     verdict.change = tuning_change_of(tuning, rounds, verdict.rounds);
     verdict.answer = answer_of(tuning, &verdict);
-    verdict.best = verdict.answer == TUNING_KEEP ? CURRENT_SETTING : verdict.answer == TUNING_TOO_FEW_TRIALS ? SIZE_MAX : verdict.challenger;
+    verdict.best = verdict.answer == TUNING_KEEP             ? CURRENT_SETTING
+                   : verdict.answer == TUNING_TOO_FEW_TRIALS ? SIZE_MAX
+                                                             : verdict.challenger;
     for (size_t i = 0; i < tuning->space.variable_count; i++)
         verdict.effects[i] = verdict.best == SIZE_MAX ? (struct variable_effect){NAN, false}
                                                       : effect_of(tuning, guesses, verdict.best, i);

@@ -19,7 +19,7 @@ struct variable_effect {
 
 struct tuning_verdict {
     enum tuning_answer answer;
-    size_t best, challenger; /* SIZE_MAX for none */
+    size_t best, challenger;     /* SIZE_MAX for none */
     size_t rounds, lost_rounds;  /* in the second kind, the challenger fell short */
     struct paired_change change; /* of the challenger's score against the current one's, at 95% */
     double guessed_share;        /* the same as the search saw it, or NaN */
@@ -31,10 +31,11 @@ enum { FEWEST_CONFIRMING_ROUNDS = 2 };
 const char *tuning_answer_name(enum tuning_answer answer);
 struct tuning_verdict tuning_verdict_of(const struct tuning *tuning);
 /* With a 95% interval. */
-struct paired_change tuning_change_of(const struct tuning *tuning, const struct paired_round *rounds,
-                                      size_t count);
+struct paired_change tuning_change_of(const struct tuning *tuning,
+                                      const struct paired_round *rounds, size_t count);
 /* What the search promises of a setting over the current one; infinite if that cannot win. */
-double tuning_guessed_share(const struct tuning *tuning, const struct guess *guesses, size_t setting);
+double tuning_guessed_share(const struct tuning *tuning, const struct guess *guesses,
+                            size_t setting);
 /* How many finished trials in the search had this value, and how many of their settings failed. */
 struct value_record {
     size_t tried, failed;

@@ -60,7 +60,9 @@ int command_print_json(json_t *json, int status) {
 
 char *command_describe_option(const struct option_table *table, const struct option *option) {
     struct buf text = {0};
-    const char *own = table == &ab_options ? option->ab_help : table == &tune_options ? option->tune_help : NULL;
+    const char *own = table == &ab_options     ? option->ab_help
+                      : table == &tune_options ? option->tune_help
+                                               : NULL;
     value_add_with_names(option->type, own ? own : option->help, &text);
     if (option->fallback)
         buf_printf(&text, " Default: %s.", option->fallback);

@@ -12,9 +12,9 @@
 #include "server/keeper.h"
 
 static const struct command *const commands[] = {
-    &run_command,     &ab_command, &tune_command,     &phases_command,  &bench_serve_command, &baseline_command,
-    &compare_command, &report_command, &history_command, &wait_command,        &monitor_command,
-    &mark_command,    &energy_command, &sim_command};
+    &run_command,      &ab_command,      &tune_command,   &phases_command,  &bench_serve_command,
+    &baseline_command, &compare_command, &report_command, &history_command, &wait_command,
+    &monitor_command,  &mark_command,    &energy_command, &sim_command};
 
 /* In the overview, a group runs from its first command to the next group's. */
 static const struct {

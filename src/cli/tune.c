@@ -18,7 +18,9 @@ static int print_dry_run(const struct tune *tune) {
     for (size_t i = 0; i < space->variable_count; i++, text.len = 0) {
         buf_printf(&text, "%s:", space->variables[i].name);
         for (size_t j = 0; j < space->variables[i].values.count; j++)
-            buf_printf(&text, j ? ", %s" : " %s (current)", space->variables[i].values.items[j]);
+            buf_printf(&text, j ? ", %s" : " %s (current)",
+                       *space->variables[i].values.items[j] ? space->variables[i].values.items[j]
+                                                            : "''");
         write_text(&out, STYLE_PLAIN, buf_text(&text));
     }
     plan_add_launch_line(plan, &text);
@@ -31,8 +33,8 @@ static int print_dry_run(const struct tune *tune) {
         buf_printf(&out, "each setting's best %s\n", load_kind_name(plan->load.kind));
     else
         buf_add_text(&out, "the load that is given\n");
-    buf_printf(&out, "%zu settings; about %zu launches, the confirmation's included", space_size(space),
-               tune_most_launches(space));
+    buf_printf(&out, "%zu settings; about %zu launches, the confirmation's included",
+               space_size(space), tune_most_launches(space));
     if (plan->load.budget_ns)
         buf_printf(&out, ", or as many as fit into %s", text_duration(plan->load.budget_ns).text);
     buf_add_text(&out, "\n");
@@ -77,20 +79,23 @@ static int conclude(struct tune *tune, bool ok, const struct error *cause) {
     const struct plan *plan = tune->plans->items;
     struct error err;
     struct buf text = {0};
-    struct tune_report report =
-        report_of(tune, ok ? RUN_COMPLETE : tune->signal ? RUN_INTERRUPTED : RUN_FAILED);
+    struct tune_report report = report_of(tune, ok             ? RUN_COMPLETE
+                                                : tune->signal ? RUN_INTERRUPTED
+                                                               : RUN_FAILED);
     struct sizing sizing;
     if (plan->rules.target_per_s > 0) {
         struct sizing_basis unknown = UNKNOWN_SIZING_BASIS;
         unknown.no_capacity = "no setting's capacity was measured";
-        sizing = tune->capacity_search.result.point_count ? sizing_of_run(&tune->capacity_search.result)
-                                                          : sizing_of(&unknown, plan->rules.target_per_s);
+        sizing = tune->capacity_search.result.point_count
+                     ? sizing_of_run(&tune->capacity_search.result)
+                     : sizing_of(&unknown, plan->rules.target_per_s);
         report.sizing = &sizing;
     }
     int status = ok ? status_of(&report) : command_fail(cause, tune->signal);
     json_t *json = tune_report_to_json(&report);
     if (save(tune, json_incref(json), &err))
-        console_progress("the trials, " TUNE_FILE " and " PAGE_FILE " are in %s", tune->folder.path);
+        console_progress("the trials, " TUNE_FILE " and " PAGE_FILE " are in %s",
+                         tune->folder.path);
     else
         status = command_graver(status, command_fail(&err, 0));
     if (!ok)
@@ -127,7 +132,9 @@ static int execute(struct plans *plans) {
     return status;
 }
 
-static int tune_main(char *const *words) { return command_with_plans(&tune_command, words, execute); }
+static int tune_main(char *const *words) {
+    return command_with_plans(&tune_command, words, execute);
+}
 
 const struct command tune_command = {
     &tune_options,

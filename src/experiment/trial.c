@@ -58,10 +58,11 @@ static void see_step(void *context, const struct result *result,
 static int64_t requests_to_judge(const struct point_spec *spec, const struct point_rules *rules) {
     double most = 0;
     for (size_t i = 0; i < point_spec_class_count(spec); i++) {
-        struct slo_clauses clauses = slo_clauses_of(slo_of_class(&rules->slo, i), rules->attainment);
+        struct slo_clauses clauses =
+            slo_clauses_of(slo_of_class(&rules->slo, i), rules->attainment);
         for (size_t j = 0; j < clauses.count; j++)
-            most = fmax(most, (double)clauses.items[j].fewest_requests /
-                                  point_spec_class(spec, i).share);
+            most = fmax(most,
+                        (double)clauses.items[j].fewest_requests / point_spec_class(spec, i).share);
     }
     return llround(most);
 }
@@ -158,7 +159,8 @@ static bool measure_step(void *context, double load, int64_t least_ns, struct cl
 static struct search_limits limits_of(const struct live_trial *live) {
     const struct plan *plan = live->experiment.asked;
     struct search_limits limits = search_bounds_of(plan);
-    limits.session_requests = spec_for(&live->experiment, (struct lengths){0}, 1, 1).session_requests;
+    limits.session_requests =
+        spec_for(&live->experiment, (struct lengths){0}, 1, 1).session_requests;
     if (!live->job->tuning->searches_load)
         limits.lowest = limits.highest = plan_loads(plan)->items[0];
     else if (!(limits.lowest > 0))
@@ -188,10 +190,9 @@ static bool launch(struct live_trial *live) {
         return end_for_time(live);
     if (clock_now_ns() - start_ns < limit_ns)
         return false;
-    char *cause = format_text("it was not ready after %s%s", text_duration(limit_ns).text,
-                              plan_has(live->experiment.plan, "ready-timeout")
-                                  ? ""
-                                  : "; --ready-timeout sets the wait");
+    char *cause = format_text(
+        "it was not ready after %s%s", text_duration(limit_ns).text,
+        plan_has(live->experiment.plan, "ready-timeout") ? "" : "; --ready-timeout sets the wait");
     end_as(live, TRIAL_NOT_READY, cause);
     free(cause);
     return false;
@@ -248,8 +249,9 @@ static bool check_answers(struct live_trial *live, const struct point_spec *spec
     }
     return verdict.state != ANSWERS_CHANGED ||
            end_for_answers(live,
-                           rules_allow(plan->gate.allow_different, "answers") ? trial->outcome
-                                                                              : TRIAL_ANSWERS_CHANGED,
+                           rules_allow(plan->gate.allow_different, "answers")
+                               ? trial->outcome
+                               : TRIAL_ANSWERS_CHANGED,
                            "its answers changed", &verdict);
 }
 
@@ -267,8 +269,8 @@ static bool measure(struct live_trial *live) {
     struct trial *trial = live->trial;
     const struct result *result = live->experiment.result;
     size_t point;
-    if (!tune_climb(&live->job->order,
-                    &(struct trial_server){live, limits_of(live), measure_step}, trial, &point))
+    if (!tune_climb(&live->job->order, &(struct trial_server){live, limits_of(live), measure_step},
+                    trial, &point))
         return false;
     trial_keep_figures(trial, &result->points[point], &result->rules);
     if (trial->outcome == TRIAL_FELL_SHORT)
@@ -281,10 +283,17 @@ static bool measure(struct live_trial *live) {
 
 /* The last line of the server's log that tells of a lack of memory, or else of an error. */
 static struct span telling_line(struct span log, bool *lacks_memory) {
-    static const char *const of_memory[] = {
-        "out of memory",    "outofmemory",        "memoryerror",   "not enough memory",
-        "failed to alloc",  "unable to allocate", "bad_alloc",     "cannot allocate memory",
-        "no available memory", "available kv cache memory (", "less than desired gpu memory"};
+    static const char *const of_memory[] = {"out of memory",
+                                            "outofmemory",
+                                            "memoryerror",
+                                            "not enough memory",
+                                            "failed to alloc",
+                                            "unable to allocate",
+                                            "bad_alloc",
+                                            "cannot allocate memory",
+                                            "no available memory",
+                                            "available kv cache memory (",
+                                            "less than desired gpu memory"};
     struct span found = {0};
     *lacks_memory = false;
     for (struct span line; span_split(&log, "\r\n", &line);) {
@@ -309,7 +318,8 @@ static void explain_failure(struct live_trial *live) {
     struct span line = telling_line(buf_span(&log), &lacks_memory);
     /* The trial's row names its folder. */
     const char *message = live->err->message, *pointer = strstr(message, "; see ");
-    buf_add(&cause, (struct span){message, pointer ? (size_t)(pointer - message) : strlen(message)});
+    buf_add(&cause,
+            (struct span){message, pointer ? (size_t)(pointer - message) : strlen(message)});
     if (line.len && live->err->kind == ERROR_RUN) {
         buf_add_text(&cause, ": ");
         text_add_foreign(&cause, line, MOST_LINE_BYTES);
@@ -342,8 +352,8 @@ static bool close_trial(struct live_trial *live, bool ok) {
     if (!ok && has_outcome)
         error_set(live->err, ERROR_RUN, "%s", trial->cause);
     /* What is wrong with the current setting's command is wrong with all. */
-    live->ends_the_tuning |= !has_outcome && live->err->kind == ERROR_INPUT &&
-                             !live->job->tuning->trial_count;
+    live->ends_the_tuning |=
+        !has_outcome && live->err->kind == ERROR_INPUT && !live->job->tuning->trial_count;
     int64_t start_ns = clock_now_ns();
     /* A failure of our own steps needs no wait for the server's death to explain it. */
     bool is_whole = ok || (has_outcome && live->experiment.result->point_count);
@@ -362,8 +372,8 @@ static bool close_trial(struct live_trial *live, bool ok) {
 
 bool trial_run(struct trial_job *job, struct trial *trial, struct error *err) {
     int64_t start_ns = clock_now_ns(), limit_ns = job->order.time_limit_ns;
-    struct live_trial live = {job, trial, .end_ns = limit_ns == NEVER_NS ? NEVER_NS : start_ns + limit_ns,
-                              .err = err};
+    struct live_trial live = {
+        job, trial, .end_ns = limit_ns == NEVER_NS ? NEVER_NS : start_ns + limit_ns, .err = err};
     struct experiment *experiment = &live.experiment;
     experiment_init(experiment, job->plan, (struct run_choices){.observer = {see_step, &live}});
     /* Its steps are not those of --find-max, so it is saved as a sweep. */

@@ -1,12 +1,12 @@
 #include "experiment/tune.h"
 
+#include "analysis/tuning_verdict.h"
 #include "base/clock.h"
 #include "base/console.h"
 #include "base/text.h"
 #include "base/waiter.h"
 #include "experiment/experiment.h"
 #include "experiment/trial.h"
-#include "analysis/tuning_verdict.h"
 #include "experiment/tune_sizing.h"
 #include "gate/comparable.h"
 #include "plan/conditions.h"
@@ -96,7 +96,8 @@ static bool check_settings(const struct plans *plans, const json_t *first_work, 
         if (!check_work(plan, err))
             return false;
         json_t *work = work_of(plan);
-        bool is_alike = comparable_for_pairing(first_work, work, plan->gate.allow_different, &found);
+        bool is_alike =
+            comparable_for_pairing(first_work, work, plan->gate.allow_different, &found);
         json_decref(work);
         if (!is_alike)
             return fail(err,
@@ -158,7 +159,10 @@ static bool read_reference_answers(struct tune *tune, struct error *err) {
     json_decref(result);
     free(folder);
     return tune->reference_answers ||
-           fail(err, "trial %zu's " RESULT_FILE " has lost the answers that the others are held to; restore it, or begin again", reference->number);
+           fail(err,
+                "trial %zu's " RESULT_FILE
+                " has lost the answers that the others are held to; restore it, or begin again",
+                reference->number);
 }
 
 static bool resume(struct tune *tune, struct error *err) {
@@ -217,7 +221,8 @@ static bool take_trial(struct tune *tune, const struct trial_order *order, int64
     char *folder = folder_of(tune, trial.number),
          *status = format_text("[%zu] %s: launching and measuring", trial.number, plan->name);
     console_status("trial", status);
-    struct trial_job job = {&tune->tuning, plan, *order, folder, .reference_answers = &tune->reference_answers};
+    struct trial_job job = {&tune->tuning, plan, *order, folder,
+                            .reference_answers = &tune->reference_answers};
     bool ok = trial_run(&job, &trial, err);
     free(status);
     free(folder);
@@ -259,9 +264,11 @@ bool tune_execute(struct tune *tune, struct error *err) {
             ok = fail_run(err, "%zu trials in a row could not be finished: %s", unfinished,
                           last->cause);
     }
-    size_t best = ok && tune->plans->items->rules.target_per_s > 0 ? tuning_verdict_of(tuning).best : SIZE_MAX;
+    size_t best = ok && tune->plans->items->rules.target_per_s > 0 ? tuning_verdict_of(tuning).best
+                                                                   : SIZE_MAX;
     if (best != SIZE_MAX)
-        ok = tune_search_capacity(tune, best, budget_ns ? end_ns - stopping_ns - clock_now_ns() : NEVER_NS, err);
+        ok = tune_search_capacity(
+            tune, best, budget_ns ? end_ns - stopping_ns - clock_now_ns() : NEVER_NS, err);
     waiter_fini(&waiter);
     return ok;
 }

@@ -10,8 +10,8 @@ struct tune {
     struct plans *plans; /* one for each setting */
     struct tuning tuning;
     struct folder folder;
-    json_t *terms;             /* what a resumed tuning must share with its trials */
-    json_t *reference_answers; /* or NULL */
+    json_t *terms;                 /* what a resumed tuning must share with its trials */
+    json_t *reference_answers;     /* or NULL */
     struct report capacity_search; /* of the best setting, with --target-rate */
     int64_t start_ns;
     int signal; /* that interrupted it, or 0 */

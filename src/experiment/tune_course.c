@@ -17,6 +17,8 @@ enum {
 
 /* A trial below this share of the best score is a clear loser. */
 static const double losing_share = 0.85;
+/* No confirmation could show a smaller gain. */
+static const double least_gain = 0.01;
 
 size_t tune_most_launches(const struct space *space) { return 14 + space_size(space) / 5; }
 
@@ -82,7 +84,8 @@ static struct guess *guess_soundness(const struct tuning *tuning) {
 /* The gain to expect of a setting, which may also have a quirk that no other shows. */
 static double promise_of(struct guess guess, double bar) {
     const double quirk = 0.02;
-    return guess_expected_excess((struct guess){guess.mean, combined_error(guess.deviation, quirk)}, bar);
+    return guess_expected_excess((struct guess){guess.mean, combined_error(guess.deviation, quirk)},
+                                 bar);
 }
 
 /* SIZE_MAX once all have been tried. */
@@ -120,10 +123,12 @@ static double load_near(const struct tuning *tuning, size_t setting) {
 
 /* A launch is worth measuring for a while; a roomy budget is spent on measuring for longer. */
 static int64_t thorough_ns(const struct tuning *tuning, const struct pace *pace, int64_t left_ns) {
-    int64_t launches_left = max_i64((int64_t)tune_most_launches(&tuning->space) - (int64_t)pace->launches, 1);
-    int64_t spare_ns = left_ns == NEVER_NS ? 20 * NS_PER_S : left_ns / launches_left - pace->launch_ns;
-    int64_t each_ns = max_i64(spare_ns / 3, pace->launch_ns / 8) /
-                      (tuning->searches_load ? STEPS_IN_A_CLIMB : 1);
+    int64_t launches_left =
+        max_i64((int64_t)tune_most_launches(&tuning->space) - (int64_t)pace->launches, 1);
+    int64_t spare_ns =
+        left_ns == NEVER_NS ? 20 * NS_PER_S : left_ns / launches_left - pace->launch_ns;
+    int64_t each_ns =
+        max_i64(spare_ns / 3, pace->launch_ns / 8) / (tuning->searches_load ? STEPS_IN_A_CLIMB : 1);
     return each_ns < SHORTEST_THOROUGH_NS ? 0 : min_i64(each_ns, LONGEST_THOROUGH_NS);
 }
 
@@ -140,10 +145,12 @@ static bool order_search(const struct tuning *tuning, const struct guess *guesse
                          const struct pace *pace, double share, struct trial_order *order) {
     int64_t left_ns = order->time_limit_ns;
     double most = (double)tune_most_launches(&tuning->space), best = tuning_best_score(tuning);
-    double affordable = left_ns == NEVER_NS || !pace->trial_ns
-                            ? most
-                            : fmin(most, (double)(pace->spent_ns + left_ns) / (double)pace->trial_ns);
-    size_t reserve = tuning_failure_of(tuning, CURRENT_SETTING) ? 0 : launches_to_confirm(share, affordable);
+    double affordable =
+        left_ns == NEVER_NS || !pace->trial_ns
+            ? most
+            : fmin(most, (double)(pace->spent_ns + left_ns) / (double)pace->trial_ns);
+    size_t reserve =
+        tuning_failure_of(tuning, CURRENT_SETTING) ? 0 : launches_to_confirm(share, affordable);
     order->setting = tuning_trial_of(tuning, CURRENT_SETTING, 0) ? best_candidate(tuning, guesses)
                                                                  : CURRENT_SETTING;
     order->first_load = order->setting == SIZE_MAX ? 0 : load_near(tuning, order->setting);
@@ -152,12 +159,15 @@ static bool order_search(const struct tuning *tuning, const struct guess *guesse
     if (order->setting == SIZE_MAX || (!(best > 0) && pace->launches >= MOST_WITHOUT_HOPE))
         return false;
     /* With nothing to confirm yet, the search may use all the time. */
-    if (isnan(share))
-        return (double)pace->launches < most && left_ns > pace->trial_ns;
+    bool has_launches = (double)(pace->launches + (isnan(share) ? 0 : reserve)) < most;
+    if (!(share > least_gain))
+        return has_launches && left_ns > pace->trial_ns;
     if (left_ns != NEVER_NS)
-        order->time_limit_ns -= (int64_t)(reserve < SIDES * FEWEST_CONFIRMING_ROUNDS ? reserve : SIDES * FEWEST_CONFIRMING_ROUNDS) * pace->trial_ns;
-    return (double)(pace->launches + reserve) < most &&
-           left_ns > (int64_t)(reserve + 1) * pace->trial_ns * 21 / 20;
+        order->time_limit_ns -= (int64_t)(reserve < SIDES * FEWEST_CONFIRMING_ROUNDS
+                                              ? reserve
+                                              : SIDES * FEWEST_CONFIRMING_ROUNDS) *
+                                pace->trial_ns;
+    return has_launches && left_ns > (int64_t)(reserve + 1) * pace->trial_ns * 21 / 20;
 }
 
 /* There are two looks at most, so that noise passes for a gain in under 5% of tunings. */
@@ -180,16 +190,19 @@ static bool order_turn(const struct tuning *tuning, const struct pace *pace, siz
         has_turned[side] = pace->round && tuning_trial_of(tuning, settings[side], pace->round);
     bool is_half_done = has_turned[SIDE_A] != has_turned[SIDE_B];
     order->round = pace->round + !is_half_done;
-    enum side side = is_half_done ? (enum side)has_turned[SIDE_A] : (enum side)(order->round % 2 == 0);
+    enum side side =
+        is_half_done ? (enum side)has_turned[SIDE_A] : (enum side)(order->round % 2 == 0);
     order->setting = settings[side];
     /* Alike servers must climb from one load, or where they began could pass for a gain. */
-    double own = load_near(tuning, settings[side]), other = load_near(tuning, settings[other_side(side)]);
+    double own = load_near(tuning, settings[side]),
+           other = load_near(tuning, settings[other_side(side)]);
     order->first_load = fmax(own / other, other / own) < 1.2 ? sqrt(own * other) : own;
     order->leading_score = tuning_answers_of(tuning, order->setting) == NOT_CHECKED ? 0 : INFINITY;
     struct paired_round rounds[PAIRED_MOST_ROUNDS];
     size_t done = tuning_rounds(tuning, challenger, rounds);
     /* A setting that has to be replaced by the next best may take a few more. */
-    size_t most = tune_most_launches(&tuning->space) + (done < USUAL_ROUNDS ? SIDES * USUAL_ROUNDS : 0);
+    size_t most =
+        tune_most_launches(&tuning->space) + (done < USUAL_ROUNDS ? SIDES * USUAL_ROUNDS : 0);
     if (is_half_done)
         return order->time_limit_ns > pace->launch_ns;
     return wants_round(tuning, rounds, done, share) && pace->launches + SIDES <= most &&
@@ -211,7 +224,8 @@ bool tune_next_trial(const struct tuning *tuning, int64_t left_ns, struct trial_
     if (searches)
         return true;
     *order = first;
-    return share > 0 && !tuning_failure_of(tuning, CURRENT_SETTING) &&
+    return (share > least_gain || (pace.round && share > 0)) &&
+           !tuning_failure_of(tuning, CURRENT_SETTING) &&
            order_turn(tuning, &pace, challenger, share, order);
 }
 
@@ -231,8 +245,8 @@ bool tune_climb(const struct trial_order *order, const struct trial_server *serv
                    : limits->is_rate     ? 1 / fmax(limits->session_requests, 1)
                                          : usual_streams;
     double tolerance = order->round ? fine : fair;
-    struct climb climb = {*limits, load_tidied(first, limits->is_rate),
-                          tolerance, .bar = order->bar};
+    struct climb climb = {*limits, load_tidied(first, limits->is_rate), tolerance,
+                          .bar = order->bar};
     if (!(order->round && order->thorough_ns) && !climb_on(&climb, server, 0))
         return false;
     trial->was_left_early = climb.count && climb_score(&climb) < order->bar;

@@ -22,8 +22,9 @@ static bool plan_search(struct plan *search, const struct plan *setting, struct 
     for (size_t i = 0; i < setting->settings.count; i++) {
         const struct setting *own = &setting->settings.items[i];
         struct span name = span_of(own->option->name);
-        if (!span_is_among(name, "concurrency find-max requests duration objective budget resume out "
-                                 "case answers") &&
+        if (!span_is_among(name,
+                           "concurrency find-max requests duration objective budget resume out "
+                           "case answers") &&
             (keeps_bounds || !span_is(name, "rate")))
             APPEND(search->settings.items, search->settings.count) = *own;
     }
@@ -50,7 +51,9 @@ static bool run_search(struct tune *tune, const struct plan *setting, const char
         search.load.budget_ns = left_ns == NEVER_NS ? 0 : left_ns;
         console_progress("finding the capacity of %s, for --target-rate", setting->name);
         experiment_init(&experiment, &search, (struct run_choices){0});
+        console_set_quiet(!setting->verbose);
         ok = experiment_execute(&experiment, err);
+        console_set_quiet(setting->quiet);
         tune->signal = run_signal(experiment.run);
         experiment_fini(&experiment);
     }

@@ -1,5 +1,5 @@
-/* `llmdyno tune --target-rate`. A trial is too short to bound a capacity, so the best setting gets a
- * search of its own, which is an ordinary run. */
+/* `llmdyno tune --target-rate`. A trial is too short to bound a capacity, so the best setting gets
+ * a search of its own, which is an ordinary run. */
 #pragma once
 
 #include "experiment/tune.h"

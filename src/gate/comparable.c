@@ -109,7 +109,7 @@ static void drop_slos(json_t *workload) {
 }
 
 bool comparable_for_pairing(const json_t *one, const json_t *other, const char *allow_different,
- struct difference *difference) {
+                            struct difference *difference) {
     char *allowed = format_text("model,api,request,hardware,stream,salt,session_header,%s",
                                 allow_different ? allow_different : "");
     bool ok = comparable_fields(one, other, allowed, false, difference);

@@ -12,7 +12,7 @@ bool comparable_fields(const json_t *before, const json_t *now, const char *allo
                        bool planned, struct difference *difference);
 /* The same for two servers that are measured side by side, and may be spoken to differently. */
 bool comparable_for_pairing(const json_t *one, const json_t *other, const char *allow_different,
- struct difference *difference);
+                            struct difference *difference);
 bool comparable_workloads(const json_t *baseline, const json_t *run, const struct rules *rules,
                           bool planned, struct error *err);
 /* With `takes_extra`, the run may have points that the baseline lacks. */

@@ -126,7 +126,7 @@ static bool check_search(const struct plan *plan, struct error *err) {
         return fail(err, "--find-max rate and --concurrency cannot go together; leave one out");
     if (bounds->count > 2 || (bounds->count == 2 && bounds->items[0] > bounds->items[1]))
         return fail(err, "with --find-max, give the lowest load, or the lowest and the highest");
-    return (plan_class(plan, 0)->workload.lengths.count == 1 && plan->load.repeats == 1) ||
+    return (plan_class(plan, 0)->workload.lengths.count == 1 && plan->load.repeats <= 1) ||
            fail(err, "--find-max searches once, at one pair of lengths; for several, use --vary");
 }
 

@@ -21,8 +21,8 @@ enum {
     COMMAND_COMPARE = 1 << 5,
     COMMAND_REPORT = 1 << 6,
     COMMAND_HISTORY = 1 << 8,
-    COMMAND_AB = 1 << 10, /* its plans are also those of a run */
-    COMMAND_TUNE = 1 << 11, /* likewise */
+    COMMAND_AB = 1 << 10,                /* its plans are also those of a run */
+    COMMAND_TUNE = 1 << 11,              /* likewise */
     PAIRING = COMMAND_AB | COMMAND_TUNE, /* they choose their points' number and length */
     MEASURING = COMMAND_RUN | COMMAND_PHASES,
     CONNECTING = MEASURING | COMMAND_WAIT,
@@ -77,8 +77,9 @@ struct plan {
     struct text_store texts;
 };
 
-extern const struct option_table run_options, ab_options, tune_options, phases_options, wait_options,
-    monitor_options, baseline_options, compare_options, report_options, history_options;
+extern const struct option_table run_options, ab_options, tune_options, phases_options,
+    wait_options, monitor_options, baseline_options, compare_options, report_options,
+    history_options;
 
 /* Parses the plan's settings by its table, fills in the defaults and checks the whole. */
 bool plan_complete(struct plan *plan, struct error *err);

@@ -11,16 +11,18 @@ static const struct option rows[] = {
     {"case", "NAME,...", &texts_type, AT(picked_cases), .traits = NOT_COMPARED | NOT_REPEATED,
      .ab_help = "The two cases of the plan file to compare, A first.",
      .tune_help = "The case of the plan file to tune, if it has several.",
- .help = "The cases of the plan file to run. Default: all, in turn."},
+     .help = "The cases of the plan file to run. Default: all, in turn."},
     {"vary", "NAME=A,B", &variation_type, AT(launch.varied), .traits = NOT_COMPARED | NOT_REPEATED,
      .tune_help = "The values to choose from for ${NAME}, the current one first; may be repeated.",
      .ab_help = "The two sides: one with each value for ${NAME}.",
      .help = "Run again with each value for ${NAME}; may be repeated."},
-    {"objective", "KIND", &objective_type, AT(objective), .only_for = COMMAND_TUNE, .traits = NOT_COMPARED | NOT_REPEATED,
-     .help = "speed, which is goodput or throughput per GPU; or energy, for the fewest joules per token. Default: speed."},
+    {"objective", "KIND", &objective_type, AT(objective), .only_for = COMMAND_TUNE,
+     .traits = NOT_COMPARED | NOT_REPEATED,
+     .help = "speed, which is goodput or throughput per GPU; or energy, for the fewest joules per "
+             "token. Default: speed."},
     {"dry-run", NULL, &switch_type, AT(dry_run), .traits = INCIDENTAL,
      .tune_help = "Check what needs no server, and print the settings.",
- .help = "Check what needs no server, and print the points."},
+     .help = "Check what needs no server, and print the points."},
 
     {.help = "Server", .only_for = CONNECTING},
     {"url", "URL", &urls_type, AT(server.urls), .traits = INCIDENTAL | NOT_REPEATED | ACCUMULATES,
@@ -53,8 +55,9 @@ static const struct option rows[] = {
 
     {.help = "Launching the server", .only_for = CONNECTING},
     {"ready-timeout", "TIME", &duration_type, AT(server.ready_timeout_ns), .traits = INCIDENTAL,
-     .tune_help = "How long a setting may take to get ready. Default: four times the slowest launch so far.",
- .help = "How long to wait for a first generation. Default: 60m if launched, else 10m."},
+     .tune_help =
+         "How long a setting may take to get ready. Default: four times the slowest launch so far.",
+     .help = "How long to wait for a first generation. Default: 60m if launched, else 10m."},
     {"env", "NAME=VALUE", &assignments_type, AT(launch.environment), .only_for = MEASURING,
      .traits = NOT_COMPARED | RESUMES_IF_ALLOWED, .misplaced = &if_attached,
      .help = "Add to the launched server's environment; may be repeated."},
@@ -78,15 +81,17 @@ static const struct option rows[] = {
     {"concurrency", "N,...", &streams_type, AT(load.concurrency), .traits = OFTEN_SWEPT,
      .ab_help = "Streams that each send again at once, or live sessions. Default: 8.",
      .key = "load", .excludes = "batch rate trace",
-     .tune_help = "Compare the settings at this many streams, or live sessions. Default: at each setting's best.",
- .help = "Streams that each send again at once, or live sessions. Default: 1, 2, 4 ... until "
+     .tune_help = "Compare the settings at this many streams, or live sessions. Default: at each "
+                  "setting's best.",
+     .help = "Streams that each send again at once, or live sessions. Default: 1, 2, 4 ... until "
              "throughput stops "
              "growing, 4096 at most."},
     {"batch", "N,...", &streams_type, AT(load.batch), .key = "load", .excludes = "rate trace",
      .help = "Requests sent together, in lock-step rounds."},
     {"rate", "N,...", &rates_type, AT(load.rate), .traits = OFTEN_SWEPT, .key = "load",
-     .excludes = "trace", .tune_help = "Compare the settings at this many requests, or new sessions, per second.",
- .help = "Requests or new sessions per second, whatever the server does."},
+     .excludes = "trace",
+     .tune_help = "Compare the settings at this many requests, or new sessions, per second.",
+     .help = "Requests or new sessions per second, whatever the server does."},
     {"rate-plan", "RATE:TIME,...", &rate_plan_type, AT(load.rate_plan),
      .excludes = "concurrency batch rate trace find-max scenario requests duration precision",
      .help = "Steps, ramps and bursts in one point: 5:60s,5-20:2m is 5 per second for 60 s, and "
@@ -128,8 +133,9 @@ static const struct option rows[] = {
          "Requests to measure in each block; 10x is ten per stream. Default: those of 0.4 s, "
          "and at least one per stream, or 20 at a rate.",
      .excludes = "duration rounds",
-     .tune_help = "Requests in each step; 10x is ten per stream. Default: as many as the budget allows.",
- .help = "Requests to measure; 10x is ten per stream. Default: until --precision is reached; "
+     .tune_help =
+         "Requests in each step; 10x is ten per stream. Default: as many as the budget allows.",
+     .help = "Requests to measure; 10x is ten per stream. Default: until --precision is reached; "
              "in a whole window, at least 10 s and 5x."},
     {"duration", "TIME", &duration_type, AT(load.duration_ns), .key = "length",
      .excludes = "rounds trace", .help = "Measure the requests that start within this time."},
@@ -165,7 +171,8 @@ static const struct option rows[] = {
     {"budget", "TIME", &duration_type, AT(load.budget_ns), .only_for = COMMAND_RUN,
      .not_for = PAIRING, .traits = INCIDENTAL, .help = "The most time for the whole run."},
     {"budget", "TIME", &duration_type, AT(load.budget_ns), .only_for = COMMAND_TUNE,
-     .traits = INCIDENTAL, .help = "The most time for the whole tuning, with its launches and its confirmation."},
+     .traits = INCIDENTAL,
+     .help = "The most time for the whole tuning, with its launches and its confirmation."},
     {"repeats", "N", &count_type, AT(load.repeats), .fallback = "1", .not_for = PAIRING,
      .traits = NOT_COMPARED, .help = "Times to run the whole sweep."},
 
@@ -285,8 +292,9 @@ static const struct option rows[] = {
     {"find-max", "[concurrency|rate]", &search_type, AT(load.find_max), .only_for = COMMAND_RUN,
      .not_for = COMMAND_AB, .traits = SAVED_AS_SETTLED, .key = "load",
      .excludes = "batch trace baseline",
-     .tune_help = "Which kind of load to raise as far as the SLO allows. --concurrency or --rate LOW,HIGH bounds it. Default: concurrency.",
- .help = "Search for the highest load that meets the SLO, such as the most live sessions. "
+     .tune_help = "Which kind of load to raise as far as the SLO allows. --concurrency or --rate "
+                  "LOW,HIGH bounds it. Default: concurrency.",
+     .help = "Search for the highest load that meets the SLO, such as the most live sessions. "
              "--concurrency or --rate LOW,HIGH bounds it."},
     {"attainment", "SHARE", &share_type, AT(rules.attainment), .fallback = "95%",
      .traits = NOT_COMPARED, .needs = "slo",
@@ -302,34 +310,37 @@ static const struct option rows[] = {
 
     {.help = "Gate", .only_for = GATING | COMMAND_BASELINE | COMMAND_REPORT},
     /* --find-max must not drop a gate in silence. */
-    {"baseline", "FILE", &path_type, AT(gate.baseline), .only_for = COMMAND_RUN,
-     .not_for = PAIRING, .traits = NOT_COMPARED | NEVER_DISPLACED,
+    {"baseline", "FILE", &path_type, AT(gate.baseline), .only_for = COMMAND_RUN, .not_for = PAIRING,
+     .traits = NOT_COMPARED | NEVER_DISPLACED,
      .help = "Compare with this baseline or run, and measure doubtful points again. It sets the "
              "repeats and each point's length; give the same work, and any --rate, again."},
-    {"platform", "NAME", &text_type, AT(gate.platform), .not_for = COMMAND_TUNE, .traits = NOT_COMPARED,
+    {"platform", "NAME", &text_type, AT(gate.platform), .not_for = COMMAND_TUNE,
+     .traits = NOT_COMPARED,
      .help = "Which of a baseline's platforms. Default: from the hardware, such as h100."},
-    {"gate", "METRIC,...", &gated_type, AT(gate.gated), .only_for = GATING, .not_for = COMMAND_TUNE, .traits = NOT_COMPARED,
+    {"gate", "METRIC,...", &gated_type, AT(gate.gated), .only_for = GATING, .not_for = COMMAND_TUNE,
+     .traits = NOT_COMPARED,
      .ab_help = "Gate B against A on these. Default, with --tolerance or --max-gain: {names}.",
      .help = "What to gate. Default: {names}, where the baseline has them."},
-    {"tolerance", "SHARES", &text_type, AT(gate.tolerance), .only_for = GATING, .not_for = COMMAND_TUNE,
-     .traits = NOT_COMPARED,
+    {"tolerance", "SHARES", &text_type, AT(gate.tolerance), .only_for = GATING,
+     .not_for = COMMAND_TUNE, .traits = NOT_COMPARED,
      .ab_help = "Gate B against A: how much worse passes, such as 5% or 5%,ttft=20%. Default, with "
                 "--gate or --max-gain: 10%.",
      .help = "How much worse passes, such as 5% or 5%,ttft=20%. Default: 10%."},
-    {"max-gain", "SHARE", &text_type, AT(gate.max_gain), .only_for = GATING, .not_for = COMMAND_TUNE, .traits = NOT_COMPARED,
+    {"max-gain", "SHARE", &text_type, AT(gate.max_gain), .only_for = GATING,
+     .not_for = COMMAND_TUNE, .traits = NOT_COMPARED,
      .ab_help = "Gate B against A, and fail an improvement above this.",
      .help = "Fail an improvement above this, so that the baseline is kept fresh."},
     {"allow-different", "FIELD,...", &text_type, AT(gate.allow_different),
      .only_for = GATING | COMMAND_REPORT, .traits = INCIDENTAL,
      .ab_help = "Compare although these differ, such as answers or output_tokens.",
      .tune_help = "With answers, a setting whose answers changed may win.",
- .help = "Compare although these differ, such as model, hardware or points."},
+     .help = "Compare although these differ, such as model, hardware or points."},
     {"answers", "check|skip", &answers_type, AT(gate.answers), .only_for = COMMAND_RUN,
      .traits = INCIDENTAL,
      .ab_help = "Check that B's answers are A's, and that each side's are the same under load. "
                 "Default: check.",
      .tune_help = "Whether a setting must answer as the current one does. Default: check.",
- .help = "Check that the answers are the same under load, and as the baseline's. Default: "
+     .help = "Check that the answers are the same under load, and as the baseline's. Default: "
              "check, with --baseline or three or more repeats."},
     {"max-repeats", "N", &count_to_1000_type, AT(gate.max_repeats), .only_for = COMMAND_RUN,
      .not_for = PAIRING, .traits = NOT_COMPARED, .idle = &without_baseline,
@@ -390,15 +401,16 @@ static const struct option rows[] = {
      .only_for = CONNECTING | COMMAND_MONITOR | COMMAND_COMPARE | COMMAND_REPORT | COMMAND_HISTORY},
     {"out", "DIR", &text_type, AT(out), .only_for = LAUNCHING, .traits = INCIDENTAL | NOT_REPEATED,
      .tune_help = "The folder for the trials. Default: a new dated one under runs/.",
- .help = "The run folder. Default: a new dated one under runs/."},
+     .help = "The run folder. Default: a new dated one under runs/."},
     {"label", "KEY=VALUE", &labels_type, AT(labels), .only_for = MEASURING,
      .traits = INCIDENTAL | NOT_REPEATED,
      .help = "Save this with the result, for llmdyno history; may be repeated. In CI, commit is "
              "set by itself."},
     {"resume", "DIR", &text_type, AT(resume), .only_for = COMMAND_RUN, .not_for = COMMAND_AB,
      .traits = INCIDENTAL | NOT_REPEATED,
-     .tune_help = "Go on with an unfinished tuning, or show a finished one again. It needs no other flag.",
- .help =
+     .tune_help =
+         "Go on with an unfinished tuning, or show a finished one again. It needs no other flag.",
+     .help =
          "Go on with an unfinished run, from its first unfinished point. It needs no other flag."},
     {"format", "KIND", &gate_format_type, AT(format), .only_for = GATING, .not_for = PAIRING,
      .traits = INCIDENTAL | NOT_REPEATED, .needs = "baseline",
@@ -412,7 +424,9 @@ static const struct option rows[] = {
     {"verbose", NULL, &switch_type, AT(verbose), .only_for = COMMAND_HISTORY, .traits = INCIDENTAL,
      .help = "List every run at every point, and all that was left out."},
     {"verbose", NULL, &switch_type, AT(verbose), .only_for = COMMAND_RUN | COMMAND_REPORT,
-     .traits = INCIDENTAL | NOT_REPEATED, .tune_help = "Show each trial's own progress, and list every setting.", .help = "Print every table, and not only the main one."},
+     .traits = INCIDENTAL | NOT_REPEATED,
+     .tune_help = "Show each trial's own progress, and list every setting.",
+     .help = "Print every table, and not only the main one."},
     {"quiet", NULL, &switch_type, AT(quiet), .only_for = COMMAND_RUN | COMMAND_PHASES,
      .traits = INCIDENTAL | NOT_REPEATED,
      .help = "Print no progress: only the result, warnings and errors."},
@@ -428,7 +442,8 @@ static const struct option rows[] = {
 const struct option_table run_options = {TABLE("run", COMMAND_RUN), OPERANDS("a plan file", 0, 1)},
                           ab_options = {TABLE("ab", COMMAND_RUN | COMMAND_AB),
                                         OPERANDS("a plan file, or two URLs", 0, 3)},
-                          tune_options = {TABLE("tune", COMMAND_RUN | COMMAND_TUNE), OPERANDS("a plan file", 0, 1)},
+                          tune_options = {TABLE("tune", COMMAND_RUN | COMMAND_TUNE),
+                                          OPERANDS("a plan file", 0, 1)},
                           phases_options = {TABLE("phases", COMMAND_PHASES)},
                           wait_options = {TABLE("wait", COMMAND_WAIT)},
                           monitor_options = {TABLE("monitor", COMMAND_MONITOR)},

@@ -47,8 +47,8 @@ void value_add_with_names(const struct value_type *type, const char *text, struc
 /* Each comment gives the type of the field. Texts are borrowed, but for the URLs. */
 extern const struct value_type switch_type; /* bool */
 extern const struct value_type text_type, path_type, word_type, gated_type, api_type, search_type,
-    objective_type, answers_type, length_field_type, trace_unit_type, gate_format_type, report_format_type,
-    history_format_type; /* const char * */
+    objective_type, answers_type, length_field_type, trace_unit_type, gate_format_type,
+    report_format_type, history_format_type; /* const char * */
 extern const struct value_type texts_type, assignments_type, variation_type, labels_type,
     urls_type; /* struct text_list */
 extern const struct value_type count_type, count_to_256_type, count_to_1000_type,

@@ -24,7 +24,7 @@ static const char *remark_on(const struct tune_report *report, const struct tria
     const struct trial *failure = tuning_failure_of(report->tuning, trial->setting);
     if (failure)
         return trial_outcome_name(failure->outcome);
-    return trial->setting == CURRENT_SETTING         ? "current"
+    return trial->setting == CURRENT_SETTING        ? "current"
            : trial->setting == report->verdict.best ? "best"
            : trial->was_left_early                  ? "left early"
                                                     : "-";
@@ -49,9 +49,8 @@ static void add_row(const struct tune_report *report, const struct trial *trial,
 static void write_search(const struct tune_report *report, bool verbose, struct buf *out) {
     const struct tuning *tuning = report->tuning;
     struct trial *ranked = NULL; /* shallow copies */
-    size_t count = 0, tried = 0;
+    size_t count = 0;
     for (const struct trial *at = tuning->trials; at < tuning->trials + tuning->trial_count; at++) {
-        tried += !at->round && at->outcome != TRIAL_UNFINISHED;
         if (!at->round && (at->outcome == TRIAL_FELL_SHORT || !isnan(trial_value(tuning, at))))
             APPEND(ranked, count) = *at;
     }
@@ -62,7 +61,8 @@ static void write_search(const struct tune_report *report, bool verbose, struct 
     table_cell(&table, "trial");
     for (size_t i = 0; i < tuning->space.variable_count; i++)
         table_cell(&table, "%s", tuning->space.variables[i].name);
-    table_cell(&table, "%.*s", (int)strcspn(ranked->label ? ranked->label : "", "="), ranked->label ? ranked->label : "");
+    table_cell(&table, "%.*s", (int)strcspn(ranked->label ? ranked->label : "", "="),
+               ranked->label ? ranked->label : "");
     table_cell(&table, "%s", tune_objective_unit(tuning).text);
     table_cell(&table, "note");
     table_end_headings(&table);
@@ -70,11 +70,11 @@ static void write_search(const struct tune_report *report, bool verbose, struct 
         if (verbose || i < MOST_ROWS || ranked[i].setting == CURRENT_SETTING ||
             ranked[i].setting == report->verdict.best)
             add_row(report, &ranked[i], &table);
-    char *title = format_text("%s%s by %s, of %zu tried among %zu, in %s",
-                              tuning->is_simulated ? "SIMULATED: " : "",
-                              verbose || count <= MOST_ROWS ? "The settings" : "The best settings",
-                              tune_objective_name(tuning).text, tried, space_size(&tuning->space),
-                              text_duration(tuning_spent_ns(tuning)).text);
+    char *title = format_text(
+        "%s%s by %s, of %zu tried among %zu, in %s", tuning->is_simulated ? "SIMULATED: " : "",
+        verbose || count <= MOST_ROWS ? "The settings" : "The best settings",
+        tune_objective_name(tuning).text, tuning_tried_count(tuning), space_size(&tuning->space),
+        text_duration(tuning_spent_ns(tuning)).text);
     table_write_titled(&table, title, out);
     free(title);
     free(ranked);
@@ -131,18 +131,19 @@ static json_t *setting_to_json(const struct tuning *tuning, size_t setting) {
     const struct trial *trial = setting == SIZE_MAX ? NULL : tuning_trial_of(tuning, setting, 0);
     if (!trial)
         return json_null();
-    return OBJECT_OF({"values", setting_values_to_json(&tuning->space, setting)},
-                     {"command", text_to_json(trial->command)},
-                     {"value", number_to_json(tuning_setting_value(tuning, setting))},
-                     {"answers", json_string(trial_answers_name(tuning_answers_of(tuning, setting)))});
+    return OBJECT_OF(
+        {"values", setting_values_to_json(&tuning->space, setting)},
+        {"command", text_to_json(trial->command)},
+        {"value", number_to_json(tuning_setting_value(tuning, setting))},
+        {"answers", json_string(trial_answers_name(tuning_answers_of(tuning, setting)))});
 }
 
 static json_t *with_gain(json_t *setting, double share, struct interval interval, size_t rounds) {
-    json_object_update_new(
-        setting, OBJECT_OF({"gain", number_to_json(share)},
-                           {"interval", json_pack("[o,o]", number_to_json(interval.low),
-                                                  number_to_json(interval.high))},
-                           {"rounds", json_integer((json_int_t)rounds)}));
+    json_object_update_new(setting,
+                           OBJECT_OF({"gain", number_to_json(share)},
+                                     {"interval", json_pack("[o,o]", number_to_json(interval.low),
+                                                            number_to_json(interval.high))},
+                                     {"rounds", json_integer((json_int_t)rounds)}));
     return setting;
 }
 
@@ -204,19 +205,20 @@ json_t *tune_report_to_json(const struct tune_report *report) {
     const struct tuning *tuning = report->tuning;
     const struct tuning_verdict *verdict = &report->verdict;
     bool has_rounds = verdict->rounds >= FEWEST_CONFIRMING_ROUNDS;
-    json_t *json = OBJECT_OF(
-        {"status", json_string(report->status)},
-        {"answer", json_string(tuning_answer_name(verdict->answer))},
-        {"conclusion", prose_of(report, tune_add_conclusion)},
-        {"effects", prose_of(report, tune_add_effects)}, {"notes", prose_of(report, tune_add_notes)},
-        {"best", best_to_json(report)}, {"current", setting_to_json(tuning, CURRENT_SETTING)},
-        {"challenger",
-         with_gain(setting_to_json(tuning, verdict->challenger),
-                   has_rounds ? verdict->change.share : NAN, verdict->change.interval, verdict->rounds)},
-        {"sizing", report->sizing ? sizing_to_json(report->sizing) : NULL},
-        {"variables", variables_to_json(report)}, {"frontier", frontier_to_json(tuning)},
-        {"settings", json_integer((json_int_t)space_size(&tuning->space))},
-        {"spent_s", number_to_json(ns_to_s(tuning_spent_ns(tuning)))});
+    json_t *json =
+        OBJECT_OF({"status", json_string(report->status)},
+                  {"answer", json_string(tuning_answer_name(verdict->answer))},
+                  {"conclusion", prose_of(report, tune_add_conclusion)},
+                  {"effects", prose_of(report, tune_add_effects)},
+                  {"notes", prose_of(report, tune_add_notes)}, {"best", best_to_json(report)},
+                  {"current", setting_to_json(tuning, CURRENT_SETTING)},
+                  {"challenger", with_gain(setting_to_json(tuning, verdict->challenger),
+                                           has_rounds ? verdict->change.share : NAN,
+                                           verdict->change.interval, verdict->rounds)},
+                  {"sizing", report->sizing ? sizing_to_json(report->sizing) : NULL},
+                  {"variables", variables_to_json(report)}, {"frontier", frontier_to_json(tuning)},
+                  {"settings", json_integer((json_int_t)space_size(&tuning->space))},
+                  {"spent_s", number_to_json(ns_to_s(tuning_spent_ns(tuning)))});
     json_object_update_new(json, tuning_to_json(tuning));
     json_object_set_new(json_object_get(json, "objective"), "name",
                         json_string(tune_objective_name(tuning).text));

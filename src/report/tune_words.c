@@ -114,7 +114,8 @@ static void add_rescue(const struct tune_report *report, struct buf *out) {
     space_add_setting(&tuning->space, report->verdict.best, out);
     buf_add_text(out, ", with ");
     add_value(tuning, tuning_setting_value(tuning, report->verdict.best), out);
-    buf_add_text(out, report->verdict.rounds ? "." : " in the search, which flatters its best trial.");
+    buf_add_text(out,
+                 report->verdict.rounds ? "." : " in the search, which flatters its best trial.");
 }
 
 static void add_unconfirmed(const struct tune_report *report, struct buf *out) {
@@ -143,6 +144,14 @@ static void add_answers(const struct tune_report *report, struct buf *out) {
                               : " Its answers were not compared with the current setting's.");
 }
 
+static void add_if_few_tried(const struct tuning *tuning, struct buf *out) {
+    size_t tried = tuning_tried_count(tuning), size = space_size(&tuning->space);
+    if (tried < size && tried < 2 * tuning->space.variable_count + 4)
+        buf_printf(
+            out, " Only %zu of the %zu settings were tried, so a better one may have been missed.",
+            tried, size);
+}
+
 void tune_add_conclusion(const struct tune_report *report, struct buf *out) {
     buf_add_text(out, report->tuning->is_simulated ? "SIMULATED: " : "");
     buf_add_text(out, report->is_complete ? "" : "The tuning is unfinished. ");
@@ -156,6 +165,7 @@ void tune_add_conclusion(const struct tune_report *report, struct buf *out) {
         return;
     case TUNING_KEEP:
         add_keep(report, out);
+        add_if_few_tried(report->tuning, out);
         return;
     case TUNING_UNCONFIRMED:
         add_unconfirmed(report, out);
@@ -168,6 +178,7 @@ void tune_add_conclusion(const struct tune_report *report, struct buf *out) {
         break;
     }
     add_answers(report, out);
+    add_if_few_tried(report->tuning, out);
 }
 
 static void add_failed_values(const struct tuning *tuning, struct buf *out) {
@@ -197,7 +208,9 @@ void tune_add_effects(const struct tune_report *report, struct buf *out) {
             break;
         }
         is_told[most] = true;
-        buf_printf(out, told ? "; then %s (%.0f%%)" : "%s mattered most (its worst value loses about %.0f%%)",
+        buf_printf(out,
+                   told ? "; then %s (%.0f%%)"
+                        : "%s mattered most (its worst value loses about %.0f%%)",
                    space->variables[most].name, 100 * effects[most].share);
     }
     struct buf idle = {0};
@@ -224,7 +237,8 @@ void tune_add_notes(const struct tune_report *report, struct buf *out) {
     if (misses)
         buf_printf(out, "Even the best setting missed the SLO, in %zu of its %zu launches.%s\n",
                    misses, trials,
-                   tuning->searches_load ? "" : " Leave the load out to find one that it can take.");
+                   tuning->searches_load ? ""
+                                         : " Leave the load out to find one that it can take.");
     if (!tuning->is_per_gpu && tuning->objective != FIGURE_JOULES_PER_TOKEN &&
         !(tuning_trial_of(tuning, best, 0)->gpus > 0))
         buf_add_text(out, "The figures are of the whole server. If the settings differ in their "

@@ -135,8 +135,10 @@ bool run_results_read(struct run_results *runs, const char *path, struct error *
     bool is_tuning = !access(tuning, F_OK);
     free(tuning);
     if (is_tuning)
-        return fail(err, "%s is a tuning; llmdyno tune --resume shows it again, and takes a new "
-                         "--target-rate or price. Its runs are under trials/", path);
+        return fail(err,
+                    "%s is a tuning; llmdyno tune --resume shows it again, and takes a new "
+                    "--target-rate or price. Its runs are under trials/",
+                    path);
     json_t *within = subfolders_with_results(path);
     bool ok = json_array_size(within) ||
               fail(err, "%s %s; name the folder that llmdyno run wrote", path,

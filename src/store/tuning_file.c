@@ -23,7 +23,8 @@ json_t *setting_values_to_json(const struct space *space, size_t setting) {
     return json;
 }
 
-#define MEMBER(key, field) {key, offsetof(struct trial, field)}
+#define MEMBER(key, field) \
+    { key, offsetof(struct trial, field) }
 
 static const struct member {
     const char *key;
@@ -46,15 +47,14 @@ static const struct member {
 
 static json_t *trial_to_json(const struct tuning *tuning, const struct trial *trial) {
     char *folder = trial_folder_name(trial->number);
-    json_t *json = OBJECT_OF(
-        {"number", json_integer((json_int_t)trial->number)},
-        {"setting", json_integer((json_int_t)trial->setting)},
-        {"values", setting_values_to_json(&tuning->space, trial->setting)},
-        {"round", json_integer((json_int_t)trial->round)},
-        {"outcome", json_string(trial_outcome_name(trial->outcome))},
-        {"value", number_to_json(trial_value(tuning, trial))},
-        {"answers", json_string(trial_answers_name(trial->answers))},
-        {"folder", json_string(folder)});
+    json_t *json = OBJECT_OF({"number", json_integer((json_int_t)trial->number)},
+                             {"setting", json_integer((json_int_t)trial->setting)},
+                             {"values", setting_values_to_json(&tuning->space, trial->setting)},
+                             {"round", json_integer((json_int_t)trial->round)},
+                             {"outcome", json_string(trial_outcome_name(trial->outcome))},
+                             {"value", number_to_json(trial_value(tuning, trial))},
+                             {"answers", json_string(trial_answers_name(trial->answers))},
+                             {"folder", json_string(folder)});
     FOR_EACH_MEMBER (texts)
         json_object_set_new(json, member->key, text_to_json(FIELD(char *)));
     FOR_EACH_MEMBER (numbers)
@@ -72,13 +72,12 @@ json_t *tuning_to_json(const struct tuning *tuning) {
     json_t *trials = json_array();
     for (size_t i = 0; i < tuning->trial_count; i++)
         json_array_append_new(trials, trial_to_json(tuning, &tuning->trials[i]));
-    return OBJECT_OF({"objective", OBJECT_OF({"metric", json_string(spec->key)},
-                                             {"unit", json_string(spec->unit)},
-                                             {"per_gpu", tuning->is_settled
-                                                             ? json_boolean(tuning->is_per_gpu)
-                                                             : json_null()},
-                                             {"searches_load", json_boolean(tuning->searches_load)})},
-                     {"simulated", json_boolean(tuning->is_simulated)}, {"trials", trials});
+    return OBJECT_OF(
+        {"objective",
+         OBJECT_OF({"metric", json_string(spec->key)}, {"unit", json_string(spec->unit)},
+                   {"per_gpu", tuning->is_settled ? json_boolean(tuning->is_per_gpu) : json_null()},
+                   {"searches_load", json_boolean(tuning->searches_load)})},
+        {"simulated", json_boolean(tuning->is_simulated)}, {"trials", trials});
 }
 
 static bool read_index(const json_t *json, const char *key, size_t count, size_t *index) {

@@ -32,6 +32,16 @@ def saved(run):
     return strict_json((run.folder / "tune.json").read_text())
 
 
+def interrupted_after_two(running):
+    def has_two():
+        trials = saved(running)["trials"] if (running.folder / "tune.json").exists() else []
+        return sum(trial["outcome"] == "measured" for trial in trials) >= 2
+
+    wait_for(has_two, 120)
+    running.process.send_signal(signal.SIGINT)
+    return running.finish()
+
+
 def outcomes(tuning):
     return {trial["values"]["MODE"]: trial["outcome"] for trial in tuning["trials"]}
 
@@ -103,9 +113,7 @@ def test_each_setting_gets_its_own_best_load(dyno):
     flags = "--slo ttft=900ms --lengths 16:8 --requests 2x --vary SLOTS=1,4 --answers skip"
     line = f"tune --url http://127.0.0.1:{port} {flags} --find-max --concurrency 1,8 --power none"
     running = dyno.start(f"{line} -- {PROGRAM} sim --port {port} {server}", with_out=True)
-    wait_for(lambda: "confirming" in running.read_line(), 300)
-    running.process.send_signal(signal.SIGINT)
-    tuning = saved(running.finish())
+    tuning = saved(interrupted_after_two(running))
     searched = [t for t in tuning["trials"] if not t["round"] and t["outcome"] == "measured"]
     assert [trial["load"] for trial in searched] == [1, 4]
     assert tuning["simulated"] and tuning["conclusion"].startswith("SIMULATED")
@@ -113,9 +121,7 @@ def test_each_setting_gets_its_own_best_load(dyno):
 
 def test_an_interrupt_gives_the_best_so_far_and_resume_goes_on(dyno):
     running, port = start(dyno, f"{AT_LOAD} --vary GAP=300,100")
-    wait_for(lambda: running.read_line().startswith("[2] GAP=100: ") and has_two(running), 120)
-    running.process.send_signal(signal.SIGINT)
-    run = running.finish()
+    run = interrupted_after_two(running)
     first = saved(run)
     assert (run.status, first["status"], first["answer"]) == (130, "interrupted", "unconfirmed")
     assert first["best"]["gain"] is None and "The best so far is GAP=100" in run.stdout
@@ -130,10 +136,6 @@ def test_an_interrupt_gives_the_best_so_far_and_resume_goes_on(dyno):
     assert len(again["trials"]) == len(tuning["trials"])
     (run.folder / "tune.json").write_text(json.dumps(tuning | {"trials": [{"setting": 9}]}))
     dyno(f"tune --resume {run.folder}").refused("damaged")
-
-
-def has_two(running):
-    return sum(t["outcome"] == "measured" for t in saved(running)["trials"]) >= 2
 
 
 def test_a_dry_run_shows_the_space_and_keeps_secrets(dyno):

@@ -81,9 +81,10 @@ static double quirk_of(const struct problem *problem, size_t setting) {
     double sum = 0;
     for (size_t i = 0; i < VARIABLES && !problem->is_flat; i++) {
         for (size_t j = 0; j < i; j++) {
-            struct random random = random_keyed(
-                problem->seed, 1 + 1000 * (i * 10 + j) + 10 * space_value(&problem->space, setting, i) +
-                                   space_value(&problem->space, setting, j));
+            struct random random =
+                random_keyed(problem->seed, 1 + 1000 * (i * 10 + j) +
+                                                10 * space_value(&problem->space, setting, i) +
+                                                space_value(&problem->space, setting, j));
             sum += 0.005 * random_normal(&random);
         }
     }
@@ -93,17 +94,21 @@ static double quirk_of(const struct problem *problem, size_t setting) {
 /* Prompts have 1,024 tokens and replies 256. */
 static struct climb_step step_of(const struct problem *problem, size_t setting, double streams,
                                  double slowness, double *e2e_s) {
-    bool is_fp8 = !strcmp(value_of(problem, setting, KV), "fp8"), has_draft = drafts(problem, setting);
+    bool is_fp8 = !strcmp(value_of(problem, setting, KV), "fp8"),
+         has_draft = drafts(problem, setting);
     double chunk = number_of(problem, setting, CHUNK);
     double cached = problem->cache_streams * (is_fp8 ? 2 : 1) *
                     (number_of(problem, setting, MEMORY) - 0.6 - 0.04 * has_draft) / 0.3;
-    double admitted = fmin(streams, number_of(problem, setting, SEQS)), batch = fmin(admitted, cached);
+    double admitted = fmin(streams, number_of(problem, setting, SEQS)),
+           batch = fmin(admitted, cached);
     double preemption = 1 + 0.25 * (1 - batch / admitted);
     double prefill_ms = 1024 * problem->prefill_ms * (1 + 300 / chunk) * preemption;
-    double step_ms = problem->step_ms * (has_draft ? 1.2 : 1) +
-                     problem->each_ms * batch * (is_fp8 ? problem->fp8_cost : 1) * (has_draft ? 2.2 : 1);
+    double step_ms =
+        problem->step_ms * (has_draft ? 1.2 : 1) +
+        problem->each_ms * batch * (is_fp8 ? problem->fp8_cost : 1) * (has_draft ? 2.2 : 1);
     slowness *= quirk_of(problem, setting);
-    double tpot_ms = slowness * (step_ms / (has_draft ? problem->acceptance : 1) + batch * prefill_ms / 256);
+    double tpot_ms =
+        slowness * (step_ms / (has_draft ? problem->acceptance : 1) + batch * prefill_ms / 256);
     double wait_ms = 256 * tpot_ms * (streams / batch - 1);
     double ttft_ms = wait_ms + slowness * (prefill_ms + step_ms * (1 + 1024 / chunk));
     double tail = 1 + chunk / 100000, tokens_per_s = 1000 * batch / tpot_ms;
@@ -111,13 +116,15 @@ static struct climb_step step_of(const struct problem *problem, size_t setting, 
                                               log(problem->tpot_limit_ms / (tpot_ms * tail)))
                                        : INFINITY;
     *e2e_s = (ttft_ms + 256 * tpot_ms) / 1000;
-    return (struct climb_step){streams, tokens_per_s, tokens_per_s, headroom, .holds = headroom >= 0};
+    return (struct climb_step){streams, tokens_per_s, tokens_per_s, headroom,
+                               .holds = headroom >= 0};
 }
 
 static double truth_of(const struct problem *problem, size_t setting) {
     double best = 0, e2e_s;
     for (int streams = problem->has_slo ? 1 : GIVEN_STREAMS;
-         !crashes(problem, setting) && streams <= (problem->has_slo ? 400 : GIVEN_STREAMS); streams++) {
+         !crashes(problem, setting) && streams <= (problem->has_slo ? 400 : GIVEN_STREAMS);
+         streams++) {
         struct climb_step step = step_of(problem, setting, streams, 1, &e2e_s);
         if (!step.holds)
             break;
@@ -142,7 +149,7 @@ static bool measure_step(void *context, double load, int64_t least_ns, struct cl
     step_of(launch->problem, launch->setting, load, 1, &e2e_s);
     double window_s = fmax(e2e_s, fmax(ns_to_s(least_ns), 1)), noise = 0.02 / sqrt(window_s);
     *step = step_of(launch->problem, launch->setting, load,
-                          launch->slowness * (1 + noise * random_normal(launch->random)), &e2e_s);
+                    launch->slowness * (1 + noise * random_normal(launch->random)), &e2e_s);
     step->window_ns = llround(window_s * 1e9);
     launch->took_s += step_s(e2e_s, window_s);
     return launch->took_s <= launch->limit_s;
@@ -152,10 +159,12 @@ static struct trial run_trial(const struct problem *problem, const struct trial_
                               struct random *random) {
     struct trial trial = {order->setting, order->round, .outcome = TRIAL_OUT_OF_MEMORY};
     size_t point;
-    struct launch launch = {problem, random, order->setting, 1 + 0.02 * random_normal(random),
-                            LAUNCH_S, ns_to_s(order->time_limit_ns)};
-    struct trial_server server = {&launch, {.lowest = problem->has_slo ? 1 : GIVEN_STREAMS,
-                                            .highest = problem->has_slo ? 4096 : GIVEN_STREAMS},
+    struct launch launch = {problem,        random,
+                            order->setting, 1 + 0.02 * random_normal(random),
+                            LAUNCH_S,       ns_to_s(order->time_limit_ns)};
+    struct trial_server server = {&launch,
+                                  {.lowest = problem->has_slo ? 1 : GIVEN_STREAMS,
+                                   .highest = problem->has_slo ? 4096 : GIVEN_STREAMS},
                                   measure_step};
     if (!crashes(problem, order->setting) && !tune_climb(order, &server, &trial, &point))
         trial.outcome = TRIAL_UNFINISHED;
@@ -168,12 +177,13 @@ static struct trial run_trial(const struct problem *problem, const struct trial_
     return trial;
 }
 
-static struct tuning_verdict tune(const struct problem *problem, int64_t budget_ns, int64_t *spent_ns,
-                                  size_t *launches) {
+static struct tuning_verdict tune(const struct problem *problem, int64_t budget_ns,
+                                  int64_t *spent_ns, size_t *launches) {
     struct tuning tuning = {problem->space, .searches_load = problem->has_slo};
     struct random random = random_keyed(problem->seed, 1);
     struct trial_order order;
-    for (*spent_ns = 0; *spent_ns < budget_ns && tune_next_trial(&tuning, budget_ns - *spent_ns, &order);) {
+    for (*spent_ns = 0;
+         *spent_ns < budget_ns && tune_next_trial(&tuning, budget_ns - *spent_ns, &order);) {
         struct trial trial = run_trial(problem, &order, &random);
         APPEND(tuning.trials, tuning.trial_count) = trial;
         *spent_ns += trial.took_ns;
@@ -203,7 +213,8 @@ static double search_at_random(const struct problem *problem, double budget_s) {
     bool *is_tried = alloc_zeroed(size, sizeof *is_tried);
     double highest = 0, its_truth = 0;
     for (size_t setting = CURRENT_SETTING; (budget_s -= cell_s(problem, setting)) >= 0;) {
-        double truth = truth_of(problem, setting), seen = truth * (1 + 0.02 * random_normal(&random));
+        double truth = truth_of(problem, setting),
+               seen = truth * (1 + 0.02 * random_normal(&random));
         its_truth = seen > highest ? truth : its_truth;
         highest = fmax(highest, seen);
         for (is_tried[setting] = true; is_tried[setting];)
@@ -222,7 +233,8 @@ static struct shares simulate(bool has_slo, bool is_flat, int count) {
     double confirmed = 0;
     count = trials_or("TUNE_TRIALS", count);
     for (int i = 0; i < count; i++) {
-        struct problem problem = problem_of((uint64_t)i + 1 + (uint64_t)trials_or("TUNE_SEED", 0), has_slo);
+        struct problem problem =
+            problem_of((uint64_t)i + 1 + (uint64_t)trials_or("TUNE_SEED", 0), has_slo);
         problem.is_flat = is_flat;
         size_t size = space_size(&problem.space), launches;
         double best = 0, grid_s = 0;
@@ -232,7 +244,8 @@ static struct shares simulate(bool has_slo, bool is_flat, int count) {
             shares.crashing += crashes(&problem, setting) / (double)size / count;
         }
         int64_t spent_ns;
-        struct tuning_verdict verdict = tune(&problem, llround(grid_s / 5 * 1e9), &spent_ns, &launches);
+        struct tuning_verdict verdict =
+            tune(&problem, llround(grid_s / 5 * 1e9), &spent_ns, &launches);
         double found = verdict.best == SIZE_MAX ? 0 : truth_of(&problem, verdict.best);
         double near = (has_slo ? 0.92 : 0.97) * best;
         shares.near_best += (found >= near) / (double)count;
@@ -241,17 +254,21 @@ static struct shares simulate(bool has_slo, bool is_flat, int count) {
         shares.grid_time = fmax(shares.grid_time, ns_to_s(spent_ns) / grid_s);
         shares.launches += (double)launches / count;
         if (verdict.rounds >= FEWEST_CONFIRMING_ROUNDS) {
-            double gain = truth_of(&problem, verdict.challenger) / truth_of(&problem, CURRENT_SETTING) - 1;
+            double gain =
+                truth_of(&problem, verdict.challenger) / truth_of(&problem, CURRENT_SETTING) - 1;
             confirmed++;
-            shares.covered += verdict.change.interval.low <= gain && gain <= verdict.change.interval.high;
+            shares.covered +=
+                verdict.change.interval.low <= gain && gain <= verdict.change.interval.high;
         }
         space_fini(&problem.space);
     }
     shares.covered /= confirmed;
-    print_message("near the best %.1f%% (random search %.1f%%), changed %.1f%%, gain covered %.1f%% of %.0f; at most %.1f%% of "
+    print_message("near the best %.1f%% (random search %.1f%%), changed %.1f%%, gain covered "
+                  "%.1f%% of %.0f; at most %.1f%% of "
                   "the grid's time, %.1f launches; %.0f%% of settings crash\n",
                   100 * shares.near_best, 100 * shares.near_by_chance, 100 * shares.claimed,
-                  100 * shares.covered, confirmed, 100 * shares.grid_time, shares.launches, 100 * shares.crashing);
+                  100 * shares.covered, confirmed, 100 * shares.grid_time, shares.launches,
+                  100 * shares.crashing);
     return shares;
 }
 
@@ -272,5 +289,6 @@ TEST(among_equal_settings_it_seldom_claims_a_gain) {
     assert_true(simulate(true, true, 40).claimed <= 0.0501);
 }
 
-RUN_TESTS(CASE(it_finds_the_best_throughput_at_a_load), CASE(it_finds_the_best_goodput_under_an_slo),
+RUN_TESTS(CASE(it_finds_the_best_throughput_at_a_load),
+          CASE(it_finds_the_best_goodput_under_an_slo),
           CASE(among_equal_settings_it_seldom_claims_a_gain))

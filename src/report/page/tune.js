@@ -21,7 +21,8 @@ function objectiveUnit({ objective }) {
 
 /** The trials by what their settings are to the outcome. */
 function trialKinds(tune, trials) {
-  const isOf = (setting) => (trial) => setting && valuesText(trial.values) === valuesText(setting.values);
+  const isOf = (setting) => (trial) =>
+    setting && valuesText(trial.values) === valuesText(setting.values);
   const challenger = tune.answer === "keep" ? "runner-up" : "best";
   const kinds = [
     ["current", seriesColour(1), isOf(tune.current)],
@@ -31,7 +32,11 @@ function trialKinds(tune, trials) {
   ];
   const kindOf = (trial) => kinds.find(([, , holds]) => holds(trial));
   return kinds
-    .map((kind) => ({ name: kind[0], colour: kind[1], trials: trials.filter((trial) => kindOf(trial) === kind) }))
+    .map((kind) => ({
+      name: kind[0],
+      colour: kind[1],
+      trials: trials.filter((trial) => kindOf(trial) === kind),
+    }))
     .filter((kind) => kind.trials.length);
 }
 
@@ -74,8 +79,18 @@ function tuneFrontier(tune) {
     x: { title: "tok/s per user (labels give the trial)" },
     y: { title: `output tok/s${isPerGpu ? " per GPU" : ""}` },
     lines: [
-      trialLines(tune, tune.trials.filter((trial) => pointOf.has(trial.number)), labelled),
-      edge.length > 1 && { name: "frontier", colour: "var(--muted)", look: "dashed", hasMarkers: false, dots: edge },
+      trialLines(
+        tune,
+        tune.trials.filter((trial) => pointOf.has(trial.number)),
+        labelled,
+      ),
+      edge.length > 1 && {
+        name: "frontier",
+        colour: "var(--muted)",
+        look: "dashed",
+        hasMarkers: false,
+        dots: edge,
+      },
     ],
     caption:
       "Higher and further right is better. Each dot is one short measurement. Speed per user leaves out the wait for the first token.",
@@ -100,7 +115,8 @@ function variablesTable({ variables, best }) {
 
 function trialsTable(tune, trials) {
   const names = tune.variables.map((variable) => variable.name);
-  const isOf = (setting, trial) => setting && valuesText(setting.values) === valuesText(trial.values);
+  const isOf = (setting, trial) =>
+    setting && valuesText(setting.values) === valuesText(trial.values);
   const rows = trials.map((trial) => ({
     head: [
       Object.assign(element("a", String(trial.number)), {
@@ -109,7 +125,10 @@ function trialsTable(tune, trials) {
       isOf(tune.current, trial) && tag("plain", "current"),
       tune.answer !== "keep" && isOf(tune.best, trial) && tag("good", "best"),
       trial.outcome !== "measured" &&
-        tag(["fell-short", "unfinished"].includes(trial.outcome) ? "warning" : "bad", trial.outcome),
+        tag(
+          ["fell-short", "unfinished"].includes(trial.outcome) ? "warning" : "bad",
+          trial.outcome,
+        ),
       trial.left_early && trial.outcome === "measured" && tag("plain", "left early"),
     ],
     cells: [
@@ -135,13 +154,23 @@ function tuneParts(tune) {
   const [tone, title] = TUNE_HEADINGS[tune.answer];
   const searched = tune.trials.filter((trial) => !trial.round);
   const confirming = tune.trials.filter((trial) => trial.round);
-  const causes = tune.trials.map(({ number, values, cause }) => [`Trial ${number}`, cause && `${valuesText(values)}: ${cause}`]);
+  const causes = tune.trials.map(({ number, values, cause }) => [
+    `Trial ${number}`,
+    cause && `${valuesText(values)}: ${cause}`,
+  ]);
   return present([
     element(
       "header",
       element("p.brand", element("b", "llmdyno")),
-      element("h1", `Tuning of ${plural(tune.settings, "setting")}`, simulated && tag("simulated", simulated)),
-      element("p.subtitle", `${plural(tune.trials.length, "trial")} in ${formatFigure(tune.spent_s / 60)} minutes`),
+      element(
+        "h1",
+        `Tuning of ${plural(tune.settings, "setting")}`,
+        simulated && tag("simulated", simulated),
+      ),
+      element(
+        "p.subtitle",
+        `${plural(tune.trials.length, "trial")} in ${formatFigure(tune.spent_s / 60)} minutes`,
+      ),
     ),
     section(
       { id: "verdict" },
@@ -156,13 +185,21 @@ function tuneParts(tune) {
     ),
     section(
       { id: "variables", title: "Variables", intro: [tune.effects], simulated },
-      tableCard(null, variablesTable(tune), "The losses are a model's estimates, with the other variables as in the best setting."),
+      tableCard(
+        null,
+        variablesTable(tune),
+        "The losses are a model's estimates, with the other variables as in the best setting.",
+      ),
     ),
     section(
       { id: "trials", title: "Trials", simulated },
       columns(trialsChart(tune), tuneFrontier(tune)),
       tableCard("The confirmation", trialsTable(tune, confirming)),
-      tableCard("The search", trialsTable(tune, searched), "One trial is short and noisy. Go by the confirmation."),
+      tableCard(
+        "The search",
+        trialsTable(tune, searched),
+        "One trial is short and noisy. Go by the confirmation.",
+      ),
       card("What went wrong", termList(causes)),
     ),
   ]);
