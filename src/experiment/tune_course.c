@@ -239,7 +239,7 @@ static bool climb_on(struct climb *climb, const struct trial_server *server, int
 /* Glances find the neighbourhood and the losers. The rest are measured again from there. */
 bool tune_climb(const struct trial_order *order, const struct trial_server *server,
                 struct trial *trial, size_t *point) {
-    const double fair = 0.08, fine = 0.04, usual_streams = 8;
+    const double fair = 0.08, fine = 0.04, usual_streams = 4;
     const struct search_limits *limits = &server->limits;
     double first = order->first_load > 0 ? order->first_load
                    : limits->is_rate     ? 1 / fmax(limits->session_requests, 1)

@@ -109,13 +109,13 @@ def test_the_objective_is_per_gpu(dyno):
 
 def test_each_setting_gets_its_own_best_load(dyno):
     port = free_port()
-    server = "--load-time 0 --noise 0 --step-cost 200ms --batch-cost 0 --slots ${SLOTS}"
-    flags = "--slo ttft=900ms --lengths 16:8 --requests 2x --vary SLOTS=1,4 --answers skip"
-    line = f"tune --url http://127.0.0.1:{port} {flags} --find-max --concurrency 1,8 --power none"
+    server = "--load-time 0 --noise 0 --step-cost 100ms --batch-cost 0 --slots ${SLOTS}"
+    flags = "--slo ttft=450ms --lengths 16:8 --requests 2x --vary SLOTS=1,2 --answers skip"
+    line = f"tune --url http://127.0.0.1:{port} {flags} --find-max --concurrency 1,3 --power none"
     running = dyno.start(f"{line} -- {PROGRAM} sim --port {port} {server}", with_out=True)
     tuning = saved(interrupted_after_two(running))
     searched = [t for t in tuning["trials"] if not t["round"] and t["outcome"] == "measured"]
-    assert [trial["load"] for trial in searched] == [1, 4]
+    assert [trial["load"] for trial in searched] == [1, 2]
     assert tuning["simulated"] and tuning["conclusion"].startswith("SIMULATED")
 
 
