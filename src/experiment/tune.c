@@ -202,8 +202,7 @@ bool tune_open(struct tune *tune, struct error *err) {
 
 /* A trial that was killed left a folder, and no record. */
 static size_t next_number(const struct tune *tune) {
-    const struct tuning *tuning = &tune->tuning;
-    size_t number = tuning->trial_count ? tuning->trials[tuning->trial_count - 1].number : 0;
+    size_t number = tune->tuning.trial_count;
     for (bool is_taken = true; is_taken;) {
         char *name = trial_folder_name(++number);
         is_taken = folder_has(&tune->folder, name);

@@ -163,10 +163,8 @@ static bool order_search(const struct tuning *tuning, const struct guess *guesse
     if (!(share > least_gain))
         return has_launches && left_ns > pace->trial_ns;
     if (left_ns != NEVER_NS)
-        order->time_limit_ns -= (int64_t)(reserve < SIDES * FEWEST_CONFIRMING_ROUNDS
-                                              ? reserve
-                                              : SIDES * FEWEST_CONFIRMING_ROUNDS) *
-                                pace->trial_ns;
+        order->time_limit_ns -=
+            SIDES * min_i64((int64_t)reserve / SIDES, FEWEST_CONFIRMING_ROUNDS) * pace->trial_ns;
     return has_launches && left_ns > (int64_t)(reserve + 1) * pace->trial_ns * 21 / 20;
 }
 

@@ -193,9 +193,8 @@ static void add_failed_values(const struct tuning *tuning, struct buf *out) {
     }
 }
 
-void tune_add_effects(const struct tune_report *report, struct buf *out) {
-    const struct space *space = &report->tuning->space;
-    const struct variable_effect *effects = report->verdict.effects;
+static void add_those_that_matter(const struct space *space, const struct variable_effect *effects,
+                                  struct buf *out) {
     bool is_told[MOST_VARIABLES] = {false};
     for (size_t told = 0;; told++) {
         size_t most = SIZE_MAX;
@@ -213,6 +212,12 @@ void tune_add_effects(const struct tune_report *report, struct buf *out) {
                         : "%s mattered most (its worst value loses about %.0f%%)",
                    space->variables[most].name, 100 * effects[most].share);
     }
+}
+
+void tune_add_effects(const struct tune_report *report, struct buf *out) {
+    const struct space *space = &report->tuning->space;
+    const struct variable_effect *effects = report->verdict.effects;
+    add_those_that_matter(space, effects, out);
     struct buf idle = {0};
     for (size_t i = 0; i < space->variable_count; i++)
         if (!effects[i].matters && !isnan(effects[i].share))
