@@ -139,7 +139,8 @@ TEST(equal_servers_on_a_wandering_machine_seldom_have_a_winner) {
 }
 
 TEST(nor_do_equal_servers_at_a_rate) {
-    assert_true(simulate((struct machine){.wander = 0.05, .rate_per_s = 10}, 8).wins[SIDES] >= 0.98);
+    assert_true(simulate((struct machine){.wander = 0.05, .rate_per_s = 10}, 8).wins[SIDES] >=
+                0.98);
 }
 
 TEST(nor_do_equal_servers_whose_launches_differ) {
