@@ -13,6 +13,9 @@
 
 static bool check_sides(const struct plans *plans, struct error *err) {
     const struct plan *plan = plans->items;
+    if (plans->count == 1 && plan->server.urls.count == SIDES)
+        return fail(err, "several --url are the replicas of one side; give the two sides without "
+                         "the flag, as in llmdyno ab URL_A URL_B");
     if (plans->count != SIDES)
         return fail(err,
                     "ab compares two servers, and %zu %s given; name two URLs, as in llmdyno ab "

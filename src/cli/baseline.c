@@ -1,8 +1,18 @@
 
 
 #include "base/console.h"
+#include "base/json.h"
 #include "cli/command.h"
 #include "compat/result_files.h"
+
+static bool lacks_answers(const json_t *figures) {
+    const char *name;
+    json_t *one_case;
+    json_object_foreach ((json_t *)json_at(figures, "cases"), name, one_case)
+        if (!json_array_size(json_at(one_case, "answers")))
+            return true;
+    return false;
+}
 
 static int execute(struct plans *plans) {
     const struct plan *plan = plans->items;
@@ -23,6 +33,9 @@ static int execute(struct plans *plans) {
          baseline_record(path, platform, run.figures, plan->force, &dropped, &err);
     if (ok)
         console_say("recorded %s in %s, as the platform %s", run_path, path, platform);
+    if (ok && lacks_answers(run.figures))
+        console_say("it holds no fingerprint of the answers, so the gate cannot see them change; "
+                    "for one, record a run with --answers check");
     if (ok && dropped.len)
         console_say("it no longer has these cases, which the run lacks: %s; to keep a baseline's "
                     "other cases, pick the run's with --case",

@@ -9,6 +9,7 @@
 #include "report/gate_text.h"
 #include "report/ranking_json.h"
 #include "report/ranking_text.h"
+#include "store/file_names.h"
 
 struct inputs {
     struct result_set baseline, run;
@@ -96,6 +97,14 @@ static bool read_configurations(const struct plan *plan, struct reports *reports
     const char *path = plan->operands.items[0];
     if (!run_results_exist(path))
         return refuse_one_operand(path, err);
+    char *outcome = format_text("%s/" AB_FILE, path);
+    bool is_of_ab = !access(outcome, F_OK);
+    free(outcome);
+    if (is_of_ab && plan_has_any(plan, "gate tolerance max-gain"))
+        return fail(
+            err,
+            "%s was measured in pairs, which only llmdyno ab can gate; give these flags to that",
+            path);
     if (plan_has_any(plan, "gate tolerance max-gain platform case config") ||
         !strcmp(plan_format(plan), "junit"))
         return fail(err,

@@ -12,6 +12,13 @@ static bool is_wanted(const struct plan *plan) {
     return plan->gate.baseline || plan->load.repeats >= BASELINE_FEWEST_REPEATS;
 }
 
+static size_t reply_count(const struct answer_check *answers) {
+    size_t count = 0;
+    for (size_t i = 0; i < answers->fingerprints.count; i++)
+        count += answers->fingerprints.items[i].replies.count;
+    return count;
+}
+
 /* Earlier points keep their verdict, and are not joined by those of a server with other answers. */
 static bool fingerprint_again(struct experiment *experiment, int64_t limit_ns, struct error *err) {
     struct answer_check *answers = &experiment->result->answers, earlier = *answers;
@@ -24,7 +31,9 @@ static bool fingerprint_again(struct experiment *experiment, int64_t limit_ns, s
                   "cannot resume, since the server's answers are not those that it gave before. %s "
                   "%s Start a new run, or add --allow-different answers",
                   verdict.reason, verdict.example);
-    if (!ok || earlier.under_load.state == ANSWERS_CHANGED) {
+    bool has_less =
+        verdict.state != ANSWERS_CHANGED && reply_count(answers) < reply_count(&earlier);
+    if (!ok || has_less || earlier.under_load.state == ANSWERS_CHANGED) {
         answers_fini(answers);
         *answers = earlier;
     } else {

@@ -354,7 +354,7 @@ bool ab_point_check_lengths(const struct ab_point *point, const struct ab_terms 
             !rules_allow(terms->judge.rules.allow_different, field))
             return fail(err,
                         "the two sides did different work: the mean of %s is %s for A and %s for "
-                        "B, which moves every figure; mend that, or add --allow-different %s",
+                        "B, which moves every figure; put that right, or add --allow-different %s",
                         field, text_figure(change.means[SIDE_A]).text,
                         text_figure(change.means[SIDE_B]).text, field);
     }

@@ -198,7 +198,7 @@ bool baseline_check_run(const json_t *figures, bool force, struct error *err) {
         const char *subject = strcmp(name, UNNAMED_CASE) ? name : "the run";
         const char *flaw = json_text_or(one_case, "invalid", json_text_at(one_case, "flattered"));
         if (flaw || !case_repeats(one_case))
-            return fail_run(err, "%s cannot be a baseline: %s; mend that, and run it again",
+            return fail_run(err, "%s cannot be a baseline: %s; put that right, and run it again",
                             subject, flaw ? flaw : "it has no figures");
         if (!check_whole(one_case, subject, err) ||
             !comparable_repeats(one_case, subject, NULL, err))

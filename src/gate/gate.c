@@ -57,7 +57,8 @@ static bool check_valid(const json_t *one_case, const char *which, struct error 
 
 static bool check_unflattered(const json_t *one_case, const char *which, struct error *err) {
     return !json_at(one_case, "flattered") ||
-           fail_run(err, "the %s looks faster than its server is: %s; mend that, and run it again",
+           fail_run(err,
+                    "the %s looks faster than its server is: %s; put that right, and run it again",
                     which, json_text_at(one_case, "flattered"));
 }
 

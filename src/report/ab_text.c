@@ -299,7 +299,13 @@ void ab_text_write(const struct ab_outcome *outcome, const char *format, struct 
         write_comment(outcome, conclusion, out);
     } else {
         struct comparison *gate = comparison_new(NULL);
-        comparison_add_note(gate, "%s A is the baseline.", conclusion);
+        comparison_add_note(gate, "%s", conclusion);
+        for (enum side side = 0; side < SIDES; side++) {
+            char *description = description_of(outcome->terms->results[side]);
+            comparison_add_note(gate, side == SIDE_A ? "A, the baseline, is %s." : "B is %s.",
+                                description);
+            free(description);
+        }
         comparison_merge(gate, outcome->comparison);
         gate_text_write(gate, format, out);
         comparison_free(gate);

@@ -96,7 +96,7 @@ static void note_limits(struct answer_check *answers, const struct examinee *exa
     if (!has_logprobs)
         answers_add_note(answers, "The server gives no log-probabilities, so only its text is "
                                   "checked, which misses slight damage.");
-    if (answers_stuck_share(&examinee->replies) > 0.5)
+    if (answers_stuck_share(&examinee->replies) > 0.5 && !examinee->server->simulated)
         answers_add_note(answers,
                          "Most of the idle server's replies are empty or repeat one piece.");
     if (!examinee_is_greedy(examinee))
@@ -153,7 +153,9 @@ static void begin_step(struct run *run, int64_t time_limit_ns, struct check_step
                                 .scraped_only_when_idle = run->scraper.only_when_idle};
     step->deadline_ns = step->start_ns + (time_limit_ns ? time_limit_ns : USUAL_ANSWER_STEP_NS);
     stage_marks_add(&run->marks, step->start_ns, NO_POINT, "answers");
-    progress_activity(&run->target.progress, "checking the server's answers");
+    progress_activity(
+        &run->target.progress,
+        "checking the server's answers (a minute at most; --answers skip leaves that out)");
     for (size_t i = 0; run->left_work_behind && i < replica_count(run); i++)
         probe_until_drained(replica_server(&run->target, i), share_of(step->deadline_ns, 0.3));
     if (run->retry_at_ns < step->deadline_ns)
@@ -233,7 +235,9 @@ static int64_t check_class(struct run *run, struct examined_class *own, struct r
     examine(own->replicas, replica_count(run), round);
     for (size_t i = 0; !run->target.waiter.halted && i < answers->fingerprints.count; i++) {
         const struct answer_fingerprint *idle = &answers->fingerprints.items[i];
-        if (own->name && strcmp(own->name, idle->class_name) != 0)
+        /* A resumed run may have kept the fingerprints of more replicas than it has now. */
+        if ((own->name && strcmp(own->name, idle->class_name) != 0) ||
+            idle->replica >= replica_count(run))
             continue;
         struct examinee *examinee = &own->replicas[idle->replica];
         struct answers_verdict verdict =
@@ -241,7 +245,7 @@ static int64_t check_class(struct run *run, struct examined_class *own, struct r
                                                               own->idle_twins[idle->replica]});
         answers_keep_graver(&answers->under_load, &verdict);
         note_gaps(run, own, idle->replica, "Under load");
-        if (examinee->was_cached)
+        if (examinee->was_cached && !examinee->server->simulated)
             answers_add_note(answers, "The server used its cache although it was asked not to, so "
                                       "prefill under load was checked only for gross faults.");
         streams += examinee->most_streams;

@@ -17,11 +17,10 @@ static bool refuse_folder(const char *folder, struct error *err) {
     if (has_command)
         return fail(err, "%s/" COMMAND_FILE " is damaged; restore the file", folder);
     if (has_result)
-        return fail(
-            err,
-            "%s has no " COMMAND_FILE
-            "; only llmdyno run can be resumed, and for several cases it takes the outer folder",
-            folder);
+        return fail(err,
+                    "%s has no " COMMAND_FILE
+                    "; only llmdyno run and tune can be resumed, from their outer folder",
+                    folder);
     return fail(err,
                 "%s holds no run to go on with; if that was stopped before its first point, give "
                 "its command again",

@@ -191,6 +191,7 @@ def test_the_help_gives_its_own_defaults(dyno):
     [
         ("http://127.0.0.1:1", "give a second URL"),
         ("--url http://127.0.0.1:1", "and 1 is given"),
+        ("--url http://127.0.0.1:1 --url http://127.0.0.1:2", "replicas of one side"),
         ("--url http://127.0.0.1:1 --vary N=1,2,3 -- server ${N}", "and 3 are given"),
         ("--url http://127.0.0.1:1 --vary N=8,9 --lengths 16:${N}", "different loads or lengths"),
         ("http://127.0.0.1:1 http://127.0.0.1:2 -- server", "both are attached to"),

@@ -179,6 +179,20 @@ def test_a_resumed_run_must_have_the_same_answers(dyno, mock):
     assert "were those of the idle server" in dyno(f"run --resume {folder}").stdout
 
 
+def test_a_resume_that_gets_no_answers_keeps_the_earlier_ones(dyno, mock):
+    model = Model(gap_ms=1)
+    flags = CHECK.replace("--requests 4", "--requests 60x").replace("ency 2", "ency 1,2")
+    running = dyno.start_run(mock(everything=model).url, flags)
+    wait_for(running.points_so_far)
+    running.process.send_signal(signal.SIGINT)
+    run = running.finish()
+    before = run.result["answers"]["fingerprints"]
+    model.traits["fails"] = is_of_check
+    dyno(f"run --resume {run.folder}")
+    after = json.loads((run.folder / "result.json").read_text())
+    assert before and (after["status"], after["answers"]["fingerprints"]) == ("complete", before)
+
+
 def test_a_server_that_the_load_breaks_for_good(dyno, mock):
     model = Model()
 
