@@ -416,6 +416,44 @@ static void allow_for_the_draw(const struct search *search, struct max_load *max
     max->interval.high = high > max->interval.high ? high : max->interval.high;
 }
 
+/* The rate at which the steps from `from_per_s` to a little above `value` finished requests, if
+ * they fell behind by more than so many deviations of a count; otherwise infinite. */
+static double rate_while_behind(const struct search *search, double from_per_s, double value,
+                                double deviations) {
+    const double reach = 1.3, least_shortfall = 0.02;
+    double offered = 0, finished = 0, time_s = 0;
+    for (size_t i = 0; i < search->steps.count; i++) {
+        const struct summary *step = &search->steps.points[i];
+        double window_s = ns_to_s(step->window_end_ns - step->window_start_ns);
+        if (!(step->spec.load >= from_per_s && step->spec.load <= reach * value &&
+              step->rates.achieved_per_s > 0 && step->rates.offered_per_s > 0) ||
+            step->whole.measured.failed)
+            continue;
+        offered += step->rates.offered_per_s * window_s;
+        finished += step->rates.achieved_per_s * window_s;
+        time_s += window_s;
+    }
+    return offered - finished > fmax(least_shortfall * offered, deviations * sqrt(offered))
+               ? finished / time_s
+               : INFINITY;
+}
+
+/* Near its capacity, a batching server takes far longer than a step to fill, and meets the SLO
+ * until then. So no rate is sure to hold unless the steps around it finished that many. */
+static void allow_for_filling(const struct search *search, struct max_load *max) {
+    double sure = usable_capacity * rate_while_behind(search, max->interval.low, max->value, 0);
+    /* While it fills, it finishes a little less than it can. */
+    double likely = precise * rate_while_behind(search, max->value / precise, max->value, 1);
+    if (max->next == 0 && likely < max->value && max->limit != LIMIT_RANGE) {
+        max->value = load_tidied(likely, true);
+        max->is_fitted = true;
+        max->is_confirmed = false;
+        sure = fmin(sure, usable_capacity * likely / precise);
+    }
+    if (sure < max->interval.low)
+        max->interval.low = load_tidied(sure, true);
+}
+
 struct max_load max_load_of(struct search_steps steps, const struct search_limits *limits,
                             const struct point_rules *rules) {
     struct search search = {steps, limits, slo_clauses_of(&rules->slo, rules->attainment),
@@ -447,6 +485,8 @@ struct max_load max_load_of(struct search_steps steps, const struct search_limit
         else
             allow_for_the_draw(&search, &max);
     }
+    if (max.held && search.is_random && !point_spec_has_sessions(&max.held->spec))
+        allow_for_filling(&search, &max);
     if (steps.count >= MOST_STEPS)
         max.next = 0;
     max.capacity_per_s = ladder->capacity_per_s;

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/text.h"
+
 const char *trial_outcome_name(enum trial_outcome outcome) {
     static const char *const names[] = {"measured",        "fell-short", "unfinished",
                                         "answers-changed", "invalid",    "not-ready",
@@ -72,6 +74,13 @@ double tuning_setting_value(const struct tuning *tuning, size_t setting) {
                       : NAN;
 }
 
+bool tuning_was_relaunched(const struct tuning *tuning, size_t setting) {
+    for (const struct trial *at = tuning->trials; at < tuning->trials + tuning->trial_count; at++)
+        if (at->setting == setting && at->round && at->outcome != TRIAL_UNFINISHED)
+            return true;
+    return false;
+}
+
 enum trial_answers tuning_answers_of(const struct tuning *tuning, size_t setting) {
     enum trial_answers answers = NOT_CHECKED;
     for (const struct trial *at = tuning->trials; at < tuning->trials + tuning->trial_count; at++)
@@ -87,10 +96,32 @@ const struct trial *tuning_reference(const struct tuning *tuning) {
     return NULL;
 }
 
-bool tuning_cuts_replies_short(const struct tuning *tuning, const struct trial *trial) {
-    const struct trial *current = tuning_trial_of(tuning, CURRENT_SETTING, 0);
-    return current && trial->has_short_outputs && !current->has_short_outputs &&
-           trial->output_tokens < 0.95 * current->output_tokens;
+bool tuning_doubts_reference(const struct tuning *tuning) {
+    enum { ENOUGH_TO_BLAME_THE_MODEL = 3 };
+    const struct trial *reference = tuning_reference(tuning);
+    size_t stuck = 0;
+    for (size_t i = 0; i < tuning->trial_count; i++)
+        stuck += tuning->trials[i].has_stuck_replies;
+    return reference && reference->has_stuck_replies && stuck < ENOUGH_TO_BLAME_THE_MODEL;
+}
+
+void tuning_replace_reference(struct tuning *tuning) {
+    const struct trial *sound = &tuning->trials[tuning->trial_count - 1];
+    for (struct trial *at = tuning->trials; at < sound; at++) {
+        at->is_reference = false;
+        if (!at->has_stuck_replies)
+            continue;
+        at->outcome = TRIAL_INVALID;
+        at->answers = CHECKED_CHANGED;
+        free(at->cause);
+        at->cause = format_text("its replies are empty or repeat one piece, unlike trial %zu's",
+                                sound->number);
+    }
+}
+
+bool trial_ends_replies_before(const struct trial *trial, const struct trial *other) {
+    return other && trial->has_short_outputs && !other->has_short_outputs &&
+           trial->output_tokens < 0.95 * other->output_tokens;
 }
 
 size_t tuning_tried_count(const struct tuning *tuning) {
@@ -140,12 +171,11 @@ struct guess *tuning_guesses(const struct tuning *tuning) {
 }
 
 size_t tuning_leader(const struct tuning *tuning, const struct guess *guesses,
-                     bool other_than_current) {
+                     bool (*is_out)(const struct tuning *tuning, size_t setting)) {
     size_t leader = SIZE_MAX;
     for (size_t i = 0; guesses && i < tuning->trial_count; i++) {
         size_t setting = tuning->trials[i].setting;
-        if (tuning_may_win(tuning, setting) &&
-            !(other_than_current && setting == CURRENT_SETTING) &&
+        if (tuning_may_win(tuning, setting) && !(is_out && is_out(tuning, setting)) &&
             (leader == SIZE_MAX || guesses[setting].mean > guesses[leader].mean))
             leader = setting;
     }

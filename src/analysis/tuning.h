@@ -36,6 +36,7 @@ struct trial {
     char *label;
     double gpus, output_tokens_per_s, speed_per_user, output_tokens;
     bool misses_slo, has_short_outputs;
+    bool has_stuck_replies; /* nearly all in its answer check were empty, or repeated one piece */
 
     bool was_left_early;
     bool is_reference; /* of the other trials' answers */
@@ -74,22 +75,27 @@ double tuning_best_score(const struct tuning *tuning);
 /* Of the logarithm of each setting's score in the search, as a share of the best. The caller frees
  * them. NULL until one has a score. */
 struct guess *tuning_guesses(const struct tuning *tuning);
-/* The setting that may win with the best guess, or SIZE_MAX. It is the best so far, or, if
- * `other_than_current`, the one to confirm. */
+/* The setting that may win with the best guess, or SIZE_MAX. `is_out` may be NULL. */
 size_t tuning_leader(const struct tuning *tuning, const struct guess *guesses,
-                     bool other_than_current);
+                     bool (*is_out)(const struct tuning *tuning, size_t setting));
 /* The rounds in which both the current setting, as A, and this one, as B, have a score. */
 size_t tuning_rounds(const struct tuning *tuning, size_t setting,
                      struct paired_round rounds[PAIRED_MOST_ROUNDS]);
 /* The objective: the mean of the setting's confirming trials, or else as in the search. NaN if it
  * has none. */
 double tuning_setting_value(const struct tuning *tuning, size_t setting);
+/* Whether the setting has a finished trial in any round. */
+bool tuning_was_relaunched(const struct tuning *tuning, size_t setting);
 /* The gravest verdict of the setting's trials. */
 enum trial_answers tuning_answers_of(const struct tuning *tuning, size_t setting);
 /* The trial whose answers the others are held to, or NULL. */
 const struct trial *tuning_reference(const struct tuning *tuning);
-/* A setting that ends its replies early would look quick. */
-bool tuning_cuts_replies_short(const struct tuning *tuning, const struct trial *trial);
+/* A setting that ends its replies early would look quick. `other` may be NULL. */
+bool trial_ends_replies_before(const struct trial *trial, const struct trial *other);
+/* Whether the reference's replies are stuck, and too few others are known to tell if all are. */
+bool tuning_doubts_reference(const struct tuning *tuning);
+/* Makes the latest trial the reference, in place of one whose replies are stuck. */
+void tuning_replace_reference(struct tuning *tuning);
 /* The settings that have a finished trial. */
 size_t tuning_tried_count(const struct tuning *tuning);
 int64_t tuning_spent_ns(const struct tuning *tuning);

@@ -65,6 +65,27 @@ struct paired_change tuning_change_of(const struct tuning *tuning,
     return change;
 }
 
+static bool is_current(const struct tuning *tuning, size_t setting) {
+    (void)tuning;
+    return setting == CURRENT_SETTING;
+}
+
+static bool is_current_or_worse(const struct tuning *tuning, size_t setting) {
+    struct paired_round rounds[PAIRED_MOST_ROUNDS];
+    size_t count = tuning_rounds(tuning, setting, rounds);
+    return setting == CURRENT_SETTING ||
+           (count >= FEWEST_CONFIRMING_ROUNDS &&
+            tuning_change_of(tuning, rounds, count).interval.high < 0);
+}
+
+/* A leader that the confirmation shows to be worse gives way to the next that looked better. */
+size_t tuning_challenger(const struct tuning *tuning, const struct guess *guesses) {
+    size_t next = tuning_leader(tuning, guesses, is_current_or_worse);
+    return next != SIZE_MAX && tuning_guessed_share(tuning, guesses, next) > 0
+               ? next
+               : tuning_leader(tuning, guesses, is_current);
+}
+
 static enum tuning_answer answer_of(const struct tuning *tuning,
                                     const struct tuning_verdict *verdict) {
     bool has_challenger = verdict->challenger != SIZE_MAX, has_other = false;
@@ -93,7 +114,7 @@ static enum tuning_answer answer_of(const struct tuning *tuning,
 struct tuning_verdict tuning_verdict_of(const struct tuning *tuning) {
     struct guess *guesses = tuning_guesses(tuning);
     struct paired_round rounds[PAIRED_MOST_ROUNDS];
-    struct tuning_verdict verdict = {.challenger = tuning_leader(tuning, guesses, true),
+    struct tuning_verdict verdict = {.challenger = tuning_challenger(tuning, guesses),
                                      .guessed_share = NAN};
     if (verdict.challenger != SIZE_MAX) {
         verdict.rounds = tuning_rounds(tuning, verdict.challenger, rounds);

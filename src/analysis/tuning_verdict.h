@@ -30,6 +30,8 @@ enum { FEWEST_CONFIRMING_ROUNDS = 2 };
 
 const char *tuning_answer_name(enum tuning_answer answer);
 struct tuning_verdict tuning_verdict_of(const struct tuning *tuning);
+/* The setting to confirm, or SIZE_MAX. */
+size_t tuning_challenger(const struct tuning *tuning, const struct guess *guesses);
 /* With a 95% interval. */
 struct paired_change tuning_change_of(const struct tuning *tuning,
                                       const struct paired_round *rounds, size_t count);

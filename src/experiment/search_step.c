@@ -105,5 +105,5 @@ struct point_watcher step_watch_begin(struct step_watch *watch, const struct poi
                                  .fewest_misses = point_spec_is_random(spec) ? 30 : 10};
     for (size_t i = 0; i < watch->class_count; i++)
         watch->shares[i] = point_spec_class(spec, i).share;
-    return (struct point_watcher){note, judge, watch};
+    return (struct point_watcher){note, judge, .context = watch};
 }

@@ -1,5 +1,6 @@
 #include "experiment/trial.h"
 
+#include "analysis/answer_distance.h"
 #include "analysis/trial_step.h"
 #include "base/clock.h"
 #include "base/console.h"
@@ -7,13 +8,15 @@
 #include "base/text.h"
 #include "experiment/ab_rounds.h"
 #include "experiment/search_step.h"
+#include "experiment/silence_watch.h"
 #include "experiment/specs.h"
 #include "run/answer_check.h"
 #include "store/answers_json.h"
 
 #define GLANCE_NS NS_PER_S
 #define SHORTEST_STEP_LIMIT_NS (5 * NS_PER_S)
-#define LEAST_LAUNCH_GRACE_NS (10 * NS_PER_S)
+#define USUAL_LAUNCH_WAIT_NS (120 * NS_PER_S)
+#define LEAST_FATAL_SILENCE_NS (10 * NS_PER_S)
 
 enum {
     MOST_STALLED_STEPS = 3,
@@ -29,6 +32,7 @@ struct live_trial {
     struct experiment experiment;
     struct step_evidence evidence; /* of the latest step */
     struct step_verdict verdict;   /* likewise */
+    struct point_spec step;        /* likewise; its label is empty before the first */
     int64_t end_ns, requests_sent;
     bool ends_the_tuning;
     struct error *err;
@@ -99,18 +103,37 @@ static struct point_spec step_for(const struct live_trial *live, double load, in
                             (experiment->plan->workload.no_salt ? live->requests_sent : 0);
     if (!plan_sets_length(experiment->plan))
         set_length(live, least_ns, &spec);
-    if (!experiment->result->point_count && spec.start == START_STAGGERED)
-        spec.warmup.duration_ns = max_i64(spec.warmup.duration_ns, GLANCE_NS / 2 + least_ns / 8);
+    int64_t settling_ns = plan_has(experiment->plan, "warmup") ? GLANCE_NS / 2 : order->settling_ns;
+    if (!experiment->result->point_count &&
+        (spec.start == START_STAGGERED || spec.kind == LOAD_BATCH))
+        spec.warmup.duration_ns = max_i64(spec.warmup.duration_ns, settling_ns);
     int64_t limit_ns = left_ns(live);
     if (!order->round && order->longest_measuring_ns)
         limit_ns = min_i64(limit_ns, max_i64(2 * (order->longest_measuring_ns + least_ns),
-                                             SHORTEST_STEP_LIMIT_NS));
+                                             SHORTEST_STEP_LIMIT_NS + 2 * settling_ns));
     spec.time_limit_ns = limit_ns == NEVER_NS ? 0 : max_i64(limit_ns, 1);
     return spec;
 }
 
 static bool end_for_time(struct live_trial *live) {
     return end_as(live, TRIAL_UNFINISHED, "its share of the budget ran out");
+}
+
+/* No request of a server that works takes longer than another's whole trial did. */
+static int64_t fatal_silence_ns(const struct live_trial *live) {
+    int64_t longest_ns = live->job->order.longest_measuring_ns,
+            budget_ns = live->job->plan->load.budget_ns;
+    if (!longest_ns && !budget_ns)
+        return NEVER_NS;
+    return max_i64(longest_ns ? 2 * longest_ns : budget_ns / 6, LEAST_FATAL_SILENCE_NS);
+}
+
+static bool end_for_silence(struct live_trial *live, int64_t silent_ns) {
+    char *cause = format_text("it stopped answering at %s, and sent nothing for %s",
+                              live->step.label, text_duration(silent_ns).text);
+    end_as(live, TRIAL_CRASHED, cause);
+    free(cause);
+    return false;
 }
 
 static bool take_step(struct live_trial *live, double load, int64_t least_ns) {
@@ -125,8 +148,15 @@ static bool take_step(struct live_trial *live, double load, int64_t least_ns) {
     struct point_watcher watcher = live->job->tuning->searches_load
                                        ? step_watch_begin(&watch, &spec, &result->rules)
                                        : (struct point_watcher){0};
+    struct silence_watch silence;
+    watcher = silence_watch_begin(&silence, watcher, fatal_silence_ns(live));
+    live->step = spec;
     if (!run_measure_watched(run, &spec, 0, watcher, live->err) && !run_ran_out_of_time(run))
         return false;
+    if (silence.silent_ns > silence.limit_ns ||
+        (!has_all_time && silence.silent_ns > spec.time_limit_ns / 2 &&
+         (result->point_count == index || step_ran_out_of_time(&result->points[index]))))
+        return end_for_silence(live, silence.silent_ns);
     if (result->point_count == index)
         return has_all_time ? end_for_time(live)
                             : end_as(live, TRIAL_FELL_SHORT, "it was far slower than the others");
@@ -174,8 +204,10 @@ static int64_t ready_limit_ns(const struct live_trial *live) {
     int64_t longest_ns = live->job->order.longest_launch_ns;
     if (plan_has(plan, "ready-timeout"))
         return plan->server.ready_timeout_ns;
-    return longest_ns ? max_i64(4 * longest_ns, longest_ns + LEAST_LAUNCH_GRACE_NS)
-                      : min_i64(plan->server.ready_timeout_ns, left_ns(live) / 2);
+    if (!longest_ns)
+        return min_i64(plan->server.ready_timeout_ns, left_ns(live) / 2);
+    return max_i64(tune_patience_ns(longest_ns),
+                   plan->load.budget_ns ? plan->load.budget_ns / 12 : USUAL_LAUNCH_WAIT_NS);
 }
 
 static bool launch(struct live_trial *live) {
@@ -214,6 +246,21 @@ static bool end_for_answers(struct live_trial *live, enum trial_outcome outcome,
     return true;
 }
 
+static bool are_stuck(const struct answer_fingerprints *fingerprints, double least_share) {
+    for (size_t i = 0; i < fingerprints->count; i++)
+        if (!(answers_stuck_share(&fingerprints->items[i].replies) >= least_share))
+            return false;
+    return fingerprints->count;
+}
+
+/* Garbage is no standard to hold a sound setting to. */
+static bool outdoes_reference(const struct live_trial *live) {
+    const struct trial *reference = tuning_reference(live->job->tuning);
+    const struct answer_check *answers = &live->experiment.result->answers;
+    return reference && reference->has_stuck_replies && answers->fingerprints.count &&
+           !are_stuck(&answers->fingerprints, 0.3) && answers->under_load.state != ANSWERS_CHANGED;
+}
+
 static bool check_answers(struct live_trial *live, const struct point_spec *spec) {
     const struct plan *plan = live->experiment.plan;
     const struct answer_check *answers = &live->experiment.result->answers;
@@ -229,12 +276,14 @@ static bool check_answers(struct live_trial *live, const struct point_spec *spec
     trial->answers_ns = clock_now_ns() - start_ns;
     struct answers_verdict verdict = {.state = answers->fingerprints.count ? ANSWERS_SAME
                                                                            : ANSWERS_UNKNOWN};
-    if (*reference) {
+    trial->has_stuck_replies = are_stuck(&answers->fingerprints, 0.9);
+    if (*reference && !outdoes_reference(live)) {
         struct answer_fingerprints expected;
         answer_fingerprints_from_json(&expected, *reference);
         verdict = answers_judge(&expected, &answers->fingerprints);
         answer_fingerprints_fini(&expected);
     } else {
+        json_decref(*reference);
         *reference = answer_fingerprints_to_json(&answers->fingerprints);
         trial->is_reference = *reference;
     }
@@ -275,7 +324,7 @@ static bool measure(struct live_trial *live) {
     trial_keep_figures(trial, &result->points[point], &result->rules);
     if (trial->outcome == TRIAL_FELL_SHORT)
         end_as(live, TRIAL_FELL_SHORT, live->verdict.cause);
-    if (tuning_cuts_replies_short(live->job->tuning, trial))
+    if (trial_ends_replies_before(trial, tuning_trial_of(live->job->tuning, CURRENT_SETTING, 0)))
         return end_as(live, TRIAL_INVALID, "its replies ended early, unlike the current setting's");
     struct point_spec spec = result->points[point].spec;
     return !wants_answers(live) || check_answers(live, &spec);
@@ -320,6 +369,8 @@ static void explain_failure(struct live_trial *live) {
     const char *message = live->err->message, *pointer = strstr(message, "; see ");
     buf_add(&cause,
             (struct span){message, pointer ? (size_t)(pointer - message) : strlen(message)});
+    if (*live->step.label && live->job->tuning->searches_load)
+        buf_printf(&cause, ", at %s", live->step.label);
     if (line.len && live->err->kind == ERROR_RUN) {
         buf_add_text(&cause, ": ");
         text_add_foreign(&cause, line, MOST_LINE_BYTES);
@@ -370,6 +421,14 @@ static bool close_trial(struct live_trial *live, bool ok) {
            run_check_server_is_gone(run, live->err);
 }
 
+/* A stop command that is cut short may leave a container running. */
+int64_t trial_stop_timeout_ns(const struct plan *plan) {
+    int64_t usual_ns = plan->launch.stop_timeout_ns, budget_ns = plan->load.budget_ns;
+    return !budget_ns || plan_has(plan, "stop-timeout") || plan->launch.stop_command
+               ? usual_ns
+               : min_i64(usual_ns, max_i64(budget_ns / 40, NS_PER_S));
+}
+
 bool trial_run(struct trial_job *job, struct trial *trial, struct error *err) {
     int64_t start_ns = clock_now_ns(), limit_ns = job->order.time_limit_ns;
     struct live_trial live = {
@@ -381,6 +440,7 @@ bool trial_run(struct trial_job *job, struct trial *trial, struct error *err) {
     experiment->settled.resume = NULL;
     experiment->settled.rules.target_per_s = 0;
     experiment->settled.out = job->folder;
+    experiment->settled.launch.stop_timeout_ns = trial_stop_timeout_ns(job->plan);
     trial->outcome = TRIAL_UNFINISHED;
     bool ok = run_validate(experiment->run, experiment->design->most_streams(job->plan), err) &&
               run_open(experiment->run, err);

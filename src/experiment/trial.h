@@ -18,6 +18,8 @@ struct trial_job {
     int64_t stopping_ns;
 };
 
+/* How long a server may take to stop before it is killed. A short budget allows less. */
+int64_t trial_stop_timeout_ns(const struct plan *plan);
 /* A setting that fails is a result. This fails only if no other setting would fare better, or on a
  * signal. Either way it fills the trial, and the server has been stopped. */
 bool trial_run(struct trial_job *job, struct trial *trial, struct error *err);

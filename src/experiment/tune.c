@@ -232,12 +232,18 @@ static bool take_trial(struct tune *tune, const struct trial_order *order, int64
         return false;
     }
     APPEND(tune->tuning.trials, tune->tuning.trial_count) = trial;
+    if (trial.is_reference)
+        tuning_replace_reference(&tune->tuning);
+    if (!plan_has(plan, "ready-timeout"))
+        tune_pardon_slow_starts(&tune->tuning);
     return tune->see_trial(tune, ok ? err : &(struct error){0}) && ok;
 }
 
 bool tune_execute(struct tune *tune, struct error *err) {
     const struct tuning *tuning = &tune->tuning;
-    int64_t budget_ns = tune->plans->items->load.budget_ns, stopping_ns = 0;
+    int64_t budget_ns = tune->plans->items->load.budget_ns;
+    /* The last server may ignore its signal. */
+    int64_t stopping_ns = min_i64(trial_stop_timeout_ns(tune->plans->items), budget_ns / 10);
     int64_t end_ns = tune->start_ns + budget_ns - tuning_spent_ns(tuning) - CLOSING_NS;
     int64_t reserve_ns = tune_sizing_reserve_ns(tune->plans->items);
     /* Each run catches signals only while it is open. */

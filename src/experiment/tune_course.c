@@ -7,6 +7,9 @@
 
 #define SHORTEST_THOROUGH_NS (2 * NS_PER_S)
 #define LONGEST_THOROUGH_NS (30 * NS_PER_S)
+#define SHORTEST_SETTLING_NS (NS_PER_S / 2)
+#define LONGEST_SETTLING_NS (8 * NS_PER_S)
+#define LEAST_LAUNCH_GRACE_NS (10 * NS_PER_S)
 
 enum {
     USUAL_ROUNDS = 3,
@@ -21,6 +24,19 @@ static const double losing_share = 0.85;
 static const double least_gain = 0.01;
 
 size_t tune_most_launches(const struct space *space) { return 14 + space_size(space) / 5; }
+
+int64_t tune_patience_ns(int64_t longest_launch_ns) {
+    return max_i64(4 * longest_launch_ns, longest_launch_ns + LEAST_LAUNCH_GRACE_NS);
+}
+
+void tune_pardon_slow_starts(struct tuning *tuning) {
+    struct trial *end = tuning->trials + tuning->trial_count, *first = tuning->trials;
+    while (first < end && !first->launch_ns)
+        first++;
+    for (struct trial *at = tuning->trials; first < end && at < first; at++)
+        if (at->outcome == TRIAL_NOT_READY && at->took_ns < tune_patience_ns(first->launch_ns))
+            at->outcome = TRIAL_UNFINISHED;
+}
 
 /* What the trials so far say of the time that the next will take. */
 struct pace {
@@ -93,7 +109,7 @@ static size_t best_candidate(const struct tuning *tuning, const struct guess *gu
     size_t best = SIZE_MAX;
     double most_promise = -1;
     struct guess *soundness = guess_soundness(tuning);
-    size_t leader = tuning_leader(tuning, guesses, false), size = space_size(&tuning->space);
+    size_t leader = tuning_leader(tuning, guesses, NULL), size = space_size(&tuning->space);
     double bar = leader == SIZE_MAX ? 0 : guesses[leader].mean;
     for (size_t setting = 0; setting < size; setting++) {
         double promise = (guesses ? promise_of(guesses[setting], bar) : 1) *
@@ -121,15 +137,32 @@ static double load_near(const struct tuning *tuning, size_t setting) {
     return weights > 0 ? exp(sum / weights) : 0;
 }
 
-/* A launch is worth measuring for a while; a roomy budget is spent on measuring for longer. */
-static int64_t thorough_ns(const struct tuning *tuning, const struct pace *pace, int64_t left_ns) {
-    int64_t launches_left =
-        max_i64((int64_t)tune_most_launches(&tuning->space) - (int64_t)pace->launches, 1);
-    int64_t spare_ns =
-        left_ns == NEVER_NS ? 20 * NS_PER_S : left_ns / launches_left - pace->launch_ns;
-    int64_t each_ns =
-        max_i64(spare_ns / 3, pace->launch_ns / 8) / (tuning->searches_load ? STEPS_IN_A_CLIMB : 1);
-    return each_ns < SHORTEST_THOROUGH_NS ? 0 : min_i64(each_ns, LONGEST_THOROUGH_NS);
+/* The time that the budget has for each trial, beyond its launch. A small space needs few. */
+static int64_t spare_time_ns(const struct tuning *tuning, const struct pace *pace, int64_t left_ns,
+                             size_t rounds) {
+    if (left_ns == NEVER_NS)
+        return 20 * NS_PER_S;
+    int64_t launches = (int64_t)pace->launches,
+            most = min_i64((int64_t)tune_most_launches(&tuning->space),
+                           (int64_t)(space_size(&tuning->space) + SIDES * rounds));
+    /* Both turns of a round must measure for as long, since a server may change as it runs. */
+    const struct trial *last = pace->round ? &tuning->trials[tuning->trial_count - 1] : NULL;
+    if (last && !(last > tuning->trials && last[-1].round == last->round)) {
+        left_ns += last->took_ns;
+        launches--;
+    }
+    return left_ns / max_i64(most - launches, SIDES) - pace->launch_ns;
+}
+
+/* A launch is worth measuring for a while; a roomy budget is spent on measuring for longer. A
+ * server may be slow at first, as it compiles its kernels, so that comes first. */
+static void share_out(int64_t spare_ns, const struct tuning *tuning, const struct pace *pace,
+                      struct trial_order *order) {
+    const int64_t steps = tuning->searches_load ? STEPS_IN_A_CLIMB : 1, glance_ns = 2 * NS_PER_S;
+    int64_t each_ns = max_i64(spare_ns / 3, pace->launch_ns / 8) / steps,
+            settling_ns = max_i64((2 * spare_ns / 3 / steps - glance_ns), pace->launch_ns / 20);
+    order->thorough_ns = each_ns < SHORTEST_THOROUGH_NS ? 0 : min_i64(each_ns, LONGEST_THOROUGH_NS);
+    order->settling_ns = max_i64(min_i64(settling_ns, LONGEST_SETTLING_NS), SHORTEST_SETTLING_NS);
 }
 
 /* The launches that the confirmation needs, of at most `affordable` in the whole command. */
@@ -150,16 +183,18 @@ static bool order_search(const struct tuning *tuning, const struct guess *guesse
             ? most
             : fmin(most, (double)(pace->spent_ns + left_ns) / (double)pace->trial_ns);
     size_t reserve =
-        tuning_failure_of(tuning, CURRENT_SETTING) ? 0 : launches_to_confirm(share, affordable);
+        tuning_failure_of(tuning, CURRENT_SETTING) ? 1 : launches_to_confirm(share, affordable);
     order->setting = tuning_trial_of(tuning, CURRENT_SETTING, 0) ? best_candidate(tuning, guesses)
                                                                  : CURRENT_SETTING;
     order->first_load = order->setting == SIZE_MAX ? 0 : load_near(tuning, order->setting);
-    order->leading_score = best;
+    order->leading_score = tuning_doubts_reference(tuning) ? 0 : best;
     order->bar = losing_share * best;
     if (order->setting == SIZE_MAX || (!(best > 0) && pace->launches >= MOST_WITHOUT_HOPE))
         return false;
     /* With nothing to confirm yet, the search may use all the time. */
     bool has_launches = (double)(pace->launches + (isnan(share) ? 0 : reserve)) < most;
+    if (order->setting == CURRENT_SETTING)
+        return left_ns > pace->trial_ns;
     if (!(share > least_gain))
         return has_launches && left_ns > pace->trial_ns;
     if (left_ns != NEVER_NS)
@@ -207,23 +242,36 @@ static bool order_turn(const struct tuning *tuning, const struct pace *pace, siz
            order->time_limit_ns > SIDES * pace->trial_ns * 9 / 10;
 }
 
+/* With no current setting to pair it with, one more launch shows that the best works again, and
+ * gives a value that the search has not flattered. */
+static bool order_rescue(const struct tuning *tuning, const struct pace *pace, size_t best,
+                         struct trial_order *order) {
+    order->setting = best;
+    order->round = pace->round ? pace->round : 1;
+    order->first_load = load_near(tuning, best);
+    order->leading_score = tuning_answers_of(tuning, best) == NOT_CHECKED ? 0 : INFINITY;
+    return !tuning_was_relaunched(tuning, best) && order->time_limit_ns > pace->trial_ns;
+}
+
 bool tune_next_trial(const struct tuning *tuning, int64_t left_ns, struct trial_order *order) {
     struct pace pace = pace_of(tuning);
     struct guess *guesses = tuning_guesses(tuning);
-    size_t challenger = tuning_leader(tuning, guesses, true);
+    size_t challenger = tuning_challenger(tuning, guesses);
     double share = challenger == SIZE_MAX ? NAN : tuning_guessed_share(tuning, guesses, challenger);
-    const struct trial_order first = {.thorough_ns = thorough_ns(tuning, &pace, left_ns),
-                                      .time_limit_ns = left_ns,
-                                      .longest_launch_ns = pace.longest_launch_ns,
-                                      .longest_measuring_ns = pace.longest_measuring_ns};
+    struct trial_order first = {.time_limit_ns = left_ns,
+                                .longest_launch_ns = pace.longest_launch_ns,
+                                .longest_measuring_ns = pace.longest_measuring_ns};
+    size_t rounds = share > least_gain ? rounds_to_show(share) : USUAL_ROUNDS;
+    share_out(spare_time_ns(tuning, &pace, left_ns, rounds), tuning, &pace, &first);
     *order = first;
     bool searches = !pace.round && order_search(tuning, guesses, &pace, share, order);
     free(guesses);
-    if (searches)
-        return true;
+    if (searches || !tuning_trial_of(tuning, CURRENT_SETTING, 0))
+        return searches;
     *order = first;
+    if (tuning_failure_of(tuning, CURRENT_SETTING))
+        return challenger != SIZE_MAX && order_rescue(tuning, &pace, challenger, order);
     return (share > least_gain || (pace.round && share > 0)) &&
-           !tuning_failure_of(tuning, CURRENT_SETTING) &&
            order_turn(tuning, &pace, challenger, share, order);
 }
 

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "experiment/experiment.h"
+#include "experiment/trial.h"
 #include "store/run_results.h"
 
 #define SHORTEST_SEARCH_NS (5 * NS_PER_S)
@@ -48,6 +49,7 @@ static bool run_search(struct tune *tune, const struct plan *setting, const char
     if (ok) {
         struct experiment experiment;
         search.out = folder;
+        search.launch.stop_timeout_ns = trial_stop_timeout_ns(setting);
         search.load.budget_ns = left_ns == NEVER_NS ? 0 : left_ns;
         console_progress("finding the capacity of %s, for --target-rate", setting->name);
         experiment_init(&experiment, &search, (struct run_choices){0});

@@ -452,8 +452,9 @@ static bool may_reopen(const struct scheduler *scheduler) {
     bool has_time = stages->stage == STAGE_MEASURE ||
                     (stage_tracker_measured_all(stages) && !stages->spec->time_limit_ns);
     return has_time && !scheduler->has_ended && scheduler->reopenings < MOST_REOPENINGS &&
-           scheduler->pacer->reopen && !settings->shard.start_ns && !settings->watcher.note &&
-           !settings->watcher.judge;
+           scheduler->pacer->reopen && !settings->shard.start_ns &&
+           (settings->watcher.counts_nothing ||
+            !(settings->watcher.note || settings->watcher.judge));
 }
 
 /* A stream's second request is the first to find out whether the server keeps connections open. */

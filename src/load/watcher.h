@@ -25,4 +25,5 @@ struct point_watcher {
     /* Asked in every stage, every 50 ms or every 1% of the time so far, whichever is longer. */
     enum watch_answer (*judge)(void *context, const struct watch_view *view);
     void *context;
+    bool counts_nothing; /* so the window may be opened again */
 };

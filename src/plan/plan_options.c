@@ -55,8 +55,8 @@ static const struct option rows[] = {
 
     {.help = "Launching the server", .only_for = CONNECTING},
     {"ready-timeout", "TIME", &duration_type, AT(server.ready_timeout_ns), .traits = INCIDENTAL,
-     .tune_help =
-         "How long a setting may take to get ready. Default: four times the slowest launch so far.",
+     .tune_help = "How long a setting may take to get ready. Default: at least four times the "
+                  "slowest launch.",
      .help = "How long to wait for a first generation. Default: 60m if launched, else 10m."},
     {"env", "NAME=VALUE", &assignments_type, AT(launch.environment), .only_for = MEASURING,
      .traits = NOT_COMPARED | RESUMES_IF_ALLOWED, .misplaced = &if_attached,

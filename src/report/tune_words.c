@@ -89,7 +89,8 @@ static void add_keep(const struct tune_report *report, struct buf *out) {
     buf_add_text(out, "The best other setting, ");
     space_add_setting(&report->tuning->space, verdict->challenger, out);
     if (verdict->rounds < FEWEST_CONFIRMING_ROUNDS) {
-        buf_add_text(out, ", did not do clearly better.");
+        buf_add_text(out, verdict->guessed_share > 0 ? ", did not do clearly better."
+                                                     : ", did no better.");
         return;
     }
     const struct interval *interval = &verdict->change.interval;
@@ -114,8 +115,9 @@ static void add_rescue(const struct tune_report *report, struct buf *out) {
     space_add_setting(&tuning->space, report->verdict.best, out);
     buf_add_text(out, ", with ");
     add_value(tuning, tuning_setting_value(tuning, report->verdict.best), out);
-    buf_add_text(out,
-                 report->verdict.rounds ? "." : " in the search, which flatters its best trial.");
+    buf_add_text(out, tuning_was_relaunched(tuning, report->verdict.best)
+                          ? "."
+                          : " in the search, which flatters its best trial.");
 }
 
 static void add_unconfirmed(const struct tune_report *report, struct buf *out) {
@@ -138,6 +140,8 @@ static void add_answers(const struct tune_report *report, struct buf *out) {
     bool is_of_current = reference && reference->setting == CURRENT_SETTING;
     if (answers == CHECKED_CHANGED)
         buf_add_text(out, " Its answers are different, which --allow-different permits.");
+    else if (answers == CHECKED_IN_VAIN && is_of_current)
+        buf_add_text(out, " The check could not tell whether its answers are the same.");
     else
         buf_add_text(out, answers == CHECKED_SAME && is_of_current
                               ? " Its answers are the same."
@@ -229,6 +233,42 @@ void tune_add_effects(const struct tune_report *report, struct buf *out) {
         add_failed_values(report->tuning, out);
 }
 
+static void add_notes_on_replies(const struct tune_report *report, struct buf *out) {
+    const struct tuning *tuning = report->tuning;
+    const struct trial *current = tuning_trial_of(tuning, CURRENT_SETTING, 0);
+    size_t challenger = report->verdict.challenger;
+    bool is_stuck = false;
+    for (const struct trial *at = tuning->trials; at < tuning->trials + tuning->trial_count; at++)
+        is_stuck |= at->setting == report->verdict.best && at->has_stuck_replies;
+    if (is_stuck)
+        buf_add_text(out, "Nearly all of the best setting's replies are empty or repeat one piece, "
+                          "so check that the model works.\n");
+    if (challenger != SIZE_MAX && tuning_may_win(tuning, CURRENT_SETTING) &&
+        trial_ends_replies_before(current, tuning_trial_of(tuning, challenger, 0)))
+        buf_add_text(out, "The current setting ended its replies early, and the best other one did "
+                          "not, so the two did not do the same work.\n");
+}
+
+static void add_notes_on_objective(const struct tuning *tuning, size_t best, struct buf *out) {
+    const struct trial *current = tuning_trial_of(tuning, CURRENT_SETTING, 0),
+                       *trial = tuning_trial_of(tuning, best, 0);
+    bool is_throughput = tuning->objective == FIGURE_OUTPUT_TOKENS_PER_S ||
+                         tuning->objective == FIGURE_INPUT_TOKENS_PER_S;
+    if (is_throughput && !tuning->searches_load && trial->label &&
+        span_starts(span_of(trial->label), "rate="))
+        buf_add_text(out,
+                     "The first server could not keep up with the rate, so throughput decided. "
+                     "All that keep up have the same; to rank those by latency, tune again "
+                     "with the best values first.\n");
+    if (tuning->is_per_gpu || tuning->objective == FIGURE_JOULES_PER_TOKEN)
+        return;
+    if (!(trial->gpus > 0) || tuning->objective != FIGURE_E2E)
+        buf_add_text(out, "The figures are of the whole server. If the settings differ in their "
+                          "number of GPUs, give --gpu-count, which may be a ${NAME}.\n");
+    if (trial->gpus > current->gpus)
+        buf_add_text(out, "The best setting takes more GPUs than the current one.\n");
+}
+
 void tune_add_notes(const struct tune_report *report, struct buf *out) {
     const struct tuning *tuning = report->tuning;
     size_t best = report->verdict.best, trials = 0, misses = 0;
@@ -244,11 +284,6 @@ void tune_add_notes(const struct tune_report *report, struct buf *out) {
                    misses, trials,
                    tuning->searches_load ? ""
                                          : " Leave the load out to find one that it can take.");
-    if (!tuning->is_per_gpu && tuning->objective != FIGURE_JOULES_PER_TOKEN &&
-        !(tuning_trial_of(tuning, best, 0)->gpus > 0))
-        buf_add_text(out, "The figures are of the whole server. If the settings differ in their "
-                          "number of GPUs, give --gpu-count, which may be a ${NAME}.\n");
-    if (tuning->objective == FIGURE_E2E && tuning_trial_of(tuning, CURRENT_SETTING, 0) &&
-        tuning_trial_of(tuning, best, 0)->gpus > tuning_trial_of(tuning, CURRENT_SETTING, 0)->gpus)
-        buf_add_text(out, "The best setting takes more GPUs than the current one.\n");
+    add_notes_on_objective(tuning, best, out);
+    add_notes_on_replies(report, out);
 }

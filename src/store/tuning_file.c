@@ -38,7 +38,8 @@ static const struct member {
   times[] = {MEMBER("launch_s", launch_ns), MEMBER("answers_s", answers_ns),
              MEMBER("took_s", took_ns)},
   switches[] = {MEMBER("left_early", was_left_early), MEMBER("misses_slo", misses_slo),
-                MEMBER("short_outputs", has_short_outputs), MEMBER("reference", is_reference)},
+                MEMBER("short_outputs", has_short_outputs), MEMBER("reference", is_reference),
+                MEMBER("stuck_replies", has_stuck_replies)},
   texts[] = {MEMBER("label", label), MEMBER("cause", cause), MEMBER("command", command)};
 
 #define FOR_EACH_MEMBER(table) \

@@ -93,6 +93,20 @@ def test_a_current_setting_that_fails_has_no_gain_to_show(dyno):
     assert "The current setting failed" in run.stdout
 
 
+def test_garbage_is_not_the_standard_for_answers(dyno):
+    run = tune(dyno, f"{AT_LOAD} --vary MODE=garbage,fine", gap="200", mode="${MODE}")
+    tuning = saved(run)
+    assert (tuning["answer"], tuning["best"]["values"]) == ("rescued", {"MODE": "fine"}), run.stdout
+    assert "repeat one piece" in tuning["conclusion"]
+
+
+def test_a_server_that_hangs_and_ignores_its_signal_leaves_time_for_the_rest(dyno):
+    flags = f"{AT_LOAD} --vary MODE=stalls,fine --budget 60s --answers skip"
+    tuning = saved(tune(dyno, flags, gap="100", mode="${MODE}"))
+    assert outcomes(tuning) == {"stalls": "crashed", "fine": "measured"}
+    assert "stopped answering" in tuning["conclusion"]
+
+
 def test_nothing_works(dyno):
     flags = f"{AT_LOAD} --vary MODE=hangs,typo --ready-timeout 5s"
     run = tune(dyno, flags, gap="100", mode="${MODE}")
@@ -110,7 +124,9 @@ def test_the_objective_is_per_gpu(dyno):
 def test_each_setting_gets_its_own_best_load(dyno):
     port = free_port()
     server = "--load-time 0 --noise 0 --step-cost 100ms --batch-cost 0 --slots ${SLOTS}"
-    flags = "--slo ttft=450ms --lengths 16:8 --requests 2x --vary SLOTS=1,2 --answers skip"
+    flags = (
+        "--slo ttft=450ms --lengths 16:8 --requests 2x --warmup 0 --vary SLOTS=1,2 --answers skip"
+    )
     line = f"tune --url http://127.0.0.1:{port} {flags} --find-max --concurrency 1,3 --power none"
     running = dyno.start(f"{line} -- {PROGRAM} sim --port {port} {server}", with_out=True)
     tuning = saved(interrupted_after_two(running))

@@ -1,5 +1,6 @@
 """usage: python -m support.tunable PORT GAP_MS [MODE]. A server for tune to launch."""
 
+import signal
 import sys
 import time
 
@@ -12,9 +13,16 @@ if mode == "big":
     sys.exit("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB")
 if mode == "typo":
     sys.exit("error: <b>invalid</b> choice")
-if mode != "hangs":
-    model = Model(seed="other weights" if mode == "lossy" else "")
-    answer = paced(model, gap_ms / 2 if mode == "lossy" else gap_ms)
+if mode == "stalls":
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    sound = Model()
+    Mock(
+        everything=lambda request: time.sleep(600) if request.is_load else sound(request), port=port
+    )
+elif mode != "hangs":
+    garbage = (lambda request, place: " !") if mode == "garbage" else None
+    model = Model(seed="other weights" if mode == "lossy" else "", fault=garbage)
+    answer = paced(model, gap_ms / 2 if mode in ("lossy", "garbage") else gap_ms)
     fails = mode == "fails"
     Mock(
         everything=lambda request: (

@@ -183,6 +183,20 @@ TEST(a_replica_keeps_the_slo_at_its_capacity) {
     }
 }
 
+/* With many slots and a loose SLO, the limit is where the batch stops fitting. */
+TEST(a_server_that_fills_slowly_is_not_sized_by_its_first_seconds) {
+    for (uint64_t seed = 1; seed <= 4; seed++) {
+        struct search_rig search = problem(0);
+        search.step.rules.slo = (struct slo){0};
+        search_rig_set_slo(&search, "ttft", 664);
+        search_rig_set_slo(&search, "tpot", 200);
+        double per_s = searched(&search, true, seed).basis.capacity_per_s;
+        result_fini(&search.result);
+        assert_true(attainment_at(&search, per_s) >= 0.95);
+        assert_true(attainment_at(&search, 1.25 * per_s) < 0.95);
+    }
+}
+
 TEST(sessions_are_sized_by_their_own_rate_and_tokens) {
     for (int is_rate = 0; is_rate < 2; is_rate++) {
         struct search_rig search = problem(24 + 8);
@@ -219,6 +233,7 @@ TEST(a_run_that_shows_no_capacity_says_why) {
 
 RUN_TESTS(CASE(a_tight_ttft_leaves_room_for_prefills_that_meet),
           CASE(a_replica_keeps_the_slo_at_its_capacity),
+          CASE(a_server_that_fills_slowly_is_not_sized_by_its_first_seconds),
           CASE(sessions_are_sized_by_their_own_rate_and_tokens),
           CASE(a_run_that_shows_no_capacity_says_why), CASE(spare_capacity_is_paid_for),
           CASE(counts_are_rounded_up_but_not_by_a_rounding_error),

@@ -162,6 +162,7 @@ static struct trial run_trial(const struct problem *problem, const struct trial_
     struct launch launch = {problem,        random,
                             order->setting, 1 + 0.02 * random_normal(random),
                             LAUNCH_S,       ns_to_s(order->time_limit_ns)};
+    launch.took_s += crashes(problem, order->setting) ? 0 : ns_to_s(order->settling_ns);
     struct trial_server server = {&launch,
                                   {.lowest = problem->has_slo ? 1 : GIVEN_STREAMS,
                                    .highest = problem->has_slo ? 4096 : GIVEN_STREAMS},
@@ -289,6 +290,77 @@ TEST(among_equal_settings_it_seldom_claims_a_gain) {
     assert_true(simulate(true, true, 40).claimed <= 0.0501);
 }
 
-RUN_TESTS(CASE(it_finds_the_best_throughput_at_a_load),
+/* A tuning of one variable, whose trials are given by hand. */
+static struct tuning small_tuning(const char *values) {
+    struct tuning tuning = {.objective = FIGURE_OUTPUT_TOKENS_PER_S};
+    space_add_variable(&tuning.space, span_of("MODE"), span_of(values));
+    return tuning;
+}
+
+static struct trial *add_trial(struct tuning *tuning, size_t setting, size_t round, double score) {
+    APPEND(tuning->trials, tuning->trial_count) = (struct trial){setting,
+                                                                 round,
+                                                                 .outcome = TRIAL_MEASURED,
+                                                                 .score = score,
+                                                                 .load = 1,
+                                                                 .launch_ns = NS_PER_S,
+                                                                 .took_ns = 5 * NS_PER_S};
+    return &tuning->trials[tuning->trial_count - 1];
+}
+
+static struct trial_order next_of(const struct tuning *tuning, int64_t left_s) {
+    struct trial_order order;
+    assert_true(tune_next_trial(tuning, left_s * NS_PER_S, &order));
+    return order;
+}
+
+TEST(a_leader_that_proves_worse_gives_way_to_the_next) {
+    const double searched[] = {100, 200, 120}, truth[] = {100, 60, 120};
+    struct tuning tuning = small_tuning("current,fades,steady");
+    for (struct trial_order order; tune_next_trial(&tuning, NEVER_NS, &order);)
+        add_trial(&tuning, order.setting, order.round,
+                  (order.round ? truth : searched)[order.setting] + 0.1 * (double)order.round);
+    struct tuning_verdict verdict = tuning_verdict_of(&tuning);
+    assert_int_equal(verdict.answer, TUNING_BETTER);
+    assert_int_equal(verdict.best, 2);
+    tuning_fini(&tuning);
+}
+
+TEST(a_short_budget_does_not_make_a_slow_start_a_failure) {
+    for (int64_t waited_s = 5; waited_s <= 50; waited_s *= 10) {
+        struct tuning tuning = small_tuning("slow,quick");
+        *add_trial(&tuning, 0, 0, 0) =
+            (struct trial){.outcome = TRIAL_NOT_READY, .took_ns = waited_s * NS_PER_S};
+        add_trial(&tuning, 1, 0, 100);
+        tune_pardon_slow_starts(&tuning);
+        bool was_hasty = waited_s == 5;
+        assert_int_equal(tuning_verdict_of(&tuning).answer,
+                         was_hasty ? TUNING_TOO_FEW_TRIALS : TUNING_RESCUED);
+        struct trial_order order = next_of(&tuning, 12);
+        assert_int_equal(order.setting, was_hasty ? 0 : 1);
+        assert_int_equal(order.round, was_hasty ? 0 : 1);
+        tuning_fini(&tuning);
+    }
+}
+
+TEST(a_roomy_budget_warms_servers_up_and_both_turns_alike) {
+    struct tuning tuning = small_tuning("current,better");
+    add_trial(&tuning, 0, 0, 100);
+    add_trial(&tuning, 1, 0, 150);
+    assert_true(next_of(&tuning, 20).settling_ns < NS_PER_S);
+    struct trial_order first = next_of(&tuning, 60);
+    assert_true(first.settling_ns >= 3 * NS_PER_S);
+    add_trial(&tuning, first.setting, first.round, 100);
+    struct trial_order second = next_of(&tuning, 55);
+    assert_int_equal(second.round, first.round);
+    assert_int_equal(second.settling_ns, first.settling_ns);
+    assert_int_equal(second.thorough_ns, first.thorough_ns);
+    tuning_fini(&tuning);
+}
+
+RUN_TESTS(CASE(a_leader_that_proves_worse_gives_way_to_the_next),
+          CASE(a_short_budget_does_not_make_a_slow_start_a_failure),
+          CASE(a_roomy_budget_warms_servers_up_and_both_turns_alike),
+          CASE(it_finds_the_best_throughput_at_a_load),
           CASE(it_finds_the_best_goodput_under_an_slo),
           CASE(among_equal_settings_it_seldom_claims_a_gain))
