@@ -354,6 +354,9 @@ static void answer_from_fit(const struct search *search, struct rate_fit fit,
     bool holds = fit.per_s >= lowest, is_at_top = fit.per_s >= limits->highest;
     bool is_confirmed = holds && nearest->load >= target && has_held_twice(nearest) &&
                         !(failed && failed->load <= nearest->load);
+    /* A vague fit may reach far below steps that clearly held. */
+    if (max->interval.low > fit.interval.low)
+        fit.interval.low = fmax(fit.interval.low, fmin(max->interval.low, target / (near * near)));
     *max = (struct max_load){holds ? target : NAN,
                              {fmin(load_tidied(fit.interval.low, true), target),
                               is_at_top ? NAN : load_tidied(fit.interval.high, true)},
@@ -420,7 +423,7 @@ static void allow_for_the_draw(const struct search *search, struct max_load *max
  * they fell behind by more than so many deviations of a count; otherwise infinite. */
 static double rate_while_behind(const struct search *search, double from_per_s, double value,
                                 double deviations) {
-    const double reach = 1.3, least_shortfall = 0.02;
+    const double reach = 1.3, least_shortfall = search->is_random ? 0.02 : 0.005;
     double offered = 0, finished = 0, time_s = 0;
     for (size_t i = 0; i < search->steps.count; i++) {
         const struct summary *step = &search->steps.points[i];
@@ -444,7 +447,7 @@ static void allow_for_filling(const struct search *search, struct max_load *max)
     double sure = usable_capacity * rate_while_behind(search, max->interval.low, max->value, 0);
     /* While it fills, it finishes a little less than it can. */
     double likely = precise * rate_while_behind(search, max->value / precise, max->value, 1);
-    if (max->next == 0 && likely < max->value && max->limit != LIMIT_RANGE) {
+    if (search->is_random && max->next == 0 && likely < max->value && max->limit != LIMIT_RANGE) {
         max->value = load_tidied(likely, true);
         max->is_fitted = true;
         max->is_confirmed = false;
@@ -485,7 +488,7 @@ struct max_load max_load_of(struct search_steps steps, const struct search_limit
         else
             allow_for_the_draw(&search, &max);
     }
-    if (max.held && search.is_random && !point_spec_has_sessions(&max.held->spec))
+    if (max.held && limits->is_rate && !point_spec_has_sessions(&max.held->spec))
         allow_for_filling(&search, &max);
     if (steps.count >= MOST_STEPS)
         max.next = 0;

@@ -195,8 +195,9 @@ struct sizing sizing_of_run(const struct result *result) {
                                    : max.interval.low) /
         measured;
     basis.fewest_replicas = llround(measured);
-    basis.may_take_more =
-        !max.is_bracketed || max.limit == LIMIT_RANGE || max.limit == LIMIT_CLIENT;
+    const double vague = 1.25; /* as when a budget ended the search */
+    basis.may_take_more = !max.is_bracketed || max.limit == LIMIT_RANGE ||
+                          max.limit == LIMIT_CLIENT || max.value > vague * max.interval.low;
     basis.is_simulated = max.held->energies[GPUS].simulated;
     basis.gpu_hour_price = rules->gpu_hour_price;
     set_tokens(&basis, result);

@@ -276,7 +276,8 @@ static bool check_answers(struct live_trial *live, const struct point_spec *spec
     trial->answers_ns = clock_now_ns() - start_ns;
     struct answers_verdict verdict = {.state = answers->fingerprints.count ? ANSWERS_SAME
                                                                            : ANSWERS_UNKNOWN};
-    trial->has_stuck_replies = are_stuck(&answers->fingerprints, 0.9);
+    trial->has_stuck_replies =
+        !run_server(live->experiment.run)->simulated && are_stuck(&answers->fingerprints, 0.9);
     if (*reference && !outdoes_reference(live)) {
         struct answer_fingerprints expected;
         answer_fingerprints_from_json(&expected, *reference);

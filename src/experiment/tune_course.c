@@ -145,22 +145,24 @@ static int64_t spare_time_ns(const struct tuning *tuning, const struct pace *pac
     int64_t launches = (int64_t)pace->launches,
             most = min_i64((int64_t)tune_most_launches(&tuning->space),
                            (int64_t)(space_size(&tuning->space) + SIDES * rounds));
-    /* Both turns of a round must measure for as long, since a server may change as it runs. */
-    const struct trial *last = pace->round ? &tuning->trials[tuning->trial_count - 1] : NULL;
-    if (last && !(last > tuning->trials && last[-1].round == last->round)) {
-        left_ns += last->took_ns;
-        launches--;
-    }
     return left_ns / max_i64(most - launches, SIDES) - pace->launch_ns;
 }
 
 /* A launch is worth measuring for a while; a roomy budget is spent on measuring for longer. A
  * server may be slow at first, as it compiles its kernels, so that comes first. */
-static void share_out(int64_t spare_ns, const struct tuning *tuning, const struct pace *pace,
-                      struct trial_order *order) {
-    const int64_t steps = tuning->searches_load ? STEPS_IN_A_CLIMB : 1, glance_ns = 2 * NS_PER_S;
-    int64_t each_ns = max_i64(spare_ns / 3, pace->launch_ns / 8) / steps,
-            settling_ns = max_i64((2 * spare_ns / 3 / steps - glance_ns), pace->launch_ns / 20);
+static void share_out(struct tuning tuning, size_t rounds, struct trial_order *order) {
+    const int64_t steps = tuning.searches_load ? STEPS_IN_A_CLIMB : 1, glance_ns = 2 * NS_PER_S;
+    int64_t left_ns = order->time_limit_ns;
+    /* Both turns of a round must measure for as long, since a server may change as it runs. */
+    const struct trial *last = tuning.trial_count ? &tuning.trials[tuning.trial_count - 1] : NULL;
+    if (last && last->round && !(last > tuning.trials && last[-1].round == last->round)) {
+        left_ns += left_ns == NEVER_NS ? 0 : last->took_ns;
+        tuning.trial_count--;
+    }
+    struct pace pace = pace_of(&tuning);
+    int64_t spare_ns = spare_time_ns(&tuning, &pace, left_ns, rounds),
+            each_ns = max_i64(spare_ns / 3, pace.launch_ns / 8) / steps;
+    int64_t settling_ns = max_i64(2 * spare_ns / 3 / steps - glance_ns, pace.launch_ns / 20);
     order->thorough_ns = each_ns < SHORTEST_THOROUGH_NS ? 0 : min_i64(each_ns, LONGEST_THOROUGH_NS);
     order->settling_ns = max_i64(min_i64(settling_ns, LONGEST_SETTLING_NS), SHORTEST_SETTLING_NS);
 }
@@ -262,7 +264,7 @@ bool tune_next_trial(const struct tuning *tuning, int64_t left_ns, struct trial_
                                 .longest_launch_ns = pace.longest_launch_ns,
                                 .longest_measuring_ns = pace.longest_measuring_ns};
     size_t rounds = share > least_gain ? rounds_to_show(share) : USUAL_ROUNDS;
-    share_out(spare_time_ns(tuning, &pace, left_ns, rounds), tuning, &pace, &first);
+    share_out(*tuning, rounds, &first);
     *order = first;
     bool searches = !pace.round && order_search(tuning, guesses, &pace, share, order);
     free(guesses);

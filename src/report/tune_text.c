@@ -35,8 +35,10 @@ static void add_row(const struct tune_report *report, const struct trial *trial,
     const struct tuning *tuning = report->tuning;
     double value = trial_value(tuning, trial);
     table_cell(table, "%zu", trial->number);
-    for (size_t i = 0; i < tuning->space.variable_count; i++)
-        table_cell(table, "%s", space_value_text(&tuning->space, trial->setting, i));
+    for (size_t i = 0; i < tuning->space.variable_count; i++) {
+        const char *text = space_value_text(&tuning->space, trial->setting, i);
+        table_cell(table, "%s", *text ? text : "''");
+    }
     if (tuning->searches_load && !isnan(value))
         table_cell(table, "%g", trial->load);
     else

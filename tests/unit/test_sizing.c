@@ -194,6 +194,10 @@ TEST(a_server_that_fills_slowly_is_not_sized_by_its_first_seconds) {
         result_fini(&search.result);
         assert_true(attainment_at(&search, per_s) >= 0.95);
         assert_true(attainment_at(&search, 1.25 * per_s) < 0.95);
+        /* Even arrivals cannot take more than the 42 per second that the full server finishes. */
+        search.step.spec.arrival_shape = INFINITY;
+        assert_true(searched(&search, true, seed).basis.capacity_per_s < 42);
+        result_fini(&search.result);
     }
 }
 
@@ -210,6 +214,14 @@ TEST(sessions_are_sized_by_their_own_rate_and_tokens) {
         assert_near(sizing.basis.capacity_per_s, 1.5, 0.8);
         result_fini(&search.result);
     }
+}
+
+TEST(a_vague_search_says_that_fewer_replicas_may_do) {
+    struct search_rig search = problem(0);
+    assert_false(searched(&search, true, 1).basis.may_take_more);
+    search.result.max_load.interval.low /= 2;
+    assert_true(sizing_of_run(&search.result).basis.may_take_more);
+    result_fini(&search.result);
 }
 
 TEST(a_run_that_shows_no_capacity_says_why) {
@@ -234,6 +246,7 @@ TEST(a_run_that_shows_no_capacity_says_why) {
 RUN_TESTS(CASE(a_tight_ttft_leaves_room_for_prefills_that_meet),
           CASE(a_replica_keeps_the_slo_at_its_capacity),
           CASE(a_server_that_fills_slowly_is_not_sized_by_its_first_seconds),
+          CASE(a_vague_search_says_that_fewer_replicas_may_do),
           CASE(sessions_are_sized_by_their_own_rate_and_tokens),
           CASE(a_run_that_shows_no_capacity_says_why), CASE(spare_capacity_is_paid_for),
           CASE(counts_are_rounded_up_but_not_by_a_rounding_error),

@@ -9,6 +9,15 @@ const TUNE_HEADINGS = {
   "nothing-worked": ["bad", "No setting worked"],
 };
 
+function spentText(seconds) {
+  return seconds < 120 ? `${Math.round(seconds)} s` : `${Math.round(seconds / 60)} minutes`;
+}
+
+/** A variable's value, which may be empty. */
+function shownValue(value) {
+  return value === "" ? "''" : value;
+}
+
 function valuesText(values) {
   return Object.entries(values)
     .map(([name, value]) => `${name}=${value}`)
@@ -100,9 +109,12 @@ function tuneFrontier(tune) {
 function variablesTable({ variables, best }) {
   const rows = variables.map(({ name, values, matters, effect }) => ({
     head: [name, matters && tag("good", "matters")],
-    cells: [values.join(", "), values[0], best?.values[name] ?? DASH, formatPercent(effect)].map(
-      (text) => element("td", text),
-    ),
+    cells: [
+      values.map(shownValue).join(", "),
+      shownValue(values[0]),
+      shownValue(best?.values[name] ?? DASH),
+      formatPercent(effect),
+    ].map((text) => element("td", text)),
   }));
   const headings = [
     { name: "Values" },
@@ -132,7 +144,7 @@ function trialsTable(tune, trials) {
       trial.left_early && trial.outcome === "measured" && tag("plain", "left early"),
     ],
     cells: [
-      ...names.map((name) => trial.values[name]),
+      ...names.map((name) => shownValue(trial.values[name])),
       tune.objective.searches_load && isKnown(trial.value) ? formatExact(trial.load) : DASH,
       formatFigure(trial.value),
       trial.answers === "unchecked" ? DASH : trial.answers,
@@ -167,10 +179,7 @@ function tuneParts(tune) {
         `Tuning of ${plural(tune.settings, "setting")}`,
         simulated && tag("simulated", simulated),
       ),
-      element(
-        "p.subtitle",
-        `${plural(tune.trials.length, "trial")} in ${formatFigure(tune.spent_s / 60)} minutes`,
-      ),
+      element("p.subtitle", `${plural(tune.trials.length, "trial")} in ${spentText(tune.spent_s)}`),
     ),
     section(
       { id: "verdict" },
