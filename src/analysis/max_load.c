@@ -432,9 +432,15 @@ static double rate_while_behind(const struct search *search, double from_per_s, 
               step->rates.achieved_per_s > 0 && step->rates.offered_per_s > 0) ||
             step->whole.measured.failed)
             continue;
-        offered += step->rates.offered_per_s * window_s;
+        /* With no warm-up, nothing can finish in a step's first latency. */
+        const struct stage_length *warmup = &step->spec.warmup;
+        bool is_warm = warmup->requests || warmup->duration_ns || warmup->request_times > 0;
+        double fair_s = window_s - (is_warm ? 0 : summary_figure(step, FIGURE_E2E) / 1e3);
+        if (!(fair_s > 0))
+            continue;
+        offered += step->rates.offered_per_s * fair_s;
         finished += step->rates.achieved_per_s * window_s;
-        time_s += window_s;
+        time_s += fair_s;
     }
     return offered - finished > fmax(least_shortfall * offered, deviations * sqrt(offered))
                ? finished / time_s
@@ -444,7 +450,10 @@ static double rate_while_behind(const struct search *search, double from_per_s, 
 /* Near its capacity, a batching server takes far longer than a step to fill, and meets the SLO
  * until then. So no rate is sure to hold unless the steps around it finished that many. */
 static void allow_for_filling(const struct search *search, struct max_load *max) {
-    double sure = usable_capacity * rate_while_behind(search, max->interval.low, max->value, 0);
+    /* Where no step failed, only a shortfall beyond chance is a sign of it. */
+    double deviations = max->limit == LIMIT_RANGE ? 2 : 0;
+    double sure =
+        usable_capacity * rate_while_behind(search, max->interval.low, max->value, deviations);
     /* While it fills, it finishes a little less than it can. */
     double likely = precise * rate_while_behind(search, max->value / precise, max->value, 1);
     if (search->is_random && max->next == 0 && likely < max->value && max->limit != LIMIT_RANGE) {
