@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "cli/command.h"
 #include "cluster/cluster.h"
+#include "experiment/budget.h"
 #include "experiment/tune_course.h"
 #include "report/page.h"
 #include "report/table.h"
@@ -90,6 +91,7 @@ static int conclude(struct tune *tune, bool ok, const struct error *cause) {
                      ? sizing_of_run(&tune->capacity_search.result)
                      : sizing_of(&unknown, plan->rules.target_per_s);
         report.sizing = &sizing;
+        report.is_sizing_cut_short = budget_left_work_undone(&tune->capacity_search.result);
     }
     int status = ok ? status_of(&report) : command_fail(cause, tune->signal);
     json_t *json = tune_report_to_json(&report);

@@ -197,8 +197,10 @@ static bool order_search(const struct tuning *tuning, const struct guess *guesse
     bool has_launches = (double)(pace->launches + (isnan(share) ? 0 : reserve)) < most;
     if (order->setting == CURRENT_SETTING)
         return left_ns > pace->trial_ns;
+    /* Another setting may be much quicker to measure than a slow current one. */
     if (!(share > least_gain))
-        return has_launches && left_ns > pace->trial_ns;
+        return has_launches &&
+               left_ns > min_i64(pace->trial_ns, 2 * pace->launch_ns + 10 * NS_PER_S);
     if (left_ns != NEVER_NS)
         order->time_limit_ns -=
             SIDES * min_i64((int64_t)reserve / SIDES, FEWEST_CONFIRMING_ROUNDS) * pace->trial_ns;

@@ -72,23 +72,40 @@ static bool holds_search_of(const char *folder, const struct plan *setting) {
     return holds;
 }
 
-bool tune_search_capacity(struct tune *tune, size_t setting, int64_t left_ns, struct error *err) {
-    const struct plan *plan = &tune->plans->items[setting];
-    char *folder = NULL;
-    size_t number = 0;
-    do {
-        free(folder);
-        folder = format_text("%s/sizing/%zu", tune->folder.path, ++number);
-    } while (files_is_folder(folder) && !holds_search_of(folder, plan));
-    bool ok = files_is_folder(folder) ||
-              ((left_ns >= SHORTEST_SEARCH_NS ||
-                fail_run(err, "the --budget has run out; give --resume with a larger one")) &&
-               run_search(tune, plan, folder, left_ns, err));
+static bool read_search(struct tune *tune, const struct plan *plan, const char *folder,
+                        struct error *err) {
     struct read_options options = {.target_per_s = &plan->rules.target_per_s,
                                    .gpu_hour_price = &plan->rules.gpu_hour_price,
                                    .gpu_count = &plan->rules.gpu_count};
-    if (!(ok && report_read(&tune->capacity_search, folder, &options, err)) && !tune->signal)
-        console_say("the best setting's capacity is unknown: %s", err->message);
+    report_fini(&tune->capacity_search);
+    tune->capacity_search = (struct report){0};
+    return report_read(&tune->capacity_search, folder, &options, err);
+}
+
+/* One that the budget cut short is made again if there is now much more time. */
+static bool wants_search(const struct result *earlier, int64_t left_ns) {
+    return !earlier->point_count ||
+           (budget_left_work_undone(earlier) &&
+            left_ns / 2 > earlier->last_end_ns - earlier->origin_ns + SHORTEST_SEARCH_NS);
+}
+
+bool tune_search_capacity(struct tune *tune, size_t setting, int64_t left_ns, struct error *err) {
+    const struct plan *plan = &tune->plans->items[setting];
+    char *folder;
+    for (size_t number = 1;; number++, free(folder)) {
+        folder = format_text("%s/sizing/%zu", tune->folder.path, number);
+        if (!files_is_folder(folder))
+            break;
+        if (holds_search_of(folder, plan))
+            read_search(tune, plan, folder, err);
+    }
+    bool ok =
+        !wants_search(&tune->capacity_search.result, left_ns) ||
+        ((left_ns >= SHORTEST_SEARCH_NS ||
+          fail_run(err, "the --budget has run out; give --resume with a larger one")) &&
+         run_search(tune, plan, folder, left_ns, err) && read_search(tune, plan, folder, err));
+    if (!ok && !tune->signal)
+        console_say("the best setting's capacity could not be measured: %s", err->message);
     free(folder);
     return !tune->signal;
 }

@@ -75,10 +75,10 @@ CONDITION(with_nothing_to_stagger,
           (plan->load.window_kind == WINDOW_WHOLE || plan->load.rate_plan.count) &&
               is_given_as(plan, "start", start_kind_name(START_STAGGERED)));
 CONDITION(with_nothing_to_size,
-          "without --slo and a steady rate or concurrency, or with several pairs of lengths", true,
+          "on a batch, a trace, a rate plan, --window whole or several pairs of lengths", true,
           plan_is(plan, COMMAND_RUN) &&
-              (!slo_is_set(&plan->rules.slo) || plan->load.window_kind == WINDOW_WHOLE ||
-               plan->load.rate_plan.count || plan->workload.lengths.count > 1));
+              (plan->load.window_kind == WINDOW_WHOLE || plan->load.rate_plan.count ||
+               plan->workload.lengths.count > 1));
 CONDITION(without_generation, "on %s", false, !plan_generates(plan));
 CONDITION(with_own_lengths, "on prompts that keep their own length", false,
           !cuts_rows(plan) || plan->workload.repeat_word);

@@ -112,6 +112,9 @@ static bool searches(const struct plan *plan, enum load_kind kind) {
 }
 
 static bool check_search(const struct plan *plan, struct error *err) {
+    if (plan->rules.target_per_s > 0 && !plan->class_name && !slo_is_set(&plan->rules.slo))
+        return fail(err, "--target-rate needs an SLO to hold each replica to; add one, such as "
+                         "--slo " SLO_EXAMPLE);
     if (!plan->load.find_max || plan->class_name)
         return true;
     const struct number_list *bounds = plan_loads(plan);

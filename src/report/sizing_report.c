@@ -18,7 +18,7 @@ static void add_fleet(const struct sizing *sizing, struct buf *out) {
     buf_printf(out, "plan on %.0f replica%s", replicas, plural(replicas));
     if (!isnan(gpus))
         buf_printf(out, " with %.0f GPU%s%s", gpus, plural(gpus), replicas > 1 ? " in all" : "");
-    buf_printf(out, ". %s gets %s per second, of a cautious capacity of %s.",
+    buf_printf(out, ". %s gets %s per second, and was shown to sustain at least %s.",
                replicas > 1 ? "Each" : "It", text_figure(sizing->target_per_s / replicas).text,
                text_figure(basis->capacity_per_s).text);
 }
@@ -61,12 +61,13 @@ static void add_assumptions(const struct sizing *sizing, struct buf *out) {
     buf_printf(out, " This assumes even load balancing%s, and has no spare replica.",
                basis->has_even_arrivals ? " and arrivals as even as those measured" : "");
     if (basis->is_from_closed_loop)
-        buf_add_text(out, " The capacity is estimated from a closed loop, less room for random "
-                          "arrivals; --find-max rate measures it.");
+        buf_add_text(out, " That rate is estimated from a fixed number of streams, and lowered for "
+                          "the bursts of real traffic; --find-max rate measures it.");
     if (replicas > 1 && sizing->load_share * replicas <= replicas - 1)
         buf_printf(out, " Fewer replicas may do, but the run measured %.0f together.", replicas);
     else if (replicas > 1 && basis->may_take_more)
-        buf_add_text(out, " Fewer replicas may do, since the run did not find the server's limit.");
+        buf_add_text(
+            out, " Fewer replicas may do, since the run did not close in on the server's limit.");
 }
 
 void sizing_add_text(const struct sizing *sizing, struct buf *out) {

@@ -284,6 +284,16 @@ void tune_add_notes(const struct tune_report *report, struct buf *out) {
                    misses, trials,
                    tuning->searches_load ? ""
                                          : " Leave the load out to find one that it can take.");
+    if (best != CURRENT_SETTING &&
+        tuning_trial_of(tuning, best, 0)->score < tuning_best_score(tuning))
+        buf_add_text(out, "One trial is noisy, so the best setting is chosen by its neighbours' "
+                          "trials too, and is not the one that measured highest.\n");
+    if (tuning->searches_load)
+        buf_add_text(out, "Each figure is from short steps, and is interpolated to any edge of the "
+                          "SLO. A long run at the load that is shown may give a little less.\n");
+    if (report->is_sizing_cut_short)
+        buf_add_text(out, "The budget cut the search for the capacity short, so the fleet may be "
+                          "much too large; --resume with a larger --budget measures it again.\n");
     add_notes_on_objective(tuning, best, out);
     add_notes_on_replies(report, out);
 }

@@ -9,7 +9,7 @@ struct tune_report {
     const struct tuning *tuning;
     struct tuning_verdict verdict;
     const char *status; /* as a run's */
-    bool is_complete;
+    bool is_complete, is_sizing_cut_short;
     const struct sizing *sizing; /* or NULL */
 };
 

@@ -85,7 +85,7 @@ def test_a_saved_run_that_cannot_be_sized_says_why(dyno):
 @pytest.mark.parametrize(
     "flags, phrase",
     [
-        ("--target-rate 5", "without --slo"),
+        ("--target-rate 5", "needs an SLO"),
         ("--target-rate 5 --slo e2e=1s --batch 2", "no effect"),
         ("--target-rate 5 --slo e2e=1s --rate-plan 5:2s", "no effect"),
         ("--target-rate 5 --slo e2e=1s --lengths 8:8,16:8", "no effect"),

@@ -1,12 +1,15 @@
 """llmdyno tune. Its search and statistics are tested on a virtual clock, in tests/unit."""
 
 import json
+import math
+import os
 import shlex
 import signal
 import sys
 
 import pytest
 
+from support.browser import Browser, Tab
 from support.harness import PROGRAM, ROOT, free_port, is_listening, strict_json, wait_for
 
 # Slow tokens, so that a busy machine's delays are a small share of every figure.
@@ -152,6 +155,32 @@ def test_an_interrupt_gives_the_best_so_far_and_resume_goes_on(dyno):
     assert len(again["trials"]) == len(tuning["trials"])
     (run.folder / "tune.json").write_text(json.dumps(tuning | {"trials": [{"setting": 9}]}))
     dyno(f"tune --resume {run.folder}").refused("damaged")
+
+
+def test_the_best_setting_is_sized_by_a_search_of_its_own(dyno):
+    flags = "--lengths 16:5 --slo e2e=20s --find-max rate --rate 8,10 --power none --answers skip"
+    flags += " --vary MODE=fine,typo --gpu-count 2 --target-rate 95 --gpu-hour-price 3"
+    run = tune(dyno, flags, gap="50", mode="${MODE}")
+    sizing = saved(run)["sizing"]
+    replicas = math.ceil(95 / sizing["replica"]["capacity_per_s"])
+    assert (sizing["replicas"], sizing["cost_per_hour"]) == (replicas, 6 * replicas), run.stderr
+    again = strict_json(dyno(f"tune --resume {run.folder} --gpu-hour-price 1 --json").stdout)
+    assert again["sizing"]["cost_per_hour"] == 2 * replicas
+    assert len(list((run.folder / "sizing").iterdir())) == 1
+
+
+@pytest.mark.skipif(not os.environ.get("CHROMIUM"), reason="CHROMIUM is not set")
+def test_the_page_shows_every_trial_and_keeps_a_log_as_text(dyno, tmp_path):
+    run = tune(dyno, f"{AT_LOAD} --vary MODE=fine,typo --answers skip", gap="100", mode="${MODE}")
+    browser = Browser(os.environ["CHROMIUM"], tmp_path / "profile")
+    try:
+        tab = Tab(browser, run.folder / "report.html")
+        assert tab.text("#verdict h3") == "Keep what you have"
+        assert "<b>invalid</b> choice" in tab.text("#trials")
+        assert len(tab.each("#trials tbody tr", "1")) == len(saved(run)["trials"])
+        assert (tab.complaints, tab.requests) == ([], [])
+    finally:
+        browser.close()
 
 
 def test_a_dry_run_shows_the_space_and_keeps_secrets(dyno):
