@@ -196,8 +196,21 @@ static void add_event(struct reply *reply, struct event *event, int64_t at_ns) {
     }
 }
 
+/* A typed stream has it in the response or the message that its first event opens. */
+static void take_id(struct reply *reply, struct span json) {
+    if (*reply->id)
+        return;
+    struct span id = json_member_among(json, "id");
+    if (!id.len)
+        id = json_member_among(json_member_among(json, "response message"), "id");
+    if (span_starts(id, "\"") && id.len - 2 < sizeof reply->id)
+        memcpy(reply->id, id.at + 1, id.len - 2);
+}
+
 static void read_event(struct reply *reply, struct sse_event raw, int64_t at_ns, bool cut_off) {
     struct event event;
+    if (!reply->events)
+        take_id(reply, raw.data);
     if (raw.kind == SSE_ERROR) {
         set_server_fault(reply, raw.data);
     } else if (reply->api->decode(raw.data, &event)) {
@@ -266,6 +279,8 @@ static void read_document(struct reply *reply, int64_t at_ns) {
     if (!reply->api->decode(json, &event)) {
         set_json_fault(reply, "the reply is neither events nor a JSON object", json);
     } else if (take_status(reply, &event, json)) {
+        if (api_has(reply->api, GENERATES)) /* it would take a second pass over embeddings */
+            take_id(reply, json);
         reply->has_end_marker = true;
         reply->has_result = event.has_result;
         reply->has_output = event.has_result || event.usage.output_tokens > 0;

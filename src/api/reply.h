@@ -6,6 +6,7 @@
 #include "api/template.h"
 #include "net/sse.h"
 #include "recording/outcome.h"
+#include "recording/request_ids.h"
 #include "workload/transcript.h"
 
 enum { REPLY_MAX_DOCUMENT_BYTES = 64 * 1024 * 1024 };
@@ -49,6 +50,7 @@ struct reply {
     struct transcript own_transcript; /* for that check, where no session keeps the answer */
     enum json_check json;             /* once it has ended */
     struct buf message;               /* why it failed, as clean text */
+    char id[LONGEST_SERVER_ID + 1];   /* that its body gives it, or empty */
 };
 
 /* What is known of an exchange once it has ended. */

@@ -19,7 +19,8 @@ static void on_request(void *owner) {
     struct worker *worker = channel->worker;
     struct request scratch;
     const struct request *request = generator_compose(&channel->dispatch.spec, &scratch);
-    request_write_headers(worker->job->session_header, request, &worker->headers);
+    request_write_headers(worker->job->session_header, request, &channel->dispatch.record,
+                          &worker->headers);
     uploader_send(&worker->uploader, &channel->upload, &channel->client, template_of(channel),
                   request, buf_span(&worker->headers));
     request_fini(&scratch);
@@ -55,11 +56,37 @@ static void count_output(struct channel *channel, int64_t at_ns, int64_t tokens,
     channel->seen_tokens += tokens;
 }
 
+static void note_pause(struct channel *channel, int64_t gap_ns, int64_t unwatched_ns) {
+    /* The record has no start yet in a closed loop, so the time is made relative at the end. */
+    record_add_pause(&channel->dispatch.record, (struct pause){channel->seen_last_ns, gap_ns},
+                     unwatched_ns > gap_ns / 2);
+}
+
+/* A slow model's every gap is long, and is no pause. Nor is one that blank tokens turn out to fill.
+ */
+static void settle_pauses(struct request_record *record) {
+    enum { USUAL_GAPS_IN_A_PAUSE = 4 };
+    size_t count = record_pause_count(record);
+    int64_t other_ns = record->last_ns - record->first_ns,
+            others = record->events / record_choices(record) - 1 - (int64_t)count;
+    for (size_t i = 0; i < count; i++)
+        other_ns -= record->pauses[i].length_ns;
+    while (count--) {
+        struct pause *pause = &record->pauses[count];
+        pause->after_ns -= record->start_ns;
+        if (pause->length_ns > record->longest_gap_ns || pause->after_ns < 0 ||
+            (others > 0 && pause->length_ns < USUAL_GAPS_IN_A_PAUSE * (other_ns / others)))
+            record_drop_pause(record, count);
+    }
+}
+
 /* All the events of one read share its stamp. */
 static void account_for_output(struct channel *channel, int64_t unwatched_ns) {
     const struct reply *reply = &channel->reply;
-    count_output(channel, reply->last_ns, reply->token_estimate - channel->seen_tokens,
-                 channel->seen_events ? reply->last_ns - channel->seen_last_ns : 0);
+    int64_t gap_ns = channel->seen_events ? reply->last_ns - channel->seen_last_ns : 0;
+    if (gap_ns >= LEAST_PAUSE_NS)
+        note_pause(channel, gap_ns, unwatched_ns);
+    count_output(channel, reply->last_ns, reply->token_estimate - channel->seen_tokens, gap_ns);
     if (!channel->seen_events)
         channel->dispatch.record.first_timestamp_error_ns =
             timestamp_error_ns(channel, reply->bytes_to_first, unwatched_ns);
@@ -161,6 +188,7 @@ static void complete_record(struct channel *channel, int64_t done_ns) {
 
     record->connect_ns = client->sent_ns && client->exchanges == 1 ? client->connect_ns : 0;
     take_counts(record, reply);
+    settle_pauses(record);
     if (reply->outcome == OUTCOME_ABANDONED && record->estimated)
         record->output_tokens = tokens_so_far(channel);
     take_media(channel);
@@ -176,6 +204,18 @@ static void complete_record(struct channel *channel, int64_t done_ns) {
     record->outcome = (uint8_t)reply->outcome;
     record->timings = reply->timings;
     record->resent = client->resent;
+}
+
+/* Engines log the id in the body. An error has only that of the headers, which may echo ours. */
+static void keep_server_id(const struct channel *channel) {
+    const struct request_record *record = &channel->dispatch.record;
+    const char *id = channel->reply.id;
+    if (!*id && client_status(&channel->client)) {
+        id = channel->client.reader.request_id;
+        if (!strcmp(id, record_id(record).text))
+            return;
+    }
+    server_ids_add(&channel->worker->recording->server_ids, record->id, span_of(id));
 }
 
 static void end_request(struct channel *channel, enum outcome transport, const char *reason,
@@ -197,6 +237,7 @@ static void end_request(struct channel *channel, enum outcome transport, const c
     if (reply->events > channel->seen_events)
         account_for_output(channel, 0);
     complete_record(channel, done_ns);
+    keep_server_id(channel);
     worker_finish(channel->worker, channel);
 }
 

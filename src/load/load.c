@@ -86,6 +86,7 @@ bool load_run(const struct load_job *job, struct waiter *waiter, struct point_re
                                           .seed = job->seed,
                                           .serial = job->serial,
                                           .point_index = job->point_index,
+                                          .id_tag = job->id_tag,
                                           .workers = job->workers,
                                           .replica_count = job->replica_count,
                                           .shard = job->shard,

@@ -40,6 +40,7 @@ struct load_job {
     int64_t connect_timeout_ns, request_timeout_ns, idle_timeout_ns;
     int64_t silence_limit_ns;     /* as in flights_mark_overdue */
     int32_t fewest_output_tokens; /* that the server may be asked for */
+    uint32_t id_tag;              /* as in struct request_record; 0 to send no ids */
     int workers;                  /* no more than a closed loop has streams */
     struct shard shard;
     struct point_watcher watcher;

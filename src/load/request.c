@@ -10,8 +10,13 @@ void request_write_body(const struct api_template *template, const struct reques
 }
 
 void request_write_headers(const char *session_header, const struct request *request,
-                           struct buf *headers) {
+                           const struct request_record *record, struct buf *headers) {
     headers->len = 0;
+    if (record->id_tag) {
+        buf_add(headers, span_of(REQUEST_ID_HEADER ": "));
+        buf_add_text(headers, record_id(record).text);
+        buf_add(headers, span_of("\r\n"));
+    }
     if (session_header && request->session)
         buf_printf(headers, "%s: %016" PRIx64 "\r\n", session_header, (uint64_t)request->session);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/reply.h"
+#include "recording/request_record.h"
 #include "workload/generator.h"
 
 /* Replaces `body`. It needs no lock, and a second call gives the same bytes. */
@@ -9,7 +10,7 @@ void request_write_body(const struct api_template *template, const struct reques
                         struct buf *body);
 /* Replaces `headers` with those that differ from one request to the next. */
 void request_write_headers(const char *session_header, const struct request *request,
-                           struct buf *headers);
+                           const struct request_record *record, struct buf *headers);
 /* Gets `reply` ready to read the answer, and to add its text to any conversation. */
 void request_begin_reply(const struct api_template *template, const struct request_spec *spec,
                          struct reply *reply);

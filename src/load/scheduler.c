@@ -166,6 +166,7 @@ struct request_record scheduler_draw(struct scheduler *scheduler, enum stage sta
     struct request_record request = request_record_new(stage);
     scheduler->latest_id += shard->count;
     request.id = scheduler->latest_id;
+    request.id_tag = scheduler->settings.id_tag;
     size_t index =
         class_of_request(&scheduler->point->spec, scheduler->settings.seed + stage, place);
     scheduler_give_class(scheduler, &request, index, &random);

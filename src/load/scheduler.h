@@ -21,6 +21,7 @@
 struct scheduler_settings {
     struct workload *workload; /* the first of one for each class */
     uint64_t seed, serial;     /* these and point_index are as in struct load_job */
+    uint32_t id_tag;           /* as in struct request_record */
     int64_t point_index, workers;
     size_t replica_count;
     struct shard shard;

@@ -40,6 +40,14 @@ static void take_header(struct http_reader *reader) {
     span_split(&value, ":", &name);
     reader->header_len = 0;
     reader->in_value = false;
+    if (value.at && (span_is_like(name, "x-request-id") || span_is_like(name, "request-id"))) {
+        struct span id = span_trim(value);
+        size_t len = id.len < sizeof reader->request_id ? id.len : 0;
+        memcpy(reader->request_id, id.at, len);
+        reader->request_id[len] = '\0';
+    }
+    if (!http_is_refusal((int)parser_of(reader)->status_code))
+        return;
     bool is_in_ms = span_is_like(name, "retry-after-ms"), is_date = span_is_like(name, "date");
     if (!value.at || !(is_in_ms || is_date || span_is_like(name, "retry-after")))
         return;
@@ -72,13 +80,18 @@ static int on_header_field(http_parser *parser, const char *at, size_t len) {
     struct http_reader *reader = parser->data;
     if (reader->in_value)
         take_header(reader);
-    if (http_is_refusal((int)parser->status_code))
+    /* A name may come in pieces, so its first letter tells whether it could be a request's id. */
+    bool begins = !reader->in_name;
+    reader->in_name = true;
+    if (http_is_refusal((int)parser->status_code) || reader->header_len ||
+        (begins && len && strchr("xXrR", *at)))
         add_to_header(reader, at, len);
     return 0;
 }
 
 static int on_header_value(http_parser *parser, const char *at, size_t len) {
     struct http_reader *reader = parser->data;
+    reader->in_name = false;
     if (!reader->header_len)
         return 0;
     add_to_header(reader, ":", !reader->in_value);
@@ -128,7 +141,8 @@ void http_begin(struct http_reader *reader, enum http_role role) {
     parser_of(reader)->data = reader;
     reader->role = role;
     reader->status = 0;
-    reader->complete = reader->keep_alive = reader->in_value = false;
+    reader->complete = reader->keep_alive = reader->in_name = reader->in_value = false;
+    reader->request_id[0] = '\0';
     reader->retry_after_ns = -1;
     reader->date_unix_s = reader->retry_at_unix_s = 0;
     reader->header_len = 0;

@@ -25,9 +25,10 @@ struct http_reader {
     /* Of a refusal: how long the server asks us to wait, or -1. */
     int64_t retry_after_ns;
     int64_t date_unix_s, retry_at_unix_s; /* of a refusal, or 0 */
-    char header[64];                      /* the one being read, as name:value */
+    char request_id[80];                  /* the reply's X-Request-Id or Request-Id, or empty */
+    char header[128];                     /* the one being read, as name:value */
     size_t header_len;
-    bool in_value;
+    bool in_name, in_value;
 };
 
 /* Gets ready for one message. `on_body`, `owner` and `target` are left as they are. */

@@ -39,11 +39,13 @@ void recording_merge(struct point_recording *point, struct point_recording **par
     point->requests = (struct request_log){0};
     for (size_t i = 0; i < count; i++) {
         add_part(point, parts[i]);
+        server_ids_merge(&point->server_ids, &parts[i]->server_ids);
         logs[log_count++] = parts[i]->requests;
         parts[i]->requests = (struct request_log){0};
         point_recording_free(parts[i]);
     }
     request_log_merge(&point->requests, logs, log_count);
+    server_ids_sort(&point->server_ids);
     free(logs);
 }
 

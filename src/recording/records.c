@@ -212,8 +212,31 @@ void point_recording_free(struct point_recording *point) {
     free(point->messages);
     free(point->classes);
     request_log_fini(&point->requests);
+    server_ids_fini(&point->server_ids);
     segment_log_fini(&point->segment_log);
     metering_fini(&point->metering);
     free(point->scrapes.items);
     free(point);
+}
+
+void record_drop_pause(struct request_record *request, size_t index) {
+    unsigned earlier = (1U << index) - 1, own = request->own_pauses;
+    request->own_pauses = (uint8_t)((own & earlier) | (own >> 1 & ~earlier));
+    for (size_t i = index; i < MOST_PAUSES; i++)
+        request->pauses[i] = i + 1 < MOST_PAUSES ? request->pauses[i + 1] : (struct pause){0};
+}
+
+void record_add_pause(struct request_record *request, struct pause pause, bool is_own) {
+    size_t count = record_pause_count(request), shortest = 0;
+    for (size_t i = 1; i < count; i++)
+        if (request->pauses[i].length_ns < request->pauses[shortest].length_ns)
+            shortest = i;
+    if (count == MOST_PAUSES) {
+        if (pause.length_ns <= request->pauses[shortest].length_ns)
+            return;
+        record_drop_pause(request, shortest);
+        count--;
+    }
+    request->pauses[count] = pause;
+    request->own_pauses |= (uint8_t)(is_own << count);
 }

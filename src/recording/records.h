@@ -186,6 +186,7 @@ struct point_recording {
     int32_t stalling_scrapes; /* scrapes in the window that held the streams up */
     int32_t workers, replicas;
     struct request_log requests; /* in the order of finishing */
+    struct server_ids server_ids;
     char **messages;
     size_t message_count;
     struct histogram itl; /* of measured requests that succeeded */

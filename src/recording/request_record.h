@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "recording/outcome.h"
+#include "recording/request_ids.h"
 #include "recording/timings.h"
 
 enum stage {
@@ -20,6 +21,15 @@ enum { RECORD_MOMENTS = 6 };
 
 /* The ids of point N start at N + 1 times this. */
 #define IDS_PER_POINT INT64_C(10000000000)
+
+/* A long gap between two outputs of a request. Zeroed, it is none. */
+struct pause {
+    int64_t after_ns; /* from the request's start */
+    int64_t length_ns;
+};
+
+#define LEAST_PAUSE_NS INT64_C(100000000)
+enum { MOST_PAUSES = 4 };
 
 /* A time of 0 never came. A count below 0 is unknown. */
 struct request_record {
@@ -55,7 +65,9 @@ struct request_record {
     int64_t together_ns;
     /* With media. The tokens and the upload are 0 if they are unknown. */
     int32_t media_files, media_tokens;
-    int64_t audio_ns, upload_ns; /* the upload is from sent_ns until its last byte had left */
+    int64_t audio_ns, upload_ns;      /* the upload is from sent_ns until its last byte had left */
+    struct pause pauses[MOST_PAUSES]; /* its longest, in time order */
+    uint32_t id_tag; /* sets its ids apart from those of other runs; 0 if its id was not sent */
     struct timings timings;
     uint16_t status, turn; /* from 1, in a session */
     uint16_t replica;      /* from 1, with several URLs */
@@ -65,6 +77,7 @@ struct request_record {
     uint16_t model; /* from 1, among those that a data set's rows name; 0 for the run's own */
     uint8_t stage, outcome;
     uint8_t request_class;     /* its index in a mix */
+    uint8_t own_pauses;        /* a bit for each pause in which llmdyno itself was held up */
     bool is_json, is_not_json; /* neither, if there was no schema to follow */
     bool estimated, resent, interferes;
     bool has_other_steps;   /* than decoding, such as a tool that the server ran */
@@ -77,6 +90,25 @@ struct request_record {
 
 /* With nothing known yet. */
 struct request_record request_record_new(enum stage stage);
+
+/* Adds a pause that is later than the others. If there is no room, the shortest goes. */
+void record_add_pause(struct request_record *request, struct pause pause, bool is_own);
+void record_drop_pause(struct request_record *request, size_t index);
+
+static inline size_t record_pause_count(const struct request_record *request) {
+    size_t count = 0;
+    while (count < MOST_PAUSES && request->pauses[count].length_ns)
+        count++;
+    return count;
+}
+
+static inline bool record_pause_is_own(const struct request_record *request, size_t index) {
+    return request->own_pauses >> index & 1;
+}
+
+static inline struct request_id record_id(const struct request_record *request) {
+    return request_id_text(request->id_tag, request->id);
+}
 
 static inline bool record_is_measured_ok(const struct request_record *request) {
     return request->stage == STAGE_MEASURE && request->outcome == OUTCOME_OK;

@@ -137,6 +137,16 @@ static bool streams_tokens(struct run *run, const struct point_spec *spec) {
     return streams && !spec->whole_replies;
 }
 
+/* A new one for each point and rank, since engines key their state by the id: not even a point that
+ * is measured again repeats one. 0 if the user has taken the header for something else. */
+static uint32_t new_id_tag(const struct server_options *server) {
+    const char *session_header = server_session_header(server);
+    bool is_taken = session_header && span_is_like(span_of(session_header), REQUEST_ID_HEADER);
+    for (size_t i = 0; i < server->headers.count; i++)
+        is_taken |= header_is_named(span_of(server->headers.items[i]), REQUEST_ID_HEADER);
+    return is_taken ? 0 : (uint32_t)(random_fresh_seed() % UINT32_MAX) + 1;
+}
+
 static bool apply_load(struct run *run, struct point_recording *point, struct shard shard,
                        struct point_watcher watcher, struct error *err) {
     const struct plan *plan = run->plan;
@@ -150,6 +160,7 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
     uint64_t index = run->cluster->size > 1 ? run->points_begun : run->report.result.point_count;
     struct load_job job = {
         .point_index = (int64_t)index,
+        .id_tag = new_id_tag(&plan->server),
         .replicas = replicas,
         .replica_count = count,
         .workload = run->workloads,

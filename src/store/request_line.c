@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/json_scan.h"
 #include "base/memory.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "store/folder.h"
 
@@ -14,7 +15,7 @@ enum field_kind {
     SOME_SPAN, /* int64_t; null for 0 */
     COUNT,     /* int32_t; null if unknown */
     SMALL,     /* uint16_t; null for 0 */
-    ID,        /* int64_t */
+    ID,        /* int64_t; a string if the request's id has a tag */
     FLAG,
     TIMING, /* float */
 };
@@ -109,6 +110,13 @@ static int64_t integer_of(const void *member, enum field_kind kind) {
     }
 }
 
+/* The text has nothing to escape. */
+static void add_quoted(struct buf *line, const char *text) {
+    buf_add(line, span_of("\""));
+    buf_add_text(line, text);
+    buf_add(line, span_of("\""));
+}
+
 static void write_field(struct buf *line, const struct field *field,
                         const struct request_record *request) {
     const void *member = (const char *)request + field->offset;
@@ -118,6 +126,8 @@ static void write_field(struct buf *line, const struct field *field,
     buf_add(line, (struct span){field->opening, field->opening_len});
     if (field->kind == TIMING)
         buf_printf(line, "%.9g", *(const float *)member);
+    else if (field->kind == ID && request->id_tag)
+        add_quoted(line, request_id_text(request->id_tag, value).text);
     else if (field->kind == FLAG)
         buf_add_text(line, value ? "true" : "false");
     else if (field->kind == COUNT ? value < 0 : field->kind != SPAN && !value)
@@ -134,6 +144,27 @@ static void write_crossings(struct buf *line, const struct segment_log *log, int
         buf_printf(line, "%s[%d,%.17g]", i ? "," : ",\"segment_shares\":[",
                    crossings[i].segment + 1, crossings[i].share);
     buf_add_text(line, count ? "]" : "");
+}
+
+static void write_pauses(struct buf *line, const struct request_record *request) {
+    size_t count = record_pause_count(request);
+    for (size_t i = 0; i < count; i++) {
+        buf_add_text(line, i ? ",{\"from_ms\":" : ",\"pauses\":[{\"from_ms\":");
+        text_add_decimal(line, request->pauses[i].after_ns, 6);
+        buf_add_text(line, ",\"length_ms\":");
+        text_add_decimal(line, request->pauses[i].length_ns, 6);
+        buf_add_text(line, record_pause_is_own(request, i) ? ",\"own\":true}" : "}");
+    }
+    if (count)
+        buf_add_text(line, "]");
+}
+
+static void write_server_id(struct buf *line, const char *server_id) {
+    if (!server_id)
+        return;
+    buf_add_text(line, ",\"server_id\":\"");
+    secrets_mask(line, span_of(server_id));
+    buf_add_text(line, "\"");
 }
 
 static void write_line(struct buf *line, size_t point_index, const struct point_recording *point,
@@ -154,6 +185,8 @@ static void write_line(struct buf *line, size_t point_index, const struct point_
     if (request->events)
         text_add_decimal(line, llround(request->window_tokens * 1e6), 6);
     write_crossings(line, &point->segment_log, request->id);
+    write_pauses(line, request);
+    write_server_id(line, server_ids_find(&point->server_ids, request->id));
     const char *message = point_recording_message(point, request);
     if (message) {
         buf_add_text(line, ",\"message\":");
@@ -197,6 +230,9 @@ static bool read_field(struct json_scan *scan, const struct field *field,
     if (field->kind == FLAG)
         *(bool *)member = json_scan_peek(scan) == 't';
     char first = json_scan_peek(scan);
+    struct span text;
+    if (field->kind == ID && first == '"')
+        return json_scan_string(scan, &text) && request_id_parse(text, &request->id_tag, member);
     if (!json_scan_number(scan, &value))
         return field->kind == FLAG || first == 'n';
     if (!is_in_range(value, field->kind))
@@ -252,6 +288,33 @@ static bool read_crossings(struct json_scan *scan, struct segment_log *log, int6
     return ok;
 }
 
+static bool read_pauses(struct json_scan *scan, struct request_record *request) {
+    struct span raw = json_scan_raw(scan);
+    json_t *pauses = json_loadb(raw.at, raw.len, 0, NULL), *pause;
+    bool ok = json_is_array(pauses);
+    size_t index;
+    json_array_foreach (pauses, index, pause) {
+        double from_ms = json_number_at(pause, "from_ms"),
+               length_ms = json_number_at(pause, "length_ms");
+        ok &= from_ms >= 0 && length_ms >= 1 && from_ms + length_ms <= most_ms;
+        if (ok)
+            record_add_pause(request,
+                             (struct pause){llround(from_ms * 1e6), llround(length_ms * 1e6)},
+                             json_is_true(json_at(pause, "own")));
+    }
+    json_decref(pauses);
+    return ok;
+}
+
+/* The id comes earlier in the line. */
+static bool read_server_id(struct json_scan *scan, struct server_ids *ids, int64_t id) {
+    struct span text;
+    if (!json_scan_string(scan, &text))
+        return false;
+    server_ids_add(ids, id, text);
+    return true;
+}
+
 static bool read_name(struct json_scan *scan, struct span key, const struct point_spec *spec,
                       struct request_record *request) {
     struct span name;
@@ -298,6 +361,10 @@ bool request_line_read(struct span line, int64_t origin_ns, struct point_recordi
             ok = read_name(&scan, key, &point->spec, request);
         else if (span_is(key, "segment_shares"))
             ok = read_crossings(&scan, &point->segment_log, request->id);
+        else if (span_is(key, "pauses"))
+            ok = read_pauses(&scan, request);
+        else if (span_is(key, "server_id"))
+            ok = read_server_id(&scan, &point->server_ids, request->id);
         else if (span_is(key, "message"))
             ok = read_message(&scan, point, request);
         else if (!span_is(key, "point") && !span_is(key, "start_s") &&

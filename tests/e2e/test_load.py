@@ -192,20 +192,24 @@ def test_an_exact_rate_is_offered(dyno, mock, start):
     assert starts[50] - starts[0] == approx(0.5, abs=1e-6)
 
 
+def number_of(line):
+    return int(line["id"].partition("-")[2])
+
+
 def saved_requests(run):
     schema = json.loads((ROOT / "schema" / "request.schema.json").read_text())
     validator = jsonschema.Draft202012Validator(closed(schema))
     lines = run.lines("requests.jsonl")
     for line in lines:
         validator.validate(line)
-    return sorted(lines, key=lambda line: line["id"])
+    return sorted(lines, key=number_of)
 
 
 def test_the_schema_names_every_key_of_a_request():
     source = (ROOT / "src" / "store" / "request_line.c").read_text()
     schema = json.loads((ROOT / "schema" / "request.schema.json").read_text())
     others = {"point", "stage", "class", "outcome", "start_s", "window_tokens", "message"}
-    others.add("segment_shares")
+    others |= {"segment_shares", "pauses", "server_id"}
     assert set(re.findall(r'FIELD\("(\w+)"', source)) | others == set(schema["properties"])
 
 
@@ -218,7 +222,11 @@ def test_ids_are_unique_across_points_workers_and_a_resume(dyno, mock):
     dyno(f"run --resume {run.folder}")
     lines = saved_requests(run)
     assert len({line["id"] for line in lines}) == len(lines)
-    assert {(line["point"], line["id"] // 10**10) for line in lines} == {(0, 1), (1, 2), (2, 3)}
+    assert {(line["point"], number_of(line) // 10**10) for line in lines} == {
+        (0, 1),
+        (1, 2),
+        (2, 3),
+    }
     assert {line["class"] for line in lines} == {"default"}
     assert not any("session" in line or "row" in line for line in lines)
 

@@ -94,11 +94,13 @@ TEST(pieces_join_to_the_whole_in_each_dialect) {
 
 TEST(only_a_sessions_request_has_the_session_header) {
     struct buf headers = {0};
-    request_write_headers("X-Key", &(struct request){.session = 0xabc}, &headers);
+    request_write_headers("X-Key", &(struct request){.session = 0xabc}, &(struct request_record){0},
+                          &headers);
     assert_string_equal(buf_text(&headers), "X-Key: 0000000000000abc\r\n");
-    request_write_headers("X-Key", &(struct request){0}, &headers);
+    request_write_headers("X-Key", &(struct request){0}, &(struct request_record){0}, &headers);
     assert_int_equal(headers.len, 0);
-    request_write_headers(NULL, &(struct request){.session = 0xabc}, &headers);
+    request_write_headers(NULL, &(struct request){.session = 0xabc}, &(struct request_record){0},
+                          &headers);
     assert_int_equal(headers.len, 0);
     buf_fini(&headers);
 }
