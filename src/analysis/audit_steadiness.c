@@ -72,7 +72,9 @@ static void report_spike(struct summary *summary, const struct spike *spike) {
     findings_raise(
         &summary->findings, CHECK_LATENCY_SPIKE, WARNING,
         "%s %s for %s ms, where %s ms is usual, between %s s and %s s into the window.%s%s "
-        "Means and percentiles may not show this. Look at the server's log for that time.",
+        "Means and percentiles may not show this. To match it to the server's log, give the run's "
+        "folder "
+        "to llmdyno report --slowest 5.",
         spike->is_measured ? "A request" : "An unmeasured request", delays[spike->kind],
         text_figure(ns_to_ms(spike->size_ns)).text, text_figure(ns_to_ms(spike->usual_ns)).text,
         seconds_into_window(summary, spike->period.from_ns).text,

@@ -256,3 +256,13 @@ struct device_energy device_energy_in(const struct device *device, struct period
     describe_doubt(&energy, device, period, counter, power);
     return energy;
 }
+
+bool device_was_slowed(const struct device *device, struct period period) {
+    for (size_t i = device_sample_from(device, period.from_ns);
+         i < device->sample_count && device->samples[i].at_ns <= period.to_ns; i++) {
+        double bits = device->samples[i].values[READING_THROTTLE_BITS];
+        if (bits > 0 && bits <= UINT32_MAX && (uint32_t)bits & SLOWDOWNS)
+            return true;
+    }
+    return false;
+}

@@ -19,6 +19,8 @@ struct device_energy {
 };
 
 struct device_energy device_energy_in(const struct device *device, struct period period);
+/* Whether a sample in the period shows a slowdown other than the power cap. */
+bool device_was_slowed(const struct device *device, struct period period);
 /* The mean of a reading's samples in the period, or its last before; NaN if there is neither. */
 double device_level_in(const struct device *device, enum reading reading, struct period period);
 /* Watts at a moment, from the power readings or else from the counter's slope. */

@@ -60,6 +60,7 @@ void result_add_point(struct result *result, const struct point_recording *point
     struct summary *summary = &APPEND(result->points, result->point_count);
     summary_init(summary, point, &result->rules);
     summary_add_energy(summary, point, devices, &result->rules);
+    summary->stalls = stalls_of(point, devices);
     keep_device_names(&result->setup, summary->energies);
     for (size_t i = 0; i < summary->segment_count; i++)
         keep_device_names(&result->setup, summary->segments[i].energies);

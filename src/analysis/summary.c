@@ -395,6 +395,7 @@ void summary_fini(struct summary *summary) {
     for (size_t i = 0; summary->classes && i < summary->spec.class_count; i++)
         summary_fini(&summary->classes[i]);
     free(summary->classes);
+    free(summary->stalls.items);
     findings_fini(&summary->findings);
     for (enum dimension dimension = 0; dimension < DIMENSION_COUNT; dimension++)
         free(summary->breakdowns[dimension].groups);

@@ -14,6 +14,7 @@
 #include "analysis/rules.h"
 #include "analysis/server_side.h"
 #include "analysis/session_figures.h"
+#include "analysis/stalls.h"
 
 struct failure {
     int64_t count;
@@ -61,6 +62,7 @@ struct summary {
     struct energy energies[DEVICE_KINDS];
     double gpu_count, cost; /* of the window, at --gpu-hour-price */
     struct findings findings;
+    struct stalls stalls; /* only of a whole point */
     /* For summary_interval. */
     struct work_intervals rate_intervals, goodput_intervals;
     struct interval attainment_interval;

@@ -2,6 +2,7 @@
 #include "base/console.h"
 #include "base/json.h"
 #include "cli/command.h"
+#include "cli/slowest.h"
 #include "compat/megatron_result.h"
 #include "compat/vllm_export.h"
 #include "report/formats.h"
@@ -118,6 +119,8 @@ static bool finish(struct output *output, struct error *err) {
 
 static int execute(struct plans *plans) {
     const struct plan *plan = plans->items;
+    if (plan->slowest)
+        return slowest_execute(plan);
     struct output output = {plan, plan_format(plan), .status = EXIT_GOOD};
     struct error err;
     bool ok = (plan->operands.count <= MOST_OVERLAID ||
@@ -143,6 +146,7 @@ const struct command report_command = {
     "RUN... [flags]",
     "Analyse saved runs again, overlay them, or export them.",
     "  llmdyno report runs/new --slo " SLO_EXAMPLE "\n"
+    "  llmdyno report runs/new --slowest 5\n"
     "  llmdyno report runs/old runs/new --format html >both.html\n",
     report_main,
 };

@@ -38,6 +38,13 @@ static void on_body(void *owner, struct span bytes) {
                    channel->client.arrival.at_ns);
 }
 
+static void on_body_to_keep(void *owner, struct span bytes) {
+    struct channel *channel = owner;
+    if (channel->exchange)
+        exchange_add_reply(channel->exchange, bytes, channel->client.arrival.at_ns);
+    on_body(owner, bytes);
+}
+
 /* How much earlier than its stamp an event may have come, if it ended `offset` into the body. */
 static int64_t timestamp_error_ns(const struct channel *channel, int64_t offset,
                                   int64_t unwatched_ns) {
@@ -62,20 +69,26 @@ static void note_pause(struct channel *channel, int64_t gap_ns, int64_t unwatche
                      unwatched_ns > gap_ns / 2);
 }
 
-/* A slow model's every gap is long, and is no pause. Nor is one that blank tokens turn out to fill.
- */
-static void settle_pauses(struct request_record *record) {
-    enum { USUAL_GAPS_IN_A_PAUSE = 4 };
-    size_t count = record_pause_count(record);
-    int64_t other_ns = record->last_ns - record->first_ns,
-            others = record->events / record_choices(record) - 1 - (int64_t)count;
-    for (size_t i = 0; i < count; i++)
+/* The mean of its other gaps, or the shortest of all if there are no others. */
+static int64_t usual_gap_ns(const struct request_record *record, size_t pauses) {
+    int64_t other_ns = record->last_ns - record->first_ns, shortest_ns = NEVER_NS,
+            others = record->events / record_choices(record) - 1 - (int64_t)pauses;
+    for (size_t i = 0; i < pauses; i++) {
         other_ns -= record->pauses[i].length_ns;
+        shortest_ns = min_i64(shortest_ns, record->pauses[i].length_ns);
+    }
+    return others > 0 ? other_ns / others : shortest_ns;
+}
+
+/* A slow model's every gap is long, and is no pause. Nor is a gap that blank tokens filled. */
+static void settle_pauses(struct request_record *record) {
+    size_t count = record_pause_count(record);
+    int64_t usual_ns = usual_gap_ns(record, count);
     while (count--) {
         struct pause *pause = &record->pauses[count];
         pause->after_ns -= record->start_ns;
         if (pause->length_ns > record->longest_gap_ns || pause->after_ns < 0 ||
-            (others > 0 && pause->length_ns < USUAL_GAPS_IN_A_PAUSE * (other_ns / others)))
+            pause->length_ns / PAUSE_FACTOR < usual_ns)
             record_drop_pause(record, count);
     }
 }
@@ -218,6 +231,14 @@ static void keep_server_id(const struct channel *channel) {
     server_ids_add(&channel->worker->recording->server_ids, record->id, span_of(id));
 }
 
+static void hand_over_exchange(struct channel *channel) {
+    const struct exchange_sink *sink = &channel->worker->job->texts;
+    channel->exchange->record = channel->dispatch.record;
+    sink->take(sink->context, channel->exchange);
+    channel->exchange = NULL;
+    channel->upload.copy = NULL;
+}
+
 static void end_request(struct channel *channel, enum outcome transport, const char *reason,
                         int64_t done_ns) {
     struct reply *reply = &channel->reply;
@@ -239,6 +260,8 @@ static void end_request(struct channel *channel, enum outcome transport, const c
     complete_record(channel, done_ns);
     keep_server_id(channel);
     worker_finish(channel->worker, channel);
+    if (channel->exchange)
+        hand_over_exchange(channel);
 }
 
 static void finish(struct channel *channel, enum outcome transport, const char *reason,
@@ -323,18 +346,22 @@ static void on_idle_changed(void *owner) {
     pool_note_link(channel->pool, channel);
 }
 
-static const struct client_hooks hooks = {.request = on_request,
-                                          .drained = on_drained,
-                                          .body = on_body,
-                                          .read = on_read,
-                                          .done = on_done,
-                                          .idle_changed = on_idle_changed};
+#define HOOKS(body_hook)                                                                    \
+    {                                                                                       \
+        .request = on_request, .drained = on_drained, .body = (body_hook), .read = on_read, \
+        .done = on_done, .idle_changed = on_idle_changed                                    \
+    }
+
+/* Two sets, so that a read costs nothing more unless text is kept. */
+static const struct client_hooks plain_hooks = HOOKS(on_body),
+                                 keeping_hooks = HOOKS(on_body_to_keep);
 
 struct channel *channel_new(struct pool *pool) {
     struct channel *channel = alloc_zeroed(1, sizeof *channel);
     channel->pool = pool;
     channel->worker = pool->worker;
-    client_init(&channel->client, &pool->worker->loop, pool->target->endpoint, &hooks, channel);
+    client_init(&channel->client, &pool->worker->loop, pool->target->endpoint,
+                pool->worker->job->texts.take ? &keeping_hooks : &plain_hooks, channel);
     return channel;
 }
 
@@ -347,6 +374,13 @@ void channel_send(struct channel *channel, const struct dispatch *dispatch, int6
     channel->upload.ended_ns = 0;
     channel->client.path = template_of(channel)->path;
     request_begin_reply(template_of(channel), &channel->dispatch.spec, &channel->reply);
+    if (channel->worker->job->texts.take) {
+        const struct api_choices *choices = &template_of(channel)->choices;
+        channel->exchange =
+            exchange_new(choices, choices->stream ? dispatch->spec.output_tokens : 0);
+        /* A form holds a file, and no text. */
+        channel->upload.copy = choices->api->content_type ? NULL : &channel->exchange->request;
+    }
     client_send(&channel->client);
 }
 
@@ -381,5 +415,6 @@ void channel_free(struct channel *channel) {
     upload_stop(&channel->upload);
     client_close(&channel->client);
     reply_fini(&channel->reply);
+    exchange_free(channel->exchange);
     free(channel);
 }

@@ -4,7 +4,7 @@
 
 #include <sys/queue.h>
 
-#include "api/reply.h"
+#include "api/exchange.h"
 #include "load/scheduler.h"
 #include "load/upload.h"
 
@@ -20,6 +20,7 @@ struct channel {
     int64_t seen_events, seen_tokens, seen_last_ns, seen_read_ns;
 
     struct upload upload;
+    struct exchange *exchange; /* with --save-text, while a request is in flight */
     struct dispatch dispatch;
     int64_t begun_ns, finish_reason_ns, settled_ns;
 

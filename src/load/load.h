@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "api/api.h"
+#include "api/exchange.h"
 #include "base/waiter.h"
 #include "load/shard.h"
 #include "load/watcher.h"
@@ -44,6 +45,7 @@ struct load_job {
     int workers;                  /* no more than a closed loop has streams */
     struct shard shard;
     struct point_watcher watcher;
+    struct exchange_sink texts; /* zeroed, to keep none */
     struct load_progress *progress;
     struct gap_watch *gap_watch;
     double max_error_rate;

@@ -46,6 +46,11 @@ static void watch_transmission(struct upload *upload, struct client *client) {
     upload->ended_ns = has_ended ? clock_now_ns() : 0;
 }
 
+static void keep_copy(struct upload *upload, struct span piece) {
+    if (upload->copy)
+        buf_add(upload->copy, piece);
+}
+
 void uploader_send(struct uploader *uploader, struct upload *upload, struct client *client,
                    const struct api_template *template, const struct request *request,
                    struct span headers) {
@@ -53,17 +58,21 @@ void uploader_send(struct uploader *uploader, struct upload *upload, struct clie
     const char *content_type = template->choices.api->content_type;
     upload_stop(upload);
     upload->transmitting = NULL;
+    if (upload->copy) /* a resend begins again */
+        upload->copy->len = 0;
     api_encode(template, request, &uploader->body);
     uploader->piece.len = 0;
     if (!body_read(&uploader->body, &cursor, ONE_WRITE_BYTES, &uploader->piece)) {
         client_write(client,
                      &(struct http_request){headers, buf_span(&uploader->piece), 0, content_type});
         watch_transmission(upload, client);
+        keep_copy(upload, buf_span(&uploader->piece));
         return;
     }
     *upload = (struct upload){.client = client,
                               .body = uploader->body,
                               .content_type = content_type,
+                              .copy = upload->copy,
                               .is_timed = upload->is_timed,
                               .cursor = cursor,
                               .body_bytes = uploader->piece.len,
@@ -111,6 +120,7 @@ static void advance(struct uploader *uploader, struct upload *upload) {
     uploader->piece.len = 0;
     bool has_more = body_read(&upload->body, &upload->cursor, PIECE_BYTES, &uploader->piece);
     write_piece(upload, buf_span(&uploader->piece));
+    keep_copy(upload, buf_span(&uploader->piece));
     if (!has_more) {
         watch_transmission(upload, upload->client);
         upload_stop(upload);

@@ -21,7 +21,8 @@ struct upload {
     int64_t waited_ns; /* from then to the first write, of the latest that was not a resend */
     struct upload_queue *queue; /* NULL while the socket is full */
     TAILQ_ENTRY(upload) place;
-    /* These three are for a small request too. Set the first before uploader_send. */
+    /* These four are for a small request too. Set the first two before uploader_send. */
+    struct buf *copy; /* gets the body as it is written; may be NULL */
     bool is_timed;
     struct client *transmitting; /* all is written, and the kernel still holds some of it */
     int64_t ended_ns;            /* when the kernel had sent it all */

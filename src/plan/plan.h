@@ -66,6 +66,8 @@ struct plan {
 
     struct text_list labels; /* KEY=VALUE */
     const char *out, *resume, *format;
+    int64_t slowest;
+    bool save_text;
     bool json, verbose, quiet;
 
     const struct option_table *table;

@@ -402,6 +402,9 @@ static const struct option rows[] = {
     {"out", "DIR", &text_type, AT(out), .only_for = LAUNCHING, .traits = INCIDENTAL | NOT_REPEATED,
      .tune_help = "The folder for the trials. Default: a new dated one under runs/.",
      .help = "The run folder. Default: a new dated one under runs/."},
+    {"save-text", NULL, &switch_type, AT(save_text), .only_for = MEASURING, .traits = INCIDENTAL,
+     .help =
+         "Keep each request, its reply and its tokens' times in texts.jsonl, with secrets masked."},
     {"label", "KEY=VALUE", &labels_type, AT(labels), .only_for = MEASURING,
      .traits = INCIDENTAL | NOT_REPEATED,
      .help = "Save this with the result, for llmdyno history; may be repeated. In CI, commit is "
@@ -419,6 +422,11 @@ static const struct option rows[] = {
      .traits = INCIDENTAL | NOT_REPEATED, .help = "{names}. Default: table."},
     {"format", "KIND", &report_format_type, AT(format), .only_for = COMMAND_REPORT,
      .traits = INCIDENTAL | NOT_REPEATED, .help = "{names}. Default: table."},
+    {"slowest", "N", &count_to_1000_type, AT(slowest), .only_for = COMMAND_REPORT,
+     .traits = INCIDENTAL | NOT_REPEATED,
+     .excludes = "slo attainment target-rate gpu-hour-price gpu-count",
+     .help = "List the stalls and the N slowest requests, with their ids, where the time went and "
+             "the server's log."},
     {"format", "KIND", &history_format_type, AT(format), .only_for = COMMAND_HISTORY,
      .traits = INCIDENTAL, .help = "{names}. Default: table."},
     {"verbose", NULL, &switch_type, AT(verbose), .only_for = COMMAND_HISTORY, .traits = INCIDENTAL,

@@ -29,7 +29,7 @@ struct pause {
 };
 
 #define LEAST_PAUSE_NS INT64_C(100000000)
-enum { MOST_PAUSES = 4 };
+enum { MOST_PAUSES = 4, PAUSE_FACTOR = 4 /* over what is usual */ };
 
 /* A time of 0 never came. A count below 0 is unknown. */
 struct request_record {

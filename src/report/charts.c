@@ -1,5 +1,6 @@
 #include "report/charts.h"
 
+#include "analysis/slowest.h"
 #include "base/json.h"
 
 enum { MOST_STEPS = 160, MOST_SAMPLES = 20000 };
@@ -128,6 +129,33 @@ static void series_add_value(struct series *series, int64_t at_ns, double value,
     series->weights[step] += isnan(value) ? 0 : weight;
 }
 
+static void series_add_peak(struct series *series, int64_t at_ns, int64_t span_ns) {
+    int64_t step =
+        clamp_i64((at_ns - series->from_ns) / series->step_ns, 0, (int64_t)series->count - 1);
+    series->sums[step] = fmax(series->sums[step], ns_to_ms(span_ns));
+    series->weights[step] = 1;
+}
+
+/* A mean hides one slow request. This is the longest that any went without output, by when that
+ * began; a gap whose time is not recorded goes with its request's first output. */
+static json_t *longest_waits_to_json(const struct point_recording *point, int64_t origin_ns) {
+    struct series waits = series_for_requests(point);
+    FOR_EACH_REQUEST (request, point) {
+        size_t pauses = record_pause_count(request);
+        series_add_peak(&waits, request->start_ns, slow_ns(request, SLOW_TO_BEGIN));
+        if (request->first_ns && !pauses)
+            series_add_peak(&waits, request->first_ns, request->longest_gap_ns);
+        if (request->first_ns && request->outcome != OUTCOME_OK)
+            series_add_peak(&waits, request->last_ns, request->done_ns - request->last_ns);
+        for (size_t i = 0; i < pauses; i++)
+            series_add_peak(&waits, request->start_ns + request->pauses[i].after_ns,
+                            request->pauses[i].length_ns);
+    }
+    json_t *json = series_to_json(&waits, origin_ns, false);
+    json_object_set_new(json, "is_peak", json_true());
+    return json;
+}
+
 /* Mean latencies, by when their requests were due, beside the rate at which those came. */
 static json_t *latencies_to_json(const struct point_recording *point, int64_t origin_ns) {
     static const enum figure figures[] = {FIGURE_TTFT, FIGURE_TPOT, FIGURE_E2E};
@@ -144,7 +172,8 @@ static json_t *latencies_to_json(const struct point_recording *point, int64_t or
                                  1);
     }
     json_t *json = OBJECT_OF({"offered_per_s", series_to_json(&due, origin_ns, true)},
-                             {"failed_per_s", series_to_json(&failed, origin_ns, true)});
+                             {"failed_per_s", series_to_json(&failed, origin_ns, true)},
+                             {"longest_wait_ms", longest_waits_to_json(point, origin_ns)});
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         json_object_set_new(json, figure_specs[figures[i]].key,
                             series_to_json(&latencies[i], origin_ns, false));
@@ -216,12 +245,14 @@ static void thin(json_t *series, size_t most) {
         return;
     json_t *means = json_array();
     for (size_t group = 0; group < most; group++) {
-        double sum = 0, known = 0;
+        double sum = 0, known = 0, peak = 0;
         for (size_t i = group * count / most; i < (group + 1) * count / most; i++) {
             sum += json_number_value(json_array_get(values, i));
+            peak = fmax(peak, json_number_value(json_array_get(values, i)));
             known += json_is_number(json_array_get(values, i));
         }
-        json_array_append_new(means, short_number(sum / known));
+        json_array_append_new(
+            means, short_number(json_at(series, "is_peak") && known > 0 ? peak : sum / known));
     }
     json_object_update_new(series, OBJECT_OF({"step_s", json_real(json_number_at(series, "step_s") *
                                                                   (double)count / (double)most)},

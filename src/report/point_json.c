@@ -7,6 +7,7 @@
 #include "report/cache_text.h"
 #include "report/energy_json.h"
 #include "report/server_json.h"
+#include "report/stall_report.h"
 #include "store/point_line.h"
 
 static json_t *stats_to_json(const struct stats *stats) {
@@ -339,6 +340,7 @@ json_t *point_to_json(const struct result *result, const struct summary *point) 
     json_object_set_new(json, "classes", classes_to_json(result, point));
     json_object_set_new(json, "segments", segments_to_json(result, point));
     json_object_set_new(json, "intervals", intervals_to_json(point));
+    json_object_update_new(json, OBJECT_OF({"stalls", stalls_to_json(result, &point->stalls)}));
     json_object_set_new(json, "findings", findings_to_json(&point->findings));
     return json;
 }

@@ -6,6 +6,7 @@
 #include "run/meters.h"
 #include "run/ranks.h"
 #include "run/saving.h"
+#include "run/text_saver.h"
 #include "server/probe.h"
 #include "server/replicas.h"
 #include "store/point_files.h"
@@ -147,6 +148,18 @@ static uint32_t new_id_tag(const struct server_options *server) {
     return is_taken ? 0 : (uint32_t)(random_fresh_seed() % UINT32_MAX) + 1;
 }
 
+static bool run_job(struct run *run, struct load_job *job, struct point_recording *point,
+                    struct error *err) {
+    if (!run->plan->save_text)
+        return load_run(job, &run->target.waiter, point, err);
+    struct text_saver saver;
+    if (!text_saver_begin(&saver, &run->folder, job->point_index, &job->texts, err))
+        return false;
+    bool ok = load_run(job, &run->target.waiter, point, err);
+    text_saver_end(&saver);
+    return ok;
+}
+
 static bool apply_load(struct run *run, struct point_recording *point, struct shard shard,
                        struct point_watcher watcher, struct error *err) {
     const struct plan *plan = run->plan;
@@ -182,7 +195,7 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
         .gap_watch = &run->scraper.gap_watch,
         .max_error_rate = plan->rules.max_error_rate,
         .retry_at_ns = &run->retry_at_ns};
-    bool ok = load_run(&job, &run->target.waiter, point, err);
+    bool ok = run_job(run, &job, point, err);
     for (size_t i = 0; i < count * run->class_count; i++)
         api_template_fini(&templates[i]);
     free(templates);

@@ -39,6 +39,8 @@ static const char *unmet_need(const struct plan *plan, size_t plan_count, int si
     if (!plan_is(plan, COMMAND_RUN) || plan_count > 1 || load->find_max || plan->gate.baseline ||
         plan->resume)
         return "one plain run, with no cases, search, baseline or --resume";
+    if (plan->save_text)
+        return "a run without --save-text, since only the first of them writes files";
     if (plan->launch.command)
         return "a server that is running already, so leave out its command";
     if (!plan_loads(plan)->count || load->kind == LOAD_BATCH || load->kind == LOAD_TRACE ||

@@ -60,6 +60,10 @@ bool resume_read(struct run *run, struct error *err) {
          point++) {
         point->window_start_ns += point->window_start_ns ? shift_ns : 0;
         point->window_end_ns += point->window_end_ns ? shift_ns : 0;
+        for (size_t i = 0; i < point->stalls.count; i++) {
+            point->stalls.items[i].period.from_ns += shift_ns;
+            point->stalls.items[i].period.to_ns += shift_ns;
+        }
     }
     result->last_end_ns += result->point_count ? shift_ns : 0;
     note_resume(run);

@@ -109,9 +109,11 @@ bool run_start(struct run *run, struct error *err) {
     if (run->cluster->rank)
         return target_wait(&run->target, err);
     run->is_started = true;
-    char *log_path = folder_file(&run->folder, SERVER_LOG_FILE);
-    bool launched = target_launch(&run->target, log_path, err);
+    char *log_path = folder_file(&run->folder, SERVER_LOG_FILE),
+         *times_path = folder_file(&run->folder, SERVER_LOG_TIMES_FILE);
+    bool launched = target_launch(&run->target, log_path, times_path, err);
     free(log_path);
+    free(times_path);
     bool ready = launched && target_wait(&run->target, err);
     struct run_setup *setup = &run->report.result.setup;
     int64_t origin_ns = run->folder.origin_ns;

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -18,10 +20,10 @@
 #include "base/secrets.h"
 #include "server/process_tree.h"
 
-enum { PAUSE_MS = 10, OUTPUT_BYTES = 65536 };
+enum { PAUSE_MS = 10, TIME_STEP_MS = 10, OUTPUT_BYTES = 65536 };
 
 struct keeper {
-    int64_t stop_timeout_ns;
+    int64_t stop_timeout_ns, noted_ns;
     char *text, *stop_command, **command;
     int line, signals, output[2];
     struct buf unmasked, masked;
@@ -82,6 +84,18 @@ static int start(const struct keeper *keeper, char *const *command, pid_t *pid) 
     return code;
 }
 
+/* Engines stamp their lines in many ways, or not at all. So the log is left as it is, and another
+ * file says from which byte on it came at which time. */
+static void note_time(struct keeper *keeper) {
+    int64_t now_ns = clock_now_ns(), offset = lseek(STDOUT_FILENO, 0, SEEK_END);
+    if (offset < 0 || now_ns - keeper->noted_ns < TIME_STEP_MS * NS_PER_MS)
+        return;
+    keeper->noted_ns = now_ns;
+    dprintf(KEEPER_TIMES_FD, "%s%.3f,%" PRId64 "\n",
+            lseek(KEEPER_TIMES_FD, 0, SEEK_END) ? "" : "unix_s,offset_bytes\n",
+            ns_to_s(now_ns + clock_unix_offset_ns(now_ns)), offset);
+}
+
 /* A full disk must not block or kill the server, so what cannot be written is dropped. */
 static void copy_output(struct keeper *keeper, bool more_to_come) {
     ssize_t count =
@@ -91,6 +105,8 @@ static void copy_output(struct keeper *keeper, bool more_to_come) {
     buf_drop_front(
         &keeper->unmasked,
         secrets_mask_foreign(&keeper->masked, buf_span(&keeper->unmasked), more_to_come));
+    if (keeper->masked.len)
+        note_time(keeper);
     files_write_all(STDOUT_FILENO, buf_span(&keeper->masked));
 }
 
@@ -170,7 +186,8 @@ static bool prepare(struct keeper *keeper) {
     prctl(PR_SET_NAME, KEEPER_NAME);
     keeper->signals = signalfd(-1, &handled, SFD_CLOEXEC);
     return keeper->signals >= 0 && !prctl(PR_SET_CHILD_SUBREAPER, 1) &&
-           !fcntl(keeper->line, F_SETFD, FD_CLOEXEC) && !pipe2(keeper->output, O_CLOEXEC) &&
+           !fcntl(keeper->line, F_SETFD, FD_CLOEXEC) &&
+           !fcntl(KEEPER_TIMES_FD, F_SETFD, FD_CLOEXEC) && !pipe2(keeper->output, O_CLOEXEC) &&
            !fcntl(keeper->output[0], F_SETFL, O_NONBLOCK) && read_brief(keeper);
 }
 

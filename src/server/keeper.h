@@ -8,7 +8,8 @@
 /* Its argv[0] and process name. Not ours, so that `pkill -9 llmdyno` leaves it to clean up. */
 #define KEEPER_NAME "dyno-keeper"
 
-enum { KEEPER_LINE_FD = 3 }; /* a socket; standard output is the log */
+/* A socket, and the file that says when each part of the log came. Standard output is the log. */
+enum { KEEPER_LINE_FD = 3, KEEPER_TIMES_FD };
 
 /* The line opens with this, and then with NUL-terminated strings: the stop command (or an empty
  * one), the secrets, the variables to set, and the words of the server's command. */

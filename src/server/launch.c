@@ -89,14 +89,15 @@ static void send_brief(const struct launch *launch, const struct launch_settings
     buf_fini(&text);
 }
 
-static bool spawn_keeper(struct launch *launch, int log_fd, struct error *err) {
+static bool spawn_keeper(struct launch *launch, int log_fd, int times_fd, struct error *err) {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
         return fail_run(err, "cannot make a socket pair: %s", strerror(errno));
     uv_stdio_container_t files[] = {{UV_IGNORE, {0}},
                                     {UV_INHERIT_FD, {.fd = log_fd}},
                                     {UV_INHERIT_FD, {.fd = log_fd}},
-                                    [KEEPER_LINE_FD] = {UV_INHERIT_FD, {.fd = pair[1]}}};
+                                    [KEEPER_LINE_FD] = {UV_INHERIT_FD, {.fd = pair[1]}},
+                                    [KEEPER_TIMES_FD] = {UV_INHERIT_FD, {.fd = times_fd}}};
     uv_process_options_t options = {.exit_cb = on_keeper_exit,
                                     .file = "/proc/self/exe",
                                     .args = (char *[]){KEEPER_NAME, NULL},
@@ -124,7 +125,12 @@ bool launch_start(struct launch *launch, struct waiter *waiter,
     if (log_fd < 0)
         return fail(err, "cannot write %s: %s", launch->log_path, strerror(errno));
     launch->log_offset = lseek(log_fd, 0, SEEK_END);
-    bool spawned = spawn_keeper(launch, log_fd, err);
+    int times_fd = open(settings->times_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    bool spawned = times_fd < 0
+                       ? fail(err, "cannot write %s: %s", settings->times_path, strerror(errno))
+                       : spawn_keeper(launch, log_fd, times_fd, err);
+    if (times_fd >= 0)
+        close(times_fd);
     close(log_fd);
     if (!spawned)
         return false;
@@ -136,8 +142,10 @@ bool launch_start(struct launch *launch, struct waiter *waiter,
     waiter_wait(waiter, &launch->answered, NEVER_NS);
     if (!launch->start_errno)
         return true;
-    if (!has_log)
+    if (!has_log) {
         unlink(launch->log_path);
+        unlink(settings->times_path);
+    }
     return fail(err, "cannot start '%s': %s; check the command after --", settings->command[0],
                 strerror(launch->start_errno));
 }

@@ -8,7 +8,7 @@ struct launch_settings {
     char *const *command;
     const char *stop_command; /* or NULL */
     int64_t stop_timeout_ns;
-    const char *log_path;
+    const char *log_path, *times_path;
     char *const *environment; /* each NAME=VALUE, on top of ours */
     size_t environment_count;
 };

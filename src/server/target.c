@@ -107,7 +107,8 @@ bool target_init(struct target *target, const struct server_options *options,
     return true;
 }
 
-bool target_launch(struct target *target, const char *log_path, struct error *err) {
+bool target_launch(struct target *target, const char *log_path, const char *times_path,
+                   struct error *err) {
     const struct launch_options *launching = target->launching;
     if (!launching->command)
         return true;
@@ -123,6 +124,7 @@ bool target_launch(struct target *target, const char *log_path, struct error *er
                                        .stop_command = launching->stop_command,
                                        .stop_timeout_ns = launching->stop_timeout_ns,
                                        .log_path = log_path,
+                                       .times_path = times_path,
                                        .environment = environment.items,
                                        .environment_count = environment.count};
     bool started = launch_start(&target->launch, &target->waiter, &settings, err);

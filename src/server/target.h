@@ -43,7 +43,8 @@ bool target_init(struct target *target, const struct server_options *options,
                  const struct launch_options *launching, const struct target_needs *needs,
                  size_t class_count, struct error *err);
 /* Launches the server's command, if there is one. */
-bool target_launch(struct target *target, const char *log_path, struct error *err);
+bool target_launch(struct target *target, const char *log_path, const char *times_path,
+                   struct error *err);
 bool target_wait(struct target *target, struct error *err);
 /* The local processes that may be the server's. The caller frees them. */
 pid_t *target_processes(const struct target *target, size_t *count);

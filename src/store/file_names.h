@@ -12,3 +12,5 @@
 #define AB_FILE "ab.json"
 #define TUNE_FILE "tune.json"
 #define SERVER_LOG_FILE "server.log"
+#define SERVER_LOG_TIMES_FILE "server_log_times.csv"
+#define TEXTS_FILE "texts.jsonl"

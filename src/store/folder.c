@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -40,7 +41,8 @@ static bool claim(struct folder *folder, bool resumes, struct error *err) {
     if (flock(folder->lock_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
         return fail(err, "another run is writing to %s", folder->path);
     static const char *const run_files[] = {RESULT_FILE,    POINTS_FILE,  REQUESTS_FILE,
-                                            TELEMETRY_FILE, SCRAPES_FILE, MARKS_FILE};
+                                            TELEMETRY_FILE, SCRAPES_FILE, MARKS_FILE,
+                                            TEXTS_FILE};
     for (size_t i = 0; !resumes && i < COUNT_OF(run_files); i++)
         if (folder_has(folder, run_files[i]))
             return fail(err, "%s already holds a run", folder->path);
@@ -129,11 +131,28 @@ static bool cut(const struct folder *folder, const char *name, size_t lines, str
     return ok;
 }
 
+/* A request that was never sent has no text, so these lines are counted apart. */
+static size_t text_lines_of(const struct folder *folder, size_t points) {
+    char *path = folder_file(folder, TEXTS_FILE), *line = NULL;
+    FILE *file = fopen(path, "re");
+    size_t count = 0, room = 0;
+    while (file && getline(&line, &room, file) > 0 &&
+           !(span_starts(span_of(line), TEXT_LINE_OPENING) &&
+             strtoull(line + strlen(TEXT_LINE_OPENING), NULL, 10) >= points))
+        count++;
+    if (file)
+        fclose(file);
+    free(line);
+    free(path);
+    return file ? count : SIZE_MAX;
+}
+
 bool folder_cut_back(const struct folder *folder, struct kept_lines kept, struct error *err) {
     size_t header_lines = kept.scrapes ? 1 : 0;
     return cut(folder, POINTS_FILE, kept.points, err) &&
            cut(folder, REQUESTS_FILE, kept.requests, err) &&
            cut(folder, SCRAPES_FILE, header_lines + kept.scrapes, err) &&
+           cut(folder, TEXTS_FILE, text_lines_of(folder, kept.points), err) &&
            cut(folder, TELEMETRY_FILE, SIZE_MAX, err);
 }
 

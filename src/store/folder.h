@@ -8,6 +8,9 @@
 #include "recording/records.h"
 #include "store/file_names.h"
 
+/* Each line of texts.jsonl has its point first, so that a resume need not parse it. */
+#define TEXT_LINE_OPENING "{\"point\":"
+
 /* A good size for one append. */
 enum { FOLDER_APPEND_BYTES = 1 << 20 };
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -28,6 +29,19 @@ def leave_a_stubborn_orphan(pid_file):
     os._exit(0)
 
 
+def stalling(request):
+    """Logs each id as vLLM does, and holds one reply up for two seconds."""
+    sys.stdout.write(
+        f"\033[32mINFO\033[0m Received request cmpl-{request.headers['x-request-id']}-0\n"
+    )
+    sys.stdout.flush()
+    reply = request.plain(20, 2)
+    if request.number == 4:
+        threading.Timer(1, print, ["compiling a kernel"], {"flush": True}).start()
+        reply.steps = [(at + 2000 * (n > 3), data) for n, (at, data) in enumerate(reply.steps)]
+    return reply
+
+
 def main(port, pid_file, *habits):
     def on_term(*_):
         print("got TERM", flush=True)
@@ -37,6 +51,8 @@ def main(port, pid_file, *habits):
         if "dies" in habits and request.number == 5:
             print("CUDA error: out of memory", flush=True)
             os._exit(7)
+        if "stalls" in habits:
+            return stalling(request)
         return request.plain(20, 2)
 
     note_pid(pid_file)

@@ -96,6 +96,7 @@ function markLane(chart, lane, scale, stages, pointedS) {
 }
 
 function timelineMarks(run, stages, lanes) {
+  const stalls = stallsOf(run);
   let pointedS;
   return {
     id: "timelineMarks",
@@ -106,6 +107,7 @@ function timelineMarks(run, stages, lanes) {
     afterDatasetsDraw(chart) {
       const { ctx, chartArea: area, scales } = chart;
       nameStages(chart, run, stages);
+      markStalls(chart, stalls);
       for (const [place, lane] of lanes.entries())
         markLane(chart, lane, scales[`y${place}`], stages, pointedS);
       if (!isKnown(pointedS)) return;

@@ -62,6 +62,7 @@ const LATENCY_LANES = [
   { name: "TTFT", unit: "ms", series: ["ttft_ms"], mean: "ttft_ms.mean", colour: 0 },
   { name: "TPOT", unit: "ms", series: ["tpot_ms"], mean: "tpot_ms.mean", colour: 3 },
   { name: "E2E", unit: "ms", series: ["e2e_ms"], mean: "e2e_ms.mean", colour: 4 },
+  { name: "Longest wait", unit: "ms", series: ["longest_wait_ms"], colour: 1 },
 ];
 
 const STAGES = {
@@ -93,13 +94,14 @@ function stagesOf({ result, points }) {
 }
 
 /** Joins neighbouring steps until they last about `leastS`. */
-function stepsOf({ start_s, step_s, values }, leastS, scale) {
+function stepsOf({ start_s, step_s, values, is_peak }, leastS, scale) {
   const count = Math.max(1, Math.min(values.length, Math.round((values.length * step_s) / leastS)));
   return Array.from({ length: count }, (_, place) => {
     const [first, end] = [place, place + 1].map((edge) =>
       Math.floor((edge * values.length) / count),
     );
-    const value = mean(values.slice(first, end).filter(isKnown));
+    const known = values.slice(first, end).filter(isKnown);
+    const value = is_peak && known.length ? Math.max(...known) : mean(known);
     return {
       from: start_s + first * step_s,
       to: start_s + end * step_s,
@@ -227,6 +229,7 @@ function lanesCard(run, { title, wanted, from, caption }) {
     keys.push({ name: "invalid point", colour: "var(--bad)", look: "block" });
   if (recoveriesOf(stages).length)
     keys.push({ name: "recovery", colour: "var(--warning)", look: "block" });
+  if (stallsOf(run).length) keys.push({ name: "stall", colour: "var(--bad)" });
   const span = run.points[0].segments ? "segment" : "window";
   keys.push({ name: `mean in the ${span}`, colour: "var(--ink)" });
   const heightPx = lanes.length * LANE_HEIGHT_PX + TIME_AXES_PX;
@@ -249,14 +252,20 @@ function latencyCard(report, run) {
     title: ofRun(report, run, "Latency over time"),
     wanted: LATENCY_LANES,
     from: run.points[0].charts.start_s,
-    caption: "Each latency is the mean of the requests that were due at that time and succeeded.",
+    caption:
+      "Each latency is the mean of the requests that were due at that time and succeeded. " +
+      "The last lane is the longest that any request went without output.",
   });
 }
 
 function timelineSection(report) {
   const cards = report.runs
     .filter((run) => run.points.length)
-    .flatMap((run) => [latencyCard(report, run), timelineCard(report, run)]);
+    .flatMap((run) => [
+      latencyCard(report, run),
+      stallsCard(report, run),
+      timelineCard(report, run),
+    ]);
   return section(
     { id: "timeline", title: "Timeline", simulated: report.simulatedWithPower },
     cards,

@@ -1,0 +1,103 @@
+#include "analysis/meanwhile.h"
+
+#include <stdlib.h>
+
+#include "analysis/device_energy.h"
+#include "base/memory.h"
+
+/* Metrics are read once a second, and a reading from much further off says nothing of a delay. */
+#define NEAR_NS (3 * NS_PER_S / 2)
+
+struct prefill {
+    struct period wait;
+    int32_t tokens;
+    uint16_t replica;
+};
+
+struct surroundings surroundings_of(const struct point_recording *point,
+                                    const struct devices *devices) {
+    struct surroundings all = {point, devices, .least_ns_per_token = INFINITY};
+    FOR_EACH_REQUEST (request, point) {
+        int64_t tokens =
+            (int64_t)request->input_tokens -
+            (request->cached_tokens < 0 ? request->shared_tokens : request->cached_tokens);
+        struct period wait = {request->sent_ns, request->first_ns};
+        if (!request->sent_ns || period_ns(wait) <= 0 || tokens <= 0)
+            continue;
+        all.least_ns_per_token =
+            fmin(all.least_ns_per_token, (double)period_ns(wait) / (double)tokens);
+        if (period_ns(wait) >= LEAST_PAUSE_NS / 2)
+            APPEND(all.prefills, all.prefill_count) =
+                (struct prefill){wait, (int32_t)tokens, request->replica};
+    }
+    return all;
+}
+
+/* A request that waits may only be queued, or be held up like the rest. So it counts if its output
+ * came as the delay ended, or if its length accounts for its wait, as with a prefill in chunks. */
+static bool was_in_prefill(const struct surroundings *all, const struct prefill *prefill,
+                           struct period delay) {
+    int64_t delay_ns = period_ns(delay);
+    return period_shared_ns(prefill->wait, delay) >= delay_ns / 2 &&
+           (prefill->wait.to_ns <= delay.to_ns + delay_ns / 4 ||
+            prefill->tokens * all->least_ns_per_token >= (double)period_ns(prefill->wait) / 2);
+}
+
+static void find_prefills(const struct surroundings *all, struct period delay, uint16_t replica,
+                          int64_t sent_ns, struct meanwhile *found) {
+    int64_t prompts = 0, tokens = 0;
+    for (size_t i = 0; i < all->prefill_count; i++) {
+        const struct prefill *prefill = &all->prefills[i];
+        if (prefill->replica != replica || prefill->wait.from_ns == sent_ns ||
+            !was_in_prefill(all, prefill, delay))
+            continue;
+        prompts++;
+        tokens += prefill->tokens;
+    }
+    if (prompts && (double)tokens * all->least_ns_per_token >= (double)period_ns(delay) / 2) {
+        found->prompts = prompts;
+        found->prompt_tokens = tokens;
+    }
+}
+
+static void read_scrapes(const struct point_recording *point, struct period delay,
+                         struct meanwhile *found) {
+    const struct scrapes *scrapes = &point->scrapes;
+    struct period near = {delay.from_ns - NEAR_NS, delay.to_ns + NEAR_NS};
+    for (size_t i = 0; i < scrapes->count; i++) {
+        const struct scrape *scrape = &scrapes->items[i];
+        struct period since = {scrape[i ? -1 : 0].at_ns, scrape->at_ns};
+        if (i && !scrape->went_back && period_shared_ns(since, delay) > 0 &&
+            since.from_ns >= near.from_ns && since.to_ns <= near.to_ns) {
+            double rise =
+                scrape->values[METRIC_PREEMPTIONS] - scrape[-1].values[METRIC_PREEMPTIONS];
+            found->preemptions =
+                isnan(found->preemptions) ? rise : found->preemptions + fmax(rise, 0);
+        }
+        /* The first and the last see an idle server. */
+        bool is_idle =
+            (!i && scrapes->has_before) || (i + 1 == scrapes->count && scrapes->has_after);
+        if (is_idle || scrape->at_ns < delay.from_ns - NEAR_NS / 2 ||
+            scrape->at_ns > delay.to_ns + NEAR_NS / 2)
+            continue;
+        found->kv_cache_use = fmax(found->kv_cache_use, scrape->values[METRIC_KV_USE]);
+        found->queued_requests = fmax(found->queued_requests, scrape->values[METRIC_WAITING]);
+        found->is_scraped |= point->stalling_scrapes &&
+                             scrape->at_ns >= delay.from_ns - LEAST_PAUSE_NS &&
+                             scrape->at_ns <= delay.to_ns + LEAST_PAUSE_NS;
+    }
+}
+
+struct meanwhile meanwhile_of(const struct surroundings *surroundings, struct period delay,
+                              uint16_t replica, int64_t sent_ns) {
+    struct meanwhile found = NOTHING_MEANWHILE;
+    const struct devices *devices = surroundings->devices;
+    find_prefills(surroundings, delay, replica, sent_ns, &found);
+    read_scrapes(surroundings->point, delay, &found);
+    for (size_t i = 0; i < devices->count; i++)
+        found.is_throttled |=
+            devices->items[i].charged && device_was_slowed(&devices->items[i], delay);
+    return found;
+}
+
+void surroundings_fini(struct surroundings *surroundings) { free(surroundings->prefills); }

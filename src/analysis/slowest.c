@@ -1,0 +1,199 @@
+#include "analysis/slowest.h"
+
+#include <stdlib.h>
+
+#include "analysis/stats.h"
+
+int64_t slow_ns(const struct request_record *request, enum slow_kind kind) {
+    int64_t first_ns = record_first_output_ns(request);
+    bool has_ended = request->outcome == OUTCOME_OK && request->last_ns;
+    if (kind == SLOW_IN_A_GAP)
+        return request->longest_gap_ns;
+    if (kind == SLOW_TO_BEGIN)
+        return (first_ns ? first_ns : request->done_ns) - request->start_ns;
+    return (has_ended ? request->last_ns : request->done_ns) - request->start_ns;
+}
+
+static void offer(struct slow_list *list, size_t most, enum slow_kind kind,
+                  const struct request_record *request) {
+    int64_t own_ns = slow_ns(request, kind);
+    size_t place = list->count;
+    while (place && slow_ns(&list->items[place - 1].record, kind) < own_ns)
+        place--;
+    if (place == most)
+        return;
+    if (list->count < most)
+        APPEND(list->items, list->count) = (struct slow_request){0};
+    memmove(&list->items[place + 1], &list->items[place],
+            (list->count - 1 - place) * sizeof *list->items);
+    list->items[place] = (struct slow_request){.record = *request};
+}
+
+static double median_ms(const struct point_recording *point, size_t index, enum slow_kind kind) {
+    double *values = resize(NULL, point->requests.count, sizeof *values);
+    size_t count = 0;
+    FOR_EACH_REQUEST (request, point) {
+        if (!record_is_sampled(request) || request->request_class != index)
+            continue;
+        int32_t gaps = request->events / record_choices(request) - 1;
+        if (kind != SLOW_IN_A_GAP)
+            values[count++] = ns_to_ms(slow_ns(request, kind));
+        else if (gaps > 0)
+            values[count++] = ns_to_ms(request->last_ns - request->first_ns) / gaps;
+    }
+    stats_sort(values, count);
+    double median = count ? stats_quantile(values, count, 0.5) : NAN;
+    free(values);
+    return median;
+}
+
+static void place_delay(struct slow_request *slow, enum slow_kind kind) {
+    const struct request_record *request = &slow->record;
+    struct period before = {request->start_ns, request->start_ns + slow_ns(request, SLOW_TO_BEGIN)},
+                  after = {request->last_ns, request->done_ns}, gap = {0};
+    bool is_own = false;
+    for (size_t i = 0; i < record_pause_count(request); i++) {
+        int64_t from_ns = request->start_ns + request->pauses[i].after_ns;
+        if (request->pauses[i].length_ns <= period_ns(gap))
+            continue;
+        gap = (struct period){from_ns, from_ns + request->pauses[i].length_ns};
+        is_own = record_pause_is_own(request, i);
+    }
+    if (kind == SLOW_IN_ALL && request->outcome != OUTCOME_OK && request->first_ns &&
+        period_ns(after) > max_i64(period_ns(before), request->longest_gap_ns)) {
+        slow->delay = after;
+    } else if (kind == SLOW_IN_A_GAP ||
+               (kind == SLOW_IN_ALL && request->longest_gap_ns > period_ns(before))) {
+        slow->delay = gap;
+        slow->delay_is_own = is_own;
+    } else {
+        slow->delay = before;
+        slow->delay_is_own = request->lag_ns + request->first_timestamp_error_ns >
+                             max_i64(period_ns(before) / 2, LEAST_PAUSE_NS);
+    }
+}
+
+static const char *keep_text(struct slowest *slowest, const char *text) {
+    return text ? text_store_keep(&slowest->texts, copy_text(text)) : NULL;
+}
+
+/* Fills in those that this point has brought into the lists. */
+static void describe_new(struct slowest *slowest, size_t index, const char *label,
+                         const struct surroundings *surroundings) {
+    const struct point_recording *point = surroundings->point;
+    struct typical typical[MOST_CLASSES];
+    for (size_t i = 0; i < point_spec_class_count(&point->spec); i++)
+        typical[i] =
+            (struct typical){median_ms(point, i, SLOW_IN_ALL), median_ms(point, i, SLOW_TO_BEGIN),
+                             median_ms(point, i, SLOW_IN_A_GAP)};
+    for (enum slow_kind kind = 0; kind < SLOW_KINDS; kind++)
+        for (size_t i = 0; i < slowest->lists[kind].count; i++) {
+            struct slow_request *slow = &slowest->lists[kind].items[i];
+            const struct request_record *request = &slow->record;
+            if (slow->label)
+                continue;
+            slow->point_index = index;
+            slow->label = label;
+            slow->typical = typical[request->request_class];
+            if (point->spec.class_count)
+                slow->class_name =
+                    keep_text(slowest, point->spec.classes[request->request_class].name);
+            slow->server_id = keep_text(slowest, server_ids_find(&point->server_ids, request->id));
+            slow->message = keep_text(slowest, point_recording_message(point, request));
+            place_delay(slow, kind);
+            slow->meanwhile =
+                period_ns(slow->delay) >= LEAST_PAUSE_NS
+                    ? meanwhile_of(surroundings, slow->delay, request->replica, request->sent_ns)
+                    : NOTHING_MEANWHILE;
+        }
+}
+
+static struct request_id held_by(const struct point_recording *point, const struct stall *stall) {
+    struct request_id id = {0};
+    int64_t earliest_ns = NEVER_NS;
+    FOR_EACH_REQUEST (request, point)
+        if (request->id_tag && request->replica == stall->replica && request->sent_ns &&
+            request->sent_ns < min_i64(earliest_ns, stall->period.to_ns) &&
+            request->last_ns >= stall->period.to_ns) {
+            earliest_ns = request->sent_ns;
+            id = record_id(request);
+        }
+    return id;
+}
+
+static enum stage stage_of(const struct point_recording *point, struct period period) {
+    if (!point->window_start_ns || period.to_ns <= point->window_start_ns)
+        return STAGE_WARMUP;
+    return period.from_ns < point->window_end_ns ? STAGE_MEASURE : STAGE_COOLDOWN;
+}
+
+static int longest_first(const void *left, const void *right) {
+    int64_t a = period_ns(((const struct slow_stall *)left)->stall.period),
+            b = period_ns(((const struct slow_stall *)right)->stall.period);
+    return (a < b) - (a > b);
+}
+
+static void add_stalls(struct slowest *slowest, size_t index, const char *label,
+                       const struct surroundings *surroundings) {
+    const struct point_recording *point = surroundings->point;
+    struct stalls stalls = stalls_of(point, surroundings->devices);
+    slowest->stalls_found += stalls.found;
+    for (size_t i = 0; i < stalls.count; i++) {
+        const struct stall *stall = &stalls.items[i];
+        APPEND(slowest->stalls, slowest->stall_count) = (struct slow_stall){
+            *stall, index, stage_of(point, stall->period), label, held_by(point, stall)};
+    }
+    if (stalls.count)
+        qsort(slowest->stalls, slowest->stall_count, sizeof *slowest->stalls, longest_first);
+    slowest->stall_count = (size_t)min_i64((int64_t)slowest->stall_count,
+                                           min_i64((int64_t)slowest->most, MOST_LISTED_STALLS));
+    free(stalls.items);
+}
+
+void slowest_add_point(struct slowest *slowest, size_t index, const struct point_recording *point,
+                       const struct devices *devices) {
+    FOR_EACH_REQUEST (request, point) {
+        if (request->stage != STAGE_MEASURE)
+            continue;
+        slowest->requests++;
+        slowest->has_ids |= request->id_tag > 0;
+        for (enum slow_kind kind = 0; kind < SLOW_KINDS; kind++)
+            offer(&slowest->lists[kind], kind == SLOW_IN_ALL ? slowest->most : 1, kind, request);
+    }
+    const char *label = text_store_keep(
+        &slowest->texts, point->spec.repeat > 1
+                             ? format_text("%s, repeat %d", point->spec.label, point->spec.repeat)
+                             : copy_text(point->spec.label));
+    struct surroundings surroundings = surroundings_of(point, devices);
+    describe_new(slowest, index, label, &surroundings);
+    add_stalls(slowest, index, label, &surroundings);
+    surroundings_fini(&surroundings);
+}
+
+const struct slow_request *slowest_besides(const struct slowest *slowest, enum slow_kind kind) {
+    if (!slowest->lists[kind].count)
+        return NULL;
+    const struct slow_request *slow = slowest->lists[kind].items;
+    const struct request_record *request = &slow->record;
+    double delay_ms = ns_to_ms(slow_ns(request, kind));
+    if (delay_ms < ns_to_ms(LEAST_PAUSE_NS) ||
+        delay_ms <
+            PAUSE_FACTOR * (kind == SLOW_TO_BEGIN ? slow->typical.first_ms : slow->typical.gap_ms))
+        return NULL;
+    for (enum slow_kind earlier = 0; earlier < kind; earlier++)
+        for (size_t i = 0; i < slowest->lists[earlier].count; i++) {
+            const struct request_record *other = &slowest->lists[earlier].items[i].record;
+            /* One that is listed, and was delayed about as long, tells the same story. */
+            if ((!earlier || slowest_besides(slowest, earlier)) &&
+                ns_to_ms(slow_ns(other, kind)) >= 0.9 * delay_ms)
+                return NULL;
+        }
+    return slow;
+}
+
+void slowest_fini(struct slowest *slowest) {
+    for (enum slow_kind kind = 0; kind < SLOW_KINDS; kind++)
+        free(slowest->lists[kind].items);
+    free(slowest->stalls);
+    text_store_fini(&slowest->texts);
+}

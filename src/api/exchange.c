@@ -1,0 +1,180 @@
+#include "api/exchange.h"
+
+#include <stdlib.h>
+
+#include "base/json_mask.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+enum { EVENT_BYTES = 400, OTHER_EVENTS = 8, MOST_EXPECTED = 1 << 15, MOST_TIMES = 1 << 22 };
+
+struct exchange *exchange_new(const struct api_choices *choices, int64_t expected_tokens) {
+    struct exchange *exchange = alloc_zeroed(1, sizeof *exchange);
+    size_t events = (size_t)clamp_i64(expected_tokens, 0, MOST_EXPECTED) + OTHER_EVENTS;
+    exchange->api = choices->api;
+    exchange->has_choices = choices->asks_for_several;
+    exchange->arrivals = resize(NULL, events, sizeof *exchange->arrivals);
+    buf_reserve(&exchange->reply, events * EVENT_BYTES);
+    return exchange;
+}
+
+void exchange_add_reply(struct exchange *exchange, struct span bytes, int64_t at_ns) {
+    exchange->is_cut |= exchange->reply.len + bytes.len > REPLY_MAX_DOCUMENT_BYTES;
+    if (exchange->is_cut)
+        return;
+    buf_add(&exchange->reply, bytes);
+    APPEND(exchange->arrivals, exchange->arrival_count) =
+        (struct arrived){exchange->reply.len, at_ns};
+}
+
+struct times {
+    int64_t *at_ns;
+    size_t count;
+};
+
+static void add_times(struct times *times, int64_t at_ns, int64_t tokens) {
+    while (tokens-- > 0 && times->count < MOST_TIMES)
+        APPEND(times->at_ns, times->count) = at_ns;
+}
+
+static int by_time(const void *left, const void *right) {
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* Reads the reply just as the worker did, so that the times agree with its record. */
+static struct times replay(const struct exchange *exchange, struct transcript *transcript) {
+    const struct request_record *record = &exchange->record;
+    struct reply reply = {0};
+    struct times times = {0};
+    reply_begin(&reply,
+                &(struct api_choices){exchange->api, .asks_for_several = exchange->has_choices}, 0);
+    reply.transcript = transcript;
+    for (size_t i = 0, from = 0; i < exchange->arrival_count;
+         from = exchange->arrivals[i++].until) {
+        const struct arrived *arrival = &exchange->arrivals[i];
+        int64_t before = reply.token_estimate;
+        reply_feed(&reply, record->status,
+                   (struct span){exchange->reply.at + from, arrival->until - from}, arrival->at_ns);
+        add_times(&times, arrival->at_ns, reply.token_estimate - before);
+    }
+    int64_t accounted = reply.token_estimate;
+    reply_end(&reply, &(struct reply_ending){.status = record->status,
+                                             .path = "",
+                                             .sent_ns = record->sent_ns,
+                                             .at_ns = record->done_ns});
+    for (const struct sequence *one = reply.sequences; one < reply.sequences + reply.sequence_count;
+         one++)
+        for (size_t i = 0; i < one->moment_count; i++) {
+            add_times(&times, one->moments[i].at_ns, one->moments[i].token_estimate);
+            accounted += one->moments[i].token_estimate;
+        }
+    add_times(&times, reply.last_ns, reply.token_estimate - accounted); /* an unterminated event */
+    reply_fini(&reply);
+    if (times.count)
+        qsort(times.at_ns, times.count, sizeof *times.at_ns, by_time);
+    return times;
+}
+
+/* The thinking in an event, which the dialects count and do not keep. Gateways give it under
+ * several names at once, so the first will do. */
+static bool add_thinking(struct json_scan *scan, bool is_thinking, struct buf *out) {
+    char first = json_scan_peek(scan);
+    struct span key, text;
+    bool found = false;
+    if (first == '[') {
+        for (json_scan_enter(scan, '['); json_scan_element(scan);)
+            found |= add_thinking(scan, is_thinking, out);
+    } else if (first == '{') {
+        for (json_scan_enter(scan, '{'); json_scan_member(scan, &key);) {
+            if (span_is(key, "type"))
+                is_thinking |=
+                    json_scan_string(scan, &text) && memmem(text.at, text.len, "reasoning", 9);
+            else if (found || span_is_among(key, "reasoning_opaque reasoning_format usage"))
+                json_scan_skip(scan);
+            else
+                found = add_thinking(
+                    scan,
+                    event_names_thinking(key) ||
+                        (is_thinking && span_is_among(key, "text delta content summary")),
+                    out);
+        }
+    } else if (json_scan_string(scan, &text) && is_thinking && text.len) {
+        buf_add(out, text);
+        found = true;
+    }
+    return found;
+}
+
+static void add_thinking_of_event(const struct exchange *exchange, struct span json, bool is_whole,
+                                  struct buf *out) {
+    struct event event;
+    if (!exchange->api->decode(json, &event) || !event.choice_count ||
+        (exchange->has_choices && event.choices->index))
+        return;
+    struct json_scan scan = json_scan_of(json);
+    if (event.choices->delta.reasoning.pieces ||
+        (is_whole && event.choices->message.reasoning.pieces))
+        add_thinking(&scan, false, out);
+}
+
+static void add_reasoning(const struct exchange *exchange, struct buf *out) {
+    struct span rest = span_trim(buf_span(&exchange->reply));
+    if (span_starts(rest, "{")) {
+        add_thinking_of_event(exchange, rest, true, out);
+        return;
+    }
+    struct sse sse = {0};
+    rest = buf_span(&exchange->reply);
+    for (struct sse_event event; sse_next(&sse, &rest, &event) == SSE_EVENT;)
+        add_thinking_of_event(exchange, event.data, false, out);
+    sse_fini(&sse);
+}
+
+static void add_member(struct buf *line, const char *opening, const struct buf *escaped) {
+    buf_add_text(line, opening);
+    json_mask_string(line, buf_span(escaped));
+}
+
+static void write_reply(const struct exchange *exchange, const struct transcript *transcript,
+                        struct buf *line) {
+    add_member(line, ",\"reply\":", &transcript->text);
+    struct buf reasoning = {0};
+    if (transcript->has_reasoning)
+        add_reasoning(exchange, &reasoning);
+    if (reasoning.len)
+        add_member(line, ",\"reasoning\":", &reasoning);
+    buf_fini(&reasoning);
+    for (size_t i = 0; i < transcript->call_count; i++) {
+        add_member(line,
+                   i ? "},{\"name\":" : ",\"tool_calls\":[{\"name\":", &transcript->calls[i].name);
+        add_member(line, ",\"arguments\":", &transcript->calls[i].arguments);
+    }
+    buf_add_text(line, transcript->call_count ? "}]" : "");
+}
+
+void exchange_write_members(const struct exchange *exchange, struct buf *line) {
+    buf_add_text(line, ",\"request\":");
+    json_mask_document(line, buf_span(&exchange->request));
+    struct transcript transcript = {0};
+    struct times times = replay(exchange, &transcript);
+    write_reply(exchange, &transcript, line);
+    buf_add_text(line, ",\"token_ms\":[");
+    for (size_t i = 0; i < times.count; i++) {
+        buf_add_text(line, i ? "," : "");
+        text_add_decimal(
+            line, (times.at_ns[i] - exchange->record.start_ns + NS_PER_US / 2) / NS_PER_US, 3);
+    }
+    buf_add_text(line, exchange->is_cut ? "],\"cut\":true" : "]");
+    free(times.at_ns);
+    transcript_fini(&transcript);
+}
+
+void exchange_free(struct exchange *exchange) {
+    if (!exchange)
+        return;
+    buf_fini(&exchange->request);
+    buf_fini(&exchange->reply);
+    free(exchange->arrivals);
+    free(exchange);
+}

@@ -1,0 +1,105 @@
+#include "base/json_mask.h"
+
+#include <openssl/asn1.h>
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "base/json_scan.h"
+#include "base/secret_signs.h"
+#include "base/secrets.h"
+
+enum { ESCAPE_BYTES = 6, SHORTEST_FILE_BYTES = 256, LONGEST_MEDIA_TYPE = 100 };
+
+/* Of a \u escape at the start, or -1. */
+static long escaped_code(struct span text) {
+    if (text.len < ESCAPE_BYTES || !span_starts(text, "\\u"))
+        return -1;
+    return strtol((char[]){text.at[2], text.at[3], text.at[4], text.at[5], 0}, NULL, 16);
+}
+
+/* The length of the first character, which is negative if JSON cannot hold it. */
+static int character_bytes(struct span text) {
+    long code = escaped_code(text);
+    if (code >= 0xd800 && code < 0xe000)
+        return code < 0xdc00 && escaped_code(span_after(text, ESCAPE_BYTES)) >> 10 == 0xdc00 >> 10
+                   ? 2 * ESCAPE_BYTES
+                   : -ESCAPE_BYTES;
+    if (text.at[0] == '\\' && text.len > 1)
+        return 2;
+    unsigned long point = 0;
+    int len = UTF8_getc((const unsigned char *)text.at, text.len < 4 ? (int)text.len : 4, &point);
+    return len > 0 && point >= ' ' && point <= 0x10ffff && point >> 11 != 0xd800 >> 11 ? len : -1;
+}
+
+/* A reply can end within a character. With `mends`, such a part becomes U+FFFD. */
+static json_t *unescaped(struct span escaped, bool mends) {
+    struct buf quoted = {0};
+    buf_add_text(&quoted, "\"");
+    for (struct span rest = escaped; mends && rest.len;) {
+        int len = character_bytes(rest);
+        buf_add(&quoted, len > 0 ? (struct span){rest.at, (size_t)len} : span_of("\\ufffd"));
+        rest = span_after(rest, (size_t)abs(len));
+    }
+    buf_add(&quoted, mends ? span_of("") : escaped);
+    buf_add_text(&quoted, "\"");
+    json_t *text = json_loadb(quoted.at, quoted.len, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    buf_fini(&quoted);
+    return text || mends ? text : unescaped(escaped, true);
+}
+
+void json_mask_string(struct buf *out, struct span escaped) {
+    json_t *text = unescaped(escaped, false), *string = NULL;
+    struct buf masked = {0};
+    if (text) {
+        secrets_mask_foreign(
+            &masked, (struct span){json_string_value(text), json_string_length(text)}, false);
+        string = json_stringn(buf_span(&masked).at, masked.len);
+    }
+    json_add_text(out, string ? string : json_string(SECRET_MASK), JSON_ENCODE_ANY);
+    json_decref(text);
+    buf_fini(&masked);
+}
+
+/* Where a file's base64 begins in a string, or NULL. */
+static const char *file_in(struct span key, struct span text) {
+    if (text.len < SHORTEST_FILE_BYTES || memchr(text.at, ' ', text.len))
+        return NULL;
+    if (!span_starts(text, "data:"))
+        return span_is(key, "data") ? text.at : NULL;
+    const char *comma = memchr(text.at, ',', LONGEST_MEDIA_TYPE);
+    return comma ? comma + 1 : NULL;
+}
+
+static void add_value(struct buf *out, struct span key, struct span text) {
+    const char *file = file_in(key, text);
+    if (file) {
+        json_mask_string(out, (struct span){text.at, (size_t)(file - text.at)});
+        out->len--;
+        buf_printf(out, "[%zu characters]\"", text.len - (size_t)(file - text.at));
+    } else if (key.len && secret_is_held(secret_sign_of_name(key), text)) {
+        buf_add_text(out, "\"" SECRET_MASK "\"");
+    } else {
+        json_mask_string(out, text);
+    }
+}
+
+void json_mask_document(struct buf *out, struct span json) {
+    struct json_scan scan = json_scan_of(json);
+    json_scan_skip(&scan);
+    if (!json_scan_finished(&scan)) {
+        buf_add_text(out, "null");
+        return;
+    }
+    struct span key = span_of(""), text;
+    scan = json_scan_of(json);
+    for (char next; (next = json_scan_peek(&scan));) {
+        if (next != '"') {
+            buf_add(out, (struct span){scan.at++, 1});
+            key.len = next == ':' ? key.len : 0;
+        } else if (json_scan_string(&scan, &text) && json_scan_peek(&scan) == ':') {
+            json_mask_string(out, key = text);
+        } else {
+            add_value(out, key, text);
+        }
+    }
+}

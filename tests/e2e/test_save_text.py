@@ -1,0 +1,93 @@
+"""--save-text."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from pytest import approx
+
+from support.harness import SMALL
+from support.replies import Case, ending, event, refusal
+
+WHOLE = "--warmup 0 --window whole --answers skip --save-text"
+KEY = "sk-9fK2mQx7Lp4Zr8Tw1Vb6Ny3H"
+
+
+def streaming(*deltas):
+    steps = [(n, event("chat", delta=delta)) for n, delta in enumerate(deltas)]
+    steps.append((len(deltas), event("chat", finish="length")))
+    return lambda _: Case("texts", "chat", steps + ending(len(deltas), len(deltas)))
+
+
+def one_text(dyno, server, flags=SMALL, **options):
+    run = dyno.run(
+        server.url, f"--api chat --concurrency 1 --requests 1 {WHOLE} {flags}", **options
+    )
+    (text,) = run.lines("texts.jsonl")
+    return text
+
+
+@pytest.mark.parametrize("api", ["completions", "chat", "responses", "messages"])
+def test_each_request_has_its_body_reply_and_times(dyno, mock, api):
+    server = mock()
+    run = dyno.run(
+        server.url, f"--api {api} --concurrency 2,4 --requests 4 --workers 2 {SMALL} {WHOLE}"
+    )
+    texts = {text["id"]: text for text in run.lines("texts.jsonl")}
+    bodies = {request.headers["x-request-id"]: request.body for request in server.loaded}
+    assert {id: text["request"] for id, text in texts.items()} == bodies
+    for line in run.lines("requests.jsonl"):
+        text = texts[line["id"]]
+        assert len(text["token_ms"]) == len(text["reply"].split()) == line["output_tokens"]
+        assert text["token_ms"][0] == approx(line["ttft_ms"], abs=1e-3)
+        assert text["token_ms"][-1] == approx(line["e2e_ms"], abs=1e-3)
+
+
+def test_a_body_that_is_sent_in_pieces_is_whole(dyno, mock):
+    server = mock()
+    text = one_text(dyno, server, "--input-tokens 40000 --output-tokens 8")
+    assert text["request"] == server.loaded[0].body
+
+
+def test_an_image_is_left_out(dyno, mock):
+    text = one_text(dyno, mock(), f"{SMALL} --images 1 --image-size 256x256")
+    assert "data:image/png;base64,[" in json.dumps(text) and len(json.dumps(text)) < 2000
+
+
+def test_reasoning_and_tool_calls_are_kept(dyno, mock):
+    call = {"index": 0, "id": "c", "function": {"name": "ls", "arguments": '{"a":'}}
+    rest = {"index": 0, "function": {"arguments": "1}"}}
+    thoughts = [{"reasoning": word, "reasoning_content": word} for word in ("Let", " me")]
+    deltas = *thoughts, {"content": "é\n"}, {"tool_calls": [call]}, {"tool_calls": [rest]}
+    text = one_text(dyno, mock(streaming(*deltas)))
+    assert (text["reasoning"], text["reply"]) == ("Let me", "é\n")
+    assert text["tool_calls"] == [{"name": "ls", "arguments": '{"a":1}'}]
+
+
+def test_a_broken_character_leaves_the_line_valid(dyno, mock):
+    case = streaming({"content": "a"}, {"content": "HALF"}, {"content": "BYTE"})(None)
+    case.steps = [
+        (at, x.replace(b"HALF", b"\\ud83d").replace(b"BYTE", b"\xe2b")) for at, x in case.steps
+    ]
+    assert one_text(dyno, mock(lambda _: case))["reply"] == "a\ufffd\ufffdb"
+
+
+def test_secrets_are_masked_even_across_tokens(dyno, mock, tmp_path):
+    row = {"messages": [{"role": "user", "content": f'Say "{KEY}"\npassword: hunter2x9'}]}
+    (tmp_path / "rows.jsonl").write_text(json.dumps(row) + "\n")
+    server = mock(streaming({"content": f"It is {KEY[:9]}"}, {"content": KEY[9:]}))
+    flags = """--dataset rows.jsonl --output-tokens 8 --extra-body '{"api_key": "plainword"}'"""
+    text = one_text(dyno, server, flags, env={"OPENAI_API_KEY": KEY})
+    assert text["reply"] == "It is [redacted]" and text["request"]["api_key"] == "[redacted]"
+    assert text["request"]["messages"][0]["content"].endswith('"[redacted]"\npassword: [redacted]')
+
+
+def test_a_resume_drops_the_texts_of_the_unfinished_point(dyno, mock):
+    refused = replace(refusal("wait", "429 Too Many Requests"), headers={"Retry-After": 3600})
+    server = mock(lambda request: refused if request.number == 2 else None)
+    run = dyno.run(server.url, f"--concurrency 1 --requests 3 --repeats 2 {SMALL} {WHOLE}")
+    with (run.folder / "texts.jsonl").open("a") as texts:
+        texts.write('{"point":1,"id":"left"}\n{"poi')
+    dyno(f"run --resume {run.folder}")
+    ids = [line["id"] for line in run.lines("requests.jsonl")]
+    assert len(ids) == 6 and [text["id"] for text in run.lines("texts.jsonl")] == ids

@@ -1,0 +1,179 @@
+"""Request ids, stalls and `report --slowest`."""
+
+import json
+import re
+import shutil
+import sys
+from dataclasses import replace
+
+import pytest
+from pytest import approx
+
+from support.harness import ROOT, SMALL, Finished, free_port
+from support.replies import refusal
+
+WHOLE = f"{SMALL} --warmup 0 --window whole --answers skip"
+
+
+def slowest(dyno, folder, count=1):
+    return json.loads(dyno(f"report {folder} --slowest {count} --json").stdout)["runs"][0]
+
+
+def test_ids_are_sent_as_they_are_saved_and_never_repeat(dyno, mock):
+    server = mock()
+    flags = f"--concurrency 2,3 --requests 6 --workers 2 --salt 1 {WHOLE}"
+    runs = [dyno.run(server.url, flags) for _ in range(2)]
+    saved = [line["id"] for run in runs for line in run.lines("requests.jsonl")]
+    assert len(set(saved)) == 24
+    assert sorted(saved) == sorted(request.headers["x-request-id"] for request in server.loaded)
+    assert not (runs[0].folder / "texts.jsonl").exists()
+
+
+def test_the_users_own_header_stands(dyno, mock):
+    server = mock()
+    run = dyno.run(
+        server.url, f"--concurrency 1 --requests 2 --header 'x-request-ID: mine' {WHOLE}"
+    )
+    assert {request.headers["x-request-id"] for request in server.loaded} == {"mine"}
+    assert "which was not sent" in dyno(f"report {run.folder} --slowest 1").stdout
+
+
+@pytest.mark.parametrize("api, expected", [("chat", "r1"), ("responses", "r1"), ("messages", "m1")])
+@pytest.mark.parametrize("flag", ["", "--no-stream"])
+def test_the_servers_id_comes_from_the_body(dyno, mock, api, expected, flag):
+    run = dyno.run(mock().url, f"--api {api} --concurrency 1 --requests 2 {WHOLE} {flag}")
+    if flag and api == "chat":
+        expected = None  # the mock's whole reply has none
+    assert {line.get("server_id") for line in run.lines("requests.jsonl")} == {expected}
+
+
+def test_an_error_has_the_id_of_its_headers_unless_that_is_ours(dyno, mock):
+    def answer(request):
+        ids = ["req_0123", request.headers["x-request-id"], 'a"b', "x" * 300, None]
+        headers = {"Request-Id": ids[request.number]} if ids[request.number] else {}
+        return replace(refusal("no", "500 Oops"), headers=headers)
+
+    run = dyno.run(mock(answer).url, f"--concurrency 1 --requests 5 --max-error-rate 100% {WHOLE}")
+    assert [line.get("server_id") for line in run.lines("requests.jsonl")] == ["req_0123"] + 4 * [
+        None
+    ]
+    assert "outcome    http: HTTP 500" in dyno(f"report {run.folder} --slowest 1").stdout
+
+
+def test_a_planted_stall_is_found_with_the_id_that_the_server_logged(dyno, tmp_path):
+    port = free_port()
+    server = f"{sys.executable} -m support.fake_server {port} {tmp_path / 'pids'} stalls"
+    run = dyno.run(
+        f"http://127.0.0.1:{port}",
+        f"--concurrency 1 --requests 8 {WHOLE} -- {server}",
+        env={"PYTHONPATH": str(ROOT / "tests")},
+    )
+    held = run.lines("requests.jsonl")[4]["id"]
+    found = slowest(dyno, run.folder)
+    assert found["requests"][0]["id"] == found["stalls"][0]["held_id"] == held
+    text = dyno(f"report {run.folder} --slowest 1").stdout
+    assert re.search(rf"> +\d+ [\d:. -]+ INFO Received request cmpl-{held}-0\n", text)
+    assert text.count("compiling a kernel") == 1 and " ms paused, from " in text
+
+    (run.folder / "server_log_times.csv").unlink()
+    lines = slowest(dyno, run.folder)["requests"][0]["log"]
+    assert [(line["names_it"], line["unix_s"]) for line in lines] == [(True, None)]
+
+
+def stream(start_s, ttft_ms=50, e2e_ms=5000, pauses=(), **more):
+    """`pauses` are (s from the point's start, ms)."""
+    line = dict(start_s=start_s, ttft_ms=ttft_ms, first_answer_ms=ttft_ms, e2e_ms=e2e_ms)
+    line |= dict(done_ms=e2e_ms, events=100, sent_ms=0, lag_ms=0, first_blur_ms=0, input_tokens=100)
+    line["longest_gap_ms"] = max([50, *(ms for _, ms in pauses)])
+    line["pauses"] = [{"from_ms": (at_s - start_s) * 1e3, "length_ms": ms} for at_s, ms in pauses]
+    return line | more
+
+
+@pytest.fixture
+def staged(dyno, mock):
+    """A saved run whose requests have the given times, which count from 10 s into it."""
+
+    def stage(*streams):
+        run = dyno.run(mock().url, f"--concurrency 1 --requests {len(streams)} {WHOLE}")
+        lines = [
+            line | times | {"start_s": 10 + times["start_s"]}
+            for line, times in zip(run.lines("requests.jsonl"), streams, strict=True)
+        ]
+        (run.folder / "requests.jsonl").write_text("".join(json.dumps(x) + "\n" for x in lines))
+        (point,) = run.lines("points.jsonl")
+        point |= dict(start_s=10, window_start_s=10, window_end_s=30, end_s=30)
+        point["lateness"]["max_ns"] = 0
+        (run.folder / "points.jsonl").write_text(json.dumps(point) + "\n")
+        return run
+
+    return stage
+
+
+def stalls_of(dyno, run):
+    (run.folder / "result.json").write_text(dyno(f"report {run.folder} --json").stdout)
+    return Finished(0, "", "", run.folder).point.get("stalls", {"longest": []})["longest"]
+
+
+PAUSED = [stream(0, pauses=[(1, 2000)]), stream(0, pauses=[(1.02, 2010)])]
+
+
+@pytest.mark.parametrize(
+    "streams, expected",
+    [
+        (PAUSED, [(1.02, 1980)]),
+        ([*PAUSED, stream(0)], []),
+        ([*PAUSED, stream(0, replica=2)], [(1.02, 1980)]),
+        ([*PAUSED, stream(1.2, ttft_ms=700, e2e_ms=800)], [(1.02, 880), (2, 1000)]),
+        ([stream(0, pauses=[(1, 2000)]), stream(0, pauses=[(3.1, 1500)])], []),
+        ([stream(0, e2e_ms=100), stream(9, e2e_ms=100)], []),
+        ([stream(n / 10, e2e_ms=90) for n in range(5)] + 2 * [stream(1, 2000)], [(1, 2000)]),
+        ([stream(0, 2000, 2100), stream(0, 2000, 2100), stream(3, 2000), stream(3, 2000)], []),
+    ],
+    ids="all one-goes-on other-replica split in-turn idle before-output slow-prefill".split(),
+)
+def test_a_stall_is_a_time_with_no_output_at_all(dyno, staged, streams, expected):
+    found = stalls_of(dyno, staged(*streams))
+    assert [(round(x["start_s"] - 10, 3), round(x["duration_ms"])) for x in found] == expected
+
+
+@pytest.mark.parametrize(
+    "other, text",
+    [
+        (stream(1, 2010, input_tokens=8000), "a prefill of 8000 tokens in 1 prompt"),
+        (stream(1, 2010), ""),
+        (stream(1, 2010, input_tokens=8000, cached_tokens=7900), ""),
+    ],
+    ids=["long", "merely-held", "cached"],
+)
+def test_only_a_prompt_that_is_long_enough_is_named(dyno, staged, other, text):
+    (stall,) = stalls_of(dyno, staged(*PAUSED, other))
+    assert stall["meanwhile"]["text"] == text
+
+
+def test_a_pause_of_our_own_is_not_put_down_to_the_server(dyno, staged):
+    own = stream(0, pauses=[(1, 2000)])
+    own["pauses"][0]["own"] = True
+    found = slowest(dyno, staged(own).folder)
+    assert found["stalls"][0]["meanwhile"]["client_held_up"]
+    assert found["requests"][0]["meanwhile"]["client_held_up"]
+
+
+def test_long_replies_do_not_hide_a_long_wait_or_gap(dyno, staged):
+    long_replies = [stream(0, e2e_ms=9000 + n) for n in range(3)]
+    run = staged(*long_replies, stream(1, 1500, 2000), stream(1, e2e_ms=3000, pauses=[(2, 900)]))
+    found = slowest(dyno, run.folder, 2)["requests"]
+    assert [(x["listed_for"], x["total_ms"]) for x in found] == [
+        ("total", 9002),
+        ("total", 9001),
+        ("first_output", 2000),
+        ("gap", 3000),
+    ]
+    assert found[3]["delay_start_unix_s"] == approx(run.result["start_unix_s"] + 12, abs=1e-3)
+
+
+def test_a_run_without_ids_is_listed(dyno, tmp_path):
+    shutil.copytree(ROOT / "tests" / "fixtures" / "format-1" / "run", tmp_path / "old")
+    report = dyno("report old --slowest 2")
+    assert report.status == 0 and "\n2. " in report.stdout and "sent no ids" in report.stdout
+    assert slowest(dyno, "old")["requests"][0]["id"] is None
+    dyno("report old --slowest 2 --format html").refused("--slowest has no html format")
