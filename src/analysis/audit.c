@@ -169,6 +169,14 @@ static void check_scrapes(struct summary *summary, const struct point_recording 
             point->stalling_scrapes, point->stalling_scrapes > 1 ? "s" : "");
 }
 
+static void check_profiler(struct summary *summary, const struct point_recording *point) {
+    if (point->is_profiled)
+        findings_raise(&summary->findings, CHECK_PROFILED, WARNING,
+                       "The server's profiler ran during the window, and slowed it down. Use these "
+                       "figures only to read the profile: baselines, gates and histories refuse "
+                       "them. Measure again without --profile.");
+}
+
 static void check_partial(struct summary *summary) {
     const struct request_counts *measured = &summary->whole.measured;
     if (!ending_is_partial(summary->ending))
@@ -194,6 +202,7 @@ void audit(struct summary *summary, const struct batching *batching,
     check_failures(summary, point, rules);
     check_overflows(summary);
     check_partial(summary);
+    check_profiler(summary, point);
     if (summary->ending == ENDING_REFUSED || summary->ending == ENDING_OUT_OF_SOCKETS ||
         summary->ending == ENDING_SERVER_LOST || summary->ending == ENDING_UNPRIMED)
         return;

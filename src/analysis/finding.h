@@ -20,6 +20,7 @@
     X(RATE_OFF, .name = "rate-off")                                                               \
     X(TOO_FEW_SESSIONS, .name = "too-few-sessions")                                               \
     X(PARTIAL, .name = "partial")                                                                 \
+    X(PROFILED, .name = "profiled", .distorts = "ran under the server's profiler") \
     X(DRIFT, .name = "drift")                                                                     \
     X(SHORT_OUTPUTS, .name = "short-outputs", .workload_field = "short_outputs")                  \
     X(NOT_JSON, .name = "not-json")                                                               \
@@ -55,6 +56,7 @@ struct check_spec {
     const char *name;
     bool blames_client;   /* so the gate may leave out a repeat that it made invalid */
     const char *flatters; /* why the point looks better than its server is, or NULL */
+    const char *distorts; /* why its figures say nothing of the server's usual speed, or NULL */
     /* The fingerprint key that is set when this is found, so that the run compares only with others
      * that have it. */
     const char *workload_field;

@@ -29,9 +29,11 @@ static const char *point_flaw(const struct summary *point) {
         return "was cut short";
     if (summary_is_invalid(point))
         return "is invalid";
-    for (size_t i = 0; i < point->findings.count; i++)
-        if (check_specs[point->findings.items[i].check].flatters)
-            return check_specs[point->findings.items[i].check].flatters;
+    for (size_t i = 0; i < point->findings.count; i++) {
+        const struct check_spec *check = &check_specs[point->findings.items[i].check];
+        if (check->flatters || check->distorts)
+            return check->flatters ? check->flatters : check->distorts;
+    }
     return NULL;
 }
 

@@ -64,7 +64,9 @@ static const char *doubt_of(const struct max_load *max) {
     for (size_t i = 0; i < max->held->findings.count; i++)
         if (check_specs[max->held->findings.items[i].check].flatters)
             return "a finding shows that the server looked better than it is";
-    return NULL;
+    return findings_contain(&max->held->findings, CHECK_PROFILED)
+               ? "the server ran under its profiler"
+               : NULL;
 }
 
 static double strictest_share(const struct point_rules *rules, size_t class_count) {

@@ -142,7 +142,7 @@ static int measure(struct bench *bench, const struct plan *plan) {
     /* vLLM's client does not read the server's metrics under load either. */
     experiment_init(
         &experiment, plan,
-        (struct run_choices){.observer = {export, bench}, .scrapes_only_when_idle = true});
+        (struct run_choices){.observer = {export, .context = bench}, .scrapes_only_when_idle = true});
     struct run *run = experiment.run;
     for (size_t i = 0; i < flags->notes.count; i++)
         console_say("%s", flags->notes.items[i]);

@@ -6,6 +6,7 @@
 #include "compat/megatron_result.h"
 #include "compat/vllm_export.h"
 #include "report/formats.h"
+#include "report/perfetto.h"
 #include "store/run_results.h"
 
 enum { MOST_OVERLAID = 64 };
@@ -15,8 +16,17 @@ struct output {
     const char *format;
     struct reports reports;
     struct buf text;
+    struct perfetto trace;
     int status;
 };
+
+/* Some formats need each point's requests, and so are written as the points are read. */
+static struct point_observer observer_of(struct output *output) {
+    if (!strcmp(output->format, "perfetto"))
+        return perfetto_observer(&output->trace);
+    return (struct point_observer){.see = strcmp(output->format, "vllm") ? NULL : vllm_add_line,
+                                   .context = &output->text};
+}
 
 static bool add_run(struct output *output, const char *folder, struct error *err) {
     const struct plan *plan = output->plan;
@@ -27,7 +37,7 @@ static bool add_run(struct output *output, const char *folder, struct error *err
         .target_per_s = plan_has(plan, "target-rate") ? &plan->rules.target_per_s : NULL,
         .gpu_hour_price = plan_has(plan, "gpu-hour-price") ? &plan->rules.gpu_hour_price : NULL,
         .gpu_count = plan_has(plan, "gpu-count") ? &plan->rules.gpu_count : NULL,
-        .observer = {strcmp(output->format, "vllm") ? NULL : vllm_add_line, &output->text},
+        .observer = observer_of(output),
         .lost_points = &lost_points};
     struct report report;
     const struct result *result = &report.result;
@@ -60,8 +70,12 @@ static bool add_run(struct output *output, const char *folder, struct error *err
 static bool add_runs(struct output *output, const char *path, struct error *err) {
     struct run_results runs;
     bool ok = run_results_read(&runs, path, err);
-    for (size_t i = 0; ok && i < json_array_size(runs.folders); i++)
-        ok = add_run(output, json_string_value(json_array_get(runs.folders, i)), err);
+    for (size_t i = 0; ok && i < json_array_size(runs.folders); i++) {
+        const char *folder = json_string_value(json_array_get(runs.folders, i));
+        bool is_alone = output->plan->operands.count == 1 && json_array_size(runs.folders) == 1;
+        output->trace.run_name = is_alone ? NULL : folder;
+        ok = add_run(output, folder, err);
+    }
     for (size_t i = 0; ok && i < json_array_size(runs.missing_cases); i++) {
         console_say("%s is incomplete: %s has no result", path,
                     json_string_value(json_array_get(runs.missing_cases, i)));
@@ -113,7 +127,8 @@ static bool finish(struct output *output, struct error *err) {
     if (format)
         (output->plan->verbose ? format->write_verbose : format->write)(output->reports,
                                                                         &output->text);
-    /* vLLM's lines were written as each point was read. */
+    if (!strcmp(output->format, "perfetto"))
+        perfetto_finish(&output->trace);
     return strcmp(output->format, "megatron") != 0 || add_megatrons(output, err);
 }
 
@@ -122,6 +137,7 @@ static int execute(struct plans *plans) {
     if (plan->slowest)
         return slowest_execute(plan);
     struct output output = {plan, plan_format(plan), .status = EXIT_GOOD};
+    output.trace.out = &output.text;
     struct error err;
     bool ok = (plan->operands.count <= MOST_OVERLAID ||
                fail(&err, "report takes %d folders at most; for more runs, use llmdyno history",
@@ -147,6 +163,7 @@ const struct command report_command = {
     "Analyse saved runs again, overlay them, or export them.",
     "  llmdyno report runs/new --slo " SLO_EXAMPLE "\n"
     "  llmdyno report runs/new --slowest 5\n"
-    "  llmdyno report runs/old runs/new --format html >both.html\n",
+    "  llmdyno report runs/old runs/new --format html >both.html\n"
+    "  llmdyno report runs/new --format perfetto >trace.json\n",
     report_main,
 };

@@ -39,6 +39,8 @@ static const struct option rows[] = {
     {"header", "K=V ...", &assignments_type, AT(headers), .help = "Request headers."},
     {"ready-check-timeout-sec", "N", &text_type, AT(passed_on),
      .help = "How long to wait for a first generation. Default: 60."},
+    {"profile", NULL, &switch_type, AT(profiles),
+     .help = "Run the server's profiler after the warm-up. The result is marked, and cannot be gated."},
 
     {.help = "Load"},
     {"num-prompts", "N", &prompts_type, AT(prompts), "1000",
@@ -178,6 +180,8 @@ static const struct option rows[] = {
     {"use-chat-template", NULL, &switch_type, AT(use_chat_template),
      .help = "Have the server apply its template, through the chat API."},
     {"dsv4", NULL, &switch_type, AT(use_chat_template), .help = "The same, for DeepSeek-V4."},
+    {"reset-prefix-cache", NULL, &switch_type, AT(resets_cache),
+     .help = "The Rust client's name for --reset-cache."},
     {"random-num-workers", "N", &text_type, AT(passed_on), UNNEEDED},
 
     {.help = "Ours"},
@@ -185,6 +189,8 @@ static const struct option rows[] = {
      .help = "inferencex takes that fork's range ratio, defaults and keys."},
     {"out", "DIR", &text_type, AT(passed_on),
      .help = "The run folder. Default: a new dated one under runs/."},
+    {"reset-cache", NULL, &switch_type, AT(resets_cache),
+     .help = "Have the server empty its prefix cache first."},
     {"power", "SOURCES", &text_type, AT(passed_on), .help = "As for llmdyno run."},
     {"ca-file", "FILE", &text_type, AT(passed_on), .help = "Trust these PEM certificates."},
 };

@@ -31,7 +31,7 @@ struct vllm_flags {
     struct text_list headers, goodput, metadata, adapters;
 
     const char *label, *metrics, *percentile_text, *result_dir, *result_name;
-    bool saves, appends, detailed, wants_plots;
+    bool saves, appends, detailed, wants_plots, profiles, resets_cache;
     struct number_list percentiles;
 
     const char *passed_on; /* a dummy field: these values are read from `arguments` as text */

@@ -71,6 +71,10 @@ static bool add_server(struct vllm_flags *flags, bool needs_template, struct err
         const char *header = flags->headers.items[i], *sign = strchr(header, '=');
         ADD(flags, "--header=%.*s: %s", (int)(sign - header), header, sign + 1);
     }
+    if (flags->profiles)
+        ADD(flags, "--profile");
+    if (flags->resets_cache)
+        ADD(flags, "--reset-cache");
     const char *timeout = vllm_given(flags, "ready-check-timeout-sec", "0");
     ADD(flags, "--ready-timeout=%s", strcmp(timeout, "0") ? timeout : "60");
     return true;

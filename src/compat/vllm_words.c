@@ -9,7 +9,6 @@ static const struct lack {
     const char *names, *advice;
     bool is_family; /* they are the beginnings of names, which only the Rust client has */
 } lacks[] = {
-    {"profile", "start the server's profiler yourself", false},
     {"insecure", "trust its certificate with --ca-file", false},
     {"no-self-timed", "replay the trace at its own times, or use llmdyno run --sessions", false},
     {"probe-request-rate", "give llmdyno run a mix with a class of one-token requests", false},
@@ -26,8 +25,6 @@ static const struct lack {
     {"num-runs", "use llmdyno run --repeats", true},
     {"steady-state- no-steady-state", "llmdyno run measures a steady window by default", true},
     {"max-model-len", "use llmdyno run --context-tokens", true},
-    {"reset-prefix-cache", "random prompts are new in every run, so the cache is cold for them",
-     true},
     {"prompt-token-ids", "leave it out: prompts go as text of the same length", true},
 };
 

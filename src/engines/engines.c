@@ -6,6 +6,8 @@
 
 enum { EVERY_FIELD = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS | FIELD_CONTINUOUS_USAGE };
 
+#define THROUGH_NO_GATEWAY "give --url the engine's own address, and not a gateway's"
+
 const struct engine engines[] = {
     {
         .name = "vllm",
@@ -14,6 +16,11 @@ const struct engine engines[] = {
         .version = {{"/version", "version"}},
         .context_remedy = "--max-model-len",
         .cache_report_flag = "--enable-prompt-tokens-details",
+        .profiler_remedy = "start vLLM with --profiler-config '{\"profiler\": \"torch\", "
+                           "\"torch_profiler_dir\": \"DIR\"}', or an older one with "
+                           "VLLM_TORCH_PROFILER_DIR=DIR",
+        .reset_route = "/reset_prefix_cache",
+        .reset_remedy = "start vLLM with VLLM_SERVER_DEV_MODE=1",
         .tokenize_field = "prompt",
         .fields = EVERY_FIELD,
         .ignores_eos_with_tools = true,
@@ -25,6 +32,9 @@ const struct engine engines[] = {
         .version = {{"/server_info", "version"}, {"/get_server_info", "version"}},
         .context_remedy = "--context-length",
         .cache_report_flag = "--enable-cache-report",
+        .profiler_remedy = THROUGH_NO_GATEWAY,
+        .reset_route = "/flush_cache",
+        .reset_remedy = THROUGH_NO_GATEWAY,
         .tokenize_field = "prompt",
         .fields = EVERY_FIELD,
         .ignores_eos_with_tools = true,
@@ -38,6 +48,8 @@ const struct engine engines[] = {
         .slots = {"/props", "total_slots"},
         .role = {"/props", "role"},
         .context_remedy = "-c, which is shared out among the -np slots",
+        /* Erasing its slots leaves the prompts that it keeps in host memory. */
+        .reset_remedy = "turn the cache off with --extra-body '{\"cache_prompt\": false}'",
         .tokenize_field = "content",
         .fields = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS,
     },
@@ -48,6 +60,7 @@ const struct engine engines[] = {
         .version = {{"/version", "version"}},
         .metrics_route = "/prometheus/metrics", /* its /metrics is JSON */
         .context_remedy = "--max_seq_len",
+        .profiler_remedy = "use a build that has it, or run the server under nsys",
         .fields = EVERY_FIELD,
         .ignores_eos_with_tools = true,
     },
@@ -86,6 +99,7 @@ const struct engine engines[] = {
         .mark = {"/v1/health", "service"},
         .mark_value = "Megatron Inference Server",
         .health_route = "/v1/health",
+        .profiler_remedy = "use a build of Megatron-LM that has it",
         .fields = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS,
     },
     {
@@ -112,12 +126,17 @@ const struct engine engines[] = {
         .health_route = "/health",
         .version = {{"/version", "version"}},
         .context_remedy = "--context-tokens",
+        .profiler_remedy = THROUGH_NO_GATEWAY,
+        .reset_route = "/reset_prefix_cache",
+        .reset_remedy = THROUGH_NO_GATEWAY,
         .fields = EVERY_FIELD,
         .ignores_eos_with_tools = true,
         .simulated = true,
     },
     {
         .name = "openai",
+        .profiler_remedy = THROUGH_NO_GATEWAY,
+        .reset_remedy = "if it is vLLM or SGLang, say so with --engine",
         .fields = FIELD_INCLUDE_USAGE | FIELD_IGNORE_EOS,
     },
 };

@@ -33,6 +33,10 @@ struct engine {
     const char *cache_report_flag; /* without which its replies leave out their cached tokens */
     const char *tokenize_field;    /* of POST /tokenize; NULL if it has none */
     struct engine_fact role;       /* "router" if its pages need ?model= */
+    /* How to get POST /start_profile and /stop_profile; NULL if it has no such routes. */
+    const char *profiler_remedy;
+    const char *reset_route;  /* a POST that empties its prefix cache, or NULL */
+    const char *reset_remedy; /* how to get that route, or to do without it */
     unsigned fields;
     bool ignores_eos_with_tools; /* it makes no grammar of tools that need not be called */
     bool caches_replies;         /* unless a request has "cache": {"no-cache": true} */

@@ -163,6 +163,9 @@ static void add_findings(json_t *one_case, const char *label, const struct repea
         /* That one is about an earlier baseline. The gate compares the answers anew. */
         if (finding->check != CHECK_ANSWERS_CHANGED)
             add_warning(one_case, label, finding);
+        if (check_specs[finding->check].distorts)
+            case_set_invalid(one_case, "%s %s (%s)", label, check_specs[finding->check].distorts,
+                             finding->name);
         if (flatters)
             json_object_set_new(one_case, "flattered",
                                 json_sprintf("%s %s (%s)", label, flatters, finding->name));

@@ -55,6 +55,17 @@ static void on_ended(uv_async_t *handle) { ((struct load *)handle->data)->has_en
 
 static void on_closed(uv_handle_t *handle) { free(handle->data); }
 
+static bool serve_hold(struct load *load, struct waiter *waiter, struct error *err) {
+    const int64_t look_every_ns = 10 * NS_PER_MS;
+    struct window_hold *hold = load->group.scheduler.settings.hold;
+    while (hold && !hold->is_due && !load->has_ended && !waiter->halted)
+        waiter_wait(waiter, &load->has_ended, clock_now_ns() + look_every_ns);
+    if (!hold || load->has_ended || waiter->halted)
+        return true;
+    hold->is_lifted = hold->prepare(hold->context, err);
+    return hold->is_lifted;
+}
+
 static bool run_workers(struct load *load, int count, struct waiter *waiter, struct error *err) {
     struct worker *workers = load->group.workers;
     int started = 0, code = 0;
@@ -62,13 +73,15 @@ static bool run_workers(struct load *load, int count, struct waiter *waiter, str
         code = uv_thread_create(&workers[started].thread, work, &workers[started]);
         started += !code;
     }
-    if (!code)
+    bool ok = code ? fail_run(err, "cannot start a measuring thread: %s; lower --workers",
+                              uv_strerror(code))
+                   : serve_hold(load, waiter, err);
+    if (ok)
         waiter_wait(waiter, &load->has_ended, NEVER_NS);
     worker_group_stop(&load->group, waiter->signal ? ENDING_INTERRUPTED : ENDING_SERVER_LOST);
     while (started--)
         uv_thread_join(&workers[started].thread);
-    return !code ||
-           fail_run(err, "cannot start a measuring thread: %s; lower --workers", uv_strerror(code));
+    return ok;
 }
 
 static bool has_whole_replies(const struct load_job *job, const struct point_spec *spec) {
@@ -90,7 +103,7 @@ bool load_run(const struct load_job *job, struct waiter *waiter, struct point_re
                                           .workers = job->workers,
                                           .replica_count = job->replica_count,
                                           .shard = job->shard,
-                                          .watcher = job->watcher,
+                                          .watcher = job->watcher, .hold = job->hold,
                                           .max_error_rate = job->max_error_rate,
                                           .fewest_output_tokens = job->fewest_output_tokens,
                                           .whole_replies = has_whole_replies(job, &point->spec),

@@ -8,6 +8,7 @@
 #include "base/waiter.h"
 #include "load/shard.h"
 #include "load/watcher.h"
+#include "load/window_hold.h"
 #include "recording/gap_watch.h"
 #include "recording/records.h"
 #include "workload/workload.h"
@@ -46,6 +47,7 @@ struct load_job {
     struct shard shard;
     struct point_watcher watcher;
     struct exchange_sink texts; /* zeroed, to keep none */
+    struct window_hold *hold; /* or NULL */
     struct load_progress *progress;
     struct gap_watch *gap_watch;
     double max_error_rate;

@@ -108,6 +108,7 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_settings
         .thinking = random_keyed(settings->seed, UINT64_MAX - 6 - (uint64_t)shard->index),
         .next_replica = (size_t)shard->index};
     stage_tracker_init(&scheduler->stages, spec, point->start_ns, shard->start_ns);
+    scheduler->stages.is_held = settings->hold;
     TAILQ_INIT(&scheduler->flights);
     if (shard->start_ns) {
         scheduler->window_start_ns = shard->start_ns + spec->warmup.duration_ns;
@@ -367,6 +368,15 @@ static void review(struct scheduler *scheduler, int64_t now_ns) {
                       now_ns);
 }
 
+static void follow_hold(struct scheduler *scheduler) {
+    struct window_hold *hold = scheduler->settings.hold;
+    hold->is_due = true;
+    if (!hold->is_lifted)
+        return;
+    stage_tracker_lift_hold(&scheduler->stages);
+    scheduler->wakes_workers = true;
+}
+
 struct decision scheduler_next(struct scheduler *scheduler, struct worker_part *part,
                                int64_t now_ns, struct dispatch *dispatch) {
     if (now_ns >= scheduler->next_review_ns && !scheduler->has_ended)
@@ -381,6 +391,8 @@ struct decision scheduler_next(struct scheduler *scheduler, struct worker_part *
         return (struct decision){.action = ACTION_STOP};
     if (scheduler->stages.is_priming && is_primed(scheduler))
         scheduler->stages.is_priming = false;
+    if (scheduler->stages.awaits_hold)
+        follow_hold(scheduler);
     struct decision decision = scheduler->pacer->next(scheduler, part, now_ns, dispatch);
     if (decision.action == ACTION_WAIT && !part->index)
         decision.wake_ns = min_i64(decision.wake_ns, scheduler->next_review_ns);

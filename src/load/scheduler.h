@@ -16,6 +16,7 @@
 #include "load/shard.h"
 #include "load/stage_tracker.h"
 #include "load/watcher.h"
+#include "load/window_hold.h"
 #include "workload/generator.h"
 
 struct scheduler_settings {
@@ -26,6 +27,7 @@ struct scheduler_settings {
     size_t replica_count;
     struct shard shard;
     struct point_watcher watcher;
+    struct window_hold *hold; /* or NULL */
     double max_error_rate;
     int32_t fewest_output_tokens; /* that the server may be asked for */
     bool whole_replies;

@@ -136,8 +136,12 @@ static void begin_measuring(struct stage_tracker *stages, int64_t at_ns) {
 void stage_tracker_advance(struct stage_tracker *stages, int64_t at_ns) {
     if (stages->stage == STAGE_WARMUP && (stages->draining || is_warm(stages, at_ns))) {
         stages->warm_latency_ns = stage_tracker_mean_latency_ns(stages);
-        stages->draining = stages->spec->window == WINDOW_WHOLE && stages->unfinished;
-        if (!stages->draining)
+        bool is_whole = stages->spec->window == WINDOW_WHOLE;
+        /* A whole window waits for the hold as it does for one more request of the warm-up. */
+        stages->unfinished += is_whole && stages->is_held && !stages->awaits_hold;
+        stages->awaits_hold = stages->is_held;
+        stages->draining = is_whole && stages->unfinished;
+        if (!stages->draining && !stages->is_held)
             begin_measuring(stages, at_ns);
     }
     if (stages->stage != STAGE_MEASURE ||
@@ -150,6 +154,11 @@ void stage_tracker_advance(struct stage_tracker *stages, int64_t at_ns) {
     /* The budget has cost a precise point nothing. */
     if (stages->cap == CAP_BUDGET && is_precise(stages))
         stages->cap = CAP_NONE;
+}
+
+void stage_tracker_lift_hold(struct stage_tracker *stages) {
+    stages->unfinished -= stages->awaits_hold && stages->spec->window == WINDOW_WHOLE;
+    stages->is_held = stages->awaits_hold = false;
 }
 
 bool stage_tracker_wants_more(const struct stage_tracker *stages) {

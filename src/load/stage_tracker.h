@@ -35,6 +35,8 @@ struct stage_tracker {
     bool is_unsettled;  /* by the pacer's word: the warm-up, or measuring to a precision, goes on */
     bool is_priming;    /* the warm-up goes on; see struct priming */
     bool is_enough;     /* by a watcher's word */
+    bool is_held;       /* the window may not open until stage_tracker_lift_hold */
+    bool awaits_hold;   /* nothing else keeps it from opening */
     enum cap cap;
     int64_t cycle_ns; /* by the pacer's word: a session's time per request, pauses included; or 0 */
     int64_t stage_start_ns, latest_start_ns; /* of the stage's requests */
@@ -52,6 +54,7 @@ void stage_tracker_init(struct stage_tracker *stages, const struct point_spec *s
                         int64_t start_ns, int64_t fixed_start_ns);
 /* Moves on to the stage of a request that would start at `at_ns`. */
 void stage_tracker_advance(struct stage_tracker *stages, int64_t at_ns);
+void stage_tracker_lift_hold(struct stage_tracker *stages);
 /* Whether that stage wants another request. */
 bool stage_tracker_wants_more(const struct stage_tracker *stages);
 void stage_tracker_admit(struct stage_tracker *stages, int64_t at_ns);

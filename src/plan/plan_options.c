@@ -374,6 +374,14 @@ static const struct option rows[] = {
      .traits = NOT_COMPARED,
      .help = "For cost and figures per GPU. Default: as many as are charged."},
 
+    {.help = "The engine's profiler and cache", .only_for = MEASURING},
+    {"profile", NULL, &switch_type, AT(server.profiles), .only_for = COMMAND_RUN, .not_for = PAIRING,
+     .traits = NEVER_DISPLACED, .excludes = "baseline find-max",
+     .help = "Run the engine's profiler from each window's start to its point's end. The figures "
+             "are marked, and cannot be gated."},
+    {"reset-cache", NULL, &switch_type, AT(server.resets_cache),
+     .help = "Have vLLM or SGLang empty its prefix cache before each point."},
+
     {.help = "Client", .only_for = MEASURING},
     {"workers", "N", &count_to_256_type, AT(load.workers), .only_for = COMMAND_RUN,
      .traits = INCIDENTAL,

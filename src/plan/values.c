@@ -649,7 +649,7 @@ const struct value_type
     answers_type = {parse_name, ONE_OF("check or skip")},
     length_field_type = {parse_name, ONE_OF("max_tokens or max_completion_tokens")},
     gate_format_type = {parse_gate_format, ONE_OF("table, markdown, junit or json")},
-    report_format_type = {parse_name, ONE_OF("table, json, csv, markdown, html, vllm or megatron")},
+    report_format_type = {parse_name, ONE_OF("table, json, csv, markdown, html, perfetto, prometheus, vllm or megatron")},
     history_format_type = {parse_name, ONE_OF("table, markdown, csv, json or html")};
 
 static bool parse_window(const struct value_input *in, void *field) {

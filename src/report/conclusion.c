@@ -330,6 +330,8 @@ void conclusion_add(const struct result *result, struct buf *out) {
         buf_add_text(out, "\n");
         agentx_add_caveat(result->points, result->point_count, out);
     }
+    if (result->point_count && findings_contain(&result->points->findings, CHECK_PROFILED))
+        buf_add_text(out, "\nThese figures are PROFILED, and so not the server's usual ones.");
     for (size_t i = 0; i < result->stops.count; i++)
         buf_printf(out, "\n%s", result->stops.items[i]);
     if (result->rules.target_per_s > 0) {

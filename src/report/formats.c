@@ -4,6 +4,7 @@
 #include "report/gate_text.h"
 #include "report/overview.h"
 #include "report/page.h"
+#include "report/prometheus_export.h"
 #include "report/result_json.h"
 #include "report/terminal.h"
 
@@ -47,6 +48,7 @@ static const struct format formats[] = {
     {"json", write_json, write_json},
     {"csv", csv_export_write, csv_export_write},
     {"html", page_write, page_write},
+    {"prometheus", prometheus_export_write, prometheus_export_write},
 };
 
 const struct format *format_named(const char *name) {

@@ -14,6 +14,8 @@ void report_add_point(struct report *report, const struct point_recording *point
                           charts_of_point(point, devices, since_ns, result->origin_ns));
     if (observer.see)
         observer.see(observer.context, result, point);
+    if (observer.see_with_devices)
+        observer.see_with_devices(observer.context, result, point, devices);
 }
 
 struct reading_run {

@@ -28,6 +28,9 @@ struct reports {
 struct point_observer {
     void (*see)(void *context, const struct result *result, const struct point_recording *point);
     void *context;
+    /* The same, for an observer that needs the meters' samples too. */
+    void (*see_with_devices)(void *context, const struct result *result,
+                             const struct point_recording *point, const struct devices *devices);
 };
 
 struct read_options {

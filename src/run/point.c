@@ -7,6 +7,7 @@
 #include "run/ranks.h"
 #include "run/saving.h"
 #include "run/text_saver.h"
+#include "server/control.h"
 #include "server/probe.h"
 #include "server/replicas.h"
 #include "store/point_files.h"
@@ -160,6 +161,39 @@ static bool run_job(struct run *run, struct load_job *job, struct point_recordin
     return ok;
 }
 
+static bool start_profiler(void *context, struct error *err) {
+    struct run *run = context;
+    return control_start_profiler(&run->target, run->plan->server.timeout_ns, err);
+}
+
+/* Otherwise a profiler starts ahead of the load. Ranks keep to times that were fixed ahead. */
+static bool profiler_waits_for_warmup(const struct run *run, const struct point_spec *spec) {
+    const struct stage_length *warmup = &spec->warmup;
+    return run->plan->server.profiles && run->cluster->size == 1 &&
+           (spec->start == START_STAGGERED || warmup->requests || warmup->duration_ns ||
+            warmup->request_times > 0);
+}
+
+static bool prepare_server(struct run *run, const struct point_spec *spec, struct error *err) {
+    const struct server_options *options = &run->plan->server;
+    return (!options->resets_cache || control_reset_cache(&run->target, err)) &&
+           (!options->profiles || profiler_waits_for_warmup(run, spec) || start_profiler(run, err));
+}
+
+/* Only once the load has ended, since an engine serves nothing while it writes its profile. `err`
+ * is NULL if the point has failed already. */
+static bool stop_profiler(struct run *run, bool is_lost, struct error *err) {
+    struct error own;
+    int64_t timeout_ns = is_lost ? 5 * NS_PER_S : run->plan->server.timeout_ns;
+    if (!run->plan->server.profiles || control_stop_profiler(&run->target, timeout_ns, &own))
+        return true;
+    if (err)
+        *err = own;
+    if (!err || run_signal(run))
+        console_say("warning: %s", own.message);
+    return !err;
+}
+
 static bool apply_load(struct run *run, struct point_recording *point, struct shard shard,
                        struct point_watcher watcher, struct error *err) {
     const struct plan *plan = run->plan;
@@ -171,6 +205,7 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
     uint64_t seed = (uint64_t)plan->workload.seed, draw = (uint64_t)point->spec.draw;
     /* Only rank 0 keeps the points, so ranks go by how many they have begun. */
     uint64_t index = run->cluster->size > 1 ? run->points_begun : run->report.result.point_count;
+    struct window_hold hold = {start_profiler, .context = run};
     struct load_job job = {
         .point_index = (int64_t)index,
         .id_tag = new_id_tag(&plan->server),
@@ -191,6 +226,7 @@ static bool apply_load(struct run *run, struct point_recording *point, struct sh
             choose_workers(run, &point->spec, max_i64(1, (int64_t)point->spec.load / shard.count)),
         .shard = shard,
         .watcher = watcher,
+        .hold = profiler_waits_for_warmup(run, &point->spec) ? &hold : NULL,
         .progress = &run->point_progress.load,
         .gap_watch = &run->scraper.gap_watch,
         .max_error_rate = plan->rules.max_error_rate,
@@ -311,7 +347,9 @@ bool run_measure_watched(struct run *run, const struct point_spec *spec, size_t 
     struct point_recording *point = point_recording_new(spec);
     if (spec->time_limit_ns)
         point->spec.time_limit_ns = max_i64(deadline_ns - clock_now_ns(), 1);
-    bool ok = record(run, point, point_count, watcher, err),
+    point->is_profiled = run->plan->server.profiles;
+    bool ok = (!leads || prepare_server(run, spec, err)) &&
+              record(run, point, point_count, watcher, err),
          lost = point->ending == ENDING_SERVER_LOST;
     bool interrupted = point->ending == ENDING_INTERRUPTED;
     run->left_work_behind = left_work_behind(point);
@@ -321,6 +359,7 @@ bool run_measure_watched(struct run *run, const struct point_spec *spec, size_t 
     if (ok && leads && is_kept)
         ok = keep_point(run, point, err);
     point_recording_free(point);
+    ok &= stop_profiler(run, lost, ok && !lost && !interrupted ? err : NULL);
     if (ok && interrupted)
         return fail_run(err, "stopped during a point");
     if (!ok || !lost)

@@ -42,7 +42,7 @@ bool resume_read(struct run *run, struct error *err) {
                                    .attainment = &run->plan->rules.attainment,
                                    .target_per_s = &run->plan->rules.target_per_s,
                                    .drops_stopped_point = true,
-                                   .observer = {note_point, run}};
+                                   .observer = {note_point, .context = run}};
     struct result *result = &run->report.result;
     report_fini(&run->report);
     if (!report_read(&run->report, run->folder.path, &options, err))

@@ -5,6 +5,7 @@
 #include "run/ranks.h"
 #include "run/resume.h"
 #include "run/saving.h"
+#include "server/control.h"
 #include "server/metrics_discovery.h"
 #include "workload/tails.h"
 
@@ -121,7 +122,7 @@ bool run_start(struct run *run, struct error *err) {
         APPEND(setup->launches, setup->launch_count) =
             (struct launch_record){run->target.launch.started_ns - origin_ns,
                                    ready ? run->target.server.ready_ns - origin_ns : 0};
-    if (!ready)
+    if (!ready || !control_check(&run->target, &run->plan->server, err))
         return false;
     stage_marks_add(&run->marks, run->target.server.ready_ns, NO_POINT, stage_name(STAGE_IDLE));
     return true;

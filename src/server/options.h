@@ -15,7 +15,7 @@ struct server_options {
     const char *model, *api, *length_field, *ca_file, *session_header;
     const struct engine *engine;
     int64_t context_tokens;
-    bool no_stream;
+    bool no_stream, profiles, resets_cache;
     struct text_list headers, metrics_urls;
     struct text_list metrics_endpoints; /* `metrics_urls`, split at commas and without "none" */
     json_t *extra_body, *schema;

@@ -40,7 +40,7 @@ struct server {
     int32_t context_tokens, slots; /* 0 if it does not say */
     /* Of a reply that was asked for a fixed length and invited to be short; 0 if unknown. */
     int32_t length_probe_tokens;
-    bool simulated;
+    bool simulated, may_be_profiling;
     bool shares_with_models; /* other classes of a mix ask for other models */
     struct api_template template;
     struct buf refusal; /* why the preferred request was refused */

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/console.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "sim/formats.h"
@@ -206,6 +207,16 @@ void routes_serve(struct peer *peer) {
                    "}]}",
                    sim->settings.context_tokens);
         send_document(peer, 200);
+    } else if (span_is(path, "/reset_prefix_cache")) {
+        prefix_cache_fini(&sim->cache);
+        prefix_cache_init(&sim->cache, sim->settings.cache_tokens);
+        buf_add_text(&sim->text, "{\"success\":true}");
+        send_document(peer, 200);
+    } else if (span_is(path, "/start_profile") || span_is(path, "/stop_profile")) {
+        console_say("simulated profiler %s, after %lld requests",
+                    span_is(path, "/start_profile") ? "started" : "stopped",
+                    (long long)sim->requests);
+        send_text(peer, 200, "text/plain");
     } else if (span_is(path, "/health") || span_is(path, "/version")) {
         buf_add_text(&sim->text, "{\"simulated\":true,\"version\":\"" LLMDYNO_VERSION "\"}");
         send_document(peer, 200);

@@ -162,6 +162,7 @@ json_t *point_line_write(size_t index, const struct point_recording *point, int6
                   {"slow_start_s", json_real(ns_to_s(point->slow_start.duration_ns))},
                   {"slow_start_slowdown", json_real(point->slow_start.slowdown)},
                   {"stalling_scrapes", json_integer(point->stalling_scrapes)},
+                  {"profiled", point->is_profiled ? json_true() : NULL},
                   {"workers", json_integer(point->workers)},
                   {"replicas", json_integer(point->replicas)},
                   {"reads", json_integer(point->reads)},
@@ -373,6 +374,7 @@ bool point_line_read(const json_t *line, int64_t origin_ns, struct point_recordi
     point->slow_start = (struct slow_start){span_ns_at(line, "slow_start_s", 1e9),
                                             fmax(json_number_at(line, "slow_start_slowdown"), 0)};
     point->stalling_scrapes = count_at(line, "stalling_scrapes");
+    point->is_profiled = json_is_true(json_at(line, "profiled"));
     point->workers = count_at(line, "workers");
     point->replicas = (int32_t)whole_at(line, "replicas", 1, UINT16_MAX);
     point->reads = whole_at(line, "reads", 1, 1e15);
