@@ -136,5 +136,5 @@ const struct command ab_command = {
     "  llmdyno ab plan.yaml --case main,change\n"
     "  llmdyno ab --url http://127.0.0.1:8080 --vary FA=on,off \\\n"
     "      -- llama-server -m model.gguf --port 8080 -np 8 -fa '${FA}'\n",
-    ab_main,
+    .main = ab_main,
 };

@@ -55,5 +55,5 @@ const struct command baseline_command = {
     "Record a run's figures for later runs to be held against.",
     "  llmdyno run plan.yaml --repeats 5 --out runs/main && llmdyno baseline runs/main "
     "baseline.json\n",
-    baseline_main,
+    .main = baseline_main,
 };

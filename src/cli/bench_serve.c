@@ -195,5 +195,5 @@ const struct command bench_serve_command = {
     "Stand in for vllm bench serve, with its flags, summary and result file.",
     "  llmdyno bench serve --port 8000 --num-prompts 200 --max-concurrency 16 --save-result\n"
     "  llmdyno bench serve --dialect inferencex --random-range-ratio 0.8 --max-concurrency 64\n",
-    bench_serve_main,
+    .main = bench_serve_main,
 };

@@ -115,7 +115,20 @@ static void add_names_by_group(const struct option_table *table, struct buf *out
         add_two_columns(heading, buf_text(&names), out);
         buf_fini(&names);
     }
-    buf_printf(out, "\nllmdyno %s --help-all explains every flag.\n", table->command);
+    buf_printf(out, "\nllmdyno %s --help explains every flag.\n", table->command);
+}
+
+static void add_common_flags(const struct command *command, struct buf *out) {
+    const struct option_table *table = command->options;
+    buf_add_text(out, "\nThe flags that most runs need:\n");
+    for (const struct common_flag *flag = command->common_flags; flag->name; flag++) {
+        const struct option *row = options_find(table, span_of(flag->name), NULL);
+        char *left = format_text("  --%s %s", row->name, row->value && *row->value != '[' ? row->value : "");
+        add_two_columns(left, flag->help, out);
+        free(left);
+    }
+    buf_printf(out, "\nllmdyno %s --help explains all %zu flags.\n", table->command,
+               count_flags(table));
 }
 
 int command_print_help(const struct command *command, const struct arguments *arguments) {
@@ -126,6 +139,8 @@ int command_print_help(const struct command *command, const struct arguments *ar
     write_paragraph(&help, "", 0, command->summary);
     if (arguments->wants_all_help || count_flags(table) <= MOST_FLAGS_IN_FULL)
         add_options(table, false, &help);
+    else if (command->common_flags)
+        add_common_flags(command, &help);
     else
         add_names_by_group(table, &help);
     return command_print(&help, EXIT_GOOD);

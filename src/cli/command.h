@@ -15,10 +15,16 @@ enum exit_status {
     EXIT_SIGNAL_BASE = 128
 };
 
+struct common_flag {
+    const char *name, *help; /* which fits on one line */
+};
+
 struct command {
     const struct option_table *options;
     const char *usage, *summary, *examples;
     int (*main)(char *const *words);
+    /* The flags that -h explains, ended by a NULL name. Without them it lists every name. */
+    const struct common_flag *common_flags;
 };
 
 extern const struct command run_command, ab_command, tune_command, phases_command, baseline_command,

@@ -172,5 +172,5 @@ const struct command compare_command = {
     "  llmdyno compare runs/old runs/new --tolerance 5%,ttft=20% --format markdown\n"
     "  llmdyno compare runs/slots\n"
     "  llmdyno compare baseline_values.json results.json --platform h100\n",
-    compare_main,
+    .main = compare_main,
 };

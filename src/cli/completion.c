@@ -54,7 +54,7 @@ static const char *kind_of_value(const struct option *option) {
 }
 
 static void add_command(struct buf *script, const struct option_table *table) {
-    buf_printf(script, "    '%s '*)\n        flags='--help --help-all", table->command);
+    buf_printf(script, "    '%s '*)\n        flags='--help", table->command);
     for (const struct option *row = NULL; (row = options_next(table, row));)
         if (row->name)
             buf_printf(script, " --%s", row->name);

@@ -53,5 +53,5 @@ const struct command history_command = {
     "Show trends over many runs, and name the run at which each changed.",
     "  llmdyno history runs\n"
     "  llmdyno history runs --format html >history.html\n",
-    history_main,
+    .main = history_main,
 };

@@ -30,5 +30,5 @@ const struct command monitor_command = {
     "[flags] -- COMMAND",
     "Measure energy while your own command runs, and pass its exit status on.",
     "  llmdyno monitor --out energy -- ./benchmark.sh\n",
-    monitor_main,
+    .main = monitor_main,
 };

@@ -11,5 +11,5 @@ const struct command phases_command = {
     "  llmdyno phases --url http://127.0.0.1:8000\n"
     "  llmdyno phases --url http://127.0.0.1:8000 --input-tokens 512,2048,8192,32768 --batch "
     "1,8,32\n",
-    phases_main,
+    .main = phases_main,
 };

@@ -165,5 +165,5 @@ const struct command report_command = {
     "  llmdyno report runs/new --slowest 5\n"
     "  llmdyno report runs/old runs/new --format html >both.html\n"
     "  llmdyno report runs/new --format perfetto >trace.json\n",
-    report_main,
+    .main = report_main,
 };

@@ -229,6 +229,23 @@ static int run_main(char *const *words) {
     return command_with_plans(&run_command, words, command_run_plans);
 }
 
+static const struct common_flag common_flags[] = {
+    {"url", "Where the server listens. Required."},
+    {"model", "The model to ask for, if the server lists several."},
+    {"concurrency", "Requests in flight. Default: 1, 2, 4 ... until throughput levels off."},
+    {"rate", "Requests per second instead, whatever the server does."},
+    {"lengths", "Tokens in each prompt and reply, such as 8k:1k. Default: 512:128."},
+    {"dataset", "Send this file's prompts, in place of synthetic ones."},
+    {"sessions", "Replay these agent traces or chats."},
+    {"duration", "How long to measure each load. Default: until it is known to 2%."},
+    {"slo", "Latency limits that give goodput, such as " SLO_EXAMPLE "."},
+    {"find-max", "Search for the highest load that meets the SLO."},
+    {"baseline", "Fail if the run is slower than this baseline."},
+    {"extra-body", "Fields to add to every request, or @FILE."},
+    {"out", "The run folder. Default: a new one under runs/."},
+    {0},
+};
+
 const struct command run_command = {
     &run_options,
     "[PLAN.yaml] [flags] [-- SERVER COMMAND]",
@@ -243,4 +260,5 @@ const struct command run_command = {
     "  llmdyno run --url http://127.0.0.1:8080 --concurrency 1,4,16 \\\n"
     "      -- llama-server -m model.gguf -np 16 -c 16384 --port 8080\n",
     run_main,
+    common_flags,
 };

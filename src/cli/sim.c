@@ -41,9 +41,9 @@ static const struct option rows[] = {
      .help = "Requests that run at once. The rest queue."},
     {"prefill-chunk", "N", &count_type, AT(costs.prefill_tokens_per_step), .fallback = "2048",
      .help = "The most prompt tokens in one step."},
-    {"context-tokens", "N", &count_type, AT(context_tokens), .fallback = "131072",
+    {"context-tokens", "N", &tokens_type, AT(context_tokens), .fallback = "131072",
      .help = "The limit on prompt and reply together."},
-    {"cache-tokens", "N", &whole_number_type, AT(cache_tokens), .fallback = "1000000",
+    {"cache-tokens", "N", &tokens_or_none_type, AT(cache_tokens), .fallback = "1000000",
      .help = "The size of the prefix cache; 0 for none."},
 };
 

@@ -147,5 +147,5 @@ const struct command tune_command = {
     "      -- vllm serve MODEL --max-num-seqs '${SEQS}' --kv-cache-dtype '${KV}'\n"
     "  llmdyno tune plan.yaml --concurrency 64 --dry-run\n"
     "  llmdyno tune --resume runs/tuning\n",
-    tune_main,
+    .main = tune_main,
 };

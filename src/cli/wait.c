@@ -34,5 +34,5 @@ const struct command wait_command = {
     "--url URL [flags]",
     "Block until a server really generates.",
     "  llmdyno wait --url http://127.0.0.1:8000 --ready-timeout 20m && ./my_client\n",
-    wait_main,
+    .main = wait_main,
 };

@@ -56,9 +56,11 @@ char *option_key(const struct option *option) {
 
 void setting_place_path(struct setting *setting, struct text_store *texts) {
     const char *slash = setting->file ? strrchr(setting->file, '/') : NULL, *text = setting->text;
-    if (slash && setting->option->type->form == VALUE_PATH && *text && *text != '/')
+    enum value_form form = setting->option->type->form;
+    bool has_at = form == VALUE_JSON && text && *text == '@';
+    if (slash && (form == VALUE_PATH || has_at) && text[has_at] && text[has_at] != '/')
         setting->text = text_store_keep(
-            texts, format_text("%.*s/%s", (int)(slash - setting->file), setting->file, text));
+            texts, format_text("%s%.*s/%s", has_at ? "@" : "", (int)(slash - setting->file), setting->file, text + has_at));
 }
 
 const struct setting *settings_find(const struct settings *settings, const char *name) {
@@ -142,9 +144,9 @@ bool options_scan(const struct option_table *table, char *const *words, struct a
         bool is_flag = span_starts(span_of(*words), "--");
         if (!strcmp(*words, "--"))
             arguments->rest = words + 1;
-        else if (!strcmp(*words, "--help") || !strcmp(*words, "-h"))
+        else if (!strcmp(*words, "-h"))
             arguments->wants_help = true;
-        else if (!strcmp(*words, "--help-all"))
+        else if (!strcmp(*words, "--help") || !strcmp(*words, "--help-all"))
             arguments->wants_help = arguments->wants_all_help = true;
         else if (!is_flag && operands->count < table->most_operands)
             APPEND(operands->items, operands->count) = *words;

@@ -42,10 +42,10 @@ static const struct option rows[] = {
      .only_for = COMMAND_RUN, .idle = &without_sessions,
      .help = "The header that names each request's session, for a router; or none."},
     {"extra-body", "JSON", &json_object_type, AT(server.extra_body), .key = "request",
-     .help = "Add fields to every request. A null removes one of ours."},
+     .help = "Add fields to every request; @FILE reads them from a file. A null removes one of ours."},
     {"length-field", "NAME", &length_field_type, AT(server.length_field), .traits = NOT_COMPARED,
      .idle = &without_generation, .help = "{names}. Default: the first that works."},
-    {"context-tokens", "N", &count_type, AT(server.context_tokens), .only_for = MEASURING,
+    {"context-tokens", "N", &tokens_type, AT(server.context_tokens), .only_for = MEASURING,
      .traits = NOT_COMPARED, .help = "The context limit, for a server that does not say."},
     {"metrics-url", "URL,...", &texts_type, AT(server.metrics_urls), .only_for = MEASURING,
      .traits = INCIDENTAL,
@@ -122,7 +122,7 @@ static const struct option rows[] = {
      .needs = "trace", .help = "Leave out the rows before this, counted from the first."},
     {"trace-to", "TIME", &duration_type, AT(workload.trace_to_ns), .key = "data", .needs = "trace",
      .help = "Leave out the rows from this on."},
-    {"block-tokens", "N", &count_to_million_type, AT(workload.block_tokens), .traits = NOT_COMPARED,
+    {"block-tokens", "N", &tokens_to_million_type, AT(workload.block_tokens), .traits = NOT_COMPARED,
      .needs = "trace sessions",
      .help = "The tokens that each of the trace's hash_ids stands for. Default: 512, or 16 for "
              "Bailian."},
@@ -180,7 +180,7 @@ static const struct option rows[] = {
     {"input-tokens", "N,...", &ranges_type, AT(workload.input_tokens), .fallback = "512",
      .only_for = COMMAND_RUN, .key = "input_tokens", .excludes = "trace",
      .default_unless = "lengths dataset trace sessions",
-     .help = "Prompt length by the server's count, a range such as 800-1024, or a log-normal "
+     .help = "Prompt length by the server's count, such as 8k (8192); a range such as 800-1024; or a log-normal "
              "mean and deviation such as 512~200."},
     {"output-tokens", "N,...", &ranges_type, AT(workload.output_tokens), .fallback = "128",
      .only_for = COMMAND_RUN, .key = "output_tokens",
@@ -207,7 +207,7 @@ static const struct option rows[] = {
     {"repeat-word", "WORD", &word_type, AT(workload.repeat_word), .only_for = COMMAND_RUN,
      .key = "prompts", .excludes = "trace",
      .help = "Make every prompt this word, --input-tokens times, as Megatron-LM's test does."},
-    {"shared-prefix", "N", &count_to_million_type, AT(workload.shared_prefix_tokens),
+    {"shared-prefix", "N", &tokens_to_million_type, AT(workload.shared_prefix_tokens),
      .only_for = COMMAND_RUN, .excludes = "trace repeat-word",
      .help = "The first N tokens of a prompt are those of its group."},
     {"prefix-groups", "N", &count_to_million_type, AT(workload.prefix_groups), .fallback = "1",
@@ -374,7 +374,7 @@ static const struct option rows[] = {
      .traits = NOT_COMPARED,
      .help = "For cost and figures per GPU. Default: as many as are charged."},
 
-    {.help = "The engine's profiler and cache", .only_for = MEASURING},
+    {.help = "Profiler and cache", .only_for = MEASURING},
     {"profile", NULL, &switch_type, AT(server.profiles), .only_for = COMMAND_RUN, .not_for = PAIRING,
      .traits = NEVER_DISPLACED, .excludes = "baseline find-max",
      .help = "Run the engine's profiler from each window's start to its point's end. The figures "

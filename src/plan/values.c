@@ -9,8 +9,10 @@
 #include "api/schema.h"
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/secrets.h"
 #include "engines/engines.h"
 #include "gate/metrics.h"
+#include "input/json_file.h"
 #include "load/options.h"
 #include "telemetry/options.h"
 #include "workload/options.h"
@@ -64,6 +66,20 @@ static bool read_whole(struct span text, double least, double most, int64_t *val
     return true;
 }
 
+/* Within the type's bounds. Of tokens, 8k is 8192, as in the names of contexts and benchmarks. */
+static bool read_count(const struct value_type *type, struct span text, double least,
+                       int64_t *value) {
+    double number;
+    if (!take_number(&text, &number))
+        return false;
+    bool has_k = type->counts_tokens && span_is_like(text, "k");
+    number *= has_k ? 1024 : 1;
+    if ((text.len && !has_k) || number != floor(number) || number < least || number > type->most)
+        return false;
+    *value = (int64_t)number;
+    return true;
+}
+
 static bool read_duration(struct span text, double bare_unit_ns, int64_t *duration_ns) {
     const struct {
         const char *name;
@@ -93,7 +109,7 @@ const struct value_type switch_type = {parse_switch, print_switch, .form = VALUE
                                        .refusal = "it takes no value, or true or false"};
 
 static bool parse_whole(const struct value_input *in, void *field) {
-    return read_whole(in->text, in->type->least, in->type->most, field);
+    return read_count(in->type, in->text, in->type->least, field);
 }
 
 static json_t *print_whole(const void *field) { return json_integer(*(const int64_t *)field); }
@@ -108,6 +124,11 @@ const struct value_type count_type = {WHOLE("a whole number", 1, 1e9)},
                         count_to_million_type = {WHOLE("a whole number", 1, 1000000)},
                         whole_number_type = {WHOLE("a whole number", 0, 1e15)},
                         port_type = {WHOLE("a port", 0, 65535)};
+
+#define TOKENS(low, high) WHOLE("a number of tokens, such as 512 or 8k,", low, high), .counts_tokens = true
+
+const struct value_type tokens_type = {TOKENS(1, 1e9)}, tokens_to_million_type = {TOKENS(1, 1000000)},
+                        tokens_or_none_type = {TOKENS(0, 1e15)};
 
 static bool parse_number(const struct value_input *in, void *field) {
     return read_number(in->text, in->type->least, in->type->most, field);
@@ -335,8 +356,8 @@ static bool parse_range(const struct value_input *in, void *item) {
     struct span rest = in->text, first;
     span_split(&rest, "-", &first);
     int64_t min, max;
-    if (!read_whole(first, in->type->least, in->type->most, &min) ||
-        !read_whole(rest.at ? rest : first, (double)min, in->type->most, &max))
+    if (!read_count(in->type, first, in->type->least, &min) ||
+        !read_count(in->type, rest.at ? rest : first, (double)min, &max))
         return false;
     *(struct range *)item = (struct range){(int32_t)min, .max = (int32_t)max};
     return true;
@@ -349,8 +370,8 @@ static bool parse_length(const struct value_input *in, void *item) {
     int64_t mean, deviation;
     if (!rest.at)
         return parse_range(in, item);
-    if (!read_whole(first, in->type->least, in->type->most, &mean) ||
-        !read_whole(rest, 0, in->type->most, &deviation))
+    if (!read_count(in->type, first, in->type->least, &mean) ||
+        !read_count(in->type, rest, 0, &deviation))
         return false;
     if (deviation && (mean < 2 || deviation > MOST_DEVIATION_IN_MEANS * mean ||
                       mean + deviation > MAX_LENGTH_TOKENS))
@@ -376,7 +397,7 @@ static json_t *print_range(const void *field) {
 const struct value_type
     turns_type = {parse_range, print_range, .least = 1, .most = 1000,
                   .refusal = "give a whole number from 1 to 1000, or a range such as 10-40"},
-    range_type = {parse_length, print_range, .least = 1, .most = MAX_LENGTH_TOKENS,
+    range_type = {parse_length, print_range, .least = 1, .most = MAX_LENGTH_TOKENS, .counts_tokens = true,
                   .refusal =
                       "give a length from 1 to 16000000, such as 20000, a range 8000-30000, or a "
                       "log-normal 20000~8000"};
@@ -455,11 +476,11 @@ const struct value_type
     percentiles_type = {LIST(double, parse_number, 0, 100),
                         .refusal = "give numbers from 0 to 100, such as 50,99.9"},
     ranges_type =
-        {LIST(struct range, parse_length, 1, MAX_LENGTH_TOKENS),
-         .refusal = "give lengths from 1 to 16000000, such as 512, a range 800-1024, a log-normal "
+        {LIST(struct range, parse_length, 1, MAX_LENGTH_TOKENS), .counts_tokens = true,
+         .refusal = "give lengths from 1 to 16000000, such as 512 or 8k, a range 800-1024, a log-normal "
                     "512~200, or a list 128,512"},
-    pairs_type = {LIST(struct lengths, parse_pair, 1, MAX_LENGTH_TOKENS),
-                  .refusal = "give INPUT:OUTPUT pairs, such as 1024:128,8192:1024"},
+    pairs_type = {LIST(struct lengths, parse_pair, 1, MAX_LENGTH_TOKENS), .counts_tokens = true,
+                  .refusal = "give INPUT:OUTPUT pairs, such as 1024:128,8k:1k"},
     fixed_lengths_type = {parse_fixed_lengths, .fini = free_list,
                           .refusal = "give lengths, not ranges, such as 512,2048"},
     decode_length_type = {parse_decode_length, .fini = free_list,
@@ -575,21 +596,40 @@ static void free_json(void *field) {
     *(json_t **)field = NULL;
 }
 
+static json_t *read_json_object(const char *path, struct error *err) {
+    struct json_file file;
+    json_t *object = NULL;
+    bool ok = json_file_read(&file, path, err);
+    secrets_find_in(buf_span(&file.text));
+    /* That reader lets NaN pass, which no server would take. */
+    if (ok)
+        object = json_loadb(span_without_bom(buf_span(&file.text)).at,
+                            span_without_bom(buf_span(&file.text)).len, 0, NULL);
+    if (ok && !json_is_object(object))
+        error_set(err, ERROR_INPUT, "%s is not one JSON object; write it like {\"top_p\": 0.9}", path);
+    json_file_fini(&file);
+    return object;
+}
+
 static bool parse_json_object(const struct value_input *in, void *field) {
     json_error_t fault;
     json_t **object = field;
     json_decref(*object);
+    if (span_starts(in->text, "@")) {
+        *object = in->text.len > 1 ? read_json_object(in->text.at + 1, in->err) : NULL;
+        return json_is_object(*object);
+    }
     *object = json_loads(in->text.at, 0, &fault);
     if (!*object)
         return fail(in->err,
-                    "this is not JSON, from character %d on; write it like '{\"top_p\": 0.9}'",
+                    "this is not JSON, from character %d on; write it like '{\"top_p\": 0.9}', or give @FILE",
                     fault.position);
     return json_is_object(*object);
 }
 
 const struct value_type json_object_type = {
     parse_json_object, .fini = free_json, .form = VALUE_JSON,
-    .refusal = "give a JSON object, like '{\"top_p\": 0.9}'"};
+    .refusal = "give a JSON object, like '{\"top_p\": 0.9}', or @FILE"};
 
 static bool parse_schema(const struct value_input *in, void *field) {
     json_t **schema = field;

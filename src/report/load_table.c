@@ -381,8 +381,40 @@ static void add_once(const char *line, struct buf *out) {
         buf_printf(out, "%s\n", line);
 }
 
+/* For the headings that do not explain themselves. */
+static const struct meaning {
+    enum figure figure;
+    const char *text;
+} meanings[] = {
+    {FIGURE_TTFT, "TTFT: time to first token."},
+    {FIGURE_TPOT, "TPOT: time per output token after it."},
+    {FIGURE_ITL, "ITL: the gap between two outputs."},
+    {FIGURE_E2E, "E2E: time to last token."},
+    {FIGURE_GOOD_REQUESTS_PER_S, "good: requests within the SLO."},
+    {FIGURE_LIVE_SESSIONS, "live: sessions that have begun and not ended."},
+    {FIGURE_AUDIO_S_PER_S, "s/s: seconds of audio per second."},
+    {FIGURE_COMPUTED_TOKENS_PER_S, "computed: the prompt tokens that were not in the cache."},
+    {FIGURE_AGENTX_INTERACTIVITY, "p90 user: 90% of requests got more output tokens per second, "
+                                  "TTFT included (AgentX's interactivity)."},
+};
+
+static bool shows_figure(const struct layout *layout, enum figure figure) {
+    for (size_t i = 0; i < COLUMN_COUNT; i++)
+        if (layout->is_shown[i] && columns[i].figure == figure)
+            return true;
+    return false;
+}
+
+static void add_meanings(const struct layout *layout, struct buf *out) {
+    for (const struct meaning *one = meanings; one < meanings + COUNT_OF(meanings); one++)
+        if (shows_figure(layout, one->figure))
+            buf_printf(out, "%s%s", out->len ? " " : "", one->text);
+    buf_add_text(out, out->len ? "\n" : "");
+}
+
 static void write_legend(const struct layout *layout, struct buf *out) {
     struct buf text = {0};
+    add_meanings(layout, &text);
     const struct slo *slo = &layout->rows->result->rules.slo;
     if (slo_is_set(slo) && !layout->rows->run_name) {
         buf_add_text(&text, layout->has_verdicts
@@ -407,12 +439,6 @@ static void write_legend(const struct layout *layout, struct buf *out) {
         for (size_t i = 0; i < row->load->count; i++)
             add_once(shortfall_of(row->load->points[i]), &text);
     }
-    for (size_t i = 0; i < COLUMN_COUNT; i++)
-        if (layout->is_shown[i] && columns[i].figure == FIGURE_AGENTX_INTERACTIVITY)
-            buf_add_text(&text, "p90 user: 90% of requests got more output tokens per second, TTFT "
-                                "included (AgentX's interactivity).\n");
-        else if (layout->is_shown[i] && columns[i].figure == FIGURE_COMPUTED_TOKENS_PER_S)
-            buf_add_text(&text, "computed: the prompt tokens that were not in the cache.\n");
     bool has_dash = false, lacks_p99 = false, has_open_interval = false;
     for (size_t i = 0; i < COLUMN_COUNT; i++)
         FOR_EACH_ROW(row, layout) {

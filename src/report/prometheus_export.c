@@ -25,7 +25,7 @@ struct page {
 #define FOR_EACH_SUBJECT(name, page, of_point)                                               \
     for (const struct subject *(name) = (page)->subjects;                                    \
          (name) < (page)->subjects + (page)->count; (name)++)                                \
-        if (!(name)->point != (of_point))
+        if (((name)->point != NULL) == (of_point))
 
 /* Prometheus takes an empty label for none. Clean text has no line ending to escape. */
 static void add_label(struct buf *labels, const char *name, const char *value) {
@@ -84,6 +84,7 @@ static void add_part(struct page *page, const struct report *report, bool is_alo
         buf_printf(&labels, ",segment=\"%d\"", part->spec.segment);
     /* So that such figures never continue a sound series. */
     add_flag(&labels, "profiled", findings_contain(&point->findings, CHECK_PROFILED));
+    add_flag(&labels, "simulated_power", point->energies[GPUS].simulated && !setup->server.simulated);
     add_flag(&labels, "partial", ending_is_cut_off(point->ending));
     add_flag(&labels, "invalid", summary_is_invalid(point));
     add_subject(page, report, part, &labels);

@@ -60,7 +60,7 @@ static bool keep_point(struct run *run, struct point_recording *point, struct er
                 point_files_append(&run->folder, index, point, err);
     if (run->power.announced_gpus)
         power_forget(&run->power, point->end_ns - KEPT_SAMPLES_NS);
-    return run_save(run, err) && kept;
+    return (kept ? run_save_when_due : run_save)(run, err) && kept;
 }
 
 static bool lost_contact(const struct point_recording *point) {

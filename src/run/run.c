@@ -204,6 +204,7 @@ void run_free(struct run *run) {
     free(run->workloads);
     free(run->works);
     json_decref(run->resume.saved);
+    json_decref(run->last_result.facts);
     free(run->ranks.clock_offsets_ns);
     buf_fini(&run->ranks.message);
     free(run);

@@ -33,6 +33,10 @@ struct run {
     bool may_write; /* false while the folder holds a run that is not yet known to match */
     bool saved;     /* result.json is this run's */
     struct {
+        json_t *facts; /* what it has that the raw files do not */
+        int64_t at_ns, cpu_ns;
+    } last_result; /* the result.json that was saved last */
+    struct {
         struct examined_class *items; /* see answer_check.c */
         size_t count;
     } examined;

@@ -16,6 +16,20 @@
 #define DEATH_NOTICE_NS (500 * NS_PER_MS)
 #define PORT_CLOSING_NS (2 * NS_PER_S)
 
+/* Unlike the live line it stays, and --quiet does not hide it: a wrong port is the likelier cause. */
+static void mention_shut_port(struct target *target, const struct server *awaited) {
+    const int64_t patience_ns = 2 * NS_PER_S;
+    if (target->has_said_port_is_shut || awaited->fetcher.outcome != OUTCOME_CONNECT ||
+        clock_now_ns() - target->progress.since_ns < patience_ns)
+        return;
+    target->has_said_port_is_shut = true;
+    const struct endpoint *endpoint = &awaited->endpoint;
+    console_say("nothing answers at %s%s; check --url, or start the server. llmdyno waits for up to %s (--ready-timeout)",
+                endpoint->proxy.host ? "the proxy " : "",
+                endpoint->proxy.host ? endpoint->proxy.authority : endpoint->url.authority,
+                text_duration(target->options->ready_timeout_ns).text);
+}
+
 static void on_tick(void *context) {
     struct target *target = context;
     struct launch *launch = &target->launch;
@@ -29,6 +43,8 @@ static void on_tick(void *context) {
         port_watch_look(&target->port_watch, target->launching, launch, awaited->endpoint.url.port);
         target->waiter.halted |= target->port_watch.wrong_port != 0;
     }
+    if (awaited && !target->launching->command)
+        mention_shut_port(target, awaited);
     progress_show(&target->progress);
 }
 

@@ -27,7 +27,7 @@ struct target {
     json_t *class_models;
     int64_t waiting_since_ns;
     bool initialised;
-    bool outlived_its_stop;
+    bool outlived_its_stop, has_said_port_is_shut;
 };
 
 /* What the requests of one class need of the server. */

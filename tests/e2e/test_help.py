@@ -18,15 +18,23 @@ def flags(dyno):
 
 def test_help_is_short_opens_with_examples_and_names_everything(dyno, flags):
     for command, names in [("", flags), *flags.items()]:
-        shown = dyno(f"{command} --help").stdout
+        shown = dyno(f"{command} -h").stdout
         lines = shown.splitlines()
         assert lines[0] == "Examples:" and len(lines) <= 45 and max(map(len, lines)) <= 100, command
-        assert all(re.search(rf" {name}\s", shown) for name in names), command
+        assert command == "run" or all(re.search(rf" {name}\s", shown) for name in names), command
+
+
+def test_runs_short_help_explains_a_dozen_flags_in_a_line_each(dyno, flags):
+    table, ending = dyno("run -h").stdout.split("most runs need:\n")[1].split("\n\n")
+    names = [re.match(r"  (--[\w-]+).*  \S", line)[1] for line in table.splitlines()]
+    assert 10 <= len(names) <= 14 and set(names) <= set(flags["run"])
+    assert f"--help explains all {len(flags['run'])} flags" in ending
+    assert dyno("run --help-all").stdout == dyno("run --help").stdout
 
 
 def test_all_the_help_explains_each_flag(dyno, flags):
     for command, names in flags.items():
-        shown = dyno(f"{command} --help-all").stdout
+        shown = dyno(f"{command} --help").stdout
         assert re.findall(r"^  (--[\w-]+).*  \S", shown, re.M) == names
         assert max(map(len, shown.splitlines())) <= 100
 
@@ -72,7 +80,7 @@ def test_completion_offers_each_command_and_its_flags(complete, flags):
     assert complete("") == {"--help", "--version", *(name.split()[0] for name in flags)}
     for command, names in flags.items():
         assert command.split()[-1] in complete(command[:-1])
-        assert complete(f"{command} --") == {"--help", "--help-all", *names}
+        assert complete(f"{command} --") == {"--help", *names}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from support.harness import SMALL
+from support.harness import SMALL, free_port
 from support.lockstep import assert_timed_at, assert_tpot
 from support.replies import document
 
@@ -121,3 +121,10 @@ def test_connections_that_the_server_idles_out_lose_nothing(dyno, mock):
     flags = f"--rate 10 --arrivals constant --max-concurrency 1 --requests 25 --warmup 0 {SMALL}"
     run = dyno.run(mock(lambda request: request.plain(0, 0), idle_close_s=0.098).url, flags)
     assert (run.point["requests"]["ok"], run.point["requests"]["failed"]) == (25, 0)
+
+
+def test_a_shut_port_is_named_while_the_wait_goes_on(dyno):
+    port = free_port()
+    running = dyno.start_run(f"http://127.0.0.1:{port}", "--quiet")
+    assert running.read_line().startswith(f"nothing answers at 127.0.0.1:{port}; check --url")
+    assert running.process.poll() is None

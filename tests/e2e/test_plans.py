@@ -211,3 +211,29 @@ def test_each_example_is_a_sound_plan(dyno, tmp_path, name):
     names = ["MODEL", "MODEL_REPOSITORY", "MEGATRON", "CHECKPOINT_LOAD_PATH", "HOME"]
     run = dyno(f"run {ROOT}/examples/{name} --dry-run", env=dict.fromkeys(names, str(tmp_path)))
     assert launch_line(run) and "points:\n  " in run.stdout
+
+
+def test_k_means_1024_tokens_and_nothing_else(dyno):
+    def points(flags):
+        return dyno(f"run --url http://127.0.0.1:1 --dry-run --concurrency 1 {flags}")
+
+    short = points("--lengths 8k:1K,1.5k-2k:1k~0.25k --shared-prefix 1k --context-tokens 32k")
+    spelt = points("--lengths 8192:1024,1536-2048:1024~256 --shared-prefix 1024")
+    assert (short.status, short.stdout) == (0, spelt.stdout) and "8192" in short.stdout
+    for flags in ["--requests 2k", "--input-tokens 0.1k", "--input-tokens 8kb", "--turns 1k"]:
+        points(flags).refused(flags.split()[0])
+
+
+def test_extra_body_comes_from_a_file_beside_the_plan(dyno, mock, tmp_path):
+    server, secret = mock(), "sk-abcdefghijklmnopqrstuvwx"
+    body, plan = tmp_path / "body.json", tmp_path / "plan.yaml"
+    body.write_text(f'{{\n  "top_p": 0.9,\n  "api_key": "{secret}"\n}}\n')
+    plan.write_text('extra-body: "@body.json"\n')
+    for source in [plan, f"--extra-body @{body}"]:
+        run = dyno.run(server.url, f"{source} --lengths 16:8 --concurrency 1 --requests 2")
+        assert (server.loaded[-1].body["top_p"], server.loaded[-1].body["api_key"]) == (0.9, secret)
+        assert not any(secret in file.read_text() for file in run.succeeded().folder.iterdir())
+    for text in ["[1]", "{}\n{}", '{"a": NaN}', "{", ""]:
+        body.write_text(text)
+        dyno.run(server.url, f"--extra-body @{body}").refused("body.json")
+    dyno.run(server.url, f"--extra-body @{tmp_path}/none.json").refused("none.json")

@@ -263,3 +263,24 @@ def test_ctrl_c_keeps_the_point_as_partial_and_a_resume_measures_it_again(dyno, 
     assert reported(dyno, run.folder)["points"] == run.points
     (point,) = resumed(dyno, run.folder).succeeded().points
     assert (point["ending"], point["requests"]["ok"]) == ("complete", 60)
+
+
+def test_a_kill_after_many_short_points_loses_none(dyno, mock):
+    """result.json may lag by then."""
+    reached, release = threading.Event(), threading.Event()
+
+    def hang_at_point_41(request):
+        if request.number == 40:
+            reached.set()
+            release.wait(60)
+
+    server = mock(load=hang_at_point_41)
+    flags = "--lengths 16:8 --concurrency 1 --requests 1 --warmup 0 --repeats 43 --answers skip"
+    running = dyno.start_run(server.url, f"{flags} --power none")
+    assert reached.wait(120)
+    running.process.send_signal(signal.SIGKILL)
+    running.finish()
+    release.set()
+    assert len(json.loads(dyno(f"report {running.folder} --json").stdout)["points"]) == 40
+    dyno(f"run --resume {running.folder}")
+    assert (running.points_so_far(), len(server.loaded)) == (43, 44)
