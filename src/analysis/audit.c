@@ -171,10 +171,11 @@ static void check_scrapes(struct summary *summary, const struct point_recording 
 
 static void check_profiler(struct summary *summary, const struct point_recording *point) {
     if (point->is_profiled)
-        findings_raise(&summary->findings, CHECK_PROFILED, WARNING,
-                       "The server's profiler ran during the window, which slows a server down. Use these "
-                       "figures only to read the profile: baselines, gates and histories refuse "
-                       "them. Measure again without --profile.");
+        findings_raise(
+            &summary->findings, CHECK_PROFILED, WARNING,
+            "The server's profiler ran during the window, which slows a server down. Use these "
+            "figures only to read the profile: baselines, gates and histories refuse "
+            "them. Measure again without --profile.");
 }
 
 static void check_partial(struct summary *summary) {

@@ -20,7 +20,7 @@
     X(RATE_OFF, .name = "rate-off")                                                               \
     X(TOO_FEW_SESSIONS, .name = "too-few-sessions")                                               \
     X(PARTIAL, .name = "partial")                                                                 \
-    X(PROFILED, .name = "profiled", .distorts = "ran under the server's profiler") \
+    X(PROFILED, .name = "profiled", .distorts = "ran under the server's profiler")                \
     X(DRIFT, .name = "drift")                                                                     \
     X(SHORT_OUTPUTS, .name = "short-outputs", .workload_field = "short_outputs")                  \
     X(NOT_JSON, .name = "not-json")                                                               \

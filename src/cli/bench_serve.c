@@ -140,9 +140,9 @@ static int measure(struct bench *bench, const struct plan *plan) {
     struct experiment experiment;
     struct error err;
     /* vLLM's client does not read the server's metrics under load either. */
-    experiment_init(
-        &experiment, plan,
-        (struct run_choices){.observer = {export, .context = bench}, .scrapes_only_when_idle = true});
+    experiment_init(&experiment, plan,
+                    (struct run_choices){.observer = {export, .context = bench},
+                                         .scrapes_only_when_idle = true});
     struct run *run = experiment.run;
     for (size_t i = 0; i < flags->notes.count; i++)
         console_say("%s", flags->notes.items[i]);

@@ -123,7 +123,8 @@ static void add_common_flags(const struct command *command, struct buf *out) {
     buf_add_text(out, "\nThe flags that most runs need:\n");
     for (const struct common_flag *flag = command->common_flags; flag->name; flag++) {
         const struct option *row = options_find(table, span_of(flag->name), NULL);
-        char *left = format_text("  --%s %s", row->name, row->value && *row->value != '[' ? row->value : "");
+        char *left =
+            format_text("  --%s %s", row->name, row->value && *row->value != '[' ? row->value : "");
         add_two_columns(left, flag->help, out);
         free(left);
     }

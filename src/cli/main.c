@@ -39,7 +39,8 @@ static int print_overview(int status) {
         write_paragraph(&text, lead, strlen(lead), commands[i]->summary);
         free(lead);
     }
-    buf_add_text(&text, "\nllmdyno COMMAND -h gives a command's main flags, and --help all of them.\n");
+    buf_add_text(&text,
+                 "\nllmdyno COMMAND -h gives a command's main flags, and --help all of them.\n");
     return command_print(&text, status);
 }
 

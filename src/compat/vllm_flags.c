@@ -40,7 +40,8 @@ static const struct option rows[] = {
     {"ready-check-timeout-sec", "N", &text_type, AT(passed_on),
      .help = "How long to wait for a first generation. Default: 60."},
     {"profile", NULL, &switch_type, AT(profiles),
-     .help = "Run the server's profiler after the warm-up. The result is marked, and cannot be gated."},
+     .help =
+         "Run the server's profiler after the warm-up. The result is marked, and cannot be gated."},
 
     {.help = "Load"},
     {"num-prompts", "N", &prompts_type, AT(prompts), "1000",

@@ -435,7 +435,8 @@ bool trial_run(struct trial_job *job, struct trial *trial, struct error *err) {
     struct live_trial live = {
         job, trial, .end_ns = limit_ns == NEVER_NS ? NEVER_NS : start_ns + limit_ns, .err = err};
     struct experiment *experiment = &live.experiment;
-    experiment_init(experiment, job->plan, (struct run_choices){.observer = {see_step, .context = &live}});
+    experiment_init(experiment, job->plan,
+                    (struct run_choices){.observer = {see_step, .context = &live}});
     /* Its steps are not those of --find-max, so it is saved as a sweep. */
     experiment->settled.load.find_max = NULL;
     experiment->settled.resume = NULL;

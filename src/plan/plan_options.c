@@ -42,7 +42,8 @@ static const struct option rows[] = {
      .only_for = COMMAND_RUN, .idle = &without_sessions,
      .help = "The header that names each request's session, for a router; or none."},
     {"extra-body", "JSON", &json_object_type, AT(server.extra_body), .key = "request",
-     .help = "Add fields to every request; @FILE reads them from a file. A null removes one of ours."},
+     .help =
+         "Add fields to every request; @FILE reads them from a file. A null removes one of ours."},
     {"length-field", "NAME", &length_field_type, AT(server.length_field), .traits = NOT_COMPARED,
      .idle = &without_generation, .help = "{names}. Default: the first that works."},
     {"context-tokens", "N", &tokens_type, AT(server.context_tokens), .only_for = MEASURING,
@@ -122,8 +123,8 @@ static const struct option rows[] = {
      .needs = "trace", .help = "Leave out the rows before this, counted from the first."},
     {"trace-to", "TIME", &duration_type, AT(workload.trace_to_ns), .key = "data", .needs = "trace",
      .help = "Leave out the rows from this on."},
-    {"block-tokens", "N", &tokens_to_million_type, AT(workload.block_tokens), .traits = NOT_COMPARED,
-     .needs = "trace sessions",
+    {"block-tokens", "N", &tokens_to_million_type, AT(workload.block_tokens),
+     .traits = NOT_COMPARED, .needs = "trace sessions",
      .help = "The tokens that each of the trace's hash_ids stands for. Default: 512, or 16 for "
              "Bailian."},
 
@@ -180,7 +181,8 @@ static const struct option rows[] = {
     {"input-tokens", "N,...", &ranges_type, AT(workload.input_tokens), .fallback = "512",
      .only_for = COMMAND_RUN, .key = "input_tokens", .excludes = "trace",
      .default_unless = "lengths dataset trace sessions",
-     .help = "Prompt length by the server's count, such as 8k (8192); a range such as 800-1024; or a log-normal "
+     .help = "Prompt length by the server's count, such as 8k (8192); a range such as 800-1024; or "
+             "a log-normal "
              "mean and deviation such as 512~200."},
     {"output-tokens", "N,...", &ranges_type, AT(workload.output_tokens), .fallback = "128",
      .only_for = COMMAND_RUN, .key = "output_tokens",
@@ -375,8 +377,8 @@ static const struct option rows[] = {
      .help = "For cost and figures per GPU. Default: as many as are charged."},
 
     {.help = "Profiler and cache", .only_for = MEASURING},
-    {"profile", NULL, &switch_type, AT(server.profiles), .only_for = COMMAND_RUN, .not_for = PAIRING,
-     .traits = NEVER_DISPLACED, .excludes = "baseline find-max",
+    {"profile", NULL, &switch_type, AT(server.profiles), .only_for = COMMAND_RUN,
+     .not_for = PAIRING, .traits = NEVER_DISPLACED, .excludes = "baseline find-max",
      .help = "Run the engine's profiler from each window's start to its point's end. The figures "
              "are marked, and cannot be gated."},
     {"reset-cache", NULL, &switch_type, AT(server.resets_cache),

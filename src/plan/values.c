@@ -1,6 +1,7 @@
 #include "plan/values.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -8,11 +9,11 @@
 #include "api/api.h"
 #include "api/schema.h"
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/json.h"
 #include "base/secrets.h"
 #include "engines/engines.h"
 #include "gate/metrics.h"
-#include "input/json_file.h"
 #include "load/options.h"
 #include "telemetry/options.h"
 #include "workload/options.h"
@@ -125,9 +126,11 @@ const struct value_type count_type = {WHOLE("a whole number", 1, 1e9)},
                         whole_number_type = {WHOLE("a whole number", 0, 1e15)},
                         port_type = {WHOLE("a port", 0, 65535)};
 
-#define TOKENS(low, high) WHOLE("a number of tokens, such as 512 or 8k,", low, high), .counts_tokens = true
+#define TOKENS(low, high) \
+    WHOLE("a number of tokens, such as 512 or 8k,", low, high), .counts_tokens = true
 
-const struct value_type tokens_type = {TOKENS(1, 1e9)}, tokens_to_million_type = {TOKENS(1, 1000000)},
+const struct value_type tokens_type = {TOKENS(1, 1e9)},
+                        tokens_to_million_type = {TOKENS(1, 1000000)},
                         tokens_or_none_type = {TOKENS(0, 1e15)};
 
 static bool parse_number(const struct value_input *in, void *field) {
@@ -397,7 +400,11 @@ static json_t *print_range(const void *field) {
 const struct value_type
     turns_type = {parse_range, print_range, .least = 1, .most = 1000,
                   .refusal = "give a whole number from 1 to 1000, or a range such as 10-40"},
-    range_type = {parse_length, print_range, .least = 1, .most = MAX_LENGTH_TOKENS, .counts_tokens = true,
+    range_type = {parse_length,
+                  print_range,
+                  .least = 1,
+                  .most = MAX_LENGTH_TOKENS,
+                  .counts_tokens = true,
                   .refusal =
                       "give a length from 1 to 16000000, such as 20000, a range 8000-30000, or a "
                       "log-normal 20000~8000"};
@@ -477,8 +484,9 @@ const struct value_type
                         .refusal = "give numbers from 0 to 100, such as 50,99.9"},
     ranges_type =
         {LIST(struct range, parse_length, 1, MAX_LENGTH_TOKENS), .counts_tokens = true,
-         .refusal = "give lengths from 1 to 16000000, such as 512 or 8k, a range 800-1024, a log-normal "
-                    "512~200, or a list 128,512"},
+         .refusal =
+             "give lengths from 1 to 16000000, such as 512 or 8k, a range 800-1024, a log-normal "
+             "512~200, or a list 128,512"},
     pairs_type = {LIST(struct lengths, parse_pair, 1, MAX_LENGTH_TOKENS), .counts_tokens = true,
                   .refusal = "give INPUT:OUTPUT pairs, such as 1024:128,8k:1k"},
     fixed_lengths_type = {parse_fixed_lengths, .fini = free_list,
@@ -597,17 +605,24 @@ static void free_json(void *field) {
 }
 
 static json_t *read_json_object(const char *path, struct error *err) {
-    struct json_file file;
+    enum { MOST_MIB = 16 };
+    struct buf file = {0};
+    json_error_t fault;
     json_t *object = NULL;
-    bool ok = json_file_read(&file, path, err);
-    secrets_find_in(buf_span(&file.text));
-    /* That reader lets NaN pass, which no server would take. */
-    if (ok)
-        object = json_loadb(span_without_bom(buf_span(&file.text)).at,
-                            span_without_bom(buf_span(&file.text)).len, 0, NULL);
-    if (ok && !json_is_object(object))
-        error_set(err, ERROR_INPUT, "%s is not one JSON object; write it like {\"top_p\": 0.9}", path);
-    json_file_fini(&file);
+    if (!files_read(path, 0, (MOST_MIB << 20) + 1, &file)) {
+        error_set(err, ERROR_INPUT, "cannot read %s: %s", path, strerror(errno));
+    } else if (file.len > MOST_MIB << 20) {
+        error_set(err, ERROR_INPUT, "%s is over %d MiB; name a smaller file", path, MOST_MIB);
+    } else {
+        struct span text = span_without_bom(buf_span(&file));
+        secrets_find_in(text);
+        object = json_loadb(text.at, text.len, 0, &fault);
+        if (!json_is_object(object))
+            error_set(err, ERROR_INPUT,
+                      "%s is not one JSON object, from line %d on; write it like {\"top_p\": 0.9}",
+                      path, object || fault.line < 1 ? 1 : fault.line);
+    }
+    buf_fini(&file);
     return object;
 }
 
@@ -622,7 +637,8 @@ static bool parse_json_object(const struct value_input *in, void *field) {
     *object = json_loads(in->text.at, 0, &fault);
     if (!*object)
         return fail(in->err,
-                    "this is not JSON, from character %d on; write it like '{\"top_p\": 0.9}', or give @FILE",
+                    "this is not JSON, from character %d on; write it like '{\"top_p\": 0.9}', or "
+                    "give @FILE",
                     fault.position);
     return json_is_object(*object);
 }
@@ -689,7 +705,9 @@ const struct value_type
     answers_type = {parse_name, ONE_OF("check or skip")},
     length_field_type = {parse_name, ONE_OF("max_tokens or max_completion_tokens")},
     gate_format_type = {parse_gate_format, ONE_OF("table, markdown, junit or json")},
-    report_format_type = {parse_name, ONE_OF("table, json, csv, markdown, html, perfetto, prometheus, vllm or megatron")},
+    report_format_type =
+        {parse_name,
+         ONE_OF("table, json, csv, markdown, html, perfetto, prometheus, vllm or megatron")},
     history_format_type = {parse_name, ONE_OF("table, markdown, csv, json or html")};
 
 static bool parse_window(const struct value_input *in, void *field) {

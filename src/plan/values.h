@@ -32,7 +32,7 @@ struct value_type {
     enum value_form form;
     const char *refusal;                                          /* the message for a bad value */
     double least, most;                                           /* the bounds of a number */
-    bool counts_tokens; /* so that k multiplies by 1024 */
+    bool counts_tokens;                                           /* so that k multiplies by 1024 */
     bool (*parse_item)(const struct value_input *in, void *item); /* of a comma list */
     size_t item_size;
     /* The names to choose from, as in "a, b or c": fixed, or appended from a module's table. They
@@ -54,7 +54,8 @@ extern const struct value_type texts_type, assignments_type, variation_type, lab
     urls_type; /* struct text_list */
 extern const struct value_type count_type, count_to_256_type, count_to_1000_type,
     count_to_million_type, whole_number_type, port_type; /* int64_t; a count is 1 or more */
-extern const struct value_type tokens_type, tokens_to_million_type, tokens_or_none_type; /* int64_t */
+extern const struct value_type tokens_type, tokens_to_million_type,
+    tokens_or_none_type;                                              /* int64_t */
 extern const struct value_type duration_type, cost_type, offset_type; /* int64_t nanoseconds */
 extern const struct value_type share_type, cancel_type, precision_type, price_type,
     target_rate_type, arrivals_type;                       /* double */

@@ -185,7 +185,7 @@ struct point_recording {
     struct slow_start slow_start;
     int32_t stalling_scrapes; /* scrapes in the window that held the streams up */
     int32_t workers, replicas;
-    bool is_profiled; /* the server's profiler ran during the window */
+    bool is_profiled;            /* the server's profiler ran during the window */
     struct request_log requests; /* in the order of finishing */
     struct server_ids server_ids;
     char **messages;

@@ -46,8 +46,9 @@ static void add_span(const struct process *process, int64_t thread, const char *
                      struct request_span span, json_t *args) {
     char fields[128];
     int64_t from_us = time_us(process, span.from_ns);
-    snprintf(fields, sizeof fields, "\"cat\":\"%s\",\"ph\":\"X\",\"ts\":%" PRId64 ",\"dur\":%" PRId64,
-             category, from_us, max_i64(time_us(process, span.to_ns) - from_us, 0));
+    snprintf(fields, sizeof fields,
+             "\"cat\":\"%s\",\"ph\":\"X\",\"ts\":%" PRId64 ",\"dur\":%" PRId64, category, from_us,
+             max_i64(time_us(process, span.to_ns) - from_us, 0));
     add_event(process, thread, span.name, fields, args);
 }
 
@@ -111,19 +112,20 @@ static json_t *details_of(const struct process *process, const struct request_re
     const struct point_spec *spec = &process->point->spec;
     const char *message = point_recording_message(process->point, request);
     const char *server_id = server_ids_find(&process->point->server_ids, request->id);
-    json_t *json = OBJECT_OF(
-        {"id", request->id ? json_string(record_id(request).text) : NULL},
-{"server_id", server_id ? text_to_json(server_id) : NULL}, {"stage", json_string(stage_name(request->stage))},
-        {"class", request->request_class < spec->class_count
-                      ? text_to_json(spec->classes[request->request_class].name)
-                      : NULL},
-        {"turn", count_from(request->turn, 1)}, {"row", count_from(request->row, 1)},
-        {"replica", count_from(request->replica, 1)},
-        {"input_tokens", count_from(request->input_tokens, 0)},
-        {"cached_tokens", count_from(request->cached_tokens, 0)},
-        {"output_tokens", count_from(request->output_tokens, 0)},
-        {"estimated", request->estimated ? json_true() : NULL},
-        {"error", message && *message ? text_to_json(message) : NULL});
+    json_t *json =
+        OBJECT_OF({"id", request->id ? json_string(record_id(request).text) : NULL},
+                  {"server_id", server_id ? text_to_json(server_id) : NULL},
+                  {"stage", json_string(stage_name(request->stage))},
+                  {"class", request->request_class < spec->class_count
+                                ? text_to_json(spec->classes[request->request_class].name)
+                                : NULL},
+                  {"turn", count_from(request->turn, 1)}, {"row", count_from(request->row, 1)},
+                  {"replica", count_from(request->replica, 1)},
+                  {"input_tokens", count_from(request->input_tokens, 0)},
+                  {"cached_tokens", count_from(request->cached_tokens, 0)},
+                  {"output_tokens", count_from(request->output_tokens, 0)},
+                  {"estimated", request->estimated ? json_true() : NULL},
+                  {"error", message && *message ? text_to_json(message) : NULL});
     for (size_t i = 0; request->outcome == OUTCOME_OK && i < COUNT_OF(latencies); i++) {
         double value = figure_of(latencies[i], request);
         if (isfinite(value))
@@ -164,7 +166,8 @@ static char *lane_name(const struct point_spec *spec, int64_t session, int64_t l
     if (session)
         return lane ? format_text("session %" PRId64 ", branch %" PRId64, session, lane + 1)
                     : format_text("session %" PRId64, session);
-    bool is_stream = !load_is_open(spec->kind) && (double)lane < spec->load;
+    bool is_stream =
+        !load_is_open(spec->kind) && !point_spec_has_sessions(spec) && (double)lane < spec->load;
     return format_text("%s %" PRId64, is_stream ? "stream" : "lane", lane + 1);
 }
 

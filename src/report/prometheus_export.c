@@ -22,9 +22,9 @@ struct page {
     const char *help;   /* that it still has to be given, or NULL */
 };
 
-#define FOR_EACH_SUBJECT(name, page, of_point)                                               \
-    for (const struct subject *(name) = (page)->subjects;                                    \
-         (name) < (page)->subjects + (page)->count; (name)++)                                \
+#define FOR_EACH_SUBJECT(name, page, of_point)                \
+    for (const struct subject *(name) = (page)->subjects;     \
+         (name) < (page)->subjects + (page)->count; (name)++) \
         if (((name)->point != NULL) == (of_point))
 
 /* Prometheus takes an empty label for none. Clean text has no line ending to escape. */
@@ -84,7 +84,8 @@ static void add_part(struct page *page, const struct report *report, bool is_alo
         buf_printf(&labels, ",segment=\"%d\"", part->spec.segment);
     /* So that such figures never continue a sound series. */
     add_flag(&labels, "profiled", findings_contain(&point->findings, CHECK_PROFILED));
-    add_flag(&labels, "simulated_power", point->energies[GPUS].simulated && !setup->server.simulated);
+    add_flag(&labels, "simulated_power",
+             point->energies[GPUS].simulated && !setup->server.simulated);
     add_flag(&labels, "partial", ending_is_cut_off(point->ending));
     add_flag(&labels, "invalid", summary_is_invalid(point));
     add_subject(page, report, part, &labels);
@@ -141,7 +142,7 @@ static void add_own_labels(struct buf *labels, const json_t *given) {
 
 static void add_runs(struct page *page) {
     begin_family(page, "run_info", "Always 1. Its labels name the server, and give each --label.");
-    FOR_EACH_SUBJECT (run, page, false) {
+    FOR_EACH_SUBJECT(run, page, false) {
         const struct server_facts *server = &run->report->result.setup.server;
         struct buf labels = {0};
         add_label(&labels, "engine", server->engine);
@@ -151,14 +152,14 @@ static void add_runs(struct page *page) {
         buf_fini(&labels);
     }
     begin_family(page, "run_complete", "1 if the run came to its end, and otherwise 0.");
-    FOR_EACH_SUBJECT (run, page, false)
-        add_sample(page, run, "", run->report->result.status == RUN_COMPLETE);
+    FOR_EACH_SUBJECT(run, page, false)
+    add_sample(page, run, "", run->report->result.status == RUN_COMPLETE);
     begin_family(page, "run_start_timestamp_seconds", "When the run began, in Unix time.");
-    FOR_EACH_SUBJECT (run, page, false)
-        add_sample(page, run, "", run->report->result.origin_unix_s);
+    FOR_EACH_SUBJECT(run, page, false)
+    add_sample(page, run, "", run->report->result.origin_unix_s);
     begin_family(page, "max_load",
                  "The highest load that met the SLO: a concurrency, or a rate per second.");
-    FOR_EACH_SUBJECT (run, page, false) {
+    FOR_EACH_SUBJECT(run, page, false) {
         const struct result *result = &run->report->result;
         if (result->status == RUN_COMPLETE && result_is_search(result))
             add_sample(page, run,
@@ -184,19 +185,20 @@ static void add_findings(struct page *page, const struct subject *subject) {
 
 static void add_judgements(struct page *page) {
     begin_family(page, "window_seconds", "The length of the point's window.");
-    FOR_EACH_SUBJECT (one, page, true)
-        add_sample(page, one, "", one->point->window_start_ns ? one->point->whole.work.seconds : NAN);
+    FOR_EACH_SUBJECT(one, page, true)
+    add_sample(page, one, "", one->point->window_start_ns ? one->point->whole.work.seconds : NAN);
     begin_family(page, "slo_met", "1 if the point met the SLO, and 0 if it missed it.");
-    FOR_EACH_SUBJECT (one, page, true) {
+    FOR_EACH_SUBJECT(one, page, true) {
         if (!slo_is_set(&one->point->goodput.slo))
             continue;
-        enum slo_verdict verdict = summary_verdict(one->point, one->report->result.rules.attainment);
+        enum slo_verdict verdict =
+            summary_verdict(one->point, one->report->result.rules.attainment);
         if (verdict != SLO_UNKNOWN)
             add_sample(page, one, "", verdict == SLO_MET);
     }
     begin_family(page, "finding", "1 for each check that the point breached.");
-    FOR_EACH_SUBJECT (one, page, true)
-        add_findings(page, one);
+    FOR_EACH_SUBJECT(one, page, true)
+    add_findings(page, one);
 }
 
 /* Turns a key of result.json into a name in base units. Returns the factor for its values. */
@@ -229,7 +231,7 @@ static double add_name(const struct figure_spec *spec, struct buf *name) {
 /* Adds the figure's values, or with `as_bounds` their intervals. */
 static void add_values(struct page *page, enum figure figure, double factor, bool as_bounds) {
     bool is_distribution = figure_is_distribution(&figure_specs[figure]);
-    FOR_EACH_SUBJECT (one, page, true) {
+    FOR_EACH_SUBJECT(one, page, true) {
         for (enum statistic statistic = 0; statistic < (is_distribution ? STAT_COUNT : 1);
              statistic++) {
             double value = summary_statistic(one->point, figure, statistic);

@@ -21,7 +21,8 @@ bool control_check(struct target *target, const struct server_options *options, 
                         "server under a profiler such as nsys or perf",
                         engine->name);
         if (options->resets_cache && !engine->reset_route)
-            return fail(err, "--reset-cache: llmdyno knows no route that empties the cache of %s; %s",
+            return fail(err,
+                        "--reset-cache: llmdyno knows no route that empties the cache of %s; %s",
                         engine == engine_unknown ? "this server" : engine->name,
                         engine->reset_remedy
                             ? engine->reset_remedy
@@ -53,8 +54,8 @@ static bool explain(struct server *server, const char *flag, const char *route, 
     if (status == 401 || status == 403)
         return fail(err, "%s: %s refused POST %s (%s); give a key that may use it, with --header",
                     flag, address, route, fetch_problem(fetcher));
-    return fail_run(err, "%s: POST %s failed at %s (%s); see the server's log", flag, route, address,
-                    fetch_problem(fetcher));
+    return fail_run(err, "%s: POST %s failed at %s (%s); see the server's log", flag, route,
+                    address, fetch_problem(fetcher));
 }
 
 /* While requests hold blocks, vLLM answers 200 with {"success": false}, and SGLang 400. */
@@ -108,7 +109,8 @@ static bool stop_profiler(struct server *server, int64_t timeout_ns, struct erro
     if (post(server, STOP_ROUTE, timeout_ns))
         return true;
     return fail_run(err,
-                    "--profile: POST " STOP_ROUTE " failed at %s (%s), so its profiler may still be "
+                    "--profile: POST " STOP_ROUTE
+                    " failed at %s (%s), so its profiler may still be "
                     "running; stop it before you measure again",
                     server->endpoint.url.authority,
                     is_web_page(&server->fetcher) ? "it answered with a web page"

@@ -16,7 +16,8 @@
 #define DEATH_NOTICE_NS (500 * NS_PER_MS)
 #define PORT_CLOSING_NS (2 * NS_PER_S)
 
-/* Unlike the live line it stays, and --quiet does not hide it: a wrong port is the likelier cause. */
+/* Unlike the live line it stays, and --quiet does not hide it: a wrong port is the likelier cause.
+ */
 static void mention_shut_port(struct target *target, const struct server *awaited) {
     const int64_t patience_ns = 2 * NS_PER_S;
     if (target->has_said_port_is_shut || awaited->fetcher.outcome != OUTCOME_CONNECT ||
@@ -24,7 +25,8 @@ static void mention_shut_port(struct target *target, const struct server *awaite
         return;
     target->has_said_port_is_shut = true;
     const struct endpoint *endpoint = &awaited->endpoint;
-    console_say("nothing answers at %s%s; check --url, or start the server. llmdyno waits for up to %s (--ready-timeout)",
+    console_say("nothing answers at %s%s; check --url, or start the server. llmdyno waits for up "
+                "to %s (--ready-timeout)",
                 endpoint->proxy.host ? "the proxy " : "",
                 endpoint->proxy.host ? endpoint->proxy.authority : endpoint->url.authority,
                 text_duration(target->options->ready_timeout_ns).text);

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/console.h"
 #include "base/clock.h"
+#include "base/console.h"
 #include "base/memory.h"
 #include "sim/formats.h"
 #include "sim/generation.h"

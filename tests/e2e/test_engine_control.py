@@ -83,7 +83,9 @@ def test_each_point_and_replica_is_reset_and_profiled(dyno, engine):
 def test_profiled_figures_are_no_baseline_and_join_no_gate_or_history(dyno, engine, tmp_path):
     server = engine()
     flags = f"{WORK} --concurrency 1 --requests 4 --warmup 0"
-    plain, profiled = (dyno.run(server.url, flags + more).succeeded() for more in ["", " --profile"])
+    plain, profiled = (
+        dyno.run(server.url, flags + more).succeeded() for more in ["", " --profile"]
+    )
     exported = tmp_path / "vllm.json"
     exported.write_text(dyno(f"report {profiled.folder} --format vllm").stdout)
     for line in [
@@ -152,7 +154,9 @@ def test_a_reset_empties_the_simulated_cache(dyno, tmp_path):
     url = dyno.sim()
     for more, is_cached in [("--reset-cache", False), ("", True)]:
         run = dyno.run(url, f"{flags} --repeats 2 {more}")
-        assert [line["cached_tokens"] > 0 for line in run.lines("requests.jsonl")] == [is_cached] * 2
+        assert [line["cached_tokens"] > 0 for line in run.lines("requests.jsonl")] == [
+            is_cached
+        ] * 2
 
 
 def test_an_interrupted_run_stops_the_profiler(dyno, engine):
@@ -175,5 +179,11 @@ def test_bench_serve_takes_both(dyno, engine, tmp_path):
         f"bench serve --port {server.port} --num-prompts 3 --random-input-len 16 --power none "
         f"--random-output-len 8 --num-warmups 2 --profile --reset-cache --out {tmp_path}/bench"
     )
-    assert calls(server) == ["/reset_prefix_cache", "load", "/start_profile", "load", "/stop_profile"]
+    assert calls(server) == [
+        "/reset_prefix_cache",
+        "load",
+        "/start_profile",
+        "load",
+        "/stop_profile",
+    ]
     assert "warning: profiled" in done.stdout

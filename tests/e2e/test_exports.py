@@ -1,6 +1,7 @@
 """The Perfetto trace and the Prometheus page, each held against the run's own files."""
 
 import collections
+import csv
 import json
 import re
 
@@ -63,14 +64,19 @@ def test_a_trace_has_a_lane_for_each_stream_and_every_requests_times(dyno):
         assert parts(span)["decode"] == pytest.approx(line["e2e_ms"] - line["ttft_ms"], abs=0.002)
     assert max(counters["client: unfinished"]) == 3 and counters["client: unfinished"][-1] == 0
     assert all(100 <= watts <= 700 for watts in counters["power: GPU 0 (simulated)"] or [0])
-    assert set(counters["server: queued"]) == {0}
+    with (run.folder / "server_metrics.csv").open() as scrapes:
+        waiting = [float(row["waiting"]) for row in csv.DictReader(scrapes)]
+    assert counters["server: queued"] == waiting[1:-1]
 
 
 @pytest.mark.parametrize(
     "change, expected",
     [
         ({"server_prefill_ms": 30}, {"before prefill": 70, "prefill": 30, "decode": 70}),
-        ({"server_prefill_ms": 30, "server_queue_ms": 50}, {"queue": 50, "prefill": 30, "decode": 70}),
+        (
+            {"server_prefill_ms": 30, "server_queue_ms": 50},
+            {"queue": 50, "prefill": 30, "decode": 70},
+        ),
         ({"server_prefill_ms": 300}, {"queue + prefill": 100, "decode": 70}),
         ({"hidden_tokens": 5}, {"until first output": 100, "output": 70}),
         ({"hidden_tokens": 5, "server_decode_ms": 150}, {"queue + prefill": 20, "decode": 150}),
@@ -103,9 +109,12 @@ def test_each_session_has_a_lane_and_each_run_its_processes(dyno):
     run = dyno.run(dyno.sim(), f"{SHORT} --concurrency 2 --turns 3")
     sessions = collections.defaultdict(set)
     for line in run.lines("requests.jsonl"):
-        sessions[line["session"]].add(line["id"])
+        if "session" in line:
+            sessions[line["session"]].add(line["id"])
     lanes, _ = trace_of(dyno, run.folder)
-    found = [{s["args"]["id"] for s in lane} for (_, name), lane in lanes.items() if "session" in name]
+    found = [
+        {s["args"]["id"] for s in lane} for (_, name), lane in lanes.items() if "session" in name
+    ]
     assert sorted(map(sorted, found)) == sorted(map(sorted, sessions.values()))
     both, _ = trace_of(dyno, run.folder, replayed(dyno, run, list).folder)
     assert len(both) == 2 * len(lanes)

@@ -235,5 +235,5 @@ def test_extra_body_comes_from_a_file_beside_the_plan(dyno, mock, tmp_path):
         assert not any(secret in file.read_text() for file in run.succeeded().folder.iterdir())
     for text in ["[1]", "{}\n{}", '{"a": NaN}', "{", ""]:
         body.write_text(text)
-        dyno.run(server.url, f"--extra-body @{body}").refused("body.json")
+        dyno.run(server.url, f"--extra-body @{body} --dry-run").refused("body.json")
     dyno.run(server.url, f"--extra-body @{tmp_path}/none.json").refused("none.json")
