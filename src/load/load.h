@@ -47,7 +47,7 @@ struct load_job {
     struct shard shard;
     struct point_watcher watcher;
     struct exchange_sink texts; /* zeroed, to keep none */
-    struct window_hold *hold; /* or NULL */
+    struct window_hold *hold;   /* or NULL */
     struct load_progress *progress;
     struct gap_watch *gap_watch;
     double max_error_rate;

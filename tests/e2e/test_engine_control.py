@@ -1,4 +1,4 @@
-"""--profile and --reset-cache: what reaches the engine and when, and what becomes of the figures."""
+"""--profile and --reset-cache: what reaches the engine and when, and what the figures are for."""
 
 import itertools
 import json

@@ -60,8 +60,9 @@ def test_a_trace_has_a_lane_for_each_stream_and_every_requests_times(dyno):
         span = spans[line["id"]]
         assert span["ts"] == pytest.approx(1e6 * line["start_s"], abs=1)
         assert span["dur"] == pytest.approx(1e3 * line["e2e_ms"], abs=2)
-        assert list(parts(span)) == ["queue + prefill", "decode"]
-        assert parts(span)["decode"] == pytest.approx(line["e2e_ms"] - line["ttft_ms"], abs=0.002)
+        wait_ms, output_ms = line["ttft_ms"] - line["sent_ms"], line["e2e_ms"] - line["ttft_ms"]
+        assert sum(parts(span).values()) == pytest.approx(wait_ms + output_ms, abs=0.003)
+        assert next(iter(parts(span).values())) == pytest.approx(wait_ms, abs=0.002)
     assert max(counters["client: unfinished"]) == 3 and counters["client: unfinished"][-1] == 0
     assert all(100 <= watts <= 700 for watts in counters["power: GPU 0 (simulated)"] or [0])
     with (run.folder / "server_metrics.csv").open() as scrapes:
@@ -85,7 +86,8 @@ def test_a_trace_has_a_lane_for_each_stream_and_every_requests_times(dyno):
 def test_spans_say_only_what_is_known(dyno, mock, change, expected):
     def retime(lines):
         for line in lines:
-            line |= {"send_lag_ms": 0, "ttft_ms": 100, "e2e_ms": 170, "done_ms": 170} | change
+            line |= {"sent_ms": 0, "ttft_ms": 100, "e2e_ms": 170, "done_ms": 170, "burst_gaps": 0}
+            line |= change
 
     server = mock(load=lambda request: request.plain(gap_ms=5))
     run = dyno.run(server.url, "--lengths 16:8 --concurrency 1 --requests 1 --warmup 0")
