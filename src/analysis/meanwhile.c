@@ -3,10 +3,13 @@
 #include <stdlib.h>
 
 #include "analysis/device_energy.h"
+#include "analysis/stats.h"
 #include "base/memory.h"
 
 /* Metrics are read once a second, and a reading from much further off says nothing of a delay. */
 #define NEAR_NS (3 * NS_PER_S / 2)
+
+enum { FEWEST_WAITS = 5 };
 
 struct prefill {
     struct period wait;
@@ -17,6 +20,8 @@ struct prefill {
 struct surroundings surroundings_of(const struct point_recording *point,
                                     const struct devices *devices) {
     struct surroundings all = {point, devices, .least_ns_per_token = INFINITY};
+    double *waits_ns = resize(NULL, point->requests.count, sizeof *waits_ns);
+    size_t count = 0;
     FOR_EACH_REQUEST (request, point) {
         int64_t tokens =
             (int64_t)request->input_tokens -
@@ -24,12 +29,16 @@ struct surroundings surroundings_of(const struct point_recording *point,
         struct period wait = {request->sent_ns, request->first_ns};
         if (!request->sent_ns || period_ns(wait) <= 0 || tokens <= 0)
             continue;
+        waits_ns[count++] = (double)period_ns(wait);
         all.least_ns_per_token =
             fmin(all.least_ns_per_token, (double)period_ns(wait) / (double)tokens);
         if (period_ns(wait) >= LEAST_PAUSE_NS / 2)
             APPEND(all.prefills, all.prefill_count) =
                 (struct prefill){wait, (int32_t)tokens, request->replica};
     }
+    stats_sort(waits_ns, count);
+    all.usual_wait_ns = count >= FEWEST_WAITS ? stats_quantile(waits_ns, count, 0.5) : NAN;
+    free(waits_ns);
     return all;
 }
 
@@ -43,18 +52,29 @@ static bool was_in_prefill(const struct surroundings *all, const struct prefill 
             prefill->tokens * all->least_ns_per_token >= (double)period_ns(prefill->wait) / 2);
 }
 
+/* Where every prefill holds the streams up, the delay is just the usual wait of a new request. */
+static bool is_routine(const struct surroundings *all, const struct prefill *prefill,
+                       struct period delay) {
+    int64_t wait_ns = period_ns(prefill->wait);
+    return wait_ns <= period_ns(delay) * 3 / 2 && (double)wait_ns <= 1.5 * all->usual_wait_ns;
+}
+
 static void find_prefills(const struct surroundings *all, struct period delay, uint16_t replica,
                           int64_t sent_ns, struct meanwhile *found) {
     int64_t prompts = 0, tokens = 0;
+    bool has_routine = false;
     for (size_t i = 0; i < all->prefill_count; i++) {
         const struct prefill *prefill = &all->prefills[i];
         if (prefill->replica != replica || prefill->wait.from_ns == sent_ns ||
             !was_in_prefill(all, prefill, delay))
             continue;
         prompts++;
+        has_routine |= is_routine(all, prefill, delay) &&
+                       period_shared_ns(prefill->wait, delay) >= period_ns(delay) * 3 / 4;
         tokens += prefill->tokens;
     }
-    if (prompts && (double)tokens * all->least_ns_per_token >= (double)period_ns(delay) / 2) {
+    if (has_routine ||
+        (prompts && (double)tokens * all->least_ns_per_token >= (double)period_ns(delay) / 2)) {
         found->prompts = prompts;
         found->prompt_tokens = tokens;
     }
@@ -81,7 +101,8 @@ static void read_scrapes(const struct point_recording *point, struct period dela
             scrape->at_ns > delay.to_ns + NEAR_NS / 2)
             continue;
         found->kv_cache_use = fmax(found->kv_cache_use, scrape->values[METRIC_KV_USE]);
-        found->queued_requests = fmax(found->queued_requests, scrape->values[METRIC_WAITING]);
+        if (scrape->at_ns >= delay.from_ns && scrape->at_ns <= delay.to_ns)
+            found->queued_requests = fmax(found->queued_requests, scrape->values[METRIC_WAITING]);
         found->is_scraped |= point->stalling_scrapes &&
                              scrape->at_ns >= delay.from_ns - LEAST_PAUSE_NS &&
                              scrape->at_ns <= delay.to_ns + LEAST_PAUSE_NS;

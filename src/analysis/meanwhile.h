@@ -22,7 +22,7 @@ struct surroundings {
     const struct devices *devices;
     struct prefill *prefills;
     size_t prefill_count;
-    double least_ns_per_token; /* of a wait for the first output */
+    double least_ns_per_token, usual_wait_ns; /* of a wait for the first output */
 };
 
 struct surroundings surroundings_of(const struct point_recording *point,

@@ -35,11 +35,10 @@ static double median_ms(const struct point_recording *point, size_t index, enum 
     FOR_EACH_REQUEST (request, point) {
         if (!record_is_sampled(request) || request->request_class != index)
             continue;
-        int32_t gaps = request->events / record_choices(request) - 1;
         if (kind != SLOW_IN_A_GAP)
             values[count++] = ns_to_ms(slow_ns(request, kind));
-        else if (gaps > 0)
-            values[count++] = ns_to_ms(request->last_ns - request->first_ns) / gaps;
+        else if (request->longest_gap_ns)
+            values[count++] = ns_to_ms(record_usual_gap_ns(request));
     }
     stats_sort(values, count);
     double median = count ? stats_quantile(values, count, 0.5) : NAN;
@@ -114,7 +113,8 @@ static struct request_id held_by(const struct point_recording *point, const stru
     FOR_EACH_REQUEST (request, point)
         if (request->id_tag && request->replica == stall->replica && request->sent_ns &&
             request->sent_ns < min_i64(earliest_ns, stall->period.to_ns) &&
-            request->last_ns >= stall->period.to_ns) {
+            (request->outcome == OUTCOME_OK ? request->last_ns : request->done_ns) >
+                stall->period.from_ns) {
             earliest_ns = request->sent_ns;
             id = record_id(request);
         }
@@ -127,10 +127,12 @@ static enum stage stage_of(const struct point_recording *point, struct period pe
     return period.from_ns < point->window_end_ns ? STAGE_MEASURE : STAGE_COOLDOWN;
 }
 
-static int longest_first(const void *left, const void *right) {
-    int64_t a = period_ns(((const struct slow_stall *)left)->stall.period),
-            b = period_ns(((const struct slow_stall *)right)->stall.period);
-    return (a < b) - (a > b);
+/* Those in a window come first, since only they touch the figures. */
+static int worst_first(const void *left, const void *right) {
+    const struct slow_stall *one = left, *other = right;
+    int64_t a = period_ns(one->stall.period), b = period_ns(other->stall.period);
+    int by_stage = (other->stage == STAGE_MEASURE) - (one->stage == STAGE_MEASURE);
+    return by_stage ? by_stage : (a < b) - (a > b);
 }
 
 static void add_stalls(struct slowest *slowest, size_t index, const char *label,
@@ -144,7 +146,7 @@ static void add_stalls(struct slowest *slowest, size_t index, const char *label,
             *stall, index, stage_of(point, stall->period), label, held_by(point, stall)};
     }
     if (stalls.count)
-        qsort(slowest->stalls, slowest->stall_count, sizeof *slowest->stalls, longest_first);
+        qsort(slowest->stalls, slowest->stall_count, sizeof *slowest->stalls, worst_first);
     slowest->stall_count = (size_t)min_i64((int64_t)slowest->stall_count,
                                            min_i64((int64_t)slowest->most, MOST_LISTED_STALLS));
     free(stalls.items);

@@ -39,7 +39,7 @@ struct slowest {
         struct slow_request *items;
         size_t count;
     } lists[SLOW_KINDS];
-    struct slow_stall *stalls; /* longest first */
+    struct slow_stall *stalls; /* worst first */
     size_t stall_count;
     int64_t requests, stalls_found;
     bool has_ids;

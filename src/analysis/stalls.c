@@ -20,6 +20,15 @@ struct changes {
     size_t count;
 };
 
+/* For how long a reply that broke off had been silent, if that was a pause; or else 0. */
+static int64_t last_pause_ns(const struct request_record *request) {
+    int64_t silent_ns = request->done_ns - request->last_ns;
+    return request->outcome != OUTCOME_OK && request->first_ns &&
+                   silent_ns / PAUSE_FACTOR >= record_usual_gap_ns(request)
+               ? silent_ns
+               : 0;
+}
+
 static void add_changes(struct changes *all, const struct request_record *request) {
     size_t first = all->count;
     int64_t served_ns = record_first_output_ns(request);
@@ -32,6 +41,12 @@ static void add_changes(struct changes *all, const struct request_record *reques
     if (request->first_ns)
         APPEND(all->items, all->count) =
             (struct change){request->last_ns, .decoding = (int8_t)-decodes, .is_output = true};
+    if (last_pause_ns(request) >= LEAST_STALL_NS) {
+        APPEND(all->items, all->count) =
+            (struct change){request->last_ns, .decoding = 1, .paused = 1};
+        APPEND(all->items, all->count) =
+            (struct change){request->done_ns, .decoding = -1, .paused = -1};
+    }
     for (size_t i = 0; decodes && i < record_pause_count(request); i++) {
         int64_t from_ns = request->start_ns + request->pauses[i].after_ns;
         int8_t own = (int8_t)record_pause_is_own(request, i);
@@ -84,46 +99,66 @@ static void keep(struct stalls *stalls, struct stall stall) {
     stalls->items[shortest] = stalls->items[--stalls->count];
 }
 
-/* One replica's requests at a moment. */
+/* One replica's requests at a moment, and the silence that they are in. */
 struct sweep {
-    int64_t silent_since_ns;
+    const struct point_recording *point;
+    struct stalls *stalls;
+    int64_t least_wait_ns, at_ns;
+    struct stall silence; /* with the most requests that it has held */
     int32_t waiting, decoding, paused, own;
     uint16_t replica;
     bool has_served; /* before that, the point is only starting */
+    bool goes_on;    /* in this silence, some request had output at times that are not recorded */
 };
 
-static void end_silence(const struct sweep *now, int64_t at_ns, int64_t least_wait_ns,
-                        const struct point_recording *point, struct stalls *stalls) {
-    int64_t silence_ns = at_ns - now->silent_since_ns;
-    bool holds_all = now->decoding ? now->paused == now->decoding
-                                   : now->waiting > 1 && silence_ns >= least_wait_ns;
-    if (now->has_served && holds_all && silence_ns >= LEAST_STALL_NS)
-        keep(stalls,
-             (struct stall){{now->silent_since_ns, at_ns},
-                            now->paused,
-                            now->waiting,
-                            now->replica,
-                            .is_own = now->decoding ? 2 * now->own >= now->paused
-                                                    : point->lateness.max_ns > silence_ns / 2});
+static void end_silence(struct sweep *now, int64_t next_ns) {
+    struct stall *silence = &now->silence;
+    int64_t silence_ns = period_ns(silence->period);
+    if (!silence->paused)
+        silence->is_own = now->point->lateness.max_ns > silence_ns / 2;
+    if (now->has_served && !now->goes_on && silence_ns >= LEAST_STALL_NS &&
+        (silence->paused || (silence->waiting > 1 && silence_ns >= now->least_wait_ns)))
+        keep(now->stalls, *silence);
+    *silence = (struct stall){{next_ns, next_ns}, .replica = now->replica};
+    now->goes_on = false;
 }
 
-static void sweep(struct changes changes, int64_t least_wait_ns,
-                  const struct point_recording *point, struct stalls *stalls) {
-    struct sweep now = {0};
+/* A closed loop replaces requests that time out, and the moment between does not end a silence. */
+static void pass_time(struct sweep *now, int64_t until_ns) {
+    struct stall *silence = &now->silence;
+    if (until_ns == now->at_ns)
+        return;
+    if (now->waiting + now->decoding) {
+        silence->period.to_ns = until_ns;
+        silence->waiting = (int32_t)max_i64(silence->waiting, now->waiting);
+        silence->paused = (int32_t)max_i64(silence->paused, now->paused);
+        silence->is_own |= now->paused && 2 * now->own >= now->paused;
+        now->goes_on |= now->paused != now->decoding;
+    } else if (!period_ns(silence->period) || until_ns - now->at_ns > LEAST_PAUSE_NS) {
+        end_silence(now, until_ns);
+    }
+    now->at_ns = until_ns;
+}
+
+static void sweep(struct changes changes, struct sweep start) {
+    struct sweep now = start;
     for (size_t i = 0; i < changes.count; i++) {
         const struct change *change = &changes.items[i];
-        if (change->replica != now.replica)
-            now = (struct sweep){.replica = change->replica};
+        if (change->replica != now.replica) {
+            end_silence(&now, 0);
+            now = start;
+            now.replica = change->replica;
+        }
+        pass_time(&now, change->at_ns);
         if (change->is_output)
-            end_silence(&now, change->at_ns, least_wait_ns, point, stalls);
-        if (change->is_output || !(now.waiting + now.decoding))
-            now.silent_since_ns = change->at_ns;
+            end_silence(&now, change->at_ns);
         now.has_served |= change->is_output;
         now.waiting += change->waiting;
         now.decoding += change->decoding;
         now.paused += change->paused;
         now.own += change->own;
     }
+    end_silence(&now, 0);
 }
 
 static int by_start(const void *left, const void *right) {
@@ -137,6 +172,7 @@ struct stalls stalls_of(const struct point_recording *point, const struct device
     int64_t longest_wait_ns = 0, longest_gap_ns = 0;
     FOR_EACH_REQUEST (request, point) {
         longest_wait_ns = max_i64(longest_wait_ns, wait_ns(request));
+        longest_gap_ns = max_i64(longest_gap_ns, last_pause_ns(request));
         if (record_pause_count(request))
             longest_gap_ns = max_i64(longest_gap_ns, request->longest_gap_ns);
     }
@@ -149,7 +185,7 @@ struct stalls stalls_of(const struct point_recording *point, const struct device
             add_changes(&changes, request);
     if (changes.count)
         qsort(changes.items, changes.count, sizeof *changes.items, by_replica_and_time);
-    sweep(changes, least_wait_ns, point, &stalls);
+    sweep(changes, (struct sweep){point, &stalls, .least_wait_ns = least_wait_ns});
     free(changes.items);
     if (!stalls.count)
         return stalls;

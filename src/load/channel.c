@@ -63,27 +63,17 @@ static void count_output(struct channel *channel, int64_t at_ns, int64_t tokens,
     channel->seen_tokens += tokens;
 }
 
-static void note_pause(struct channel *channel, int64_t gap_ns, int64_t unwatched_ns) {
+__attribute__((cold, noinline)) static void note_pause(struct channel *channel, int64_t gap_ns,
+                                                       int64_t unwatched_ns) {
     /* The record has no start yet in a closed loop, so the time is made relative at the end. */
     record_add_pause(&channel->dispatch.record, (struct pause){channel->seen_last_ns, gap_ns},
                      unwatched_ns > gap_ns / 2);
 }
 
-/* The mean of its other gaps, or the shortest of all if there are no others. */
-static int64_t usual_gap_ns(const struct request_record *record, size_t pauses) {
-    int64_t other_ns = record->last_ns - record->first_ns, shortest_ns = NEVER_NS,
-            others = record->events / record_choices(record) - 1 - (int64_t)pauses;
-    for (size_t i = 0; i < pauses; i++) {
-        other_ns -= record->pauses[i].length_ns;
-        shortest_ns = min_i64(shortest_ns, record->pauses[i].length_ns);
-    }
-    return others > 0 ? other_ns / others : shortest_ns;
-}
-
 /* A slow model's every gap is long, and is no pause. Nor is a gap that blank tokens filled. */
 static void settle_pauses(struct request_record *record) {
     size_t count = record_pause_count(record);
-    int64_t usual_ns = usual_gap_ns(record, count);
+    int64_t usual_ns = record_usual_gap_ns(record);
     while (count--) {
         struct pause *pause = &record->pauses[count];
         pause->after_ns -= record->start_ns;

@@ -240,3 +240,14 @@ void record_add_pause(struct request_record *request, struct pause pause, bool i
     request->pauses[count] = pause;
     request->own_pauses |= (uint8_t)(is_own << count);
 }
+
+int64_t record_usual_gap_ns(const struct request_record *request) {
+    size_t pauses = record_pause_count(request);
+    int64_t other_ns = request->last_ns - request->first_ns, shortest_ns = pauses ? NEVER_NS : 0,
+            others = request->events / record_choices(request) - 1 - (int64_t)pauses;
+    for (size_t i = 0; i < pauses; i++) {
+        other_ns -= request->pauses[i].length_ns;
+        shortest_ns = min_i64(shortest_ns, request->pauses[i].length_ns);
+    }
+    return others > 0 ? other_ns / others : shortest_ns;
+}

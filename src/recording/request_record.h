@@ -93,6 +93,8 @@ struct request_record request_record_new(enum stage stage);
 
 /* Adds a pause that is later than the others. If there is no room, the shortest goes. */
 void record_add_pause(struct request_record *request, struct pause pause, bool is_own);
+/* The mean of the gaps that are no pauses, or else the shortest pause. 0 if it has no gaps. */
+int64_t record_usual_gap_ns(const struct request_record *request);
 void record_drop_pause(struct request_record *request, size_t index);
 
 static inline size_t record_pause_count(const struct request_record *request) {

@@ -129,26 +129,36 @@ static void series_add_value(struct series *series, int64_t at_ns, double value,
     series->weights[step] += isnan(value) ? 0 : weight;
 }
 
-static void series_add_peak(struct series *series, int64_t at_ns, int64_t span_ns) {
-    int64_t step =
-        clamp_i64((at_ns - series->from_ns) / series->step_ns, 0, (int64_t)series->count - 1);
-    series->sums[step] = fmax(series->sums[step], ns_to_ms(span_ns));
-    series->weights[step] = 1;
+/* Raises the steps from one time to another to at least a length of time. */
+static void series_add_peak(struct series *series, int64_t from_ns, int64_t to_ns,
+                            int64_t peak_ns) {
+    int64_t last = min_i64((to_ns - series->from_ns) / series->step_ns, (int64_t)series->count - 1);
+    for (int64_t step = max_i64(from_ns - series->from_ns, 0) / series->step_ns; step <= last;
+         step++) {
+        series->sums[step] = fmax(series->sums[step], ns_to_ms(peak_ns));
+        series->weights[step] = 1;
+    }
 }
 
-/* A mean hides one slow request. This is the longest that any went without output, by when that
- * began; a gap whose time is not recorded goes with its request's first output. */
+static void series_add_wait(struct series *series, int64_t from_ns, int64_t wait_ns) {
+    series_add_peak(series, from_ns, from_ns + wait_ns, wait_ns);
+}
+
+/* A mean hides one slow request, so this is the longest wait for output that was under way. A gap
+ * whose time is not recorded stands for all of its reply. */
 static json_t *longest_waits_to_json(const struct point_recording *point, int64_t origin_ns) {
-    struct series waits = series_for_requests(point);
+    struct series waits = series_over(point->start_ns, point->end_ns, NS_PER_S / 10);
     FOR_EACH_REQUEST (request, point) {
         size_t pauses = record_pause_count(request);
-        series_add_peak(&waits, request->start_ns, slow_ns(request, SLOW_TO_BEGIN));
-        if (request->first_ns && !pauses)
-            series_add_peak(&waits, request->first_ns, request->longest_gap_ns);
-        if (request->first_ns && request->outcome != OUTCOME_OK)
-            series_add_peak(&waits, request->last_ns, request->done_ns - request->last_ns);
+        series_add_wait(&waits, request->start_ns, slow_ns(request, SLOW_TO_BEGIN));
+        if (!request->first_ns)
+            continue;
+        series_add_peak(&waits, request->first_ns, request->last_ns,
+                        pauses ? record_usual_gap_ns(request) : request->longest_gap_ns);
+        if (request->outcome != OUTCOME_OK)
+            series_add_wait(&waits, request->last_ns, request->done_ns - request->last_ns);
         for (size_t i = 0; i < pauses; i++)
-            series_add_peak(&waits, request->start_ns + request->pauses[i].after_ns,
+            series_add_wait(&waits, request->start_ns + request->pauses[i].after_ns,
                             request->pauses[i].length_ns);
     }
     json_t *json = series_to_json(&waits, origin_ns, false);

@@ -83,6 +83,8 @@ static void write_log(struct writer *writer, const struct log_query *log) {
     }
     if (*name && log->count)
         buf_add_text(&writer->text, "as above");
+    else if (*name && writer->explanation->log_state == LOG_TIMED)
+        buf_add_text(&writer->text, "nothing from that time");
     end_field(writer, name);
 }
 
@@ -168,11 +170,10 @@ static void write_decoding(struct writer *writer, const struct slow_request *slo
                    time_at(writer, request->start_ns + request->pauses[i].after_ns).text);
         rest_ns -= request->pauses[i].length_ns;
     }
-    int64_t gaps = request->events / record_choices(request) - 1 - (int64_t)pauses;
-    if (gaps <= 0)
+    if (rest_ns <= 0)
         return;
     begin_part(writer, "", rest_ns, "decoding, at ");
-    buf_printf(writer->out, "%s ms a gap", in_ms(rest_ns / gaps).text);
+    buf_printf(writer->out, "%s ms a gap", in_ms(record_usual_gap_ns(request)).text);
     add_typical(writer, slow->typical.gap_ms);
     if (!pauses && request->longest_gap_ns > 0)
         buf_printf(writer->out, "; the longest was %s ms", in_ms(request->longest_gap_ns).text);
@@ -248,7 +249,7 @@ static void write_heading(struct writer *writer) {
     buf_printf(text, "%s%s: ", explanation->folder,
                explanation->result.setup.server.simulated ? " (simulated)" : "");
     if (slowest->stall_count && slowest->stalls_found > (int64_t)slowest->stall_count)
-        buf_printf(text, "the longest %zu of %" PRId64 " stalls, and ", slowest->stall_count,
+        buf_printf(text, "the worst %zu of %" PRId64 " stalls, and ", slowest->stall_count,
                    slowest->stalls_found);
     else if (slowest->stall_count)
         buf_printf(text, "%zu stall%s, and ", slowest->stall_count,

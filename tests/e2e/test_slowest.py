@@ -114,6 +114,12 @@ def stalls_of(dyno, run):
     return Finished(0, "", "", run.folder).point.get("stalls", {"longest": []})["longest"]
 
 
+def timed_out(start_s):
+    silent = dict.fromkeys(["ttft_ms", "first_answer_ms", "e2e_ms", "longest_gap_ms"])
+    return stream(start_s, e2e_ms=1000, outcome="timeout") | silent | {"events": 0}
+
+
+QUICK = [stream(n / 10, e2e_ms=90) for n in range(5)]
 PAUSED = [stream(0, pauses=[(1, 2000)]), stream(0, pauses=[(1.02, 2010)])]
 
 
@@ -126,14 +132,28 @@ PAUSED = [stream(0, pauses=[(1, 2000)]), stream(0, pauses=[(1.02, 2010)])]
         ([*PAUSED, stream(1.2, ttft_ms=700, e2e_ms=800)], [(1.02, 880), (2, 1000)]),
         ([stream(0, pauses=[(1, 2000)]), stream(0, pauses=[(3.1, 1500)])], []),
         ([stream(0, e2e_ms=100), stream(9, e2e_ms=100)], []),
-        ([stream(n / 10, e2e_ms=90) for n in range(5)] + 2 * [stream(1, 2000)], [(1, 2000)]),
+        (QUICK + 2 * [stream(1, 2000)], [(1, 2000)]),
         ([stream(0, 2000, 2100), stream(0, 2000, 2100), stream(3, 2000), stream(3, 2000)], []),
     ],
-    ids="all one-goes-on other-replica split in-turn idle before-output slow-prefill".split(),
+    ids=["all", "one-goes-on", "replica", "split", "in-turn", "idle", "no-output", "slow-prefill"],
 )
 def test_a_stall_is_a_time_with_no_output_at_all(dyno, staged, streams, expected):
     found = stalls_of(dyno, staged(*streams))
     assert [(round(x["start_s"] - 10, 3), round(x["duration_ms"])) for x in found] == expected
+
+
+@pytest.mark.parametrize(
+    "streams, length_ms",
+    [
+        (QUICK + 2 * [timed_out(1), timed_out(2.001)], 2001),
+        (2 * [stream(0, e2e_ms=1000, done_ms=4000, outcome="stalled")], 3000),
+    ],
+    ids=["before-output", "mid-reply"],
+)
+def test_a_stall_need_not_end(dyno, staged, streams, length_ms):
+    (stall,) = slowest(dyno, staged(*streams).folder)["stalls"]
+    assert (stall["start_s"], stall["duration_ms"]) == approx((11, length_ms))
+    assert stall["paused_requests"] + stall["waiting_requests"] == 2 and stall["held_id"]
 
 
 @pytest.mark.parametrize(
@@ -148,6 +168,26 @@ def test_a_stall_is_a_time_with_no_output_at_all(dyno, staged, streams, expected
 def test_only_a_prompt_that_is_long_enough_is_named(dyno, staged, other, text):
     (stall,) = stalls_of(dyno, staged(*PAUSED, other))
     assert stall["meanwhile"]["text"] == text
+
+
+def test_a_prefill_is_named_where_each_one_holds_the_streams_up(dyno, staged):
+    batched = [stream(6, 100, 200, input_tokens=900)]
+    usual = [stream(7 + 3 * n, 2000, 2100) for n in range(4)]
+    (stall,) = stalls_of(dyno, staged(*PAUSED, stream(1, 2010), *batched, *usual))
+    assert stall["meanwhile"]["text"] == "a prefill of 100 tokens in 1 prompt"
+
+
+@pytest.mark.parametrize(
+    "at_s, text", [(2, "3 preemptions; the KV cache was 99% full"), (8, "")], ids=["then", "later"]
+)
+def test_the_servers_metrics_count_only_near_the_stall(dyno, staged, at_s, text):
+    run = staged(*PAUSED)
+    rows = ["timestamp,point,stage,idle,went_back,preemptions,kv_cache_use"]
+    for second in range(10):
+        unix_s = run.result["start_unix_s"] + 10 + second
+        rows.append(f"{unix_s:.6f},0,measure,0,0,{3 * (second >= at_s)},{0.99 * (second == at_s)}")
+    (run.folder / "server_metrics.csv").write_text("\n".join(rows) + "\n")
+    assert stalls_of(dyno, run)[0]["meanwhile"]["text"] == text
 
 
 def test_a_pause_of_our_own_is_not_put_down_to_the_server(dyno, staged):

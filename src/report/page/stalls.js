@@ -28,7 +28,7 @@ function markStalls(chart, stalls) {
     ctx.fillStyle = paint("var(--bad)", width > 3 * LEAST_STALL_PX ? 0.16 : 0.5);
     ctx.fillRect(left, area.top, width, area.bottom - area.top);
     ctx.fillStyle = paint("var(--bad)");
-    ctx.fillRect(left, area.top - RIBBON_PX, width, RIBBON_PX);
+    ctx.fillRect(left, area.top, width, RIBBON_PX / 2);
     ctx.restore();
     const middle = left + width / 2;
     if (middle < freeFrom) continue;
