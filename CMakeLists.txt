@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(llmdyno VERSION 0.1.0 LANGUAGES C)
+project(llmdyno VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "benchmark harness for LLM inference servers")
 
 option(LLMDYNO_WERROR "Treat warnings as errors" OFF)
 option(LLMDYNO_MPI "Also build mpi/llmdyno, which runs on many machines" OFF)

@@ -1,6 +1,6 @@
 # What `cmake --install` installs, and with LLMDYNO_PACKAGES the target `packages`, which makes a
-# .deb of the same files and a tarball whose program needs only glibc.
-option(LLMDYNO_PACKAGES "Make the .deb and the portable tarball; needs Debian or Ubuntu" OFF)
+# .deb of the same files and a tarball and a wheel whose program needs only glibc.
+option(LLMDYNO_PACKAGES "Make the .deb, the tarball and the wheel; needs Debian or Ubuntu" OFF)
 include(GNUInstallDirs)
 
 add_custom_command(OUTPUT llmdyno.1.gz llmdyno.bash
@@ -36,15 +36,18 @@ endif()
 set(portable COMPONENT portable EXCLUDE_FROM_ALL)
 install_companions(${portable})
 
+set(dpkg_database ${CMAKE_SYSROOT}/var/lib/dpkg)
+
 # Finds a library's static archive, and installs the notice of the package that it came from.
 function(use_archive variable)
   find_library(${variable} NAMES ${ARGN} REQUIRED)
-  execute_process(COMMAND dpkg-query --search ${${variable}} OUTPUT_VARIABLE owner
-                  COMMAND_ERROR_IS_FATAL ANY)
+  file(RELATIVE_PATH path ${CMAKE_SYSROOT}/ ${${variable}})
+  execute_process(COMMAND dpkg-query --admindir=${dpkg_database} --search /${path}
+                  OUTPUT_VARIABLE owner COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCH "^[^:]+" package "${owner}")
   string(REGEX REPLACE "-dev$" "" name ${package})
-  install(FILES /usr/share/doc/${package}/copyright RENAME ${name} DESTINATION ${docs}/notices
-          ${portable})
+  install(FILES ${CMAKE_SYSROOT}/usr/share/doc/${package}/copyright RENAME ${name}
+          DESTINATION ${docs}/notices ${portable})
 endfunction()
 
 # The program is linked in two steps, the second being the one that the LGPL lets a user repeat
@@ -66,11 +69,15 @@ endforeach()
 use_archive(ARCHIVE_csv libcsv.a)
 set(made ${PROJECT_BINARY_DIR}/portable)
 add_custom_command(OUTPUT ${made}/llmdyno
-                   COMMAND ${CMAKE_C_COMPILER} -s -o ${made}/llmdyno ${made}/llmdyno.o ${ARCHIVE_csv} -lm
+                   COMMAND ${CMAKE_C_COMPILER} --sysroot=${CMAKE_SYSROOT}/ -s -o ${made}/llmdyno
+                           ${made}/llmdyno.o ${ARCHIVE_csv} -lm
                    DEPENDS portable_object ${ARCHIVE_csv})
 add_custom_command(OUTPUT ${made}/libcsv-source
                    COMMAND ${CMAKE_CURRENT_LIST_DIR}/fetch-source.sh libcsv-dev ${made}/libcsv-source
+                           ${dpkg_database}
                    DEPENDS ${ARCHIVE_csv})
+add_custom_target(portable_files DEPENDS ${made}/llmdyno ${made}/libcsv-source)
+add_dependencies(portable_files manual)
 
 install(PROGRAMS ${made}/llmdyno TYPE BIN ${portable})
 install(FILES ${made}/llmdyno.o cmake/relink/README.md DESTINATION ${docs}/relink ${portable})
@@ -79,12 +86,16 @@ install(DIRECTORY ${made}/libcsv-source DESTINATION ${docs}/relink ${portable})
 install(FILES /usr/share/common-licenses/Apache-2.0 /usr/share/common-licenses/LGPL-2.1
         DESTINATION ${docs}/notices ${portable})
 
-set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_GENERATOR TGZ)
+# Only the system that a .deb is for can say what it depends on.
+if(NOT CMAKE_CROSSCOMPILING)
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/cpack)
 set(CPACK_OUTPUT_FILE_PREFIX ${PROJECT_BINARY_DIR}/dist)
 set(CPACK_PACKAGE_FILE_NAME llmdyno-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_CONTACT "llmdyno developers")
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "benchmark harness for LLM inference servers")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY ${PROJECT_DESCRIPTION})
 set(CPACK_PACKAGE_DESCRIPTION "Launches a server, sweeps the load, times each token, measures energy,
 and says when a figure cannot be trusted.")
 set(CPACK_STRIP_FILES ON)
@@ -104,5 +115,6 @@ include(CPack)
 
 add_custom_target(packages COMMAND ${CMAKE_COMMAND} -E rm -rf ${CPACK_OUTPUT_FILE_PREFIX}
                   COMMAND ${CMAKE_CPACK_COMMAND}
-                  DEPENDS ${made}/llmdyno ${made}/libcsv-source)
-add_dependencies(packages manual)
+                  COMMAND python3 ${CMAKE_CURRENT_LIST_DIR}/wheel_backend.py ${PROJECT_BINARY_DIR}
+                          ${CPACK_OUTPUT_FILE_PREFIX})
+add_dependencies(packages portable_files)

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# usage: fetch-source.sh PACKAGE FOLDER
+# usage: fetch-source.sh PACKAGE FOLDER DPKG_DATABASE
 # Fetches the source of an installed package. Few systems list source archives, so apt gets lists
 # of its own for this.
 set -euo pipefail
 
 package=$1
+# The system's own build of the package shows which archive to ask, even for another architecture's.
 version=$(dpkg-query -W -f '${Version}' "$package")
-source=$(dpkg-query -W -f '${source:Package}=${source:Version}' "$package")
+source=$(dpkg-query --admindir="$3" -W -f '${source:Package}=${source:Version}' "$package")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 mkdir -p "$scratch/lists/partial" "$scratch/files"

@@ -1,11 +1,17 @@
 """What `./dev package` made, unpacked and used away from the checkout."""
 
+import base64
+import csv
 import gzip
+import hashlib
+import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -18,7 +24,7 @@ NVML = stand_in("nvidia-ml")
 DOCS = "share/doc/llmdyno"
 NEWEST_GLIBC = (2, 34)
 REPORT_FILES = ["report.html", "result.json"]
-every_way = pytest.mark.parametrize("way", ["cmake", "deb", "tarball"])
+every_way = pytest.mark.parametrize("way", ["cmake", "deb", "tarball", "wheel"])
 
 
 def output(*words, **options):
@@ -40,6 +46,14 @@ def owner(library):
     return output("dpkg-query", "--search", path).split(":")[0]
 
 
+def pip(environment, *words, **options):
+    """The tests' own pip, on a fresh virtual environment that has nothing else."""
+    if not environment.exists():
+        output(sys.executable, "-m", "venv", "--without-pip", environment)
+    command = sys.executable, "-m", "pip", "--python", environment, *words
+    return subprocess.run(command, text=True, capture_output=True, **options)
+
+
 @pytest.fixture(scope="module")
 def prefixes(tmp_path_factory):
     top = tmp_path_factory.mktemp("installed")
@@ -47,7 +61,9 @@ def prefixes(tmp_path_factory):
     output("dpkg-deb", "--extract", package("*.deb"), top / "deb")
     output("tar", "-xf", package("*.tar.gz"), "-C", top)
     (tarball,) = top.glob("llmdyno-*")
-    return {"cmake": top / "cmake", "deb": top / "deb/usr", "tarball": tarball}
+    installed = pip(top / "venv", "install", "--no-index", package("*.whl"))
+    assert installed.returncode == 0, installed.stderr
+    return dict(cmake=top / "cmake", deb=top / "deb/usr", tarball=tarball, wheel=top / "venv")
 
 
 @pytest.fixture
@@ -120,6 +136,72 @@ def test_the_tarball_has_a_notice_for_each_library(prefixes, portable):
         assert notice in [file.read_bytes() for file in notices.iterdir()], library
     assert "Apache License" in (notices / "Apache-2.0").read_text()
     assert "LESSER GENERAL PUBLIC LICENSE" in (notices / "LGPL-2.1").read_text()
+
+
+def test_the_wheel_has_the_tarballs_files_and_no_python(prefixes):
+    def files(prefix):
+        found = [prefix / "bin/llmdyno", *filter(Path.is_file, (prefix / "share").rglob("*"))]
+        return {file.relative_to(prefix): file.read_bytes() for file in found}
+
+    assert files(prefixes["wheel"]) == files(prefixes["tarball"])
+    (site,) = prefixes["wheel"].glob("lib/*/site-packages")
+    version = output(prefixes["wheel"] / "bin/llmdyno", "--version").split()[1]
+    assert [path.name for path in site.iterdir()] == [f"llmdyno-{version}.dist-info"]
+
+
+def test_the_wheels_record_is_true():
+    with zipfile.ZipFile(package("*.whl")) as wheel:
+        (record,) = (name for name in wheel.namelist() if name.endswith("/RECORD"))
+        rows = list(csv.reader(wheel.read(record).decode().splitlines()))
+        assert sorted(row[0] for row in rows) == sorted(wheel.namelist())
+        for name, digest, size in (row for row in rows if row[0] != record):
+            content = wheel.read(name)
+            expected = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=")
+            assert (digest, int(size)) == (f"sha256={expected.decode()}", len(content))
+
+
+def test_auditwheel_gives_the_wheel_the_tag_that_it_has():
+    wheel = package("*.whl")
+    audit = json.loads(output(sys.executable, "-m", "auditwheel", "show", "--json", wheel))
+    assert wheel.stem.endswith(f"-py3-none-{audit['overall_tag']}") and not audit["external_libs"]
+
+
+@pytest.fixture
+def from_git(tmp_path):
+    """Installs from a repository of the checkout's files, with a script in place of cmake."""
+    repository, cmake = tmp_path / "repository", tmp_path / "tools/cmake"
+    shutil.copytree(ROOT / "cmake", repository / "cmake")
+    for name in "pyproject.toml", "README.md":
+        shutil.copy(ROOT / name, repository)
+    for step in "init -q", "add .", "-c user.name=a -c user.email=a@b commit -qm a --no-gpg-sign":
+        output("git", *step.split(), cwd=repository)
+    cmake.parent.mkdir()
+
+    def install(script):
+        cmake.write_text(f"#!/bin/sh\n{script}\n")
+        cmake.chmod(0o755)
+        env = os.environ | {"PATH": f"{cmake.parent}:{os.environ['PATH']}"}
+        return pip(tmp_path / "venv", "install", "--no-index", f"git+file://{repository}", env=env)
+
+    return install
+
+
+def test_a_git_url_gives_the_same_program(from_git, prefixes, tmp_path):
+    # To spare a second compilation, the backend's folder gets this build's configuration, and its
+    # target must be one that this build has.
+    installed = from_git(f"""case $1 in
+        -S) cp {BUILD}/CMakeCache.txt {BUILD}/cmake_install.cmake "$4" ;;
+        --build) {shutil.which("cmake")} --build {BUILD} --target "$4" -- -t query ;;
+        *) exec {shutil.which("cmake")} "$@" ;;
+        esac""")
+    assert installed.returncode == 0, installed.stderr
+    program = (prefixes["tarball"] / "bin/llmdyno").read_bytes()
+    assert (tmp_path / "venv/bin/llmdyno").read_bytes() == program
+
+
+def test_a_git_url_says_how_to_get_a_missing_library(from_git):
+    installed = from_git("exit 1")
+    assert installed.returncode and "./dev libraries" in installed.stderr
 
 
 def test_the_instructions_relink_it_with_a_changed_libcsv(prefixes, tmp_path, dyno, use):
