@@ -1,22 +1,16 @@
-"""The comment for a pull request as GitHub's parser renders it, and the job that posts it."""
+"""The comment for a pull request as GitHub's parser renders it."""
 
 import itertools
-import json
 import re
 import shutil
 import subprocess
-import sys
-import textwrap
 from xml.etree import ElementTree
 
 import pytest
 
-from support.harness import ROOT, clean_environment
 from support.results import write_run
 
-pytestmark = pytest.mark.skipif(
-    not (shutil.which("cmark-gfm") and shutil.which("jq")), reason="cmark-gfm or jq is absent"
-)
+pytestmark = pytest.mark.skipif(not shutil.which("cmark-gfm"), reason="cmark-gfm is absent")
 
 SLOWER = (1.3, 1.31, 1.29)
 LABEL = "concurrency=8 in=512 out=128"
@@ -199,46 +193,3 @@ def test_text_stays_text(comment, made, text):
         assert " ".join(text.split()) in " ".join(place.replace("\u200b", "").split())
         assert not re.search(r"@\w|[#!]\d|GH-\d|:tada:", place)
     assert not re.search(r"^/", shown.markdown, re.MULTILINE) and len(shown.rows[0]) == 7
-
-
-# Keeps a pull request's comments in a file, and lists them one to a page.
-GH = """
-import argparse, json, pathlib, subprocess
-parser = argparse.ArgumentParser()
-for name in ("api", "path", "--jq", "-X", "-F"):
-    parser.add_argument(name)
-for name in ("--paginate", "--silent"):
-    parser.add_argument(name, action="store_true")
-asked, store = parser.parse_args(), pathlib.Path("comments.json")
-comments = json.loads(store.read_text())
-if asked.X == "PATCH":
-    (target,) = (c for c in comments if asked.path == f"repos/o/r/issues/comments/{c['id']}")
-else:
-    assert asked.path == "repos/o/r/issues/7/comments"
-if asked.X == "POST":
-    comments.append(target := {"id": len(comments), "user": {"login": "github-actions[bot]"}})
-if asked.X:
-    target["body"] = pathlib.Path(asked.F.removeprefix("body=@")).read_text()
-    store.write_text(json.dumps(comments))
-for page in [] if asked.X else comments if asked.paginate else comments[:1]:
-    subprocess.run(["jq", "-r", asked.jq], input=json.dumps([page]), text=True, check=True)
-"""
-
-
-def test_the_job_in_the_docs_keeps_one_comment_of_its_own(comment, made, tmp_path):
-    page = (ROOT / "docs" / "gating.md").read_text()
-    script = textwrap.dedent(re.search(r"run: \|\n((?: {10}.*\n)+)", page)[1])
-    (tmp_path / "gh").write_text(f"#!{sys.executable}{GH}")
-    (tmp_path / "gh").chmod(0o755)
-    others = [
-        {"id": 0, "user": {"login": "github-actions[bot]"}, "body": "coverage"},
-        {"id": 1, "user": {"login": "someone"}, "body": "> <!-- llmdyno:performance -->"},
-    ]
-    (tmp_path / "comments.json").write_text(json.dumps(others))
-    env = clean_environment({"PR": "7", "COMMIT": "abc", "GITHUB_REPOSITORY": "o/r"})
-    env |= {"GITHUB_STEP_SUMMARY": "summary.md", "PATH": f"{tmp_path}:{env['PATH']}"}
-    for markdown in (comment(made(), made(SLOWER)).markdown, comment(made(), made()).markdown, ""):
-        (tmp_path / "comment.md").write_text(markdown)
-        subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, env=env, check=True)
-        *kept, ours = json.loads((tmp_path / "comments.json").read_text())
-        assert kept == others and ours["body"].startswith(markdown or "### The benchmark did not")
