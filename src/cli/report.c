@@ -111,8 +111,9 @@ static bool add_megatrons(struct output *output, struct error *err) {
     const json_t *one_case = json_first(json_at(figures, "cases"));
     json_t *results = megatron_results_of(one_case, err);
     /* The format has no place for a warning. */
-    if (results && json_at(one_case, "flattered")) {
-        console_say("these figures must not be gated: %s", json_text_at(one_case, "flattered"));
+    const char *flaw = json_text_or(one_case, "flattered", json_text_at(one_case, "invalid"));
+    if (results && flaw) {
+        console_say("these figures must not be gated: %s", flaw);
         output->status = command_graver(output->status, EXIT_NO_MEASUREMENT);
     }
     json_decref(figures);

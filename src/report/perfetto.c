@@ -232,7 +232,7 @@ static void add_server_levels(const struct process *process) {
     /* Scrapes of the idle server alone would draw an empty queue across the whole point. */
     if (scrapes->count <= (size_t)scrapes->has_before + scrapes->has_after)
         return;
-    for (size_t i = scrapes->has_before; i + scrapes->has_after < scrapes->count; i++) {
+    for (size_t i = scrapes->has_before; i < scrapes->count; i++) {
         const struct scrape *scrape = &scrapes->items[i];
         add_level(process, "server: queued", "requests", scrape->at_ns,
                   scrape->values[METRIC_WAITING]);

@@ -6,6 +6,8 @@
 #include "base/json.h"
 #include "base/text.h"
 
+#define BOUNDS_HELP "The bounds of the figure's 95% interval."
+
 /* A run, or a point or a part of one. */
 struct subject {
     const struct report *report;
@@ -86,7 +88,8 @@ static void add_part(struct page *page, const struct report *report, bool is_alo
     add_flag(&labels, "profiled", findings_contain(&point->findings, CHECK_PROFILED));
     add_flag(&labels, "simulated_power",
              point->energies[GPUS].simulated && !setup->server.simulated);
-    add_flag(&labels, "partial", ending_is_cut_off(point->ending));
+    add_label(&labels, "ending",
+              point->ending == ENDING_COMPLETE ? NULL : ending_name(point->ending));
     add_flag(&labels, "invalid", summary_is_invalid(point));
     add_subject(page, report, part, &labels);
 }
@@ -157,14 +160,36 @@ static void add_runs(struct page *page) {
     begin_family(page, "run_start_timestamp_seconds", "When the run began, in Unix time.");
     FOR_EACH_SUBJECT(run, page, false)
     add_sample(page, run, "", run->report->result.origin_unix_s);
-    begin_family(page, "max_load",
-                 "The highest load that met the SLO: a concurrency, or a rate per second.");
+}
+
+static void add_bounds(struct page *page, const struct subject *subject, const char *labels,
+                       struct interval interval, double factor) {
+    char *low = format_text("%s,bound=\"low\"", labels),
+         *high = format_text("%s,bound=\"high\"", labels);
+    add_sample(page, subject, low, factor * interval.low);
+    add_sample(page, subject, high, factor * interval.high);
+    free(low);
+    free(high);
+}
+
+static void add_searches(struct page *page, bool as_bounds) {
+    begin_family(page, as_bounds ? "interval_max_load" : "max_load",
+                 as_bounds
+                     ? BOUNDS_HELP
+                     : "The highest load that met the SLO: a concurrency, or a rate per second.");
     FOR_EACH_SUBJECT(run, page, false) {
         const struct result *result = &run->report->result;
-        if (result->status == RUN_COMPLETE && result_is_search(result))
-            add_sample(page, run,
-                       result->search.is_rate ? ",kind=\"rate\"" : ",kind=\"concurrency\"",
-                       result_max_load(result).value);
+        if (result->status != RUN_COMPLETE || !result_is_search(result))
+            continue;
+        struct max_load max = result_max_load(result);
+        struct buf labels = {0};
+        add_label(&labels, "kind", result->search.is_rate ? "rate" : "concurrency");
+        add_flag(&labels, "invalid", result_is_invalid(result));
+        if (as_bounds)
+            add_bounds(page, run, buf_text(&labels), max.interval, 1);
+        else
+            add_sample(page, run, buf_text(&labels), max.value);
+        buf_fini(&labels);
     }
 }
 
@@ -239,17 +264,11 @@ static void add_values(struct page *page, enum figure figure, double factor, boo
                 continue;
             struct buf labels = {0};
             add_label(&labels, "stat", is_distribution ? statistic_name(statistic) : NULL);
-            if (as_bounds) {
-                struct interval interval = summary_interval(one->point, figure, statistic);
-                size_t shared = labels.len;
-                add_label(&labels, "bound", "low");
-                add_sample(page, one, buf_text(&labels), factor * interval.low);
-                labels.len = shared;
-                add_label(&labels, "bound", "high");
-                add_sample(page, one, buf_text(&labels), factor * interval.high);
-            } else {
+            if (as_bounds)
+                add_bounds(page, one, buf_text(&labels),
+                           summary_interval(one->point, figure, statistic), factor);
+            else
                 add_sample(page, one, buf_text(&labels), factor * value);
-            }
             buf_fini(&labels);
         }
     }
@@ -268,7 +287,7 @@ static void add_figure(struct page *page, enum figure figure) {
     begin_family(page, buf_text(&name), figure_specs[figure].definition);
     add_values(page, figure, factor, false);
     char *bounds = format_text("interval_%s", buf_text(&name));
-    begin_family(page, bounds, "The bounds of the figure's 95% interval.");
+    begin_family(page, bounds, BOUNDS_HELP);
     if (has_intervals(figure))
         add_values(page, figure, factor, true);
     free(bounds);
@@ -286,6 +305,8 @@ void prometheus_export_write(struct reports reports, struct buf *out) {
             add_point(&page, report, reports.count == 1, &result->points[i]);
     }
     add_runs(&page);
+    add_searches(&page, false);
+    add_searches(&page, true);
     add_judgements(&page);
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         if (!figure_specs[figure].gate.is_megatrons)

@@ -187,3 +187,9 @@ def test_bench_serve_takes_both(dyno, engine, tmp_path):
         "/stop_profile",
     ]
     assert "warning: profiled" in done.stdout
+
+
+def test_megatrons_format_has_no_mark_so_its_export_fails(dyno, engine):
+    run = dyno.run(engine().url, f"{WORK} --batch 2 --rounds 2 --profile").succeeded()
+    exported = dyno(f"report {run.folder} --format megatron")
+    assert exported.status == 3 and "must not be gated" in exported.stderr

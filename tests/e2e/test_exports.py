@@ -4,10 +4,11 @@ import collections
 import csv
 import json
 import re
+import signal
 
 import pytest
 
-from support.harness import strict_json
+from support.harness import strict_json, wait_for
 from support.replay import replayed
 from support.replies import document, refusal
 
@@ -67,7 +68,7 @@ def test_a_trace_has_a_lane_for_each_stream_and_every_requests_times(dyno):
     assert all(100 <= watts <= 700 for watts in counters["power: GPU 0 (simulated)"] or [0])
     with (run.folder / "server_metrics.csv").open() as scrapes:
         waiting = [float(row["waiting"]) for row in csv.DictReader(scrapes)]
-    assert counters["server: queued"] == waiting[1:-1]
+    assert counters["server: queued"] == (waiting[1:] if len(waiting) > 2 else [])
 
 
 @pytest.mark.parametrize(
@@ -205,3 +206,20 @@ def test_classes_and_segments_have_labels_of_their_own(dyno):
     total = run.point["requests"]["ok"]
     assert counts[None, None] == counts["a", None] + counts["b", None] == total
     assert counts[None, "1"] + counts[None, "2"] == total
+
+
+def test_a_stopped_point_is_labelled_and_its_run_is_not_complete(dyno, mock):
+    server = mock()
+    running = dyno.start_run(server.url, "--lengths 16:8 --concurrency 1 --duration 60s --warmup 0")
+    wait_for(lambda: len(server.loaded) > 20)
+    running.process.send_signal(signal.SIGINT)
+    samples = metrics_of(dyno, running.finish().folder)
+    assert values(samples, "run_complete") == [0]
+    assert {sample["ending"] for sample in samples if "point" in sample} == {"interrupted"}
+
+
+def test_a_search_gives_its_load_with_the_interval(dyno):
+    run = dyno.run(dyno.sim(), "--lengths 16:4 --find-max --concurrency 1,2 --slo e2e=60s")
+    samples, found = metrics_of(dyno, run.folder), run.result["max_load"]
+    assert values(samples, "max_load", kind="concurrency") == [found["value"]]
+    assert values(samples, "interval_max_load") == [b for b in found["interval"] if b is not None]
