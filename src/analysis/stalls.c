@@ -84,7 +84,7 @@ static int64_t least_silent_wait_ns(const struct point_recording *point, int64_t
     stats_sort(waits_ns, count);
     double least_ns = count ? PAUSE_FACTOR * stats_quantile(waits_ns, count, 0.5) : INFINITY;
     free(waits_ns);
-    return least_ns <= (double)longest_ns ? llround(least_ns) : NEVER_NS;
+    return isfinite(least_ns) && least_ns <= (double)longest_ns ? llround(least_ns) : NEVER_NS;
 }
 
 static void keep(struct stalls *stalls, struct stall stall) {
@@ -171,7 +171,9 @@ struct stalls stalls_of(const struct point_recording *point, const struct device
     struct stalls stalls = {0};
     int64_t longest_wait_ns = 0, longest_gap_ns = 0;
     FOR_EACH_REQUEST (request, point) {
-        longest_wait_ns = max_i64(longest_wait_ns, wait_ns(request));
+        /* A silence can outlast the requests that time out in it. */
+        bool gave_up = !record_first_output_ns(request) && wait_ns(request) >= LEAST_STALL_NS;
+        longest_wait_ns = gave_up ? NEVER_NS : max_i64(longest_wait_ns, wait_ns(request));
         longest_gap_ns = max_i64(longest_gap_ns, last_pause_ns(request));
         if (record_pause_count(request))
             longest_gap_ns = max_i64(longest_gap_ns, request->longest_gap_ns);

@@ -145,7 +145,7 @@ def test_a_stall_is_a_time_with_no_output_at_all(dyno, staged, streams, expected
 @pytest.mark.parametrize(
     "streams, length_ms",
     [
-        (QUICK + 2 * [timed_out(1), timed_out(2.001)], 2001),
+        ([stream(0, 400, 500), *2 * [timed_out(1), timed_out(2.001)]], 2001),
         (2 * [stream(0, e2e_ms=1000, done_ms=4000, outcome="stalled")], 3000),
     ],
     ids=["before-output", "mid-reply"],
