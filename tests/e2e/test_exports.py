@@ -9,7 +9,7 @@ import signal
 import pytest
 
 from support.harness import strict_json, wait_for
-from support.replay import replayed
+from support.replay import replayed, unhindered
 from support.replies import document, refusal
 
 SHORT = "--lengths 16:8 --requests 12"
@@ -220,6 +220,7 @@ def test_a_stopped_point_is_labelled_and_its_run_is_not_complete(dyno, mock):
 
 def test_a_search_gives_its_load_with_the_interval(dyno):
     run = dyno.run(dyno.sim(), "--lengths 16:4 --find-max --concurrency 1,2 --slo e2e=60s")
+    run = unhindered(dyno, run)
     samples, found = metrics_of(dyno, run.folder), run.result["max_load"]
     assert values(samples, "max_load", kind="concurrency") == [found["value"]]
     assert values(samples, "interval_max_load") == [b for b in found["interval"] if b is not None]
