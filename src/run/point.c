@@ -176,8 +176,12 @@ static bool profiler_waits_for_warmup(const struct run *run, const struct point_
 
 static bool prepare_server(struct run *run, const struct point_spec *spec, struct error *err) {
     const struct server_options *options = &run->plan->server;
-    return (!options->resets_cache || control_reset_cache(&run->target, err)) &&
-           (!options->profiles || profiler_waits_for_warmup(run, spec) || start_profiler(run, err));
+    if (options->resets_cache && !control_reset_cache(&run->target, err))
+        return false;
+    if (!options->profiles || profiler_waits_for_warmup(run, spec))
+        return true;
+    progress_activity(&run->target.progress, "starting the server's profiler");
+    return start_profiler(run, err);
 }
 
 /* Only once the load has ended, since an engine serves nothing while it writes its profile. `err`

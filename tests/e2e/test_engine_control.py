@@ -193,3 +193,12 @@ def test_megatrons_format_has_no_mark_so_its_export_fails(dyno, engine):
     run = dyno.run(engine().url, f"{WORK} --batch 2 --rounds 2 --profile").succeeded()
     exported = dyno(f"report {run.folder} --format megatron")
     assert exported.status == 3 and "must not be gated" in exported.stderr
+
+
+@pytest.mark.parametrize("window", ["steady", "whole"])
+def test_a_profiler_that_starts_too_late_gives_no_figures_and_is_stopped(dyno, engine, window):
+    server = engine(everything=lambda r: r.path == "/start_profile" and document("", at=4000))
+    flags = f"--concurrency 1 --requests 4 --warmup 1 --window {window} --budget 2s --profile"
+    run = dyno.run(server.url, f"{WORK} {flags}")
+    assert run.status == 3 and not any(point["requests"]["ok"] for point in run.points)
+    assert calls(server).count("/start_profile") == calls(server).count("/stop_profile")

@@ -219,7 +219,11 @@ def test_a_stopped_point_is_labelled_and_its_run_is_not_complete(dyno, mock):
 
 
 def test_a_search_gives_its_load_with_the_interval(dyno):
-    run = dyno.run(dyno.sim(), "--lengths 16:4 --find-max --concurrency 1,2 --slo e2e=60s")
+    url = dyno.sim("--overhead 0s --step-cost 1ms")
+    run = dyno.run(
+        url,
+        "--lengths 16:4 --find-max --concurrency 1,2 --slo e2e=60s --attainment 50% --requests 20",
+    )
     run = unhindered(dyno, run)
     samples, found = metrics_of(dyno, run.folder), run.result["max_load"]
     assert values(samples, "max_load", kind="concurrency") == [found["value"]]
