@@ -86,11 +86,10 @@ static bool add_thinking(struct json_scan *scan, bool is_thinking, struct buf *o
         for (json_scan_enter(scan, '['); json_scan_element(scan);)
             found |= add_thinking(scan, is_thinking, out);
     } else if (first == '{') {
+        text = json_text_among((struct span){scan->at, (size_t)(scan->end - scan->at)}, "type");
+        is_thinking |= memmem(text.at, text.len, "reasoning", strlen("reasoning")) != NULL;
         for (json_scan_enter(scan, '{'); json_scan_member(scan, &key);) {
-            if (span_is(key, "type"))
-                is_thinking |=
-                    json_scan_string(scan, &text) && memmem(text.at, text.len, "reasoning", 9);
-            else if (found || span_is_among(key, "reasoning_opaque reasoning_format usage"))
+            if (found || span_is_among(key, "reasoning_opaque reasoning_format usage"))
                 json_scan_skip(scan);
             else
                 found = add_thinking(

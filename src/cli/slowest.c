@@ -44,6 +44,8 @@ int slowest_execute(const struct plan *plan) {
     struct error err;
     bool ok = output.runs || !strcmp(format, "table") ||
               fail(&err, "--slowest has no %s format; leave --format out, or give --json", format);
+    if (plan_has_any(plan, "slo attainment target-rate gpu-hour-price gpu-count allow-different"))
+        ok = fail(&err, "--slowest computes no figures, so give it no flag but --json");
     for (size_t i = 0; ok && i < plan->operands.count; i++)
         ok = add_runs(plan->operands.items[i], (size_t)plan->slowest, &output, &err);
     if (output.runs)

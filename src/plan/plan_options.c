@@ -434,7 +434,6 @@ static const struct option rows[] = {
      .traits = INCIDENTAL | NOT_REPEATED, .help = "{names}. Default: table."},
     {"slowest", "N", &count_to_1000_type, AT(slowest), .only_for = COMMAND_REPORT,
      .traits = INCIDENTAL | NOT_REPEATED,
-     .excludes = "slo attainment target-rate gpu-hour-price gpu-count",
      .help = "List the stalls and the N slowest requests, with their ids, where the time went and "
              "the server's log."},
     {"format", "KIND", &history_format_type, AT(format), .only_for = COMMAND_HISTORY,

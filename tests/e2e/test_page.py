@@ -14,7 +14,7 @@ from pytest import approx
 from support.answering import Model, paced
 from support.browser import Browser, Tab
 from support.harness import PROGRAM, ROOT, SMALL, free_port, wait_for
-from support.replay import unhindered
+from support.replay import replayed, unhindered
 from support.replies import document, refusal
 
 pytestmark = pytest.mark.skipif(not os.environ.get("CHROMIUM"), reason="CHROMIUM is not set")
@@ -484,9 +484,26 @@ def test_a_rate_plan_has_its_segments_and_latency_over_time(show, dyno):
         lane["label"]: [dot["y"] or 0 for dot in lane["data"]]
         for lane in tab.each("#timeline canvas", DATASETS)[0]
     }
-    assert list(lanes) == ["Offered", "TTFT", "TPOT", "E2E"]
+    assert list(lanes) == ["Offered", "TTFT", "TPOT", "E2E", "Longest wait"]
     assert max(lanes["Offered"]) > 100
     assert max(lanes["TTFT"]) >= 0.9 * run.points[0]["segments"][1]["ttft_ms"]["mean"]
+
+
+def test_a_stall_is_listed_and_no_mean_hides_it(show, dyno, mock):
+    def stall(lines):
+        for line in lines:
+            line.pop("pauses", None)
+        last = lines[-1]
+        last["pauses"] = [{"from_ms": last["ttft_ms"], "length_ms": 60_000}]
+        last["longest_gap_ms"] = 60_000
+        last["e2e_ms"] = last["done_ms"] = last["done_ms"] + 60_000
+
+    run = replayed(dyno, dyno.run(mock().url, f"--concurrency 1 {QUICK} --window whole"), stall)
+    (run.folder / "report.html").write_text(dyno(f"report {run.folder} --format html").stdout)
+    tab = show(run)
+    assert tab.each("#timeline tbody tr:last-child td")[2:4] == ["60,000", "1"]
+    waits = lines_of(tab, "Latency over time")["Longest wait"]
+    assert max(dot["y"] or 0 for dot in waits) == 60_000
 
 
 def test_a_mix_does_not_headline_single_requests_as_sessions(dyno, mock, show):

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from support.harness import SMALL
-from support.replies import Case, ending, event, refusal
+from support.replies import Case, ending, event, refusal, sse
 
 WHOLE = "--warmup 0 --window whole --answers skip --save-text"
 KEY = "sk-9fK2mQx7Lp4Zr8Tw1Vb6Ny3H"
@@ -62,6 +62,33 @@ def test_reasoning_and_tool_calls_are_kept(dyno, mock):
     text = one_text(dyno, mock(streaming(*deltas)))
     assert (text["reasoning"], text["reply"]) == ("Let me", "é\n")
     assert text["tool_calls"] == [{"name": "ls", "arguments": '{"a":1}'}]
+
+
+TYPED = {
+    "messages": [
+        {"type": "message_start", "message": {"id": "m1", "usage": {"input_tokens": 9}}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "thinking"}},
+        {"type": "content_block_delta", "delta": {"type": "thinking_delta", "thinking": "Hm"}},
+        {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "Yes"}},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
+        {"type": "message_stop"},
+    ],
+    "responses": [
+        {"type": "response.created", "response": {"id": "r1"}},
+        {"delta": "Hm", "item_id": "i0", "type": "response.reasoning_text.delta"},
+        {"type": "response.reasoning_text.done", "item_id": "i0", "text": "Hm"},
+        {"type": "response.output_text.delta", "item_id": "i1", "delta": "Yes"},
+        {"type": "response.completed", "response": {"status": "completed"}},
+    ],
+}
+
+
+@pytest.mark.parametrize("api", TYPED)
+def test_the_reasoning_of_a_typed_stream_is_kept(dyno, mock, api):
+    server = mock(lambda _: Case("typed", api, list(enumerate(map(sse, TYPED[api])))))
+    run = dyno.run(server.url, f"--api {api} --concurrency 1 --requests 1 {SMALL} {WHOLE}")
+    (text,) = run.lines("texts.jsonl")
+    assert (text["reasoning"], text["reply"]) == ("Hm", "Yes")
 
 
 def test_a_broken_character_leaves_the_line_valid(dyno, mock):

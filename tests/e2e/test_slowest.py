@@ -190,6 +190,21 @@ def test_the_servers_metrics_count_only_near_the_stall(dyno, staged, at_s, text)
     assert stalls_of(dyno, run)[0]["meanwhile"]["text"] == text
 
 
+@pytest.mark.parametrize("bits, text", [("0x20", "a GPU was throttled"), ("0x4", "")])
+def test_a_slowdown_is_named_and_the_power_cap_is_not(dyno, staged, bits, text):
+    run = staged(*PAUSED)
+    rows = ["timestamp,uuid,power_w,throttle_reasons"]
+    for second in range(10, 16):
+        rows.append(f"{run.result['start_unix_s'] + second:.6f},GPU-1,300,{bits}")
+    (run.folder / "telemetry.csv").write_text("\n".join(rows) + "\n")
+    power = {"devices": [{"uuid": "GPU-1", "source": "nvml"}]}
+    (run.folder / "result.json").write_text(json.dumps(run.result | {"power": power}))
+    (point,) = run.lines("points.jsonl")
+    point["metering"] = {"charged": ["GPU-1"], "idle_w": {"GPU-1": 100}, "had_gpus": True}
+    (run.folder / "points.jsonl").write_text(json.dumps(point) + "\n")
+    assert slowest(dyno, run.folder)["stalls"][0]["meanwhile"]["text"] == text
+
+
 def test_a_pause_of_our_own_is_not_put_down_to_the_server(dyno, staged):
     own = stream(0, pauses=[(1, 2000)])
     own["pauses"][0]["own"] = True
@@ -217,3 +232,4 @@ def test_a_run_without_ids_is_listed(dyno, tmp_path):
     assert report.status == 0 and "\n2. " in report.stdout and "sent no ids" in report.stdout
     assert slowest(dyno, "old")["requests"][0]["id"] is None
     dyno("report old --slowest 2 --format html").refused("--slowest has no html format")
+    dyno("report old --slowest 2 --slo e2e=1s").refused("--slowest computes no figures")
