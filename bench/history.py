@@ -12,10 +12,11 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 NOISE = 0.03
 # A change that comes at once in the middle, one that is spread evenly, and the noise's correlation.
-SHAPES = {
+SHAPES: dict[str, tuple[float, float, float]] = {
     "flat": (0, 0, 0),
     "step": (0.1, 0, 0),
     "creep": (0, 0.15, 0),
@@ -25,7 +26,7 @@ LATENCIES = ("ttft_ms", "tpot_ms", "e2e_ms")
 STATISTICS = ("mean", "p50", "p99")
 
 
-def save(folder, night, result):
+def save(folder: Path, night: int, result: dict[str, Any]) -> None:
     result |= {"start_unix_s": 1.8e9 + 86400 * night, "labels": {"night": str(night)}}
     (folder / str(night)).mkdir(exist_ok=True)
     (folder / str(night) / "result.json").write_text(
@@ -33,13 +34,15 @@ def save(folder, night, result):
     )
 
 
-def simulate(folder, runs, loads, shape, rng):
+def simulate(
+    folder: Path, runs: int, loads: int, shape: tuple[float, float, float], rng: random.Random
+) -> None:
     """Ten figures per load. With one load they share their noise, which makes a step hardest to
     find. With more, each has its own, which makes false alarms likeliest."""
     step, creep, correlation = shape
-    luck = {}
+    luck: dict[tuple[object, ...], float] = {}
 
-    def noisy(*key):
+    def noisy(*key: object) -> float:
         if loads == 1 and len(key) > 1:
             return 100 / (1 + NOISE * luck[key[:1]])
         earlier = luck[key] if key in luck else rng.gauss(0, 1)
@@ -64,7 +67,7 @@ def simulate(folder, runs, loads, shape, rng):
         )
 
 
-def rates(program, trials="200", *lengths):
+def rates(program: str, trials: str = "200", *lengths: str) -> None:
     for runs in map(int, lengths or (10, 30, 100, 1000)):
         count = max(int(trials) // (1 if runs < 1000 else 5), 1)
         for loads in 1, 4:
@@ -88,17 +91,17 @@ def rates(program, trials="200", *lengths):
                         found["either"] += bool(kinds - {"unusual"})
                         steps = [event for event in events if event["kind"] == "step"]
                         main = max(steps, key=lambda event: len(event["figures"]), default=None)
-                        found["placed"] += bool(main) and abs(main["first"] - runs // 2) <= 1
+                        found["placed"] += main is not None and abs(main["first"] - runs // 2) <= 1
                 shares = ", ".join(f"{kind} {100 * n / count:.1f}%" for kind, n in found.items())
                 print(f"{runs} runs, {loads} loads, {name}, {count} trials: {shares}", flush=True)
 
 
-def cpu_s():
+def cpu_s() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
 
-def speed(program, run):
+def speed(program: str, run: str) -> None:
     """1,000 copies of the run, with noise on every figure that is followed."""
     text, rng = (Path(run) / "result.json").read_text(), random.Random(1)
     with tempfile.TemporaryDirectory() as folder:
@@ -128,4 +131,7 @@ def speed(program, run):
 if __name__ == "__main__":
     if len(sys.argv) < 3 or sys.argv[2] not in ("rates", "speed"):
         sys.exit(__doc__)
-    {"rates": rates, "speed": speed}[sys.argv[2]](sys.argv[1], *sys.argv[3:])
+    if sys.argv[2] == "rates":
+        rates(sys.argv[1], *sys.argv[3:])
+    else:
+        speed(sys.argv[1], *sys.argv[3:])
