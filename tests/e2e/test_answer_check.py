@@ -126,7 +126,7 @@ def above_eight(damage):
 @pytest.mark.parametrize("caches", [False, True])
 @pytest.mark.parametrize("damage, logprobs", [("!", True), ("!", False), (1.0, True)])
 def test_a_fault_above_eight_streams_makes_the_run_invalid(dyno, mock, damage, logprobs, caches):
-    url = serve(mock, Model(logprobs, gap_ms=8, fault=above_eight(damage), caches=caches))
+    url = serve(mock, Model(logprobs, gap_ms=30, fault=above_eight(damage), caches=caches))
     run = dyno.run(url, LOADED)
     assert run.status == 3
     assert caches == any("used its cache" in note for note in run.result["answers"]["notes"])
@@ -138,7 +138,7 @@ def test_a_fault_above_eight_streams_makes_the_run_invalid(dyno, mock, damage, l
 
 @pytest.mark.parametrize("logprobs", [True, False])
 def test_a_fault_under_load_fails_a_gated_run(dyno, mock, logprobs):
-    model = Model(logprobs, gap_ms=8)
+    model = Model(logprobs, gap_ms=30)
     url = serve(mock, model)
     first = unhindered(dyno, dyno.run(url, LOADED))
     model.fault = lambda request, place: f" zz{place}" if request.streams > 8 else None
@@ -162,7 +162,7 @@ def test_requests_that_fail_under_load_are_not_the_same_answers(dyno, mock):
     assert answers["under_load"]["verdict"] == "unknown"
     assert answers["under_load"]["reason"].startswith("On replica 2, only 15 of 16 prompts")
     assert "the engine died" in answers["notes"][0]
-    assert "only while idle" in dyno(f"compare {run.folder} {run.folder}").stdout
+    assert "only while idle" in dyno(f"compare {calm_folders(dyno, [run, run])}").stdout
 
 
 def test_a_resumed_run_must_have_the_same_answers(dyno, mock):
@@ -255,7 +255,7 @@ def test_a_reply_stays_text(dyno, mock):
 
 
 def test_a_baseline_without_a_fingerprint_gets_a_note_and_a_damaged_one_is_refused(dyno, mock):
-    run = dyno.run(serve(mock, Model()), CHECK)
+    run = unhindered(dyno, dyno.run(serve(mock, Model()), CHECK))
     assert dyno(f"baseline {run.folder} b.json --force").status == 0
     file = dyno.scratch / "b.json"
     text = file.read_text()

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from support.harness import wait_for
+from support.replay import unhindered
 from support.replies import document, refusal
 
 WORK = "--lengths 16:8 --power none"
@@ -84,7 +85,8 @@ def test_profiled_figures_are_no_baseline_and_join_no_gate_or_history(dyno, engi
     server = engine()
     flags = f"{WORK} --concurrency 1 --requests 4 --warmup 0"
     plain, profiled = (
-        dyno.run(server.url, flags + more).succeeded() for more in ["", " --profile"]
+        unhindered(dyno, dyno.run(server.url, flags + more).succeeded())
+        for more in ["", " --profile"]
     )
     exported = tmp_path / "vllm.json"
     exported.write_text(dyno(f"report {profiled.folder} --format vllm").stdout)

@@ -88,9 +88,9 @@ def test_spans_say_only_what_is_known(dyno, mock, change, expected):
     def retime(lines):
         for line in lines:
             line |= {"sent_ms": 0, "ttft_ms": 100, "e2e_ms": 170, "done_ms": 170, "burst_gaps": 0}
-            line |= change
+            line |= {"hidden_tokens": 0, "together_gaps": 0, "together_ms": 0} | change
 
-    server = mock(load=lambda request: request.plain(gap_ms=5))
+    server = mock(load=lambda request: request.plain(gap_ms=20))
     run = dyno.run(server.url, "--lengths 16:8 --concurrency 1 --requests 1 --warmup 0")
     lanes, counters = trace_of(dyno, replayed(dyno, run, retime).folder)
     assert parts(*requests_in(lanes)) == pytest.approx(expected, abs=0.002)
