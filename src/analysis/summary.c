@@ -384,6 +384,10 @@ enum slo_verdict summaries_verdict(const struct summary *const *repeats, size_t 
     return verdict;
 }
 
+bool summary_ran_out_of_time(const struct summary *summary) {
+    return summary->cap == CAP_BUDGET || summary->ending == ENDING_OUT_OF_TIME;
+}
+
 bool summary_is_invalid(const struct summary *summary) {
     return findings_first_invalid(&summary->findings);
 }

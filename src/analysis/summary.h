@@ -89,6 +89,8 @@ enum slo_verdict summary_verdict(const struct summary *summary, double attainmen
 /* The same, on the requests of all the repeats of a point. */
 enum slo_verdict summaries_verdict(const struct summary *const *repeats, size_t count,
                                    double attainment);
+/* Whether its time limit cut it short. */
+bool summary_ran_out_of_time(const struct summary *summary);
 bool summary_is_invalid(const struct summary *summary);
 /* Whether it is a batch that the user asked for, and not a step of `llmdyno phases`. */
 bool summary_is_plain_batch(const struct summary *summary);

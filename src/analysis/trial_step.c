@@ -4,10 +4,6 @@
 
 #include "analysis/class_search.h"
 
-bool step_ran_out_of_time(const struct summary *step) {
-    return step->cap == CAP_BUDGET || step->ending == ENDING_OUT_OF_TIME;
-}
-
 struct standing {
     enum load_limit limit;
     double headroom;
@@ -89,7 +85,7 @@ static bool is_within(const struct tuning *tuning, const struct summary *step,
 static char *cause_of(const struct summary *step, enum load_limit limit) {
     const struct finding *invalid = findings_first_invalid(&step->findings);
     const char *label = step->spec.label;
-    if (step_ran_out_of_time(step))
+    if (summary_ran_out_of_time(step))
         return format_text("at %s it was far slower than the others", label);
     if (invalid && (limit == LIMIT_FAILURES || limit == LIMIT_CLIENT))
         return format_text("%s at %s: %s", invalid->name, label, invalid->message);
@@ -112,7 +108,8 @@ struct step_verdict trial_judge_step(struct tuning *tuning, const struct summary
             STEP_SPOILS_TRIAL,
             .cause = format_text("it %s, so it looks faster than it is (%s)",
                                  check_specs[flattering->check].flatters, flattering->name)};
-    if (standing.limit == LIMIT_FAILURES && !tuning->searches_load && !step_ran_out_of_time(step))
+    if (standing.limit == LIMIT_FAILURES && !tuning->searches_load &&
+        !summary_ran_out_of_time(step))
         return (struct step_verdict){STEP_SPOILS_TRIAL, .cause = cause_of(step, LIMIT_FAILURES)};
     if (!tuning->is_settled)
         settle_objective(tuning, step, standing.limit);
@@ -125,7 +122,7 @@ struct step_verdict trial_judge_step(struct tuning *tuning, const struct summary
                              standing.headroom,
                              .window_ns = step->window_end_ns - step->window_start_ns};
     own.holds =
-        own.score > 0 && !step_ran_out_of_time(step) && is_within(tuning, step, standing.limit);
+        own.score > 0 && !summary_ran_out_of_time(step) && is_within(tuning, step, standing.limit);
     if (!own.holds && standing.limit != LIMIT_SLO)
         own.headroom =
             standing.limit == LIMIT_FAILURES ? NAN : fmin(own.headroom, overloaded_headroom);

@@ -19,7 +19,6 @@ struct step_verdict trial_judge_step(struct tuning *tuning, const struct summary
                                      const struct step_evidence *evidence,
                                      const struct point_rules *rules);
 void step_verdict_fini(struct step_verdict *verdict);
-bool step_ran_out_of_time(const struct summary *step);
 /* From the step that stands for the trial. */
 void trial_keep_figures(struct trial *trial, const struct summary *step,
                         const struct point_rules *rules);

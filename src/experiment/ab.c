@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/console.h"
 #include "base/json.h"
+#include "experiment/answer_steps.h"
 #include "experiment/sweep.h"
 #include "net/url.h"
 #include "report/ab_text.h"
@@ -99,10 +100,6 @@ static int64_t answers_limit_ns(const struct ab *ab) {
     return max_i64(min_i64(answer_step_ns(ab), left_ns), 1);
 }
 
-static bool checks_answers(const struct ab_side *own) {
-    return !own->plan.gate.answers || !strcmp(own->plan.gate.answers, "check");
-}
-
 static bool bring_up(struct ab *ab, enum side side, struct error *err) {
     struct ab_side *own = &ab->sides[side];
     struct experiment *experiment = &own->experiment;
@@ -121,9 +118,9 @@ static bool bring_up(struct ab *ab, enum side side, struct error *err) {
     own->longest_launch_ns = max_i64(own->longest_launch_ns, end_ns - start_ns);
     if (own->is_prepared)
         return true;
-    own->is_prepared =
-        run_prepare(experiment->run, err) &&
-        (!checks_answers(own) || run_take_fingerprint(experiment->run, answers_limit_ns(ab), err));
+    own->is_prepared = run_prepare(experiment->run, err) &&
+                       (!answers_are_wanted(&own->plan) ||
+                        run_take_fingerprint(experiment->run, answers_limit_ns(ab), err));
     ab->rounds.aside_ns += clock_now_ns() - end_ns;
     return own->is_prepared &&
            (!ab->sides[other_side(side)].is_prepared || check_workloads(ab, err));

@@ -120,7 +120,7 @@ static bool measure_block(struct ab_rounds *rounds, size_t point, enum side side
         round->pairs[place].points[side] < rounds->terms.results[side]->point_count
             ? block_of(rounds, &round->pairs[place], side)
             : NULL;
-    round->is_cut = !summary || summary->cap == CAP_BUDGET || summary->ending == ENDING_OUT_OF_TIME;
+    round->is_cut = !summary || summary_ran_out_of_time(summary);
     /* A round that is cut is left out, which must not hide a server that has hung. */
     if (round->is_cut)
         return !ab_is_overdue(took_ns, pace->longest_block_ns) ||

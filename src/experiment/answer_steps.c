@@ -6,10 +6,11 @@
 #include "run/answer_check.h"
 #include "store/answers_json.h"
 
-static bool is_wanted(const struct plan *plan) {
+bool answers_are_wanted(const struct plan *plan) {
     if (plan->gate.answers)
         return !strcmp(plan->gate.answers, "check");
-    return plan->gate.baseline || plan->load.repeats >= BASELINE_FEWEST_REPEATS;
+    return plan_is(plan, PAIRING) || plan->gate.baseline ||
+           plan->load.repeats >= BASELINE_FEWEST_REPEATS;
 }
 
 static size_t reply_count(const struct answer_check *answers) {
@@ -44,7 +45,7 @@ static bool fingerprint_again(struct experiment *experiment, int64_t limit_ns, s
 }
 
 bool answers_before_points(struct experiment *experiment, struct error *err) {
-    if (!is_wanted(experiment->plan))
+    if (!answers_are_wanted(experiment->plan))
         return true;
     struct budget *budget = &experiment->budget;
     /* A budget keeps as much again for after the points. */
@@ -65,7 +66,7 @@ static void judge_against_baseline(struct experiment *experiment) {
 }
 
 bool answers_after_points(struct experiment *experiment, struct error *err) {
-    if (!is_wanted(experiment->plan))
+    if (!answers_are_wanted(experiment->plan))
         return true;
     int64_t limit_ns = budget_take_reserve_ns(&experiment->budget);
     judge_against_baseline(experiment);

@@ -4,6 +4,8 @@
 
 #include "experiment/experiment.h"
 
+/* What --answers says, or else the command's default. */
+bool answers_are_wanted(const struct plan *plan);
 /* Once the run is prepared. Asking first also catches a server that the load breaks for good. */
 bool answers_before_points(struct experiment *experiment, struct error *err);
 /* Under the highest load that was measured, and against any baseline. */

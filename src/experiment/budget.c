@@ -146,7 +146,7 @@ bool budget_account(struct budget *budget, struct result *result, struct error *
     for (size_t i = 0; i < result->point_count; i++) {
         const struct summary *point = &result->points[i];
         has_measured |= point->whole.measured.ok || point->ending != ENDING_OUT_OF_TIME;
-        if (point->cap == CAP_BUDGET || point->ending == ENDING_OUT_OF_TIME)
+        if (summary_ran_out_of_time(point))
             add_name(&cut, &cut_count, &point->spec);
     }
 

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "experiment/ab_rounds.h"
+#include "experiment/answer_steps.h"
 #include "experiment/search_step.h"
 #include "experiment/silence_watch.h"
 #include "experiment/specs.h"
@@ -155,14 +156,14 @@ static bool take_step(struct live_trial *live, double load, int64_t least_ns) {
         return false;
     if (silence.silent_ns > silence.limit_ns ||
         (!has_all_time && silence.silent_ns > spec.time_limit_ns / 2 &&
-         (result->point_count == index || step_ran_out_of_time(&result->points[index]))))
+         (result->point_count == index || summary_ran_out_of_time(&result->points[index]))))
         return end_for_silence(live, silence.silent_ns);
     if (result->point_count == index)
         return has_all_time ? end_for_time(live)
                             : end_as(live, TRIAL_FELL_SHORT, "it was far slower than the others");
     const struct summary *step = &result->points[index];
     live->requests_sent += llround(step->all_work.requests);
-    if (has_all_time && step_ran_out_of_time(step))
+    if (has_all_time && summary_ran_out_of_time(step))
         return end_for_time(live);
     step_verdict_fini(&live->verdict);
     live->verdict = trial_judge_step(live->job->tuning, step, &live->evidence, &result->rules);
@@ -307,9 +308,8 @@ static bool check_answers(struct live_trial *live, const struct point_spec *spec
 
 /* Only a setting that could win is worth the time of a check. */
 static bool wants_answers(const struct live_trial *live) {
-    const char *choice = live->experiment.plan->gate.answers;
     const struct trial *trial = live->trial;
-    return (!choice || !strcmp(choice, "check")) &&
+    return answers_are_wanted(live->experiment.plan) &&
            (trial->outcome == TRIAL_MEASURED
                 ? trial->score > live->job->order.leading_score
                 : trial->setting == CURRENT_SETTING && !*live->job->reference_answers);
